@@ -1,0 +1,48 @@
+"""Exact statistics of tensors, datasets and checkpoints, at the speed of memory.
+
+The names in ``__all__`` are the public interface; the subpackages behind them are private.
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
+from ogive.core.errors import OgiveError
+
+if TYPE_CHECKING:
+    from ogive.measure.api import median, quantile, summarize
+    from ogive.sources.dataset import Dataset, open
+    from ogive.stats.result import Histogram, Stats
+
+__version__ = "0.1.0"
+__all__ = [
+    "Dataset",
+    "Histogram",
+    "OgiveError",
+    "Stats",
+    "median",
+    "open",
+    "quantile",
+    "summarize",
+]
+
+# Loaded on first use, so that importing the package loads no compiler.
+_HOMES = {
+    "Dataset": "sources.dataset",
+    "open": "sources.dataset",
+    "Histogram": "stats.result",
+    "Stats": "stats.result",
+    "median": "measure.api",
+    "quantile": "measure.api",
+    "summarize": "measure.api",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ogive' has no attribute {name!r}")
+    value = globals()[name] = getattr(_import_module(f"ogive.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

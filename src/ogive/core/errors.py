@@ -1,0 +1,49 @@
+"""Errors. Each derives from `OgiveError` and from the built-in class a caller would catch."""
+
+
+class OgiveError(Exception):
+    """The base of every error that ogive raises on purpose."""
+
+
+class ArgumentError(OgiveError, ValueError):
+    """A bad call: an argument's value is not allowed."""
+
+
+class ArgumentTypeError(OgiveError, TypeError):
+    """A bad call: an argument is the wrong kind of thing."""
+
+
+class AxisError(ArgumentError, IndexError):
+    """An axis or index that the data does not have."""
+
+
+class DataError(OgiveError, ValueError):
+    """The data cannot be measured as asked."""
+
+
+class DTypeError(OgiveError, TypeError):
+    """The data's dtype cannot be measured, or cannot be pooled with the rest."""
+
+
+class MissingExtraError(OgiveError, ImportError):
+    """An optional dependency is not installed."""
+
+
+class MissingFileError(OgiveError, FileNotFoundError):
+    """A path or pattern names no data."""
+
+
+class WriteError(OgiveError, OSError):
+    """An output could not be written."""
+
+
+class BadFileError(DataError, OSError):
+    """One file is broken or unreadable. `on_error="skip"` skips exactly these errors."""
+
+    def __init__(self, path: str, reason: str) -> None:
+        super().__init__(path, reason)
+        self.path = path
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"cannot read {self.path}: {self.reason}"

@@ -1,0 +1,1 @@
+"""Files as data: finding them, a reader for each format, and `Dataset`."""

@@ -1,0 +1,58 @@
+"""What a reader gives: samples, which are read whole or a slab at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from ogive.core.dtypes import Array, DType
+
+
+@dataclass(frozen=True)
+class Slab:
+    """A box of one sample's values."""
+
+    values: Array
+    """Of `dtype.storage`, in any byte order and with any strides; as many axes as the sample."""
+    dtype: DType
+    shape: tuple[int, ...]
+    """The shape of the whole sample."""
+    origin: tuple[int, ...]
+    """Where `values[0, 0, ...]` lies in the sample."""
+    nodata: float | None = None
+    """The value that the file marks as missing."""
+    full_scale: int | None = None
+    """For unsigned integers, the value that `unit=True` maps to 1."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """A share of a sample that one thread can read while others read the rest."""
+
+    nbytes: int
+    """Its share of the sample's `nbytes`."""
+    read: Callable[[], Iterator[Slab]]
+    """Yields its slabs. Each is valid only until the next is asked for."""
+
+
+class Sample(ABC):
+    """One array in a file. It pickles, holds no open file, and fails with `BadFileError`."""
+
+    name: str
+    """What `Dataset.names` shows."""
+    path: str
+    nbytes: int
+    """Its size on disk, which weighs it for scheduling and progress."""
+    dtype: DType | None = None
+    shape: tuple[int, ...] | None = None
+    """Like `dtype`, None where only decoding tells."""
+
+    @abstractmethod
+    def load(self) -> Slab:
+        """Read the whole sample into memory that the caller then owns."""
+
+    def parts(self, limit: int) -> Iterable[Part]:
+        """Divide the sample, reading nothing, into slabs of about `limit` bytes at most.
+
+        Formats that can only be decoded whole give one slab of any size.
+        """
+        return [Part(self.nbytes, lambda: iter([self.load()]))]
