@@ -37,6 +37,8 @@ class Part:
 class Sample(ABC):
     """One array in a file. It pickles, holds no open file, and fails with `BadFileError`."""
 
+    __slots__ = ()
+
     name: str
     """What `Dataset.names` shows."""
     path: str

@@ -1,0 +1,120 @@
+"""From paths and options to the list of samples that will be read."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ogive.core.errors import BadFileError, DataError, MissingFileError
+from ogive.sources.faults import Blame, counted, note, some
+from ogive.sources.formats import BY_EXTENSION, LAYOUTS, Entry, File
+from ogive.sources.listing import Search
+from ogive.sources.options import Options
+from ogive.sources.sample import Sample
+from ogive.sources.selection import choose
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """What a `Dataset` holds, and how it was asked to be read."""
+
+    samples: tuple[Sample, ...]
+    """Never empty."""
+    kind: str
+    layout: str | None
+    color: str
+    unit: bool
+    skip: bool
+    """Whether a file that raises `BadFileError` is to be left out."""
+    skipped: tuple[BadFileError, ...]
+    """The files already left out while listing."""
+
+
+def build(
+    paths: list[str],
+    *,
+    kind: str | None,
+    select: Sequence[str],
+    exclude: Sequence[str],
+    options: Options,
+    unit: bool,
+    skip: bool,
+) -> Catalog:
+    """List the samples under `paths`. Headers of arrays are read; images are not opened."""
+    skipped: list[BadFileError] = []
+
+    def on_bad(error: BadFileError) -> None:
+        if not skip:
+            raise error
+        # A traceback would keep the reader's buffers alive.
+        skipped.append(type(error)(error.path, error.reason))
+
+    search = Search(paths, on_bad)
+    samples: list[Sample] = []
+    if search.files or not skipped:
+        kind, files = _one_kind(search, kind, paths)
+        if kind == "checkpoint":
+            from ogive.sources.shards import resolve
+
+            files = resolve(files, on_bad)
+        entries, keys = _entries(files, options, on_bad)
+        if kind == "checkpoint":
+            from ogive.sources.shards import note_copies
+
+            note_copies(entries, keys)
+        if entries:
+            samples = choose(entries, keys, select, exclude, kind == "checkpoint", on_bad)
+    if not samples or kind is None:
+        why = f"; skipped {counted(len(skipped), 'file')}: {skipped[0]}" if skipped else ""
+        raise DataError(f"there is nothing to read in {some(paths)}{why}")
+    layout = LAYOUTS.get(kind)
+    return Catalog(tuple(samples), kind, layout, options.color, unit, skip, tuple(skipped))
+
+
+def _one_kind(search: Search, kind: str | None, paths: list[str]) -> tuple[str, list[File]]:
+    """Return the kind to read, by default the one with most files, and its files."""
+    kinds: dict[str, list[File]] = defaultdict(list)
+    for file in search.files:
+        kinds[file.format.kind].append(file)
+    if not kinds:
+        raise MissingFileError(
+            f"found no data files in {some(paths)}; ogive reads {' '.join(BY_EXTENSION)}"
+        )
+    asked = kind is not None
+    if kind is None:
+        kind = max(kinds, key=lambda k: (len(kinds[k]), sum(file.size for file in kinds[k])))
+    rest = ", ".join(counted(len(kinds[k]), f"{k} file") for k in kinds if k != kind)
+    if kind not in kinds:
+        raise MissingFileError(f"found no {kind} files in {some(paths)}, only {rest}; change kind")
+    if rest and not asked:
+        note(
+            f"reading {counted(len(kinds[kind]), f'{kind} file')} and leaving out {rest}; "
+            "kind chooses which"
+        )
+    if kind == "image" and search.other_images:
+        note(
+            f"left out {counted(len(search.other_images), 'image')} in a format that ogive "
+            f"does not read ({some(search.other_images)})"
+        )
+    return kind, kinds[kind]
+
+
+def _entries(
+    files: list[File], options: Options, on_bad: Callable[[BadFileError], None]
+) -> tuple[list[Entry], list[str | None]]:
+    """Return the entries of `files` under their full names, and their names inside containers."""
+    entries: list[Entry] = []
+    keys: list[str | None] = []
+    qualify = any(file.name != files[0].name for file in files)  # Shards share one name.
+    for file in files:
+        try:
+            with Blame(file.path):
+                found = list(file.format.entries(file, options))
+        except BadFileError as error:
+            on_bad(error)
+            continue
+        for entry in found:
+            keys.append(entry.name if file.format.container else None)
+            if qualify and file.format.container:
+                entry.name = f"{file.name}:{entry.name}"
+        entries += found
+    return entries, keys

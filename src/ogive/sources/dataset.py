@@ -1,0 +1,136 @@
+"""`open` and `Dataset`: files as a sequence of arrays."""
+
+import operator
+from collections.abc import Iterable, Iterator
+from typing import Literal, SupportsIndex
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.dtypes import Array
+from ogive.core.errors import ArgumentTypeError, AxisError, BadFileError, DataError
+from ogive.sources.catalog import Catalog, build
+from ogive.sources.faults import counted, note, some
+from ogive.sources.formats import KINDS
+from ogive.sources.listing import PathLike, as_paths
+from ogive.sources.options import Options, check_choice
+from ogive.sources.selection import Globs, as_globs
+
+
+class Dataset:
+    """The arrays in some files, each read when it is asked for. `ogive.open` makes one.
+
+    It holds no open file, pickles, and works as a torch map-style dataset.
+    """
+
+    __slots__ = ("_catalog", "_names")
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._names = tuple(sample.name for sample in catalog.samples)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Each sample's name: a file's relative path, a key or tensor name, or `file:key`."""
+        return self._names
+
+    @property
+    def layout(self) -> str | None:
+        """The letters of each sample's axes: "HWC" for images and rasters, otherwise None."""
+        return self._catalog.layout
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __getitem__(self, index: SupportsIndex) -> Array:
+        """Read one sample into a new C-contiguous array. A bad file raises, even under "skip"."""
+        try:
+            sample = self._catalog.samples[operator.index(index)]
+        except TypeError:
+            raise ArgumentTypeError(
+                f"a Dataset's index is an integer, not {index!r}; "
+                "dataset.names.index(name) finds a name's"
+            ) from None
+        except IndexError:
+            raise AxisError(
+                f"index {index} is out of range for {counted(len(self), 'sample')}"
+            ) from None
+        slab = sample.load()
+        values = dtypes.to_numpy(slab.values, slab.dtype)
+        if self._catalog.unit and slab.dtype.kind == "i":
+            raise DataError(
+                f"unit=True is ambiguous for {sample.name}, which holds signed integers "
+                f"({slab.dtype}); leave unit out and scale the values yourself"
+            )
+        if self._catalog.unit and slab.full_scale is not None:
+            exact = np.float32 if slab.dtype.itemsize <= 2 else np.float64
+            scaled = np.divide(values, exact(slab.full_scale), dtype=exact, order="C")
+            values = np.asarray(scaled, np.float32)
+        return np.require(values, requirements=["C", "W"])
+
+    def __iter__(self) -> Iterator[Array]:
+        return (values for _, values in self.items())
+
+    def items(self) -> Iterator[tuple[str, Array]]:
+        """Yield each name with its array. Under "skip", bad files are left out with a note."""
+        for index, name in enumerate(self._names):
+            try:
+                values = self[index]
+            except BadFileError as error:
+                if not self._catalog.skip:
+                    raise
+                note(f"skipped: {error}")
+            else:
+                yield name, values
+
+    def __repr__(self) -> str:
+        kind = self._catalog.kind
+        what = counted(len(self), "tensor" if kind == "checkpoint" else kind)
+        layout = f" ({self.layout})" if self.layout else ""
+        return f"<ogive.Dataset of {what}{layout}: {some(self._names)}>"
+
+
+def open(
+    path_or_glob_or_list: PathLike | Iterable[PathLike],
+    *,
+    kind: str | None = None,
+    select: Globs = None,
+    exclude: Globs = None,
+    color: str = "rgb",
+    unit: bool = False,
+    nodata: float | Literal["auto"] | None = "auto",
+    on_error: str = "raise",
+) -> Dataset:
+    """Find images, NumPy arrays or safetensors checkpoints, and return them as a `Dataset`.
+
+    Args:
+        path_or_glob_or_list: Files, folders (searched recursively) or glob patterns.
+        kind: "image", "array" or "checkpoint". By default, the kind with most files.
+        select: Globs over tensor names, npz keys or file names; only matches are read.
+        exclude: Globs over the same names; matches are left out.
+        color: "rgb", "gray" or "unchanged". Rasters keep every band whatever this is.
+        unit: Map unsigned integers to 0..1, each sample by its own bit depth.
+        nodata: The value that statistics leave out: a number, "auto" for each file's own tag,
+            or None to ignore tags.
+        on_error: "raise", or "skip" to leave out broken files and list them in `Stats.skipped`.
+    """
+    if kind is not None:
+        check_choice("kind", kind, KINDS)
+    check_choice("on_error", on_error, ("raise", "skip"))
+    if not isinstance(unit, bool | np.bool_):
+        raise ArgumentTypeError(f"unit must be True or False, not {unit!r}")
+    catalog = build(
+        as_paths(path_or_glob_or_list),
+        kind=kind,
+        select=as_globs("select", select),
+        exclude=as_globs("exclude", exclude),
+        options=Options.checked(color, nodata),
+        unit=bool(unit),
+        skip=on_error == "skip",
+    )
+    return Dataset(catalog)
+
+
+def catalog_of(dataset: Dataset) -> Catalog:
+    """Return the samples and options behind `dataset`, for the code that measures it."""
+    return dataset._catalog

@@ -1,0 +1,84 @@
+"""Turning what goes wrong with a file into errors and notes that name it."""
+
+import logging
+from collections.abc import Sequence
+from types import TracebackType
+
+from ogive.core.errors import BadFileError, DTypeError, MissingExtraError, OgiveError
+
+_LFS_POINTER = b"version https://git-lfs"
+
+
+class FormatError(Exception):
+    """Bytes that break their format. `Blame` adds the name of the file they came from."""
+
+
+class UnmeasurableError(BadFileError, DTypeError):
+    """A sound file, or an entry of one, whose values are not real numbers."""
+
+
+class Blame:
+    """A context that reports any failure to read as a `BadFileError` naming `path`.
+
+    Decoders fail on damaged input with nearly every built-in exception, so none is singled out.
+    A lack of memory is no fault of the file, and skipping it would bias the result.
+    """
+
+    __slots__ = ("path",)
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(
+        self, cls: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if not isinstance(error, Exception) or isinstance(error, OgiveError | MemoryError):
+            return
+        if isinstance(error, FormatError):
+            reason = str(error)
+        elif isinstance(error, OSError) and error.strerror:
+            reason = error.strerror
+        else:
+            reason = f"it is damaged ({' '.join(str(error).split()) or type(error).__name__})"
+        raise BadFileError(self.path, reason) from error
+
+
+def not_a(what: str, head: bytes) -> FormatError:
+    """Return the error for a file that starts with `head` and so is not `what`."""
+    if not head:
+        return FormatError("it is empty")
+    if head.startswith(_LFS_POINTER):
+        return FormatError("it is a Git LFS pointer, not the data; run `git lfs pull`")
+    return FormatError(f"it is not {what} (it starts with {head[:12]!r})")
+
+
+def cut_short(detail: str) -> FormatError:
+    """Return the error for a file that ends too soon."""
+    return FormatError(f"it is truncated ({detail}); copy or download it again")
+
+
+def missing_extra(extra: str, error: ImportError) -> MissingExtraError:
+    """Return the error for a package of `extra` that could not be imported."""
+    return MissingExtraError(
+        f"reading {extra} needs {error.name or error}: "
+        f'run `pip install ".[{extra}]"` in ogive\'s folder'
+    )
+
+
+def note(message: str) -> None:
+    """Tell the user, in one line, about something that was left out or assumed."""
+    logging.getLogger("ogive").warning("%s", message)
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    """List the first few of `names`."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    """Return "1 file" or "2 files"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,144 @@
+"""Finding the data files that paths, folders and patterns name, without opening any."""
+
+import glob
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
+from typing import TypeAlias
+
+from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError, MissingFileError
+from ogive.sources.formats import BY_EXTENSION, OTHER_IMAGES, File, extension_of, format_of
+
+PathLike: TypeAlias = str | os.PathLike[str]
+_Folder: TypeAlias = tuple[int, int]
+
+
+def as_paths(source: PathLike | Iterable[PathLike]) -> list[str]:
+    """Return the paths and patterns that `open` was given, as strings."""
+    single = isinstance(source, str | bytes | os.PathLike) or not isinstance(source, Iterable)
+    paths = []
+    for item in [source] if single else source:  # type: ignore[union-attr]
+        if not isinstance(item, str | bytes | os.PathLike):
+            raise ArgumentTypeError(
+                f"expected a path, a glob or a list of them, not {type(item).__name__}"
+            )
+        paths.append(os.fsdecode(item))
+    if not paths:
+        raise ArgumentError("the list of paths is empty; name at least one file or folder")
+    return sorted(paths) if isinstance(source, set | frozenset) else paths
+
+
+class Search:
+    """The files under some paths, in the order given and sorted within each.
+
+    A file is one name in one folder, however the folder is reached. Two links to the same
+    content stay two files: that is how a Hugging Face snapshot stores files that are equal.
+    """
+
+    def __init__(self, paths: list[str], on_bad: Callable[[BadFileError], None]) -> None:
+        self.other_images: list[str] = []
+        """Names of pictures in formats that have no reader."""
+        self._on_bad = on_bad
+        self._files: dict[tuple[_Folder, str], File] = {}
+        self._walked: set[_Folder] = set()
+
+        roots = [root for path in paths for root in _expand(path)]
+        plain = [os.path.abspath(path) for path, _ in roots]
+        folders = {path for path in plain if os.path.isdir(path)}
+        base = os.path.commonpath(
+            list({path if path in folders else os.path.dirname(path) for path in plain})
+        )
+        start = len(os.path.join(base, ""))
+        for (path, literal), normal in zip(roots, plain, strict=True):
+            # Normalising would take `link/..` to the wrong folder.
+            full = os.path.join(os.getcwd(), path) if ".." in path else normal
+            if normal in folders:
+                self._walk(full, os.path.join(normal[start:], ""))
+            else:
+                self._add_named(full, normal[start:], literal)
+        self.files = list(self._files.values())
+
+    def _add_named(self, path: str, name: str, literal: bool) -> None:
+        folder, base = os.path.split(path)
+        found = format_of(base)
+        if found is None:
+            if literal:
+                raise BadFileError(
+                    path, f"its extension is not one that ogive reads ({' '.join(BY_EXTENSION)})"
+                )
+            self._pass_over(name)
+        elif (size := _size(path)) is not None:
+            key = (_identity(folder), base)
+            self._files.setdefault(key, File(path, name, size, found, True)).named = True
+        elif literal:
+            self._on_bad(BadFileError(path, "it is a pipe or a device; copy it to a regular file"))
+
+    def _walk(self, path: str, prefix: str) -> None:
+        try:
+            folder = _identity(path)
+            if folder in self._walked:
+                return
+            self._walked.add(folder)
+            with os.scandir(path) as scan:
+                entries = sorted(scan, key=attrgetter("name"))
+        except OSError as error:
+            self._on_bad(BadFileError(path, error.strerror or str(error)))
+            return
+        for entry in entries:
+            base = entry.name
+            if _hidden(base):
+                continue
+            if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
+                self._walk(entry.path, prefix + base + os.sep)
+            elif (found := format_of(base)) is None:
+                self._pass_over(prefix + base)
+            elif (size := _size(entry.path)) is not None:
+                file = File(entry.path, prefix + base, size, found, False)
+                self._files.setdefault((folder, base), file)
+
+    def _pass_over(self, name: str) -> None:
+        if extension_of(name) in OTHER_IMAGES:
+            self.other_images.append(name)
+
+
+def _expand(path: str) -> Iterator[tuple[str, bool]]:
+    """Yield the paths that `path` stands for, and whether each was spelt out."""
+    for literal in (path, os.path.expanduser(path)):
+        if os.path.lexists(literal):
+            yield literal, True
+            return
+    # Leading folders that exist are names too, whatever characters they hold.
+    root, pattern = os.path.split(literal)
+    while root and not os.path.isdir(root):
+        root, tail = os.path.split(root)
+        if not tail:
+            break
+        pattern = os.path.join(tail, pattern)
+    if not any(character in pattern for character in "*?["):
+        raise MissingFileError(f"no such file or folder: {path!r}")
+    matches = glob.glob(pattern, root_dir=root or None, recursive=True)
+    parts = sorted(match.split(os.sep) for match in matches)
+    visible = [match for match in parts if "__MACOSX" not in match]
+    if not visible:
+        raise MissingFileError(f"no file or folder matches {path!r}")
+    for match in visible:
+        yield os.path.join(root, *match), False
+
+
+def _hidden(name: str) -> bool:
+    return name[0] == "." or name == "__MACOSX"
+
+
+def _identity(folder: str) -> _Folder:
+    status = os.stat(folder)
+    return status.st_dev, status.st_ino
+
+
+def _size(path: str) -> int | None:
+    """Return a file's size, or None for a pipe or device, which might block for ever."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return 0  # A dangling link is missing data: reading it will say so.
+    return status.st_size if stat.S_ISREG(status.st_mode) else None

@@ -1,0 +1,62 @@
+"""NumPy's .npy files."""
+
+from io import BytesIO, FileIO
+
+from numpy.lib import format as npy_format
+
+from ogive.core import dtypes
+from ogive.sources.faults import FormatError, cut_short, not_a, note
+from ogive.sources.formats import Entry, File, Unmeasurable
+from ogive.sources.options import Options
+from ogive.sources.raw import Header, RawSample, Stream, stamp_of
+
+_LONGEST_HEADER = 1 << 16
+_REFUSED = {
+    "O": "Python objects, which are never unpickled",
+    "c": "complex numbers",
+    "S": "text",
+    "U": "text",
+    "M": "dates",
+    "m": "durations",
+    "V": "structured records or raw bytes",
+}
+
+
+def entries(file: File, options: Options) -> list[Entry]:
+    with FileIO(file.path) as stream:
+        stamp = size, _ = stamp_of(stream)
+        header, offset = read_header(stream, size)
+    if isinstance(header, str):
+        return [Unmeasurable(file.name, file.path, header)]
+    if spare := size - offset - header.nbytes:
+        note(f"{file.path} has {spare:,} bytes after its first array, which are not read")
+    return [RawSample(file.name, file.path, stamp, offset, header, options.nodata)]
+
+
+def read_header(stream: Stream, size: int) -> tuple[Header | str, int]:
+    """Return the header of `size` bytes of .npy, or what they hold in place of real numbers, and
+    where the values start.
+    """
+    head = stream.read(128) or b""
+    if not head.startswith(npy_format.MAGIC_PREFIX):
+        raise not_a("a .npy file", head)
+    version = head[6:8]
+    if version not in (b"\1\0", b"\2\0", b"\3\0"):
+        raise FormatError(f"its .npy version {tuple(version)} is unknown; save it again")
+    start = 10 if version == b"\1\0" else 12
+    offset = start + int.from_bytes(head[8:start], "little")
+    if offset > size:
+        raise cut_short("it ends inside its header")
+    if offset > _LONGEST_HEADER:
+        raise FormatError(f"its header of {offset:,} bytes is too long for an array of numbers")
+    head += stream.read(max(0, offset - len(head))) or b""
+    # Version 3 differs from 2 only in how it spells field names, and records are refused anyway.
+    parse = npy_format.read_array_header_1_0 if start == 10 else npy_format.read_array_header_2_0
+    shape, fortran, stored = parse(BytesIO(head[8:]), max_header_size=_LONGEST_HEADER)
+    if stored.kind not in "buif" or stored.name not in dtypes.ALL:
+        what = _REFUSED.get(stored.kind, stored.name)
+        return f"{what}; save the values as bool, integers or floats of up to 64 bits", offset
+    header = Header(dtypes.of(stored), stored, shape, fortran)
+    if header.nbytes > size - offset:
+        raise cut_short(f"its header claims {header.nbytes:,} bytes and {size - offset:,} follow")
+    return header, offset

@@ -1,0 +1,38 @@
+"""The arguments of `open` that readers need, and checks of its arguments."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from ogive.core.errors import ArgumentError
+
+COLORS = ("rgb", "gray", "unchanged")
+
+
+@dataclass(frozen=True)
+class Options:
+    color: str = "rgb"
+    nodata: float | None = None
+    """The missing value of every sample that has no tag of its own in use."""
+    use_tags: bool = True
+    """Whether a file's nodata tag is honoured."""
+
+    @classmethod
+    def checked(cls, color: str, nodata: object) -> "Options":
+        check_choice("color", color, COLORS)
+        if isinstance(nodata, str) and nodata == "auto":
+            return cls(color)
+        if nodata is None:
+            return cls(color, None, use_tags=False)
+        if isinstance(nodata, bool) or not isinstance(nodata, Real):
+            raise ArgumentError(f'nodata must be a number, "auto" or None, not {nodata!r}')
+        # An integer stays one: a float cannot hold every 64-bit value.
+        value = int(nodata) if isinstance(nodata, Integral) else float(nodata)
+        return cls(color, value, use_tags=False)
+
+
+def check_choice(argument: str, value: object, choices: Sequence[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ArgumentError(
+            f"{argument} must be one of {', '.join(map(repr, choices))}, not {value!r}"
+        )

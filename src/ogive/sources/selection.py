@@ -1,0 +1,93 @@
+"""Choosing entries by name: `select`, `exclude`, and what is left out by default."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
+
+from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError, DataError
+from ogive.sources.faults import UnmeasurableError, counted, note, some
+from ogive.sources.formats import Entry, Unmeasurable
+from ogive.sources.sample import Sample
+
+Globs: TypeAlias = str | Iterable[str] | None
+
+
+def as_globs(argument: str, value: Globs) -> tuple[str, ...]:
+    if value is None:
+        return ()
+    globs = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+    if not all(isinstance(each, str) for each in globs):
+        raise ArgumentTypeError(f"{argument} must be a glob or a list of globs, not {value!r}")
+    return globs
+
+
+def choose(
+    entries: Sequence[Entry],
+    keys: Sequence[str | None],
+    select: Sequence[str],
+    exclude: Sequence[str],
+    floats_only: bool,
+    on_bad: Callable[[BadFileError], None],
+) -> list[Sample]:
+    """Return the entries to measure. `keys` are their names inside containers, if in one."""
+    names = [entry.name for entry in entries]
+    chosen: set[int] = set() if select else set(range(len(entries)))
+    for pattern in select:
+        if not (matches := _matching(pattern, names, keys)):
+            raise ArgumentError(f"select={pattern!r} matches nothing; names are {some(names, 5)}")
+        chosen |= matches
+    for pattern in exclude:
+        if not (matches := _matching(pattern, names, keys)):
+            note(f"exclude={pattern!r} matches nothing; names are {some(names)}")
+        chosen -= matches
+    if not chosen:
+        raise ArgumentError(f"exclude={list(exclude)} leaves nothing to read")
+
+    samples: list[Sample] = []
+    buffers: list[str] = []
+    others: list[Unmeasurable] = []
+    for index in sorted(chosen):
+        entry = entries[index]
+        if isinstance(entry, Unmeasurable):
+            if select or keys[index] is None:
+                on_bad(_refusal(entry, keys[index]))
+            else:
+                others.append(entry)
+        elif floats_only and not select and entry.dtype and entry.dtype.kind != "f":
+            buffers.append(entry.name)
+        else:
+            samples.append(entry)
+
+    if buffers and not samples:
+        raise DataError(
+            f'the checkpoint holds only integers ({some(buffers)}); use select="*" to read them'
+        )
+    if others and not samples:
+        on_bad(_refusal(others[0], others[0].name))
+    if buffers:
+        note(
+            f"left out {counted(len(buffers), 'integer buffer')} ({some(buffers)}); "
+            "select reads them"
+        )
+    if others:
+        note(
+            f"left out {counted(len(others), 'array')} of a dtype that cannot be measured "
+            f"({some([entry.name for entry in others])})"
+        )
+    return samples
+
+
+def _matching(pattern: str, names: Sequence[str], keys: Sequence[str | None]) -> set[int]:
+    """Return where `pattern` fits a name or a key, as a glob or letter for letter."""
+    fits = re.compile(fnmatch.translate(pattern)).match
+    return {
+        index
+        for index, (name, key) in enumerate(zip(names, keys, strict=True))
+        if pattern in (name, key) or fits(name) or (key is not None and fits(key))
+    }
+
+
+def _refusal(entry: Unmeasurable, key: str | None) -> UnmeasurableError:
+    subject = "it" if key is None else f"its entry {key!r}"
+    return UnmeasurableError(entry.path, f"{subject} holds {entry.reason}")
