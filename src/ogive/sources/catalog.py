@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ogive.core.errors import BadFileError, DataError, MissingFileError
+from ogive.sources import shards
 from ogive.sources.faults import Blame, counted, note, some
 from ogive.sources.formats import BY_EXTENSION, LAYOUTS, Entry, File
 from ogive.sources.listing import Search
@@ -53,14 +54,10 @@ def build(
     if search.files or not skipped:
         kind, files = _one_kind(search, kind, paths)
         if kind == "checkpoint":
-            from ogive.sources.shards import resolve
-
-            files = resolve(files, on_bad)
+            files = shards.resolve(files, on_bad)
         entries, keys = _entries(files, options, on_bad)
         if kind == "checkpoint":
-            from ogive.sources.shards import note_copies
-
-            note_copies(entries, keys)
+            shards.note_repeats(entries, keys)
         if entries:
             samples = choose(entries, keys, select, exclude, kind == "checkpoint", on_bad)
     if not samples or kind is None:

@@ -21,13 +21,13 @@ class Blame:
     """A context that reports any failure to read as a `BadFileError` naming `path`.
 
     Decoders fail on damaged input with nearly every built-in exception, so none is singled out.
-    A lack of memory is no fault of the file, and skipping it would bias the result.
+    A lack of memory, or of a package in `extra`, is no fault of the file and must not be skipped.
     """
 
-    __slots__ = ("path",)
+    __slots__ = ("extra", "path")
 
-    def __init__(self, path: str) -> None:
-        self.path = path
+    def __init__(self, path: str, extra: str = "all") -> None:
+        self.path, self.extra = path, extra
 
     def __enter__(self) -> None:
         return None
@@ -37,6 +37,11 @@ class Blame:
     ) -> None:
         if not isinstance(error, Exception) or isinstance(error, OgiveError | MemoryError):
             return
+        if isinstance(error, ImportError):
+            raise MissingExtraError(
+                f"reading {self.path} needs {error.name or error}: "
+                f'run `pip install ".[{self.extra}]"` in ogive\'s folder'
+            ) from error
         if isinstance(error, FormatError):
             reason = str(error)
         elif isinstance(error, OSError) and error.strerror:
@@ -58,14 +63,6 @@ def not_a(what: str, head: bytes) -> FormatError:
 def cut_short(detail: str) -> FormatError:
     """Return the error for a file that ends too soon."""
     return FormatError(f"it is truncated ({detail}); copy or download it again")
-
-
-def missing_extra(extra: str, error: ImportError) -> MissingExtraError:
-    """Return the error for a package of `extra` that could not be imported."""
-    return MissingExtraError(
-        f"reading {extra} needs {error.name or error}: "
-        f'run `pip install ".[{extra}]"` in ogive\'s folder'
-    )
 
 
 def note(message: str) -> None:

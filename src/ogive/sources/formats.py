@@ -4,7 +4,7 @@ A reader is a module with `entries(file: File, options: Options) -> Iterable[Ent
 anything for a bad file: the catalog names the file.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -52,8 +52,10 @@ class File:
     format: Format
     named: bool
     """Whether it was asked for by name or pattern, and not merely lay in a folder."""
-    owns: Mapping[str, bool] | None = None
-    """For a shard, whether its index puts each tensor here or in another shard."""
+    owns: Collection[str] = ()
+    """For a shard, the tensors that its index puts in it."""
+    indexed: Collection[str] = ()
+    """For a shard, all the tensors that its index lists."""
 
 
 Reader: TypeAlias = Callable[[File, Options], Iterable[Entry]]

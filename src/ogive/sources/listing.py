@@ -1,14 +1,14 @@
 """Finding the data files that paths, folders and patterns name, without opening any."""
 
-import glob
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import TypeAlias
 
-from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError, MissingFileError
+from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError
 from ogive.sources.formats import BY_EXTENSION, OTHER_IMAGES, File, extension_of, format_of
+from ogive.sources.patterns import expand, is_hidden, leads_down
 
 PathLike: TypeAlias = str | os.PathLike[str]
 _Folder: TypeAlias = tuple[int, int]
@@ -43,7 +43,7 @@ class Search:
         self._files: dict[tuple[_Folder, str], File] = {}
         self._walked: set[_Folder] = set()
 
-        roots = [root for path in paths for root in _expand(path)]
+        roots = [root for path in paths for root in expand(path)]
         plain = [os.path.abspath(path) for path, _ in roots]
         folders = {path for path in plain if os.path.isdir(path)}
         base = os.path.commonpath(
@@ -87,9 +87,9 @@ class Search:
             return
         for entry in entries:
             base = entry.name
-            if _hidden(base):
+            if is_hidden(base):
                 continue
-            if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
+            if leads_down(entry):
                 self._walk(entry.path, prefix + base + os.sep)
             elif (found := format_of(base)) is None:
                 self._pass_over(prefix + base)
@@ -100,34 +100,6 @@ class Search:
     def _pass_over(self, name: str) -> None:
         if extension_of(name) in OTHER_IMAGES:
             self.other_images.append(name)
-
-
-def _expand(path: str) -> Iterator[tuple[str, bool]]:
-    """Yield the paths that `path` stands for, and whether each was spelt out."""
-    for literal in (path, os.path.expanduser(path)):
-        if os.path.lexists(literal):
-            yield literal, True
-            return
-    # Leading folders that exist are names too, whatever characters they hold.
-    root, pattern = os.path.split(literal)
-    while root and not os.path.isdir(root):
-        root, tail = os.path.split(root)
-        if not tail:
-            break
-        pattern = os.path.join(tail, pattern)
-    if not any(character in pattern for character in "*?["):
-        raise MissingFileError(f"no such file or folder: {path!r}")
-    matches = glob.glob(pattern, root_dir=root or None, recursive=True)
-    parts = sorted(match.split(os.sep) for match in matches)
-    visible = [match for match in parts if "__MACOSX" not in match]
-    if not visible:
-        raise MissingFileError(f"no file or folder matches {path!r}")
-    for match in visible:
-        yield os.path.join(root, *match), False
-
-
-def _hidden(name: str) -> bool:
-    return name[0] == "." or name == "__MACOSX"
 
 
 def _identity(folder: str) -> _Folder:

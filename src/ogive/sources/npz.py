@@ -9,13 +9,13 @@ from io import FileIO
 
 import numpy as np
 
+from ogive.sources.buffers import borrowed
 from ogive.sources.faults import FormatError, cut_short, not_a
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.npy import read_header
 from ogive.sources.options import Options
 from ogive.sources.raw import Header, Stamp, fill, reopened, stamp_of
 from ogive.sources.sample import Part, Sample, Slab
-from ogive.sources.scratch import scratch
 
 _STEP = 1 << 18  # zipfile copies what it reads, so the pieces had better stay in cache.
 _GREATEST_RATIO = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
@@ -80,7 +80,7 @@ class Member(Sample):
     def _read(self, limit: int) -> Iterator[Slab]:
         with self._values() as member:
             for run in self.header.runs(limit):
-                with scratch(run.nbytes) as data:
+                with borrowed(run.nbytes) as data:
                     fill(member, data, _STEP)
                     yield self.header.slab(data, run, self.nodata)
 

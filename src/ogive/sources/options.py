@@ -1,10 +1,11 @@
 """The arguments of `open` that readers need, and checks of its arguments."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 
 from ogive.core.errors import ArgumentError
+from ogive.sources.faults import note
 
 COLORS = ("rgb", "gray", "unchanged")
 
@@ -16,6 +17,13 @@ class Options:
     """The missing value of every sample that has no tag of its own in use."""
     use_tags: bool = True
     """Whether a file's nodata tag is honoured."""
+    _noted: dict[str, object] = field(default_factory=dict, compare=False, repr=False)
+
+    def note_once(self, path: str, remark: str) -> None:
+        """Remark on the first file of a dataset that calls for it, not on each and every pass."""
+        mine = object()
+        if self._noted.setdefault(remark, mine) is mine:
+            note(f"{path} {remark}")
 
     @classmethod
     def checked(cls, color: str, nodata: object) -> "Options":

@@ -13,9 +13,9 @@ import numpy as np
 
 from ogive.core.boxes import boxes
 from ogive.core.dtypes import Array, DType
+from ogive.sources.buffers import borrowed
 from ogive.sources.faults import Blame, FormatError, cut_short
 from ogive.sources.sample import Part, Sample, Slab
-from ogive.sources.scratch import scratch
 
 Stream: TypeAlias = RawIOBase | BufferedIOBase
 Stamp: TypeAlias = tuple[int, int]
@@ -94,7 +94,7 @@ class RawSample(Sample):
         return (Part(run.nbytes, partial(self._read, run)) for run in self.header.runs(limit))
 
     def _read(self, run: Run) -> Iterator[Slab]:
-        with scratch(run.nbytes) as data:
+        with borrowed(run.nbytes) as data:
             yield self._fetch(run, data)
 
     def _fetch(self, run: Run, data: Array) -> Slab:

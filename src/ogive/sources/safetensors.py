@@ -36,13 +36,12 @@ def entries(file: File, options: Options) -> Iterator[Entry]:
         tensors = json.loads(stream.read(length))
     tensors.pop("__metadata__", None)
     _check_offsets(tensors, size - start)
-    owns = file.owns or {}
-    if absent := [name for name, here in owns.items() if here and name not in tensors]:
+    if absent := sorted(name for name in file.owns if name not in tensors):
         raise FormatError(f"it lacks {some(absent)}, which its index puts there; download it again")
 
     for name, tensor in sorted(tensors.items()):
-        if not owns.get(name, True):
-            continue
+        if name in file.indexed and name not in file.owns:
+            continue  # A copy of another shard's tensor.
         dtype = _DTYPES.get(tensor["dtype"])
         if dtype is None:
             reason = f"{tensor['dtype']} values, which cannot be measured; exclude it"

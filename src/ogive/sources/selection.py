@@ -19,6 +19,8 @@ def as_globs(argument: str, value: Globs) -> tuple[str, ...]:
     globs = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
     if not all(isinstance(each, str) for each in globs):
         raise ArgumentTypeError(f"{argument} must be a glob or a list of globs, not {value!r}")
+    if argument == "select" and not globs:
+        raise ArgumentError("select is an empty list, which matches nothing; None selects all")
     return globs
 
 

@@ -1,11 +1,18 @@
 """Image files as samples."""
 
-from ogive.core import dtypes
+from collections.abc import Iterator
+from functools import partial
+from io import FileIO
+
 from ogive.sources.faults import Blame
 from ogive.sources.formats import Entry, File
+from ogive.sources.images.decode import decode, module_for
 from ogive.sources.options import Options
-from ogive.sources.sample import Sample, Slab
-import numpy as np
+from ogive.sources.sample import Part, Sample, Slab
+
+_FIRST_READ = 1 << 20  # All of a usual photograph, and little of a large TIFF.
+_SHARE = 16 << 20
+_MOST_SHARES = 64  # Each share parses the TIFF's table of tiles anew.
 
 
 def entries(file: File, options: Options) -> list[Entry]:
@@ -13,22 +20,46 @@ def entries(file: File, options: Options) -> list[Entry]:
 
 
 class ImageSample(Sample):
+    """An image or raster. Nothing is known of it until it is read."""
+
     __slots__ = ("name", "nbytes", "options", "path")
 
     def __init__(self, name: str, path: str, nbytes: int, options: Options) -> None:
         self.name, self.path, self.nbytes, self.options = name, path, nbytes, options
 
     def load(self) -> Slab:
-        import imagecodecs
+        with Blame(self.path, "images"), FileIO(self.path) as stream:
+            data = self._unless_tiff(stream)
+            if data is None:
+                from ogive.sources.images import tiff
 
-        with Blame(self.path), open(self.path, "rb") as stream:
-            data = stream.read()
-            decode = imagecodecs.png_decode if data[1:4] == b"PNG" else imagecodecs.jpeg8_decode
-            values = np.atleast_3d(decode(data))
-        if values.shape[2] < 3:
-            values = np.broadcast_to(values[..., :1], (*values.shape[:2], 3))
-        values = values[..., :3]
-        dtype = dtypes.of(values.dtype)
-        return Slab(
-            values, dtype, values.shape, (0, 0, 0), self.options.nodata, np.iinfo(values.dtype).max
-        )
+                return tiff.whole(stream, self.options, self.path)
+        return decode(data, self.options, self.path)
+
+    def parts(self, limit: int) -> list[Part]:
+        """Divide a large TIFF among threads by its size alone; a share may turn out empty."""
+        shares = 1
+        if self.nbytes >= 2 * _SHARE and self.path.lower().endswith((".tif", ".tiff")):
+            shares = min(self.nbytes // _SHARE, _MOST_SHARES)
+        return [
+            Part((self.nbytes + share) // shares, partial(self._read, limit, share, shares))
+            for share in range(shares)
+        ]
+
+    def _read(self, limit: int, share: int, shares: int) -> Iterator[Slab]:
+        with Blame(self.path, "images"), FileIO(self.path) as stream:
+            data = self._unless_tiff(stream)
+            if data is None:
+                from ogive.sources.images import tiff
+
+                yield from tiff.slabs(stream, self.options, self.path, limit, share, shares)
+                return
+        if share == 0:
+            yield decode(data, self.options, self.path)
+
+    def _unless_tiff(self, stream: FileIO) -> bytes | None:
+        """Return the file's bytes, or None for a TIFF, which is read in pieces."""
+        data = stream.read(min(max(self.nbytes + 1, 64), _FIRST_READ))
+        if module_for(data) == "tiff":
+            return None
+        return data if len(data) == self.nbytes < _FIRST_READ else data + stream.readall()

@@ -14,7 +14,7 @@ _spare = threading.local()
 
 
 @contextmanager
-def scratch(nbytes: int) -> Iterator[Array]:
+def borrowed(nbytes: int) -> Iterator[Array]:
     """Lend `nbytes` bytes that start on a cache line. Loans that overlap in time share nothing."""
     buffer = vars(_spare).pop("buffer", None)
     if buffer is None or buffer.size < nbytes:

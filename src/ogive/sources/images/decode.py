@@ -1,0 +1,46 @@
+"""From the bytes of an image file to its pixels. The content decides the format, not the name."""
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from io import BytesIO
+from typing import TypeAlias
+
+from ogive.sources.faults import Blame, not_a
+from ogive.sources.images.picture import Picture
+from ogive.sources.options import Options
+from ogive.sources.sample import Slab
+
+_Decoder: TypeAlias = Callable[[bytes, str], Picture]
+
+
+def decode(data: bytes, options: Options, path: str = "the image") -> Slab:
+    """Decode the first frame, upright and HWC. `path` is what errors and notes call it."""
+    with Blame(path, "images"):
+        module = module_for(data)
+        if module == "tiff":
+            from ogive.sources.images import tiff
+
+            return tiff.whole(BytesIO(data), options, path)
+        return _decoder(module)(data, options.color).slab(options)
+
+
+def module_for(head: bytes) -> str:
+    """Return the name of the module that decodes a file starting with `head`."""
+    if head.startswith(b"\xff\xd8\xff"):
+        return "jpeg"
+    if head.startswith(b"\x89PNG\r\n\x1a\n"):
+        return "png"
+    if head.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
+        return "tiff"
+    if head.startswith(b"RIFF") and head.startswith(b"WEBP", 8):
+        return "webp"
+    if head.startswith((b"BM", b"GIF87a", b"GIF89a")):
+        return "pillow"
+    raise not_a("a JPEG, PNG, TIFF, WebP, BMP or GIF image", head)
+
+
+@cache
+def _decoder(module: str) -> _Decoder:
+    decoder: _Decoder = import_module(f"ogive.sources.images.{module}").decode
+    return decoder

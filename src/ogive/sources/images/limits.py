@@ -1,0 +1,23 @@
+"""How much may be decoded at once. Decoders ask before they allocate."""
+
+from ogive.sources.faults import FormatError, cut_short
+
+MAX_PIXELS = 1 << 29
+MAX_BYTES = 1 << 32
+
+
+def check_size(height: int, width: int, pixel_bytes: int = 4) -> None:
+    pixels = height * width
+    if min(height, width) <= 0:
+        raise FormatError(f"its header gives the impossible size {width} x {height}")
+    if pixels > MAX_PIXELS or pixels * pixel_bytes > MAX_BYTES:
+        raise FormatError(
+            f"{width:,} x {height:,} pixels are past the limit of {MAX_PIXELS:,} pixels or "
+            f"{MAX_BYTES >> 30} GiB decoded at once; statistics of a tiled TIFF have no such limit"
+        )
+
+
+def check_length(height: int, width: int, least: int, nbytes: int) -> None:
+    """Refuse a file of `nbytes` whose pixels need `least` at its format's best compression."""
+    if nbytes < least:
+        raise cut_short(f"{nbytes:,} bytes cannot hold its {width:,} x {height:,} pixels")

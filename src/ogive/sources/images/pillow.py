@@ -1,0 +1,43 @@
+"""The formats that Pillow decodes: BMP, GIF and animated WebP."""
+
+from io import BytesIO
+
+import numpy as np
+from PIL import BmpImagePlugin, GifImagePlugin, ImageFile, WebPImagePlugin
+
+from ogive.core.dtypes import Array
+from ogive.sources.faults import cut_short
+from ogive.sources.images.limits import check_size
+from ogive.sources.images.picture import Picture
+
+# Used directly, because `Image.open` applies a lower pixel limit that only a global can lift.
+_PLUGINS: dict[bytes, type[ImageFile.ImageFile]] = {
+    b"BM": BmpImagePlugin.BmpImageFile,
+    b"GI": GifImagePlugin.GifImageFile,
+    b"RI": WebPImagePlugin.WebPImageFile,
+}
+
+
+class _Strict(BytesIO):
+    """Raises at its end, where Pillow would pad if the program set `LOAD_TRUNCATED_IMAGES`."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        data = super().read(size)
+        if size and not data:
+            raise cut_short("it ends before its last pixel")
+        return data
+
+
+def decode(data: bytes, color: str) -> Picture:
+    return Picture.plain(first_frame(data))
+
+
+def first_frame(data: bytes) -> Array:
+    """Return grey, RGB or RGBA pixels."""
+    if data.startswith(b"GIF"):  # Opening one may already allocate its canvas.
+        check_size(int.from_bytes(data[8:10], "little"), int.from_bytes(data[6:8], "little"))
+    with _PLUGINS[data[:2]](_Strict(data)) as image:
+        check_size(image.height, image.width)
+        opaque = "L" if image.mode in ("1", "L") else "RGB"
+        mode = "RGBA" if image.has_transparency_data else opaque
+        return np.array(image if image.mode == mode else image.convert(mode))

@@ -1,0 +1,128 @@
+"""A TIFF page as a grid of strips or tiles, any box of which can be read on its own."""
+
+from collections.abc import Iterator
+from io import BytesIO, FileIO
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ogive.core.boxes import Box, boxes
+from ogive.core.dtypes import Array
+from ogive.sources.faults import FormatError, cut_short
+from ogive.sources.images.limits import check_size
+from ogive.sources.images.picture import Picture
+from ogive.sources.images.quiet import quiet
+from ogive.sources.images.tiff_meaning import Meaning
+from ogive.sources.raw import fill
+
+
+class Grid:
+    """Boxes count (planes, cells down, cells across). A cell is a strip or a tile, or one row of
+    an uncompressed strip: such strips often hold a whole image.
+    """
+
+    def __init__(self, stream: FileIO | BytesIO, page: Any, meaning: Meaning) -> None:
+        self._stream, self._page, self._meaning = stream, page, meaning
+        planes, depth, height, width, self._samples = page.shaped
+        if depth != 1:
+            raise FormatError(f"it is a volume of {depth} slices, not an image")
+        self._shape = (height, width, planes * self._samples)
+        self._pixel_bytes = self._samples * meaning.stored.itemsize
+        segment = (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, width)
+        if min(*self._shape, *segment) <= 0:
+            raise FormatError(f"its header gives the impossible size {width} x {height}")
+        self._segments = (planes, -(-height // segment[0]), -(-width // segment[1]))
+        self._check_segments()
+        self._plain = (
+            (page.compression, page.predictor, page.fillorder) == (1, 1, 1)
+            and page.bitspersample == 8 * meaning.stored.itemsize
+            and not (page.is_tiled or page.is_subsampled or 0 in page.databytecounts)
+        )
+        self._cell = (1, width) if self._plain else segment
+        self._cells = (planes, height, 1) if self._plain else self._segments
+        check_size(self._cell[0], self._cell[1], self._pixel_bytes)
+
+    def _check_segments(self) -> None:
+        page, count, size = self._page, prod(self._segments), self._page.parent.filehandle.size
+        listed = min(len(page.dataoffsets), len(page.databytecounts))
+        if listed < count:
+            raise FormatError(f"its size takes {count:,} strips or tiles, and it lists {listed:,}")
+        offsets = np.array(page.dataoffsets[:count], np.float64)
+        lengths = np.array(page.databytecounts[:count], np.float64)
+        if (end := int((offsets + lengths).max())) > size:
+            raise cut_short(f"its header claims {end:,} bytes and it has {size:,}")
+        # GDAL leaves out tiles that hold no data. In a picture, an absent strip is a failed write.
+        absent = (offsets == 0) | (lengths == 0)
+        if absent.any() and not (page.is_tiled or self._meaning.model == "bands"):
+            raise cut_short("some of its strips were never written")
+
+    def whole(self) -> Box:
+        return tuple(slice(0, count) for count in self._cells)
+
+    def boxes(self, limit: int) -> Iterator[Box]:
+        """Cover the page with boxes of at most `limit` bytes, or failing that of one cell."""
+        cell_bytes = prod(self._cell) * self._pixel_bytes * self._meaning.growth
+        if self._meaning.model == "bands":
+            return boxes(self._cells, max(1, limit // cell_bytes))
+        planes = self._cells[0]  # Converting colours takes all of them at once.
+        areas = boxes(self._cells[1:], max(1, limit // (cell_bytes * planes)))
+        return ((slice(0, planes), *area) for area in areas)
+
+    def read(self, box: Box) -> Picture:
+        planes, down, across = (range(axis.start, axis.stop) for axis in box)
+        top, left = down.start * self._cell[0], across.start * self._cell[1]
+        height = min(down.stop * self._cell[0], self._shape[0]) - top
+        width = min(across.stop * self._cell[1], self._shape[1]) - left
+        check_size(height, width, len(planes) * self._pixel_bytes)
+        block = np.empty((len(planes), height, width, self._samples), self._meaning.stored)
+        if self._plain:
+            for plane, rows in zip(planes, block, strict=True):
+                self._copy_rows(plane, top, rows)
+            if not block.dtype.newbyteorder(self._page.parent.byteorder).isnative:
+                block.byteswap(inplace=True)
+        else:
+            with quiet():
+                for plane, row, column in product(planes, down, across):
+                    y, x = row * self._cell[0] - top, column * self._cell[1] - left
+                    cell = block[plane - planes.start, y : y + self._cell[0], x : x + self._cell[1]]
+                    self._decode((plane * self._cells[1] + row) * self._cells[2] + column, cell)
+        values = block[0] if len(planes) == 1 else np.moveaxis(block[..., 0], 0, -1)
+        return self._meaning.picture(values, self._shape, (top, left, planes.start))
+
+    def _copy_rows(self, plane: int, top: int, rows: Array) -> None:
+        page, row_bytes = self._page, rows[0].nbytes
+        while len(rows):
+            strip, skipped = divmod(top, page.rowsperstrip)
+            index = plane * self._segments[1] + strip
+            count = min(len(rows), page.rowsperstrip - skipped)
+            if (skipped + count) * row_bytes > page.databytecounts[index]:
+                raise cut_short(f"strip {index} is shorter than its rows")
+            self._stream.seek(page.dataoffsets[index] + skipped * row_bytes)
+            fill(self._stream, rows[:count].reshape(-1).view(np.uint8))
+            rows, top = rows[count:], top + count
+
+    def _decode(self, index: int, cell: Array) -> None:
+        page = self._page
+        offset, length = page.dataoffsets[index], page.databytecounts[index]
+        if not offset or not length:
+            cell[...] = _blank(self._meaning.nodata, cell.dtype)
+            return
+        self._stream.seek(offset)
+        data = self._stream.read(length)
+        if len(data) < length:
+            raise cut_short(f"it ends inside strip or tile {index}")
+        values, _, _ = page.decode(
+            data, index, jpegtables=page.jpegtables, jpegheader=page.jpegheader
+        )
+        cell[...] = values[0, : cell.shape[0], : cell.shape[1]]
+
+
+def _blank(nodata: float | None, dtype: np.dtype[Any]) -> float:
+    """Return the value of an absent tile: nodata, if the dtype can hold it."""
+    if nodata is None:
+        return 0
+    if dtype.kind == "f":
+        return 0 if float(np.finfo(dtype).max) < abs(nodata) < np.inf else nodata
+    return nodata if np.iinfo(dtype).min <= nodata <= np.iinfo(dtype).max else 0
