@@ -4,6 +4,12 @@
 class OgiveError(Exception):
     """The base of every error that ogive raises on purpose."""
 
+    _call = ""
+    """The public function that failed, which leads the message."""
+
+    def __str__(self) -> str:
+        return self._call + super().__str__()
+
 
 class ArgumentError(OgiveError, ValueError):
     """A bad call: an argument's value is not allowed."""
@@ -46,4 +52,4 @@ class BadFileError(DataError, OSError):
         self.reason = reason
 
     def __str__(self) -> str:
-        return f"cannot read {self.path}: {self.reason}"
+        return f"{self._call}cannot read {self.path}: {self.reason}"

@@ -1,0 +1,80 @@
+"""`axis`, `per` and `layout`: which axes of an array are kept."""
+
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+from ogive.core.errors import ArgumentError, ArgumentTypeError, AxisError
+
+
+@dataclass(frozen=True)
+class Axes:
+    """The axes that a call names, which each array resolves by its own rank."""
+
+    named: tuple[int, ...] = ()
+    reduces: bool = False
+    """Whether they are the axes to reduce, rather than those to keep."""
+    layout: str | None = None
+
+    @classmethod
+    def parse(cls, axis: Any, per: Any, layout: Any, own_layout: str | None = None) -> "Axes":
+        """Check a call's arguments; `own_layout` is the one that the data brings."""
+        if axis is not None and per is not None:
+            raise ArgumentError("give axis (the axes to reduce) or per (those to keep), not both")
+        if layout is not None and (not isinstance(layout, str) or len(set(layout)) < len(layout)):
+            raise ArgumentError(f'layout is a letter for each axis, like "NCHW", not {layout!r}')
+        if layout is not None and own_layout not in (None, layout):
+            raise ArgumentError(
+                f"the data's layout is {own_layout}, not {layout}; leave layout out"
+            )
+        if axis is not None:
+            return cls(tuple(_index("axis", x) for x in _items(axis)), True, layout)
+        layout = own_layout if layout is None else layout
+        named: list[int] = []
+        for item in () if per is None else _items(per):
+            named += _letters(item, layout) if isinstance(item, str) else [_index("per", item)]
+        return cls(tuple(named), False, layout)
+
+    def kept(self, shape: tuple[int, ...], name: str = "the data") -> tuple[bool, ...]:
+        """Return whether each axis of `shape` is kept."""
+        ndim, argument = len(shape), "axis" if self.reduces else "per"
+        if self.layout is not None and len(self.layout) != ndim:
+            raise AxisError(
+                f"layout {self.layout} has {len(self.layout)} axes, but {name} has shape {shape}"
+            )
+        if not self.named:
+            return (self.reduces,) * ndim
+        # As in torch, a 0-d array may be reduced along axis 0 or -1.
+        limit = max(ndim, self.reduces)
+        for axis in self.named:
+            if not -limit <= axis < limit:
+                allowed = f"use {-limit} to {limit - 1}" if limit else "it has no axes"
+                raise AxisError(
+                    f"{argument}={axis} is out of range for {name}, of shape {shape}; {allowed}"
+                )
+        chosen = {axis % limit for axis in self.named}
+        if len(chosen) < len(self.named):
+            raise AxisError(f"{argument}={self.named} names an axis twice; name each once")
+        return tuple((axis in chosen) != self.reduces for axis in range(ndim))
+
+
+def _items(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, tuple | list) else (value,)
+
+
+def _index(argument: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or getattr(value, "ndim", 0):
+        also = ", or layout letters" if argument == "per" else ""
+        raise ArgumentTypeError(f"{argument} is an int or a tuple of ints{also}, not {value!r}")
+    return operator.index(value)
+
+
+def _letters(letters: str, layout: str | None) -> list[int]:
+    if layout is None:
+        raise ArgumentError(
+            f"per={letters!r} names axes by letter, but the data has no layout; "
+            'give one, such as layout="NCHW", or give per as an axis number'
+        )
+    if not letters or not set(letters) <= set(layout):
+        raise AxisError(f"per={letters!r} is not among the letters of layout {layout}")
+    return [layout.index(letter) for letter in letters]

@@ -1,0 +1,116 @@
+"""The one thread pool. It is safe under concurrent and nested callers, and after a fork."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from queue import SimpleQueue
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def default_threads() -> int:
+    """Return the number of cores that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def share(
+    items: Iterable[T], work: Callable[[Iterator[tuple[int, T]]], R], threads: int
+) -> list[R]:
+    """Run `work` on up to `threads` threads, the caller's included; return what each returned.
+
+    Each is given an iterator that draws numbered items from the same supply. An error ends the
+    supply, and the error of the earliest item is raised, whichever thread met it.
+    """
+    if threads <= 1:
+        return [work(enumerate(items))]
+    job = _Job(items, work)
+    _pool.invite(job.help, threads - 1)
+    return job.lead()
+
+
+class _Job(Generic[T, R]):
+    def __init__(self, items: Iterable[T], work: Callable[[Iterator[tuple[int, T]]], R]) -> None:
+        self._items = enumerate(items)
+        self._work: Callable[[Iterator[tuple[int, T]]], R] | None = work
+        self._lock = threading.Lock()
+        self._open = True
+        self._helpers: list[threading.Lock] = []
+        self._results: list[R] = []
+        self._errors: list[tuple[int, BaseException]] = []
+
+    def lead(self) -> list[R]:
+        try:
+            self._take_part(Exception)
+        finally:
+            # An interrupt leaves at once; helpers stop by themselves after their current item.
+            self._open = False
+        with self._lock:  # No helper joins after this, so a busy pool delays nobody.
+            helpers = self._helpers
+            self._work, self._items = None, enumerate(())
+        for busy in helpers:
+            busy.acquire()
+        results, errors = self._results, self._errors
+        self._results, self._errors = [], []
+        if errors:
+            raise min(errors, key=lambda error: error[0])[1]
+        return results
+
+    def help(self) -> None:
+        busy = threading.Lock()
+        with busy:
+            with self._lock:
+                if not self._open:
+                    return
+                self._helpers.append(busy)
+            self._take_part(BaseException)
+
+    def _take_part(self, catch: type[BaseException]) -> None:
+        index = -1
+
+        def draw() -> Iterator[tuple[int, T]]:
+            nonlocal index
+            while True:
+                with self._lock:
+                    item = next(self._items, None) if self._open else None
+                if item is None:
+                    return
+                index = item[0]
+                yield item
+
+        try:
+            if (work := self._work) is not None:
+                self._results.append(work(draw()))
+        except catch as error:
+            self._open = False
+            self._errors.append((index, error))
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.renew()
+
+    def renew(self) -> None:
+        self._tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._lock = threading.Lock()
+        self._size = 0
+
+    def invite(self, task: Callable[[], None], copies: int) -> None:
+        with self._lock:
+            while self._size < copies:
+                threading.Thread(target=self._serve, name="ogive", daemon=True).start()
+                self._size += 1
+        for _ in range(copies):
+            self._tasks.put(task)
+
+    def _serve(self) -> None:
+        while True:
+            self._tasks.get()()
+
+
+_pool = _Pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.renew)

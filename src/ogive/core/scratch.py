@@ -1,0 +1,31 @@
+"""Working buffers that a thread reuses, since fresh pages cost more than a kernel's work."""
+
+import threading
+from typing import Any
+
+import numpy as np
+
+from ogive.core.dtypes import Array
+
+_KEPT_BYTES = 4 << 20
+
+
+class _Buffers(threading.local):
+    def __init__(self) -> None:
+        self.by_use: dict[tuple[str, Any], Array] = {}
+
+
+_buffers = _Buffers()
+
+
+def scratch(use: str, size: int, dtype: Any) -> Array:
+    """Return at least `size` elements, valid until this thread next asks for the same `use`."""
+    buffer = _buffers.by_use.get((use, dtype))
+    if buffer is None or len(buffer) < size:
+        nbytes = size * np.dtype(dtype).itemsize
+        raw = np.empty(nbytes + 64, np.uint8)
+        start = -raw.ctypes.data % 64  # No vector then straddles two cache lines.
+        buffer = raw[start : start + nbytes].view(dtype)
+        if nbytes <= _KEPT_BYTES:
+            _buffers.by_use[use, dtype] = buffer
+    return buffer

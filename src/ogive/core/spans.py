@@ -1,0 +1,144 @@
+"""Arrays of any rank and strides, reduced to blocks without copying them whole."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.core.block import Block
+from ogive.core.boxes import Box, boxes
+from ogive.core.dtypes import Array, DType
+from ogive.core.scratch import scratch
+
+_PACKED = 1 << 16
+"""How many values are copied at a time when their strides make no block."""
+_WORTH_A_CALL = 1 << 14
+
+
+class Span(NamedTuple):
+    """An array whose kept axes, in C order, number the slices from `first` on."""
+
+    values: Array
+    where: Array | None
+    hidden: Array | None
+    """Booleans of the same shape: the values that count, and a masked array's that do not."""
+    kept: tuple[bool, ...]
+    dtype: DType
+    first: int = 0
+    nodata: float | None = None
+
+    def map(
+        self, function: Callable[[Array], Array], kept: tuple[bool, ...], skip: int = 0
+    ) -> "Span":
+        """Apply `function` to the values and masks; it leaves out the first `skip` slices."""
+        values, where, hidden, _, dtype, first, nodata = self
+        return Span(
+            function(values),
+            None if where is None else function(where),
+            None if hidden is None else function(hidden),
+            *(kept, dtype, first + skip, nodata),
+        )
+
+    def sizes(self, kept: bool) -> list[int]:
+        return [n for n, k in zip(self.values.shape, self.kept, strict=True) if k == kept]
+
+    def transposed(self, order: Sequence[int]) -> "Span":
+        return self.map(lambda x: x.transpose(order), tuple(self.kept[i] for i in order))
+
+    def kept_first(self, first: bool = True) -> "Span":
+        return self.transposed(sorted(range(len(self.kept)), key=lambda i: self.kept[i] != first))
+
+    def cut(self, box: Box) -> "Span":
+        """Return a box whose slices are consecutive."""
+        skip = 0
+        for part, size, kept in zip(box, self.values.shape, self.kept, strict=True):
+            skip = skip * size + part.start if kept else skip
+        return self.map(lambda x: x[box], self.kept, skip)
+
+
+def simplified(span: Span) -> Span:
+    """Put the axes in memory's order, as far as the slices' numbers allow, and join neighbours."""
+    values = span.values
+    if True not in span.kept and span.where is span.hidden is None and values.flags.c_contiguous:
+        return Span(values.reshape(-1), None, None, (False,), *span[4:])
+    backwards = [stride < 0 and not k for stride, k in zip(values.strides, span.kept, strict=True)]
+    if any(backwards):
+        flips = tuple(slice(None, None, -1 if flip else 1) for flip in backwards)
+        span = span.map(lambda x: x[flips], span.kept)
+    axes = [i for i in range(values.ndim) if values.shape[i] != 1]
+    kept_axes = (i for i in axes if span.kept[i])
+    by_stride = sorted(axes, key=lambda i: -abs(values.strides[i]) or -math.inf)
+    order = [next(kept_axes) if span.kept[i] else i for i in by_stride]
+
+    strides = [x.strides for x in span[:3] if x is not None]  # type: ignore[union-attr]
+    shape: list[int] = []
+    kept: list[bool] = []
+    for before, axis in zip([-1, *order], order, strict=False):
+        size = values.shape[axis]
+        if kept[-1:] == [span.kept[axis]] and all(s[before] == s[axis] * size for s in strides):
+            shape[-1] *= size
+        else:
+            shape.append(size)
+            kept.append(span.kept[axis])
+    order += [i for i in range(values.ndim) if values.shape[i] == 1]
+    return span.map(lambda x: x.transpose(order).reshape(shape or 1), tuple(kept or [False]))
+
+
+def split(span: Span, limit: int, whole: bool) -> Iterator[Span]:
+    """Cut a simplified span into parts of at most `limit` values; if `whole`, between slices."""
+    if whole:
+        span, limit = span.kept_first(), max(limit, math.prod(span.sizes(False)))
+    if span.values.size <= limit:
+        yield span
+    else:
+        yield from map(span.cut, boxes(span.values.shape, limit))
+
+
+def blocks(span: Span, whole: bool) -> Iterator[Block]:
+    """Yield a part from `split` as blocks, each valid until the next is asked for."""
+    values = span.values
+    if span.kept == (False,) and values.dtype.isnative:
+        yield _block(span, lambda x: x[None, None])
+        return
+    axes = [i for i in range(values.ndim) if values.shape[i] != 1]
+    kept, reduced = ([i for i in axes if span.kept[i] == k] for k in (True, False))
+    if values.dtype.isnative and len(kept) <= 1 and len(reduced) <= 2:
+        chosen = reduced[:-1], kept, reduced[-1:]
+        order = [i for some in chosen for i in some] + [
+            i for i in range(values.ndim) if i not in axes
+        ]
+        shape = [values.shape[some[0]] if some else 1 for some in chosen]
+        yield _block(span, lambda x: x.transpose(order).reshape(shape))
+    elif (
+        values.dtype.isnative
+        and (each := values.size // values.shape[axes[0]]) >= _WORTH_A_CALL
+        and (span.kept[axes[0]] or not whole)
+    ):
+        for part in split(span, each, whole):
+            yield from blocks(part, whole)
+    else:
+        across = bool(kept) and min(axes, key=lambda i: abs(values.strides[i])) in kept
+        for part in split(span, _PACKED, whole):
+            yield _packed(part, across)
+
+
+def _packed(span: Span, across: bool) -> Block:
+    """Copy a span to a block, in which the slices take turns if `across`."""
+    slices, uses = math.prod(span.sizes(True)), iter(range(3))
+
+    def copy(array: Array) -> Array:
+        out = scratch(f"span {next(uses)}", array.size, array.dtype.newbyteorder("="))[: array.size]
+        np.copyto(out.reshape(array.shape), array)
+        return out.reshape(-1, slices).T[None] if across else out.reshape(1, slices, -1)
+
+    return _block(span.kept_first(not across), copy)
+
+
+def _block(span: Span, shaped: Callable[[Array], Array]) -> Block:
+    values = shaped(span.values)
+    mask = None if span.where is None else shaped(span.where)
+    if span.hidden is not None:
+        hidden = shaped(span.hidden)
+        mask = ~hidden if mask is None else mask > hidden
+    return Block(values, mask, span.dtype, span.first, span.nodata)

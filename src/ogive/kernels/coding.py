@@ -1,0 +1,128 @@
+"""Keys: the signed integers that stand for values, in the same order, on every device.
+
+A float's key is its bit pattern without the sign, inverted if it is negative, so -0.0 lies just
+below 0.0. NaN has no key. An integer is its own key, less a bias if it would not otherwise fit.
+Keys have 64 bits for 64-bit data, and 32 for the rest.
+"""
+
+import math
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.dtypes import Array, DType
+
+_INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
+_MANTISSA_BITS = {
+    dtypes.FLOAT8_E4M3: 3,
+    dtypes.FLOAT8_E5M2: 2,
+    dtypes.FLOAT16: 10,
+    dtypes.BFLOAT16: 7,
+    dtypes.FLOAT32: 23,
+    dtypes.FLOAT64: 52,
+}
+
+
+def key_dtype(dtype: DType) -> np.dtype[Any]:
+    return _INT64 if dtype.itemsize == 8 else _INT32
+
+
+class Coding(NamedTuple):
+    """What it takes to turn keys back into values."""
+
+    floating: bool
+    low: int
+    high: int
+    """The least and greatest key."""
+    bias: int = 0
+    """An integer is its key plus this, modulo 2^64; it is unsigned unless this is 0."""
+    mantissa: int = 0
+    rebias: int = 0
+    """float64's exponent bias less this format's."""
+    tiny: float = 0.0
+    """The least subnormal."""
+    infinity: int = -1
+    """The key of infinity, if the format has one."""
+
+
+@cache
+def coding(dtype: DType, absolute: bool) -> Coding:
+    """Return the coding of the keys of `dtype`, or of its magnitudes."""
+    bits = 8 * dtype.itemsize
+    if dtype.kind == "f":
+        mantissa = _MANTISSA_BITS[dtype]
+        bias = (1 << bits - mantissa - 2) - 1
+        infinity = -1 if dtype is dtypes.FLOAT8_E4M3 else dtype.largest
+        tiny = math.ldexp(1, 1 - bias - mantissa)
+        low = 0 if absolute else ~dtype.largest
+        return Coding(True, low, dtype.largest, 0, mantissa, 1023 - bias, tiny, infinity)
+    half = 1 << bits - 1
+    if dtype.kind == "i" and not absolute:
+        return Coding(False, -half, half - 1)
+    if bits < 32:
+        return Coding(False, 0, 2 * half - 1)
+    return Coding(False, -half, half - 1, half if bits == 32 else -half)
+
+
+@lru_cache(maxsize=256)
+def held(value: float, dtype: DType) -> float | None:
+    """Return the value of `dtype` that stands for `value`, or None if it can hold no such."""
+    if dtype.kind != "f":
+        low, high = (0, 1) if dtype is dtypes.BOOL else _limits(dtype)
+        return int(value) if low <= value <= high and value == int(value) else None
+    try:
+        value = float(value)
+    except OverflowError:
+        return None
+    if not math.isfinite(value) or value == 0:
+        return None if math.isinf(value) and coding(dtype, False).infinity < 0 else value
+    code = coding(dtype, False)
+    step = max(math.ldexp(1, math.frexp(value)[1] - 1 - code.mantissa), code.tiny)
+    nearest = round(value / step) * step
+    top = np.array(code.high - (code.infinity >= 0), f"u{dtype.itemsize}").view(dtype.storage)
+    return nearest if 0 < abs(nearest) <= float(dtypes.to_numpy(top, dtype)) else None
+
+
+def _limits(dtype: DType) -> tuple[int, int]:
+    info = np.iinfo(dtype.storage)
+    return info.min, info.max
+
+
+@lru_cache(maxsize=256)
+def nodata_bits(value: float, dtype: DType) -> tuple[int, int, int]:
+    """Return `(select, low, span)`: bits equal `value` if `0 <= (bits & select) - low < span`.
+
+    `value` is one that `held` returned.
+    """
+    magnitude = (1 << 8 * dtype.itemsize - 1) - 1
+    if dtype.kind == "f" and math.isnan(value):
+        return magnitude, dtype.largest + 1, magnitude - dtype.largest
+    if dtype.kind == "f" and value == 0:
+        return magnitude, 0, 1
+    if dtype.storage == dtype.numpy:
+        bits = np.array(value, dtype.storage)
+    else:
+        bits = np.flatnonzero(dtypes.every_value(dtype) == value).astype(dtype.storage)
+    return -1, bits.view(f"i{dtype.itemsize}").item(), 1
+
+
+NAN, LEFT_OUT = -1, -2
+
+
+@lru_cache(maxsize=256)
+def byte_columns(dtype: DType, absolute: bool, nodata: float | None) -> Array:
+    """Return for each byte of 8-bit data its key less the least key, or NAN, or LEFT_OUT."""
+    raw = np.arange(256, dtype=np.uint8).view(np.int8).astype(np.int64)
+    if dtype.kind == "f":
+        keys = raw & 127 if absolute else (raw & 127) ^ (raw >> 7)
+    else:
+        keys = raw & 255 if dtype.kind != "i" else np.abs(raw) if absolute else raw
+    columns: Array = keys - coding(dtype, absolute).low
+    if dtype.kind == "f":
+        columns[raw & 127 > dtype.largest] = NAN
+    if nodata is not None:
+        select, low, span = nodata_bits(nodata, dtype)
+        columns[((raw & select) >= low) & ((raw & select) < low + span)] = LEFT_OUT
+    return columns

@@ -1,0 +1,177 @@
+"""Counting keys into the bins of a window, and sifting out the keys of chosen bins."""
+
+import numpy as np
+
+from ogive.kernels.cpu import simd as v
+from ogive.kernels.cpu.collecting import HEADER, RESERVE, close_record
+from ogive.kernels.cpu.jit import Bytes, Counters, Ints, IntTable, Kernel, Keys, inline
+from ogive.kernels.cpu.loading import TILE, AnyView, fetch, slice_length
+from ogive.kernels.cpu.memory import compress, get, load, put, store
+from ogive.kernels.cpu.simd import LANES, Vec
+from ogive.kernels.tables import BASE, DROP, FIRST_BIN, GAP, HIGH, LOW, SHIFT, SPARE, TIE, UNDER_TIE
+
+
+@inline
+def _bins(x: Vec, low: int, high: int, gap: int, base: int, shift: int) -> Vec:
+    x = v.minimum(v.maximum(x, low), high)
+    x -= v.minimum(v.maximum(x, -gap), gap)
+    return v.convert(v.as_unsigned(x - base) >> shift, np.uint32)
+
+
+@inline
+def increment(table: Counters, offset: int, bins: Counters, n: int) -> None:
+    """Add one to `table[offset + bin]` for each of `n` bins."""
+    part = table[offset:]
+    for i in range(n // LANES):
+        for j in range(LANES):
+            at = get(bins, i * LANES + j)
+            put(part, at, get(part, at) + 1)
+    for i in range(n & -LANES, n):
+        at = get(bins, i)
+        put(part, at, get(part, at) + 1)
+
+
+@inline
+def _checksum(tile: Keys, n: int) -> int:
+    """Return a sum of hashed keys that depends on neither their order nor the tiling."""
+    sums = v.splat(0, np.uint32, LANES)
+    for i in range((n + LANES - 1) // LANES):
+        wide = v.convert(load(tile, i * LANES, LANES), np.int64)
+        x = v.convert(wide, sums)
+        if v.width(tile) == 64:
+            x += v.convert(wide >> 32, sums) * 0x2C1B3C6D
+        x = (x ^ (x >> 16)) * 0x45D9F3B
+        sums += v.where(v.iota(x) < n - i * LANES, x ^ (x >> 15), 0)
+    return int(v.total(sums))
+
+
+@Kernel
+def spread(
+    view: AnyView,
+    first: int,
+    counts: IntTable,
+    windows: IntTable,
+    seen: IntTable,
+    table: Counters,
+    checksums: Counters,
+    tile: Keys,
+    bins: Counters,
+) -> None:
+    """Add each key to its bin in `table`, which has equally many for each slice."""
+    length, stride = slice_length(view), len(table) // len(windows)
+    for k in range(view.values.shape[1]):
+        s = first + k
+        low, high, gap = windows[s, LOW], windows[s, HIGH], windows[s, GAP]
+        base, shift, tie = windows[s, BASE], windows[s, SHIFT], windows[s, TIE]
+        spare = v.iota(v.splat(0, bins, LANES)) + (stride - SPARE)
+        for start in range(0, length, TILE):
+            n = fetch(view, k, start, min(TILE, length - start), tile, 0, counts, s)
+            if n == 0:
+                continue
+            if len(checksums):
+                checksums[s] += _checksum(tile, n)
+            least = greatest = v.splat(tile[0], tile, LANES)
+            store(tile, n, least)
+            under = v.splat(0, tile, LANES)
+            for i in range((n + LANES - 1) // LANES):
+                x = load(tile, i * LANES, LANES)
+                least, greatest = v.minimum(least, x), v.maximum(greatest, x)
+                under -= v.convert(x < tie, x)
+                step = v.as_unsigned(x - tie)
+                tied = spare + v.convert(step, bins) * LANES
+                own = _bins(x, low, high, gap, base, shift)
+                store(bins, i * LANES, v.where(step < 2, tied, own))
+            bottom, top = v.least(least), v.greatest(greatest)
+            seen[s, LOW], seen[s, HIGH] = min(seen[s, LOW], bottom), max(seen[s, HIGH], top)
+            seen[s, UNDER_TIE] += v.total(under) - (tile[0] < tie) * (-n % LANES)
+            ends = _bins(
+                v.where(v.iota(least) == 0, bottom, least * 0 + top), low, high, gap, base, shift
+            )
+            if v.lane(ends, 0) == v.lane(ends, 1) and (top < tie or bottom > tie + 1):
+                # Sorted data: one counter, which would otherwise wait for itself n times.
+                table[s * stride + v.lane(ends, 0)] += n
+            else:
+                increment(table, s * stride, bins, n)
+
+
+@inline
+def _interval(intervals: IntTable, at: int, stop: int, key: int) -> int:
+    """Return the first interval from `at` on that does not end below `key`, or `stop`."""
+    if key <= intervals[at, HIGH]:
+        return at
+    while at < stop:
+        middle = (at + stop) // 2
+        if intervals[middle, HIGH] < key:
+            at = middle + 1
+        else:
+            stop = middle
+    return at
+
+
+@Kernel
+def sift(
+    view: AnyView,
+    first: int,
+    place: int,
+    page: Keys,
+    used: int,
+    counts: IntTable,
+    windows: IntTable,
+    flags: Bytes,
+    leads: Counters,
+    intervals: IntTable,
+    starts: Ints,
+    seen: IntTable,
+    table: Counters,
+    sizes: Ints,
+    checksums: Counters,
+    tile: Keys,
+    bins: Counters,
+) -> tuple[int, int]:
+    """Like `collect_all`, but only for keys in `intervals`, which ascend within each slice.
+
+    `flags` marks the bins that meet an interval, and `leads` names the first such. An interval
+    with an FIRST_BIN counts its keys in finer bins of `table`; one without logs them as a bucket.
+    """
+    length, stride = slice_length(view), len(flags) // len(windows)
+    while place < length * view.values.shape[1] and used + 2 * RESERVE <= len(page):
+        k, start = place // length, place % length
+        s, end = first + k, used + HEADER
+        low, high, gap = windows[s, LOW], windows[s, HIGH], windows[s, GAP]
+        base, shift, tie = windows[s, BASE], windows[s, SHIFT], windows[s, TIE]
+        marked, stop = flags[s * stride :], starts[s + 1]
+        while start < length and end + RESERVE <= len(page):
+            count = min(TILE, length - start)
+            n = fetch(view, k, start, count, tile, 0, counts, s)
+            start, place = start + count, place + count
+            if len(checksums):
+                checksums[s] += _checksum(tile, n)
+            vectors = (n + LANES - 1) // LANES
+            store(tile, n, v.splat(tie, tile, LANES))
+            for i in range(vectors):
+                x = load(tile, i * LANES, LANES)
+                own = _bins(x, low, high, gap, base, shift)
+                store(bins, i * LANES, v.where(v.as_unsigned(x - tie) < 2, stride - 1, own))
+            n = 0
+            for i in range(vectors):
+                chosen = 0
+                for j in range(LANES):
+                    chosen = 2 * chosen + get(marked, get(bins, i * LANES + LANES - 1 - j))
+                compress(bins, n, load(bins, i * LANES, LANES), chosen)
+                n = compress(tile, n, load(tile, i * LANES, LANES), chosen)
+            for i in range(n):
+                key = get(tile, i)
+                at = _interval(intervals, get(leads, s * stride + get(bins, i)), stop, key)
+                if at == stop or key < intervals[at, LOW]:
+                    continue
+                if intervals[at, FIRST_BIN] < 0:
+                    put(page, end, key)
+                    end += 1
+                else:
+                    finer = np.uint64(key - intervals[at, LOW]) >> np.uint64(intervals[at, DROP])
+                    table[intervals[at, FIRST_BIN] + np.int64(finer)] += 1
+                    seen[at, LOW] = min(seen[at, LOW], key)
+                    seen[at, HIGH] = max(seen[at, HIGH], key)
+        sizes[s] += end - used - HEADER
+        used = close_record(page, used, end, s)
+    return place, used

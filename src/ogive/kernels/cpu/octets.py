@@ -1,0 +1,149 @@
+"""Kernels for 8-bit data, which skip keys and floats: tables of bytes, and exact sums."""
+
+import numpy as np
+
+from ogive.kernels import coding
+from ogive.kernels.cpu import simd as v
+from ogive.kernels.cpu.jit import Bytes, Counters, Ints, IntTable, Kernel, Values, inline
+from ogive.kernels.cpu.loading import AHEAD
+from ogive.kernels.cpu.memory import get, load, prefetch, put, store
+from ogive.kernels.cpu.sums import absorb
+from ogive.kernels.tables import COUNT, MASKED, NANS
+
+PERIOD = 12
+"""`count_bytes` keeps this many tables, and serves any number of channels that divides it."""
+BYTE_TABLE = 256 + 16
+"""Padded so that equal bytes in different tables do not alias in the cache."""
+STRIP = 32
+"""The bytes in a vector."""
+GROUP = 64
+"""How many rows are summed in registers. 256 would still fit 16 bits."""
+MOST_BYTES = 1 << 21
+"""The most that `sum_bytes` takes for a slice: its sums of squares then fit 32 bits."""
+
+
+@Kernel
+def count_bytes(
+    values: Values,
+    channels: int,
+    first: int,
+    columns: Ints,
+    counts: IntTable,
+    totals: IntTable,
+    tables: Counters,
+) -> None:
+    """Count 8-bit values into `totals[slice, columns[byte]]`; `tables` is zeroed working space.
+
+    Along the last axis the values belong to `channels` slices in turn.
+    """
+    outer, kept, inner = values.shape
+    for k in range(kept):
+        for o in range(outer):
+            at = o * values.strides[0] + k * values.strides[1]
+            for i in range(inner // PERIOD):
+                prefetch(values, at + i * PERIOD + AHEAD)
+                for j in range(PERIOD):
+                    slot = j * BYTE_TABLE + (get(values, at + i * PERIOD + j) & 255)
+                    put(tables, slot, get(tables, slot) + 1)
+            for j in range(inner % PERIOD):
+                tables[j * BYTE_TABLE + (get(values, at + inner - inner % PERIOD + j) & 255)] += 1
+        for channel in range(channels):
+            s = first + k * channels + channel
+            for byte in range(256):
+                n = 0
+                for j in range(channel, PERIOD, channels):
+                    n += get(tables, j * BYTE_TABLE + byte)
+                    put(tables, j * BYTE_TABLE + byte, 0)
+                column = columns[byte]
+                if column >= 0:
+                    totals[s, column] += n
+                counts[COUNT if column >= 0 else NANS if column == coding.NAN else MASKED, s] += n
+
+
+@inline
+def _sum_strip(
+    values: Values, at: int, step: int, rows: int, c: int, sums: Counters, extremes: Bytes
+) -> None:
+    """Add `rows` of a strip to its state, in which byte 4i + j of a strip has lane 8j + i."""
+    least, greatest = load(extremes, c, STRIP), load(extremes, step + c, STRIP)
+    even = odd = v.splat(0, np.uint16, 16)
+    # Two squares share each 32-bit lane. Sum the lanes whole, wrapping, and their upper halves.
+    even_both = even_upper = odd_both = odd_upper = v.splat(0, np.uint32, 8)
+    for row in range(rows):
+        prefetch(values, at + (row + GROUP) * step)
+        x = v.as_unsigned(load(values, at + row * step, STRIP))
+        least, greatest = v.minimum(least, x), v.maximum(greatest, x)
+        low, high = v.reinterpret(x, even) & 255, v.reinterpret(x, even) >> 8
+        even, odd = even + low, odd + high
+        low, high = v.reinterpret(low * low, even_both), v.reinterpret(high * high, even_both)
+        even_both, even_upper = even_both + low, even_upper + (low >> 16)
+        odd_both, odd_upper = odd_both + high, odd_upper + (high >> 16)
+    store(extremes, c, least)
+    store(extremes, step + c, greatest)
+    evens, odds = v.reinterpret(even, even_both), v.reinterpret(odd, even_both)
+    totals = evens & 0xFFFF, odds & 0xFFFF, evens >> 16, odds >> 16
+    squares = even_both - (even_upper << 16), odd_both - (odd_upper << 16), even_upper, odd_upper
+    for j in range(4):
+        store(sums, c + 8 * j, load(sums, c + 8 * j, 8) + totals[j])
+        store(sums, step + c + 8 * j, load(sums, step + c + 8 * j, 8) + squares[j])
+
+
+@inline
+def _lane(c: int) -> int:
+    return (c & -STRIP) + (c & 3) * 8 + (c & STRIP - 1) // 4
+
+
+@Kernel
+def sum_bytes(
+    values: Values,
+    channels: int,
+    width: int,
+    first: int,
+    tally: IntTable,
+    sums: Counters,
+    extremes: Bytes,
+) -> None:
+    """Absorb the moments of unsigned bytes that belong to `channels` slices in turn.
+
+    Runs are cut into rows of `width`, a multiple of STRIP and `channels`; the buffers hold two.
+    """
+    outer, kept, inner = values.shape
+    rows = inner // width
+    for k in range(kept):
+        for c in range(width):
+            sums[c], sums[width + c], extremes[c], extremes[width + c] = 0, 0, 255, 0
+        for o in range(outer):
+            at = o * values.strides[0] + k * values.strides[1]
+            for row in range(0, rows, GROUP):
+                for c in range(0, width, STRIP):
+                    height = min(GROUP, rows - row)
+                    _sum_strip(values, at + row * width + c, width, height, c, sums, extremes)
+            for c in range(inner - rows * width):
+                x = get(values, at + rows * width + c) & 255
+                sums[_lane(c)] += x
+                sums[width + _lane(c)] += x * x
+                extremes[c], extremes[width + c] = min(extremes[c], x), max(extremes[width + c], x)
+        n = outer * inner // channels
+        for channel in range(channels):
+            total, squares, least, greatest = 0, 0, 255, 0
+            for c in range(channel, width, channels):
+                total += get(sums, _lane(c))
+                squares += get(sums, width + _lane(c))
+                least, greatest = (
+                    min(least, get(extremes, c)),
+                    max(greatest, get(extremes, width + c)),
+                )
+            pivot = (total + n // 2) // n
+            rest = total - n * pivot
+            m2 = (squares - pivot * (total + rest)) - rest * (rest / n)
+            absorb(
+                False,
+                tally,
+                first + k * channels + channel,
+                n,
+                least,
+                greatest,
+                pivot,
+                rest / n,
+                m2,
+            )

@@ -1,0 +1,139 @@
+"""Bringing a block into a form that kernels read, a cache-sized tile at a time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.block import Block
+from ogive.core.boxes import boxes
+from ogive.core.dtypes import Array, DType
+from ogive.core.scratch import scratch
+from ogive.kernels.cpu import simd as v
+from ogive.kernels.cpu.jit import Counters, Kernel, Stored, Values, inline
+from ogive.kernels.cpu.loading import item_size
+from ogive.kernels.cpu.memory import get, load_some, prefetch, put, store
+from ogive.kernels.cpu.moments import float_bits
+from ogive.kernels.cpu.simd import LANES, Vec
+
+TILE_BYTES = 1 << 18
+LINE = 64
+_BY_SIZE = {1: dtypes.UINT8, 2: dtypes.UINT16, 4: dtypes.UINT32, 8: dtypes.UINT64}
+
+
+@inline
+def _row(values: Values, at: int, ahead: int, live: int) -> Vec:
+    prefetch(values, at + ahead)
+    return load_some(values, at, LANES, live)
+
+
+@Kernel
+def transpose(values: Values, out: Stored, stride: int) -> None:
+    """Copy a `(1, kept, inner)` view that is adjacent along `kept` to rows `stride` apart."""
+    _, kept, inner = values.shape
+    size, step = item_size(values), values.strides[2]
+    ahead, last = max(4 * LANES, 2048 // max(1, abs(step))) * step, (inner - 1) * step + kept * size
+    for i in range(0, inner & -LANES, LANES):
+        for k in range(0, kept, LANES):
+            at = i * step + k * size
+            # Lanes past the last column are dropped, and may be read if they lie inside the view.
+            live = LANES if step > 0 and at + 7 * step + LANES * size <= last else kept - k
+            columns = v.transpose((
+                _row(values, at, ahead, live),
+                _row(values, at + step, ahead, live),
+                _row(values, at + 2 * step, ahead, live),
+                _row(values, at + 3 * step, ahead, live),
+                _row(values, at + 4 * step, ahead, live),
+                _row(values, at + 5 * step, ahead, live),
+                _row(values, at + 6 * step, ahead, live),
+                _row(values, at + 7 * step, ahead, live),
+            ))  # fmt: skip
+            for j in range(LANES):
+                if k + j < kept:
+                    store(out, (k + j) * stride + i, columns[j])
+    for i in range(inner & -LANES, inner):
+        for k in range(kept):
+            put(out, k * stride + i, get(values, i * step + k * size))
+
+
+@Kernel
+def widen(values: Values, out: Counters) -> None:
+    """Write the bits, as float32, of a view of narrower floats that is adjacent along `inner`."""
+    outer, kept, inner = values.shape
+    for o in range(outer):
+        for k in range(kept):
+            at, to = o * values.strides[0] + k * values.strides[1], (o * kept + k) * inner
+            for i in range(0, inner, LANES):
+                raw = load_some(values, at + i * item_size(values), LANES, inner - i)
+                store(out, to + i, float_bits(values, raw))
+
+
+def adjacent(array: Array | None, axis: int) -> bool:
+    """Tell whether elements are adjacent along an axis. An absent mask suits any layout."""
+    return array is None or array.strides[axis] == array.itemsize or array.shape[axis] == 1
+
+
+def runs(block: Block, whole: bool = False) -> Iterator[Block]:
+    """Yield the block as tiles in which each slice is in long runs, and uncut if `whole`.
+
+    A tile is valid until the next is asked for.
+    """
+    values, mask = block.values, block.mask
+    outer, kept, inner = values.shape
+    short = outer > 1 and inner * values.itemsize < LINE
+    if not short and adjacent(values, 2) and adjacent(mask, 2):
+        yield block
+        return
+    length, size = outer * inner, TILE_BYTES // values.itemsize
+    # A tile takes several cache lines' worth of the slices that share lines.
+    lines = 1 if whole else 4
+    across = max(1, lines * LINE // max(1, abs(values.strides[1])))
+    width = min(kept, max(across, size // length // LANES * LANES))
+    for k in range(0, kept, width):
+        for rows, part in boxes((outer, inner), length if whole else max(1, size // width)):
+            box = rows, slice(k, k + width), part
+            tile, flags = values[box], None if mask is None else mask[box]
+            if outer > 1 or not adjacent(tile, 2):
+                tile = _packed(tile, "packed values")
+            if flags is not None and (outer > 1 or not adjacent(flags, 2)):
+                flags = _packed(flags, "packed mask")
+            yield Block(tile, flags, block.dtype, block.first + k, block.nodata)
+
+
+def _packed(array: Array, use: str) -> Array:
+    outer, kept, inner = array.shape
+    length, dtype = outer * inner, _BY_SIZE[array.itemsize]
+    # Rows a power of two apart would compete for the same few lines of the cache.
+    stride = length + LINE // array.itemsize * (length >= 256)
+    buffer = scratch(use, kept * stride, dtype.storage)
+    out = buffer[: kept * stride].view(array.dtype).reshape(1, kept, stride)[:, :, :length]
+    if outer == 1 and kept > 1 and adjacent(array, 1):
+        transpose[dtype](array, buffer, stride)
+    else:
+        np.copyto(out.reshape(kept, outer, inner), array.transpose(1, 0, 2))
+    return out
+
+
+def converted(block: Block, dtype: DType, times: int = 1, over: int = 1) -> Iterator[Block]:
+    """Yield the block as tiles of `dtype`, which must hold its values `times` or `over` a scale."""
+    nodata = block.nodata
+    if nodata is not None:
+        nodata = nodata * times if over == 1 else nodata / over
+    for tile in runs(block):
+        for box in boxes(tile.values.shape, TILE_BYTES // dtype.itemsize):
+            values = tile.values[box]
+            if block.dtype.kind == "f" and block.dtype.itemsize < 4:
+                bits = scratch("widened", values.size + LANES, np.uint32)
+                widen[block.dtype](values, bits)
+                values = bits[: values.size].view(np.float32).reshape(values.shape)
+            if values.dtype != dtype.storage or times != over:
+                out = scratch(f"converted {dtype}", values.size, dtype.storage)[: values.size]
+                with np.errstate(invalid="ignore"):  # Signalling NaNs.
+                    out.reshape(values.shape)[...] = values
+                values = out.reshape(values.shape)
+                if times != 1:
+                    values *= times
+                if over != 1:
+                    values /= over
+            mask = None if tile.mask is None else tile.mask[box]
+            yield Block(values, mask, dtype, tile.first + box[1].start, nodata)

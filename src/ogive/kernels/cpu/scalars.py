@@ -1,0 +1,53 @@
+"""Single values. A *mark* is a value in an int64: a float64's bits, or an integer's key."""
+
+import math
+
+import numpy as np
+
+from ogive.kernels.coding import Coding
+from ogive.kernels.cpu import simd as v
+from ogive.kernels.cpu.jit import inline
+
+
+@inline
+def to_bits(value: float) -> int:
+    return int(v.reinterpret(value, np.int64))
+
+
+@inline
+def from_bits(bits: int) -> float:
+    return float(v.reinterpret(bits, np.float64))
+
+
+@inline
+def mark_of(code: Coding, key: int) -> int:
+    if not code.floating:
+        return key
+    size = key ^ (key >> 63)
+    if size == code.infinity:
+        bits = to_bits(math.inf)
+    elif size >> code.mantissa == 0:
+        bits = to_bits(size * code.tiny)
+    else:
+        bits = (size << 52 - code.mantissa) + (code.rebias << 52)
+    return bits | (key & -1 << 63)
+
+
+@inline
+def value_of(code: Coding, mark: int) -> float:
+    if code.floating:
+        return from_bits(mark)
+    return float(np.uint64(mark + code.bias)) if code.bias else float(mark)
+
+
+@inline
+def before(floating: bool, a: int, b: int) -> bool:
+    return from_bits(a) < from_bits(b) if floating else a < b
+
+
+@inline
+def difference(floating: bool, a: int, b: int, scale: float) -> float:
+    """Return `(a - b) * scale` of two marks, rounded once. Integers are never scaled."""
+    if floating:
+        return from_bits(a) * scale - from_bits(b) * scale
+    return float((a >> 32) - (b >> 32)) * 2.0**32 + float((a & 0xFFFFFFFF) - (b & 0xFFFFFFFF))

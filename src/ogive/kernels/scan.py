@@ -1,0 +1,195 @@
+"""Scanning one block into a tally's tables: choose the kernel, lend it buffers and run it."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.block import Block
+from ogive.core.dtypes import Array
+from ogive.core.scratch import scratch
+from ogive.kernels import coding
+from ogive.kernels.cpu import binning, collecting, counting, octets, packing, selection
+from ogive.kernels.cpu import moments as moment_kernels
+from ogive.kernels.cpu.loading import TILE, any_view, compiled_as, key_type, view
+from ogive.kernels.cpu.packing import adjacent, converted, runs
+from ogive.kernels.cpu.simd import LANES
+from ogive.kernels.methods import Method
+from ogive.kernels.pages import Pages
+
+__all__ = [
+    "bins",
+    "bracket",
+    "collect",
+    "converted",
+    "count_bytes",
+    "moments",
+    "rows",
+    "run_moments",
+    "short_rows",
+    "sift",
+    "spread",
+]
+
+
+def _interleaved(block: Block) -> Array | None:
+    """Return the block as `(1, 1, n)` if its slices take turns in one unbroken run."""
+    values = block.values
+    outer, kept, _ = values.shape
+    if outer == 1 and kept > 1 and values.strides[1:] == (values.itemsize, kept * values.itemsize):
+        return values[0].T.reshape(1, 1, -1)
+    return None
+
+
+def _matrix(array: Array) -> Array | None:
+    """Return a view with a row for each step in memory past all the slices, if there is one."""
+    outer, kept, inner = array.shape
+    if outer == 1 and kept > 1 and adjacent(array, 1):
+        return array[0].T
+    if outer > 1 and inner < 256 and adjacent(array, 2):
+        if kept == 1 or array.strides[1] == inner * array.itemsize:
+            return array.reshape(outer, kept * inner)
+    return None
+
+
+def moments(block: Block, absolute: bool, tally: Array) -> None:
+    values, mask, dtype, first, nodata = block
+    dtype, (outer, kept, inner) = compiled_as(dtype), values.shape
+    if dtype is dtypes.UINT8 and mask is None and nodata is None and _sum_bytes(block, tally):
+        return
+    matrix, flags = _matrix(values), None if mask is None else _matrix(mask)
+    if matrix is None or (mask is not None and flags is None):
+        for tile in runs(block):
+            run_moments(tile, absolute, tally)
+        return
+    # Rows that follow each other in memory are joined until they fill whole vectors.
+    height, width = matrix.shape
+    unbroken = matrix.flags.c_contiguous and (flags is None or flags.flags.c_contiguous)
+    fold = LANES // math.gcd(width, LANES) if unbroken and width < 8 * LANES else 1
+    floats = scratch("panel floats", moment_kernels.FLOAT_STATE, np.float64)
+    lanes = scratch("panel lanes", moment_kernels.LANE_STATE, coding.key_dtype(dtype))
+    cut = height - height % fold
+    for part, columns in ((slice(cut), width * fold), (slice(cut, height), width)):
+        if matrix[part].size:
+            part_mask = None if flags is None else flags[part].reshape(-1, 1, columns)
+            tile = block._replace(values=matrix[part].reshape(-1, 1, columns), mask=part_mask)
+            moment_kernels.across_columns[dtype](
+                view(tile, absolute), first, kept, inner if outer > 1 else 1, tally, floats, lanes
+            )
+
+
+def run_moments(block: Block, absolute: bool, tally: Array) -> None:
+    """Like `moments`, for a block that needs no packing."""
+    moment_kernels.along_runs[compiled_as(block.dtype)](view(block, absolute), block.first, tally)
+
+
+def _sum_bytes(block: Block, tally: Array) -> bool:
+    values, channels = _interleaved(block), block.values.shape[1]
+    if values is None:
+        values, channels = block.values, 1
+    width = math.lcm(channels, octets.STRIP)
+    outer, _, inner = values.shape
+    if not adjacent(values, 2) or inner < 16 * width or outer * inner > octets.MOST_BYTES:
+        return False
+    sums, extremes = scratch("sums", 2 * width, np.uint32), scratch("ends", 2 * width, np.uint8)
+    octets.sum_bytes[dtypes.UINT8](values, channels, width, block.first, tally, sums, extremes)
+    return True
+
+
+def count_bytes(block: Block, absolute: bool, counts: Array, totals: Array) -> None:
+    """Add 8-bit values, without a mask, to `totals[slice, key - least key]`."""
+    columns = coding.byte_columns(block.dtype, absolute, block.nodata)
+    tables = np.zeros(octets.PERIOD * octets.BYTE_TABLE, np.uint32)
+    kernel = octets.count_bytes[dtypes.UINT8]
+    values, channels = _interleaved(block), block.values.shape[1]
+    if values is not None and octets.PERIOD % channels == 0:
+        kernel(values, channels, block.first, columns, counts, totals, tables)
+        return
+    for tile in runs(block):
+        kernel(tile.values, 1, tile.first, columns, counts, totals, tables)
+
+
+def _tiles(block: Block) -> tuple[Array, Array]:
+    size = TILE + 2 * LANES
+    return scratch("keys", size, coding.key_dtype(block.dtype)), scratch("bins", size, np.uint32)
+
+
+def spread(
+    block: Block,
+    absolute: bool,
+    counts: Array,
+    windows: Array,
+    seen: Array,
+    table: Array,
+    checksums: Array,
+) -> None:
+    kernel, buffers = counting.spread[key_type(block.dtype)], _tiles(block)
+    for tile in runs(block):
+        kernel(
+            any_view(tile, absolute), tile.first, counts, windows, seen, table, checksums, *buffers
+        )
+
+
+def _log(
+    kernel: Callable[..., tuple[int, int]],
+    block: Block,
+    absolute: bool,
+    pages: Pages,
+    buckets: int,
+    *tables: Any,
+) -> None:
+    """Run a kernel that writes pages until it has been through the block."""
+    for tile in runs(block):
+        seen, place = any_view(tile, absolute), 0
+        while place < tile.values.size and pages.make_room(buckets * collecting.RESERVE):
+            place, pages.used = kernel(seen, tile.first, place, pages.last, pages.used, *tables)
+
+
+def collect(block: Block, absolute: bool, pages: Pages, counts: Array) -> None:
+    _log(collecting.collect_all[key_type(block.dtype)], block, absolute, pages, 1, counts)
+
+
+def bracket(
+    block: Block, absolute: bool, pages: Pages, counts: Array, bounds: Array, tally: Array
+) -> None:
+    brackets = len(bounds) // counts.shape[1]
+    buffer = scratch("keys", (brackets + 1) * collecting.STAGE, coding.key_dtype(block.dtype))
+    kernel, waiting = collecting.bracket[key_type(block.dtype)], np.empty(brackets, np.int64)
+    _log(kernel, block, absolute, pages, brackets, counts, bounds, tally, buffer, waiting)
+
+
+def sift(block: Block, absolute: bool, pages: Pages, *tables: Array) -> None:
+    """Run `counting.sift`, whose arguments from `counts` to `checksums` are `tables`."""
+    _log(counting.sift[key_type(block.dtype)], block, absolute, pages, 2, *tables, *_tiles(block))
+
+
+def rows(block: Block, absolute: bool, method: Method, q: Array, counts: Array, out: Array) -> None:
+    """Fill `out[quantile, slice]` for the slices of a block that holds them whole."""
+    for tile in runs(block, whole=True):
+        short_rows(tile, absolute, method, q, counts, out)
+
+
+def short_rows(
+    block: Block, absolute: bool, method: Method, q: Array, counts: Array, out: Array
+) -> None:
+    """Like `rows`, for a block that needs no packing."""
+    dtype, (outer, _, inner) = block.dtype, block.values.shape
+    keys = scratch("keys", 2 * (outer * inner + selection.SLACK), coding.key_dtype(dtype))
+    work = scratch("work", selection.WORK * (2 * len(q) + 1), np.int64)
+    code, seen = coding.coding(dtype, absolute), any_view(block, absolute)
+    selection.rows[key_type(dtype)](seen, block.first, code, method, q, counts, out, keys, work)
+
+
+def binned_as(dtype: dtypes.DType) -> dtypes.DType:
+    """Return the dtype whose keys `bins` records for data of `dtype`."""
+    return dtypes.FLOAT32 if dtype.kind == "f" and dtype.itemsize < 4 else dtype
+
+
+def bins(block: Block, absolute: bool, precision: int, counts: Array, table: Array) -> None:
+    dtype = binned_as(block.dtype)
+    kernel, code = binning.bin_keys[key_type(dtype)], coding.coding(dtype, absolute)
+    buffers = *_tiles(block), np.zeros(binning.RECENT, np.uint32)
+    for tile in runs(block) if dtype is block.dtype else packing.converted(block, dtype):
+        kernel(any_view(tile, absolute), tile.first, code, precision, counts, table, *buffers)

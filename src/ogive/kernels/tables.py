@@ -1,0 +1,29 @@
+"""The layouts of the int64 tables that kernels fill and plans read."""
+
+# Counts and moments have a column for each slice; a table of counts is the first three rows.
+# `cpu/sums.py` explains the rest.
+COUNT, NANS, MASKED, LEAST, GREATEST, PIVOT, OFFSET, M2 = range(8)
+COUNTS, MOMENTS = 3, 8
+
+# The other tables have a row for each slice, bracket or interval. Most begin with a closed range
+# of keys; one that was seen in the data is empty while LOW > HIGH.
+LOW, HIGH = range(2)
+
+# What lies about a bracket.
+BELOW, ON_LOW, INSIDE, ON_HIGH = range(4)
+
+# A window maps a slice's keys to bins, in order: clamp to LOW..HIGH, close the range -GAP..GAP
+# (the many tiny floats that data never uses), subtract BASE, and drop SHIFT bits. The two keys from
+# TIE on are counted apart, because half of the data may be zeros.
+GAP, BASE, SHIFT, TIE = range(2, 6)
+UNDER_TIE = 2
+"""Follows the range seen in a slice."""
+SPARE = 16
+"""The bins after a slice's own: eight for each tied key, so that no one counter is a bottleneck."""
+
+# An interval counts its keys, less LOW and DROP bits, in the bins from FIRST_BIN on. If FIRST_BIN
+# is negative it collects them.
+DROP, FIRST_BIN = range(2, 4)
+
+# A histogram's row is the range of finite keys seen, and then its bins.
+HISTOGRAM_START, HISTOGRAM_BINS = 2, 256

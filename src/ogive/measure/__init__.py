@@ -1,0 +1,1 @@
+"""`summarize`, `quantile` and `median`: choose the source, the plans and the runner."""

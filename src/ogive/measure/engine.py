@@ -1,0 +1,80 @@
+"""Measuring a source: group after group of slices, pass after pass, until every plan is done."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ogive.core.boxes import Box, boxes
+from ogive.core.pool import default_threads, share
+from ogive.measure import strategy
+from ogive.measure.progress import Progress
+from ogive.measure.request import Request
+from ogive.measure.results import Results
+from ogive.runners.source import Cutting, Restart, Source
+from ogive.runners.threads import run_pass
+from ogive.stats.plan import Findings, Plan, Question
+
+_VALUES_PER_TALLY = 2048
+"""A piece has this many values for each slice, to repay making and merging its tally."""
+
+
+def measure(source: Source, request: Request) -> Results:
+    with Progress(source.nbytes, request.progress) as progress:
+        while True:
+            try:
+                return _attempt(source, request, progress.advance)
+            except Restart:
+                source.restarted()
+                progress.restart()
+
+
+def _attempt(source: Source, request: Request, advance: Callable[[int], None]) -> Results:
+    results, slices = Results(source, request), math.prod(source.shape)
+    if not slices or not (request.moments or len(request.q)):
+        return results
+    question = Question(
+        *(source.dtype, request.absolute, slices, source.size // slices),
+        *(request.ascending, request.method, request.moments, request.histogram),
+        memory=strategy.share_of(request.memory, source),
+        verify=not source.in_memory,
+    )
+    makers, most = strategy.choose(question, source)
+    threads = request.threads or default_threads()
+    block = strategy.block_size(request.memory)
+
+    def settle(group: Source, first: int, threads: int) -> None:
+        own = question._replace(slices=math.prod(group.shape))
+        plans = [make(own, group) for make in makers]
+        while plans:
+            piece = max(block, _VALUES_PER_TALLY * own.slices * any(p.ordered for p in plans))
+            cutting = Cutting(block, piece, any(plan.whole for plan in plans))
+            each = sum(plan.footprint for plan in plans) + 4 * block
+            useful = -(-group.size // piece) if group.in_memory else threads
+            workers = max(1, min(threads, useful, request.memory // (2 * each)))
+            tallies = run_pass(plans, group, cutting, workers, advance)
+            following: list[Plan[Any]] = []
+            for plan in plans:
+                outcome = plan.finish(tallies.pop(0))
+                if isinstance(outcome, Findings):
+                    results.put(first, outcome)
+                else:
+                    following.append(outcome)
+            plans = following
+
+    if slices <= most:
+        settle(source, 0, threads)
+        return results
+    # Many groups in memory go one to a thread, so that finishing them is shared too.
+    side_by_side = 1
+    if source.in_memory and slices >= 2 * most * threads:
+        side_by_side = min(threads, request.memory // (4 * question.memory))
+
+    def work(groups: Iterator[tuple[int, Box]]) -> None:
+        for _, box in groups:
+            first = int(np.ravel_multi_index([part.start for part in box], source.shape))
+            settle(source.crop(box), first, threads // side_by_side)
+
+    share(boxes(source.shape, most), work, side_by_side)
+    return results

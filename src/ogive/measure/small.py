@@ -1,0 +1,76 @@
+"""The short cut for one small, plain array, where planning would cost more than measuring.
+
+It runs the kernels that the plans would. Each function returns None for whatever it leaves to them.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.adopt import adopt, is_tensor
+from ogive.core.block import Block
+from ogive.core.dtypes import Array, DType
+from ogive.kernels import finish, scan
+from ogive.kernels.coding import coding
+from ogive.kernels.tables import COUNT, COUNTS, GREATEST, LEAST, MOMENTS
+from ogive.measure.request import Request
+from ogive.measure.results import decoded
+from ogive.stats.result import Stats, element_dtype, quantile_dtype
+
+MOST = 1 << 15
+_PLAIN = {dtype.storage: dtype for dtype in dtypes.ALL.values() if dtype.storage == dtype.numpy}
+
+
+def block_of(data: Any, request: Request) -> Block | None:
+    if type(data) is np.ndarray:
+        dtype = _PLAIN.get(data.dtype)
+    elif is_tensor(data):
+        data, dtype, _ = adopt(data)
+    else:
+        return None
+    if dtype is None or not 0 < data.size <= MOST:
+        return None
+    if request.nodata is not None or request.keepdims or request.histogram or request.progress:
+        return None
+    return Block(data.ravel("K")[None, None], None, dtype, 0, None)
+
+
+def quantiles(block: Block, request: Request) -> tuple[Array, DType] | None:
+    """Return the quantiles, with one axis, and their dtype."""
+    table = np.zeros((COUNTS + len(request.ascending), 1), np.int64)
+    absolute, method, answers = request.absolute, request.method, table[COUNTS:]
+    scan.short_rows(block, absolute, method, request.ascending, table, answers)
+    if not _suffices(table.item(COUNT), block, request):
+        return None
+    values = decoded(answers[:, 0], block.dtype, absolute, method.picks)
+    dtype = quantile_dtype(block.dtype, absolute, False, method.picks)
+    return (values if request.order is None else values[request.order]).astype(dtype.numpy), dtype
+
+
+def _suffices(count: int, block: Block, request: Request) -> bool:
+    return count == block.values.size or (count > 0 and request.nan_policy == "omit")
+
+
+def stats(block: Block, request: Request) -> Stats | None:
+    dtype, absolute = block.dtype, request.absolute
+    table, moments = np.zeros((MOMENTS, 1), np.int64), np.empty((3, 1))
+    scan.run_moments(block, absolute, table)
+    if not _suffices(table.item(COUNT), block, request):
+        return None
+    if len(request.q):
+        values, _ = quantiles(block, request) or ()
+    else:
+        values = np.empty(0, quantile_dtype(dtype, absolute, False, request.method.picks).numpy)
+    values.setflags(write=False)
+    finish.conclude(coding(dtype, absolute), float(request.ddof), table, moments)
+    element, words = (
+        element_dtype(dtype, absolute, False).numpy.type,
+        decoded(table, dtype, absolute),
+    )
+    return Stats(
+        *(table[0, 0], table[1, 0], table[2, 0]),
+        *(element(words.item(LEAST)), element(words.item(GREATEST))),
+        *(moments[0, 0], moments[1, 0], moments[2, 0], request.q, values, None, ()),
+        *(dtype.name, request.method_name, request.ddof, absolute, False),
+    )

@@ -1,0 +1,1 @@
+"""Running one pass of some plans over a source of blocks."""

@@ -1,0 +1,144 @@
+"""Arrays in memory, pooled where they lie."""
+
+import copy
+import math
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Self
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.adopt import Adopted
+from ogive.core.axes import Axes
+from ogive.core.block import Block
+from ogive.core.boxes import Box
+from ogive.core.dtypes import Array, DType
+from ogive.core.errors import DTypeError
+from ogive.core.spans import Span, blocks, simplified, split
+from ogive.kernels import scan
+from ogive.kernels.coding import held
+from ogive.runners.source import (
+    Cutting,
+    Piece,
+    Source,
+    broadcast_mask,
+    kept_shape,
+    unlike_shapes,
+    with_ones,
+)
+
+
+class Arrays(Source):
+    in_memory = True
+
+    def __init__(
+        self,
+        arrays: Sequence[tuple[str, Adopted]],
+        masks: Sequence[Array | None],
+        axes: Axes,
+        nodata: float | None,
+    ) -> None:
+        """`arrays` is not empty, and gives each the name by which errors call it."""
+        first, (values, self.dtype, _) = arrays[0]
+        kept = axes.kept(values.shape, first)
+        self.shape = kept_shape(values.shape, kept)
+        self.keepdims_shape = with_ones(values.shape, kept)
+        spans = []
+        for (name, (values, dtype, hidden)), mask in zip(arrays, masks, strict=True):
+            kept = axes.kept(values.shape, name)
+            if axes.named and kept_shape(values.shape, kept) != self.shape:
+                raise unlike_shapes(name, kept_shape(values.shape, kept), first, self.shape)
+            if (common := dtypes.common(self.dtype, dtype)) is None:
+                raise DTypeError(
+                    f"{name} is {dtype}, which cannot be pooled exactly with the {self.dtype} "
+                    "before it; leave it out or convert it"
+                )
+            self.dtype = common
+            where = None if mask is None else broadcast_mask(mask, values.shape, name)
+            if values.size:
+                left_out = None if nodata is None else held(nodata, dtype)
+                spans.append(Span(values, where, hidden, kept, dtype, 0, left_out))
+        self._hold(spans)
+
+    def _hold(self, spans: list[Span]) -> None:
+        self._given = spans
+        self.spans = [simplified(span) for span in spans]
+        self.size = sum(span.values.size for span in spans)
+        self.nbytes = sum(span.values.nbytes for span in spans)
+
+    def _with(self, spans: list[Span], shape: tuple[int, ...]) -> Self:
+        other = copy.copy(self)
+        other.shape = shape
+        other._hold(spans)
+        return other
+
+    def crop(self, box: Box) -> Self:
+        def cropped(span: Span) -> Span:
+            parts = iter(box)
+            index = tuple(next(parts) if kept else slice(None) for kept in span.kept)
+            return span.map(lambda x: x[index], span.kept)
+
+        shape = tuple(part.stop - part.start for part in box)
+        return self._with([cropped(span) for span in self._given], shape)
+
+    def pieces(self, cutting: Cutting) -> Iterator[Piece]:
+        parts: list[Span] = []
+        size = 0
+        for span in self.spans:
+            for part in split(span, cutting.block, cutting.whole):
+                parts.append(part)
+                size += part.values.size
+                if 2 * size > cutting.piece:
+                    yield _piece(parts, self.dtype, cutting.whole)
+                    parts, size = [], 0
+        if parts:
+            yield _piece(parts, self.dtype, cutting.whole)
+
+    def sample(self, count: int) -> Self:
+        """Return about `count` values of each slice: one at random from each of as many strata.
+
+        A fixed stride instead would resonate with channels and rows.
+        """
+        lengths = [math.prod(span.sizes(False)) for span in self.spans]
+        ends = np.cumsum([0, *lengths])
+        places = (_strata(count.bit_length())[:count] * (ends[-1] / count)).astype(np.int64)
+        cuts, starts = np.searchsorted(places, ends).tolist(), ends.tolist()
+        # Draws from like arrays are joined, so that a thousand tensors make one block.
+        alike: dict[tuple[object, ...], list[Span]] = {}
+        for span, start, low, high in zip(self.spans, starts, cuts, cuts[1:], strict=False):
+            if low < high:
+                like = span.dtype, span.nodata, span.where is None, span.hidden is None
+                alike.setdefault(like, []).append(_drawn(span, places[low:high] - start))
+        return self._with([_joined(spans) for spans in alike.values()], (math.prod(self.shape),))
+
+
+def _piece(parts: list[Span], dtype: DType, whole: bool) -> Piece:
+    def read() -> Iterator[Block]:
+        for part in parts:
+            for block in blocks(part, whole):
+                yield from (block,) if block.dtype is dtype else scan.converted(block, dtype)
+
+    return Piece(sum(part.values.nbytes for part in parts), read())
+
+
+@cache
+def _strata(bits: int) -> Array:
+    return np.arange(1 << bits) + np.random.default_rng(bits).random(1 << bits)
+
+
+def _drawn(span: Span, places: Array) -> Span:
+    """Return the values at `places` of each slice, as `(slices, places)`."""
+    if span.kept == (False,):
+        return span.map(lambda x: x[places][None], (True, False))
+    index = (..., *np.unravel_index(places, span.sizes(False)))
+    return span.kept_first().map(lambda x: x[index].reshape(-1, len(places)), (True, False))
+
+
+def _joined(spans: list[Span]) -> Span:
+    values, where, hidden = (
+        None if arrays[0] is None else np.concatenate(arrays, axis=1)
+        for arrays in zip(*(span[:3] for span in spans), strict=True)
+    )
+    assert values is not None
+    return spans[0]._replace(values=values, where=where, hidden=hidden)

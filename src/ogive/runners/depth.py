@@ -1,0 +1,53 @@
+"""The one dtype and scale in which the samples of a dataset are pooled."""
+
+from typing import NamedTuple, Self
+
+from ogive.core import dtypes
+from ogive.core.dtypes import DType
+from ogive.core.errors import DataError, DTypeError
+from ogive.sources.catalog import Catalog
+
+
+class Depth(NamedTuple):
+    dtype: DType
+    full_scale: int | None
+    """The value that stands for 1, if the values are unsigned integers."""
+    name: str
+    """A sample that has this depth."""
+
+    def __str__(self) -> str:
+        return f"{self.full_scale.bit_length()}-bit" if self.full_scale else self.dtype.name
+
+    def joined(self, other: Self, catalog: Catalog) -> "Depth":
+        """Return the depth that holds both: this one, if it does."""
+        if catalog.unit and other.dtype.kind == "i":
+            raise DataError(
+                f"unit=True is ambiguous for {other.name}, which holds signed integers "
+                f"({other.dtype}); leave unit out"
+            )
+        if self[:2] == other[:2]:
+            return self
+        floats = self.dtype.kind == other.dtype.kind == "f"
+        if catalog.unit and not floats:
+            # 65535 is a multiple of 255, so the usual mix stays integers, and exact.
+            low, high = sorted((self, other), key=lambda depth: depth.full_scale or 0)
+            if low.full_scale and high.full_scale and high.full_scale % low.full_scale == 0:
+                return high
+            return Depth(dtypes.FLOAT64, None, self.name)
+        if catalog.kind == "image" and not floats:
+            raise DataError(
+                f"{self.name} is {self} but {other.name} is {other}, so their pixels are on "
+                "different scales; unit=True maps each to 0..1 by its own depth"
+            )
+        if (common := dtypes.common(self.dtype, other.dtype)) is None:
+            raise DTypeError(
+                f"{other.name} is {other.dtype}, which cannot be pooled exactly with "
+                f"{self.name}, which is {self.dtype}; select or exclude one of them"
+            )
+        return self if common is self.dtype else Depth(common, None, other.name)
+
+    def factors(self, full_scale: int | None) -> tuple[int, int]:
+        """Return by what to multiply and to divide values of `full_scale`, under `unit`."""
+        if self.full_scale and full_scale:
+            return self.full_scale // full_scale, 1
+        return 1, full_scale or 1

@@ -1,0 +1,235 @@
+"""Files as a source: each pass reads them again, in parts of bounded size."""
+
+import copy
+import logging
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.axes import Axes
+from ogive.core.block import Block
+from ogive.core.boxes import Box
+from ogive.core.dtypes import Array
+from ogive.core.errors import BadFileError, DataError
+from ogive.core.spans import Span, blocks, simplified, split
+from ogive.kernels import scan
+from ogive.kernels.coding import held
+from ogive.runners.depth import Depth
+from ogive.runners.source import (
+    Cutting,
+    Piece,
+    Restart,
+    Source,
+    broadcast_mask,
+    kept_shape,
+    unlike_shapes,
+    with_ones,
+)
+from ogive.sources.catalog import Catalog
+from ogive.sources.sample import Part, Sample, Slab
+
+_PIECE_BYTES = 1 << 18
+_OPENING_BYTES = 1 << 13
+"""What opening a file weighs, so that a piece holds only so many tiny ones."""
+
+
+@dataclass
+class _Lessons:
+    """What reading has shown so far. Crops of a source share it."""
+
+    depth: Depth | None = None
+    failed: dict[str, None] = field(default_factory=dict)
+    counted: set[str] = field(default_factory=set)
+    """Under "skip", the files that have given a block."""
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+class Files(Source):
+    in_memory = False
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        masks: Sequence[Array | None],
+        axes: Axes,
+        nodata: float | None,
+        block: int,
+    ) -> None:
+        """`masks` has one for each sample or one for all; `block` bounds the values in a read."""
+        self._catalog, self._masks, self._axes, self._nodata = catalog, masks, axes, nodata
+        self._limit = 2 * block
+        self._lessons = _Lessons()
+        self._decoded: tuple[Sample, Slab] | None = None
+        self.unit = catalog.unit
+        for error in catalog.skipped:
+            self._skip(error)
+        first, slab = self._probe()
+        self._first = first.name
+        kept = axes.kept(slab.shape, first.name)
+        self.shape = self._all_slices = kept_shape(slab.shape, kept)
+        self.keepdims_shape = with_ones(slab.shape, kept)
+        self._box: Box = tuple(slice(0, size) for size in self.shape)
+        self.nbytes = sum(sample.nbytes for sample in catalog.samples)
+        self.decodes = first.shape is None or catalog.kind == "image"
+        guess = max(math.prod(slab.shape), 1) / max(first.nbytes, 1)
+        self.size = 0
+        self._admit(Depth(slab.dtype, slab.full_scale, first.name))
+        for sample in catalog.samples:
+            if sample.shape is None or sample.dtype is None:
+                self.size += int(guess * sample.nbytes)
+                continue
+            # What headers tell is checked before anything is read.
+            self.size += math.prod(sample.shape)
+            self._kept(sample.shape, sample.name)
+            if not catalog.unit:
+                self._admit(Depth(sample.dtype, None, sample.name))
+        self._adapt()
+
+    def _probe(self) -> tuple[Sample, Slab]:
+        """Return the first readable sample and its first slab."""
+        for sample in self._catalog.samples:
+            try:
+                slabs = (slab for part in sample.parts(self._limit) for slab in part.read())
+                slab = next(slabs, None) or sample.load()
+            except BadFileError as error:
+                self._skip(error)
+                continue
+            if sample.shape is None and slab.values.shape == slab.shape:
+                own = slab.values.copy("K") if slab.values.nbytes <= self._limit else slab.values
+                self._decoded = sample, replace(slab, values=own)
+            return sample, slab
+        raise DataError(f"all {len(self._lessons.failed)} files were skipped as broken")
+
+    def _skip(self, error: BadFileError) -> None:
+        if not self._catalog.skip:
+            raise error
+        with self._lessons.lock:
+            if error.path not in self._lessons.failed:
+                self._lessons.failed[error.path] = None
+                logging.getLogger("ogive").warning("skipped %s: %s", error.path, error.reason)
+
+    def _admit(self, depth: Depth) -> Depth:
+        with self._lessons.lock:
+            self._lessons.depth = (self._lessons.depth or depth).joined(depth, self._catalog)
+            return self._lessons.depth
+
+    def _adapt(self) -> None:
+        assert self._lessons.depth is not None
+        self._depth = self._lessons.depth
+        self.dtype = self._depth.dtype
+        self.scale = (self.unit and self._depth.full_scale) or 1
+        self._lessons.counted.clear()
+
+    def restarted(self) -> None:
+        self._adapt()
+
+    def passed(self) -> None:
+        if not self._lessons.counted.isdisjoint(self._lessons.failed):
+            raise Restart  # A file broke after some of it had been counted.
+
+    @property
+    def skipped(self) -> tuple[str, ...]:
+        return tuple(sorted(self._lessons.failed))
+
+    def crop(self, box: Box) -> Self:
+        other = copy.copy(self)
+        other._box, other.shape = box, tuple(part.stop - part.start for part in box)
+        other.size = self.size * math.prod(other.shape) // math.prod(self.shape)
+        return other
+
+    def pieces(self, cutting: Cutting) -> Iterator[Piece]:
+        # Only a tally of many slices asks for pieces longer than a block.
+        limit = _PIECE_BYTES * max(1, cutting.piece // cutting.block)
+        batch: list[tuple[int, Part]] = []
+        nbytes = 0
+        for index, sample in enumerate(self._catalog.samples):
+            decoded = self._decoded if self._decoded and self._decoded[0] is sample else None
+            parts = [Part(sample.nbytes, lambda: iter(self._decoded[1:]))] if decoded else None  # type: ignore[index]
+            for part in parts or sample.parts(self._limit):
+                batch.append((index, part))
+                nbytes += part.nbytes
+                if nbytes + len(batch) * _OPENING_BYTES >= limit:
+                    yield Piece(nbytes, self._read(batch, cutting.block))
+                    batch, nbytes = [], 0
+        if batch:
+            yield Piece(nbytes, self._read(batch, cutting.block))
+
+    def _read(self, batch: list[tuple[int, Part]], limit: int) -> Iterator[Block]:
+        for index, part in batch:
+            sample = self._catalog.samples[index]
+            if sample.path in self._lessons.failed:
+                continue
+            try:
+                for slab in part.read():
+                    if self._catalog.skip:
+                        self._lessons.counted.add(sample.path)
+                    mask = self._masks[index % len(self._masks)]
+                    yield from self._blocks(slab, mask, sample.name, limit)
+            except BadFileError as error:
+                self._skip(error)
+
+    def _kept(self, shape: tuple[int, ...], name: str) -> tuple[bool, ...]:
+        kept = self._axes.kept(shape, name)
+        if kept_shape(shape, kept) != self._all_slices:
+            raise unlike_shapes(name, kept_shape(shape, kept), self._first, self._all_slices)
+        return kept
+
+    def _blocks(self, slab: Slab, mask: Array | None, name: str, limit: int) -> Iterator[Block]:
+        factors = 1, 1
+        if (slab.dtype, slab.full_scale) != self._depth[:2]:
+            if self._admit(Depth(slab.dtype, slab.full_scale, name))[:2] != self._depth[:2]:
+                raise Restart
+            factors = self._depth.factors(slab.full_scale) if self.unit else factors
+        for span in self._spans(slab, mask, name):
+            for part in split(simplified(span), limit, False):
+                for block in blocks(part, False):
+                    if block.dtype is self.dtype and factors == (1, 1):
+                        yield block
+                    else:
+                        yield from scan.converted(block, self.dtype, *factors)
+
+    def _spans(self, slab: Slab, mask: Array | None, name: str) -> Iterator[Span]:
+        """Yield the parts of a slab that lie in this crop, each with consecutive slices."""
+        values, kept = slab.values, self._kept(slab.shape, name)
+        if not values.size:
+            return
+        if mask is not None:
+            box = (slice(at, at + n) for at, n in zip(slab.origin, values.shape, strict=True))
+            mask = broadcast_mask(mask, slab.shape, name)[(*box, ...)]
+        marks = (held(x, slab.dtype) for x in (slab.nodata, self._nodata) if x is not None)
+        nodata, other, *_ = *(mark for mark in marks if mark is not None), None, None
+        hidden = None
+        if other is not None:  # Kernels take one value; the call's own becomes a mask.
+            plain = dtypes.to_numpy(values, slab.dtype)
+            hidden = np.asarray(np.isnan(plain) if math.isnan(other) else plain == other)
+        span = Span(values, mask, hidden, kept, slab.dtype, 0, nodata)
+        if kept_shape(values.shape, kept) == self.shape == self._all_slices:
+            yield span
+            return
+        # Where the slab and the crop overlap, along each kept axis, counted from the crop's start.
+        corners = kept_shape(slab.origin, kept)
+        shifts = [corner - part.start for corner, part in zip(corners, self._box, strict=True)]
+        overlap = [
+            range(max(shift, 0), min(shift + size, room))
+            for shift, size, room in zip(shifts, span.sizes(True), self.shape, strict=True)
+        ]
+        if not all(overlap):
+            return
+        # Slices are consecutive from the last axis that the overlap does not fill.
+        last = max([0, *(i for i, some in enumerate(overlap) if len(some) < self.shape[i])])
+        for lead in np.ndindex(*map(len, overlap[:last])):
+            ranges = [some[i : i + 1] for i, some in zip(lead, overlap, strict=False)] + overlap[
+                last:
+            ]
+            parts = (
+                slice(r.start - shift, r.stop - shift)
+                for r, shift in zip(ranges, shifts, strict=True)
+            )
+            index = tuple(next(parts) if keep else slice(None) for keep in kept)
+            first = int(np.ravel_multi_index([r.start for r in ranges], self.shape))
+            yield span.map(lambda x, index=index: x[index], kept, first)  # type: ignore[misc]

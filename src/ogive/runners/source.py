@@ -1,0 +1,96 @@
+"""What a runner reads: data that can be cut into pieces, as often as a plan needs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ogive.core.block import Block
+from ogive.core.boxes import Box
+from ogive.core.dtypes import Array, DType
+from ogive.core.errors import ArgumentError, DataError
+
+
+class Piece(NamedTuple):
+    """Work for one thread. Where pieces and their blocks end never depends on the threads."""
+
+    nbytes: int
+    blocks: Iterable[Block]
+    """Lazy; each is valid until the next is asked for."""
+
+
+class Cutting(NamedTuple):
+    """How a pass wants its data cut, in values."""
+
+    block: int
+    piece: int
+    whole: bool
+    """Whether every slice must lie whole in one block."""
+
+
+class Restart(Exception):
+    """The source has learned something that voids what was read so far."""
+
+
+class Source(ABC):
+    dtype: DType
+    """The dtype of every block."""
+    shape: tuple[int, ...]
+    """The shape of the kept axes, which numbers the slices in C order."""
+    keepdims_shape: tuple[int, ...]
+    size: int
+    """About how many values it has."""
+    nbytes: int
+    """The sum over its pieces."""
+    in_memory: bool
+    decodes: bool = False
+    """Whether a pass costs much more than the kernels do."""
+    unit: bool = False
+    scale: int = 1
+    """Results are divided by this."""
+
+    @abstractmethod
+    def crop(self, box: Box) -> Self:
+        """Return the source of a box of the slices."""
+
+    @abstractmethod
+    def pieces(self, cutting: Cutting) -> Iterator[Piece]: ...
+
+    def passed(self) -> None:  # noqa: B027
+        """Called after each pass; may raise `Restart`."""
+
+    def restarted(self) -> None:  # noqa: B027
+        """Called after a `Restart`, when no thread reads it any more."""
+
+    @property
+    def skipped(self) -> tuple[str, ...]:
+        return ()
+
+
+def kept_shape(shape: tuple[int, ...], kept: tuple[bool, ...]) -> tuple[int, ...]:
+    return tuple(size for size, keep in zip(shape, kept, strict=True) if keep)
+
+
+def with_ones(shape: tuple[int, ...], kept: tuple[bool, ...]) -> tuple[int, ...]:
+    return tuple(size if keep else 1 for size, keep in zip(shape, kept, strict=True))
+
+
+def unlike_shapes(
+    name: str, shape: tuple[int, ...], first: str, wanted: tuple[int, ...]
+) -> DataError:
+    return DataError(
+        f"the kept axes of {name} have shape {shape}, but those of {first} have {wanted}; "
+        "per needs them alike, so measure the two apart or pool all the values"
+    )
+
+
+def broadcast_mask(mask: Array, shape: tuple[int, ...], name: str) -> Array:
+    if mask.shape == shape:
+        return mask
+    try:
+        return np.broadcast_to(mask, shape)
+    except ValueError:
+        raise ArgumentError(
+            f"where has shape {mask.shape}, which does not broadcast to {shape}, that of {name}"
+        ) from None

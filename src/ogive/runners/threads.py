@@ -1,0 +1,69 @@
+"""One pass on the thread pool. The number of threads never changes a bit of its tallies."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from ogive.core.pool import share
+from ogive.runners.source import Cutting, Piece, Source
+from ogive.stats.plan import Plan, Tally
+
+
+class _Tree:
+    """Merges numbered tallies pairwise, as they arrive, in a tree that their numbers fix."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[tuple[int, int], Tally] = {}
+        self._lock = threading.Lock()
+
+    def add(self, index: int, tally: Tally) -> None:
+        level = 0
+        while True:
+            with self._lock:
+                sibling = self._waiting.pop((level, index ^ 1), None)
+                if sibling is None:
+                    self._waiting[level, index] = tally
+                    return
+            tally, right = (sibling, tally) if index & 1 else (tally, sibling)
+            tally.merge(right)
+            level, index = level + 1, index >> 1
+
+    def roots(self) -> list[Tally]:
+        """Return what is left once all have arrived, smallest first."""
+        return [self._waiting[place] for place in sorted(self._waiting)]
+
+
+def run_pass(
+    plans: Sequence[Plan[Any]],
+    source: Source,
+    cutting: Cutting,
+    threads: int,
+    advance: Callable[[int], None],
+) -> list[Any]:
+    """Return each plan's tally of the source. Each block is read once, for all of them.
+
+    A plan whose merge is exact has one tally for each thread, and any other one for each piece.
+    """
+    trees = {plan: _Tree() for plan in plans if plan.ordered}
+
+    def work(pieces: Iterator[tuple[int, Piece]]) -> dict[Plan[Any], Tally]:
+        own: dict[Plan[Any], Tally] = {}
+        for index, piece in pieces:
+            own |= {plan: plan.start() for plan in plans if plan not in own}
+            for block in piece.blocks:
+                for plan in plans:
+                    plan.scan(own[plan], block)
+            for plan, tree in trees.items():
+                tree.add(index, own.pop(plan))
+            advance(piece.nbytes)
+        return own
+
+    shares = share(source.pieces(cutting), work, threads)
+    source.passed()
+    tallies = []
+    for plan in plans:
+        parts = trees[plan].roots() if plan.ordered else [own[plan] for own in shares if own]
+        tallies.append(parts[0] if parts else plan.start())
+        for part in parts[1:]:
+            tallies[-1].merge(part)
+    return tallies

@@ -1,0 +1,1 @@
+"""Plans, their tallies, and `Stats`."""

@@ -1,0 +1,53 @@
+"""The gather plan: when slices are short, keep all their keys and select among them."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from ogive.core.block import Block
+from ogive.core.dtypes import Array
+from ogive.kernels import finish, scan
+from ogive.kernels.pages import Allowance, Pages
+from ogive.kernels.tables import COUNT
+from ogive.stats.narrow import Narrow
+from ogive.stats.plan import Findings, Plan, Question
+
+
+class Gathered:
+    def __init__(self, question: Question, allowance: Allowance) -> None:
+        self.counts = question.new_counts()
+        self.pages = Pages(question.dtype, allowance)
+
+    def merge(self, other: Self) -> None:
+        self.counts += other.counts
+        self.pages.merge(other.pages)
+
+    def keys(self) -> tuple[Array, Array]:
+        """Return the keys in order of slice, and where each slice's keys start."""
+        return finish.unpack(self.pages, self.counts[COUNT])
+
+    def select(self, ranks: Array) -> Array:
+        """Return the keys of `ranks[slice, i]`; those of an empty slice are arbitrary."""
+        sizes, keys = self.counts[COUNT], np.zeros_like(ranks)
+        places = (np.cumsum(sizes) - sizes)[:, None] + ranks
+        keys[sizes > 0] = finish.select(self.pages, sizes, places[sizes > 0])
+        return keys
+
+
+class Gather(Plan[Gathered]):
+    def __init__(self, question: Question) -> None:
+        self._question = question
+        self._allowance = Allowance(2 * question.memory)
+
+    def start(self) -> Gathered:
+        return Gathered(self._question, self._allowance)
+
+    def scan(self, tally: Gathered, block: Block) -> None:
+        scan.collect(block, self._question.absolute, tally.pages, tally.counts)
+
+    def finish(self, tally: Gathered) -> Findings | Plan[Any]:
+        question = self._question
+        if tally.pages.overflowed:  # The files held more than the first of them suggested.
+            return Narrow(question._replace(length=max(question.length, question.memory)))
+        ranks, weights = question.positions(tally.counts)
+        return question.answered(tally.counts, tally.select(ranks), weights)

@@ -1,0 +1,233 @@
+"""The narrow plan, for anything that can be read again.
+
+One pass counts keys into bins. Each further pass takes the bins that hold a wanted rank, and
+either collects their keys or counts them into finer bins.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ogive.core.block import Block
+from ogive.core.dtypes import Array
+from ogive.core.errors import DataError
+from ogive.kernels import finish, scan
+from ogive.kernels.coding import key_dtype
+from ogive.kernels.pages import Allowance, Pages
+from ogive.kernels.tables import COUNT, DROP, FIRST_BIN, HIGH, LOW, SPARE, TIE, UNDER_TIE
+from ogive.stats import window
+from ogive.stats.counters import Counters, locate
+from ogive.stats.plan import Findings, Plan, Question
+
+
+class Spreading:
+    """The tally of a pass that counts keys into bins."""
+
+    def __init__(self, question: Question, ranges: int, bins: int) -> None:
+        self.counts = question.new_counts()
+        self.seen = np.zeros((ranges, 3), np.int64)
+        self.seen[:, LOW], self.seen[:, HIGH] = question.code.high, question.code.low
+        self.table = Counters(bins)
+        self.checksums = np.zeros(question.slices * question.verify, np.uint32)
+
+    def merge(self, other: Self) -> None:
+        self.counts += other.counts
+        self.seen[:, LOW] = np.minimum(self.seen[:, LOW], other.seen[:, LOW])
+        self.seen[:, HIGH] = np.maximum(self.seen[:, HIGH], other.seen[:, HIGH])
+        self.seen[:, UNDER_TIE] += other.seen[:, UNDER_TIE]
+        self.table.merge(other.table)
+        self.checksums += other.checksums
+
+    def add(self, block: Block, absolute: bool, windows: Array) -> None:
+        table = self.table.for_adding(block.values.size)
+        scan.spread(block, absolute, self.counts, windows, self.seen, table, self.checksums)
+
+    def bins_and_ties(self) -> tuple[Array, Array]:
+        """Return the totals `[slice, bin]`, and those of each slice's two tied keys."""
+        totals = self.table.totals().reshape(len(self.seen), -1)
+        return totals, totals[:, -SPARE:].reshape(len(totals), 2, -1).sum(axis=2)
+
+
+class _Open(NamedTuple):
+    """Ranks not yet found, in order of slice and key, each with an interval that holds it."""
+
+    place: Array
+    """Where its key belongs in the flat table of keys."""
+    slice: Array
+    bin: Array
+    """The bin of the first pass that holds the interval."""
+    low: Array
+    high: Array
+    rank: Array
+    size: Array
+    """Its rank among the keys in the interval, and their number; tied keys are not counted."""
+
+    def only(self, chosen: Array) -> "_Open":
+        return _Open(*(field[chosen] for field in self))
+
+
+@dataclass
+class _Search:
+    """What the first pass learned, and the keys found since."""
+
+    question: Question
+    windows: Array
+    stride: int
+    counts: Array
+    checksums: Array
+    keys: Array
+    weights: Array
+
+    def continued(self, wanted: _Open) -> "Findings | Sift":
+        settled = wanted.low == wanted.high
+        self.keys.flat[wanted.place[settled]] = wanted.low[settled]
+        if settled.all():
+            return self.question.answered(self.counts, self.keys, self.weights)
+        wanted = wanted.only(~settled)
+        return Sift(self, wanted.only(np.lexsort((wanted.low, wanted.slice))))
+
+
+class Narrow(Plan[Spreading]):
+    def __init__(self, question: Question, sample: tuple[Array, Array] | None = None) -> None:
+        """`sample` is some keys of each slice, and where each slice's keys start."""
+        bins = self.bins(question, sample is not None)
+        self._question, self._stride = question, bins + SPARE
+        self.footprint = 4 * self._stride * question.slices
+        if sample is None:
+            self._windows = window.whole_range(question.code, question.slices, bins)
+        else:
+            self._windows = window.fitted(question.code, *sample, bins)
+
+    @staticmethod
+    def bins(question: Question, sampled: bool) -> int:
+        """Return how many bins a slice gets: a power of two."""
+        if sampled:
+            # Few enough to stay in the cache, and enough that the wanted ones hold about 2%.
+            wanted = min(max(512 * len(question.q), 1 << 12), 1 << 17, question.length >> 7)
+        else:
+            # The leading bits of a float are mostly exponent.
+            wanted = min(1 << 18 if question.dtype.itemsize < 8 else 1 << 20, question.length >> 3)
+        affordable = question.memory // (16 * question.slices)
+        return 1 << max(min(wanted, affordable), 256).bit_length() - 1
+
+    def start(self) -> Spreading:
+        slices = self._question.slices
+        return Spreading(self._question, slices, slices * self._stride)
+
+    def scan(self, tally: Spreading, block: Block) -> None:
+        tally.add(block, self._question.absolute, self._windows)
+
+    def finish(self, tally: Spreading) -> "Findings | Sift":
+        ranks, weights = self._question.positions(tally.counts)
+        totals, ties = tally.bins_and_ties()
+        past = ranks - tally.seen[:, UNDER_TIE, None]
+        tied = ties.sum(axis=1, keepdims=True)
+        keys = self._windows[:, TIE, None] + (past >= ties[:, :1])
+        ranks -= np.where(past >= tied, tied, 0)
+        place = np.flatnonzero(((past < 0) | (past >= tied)) & (tally.counts[COUNT, :, None] > 0))
+        slices = place // ranks.shape[1]
+        bins, rank, size = locate(totals.ravel(), slices * self._stride, ranks.flat[place])
+        low, high = window.key_range(self._windows[slices], bins)
+        low = np.maximum(low, tally.seen[slices, LOW])
+        high = np.minimum(high, tally.seen[slices, HIGH])
+        search = _Search(
+            self._question,
+            self._windows,
+            self._stride,
+            tally.counts,
+            tally.checksums,
+            keys,
+            weights,
+        )
+        return search.continued(_Open(place, slices, bins, low, high, rank, size))
+
+
+class Sifting(Spreading):
+    def __init__(self, question: Question, intervals: int, bins: int, limit: Allowance) -> None:
+        super().__init__(question, intervals, bins)
+        self.pages = Pages(question.dtype, limit)
+        self.sizes = np.zeros(question.slices, np.int64)
+
+    def merge(self, other: Self) -> None:
+        super().merge(other)
+        self.pages.merge(other.pages)
+        self.sizes += other.sizes
+
+
+class Sift(Plan[Sifting]):
+    """A later pass of the narrow plan."""
+
+    def __init__(self, search: _Search, wanted: _Open) -> None:
+        question = search.question
+        fresh = np.ones(len(wanted.low), bool)
+        fresh[1:] = (np.diff(wanted.slice) != 0) | (np.diff(wanted.low) != 0)
+        each = wanted.only(fresh)
+        self._search, self._wanted, self._interval = search, wanted, np.cumsum(fresh) - 1
+
+        # Collect the smallest intervals, as far as memory allows, unless counting would be
+        # cheaper and would settle them too.
+        most_bits = min(max(question.memory // (16 * len(each.low)), 16).bit_length() - 1, 16)
+        bits = window.bit_length((each.high - each.low).view(np.uint64))
+        nbytes = each.size * key_dtype(question.dtype).itemsize
+        tables = 1 << np.minimum(
+            bits, np.minimum(most_bits, window.bit_length(each.size.view(np.uint64)))
+        )
+        cost = np.where(
+            (bits <= most_bits) & (each.size >= 4 * tables), question.memory + 1, nbytes
+        )
+        order = np.argsort(cost, kind="stable")
+        collected = np.empty(len(order), bool)
+        collected[order] = np.cumsum(cost[order]) <= question.memory
+        collected |= each.size <= 16
+        self._sizes = np.where(collected, each.size, 0)
+        self._allowance = Allowance(2 * int(nbytes[collected].sum()) + question.memory)
+        self._totals = np.bincount(each.slice, self._sizes, question.slices).astype(np.int64)
+        drop = bits - window.bit_length((tables - 1).view(np.uint64))
+        tables[collected] = 0
+        first_bin = np.where(collected, -1, np.cumsum(tables) - tables)
+        self._intervals = np.stack([each.low, each.high, drop, first_bin], axis=1)
+        self._bins = int(tables.sum())
+        self.footprint = 4 * self._bins
+
+        self._starts = np.searchsorted(each.slice, np.arange(question.slices + 1))
+        marked, leads = np.unique(each.slice * search.stride + each.bin, return_index=True)
+        self._flags = np.zeros(question.slices * search.stride, np.uint8)
+        self._leads = np.zeros(len(self._flags), np.uint32)
+        self._flags[marked], self._leads[marked] = 1, leads
+
+    def start(self) -> Sifting:
+        return Sifting(self._search.question, len(self._intervals), self._bins, self._allowance)
+
+    def scan(self, tally: Sifting, block: Block) -> None:
+        table = tally.table.for_adding(block.values.size)
+        scan.sift(
+            *(block, self._search.question.absolute, tally.pages, tally.counts),
+            *(self._search.windows, self._flags, self._leads, self._intervals, self._starts),
+            *(tally.seen, table, tally.sizes, tally.checksums),
+        )
+
+    def finish(self, tally: Sifting) -> "Findings | Plan[Any]":
+        search, wanted, interval = self._search, self._wanted, self._interval
+        if not (
+            np.array_equal(tally.counts, search.counts)
+            and np.array_equal(tally.checksums, search.checksums)
+            and np.array_equal(tally.sizes, self._totals)
+        ):
+            raise DataError(
+                "the data changed between two of the passes that exact quantiles need; "
+                "measure it while nothing writes to it"
+            )
+        collected = self._intervals[interval, FIRST_BIN] < 0
+        if collected.any():
+            places = (np.cumsum(self._sizes) - self._sizes)[interval] + wanted.rank
+            found = finish.select(tally.pages, tally.sizes, places[collected])
+            search.keys.flat[wanted.place[collected]] = found
+        wanted, interval = wanted.only(~collected), interval[~collected]
+        starts, drop = self._intervals[interval, FIRST_BIN], self._intervals[interval, DROP]
+        bins, rank, size = locate(tally.table.totals(), starts, wanted.rank)
+        low = wanted.low + (bins << drop)
+        room = (tally.seen[interval, HIGH] - low).view(np.uint64)
+        high = low + np.minimum(room, ((1 << drop) - 1).view(np.uint64)).view(np.int64)
+        low = np.maximum(low, tally.seen[interval, LOW])
+        return search.continued(wanted._replace(low=low, high=high, rank=rank, size=size))

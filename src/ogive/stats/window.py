@@ -1,0 +1,59 @@
+"""Windows, which map each slice's keys to bins in order. `kernels/tables.py` has the layout."""
+
+import numpy as np
+
+from ogive.core.dtypes import Array
+from ogive.kernels.coding import Coding
+from ogive.kernels.tables import BASE, GAP, HIGH, LOW, SHIFT, TIE
+
+
+def whole_range(code: Coding, slices: int, bins: int) -> Array:
+    """Return windows that bin every key by its leading bits, and set the zeros apart."""
+    zero = -1 if code.floating and code.low < 0 else code.low if code.bias else 0
+    return _windows(*(np.full(slices, x, np.int64) for x in (code.low, code.high, 0, zero)), bins)
+
+
+def fitted(code: Coding, keys: Array, starts: Array, bins: int) -> Array:
+    """Return windows fitted to a sample of each slice. A poor fit costs passes, never truth."""
+    columns = whole_range(code, len(starts) - 1, bins)[:, [LOW, HIGH, GAP, TIE]]
+    for row, start, stop in zip(columns, starts, starts[1:], strict=False):
+        sample = np.sort(keys[start:stop]).astype(np.int64)
+        if len(sample) < 64:
+            continue
+        row[:2] = sample[len(sample) >> 10], sample[~(len(sample) >> 10)]
+        edges = np.flatnonzero(np.concatenate(([True], sample[1:] != sample[:-1], [True])))
+        commonest = int(sample[edges[np.diff(edges).argmax()]])
+        row[3] = -1 if code.floating and commonest == 0 else min(commonest, code.high - 1)
+        sizes = sample ^ (sample >> 63)
+        if code.floating and len(sizes := sizes[sizes > 0]):
+            row[2] = np.partition(sizes, len(sizes) >> 9)[len(sizes) >> 9]
+    return _windows(*columns.T, bins)
+
+
+def _windows(low: Array, high: Array, gap: Array, tie: Array, bins: int) -> Array:
+    base = low - np.clip(low, -gap, gap)
+    span = (high - np.clip(high, -gap, gap) - base).view(np.uint64)
+    shift = np.maximum(bit_length(span) - (bins.bit_length() - 1), 0)
+    return np.stack([low, high, gap, base, shift, tie], axis=1)
+
+
+def bit_length(spans: Array) -> Array:
+    """Return `int.bit_length` of each uint64."""
+    lengths: Array = np.searchsorted(1 << np.arange(64, dtype=np.uint64), spans, side="right")
+    return lengths.astype(np.int64)
+
+
+def key_range(windows: Array, bins: Array) -> tuple[Array, Array]:
+    """Return the least and greatest key that each window maps to its entry of `bins`."""
+    high, gap, base, shift = (windows[:, column] for column in (HIGH, GAP, BASE, SHIFT))
+    last = (high - np.clip(high, -gap, gap) - base).view(np.uint64) >> shift.astype(np.uint64)
+
+    def first_key(bins: Array) -> Array:
+        closed = base + (bins << shift)
+        return np.where(closed > 0, closed + gap, closed - gap)
+
+    limits = np.iinfo(np.int64)
+    return (
+        np.where(bins == 0, limits.min, first_key(bins)),
+        np.where(bins == last.view(np.int64), limits.max, first_key(bins + 1) - 1),
+    )
