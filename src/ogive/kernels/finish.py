@@ -1,16 +1,19 @@
 """Kernels over tallies rather than data: merging them, and turning them into answers."""
 
+import math
+
 import numpy as np
 
 from ogive.core import dtypes
 from ogive.core.dtypes import Array
+from ogive.core.scratch import scratch
 from ogive.kernels.coding import Coding
-from ogive.kernels.cpu import collecting, ranks, selection
+from ogive.kernels.cpu import bracketing, collecting, ranks, selection
 from ogive.kernels.cpu.binning import bin_totals, grids, merge_bins
 from ogive.kernels.cpu.sums import conclude, from_totals
 from ogive.kernels.cpu.sums import merge as merge_moments
 from ogive.kernels.methods import Method
-from ogive.kernels.pages import Pages
+from ogive.kernels.pages import Allowance, Pages
 
 __all__ = ["bin_totals", "conclude", "from_totals", "grids", "merge_bins", "merge_moments"]
 
@@ -30,21 +33,33 @@ def answers(code: Coding, method: Method, keys: Array, weights: Array) -> Array:
 
 
 def unpack(pages: Pages, sizes: Array) -> tuple[Array, Array]:
-    """Empty `pages`; return their keys in order of bucket, and where each bucket starts."""
+    """Empty `pages`; return their keys, as scratch, in order of bucket, and where each starts."""
     starts = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=starts[1:])
-    keys, cursors = np.empty(starts[-1] + selection.SLACK, pages.last.dtype), starts.copy()
-    remaining = pages.release()
-    while remaining:
-        collecting.unpack[dtypes.of(keys.dtype)](remaining.pop(), cursors, keys)
+    keys, cursors = scratch("keys", starts[-1] + selection.SLACK, pages.last.dtype), starts.copy()
+    for page, used in pages.drain():
+        collecting.unpack[dtypes.of(keys.dtype)](page[:used], cursors, keys)
     return keys, starts
 
 
 def select(pages: Pages, sizes: Array, places: Array) -> Array:
-    """Return the keys at `places`, were the buckets each sorted and laid end to end."""
+    """Empty `pages`; return the keys at `places`, were the buckets sorted and laid end to end."""
     keys, starts = unpack(pages, sizes)
     wanted, back = np.unique(places, return_inverse=True)
     found, work = np.empty_like(wanted), np.empty(4 * (len(wanted) + 1), np.int64)
-    spare = np.empty(sizes.max() + selection.SLACK, keys.dtype)
+    spare = scratch("spare keys", sizes.max() + selection.SLACK, keys.dtype)
     selection.select_in_buckets[dtypes.of(keys.dtype)](keys, starts, wanted, found, spare, work)
     return found[back]
+
+
+def tighten(pages: Pages, bounds: Array) -> tuple[Pages, Array]:
+    """Return the pages, and the counts about `bounds`, of a second bracket inside each first."""
+    dtype = dtypes.of(pages.last.dtype)
+    fewer, about = Pages(dtype, Allowance(math.inf)), np.zeros((len(bounds), 4), np.int64)
+    for page, used in pages:
+        at = 0
+        while at < used and fewer.make_room(collecting.RESERVE):
+            at, fewer.used = bracketing.tighten[dtype](
+                page, used, at, fewer.last, fewer.used, bounds, about
+            )
+    return fewer, about

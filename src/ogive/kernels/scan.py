@@ -11,7 +11,7 @@ from ogive.core.block import Block
 from ogive.core.dtypes import Array
 from ogive.core.scratch import scratch
 from ogive.kernels import coding
-from ogive.kernels.cpu import binning, collecting, counting, octets, packing, selection
+from ogive.kernels.cpu import binning, bracketing, collecting, counting, octets, packing, selection
 from ogive.kernels.cpu import moments as moment_kernels
 from ogive.kernels.cpu.loading import TILE, any_view, compiled_as, key_type, view
 from ogive.kernels.cpu.packing import adjacent, converted, runs
@@ -89,9 +89,13 @@ def _sum_bytes(block: Block, tally: Array) -> bool:
     values, channels = _interleaved(block), block.values.shape[1]
     if values is None:
         values, channels = block.values, 1
-    width = math.lcm(channels, octets.STRIP)
+    width = math.lcm(channels, octets.STRIP * (1 if channels % 3 == 0 else 2))
     outer, _, inner = values.shape
-    if not adjacent(values, 2) or inner < 16 * width or outer * inner > octets.MOST_BYTES:
+    if (
+        not adjacent(values, 2)
+        or inner < 16 * width
+        or outer * -(-inner // width) > octets.MOST_ROWS
+    ):
         return False
     sums, extremes = scratch("sums", 2 * width, np.uint32), scratch("ends", 2 * width, np.uint8)
     octets.sum_bytes[dtypes.UINT8](values, channels, width, block.first, tally, sums, extremes)
@@ -116,53 +120,48 @@ def _tiles(block: Block) -> tuple[Array, Array]:
     return scratch("keys", size, coding.key_dtype(block.dtype)), scratch("bins", size, np.uint32)
 
 
-def spread(
-    block: Block,
-    absolute: bool,
-    counts: Array,
-    windows: Array,
-    seen: Array,
-    table: Array,
-    checksums: Array,
-) -> None:
+def spread(block: Block, absolute: bool, *tables: Array) -> None:
+    """Run `counting.spread`, whose arguments from `counts` to `ranges` are `tables`."""
     kernel, buffers = counting.spread[key_type(block.dtype)], _tiles(block)
     for tile in runs(block):
-        kernel(
-            any_view(tile, absolute), tile.first, counts, windows, seen, table, checksums, *buffers
-        )
+        kernel(any_view(tile, absolute), tile.first, *tables, *buffers)
 
 
 def _log(
     kernel: Callable[..., tuple[int, int]],
-    block: Block,
-    absolute: bool,
+    seen: Any,
+    first: int,
     pages: Pages,
     buckets: int,
     *tables: Any,
 ) -> None:
-    """Run a kernel that writes pages until it has been through the block."""
-    for tile in runs(block):
-        seen, place = any_view(tile, absolute), 0
-        while place < tile.values.size and pages.make_room(buckets * collecting.RESERVE):
-            place, pages.used = kernel(seen, tile.first, place, pages.last, pages.used, *tables)
+    """Run a kernel that writes pages until it has been through a view."""
+    place = 0
+    while place < seen[0].size and pages.make_room(buckets * collecting.RESERVE):
+        place, pages.used = kernel(seen, first, place, pages.last, pages.used, *tables)
 
 
 def collect(block: Block, absolute: bool, pages: Pages, counts: Array) -> None:
-    _log(collecting.collect_all[key_type(block.dtype)], block, absolute, pages, 1, counts)
+    kernel = collecting.collect_all[key_type(block.dtype)]
+    for tile in runs(block):
+        _log(kernel, any_view(tile, absolute), tile.first, pages, 1, counts)
 
 
 def bracket(
-    block: Block, absolute: bool, pages: Pages, counts: Array, bounds: Array, tally: Array
+    block: Block, absolute: bool, pages: Pages, counts: Array, bounds: Array, about: Array
 ) -> None:
-    brackets = len(bounds) // counts.shape[1]
-    buffer = scratch("keys", (brackets + 1) * collecting.STAGE, coding.key_dtype(block.dtype))
-    kernel, waiting = collecting.bracket[key_type(block.dtype)], np.empty(brackets, np.int64)
-    _log(kernel, block, absolute, pages, brackets, counts, bounds, tally, buffer, waiting)
+    kernel, brackets = bracketing.bracket[compiled_as(block.dtype)], len(bounds) // counts.shape[1]
+    buffer = scratch("keys", brackets * bracketing.STAGE, coding.key_dtype(block.dtype))
+    tables = counts, bounds, about, buffer, np.empty(brackets, np.int64)
+    for tile in runs(block):
+        _log(kernel, view(tile, absolute), tile.first, pages, brackets, *tables)
 
 
 def sift(block: Block, absolute: bool, pages: Pages, *tables: Array) -> None:
     """Run `counting.sift`, whose arguments from `counts` to `checksums` are `tables`."""
-    _log(counting.sift[key_type(block.dtype)], block, absolute, pages, 2, *tables, *_tiles(block))
+    kernel = counting.sift[key_type(block.dtype)]
+    for tile in runs(block):
+        _log(kernel, any_view(tile, absolute), tile.first, pages, 1, *tables, *_tiles(block))
 
 
 def rows(block: Block, absolute: bool, method: Method, q: Array, counts: Array, out: Array) -> None:

@@ -16,14 +16,15 @@ BELOW, ON_LOW, INSIDE, ON_HIGH = range(4)
 # (the many tiny floats that data never uses), subtract BASE, and drop SHIFT bits. The two keys from
 # TIE on are counted apart, because half of the data may be zeros.
 GAP, BASE, SHIFT, TIE = range(2, 6)
-UNDER_TIE = 2
-"""Follows the range seen in a slice."""
+UNDER_TIE, SEEN = 2, 3
+"""What was seen of a slice is a range, and how many keys lay under the tie."""
 SPARE = 16
 """The bins after a slice's own: eight for each tied key, so that no one counter is a bottleneck."""
 
-# An interval counts its keys, less LOW and DROP bits, in the bins from FIRST_BIN on. If FIRST_BIN
-# is negative it collects them.
-DROP, FIRST_BIN = range(2, 4)
+# An interval counts its keys, less LOW and DROP bits, in the bins from FIRST_BIN on. It also keeps
+# them if it COLLECTS.
+DROP, FIRST_BIN, COLLECTS = range(2, 5)
+INTERVAL = 5
 
 # A histogram's row is the range of finite keys seen, and then its bins.
 HISTOGRAM_START, HISTOGRAM_BINS = 2, 256

@@ -18,6 +18,8 @@ from ogive.stats.plan import Findings, Plan, Question
 
 _VALUES_PER_TALLY = 2048
 """A piece has this many values for each slice, to repay making and merging its tally."""
+_BUFFERS = 1 << 20
+"""About what a thread needs beside its tallies: tiles, a page of keys and a read buffer."""
 
 
 def measure(source: Source, request: Request) -> Results:
@@ -42,7 +44,7 @@ def _attempt(source: Source, request: Request, advance: Callable[[int], None]) -
     )
     makers, most = strategy.choose(question, source)
     threads = request.threads or default_threads()
-    block = strategy.block_size(request.memory)
+    block = strategy.block_bytes(request.memory) // source.dtype.itemsize
 
     def settle(group: Source, first: int, threads: int) -> None:
         own = question._replace(slices=math.prod(group.shape))
@@ -50,7 +52,7 @@ def _attempt(source: Source, request: Request, advance: Callable[[int], None]) -
         while plans:
             piece = max(block, _VALUES_PER_TALLY * own.slices * any(p.ordered for p in plans))
             cutting = Cutting(block, piece, any(plan.whole for plan in plans))
-            each = sum(plan.footprint for plan in plans) + 4 * block
+            each = sum(plan.footprint for plan in plans) + _BUFFERS
             useful = -(-group.size // piece) if group.in_memory else threads
             workers = max(1, min(threads, useful, request.memory // (2 * each)))
             tallies = run_pass(plans, group, cutting, workers, advance)

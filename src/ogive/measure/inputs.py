@@ -14,7 +14,7 @@ from ogive.core.axes import Axes
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError, DTypeError, OgiveError
 from ogive.measure.request import Request
-from ogive.measure.strategy import block_size
+from ogive.measure.strategy import block_bytes
 from ogive.runners.arrays import Arrays
 from ogive.runners.files import Files
 from ogive.runners.source import Source
@@ -36,8 +36,8 @@ def source_of(
                 "per names the axes of each that are kept"
             )
         masks = _masks(where, data.names)
-        block = block_size(request.memory)
-        return Files(dataset.catalog_of(data), masks, axes, request.nodata, block), False
+        limit = block_bytes(request.memory) // 2
+        return Files(dataset.catalog_of(data), masks, axes, request.nodata, limit), False
 
     axes = Axes.parse(axis, per, layout)
     entries = _entries(data)

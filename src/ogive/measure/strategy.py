@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ogive.core.dtypes import Array
 from ogive.kernels.coding import key_dtype
 from ogive.runners.arrays import Arrays
 from ogive.runners.source import Cutting, Source
@@ -31,14 +32,14 @@ class Strategy(NamedTuple):
     """The most slices in a group."""
 
 
-def block_size(memory: int) -> int:
-    """Return the most values in a block: many for a call's sake, few for the cache's."""
-    return min(1 << 20, memory >> 5)
+def block_bytes(memory: int) -> int:
+    """Return the most bytes in a block: many for a call's sake, few for the cache's."""
+    return min(4 << 20, memory >> 4)
 
 
 def share_of(memory: int, source: Source) -> int:
     """Return the bytes that a table may take. Tallies are merged and copied, so it is a fraction."""
-    frugal = max(_SMALL, source.nbytes // 28)
+    frugal = max(_SMALL, source.nbytes // 24)
     return min(memory // 6, frugal) if source.in_memory else memory // 6
 
 
@@ -112,10 +113,10 @@ def _ranking(question: Question, source: Source) -> tuple[Maker, int]:
     return (lambda q, _: Narrow(q)), 16 * 1024 + ranks
 
 
-def _sample(question: Question, source: Arrays, count: int) -> Gathered:
+def _sample(question: Question, source: Arrays, count: int) -> list[Array]:
     plan, cutting = Gather(question._replace(memory=1 << 62)), Cutting(1 << 30, 1 << 30, False)
     tally: Gathered = run_pass([plan], source.sample(count), cutting, 1, lambda _: None)[0]
-    return tally
+    return tally.sorted()
 
 
 def _bracket(question: Question, source: Arrays) -> Plan[Any]:
@@ -125,4 +126,4 @@ def _bracket(question: Question, source: Arrays) -> Plan[Any]:
 
 
 def _sampled_narrow(question: Question, source: Arrays) -> Plan[Any]:
-    return Narrow(question, _sample(question, source, _NARROW_SAMPLE).keys())
+    return Narrow(question, _sample(question, source, _NARROW_SAMPLE))

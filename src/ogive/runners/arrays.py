@@ -131,6 +131,8 @@ def _drawn(span: Span, places: Array) -> Span:
     """Return the values at `places` of each slice, as `(slices, places)`."""
     if span.kept == (False,):
         return span.map(lambda x: x[places][None], (True, False))
+    if False not in span.kept:
+        span = span.map(lambda x: x[..., None], (*span.kept, False))
     index = (..., *np.unravel_index(places, span.sizes(False)))
     return span.kept_first().map(lambda x: x[index].reshape(-1, len(places)), (True, False))
 

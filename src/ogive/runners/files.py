@@ -58,11 +58,11 @@ class Files(Source):
         masks: Sequence[Array | None],
         axes: Axes,
         nodata: float | None,
-        block: int,
+        limit: int,
     ) -> None:
-        """`masks` has one for each sample or one for all; `block` bounds the values in a read."""
+        """`masks` has one for each sample or one for all; `limit` bounds the bytes in a read."""
         self._catalog, self._masks, self._axes, self._nodata = catalog, masks, axes, nodata
-        self._limit = 2 * block
+        self._limit = limit
         self._lessons = _Lessons()
         self._decoded: tuple[Sample, Slab] | None = None
         self.unit = catalog.unit

@@ -13,13 +13,14 @@ from ogive.core.block import Block
 from ogive.core.dtypes import Array
 from ogive.kernels import finish, scan
 from ogive.kernels.pages import Allowance
-from ogive.kernels.tables import COUNT, HIGH, INSIDE, LOW
+from ogive.kernels.tables import BELOW, COUNT, HIGH, INSIDE, LOW, ON_LOW
 from ogive.stats.gather import Gathered
 from ogive.stats.narrow import Narrow
 from ogive.stats.plan import Findings, Plan, Question
 
 DEVIATIONS = 4.0
 """How far each bound lies from its quantile in the sample: about one bracket in 16,000 misses."""
+_WORTH_TIGHTENING = 1 << 17
 
 
 def sample_size(length: int) -> int:
@@ -49,17 +50,22 @@ class Bracketed(Gathered):
         self.about += other.about
 
 
+def _bounds(sample: Array, q: Array, low: int, high: int) -> Array:
+    """Return a pair of keys about each quantile of a sorted sample that lies from low to high."""
+    ranks = len(sample) * q[:, None] + _margin(q[:, None], len(sample)) * [-1, 1]
+    if not len(sample):
+        return np.where(ranks < 0, low, high)
+    keys = sample.take(ranks.astype(np.int64), mode="clip").astype(np.int64)
+    return np.where(ranks < 0, low, np.where(ranks >= len(sample), high, keys))
+
+
 class Bracket(Plan[Bracketed]):
-    def __init__(self, question: Question, sample: Gathered) -> None:
-        self._question = question
+    def __init__(self, question: Question, samples: list[Array]) -> None:
+        """`samples` holds some keys of each slice, ascending."""
+        self._question, self._samples = question, samples
         self._allowance = Allowance(2 * question.memory)
-        n = sample.counts[COUNT, :, None, None]
-        q = question.q[:, None]
-        ranks = (n * q + _margin(q, n) * [-1, 1]).astype(np.int64)
-        inside = np.clip(ranks, 0, np.maximum(n - 1, 0))
-        keys = sample.select(inside.reshape(len(n), -1)).reshape(ranks.shape)
-        limits = [question.code.low, question.code.high]
-        self._bounds = np.where((ranks == inside) & (n > 0), keys, limits).reshape(-1, 2)
+        limits = question.code.low, question.code.high
+        self._bounds = np.concatenate([_bounds(keys, question.q, *limits) for keys in samples])
 
     def start(self) -> Bracketed:
         return Bracketed(self._question, self._allowance)
@@ -69,15 +75,46 @@ class Bracket(Plan[Bracketed]):
         scan.bracket(block, absolute, tally.pages, tally.counts, self._bounds, tally.about)
 
     def finish(self, tally: Bracketed) -> Findings | Plan[Any]:
-        question = self._question
+        question, bounds, about, pages = self._question, self._bounds, tally.about, tally.pages
         ranks, weights = question.positions(tally.counts)
         ranks = ranks.reshape(-1, 2)
-        below, to_low, to_high, through = np.cumsum(tally.about, axis=1).T[:, :, None]
-        empty = np.repeat(tally.counts[COUNT] == 0, len(question.q))[:, None]
-        if tally.pages.overflowed or not (empty | ((below <= ranks) & (ranks < through))).all():
+        wanted = np.repeat(tally.counts[COUNT] > 0, 2 * len(question.q)).reshape(-1, 2)
+        keys = np.zeros_like(ranks)
+        if pages.overflowed or _misses(about, ranks, wanted):
             return Narrow(question)
-        keys = np.where(ranks < to_low, self._bounds[:, LOW, None], self._bounds[:, HIGH, None])
-        inside, sizes = (to_low <= ranks) & (ranks < to_high), tally.about[:, INSIDE]
-        places = (np.cumsum(sizes) - sizes)[:, None] + ranks - to_low
-        keys[inside] = finish.select(tally.pages, sizes, places[inside])
+        ranks, wanted = _settle(bounds, about, ranks, wanted, keys)
+        if about[:, INSIDE].max() > _WORTH_TIGHTENING:
+            # Now that the ranks are known, the sample bounds them far more closely.
+            bounds = self._tightened(ranks.mean(axis=1) / np.maximum(about[:, INSIDE], 1))
+            fewer, closer = finish.tighten(pages, bounds)
+            if not _misses(closer, ranks, wanted):
+                pages.clear()
+                pages, about = fewer, closer
+                ranks, wanted = _settle(bounds, about, ranks, wanted, keys)
+        sizes = about[:, INSIDE]
+        places = (np.cumsum(sizes) - sizes)[:, None] + ranks
+        keys[wanted] = finish.select(pages, sizes, places[wanted])
         return question.answered(tally.counts, keys.reshape(question.slices, -1), weights)
+
+    def _tightened(self, q: Array) -> Array:
+        """Return bounds about quantile `q[i]` of the keys inside each bracket i."""
+        pairs = []
+        for i, (low, high) in enumerate(self._bounds.tolist()):
+            sample = self._samples[i // len(self._question.q)]
+            inside = sample[(low < sample) & (sample < high)]
+            pairs.append(_bounds(inside, q[i : i + 1].clip(0, 1), low, high))
+        return np.concatenate(pairs)
+
+
+def _misses(about: Array, ranks: Array, wanted: Array) -> bool:
+    outside = (ranks < about[:, BELOW, None]) | (ranks >= about.sum(axis=1, keepdims=True))
+    return bool((wanted & outside).any())
+
+
+def _settle(
+    bounds: Array, about: Array, ranks: Array, wanted: Array, keys: Array
+) -> tuple[Array, Array]:
+    """Fill the `keys` of ranks on a bound; return the ranks inside, and which are still wanted."""
+    ranks = ranks - about[:, BELOW, None] - about[:, ON_LOW, None]
+    keys[wanted] = np.where(ranks < 0, bounds[:, LOW, None], bounds[:, HIGH, None])[wanted]
+    return ranks, wanted & (ranks >= 0) & (ranks < about[:, INSIDE, None])

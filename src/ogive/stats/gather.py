@@ -1,5 +1,6 @@
 """The gather plan: when slices are short, keep all their keys and select among them."""
 
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -22,9 +23,10 @@ class Gathered:
         self.counts += other.counts
         self.pages.merge(other.pages)
 
-    def keys(self) -> tuple[Array, Array]:
-        """Return the keys in order of slice, and where each slice's keys start."""
-        return finish.unpack(self.pages, self.counts[COUNT])
+    def sorted(self) -> list[Array]:
+        """Return each slice's keys, ascending."""
+        keys, starts = finish.unpack(self.pages, self.counts[COUNT])
+        return [np.sort(keys[start:stop]) for start, stop in pairwise(starts.tolist())]
 
     def select(self, ranks: Array) -> Array:
         """Return the keys of `ranks[slice, i]`; those of an empty slice are arbitrary."""

@@ -15,7 +15,19 @@ from ogive.core.errors import DataError
 from ogive.kernels import finish, scan
 from ogive.kernels.coding import key_dtype
 from ogive.kernels.pages import Allowance, Pages
-from ogive.kernels.tables import COUNT, DROP, FIRST_BIN, HIGH, LOW, SPARE, TIE, UNDER_TIE
+from ogive.kernels.tables import (
+    COLLECTS,
+    COUNT,
+    DROP,
+    FIRST_BIN,
+    HIGH,
+    LOW,
+    SEEN,
+    SHIFT,
+    SPARE,
+    TIE,
+    UNDER_TIE,
+)
 from ogive.stats import window
 from ogive.stats.counters import Counters, locate
 from ogive.stats.plan import Findings, Plan, Question
@@ -24,24 +36,28 @@ from ogive.stats.plan import Findings, Plan, Question
 class Spreading:
     """The tally of a pass that counts keys into bins."""
 
-    def __init__(self, question: Question, ranges: int, bins: int) -> None:
+    def __init__(self, question: Question, rows: int, bins: int, ranged: bool = False) -> None:
         self.counts = question.new_counts()
-        self.seen = np.zeros((ranges, 3), np.int64)
+        self.seen = np.zeros((rows, SEEN), np.int64)
         self.seen[:, LOW], self.seen[:, HIGH] = question.code.high, question.code.low
         self.table = Counters(bins)
         self.checksums = np.zeros(question.slices * question.verify, np.uint32)
+        empty = np.array([question.code.high, question.code.low], key_dtype(question.dtype))
+        self.ranges = np.tile(empty, (bins * ranged, 1))
 
     def merge(self, other: Self) -> None:
         self.counts += other.counts
-        self.seen[:, LOW] = np.minimum(self.seen[:, LOW], other.seen[:, LOW])
-        self.seen[:, HIGH] = np.maximum(self.seen[:, HIGH], other.seen[:, HIGH])
+        for own, theirs in (self.seen, other.seen), (self.ranges, other.ranges):
+            own[:, LOW] = np.minimum(own[:, LOW], theirs[:, LOW])
+            own[:, HIGH] = np.maximum(own[:, HIGH], theirs[:, HIGH])
         self.seen[:, UNDER_TIE] += other.seen[:, UNDER_TIE]
         self.table.merge(other.table)
         self.checksums += other.checksums
 
     def add(self, block: Block, absolute: bool, windows: Array) -> None:
         table = self.table.for_adding(block.values.size)
-        scan.spread(block, absolute, self.counts, windows, self.seen, table, self.checksums)
+        optional = self.checksums, self.ranges.ravel()
+        scan.spread(block, absolute, self.counts, windows, self.seen, table, *optional)
 
     def bins_and_ties(self) -> tuple[Array, Array]:
         """Return the totals `[slice, bin]`, and those of each slice's two tied keys."""
@@ -89,15 +105,19 @@ class _Search:
 
 
 class Narrow(Plan[Spreading]):
-    def __init__(self, question: Question, sample: tuple[Array, Array] | None = None) -> None:
-        """`sample` is some keys of each slice, and where each slice's keys start."""
-        bins = self.bins(question, sample is not None)
+    def __init__(self, question: Question, samples: list[Array] | None = None) -> None:
+        """`samples` holds some keys of each slice, ascending."""
+        bins = self.bins(question, samples is not None)
         self._question, self._stride = question, bins + SPARE
-        self.footprint = 4 * self._stride * question.slices
-        if sample is None:
+        if samples is None:
             self._windows = window.whole_range(question.code, question.slices, bins)
         else:
-            self._windows = window.fitted(question.code, *sample, bins)
+            self._windows = window.fitted(question.code, samples, bins)
+        # In quantised data a bin tends to hold one value, and knowing its range saves a pass.
+        repeats = samples is not None and all(map(window.repetitive, samples))
+        self._ranged = repeats and bool(self._windows[:, SHIFT].any())
+        per_bin = 4 + 2 * key_dtype(question.dtype).itemsize * self._ranged
+        self.footprint = per_bin * self._stride * question.slices
 
     @staticmethod
     def bins(question: Question, sampled: bool) -> int:
@@ -113,7 +133,7 @@ class Narrow(Plan[Spreading]):
 
     def start(self) -> Spreading:
         slices = self._question.slices
-        return Spreading(self._question, slices, slices * self._stride)
+        return Spreading(self._question, slices, slices * self._stride, self._ranged)
 
     def scan(self, tally: Spreading, block: Block) -> None:
         tally.add(block, self._question.absolute, self._windows)
@@ -131,6 +151,8 @@ class Narrow(Plan[Spreading]):
         low, high = window.key_range(self._windows[slices], bins)
         low = np.maximum(low, tally.seen[slices, LOW])
         high = np.minimum(high, tally.seen[slices, HIGH])
+        if self._ranged:
+            low, high = tally.ranges[slices * self._stride + bins].T.astype(np.int64)
         search = _Search(
             self._question,
             self._windows,
@@ -183,10 +205,11 @@ class Sift(Plan[Sifting]):
         self._sizes = np.where(collected, each.size, 0)
         self._allowance = Allowance(2 * int(nbytes[collected].sum()) + question.memory)
         self._totals = np.bincount(each.slice, self._sizes, question.slices).astype(np.int64)
+        tables[collected] = 2
         drop = bits - window.bit_length((tables - 1).view(np.uint64))
-        tables[collected] = 0
-        first_bin = np.where(collected, -1, np.cumsum(tables) - tables)
-        self._intervals = np.stack([each.low, each.high, drop, first_bin], axis=1)
+        tables += 16  # Tables a power of two apart would compete for the cache.
+        columns = each.low, each.high, drop, np.cumsum(tables) - tables, collected
+        self._intervals = np.stack(columns, axis=1)
         self._bins = int(tables.sum())
         self.footprint = 4 * self._bins
 
@@ -203,8 +226,14 @@ class Sift(Plan[Sifting]):
         table = tally.table.for_adding(block.values.size)
         scan.sift(
             *(block, self._search.question.absolute, tally.pages, tally.counts),
-            *(self._search.windows, self._flags, self._leads, self._intervals, self._starts),
-            *(tally.seen, table, tally.sizes, tally.checksums),
+            *(
+                self._search.windows,
+                self._flags,
+                self._leads,
+                self._intervals.ravel(),
+                self._starts,
+            ),
+            *(tally.seen.ravel(), table, tally.sizes, tally.checksums),
         )
 
     def finish(self, tally: Sifting) -> "Findings | Plan[Any]":
@@ -218,7 +247,7 @@ class Sift(Plan[Sifting]):
                 "the data changed between two of the passes that exact quantiles need; "
                 "measure it while nothing writes to it"
             )
-        collected = self._intervals[interval, FIRST_BIN] < 0
+        collected = self._intervals[interval, COLLECTS] > 0
         if collected.any():
             places = (np.cumsum(self._sizes) - self._sizes)[interval] + wanted.rank
             found = finish.select(tally.pages, tally.sizes, places[collected])

@@ -13,11 +13,11 @@ def whole_range(code: Coding, slices: int, bins: int) -> Array:
     return _windows(*(np.full(slices, x, np.int64) for x in (code.low, code.high, 0, zero)), bins)
 
 
-def fitted(code: Coding, keys: Array, starts: Array, bins: int) -> Array:
-    """Return windows fitted to a sample of each slice. A poor fit costs passes, never truth."""
-    columns = whole_range(code, len(starts) - 1, bins)[:, [LOW, HIGH, GAP, TIE]]
-    for row, start, stop in zip(columns, starts, starts[1:], strict=False):
-        sample = np.sort(keys[start:stop]).astype(np.int64)
+def fitted(code: Coding, samples: list[Array], bins: int) -> Array:
+    """Return windows fitted to a sorted sample of each slice. A poor fit costs passes, never truth."""
+    columns = whole_range(code, len(samples), bins)[:, [LOW, HIGH, GAP, TIE]]
+    for row, keys in zip(columns, samples, strict=True):
+        sample = keys.astype(np.int64)
         if len(sample) < 64:
             continue
         row[:2] = sample[len(sample) >> 10], sample[~(len(sample) >> 10)]
@@ -28,6 +28,12 @@ def fitted(code: Coding, keys: Array, starts: Array, bins: int) -> Array:
         if code.floating and len(sizes := sizes[sizes > 0]):
             row[2] = np.partition(sizes, len(sizes) >> 9)[len(sizes) >> 9]
     return _windows(*columns.T, bins)
+
+
+def repetitive(sample: Array) -> bool:
+    """Tell whether a sorted sample's distinct values tend to recur."""
+    fresh = sample[1:] != sample[:-1]
+    return 4 * np.count_nonzero(fresh[:-1] & ~fresh[1:]) > np.count_nonzero(fresh)
 
 
 def _windows(low: Array, high: Array, gap: Array, tie: Array, bins: int) -> Array:

@@ -8,7 +8,21 @@ from ogive.kernels.cpu.jit import Bytes, Counters, Ints, IntTable, Kernel, Keys,
 from ogive.kernels.cpu.loading import TILE, AnyView, fetch, slice_length
 from ogive.kernels.cpu.memory import compress, get, load, put, store
 from ogive.kernels.cpu.simd import LANES, Vec
-from ogive.kernels.tables import BASE, DROP, FIRST_BIN, GAP, HIGH, LOW, SHIFT, SPARE, TIE, UNDER_TIE
+from ogive.kernels.tables import (
+    BASE,
+    COLLECTS,
+    DROP,
+    FIRST_BIN,
+    GAP,
+    HIGH,
+    INTERVAL,
+    LOW,
+    SEEN,
+    SHIFT,
+    SPARE,
+    TIE,
+    UNDER_TIE,
+)
 
 
 @inline
@@ -29,6 +43,16 @@ def increment(table: Counters, offset: int, bins: Counters, n: int) -> None:
     for i in range(n & -LANES, n):
         at = get(bins, i)
         put(part, at, get(part, at) + 1)
+
+
+@inline
+def _widen_ranges(ranges: Keys, tile: Keys, bins: Counters, n: int) -> None:
+    for i in range(n):
+        at, key = 2 * get(bins, i), get(tile, i)
+        if key < get(ranges, at + LOW):
+            put(ranges, at + LOW, key)
+        if key > get(ranges, at + HIGH):
+            put(ranges, at + HIGH, key)
 
 
 @inline
@@ -54,10 +78,14 @@ def spread(
     seen: IntTable,
     table: Counters,
     checksums: Counters,
+    ranges: Keys,
     tile: Keys,
     bins: Counters,
 ) -> None:
-    """Add each key to its bin in `table`, which has equally many for each slice."""
+    """Add each key to its bin in `table`, which has equally many for each slice.
+
+    Unless they are empty, update each slice's checksum and each bin's pair in `ranges`.
+    """
     length, stride = slice_length(view), len(table) // len(windows)
     for k in range(view.values.shape[1]):
         s = first + k
@@ -81,6 +109,8 @@ def spread(
                 tied = spare + v.convert(step, bins) * LANES
                 own = _bins(x, low, high, gap, base, shift)
                 store(bins, i * LANES, v.where(step < 2, tied, own))
+            if len(ranges):
+                _widen_ranges(ranges[2 * s * stride :], tile, bins, n)
             bottom, top = v.least(least), v.greatest(greatest)
             seen[s, LOW], seen[s, HIGH] = min(seen[s, LOW], bottom), max(seen[s, HIGH], top)
             seen[s, UNDER_TIE] += v.total(under) - (tile[0] < tie) * (-n % LANES)
@@ -95,17 +125,39 @@ def spread(
 
 
 @inline
-def _interval(intervals: IntTable, at: int, stop: int, key: int) -> int:
+def _interval(intervals: Ints, at: int, stop: int, key: int) -> int:
     """Return the first interval from `at` on that does not end below `key`, or `stop`."""
-    if key <= intervals[at, HIGH]:
-        return at
     while at < stop:
         middle = (at + stop) // 2
-        if intervals[middle, HIGH] < key:
+        if intervals[INTERVAL * middle + HIGH] < key:
             at = middle + 1
         else:
             stop = middle
     return at
+
+
+@inline
+def _sort_out(
+    key: int, at: int, stop: int, intervals: Ints, seen: Ints, table: Counters, page: Keys, end: int
+) -> int:
+    """Collect or count a key whose bin begins with interval `at`; return the page's end."""
+    if key > get(intervals, INTERVAL * at + HIGH):
+        at = _interval(intervals, at + 1, stop, key)
+        if at == stop:
+            return end
+    low = get(intervals, INTERVAL * at + LOW)
+    if key < low:
+        return end
+    # Every key is both counted and written, because a branch between the two is mispredicted.
+    step = np.uint64(key - low) >> np.uint64(get(intervals, INTERVAL * at + DROP))
+    finer = get(intervals, INTERVAL * at + FIRST_BIN) + np.int64(step)
+    put(table, finer, get(table, finer) + 1)
+    put(page, end, key)
+    if key < get(seen, SEEN * at + LOW):
+        put(seen, SEEN * at + LOW, key)
+    if key > get(seen, SEEN * at + HIGH):
+        put(seen, SEEN * at + HIGH, key)
+    return int(end + get(intervals, INTERVAL * at + COLLECTS))
 
 
 @Kernel
@@ -119,9 +171,9 @@ def sift(
     windows: IntTable,
     flags: Bytes,
     leads: Counters,
-    intervals: IntTable,
+    intervals: Ints,
     starts: Ints,
-    seen: IntTable,
+    seen: Ints,
     table: Counters,
     sizes: Ints,
     checksums: Counters,
@@ -131,16 +183,16 @@ def sift(
     """Like `collect_all`, but only for keys in `intervals`, which ascend within each slice.
 
     `flags` marks the bins that meet an interval, and `leads` names the first such. An interval
-    with an FIRST_BIN counts its keys in finer bins of `table`; one without logs them as a bucket.
+    counts its keys in finer bins of `table` or logs them. It and `seen` are flattened tables.
     """
     length, stride = slice_length(view), len(flags) // len(windows)
-    while place < length * view.values.shape[1] and used + 2 * RESERVE <= len(page):
+    while place < length * view.values.shape[1] and used + RESERVE <= len(page):
         k, start = place // length, place % length
         s, end = first + k, used + HEADER
         low, high, gap = windows[s, LOW], windows[s, HIGH], windows[s, GAP]
         base, shift, tie = windows[s, BASE], windows[s, SHIFT], windows[s, TIE]
         marked, stop = flags[s * stride :], starts[s + 1]
-        while start < length and end + RESERVE <= len(page):
+        while start < length and end + 2 * TILE <= len(page):
             count = min(TILE, length - start)
             n = fetch(view, k, start, count, tile, 0, counts, s)
             start, place = start + count, place + count
@@ -160,18 +212,8 @@ def sift(
                 compress(bins, n, load(bins, i * LANES, LANES), chosen)
                 n = compress(tile, n, load(tile, i * LANES, LANES), chosen)
             for i in range(n):
-                key = get(tile, i)
-                at = _interval(intervals, get(leads, s * stride + get(bins, i)), stop, key)
-                if at == stop or key < intervals[at, LOW]:
-                    continue
-                if intervals[at, FIRST_BIN] < 0:
-                    put(page, end, key)
-                    end += 1
-                else:
-                    finer = np.uint64(key - intervals[at, LOW]) >> np.uint64(intervals[at, DROP])
-                    table[intervals[at, FIRST_BIN] + np.int64(finer)] += 1
-                    seen[at, LOW] = min(seen[at, LOW], key)
-                    seen[at, HIGH] = max(seen[at, HIGH], key)
+                at = get(leads, s * stride + get(bins, i))
+                end = _sort_out(get(tile, i), at, stop, intervals, seen, table, page, end)
         sizes[s] += end - used - HEADER
         used = close_record(page, used, end, s)
     return place, used

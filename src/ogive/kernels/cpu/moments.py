@@ -14,6 +14,7 @@ from ogive.kernels.cpu import simd as v
 from ogive.kernels.cpu.jit import Floats, IntTable, Kernel, Keys, Values, inline, routine
 from ogive.kernels.cpu.loading import (
     AHEAD,
+    STREAMS,
     View,
     integer_keys,
     is_float,
@@ -21,6 +22,7 @@ from ogive.kernels.cpu.loading import (
     key_lanes,
     largest,
     load_filtered,
+    stream_length,
 )
 from ogive.kernels.cpu.memory import load, prefetch, store
 from ogive.kernels.cpu.scalars import from_bits
@@ -30,6 +32,7 @@ from ogive.kernels.tables import MASKED, NANS
 
 ROWS = 256
 """With CANCELLATION, this bounds the rounding error of the deviation below 1e-12."""
+RUN = ROWS * LANES // STREAMS
 CANCELLATION = 16
 """Sums are made again about their own mean if the squares exceed M2 by this factor."""
 ATTEMPTS = 3
@@ -39,6 +42,8 @@ PANEL = 1024
 
 Sums: TypeAlias = tuple[Vec, Vec, Vec, Vec, Vec, Vec]
 """For each lane: the sum, the sum of squares, the least, the greatest, NaNs and values wanted."""
+Walk: TypeAlias = tuple[int, int, int, int, int]
+"""The first byte; the rounds; the bytes between rounds, between streams, and to prefetch ahead."""
 
 
 @inline
@@ -59,7 +64,7 @@ def float_bits(values: Values, raw: Vec) -> Vec:
 @inline
 def _lanes(view: View, raw: Vec) -> Vec:
     if not is_float(view.values):
-        return integer_keys(view, raw)
+        return integer_keys(view.values, raw, view.absolute)
     x = float_bits(view.values, raw)
     return x & ~(int(view.absolute) << v.width(x) - 1)
 
@@ -119,32 +124,58 @@ def _add(values: Values, sums: Sums, x: Vec, pivot: Vec, scale: Vec) -> Sums:
 
 
 @inline
-def _sweep(
-    view: View, at: int, step: int, rows: int, ahead: int, sums: Sums, pivot: Vec, scale: Vec
-) -> Sums:
-    """Add `rows` whole, unfiltered vectors that lie `step` bytes apart."""
-    for row in range(rows):
-        prefetch(view.values, at + row * step + ahead)
-        x = _lanes(view, load(view.values, at + row * step, LANES))
-        sums = _add(view.values, sums, x, pivot, scale)
-    return sums[0], sums[1], sums[2], sums[3], sums[4], sums[5] + rows
+def _sweep_clean(values: Values, walk: Walk, sums: Sums, pivot: Vec, scale: Vec) -> Sums:
+    """Like `_sweep`, but a third faster for knowing nothing of `abs` or NaN."""
+    at, rounds, step, apart, ahead = walk
+    total, squares, least, greatest, nans, wanted = sums
+    low, high = v.as_float(least), v.as_float(greatest)
+    for turn in range(rounds):
+        for stream in range(STREAMS):
+            prefetch(values, at + turn * step + stream * apart + ahead)
+            raw = load(values, at + turn * step + stream * apart, LANES)
+            x = float_bits(values, raw) if is_float(values) else integer_keys(values, raw, False)
+            least, greatest = v.minimum(least, x), v.maximum(greatest, x)
+            low = v.where(low < v.as_float(x), low, v.as_float(x))
+            high = v.where(high > v.as_float(x), high, v.as_float(x))
+            d = _deviation(values, x, pivot, scale)
+            total, squares = total + d, v.fma(d, d, squares)
+    if is_float(values):
+        least, greatest = v.as_signed(low), v.as_signed(high)
+    return total, squares, least, greatest, nans, wanted + STREAMS * rounds
+
+
+@inline
+def _sweep(view: View, walk: Walk, hopeful: bool, sums: Sums, pivot: Vec, scale: Vec) -> Sums:
+    """Add whole, unfiltered vectors; if `hopeful`, first try as if none held NaN."""
+    if hopeful and not view.absolute:
+        clean = _sweep_clean(view.values, walk, sums, pivot, scale)
+        if not v.bitmask(clean[0] != clean[0]):
+            return clean
+    at, rounds, step, apart, ahead = walk
+    for turn in range(rounds):
+        for stream in range(STREAMS):
+            prefetch(view.values, at + turn * step + stream * apart + ahead)
+            x = _lanes(view, load(view.values, at + turn * step + stream * apart, LANES))
+            sums = _add(view.values, sums, x, pivot, scale)
+    return sums[0], sums[1], sums[2], sums[3], sums[4], sums[5] + STREAMS * rounds
 
 
 @inline
 def _add_filtered(
     view: View, at: int, mask_at: int, live: int, sums: Sums, pivot: Vec, scale: Vec
 ) -> Sums:
-    raw, wanted = load_filtered(view, at, mask_at, live)
+    raw, bits = load_filtered(view, at, mask_at, live)
+    wanted = v.from_bitmask(bits, pivot)
     sums = _add(view.values, sums, v.where(wanted, _lanes(view, raw), pivot), pivot, scale)
     return sums[0], sums[1], sums[2], sums[3], sums[4], sums[5] - v.convert(wanted, pivot)
 
 
 @inline
-def _candidates(view: View, at: int, mask_at: int, live: int) -> tuple[Vec, Vec]:
-    """Return lanes, and which of them could be a pivot."""
+def _candidates(view: View, at: int, mask_at: int, live: int) -> tuple[Vec, int]:
+    """Return lanes, and a bit for each that could be a pivot."""
     raw, wanted = load_filtered(view, at, mask_at, live)
     x = _lanes(view, raw)
-    return x, wanted & ~_is_nan(view.values, x)
+    return x, wanted & ~v.bitmask(_is_nan(view.values, x))
 
 
 @inline
@@ -187,30 +218,30 @@ def _absorb_sums(
 
 
 @inline
-def _run(view: View, at: int, mask_at: int, count: int, tally: IntTable, s: int) -> None:
-    """Absorb `count` adjacent values, at most ROWS to a lane."""
+def _run(
+    view: View, at: int, mask_at: int, count: int, apart: int, tally: IntTable, s: int
+) -> None:
+    """Absorb `count` values, at most ROWS to a lane: adjacent, or in streams that lie `apart`."""
     values, size = view.values, item_size(view.values)
     pivot, scale = 0, 1.0
     for i in range(0, count, LANES):
-        x, usable = _candidates(view, at + i * size, mask_at + i, count - i)
-        if v.bitmask(usable):
-            pivot = v.lane(x, v.first_bit(v.bitmask(usable)))
+        j = i % RUN + i // RUN * apart if apart else i
+        x, usable = _candidates(view, at + j * size, mask_at + j, count - i)
+        if usable:
+            pivot = v.lane(x, v.first_bit(usable))
             break
-    plain = 0 if view.filtered else count // LANES
+    rounds, vector = 0 if view.filtered else count // (STREAMS * LANES), LANES * size
+    walk = (
+        (at, rounds, vector, apart * size, 512)
+        if apart
+        else (at, rounds, STREAMS * vector, vector, AHEAD)
+    )
     none, zero = key_lanes(values), v.splat(0, np.float64, LANES)
     for attempt in range(ATTEMPTS):
         pivots, scales = none + pivot, v.splat(scale, zero, LANES)
-        sums = _sweep(
-            view,
-            at,
-            LANES * size,
-            plain,
-            AHEAD,
-            (zero, zero, pivots, pivots, none, none),
-            pivots,
-            scales,
-        )
-        for i in range(plain * LANES, count, LANES):
+        empty, hopeful = (zero, zero, pivots, pivots, none, none), tally[NANS, s] == 0
+        sums = _sweep(view, walk, hopeful, empty, pivots, scales)
+        for i in range(rounds * STREAMS * LANES, count, LANES):
             prefetch(values, at + i * size + AHEAD)
             sums = _add_filtered(view, at + i * size, mask_at + i, count - i, sums, pivots, scales)
         total, squares, nans, wanted = (
@@ -238,13 +269,23 @@ def _run(view: View, at: int, mask_at: int, count: int, tally: IntTable, s: int)
 def along_runs(view: View, first: int, tally: IntTable) -> None:
     values, mask = view.values, view.mask
     outer, kept, inner = values.shape
+    apart = 0 if view.filtered else stream_length(inner, RUN)
     for o in range(outer):
         for k in range(kept):
             at = o * values.strides[0] + k * values.strides[1]
             mask_at = o * mask.strides[0] + k * mask.strides[1]
-            for i in range(0, inner, ROWS * LANES):
-                count = min(ROWS * LANES, inner - i)
-                _run(view, at + i * item_size(values), mask_at + i, count, tally, first + k)
+            for i in range(0, inner, STREAMS * RUN):
+                count, streamed = min(STREAMS * RUN, inner - i), i < STREAMS * apart
+                j = i // STREAMS if streamed else i
+                _run(
+                    view,
+                    at + j * item_size(values),
+                    mask_at + j,
+                    count,
+                    apart * streamed,
+                    tally,
+                    first + k,
+                )
 
 
 # Where a panel's state lies in its two buffers.
@@ -270,6 +311,7 @@ def _sum_panel(
     """Sum the pending strips of LANES columns, a few rows at a time to keep reads in order."""
     size, step, mask_step = item_size(view.values), view.values.strides[0], view.mask.strides[0]
     group = 8 if width > 16 * LANES else 32
+    ahead = 256 if width * size >= 2048 else group * step
     none, zero = key_lanes(view.values), v.splat(0, np.float64, LANES)
     for row in range(0, rows, group):
         height = min(group, rows - row)
@@ -289,28 +331,27 @@ def _sum_panel(
                     load(lanes, _WANTED + c, LANES),
                 )
             here = at + row * step + c * size
-            if view.filtered or c + LANES > width:
-                for r in range(height):
-                    prefetch(view.values, here + (r + group) * step)
-                    flags_at = mask_at + (row + r) * mask_step + c
-                    sums = _add_filtered(
-                        view, here + r * step, flags_at, width - c, sums, pivots, scales
-                    )
-            else:
-                sums = _sweep(view, here, step, height, group * step, sums, pivots, scales)
+            rounds = 0 if view.filtered or c + LANES > width else height // STREAMS
+            walk, hopeful = (here, rounds, STREAMS * step, step, ahead), not v.bitmask(sums[4] != 0)
+            sums = _sweep(view, walk, hopeful, sums, pivots, scales)
+            for r in range(STREAMS * rounds, height):
+                prefetch(view.values, here + r * step + ahead)
+                flags_at = mask_at + (row + r) * mask_step + c
+                sums = _add_filtered(
+                    view, here + r * step, flags_at, width - c, sums, pivots, scales
+                )
             _store(floats, lanes, c, sums)
 
 
 @routine
 def _seek_pivots(view: View, at: int, mask_at: int, rows: int, live: int) -> Vec:
-    """Return the first usable value in each of `live` columns."""
-    pivots = found = key_lanes(view.values)
+    """Return a usable value in each of `live` columns."""
+    pivots, found = key_lanes(view.values), 0
     for row in range(rows):
         here, flags_at = at + row * view.values.strides[0], mask_at + row * view.mask.strides[0]
         x, usable = _candidates(view, here, flags_at, live)
-        pivots = v.where(usable, x, pivots)
-        found |= v.convert(usable, x)
-        if v.popcount(v.bitmask(found != 0)) == min(live, LANES):
+        pivots, found = v.where(v.from_bitmask(usable, x), x, pivots), found | usable
+        if v.popcount(found) == min(live, LANES):
             break
     return pivots
 

@@ -5,7 +5,7 @@ import numpy as np
 from ogive.kernels import coding
 from ogive.kernels.cpu import simd as v
 from ogive.kernels.cpu.jit import Bytes, Counters, Ints, IntTable, Kernel, Values, inline
-from ogive.kernels.cpu.loading import AHEAD
+from ogive.kernels.cpu.loading import AHEAD, STREAMS
 from ogive.kernels.cpu.memory import get, load, prefetch, put, store
 from ogive.kernels.cpu.sums import absorb
 from ogive.kernels.tables import COUNT, MASKED, NANS
@@ -18,7 +18,7 @@ STRIP = 32
 """The bytes in a vector."""
 GROUP = 64
 """How many rows are summed in registers. 256 would still fit 16 bits."""
-MOST_BYTES = 1 << 21
+MOST_ROWS = 66_000
 """The most that `sum_bytes` takes for a slice: its sums of squares then fit 32 bits."""
 
 
@@ -62,22 +62,31 @@ def count_bytes(
 
 @inline
 def _sum_strip(
-    values: Values, at: int, step: int, rows: int, c: int, sums: Counters, extremes: Bytes
+    values: Values,
+    at: int,
+    step: int,
+    rows: int,
+    apart: int,
+    c: int,
+    sums: Counters,
+    extremes: Bytes,
 ) -> None:
     """Add `rows` of a strip to its state, in which byte 4i + j of a strip has lane 8j + i."""
     least, greatest = load(extremes, c, STRIP), load(extremes, step + c, STRIP)
     even = odd = v.splat(0, np.uint16, 16)
     # Two squares share each 32-bit lane. Sum the lanes whole, wrapping, and their upper halves.
     even_both = even_upper = odd_both = odd_upper = v.splat(0, np.uint32, 8)
-    for row in range(rows):
-        prefetch(values, at + (row + GROUP) * step)
-        x = v.as_unsigned(load(values, at + row * step, STRIP))
-        least, greatest = v.minimum(least, x), v.maximum(greatest, x)
-        low, high = v.reinterpret(x, even) & 255, v.reinterpret(x, even) >> 8
-        even, odd = even + low, odd + high
-        low, high = v.reinterpret(low * low, even_both), v.reinterpret(high * high, even_both)
-        even_both, even_upper = even_both + low, even_upper + (low >> 16)
-        odd_both, odd_upper = odd_both + high, odd_upper + (high >> 16)
+    for turn in range(rows // STREAMS):
+        for stream in range(STREAMS):
+            here = at + turn * step + stream * apart
+            prefetch(values, here + GROUP // STREAMS * step)
+            x = v.as_unsigned(load(values, here, STRIP))
+            least, greatest = v.minimum(least, x), v.maximum(greatest, x)
+            low, high = v.reinterpret(x, even) & 255, v.reinterpret(x, even) >> 8
+            even, odd = even + low, odd + high
+            low, high = v.reinterpret(low * low, even_both), v.reinterpret(high * high, even_both)
+            even_both, even_upper = even_both + low, even_upper + (low >> 16)
+            odd_both, odd_upper = odd_both + high, odd_upper + (high >> 16)
     store(extremes, c, least)
     store(extremes, step + c, greatest)
     evens, odds = v.reinterpret(even, even_both), v.reinterpret(odd, even_both)
@@ -108,7 +117,7 @@ def sum_bytes(
     Runs are cut into rows of `width`, a multiple of STRIP and `channels`; the buffers hold two.
     """
     outer, kept, inner = values.shape
-    rows = inner // width
+    rows = inner // width & -STREAMS
     for k in range(kept):
         for c in range(width):
             sums[c], sums[width + c], extremes[c], extremes[width + c] = 0, 0, 255, 0
@@ -117,9 +126,12 @@ def sum_bytes(
             for row in range(0, rows, GROUP):
                 for c in range(0, width, STRIP):
                     height = min(GROUP, rows - row)
-                    _sum_strip(values, at + row * width + c, width, height, c, sums, extremes)
-            for c in range(inner - rows * width):
-                x = get(values, at + rows * width + c) & 255
+                    here = at + row // STREAMS * width + c
+                    _sum_strip(
+                        values, here, width, height, rows // STREAMS * width, c, sums, extremes
+                    )
+            for i in range(inner - rows * width):
+                x, c = get(values, at + rows * width + i) & 255, i % width
                 sums[_lane(c)] += x
                 sums[width + _lane(c)] += x * x
                 extremes[c], extremes[width + c] = min(extremes[c], x), max(extremes[width + c], x)

@@ -176,14 +176,20 @@ def _extreme(symbol: str) -> Any:
     def extreme(a: Any, b: Any) -> Any:
         def emit(context: Any, builder: Any, x: Any, y: Any) -> Any:
             y = _operand(context, builder, y, b, a)
-            return builder.select(_compare(builder, symbol, a, x, y), x, y)
+            if not a.floating:
+                return builder.select(_compare(builder, symbol, a, x, y), x, y)
+            # Told that there is no NaN, every processor needs one instruction.
+            name = f"llvm.{'minnum' if symbol == '<' else 'maxnum'}.{suffix(x.type)}"
+            result = call(builder, name, x.type, x, y)
+            result.fastmath.add("nnan")
+            return result
 
         return a, emit
 
     return primitive(extreme)
 
 
-# Both give their second argument where either is NaN.
+# Neither argument may hold NaN.
 minimum, maximum = _extreme("<"), _extreme(">")
 
 
@@ -283,6 +289,18 @@ def bitmask(mask: Any) -> Any:
     return types.int64, lambda _, builder, m: builder.zext(
         builder.bitcast(m, ir.IntType(mask.lanes)), ir.IntType(64)
     )
+
+
+@primitive
+def from_bitmask(bits: Any, like: Any) -> Any:
+    """Return the vector of booleans, as long as `like`, whose `bitmask` is `bits`."""
+
+    def emit(context: Any, builder: Any, b: Any, x: Any) -> Any:
+        places = x.type([1 << i for i in range(like.lanes)])
+        spread = builder.and_(_operand(context, builder, b, types.int64, like), places)
+        return builder.icmp_signed("==", spread, places)
+
+    return VecType(types.boolean, like.lanes), emit
 
 
 @primitive

@@ -1,0 +1,1 @@
+"""ogive beside its fastest peers. `python -m benchmarks --help` lists the options."""
