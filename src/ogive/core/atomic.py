@@ -1,0 +1,74 @@
+"""Writing a file whole or not at all."""
+
+import errno
+import os
+import re
+import secrets
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ogive.core.errors import WriteError
+
+_STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}
+
+
+def write_text(path: str | os.PathLike[str], text: str) -> None:
+    """Replace the file at `path`, or the one that it links to. Streams are written in place."""
+    path = os.fsdecode(path)
+    with _blamed(path):
+        if (stream := _stream(path)) is not None:
+            print(end="", file=sys.stdout, flush=True)  # What was printed earlier comes first.
+            with open(stream, "w", encoding="utf-8", closefd=isinstance(stream, str)) as file:
+                file.write(text)
+            return
+        target = _target(path)
+        draft = target.with_name(f".ogive-{secrets.token_hex(8)}.tmp")
+        try:
+            with draft.open("x", encoding="utf-8") as file:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def check_writable(path: str) -> None:
+    """Raise now what `write_text` would raise later, as far as that can be known."""
+    with _blamed(path):
+        if _stream(path) is None:
+            tempfile.TemporaryFile(dir=_target(path).parent).close()
+
+
+def _stream(path: str) -> int | str | None:
+    """Return what to open if `path` is a descriptor, a pipe or a device."""
+    # Opening a descriptor by name would truncate the file that a shell has redirected it to.
+    if match := re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,9})", path):
+        return int(match[1])
+    special = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+    return _STREAMS.get(path, path if special else None)
+
+
+def _target(path: str) -> Path:
+    target = Path(os.path.realpath(path))
+    if target.is_dir() or path.endswith(os.sep):
+        raise OSError(errno.EISDIR, "it is a folder; name a file")
+    if not target.parent.is_dir():
+        raise OSError(errno.ENOENT, "its folder does not exist")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise OSError(errno.EACCES, "it is read-only")
+    return target
+
+
+@contextmanager
+def _blamed(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise WriteError(f"cannot write {path}: {error.strerror or error}") from error
