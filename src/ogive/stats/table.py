@@ -1,0 +1,86 @@
+"""What the table of one or several `Stats` says, wherever it is then drawn."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.core.dtypes import Array
+from ogive.stats import cells, levels
+from ogive.stats.result import Stats
+
+MOST_ROWS = 36
+"""Of a `Stats` with more slices, only those at the ends are shown."""
+_END_ROWS = 10
+_MOST_SKIPPED = 5
+
+
+class Entry(NamedTuple):
+    stats: Stats
+    name: str = ""
+    labels: Sequence[str] = ()
+    """A label for each slice, in place of its index."""
+
+
+class Row(NamedTuple):
+    name: str
+    label: str
+    cells: list[str]
+    bins: Array | None = None
+
+
+class Table(NamedTuple):
+    title: str
+    headers: list[str]
+    rows: list[Row]
+    footer: list[str]
+
+
+def tabulate(subject: str, entries: Sequence[Entry], skipped: Sequence[str]) -> Table:
+    """Return a row for each slice of `entries`, which were all measured alike."""
+    every = [entry.stats for entry in entries]
+    counts = ["count"] + [
+        name for name in ("nans", "masked") if any(getattr(x, name).any() for x in every)
+    ]
+    dtypes = list(dict.fromkeys(stats.dtype for stats in every))
+    mixed = len(dtypes) > 1
+    percents = [f"{100 * levels.written(level):.13g}%" for level in every[0].q.tolist()]
+    headers = ["dtype"] * mixed + counts + ["min", "max", "mean", "std"] + percents
+    rows = [row for entry in entries for row in _rows(entry, counts, mixed, len(headers))]
+    shape = np.shape(every[0].count)
+    whole = len(every) > 1 or 0 < every[0].count.size <= MOST_ROWS
+    facts = [subject, *dtypes, *_settings(every[0])] + [f"shape {shape}"] * (not whole)
+    footer = [f"skipped {cells.printable(path)}" for path in skipped[:_MOST_SKIPPED]]
+    if len(skipped) > _MOST_SKIPPED:
+        footer.append(f"skipped {len(skipped) - _MOST_SKIPPED:,} more")
+    return Table(cells.printable(", ".join(facts)), headers, rows, footer)
+
+
+def _settings(stats: Stats) -> list[str]:
+    """Return how `stats` was measured, where that is not the default."""
+    settings = {
+        "absolute values": stats.abs,
+        "unit scale": stats.unit,
+        f"method {stats.method}": stats.method != "linear" and len(stats.q),
+        f"ddof {stats.ddof}": stats.ddof,
+        f"quantiles within rtol {stats.rtol:g}": stats.rtol,
+    }
+    return [text for text, applies in settings.items() if applies]
+
+
+def _rows(entry: Entry, counts: list[str], with_dtype: bool, width: int) -> Iterator[Row]:
+    stats, name = entry.stats, cells.printable(entry.name)
+    size = stats.count.size
+    ends = [*range(_END_ROWS), None, *range(size - _END_ROWS, size)]
+    for flat in range(size) if size <= MOST_ROWS else ends:
+        if flat is None:
+            yield Row(name, "...", [""] * width)
+            continue
+        at = np.unravel_index(flat, stats.count.shape)
+        low, high, mean, *quantiles = cells.located(
+            stats.min[at], stats.max[at], stats.mean[at], stats.std[at], stats.quantiles[:, *at]
+        )
+        texts = [stats.dtype] * with_dtype + [f"{getattr(stats, x)[at]:,}" for x in counts]
+        texts += [low, high, mean, cells.number(stats.std[at]), *quantiles]
+        label = entry.labels[flat] if entry.labels else ",".join(map(str, at))
+        yield Row(name, label, texts, stats.histogram.counts[at] if stats.histogram else None)
