@@ -1,0 +1,37 @@
+"""The library's messages, with flags in place of the Python arguments that they name.
+
+Each pattern spans a whole message and captures the names in it, which so stay as they are.
+"""
+
+import re
+
+_REWORDINGS = {
+    r"(kind|color|method|ddof|memory|threads) (must .*)": r"--\1 \2",
+    r"memory (is bytes, .*)": r"--memory \1",
+    r"quantiles (must lie in .*)": r"-q \1",
+    r"(select|exclude)=(.* matches nothing; names are .*)": r"--\1 \2",
+    r"exclude=\[(.*)\]( leaves nothing to read)": r"--exclude \1\2",
+    r"per=(-?\d+ is out of range for .*)": r"--per \1",
+    r"per='C' names axes by letter, .*": "--per C needs images; for arrays give an axis number",
+    r"(the kept axes of .*); per needs them alike, .*": (
+        r"\1; --per needs them alike, so use --each or --per none"
+    ),
+    r"unit=True (is ambiguous for .*); leave unit out": r"--unit \1; leave --unit out",
+    r"(.* different scales); unit=True (maps each to 0\.\.1 by its own depth)": r"\1; --unit \2",
+    r"(.* cannot be pooled exactly with .*); select or exclude one of them": (
+        r"\1; use --each, or --select or --exclude one of them"
+    ),
+    r"(found no \w+ files in .*); change kind": r"\1; change --kind",
+    r"(reading .* and leaving out .*); kind chooses which": r"\1; --kind chooses which",
+    r"(left out .*); select reads them": r"\1; --select reads them",
+    r'(the checkpoint holds only .*); use select="\*" (to read them)': r"\1; use --select '*' \2",
+    r"(.* which cannot be measured); exclude it": r"\1; --exclude it",
+    r"(.* holds no array); leave it out of select": r"\1; leave it out of --select",
+}
+
+
+def with_flags(message: str) -> str:
+    for pattern, rewording in _REWORDINGS.items():
+        if match := re.fullmatch(pattern, message, re.DOTALL):
+            return match.expand(rewording)
+    return message

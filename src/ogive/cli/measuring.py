@@ -1,0 +1,128 @@
+"""Measuring a dataset as `ogive stats` was asked to: pooled, or each sample apart."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import ogive as og
+from ogive.core.errors import BadFileError, DataError
+from ogive.core.pool import default_threads, share
+from ogive.measure.progress import Progress
+from ogive.measure.request import Request, request
+from ogive.sources.catalog import Catalog
+from ogive.sources.dataset import Dataset, catalog_of
+from ogive.sources.sample import Sample
+from ogive.stats.result import Stats
+
+MOST_HISTOGRAMS = 4096
+_MOST_AT_ONCE = 16
+_LEAST_MEMORY_EACH = 64 << 20
+
+
+@dataclass(frozen=True)
+class Job:
+    per: int | str | None
+    """Or "auto", for channels where the data has them."""
+    quantiles: list[float]
+    method: str
+    ddof: int
+    absolute: bool
+    memory: int | str
+    threads: int | None
+
+    def checked(self) -> Request:
+        """Refuse bad values without touching a file or loading the compiler."""
+        options = self.method, "omit", self.absolute, False, None, self.memory, self.threads
+        return request(self.quantiles, *options, None, True, self.ddof)
+
+    def axis(self, catalog: Catalog) -> int | str | None:
+        return self.per if self.per != "auto" else "C" if catalog.layout else None
+
+    def by_channel(self, catalog: Catalog) -> bool:
+        return catalog.kind == "image" and self.axis(catalog) in ("C", 2, -1)
+
+
+class Measured(NamedTuple):
+    samples: tuple[Sample, ...]
+    """Those that were counted."""
+    stats: Stats
+
+
+class Outcome(NamedTuple):
+    catalog: Catalog
+    job: Job
+    each: bool
+    results: list[Measured]
+    skipped: tuple[str, ...]
+
+
+def pooled(dataset: Dataset, job: Job) -> Outcome:
+    catalog = catalog_of(dataset)
+    histogram = _slices(catalog, catalog.samples[0], job) <= MOST_HISTOGRAMS
+    stats = _summarize(catalog, job, histogram, None)
+    skipped = set(stats.skipped)
+    samples = tuple(sample for sample in catalog.samples if sample.path not in skipped)
+    return Outcome(catalog, job, False, [Measured(samples, stats)], stats.skipped)
+
+
+def apart(dataset: Dataset, job: Job) -> Outcome:
+    catalog, memory = catalog_of(dataset), job.checked().memory
+    samples, threads = catalog.samples, job.threads or default_threads()
+    histogram = sum(_slices(catalog, sample, job) for sample in samples) <= MOST_HISTOGRAMS
+    # A sample's memory chooses its plan, so it must not depend on the number of threads.
+    portion = min(memory, max(memory // _MOST_AT_ONCE, _LEAST_MEMORY_EACH))
+    at_once = min(threads, len(samples), memory // portion)
+    own = replace(job, memory=portion, threads=threads // at_once)
+    alone = len(samples) == 1
+    found: dict[int, Stats] = {}
+    failed: dict[str, BadFileError] = {}
+
+    def skip(error: BadFileError) -> None:
+        if not catalog.skip:
+            raise error
+        if failed.setdefault(error.path, brief := BadFileError(error.path, error.reason)) is brief:
+            logging.getLogger("ogive").warning("skipped %s: %s", error.path, error.reason)
+
+    def work(supply: Iterator[tuple[int, Sample]]) -> None:
+        for index, sample in supply:
+            one = replace(catalog, samples=(sample,), skip=False, skipped=())
+            try:
+                found[index] = _summarize(one, own, histogram, None if alone else False)
+            except BadFileError as error:
+                skip(error)
+            progress.advance(sample.nbytes)
+
+    for error in catalog.skipped:
+        skip(error)
+    with Progress(sum(x.nbytes for x in samples), False if alone else None) as progress:
+        share(samples, work, at_once)
+    results = [Measured((x,), found[i]) for i, x in enumerate(samples) if x.path not in failed]
+    if not results:
+        raise DataError("every file was skipped as broken")
+    return Outcome(catalog, job, True, results, tuple(sorted(failed)))
+
+
+def _summarize(catalog: Catalog, job: Job, histogram: bool, progress: bool | None) -> Stats:
+    return og.summarize(
+        Dataset(catalog),
+        per=job.axis(catalog),
+        quantiles=job.quantiles,
+        method=job.method,
+        ddof=job.ddof,
+        abs=job.absolute,
+        histogram=histogram,
+        memory=job.memory,
+        threads=job.threads,
+        progress=progress,
+    )
+
+
+def _slices(catalog: Catalog, sample: Sample, job: Job) -> int:
+    """Return about how many slices `sample` has, without decoding it."""
+    axis, shape = job.axis(catalog), sample.shape
+    if axis is None:
+        return 1
+    if shape is None:
+        return 3 if job.by_channel(catalog) else MOST_HISTOGRAMS + 1
+    return shape[axis] if isinstance(axis, int) and -len(shape) <= axis < len(shape) else 1

@@ -1,0 +1,104 @@
+"""`ogive stats`: its flags, and the order in which things happen."""
+
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from ogive.cli import messages, values
+from ogive.cli.background import interruptibly
+from ogive.core.errors import BadFileError
+
+_COMPILING = "compiling kernels for the first time; later runs reuse them"
+
+
+def _flag(*names: str, metavar: str | None = None, help: str) -> Any:
+    return Option(*names, metavar=metavar, help=help, show_default=False)
+
+
+def stats(
+    paths: Annotated[
+        list[str], Argument(metavar="PATH", help="Files, folders or globs.", show_default=False)
+    ],
+    per: Annotated[
+        str | None,
+        _flag(metavar="C|INT|none", help="The axis to keep: C for images, otherwise none."),
+    ] = None,
+    quantiles: Annotated[
+        list[str] | None,
+        _flag("-q", metavar="LEVELS", help="Quantiles, such as 0.01,0.5. Repeats."),
+    ] = None,
+    method: Annotated[
+        str, _flag(metavar="NAME", help="A method of numpy.quantile; linear by default.")
+    ] = "linear",
+    ddof: Annotated[int, _flag(metavar="N", help="Divide the variance by count - N.")] = 0,
+    absolute: Annotated[bool, _flag("--abs", help="Measure magnitudes.")] = False,
+    each: Annotated[bool, _flag("--each", help="Measure every file or tensor apart.")] = False,
+    kind: Annotated[
+        str | None,
+        _flag(metavar="NAME", help="image, array or checkpoint; by default the commonest."),
+    ] = None,
+    select: Annotated[
+        list[str] | None, _flag(metavar="GLOB", help="Read only these names. Repeats.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, _flag(metavar="GLOB", help="Leave these names out. Repeats.")
+    ] = None,
+    color: Annotated[
+        str, _flag(metavar="NAME", help="rgb (the default), gray or unchanged.")
+    ] = "rgb",
+    unit: Annotated[
+        bool, _flag("--unit", help="Map unsigned integers to 0..1 by their depth.")
+    ] = False,
+    nodata: Annotated[
+        str,
+        _flag(metavar="V|auto|none", help="A value to leave out; auto is each file's tag."),
+    ] = "auto",
+    skip_bad: Annotated[bool, _flag("--skip-bad", help="List broken files and carry on.")] = False,
+    as_json: Annotated[
+        bool, _flag("--json", help="Print the Stats file in place of the table.")
+    ] = False,
+    output: Annotated[str | None, _flag("-o", metavar="FILE", help="Save the Stats file.")] = None,
+    memory: Annotated[str, _flag(metavar="SIZE", help="Working memory; 1GiB by default.")] = "1GiB",
+    threads: Annotated[
+        int | None, _flag(metavar="N", help="Threads; by default one for each core.")
+    ] = None,
+) -> None:
+    """Print exact statistics of images, arrays or checkpoints."""
+    import ogive as og
+    from ogive.cli import delivery, measuring, report
+
+    job = measuring.Job(
+        values.per(per), values.levels(quantiles or ()), method, ddof, absolute, memory, threads
+    )
+    job.checked()
+    missing = values.nodata(nodata)
+    if output is not None:
+        delivery.check_path(output)
+
+    def work() -> delivery.Parcel:
+        dataset = og.open(
+            paths,
+            kind=kind,
+            select=select or None,
+            exclude=exclude,
+            color=color,
+            unit=unit,
+            nodata=missing,
+            on_error="skip" if skip_bad else "raise",
+        )
+        if output is not None:
+            delivery.check_not_input(output, dataset)
+        found = measuring.apart(dataset, job) if each else measuring.pooled(dataset, job)
+        return delivery.Parcel(
+            json=report.as_json(found) if as_json or output is not None else "",
+            screen=None if as_json else report.for_screen(found),
+        )
+
+    with messages.notes(_COMPILING):
+        try:
+            parcel = interruptibly(work)
+        except BadFileError as error:
+            if not skip_bad:
+                error.add_note("--skip-bad leaves broken files out")
+            raise
+    delivery.deliver(parcel, output)

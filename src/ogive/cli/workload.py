@@ -1,0 +1,69 @@
+"""The small measurements that `ogive warmup` makes, chosen to reach every plan."""
+
+import json
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import ogive as og
+from ogive.core import dtypes
+from ogive.core.dtypes import Array, DType
+
+COMMON = ("uint8", "float32", "float16", "bfloat16", "uint16", "float64", "int16", "int32", "int64")
+
+_SHAPE = (1024, 512, 3)
+_FEW, _MANY = [0.5], np.linspace(0.01, 0.99, 99)
+_SAFETENSORS = {"bfloat16": "BF16", "float8_e4m3fn": "F8_E4M3", "float8_e5m2": "F8_E5M2"}
+
+
+def calls(name: str, folder: Path) -> list[Callable[[], object]]:
+    """Return measurements of the dtype `name`, and write the file that they read to `folder`."""
+    dtype = dtypes.named(name)
+    values = _noise(dtype)
+    path = _saved(values, dtype, folder)
+    cases: list[tuple[Any, dict[str, Any]]] = [
+        (path, {"per": per, "memory": memory})
+        for per in (None, 2, 0)
+        for memory in ("1GiB", "4MiB")  # Too little to keep the values takes further passes.
+    ]
+    if name not in _SAFETENSORS:  # NumPy has no arrays of the others.
+        cases += [(values, {"per": per}) for per in (None, 2, 0)]
+        cases += [
+            (values[0], {}),
+            (values[0], {"axis": 0}),
+            (values[0], {"axis": 1}),
+            (values[::2, ::2], {}),
+            (values, {"where": values > 0}),
+            (list(values[:4]), {}),
+        ]
+    return [partial(_measure, data, options) for data, options in cases]
+
+
+def _measure(data: Any, options: dict[str, Any]) -> None:
+    og.summarize(data, progress=False, **options)
+    og.summarize(data, quantiles=_FEW, histogram=True, progress=False, **options)
+    for q in _FEW, _MANY:
+        og.quantile(data, q, progress=False, **options)
+
+
+def _noise(dtype: DType) -> Array:
+    random = np.random.default_rng(0)
+    if dtype.numpy.kind == dtype.storage.kind == "f":
+        return random.standard_normal(_SHAPE, np.float32).astype(dtype.storage)
+    # For the floats that are stored as integers, these are the bits of finite values.
+    end = dtype.largest or (2 if dtype is dtypes.BOOL else np.iinfo(dtype.storage).max)
+    return random.integers(0, end, _SHAPE, dtype.storage)
+
+
+def _saved(values: Array, dtype: DType, folder: Path) -> Path:
+    if dtype.name not in _SAFETENSORS:
+        np.save(path := folder / f"{dtype}.npy", values)
+        return path
+    entry = {"dtype": _SAFETENSORS[dtype.name], "shape": _SHAPE, "data_offsets": [0, values.nbytes]}
+    header = json.dumps({"values": entry}).encode()
+    path = folder / f"{dtype}.safetensors"
+    path.write_bytes(len(header).to_bytes(8, "little") + header + values.tobytes())
+    return path

@@ -1,0 +1,56 @@
+"""Every `$ ogive ...` line in a console block of the documentation runs, and prints what is shown.
+
+A line that shows no output need only succeed. In shown output, notes and errors come first, and
+`...` stands for any text.
+"""
+
+import doctest
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import skimage.data
+from safetensors.numpy import save_file
+
+ROOT = Path(__file__).parents[2]
+
+
+def examples(page):
+    blocks = re.findall(r"^```console\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+    parts = (part for block in blocks for part in re.split(r"^\$ ", block, flags=re.M))
+    return [part.split("\n", 1) for part in parts if part.startswith("ogive ")]
+
+
+def trimmed(text):
+    return "".join(line.rstrip() + "\n" for line in text.strip("\n").splitlines())
+
+
+@pytest.fixture
+def _data(tmp_path):
+    (tmp_path / "photos").mkdir()
+    for name in "astronaut.png", "coffee.png", "chelsea.png", "rocket.jpg":
+        shutil.copy(Path(skimage.data.data_dir, name), tmp_path / "photos")
+    random = np.random.RandomState(0)  # Unlike a Generator's, its stream never changes.
+    shapes = {"conv.weight": (64, 3, 7, 7), "fc.weight": (1000, 64), "fc.bias": (1000,)}
+    tensors = {x: random.normal(0, 0.05, shape).astype(np.float32) for x, shape in shapes.items()}
+    save_file(tensors, "model.safetensors")
+
+
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if examples(page)]
+
+
+@pytest.mark.usefixtures("_data")
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_console_examples(ogive, page):
+    for command, shown in examples(page):
+        arguments = shlex.split(command, comments=True)[1:]
+        if arguments == ["warmup"]:  # All of it takes minutes.
+            arguments += ["--dtype", "uint8"]
+        status, out, err = ogive(*arguments)
+        assert (status != 0) == ("error: " in shown), f"{command}\n{err}"
+        wanted, got = trimmed(shown), trimmed(err + out)
+        if wanted and not doctest.OutputChecker().check_output(wanted, got, doctest.ELLIPSIS):
+            assert got == wanted, command
