@@ -77,7 +77,7 @@ def test_nested_use_of_the_pool():
 COMPILES = """
 import logging, numpy as np
 from ogive.kernels import finish, methods
-logging.basicConfig(level=logging.INFO, stream=__import__("sys").stdout, format="compiled")
+logging.basicConfig(level=logging.INFO, stream=__import__("sys").stdout, format="%(message).9s")
 print(finish.positions(methods.METHODS["lower"], np.array([9]), np.array([0.5]))[0][0, 0])
 """
 
@@ -86,10 +86,10 @@ def test_kernels_are_cached_and_a_damaged_cache_heals(tmp_path):
     def run():
         return python(COMPILES, NUMBA_CACHE_DIR=str(tmp_path)).split()
 
-    assert [run(), run()] == [["compiled", "4"], ["4"]]
+    assert [run(), run()] == [["compiling", "4"], ["4"]]
     for path in tmp_path.rglob("*.nb?"):
         path.write_bytes(path.read_bytes()[:20])
-    assert [run(), run()] == [["compiled", "4"], ["4"]]
+    assert [run(), run()] == [["compiling", "4"], ["4"]]
 
 
 def test_nowhere_to_write():
@@ -99,7 +99,7 @@ import tempfile
 def refuse(*_, **__): raise PermissionError("read-only")
 tempfile.TemporaryFile = tempfile.mkstemp = refuse
 """
-    assert python(read_only + COMPILES).split() == ["compiled", "4"]
+    assert python(read_only + COMPILES).split() == ["compiling", "4"]
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="picks x86 features")

@@ -9,7 +9,7 @@ import pytest
 from rich.console import Console
 
 import ogive as og
-from ogive.stats import cells
+from ogive.stats.display import cells
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (400, 3), np.uint8)
 

@@ -7,12 +7,12 @@ import torch
 from oracles import assert_moments, assert_quantiles, noise, numbers
 
 import ogive as og
+from ogive.core import dtypes
 
 
 @pytest.mark.parametrize(
     "dtype",
-    ["bool", "uint8", "int16", "uint32", "int64", "float16", "bfloat16", "float32", "float64"]
-    + ["float8_e4m3fn", "float8_e5m2"],
+    list(dtypes.ALL),
 )
 def test_torch_gives_torch(dtype, plan):
     x = torch.tensor([[1, 0], [1, 1], [0, 1]]).to(getattr(torch, dtype)).T
@@ -66,7 +66,7 @@ def test_collections_of_any_shapes():
 
 
 @pytest.mark.parametrize(
-    ("dtypes", "common"),
+    ("kinds", "common"),
     [
         ((ml_dtypes.bfloat16, "f2"), "float32"),
         (("f4", ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2), "float32"),
@@ -75,8 +75,8 @@ def test_collections_of_any_shapes():
         (("?", "i4", "u4"), "int64"),
     ],
 )
-def test_mixed_widths_are_pooled_exactly(dtypes, common, plan):
-    arrays = [noise(dtype, (1500, 2), seed, "normal") for seed, dtype in enumerate(dtypes)]
+def test_mixed_widths_are_pooled_exactly(kinds, common, plan):
+    arrays = [noise(dtype, (1500, 2), seed, "normal") for seed, dtype in enumerate(kinds)]
     stats = og.summarize(arrays, per=1, quantiles=[0.1, 0.5], nodata=3)
     values = sorted(v for x in arrays for v in numbers(x[:, 1].astype(common)) if v != 3)
     assert stats.dtype == common

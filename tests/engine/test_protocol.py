@@ -9,6 +9,7 @@ import pytest
 from oracles import noise
 
 import ogive as og
+from ogive.core import scratch
 from ogive.kernels import pages
 from ogive.measure import engine
 
@@ -36,8 +37,8 @@ def test_a_pass_may_run_on_copies_of_its_plans(dtype, plan, monkeypatch):
 
 def peak(call):
     call()
-    for spare in pages._spare.values():
-        spare.clear()
+    pages.forget()
+    scratch.forget()
     tracemalloc.start()
     try:
         call()

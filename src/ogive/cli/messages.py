@@ -10,7 +10,7 @@ from ogive.core.errors import OgiveError
 
 
 def say(kind: str, message: str) -> None:
-    from ogive.stats.cells import printable
+    from ogive.stats.display.cells import printable
 
     # A progress bar replaces sys.stderr, to keep lines above itself. With stderr closed or full
     # there is nowhere left to complain.

@@ -7,8 +7,8 @@ from ogive.cli import pixels
 from ogive.cli.measuring import Outcome
 from ogive.sources.faults import counted
 from ogive.stats import document, file
-from ogive.stats.table import Entry, tabulate
-from ogive.stats.terminal import Printed
+from ogive.stats.display.table import Entry, tabulate
+from ogive.stats.display.terminal import Printed
 
 
 def as_json(outcome: Outcome) -> str:

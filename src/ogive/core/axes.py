@@ -1,7 +1,7 @@
 """`axis`, `per` and `layout`: which axes of an array are kept."""
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ogive.core.errors import ArgumentError, ArgumentTypeError, AxisError
@@ -15,6 +15,7 @@ class Axes:
     reduces: bool = False
     """Whether they are the axes to reduce, rather than those to keep."""
     layout: str | None = None
+    _by_rank: dict[int, tuple[bool, ...]] = field(default_factory=dict)
 
     @classmethod
     def parse(cls, axis: Any, per: Any, layout: Any, own_layout: str | None = None) -> "Axes":
@@ -37,6 +38,12 @@ class Axes:
 
     def kept(self, shape: tuple[int, ...], name: str = "the data") -> tuple[bool, ...]:
         """Return whether each axis of `shape` is kept."""
+        ndim = len(shape)
+        if ndim not in self._by_rank:
+            self._by_rank[ndim] = self._resolve(shape, name)
+        return self._by_rank[ndim]
+
+    def _resolve(self, shape: tuple[int, ...], name: str) -> tuple[bool, ...]:
         ndim, argument = len(shape), "axis" if self.reduces else "per"
         if self.layout is not None and len(self.layout) != ndim:
             raise AxisError(
@@ -63,7 +70,7 @@ def _items(value: Any) -> tuple[Any, ...]:
 
 
 def _index(argument: str, value: Any) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or getattr(value, "ndim", 0):
+    if isinstance(value, bool) or not hasattr(value, "__index__") or getattr(value, "ndim", 0) > 0:
         also = ", or layout letters" if argument == "per" else ""
         raise ArgumentTypeError(f"{argument} is an int or a tuple of ints{also}, not {value!r}")
     return operator.index(value)

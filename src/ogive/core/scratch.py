@@ -29,3 +29,9 @@ def scratch(use: str, size: int, dtype: Any) -> Array:
         if nbytes <= _KEPT_BYTES:
             _buffers.by_use[use, dtype] = buffer
     return buffer
+
+
+def forget() -> None:
+    """Free every thread's buffers."""
+    global _buffers
+    _buffers = _Buffers()

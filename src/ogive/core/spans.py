@@ -14,6 +14,12 @@ from ogive.core.scratch import scratch
 _PACKED = 1 << 16
 """How many values are copied at a time when their strides make no block."""
 _WORTH_A_CALL = 1 << 14
+_USUAL: dict[tuple[bool, ...], Callable[[Array], Array]] = {
+    (False,): lambda x: x[None, None],
+    (True, False): lambda x: x[None],
+    (False, True): lambda x: x.T[None],
+}
+"""How the commonest patterns of kept axes become `(outer, kept, inner)`."""
 
 
 class Span(NamedTuple):
@@ -41,7 +47,7 @@ class Span(NamedTuple):
         )
 
     def sizes(self, kept: bool) -> list[int]:
-        return [n for n, k in zip(self.values.shape, self.kept, strict=True) if k == kept]
+        return [n for n, k in zip(self.values.shape, self.kept, strict=True) if k is kept]
 
     def transposed(self, order: Sequence[int]) -> "Span":
         return self.map(lambda x: x.transpose(order), tuple(self.kept[i] for i in order))
@@ -60,8 +66,9 @@ class Span(NamedTuple):
 def simplified(span: Span) -> Span:
     """Put the axes in memory's order, as far as the slices' numbers allow, and join neighbours."""
     values = span.values
-    if True not in span.kept and span.where is span.hidden is None and values.flags.c_contiguous:
-        return Span(values.reshape(-1), None, None, (False,), *span[4:])
+    if span.where is span.hidden is None and values.flags.c_contiguous:
+        shape, kept = _joined(values.shape, span.kept)
+        return Span(values.reshape(shape), None, None, tuple(kept), *span[4:])
     backwards = [stride < 0 and not k for stride, k in zip(values.strides, span.kept, strict=True)]
     if any(backwards):
         flips = tuple(slice(None, None, -1 if flip else 1) for flip in backwards)
@@ -71,9 +78,8 @@ def simplified(span: Span) -> Span:
     by_stride = sorted(axes, key=lambda i: -abs(values.strides[i]) or -math.inf)
     order = [next(kept_axes) if span.kept[i] else i for i in by_stride]
 
-    strides = [x.strides for x in span[:3] if x is not None]  # type: ignore[union-attr]
-    shape: list[int] = []
-    kept: list[bool] = []
+    strides = [x.strides for x in span[:3] if x is not None]
+    shape, kept = [], []
     for before, axis in zip([-1, *order], order, strict=False):
         size = values.shape[axis]
         if kept[-1:] == [span.kept[axis]] and all(s[before] == s[axis] * size for s in strides):
@@ -83,6 +89,19 @@ def simplified(span: Span) -> Span:
             kept.append(span.kept[axis])
     order += [i for i in range(values.ndim) if values.shape[i] == 1]
     return span.map(lambda x: x.transpose(order).reshape(shape or 1), tuple(kept or [False]))
+
+
+def _joined(sizes: tuple[int, ...], flags: tuple[bool, ...]) -> tuple[list[int], list[bool]]:
+    """Return the shape of a contiguous array with like neighbours joined, and which are kept."""
+    shape: list[int] = []
+    kept: list[bool] = []
+    for size, flag in zip(sizes, flags, strict=True):
+        if kept and (size == 1 or kept[-1] == flag):
+            shape[-1] *= size
+        elif size != 1:
+            shape.append(size)
+            kept.append(flag)
+    return shape or [1], kept or [False]
 
 
 def split(span: Span, limit: int, whole: bool) -> Iterator[Span]:
@@ -98,8 +117,8 @@ def split(span: Span, limit: int, whole: bool) -> Iterator[Span]:
 def blocks(span: Span, whole: bool) -> Iterator[Block]:
     """Yield a part from `split` as blocks, each valid until the next is asked for."""
     values = span.values
-    if span.kept == (False,) and values.dtype.isnative:
-        yield _block(span, lambda x: x[None, None])
+    if span.kept in _USUAL and values.dtype.isnative:
+        yield _block(span, _USUAL[span.kept])
         return
     axes = [i for i in range(values.ndim) if values.shape[i] != 1]
     kept, reduced = ([i for i in axes if span.kept[i] == k] for k in (True, False))

@@ -14,6 +14,12 @@ PAGE_KEYS = 1 << 16
 _spare: dict[int, deque[Array]] = {4: deque(maxlen=32), 8: deque(maxlen=16)}
 
 
+def forget() -> None:
+    """Free the pages kept for reuse."""
+    for pages in _spare.values():
+        pages.clear()
+
+
 class Allowance:
     """How many more bytes the pages of one pass may take, on all threads together."""
 

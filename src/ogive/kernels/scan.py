@@ -11,10 +11,19 @@ from ogive.core.block import Block
 from ogive.core.dtypes import Array
 from ogive.core.scratch import scratch
 from ogive.kernels import coding
-from ogive.kernels.cpu import binning, bracketing, collecting, counting, octets, packing, selection
-from ogive.kernels.cpu import moments as moment_kernels
+from ogive.kernels.cpu import (
+    binning,
+    bracketing,
+    collecting,
+    columns,
+    counting,
+    octets,
+    packing,
+    selection,
+)
 from ogive.kernels.cpu.loading import TILE, any_view, compiled_as, key_type, view
 from ogive.kernels.cpu.packing import adjacent, converted, runs
+from ogive.kernels.cpu.runs import along_runs
 from ogive.kernels.cpu.simd import LANES
 from ogive.kernels.methods import Method
 from ogive.kernels.pages import Pages
@@ -39,7 +48,7 @@ def _interleaved(block: Block) -> Array | None:
     values = block.values
     outer, kept, _ = values.shape
     if outer == 1 and kept > 1 and values.strides[1:] == (values.itemsize, kept * values.itemsize):
-        return values[0].T.reshape(1, 1, -1)
+        return values.transpose(0, 2, 1).reshape(1, 1, -1)
     return None
 
 
@@ -47,10 +56,10 @@ def _matrix(array: Array) -> Array | None:
     """Return a view with a row for each step in memory past all the slices, if there is one."""
     outer, kept, inner = array.shape
     if outer == 1 and kept > 1 and adjacent(array, 1):
-        return array[0].T
-    if outer > 1 and inner < 256 and adjacent(array, 2):
-        if kept == 1 or array.strides[1] == inner * array.itemsize:
-            return array.reshape(outer, kept * inner)
+        return array.squeeze(0).T
+    unbroken = adjacent(array, 2) and (kept == 1 or array.strides[1] == inner * array.itemsize)
+    if outer > 1 and inner < 256 and unbroken:
+        return array.reshape(outer, kept * inner)
     return None
 
 
@@ -68,21 +77,21 @@ def moments(block: Block, absolute: bool, tally: Array) -> None:
     height, width = matrix.shape
     unbroken = matrix.flags.c_contiguous and (flags is None or flags.flags.c_contiguous)
     fold = LANES // math.gcd(width, LANES) if unbroken and width < 8 * LANES else 1
-    floats = scratch("panel floats", moment_kernels.FLOAT_STATE, np.float64)
-    lanes = scratch("panel lanes", moment_kernels.LANE_STATE, coding.key_dtype(dtype))
+    floats = scratch("panel floats", columns.FLOAT_STATE, np.float64)
+    lanes = scratch("panel lanes", columns.LANE_STATE, coding.key_dtype(dtype))
     cut = height - height % fold
-    for part, columns in ((slice(cut), width * fold), (slice(cut, height), width)):
+    for part, joined in ((slice(cut), width * fold), (slice(cut, height), width)):
         if matrix[part].size:
-            part_mask = None if flags is None else flags[part].reshape(-1, 1, columns)
-            tile = block._replace(values=matrix[part].reshape(-1, 1, columns), mask=part_mask)
-            moment_kernels.across_columns[dtype](
+            part_mask = None if flags is None else flags[part].reshape(-1, 1, joined)
+            tile = block._replace(values=matrix[part].reshape(-1, 1, joined), mask=part_mask)
+            columns.across_columns[dtype](
                 view(tile, absolute), first, kept, inner if outer > 1 else 1, tally, floats, lanes
             )
 
 
 def run_moments(block: Block, absolute: bool, tally: Array) -> None:
     """Like `moments`, for a block that needs no packing."""
-    moment_kernels.along_runs[compiled_as(block.dtype)](view(block, absolute), block.first, tally)
+    along_runs[compiled_as(block.dtype)](view(block, absolute), block.first, tally)
 
 
 def _sum_bytes(block: Block, tally: Array) -> bool:
@@ -104,15 +113,15 @@ def _sum_bytes(block: Block, tally: Array) -> bool:
 
 def count_bytes(block: Block, absolute: bool, counts: Array, totals: Array) -> None:
     """Add 8-bit values, without a mask, to `totals[slice, key - least key]`."""
-    columns = coding.byte_columns(block.dtype, absolute, block.nodata)
-    tables = np.zeros(octets.PERIOD * octets.BYTE_TABLE, np.uint32)
+    places = coding.byte_columns(block.dtype, absolute, block.nodata)
+    tables = scratch("byte tables", octets.PERIOD * octets.BYTE_TABLE, np.uint32)
     kernel = octets.count_bytes[dtypes.UINT8]
     values, channels = _interleaved(block), block.values.shape[1]
     if values is not None and octets.PERIOD % channels == 0:
-        kernel(values, channels, block.first, columns, counts, totals, tables)
+        kernel(values, channels, block.first, places, counts, totals, tables)
         return
     for tile in runs(block):
-        kernel(tile.values, 1, tile.first, columns, counts, totals, tables)
+        kernel(tile.values, 1, tile.first, places, counts, totals, tables)
 
 
 def _tiles(block: Block) -> tuple[Array, Array]:
@@ -122,9 +131,9 @@ def _tiles(block: Block) -> tuple[Array, Array]:
 
 def spread(block: Block, absolute: bool, *tables: Array) -> None:
     """Run `counting.spread`, whose arguments from `counts` to `ranges` are `tables`."""
-    kernel, buffers = counting.spread[key_type(block.dtype)], _tiles(block)
+    kernel: Callable[..., None] = counting.spread[key_type(block.dtype)]
     for tile in runs(block):
-        kernel(any_view(tile, absolute), tile.first, *tables, *buffers)
+        kernel(any_view(tile, absolute), tile.first, *tables, *_tiles(block))
 
 
 def _log(

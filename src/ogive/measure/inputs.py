@@ -98,8 +98,8 @@ def _stacked(data: Any) -> Any:
         raise ArgumentError("axis needs one array, not a dict; per names the axes of each to keep")
     if len(shapes := {tuple(np.shape(entry)) for entry in data}) > 1:
         raise ArgumentError(
-            f"with axis, a list is stacked, so its arrays need one shape, not {sorted(shapes)[:2]}; "
-            "per pools arrays of different shapes"
+            f"with axis, a list is stacked, so its arrays need one shape, "
+            f"not {sorted(shapes)[:2]}; per pools arrays of different shapes"
         )
     if all(map(is_tensor, data)):
         import torch

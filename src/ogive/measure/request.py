@@ -47,9 +47,9 @@ def request(q: Any, *options: Any) -> Request:
     """Return `_checked(q, *options)`, remembered where the arguments are plain and immutable."""
     if type(q) is list:
         q = tuple(q)
-    if type(q) is float or (type(q) is tuple and all(type(x) is float for x in q)):
-        if _PLAIN.issuperset(map(type, options)):
-            return _remembered(q, *options)
+    floats = type(q) is float or (type(q) is tuple and _FLOAT.issuperset(map(type, q)))
+    if floats and _PLAIN.issuperset(map(type, options)):
+        return _remembered(q, *options)
     return _checked(q, *options)
 
 
@@ -98,6 +98,7 @@ def _checked(
     )
 
 
+_FLOAT = frozenset({float})
 _PLAIN = frozenset({bool, int, float, str, type(None)})
 _remembered = lru_cache(maxsize=64, typed=True)(_checked)
 

@@ -9,7 +9,7 @@ from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DataError
 from ogive.kernels import finish
 from ogive.kernels.coding import coding
-from ogive.kernels.tables import COUNT, COUNTS, GREATEST, HISTOGRAM_BINS, LEAST, NANS
+from ogive.kernels.tables import COUNT, COUNTS, GREATEST, HISTOGRAM_BINS, LEAST, MASKED, NANS
 from ogive.measure.request import Request
 from ogive.runners.source import Source
 from ogive.stats.plan import Findings
@@ -98,9 +98,16 @@ class Results:
                 x if x.dtype.kind == "f" else np.where(self._counts[COUNT], x, np.nan)
                 for x in (extremes, quantiles)
             )
-        count, nans, masked = self._shaped(self._counts)
+        counts, extremes, moments = map(self._shaped, (self._counts, extremes, self._moments))
         return Stats(
-            *(count, nans, masked, *self._shaped(extremes), *self._shaped(self._moments)),
+            count=counts[COUNT],
+            nans=counts[NANS],
+            masked=counts[MASKED],
+            min=extremes[0],
+            max=extremes[1],
+            mean=moments[0],
+            var=moments[1],
+            std=moments[2],
             q=request.q,
             quantiles=self._shaped(quantiles),
             histogram=self._histogram() if request.histogram else None,

@@ -1,6 +1,6 @@
 """The short cut for one small, plain array, where planning would cost more than measuring.
 
-It runs the kernels that the plans would. Each function returns None for whatever it leaves to them.
+It runs the kernels that the plans would, and returns None for whatever it leaves to them.
 """
 
 from typing import Any
@@ -13,7 +13,7 @@ from ogive.core.block import Block
 from ogive.core.dtypes import Array, DType
 from ogive.kernels import finish, scan
 from ogive.kernels.coding import coding
-from ogive.kernels.tables import COUNT, COUNTS, GREATEST, LEAST, MOMENTS
+from ogive.kernels.tables import COUNT, COUNTS, GREATEST, LEAST, MASKED, MOMENTS, NANS
 from ogive.measure.request import Request
 from ogive.measure.results import decoded
 from ogive.stats.result import Stats, element_dtype, quantile_dtype
@@ -58,19 +58,30 @@ def stats(block: Block, request: Request) -> Stats | None:
     scan.run_moments(block, absolute, table)
     if not _suffices(table.item(COUNT), block, request):
         return None
-    if len(request.q):
-        values, _ = quantiles(block, request) or ()
+    if len(request.q) and (found := quantiles(block, request)):
+        values = found[0]
     else:
         values = np.empty(0, quantile_dtype(dtype, absolute, False, request.method.picks).numpy)
     values.setflags(write=False)
     finish.conclude(coding(dtype, absolute), float(request.ddof), table, moments)
-    element, words = (
-        element_dtype(dtype, absolute, False).numpy.type,
-        decoded(table, dtype, absolute),
-    )
+    element = element_dtype(dtype, absolute, False).numpy.type
+    words = decoded(table, dtype, absolute)
     return Stats(
-        *(table[0, 0], table[1, 0], table[2, 0]),
-        *(element(words.item(LEAST)), element(words.item(GREATEST))),
-        *(moments[0, 0], moments[1, 0], moments[2, 0], request.q, values, None, ()),
-        *(dtype.name, request.method_name, request.ddof, absolute, False),
+        table[COUNT, 0],
+        table[NANS, 0],
+        table[MASKED, 0],
+        element(words.item(LEAST)),
+        element(words.item(GREATEST)),
+        moments[0, 0],
+        moments[1, 0],
+        moments[2, 0],
+        request.q,
+        values,
+        None,
+        (),
+        dtype.name,
+        request.method_name,
+        request.ddof,
+        absolute,
+        False,
     )

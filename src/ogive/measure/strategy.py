@@ -38,7 +38,7 @@ def block_bytes(memory: int) -> int:
 
 
 def share_of(memory: int, source: Source) -> int:
-    """Return the bytes that a table may take. Tallies are merged and copied, so it is a fraction."""
+    """Return the bytes that a table may take: a fraction, as tallies are merged and copied."""
     frugal = max(_SMALL, source.nbytes // 24)
     return min(memory // 6, frugal) if source.in_memory else memory // 6
 

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -133,7 +133,7 @@ def _drawn(span: Span, places: Array) -> Span:
         return span.map(lambda x: x[places][None], (True, False))
     if False not in span.kept:
         span = span.map(lambda x: x[..., None], (*span.kept, False))
-    index = (..., *np.unravel_index(places, span.sizes(False)))
+    index: Any = (..., *np.unravel_index(places, span.sizes(False)))
     return span.kept_first().map(lambda x: x[index].reshape(-1, len(places)), (True, False))
 
 

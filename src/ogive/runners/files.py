@@ -199,14 +199,16 @@ class Files(Source):
         if not values.size:
             return
         if mask is not None:
-            box = (slice(at, at + n) for at, n in zip(slab.origin, values.shape, strict=True))
-            mask = broadcast_mask(mask, slab.shape, name)[(*box, ...)]
-        marks = (held(x, slab.dtype) for x in (slab.nodata, self._nodata) if x is not None)
-        nodata, other, *_ = *(mark for mark in marks if mark is not None), None, None
+            box = [slice(at, at + n) for at, n in zip(slab.origin, values.shape, strict=True)]
+            mask = np.asarray(broadcast_mask(mask, slab.shape, name)[tuple(box)])
+        nodata = None if slab.nodata is None else held(slab.nodata, slab.dtype)
+        asked = None if self._nodata is None else held(self._nodata, slab.dtype)
         hidden = None
-        if other is not None:  # Kernels take one value; the call's own becomes a mask.
+        if nodata is None:
+            nodata = asked
+        elif asked is not None:  # Kernels take one value, so the call's own becomes a mask.
             plain = dtypes.to_numpy(values, slab.dtype)
-            hidden = np.asarray(np.isnan(plain) if math.isnan(other) else plain == other)
+            hidden = np.asarray(np.isnan(plain) if math.isnan(asked) else plain == asked)
         span = Span(values, mask, hidden, kept, slab.dtype, 0, nodata)
         if kept_shape(values.shape, kept) == self.shape == self._all_slices:
             yield span

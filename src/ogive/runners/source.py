@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -69,7 +70,7 @@ class Source(ABC):
 
 
 def kept_shape(shape: tuple[int, ...], kept: tuple[bool, ...]) -> tuple[int, ...]:
-    return tuple(size for size, keep in zip(shape, kept, strict=True) if keep)
+    return tuple(compress(shape, kept))
 
 
 def with_ones(shape: tuple[int, ...], kept: tuple[bool, ...]) -> tuple[int, ...]:

@@ -16,7 +16,7 @@ from ogive.stats.plan import Findings, Plan, Question
 
 
 class Counted:
-    """Two tables, each made when first needed: one for the kernel of bytes, one for that of keys."""
+    """Two tables, each made when first needed: for the kernel of bytes, and for that of keys."""
 
     def __init__(self, question: Question) -> None:
         self.counts = question.new_counts()

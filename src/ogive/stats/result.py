@@ -14,7 +14,7 @@ from ogive.core.dtypes import Array, DType
 from ogive.stats import levels
 
 if TYPE_CHECKING:
-    from ogive.stats.table import Table
+    from ogive.stats.display.table import Table
 
 
 @cache
@@ -106,22 +106,22 @@ class Stats:
         vars(self).update({name: _read_only(value) for name, value in state.items()})
 
     def __repr__(self) -> str:
-        from ogive.stats.terminal import plain
+        from ogive.stats.display.terminal import plain
 
         return plain(self._table())
 
     def __rich__(self) -> object:
-        from ogive.stats.terminal import Printed
+        from ogive.stats.display.terminal import Printed
 
         return Printed(self._table())
 
     def _repr_html_(self) -> str:
-        from ogive.stats.notebook import html
+        from ogive.stats.display.notebook import html
 
         return html(self._table())
 
     def _table(self) -> "Table":
-        from ogive.stats.table import Entry, tabulate
+        from ogive.stats.display.table import Entry, tabulate
 
         return tabulate("Stats", [Entry(self)], self.skipped)
 

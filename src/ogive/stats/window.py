@@ -10,11 +10,11 @@ from ogive.kernels.tables import BASE, GAP, HIGH, LOW, SHIFT, TIE
 def whole_range(code: Coding, slices: int, bins: int) -> Array:
     """Return windows that bin every key by its leading bits, and set the zeros apart."""
     zero = -1 if code.floating and code.low < 0 else code.low if code.bias else 0
-    return _windows(*(np.full(slices, x, np.int64) for x in (code.low, code.high, 0, zero)), bins)
+    return _windows(np.tile([code.low, code.high, 0, zero], (slices, 1)), bins)
 
 
 def fitted(code: Coding, samples: list[Array], bins: int) -> Array:
-    """Return windows fitted to a sorted sample of each slice. A poor fit costs passes, never truth."""
+    """Return windows fitted to a sorted sample of each slice. A poor fit costs only time."""
     columns = whole_range(code, len(samples), bins)[:, [LOW, HIGH, GAP, TIE]]
     for row, keys in zip(columns, samples, strict=True):
         sample = keys.astype(np.int64)
@@ -27,16 +27,17 @@ def fitted(code: Coding, samples: list[Array], bins: int) -> Array:
         sizes = sample ^ (sample >> 63)
         if code.floating and len(sizes := sizes[sizes > 0]):
             row[2] = np.partition(sizes, len(sizes) >> 9)[len(sizes) >> 9]
-    return _windows(*columns.T, bins)
+    return _windows(columns, bins)
 
 
 def repetitive(sample: Array) -> bool:
     """Tell whether a sorted sample's distinct values tend to recur."""
     fresh = sample[1:] != sample[:-1]
-    return 4 * np.count_nonzero(fresh[:-1] & ~fresh[1:]) > np.count_nonzero(fresh)
+    return bool(4 * np.count_nonzero(fresh[:-1] & ~fresh[1:]) > np.count_nonzero(fresh))
 
 
-def _windows(low: Array, high: Array, gap: Array, tie: Array, bins: int) -> Array:
+def _windows(columns: Array, bins: int) -> Array:
+    low, high, gap, tie = columns.T
     base = low - np.clip(low, -gap, gap)
     span = (high - np.clip(high, -gap, gap) - base).view(np.uint64)
     shift = np.maximum(bit_length(span) - (bins.bit_length() - 1), 0)

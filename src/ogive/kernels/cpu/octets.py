@@ -32,19 +32,23 @@ def count_bytes(
     totals: IntTable,
     tables: Counters,
 ) -> None:
-    """Count 8-bit values into `totals[slice, columns[byte]]`; `tables` is zeroed working space.
+    """Count 8-bit values into `totals[slice, columns[byte]]`; `tables` is working space.
 
     Along the last axis the values belong to `channels` slices in turn.
     """
     outer, kept, inner = values.shape
     for k in range(kept):
+        for slot in range(PERIOD * BYTE_TABLE):
+            put(tables, slot, 0)
         for o in range(outer):
             at = o * values.strides[0] + k * values.strides[1]
             for i in range(inner // PERIOD):
                 prefetch(values, at + i * PERIOD + AHEAD)
-                for j in range(PERIOD):
-                    slot = j * BYTE_TABLE + (get(values, at + i * PERIOD + j) & 255)
-                    put(tables, slot, get(tables, slot) + 1)
+                for j in range(0, PERIOD, 4):
+                    word = v.lane(v.reinterpret(load(values, at + i * PERIOD + j, 4), tables), 0)
+                    for b in range(4):
+                        slot = (j + b) * BYTE_TABLE + (word >> 8 * b & 255)
+                        put(tables, slot, get(tables, slot) + 1)
             for j in range(inner % PERIOD):
                 tables[j * BYTE_TABLE + (get(values, at + inner - inner % PERIOD + j) & 255)] += 1
         for channel in range(channels):
@@ -53,7 +57,6 @@ def count_bytes(
                 n = 0
                 for j in range(channel, PERIOD, channels):
                     n += get(tables, j * BYTE_TABLE + byte)
-                    put(tables, j * BYTE_TABLE + byte, 0)
                 column = columns[byte]
                 if column >= 0:
                     totals[s, column] += n

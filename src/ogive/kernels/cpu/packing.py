@@ -11,9 +11,9 @@ from ogive.core.dtypes import Array, DType
 from ogive.core.scratch import scratch
 from ogive.kernels.cpu import simd as v
 from ogive.kernels.cpu.jit import Counters, Kernel, Stored, Values, inline
+from ogive.kernels.cpu.lanes import float_bits
 from ogive.kernels.cpu.loading import item_size
 from ogive.kernels.cpu.memory import get, load_some, prefetch, put, store
-from ogive.kernels.cpu.moments import float_bits
 from ogive.kernels.cpu.simd import LANES, Vec
 
 TILE_BYTES = 1 << 18

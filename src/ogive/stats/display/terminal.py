@@ -13,8 +13,8 @@ from rich.console import Console, ConsoleOptions
 from rich.segment import Segment
 from rich.style import Style
 
-from ogive.stats import cells
-from ogive.stats.table import Table
+from ogive.stats.display import cells
+from ogive.stats.display.table import Table
 
 _GAP = 2
 _LEAST_BARS, _MOST_BARS = 9, 32

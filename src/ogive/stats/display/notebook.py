@@ -2,8 +2,8 @@
 
 from html import escape
 
-from ogive.stats import cells
-from ogive.stats.table import Row, Table
+from ogive.stats.display import cells
+from ogive.stats.display.table import Row, Table
 
 _BARS = 32
 

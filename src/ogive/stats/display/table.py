@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.core.dtypes import Array
-from ogive.stats import cells, levels
+from ogive.stats import levels
+from ogive.stats.display import cells
 from ogive.stats.result import Stats
 
 MOST_ROWS = 36

@@ -1,0 +1,40 @@
+import argparse
+import os
+
+from benchmarks.timing import THREADS, measure
+
+os.environ["POLARS_MAX_THREADS"] = str(THREADS)
+
+
+def main() -> None:
+    import cv2
+    import torch
+
+    from benchmarks import arrays, files, report
+
+    sections = {
+        "headline": [arrays.headline],
+        "files": [files.jpegs, files.start_up, arrays.small],
+        "distributions": [arrays.distributions],
+    }
+    parser = argparse.ArgumentParser(description="Time ogive and rewrite docs/performance.md.")
+    parser.add_argument("--only", nargs="+", choices=sections, default=list(sections))
+    parser.add_argument("--dry-run", action="store_true", help="print, and leave the docs alone")
+    options = parser.parse_args()
+    torch.set_num_threads(THREADS)
+    cv2.setNumThreads(THREADS)
+    for name in options.only:
+        rows = []
+        for cases in sections[name]:
+            for case in cases():
+                rows.append(measure(case))
+                print(" | ".join(report.cells(rows[-1]).values()).replace("**", ""), flush=True)
+        if not options.dry_run:
+            report.write("machine", report.machine())
+            report.write(name, report.table(rows))
+            if name == "headline":
+                report.bars(rows, name)
+                report.write("readme", report.summary(rows), report.DOCS.parent / "README.md")
+
+
+main()

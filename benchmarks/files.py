@@ -1,0 +1,93 @@
+"""A folder of JPEGs, and the command line's start-up."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import cv2
+import imagecodecs
+import numpy as np
+import simplejpeg
+import skimage.data
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+import ogive as og
+from benchmarks.timing import THREADS, Case
+from ogive.core.pool import share
+
+
+def _write_photos(folder: Path, count: int, **options: int) -> list[Path]:
+    """Save random crops of real photographs, at ImageNet's usual size."""
+    rng = np.random.default_rng(0)
+    names = "astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg"
+    photos = [Image.open(Path(skimage.data.data_dir, name)).convert("RGB") for name in names]
+    paths = [folder / f"{i:04}.jpg" for i in range(count)]
+    for i, path in enumerate(paths):
+        photo = photos[i % len(photos)]
+        left, top = rng.integers(0, 60, 2).tolist()
+        photo.resize((500, 375), box=(left, top, *photo.size)).save(path, **options)
+    return paths
+
+
+def _decode_all(decode: Callable[[bytes], Any], paths: list[Path]) -> None:
+    share(paths, lambda some: all(decode(path.read_bytes()).size for _, path in some), THREADS)
+
+
+def jpegs() -> Iterator[Case]:
+    """Counting costs the same for each pixel, so it shows most where decoding is cheapest."""
+    yield from _jpegs(quality=90)
+    yield from _jpegs(quality=96, subsampling=0)
+
+
+def _jpegs(**options: int) -> Iterator[Case]:
+    with tempfile.TemporaryDirectory() as folder:
+        paths, q = _write_photos(Path(folder), 500, **options), [0.01, 0.5, 0.99]
+        size = np.mean([path.stat().st_size for path in paths])
+
+        def check(stats: og.Stats) -> None:
+            green = np.stack([np.asarray(Image.open(path))[..., 1] for path in paths])
+            assert_array_equal(stats.quantiles[:, 1], np.quantile(green, q))
+            assert_allclose(stats.std[1], green.std(), rtol=1e-9)
+
+        decoders: dict[str, Callable[[bytes], Any]] = {
+            "simplejpeg": simplejpeg.decode_jpeg,
+            "imagecodecs": imagecodecs.jpeg8_decode,
+            "OpenCV": lambda data: cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR),
+        }
+        yield Case(
+            f"500 JPEGs of 500x375 and {size / 1000:.0f} kB, with quantiles",
+            partial(og.summarize, folder, per="C", quantiles=q, threads=THREADS, progress=False),
+            {
+                f"{name} decoding only": partial(_decode_all, f, paths)
+                for name, f in decoders.items()
+            },
+            check,
+            nbytes=len(paths) * 500 * 375 * 3,
+        )
+
+
+def _python(*arguments: str, **environment: str) -> str:
+    command = [sys.executable, *arguments]
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, check=True)
+    return done.stdout.decode()
+
+
+def start_up() -> Iterator[Case]:
+    with tempfile.TemporaryDirectory() as folder:
+        command = "-m", "ogive", "stats", str(_write_photos(Path(folder), 1)[0])
+
+        def check(output: str) -> None:
+            assert "187,500" in output, output
+
+        def first_ever() -> str:
+            return _python(*command, NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=folder))
+
+        peers = {"import numba": partial(_python, "-c", "import numba")}
+        yield Case("`ogive stats` on one image", partial(_python, *command), dict(peers), check)
+        yield Case("the same, first ever run", first_ever, {}, check)

@@ -1,0 +1,213 @@
+"""Minimum, maximum, mean and variance in one read: what `runs` and `columns` share.
+
+Each lane sums `x - pivot` and its square in float64 over at most ROWS values. The pivot starts as
+one of the values, and stands in for those that do not count: it adds nothing to the sums and is
+never a new extreme. Lanes hold integers' keys or floats' bits.
+"""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+
+from ogive.kernels.cpu import simd as v
+from ogive.kernels.cpu.jit import IntTable, Values, inline
+from ogive.kernels.cpu.loading import (
+    STREAMS,
+    View,
+    integer_keys,
+    is_float,
+    item_size,
+    key_lanes,
+    largest,
+    load_filtered,
+)
+from ogive.kernels.cpu.memory import load, prefetch
+from ogive.kernels.cpu.scalars import from_bits
+from ogive.kernels.cpu.simd import LANES, Vec
+from ogive.kernels.cpu.sums import absorb, moved, scale_for
+
+ROWS = 256
+"""With CANCELLATION, this bounds the rounding error of the deviation below 1e-12."""
+CANCELLATION = 16
+"""Sums are made again about their own mean if the squares exceed M2 by this factor."""
+ATTEMPTS = 3
+"""The first, one to rescale and one to move the pivot."""
+
+Sums: TypeAlias = tuple[Vec, Vec, Vec, Vec, Vec, Vec]
+"""For each lane: the sum, the sum of squares, the least, the greatest, NaNs and values wanted."""
+Walk: TypeAlias = tuple[int, int, int, int, int]
+"""The first byte; the rounds; the bytes between rounds, between streams, and to prefetch ahead."""
+
+
+@inline
+def float_bits(values: Values, raw: Vec) -> Vec:
+    """Return raw floats as the bits of float32, or of float64 if that is what they are."""
+    x = v.convert(v.as_unsigned(raw), key_lanes(values))
+    if item_size(values) >= 4:
+        return x
+    if largest(values) == 0x7F80:  # bfloat16
+        return x << 16
+    half = v.convert(x, np.int32) << 16 - v.width(raw)
+    if largest(values) != 0x7E:  # float16, or float8_e5m2, which is its upper byte
+        return v.convert(v.as_signed(v.from_half(half)), x)
+    value = v.from_half((half & 0x8000) | ((half & 0x7F00) >> 1)) * 256
+    return v.convert(v.as_signed(v.where((half & 0x7F00) == 0x7F00, math.nan, value)), x)
+
+
+@inline
+def _lanes(view: View, raw: Vec) -> Vec:
+    if not is_float(view.values):
+        return integer_keys(view.values, raw, view.absolute)
+    x = float_bits(view.values, raw)
+    return x & ~(int(view.absolute) << v.width(x) - 1)
+
+
+@inline
+def _is_nan(values: Values, x: Vec) -> Vec:
+    return v.as_float(x) != v.as_float(x) if is_float(values) else x != x
+
+
+@inline
+def _marks(values: Values, x: Vec) -> Vec:
+    if is_float(values):
+        return v.as_signed(v.convert(v.as_float(x), np.float64))
+    return v.convert(x, np.int64)
+
+
+@inline
+def lane_mark(values: Values, lane: int) -> int:
+    return int(v.lane(_marks(values, v.splat(lane, key_lanes(values), LANES)), 0))
+
+
+@inline
+def _nearest_lane(values: Values, mark: int) -> int:
+    if not is_float(values):
+        return mark
+    return int(v.lane(v.as_signed(v.splat(from_bits(mark), v.as_float(key_lanes(values)), 1)), 0))
+
+
+@inline
+def _deviation(values: Values, x: Vec, pivot: Vec, scale: Vec) -> Vec:
+    if is_float(values):
+        a, b = v.convert(v.as_float(x), np.float64), v.convert(v.as_float(pivot), np.float64)
+        return v.fma(a, scale, b * scale * -1) if item_size(values) == 8 else a - b
+    if item_size(values) < 4:
+        return v.convert(x - pivot, np.float64)
+    if item_size(values) == 4:
+        return v.convert(x, np.float64) - v.convert(pivot, np.float64)
+    # Each half, set into the mantissa of a power of two, subtracts exactly.
+    a, b = v.convert(x, np.uint64), v.convert(pivot, np.uint64)
+    upper, lower = 0x4530000080000000, 0x4330000000000000
+    high = v.as_float((a >> 32) ^ upper) - v.as_float((b >> 32) ^ upper)
+    return high + (v.as_float((a & 0xFFFFFFFF) | lower) - v.as_float((b & 0xFFFFFFFF) | lower))
+
+
+@inline
+def _add(values: Values, sums: Sums, x: Vec, pivot: Vec, scale: Vec) -> Sums:
+    total, squares, least, greatest, nans, wanted = sums
+    nan = _is_nan(values, x)
+    x = v.where(nan, pivot, x)
+    if is_float(values):
+        least = v.as_signed(v.minimum(v.as_float(least), v.as_float(x)))
+        greatest = v.as_signed(v.maximum(v.as_float(greatest), v.as_float(x)))
+    else:
+        least, greatest = v.minimum(least, x), v.maximum(greatest, x)
+    d = _deviation(values, x, pivot, scale)
+    return total + d, v.fma(d, d, squares), least, greatest, nans - v.convert(nan, x), wanted
+
+
+@inline
+def _sweep_clean(values: Values, walk: Walk, sums: Sums, pivot: Vec, scale: Vec) -> Sums:
+    """Like `_sweep`, but a third faster for knowing nothing of `abs` or NaN."""
+    at, rounds, step, apart, ahead = walk
+    total, squares, least, greatest, nans, wanted = sums
+    low, high = v.as_float(least), v.as_float(greatest)
+    for turn in range(rounds):
+        for stream in range(STREAMS):
+            prefetch(values, at + turn * step + stream * apart + ahead)
+            raw = load(values, at + turn * step + stream * apart, LANES)
+            x = float_bits(values, raw) if is_float(values) else integer_keys(values, raw, False)
+            least, greatest = v.minimum(least, x), v.maximum(greatest, x)
+            low = v.where(low < v.as_float(x), low, v.as_float(x))
+            high = v.where(high > v.as_float(x), high, v.as_float(x))
+            d = _deviation(values, x, pivot, scale)
+            total, squares = total + d, v.fma(d, d, squares)
+    if is_float(values):
+        least, greatest = v.as_signed(low), v.as_signed(high)
+    return total, squares, least, greatest, nans, wanted + STREAMS * rounds
+
+
+@inline
+def sweep(view: View, walk: Walk, hopeful: bool, sums: Sums, pivot: Vec, scale: Vec) -> Sums:
+    """Add whole, unfiltered vectors; if `hopeful`, first try as if none held NaN."""
+    if hopeful and not view.absolute:
+        clean = _sweep_clean(view.values, walk, sums, pivot, scale)
+        if not v.bitmask(clean[0] != clean[0]):
+            return clean
+    at, rounds, step, apart, ahead = walk
+    for turn in range(rounds):
+        for stream in range(STREAMS):
+            prefetch(view.values, at + turn * step + stream * apart + ahead)
+            x = _lanes(view, load(view.values, at + turn * step + stream * apart, LANES))
+            sums = _add(view.values, sums, x, pivot, scale)
+    return sums[0], sums[1], sums[2], sums[3], sums[4], sums[5] + STREAMS * rounds
+
+
+@inline
+def add_filtered(
+    view: View, at: int, mask_at: int, live: int, sums: Sums, pivot: Vec, scale: Vec
+) -> Sums:
+    raw, bits = load_filtered(view, at, mask_at, live)
+    wanted = v.from_bitmask(bits, pivot)
+    sums = _add(view.values, sums, v.where(wanted, _lanes(view, raw), pivot), pivot, scale)
+    return sums[0], sums[1], sums[2], sums[3], sums[4], sums[5] - v.convert(wanted, pivot)
+
+
+@inline
+def candidates(view: View, at: int, mask_at: int, live: int) -> tuple[Vec, int]:
+    """Return lanes, and a bit for each that could be a pivot."""
+    raw, wanted = load_filtered(view, at, mask_at, live)
+    x = _lanes(view, raw)
+    return x, wanted & ~v.bitmask(_is_nan(view.values, x))
+
+
+@inline
+def improve(
+    values: Values,
+    n: int,
+    least: int,
+    greatest: int,
+    pivot: int,
+    scale: float,
+    total: float,
+    squares: float,
+) -> tuple[int, float]:
+    """Return the pivot lane and scale with which to sum again, or the same if the sums will do."""
+    floating = is_float(values) != 0
+    if n == 0 or (floating and (math.isinf(from_bits(least)) or math.isinf(from_bits(greatest)))):
+        return pivot, scale
+    if floating and item_size(values) == 8 and scale != scale_for(True, least, greatest):
+        return pivot, scale_for(True, least, greatest)
+    if squares * n <= CANCELLATION * (squares * n - total * total):
+        return pivot, scale
+    return _nearest_lane(values, moved(floating, lane_mark(values, pivot), total / n, scale)), scale
+
+
+@inline
+def absorb_sums(
+    values: Values,
+    tally: IntTable,
+    s: int,
+    n: int,
+    least: int,
+    greatest: int,
+    pivot: int,
+    total: float,
+    squares: float,
+) -> None:
+    offset = total / max(n, 1)
+    m2 = squares - total * offset
+    absorb(
+        is_float(values) != 0, tally, s, n, least, greatest, lane_mark(values, pivot), offset, m2
+    )

@@ -1,0 +1,100 @@
+"""Moments of slices that lie in long runs."""
+
+import numpy as np
+
+from ogive.kernels.cpu import simd as v
+from ogive.kernels.cpu.jit import IntTable, Kernel, inline
+from ogive.kernels.cpu.lanes import (
+    ATTEMPTS,
+    ROWS,
+    absorb_sums,
+    add_filtered,
+    candidates,
+    improve,
+    sweep,
+)
+from ogive.kernels.cpu.loading import (
+    AHEAD,
+    STREAMS,
+    View,
+    is_float,
+    item_size,
+    key_lanes,
+    stream_length,
+)
+from ogive.kernels.cpu.memory import prefetch
+from ogive.kernels.cpu.simd import LANES
+from ogive.kernels.tables import MASKED, NANS
+
+RUN = ROWS * LANES // STREAMS
+
+
+@inline
+def _run(
+    view: View, at: int, mask_at: int, count: int, apart: int, tally: IntTable, s: int
+) -> None:
+    """Absorb `count` values, at most ROWS to a lane: adjacent, or in streams that lie `apart`."""
+    values, size = view.values, item_size(view.values)
+    pivot, scale = 0, 1.0
+    for i in range(0, count, LANES):
+        j = i % RUN + i // RUN * apart if apart else i
+        x, usable = candidates(view, at + j * size, mask_at + j, count - i)
+        if usable:
+            pivot = v.lane(x, v.first_bit(usable))
+            break
+    rounds, vector = 0 if view.filtered else count // (STREAMS * LANES), LANES * size
+    walk = (
+        (at, rounds, vector, apart * size, 512)
+        if apart
+        else (at, rounds, STREAMS * vector, vector, AHEAD)
+    )
+    none, zero = key_lanes(values), v.splat(0, np.float64, LANES)
+    for attempt in range(ATTEMPTS):
+        pivots, scales = none + pivot, v.splat(scale, zero, LANES)
+        empty, hopeful = (zero, zero, pivots, pivots, none, none), tally[NANS, s] == 0
+        sums = sweep(view, walk, hopeful, empty, pivots, scales)
+        for i in range(rounds * STREAMS * LANES, count, LANES):
+            prefetch(values, at + i * size + AHEAD)
+            sums = add_filtered(view, at + i * size, mask_at + i, count - i, sums, pivots, scales)
+        total, squares, nans, wanted = (
+            v.total(sums[0]),
+            v.total(sums[1]),
+            v.total(sums[4]),
+            v.total(sums[5]),
+        )
+        if is_float(values):
+            least = v.reinterpret(v.least(v.as_float(sums[2])), np.int64)
+            greatest = v.reinterpret(v.greatest(v.as_float(sums[3])), np.int64)
+        else:
+            least, greatest = v.least(sums[2]), v.greatest(sums[3])
+        n = wanted - nans
+        better = improve(values, n, least, greatest, pivot, scale, total, squares)
+        if better == (pivot, scale) or attempt == ATTEMPTS - 1:
+            tally[NANS, s] += nans
+            tally[MASKED, s] += count - wanted
+            absorb_sums(values, tally, s, n, least, greatest, pivot, total, squares)
+            return
+        pivot, scale = better
+
+
+@Kernel
+def along_runs(view: View, first: int, tally: IntTable) -> None:
+    values, mask = view.values, view.mask
+    outer, kept, inner = values.shape
+    apart = 0 if view.filtered else stream_length(inner, RUN)
+    for o in range(outer):
+        for k in range(kept):
+            at = o * values.strides[0] + k * values.strides[1]
+            mask_at = o * mask.strides[0] + k * mask.strides[1]
+            for i in range(0, inner, STREAMS * RUN):
+                count, streamed = min(STREAMS * RUN, inner - i), i < STREAMS * apart
+                j = i // STREAMS if streamed else i
+                _run(
+                    view,
+                    at + j * item_size(values),
+                    mask_at + j,
+                    count,
+                    apart * streamed,
+                    tally,
+                    first + k,
+                )

@@ -1,0 +1,1 @@
+"""Showing `Stats` as a table, in a terminal or a notebook."""
