@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracles import DTYPES, FLOATS, PLANS, assert_quantiles, forced, noise, numbers
+from views import strided
 
 import ogive as og
 
@@ -25,21 +26,6 @@ def assert_slices(stats, x, kept, mask=None, q=(0.3,)):
         np.testing.assert_allclose(np.array(moments, float), expected, rtol=1e-11, atol=1e-11)
         if stats.histogram is not None:
             assert stats.histogram.counts[index].sum() == len(values)
-
-
-@st.composite
-def strided(draw, dtypes=("f4", "f8", "u1", "i2")):
-    """Draw a view with any order, steps, direction and byte order."""
-    shape = draw(st.lists(st.sampled_from([1, 2, 3, 5, 8, 17, 40, 300]), max_size=5))
-    while np.prod(shape) > 60_000:
-        shape.remove(max(shape))
-    steps = [draw(st.sampled_from([1, 1, 1, -1, 2])) for _ in shape]
-    full = [size * abs(step) for size, step in zip(shape, steps, strict=True)]
-    x = np.asarray(noise(draw(st.sampled_from(dtypes)), full, draw(st.integers(0, 9)), "ties"))
-    if draw(st.integers(0, 5)) == 0:
-        x = x.astype(x.dtype.newbyteorder())
-    x = x[(*(slice(None, None, step) for step in steps), ...)]
-    return x.transpose(draw(st.permutations(range(len(shape)))))
 
 
 @settings(max_examples=500)

@@ -84,5 +84,5 @@ def _tensor(tensor: Any) -> Adopted:
 def as_tensor(values: Any, dtype: DType) -> Any:
     """Return a NumPy result of `dtype.numpy` as a tensor of `dtype`."""
     torch = sys.modules["torch"]
-    tensor = torch.from_numpy(np.asarray(values))
+    tensor = torch.from_numpy(np.asarray(values, order="C"))
     return tensor if dtype.storage == dtype.numpy else tensor.to(getattr(torch, dtype.name))

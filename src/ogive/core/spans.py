@@ -67,7 +67,7 @@ def simplified(span: Span) -> Span:
     """Put the axes in memory's order, as far as the slices' numbers allow, and join neighbours."""
     values = span.values
     if span.where is span.hidden is None and values.flags.c_contiguous:
-        shape, kept = _joined(values.shape, span.kept)
+        shape, kept = joined(values.shape, span.kept)
         return Span(values.reshape(shape), None, None, tuple(kept), *span[4:])
     backwards = [stride < 0 and not k for stride, k in zip(values.strides, span.kept, strict=True)]
     if any(backwards):
@@ -91,7 +91,7 @@ def simplified(span: Span) -> Span:
     return span.map(lambda x: x.transpose(order).reshape(shape or 1), tuple(kept or [False]))
 
 
-def _joined(sizes: tuple[int, ...], flags: tuple[bool, ...]) -> tuple[list[int], list[bool]]:
+def joined(sizes: tuple[int, ...], flags: tuple[bool, ...]) -> tuple[list[int], list[bool]]:
     """Return the shape of a contiguous array with like neighbours joined, and which are kept."""
     shape: list[int] = []
     kept: list[bool] = []

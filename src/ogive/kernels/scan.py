@@ -20,7 +20,9 @@ from ogive.kernels.cpu import (
     octets,
     packing,
     selection,
+    sorting,
 )
+from ogive.kernels.cpu import networks as network_kernels
 from ogive.kernels.cpu.loading import TILE, any_view, compiled_as, key_type, view
 from ogive.kernels.cpu.packing import adjacent, converted, runs
 from ogive.kernels.cpu.runs import along_runs
@@ -35,12 +37,17 @@ __all__ = [
     "converted",
     "count_bytes",
     "moments",
+    "networks",
     "rows",
     "run_moments",
     "short_rows",
     "sift",
     "spread",
 ]
+
+_PANEL_BYTES = 1 << 17
+_SHORT_RUN = 96
+"""Slices shorter than this are summed side by side, even if they must be transposed first."""
 
 
 def _interleaved(block: Block) -> Array | None:
@@ -67,6 +74,10 @@ def moments(block: Block, absolute: bool, tally: Array) -> None:
     values, mask, dtype, first, nodata = block
     dtype, (outer, kept, inner) = compiled_as(dtype), values.shape
     if dtype is dtypes.UINT8 and mask is None and nodata is None and _sum_bytes(block, tally):
+        return
+    if outer == 1 and inner < _SHORT_RUN <= kept and not adjacent(values, 1):
+        for tile in packing.columns(block):
+            moments(tile, absolute, tally)
         return
     matrix, flags = _matrix(values), None if mask is None else _matrix(mask)
     if matrix is None or (mask is not None and flags is None):
@@ -188,6 +199,34 @@ def short_rows(
     work = scratch("work", selection.WORK * (2 * len(q) + 1), np.int64)
     code, seen = coding.coding(dtype, absolute), any_view(block, absolute)
     selection.rows[key_type(dtype)](seen, block.first, code, method, q, counts, out, keys, work)
+
+
+def networks(
+    block: Block,
+    absolute: bool,
+    method: Method,
+    propagate: bool,
+    ranks: Array,
+    weights: Array,
+    out: Array,
+) -> int:
+    """Like `rows`, for short slices; `out` takes float32's bits or words. Return what was met."""
+    dtype, size = block.dtype, sorting.padded(len(ranks) - 1)
+    key = coding.key_dtype(dtype)
+    # A panel of strips fits the second cache, and is wide enough that rows are read in long runs.
+    width = min(max(_PANEL_BYTES // (size * key.itemsize) & -64, 64), 512)
+    keys, seen = scratch("keys", width * (size + 1), key), scratch("seen", width, key)[:width]
+    singles = out.ravel() if out.itemsize == 4 else np.empty(0, np.uint32)
+    doubles = out.ravel() if out.itemsize == 8 else np.empty(0, np.int64)
+    kernel, code = network_kernels.networks[key_type(dtype)], coding.coding(dtype, absolute)
+    loader, met = network_kernels.load_strips.address(compiled_as(dtype)), 0
+    for tile in packing.columns(block):
+        strips: Any = *view(tile, absolute), loader
+        met |= kernel(
+            strips, tile.first, code, method, propagate, ranks, weights,
+            out.shape[1], singles, doubles, size, keys, seen,
+        )  # fmt: skip
+    return met
 
 
 def binned_as(dtype: dtypes.DType) -> dtypes.DType:

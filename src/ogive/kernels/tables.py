@@ -28,3 +28,6 @@ INTERVAL = 5
 
 # A histogram's row is the range of finite keys seen, and then its bins.
 HISTOGRAM_START, HISTOGRAM_BINS = 2, 256
+
+# What was met among slices that are too many to keep counts for.
+MET_NAN, MET_EMPTY = 1, 2

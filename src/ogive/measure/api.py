@@ -1,18 +1,20 @@
 """The public functions."""
 
-from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike
 
-from ogive.core.adopt import as_tensor, is_tensor
+from ogive.core.adopt import as_tensor
 from ogive.core.errors import OgiveError
-from ogive.measure import small
+from ogive.measure import order, small
 from ogive.measure.engine import measure
-from ogive.measure.inputs import source_of
-from ogive.measure.request import Request, request
+from ogive.measure.inputs import source_of, tensors_in
+from ogive.measure.request import flag, request
 from ogive.stats.result import Stats
 
+T = TypeVar("T")
 Axis: TypeAlias = int | Sequence[int] | None
 Per: TypeAlias = int | str | Sequence[int | str] | None
 NanPolicy: TypeAlias = Literal["propagate", "omit", "raise"]
@@ -62,20 +64,10 @@ def summarize(
     >>> stats.mean, stats.quantile(0.5)
     (array([ 3., 20.]), array([ 2., 20.]))
     """
-    try:
-        options = method, nan_policy, abs, keepdims, nodata, memory, threads, progress
-        asked = request(quantiles, *options, True, ddof, histogram)
-        plain = axis is per is layout is where is None
-        if (
-            plain
-            and (block := small.block_of(data, asked))
-            and (stats := small.stats(block, asked))
-        ):
-            return stats
-        return measure(source_of(data, axis, per, layout, where, asked)[0], asked).stats()
-    except OgiveError as error:
-        error._call = "summarize: "
-        raise
+    options = method, nan_policy, abs, keepdims, nodata, memory, threads, progress
+    return _untraced(_summarize)(
+        data, quantiles, axis, per, layout, where, ddof, histogram, *options
+    )
 
 
 def quantile(
@@ -99,20 +91,17 @@ def quantile(
 
     `q` is a number in [0, 1], or a sequence of them, which adds a leading axis. A method that
     picks an element keeps the data's dtype; the others give float64 for integers and float64, and
-    float32 for the rest. A slice with nothing to count gives NaN. See `summarize` for the other
-    arguments.
+    float32 for the rest. A slice with nothing to count gives NaN. Gradients flow to tensors: each
+    order statistic's weight is shared equally among the elements equal to it. See `summarize` for
+    the other arguments.
 
     >>> import numpy as np
     >>> weights = [np.array([-4.0, 1.0]), np.array([3.0, -2.0, 5.0])]
     >>> float(quantile(weights, 0.4, abs=True, method="inverted_cdf"))
     2.0
     """
-    try:
-        asked = request(q, method, nan_policy, abs, keepdims, nodata, memory, threads, progress)
-        return _quantile(data, axis, per, layout, where, asked)
-    except OgiveError as error:
-        error._call = "quantile: "
-        raise
+    options = method, nan_policy, abs, keepdims, nodata, memory, threads, progress
+    return _route("quantile", data, q, axis, per, layout, where, False, *options)
 
 
 def median(
@@ -120,6 +109,7 @@ def median(
     axis: Axis = None,
     *,
     method: str = "linear",
+    return_index: bool = False,
     nan_policy: NanPolicy = "propagate",
     per: Per = None,
     layout: str | None = None,
@@ -133,26 +123,92 @@ def median(
 ) -> Any:
     """Return the exact median of `data`, which is `quantile(data, 0.5, ...)`.
 
-    >>> float(median([7, 1, 4, 2])), int(median([7, 1, 4, 2], method="lower"))
-    (3.0, 2)
+    With `return_index`, which needs a method that picks an element, also return the first position
+    along `axis` that holds it: a flat index if there is no `axis`, and -1 if nothing does.
+
+    >>> float(median([7, 1, 4, 2]))
+    3.0
+    >>> median([[7, 1, 4, 2], [3, 3, 3, 3]], axis=1, method="lower", return_index=True)
+    (array([2, 3]), array([3, 0]))
     """
+    options = method, nan_policy, abs, keepdims, nodata, memory, threads, progress
+    return _route("median", data, 0.5, axis, per, layout, where, return_index, *options)
+
+
+def _compiling() -> bool:
+    return "torch" in sys.modules and bool(sys.modules["torch"].compiler.is_compiling())
+
+
+def _untraced(function: Callable[..., T]) -> Callable[..., T]:
+    """Keep `torch.compile` from rewriting the NumPy calls inside `function`."""
+    return sys.modules["torch"].compiler.disable(function) if _compiling() else function
+
+
+def _route(call: str, data: Any, *arguments: Any) -> Any:
+    if _compiling() and tensors_in(data):
+        from ogive.measure import autograd
+
+        return autograd.quantile(data, *arguments)
+    return _untraced(_quantile)(call, data, *arguments)
+
+
+def _summarize(
+    data: Any,
+    q: Any,
+    axis: Any,
+    per: Any,
+    layout: Any,
+    where: Any,
+    ddof: Any,
+    histogram: Any,
+    *options: Any,
+) -> Stats:
     try:
-        asked = request(0.5, method, nan_policy, abs, keepdims, nodata, memory, threads, progress)
-        return _quantile(data, axis, per, layout, where, asked)
+        asked = request(q, *options, True, ddof, histogram)
+        block = small.block_of(data, asked) if axis is per is layout is where is None else None
+        stats = block and small.stats(block, asked)
+        return stats or measure(source_of(data, axis, per, layout, where, asked), asked).stats()
     except OgiveError as error:
-        error._call = "median: "
+        error._call = "summarize: "
         raise
 
 
-def _quantile(data: Any, axis: Axis, per: Per, layout: Any, where: Any, asked: Request) -> Any:
-    plain = axis is per is layout is where is None
-    if (
-        plain
-        and (block := small.block_of(data, asked))
-        and (found := small.quantiles(block, asked))
-    ):
-        values, dtype = found[0][0] if asked.scalar else found[0], found[1]
-        return as_tensor(values, dtype) if is_tensor(data) else values
-    source, tensors = source_of(data, axis, per, layout, where, asked)
-    results = measure(source, asked)
-    return as_tensor(results.quantiles(), results.dtype) if tensors else results.quantiles()
+def _quantile(
+    call: str,
+    data: Any,
+    q: Any,
+    axis: Any,
+    per: Any,
+    layout: Any,
+    where: Any,
+    indexed: Any,
+    *options: Any,
+) -> Any:
+    try:
+        asked, tensors = request(q, *options), tensors_in(data)
+        indexed = indexed is not False and flag("return_index", indexed)
+        if (
+            tensors
+            and any(x.requires_grad for x in tensors)
+            and sys.modules["torch"].is_grad_enabled()
+        ):
+            from ogive.measure import autograd
+
+            source_of(data, axis, per, layout, where, asked, indexed)  # For its errors.
+            levels = asked.q.item() if asked.scalar else asked.q.tolist()
+            return autograd.quantile(
+                data, levels, axis, per, layout, where, indexed, *asked.options
+            )
+        plain = axis is per is layout is where is None and not indexed
+        if (
+            plain
+            and (block := small.block_of(data, asked))
+            and (found := small.quantiles(block, asked))
+        ):
+            values = found[0][0] if asked.scalar else found[0]
+            return as_tensor(values, found[1]) if tensors else values
+        source = source_of(data, axis, per, layout, where, asked, indexed)
+        return order.quantiles(source, asked, bool(tensors), indexed)
+    except OgiveError as error:
+        error._call = f"{call}: "
+        raise

@@ -38,7 +38,9 @@ def _attempt(source: Source, request: Request, advance: Callable[[int], None]) -
         return results
     question = Question(
         *(source.dtype, request.absolute, slices, source.size // slices),
-        *(request.ascending, request.method, request.moments, request.histogram),
+        *(request.ascending, request.method, request.nan_policy == "propagate"),
+        moments=request.moments,
+        histogram=request.histogram,
         memory=strategy.share_of(request.memory, source),
         verify=not source.in_memory,
     )
@@ -60,7 +62,7 @@ def _attempt(source: Source, request: Request, advance: Callable[[int], None]) -
             for plan in plans:
                 outcome = plan.finish(tallies.pop(0))
                 if isinstance(outcome, Findings):
-                    results.put(first, outcome)
+                    results.put(first, own.slices, outcome)
                 else:
                     following.append(outcome)
             plans = following

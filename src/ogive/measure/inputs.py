@@ -2,6 +2,7 @@
 
 import os
 import reprlib
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Number
 from typing import Any
@@ -13,6 +14,7 @@ from ogive.core.adopt import Adopted, adopt, is_array, is_tensor
 from ogive.core.axes import Axes
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError, DTypeError, OgiveError
+from ogive.measure.order import check_indexed
 from ogive.measure.request import Request
 from ogive.measure.strategy import block_bytes
 from ogive.runners.arrays import Arrays
@@ -23,9 +25,8 @@ from ogive.sources.dataset import Dataset
 
 
 def source_of(
-    data: Any, axis: Any, per: Any, layout: Any, where: Any, request: Request
-) -> tuple[Source, bool]:
-    """Return the source, and whether results should be torch tensors."""
+    data: Any, axis: Any, per: Any, layout: Any, where: Any, request: Request, indexed: bool = False
+) -> Source:
     if _is_path(data) or (isinstance(data, list | tuple) and data and _is_path(data[0])):
         data = dataset.open(data)
     if isinstance(data, Dataset):
@@ -35,21 +36,37 @@ def source_of(
                 f"axis needs one array, but the files hold {len(data)}; "
                 "per names the axes of each that are kept"
             )
-        masks = _masks(where, data.names)
-        limit = block_bytes(request.memory) // 2
-        return Files(dataset.catalog_of(data), masks, axes, request.nodata, limit), False
-
+        if indexed:
+            check_indexed(axes, axis, request.method_name, False)
+        masks, limit = _masks(where, data.names), block_bytes(request.memory) // 2
+        return Files(dataset.catalog_of(data), masks, axes, request.nodata, limit)
     axes = Axes.parse(axis, per, layout)
+    if axis is not None and _entries(data) is not None:
+        data = stacked(data)
+    if indexed:
+        check_indexed(axes, axis, request.method_name, _entries(data) is None)
+    return arrays_of(data, axes, where, request)
+
+
+def arrays_of(data: Any, axes: Axes, where: Any, request: Request) -> Arrays:
     entries = _entries(data)
-    if entries is not None and axis is not None:
-        data, entries = _stacked(data), None
     if entries is None:
         mask = None if where is None else _mask(where)
-        return Arrays([("the data", _adopt(data))], [mask], axes, request.nodata), is_tensor(data)
+        return Arrays([("the data", _adopt(data))], [mask], axes, request.nodata)
     arrays = [(name := f"entry {key!r}", _adopt(entry, name)) for key, entry in entries.items()]
     masks = _masks(where, list(entries))
-    masks = masks * len(arrays) if len(masks) == 1 else masks
-    return Arrays(arrays, masks, axes, request.nodata), any(map(is_tensor, entries.values()))
+    return Arrays(arrays, masks * len(arrays) if len(masks) == 1 else masks, axes, request.nodata)
+
+
+def tensors_in(data: Any) -> list[Any]:
+    """Return the torch tensors that `data` is or holds."""
+    torch = sys.modules.get("torch")
+    if torch is None or type(data) is np.ndarray:
+        return []
+    if isinstance(data, Mapping):
+        data = list(data.values())
+    entries = data if isinstance(data, list | tuple) else [data]
+    return [entry for entry in entries if isinstance(entry, torch.Tensor)]
 
 
 def _is_path(data: object) -> bool:
@@ -92,19 +109,19 @@ def _adopt(data: Any, name: str = "") -> Adopted:
         ) from None
 
 
-def _stacked(data: Any) -> Any:
+def stacked(data: Any) -> Any:
     """With `axis`, a list means the array that stacks it."""
     if isinstance(data, Mapping):
         raise ArgumentError("axis needs one array, not a dict; per names the axes of each to keep")
-    if len(shapes := {tuple(np.shape(entry)) for entry in data}) > 1:
+    if len(shapes := {tuple(x.shape if is_tensor(x) else np.shape(x)) for x in data}) > 1:
         raise ArgumentError(
             f"with axis, a list is stacked, so its arrays need one shape, "
             f"not {sorted(shapes)[:2]}; per pools arrays of different shapes"
         )
-    if all(map(is_tensor, data)):
+    if tensors_in(data):
         import torch
 
-        return torch.stack(data)
+        return torch.stack([torch.as_tensor(entry) for entry in data])
     masked = any(isinstance(entry, np.ma.MaskedArray) for entry in data)
     return np.ma.stack(data) if masked else np.stack(data)
 

@@ -42,6 +42,14 @@ class Request:
     ddof: float
     histogram: bool
 
+    @property
+    def options(self) -> tuple[Any, ...]:
+        """What follows `q` in a call of `request`, now of plain types."""
+        return (
+            *(self.method_name, self.nan_policy, self.absolute, self.keepdims),
+            *(self.nodata, self.memory, self.threads, self.progress),
+        )
+
 
 def request(q: Any, *options: Any) -> Request:
     """Return `_checked(q, *options)`, remembered where the arguments are plain and immutable."""

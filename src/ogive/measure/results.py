@@ -9,7 +9,17 @@ from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DataError
 from ogive.kernels import finish
 from ogive.kernels.coding import coding
-from ogive.kernels.tables import COUNT, COUNTS, GREATEST, HISTOGRAM_BINS, LEAST, MASKED, NANS
+from ogive.kernels.tables import (
+    COUNT,
+    COUNTS,
+    GREATEST,
+    HISTOGRAM_BINS,
+    LEAST,
+    MASKED,
+    MET_EMPTY,
+    MET_NAN,
+    NANS,
+)
 from ogive.measure.request import Request
 from ogive.runners.source import Source
 from ogive.stats.plan import Findings
@@ -17,7 +27,9 @@ from ogive.stats.result import Histogram, Stats, element_dtype, quantile_dtype
 
 
 def decoded(words: Array, dtype: DType, absolute: bool, picked: bool = True) -> Array:
-    """Return the int64 in which kernels give values as the numbers that they are."""
+    """Return the words in which kernels give values as the numbers that they are."""
+    if words.itemsize == 4:
+        return words.view(np.float32)
     if dtype.kind == "f" or not picked:
         return words.view(np.float64)
     return words.view(np.uint64) if coding(dtype, absolute).bias else words
@@ -28,7 +40,7 @@ class Results:
 
     def __init__(self, source: Source, request: Request) -> None:
         self._source, self._request = source, request
-        self._shape = source.keepdims_shape if request.keepdims else source.shape
+        self._shape = source.keepdims_shape if request.keepdims else source.result_shape
         slices, kind = math.prod(source.shape), (source.dtype, request.absolute, source.unit)
         self.dtype = quantile_dtype(*kind, request.method.picks)
         self._quantiles = np.empty((len(request.q), slices), self.dtype.numpy)
@@ -44,23 +56,24 @@ class Results:
             np.empty((3, slices)),
         )
 
-    def put(self, first: int, found: Findings) -> None:
+    def put(self, first: int, slices: int, found: Findings) -> None:
         request, source, counts = self._request, self._source, found.counts
-        part = slice(first, first + counts.shape[1])
-        void = None if counts[COUNT].all() else counts[COUNT] == 0
-        self._empty |= void is not None
-        if request.nan_policy != "omit" and counts[NANS].any():
-            if request.nan_policy == "raise":
-                raise DataError(
-                    'the data holds NaN, and nan_policy is "raise"; "omit" leaves NaN out'
-                )
-            void = (counts[NANS] > 0) | (counts[COUNT] == 0)
+        met, void = found.met, None
+        if counts is not None:
+            met = MET_NAN * counts[NANS].any() + MET_EMPTY * (not counts[COUNT].all())
+            if met:
+                void = (counts[COUNT] == 0) | (counts[NANS] > 0) & (request.nan_policy != "omit")
+        if met & MET_EMPTY:
+            self._empty = True
+        if met & MET_NAN and request.nan_policy == "raise":
+            raise DataError('the data holds NaN, and nan_policy is "raise"; "omit" leaves NaN out')
+        part = slice(first, first + slices)
         if found.answers is not None:
             answers = found.answers if request.order is None else found.answers[request.order]
             values = decoded(answers, source.dtype, request.absolute, request.method.picks)
             self._fill(self._quantiles[:, part], values, void, source.scale)
         if found.moments is not None:
-            moments = np.empty((3, counts.shape[1]))
+            moments = np.empty((3, slices))
             code = coding(source.dtype, request.absolute)
             finish.conclude(code, float(request.ddof), found.moments, moments)
             if source.scale != 1:
@@ -87,8 +100,8 @@ class Results:
                 f"a slice has no values to count, and method {self._request.method_name!r} gives "
                 f'{self.dtype}, which has no NaN; use method="linear" or convert to floats'
             )
-        leading = () if self._request.scalar else (len(self._quantiles),)
-        return self._quantiles.reshape(leading + self._shape)[()]
+        values = self._arranged(self._quantiles)
+        return values[0] if self._request.scalar else values
 
     def stats(self) -> Stats:
         request, source = self._request, self._source
@@ -121,6 +134,12 @@ class Results:
 
     def _shaped(self, rows: Array) -> Array:
         rows.flags.writeable = False
+        return self._arranged(rows)
+
+    def _arranged(self, rows: Array) -> Array:
+        """Return `[row, slice]` with the kept axes in place of the slices."""
+        if order := self._source.order:
+            rows = rows.reshape(len(rows), *self._source.shape).transpose(0, *np.add(order, 1))
         return rows.reshape(len(rows), *self._shape)
 
     def _histogram(self) -> Histogram:
@@ -129,6 +148,4 @@ class Results:
         with np.errstate(over="ignore"):
             edges = np.clip((start + np.arange(bins + 1)) * width, -largest, largest)
         arrays = self._bins[:, :bins].copy(), edges / self._source.scale
-        for array in arrays:
-            array.flags.writeable = False
-        return Histogram(*(array.reshape(*self._shape, array.shape[1]) for array in arrays))
+        return Histogram(*(np.moveaxis(self._shaped(array.T), 0, -1) for array in arrays))

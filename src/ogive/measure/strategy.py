@@ -14,12 +14,14 @@ from ogive.stats.gather import Gather, Gathered
 from ogive.stats.histogram import Bins
 from ogive.stats.moments import Moments
 from ogive.stats.narrow import Narrow
+from ogive.stats.networks import Networks
 from ogive.stats.plan import Plan, Question
 from ogive.stats.rows import Rows
 
 _SMALL = 4 << 20
 """Working memory that is not worth saving, however small the data."""
 _MOST_BRACKETS = 5
+_MANY = 32
 _NARROW_SAMPLE = 1 << 12
 
 Maker = Callable[[Question, Any], Plan[Any]]
@@ -63,7 +65,9 @@ def choose(question: Question, source: Source) -> Strategy:
     group = question.memory // max(per_slice, 1)
     if source.in_memory:
         # Tallies then stay in the cache, and groups are many enough to share among threads.
-        group = min(group, max(1 << 12, min((1 << 21) // max(question.length, 1), 1 << 15)))
+        group = min(
+            group, max(1 << 12, min((1 << 22) // max(question.length, 1), _SMALL // 2 // per_slice))
+        )
     return Strategy(makers, max(1, group))
 
 
@@ -96,8 +100,10 @@ def _ranking(question: Question, source: Source) -> tuple[Maker, int]:
         and len(source.spans) == 1
         and source.spans[0].dtype is source.dtype
     ):
-        # Slices that share cache lines are packed together, sixteen or so at a time.
         across = source.spans[0].kept[-1] and question.slices > 1
+        if question.length <= Networks.longest(question.dtype, across) and question.slices >= _MANY:
+            return (lambda q, _: Networks(q)), Networks.bytes_per_slice(question)
+        # Slices that share cache lines are packed together, sixteen or so at a time.
         if keys * (min(question.slices, 16) if across else 4) <= min(question.memory, _SMALL):
             return (lambda q, _: Rows(q)), Rows.bytes_per_slice(question)
     ranks = 256 * len(question.q)

@@ -44,7 +44,7 @@ class Arrays(Source):
         kept = axes.kept(values.shape, first)
         self.shape = kept_shape(values.shape, kept)
         self.keepdims_shape = with_ones(values.shape, kept)
-        spans = []
+        self.given: list[Span] = []
         for (name, (values, dtype, hidden)), mask in zip(arrays, masks, strict=True):
             kept = axes.kept(values.shape, name)
             if axes.named and kept_shape(values.shape, kept) != self.shape:
@@ -56,13 +56,22 @@ class Arrays(Source):
                 )
             self.dtype = common
             where = None if mask is None else broadcast_mask(mask, values.shape, name)
-            if values.size:
-                left_out = None if nodata is None else held(nodata, dtype)
-                spans.append(Span(values, where, hidden, kept, dtype, 0, left_out))
-        self._hold(spans)
+            left_out = None if nodata is None else held(nodata, dtype)
+            self.given.append(Span(values, where, hidden, kept, dtype, 0, left_out))
+        spans = [span for span in self.given if span.values.size]
+        self._hold([self._reordered(spans[0])] if len(spans) == 1 < len(self.shape) else spans)
+
+    def _reordered(self, span: Span) -> Span:
+        """Number the slices in the order in which they lie in memory."""
+        axes = [axis for axis, kept in enumerate(span.kept) if kept]
+        by_stride = sorted(axes, key=lambda axis: -abs(span.values.strides[axis]))
+        self.order = tuple(by_stride.index(axis) for axis in axes)
+        self.shape = tuple(span.values.shape[axis] for axis in by_stride)
+        moved = dict(zip(axes, by_stride, strict=True))
+        return span.transposed([moved.get(axis, axis) for axis in range(len(span.kept))])
 
     def _hold(self, spans: list[Span]) -> None:
-        self._given = spans
+        self._whole = spans
         self.spans = [simplified(span) for span in spans]
         self.size = sum(span.values.size for span in spans)
         self.nbytes = sum(span.values.nbytes for span in spans)
@@ -80,7 +89,7 @@ class Arrays(Source):
             return span.map(lambda x: x[index], span.kept)
 
         shape = tuple(part.stop - part.start for part in box)
-        return self._with([cropped(span) for span in self._given], shape)
+        return self._with([cropped(span) for span in self._whole], shape)
 
     def pieces(self, cutting: Cutting) -> Iterator[Piece]:
         parts: list[Span] = []

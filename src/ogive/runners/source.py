@@ -39,6 +39,8 @@ class Source(ABC):
     """The dtype of every block."""
     shape: tuple[int, ...]
     """The shape of the kept axes, which numbers the slices in C order."""
+    order: tuple[int, ...] = ()
+    """If the kept axes were reordered to suit memory, the transposition that restores them."""
     keepdims_shape: tuple[int, ...]
     size: int
     """About how many values it has."""
@@ -50,6 +52,10 @@ class Source(ABC):
     unit: bool = False
     scale: int = 1
     """Results are divided by this."""
+
+    @property
+    def result_shape(self) -> tuple[int, ...]:
+        return tuple(self.shape[axis] for axis in self.order) or self.shape
 
     @abstractmethod
     def crop(self, box: Box) -> Self:

@@ -28,6 +28,7 @@ class Question(NamedTuple):
     q: Array
     """Ascending, and perhaps empty."""
     method: Method
+    propagate: bool
     moments: bool
     histogram: bool
     memory: int
@@ -55,7 +56,7 @@ class Question(NamedTuple):
 class Findings:
     """What a finished plan learned. The last axis follows the slices, except in `bins`."""
 
-    counts: Array
+    counts: Array | None
     moments: Array | None = None
     answers: Array | None = None
     """Picked integers, or the bits of float64; arbitrary for a slice with nothing to count."""
@@ -63,6 +64,8 @@ class Findings:
     """`[slice, bin]`."""
     grids: Array | None = None
     """The first edge in widths, the width, and the number of bins used."""
+    met: int = 0
+    """Stands in for absent counts. `answers` then has its NaNs, and may be float32's bits."""
 
 
 class Tally(Protocol):

@@ -56,7 +56,7 @@ def float_bits(values: Values, raw: Vec) -> Vec:
 
 
 @inline
-def _lanes(view: View, raw: Vec) -> Vec:
+def lanes_of(view: View, raw: Vec) -> Vec:
     if not is_float(view.values):
         return integer_keys(view.values, raw, view.absolute)
     x = float_bits(view.values, raw)
@@ -64,12 +64,12 @@ def _lanes(view: View, raw: Vec) -> Vec:
 
 
 @inline
-def _is_nan(values: Values, x: Vec) -> Vec:
+def is_nan(values: Values, x: Vec) -> Vec:
     return v.as_float(x) != v.as_float(x) if is_float(values) else x != x
 
 
 @inline
-def _marks(values: Values, x: Vec) -> Vec:
+def lane_marks(values: Values, x: Vec) -> Vec:
     if is_float(values):
         return v.as_signed(v.convert(v.as_float(x), np.float64))
     return v.convert(x, np.int64)
@@ -77,7 +77,7 @@ def _marks(values: Values, x: Vec) -> Vec:
 
 @inline
 def lane_mark(values: Values, lane: int) -> int:
-    return int(v.lane(_marks(values, v.splat(lane, key_lanes(values), LANES)), 0))
+    return int(v.lane(lane_marks(values, v.splat(lane, key_lanes(values), LANES)), 0))
 
 
 @inline
@@ -106,7 +106,7 @@ def _deviation(values: Values, x: Vec, pivot: Vec, scale: Vec) -> Vec:
 @inline
 def _add(values: Values, sums: Sums, x: Vec, pivot: Vec, scale: Vec) -> Sums:
     total, squares, least, greatest, nans, wanted = sums
-    nan = _is_nan(values, x)
+    nan = is_nan(values, x)
     x = v.where(nan, pivot, x)
     if is_float(values):
         least = v.as_signed(v.minimum(v.as_float(least), v.as_float(x)))
@@ -149,7 +149,7 @@ def sweep(view: View, walk: Walk, hopeful: bool, sums: Sums, pivot: Vec, scale: 
     for turn in range(rounds):
         for stream in range(STREAMS):
             prefetch(view.values, at + turn * step + stream * apart + ahead)
-            x = _lanes(view, load(view.values, at + turn * step + stream * apart, LANES))
+            x = lanes_of(view, load(view.values, at + turn * step + stream * apart, LANES))
             sums = _add(view.values, sums, x, pivot, scale)
     return sums[0], sums[1], sums[2], sums[3], sums[4], sums[5] + STREAMS * rounds
 
@@ -160,7 +160,7 @@ def add_filtered(
 ) -> Sums:
     raw, bits = load_filtered(view, at, mask_at, live)
     wanted = v.from_bitmask(bits, pivot)
-    sums = _add(view.values, sums, v.where(wanted, _lanes(view, raw), pivot), pivot, scale)
+    sums = _add(view.values, sums, v.where(wanted, lanes_of(view, raw), pivot), pivot, scale)
     return sums[0], sums[1], sums[2], sums[3], sums[4], sums[5] - v.convert(wanted, pivot)
 
 
@@ -168,8 +168,8 @@ def add_filtered(
 def candidates(view: View, at: int, mask_at: int, live: int) -> tuple[Vec, int]:
     """Return lanes, and a bit for each that could be a pivot."""
     raw, wanted = load_filtered(view, at, mask_at, live)
-    x = _lanes(view, raw)
-    return x, wanted & ~v.bitmask(_is_nan(view.values, x))
+    x = lanes_of(view, raw)
+    return x, wanted & ~v.bitmask(is_nan(view.values, x))
 
 
 @inline

@@ -73,7 +73,7 @@ def _vector(array: Any, lanes: int) -> VecType:
     return VecType(array.dtype, lanes)
 
 
-def _pointer(context: Any, builder: Any, kind: Any, array: Any, at: Any, vec: VecType) -> Any:
+def pointer_to(context: Any, builder: Any, kind: Any, array: Any, at: Any, vec: VecType) -> Any:
     address = _address(context, builder, kind, array, at, I64(vec.lanes * vec.lane.bitwidth // 8))
     return builder.bitcast(address, context.get_value_type(vec).as_pointer())
 
@@ -83,7 +83,7 @@ def load(array: Any, at: Any, lanes: Any) -> Any:
     """Load `lanes` consecutive elements."""
     vec = _vector(array, lanes.literal_value)
     return vec, lambda context, builder, a, i, _: builder.load(
-        _pointer(context, builder, array, a, i, vec), align=1
+        pointer_to(context, builder, array, a, i, vec), align=1
     )
 
 
@@ -96,7 +96,7 @@ def load_some(array: Any, at: Any, lanes: Any, live: Any) -> Any:
         kind = context.get_value_type(vec)
         with builder.if_else(builder.icmp_signed(">=", n, I64(vec.lanes)), True) as (full, partial):
             with full:
-                whole = builder.load(_pointer(context, builder, array, a, i, vec), align=1)
+                whole = builder.load(pointer_to(context, builder, array, a, i, vec), align=1)
                 from_full = builder.block
             with partial:
                 nbytes = builder.mul(n, I64(vec.lane.bitwidth // 8))
@@ -123,7 +123,7 @@ def load_some(array: Any, at: Any, lanes: Any, live: Any) -> Any:
 def store(array: Any, at: Any, vec: Any) -> Any:
     def emit(context: Any, builder: Any, a: Any, i: Any, x: Any) -> None:
         assert vec.lane.bitwidth == array.dtype.bitwidth
-        builder.store(x, _pointer(context, builder, array, a, i, vec), align=1)
+        builder.store(x, pointer_to(context, builder, array, a, i, vec), align=1)
 
     return types.none, emit
 
@@ -184,7 +184,7 @@ def compress(array: Any, at: Any, vec: Any, chosen: Any) -> Any:
                 )
                 generic = f"llvm.experimental.vector.compress.{suffix(part.type)}"
                 packed = call(builder, generic, part.type, part, mask, part.type(ir.Undefined))
-            target = _pointer(context, builder, array, a, i, VecType(vec.lane, lanes))
+            target = pointer_to(context, builder, array, a, i, VecType(vec.lane, lanes))
             builder.store(builder.bitcast(packed, part.type), target, align=1)
             i = builder.add(i, builder.ctpop(subset))
         return i
@@ -198,7 +198,7 @@ def get(array: Any, at: Any) -> Any:
     vec = _vector(array, 1)
 
     def emit(context: Any, builder: Any, a: Any, i: Any) -> Any:
-        pointer = _pointer(context, builder, array, a, i, vec)
+        pointer = pointer_to(context, builder, array, a, i, vec)
         value = builder.load(
             builder.bitcast(pointer, context.get_value_type(vec.lane).as_pointer()), align=1
         )
@@ -214,7 +214,7 @@ def put(array: Any, at: Any, value: Any) -> Any:
 
     def emit(context: Any, builder: Any, a: Any, i: Any, x: Any) -> None:
         x = context.cast(builder, x, types.unliteral(value), vec.lane)
-        pointer = _pointer(context, builder, array, a, i, vec)
+        pointer = pointer_to(context, builder, array, a, i, vec)
         builder.store(x, builder.bitcast(pointer, x.type.as_pointer()), align=1)
 
     return types.none, emit

@@ -100,6 +100,26 @@ def runs(block: Block, whole: bool = False) -> Iterator[Block]:
             yield Block(tile, flags, block.dtype, block.first + k, block.nodata)
 
 
+def columns(block: Block) -> Iterator[Block]:
+    """Yield the block as tiles of whole slices that are adjacent along `kept`."""
+    values, mask = block.values, block.mask
+    if adjacent(values, 1) and adjacent(mask, 1):
+        yield block
+        return
+    outer, kept, inner = values.shape
+    width = max(LANES, 2 * TILE_BYTES // (values.itemsize * outer * inner) // 64 * 64)
+
+    def turned(array: Array, use: str) -> Array:
+        if outer > 1:
+            return np.ascontiguousarray(array.transpose(0, 2, 1)).transpose(0, 2, 1)
+        return array if adjacent(array, 1) else _packed(array.swapaxes(1, 2), use).swapaxes(1, 2)
+
+    for k in range(0, kept, width):
+        tile = turned(values[:, k : k + width], "packed values")
+        flags = None if mask is None else turned(mask[:, k : k + width], "packed mask")
+        yield Block(tile, flags, block.dtype, block.first + k, block.nodata)
+
+
 def _packed(array: Array, use: str) -> Array:
     outer, kept, inner = array.shape
     length, dtype = outer * inner, _BY_SIZE[array.itemsize]

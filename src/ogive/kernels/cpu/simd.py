@@ -130,6 +130,7 @@ def _comparison(name: str, symbol: str) -> None:
 _arithmetic("add", "fadd", "add", "add")
 _arithmetic("sub", "fsub", "sub", "sub")
 _arithmetic("mul", "fmul", "mul", "mul")
+_arithmetic("truediv", "fdiv", "", "")
 _arithmetic("and", "", "and_", "and_")
 _arithmetic("or", "", "or_", "or_")
 _arithmetic("xor", "", "xor", "xor")

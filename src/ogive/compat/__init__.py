@@ -1,0 +1,1 @@
+"""Other libraries' statistics, with their arguments, dtypes and errors, and exact answers."""

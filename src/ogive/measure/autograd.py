@@ -1,0 +1,145 @@
+"""Quantiles as registered torch operators, which autograd and `torch.compile` both understand.
+
+`quantile` is traced by the compiler, so it stays plain: checks that need values run in the operator.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from ogive.core import dtypes
+from ogive.core.adopt import adopt
+from ogive.core.axes import Axes
+from ogive.measure import gradient, order
+from ogive.measure.inputs import arrays_of, stacked
+from ogive.measure.request import Request, request
+from ogive.runners.arrays import Arrays
+from ogive.runners.source import kept_shape, with_ones
+from ogive.stats.result import quantile_dtype
+
+_CALL = (
+    "Tensor[] data, Tensor[] masks, Tensor q, int[] named, bool reduces, str? layout, bool indexed,"
+    " str method, str nan_policy, bool absolute, bool keepdims, Scalar? nodata, str memory,"
+    " int? threads, bool? progress"
+)
+
+
+def quantile(
+    data: Any, q: Any, axis: Any, per: Any, layout: Any, where: Any, indexed: bool, *options: Any
+) -> Any:
+    """`options` are those of `request`."""
+    axes = Axes.parse(axis, per, layout)
+    if axis is not None and not isinstance(data, torch.Tensor):
+        data = stacked(data)
+    if indexed:
+        order.check_indexed(axes, axis, options[0], isinstance(data, torch.Tensor))
+    if isinstance(data, torch.Tensor):
+        data, where = [data], None if where is None else [where]
+    elif isinstance(data, dict):
+        where = [where[key] for key in data] if isinstance(where, dict) else where
+        data = list(data.values())
+    masks = [] if where is None else where if isinstance(where, list | tuple) else [where]
+    method, nan_policy, absolute, keepdims, nodata, memory, threads, progress = options
+    values, indices = _forward(
+        [_tensor(entry) for entry in data],
+        [_tensor(True if mask is None else mask) for mask in masks],
+        torch.as_tensor(q, dtype=torch.float64).detach(),
+        *(list(axes.named), axes.reduces, axes.layout, indexed),
+        *(method, nan_policy, absolute, keepdims, nodata, str(memory), threads, progress),
+    )
+    return (values, indices) if indexed else values
+
+
+def _tensor(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return torch.from_numpy(value.copy())
+    return torch.as_tensor(value)
+
+
+def _prepared(
+    data: Any, masks: Any, q: Any, named: Any, reduces: bool, layout: Any, _: bool, *options: Any
+) -> tuple[Arrays, Request]:
+    asked = request(q.tolist(), *options)
+    where = None if not masks else masks[0] if len(masks) == 1 else masks
+    axes = Axes(tuple(named), reduces, layout)
+    return arrays_of(data[0] if len(data) == 1 else data, axes, where, asked), asked
+
+
+def _measure(data: Any, masks: Any, q: Any, *rest: Any) -> tuple[Any, Any]:
+    indexed = rest[3]
+    found = order.quantiles(*_prepared(data, masks, q, *rest), True, indexed)
+    return found if indexed else (found, torch.empty(0, dtype=torch.int64))
+
+
+def _shapes(data: Any, masks: Any, q: Any, *rest: Any) -> tuple[Any, Any]:
+    named, reduces, layout, indexed, *options = rest
+    asked, shape = request((), *options), tuple(data[0].shape)
+    kept = Axes(tuple(named), reduces, layout).kept(shape)
+    shape = with_ones(shape, kept) if asked.keepdims else kept_shape(shape, kept)
+    dtype = _dtype(data[0])
+    for tensor in data:
+        dtype = dtypes.common(dtype, _dtype(tensor)) or dtype
+    name = quantile_dtype(dtype, asked.absolute, False, asked.method.picks).name
+    values = data[0].new_empty((*q.shape, *shape), dtype=getattr(torch, name))
+    return values, data[0].new_empty(shape if indexed else 0, dtype=torch.int64)
+
+
+def _dtype(tensor: Any) -> dtypes.DType:
+    return dtypes.named(str(tensor.dtype).removeprefix("torch."))
+
+
+def _differentiate(result: Any, upstream: Any, data: Any, *rest: Any) -> list[Any]:
+    source, asked = _prepared(data, *rest)
+    wide = torch.float64 if source.dtype is dtypes.FLOAT64 else torch.float32
+    outs = [torch.empty_like(tensor, dtype=wide) for tensor in data]
+    arrays = [adopt(tensor.to(wide)).values for tensor in (result, upstream, *outs)]
+    gradient.backward(source, asked, arrays[0], arrays[1], arrays[2:])
+    return [out.to(tensor.dtype) for out, tensor in zip(outs, data, strict=True)]
+
+
+_forward = torch.library.custom_op(
+    "ogive::quantile", _measure, mutates_args=(), schema=f"({_CALL}) -> (Tensor, Tensor)"
+)
+_backward = torch.library.custom_op(
+    "ogive::quantile_backward",
+    _differentiate,
+    mutates_args=(),
+    schema=f"(Tensor result, Tensor upstream, {_CALL}) -> Tensor[]",
+)
+_forward.register_fake(_shapes)
+_backward.register_fake(lambda _, __, data, *___: [torch.empty_like(tensor) for tensor in data])
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, Any]) -> None:
+    data, masks, q, *ctx.options = inputs
+    ctx.arrays = len(data)
+    ctx.save_for_backward(*output, q, *data, *masks)
+
+
+def _gradients(ctx: Any, upstream: Any, _: Any) -> tuple[Any, ...]:
+    values, indices, q, *tensors = ctx.saved_tensors
+    data, masks = tensors[: ctx.arrays], tensors[ctx.arrays :]
+    named, _, _, indexed, _, _, absolute, *_ = ctx.options
+    if indexed:
+        grads = [_to_index(data[0], named, indices, upstream, absolute)]
+    else:
+        grads = _backward(values, upstream, data, masks, q, *ctx.options)
+    # torch wants the structure of the inputs, in which an empty list has no entry.
+    return grads, [None] * len(masks), None, None if named else [], *[None] * (len(ctx.options) - 1)
+
+
+def _to_index(data: Any, named: list[int], indices: Any, upstream: Any, absolute: bool) -> Any:
+    if data.numel() == 0:
+        return torch.zeros_like(data)
+    rows, axis = (data, named[0] % data.ndim) if named and data.ndim else (data.reshape(-1), 0)
+    shape = [1 if i == axis else size for i, size in enumerate(rows.shape)]
+    places = indices.reshape(shape).clamp(min=0)
+    upstream = torch.where(indices < 0, 0, upstream).reshape(shape)
+    if absolute:
+        picked = rows.gather(axis, places)
+        upstream = torch.where(picked < 0, -upstream, torch.where(picked == 0, 0, upstream))
+    return torch.zeros_like(rows).scatter_(axis, places, upstream).reshape(data.shape)
+
+
+_forward.register_autograd(_gradients, setup_context=_remember)

@@ -1,0 +1,48 @@
+"""The results of `quantile` and `median`: values, and their positions if asked."""
+
+from typing import Any
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.adopt import as_tensor
+from ogive.core.axes import Axes
+from ogive.core.errors import ArgumentError
+from ogive.kernels.methods import METHODS
+from ogive.measure.engine import measure
+from ogive.measure.request import Request
+from ogive.measure.ties import Ties
+from ogive.runners.arrays import Arrays
+from ogive.runners.source import Source
+
+_PICKING = tuple(name for name, method in METHODS.items() if method.picks)
+
+
+def check_indexed(axes: Axes, axis: Any, method: str, one_array: bool) -> None:
+    if method not in _PICKING:
+        raise ArgumentError(
+            f"return_index needs a method that picks an element ({', '.join(_PICKING)}), "
+            f"not {method!r}"
+        )
+    if isinstance(axis, tuple | list) or (axes.named and not axes.reduces):
+        given = f"axis={axis!r}" if axes.reduces else "per"
+        raise ArgumentError(
+            f"return_index needs an int axis, or none for a flat index; not {given}"
+        )
+    if not one_array:
+        raise ArgumentError("return_index needs one array in memory, not a collection or files")
+
+
+def quantiles(source: Source, request: Request, tensors: bool, indexed: bool) -> Any:
+    results = measure(source, request)
+    values = results.quantiles()
+    if not indexed:
+        return as_tensor(values, results.dtype) if tensors else values
+    assert isinstance(source, Arrays)
+    span = source.given[0]
+    # A flat index counts in C order, whatever the strides.
+    ties = Ties(span, request, reorder=span.kept.count(False) < 2)
+    indices = ties.first(np.reshape(values, source.result_shape)).reshape(np.shape(values))[()]
+    if tensors:
+        return as_tensor(values, results.dtype), as_tensor(indices, dtypes.INT64)
+    return values, indices

@@ -1,0 +1,148 @@
+"""Walking an array beside per-slice results: where they lie, and how many values equal them."""
+
+import math
+import threading
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ogive.core.block import Block
+from ogive.core.boxes import Box, boxes
+from ogive.core.dtypes import Array
+from ogive.core.pool import default_threads, share
+from ogive.core.spans import Span, joined
+from ogive.kernels import match
+from ogive.kernels.match import Tile
+from ogive.measure.request import Request
+from ogive.measure.strategy import block_bytes
+
+_LEAST_SLICES, _MOST_SLICES = 1 << 12, 1 << 15
+"""The slices in a box: enough for long runs where they take turns, few enough for the cache."""
+
+
+class Ties:
+    """One array's boxes, in memory's order. Per-slice arrays end in the shape of the kept axes."""
+
+    def __init__(self, span: Span, request: Request, reorder: bool = True) -> None:
+        strides = span.values.strides
+        self._order = sorted(range(len(strides)), key=lambda i: -abs(strides[i]) * reorder)
+        self._span, self._request = span.transposed(self._order), request
+        kept_axes = [axis for axis in self._order if span.kept[axis]]
+        self._kept_order = [sorted(kept_axes).index(axis) for axis in kept_axes]
+        self._lock = threading.Lock()
+
+    def first(self, targets: Array) -> Array:
+        """Return the first position in each slice that holds its target, or -1."""
+        found = np.full(targets.shape, -1, np.int64)
+
+        def visit(box: Box) -> None:
+            corner = [part.start for part in self._only(box, False)]
+            offset = int(np.ravel_multi_index(corner, self._span.sizes(False))) if corner else 0
+            own = self._part(found[None], box)
+            if offset and (own.view(np.uint64) < offset).all():
+                return
+            tile, _ = self._tile(box)
+            places = match.find(
+                tile, self._request.absolute, self._part(targets[None], box).ravel()
+            )
+            places = np.where(places < 0, -1, places + np.int64(offset)).reshape(own.shape)
+            with self._lock:  # Without a sign, -1 comes last.
+                np.minimum(own.view(np.uint64), places.view(np.uint64), out=own.view(np.uint64))
+
+        self._walk(visit)
+        return found
+
+    def count(self, targets: Array, counts: Array) -> None:
+        """Add to `counts` the values that equal `targets`; if there are none, those that count."""
+
+        def visit(box: Box) -> None:
+            (tile, _), own = self._tile(box), self._part(counts, box)
+            rows = self._part(targets, box).reshape(len(targets), tile.slices)
+            found = match.count(tile, self._request.absolute, rows).reshape(own.shape)
+            with self._lock:
+                own += found
+
+        self._walk(visit)
+
+    def share_out(self, targets: Array, shares: Array, out: Array) -> None:
+        """Set each element of `out` to the `shares` of the targets that the array's own equals."""
+        out = out.transpose(self._order)
+
+        def visit(box: Box) -> None:
+            tile, order = self._tile(box)
+            rows = [self._part(x, box).reshape(len(x), tile.slices) for x in (targets, shares)]
+            own, shape = out[(*box, ...)].transpose(order), tile.block.values.shape  # type: ignore[arg-type]
+            direct = _in_place(own, shape)
+            buffer = np.empty(shape, out.dtype) if direct is None else direct
+            match.share_out(tile, self._request.absolute, rows[0], rows[1], buffer)
+            if direct is None:
+                own[...] = buffer.reshape(own.shape)
+
+        self._walk(visit)
+
+    def _walk(self, visit: Callable[[Box], None]) -> None:
+        def work(items: Iterator[tuple[int, Box]]) -> None:
+            for _, box in items:
+                visit(box)
+
+        limit = block_bytes(self._request.memory) // 4
+        useful = -(-self._span.values.size // limit)
+        share(self._boxes(limit), work, min(self._request.threads or default_threads(), useful))
+
+    def _boxes(self, limit: int) -> Iterator[Box]:
+        span = self._span
+        if not span.values.size:
+            return
+        slices = min(max(limit // math.prod(span.sizes(False)), _LEAST_SLICES), _MOST_SLICES)
+        for group in boxes(span.sizes(True), slices):
+            parts = iter(group)
+            outer = [
+                next(parts) if kept else slice(0, size)
+                for kept, size in zip(span.kept, span.values.shape, strict=True)
+            ]
+            for box in boxes([part.stop - part.start for part in outer], limit):
+                pairs = zip(outer, box, strict=True)
+                yield tuple(slice(a.start + b.start, a.start + b.stop) for a, b in pairs)
+
+    def _only(self, box: Box, kept: bool) -> Box:
+        return tuple(part for part, k in zip(box, self._span.kept, strict=True) if k == kept)
+
+    def _part(self, rows: Array, box: Box) -> Array:
+        """Return the view of `[row, *kept axes]` that goes with a box."""
+        rows = rows.transpose(0, *(axis + 1 for axis in self._kept_order))
+        return rows[(slice(None), *self._only(box, True))]
+
+    def _tile(self, box: Box) -> tuple[Tile, list[int]]:
+        """Return a box with three axes, copied only if it must be, and the order of its axes."""
+        span = self._span.map(lambda x: np.asarray(x[box]), self._span.kept)
+        order = list(range(len(box)))
+        if len(joined(span.values.shape, span.kept)[0]) > 3:
+            order.sort(key=lambda axis: not span.kept[axis])
+            span = span.transposed(order)
+        sizes, kept = joined(span.values.shape, span.kept)
+        shape = (1,) * (3 - len(sizes)) + tuple(sizes)
+
+        def shaped(array: Array) -> Array:
+            direct = _in_place(array, shape)
+            if direct is not None:
+                return direct
+            return array.astype(array.dtype.newbyteorder("="), order="C").reshape(shape)
+
+        mask = span.where
+        if span.hidden is not None:
+            mask = np.asarray(~span.hidden if mask is None else mask > span.hidden)
+        mask = None if mask is None else shaped(mask)
+        block = Block(shaped(span.values), mask, span.dtype, 0, span.nodata)
+        return Tile(
+            block, (False,) * (3 - len(kept)) + tuple(kept), math.prod(span.sizes(True))
+        ), order
+
+
+def _in_place(array: Array, shape: tuple[int, ...]) -> Array | None:
+    """Return `array` in `shape`, if it can be seen so, in native order and adjacent at the end."""
+    try:
+        array = array.reshape(shape, copy=False)
+    except ValueError:
+        return None
+    adjacent = array.strides[-1] == array.itemsize or shape[-1] == 1
+    return array if adjacent and array.dtype.isnative else None
