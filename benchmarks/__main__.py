@@ -3,18 +3,20 @@ import os
 
 from benchmarks.timing import THREADS, measure
 
-os.environ["POLARS_MAX_THREADS"] = str(THREADS)
+os.environ["POLARS_MAX_THREADS"] = os.environ["NUMBA_NUM_THREADS"] = str(THREADS)
 
 
 def main() -> None:
     import cv2
     import torch
 
-    from benchmarks import arrays, files, report
+    from benchmarks import arrays, axes, files, report
 
     sections = {
         "headline": [arrays.headline],
         "files": [files.jpegs, files.start_up, arrays.small],
+        "axes": [axes.medians, axes.moments],
+        "sweep": [axes.sweep],
         "distributions": [arrays.distributions],
     }
     parser = argparse.ArgumentParser(description="Time ogive and rewrite docs/performance.md.")
@@ -27,11 +29,11 @@ def main() -> None:
         rows = []
         for cases in sections[name]:
             for case in cases():
-                rows.append(measure(case))
+                rows.append(measure(case, 5, 0.2) if name == "sweep" else measure(case))
                 print(" | ".join(report.cells(rows[-1]).values()).replace("**", ""), flush=True)
         if not options.dry_run:
             report.write("machine", report.machine())
-            report.write(name, report.table(rows))
+            report.write(name, report.curves(rows) if name == "sweep" else report.table(rows))
             if name == "headline":
                 report.bars(rows, name)
                 report.write("readme", report.summary(rows), report.DOCS.parent / "README.md")

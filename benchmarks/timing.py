@@ -41,14 +41,15 @@ class Row:
 def measure(case: Case, rounds: int = 15, patience: float = 2.0) -> Row:
     """Check the answer, then time all in turn, so that a busy moment slows each alike.
 
-    A call drops out once it has had two rounds and `patience` seconds. Times are medians.
+    A call drops out after `patience` seconds, or thrice that in its first round. Times are medians.
     """
     case.check(case.ogive())
     calls = {"": case.ogive, **case.peers} | ({"limit": case.limit} if case.limit else {})
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
-            if len(times[name]) < 2 or sum(times[name]) < patience:
+            spent = sum(times[name])
+            if spent < patience * (3 if len(times[name]) < 2 else 1):
                 start = time.perf_counter()
                 for _ in range(case.repeat):
                     call()

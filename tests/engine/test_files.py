@@ -217,3 +217,25 @@ def test_axis_needs_one_array(tmp_path):
     assert og.median([tmp_path / "a.npy", str(tmp_path / "b.npy")], per=1).tolist() == [3, 6]
     with pytest.raises(ValueError, match="per"):
         og.median(tmp_path, axis=0)
+
+
+@pytest.mark.parametrize(
+    "odd", [lambda x: x[:20] + b"\0\0" + x[20:], lambda x: x[:11] + b"\2" + x[12:]]
+)
+def test_an_odd_jpeg_header_hides_no_hole(tmp_path, odd):
+    path = tmp_path / "a.jpg"
+    Image.fromarray(noise("u1", (128, 128, 3))).save(path)
+    whole, expected = path.read_bytes(), og.summarize(path).mean
+    path.write_bytes(odd(whole))
+    assert og.summarize(path).mean == expected
+    path.write_bytes(odd(whole[: len(whole) // 3] + whole[-2:]))
+    with pytest.raises(ValueError, match="damaged"):
+        og.summarize(path)
+
+
+def test_each_pixel_of_many_images_in_one_read(tmp_path, passes):
+    stack = noise("u1", (40, 30, 20, 3))
+    for i, image in enumerate(stack):
+        png(tmp_path / f"{i}.png", image)
+    np.testing.assert_array_equal(og.median(tmp_path, per="HWC"), np.median(stack, 0))
+    assert len(passes) == 1

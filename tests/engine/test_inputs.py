@@ -99,6 +99,8 @@ X = np.ones((2, 3))
         ({"w": X, "steps": np.array(3)}, {}, TypeError, "entry 'steps' is int64"),
         ([X.astype("u8"), X.astype("i1")], {}, TypeError, "entry 1 is int8"),
         ([X, None], {}, TypeError, "entry 1"),
+        ([[[1, 2], [3]], [1]], {"axis": 0}, TypeError, "entry 0"),
+        (torch.nn.UninitializedParameter(), {}, TypeError, "uninitialized"),
         (None, {}, TypeError, "not None"),
         ({}, {}, ValueError, "empty"),
         ("no such folder", {}, FileNotFoundError, "no such folder"),
@@ -153,3 +155,51 @@ def test_progress_goes_to_stderr_only_when_wanted(capsys):
     out, err = capsys.readouterr()
     assert not out
     assert "48/48 bytes" in err
+
+
+@pytest.mark.parametrize("size", [1, 50_000])
+def test_any_byte_but_zero_is_true(size, plan):
+    x = np.tile(np.uint8([0, 255, 2, 1]), (size, 1)).view(bool)
+    stats = og.summarize(x, quantiles=[0.5], histogram=True)
+    assert (stats.mean, stats.quantiles[0], og.summarize(x).mean) == (0.75, 1, 0.75)
+    assert og.summarize(x, nodata=1).count == size
+    assert og.median(x, method="lower", return_index=True) == (True, 1)
+
+
+def test_lists_lose_no_mask_and_no_digit():
+    hidden = np.ma.array([100.0, 100], mask=True)
+    assert og.median([[1.0, 2.0], hidden]) == og.median([1.0, np.array([2.0])]) == 1.5
+    assert og.median([[1, 2, 3], []]) == 2
+    assert og.median([2**63 + 1, 2**63 + 3, 5], method="lower").item() == 2**63 + 1
+    with pytest.raises(TypeError, match="masks"):
+        og.median([[hidden], [hidden]])
+    with pytest.raises(TypeError, match="no integer dtype"):
+        og.median([2**63 + 1, -1])
+    for axis in 0, 1:
+        with pytest.raises(TypeError, match="entry 1 is float32"):
+            og.median([torch.tensor([2**24 + 1]), torch.ones(1)], axis=axis)
+
+
+def test_a_list_of_booleans_is_one_mask():
+    assert og.median([np.array([1, 100]), np.array([2, 200])], where=[True, False]) == 1.5
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1, (0, 2), (1, 2)])
+@pytest.mark.parametrize("memory", ["1GiB", "1MiB", 10**400])
+def test_with_axis_a_list_is_its_stack(axis, memory):
+    stack = noise("f4", (21, 90, 70), kind="normal")
+    for arrays in list(stack), [np.asfortranarray(x) for x in stack]:
+        options = {"quantiles": [0.5], "keepdims": True, "memory": memory}
+        found, expected = (og.summarize(data, axis, **options) for data in (arrays, stack))
+        np.testing.assert_array_equal(found.quantiles, expected.quantiles, strict=True)
+        np.testing.assert_allclose(found.std, expected.std, rtol=1e-12, strict=True)
+
+
+@pytest.mark.parametrize(("per", "shape"), [(None, (3, 5)), (0, (40, 3)), (1, (11, 7))])
+def test_thousands_of_small_arrays(per, shape, plan):
+    stack = noise("f4", (3000, *shape), kind="normal")
+    found = og.summarize(list(stack), per=per, quantiles=[0.5], nodata=stack[0, 0, 0])
+    visible = np.where(stack == stack[0, 0, 0], np.nan, stack).astype(float)
+    axes = tuple(axis for axis in range(3) if axis - 1 != per)
+    np.testing.assert_allclose(found.quantiles[0], np.nanmedian(visible, axes), rtol=1e-7)
+    np.testing.assert_allclose(found.std, np.nanstd(visible, axes), rtol=1e-11)

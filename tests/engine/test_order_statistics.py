@@ -153,3 +153,9 @@ def test_counts_past_32_bits():
     stats = og.summarize(x, quantiles=[0.33, 0.34])
     assert (stats.count, stats.quantiles.tolist()) == (x.size, [1, 200])
     assert stats.mean == pytest.approx(401 / 3, rel=1e-14)
+
+
+def test_a_float64_median_is_numpys_bit_for_bit():
+    x = noise("f8", (4, 5000), kind="normal")
+    np.testing.assert_array_equal(og.median(x, 0), np.median(x, 0))
+    assert [og.median(column) for column in x.T[:300]] == np.median(x, 0)[:300].tolist()

@@ -59,6 +59,8 @@ CALLS = {
     "summary": lambda x: og.summarize(x, quantiles=[0.01, 0.99], histogram=True, threads=2),
     "strided": lambda x: og.median(x.reshape(4096, -1).T[:, ::-1][1:], threads=2),
     "channels": lambda x: og.median(x.reshape(-1, 4), per=1, threads=2),
+    "frames": lambda x: og.median(list(x.reshape(512, 256, 256)), axis=0, threads=2),
+    "short slices": lambda x: og.median(x.reshape(-1, 256), axis=1, threads=2),
     "collection": lambda x: og.median(np.array_split(x.view(ml_dtypes.bfloat16), 99), threads=2),
 }
 

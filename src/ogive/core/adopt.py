@@ -2,13 +2,14 @@
 
 import sys
 from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ogive.core import dtypes
 from ogive.core.dtypes import Array, DType
-from ogive.core.errors import ArgumentTypeError, DTypeError
+from ogive.core.errors import ArgumentTypeError, DTypeError, OgiveError
 
 
 class Adopted(NamedTuple):
@@ -25,14 +26,30 @@ def is_tensor(data: object) -> bool:
     return torch is not None and isinstance(data, torch.Tensor)
 
 
+def is_array_type(kind: type) -> bool:
+    return any(hasattr(kind, name) for name in ("__array__", "__dlpack__", "__array_interface__"))
+
+
 def is_array(data: object) -> bool:
-    return any(
-        hasattr(type(data), name) for name in ("__array__", "__dlpack__", "__array_interface__")
-    )
+    return is_array_type(type(data))
 
 
-def adopt(data: Any) -> Adopted:
-    """Return an array, a tensor, a number or nested lists of numbers as a NumPy array."""
+def adopt(data: Any, name: str = "") -> Adopted:
+    """Return an array, a tensor, a number or nested lists of numbers as a NumPy array.
+
+    Errors call it `name`.
+    """
+    try:
+        return _adopt(data)
+    except OgiveError as error:
+        raise type(error)(f"{name}: {error}" if name else str(error)) from None
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ArgumentTypeError(
+            f"{name or 'the data'} cannot be read as an array: {error}"
+        ) from None
+
+
+def _adopt(data: Any) -> Adopted:
     if is_tensor(data):
         return _tensor(data)
     hidden = None
@@ -58,12 +75,30 @@ def _as_numpy(data: Any) -> Array:
                 ) from error
         with suppress(BufferError, RuntimeError, TypeError, ValueError):
             return np.from_dlpack(data)
+    if isinstance(data, list | tuple):
+        return _from_lists(data)
     values = np.asarray(data)
     if values.dtype.kind == "u" and "float" in (named := str(getattr(data, "dtype", ""))).lower():
         raise DTypeError(
             f"this {type(data).__name__} of {named} gives NumPy its bits as integers; "
             "convert it to float32 or to a torch tensor"
         )
+    return values
+
+
+def _from_lists(data: Any) -> Array:
+    values, leaves = np.asarray(data), data
+    for _ in range(values.ndim - 1):
+        if any(isinstance(entry, np.ndarray) and hasattr(entry, "mask") for entry in leaves):
+            raise ArgumentTypeError(
+                "nested lists would lose their arrays' masks; use one flat list"
+            )
+        leaves = list(chain.from_iterable(x for x in leaves if isinstance(x, list | tuple)))
+    # NumPy rounds integers to floats if some need uint64 and others fit int64.
+    if values.dtype.kind == "f" and set(map(type, leaves)) == {int}:
+        if min(leaves) < 0:
+            raise DTypeError("no integer dtype holds all these integers; convert them to floats")
+        return np.array(data, np.uint64)
     return values
 
 

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from ogive.core.dtypes import Array, DType
+import numpy as np
+
+from ogive.core.dtypes import BOOL, Array, DType
 
 
 class Block(NamedTuple):
@@ -16,3 +18,8 @@ class Block(NamedTuple):
     first: int
     nodata: float | None
     """A value of `dtype` that does not count."""
+
+
+def canonical(values: Array, dtype: DType) -> Array:
+    """Return values as kernels may read them: NumPy allows any byte but 0 for True."""
+    return values.view(np.uint8) != 0 if dtype is BOOL else values

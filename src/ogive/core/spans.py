@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ogive.core.block import Block
+from ogive.core.block import Block, canonical
 from ogive.core.boxes import Box, boxes
 from ogive.core.dtypes import Array, DType
 from ogive.core.scratch import scratch
@@ -155,7 +155,7 @@ def _packed(span: Span, across: bool) -> Block:
 
 
 def _block(span: Span, shaped: Callable[[Array], Array]) -> Block:
-    values = shaped(span.values)
+    values = canonical(shaped(span.values), span.dtype)
     mask = None if span.where is None else shaped(span.where)
     if span.hidden is not None:
         hidden = shaped(span.hidden)

@@ -141,7 +141,14 @@ def _compiling() -> bool:
 
 def _untraced(function: Callable[..., T]) -> Callable[..., T]:
     """Keep `torch.compile` from rewriting the NumPy calls inside `function`."""
-    return sys.modules["torch"].compiler.disable(function) if _compiling() else function
+    if "torch._dynamo" not in sys.modules:
+        return function
+    if function not in _UNTRACED:
+        _UNTRACED[function] = sys.modules["torch"].compiler.disable(function)
+    return _UNTRACED[function]
+
+
+_UNTRACED: dict[object, Callable[..., Any]] = {}
 
 
 def _route(call: str, data: Any, *arguments: Any) -> Any:

@@ -1,6 +1,6 @@
 """Quantiles as registered torch operators, which autograd and `torch.compile` both understand.
 
-`quantile` is traced by the compiler, so it stays plain: checks that need values run in the operator.
+The compiler traces `quantile`, so it stays plain: checks that need values run in the operator.
 """
 
 from typing import Any
@@ -11,8 +11,9 @@ import torch
 from ogive.core import dtypes
 from ogive.core.adopt import adopt
 from ogive.core.axes import Axes
+from ogive.core.errors import ArgumentTypeError
 from ogive.measure import gradient, order
-from ogive.measure.inputs import arrays_of, stacked
+from ogive.measure.inputs import arrays_of
 from ogive.measure.request import Request, request
 from ogive.runners.arrays import Arrays
 from ogive.runners.source import kept_shape, with_ones
@@ -30,8 +31,8 @@ def quantile(
 ) -> Any:
     """`options` are those of `request`."""
     axes = Axes.parse(axis, per, layout)
-    if axis is not None and not isinstance(data, torch.Tensor):
-        data = stacked(data)
+    if axis is not None and isinstance(data, list | tuple):
+        data = torch.stack([_tensor(entry) for entry in data])
     if indexed:
         order.check_indexed(axes, axis, options[0], isinstance(data, torch.Tensor))
     if isinstance(data, torch.Tensor):
@@ -39,7 +40,8 @@ def quantile(
     elif isinstance(data, dict):
         where = [where[key] for key in data] if isinstance(where, dict) else where
         data = list(data.values())
-    masks = [] if where is None else where if isinstance(where, list | tuple) else [where]
+    each = isinstance(where, list | tuple) and not isinstance(where[0], bool)
+    masks = [] if where is None else where if each else [where]
     method, nan_policy, absolute, keepdims, nodata, memory, threads, progress = options
     values, indices = _forward(
         [_tensor(entry) for entry in data],
@@ -52,6 +54,10 @@ def quantile(
 
 
 def _tensor(value: Any) -> Any:
+    if isinstance(value, np.ma.MaskedArray):
+        raise ArgumentTypeError(
+            "masked arrays cannot stand beside tensors with gradients; use where"
+        )
     if isinstance(value, np.ndarray):
         return torch.from_numpy(value.copy())
     return torch.as_tensor(value)

@@ -1,4 +1,4 @@
-"""The gradient of quantiles: each order statistic's weight is shared among the values equal to it."""
+"""Gradients: each order statistic's weight is shared among the values equal to it."""
 
 import math
 from dataclasses import replace
@@ -9,7 +9,6 @@ from ogive.core import dtypes
 from ogive.core.dtypes import Array
 from ogive.core.spans import Span
 from ogive.kernels import finish, methods
-from ogive.kernels.tables import COUNT
 from ogive.measure.engine import measure
 from ogive.measure.request import Request
 from ogive.measure.ties import Ties
@@ -33,7 +32,7 @@ def backward(
             ties.count(np.empty((0, *shape[1:])), counts)
     targets, shares = result.reshape(shape), upstream.reshape(shape)
     if request.nan_policy == "omit":
-        shares = np.where(counts[COUNT], shares, 0)
+        shares = np.where(counts, shares, 0)
 
     if not request.method.picks:
         weights = finish.positions(request.method, counts.ravel(), request.q.copy())[1].T

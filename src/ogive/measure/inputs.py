@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.adopt import Adopted, adopt, is_array, is_tensor
+from ogive.core.adopt import adopt, is_array, is_array_type
 from ogive.core.axes import Axes
 from ogive.core.dtypes import Array
-from ogive.core.errors import ArgumentError, ArgumentTypeError, DTypeError, OgiveError
+from ogive.core.errors import ArgumentError, ArgumentTypeError, DTypeError
 from ogive.measure.order import check_indexed
 from ogive.measure.request import Request
 from ogive.measure.strategy import block_bytes
 from ogive.runners.arrays import Arrays
 from ogive.runners.files import Files
+from ogive.runners.pile import piled
 from ogive.runners.source import Source
 from ogive.sources import dataset
 from ogive.sources.dataset import Dataset
@@ -42,6 +43,14 @@ def source_of(
         return Files(dataset.catalog_of(data), masks, axes, request.nodata, limit)
     axes = Axes.parse(axis, per, layout)
     if axis is not None and _entries(data) is not None:
+        shape = _stacked_shape(data)
+        kept = axes.kept(shape)
+        if not (kept[0] or indexed) and where is None:
+            # To reduce the stack's own axis is to pool the arrays, which needs no copy.
+            per = tuple(i for i, keep in enumerate(kept[1:]) if keep)
+            source = arrays_of(data, Axes(per), None, request)
+            source.keepdims_shape = (1, *source.keepdims_shape)
+            return source
         data = stacked(data)
     if indexed:
         check_indexed(axes, axis, request.method_name, _entries(data) is None)
@@ -52,10 +61,11 @@ def arrays_of(data: Any, axes: Axes, where: Any, request: Request) -> Arrays:
     entries = _entries(data)
     if entries is None:
         mask = None if where is None else _mask(where)
-        return Arrays([("the data", _adopt(data))], [mask], axes, request.nodata)
-    arrays = [(name := f"entry {key!r}", _adopt(entry, name)) for key, entry in entries.items()]
+        return Arrays([("the data", adopt(data))], [mask], axes, request.nodata)
+    arrays = [(name := f"entry {key!r}", adopt(entry, name)) for key, entry in entries.items()]
     masks = _masks(where, list(entries))
-    return Arrays(arrays, masks * len(arrays) if len(masks) == 1 else masks, axes, request.nodata)
+    masks = masks * len(arrays) if len(masks) == 1 else masks
+    return piled(Arrays(arrays, masks, axes, request.nodata))
 
 
 def tensors_in(data: Any) -> list[Any]:
@@ -82,11 +92,11 @@ def _entries(data: Any) -> Mapping[Any, Any] | None:
             raise ArgumentError("the dict is empty; it should map names to arrays")
         return data
     if isinstance(data, list | tuple):
-        if any(is_array(entry) and not isinstance(entry, np.generic) for entry in data[:1]):
+        kinds = set(map(type, data))
+        if any(map(is_array_type, kinds - set(np.ScalarType))):
             return dict(enumerate(data))
-        nested = bool(data) and isinstance(data[0], list | tuple)
-        ragged = (
-            len({len(x) if hasattr(x, "__len__") else -1 for x in data}) > 1 if nested else False
+        ragged = kinds & {list, tuple} and (
+            not kinds <= {list, tuple} or len(set(map(len, data))) > 1
         )
         return dict(enumerate(data)) if ragged else None
     if isinstance(data, Iterable) and not isinstance(data, bytes):
@@ -98,32 +108,30 @@ def _entries(data: Any) -> Mapping[Any, Any] | None:
     )
 
 
-def _adopt(data: Any, name: str = "") -> Adopted:
-    try:
-        return adopt(data)
-    except OgiveError as error:
-        raise type(error)(f"{name}: {error}" if name else str(error)) from None
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise ArgumentTypeError(
-            f"{name or 'the data'} is not an array of numbers: {error}"
-        ) from None
-
-
-def stacked(data: Any) -> Any:
-    """With `axis`, a list means the array that stacks it."""
+def _stacked_shape(data: Any) -> tuple[int, ...]:
     if isinstance(data, Mapping):
         raise ArgumentError("axis needs one array, not a dict; per names the axes of each to keep")
-    if len(shapes := {tuple(x.shape if is_tensor(x) else np.shape(x)) for x in data}) > 1:
+    shapes = {adopt(entry, f"entry {i}").values.shape for i, entry in enumerate(data)}
+    if len(shapes) > 1:
         raise ArgumentError(
             f"with axis, a list is stacked, so its arrays need one shape, "
             f"not {sorted(shapes)[:2]}; per pools arrays of different shapes"
         )
+    return len(data), *shapes.pop()
+
+
+def stacked(data: Any) -> Any:
+    """Return the array that stacks a list's arrays, in the dtype that holds them all exactly."""
+    arrays = [(name := f"entry {i}", adopt(entry, name)) for i, entry in enumerate(data)]
+    dtype = Arrays(arrays, [None] * len(arrays), Axes(), None).dtype
     if tensors_in(data):
         import torch
 
-        return torch.stack([torch.as_tensor(entry) for entry in data])
-    masked = any(isinstance(entry, np.ma.MaskedArray) for entry in data)
-    return np.ma.stack(data) if masked else np.stack(data)
+        return torch.stack([torch.as_tensor(x).to(getattr(torch, dtype.name)) for x in data])
+    values = np.stack([dtypes.to_numpy(x.values, x.dtype) for _, x in arrays], dtype=dtype.numpy)
+    if all(x.hidden is None for _, x in arrays):
+        return values
+    return np.ma.array(values, mask=[np.ma.getmaskarray(entry) for entry in data])
 
 
 def _masks(where: Any, keys: Sequence[Any]) -> list[Array | None]:
@@ -132,7 +140,7 @@ def _masks(where: Any, keys: Sequence[Any]) -> list[Array | None]:
         if missing := [key for key in keys if key not in where]:
             raise ArgumentError(f"where has no mask for entry {missing[0]!r}; None masks nothing")
         where = [where[key] for key in keys]
-    if not isinstance(where, list | tuple):
+    if not isinstance(where, list | tuple) or (where and isinstance(where[0], bool | np.bool_)):
         return [None if where is None else _mask(where)]
     if len(where) != len(keys):
         raise ArgumentError(
@@ -142,7 +150,7 @@ def _masks(where: Any, keys: Sequence[Any]) -> list[Array | None]:
 
 
 def _mask(where: Any) -> Array:
-    values, dtype, hidden = _adopt(where, "where")
+    values, dtype, hidden = adopt(where, "where")
     if dtype is not dtypes.BOOL and values.size:
         raise DTypeError(f"where must be boolean, not {dtype}; try where=(mask != 0)")
     return values if hidden is None else values & ~hidden

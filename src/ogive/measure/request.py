@@ -12,7 +12,7 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.adopt import adopt
 from ogive.core.dtypes import Array
-from ogive.core.errors import ArgumentError, ArgumentTypeError, DTypeError
+from ogive.core.errors import ArgumentError, ArgumentTypeError, OgiveError
 from ogive.kernels.methods import METHODS, Method
 
 NAN_POLICIES = ("propagate", "omit", "raise")
@@ -114,7 +114,7 @@ _remembered = lru_cache(maxsize=64, typed=True)(_checked)
 def _levels(q: Any) -> Array:
     try:
         values, dtype, _ = adopt(q)
-    except (DTypeError, ValueError):
+    except OgiveError:
         values = None
     if values is None or values.ndim > 1 or dtype is dtypes.BOOL:
         raise ArgumentTypeError(
@@ -152,7 +152,9 @@ def _bytes(memory: Any) -> int:
     if not (match := re.fullmatch(pattern, str(memory).lower())):
         raise ArgumentError(f'memory is bytes, or a size like "256MiB" or "2GB", not {memory!r}')
     number, prefix, binary = match.groups()
-    nbytes = int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
+    nbytes = int(
+        min(float(number), 1e30) * (1024 if binary else 1000) ** " kmgt".index(prefix or " ")
+    )
     if nbytes < LEAST_MEMORY:
         raise ArgumentError(f"memory must be at least 1MiB, not {memory!r}")
-    return nbytes
+    return min(nbytes, 1 << 60)

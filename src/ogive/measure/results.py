@@ -72,7 +72,7 @@ class Results:
             answers = found.answers if request.order is None else found.answers[request.order]
             values = decoded(answers, source.dtype, request.absolute, request.method.picks)
             self._fill(self._quantiles[:, part], values, void, source.scale)
-        if found.moments is not None:
+        if found.moments is not None and counts is not None:
             moments = np.empty((3, slices))
             code = coding(source.dtype, request.absolute)
             finish.conclude(code, float(request.ddof), found.moments, moments)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ogive.core import dtypes
 from ogive.core.adopt import adopt, is_tensor
-from ogive.core.block import Block
+from ogive.core.block import Block, canonical
 from ogive.core.dtypes import Array, DType
 from ogive.kernels import finish, scan
 from ogive.kernels.coding import coding
@@ -33,7 +33,7 @@ def block_of(data: Any, request: Request) -> Block | None:
         return None
     if request.nodata is not None or request.keepdims or request.histogram or request.progress:
         return None
-    return Block(data.ravel("K")[None, None], None, dtype, 0, None)
+    return Block(canonical(data.ravel("K")[None, None], dtype), None, dtype, 0, None)
 
 
 def quantiles(block: Block, request: Request) -> tuple[Array, DType] | None:

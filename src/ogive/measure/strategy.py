@@ -79,7 +79,7 @@ def _counts(question: Question, source: Source) -> bool:
         return True
     if question.dtype.itemsize == 2 and not question.histogram and _brackets(question, source):
         return False
-    return 4 * question.length >= table and table <= 6 * question.memory
+    return _logged_bytes(question, source) >= table and table <= 6 * question.memory
 
 
 def _brackets(question: Question, source: Source) -> bool:
@@ -92,25 +92,29 @@ def _bracket_bytes(question: Question) -> int:
     return int(keys + bracket.sample_size(question.length)) * key_dtype(question.dtype).itemsize
 
 
+def _logged_bytes(question: Question, source: Source) -> int:
+    """Return what gathering a slice takes: its keys, and a header for each run of them."""
+    return (question.length + 2 * source.arrays) * key_dtype(question.dtype).itemsize
+
+
 def _ranking(question: Question, source: Source) -> tuple[Maker, int]:
     """Return the plan that finds the quantiles, and the bytes that it takes for each slice."""
     keys = question.length * key_dtype(question.dtype).itemsize
-    if (
-        isinstance(source, Arrays)
-        and len(source.spans) == 1
-        and source.spans[0].dtype is source.dtype
-    ):
-        across = source.spans[0].kept[-1] and question.slices > 1
-        if question.length <= Networks.longest(question.dtype, across) and question.slices >= _MANY:
-            return (lambda q, _: Networks(q)), Networks.bytes_per_slice(question)
+    if isinstance(source, Arrays) and source.one_array:
+        copied = source.joins * question.length * question.dtype.itemsize
+        longest = Networks.longest(question.dtype, source.across)
+        if question.length <= longest and question.slices >= _MANY:
+            return (lambda q, _: Networks(q)), Networks.bytes_per_slice(question) + copied
         # Slices that share cache lines are packed together, sixteen or so at a time.
-        if keys * (min(question.slices, 16) if across else 4) <= min(question.memory, _SMALL):
-            return (lambda q, _: Rows(q)), Rows.bytes_per_slice(question)
+        together = min(question.slices, 16) if source.across else 4
+        if keys * together <= min(question.memory, _SMALL):
+            return (lambda q, _: Rows(q)), Rows.bytes_per_slice(question) + copied
     ranks = 256 * len(question.q)
+    logged = _logged_bytes(question, source)
     everything = question.memory if source.decodes else min(question.memory, _SMALL)
-    short = keys <= min(question.memory, 1 << 17)
-    if short or (not source.in_memory and keys * question.slices <= everything):
-        return (lambda q, _: Gather(q)), keys + ranks
+    short = logged <= min(question.memory, 1 << 17)
+    if short or (not source.in_memory and logged * question.slices <= everything):
+        return (lambda q, _: Gather(q)), logged + ranks
     if _brackets(question, source):
         return _bracket, _bracket_bytes(question) + ranks
     if source.in_memory:

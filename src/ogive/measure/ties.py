@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ogive.core.block import Block
+from ogive.core.block import Block, canonical
 from ogive.core.boxes import Box, boxes
 from ogive.core.dtypes import Array
 from ogive.core.pool import default_threads, share
@@ -132,7 +132,7 @@ class Ties:
         if span.hidden is not None:
             mask = np.asarray(~span.hidden if mask is None else mask > span.hidden)
         mask = None if mask is None else shaped(mask)
-        block = Block(shaped(span.values), mask, span.dtype, 0, span.nodata)
+        block = Block(canonical(shaped(span.values), span.dtype), mask, span.dtype, 0, span.nodata)
         return Tile(
             block, (False,) * (3 - len(kept)) + tuple(kept), math.prod(span.sizes(True))
         ), order

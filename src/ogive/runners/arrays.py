@@ -1,10 +1,9 @@
 """Arrays in memory, pooled where they lie."""
 
-import copy
 import math
 from collections.abc import Iterator, Sequence
-from functools import cache
-from typing import Any, Self
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +30,8 @@ from ogive.runners.source import (
 
 class Arrays(Source):
     in_memory = True
+    joins = False
+    """Whether a block of whole slices is a copy of them."""
 
     def __init__(
         self,
@@ -40,7 +41,7 @@ class Arrays(Source):
         nodata: float | None,
     ) -> None:
         """`arrays` is not empty, and gives each the name by which errors call it."""
-        first, (values, self.dtype, _) = arrays[0]
+        first, (values, self.dtype, _) = next((x for x in arrays if x[1].values.size), arrays[0])
         kept = axes.kept(values.shape, first)
         self.shape = kept_shape(values.shape, kept)
         self.keepdims_shape = with_ones(values.shape, kept)
@@ -49,17 +50,22 @@ class Arrays(Source):
             kept = axes.kept(values.shape, name)
             if axes.named and kept_shape(values.shape, kept) != self.shape:
                 raise unlike_shapes(name, kept_shape(values.shape, kept), first, self.shape)
-            if (common := dtypes.common(self.dtype, dtype)) is None:
+            common = dtypes.common(self.dtype, dtype)
+            if common is None and values.size:
                 raise DTypeError(
                     f"{name} is {dtype}, which cannot be pooled exactly with the {self.dtype} "
                     "before it; leave it out or convert it"
                 )
-            self.dtype = common
+            self.dtype = common or self.dtype
             where = None if mask is None else broadcast_mask(mask, values.shape, name)
             left_out = None if nodata is None else held(nodata, dtype)
             self.given.append(Span(values, where, hidden, kept, dtype, 0, left_out))
         spans = [span for span in self.given if span.values.size]
+        self.arrays = len(spans)
         self._hold([self._reordered(spans[0])] if len(spans) == 1 < len(self.shape) else spans)
+        # Whether blocks can hold whole slices, and whether those then take turns in memory.
+        self.one_array = len(spans) == 1 and spans[0].dtype is self.dtype
+        self.across = self.one_array and self.spans[0].kept[-1]
 
     def _reordered(self, span: Span) -> Span:
         """Number the slices in the order in which they lie in memory."""
@@ -72,17 +78,22 @@ class Arrays(Source):
 
     def _hold(self, spans: list[Span]) -> None:
         self._whole = spans
-        self.spans = [simplified(span) for span in spans]
         self.size = sum(span.values.size for span in spans)
         self.nbytes = sum(span.values.nbytes for span in spans)
 
-    def _with(self, spans: list[Span], shape: tuple[int, ...]) -> Self:
-        other = copy.copy(self)
+    @cached_property
+    def spans(self) -> list[Span]:
+        return [simplified(span) for span in self._whole]
+
+    def _with(self, spans: list[Span], shape: tuple[int, ...]) -> "Arrays":
+        other = Arrays.__new__(Arrays)
+        vars(other).update(vars(self))
+        vars(other).pop("spans", None)
         other.shape = shape
         other._hold(spans)
         return other
 
-    def crop(self, box: Box) -> Self:
+    def crop(self, box: Box) -> "Arrays":
         def cropped(span: Span) -> Span:
             parts = iter(box)
             index = tuple(next(parts) if kept else slice(None) for kept in span.kept)
@@ -104,7 +115,7 @@ class Arrays(Source):
         if parts:
             yield _piece(parts, self.dtype, cutting.whole)
 
-    def sample(self, count: int) -> Self:
+    def sample(self, count: int) -> "Arrays":
         """Return about `count` values of each slice: one at random from each of as many strata.
 
         A fixed stride instead would resonate with channels and rows.

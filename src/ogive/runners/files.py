@@ -74,6 +74,7 @@ class Files(Source):
         self.shape = self._all_slices = kept_shape(slab.shape, kept)
         self.keepdims_shape = with_ones(slab.shape, kept)
         self._box: Box = tuple(slice(0, size) for size in self.shape)
+        self.arrays = len(catalog.samples)
         self.nbytes = sum(sample.nbytes for sample in catalog.samples)
         self.decodes = first.shape is None or catalog.kind == "image"
         guess = max(math.prod(slab.shape), 1) / max(first.nbytes, 1)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from itertools import compress
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,6 +44,8 @@ class Source(ABC):
     keepdims_shape: tuple[int, ...]
     size: int
     """About how many values it has."""
+    arrays: int
+    """Over how many arrays or samples each slice is spread."""
     nbytes: int
     """The sum over its pieces."""
     in_memory: bool
@@ -58,7 +60,7 @@ class Source(ABC):
         return tuple(self.shape[axis] for axis in self.order) or self.shape
 
     @abstractmethod
-    def crop(self, box: Box) -> Self:
+    def crop(self, box: Box) -> "Source":
         """Return the source of a box of the slices."""
 
     @abstractmethod

@@ -7,7 +7,7 @@ refuses for a harmless oddity, or for more than 8 bits.
 
 import re
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import simplejpeg  # type: ignore[import-untyped, unused-ignore]
@@ -33,8 +33,7 @@ class _Header:
     orientation: int = 0
     scan: int = 0
     """Where the first scan starts: past every thumbnail."""
-    stray: bool = False
-    """Whether bytes lie between its segments."""
+    segments: list[slice] = field(default_factory=list)
 
 
 def decode(data: bytes, color: str) -> Picture:
@@ -44,9 +43,14 @@ def decode(data: bytes, color: str) -> Picture:
         model = "rgb"  # The decoder repeats grey faster than a strided view is read.
     try:
         values = simplejpeg.decode_jpeg(data, model, strict=True)
-    except ValueError as error:
-        model = _MODELS[header.components]
-        values = _decode_unusual(data, header, str(error))
+    except ValueError:
+        # Only the first warning is reported, so an oddity in the header could hide real damage.
+        data = _tidied(data, header)
+        try:
+            values = simplejpeg.decode_jpeg(data, model, strict=True)
+        except ValueError as error:
+            model = _MODELS[header.components]
+            values = _decode_unusual(data, _read_header(data), str(error))
     full_scale = (1 << header.bits) - 1
     if model == "cmyk":  # Stored inverted, as Photoshop does and every reader assumes.
         np.subtract(full_scale, values, out=values)
@@ -58,7 +62,6 @@ def _read_header(data: bytes) -> _Header:
     while at <= last:
         marker = data[at + 1]
         if data[at] != 0xFF or marker in _BARE_MARKERS:
-            header.stray = True
             at = data.find(0xFF, at + 1)
             if at < 0:
                 break
@@ -78,19 +81,27 @@ def _read_header(data: bytes) -> _Header:
                 check_length(height, width, height * width // 1024, len(data))
         elif marker == _APP1 and not header.orientation and data.startswith(b"Exif\0", at + 4):
             header.orientation = exif.orientation(data[at + 10 : end])
+        header.segments.append(slice(at, end))
         at = end
     raise cut_short("it ends inside its JPEG header")
 
 
+def _tidied(data: bytes, header: _Header) -> bytes:
+    """Return the file without bytes between its segments, and with a known JFIF version."""
+    segments = [data[segment] for segment in header.segments]
+    known = (x[:9] + b"\x01" + x[10:] if x.startswith(b"JFIF\0", 4) else x for x in segments)
+    return b"".join([data[:2], *known, data[header.scan :]])
+
+
 def _decode_unusual(data: bytes, header: _Header, complaint: str) -> Array:
-    # Only the first warning is reported, so a harmless one may hide that the end is missing.
+    # A harmless warning may still hide that the end is missing.
     end = data.find(_END, header.scan)
     if end < 0 or "Premature end of JPEG file" in complaint:
         raise cut_short("the JPEG's end marker is missing")
     if stray := re.search(r"(\d+) extraneous bytes", complaint):
         count = int(stray[1])
         padding = len(set(data[max(0, end - count) : end])) == 1
-        harmless = header.stray or count <= _MOST_SLACK or padding
+        harmless = count <= _MOST_SLACK or padding
     else:
         harmless = not complaint.startswith(("Corrupt JPEG data", "Inconsistent progression"))
     if not harmless:
