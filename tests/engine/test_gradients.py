@@ -147,3 +147,14 @@ def test_the_operator_is_registered_soundly():
         torch.ops.ogive.quantile, ([x], [], q, [0], True, None, False, *options)
     )
     assert set(checks.values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("shape", [(7,), (40, 6), (2, 3000), (400_002,)])
+def test_close_levels_share_their_neighbours(shape):
+    x, q = noise("f8", shape, kind="normal"), [0.5 + 1e-9, 0.5 - 1e-9, 0.5, 0.5]
+    tensor = torch.from_numpy(x).requires_grad_()
+    found, expected = (
+        torch.autograd.grad(function(tensor, torch.tensor(q, dtype=tensor.dtype), -1).sum(), tensor)
+        for function in (og.quantile, torch.quantile)
+    )
+    torch.testing.assert_close(found, expected)

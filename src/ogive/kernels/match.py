@@ -39,15 +39,17 @@ def _lanes(values: Array, dtype: DType, absolute: bool) -> Array:
     return lanes.ravel()
 
 
+def _has_nan(targets: Array) -> bool:
+    return bool(np.isnan(targets).any())
+
+
 def find(tile: Tile, absolute: bool, targets: Array) -> Array:
     """Return the first position in each slice that holds its target, or -1."""
     dtype = compiled_as(tile.block.dtype)
     lanes = _lanes(targets[None], dtype, absolute)
-    found = np.full_like(lanes, tile.block.values.size)
-    matching.find[dtype](
-        view(tile.block, absolute), tile.steps(True), tile.steps(False), lanes, found
-    )
-    return np.where(found == tile.block.values.size, -1, found)[:-LANES]
+    found, steps = np.full_like(lanes, -1), (tile.steps(True), tile.steps(False))
+    matching.find[dtype](view(tile.block, absolute), *steps, _has_nan(targets), lanes, found)
+    return found[:-LANES]
 
 
 def count(tile: Tile, absolute: bool, targets: Array) -> Array:
@@ -55,7 +57,8 @@ def count(tile: Tile, absolute: bool, targets: Array) -> Array:
     dtype, stride = tile.block.dtype, tile.slices + LANES
     lanes = _lanes(targets, dtype, absolute)
     counts = np.zeros(max(len(lanes), stride), lanes.dtype)
-    matching.count[dtype](view(tile.block, absolute), tile.steps(True), lanes, counts, stride)
+    seen = view(tile.block, absolute)
+    matching.count[dtype](seen, tile.steps(True), _has_nan(targets), lanes, counts, stride)
     return counts.reshape(-1, stride)[:, :-LANES]
 
 
@@ -66,4 +69,6 @@ def share_out(tile: Tile, absolute: bool, targets: Array, shares: Array, out: Ar
     flat = as_strided(out, (extent,), (out.itemsize,)).view(key_dtype(dtype))
     lanes = _lanes(targets, dtype, absolute), _lanes(shares, dtype, absolute)
     seen, stride = view(tile.block, absolute), tile.slices + LANES
-    matching.share_out[dtype](seen, tile.steps(True), *lanes, stride, flat, strides)
+    matching.share_out[dtype](
+        seen, tile.steps(True), _has_nan(targets), *lanes, stride, flat, strides
+    )

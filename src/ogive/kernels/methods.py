@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 # Rules up to MIDPOINT start from the position (n - 1) * q, and the rest from n * q.
 LINEAR, LOWER, HIGHER, NEAREST, MIDPOINT, PLOTTING, INVERTED, AVERAGED, CLOSEST = range(9)
-BELOW, ABOVE = 1, 2
 
 
 class Method(NamedTuple):
@@ -14,8 +13,8 @@ class Method(NamedTuple):
     alpha: float = 0.0
     beta: float = 0.0
     """Hyndman and Fan's constants, for the PLOTTING rule."""
-    side: int = 0
-    """BELOW or ABOVE asks for a neighbour of the quantile instead, as gradients need."""
+    paired: bool = False
+    """Whether each level is given twice, and stands for its two neighbours, as gradients need."""
 
 
 METHODS = {

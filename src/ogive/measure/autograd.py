@@ -95,10 +95,17 @@ def _dtype(tensor: Any) -> dtypes.DType:
     return dtypes.named(str(tensor.dtype).removeprefix("torch."))
 
 
+def _empty_like(tensor: Any, dtype: Any) -> Any:
+    """NumPy asks for huge pages, which are several times faster to touch than torch's own."""
+    like = torch.empty_like(tensor, dtype=dtype, device="meta")
+    storage = torch.from_numpy(np.empty(like.numel(), f"f{like.element_size()}")).untyped_storage()
+    return torch.empty(0, dtype=dtype).set_(storage, 0, like.shape, like.stride())
+
+
 def _differentiate(result: Any, upstream: Any, data: Any, *rest: Any) -> list[Any]:
     source, asked = _prepared(data, *rest)
     wide = torch.float64 if source.dtype is dtypes.FLOAT64 else torch.float32
-    outs = [torch.empty_like(tensor, dtype=wide) for tensor in data]
+    outs = [_empty_like(tensor, wide) for tensor in data]
     arrays = [adopt(tensor.to(wide)).values for tensor in (result, upstream, *outs)]
     gradient.backward(source, asked, arrays[0], arrays[1], arrays[2:])
     return [out.to(tensor.dtype) for out, tensor in zip(outs, data, strict=True)]

@@ -8,7 +8,7 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.dtypes import Array
 from ogive.core.spans import Span
-from ogive.kernels import finish, methods
+from ogive.kernels import finish
 from ogive.measure.engine import measure
 from ogive.measure.request import Request
 from ogive.measure.ties import Ties
@@ -38,8 +38,7 @@ def backward(
         weights = finish.positions(request.method, counts.ravel(), request.q.copy())[1].T
         if weights.any():
             weights = weights.reshape(shape if counts.size > 1 else (-1,) + (1,) * len(shape[1:]))
-            sides = (_neighbours(source, request, side) for side in (methods.BELOW, methods.ABOVE))
-            targets = np.concatenate([side.reshape(shape) for side in sides])
+            targets = _neighbours(source, request).reshape(2 * shape[0], *shape[1:])
             parts = [part.astype(shares.dtype) * shares for part in (1 - weights, weights)]
             shares = np.concatenate(parts)
 
@@ -51,10 +50,18 @@ def backward(
         ties.share_out(targets, shares, out)
 
 
-def _neighbours(source: Arrays, request: Request, side: int) -> Array:
-    """Return the order statistics on one side of each quantile."""
-    method = request.method._replace(picks=True, side=side)
-    return np.asarray(measure(source, replace(request, method=method)).quantiles())
+def _neighbours(source: Arrays, request: Request) -> Array:
+    """Return the order statistics below each quantile, and then those above."""
+    places = 2 * np.searchsorted(request.ascending, request.q)
+    paired = replace(
+        request,
+        q=np.tile(request.q, 2),
+        scalar=False,
+        ascending=np.repeat(request.ascending, 2),
+        order=np.concatenate([places, places + 1]),
+        method=request.method._replace(picks=True, paired=True),
+    )
+    return np.asarray(measure(source, paired).quantiles())
 
 
 def _widened(span: Span, source: Arrays) -> Span:

@@ -64,6 +64,8 @@ def choose(question: Question, source: Source) -> Strategy:
         per_slice += nbytes
     group = question.memory // max(per_slice, 1)
     if source.in_memory:
+        if group < question.slices:  # Two groups may then be under way at once.
+            group = max(question.memory // 2, min(question.memory, _SMALL)) // per_slice
         # Tallies then stay in the cache, and groups are many enough to share among threads.
         group = min(
             group, max(1 << 12, min((1 << 22) // max(question.length, 1), _SMALL // 2 // per_slice))

@@ -45,7 +45,11 @@ class Ties:
             places = match.find(
                 tile, self._request.absolute, self._part(targets[None], box).ravel()
             )
-            places = np.where(places < 0, -1, places + np.int64(offset)).reshape(own.shape)
+            places = places.reshape(own.shape)
+            if tile.block.values.size == tile.slices * math.prod(self._span.sizes(False)):
+                own[...] = places  # These slices lie whole in the box.
+                return
+            places = np.where(places < 0, -1, places + np.int64(offset))
             with self._lock:  # Without a sign, -1 comes last.
                 np.minimum(own.view(np.uint64), places.view(np.uint64), out=own.view(np.uint64))
 

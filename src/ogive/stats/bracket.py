@@ -25,7 +25,7 @@ _WORTH_TIGHTENING = 1 << 17
 
 def sample_size(length: int) -> int:
     """Return the size that balances the cost of drawing against that of collecting."""
-    return int(min(max(length ** (2 / 3) / 5, 1024), 1 << 20))
+    return int(min(max(length ** (2 / 3) / 5, 2048), 1 << 20))
 
 
 def _margin(q: Array, n: Any) -> Array:
