@@ -5,6 +5,9 @@ from benchmarks.timing import THREADS, measure
 
 os.environ["POLARS_MAX_THREADS"] = os.environ["NUMBA_NUM_THREADS"] = str(THREADS)
 
+EFFORT = {"sweep": (5, 0.2), "files": (15, 6.0)}
+"""Rounds and patience, where the usual would take too long or be too noisy."""
+
 
 def main() -> None:
     import cv2
@@ -29,7 +32,7 @@ def main() -> None:
         rows = []
         for cases in sections[name]:
             for case in cases():
-                rows.append(measure(case, 5, 0.2) if name == "sweep" else measure(case))
+                rows.append(measure(case, *EFFORT.get(name, ())))
                 print(" | ".join(report.cells(rows[-1]).values()).replace("**", ""), flush=True)
         if not options.dry_run:
             report.write("machine", report.machine())

@@ -97,6 +97,12 @@ def small() -> Iterator[Case]:
     yield Case("median of 1,000 values", lambda: og.median(x), peers, check, repeat=500)
     check = _moments_check(x)
     yield Case("summarize of 1,000 values", lambda: og.summarize(x), peers, check, repeat=500)
+    rows = x.reshape(100, 10)
+    peers = {"np.median": lambda: np.median(rows, 1)}
+    check = partial(assert_allclose, desired=np.median(rows, 1), rtol=1e-6)
+    yield Case("median of (100, 10) along 1", lambda: og.median(rows, 1), peers, check, repeat=500)
+    check = _moments_check(rows, 1)
+    yield Case("summarize of the same", lambda: og.summarize(rows, 1), peers, check, repeat=500)
 
 
 def distributions() -> Iterator[Case]:

@@ -27,6 +27,7 @@ def first_places(x, values, axis, wanted=True):
 
 @settings(max_examples=400)
 @given(x=strided(most=4000), method=st.sampled_from(METHODS), data=st.data())
+@pytest.mark.bounds
 def test_like_numpy(x, method, data):
     axis = tuple(i - x.ndim * (i % 2) for i in range(x.ndim) if data.draw(st.booleans()))
     keepdims, omit = data.draw(st.booleans()), data.draw(st.booleans())
@@ -35,7 +36,8 @@ def test_like_numpy(x, method, data):
     if omit and x.dtype.kind == "f" and data.draw(st.booleans()):
         options["where"] = np.asarray(~noise(bool, x.shape))
         visible = np.where(options["where"], x, np.nan)
-    found = og.quantile(x, q, axis, method=method, keepdims=keepdims, **options)
+    given_axis = axis[0] if len(axis) == 1 else axis
+    found = og.quantile(x, q, given_axis, method=method, keepdims=keepdims, **options)
     expected = numpy_quantile(
         visible[None], q, (0, *(a + (a >= 0) for a in axis)), method, omit=omit
     )
@@ -49,6 +51,7 @@ LENGTHS = [*range(1, 36), 47, 63, 64, 65, 96, 97, 127, 128, 129, 200, 256, 257, 
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.bounds
 def test_every_length_on_both_axes(dtype):
     for length in LENGTHS:
         for kind in "normal", "ties":
@@ -106,6 +109,7 @@ def test_large_arrays_along_each_axis(shape):
 
 @settings(max_examples=300)
 @given(x=strided(), method=st.sampled_from(PICKING), data=st.data())
+@pytest.mark.bounds
 def test_the_index_is_the_first_that_holds_the_value(x, method, data):
     axis = data.draw(st.sampled_from([None, *range(-x.ndim, x.ndim)]))
     absolute, options, wanted = data.draw(st.booleans()), {}, True

@@ -203,3 +203,12 @@ def test_thousands_of_small_arrays(per, shape, plan):
     axes = tuple(axis for axis in range(3) if axis - 1 != per)
     np.testing.assert_allclose(found.quantiles[0], np.nanmedian(visible, axes), rtol=1e-7)
     np.testing.assert_allclose(found.std, np.nanstd(visible, axes), rtol=1e-11)
+
+
+@pytest.mark.bounds
+def test_masked_short_slices_of_mixed_widths():
+    arrays = [noise(dtype, (20, 300), kind="normal") for dtype in ("f4", "f8")]
+    where = ~noise(bool, (20, 300))
+    stats = og.summarize(arrays, per=1, where=where)
+    expected = np.concatenate(arrays).mean(0, where=np.tile(where, (2, 1)))
+    np.testing.assert_allclose(stats.mean, expected, atol=1e-13)

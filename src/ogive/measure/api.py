@@ -206,14 +206,16 @@ def _quantile(
             return autograd.quantile(
                 data, levels, axis, per, layout, where, indexed, *asked.options
             )
-        plain = axis is per is layout is where is None and not indexed
-        if (
-            plain
-            and (block := small.block_of(data, asked))
-            and (found := small.quantiles(block, asked))
-        ):
-            values = found[0][0] if asked.scalar else found[0]
-            return as_tensor(values, found[1]) if tensors else values
+        plain = per is layout is where is None and not indexed and len(asked.q)
+        if plain and (block := small.block_of(data, asked, axis)):
+            found = (small.quantiles if axis is None else small.quantiles_along)(block, asked)
+            if found is not None:
+                values, dtype = found
+                if axis is not None:
+                    axis %= data.ndim
+                    values = values.reshape(-1, *data.shape[:axis], *data.shape[axis + 1 :])
+                values = values[0] if asked.scalar else values
+                return as_tensor(values, dtype) if tensors else values
         source = source_of(data, axis, per, layout, where, asked, indexed)
         return order.quantiles(source, asked, bool(tensors), indexed)
     except OgiveError as error:

@@ -16,13 +16,17 @@ from ogive.kernels.coding import coding
 from ogive.kernels.tables import COUNT, COUNTS, GREATEST, LEAST, MASKED, MOMENTS, NANS
 from ogive.measure.request import Request
 from ogive.measure.results import decoded
+from ogive.stats.networks import Networks
+from ogive.stats.plan import Findings, Plan, Question
 from ogive.stats.result import Stats, element_dtype, quantile_dtype
+from ogive.stats.rows import Rows
 
 MOST = 1 << 15
 _PLAIN = {dtype.storage: dtype for dtype in dtypes.ALL.values() if dtype.storage == dtype.numpy}
 
 
-def block_of(data: Any, request: Request) -> Block | None:
+def block_of(data: Any, request: Request, axis: Any = None) -> Block | None:
+    """Return the array as a block: whole, or with a slice along each line of an int `axis`."""
     if type(data) is np.ndarray:
         dtype = _PLAIN.get(data.dtype)
     elif is_tensor(data):
@@ -33,7 +37,47 @@ def block_of(data: Any, request: Request) -> Block | None:
         return None
     if request.nodata is not None or request.keepdims or request.histogram or request.progress:
         return None
-    return Block(canonical(data.ravel("K")[None, None], dtype), None, dtype, 0, None)
+    if axis is None:
+        values = data.ravel("K")[None, None]
+    elif type(axis) is int and -data.ndim <= axis < data.ndim:
+        order = list(range(data.ndim))
+        order.append(order.pop(axis))
+        values = data.transpose(order).reshape(1, -1, data.shape[axis])
+    else:
+        return None
+    return Block(canonical(values, dtype), None, dtype, 0, None)
+
+
+def quantiles_along(block: Block, request: Request) -> tuple[Array, DType] | None:
+    """Return `[quantile, slice]`, and its dtype."""
+    (_, slices, length), absolute, method = block.values.shape, request.absolute, request.method
+    question = Question(
+        block.dtype,
+        absolute,
+        slices,
+        length,
+        request.ascending,
+        method,
+        False,
+        False,
+        False,
+        0,
+        False,
+    )
+    plan: Plan[Any] = (Networks if Networks.suits(question, False) else Rows)(question)
+    plan.scan(tally := plan.start(), block)
+    found = plan.finish(tally)
+    assert isinstance(found, Findings)
+    assert found.answers is not None
+    if found.met or (found.counts is not None and found.counts[NANS].any()):
+        return None
+    return _typed(found.answers, block, request)
+
+
+def _typed(answers: Array, block: Block, request: Request) -> tuple[Array, DType]:
+    values = decoded(answers, block.dtype, request.absolute, request.method.picks)
+    dtype = quantile_dtype(block.dtype, request.absolute, False, request.method.picks)
+    return (values if request.order is None else values[request.order]).astype(dtype.numpy), dtype
 
 
 def quantiles(block: Block, request: Request) -> tuple[Array, DType] | None:
@@ -43,9 +87,7 @@ def quantiles(block: Block, request: Request) -> tuple[Array, DType] | None:
     scan.short_rows(block, absolute, method, request.ascending, table, answers)
     if not _suffices(table.item(COUNT), block, request):
         return None
-    values = decoded(answers[:, 0], block.dtype, absolute, method.picks)
-    dtype = quantile_dtype(block.dtype, absolute, False, method.picks)
-    return (values if request.order is None else values[request.order]).astype(dtype.numpy), dtype
+    return _typed(answers[:, 0], block, request)
 
 
 def _suffices(count: int, block: Block, request: Request) -> bool:

@@ -21,7 +21,6 @@ from ogive.stats.rows import Rows
 _SMALL = 4 << 20
 """Working memory that is not worth saving, however small the data."""
 _MOST_BRACKETS = 5
-_MANY = 32
 _NARROW_SAMPLE = 1 << 12
 
 Maker = Callable[[Question, Any], Plan[Any]]
@@ -104,8 +103,7 @@ def _ranking(question: Question, source: Source) -> tuple[Maker, int]:
     keys = question.length * key_dtype(question.dtype).itemsize
     if isinstance(source, Arrays) and source.one_array:
         copied = source.joins * question.length * question.dtype.itemsize
-        longest = Networks.longest(question.dtype, source.across)
-        if question.length <= longest and question.slices >= _MANY:
+        if Networks.suits(question, source.across):
             return (lambda q, _: Networks(q)), Networks.bytes_per_slice(question) + copied
         # Slices that share cache lines are packed together, sixteen or so at a time.
         together = min(question.slices, 16) if source.across else 4

@@ -181,6 +181,9 @@ class Files(Source):
         return kept
 
     def _blocks(self, slab: Slab, mask: Array | None, name: str, limit: int) -> Iterator[Block]:
+        if mask is None and (block := self._as_it_is(slab, name, limit)):
+            yield block
+            return
         factors = 1, 1
         if (slab.dtype, slab.full_scale) != self._depth[:2]:
             if self._admit(Depth(slab.dtype, slab.full_scale, name))[:2] != self._depth[:2]:
@@ -193,6 +196,23 @@ class Files(Source):
                         yield block
                     else:
                         yield from scan.converted(block, self.dtype, *factors)
+
+    def _as_it_is(self, slab: Slab, name: str, limit: int) -> Block | None:
+        """Return an ordinary image, pooled or by channel, as a block. Decoding one takes little."""
+        values, kept = slab.values, self._axes.kept(slab.shape, name)
+        if (
+            slab.dtype is dtypes.UINT8 is self.dtype
+            and slab.full_scale == self._depth.full_scale
+            and slab.nodata is self._nodata is None
+            and values.shape == slab.shape
+            and 0 < values.size <= limit
+            and values.flags.c_contiguous
+            and True not in kept[:-1]
+            and self.shape == self._all_slices == (slab.shape[-1:] if True in kept else ())
+        ):
+            channels = values.reshape(1, -1, *self.shape or (1,))
+            return Block(channels.swapaxes(1, 2), None, slab.dtype, 0, None)
+        return None
 
     def _spans(self, slab: Slab, mask: Array | None, name: str) -> Iterator[Span]:
         """Yield the parts of a slab that lie in this crop, each with consecutive slices."""

@@ -36,9 +36,10 @@ class Networks(Plan[Sorted]):
         self.footprint = self.bytes_per_slice(question) * question.slices
 
     @staticmethod
-    def longest(dtype: DType, across: bool) -> int:
-        """Return the length of slice past which selection is faster."""
-        return 128 if dtype.itemsize == 8 else 512 if across else 256
+    def suits(question: Question, across: bool) -> bool:
+        """Tell whether this beats selection, which must transpose slices that lie `across`."""
+        longest = 128 if question.dtype.itemsize == 8 else 512 if across else 256
+        return question.length <= longest and question.slices >= 32
 
     @staticmethod
     def bytes_per_slice(question: Question) -> int:

@@ -115,8 +115,8 @@ def columns(block: Block) -> Iterator[Block]:
         return array if adjacent(array, 1) else _packed(array.swapaxes(1, 2), use).swapaxes(1, 2)
 
     for k in range(0, kept, width):
-        tile = turned(values[:, k : k + width], "packed values")
-        flags = None if mask is None else turned(mask[:, k : k + width], "packed mask")
+        tile = turned(values[:, k : k + width], "turned values")
+        flags = None if mask is None else turned(mask[:, k : k + width], "turned mask")
         yield Block(tile, flags, block.dtype, block.first + k, block.nodata)
 
 
