@@ -171,6 +171,7 @@ class Files(Source):
                         self._lessons.counted.add(sample.path)
                     mask = self._masks[index % len(self._masks)]
                     yield from self._blocks(slab, mask, sample.name, limit)
+                    del slab
             except BadFileError as error:
                 self._skip(error)
 

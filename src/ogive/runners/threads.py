@@ -53,6 +53,7 @@ def run_pass(
             for block in piece.blocks:
                 for plan in plans:
                     plan.scan(own[plan], block)
+                del block  # The next image can then be decoded into the same, warm, memory.
             for plan, tree in trees.items():
                 tree.add(index, own.pop(plan))
             advance(piece.nbytes)

@@ -5,7 +5,7 @@ import numpy as np
 from ogive.kernels import coding
 from ogive.kernels.cpu import simd as v
 from ogive.kernels.cpu.jit import Bytes, Counters, Ints, IntTable, Kernel, Values, inline
-from ogive.kernels.cpu.loading import AHEAD, STREAMS
+from ogive.kernels.cpu.loading import STREAMS
 from ogive.kernels.cpu.memory import get, load, prefetch, put, store
 from ogive.kernels.cpu.sums import absorb
 from ogive.kernels.tables import COUNT, MASKED, NANS
@@ -43,7 +43,6 @@ def count_bytes(
         for o in range(outer):
             at = o * values.strides[0] + k * values.strides[1]
             for i in range(inner // PERIOD):
-                prefetch(values, at + i * PERIOD + AHEAD)
                 for j in range(0, PERIOD, 4):
                     word = v.lane(v.reinterpret(load(values, at + i * PERIOD + j, 4), tables), 0)
                     for b in range(4):
