@@ -55,6 +55,12 @@ class Span(NamedTuple):
     def kept_first(self, first: bool = True) -> "Span":
         return self.transposed(sorted(range(len(self.kept)), key=lambda i: self.kept[i] != first))
 
+    def crop(self, box: Box, skip: int = 0) -> "Span":
+        """Return a box of the kept axes, with all of the others."""
+        parts = iter(box)
+        index = tuple(next(parts) if kept else slice(None) for kept in self.kept)
+        return self.map(lambda x: x[index], self.kept, skip)
+
     def cut(self, box: Box) -> "Span":
         """Return a box whose slices are consecutive."""
         skip = 0

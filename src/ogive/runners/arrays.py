@@ -94,13 +94,8 @@ class Arrays(Source):
         return other
 
     def crop(self, box: Box) -> "Arrays":
-        def cropped(span: Span) -> Span:
-            parts = iter(box)
-            index = tuple(next(parts) if kept else slice(None) for kept in span.kept)
-            return span.map(lambda x: x[index], span.kept)
-
         shape = tuple(part.stop - part.start for part in box)
-        return self._with([cropped(span) for span in self._whole], shape)
+        return self._with([span.crop(box) for span in self._whole], shape)
 
     def pieces(self, cutting: Cutting) -> Iterator[Piece]:
         parts: list[Span] = []

@@ -6,6 +6,7 @@ import math
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -64,7 +65,7 @@ class Files(Source):
         self._catalog, self._masks, self._axes, self._nodata = catalog, masks, axes, nodata
         self._limit = limit
         self._lessons = _Lessons()
-        self._decoded: tuple[Sample, Slab] | None = None
+        self._decoded: dict[Sample, list[Part]] = {}
         self.unit = catalog.unit
         for error in catalog.skipped:
             self._skip(error)
@@ -102,7 +103,8 @@ class Files(Source):
                 continue
             if sample.shape is None and slab.values.shape == slab.shape:
                 own = slab.values.copy("K") if slab.values.nbytes <= self._limit else slab.values
-                self._decoded = sample, replace(slab, values=own)
+                again = partial(iter, [replace(slab, values=own)])
+                self._decoded[sample] = [Part(sample.nbytes, again)]
             return sample, slab
         raise DataError(f"all {len(self._lessons.failed)} files were skipped as broken")
 
@@ -149,9 +151,7 @@ class Files(Source):
         batch: list[tuple[int, Part]] = []
         nbytes = 0
         for index, sample in enumerate(self._catalog.samples):
-            decoded = self._decoded if self._decoded and self._decoded[0] is sample else None
-            parts = [Part(sample.nbytes, lambda: iter(self._decoded[1:]))] if decoded else None  # type: ignore[index]
-            for part in parts or sample.parts(self._limit):
+            for part in self._decoded.get(sample) or sample.parts(self._limit):
                 batch.append((index, part))
                 nbytes += part.nbytes
                 if nbytes + len(batch) * _OPENING_BYTES >= limit:
@@ -250,10 +250,6 @@ class Files(Source):
             ranges = [some[i : i + 1] for i, some in zip(lead, overlap, strict=False)] + overlap[
                 last:
             ]
-            parts = (
-                slice(r.start - shift, r.stop - shift)
-                for r, shift in zip(ranges, shifts, strict=True)
-            )
-            index = tuple(next(parts) if keep else slice(None) for keep in kept)
+            box = [slice(r.start - by, r.stop - by) for r, by in zip(ranges, shifts, strict=True)]
             first = int(np.ravel_multi_index([r.start for r in ranges], self.shape))
-            yield span.map(lambda x, index=index: x[index], kept, first)  # type: ignore[misc]
+            yield span.crop(tuple(box), first)
