@@ -146,7 +146,8 @@ def _fingerprint() -> str:
     """Return a digest of all that the machine code depends on."""
     codegen = numba.core.registry.cpu_target.target_context.codegen()
     digest = hashlib.sha256(repr((CHECKED, codegen.magic_tuple())).encode())
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+    here = Path(__file__).parent
+    for path in sorted([*here.glob("*.py"), *here.parent.glob("*.py")]):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:12]
 
