@@ -9,24 +9,35 @@ from typing import TYPE_CHECKING
 from ogive.core.errors import OgiveError
 
 if TYPE_CHECKING:
+    from ogive import fn
+    from ogive.core.batch import Batch
     from ogive.measure.api import median, quantile, summarize
+    from ogive.pipeline.definition import pipeline_def
+    from ogive.pipeline.pipeline import Pipeline
     from ogive.sources.dataset import Dataset, open
     from ogive.stats.result import Histogram, Stats
 
 __version__ = "0.1.0"
 __all__ = [
+    "Batch",
     "Dataset",
     "Histogram",
     "OgiveError",
+    "Pipeline",
     "Stats",
+    "fn",
     "median",
     "open",
+    "pipeline_def",
     "quantile",
     "summarize",
 ]
 
 # Loaded on first use, so that importing the package loads no compiler.
 _HOMES = {
+    "Batch": "core.batch",
+    "Pipeline": "pipeline.pipeline",
+    "pipeline_def": "pipeline.definition",
     "Dataset": "sources.dataset",
     "open": "sources.dataset",
     "Histogram": "stats.result",
@@ -38,6 +49,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
+    if name in ("fn", "torch"):
+        return _import_module(f"ogive.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'ogive' has no attribute {name!r}")
     value = globals()[name] = getattr(_import_module(f"ogive.{_HOMES[name]}"), name)

@@ -111,3 +111,8 @@ def common(a: DType, b: DType) -> DType | None:
 def magnitude(dtype: DType) -> DType:
     """Return the dtype that holds the absolute value of every value of `dtype`."""
     return named("u" + dtype.name) if dtype.kind == "i" else dtype
+
+
+def work(dtype: DType) -> DType:
+    """Return the float in which operators compute on values of `dtype`."""
+    return FLOAT32 if dtype.itemsize < 4 or dtype is FLOAT32 else FLOAT64

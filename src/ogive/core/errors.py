@@ -1,5 +1,8 @@
 """Errors. Each derives from `OgiveError` and from the built-in class a caller would catch."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class OgiveError(Exception):
     """The base of every error that ogive raises on purpose."""
@@ -9,6 +12,16 @@ class OgiveError(Exception):
 
     def __str__(self) -> str:
         return self._call + super().__str__()
+
+
+@contextmanager
+def named(call: str) -> Iterator[None]:
+    """Lead the messages of errors that have no such name yet with that of a public function."""
+    try:
+        yield
+    except OgiveError as error:
+        error._call = error._call or f"{call}: "
+        raise
 
 
 class ArgumentError(OgiveError, ValueError):
@@ -21,6 +34,10 @@ class ArgumentTypeError(OgiveError, TypeError):
 
 class AxisError(ArgumentError, IndexError):
     """An axis or index that the data does not have."""
+
+
+class LayoutError(ArgumentError):
+    """The data's layout or rank does not suit the call."""
 
 
 class DataError(OgiveError, ValueError):

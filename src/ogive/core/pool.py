@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from queue import SimpleQueue
 from typing import Generic, TypeVar
 
@@ -30,6 +30,18 @@ def share(
     job = _Job(items, work)
     _pool.invite(job.help, threads - 1)
     return job.lead()
+
+
+def each(work: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
+    """Return `work(item)` for each item, in order, from up to `threads` threads."""
+    shares = share(items, lambda some: {i: work(x) for i, x in some}, min(threads, len(items)))
+    results = {i: result for own in shares for i, result in own.items()}
+    return [results[i] for i in range(len(items))]
+
+
+def dismiss() -> None:
+    """End the pool's threads as they fall idle. It starts others when it next needs them."""
+    _pool.dismiss()
 
 
 class _Job(Generic[T, R]):
@@ -94,7 +106,7 @@ class _Pool:
         self.renew()
 
     def renew(self) -> None:
-        self._tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._lock = threading.Lock()
         self._size = 0
 
@@ -106,9 +118,16 @@ class _Pool:
         for _ in range(copies):
             self._tasks.put(task)
 
+    def dismiss(self) -> None:
+        with self._lock:
+            for _ in range(self._size):
+                self._tasks.put(None)
+            self._size = 0
+
     def _serve(self) -> None:
-        while True:
-            self._tasks.get()()
+        for task in iter(self._tasks.get, None):
+            task()
+            del task
 
 
 _pool = _Pool()

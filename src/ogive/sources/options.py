@@ -17,6 +17,8 @@ class Options:
     """The missing value of every sample that has no tag of its own in use."""
     use_tags: bool = True
     """Whether a file's nodata tag is honoured."""
+    orient: bool = True
+    """Whether an image is turned as its EXIF orientation says."""
     _noted: dict[str, object] = field(default_factory=dict, compare=False, repr=False)
 
     def note_once(self, path: str, remark: str) -> None:

@@ -4,6 +4,7 @@ Arguments and addresses are int64. Nothing checks an address, so whoever plans a
 its bounds, and the tests put their arrays against unreadable pages.
 """
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +13,22 @@ from llvmlite import ir
 
 from ogive.core.dtypes import BOOL, INT64, UINT8, DType
 from ogive.kernels.emit.values import Operand, Value, constant, llvm_type, minimum
+
+
+def load(address: Value, dtype: DType, lanes: int = 0) -> Value:
+    """Load a scalar, or `lanes` consecutive values, from any alignment."""
+    if dtype is BOOL:
+        return load(address, UINT8, lanes).ne(0)
+    pointer = address.builder.inttoptr(address.raw, llvm_type(dtype, lanes).as_pointer())
+    return address.new(address.builder.load(pointer, align=1), dtype)
+
+
+def gather(addresses: Sequence[Value], dtype: DType) -> Value:
+    """Load a vector, a lane from each address."""
+    raw = llvm_type(dtype, len(addresses))(ir.Undefined)
+    for lane, address in enumerate(addresses):
+        raw = address.builder.insert_element(raw, load(address, dtype).raw, address.like(lane).raw)
+    return addresses[0].new(raw, dtype)
 
 
 class Variable:
@@ -98,25 +115,16 @@ class Code:
                 result.raw.add_incoming(value.raw, block)
         return merged
 
-    def load(self, address: Value, dtype: DType, lanes: int = 0) -> Value:
-        """Load a scalar, or `lanes` consecutive values, from any alignment."""
-        if dtype is BOOL:
-            return self.load(address, UINT8, lanes).ne(0)
-        pointer = self.builder.inttoptr(address.raw, llvm_type(dtype, lanes).as_pointer())
-        return address.new(self.builder.load(pointer, align=1), dtype)
+    @contextmanager
+    def rows(self, table: Value, count: Value) -> Iterator[Iterator[Value]]:
+        """Repeat the body for each row of a table of int64, which is as wide as the body reads."""
+        row, width = self.variable(table), itertools.count()
+        with self.loop(0, count):
+            start = row.get()
+            yield (load(start + 8 * i, INT64) for i in width)
+            row.set(start + 8 * next(width))
 
-    def fields(self, address: Value, count: int) -> list[Value]:
-        """Load `count` consecutive int64 as scalars."""
-        return [self.load(address + 8 * i, INT64) for i in range(count)]
-
-    def gather(self, addresses: Sequence[Value], dtype: DType) -> Value:
-        """Load a vector, a lane from each address."""
-        raw = llvm_type(dtype, len(addresses))(ir.Undefined)
-        for lane, address in enumerate(addresses):
-            raw = self.builder.insert_element(
-                raw, self.load(address, dtype).raw, address.like(lane).raw
-            )
-        return Value(self.builder, raw, dtype)
+    load, gather = staticmethod(load), staticmethod(gather)
 
     def store(self, address: Value, value: Value, stream: bool = False) -> None:
         """Store a value. To `stream` past the caches needs alignment, and a `fence` at the end."""

@@ -6,6 +6,7 @@ from importlib import import_module
 from io import BytesIO
 from typing import TypeAlias
 
+from ogive.core.dtypes import Array
 from ogive.sources.faults import Blame, not_a
 from ogive.sources.images.picture import Picture
 from ogive.sources.options import Options
@@ -23,6 +24,24 @@ def decode(data: bytes, options: Options, path: str = "the image") -> Slab:
 
             return tiff.whole(BytesIO(data), options, path)
         return _decoder(module)(data, options.color).slab(options)
+
+
+def plain_shape(data: bytes, options: Options, path: str) -> tuple[int, int, int] | None:
+    """Return the shape that `decode` will give, if the header tells it and the pixels are bytes."""
+    with Blame(path, "images"):
+        if module_for(data) != "jpeg":
+            return None
+        from ogive.sources.images import jpeg
+
+        return jpeg.plain_shape(data, options)
+
+
+def decode_into(data: bytes, options: Options, path: str, pixels: Array) -> None:
+    """Decode an image into `pixels`, which are dense and have its `plain_shape`."""
+    from ogive.sources.images import jpeg
+
+    if not jpeg.decode_into(data, pixels):
+        pixels[...] = decode(data, options, path).values
 
 
 def module_for(head: bytes) -> str:

@@ -17,6 +17,7 @@ from ogive.sources.faults import FormatError, cut_short
 from ogive.sources.images import exif
 from ogive.sources.images.limits import check_length, check_size
 from ogive.sources.images.picture import Model, Picture
+from ogive.sources.options import Options
 
 _START_OF_SCAN, _APP1, _END = 0xDA, 0xE1, b"\xff\xd9"
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
@@ -29,6 +30,8 @@ _MOST_SLACK = 8  # Stray bytes that an encoder may leave when it flushes its bit
 @dataclass(slots=True)
 class _Header:
     bits: int = 0
+    height: int = 0
+    width: int = 0
     components: int = 0
     orientation: int = 0
     scan: int = 0
@@ -57,6 +60,25 @@ def decode(data: bytes, color: str) -> Picture:
     return Picture(values, model, full_scale, header.orientation)
 
 
+def plain_shape(data: bytes, options: Options) -> tuple[int, int, int] | None:
+    """Return the shape of an 8-bit grey or RGB image that needs no turning."""
+    header = _read_header(data)
+    if header.bits != 8 or header.components == 4 or (options.orient and header.orientation > 1):
+        return None
+    return header.height, header.width, 3 if options.color == "rgb" else header.components
+
+
+def decode_into(data: bytes, pixels: Array) -> bool:
+    """Decode an image that has a `plain_shape` in place, and tell whether that worked."""
+    if pixels.itemsize > 1:
+        return False
+    try:
+        simplejpeg.decode_jpeg(data, _MODELS[pixels.shape[2]], strict=True, buffer=pixels)
+    except ValueError:
+        return False
+    return True
+
+
 def _read_header(data: bytes) -> _Header:
     header, at, last = _Header(), 2, len(data) - 10
     while at <= last:
@@ -77,6 +99,7 @@ def _read_header(data: bytes) -> _Header:
                 ">BHHB", data, at + 4
             )
             check_size(height, width)
+            header.height, header.width = height, width
             if marker in _HUFFMAN_FRAMES:  # An 8 x 8 block takes at least a bit.
                 check_length(height, width, height * width // 1024, len(data))
         elif marker == _APP1 and not header.orientation and data.startswith(b"Exif\0", at + 4):

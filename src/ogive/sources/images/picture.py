@@ -14,7 +14,7 @@ from ogive.sources.sample import Slab
 Model: TypeAlias = Literal["gray", "rgb", "cmyk", "bands"]
 
 _STEP = 1 << 15  # Pixels converted at a time, so that the wide temporaries stay in cache.
-_LUMA = (19595, 38470, 7471)  # ITU-R BT.601 weights, times 2**16.
+LUMA = (19595, 38470, 7471)  # ITU-R BT.601 weights, times 2**16.
 # EXIF orientation: whether to transpose, then reverse the rows, then reverse the columns.
 _TURNS = {
     2: (False, False, True),
@@ -54,7 +54,7 @@ class Picture:
         if self.model != "bands":
             bands = values.shape[2]
         top, left, band = self.origin
-        if self.orientation in _TURNS:
+        if options.orient and self.orientation in _TURNS:
             transpose, flip_rows, flip_columns = _TURNS[self.orientation]
             if transpose:
                 values, height, width, top, left = values.swapaxes(0, 1), width, height, left, top
@@ -93,10 +93,10 @@ def _rgb_to_gray(rgb: Array) -> Array:
     for box in boxes(gray.shape, _STEP):
         pixels = rgb[box]
         if narrow:
-            terms = [pixels[..., i] * np.uint32(weight) for i, weight in enumerate(_LUMA)]
+            terms = [pixels[..., i] * np.uint32(weight) for i, weight in enumerate(LUMA)]
             gray[box] = terms[0] + terms[1] + terms[2] + (1 << 15) >> 16
         else:
             with np.errstate(invalid="ignore"):
-                luma = pixels[..., :3] @ (np.array(_LUMA) / 2**16)
+                luma = pixels[..., :3] @ (np.array(LUMA) / 2**16)
                 gray[box] = luma if rgb.dtype.kind == "f" else np.rint(luma)
     return gray[..., None]

@@ -1,0 +1,56 @@
+"""Preprocessing operators, with DALI's names, arguments and results.
+
+Given an array, which is one sample, or a `Batch`, an operator runs at once. Given another
+operator's output inside a `pipeline_def`, it adds to a graph, which is fused. An argument of type
+`PerSample` may be a constant, or have a value for each sample: a `Batch` or an operator's output.
+"""
+
+from ogive.fn import decoders, math, random, readers
+from ogive.fn._color import (
+    brightness,
+    brightness_contrast,
+    color_twist,
+    contrast,
+    hsv,
+    hue,
+    saturation,
+)
+from ogive.fn._crop import crop, crop_mirror_normalize
+from ogive.fn._elementwise import cast, lookup_table
+from ogive.fn._external import external_source
+from ogive.fn._normalize import normalize
+from ogive.fn._orientation import coord_flip, flip, transpose
+from ogive.fn._python import python_function
+from ogive.fn._random_crop import random_resized_crop
+from ogive.fn._regions import erase, pad
+from ogive.fn._resize import resize
+from ogive.fn._slice import slice
+
+__all__ = [
+    "brightness",
+    "brightness_contrast",
+    "cast",
+    "color_twist",
+    "contrast",
+    "coord_flip",
+    "crop",
+    "crop_mirror_normalize",
+    "decoders",
+    "erase",
+    "external_source",
+    "flip",
+    "hsv",
+    "hue",
+    "lookup_table",
+    "math",
+    "normalize",
+    "pad",
+    "python_function",
+    "random",
+    "random_resized_crop",
+    "readers",
+    "resize",
+    "saturation",
+    "slice",
+    "transpose",
+]

@@ -1,0 +1,148 @@
+"""Reading an operator's arguments. Numbers come back with a row for each sample, or one for all."""
+
+import reprlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ogive.core import checks, dtypes
+from ogive.core.adopt import adopt
+from ogive.core.batch import Batch
+from ogive.core.dtypes import Array, DType
+from ogive.core.errors import ArgumentError, ArgumentTypeError, OgiveError
+from ogive.graph.lazy import Lazy
+from ogive.graph.node import UNKNOWN, Node
+from ogive.graph.run import NotYetKnown, current, refuse
+
+Data: TypeAlias = Any
+"""An array or tensor, a `Batch`, or another operator's output."""
+PerSample: TypeAlias = ArrayLike | Batch | Node
+"""A constant, or a value for each sample."""
+Numbers: TypeAlias = float | Sequence[float] | Array
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike as _DTypeLike
+
+    DTypeLike: TypeAlias = _DTypeLike | None
+else:
+    DTypeLike = Any
+_FARTHEST = 2.0**48
+
+
+def varies(value: object) -> bool:
+    return isinstance(value, Lazy) or value is UNKNOWN
+
+
+def constant(name: str, value: Any) -> Array:
+    """Return numbers that are the same for all samples: int64 or uint64 if whole, or float64."""
+    if varies(value):
+        raise ArgumentTypeError(f"{name} is the same for all samples; give a constant")
+    try:
+        if type(value) is float or type(value) is int:
+            return _widened(np.array(value))
+        values, dtype, _ = adopt(value)
+    except OgiveError:
+        raise ArgumentTypeError(f"{name} must be numbers, not {reprlib.repr(value)}") from None
+    return _widened(dtypes.to_numpy(values, dtype))
+
+
+def _widened(values: Array) -> Array:
+    if values.dtype == np.uint64:
+        return values
+    return values.astype(np.int64 if values.dtype.kind in "biu" else np.float64)
+
+
+def number(name: str, value: Any) -> float:
+    """Return one finite number that is the same for all samples."""
+    values = constant(name, value)
+    if values.size != 1 or not np.isfinite(values).all():
+        raise ArgumentError(f"{name} must be one finite number, not {values.tolist()}")
+    return float(values.item())
+
+
+def switch(name: str, value: Any) -> bool:
+    """Return a flag, which DALI programs also write as 0 or 1."""
+    return bool(value) if type(value) is int and value in (0, 1) else checks.flag(name, value)
+
+
+def choice(name: str, value: Any, allowed: Sequence[str]) -> str:
+    return checks.choice(name, value.lower() if isinstance(value, str) else value, allowed)
+
+
+def seed_of(value: Any) -> int | None:
+    return None if value is None else checks.whole("seed", value, -(2**63), 2**64 - 1)
+
+
+def dtype_of(value: Any) -> DType | None:
+    """Return the dtype that NumPy's, torch's or a name stands for."""
+    if value is None:
+        return None
+    try:
+        torch = type(value).__module__ == "torch"
+        dtype = dtypes.of(np.dtype(str(value).removeprefix("torch.") if torch else value))
+        if dtype.storage == dtype.numpy:
+            return dtype
+    except (TypeError, ValueError):
+        pass
+    raise ArgumentTypeError(
+        f"dtype must be bool, an integer type, float16, float32 or float64, not {value!r}"
+    )
+
+
+def ragged_rows(name: str, value: Any, finite: bool = True) -> tuple[Array, Array]:
+    """Return lists of numbers, filled up with zeros, and the length of each."""
+    if not varies(value):
+        values = constant(name, value).reshape(1, -1)
+        lengths = np.array([values.size])
+    elif not current().size:
+        raise NotYetKnown
+    else:
+        batch, lengths = value.batch(), value.shapes.prod(axis=1)
+        values = np.zeros((len(batch), lengths.max()), batch.dtype)
+        if batch._whole is not None:
+            values[:] = batch._whole.reshape(values.shape)
+        else:
+            values[np.arange(values.shape[1]) < lengths[:, None]] = np.concatenate(
+                [sample.ravel() for sample in batch]
+            )
+        values = _widened(values)
+    if finite and values.dtype.kind == "f":
+        refuse(~np.isfinite(values), lambda i: f"{name} must be finite, not {shown(values[i])}")
+    return values, lengths
+
+
+def rows(name: str, value: Any, sizes: Sequence[int], finite: bool = True) -> Array:
+    """Return lists of numbers, all of one of the lengths `sizes`."""
+    values, lengths = ragged_rows(name, value, finite)
+    wanted = " or ".join(map(str, dict.fromkeys(sizes)))
+    refuse(
+        (lengths != lengths[0]) | (lengths[0] not in sizes),
+        lambda i: f"{name} must hold {wanted} number{'s' * (wanted != '1')}, not {lengths[i]}",
+    )
+    return values
+
+
+def each(name: str, value: Any, finite: bool = True) -> Array:
+    """Return one number for each sample, or one for all."""
+    if varies(value) and not current().size:
+        return np.zeros(0)
+    return rows(name, value, [1], finite)[:, 0]
+
+
+def single(name: str, values: Array) -> Array:
+    """Return coordinates, with floats in single precision, as a per-sample argument has them."""
+    refuse(np.abs(values) > _FARTHEST, lambda i: f"{name} is far too large: {shown(values[i])}")
+    return values.astype(np.float32 if values.dtype.kind == "f" else np.int64)
+
+
+def shown(values: Array) -> str:
+    return reprlib.repr(values.item() if values.size == 1 else values.tolist())
+
+
+def at_most_one(**arguments: Any) -> str | None:
+    """Return the name of the argument that was given."""
+    given = [name for name, value in arguments.items() if value is not None]
+    if len(given) > 1:
+        raise ArgumentError(f"give {given[0]} or {given[1]}, not both")
+    return given[0] if given else None

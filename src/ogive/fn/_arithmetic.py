@@ -1,0 +1,158 @@
+"""Arithmetic on samples: DALI's rules for dtypes, and NumPy's for shapes."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.batch import as_sample
+from ogive.core.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT64, DType
+from ogive.core.errors import DataError, DTypeError, LayoutError
+from ogive.fn._arguments import varies
+from ogive.fn._operands import operand, rescaled
+from ogive.graph import pointwise, views
+from ogive.graph.lazy import Lazy
+from ogive.graph.node import operator
+from ogive.graph.pointwise import apply, cast
+from ogive.graph.run import check_growth, refuse
+from ogive.kernels.stages.terms import Term
+
+_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+_BITWISE = ("and_", "or_", "xor")
+_KEEP_DTYPE = (
+    "add",
+    "sub",
+    "mul",
+    "floordiv",
+    "mod",
+    "pow",
+    "neg",
+    "pos",
+    "abs",
+    "min",
+    "max",
+    "clamp",
+)
+
+
+def _promoted(a: DType, b: DType) -> DType:
+    if floats := [dtype for dtype in (a, b) if dtype.kind == "f"]:
+        return max(floats, key=lambda dtype: dtype.itemsize)
+    return dtypes.common(a, b) or INT64
+
+
+def _weak(values: Any) -> DType:
+    """Return the dtype that a constant counts as: what Python writes by default is narrowed."""
+    dtype = dtypes.of(values.dtype)
+    if dtype is INT64 and (values == values.astype(np.int32)).all():
+        return INT32
+    return FLOAT32 if dtype is FLOAT64 else dtype
+
+
+def _broadcast(operands: Sequence[Lazy]) -> tuple[Lazy, list[Term]]:
+    ndim, shapes = max(x.ndim for x in operands), None
+    for x in operands:
+        own = np.ones((len(x.shapes), ndim), np.int64)
+        own[:, ndim - x.ndim :] = x.shapes
+        shapes = own if shapes is None else shapes
+        refuse(
+            (own != shapes) & (own != 1) & (shapes != 1),
+            lambda i: f"shapes {' and '.join(str(x.shape(i)) for x in operands)} do not broadcast",
+            DataError,
+        )
+        shapes = np.where(own == 1, shapes, own)
+    assert shapes is not None
+    check_growth(shapes, max((x.shapes for x in operands), key=lambda s: s.prod(axis=1).sum()))
+    layouts = sorted((x.layout for x in operands), key=len)
+    if not all(layouts[-1].endswith(layout) for layout in layouts):
+        raise LayoutError(f"layouts {' and '.join(filter(None, layouts))} differ; transpose one")
+    result, terms = pointwise.joined([views.broadcast(x, shapes) for x in operands])
+    meaning = max(operands, key=lambda x: x.meaning.rates is not None).meaning
+    return result._replace(layout=layouts[-1] * (len(layouts[-1]) == ndim), meaning=meaning), terms
+
+
+def _check_divisor(divisor: Any) -> Any:
+    if not isinstance(divisor, Lazy):
+        zeros = np.array([not divisor.all()])
+    else:
+        divisor = divisor.computed()
+        zeros = np.array([not sample.all() for sample in divisor.origin])
+    refuse(zeros, lambda _: "an integer is divided by zero; use / for infinities", DataError)
+    return divisor
+
+
+def computed(name: str, *given: Any) -> Lazy:
+    """Return an operation on some operands."""
+    # With nothing but arrays, the first of the greatest rank is the sample.
+    values: list[Any] = [operand(x) if varies(x) else as_sample(x, "an operand") for x in given]
+    if not any(isinstance(x, Lazy) for x in values):
+        at = max(range(len(values)), key=lambda i: values[i].ndim)
+        values[at] = operand(values[at])
+    kinds = [x.dtype if isinstance(x, Lazy) else _weak(x) for x in values]
+    dtype = reduce(_promoted, kinds)
+    if name in _BITWISE and dtype.kind == "f":
+        raise DTypeError(f"bitwise operators take integers or bool, not {dtype}")
+    if dtype is BOOL and name in _KEEP_DTYPE:
+        if name not in ("mul", "min", "max"):
+            raise DTypeError("bool takes only *, &, |, ^ and comparisons; cast it first")
+        name = "or_" if name == "max" else "and_"
+    if dtype.kind != "f" and name not in (*_KEEP_DTYPE, *_BITWISE, *_COMPARISONS):
+        dtype = FLOAT32
+    if dtype.kind != "f" and name in ("floordiv", "mod"):
+        values[1] = _check_divisor(values[1])
+    if name in ("pow", "fpow") and not isinstance(values[1], Lazy) and values[1].tolist() == 2:
+        name, values = "square", values[:1]
+
+    work: DType | None = FLOAT32 if dtype is FLOAT16 else dtype
+    if name in _COMPARISONS and work is INT64 and UINT64 in kinds:
+        work = None  # No dtype holds both.
+    arrays = {
+        i: x if isinstance(x, Lazy) else operand(pointwise.saturated(x, work) if work else x)
+        for i, x in enumerate(values)
+        if x.ndim or isinstance(x, Lazy) or work is None
+    }
+    result, found = _broadcast(list(arrays.values()))
+    by_place = dict(zip(arrays, found, strict=True))
+    if work is None:
+        term = _compared_across_signs(name, *found)
+    else:
+        terms = [
+            cast(by_place[i], work) if i in by_place else pointwise.scalar(x, work)
+            for i, x in enumerate(values)
+        ]
+        term = _formula(name, terms)
+    return rescaled(result)._replace(term=term if name in _COMPARISONS else cast(term, dtype))
+
+
+def _formula(name: str, terms: list[Term]) -> Term:
+    if name in _COMPARISONS:
+        return apply(name, *terms, dtype=BOOL)
+    if name == "clamp":
+        return apply("min", apply("max", *terms[:2]), terms[2])
+    if name == "square":
+        return apply("mul", *terms, *terms)
+    if name == "pow" and terms[0].dtype.kind != "f":
+        return apply("ipow", *terms)
+    return (
+        terms[0] if name == "pos" else apply({"fpow": "pow", "fabs": "abs"}.get(name, name), *terms)
+    )
+
+
+def _compared_across_signs(name: str, a: Term, b: Term) -> Term:
+    """Compare uint64 with a signed integer: by sign if one is negative, and else as uint64."""
+    signed = a if a.dtype.kind == "i" else b
+    negative = apply("lt", signed, pointwise.scalar(0, signed.dtype), dtype=BOOL)
+    by_sign, by_size = (
+        apply(name, cast(a, dtype), cast(b, dtype), dtype=BOOL) for dtype in (INT64, UINT64)
+    )
+    return apply("where", negative, by_sign, by_size)
+
+
+def _operator(name: str) -> Callable[..., Any]:
+    return operator(name.rstrip("_"))(lambda *operands: computed(name, *operands))
+
+
+OPERATORS = {name: _operator(name) for name in (*_KEEP_DTYPE, *_BITWISE, *_COMPARISONS, "truediv")}
+"""What Python's operators call."""

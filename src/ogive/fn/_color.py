@@ -1,0 +1,165 @@
+"""Brightness, contrast, and linear maps of colour."""
+
+from typing import Any
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.dtypes import UINT8, DType
+from ogive.core.errors import DataError, DTypeError
+from ogive.fn import _arguments as read
+from ogive.fn._arguments import Data, DTypeLike, PerSample
+from ogive.fn._operands import FRAMES, image
+from ogive.graph import pointwise
+from ogive.graph.lazy import Lazy
+from ogive.graph.node import operator
+from ogive.graph.run import refuse
+
+_TO_YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.321], [0.211, -0.523, 0.311]])
+_TO_RGB = np.linalg.inv(_TO_YIQ)
+# A twist is these three matrices times 1, s cos h and s sin h.
+_GREY, _COSINE, _SINE = (
+    _TO_RGB @ np.array(part) @ _TO_YIQ
+    for part in (np.diag([1, 0, 0]), np.diag([0, 1, 1]), [[0, 0, 0], [0, 0, 1], [0, -1, 0]])
+)
+
+
+def _white(dtype: DType) -> float:
+    if dtype.kind == "b":
+        raise DTypeError("colours cannot be bool; cast them first")
+    return 1 if dtype.kind == "f" else np.iinfo(dtype.numpy).max
+
+
+def _adjusted(data: Any, dtype: Any, gain: Any, shift: Any, contrast: Any, center: Any) -> Lazy:
+    wanted, gain = read.dtype_of(dtype), read.each("brightness", gain)
+    shift, contrast = read.each("brightness_shift", shift), read.each("contrast", contrast)
+    center = None if center is None else read.each("contrast_center", center)
+    x = image(data, FRAMES, needs="")
+    wanted, work = wanted or x.dtype, dtypes.work(x.dtype)
+    if center is None:
+        center = (_white(x.dtype) + (x.dtype.kind != "f")) / 2
+    offset = shift * float(_white(wanted)) + gain * (1.0 - contrast) * center
+    factors = (pointwise.scalar(values, work) for values in (1.0 * gain * contrast, offset))
+    term = pointwise.apply("fma", pointwise.cast(x.term, work), *factors)
+    return x._replace(term=pointwise.cast(term, wanted))
+
+
+@operator()
+def brightness_contrast(
+    data: Data,
+    /,
+    *,
+    brightness: PerSample = 1,
+    brightness_shift: PerSample = 0,
+    contrast: PerSample = 1,
+    contrast_center: PerSample | None = None,
+    dtype: DTypeLike = None,
+) -> Data:
+    """Compute `brightness_shift * white + brightness * (center + contrast * (x - center))`.
+
+    White is 1 for a float output, and otherwise its dtype's greatest value. The centre is by
+    default half of the input's white: 0.5, or 128 for uint8. Another `dtype` does not rescale.
+
+    >>> brightness_contrast(np.uint8([[100, 200]]), contrast=2)
+    array([[ 72, 255]], dtype=uint8)
+    """
+    return _adjusted(data, dtype, brightness, brightness_shift, contrast, contrast_center)
+
+
+@operator()
+def brightness(
+    data: Data,
+    /,
+    *,
+    brightness: PerSample = 1,
+    brightness_shift: PerSample = 0,
+    dtype: DTypeLike = None,
+) -> Data:
+    """Compute `brightness_shift * white + brightness * x`, as `brightness_contrast` does."""
+    return _adjusted(data, dtype, brightness, brightness_shift, 1, None)
+
+
+@operator()
+def contrast(
+    data: Data,
+    /,
+    *,
+    contrast: PerSample = 1,
+    contrast_center: PerSample | None = None,
+    dtype: DTypeLike = None,
+) -> Data:
+    """Compute `center + contrast * (x - center)`, as `brightness_contrast` does."""
+    return _adjusted(data, dtype, 1, 0, contrast, contrast_center)
+
+
+def _twisted(data: Any, wanted: DType | None, **given: Any) -> Lazy:
+    values = {name: read.each(name, value) for name, value in given.items()}
+    one = np.ones(1)
+    angle = np.radians(values.get("hue", 0 * one))[:, None, None]
+    saturation, contrast = values.get("saturation", one)[:, None, None], values.get("contrast", one)
+    gain = 1.0 * values.get("brightness", one) * values.get("value", one)
+    x = image(data, FRAMES | {1: "C", 2: ""}, needs="C")
+    axis = x.layout.index("C")
+    refuse(
+        x.shapes[:, axis] != 3,
+        lambda i: (
+            f"shape {x.shape(i)}, layout {x.layout}, has not the 3 channels of RGB; "
+            "decode to RGB, or slice the channels first"
+        ),
+        DataError,
+    )
+    twist = _GREY + saturation * (np.cos(angle) * _COSINE + np.sin(angle) * _SINE)
+    offset = gain * (1 - contrast) * (0.5 if _white(x.dtype) == 1 else 128)
+    mixed = pointwise.mixed(x, axis, (gain * contrast)[:, None, None] * twist, offset)
+    return mixed._replace(term=pointwise.cast(mixed.term, wanted or x.dtype))
+
+
+@operator()
+def color_twist(
+    data: Data,
+    /,
+    *,
+    hue: PerSample = 0,
+    saturation: PerSample = 1,
+    brightness: PerSample = 1,
+    contrast: PerSample = 1,
+    dtype: DTypeLike = None,
+) -> Data:
+    """Turn RGB colours by `hue` degrees about grey, scale their saturation, then adjust them.
+
+    This is a linear map through YIQ, not true HSV. Contrast is about 0.5 for floats, and about 128
+    for every integer dtype. Another `dtype` does not rescale.
+
+    >>> color_twist(np.uint8([[[255, 0, 0]]]), saturation=0)
+    array([[[76, 76, 76]]], dtype=uint8)
+    """
+    given = {"hue": hue, "saturation": saturation, "brightness": brightness, "contrast": contrast}
+    return _twisted(data, read.dtype_of(dtype), **given)
+
+
+@operator()
+def hsv(
+    data: Data,
+    /,
+    *,
+    hue: PerSample = 0,
+    saturation: PerSample = 1,
+    value: PerSample = 1,
+    dtype: DTypeLike = "uint8",
+) -> Data:
+    """Do as `color_twist` does, with `value` as the brightness. It gives uint8, even of floats."""
+    return _twisted(
+        data, read.dtype_of(dtype) or UINT8, hue=hue, saturation=saturation, value=value
+    )
+
+
+@operator()
+def hue(data: Data, /, *, hue: PerSample = 0, dtype: DTypeLike = None) -> Data:
+    """Turn RGB colours by `hue` degrees, as `color_twist` does."""
+    return _twisted(data, read.dtype_of(dtype), hue=hue)
+
+
+@operator()
+def saturation(data: Data, /, *, saturation: PerSample = 1, dtype: DTypeLike = None) -> Data:
+    """Scale the saturation of RGB colours, as `color_twist` does: 0 gives grey."""
+    return _twisted(data, read.dtype_of(dtype), saturation=saturation)

@@ -1,0 +1,175 @@
+"""`crop`, and `crop_mirror_normalize`."""
+
+from typing import Any
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.batch import checked_layout
+from ogive.core.dtypes import FLOAT32, Array
+from ogive.core.errors import ArgumentError, LayoutError
+from ogive.core.ragged import rounded
+from ogive.fn import _arguments as read
+from ogive.fn._arguments import Data, DTypeLike, Numbers, PerSample
+from ogive.fn._measured import check_stats, mean_and_std
+from ogive.fn._operands import VOLUMES, image, per_channel, rescaled
+from ogive.fn._windows import policy_of, taken
+from ogive.graph import pointwise, views
+from ogive.graph.lazy import Lazy
+from ogive.graph.node import operator
+from ogive.graph.run import refuse
+from ogive.stats.result import Stats
+
+
+class _Window:
+    """A crop's arguments, for the axes D, H and W."""
+
+    def __init__(self, crop: Any, sizes: list[Any], positions: list[Any], rounding: Any) -> None:
+        self._truncate = read.choice("rounding", rounding, ("round", "truncate")) == "truncate"
+        self._positions = [
+            _position(f"crop_pos_{c}", x) for c, x in zip("zyx", positions, strict=True)
+        ]
+        named = {f"crop_{letter}": size for letter, size in zip("dhw", sizes, strict=True)}
+        for name, size in named.items():
+            read.at_most_one(crop=crop, **{name: size})
+        if (named["crop_h"] is None) != (named["crop_w"] is None):
+            raise ArgumentError("give both crop_h and crop_w; 0 keeps a whole axis")
+        if crop is None:
+            columns = [read.each(name, 0 if x is None else x) for name, x in named.items()]
+        else:
+            columns = [np.zeros(1), *read.rows("crop", crop, [2, 3]).T][-3:]
+        self._sizes = [read.single("crop", column).astype(np.int64) for column in columns]
+
+    def of(self, x: Lazy) -> tuple[Array, Array]:
+        """Return where it starts in each sample, and its shape."""
+        start, shapes = np.zeros_like(x.shapes), x.shapes.copy()
+        letters = "DHW" if "D" in x.layout else "FHW"
+        for letter, size, position in zip(letters, self._sizes, self._positions, strict=True):
+            if (axis := x.layout.find(letter)) >= 0:
+                shapes[:, axis] = np.where(size > 0, size, shapes[:, axis])
+                place = position * (x.shapes[:, axis] - shapes[:, axis]).astype(np.float32)
+                start[:, axis] = place if self._truncate else rounded(place)
+        return start, shapes
+
+
+def _position(name: str, value: Any) -> Array:
+    position = read.each(name, value)
+    refuse(
+        (position < 0) | (position > 1),
+        lambda i: f"{name} must lie in [0, 1], not {position[i]:g}; fn.slice takes pixels",
+    )
+    return position.astype(np.float32)
+
+
+@operator()
+def crop(
+    data: Data,
+    /,
+    *,
+    crop: PerSample | None = None,
+    crop_h: PerSample | None = None,
+    crop_w: PerSample | None = None,
+    crop_d: PerSample | None = None,
+    crop_pos_x: PerSample = 0.5,
+    crop_pos_y: PerSample = 0.5,
+    crop_pos_z: PerSample = 0.5,
+    rounding: str = "round",
+    out_of_bounds_policy: str = "error",
+    fill_values: Numbers = 0,
+    dtype: DTypeLike = None,
+) -> Data:
+    """Take a window of an image, volume or sequence.
+
+    Its size is `crop`, as (H, W) or (D, H, W), or `crop_h`, `crop_w` and `crop_d`; 0 keeps an axis
+    whole. Without an axis D, depth selects frames. On each axis it starts at
+    `position * (extent - size)`, which `rounding` is to "round" or "truncate". See `slice` for
+    `out_of_bounds_policy` and `fill_values`.
+
+    >>> crop(np.arange(12).reshape(3, 4), crop=[1, 2])
+    array([[5, 6]])
+    """
+    policy, wanted = policy_of(out_of_bounds_policy), read.dtype_of(dtype)
+    positions = [crop_pos_z, crop_pos_y, crop_pos_x]
+    window = _Window(crop, [crop_d, crop_h, crop_w], positions, rounding)
+    x = image(data, VOLUMES)
+    x = x._replace(term=pointwise.cast(x.term, wanted or x.dtype))
+    return taken(x, *window.of(x), policy, fill_values)
+
+
+@operator()
+def crop_mirror_normalize(
+    data: Data,
+    /,
+    *,
+    crop: PerSample | None = None,
+    crop_h: PerSample | None = None,
+    crop_w: PerSample | None = None,
+    crop_d: PerSample | None = None,
+    crop_pos_x: PerSample = 0.5,
+    crop_pos_y: PerSample = 0.5,
+    crop_pos_z: PerSample = 0.5,
+    rounding: str = "round",
+    out_of_bounds_policy: str = "error",
+    fill_values: Numbers = 0,
+    mirror: PerSample = 0,
+    mean: PerSample | None = None,
+    std: PerSample | None = None,
+    stats: Stats | None = None,
+    scale: float = 1,
+    shift: float = 0,
+    output_layout: str = "CHW",
+    pad_output: bool = False,
+    dtype: DTypeLike = "float32",
+) -> Data:
+    """Take `crop`'s window, compute `scale * (x - mean) / std + shift`, mirror and transpose.
+
+    `mean` and `std` are one number, or one for each channel; `stats` stands for both, converted to
+    the input's scale. W is reversed where `mirror` is not 0. `output_layout` reorders the input's
+    letters, and "" keeps them. `pad_output` adds channels up to a power of two. They are 0, or
+    under the policy "pad" take `fill_values`, which are output values and are not normalised.
+
+    >>> pixels = np.uint8([[[10, 20, 30], [40, 50, 60]]])
+    >>> crop_mirror_normalize(pixels, mean=[10, 20, 30], std=10, mirror=1)[0]
+    array([[3., 0.]], dtype=float32)
+    """
+    policy, wanted = policy_of(out_of_bounds_policy), read.dtype_of(dtype) or FLOAT32
+    scale, shift = read.number("scale", scale), read.number("shift", shift)
+    output_layout = checked_layout(output_layout, None, "output_layout")
+    pad_output, mirrored = read.switch("pad_output", pad_output), read.each("mirror", mirror)
+    check_stats(stats, mean=mean, std=std)
+    positions = [crop_pos_z, crop_pos_y, crop_pos_x]
+    window = _Window(crop, [crop_d, crop_h, crop_w], positions, rounding)
+    x = image(data, VOLUMES)
+    if x.layout == "HW" and "C" in output_layout:
+        shapes = np.insert(x.shapes, 0, 1, axis=1)
+        x = views.broadcast(x, shapes)._replace(layout="CHW")
+    if sorted(output_layout := output_layout or x.layout) != sorted(x.layout):
+        raise LayoutError(
+            f"output_layout {output_layout!r} must reorder the input's letters, {x.layout!r}; "
+            'pass "" to keep them'
+        )
+
+    if stats is not None:
+        mean, std = mean_and_std(stats, x)
+        std = np.where(std > 0, std, np.inf)
+    work, prefix = dtypes.work(x.dtype), "" if stats is None else "stats."
+    centre = per_channel(x, prefix + "mean", 0 if mean is None else mean)
+    axis, spread = per_channel(x, prefix + "std", 1 if std is None else std, stats is None)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        factor = pointwise.along(x, axis, scale / spread, work)
+    term = pointwise.apply("sub", pointwise.cast(x.term, work), pointwise.along(x, *centre, work))
+    term = pointwise.apply("fma", term, factor, pointwise.scalar(shift, work))
+    x = rescaled(x)._replace(term=pointwise.cast(term, wanted))
+
+    start, shapes = window.of(x)
+    if policy != "pad":
+        x, fill_values = taken(x, start, shapes, policy, 0), 0
+        start, shapes = np.zeros_like(start), x.shapes.copy()
+    if pad_output and (axis := x.layout.find("C")) >= 0:
+        shapes[:, axis] = 2 ** np.ceil(np.log2(np.maximum(shapes[:, axis], 1)))
+    if pad_output or policy == "pad":
+        x = taken(x, start, shapes, "pad", fill_values)
+    flips = np.zeros(x.shapes.shape, bool)
+    flips[:, x.layout.index("W")] = mirrored
+    order = [x.layout.index(letter) for letter in output_layout]
+    return views.transposed(views.flipped(x, flips), order, output_layout)

@@ -1,0 +1,70 @@
+"""`cast` and `lookup_table`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ogive.core.dtypes import FLOAT32, INT32, UINT8
+from ogive.core.errors import ArgumentError, ArgumentTypeError, DTypeError
+from ogive.fn import _arguments as read
+from ogive.fn._arguments import Data, DTypeLike, Numbers
+from ogive.fn._operands import operand, rescaled
+from ogive.graph import pointwise
+from ogive.graph.node import operator
+from ogive.kernels.stages.terms import Table
+
+_KEYS = 1 << 16
+
+
+@operator()
+def cast(data: Data, /, *, dtype: DTypeLike) -> Data:
+    """Convert to `dtype`, without rescaling.
+
+    Integers saturate, ties go away from zero, and NaN becomes 0. Floats round as IEEE 754 does.
+    Any value but zero is True.
+
+    >>> cast(np.array([-3.0, 0.5, 2.5, 300.0]), dtype=np.uint8)
+    array([  0,   1,   3, 255], dtype=uint8)
+    """
+    if (wanted := read.dtype_of(dtype)) is None:
+        raise ArgumentTypeError('dtype must be given, such as "float32"')
+    x = operand(data)
+    return x._replace(term=pointwise.cast(x.term, wanted))
+
+
+@operator()
+def lookup_table(
+    data: Data,
+    /,
+    *,
+    keys: Sequence[int] = (),
+    values: Numbers = (),
+    default_value: float = 0,
+    dtype: DTypeLike = "float32",
+) -> Data:
+    """Replace each integer that is one of `keys` by its value, and any other by `default_value`.
+
+    Keys run from 0 to 65535, and the last of equal ones counts.
+
+    >>> lookup_table(np.array([7, -1, 26]), keys=[7, 26], values=[0, 1], default_value=9, dtype=int)
+    array([0, 9, 1])
+    """
+    wanted = read.dtype_of(dtype) or FLOAT32
+    places, entries = read.constant("keys", keys).ravel(), read.constant("values", values).ravel()
+    default = read.rows("default_value", read.constant("default_value", default_value), [1], False)
+    if len(places) != len(entries):
+        raise ArgumentError(f"there are {len(places)} keys for {len(entries)} values")
+    if (wrong := places[~((places >= 0) & (places < _KEYS) & (places == places.round()))]).size:
+        raise ArgumentError(f"keys must be whole numbers from 0 to {_KEYS - 1}, not {wrong[0]}")
+    x = operand(data)
+    if x.dtype.kind == "f":
+        raise DTypeError(f"the input must be integers, not {x.dtype}; cast it first")
+    # The last entry is for every value that is out of range.
+    beyond = max(256, int(places.max(initial=0)) + 1)
+    table = pointwise.saturated(default[0], wanted).repeat(beyond + 1)
+    table[places.astype(np.int64)] = pointwise.saturated(entries, wanted)
+    index = x.term
+    if x.dtype is not UINT8:
+        index, last = pointwise.cast(index, INT32), pointwise.scalar(beyond, INT32)
+        index = pointwise.apply("unsigned_min", index, last)
+    return rescaled(x)._replace(term=pointwise.apply("lookup", index, Table(wanted, table)))

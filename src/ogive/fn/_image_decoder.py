@@ -1,0 +1,150 @@
+"""`decoders.image`."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.dtypes import FLOAT32, UINT8, Array, DType
+from ogive.core.errors import BadFileError, DataError, DTypeError
+from ogive.fn import _arguments as read
+from ogive.fn._arguments import Data, DTypeLike
+from ogive.fn._encoded import encoded_files
+from ogive.graph import pointwise, views
+from ogive.graph.lazy import Lazy
+from ogive.graph.node import operator
+from ogive.graph.pointwise import apply, cast, scalar
+from ogive.graph.run import Run, current, refuse
+from ogive.graph.stage import Stage
+from ogive.sources.images.decode import decode, decode_into, plain_shape
+from ogive.sources.images.picture import LUMA
+from ogive.sources.options import Options
+
+_TYPES = ("rgb", "bgr", "gray", "ycbcr", "any_data")
+_TO_YCBCR = np.array([[65.481, 128.553, 24.966], [-37.797, -74.203, 112], [112, -93.786, -18.214]])
+"""ITU-R BT.601, in its limited range, for RGB from 0 to 1."""
+
+
+class _Image(NamedTuple):
+    """A file's bytes if its header tells its shape, and otherwise its pixels."""
+
+    content: Any
+    shape: tuple[int, ...]
+    dtype: DType
+    white: float
+
+
+class _Decoding(NamedTuple):
+    """Decodes each image just before its pixels are used, into memory that is in the cache."""
+
+    run: Run
+    images: Sequence[_Image]
+    names: Sequence[str]
+    options: Options
+    dtype: DType
+    offsets: list[int]
+    samples: Array
+    origins: Sequence[Any] = ()
+    working_bytes: int = 0
+
+    def bound(self) -> Callable[..., None]:
+        return self._decode
+
+    def _decode(self, first: int, end: int, _: int, output: int) -> None:
+        for i in range(first, end):
+            content, shape = self.images[i][:2]
+            room: Any = (ctypes.c_char * (1 << 40)).from_address(output + self.offsets[i])
+            pixels = np.ndarray(shape, self.dtype.numpy, room)
+            try:
+                if isinstance(content, bytes):
+                    decode_into(content, self.options, self.names[i], pixels)
+                else:
+                    pixels[...] = content
+            except BadFileError as error:
+                error._call = "decoders.image: "
+                self.run.give_up(i, error)
+
+
+def _white(dtype: DType) -> float:
+    return 1 if dtype.kind == "f" else np.iinfo(dtype.numpy).max if dtype.kind != "b" else 1
+
+
+@operator("decoders.image")
+def image(
+    data: Data,
+    /,
+    *,
+    output_type: str = "rgb",
+    dtype: DTypeLike = "uint8",
+    adjust_orientation: bool = True,
+    use_fast_idct: bool = False,
+) -> Data:
+    """Decode the bytes of an image file to HWC, with the decoder of `og.open`.
+
+    `output_type` is "rgb", "bgr", "gray", "ycbcr" (BT.601, limited range) or "any_data", which
+    keeps the file's channels; the others drop alpha. Unlike elsewhere, `dtype` rescales: white
+    becomes its greatest value, or 1 for floats. `adjust_orientation` applies EXIF. `use_fast_idct`
+    has no effect. An eager call also takes `bytes`.
+    """
+    kind, wanted = read.choice("output_type", output_type, _TYPES), read.dtype_of(dtype) or UINT8
+    if wanted.kind == "b":
+        raise DTypeError("pixels cannot be bool; decode them, then compare")
+    read.switch("use_fast_idct", use_fast_idct)
+    color = "unchanged" if kind == "any_data" else "rgb"
+    options = Options(color, orient=read.switch("adjust_orientation", adjust_orientation))
+    run, (contents, names) = current(), encoded_files(data)
+
+    def probe(i: int) -> _Image:
+        if plain := plain_shape(contents[i], options, names[i]):
+            return _Image(contents[i], plain, UINT8, 255)
+        slab = decode(contents[i], options, names[i])
+        shape = (*slab.shape[:2], 3) if color == "rgb" and slab.shape[2] == 1 else slab.shape
+        values = dtypes.to_numpy(slab.values, slab.dtype)
+        return _Image(values, shape, dtypes.of(values.dtype), slab.full_scale or _white(slab.dtype))
+
+    images = run.each(probe)
+    shapes = np.array([image.shape for image in images], np.int64).reshape(-1, 3)
+    refuse(
+        (shapes[:, 2] != 3) & (color == "rgb"),
+        lambda i: f'it has {shapes[i, 2]} bands, not colours; pass output_type="any_data"',
+        DataError,
+    )
+    stored = dtypes.of(np.result_type(np.uint8, *{image.dtype.numpy for image in images}))
+
+    def plan(offsets: Array, _: bool) -> Any:
+        return _Decoding(run, images, names, options, stored, offsets.tolist(), np.arange(run.size))
+
+    x = Lazy.of(Stage("decode", stored, shapes, plan, extra=8 * shapes.prod(axis=1)), "HWC")
+    x = _in_colors(x, kind, np.array([image.white for image in images], np.float64), wanted)
+    return x._replace(meaning=x.meaning._replace(scale=_white(wanted)))
+
+
+def _in_colors(x: Lazy, kind: str, whites: Array, wanted: DType) -> Lazy:
+    if kind == "bgr":
+        x = views.flipped(x, np.broadcast_to([False, False, True], x.shapes.shape))
+    if (
+        kind in ("rgb", "bgr", "any_data")
+        and x.dtype is wanted
+        and (whites == _white(wanted)).all()
+    ):
+        return x
+    work = (
+        FLOAT32
+        if max(dtypes.work(x.dtype).itemsize, dtypes.work(wanted).itemsize) == 4
+        else dtypes.FLOAT64
+    )
+    x = x._replace(term=cast(x.term, work))
+    if kind == "gray":
+        shapes, term = x.shapes * [1, 1, 0] + [0, 0, 1], scalar(0, work)
+        for i, weight in enumerate(LUMA):
+            channel = views.window(x, np.broadcast_to([0, 0, i], shapes.shape), shapes)
+            term = apply("fma", channel.term, scalar(weight / 2**16, work), term)
+        x = x._replace(term=term, shapes=shapes)
+    x = x._replace(term=apply("truediv", x.term, scalar(whites / _white(wanted), work)))
+    if kind == "ycbcr":
+        x = pointwise.mixed(x, 2, _TO_YCBCR[None] / 255, np.zeros(1))
+        offsets = np.array([[16, 128, 128]]) * (_white(wanted) / 255)
+        x = x._replace(term=apply("add", x.term, pointwise.along(x, 2, offsets, work)))
+    return x._replace(term=cast(x.term, wanted))

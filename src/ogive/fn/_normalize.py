@@ -1,0 +1,158 @@
+"""`normalize`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ogive.core import checks, dtypes
+from ogive.core.batch import Batch
+from ogive.core.dtypes import FLOAT32, Array
+from ogive.core.errors import ArgumentError
+from ogive.fn import _arguments as read
+from ogive.fn._arguments import Data, DTypeLike, PerSample
+from ogive.fn._measured import check_stats, mean_and_std
+from ogive.fn._operands import FRAMES, named_axes, numbered_axes, operand, rescaled
+from ogive.graph import pointwise, reduction
+from ogive.graph.lazy import Lazy
+from ogive.graph.node import operator
+from ogive.graph.reduction import Slices
+from ogive.graph.run import NotYetKnown, current, refuse
+from ogive.stats.result import Stats
+
+
+@operator()
+def normalize(
+    data: Data,
+    /,
+    *,
+    axes: Sequence[int] | None = None,
+    axis_names: str | None = None,
+    mean: PerSample | None = None,
+    stddev: PerSample | None = None,
+    stats: Stats | None = None,
+    ddof: int = 0,
+    epsilon: float = 0,
+    scale: float = 1,
+    shift: float = 0,
+    batch: bool = False,
+    dtype: DTypeLike = "float32",
+) -> Data:
+    """Compute `scale * (x - mean) / sqrt(stddev**2 + epsilon) + shift`.
+
+    What is not given is measured over `axes` or `axis_names`, by default all: in each sample, or
+    with `batch` in all together. The deviation is about the mean in use, with the divisor
+    `count - ddof`. Where a measured one is 0, the result is `shift`. Given arrays broadcast.
+
+    `stats` stands for both, converted to the input's scale. Its values lie along the axes that
+    `axes` leaves, or else along C, f or the last.
+
+    >>> normalize(np.array([[1, 10], [3, 10]]), axes=[0])
+    array([[-1.,  0.],
+           [ 1.,  0.]], dtype=float32)
+    """
+    wanted, pooled = read.dtype_of(dtype) or FLOAT32, read.switch("batch", batch)
+    ddof, epsilon = checks.whole("ddof", ddof, 0), read.number("epsilon", epsilon)
+    scale, shift = read.number("scale", scale), read.number("shift", shift)
+    if epsilon < 0:
+        raise ArgumentError(f"epsilon must be 0 or more, not {epsilon}")
+    if pooled and (read.varies(mean) or read.varies(stddev)):
+        raise ArgumentError("with batch=True, mean and stddev are the same for all samples")
+    named = read.at_most_one(axis_names=axis_names, axes=axes)
+    check_stats(stats, mean=mean, stddev=stddev)
+    x = operand(data)
+    reduced = None
+    if named == "axis_names":
+        reduced = named_axes(x._replace(layout=x.layout or FRAMES.get(x.ndim, "")), axis_names)
+    elif named:
+        reduced = numbered_axes(x, read.constant("axes", axes), negative=False)[0].tolist()
+    if stats is not None:
+        mean, stddev = (_placed(x, values, reduced) for values in mean_and_std(stats, x))
+    centre = None if mean is None else _given(x, "mean", mean)
+    spread = None if stddev is None else _given(x, "stddev", stddev)
+    variance = spread and spread._replace(values=spread.values**2)
+    if centre is None or variance is None:
+        if reduced is None:
+            reduced = _constant_along(x, centre or variance)
+        x, own, scatter, count = reduction.moments(x, reduced, pooled)
+        if variance is None:
+            if centre is not None:
+                scatter = scatter + count * (own.values - _fitted(centre, own)) ** 2
+            variance = own._replace(
+                values=np.where(count > ddof, scatter, 0) / np.maximum(count - ddof, 1)
+            )
+        centre = centre or own
+    with np.errstate(divide="ignore", invalid="ignore"):
+        factors = scale / np.sqrt(variance.values + epsilon)
+    if spread is None or stats is not None:
+        factors[variance.values + epsilon <= 0] = 0
+
+    # The mean is subtracted in two parts, so that its rounding does not show in a small deviation.
+    work = dtypes.work(x.dtype)
+    coarse = pointwise.saturated(centre.values, work)
+    with np.errstate(invalid="ignore"):
+        fine = np.nan_to_num(centre.values - coarse)
+    term = pointwise.cast(x.term, work)
+    for part in (coarse, fine):
+        term = pointwise.apply("sub", term, centre._replace(values=part).term(work))
+    factor = variance._replace(values=factors).term(work)
+    term = pointwise.apply("fma", term, factor, pointwise.scalar(shift, work))
+    return rescaled(x)._replace(term=pointwise.cast(term, wanted))
+
+
+def _placed(x: Lazy, values: Array, reduced: list[int] | None) -> Array:
+    """Return measured values with an axis for each of a sample's."""
+    if values.ndim == x.ndim or not values.ndim:
+        return values
+    if reduced is not None:
+        kept = [axis for axis in range(x.ndim) if axis not in reduced]
+    elif values.ndim == 1 and (letter := next((c for c in "Cf" if c in x.layout), "")):
+        kept = [x.layout.index(letter)]
+    else:
+        kept = list(range(x.ndim))[-values.ndim :]
+    if len(kept) != values.ndim:
+        raise ArgumentError(
+            f"stats have shape {values.shape}, but {len(kept)} of the input's axes are not reduced"
+        )
+    return np.expand_dims(values, [axis for axis in range(x.ndim) if axis not in kept])
+
+
+def _given(x: Lazy, name: str, value: Any) -> Slices:
+    if not read.varies(value):
+        values = read.constant(name, value)
+        shapes, values = np.array([values.shape], np.int64), values.ravel()
+    elif not current().size:
+        raise NotYetKnown
+    else:
+        samples: Batch = value.batch()
+        shapes, values = value.shapes, np.concatenate([sample.ravel() for sample in samples])
+    if shapes.shape[1] > x.ndim:
+        if (shapes != 1).any():
+            raise ArgumentError(f"{name} has {shapes.shape[1]} axes, but a sample has {x.ndim}")
+        shapes = shapes[:, : x.ndim]
+    full = np.ones((len(shapes), x.ndim), np.int64)
+    full[:, x.ndim - shapes.shape[1] :] = shapes
+    refuse(
+        (full != 1) & (full != x.shapes),
+        lambda i: (
+            f"{name} has shape {tuple(shapes[i % len(shapes)].tolist())}, "
+            f"which does not broadcast to {x.shape(i)}"
+        ),
+    )
+    return Slices(values.astype(np.float64), full, len(x.shapes))
+
+
+def _constant_along(x: Lazy, given: Slices | None) -> list[int]:
+    """Return the axes over which to measure what is missing, to match what is given."""
+    return [axis for axis in range(x.ndim) if given is None or (given.shapes[:, axis] == 1).all()]
+
+
+def _fitted(given: Slices, like: Slices) -> Array:
+    """Return the given values for each slice of `like`."""
+    if len(given.values) == 1 or not len(like.values):
+        return given.values[:1]
+    if ((given.shapes != 1) & (given.shapes != like.shapes)).any():
+        raise ArgumentError("mean varies along an axis that is reduced; leave it out of axes")
+    parts = given.arrays() * (len(like.shapes) // len(given.shapes))
+    pairs = zip(parts, like.shapes.tolist(), strict=True)
+    return np.concatenate([np.broadcast_to(part, shape).ravel() for part, shape in pairs])

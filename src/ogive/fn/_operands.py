@@ -1,0 +1,104 @@
+"""An operator's inputs, and the axes that its arguments name."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ogive.core.batch import as_sample, checked_layout
+from ogive.core.dtypes import UINT8, UINT16, Array
+from ogive.core.errors import ArgumentError, ArgumentTypeError, AxisError, LayoutError
+from ogive.fn._arguments import ragged_rows, shown
+from ogive.graph.lazy import Lazy, repeated
+from ogive.graph.node import UNKNOWN
+from ogive.graph.run import NotYetKnown, current, refuse
+
+FRAMES = {2: "HW", 3: "HWC", 4: "FHWC", 5: "FDHWC"}
+"""How operators read samples without a layout, by their rank."""
+VOLUMES = FRAMES | {4: "DHWC"}
+
+
+def operand(data: Any) -> Lazy:
+    if data is UNKNOWN:
+        raise NotYetKnown
+    x = data if isinstance(data, Lazy) else repeated(as_sample(data, "the input"), current().size)
+    if x.dtype in (UINT8, UINT16) and (x.meaning.scale or 1) == 1:
+        return x._replace(meaning=x.meaning._replace(scale=256**x.dtype.itemsize - 1))
+    return x
+
+
+def rescaled(x: Lazy) -> Lazy:
+    """Return `x`, whose values are no longer on the scale of the pixels that they came from."""
+    return x._replace(meaning=x.meaning._replace(scale=None))
+
+
+def image(data: Any, defaults: dict[int, str] = FRAMES, needs: str = "HW") -> Lazy:
+    """Return an input with a layout that has the letters `needs`."""
+    x = operand(data)
+    layout = x.layout or defaults.get(x.ndim, "")
+    if missing := [letter for letter in needs if layout.count(letter) != 1]:
+        found = f"layout {x.layout!r}" if x.layout else f"{x.ndim} axes and no layout"
+        raise LayoutError(
+            f"the input has {found}, but needs one axis {missing[0]}; "
+            'give images as (H, W, C), or name their axes: og.Batch(samples, layout="CHW")'
+        )
+    return x._replace(layout=layout)
+
+
+def named_axes(x: Lazy, names: Any) -> list[int]:
+    names = checked_layout(names, None, "axis_names")
+    for letter in names:
+        if x.layout.count(letter) != 1 or names.count(letter) != 1:
+            found = f"layout {x.layout!r}" if x.layout else "no layout"
+            raise LayoutError(
+                f"axis_names {names!r} must name distinct axes of the input, which has {found}; "
+                "give it a layout, or number them with axes"
+            )
+    return [x.layout.index(letter) for letter in names]
+
+
+def numbered_axes(x: Lazy, axes: Any, negative: bool = True) -> Array:
+    """Return a row of distinct axes for each sample, or one for all."""
+    given, lengths = ragged_rows("axes", axes)
+    if given.dtype.kind == "f" and given.size:
+        raise ArgumentTypeError(f"axes must be whole numbers, not {shown(given[0])}")
+    refuse(lengths != lengths[0], lambda _: "axes must be as many for each sample")
+    refuse(
+        (given < -x.ndim * negative) | (given >= x.ndim),
+        lambda i: f"axes {shown(given[i])} is out of range for samples of {x.ndim} axes",
+        AxisError,
+    )
+    found = given.astype(np.int64) % max(x.ndim, 1)
+    ordered = np.sort(found, axis=1)
+    refuse(ordered[:, 1:] == ordered[:, :-1], lambda i: f"axes {shown(given[i])} repeats an axis")
+    return found
+
+
+def scattered(base: Array, axes: Array | Sequence[int], values: Array) -> Array:
+    """Return `base`, which has a column for each axis, with `values` in those of `axes`."""
+    result = base.copy()
+    result[np.arange(len(base))[:, None], axes] = values
+    return result
+
+
+def gathered(base: Array, axes: Array | Sequence[int]) -> Array:
+    return base[np.arange(len(base))[:, None], axes]
+
+
+def per_channel(x: Lazy, name: str, value: Any, finite: bool = True) -> tuple[int | None, Array]:
+    """Return the channel axis of `x`, and rows of one number or of one for each channel."""
+    values, lengths = ragged_rows(name, value, finite)
+    if (lengths == 1).all():
+        return None, values
+    if not x.ndim or (x.layout and "C" not in x.layout):
+        raise ArgumentError(f"{name} must be one number, since the input has no axis C")
+    axis = x.layout.find("C") % x.ndim
+    channels = x.shapes[:, axis]
+    refuse(
+        (lengths != 1) & (lengths != channels),
+        lambda i: (
+            f"{name} has {lengths[i % len(lengths)]} values for {channels[i]} channels; "
+            "give one for each, or one for all"
+        ),
+    )
+    return axis, np.where(lengths[:, None] == 1, values[:, :1], values)

@@ -1,0 +1,61 @@
+"""`python_function`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ogive.core import checks
+from ogive.core.batch import Batch
+from ogive.core.errors import ArgumentTypeError, DataError
+from ogive.fn import _arguments as read
+from ogive.fn._arguments import Data
+from ogive.fn._operands import operand
+from ogive.fn._users_code import called, for_each_output, split
+from ogive.graph.lazy import Lazy
+from ogive.graph.node import operator
+from ogive.graph.run import NotYetKnown, current
+
+
+def _outputs(arguments: Mapping[str, Any]) -> int:
+    return checks.whole("num_outputs", arguments.get("num_outputs", 1), 1, 256)
+
+
+@operator(outputs=_outputs)
+def python_function(
+    *inputs: Data,
+    function: Callable[..., Any],
+    num_outputs: int = 1,
+    batch_processing: bool = False,
+    output_layouts: str | Sequence[str] | None = None,
+) -> Data:
+    """Call `function` with a NumPy array for each input. It returns one, or a tuple of several.
+
+    It is called for each sample, from several threads and in any order, and may change its arrays.
+    With `batch_processing` it is called once, and takes and returns lists of arrays. Layouts are
+    dropped unless `output_layouts` names them. Its exceptions reach the caller, with a note.
+
+    >>> python_function([3, 1, 2], function=sorted)
+    array([1, 2, 3])
+    """
+    if not callable(function):
+        raise ArgumentTypeError(f"function must be callable, not a {type(function).__name__}")
+    count, run = _outputs({"num_outputs": num_outputs}), current()
+    layouts = for_each_output("output_layouts", output_layouts, count)
+    at_once = read.switch("batch_processing", batch_processing)
+    if not run.size:
+        raise NotYetKnown
+    given = [list(operand(x).batch(fresh=True)) for x in inputs]
+    if at_once:
+        outputs = split(called("python_function", function, *given), count, "function")
+    else:
+
+        def work(i: int) -> Sequence[Any]:
+            result = called(f"python_function, {run.sample(i)}", function, *(x[i] for x in given))
+            return split(result, count, "function")
+
+        outputs = list(zip(*run.each(work), strict=True))
+    batches = [Batch(*pair) for pair in zip(outputs, layouts, strict=True)]
+    for batch in batches:
+        if len(batch) != run.size:
+            raise DataError(f"function returned {len(batch)} samples for a batch of {run.size}")
+    run.passes.append(["python: python_function"])
+    return [Lazy.of(batch) for batch in batches]

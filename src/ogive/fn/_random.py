@@ -1,0 +1,97 @@
+"""`coin_flip` and `uniform`."""
+
+from typing import Any
+
+import numpy as np
+
+from ogive.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array, DType
+from ogive.core.errors import ArgumentError
+from ogive.fn import _arguments as read
+from ogive.fn._arguments import Data, DTypeLike, PerSample
+from ogive.fn._operands import operand
+from ogive.graph import pointwise
+from ogive.graph.lazy import Lazy
+from ogive.graph.node import operator
+from ogive.graph.run import check_growth, current, refuse
+from ogive.graph.stage import Stage
+from ogive.kernels.stages.draws import plan_draws
+from ogive.kernels.stages.terms import Table
+
+
+def _drawn(like: Any, shape: Any, seed: Any, dtype: DType, scale: list[Any], coin: bool) -> Lazy:
+    run, seed = current(), read.seed_of(seed)
+    if read.at_most_one(**{"an input": like, "shape": shape}) == "an input":
+        shapes = operand(like).shapes
+    else:
+        given, ranks = read.ragged_rows("shape", () if shape is None else shape)
+        refuse(
+            (ranks != ranks[0]) | (ranks > 32) | ((given < 0) | (given % 1 != 0)).any(axis=1),
+            lambda i: f"shape {read.shown(given[i])} must be whole sizes, as many in each sample",
+        )
+        check_growth(given)
+        shapes = np.zeros((run.size, 1), np.int64) + given.astype(np.int64)
+    keys, columns = run.keys(seed), [np.atleast_1d(x).astype(np.float64) for x in scale]
+
+    def plan(offsets: Array, _: bool) -> Any:
+        return plan_draws(keys, shapes.prod(axis=1), offsets, dtype, columns, coin)
+
+    return Lazy.of(Stage("draw", dtype, shapes, plan, extra=8 * shapes.prod(axis=1)))
+
+
+@operator("random.coin_flip")
+def coin_flip(
+    like: Data = None,
+    /,
+    *,
+    probability: PerSample = 0.5,
+    shape: PerSample | None = None,
+    dtype: DTypeLike = "int32",
+    seed: int | None = None,
+) -> Data:
+    """Draw 1 with `probability`, and otherwise 0. See `uniform` for the shape and the seed.
+
+    >>> coin_flip(probability=1, shape=[3])
+    array([1, 1, 1], dtype=int32)
+    """
+    scale = [-1.0 * read.each("probability", probability), 1, np.inf]
+    return _drawn(like, shape, seed, read.dtype_of(dtype) or INT32, scale, coin=True)
+
+
+@operator("random.uniform")
+def uniform(
+    like: Data = None,
+    /,
+    *,
+    range: PerSample = (-1, 1),
+    values: PerSample | None = None,
+    shape: PerSample | None = None,
+    dtype: DTypeLike = "float32",
+    seed: int | None = None,
+) -> Data:
+    """Draw from `range`, short of its upper end, or else from the equally likely `values`.
+
+    A sample has `shape`, or the shape of the input, or is one number. An integer `dtype` rounds, so
+    both ends of the range occur, at half the weight. In a pipeline, a draw depends only on the
+    seed, the operator, the epoch and the sample. Operators given equal seeds draw alike.
+
+    >>> uniform(values=[7], shape=[2], dtype=int)
+    array([7, 7])
+    """
+    wanted = read.dtype_of(dtype) or FLOAT32
+    if values is None:
+        low, high = read.rows("range", range, [2]).astype(np.float64).T
+        refuse(high < low, lambda i: f"range ({low[i]:g}, {high[i]:g}) must have its least first")
+        top = high
+        if wanted.kind == "f":
+            below = np.nextafter(pointwise.saturated(high, wanted), wanted.numpy.type(-np.inf))
+            top = np.maximum(below, low)
+        return _drawn(like, shape, seed, wanted, [low, high - low, top], coin=False)
+    choices, counts = read.ragged_rows("values", values, finite=False)
+    if not counts.all():
+        raise ArgumentError("values is empty; give at least one")
+    first = np.arange(len(counts)) * choices.shape[1]
+    places = _drawn(like, shape, seed, FLOAT64, [0, counts, counts - 1], coin=False)
+    index = pointwise.cast(pointwise.apply("floor", places.term), INT64)
+    index = pointwise.apply("add", index, pointwise.scalar(first, INT64))
+    table = Table(wanted, pointwise.saturated(choices.ravel(), wanted))
+    return places._replace(term=pointwise.apply("lookup", index, table))

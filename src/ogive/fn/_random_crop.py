@@ -1,0 +1,87 @@
+"""`random_resized_crop`."""
+
+from typing import Any
+
+import numpy as np
+
+from ogive.core import checks, hashing
+from ogive.core.dtypes import Array
+from ogive.core.errors import ArgumentError
+from ogive.core.ragged import rounded
+from ogive.fn import _arguments as read
+from ogive.fn._arguments import Data, DTypeLike, Numbers, PerSample
+from ogive.fn._operands import image
+from ogive.fn._resampling import Filters, resampled, spatial_axes
+from ogive.graph.node import operator
+from ogive.graph.run import current
+
+
+@operator()
+def random_resized_crop(
+    data: Data,
+    /,
+    *,
+    size: Numbers,
+    random_area: Numbers = (0.08, 1.0),
+    random_aspect_ratio: Numbers = (3 / 4, 4 / 3),
+    num_attempts: int = 10,
+    interp_type: str | PerSample = "linear",
+    min_filter: str | PerSample | None = None,
+    mag_filter: str | PerSample | None = None,
+    antialias: bool = True,
+    dtype: DTypeLike = None,
+    seed: int | None = None,
+) -> Data:
+    """Resize a random window to `size`, which is (H, W) or one number. See `resize` for filters.
+
+    The window's share of the area is uniform in `random_area`, and its width over its height is
+    log-uniform in `random_aspect_ratio`. If none of `num_attempts` fits, the largest window of an
+    allowed ratio and area is taken. Its position is uniform. All frames share the window, and so
+    do operators with equal seeds on equally large samples: an image and its mask, for example.
+
+    >>> random_resized_crop(np.zeros((375, 500, 3), np.uint8), size=224).shape
+    (224, 224, 3)
+    """
+    wanted, filters = read.dtype_of(dtype), Filters(interp_type, min_filter, mag_filter, antialias)
+    sides = read.single("size", read.rows("size", read.constant("size", size), [1, 2]))
+    if (sides < 1).any():
+        raise ArgumentError(f"size must be 1 or more, not {read.shown(sides[0])}")
+    areas = _range("random_area", random_area)
+    ratios = _range("random_aspect_ratio", random_aspect_ratio)
+    attempts, seed = checks.whole("num_attempts", num_attempts, 0, 10_000), read.seed_of(seed)
+    x = image(data)
+    axes = spatial_axes(x, "HW")
+    extents = np.maximum(x.shapes[:, axes], 1)
+    draws = hashing.uniform(current().keys(seed), 2 + 2 * attempts)
+    window = _window(extents, draws[:, 2:], areas, ratios)
+    low = np.floor(draws[:, :2] * (extents - window + 1))
+    sizes = np.zeros_like(extents) + sides.astype(np.int64)
+    return resampled(x, axes, low, low + window, sizes, filters, wanted or x.dtype)
+
+
+def _range(name: str, value: Any) -> tuple[float, float]:
+    ends = read.rows(name, read.constant(name, value), [1, 2])[0]
+    if not 1e-9 <= ends[0] <= ends[-1] <= 1e9:
+        raise ArgumentError(f"{name} must be positive, the least first; not {read.shown(ends)}")
+    return float(ends[0]), float(ends[-1])
+
+
+def _window(
+    extents: Array, draws: Array, areas: tuple[float, float], ratios: tuple[float, float]
+) -> Array:
+    """Return the height and width of the first attempt that fits, or of the last resort."""
+    height, width = extents[:, :1], extents[:, 1:]
+    area = height * width * (areas[0] + (areas[1] - areas[0]) * draws[:, ::2])
+    ratio = ratios[0] * (ratios[1] / ratios[0]) ** draws[:, 1::2]
+    tall, wide = np.maximum(rounded(np.sqrt([area / ratio, area * ratio])), 1)
+    fits = (
+        (tall <= height) & (wide <= width) & (wide >= ratios[0] * tall) & (wide <= ratios[1] * tall)
+    )
+
+    largest = np.minimum(extents, np.floor(np.hstack([width / ratios[0], height * ratios[1]])))
+    largest = np.maximum(largest, 1)
+    shrink = np.minimum(areas[1] * height * width / largest.prod(axis=1, keepdims=True), 1)
+    resort = np.maximum(np.floor(largest * np.sqrt(shrink)), 1)
+    windows = np.hstack([np.stack([tall, wide], axis=2), resort[:, None]])
+    first = np.hstack([fits, np.ones((len(fits), 1), bool)]).argmax(axis=1)
+    return np.asarray(windows[np.arange(len(windows)), first])

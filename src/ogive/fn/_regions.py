@@ -1,0 +1,146 @@
+"""`erase` and `pad`, which fill part of a sample."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ogive.core.dtypes import Array
+from ogive.core.errors import LayoutError
+from ogive.fn import _arguments as read
+from ogive.fn._arguments import Data, PerSample
+from ogive.fn._operands import (
+    FRAMES,
+    gathered,
+    named_axes,
+    numbered_axes,
+    operand,
+    per_channel,
+    scattered,
+)
+from ogive.graph import pointwise, views
+from ogive.graph.node import operator
+from ogive.graph.run import check_growth, refuse
+from ogive.kernels.stages.terms import Box, Inside
+
+_MOST_REGIONS = 4096
+
+
+@operator()
+def erase(
+    data: Data,
+    /,
+    *,
+    anchor: PerSample = (),
+    shape: PerSample = (),
+    axis_names: str | None = None,
+    axes: Sequence[int] | None = None,
+    fill_value: PerSample = 0,
+    normalized_anchor: bool | None = None,
+    normalized_shape: bool | None = None,
+    normalized: bool | None = None,
+    centered_anchor: bool = False,
+) -> Data:
+    """Fill regions with `fill_value`: one number, or one for each channel.
+
+    With k axes, each k numbers of `anchor` and `shape` make a region. The axes are `axis_names`,
+    or else `axes`, or else all of the layout but C. Normalised numbers are fractions of the
+    extent, and `normalized` stands for both flags. Both ends are truncated, then clipped.
+
+    >>> erase(np.ones(7, int), anchor=[1, 5], shape=[2, 9], axes=[0])
+    array([1, 0, 0, 1, 1, 0, 0])
+    """
+    fractions = []
+    for name, value in (
+        ("normalized_anchor", normalized_anchor),
+        ("normalized_shape", normalized_shape),
+    ):
+        given = read.at_most_one(normalized=normalized, **{name: value})
+        fractions.append(given and read.switch(given, normalized if value is None else value))
+    centered = read.switch("centered_anchor", centered_anchor)
+    anchors, count = read.ragged_rows("anchor", anchor)
+    sizes, size_count = read.ragged_rows("shape", shape)
+    refuse(count != size_count, lambda _: "anchor and shape must hold as many numbers")
+    x = operand(data)
+    if axis_names:
+        chosen = named_axes(x._replace(layout=x.layout or FRAMES.get(x.ndim, "")), axis_names)
+    elif axes is not None:
+        chosen = numbered_axes(x, read.constant("axes", axes))[0].tolist()
+    else:
+        chosen = [axis for axis, letter in enumerate(x.layout) if letter != "C"]
+    if not chosen:
+        raise LayoutError(
+            'the input has no layout that tells which axes to erase; pass axis_names="HW" or axes'
+        )
+    refuse(
+        (count % len(chosen) != 0) | (count > _MOST_REGIONS * len(chosen)),
+        lambda i: (
+            f"anchor has {count[i]} numbers; give {len(chosen)} for each region, "
+            f"and at most {_MOST_REGIONS} regions"
+        ),
+    )
+    fill = pointwise.along(x, *per_channel(x, "fill_value", fill_value, False), x.dtype)
+    extents = x.shapes[:, chosen]
+    for at in range(0, anchors.shape[1], len(chosen)):
+        start, size = (
+            _cells(name, values[:, at : at + len(chosen)], extents if fraction else None)
+            for name, values, fraction in zip(
+                ("anchor", "shape"), (anchors, sizes), fractions, strict=True
+            )
+        )
+        start = start - size / 2 if centered else start
+        low, high = (np.clip(end, 0, extents).astype(np.int64) for end in (start, start + size))
+        box = Box(
+            scattered(np.zeros_like(x.shapes), chosen, low), scattered(x.shapes, chosen, high)
+        )
+        if x.mixed in chosen:
+            x = x.staged()
+        x = views.filled(x.bounded(), Inside(box), fill, inside=True)
+    return x
+
+
+def _cells(name: str, values: Array, extents: Array | None) -> Array:
+    values = read.single(name, values)
+    return values if extents is None else values * extents.astype(np.float32)
+
+
+@operator()
+def pad(
+    data: Data,
+    /,
+    *,
+    axes: PerSample | Sequence[int] | None = None,
+    axis_names: str | None = None,
+    shape: PerSample = -1,
+    align: PerSample = 1,
+    fill_value: PerSample = 0,
+) -> Data:
+    """Add `fill_value` at the end of some axes, or of all. Nothing is cut.
+
+    An axis grows to `shape`, or where that is -1 to its longest in the batch, and then to a
+    multiple of `align`. Each has a number for each axis, or one for all.
+
+    >>> from ogive import Batch
+    >>> pad(Batch([np.array([1]), np.array([2, 3, 4])]), align=2).numpy()
+    array([[1, 0, 0, 0],
+           [2, 3, 4, 0]])
+    """
+    read.at_most_one(axis_names=axis_names or None, axes=axes)
+    fill = read.each("fill_value", fill_value, finite=False)
+    multiples = read.ragged_rows("align", align)[0]
+    refuse(multiples < 1, lambda i: f"align must be 1 or more, not {read.shown(multiples[i])}")
+    x = operand(data)
+    if axis_names:
+        chosen = np.array([named_axes(x, axis_names)])
+    else:
+        chosen = numbered_axes(x, () if axes is None else axes)
+        chosen = chosen if chosen.size else np.arange(x.ndim)[None]
+    least, multiples = (
+        read.single(name, read.rows(name, value, [1, chosen.shape[1]])).astype(np.int64)
+        for name, value in (("shape", shape), ("align", align))
+    )
+    longest = x.shapes.max(axis=0, initial=0)[chosen]
+    sizes = np.maximum(np.where(least < 0, longest, least), gathered(x.shapes, chosen))
+    shapes = scattered(x.shapes, chosen, -(-sizes // multiples) * multiples)
+    check_growth(shapes, x.shapes)
+    x, real = views.padded(x, np.zeros_like(shapes), shapes)
+    return x if real is None else views.filled(x, real, pointwise.scalar(fill, x.dtype), False)

@@ -1,0 +1,90 @@
+"""What `resize` and `random_resized_crop` share: filters, and the stages that apply them."""
+
+from typing import Any
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.dtypes import Array, DType
+from ogive.core.errors import DataError, LayoutError
+from ogive.fn import _arguments as read
+from ogive.graph.lazy import Lazy
+from ogive.graph.run import check_growth, current, refuse
+from ogive.graph.stage import Stage
+from ogive.kernels.stages.resampling import FILTERS, Sampling, plan_resample
+
+_NAMES = ("nn", "linear", "cubic", "lanczos3", "triangular", "gaussian")
+"""A per-sample filter is a number: its place here, as in DALI."""
+_PLACES = np.array([FILTERS.index(name.replace("triangular", "linear")) for name in _NAMES])
+_LONGEST = 1 << 28
+
+
+class Filters:
+    def __init__(self, interp_type: Any, min_filter: Any, mag_filter: Any, antialias: Any) -> None:
+        both = _filter("interp_type", interp_type)
+        self.down = both if min_filter is None else _filter("min_filter", min_filter)
+        self.up = both if mag_filter is None else _filter("mag_filter", mag_filter)
+        self.antialias = read.switch("antialias", antialias)
+
+    def sampling(self, low: Array, high: Array, count: Array) -> Sampling:
+        step = (high - low) / np.maximum(count, 1)
+        chosen = np.where(np.abs(step) > 1, self.down, self.up)
+        widens = self.antialias & (chosen != FILTERS.index("nn"))
+        return Sampling(low * 1.0, step, chosen, np.maximum(np.abs(step) * widens, 1))
+
+
+def _filter(name: str, value: Any) -> Array:
+    if not read.varies(value):
+        return _PLACES[[_NAMES.index(read.choice(name, value, _NAMES))]]
+    numbers = read.each(name, value)
+    refuse(
+        ~np.isin(numbers, range(len(_NAMES))),
+        lambda i: f"{name} is {numbers[i]}; for each sample give a place in {list(_NAMES)}",
+    )
+    return _PLACES[numbers.astype(np.int64)]
+
+
+def spatial_axes(x: Lazy, letters: str) -> slice:
+    if (first := x.layout.find(letters)) < 0:
+        raise LayoutError(f"layout {x.layout!r} must have {letters} together; transpose it first")
+    return slice(first, first + len(letters))
+
+
+def resampled(
+    x: Lazy, axes: slice, low: Array, high: Array, sizes: Array, filters: Filters, dtype: DType
+) -> Lazy:
+    """Resample the box from `low` to `high` of two or three axes to `sizes`."""
+    shapes, extents = x.shapes.copy(), x.shapes[:, axes]
+    shapes[:, axes] = sizes
+    check_growth(shapes, x.shapes)
+    refuse(
+        ((extents == 0) & shapes.all(axis=1, keepdims=True)) | (extents > _LONGEST),
+        lambda i: f"shape {x.shape(i)} cannot be resampled: a side must be from 1 to {_LONGEST:,}",
+        DataError,
+    )
+    refuse(
+        np.abs(high - low) > 16 * extents + 4096,
+        lambda i: (
+            f"the region from {read.shown(low[i])} to {read.shown(high[i])} lies mostly "
+            f"outside shape {x.shape(i)}; is roi_relative right?"
+        ),
+    )
+    samplings = [filters.sampling(*columns) for columns in zip(low.T, high.T, sizes.T, strict=True)]
+    if len(samplings) == 3:
+        planes = x.shapes.copy()
+        planes[:, axes.start + 1 :] = shapes[:, axes.start + 1 :]
+        x = _stage(x, planes, axes.start + 1, samplings[1:], dtypes.work(x.dtype))
+        del samplings[1:]
+    return _stage(x, shapes, axes.start, samplings, dtype)
+
+
+def _stage(x: Lazy, shapes: Array, axis: int, samplings: list[Sampling], dtype: DType) -> Lazy:
+    source, views = x.read(dense_from=axis + 1)
+    given = x.shapes
+
+    def plan(offsets: Array, _: bool) -> Any:
+        return plan_resample(source, given, shapes, offsets, dtype, axis, samplings)
+
+    operators = (*views, current().operator)
+    stage = Stage("resample", dtype, shapes, plan, operators, extra=given.prod(axis=1))
+    return Lazy.of(stage, x.layout)._replace(meaning=x.meaning)

@@ -1,0 +1,5 @@
+"""From the bytes of a file to its values."""
+
+from ogive.fn._image_decoder import image
+
+__all__ = ["image"]

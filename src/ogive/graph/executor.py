@@ -1,0 +1,61 @@
+"""Taking one batch through a graph."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from ogive.core.batch import Batch
+from ogive.graph.lazy import Lazy
+from ogive.graph.node import Call, Node, Operator
+from ogive.graph.run import Run, running
+from ogive.graph.stage import Stage
+from ogive.kernels.stages.terms import Read
+
+
+class Graph:
+    """The calls that some outputs depend on, in the order in which they were made."""
+
+    def __init__(self, outputs: Sequence[Node]) -> None:
+        self.outputs = outputs
+        found: set[Call] = set()
+        waiting = [node._call for node in outputs]
+        while waiting:
+            if (call := waiting.pop()) not in found:
+                found.add(call)
+                waiting += [node._call for node in call.nodes]
+        ordered = sorted(found, key=lambda call: call.serial)
+        self.sources = [call for call in ordered if not isinstance(call.operator, Operator)]
+        self._calls = [call for call in ordered if isinstance(call.operator, Operator)]
+        drawing = [call for call in self._calls if call.operator.draws]
+        self._streams = {call: stream for stream, call in enumerate(drawing)}
+
+    def run(
+        self, run: Run, fed: Mapping[Call, Sequence[Lazy]], count: int | None = None
+    ) -> list[Batch]:
+        """Return the first `count` outputs, or all, given those of each source."""
+        outputs = self.outputs[:count]
+        uses = Counter(map(id, outputs))
+        needed = {node._call for node in outputs}
+        for call in reversed(self._calls):
+            if call in needed:
+                needed.update(node._call for node in call.nodes)
+                uses.update(set(map(id, call.nodes)))
+        results = {call: list(values) for call, values in fed.items()}
+
+        def value(node: Node) -> Lazy:
+            x = results[node._call][node._index]
+            plain = isinstance(x.term, Read) and not isinstance(x.term.origin, Stage)
+            if uses[id(node)] > 1 and not plain:  # Each user would compute it again.
+                x = results[node._call][node._index] = x.computed()
+            return x
+
+        with running(run):
+            for call in self._calls:
+                if call in needed:
+                    run.stream = self._streams.get(call, 0)
+                    results[call] = call.apply(run, value)
+            batches = []
+            for node in outputs:
+                run.operator = node._call.operator.name
+                x = value(node)
+                batches.append(x.batch(fresh=not x.own))
+        return batches

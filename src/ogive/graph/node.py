@@ -1,0 +1,204 @@
+"""Declaring an operator once, for eager calls and for graphs."""
+
+import inspect
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from difflib import get_close_matches
+from functools import wraps
+from typing import Any, NamedTuple, ParamSpec
+
+import numpy as np
+
+from ogive.core.adopt import is_tensor
+from ogive.core.arithmetic import Arithmetic
+from ogive.core.batch import Batch, to_torch
+from ogive.core.errors import ArgumentError, ArgumentTypeError
+from ogive.graph.lazy import Lazy
+from ogive.graph.run import NotYetKnown, Run, running
+
+P = ParamSpec("P")
+UNKNOWN = type("Unknown", (), {})()
+"""Stands, while a graph is built, for a value whose dtype or rank only the data can tell."""
+_serials = itertools.count()
+_defining: ContextVar[bool] = ContextVar("defining", default=False)
+
+
+class Operator(NamedTuple):
+    name: str
+    lower: Callable[..., Any]
+    """Takes `Lazy` values and constants. Returns a `Lazy`, or a list of them."""
+    draws: bool = False
+
+    def apply(self, run: Run, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[Lazy]:
+        run.operator = self.name
+        run.names = next((x.names for x in inputs if isinstance(x, Lazy) and x.names), None)
+        results = self.lower(*inputs, **arguments)
+        return [
+            x._replace(
+                names=run.names,
+                operators=x.operators if x.origin is not None else (*x.operators, self.name),
+            ).bounded()
+            for x in ([results] if isinstance(results, Lazy) else results)
+        ]
+
+
+class Call:
+    """One use of an operator in a graph, or a source of data."""
+
+    def __init__(
+        self, operator: Any, inputs: Sequence[Any] = (), arguments: Mapping[str, Any] = {}
+    ) -> None:
+        self.operator, self.serial = operator, next(_serials)
+        self.inputs = [x.copy() if isinstance(x, np.ndarray) else x for x in inputs]
+        self.arguments = {name: _frozen(value) for name, value in arguments.items()}
+
+    @property
+    def nodes(self) -> list["Node"]:
+        return [x for x in (*self.inputs, *self.arguments.values()) if isinstance(x, Node)]
+
+    def apply(self, run: Run, value: Callable[["Node"], Any]) -> list[Lazy]:
+        inputs = [value(x) if isinstance(x, Node) else x for x in self.inputs]
+        arguments = {k: value(x) if isinstance(x, Node) else x for k, x in self.arguments.items()}
+        results: list[Lazy] = self.operator.apply(run, inputs, arguments)
+        return results
+
+
+def _frozen(value: Any) -> Any:
+    """Return a copy of an argument, which is read again for every batch."""
+    if isinstance(value, list | np.ndarray):
+        with suppress(ValueError, TypeError):
+            if (array := np.array(value)).dtype.kind in "biuf":
+                return array
+    return value
+
+
+class Node(Arithmetic):
+    """An operator's output in a graph. It holds no data: pass it on, or return it."""
+
+    __slots__ = ("_call", "_index", "_known")
+
+    def __init__(self, call: Call, index: int, known: Any) -> None:
+        self._call, self._index = call, index
+        self._known = known
+        """A `Lazy` of no samples, which has the dtype, rank and layout, or `UNKNOWN`."""
+
+    def __bool__(self) -> bool:
+        raise ArgumentTypeError(
+            f"{self!r} has a value for each sample, so Python cannot branch on it; pass it to a "
+            "per-sample argument, or blend with `mask * a + (1 - mask) * b`"
+        )
+
+    def __repr__(self) -> str:
+        return f"<output of {self._call.operator.name}>"
+
+
+def nodes_of(call: Call, known: Sequence[Any]) -> Any:
+    """Return the call's output, or a tuple if it has not just one."""
+    nodes = tuple(Node(call, index, each) for index, each in enumerate(known))
+    return nodes[0] if len(nodes) == 1 else nodes
+
+
+@contextmanager
+def defining() -> Iterator[None]:
+    """Make operators without an input, such as random ones, add to a graph."""
+    token = _defining.set(True)
+    try:
+        yield
+    finally:
+        _defining.reset(token)
+
+
+def operator(
+    name: str = "", outputs: Callable[[Mapping[str, Any]], int] = lambda _: 1
+) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
+    """Make an operator of a function from `Lazy` inputs, which are its positional parameters.
+
+    While a graph is built, the function runs on a batch of no samples, so that it raises what it
+    can. It should check its constants before it looks at an input, which may still be `UNKNOWN`.
+    `outputs` tells from the arguments how many it has.
+    """
+
+    def declare(lower: Callable[P, Any]) -> Callable[P, Any]:
+        signature = inspect.signature(lower)
+        declared = Operator(name or lower.__name__, lower, "seed" in signature.parameters)
+
+        @wraps(lower)
+        def call(*inputs: Any, **arguments: Any) -> Any:
+            check_call(declared.name, signature, inputs, arguments)
+            given = [*inputs, *arguments.values()]
+            if any(isinstance(x, Node) for x in given) or (
+                _defining.get() and (declared.draws or not inputs)
+            ):
+                return _built(Call(declared, inputs, arguments), outputs)
+            return _at_once(declared, inputs, arguments)
+
+        return call
+
+    return declare
+
+
+def source(name: str) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
+    """Make a function that returns a `Feed` return its outputs in a graph."""
+
+    def declare(make: Callable[P, Any]) -> Callable[P, Any]:
+        signature = inspect.signature(make)
+
+        @wraps(make)
+        def call(*inputs: Any, **arguments: Any) -> Any:
+            check_call(name, signature, inputs, arguments)
+            with running(Run(np.zeros(0, np.int64), operator=name)):
+                feed = make(*inputs, **arguments)
+            nodes = nodes_of(Call(feed), feed.known())
+            return (nodes,) if feed.listed and isinstance(nodes, Node) else nodes
+
+        return call
+
+    return declare
+
+
+def check_call(
+    name: str, signature: inspect.Signature, inputs: Sequence[Any], arguments: Mapping[str, Any]
+) -> None:
+    for unknown in arguments.keys() - signature.parameters.keys():
+        near = get_close_matches(unknown, signature.parameters, 1)
+        hint = f"did you mean {near[0]!r}?" if near else f"see help(fn.{name})"
+        raise ArgumentTypeError(f"{name}: there is no argument {unknown!r}; {hint}")
+    try:
+        signature.bind(*inputs, **arguments)
+    except TypeError as error:
+        raise ArgumentTypeError(
+            f"{name}: {error}; inputs go by position and arguments by name"
+        ) from None
+
+
+def _built(call: Call, outputs: Callable[[Mapping[str, Any]], int]) -> Any:
+    run = Run(np.zeros(0, np.int64), operator=call.operator.name)
+    with running(run):
+        if any(isinstance(x, Batch) for x in (*call.inputs, *call.arguments.values())):
+            raise ArgumentTypeError("a Batch cannot enter a graph; feed it by fn.external_source")
+        count = outputs(call.arguments)
+        try:
+            return nodes_of(call, call.apply(run, lambda node: node._known))
+        except NotYetKnown:
+            return nodes_of(call, [UNKNOWN] * count)
+
+
+def _at_once(declared: Operator, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> Any:
+    sizes = sorted({len(x) for x in (*inputs, *arguments.values()) if isinstance(x, Batch)})
+    run = Run(np.arange(sizes[0] if sizes else 1), operator=declared.name)
+    with running(run):
+        if len(sizes) > 1:
+            raise ArgumentError(f"batches of {sizes[0]} and {sizes[1]} samples do not pair up")
+        results = declared.apply(
+            run,
+            [Lazy.of(x) if isinstance(x, Batch) else x for x in inputs],
+            {k: Lazy.of(x) if isinstance(x, Batch) else x for k, x in arguments.items()},
+        )
+        batches: list[Any] = [x.batch(fresh=not x.own) for x in results]
+    one = run.size == 1 and not any(isinstance(x, Batch) for x in inputs or arguments.values())
+    if one:
+        tensors = any(map(is_tensor, inputs))
+        batches = [to_torch(batch[0]) if tensors else batch[0] for batch in batches]
+    return batches[0] if len(batches) == 1 else tuple(batches)

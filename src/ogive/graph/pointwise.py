@@ -1,0 +1,79 @@
+"""Operations on each value, which only add to a formula."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.dtypes import Array, DType
+from ogive.graph.lazy import Lazy
+from ogive.kernels.stages.terms import Apply, Read, Scalar, Term
+
+
+def cast(term: Term, dtype: DType) -> Term:
+    if term.dtype is dtype:
+        return term
+    if isinstance(term, Apply) and term.name == "where" and dtype.itemsize > term.dtype.itemsize:
+        # The values often come from wide registers, and need not be packed just to be chosen.
+        mask, *sides = term.operands
+        return Apply(dtype, "where", (mask, *(cast(side, dtype) for side in sides)))
+    return Apply(dtype, "cast", (term,))
+
+
+def apply(name: str, *operands: Term, dtype: DType | None = None) -> Term:
+    return Apply(dtype or operands[-1].dtype, name, operands)
+
+
+def saturated(values: Array, dtype: DType) -> Array:
+    """Convert a few numbers as kernels do."""
+    if dtype.kind in "fb":
+        with np.errstate(over="ignore"):
+            return values.astype(dtype.numpy)
+    limits = np.iinfo(dtype.numpy)
+    if values.dtype.kind == "f":
+        values = np.nan_to_num(values.astype(np.float64))
+        values = np.trunc(values + np.copysign(0.49999999999999994, values))
+        inside = values.clip(limits.min, np.nextafter(limits.max + 1.0, 0)).astype(dtype.numpy)
+        return np.where(values >= limits.max, dtype.numpy.type(limits.max), inside)
+    own = np.iinfo(values.dtype)
+    return np.asarray(values.clip(max(limits.min, own.min), min(limits.max, own.max)), dtype.numpy)
+
+
+def scalar(values: Array | float, dtype: DType) -> Term:
+    """Return a number for each sample, or one for all."""
+    return Scalar(dtype, saturated(np.atleast_1d(values), dtype))
+
+
+def along(x: Lazy, axis: int | None, values: Array, dtype: DType) -> Term:
+    """Return a row of numbers for each sample or for all: one, or one for each index of `axis`."""
+    if values.shape[1] == 1:
+        return scalar(values[:, 0], dtype)
+    values = np.ascontiguousarray(saturated(values, dtype))
+    strides = np.zeros_like(x.shapes)
+    strides[:, axis] = dtype.itemsize
+    step = values.strides[0] * (len(values) > 1)
+    offsets = np.arange(len(x.shapes)) * step + values.ctypes.data
+    return Read(dtypes.of(values.dtype), values, offsets, strides)
+
+
+def mixed(x: Lazy, axis: int, matrices: Array, offsets: Array) -> Lazy:
+    """Return `matrices @ x + offsets` along a short axis, as floats."""
+    if x.mixed not in (None, axis) or x.boxed(axis):
+        x = x.staged()
+    real = dtypes.work(x.dtype)
+    values, term = cast(x.term, real), scalar(offsets, real)
+    for k in range(matrices.shape[2]):
+        channel = Apply(real, "channel", (values,), k)
+        term = apply("fma", along(x, axis, matrices[:, :, k], real), channel, term)
+    return x._replace(term=term, mixed=axis)
+
+
+def joined(operands: Sequence[Lazy]) -> tuple[Lazy, list[Term]]:
+    """Return what describes a result of equally shaped operands, and their terms for it."""
+    axis = next((x.mixed for x in operands if x.mixed is not None), None)
+    if axis is not None:
+        operands = [
+            x.staged() if x.mixed not in (None, axis) or x.boxed(axis) else x for x in operands
+        ]
+    operators = tuple(name for x in operands for name in x.operators)
+    return operands[0]._replace(mixed=axis, operators=operators), [x.term for x in operands]

@@ -1,0 +1,127 @@
+"""What operators know of the batch that they are working on."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ogive.core import pool
+from ogive.core.dtypes import Array
+from ogive.core.errors import ArgumentError, BadFileError, OgiveError
+from ogive.core.hashing import keys_of
+from ogive.core.recycling import Recycler
+
+T = TypeVar("T")
+MOST_VALUES = 1 << 31
+"""No operator makes a sample grow past this."""
+_eager_memory = Recycler(512 << 20)
+
+
+class NotYetKnown(Exception):
+    """While a graph is built, an operator needs what only the data can tell."""
+
+
+class Skipped(Exception):
+    """Some samples are broken, so the batch starts again without them."""
+
+
+@dataclass
+class Run:
+    ids: Array
+    """A number for each sample, which its draws follow. There is none while a graph is built."""
+    seed: int | None = None
+    epoch: int = 0
+    threads: int = field(default_factory=pool.default_threads)
+    memory: Recycler = _eager_memory
+    broken: dict[int, BadFileError] | None = None
+    """By position in the batch, if such samples are to be skipped."""
+    passes: list[list[str]] = field(default_factory=list)
+    """The stages that have run, grouped by the pass over memory that they share."""
+    operator: str = ""
+    stream: int = 0
+    """Numbers the current operator among those of its graph that can draw."""
+    names: Sequence[str] | None = None
+    """The file of each sample of the current operator's input."""
+    positions: Sequence[int] | None = None
+    """Where each sample was in the batch before any were skipped."""
+
+    @property
+    def size(self) -> int:
+        return len(self.ids)
+
+    def keys(self, seed: int | None) -> Array:
+        """Return each sample's key. Operators with equal seeds of their own draw alike."""
+        if seed is not None:
+            return keys_of((0, seed, self.epoch), self.ids)
+        seed = int.from_bytes(os.urandom(8)) if self.seed is None else self.seed
+        return keys_of((1 + self.stream, seed, self.epoch), self.ids)
+
+    def sample(self, index: int) -> str:
+        number = self.positions[index] if self.positions else index
+        return f"sample {number}" + (f" ({self.names[index]})" if self.names else "")
+
+    def each(self, work: Callable[[int], T]) -> list[T]:
+        """Return `work(index)` for each sample, from all threads."""
+
+        def attempt(index: int) -> Any:
+            try:
+                return work(index)
+            except BadFileError as error:
+                return self.give_up(index, error)
+
+        results = pool.each(attempt, range(self.size), self.threads)
+        self.check()
+        return results
+
+    def give_up(self, index: int, error: BadFileError) -> None:
+        """Raise a sample's error, or note it so that `check` can act on it."""
+        if self.broken is None:
+            raise error
+        self.broken[index] = error
+
+    def check(self) -> None:
+        if self.broken:
+            raise Skipped
+
+
+_current: ContextVar[Run] = ContextVar("run")
+current = _current.get
+
+
+@contextmanager
+def running(run: Run) -> Iterator[None]:
+    """Make `run` current, and put the operator's name on errors that have none."""
+    token = _current.set(run)
+    try:
+        yield
+    except OgiveError as error:
+        error._call = error._call or (run.operator and f"{run.operator}: ")
+        raise
+    finally:
+        _current.reset(token)
+
+
+def refuse(
+    wrong: Array, reason: Callable[[int], str], kind: type[OgiveError] = ArgumentError
+) -> None:
+    """Raise for the first row of `wrong` that holds True: a sample, or an argument of all."""
+    if wrong.any():
+        run, index = current(), int(wrong.reshape(len(wrong), -1).any(axis=1).argmax())
+        raise kind((f"{run.sample(index)}: " if len(wrong) == run.size else "") + reason(index))
+
+
+def check_growth(shapes: Array, given: Array | None = None) -> None:
+    """Refuse shapes past the limit, unless the input was that large already."""
+    sizes = np.maximum(shapes, 1).prod(axis=1, dtype=np.float64)
+    limit = MOST_VALUES if given is None else np.maximum(given, 1).prod(axis=1).clip(MOST_VALUES)
+    refuse(
+        sizes > limit,
+        lambda i: (
+            f"an output of shape {tuple(map(int, shapes[i]))} is past the limit of "
+            f"{MOST_VALUES:,} values in a sample; ask for a smaller one"
+        ),
+    )

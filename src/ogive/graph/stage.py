@@ -1,0 +1,148 @@
+"""Running stages on the thread pool, each with the stages that feed it.
+
+A stage that feeds another writes a few samples at a time into a thread's own memory, from which
+the next reads them while they are in the cache. Only the last stage writes a batch.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from ogive.core.batch import Batch
+from ogive.core.dtypes import Array, DType
+from ogive.core.errors import ArgumentError
+from ogive.core.pool import share
+from ogive.core.ragged import dense_offsets
+from ogive.graph.run import current
+
+_LEAST_JOB = 256 << 10
+"""In bytes touched. Less would not repay a call, and much more would leave the cache."""
+_JOBS_PER_THREAD = 8
+
+
+class Work(Protocol):
+    """A stage once it is planned: a `Launch`, or Python code that acts like one."""
+
+    @property
+    def samples(self) -> Array: ...
+    @property
+    def origins(self) -> Sequence[Any]: ...
+    @property
+    def working_bytes(self) -> int: ...
+    def bound(self) -> Callable[..., None]: ...
+
+
+class Stage:
+    """Work that gives dense samples, and has not been done yet."""
+
+    def __init__(
+        self,
+        kind: str,
+        dtype: DType,
+        shapes: Array,
+        plan: Callable[[Array, bool], Work],
+        operators: Sequence[str] = (),
+        extra: Array | int = 0,
+    ) -> None:
+        """`plan` takes each sample's offset, and whether the output goes to a batch.
+
+        `extra` is what a sample costs beyond writing it, in bytes.
+        """
+        self.dtype, self.shapes, self.plan = dtype, shapes, plan
+        self.title = f"{kind}: {', '.join(operators or [current().operator or 'copy'])}"
+        self.ends = dense_offsets(shapes, dtype.itemsize)
+        self.offsets = self.ends[:-1]
+        self.costs = self.ends[1:] - self.offsets + extra
+        self._memory: Array | None = None
+
+    def batch(self, layout: str = "") -> Batch:
+        return Batch._packed(self.memory(), self.dtype, self.shapes, layout)
+
+    def memory(self) -> Array:
+        """Return the output's bytes, running the stage if need be."""
+        if self._memory is None:
+            memory = _allocated(int(self.ends[-1]))
+            if len(memory):
+                _Pass(self, memory.ctypes.data).run()
+            self._memory = memory
+            del self.plan  # It holds the inputs.
+        return self._memory
+
+
+def _allocated(nbytes: int) -> Array:
+    if nbytes > 1 << 30 and hasattr(os, "sysconf"):
+        installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        if nbytes > installed:
+            raise ArgumentError(
+                f"an output of {nbytes / 2**30:,.1f} GiB is past the limit, this machine's "
+                f"memory of {installed / 2**30:,.1f} GiB; use smaller batches or samples"
+            )
+    return current().memory.take(nbytes)
+
+
+class _Pass:
+    def __init__(self, last: Stage, output: int) -> None:
+        self._run, self._output = current(), output
+        self._works: dict[Stage, Work] = {}
+        self._stored: dict[int, int] = {}
+        """By their ids, the base addresses of the origins that are not made in this pass."""
+        self._add(last, is_last=True)
+
+    def _add(self, stage: Stage, is_last: bool) -> None:
+        work = stage.plan(stage.offsets, is_last)
+        for origin in work.origins:
+            if not isinstance(origin, Stage):
+                self._stored[id(origin)] = 0
+            elif origin not in self._works:
+                # Threads could not share a large sample that is made and used in one job.
+                few = len(origin.shapes) < self._run.threads and origin.costs.sum() > 4 * _LEAST_JOB
+                if origin._memory is not None or few or not origin.ends[-1]:
+                    self._stored[id(origin)] = origin.memory().ctypes.data
+                else:
+                    self._add(origin, is_last=False)
+        self._works[stage] = work
+
+    def run(self) -> None:
+        run, (*feeders, last) = self._run, self._works
+        costs = sum((stage.costs for stage in feeders), last.costs)
+        if feeders:
+            edges = _edges(costs, _LEAST_JOB)
+            rows = [np.searchsorted(work.samples, edges).tolist() for work in self._works.values()]
+        else:
+            samples = self._works[last].samples
+            costs = (costs // np.maximum(np.bincount(samples, minlength=len(costs)), 1))[samples]
+            edges = _edges(costs, max(_LEAST_JOB, costs.sum() // (_JOBS_PER_THREAD * run.threads)))
+            rows = [edges.tolist()]
+        # A thread's memory holds what the kernels need for themselves, then each feeder's output.
+        room = max(work.working_bytes for work in self._works.values()) + 63 & -64
+        shifts = []
+        for stage in feeders:
+            ends = stage.ends[edges]
+            shifts.append((room - ends).tolist())
+            room += int(np.diff(ends).max()) + 63 & -64
+        calls = [
+            (id(stage), work.bound(), [id(origin) for origin in work.origins], own)
+            for (stage, work), own in zip(self._works.items(), rows, strict=True)
+        ]
+
+        def work(jobs: Iterator[tuple[int, int]]) -> None:
+            memory = run.memory.take(room + 64) if room else None
+            start = 0 if memory is None else memory.ctypes.data + 63 & -64
+            bases = self._stored | {id(last): self._output}
+            for job, _ in jobs:
+                for stage, shift in zip(feeders, shifts, strict=True):
+                    bases[id(stage)] = start + shift[job]
+                for own, call, origins, rows in calls:
+                    call(rows[job], rows[job + 1], start, bases[own], *map(bases.get, origins))
+
+        share(range(len(edges) - 1), work, min(run.threads, len(edges) - 1))
+        run.passes.append([stage.title for stage in self._works])
+        run.check()
+
+
+def _edges(costs: Array, target: int) -> Array:
+    """Return where to cut a list of work into runs that cost about `target`."""
+    jobs = (np.cumsum(costs) - costs) // target
+    return np.concatenate([[0], np.flatnonzero(jobs[1:] != jobs[:-1]) + 1, [len(costs)]])

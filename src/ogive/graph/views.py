@@ -1,0 +1,124 @@
+"""Operations that only change where a value is read. Arrays have a row for each sample."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ogive.core.dtypes import Array
+from ogive.graph.lazy import Lazy
+from ogive.kernels.stages.terms import Apply, Box, Inside, Read, Term, moved, walk
+
+_FAR = 1 << 60
+
+
+def _whole(x: Lazy, changed: Array) -> Lazy:
+    """Return `x`, so that the axes where `changed` holds may change."""
+    return x.staged() if x.mixed is not None and changed[:, x.mixed].any() else x
+
+
+def window(x: Lazy, start: Array, shapes: Array) -> Lazy:
+    """Return the box of `shapes` at `start`. Past the edges, `x` must have been extended."""
+    x = _whole(x, (start != 0) | (shapes != x.shapes))
+
+    def move(leaf: Any) -> Term:
+        box = leaf.box and Box(leaf.box.low - start, leaf.box.high - start)
+        if isinstance(leaf, Read):
+            return leaf._replace(offsets=leaf.offsets + (start * leaf.strides).sum(axis=1), box=box)
+        return Inside(box)
+
+    return x._replace(term=moved(x.term, move), shapes=shapes)
+
+
+def padded(x: Lazy, start: Array, shapes: Array) -> tuple[Lazy, Inside | None]:
+    """Return a window that may reach past the edges, and where its values are real, if not all."""
+    if not ((start < 0) | (start + shapes > x.shapes)).any():
+        return window(x, start, shapes), None
+    x = _whole(x, (start != 0) | (shapes != x.shapes))
+
+    def limit(leaf: Read | Inside) -> Term:
+        if isinstance(leaf, Inside) or leaf.border != "void":
+            return leaf
+        # An operand that is the same all along an axis can be read anywhere on it.
+        free = (leaf.strides == 0) & (x.shapes > 0)
+        low, high = np.where(free, -_FAR, 0), np.where(free, _FAR, x.shapes)
+        if leaf.box is not None:
+            low, high = np.maximum(low, leaf.box.low), np.minimum(high, leaf.box.high)
+        return leaf._replace(box=Box(low, high))
+
+    real = Inside(Box(-start, x.shapes - start))
+    return window(x._replace(term=moved(x.term, limit)), start, shapes), real
+
+
+def bordered(x: Lazy, start: Array, shapes: Array, border: str) -> Lazy:
+    """Return a window of `x`, which is not empty, continued past its edges by `border`."""
+    x = _unboxed(_whole(x, (start != 0) | (shapes != x.shapes)))
+    box = Box(np.zeros_like(x.shapes), x.shapes)
+    term = moved(x.term, lambda leaf: leaf._replace(box=box, border=border))
+    return window(x._replace(term=term), start, shapes)
+
+
+def _unboxed(x: Lazy) -> Lazy:
+    boxed = any(isinstance(node, Read | Inside) and node.box for node in walk(x.term))
+    return x.staged() if boxed else x
+
+
+def filled(x: Lazy, mask: Inside, fill: Term, inside: bool) -> Lazy:
+    """Return `x` with `fill` in a box, or outside it."""
+    sides = (fill, x.term) if inside else (x.term, fill)
+    return x._replace(term=Apply(x.dtype, "where", (mask, *sides)))
+
+
+def flipped(x: Lazy, flips: Array) -> Lazy:
+    """Reverse the axes where `flips` holds."""
+    if not flips.any():
+        return x._replace(whole=None)
+    x = _whole(x, flips)
+    shapes = x.shapes
+
+    def move(leaf: Any) -> Term:
+        box = leaf.box and Box(
+            np.where(flips, shapes - leaf.box.high, leaf.box.low),
+            np.where(flips, shapes - leaf.box.low, leaf.box.high),
+        )
+        if isinstance(leaf, Inside):
+            return Inside(box)
+        assert isinstance(leaf, Read)
+        turned = leaf.strides * flips
+        offsets = leaf.offsets + (turned * (shapes - 1)).sum(axis=1)
+        return leaf._replace(offsets=offsets, strides=leaf.strides - 2 * turned, box=box)
+
+    return x._replace(term=moved(x.term, move))
+
+
+def transposed(x: Lazy, order: Sequence[int], layout: str) -> Lazy:
+    """Make axis `order[i]` the i-th."""
+    order = list(order)
+
+    def move(leaf: Any) -> Term:
+        box = leaf.box and Box(leaf.box.low[:, order], leaf.box.high[:, order])
+        if isinstance(leaf, Read):
+            return leaf._replace(strides=leaf.strides[:, order], box=box)
+        return Inside(box)
+
+    mixed = None if x.mixed is None else order.index(x.mixed)
+    return x._replace(
+        term=moved(x.term, move), shapes=x.shapes[:, order], layout=layout, mixed=mixed
+    )
+
+
+def broadcast(x: Lazy, shapes: Array) -> Lazy:
+    """Repeat `x` along new leading axes, and along those of length 1."""
+    added = shapes.shape[1] - x.ndim
+    if not added and (x.shapes == shapes).all():
+        return x
+    x = _unboxed(x)
+    kept = x.shapes == shapes[:, added:]
+
+    def move(leaf: Read) -> Term:
+        strides = np.zeros_like(shapes)
+        strides[:, added:] = leaf.strides * kept
+        return leaf._replace(strides=strides)
+
+    mixed = None if x.mixed is None else x.mixed + added
+    return x._replace(term=moved(x.term, move), shapes=shapes, layout="", mixed=mixed)

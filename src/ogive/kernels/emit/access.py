@@ -1,0 +1,245 @@
+"""How a map's kernel gets a tile of an operand: `lanes` positions of each unrolled channel."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+from ogive.core.dtypes import BOOL, INT8, INT32, UINT8, DType
+from ogive.kernels.emit.code import Code
+from ogive.kernels.emit.values import Value, clamp, maximum, minimum, pick, where
+
+Tile: TypeAlias = Sequence[Value]
+"""As many vectors as there are channels."""
+Row: TypeAlias = Callable[[Value], Tile]
+"""Gives the tile that starts at a position of the current row."""
+
+
+class Bounds(NamedTuple):
+    axes: tuple[int, ...]
+    """The loops along which a box is smaller than the output."""
+    live: range
+    """The channels inside it."""
+
+
+class Access(NamedTuple):
+    """What is the same about an operand in all samples, and so is built into the kernel."""
+
+    origin: int
+    pitch: int | None
+    """How many values lie from one position of a row to the next, if few."""
+    gap: int | None
+    """The same from channel to channel, if they are interleaved."""
+    reversible: bool
+    fixed: bool
+    """Whether only the channel matters."""
+    bounds: Bounds
+    border: str
+
+
+class Tiling(NamedTuple):
+    code: Code
+    lanes: int
+    channels: int
+    interleaved: bool
+    """Whether a tile's values follow each other as in pixels. If not, a vector is a channel."""
+    short: bool
+    """Whether a row may be shorter than a tile."""
+
+    def places(self, interleaved: bool | None = None) -> list[list[tuple[int, int]]]:
+        """Return the channel and position of each lane of each vector."""
+        pairs = [(c, x) for c in range(self.channels) for x in range(self.lanes)]
+        if self.interleaved if interleaved is None else interleaved:
+            pairs.sort(key=lambda pair: pair[1])
+        return [pairs[at : at + self.lanes] for at in range(0, len(pairs), self.lanes)]
+
+    def arranged(self, vectors: Tile, lane_of: Callable[[int, int], int]) -> Tile:
+        """Return the tile that has lane `lane_of(channel, position)` of `vectors` in each place."""
+        return [pick(vectors, [lane_of(*place) for place in row]) for row in self.places()]
+
+    def of_channels(self, planes: Tile) -> Tile:
+        """Return the tile of a vector, or a scalar, for each channel."""
+        planes = [plane.spread(self.lanes) for plane in planes]
+        return (
+            self.arranged(planes, lambda c, x: c * self.lanes + x) if self.interleaved else planes
+        )
+
+    def slot(self, channel: int, position: Value) -> Value:
+        """Return where a value lies in a tile that is stored."""
+        if self.interleaved:
+            return position * self.channels + channel
+        return position + channel * self.lanes
+
+
+class _Limits:
+    """A box, as the table gives it."""
+
+    def __init__(self, fields: Iterator[Value], bounds: Bounds) -> None:
+        lows = [next(fields) for _ in bounds.axes]
+        self.along = {
+            axis: (low, next(fields)) for axis, low in zip(bounds.axes, lows, strict=True)
+        }
+
+    def in_row(self, index: Sequence[Value], end: Value) -> tuple[Value, Value]:
+        """Return the range of a row's positions that lie in the box and before `end`."""
+        low, high = self.along.get(len(index), (end.like(0), end))
+        high = minimum(high, end)
+        for axis, at in enumerate(index):
+            if axis in self.along:
+                high = where((at >= self.along[axis][0]) & (at < self.along[axis][1]), high, 0)
+        return low, high
+
+
+def _located(at: Value, low: Value, high: Value, border: str) -> Value:
+    """Return the index within a range that stands for `at`."""
+    if border == "clamp":
+        return clamp(at, low, high - 1)
+    size = high - low
+    period = {"wrap": size, "reflect": size * 2, "reflect_101": maximum(size * 2 - 2, 1)}[border]
+    phase = (at - low) % period
+    phase = where(phase < 0, phase + period, phase)
+    return low + where(phase < size, phase, period - phase - int(border == "reflect"))
+
+
+def masker(
+    tiling: Tiling, fields: Iterator[Value], bounds: Bounds, narrow: bool
+) -> Callable[[Sequence[Value], Value], Row]:
+    """Return what tells, given a row's index and end, which values of a tile lie in a box."""
+    limits, dtype = _Limits(fields, bounds), INT8 if narrow else INT32
+    positions = [
+        tiling.code.constant([x if c in bounds.live else -1 for c, x in row], dtype)
+        for row in tiling.places()
+    ]
+
+    def row(index: Sequence[Value], end: Value) -> Row:
+        edges = limits.in_row(index, end)
+
+        def tile(start: Value) -> Tile:
+            low, high = (clamp(edge - start, 0, tiling.lanes).to(dtype) for edge in edges)
+            return [(each >= low) & (each < high) for each in positions]
+
+        return tile
+
+    return row
+
+
+class Reader:
+    """An operand in memory. It touches no byte that is not one of the operand's values."""
+
+    def __init__(
+        self,
+        tiling: Tiling,
+        fields: Iterator[Value],
+        loops: int,
+        base: Value,
+        access: Access,
+        dtype: DType,
+    ) -> None:
+        self.tiling, self.code, self.access = tiling, tiling.code, access
+        self.logical, self.dtype = dtype, UINT8 if dtype is BOOL else dtype
+        self.address = base + next(fields)
+        *self.strides, self.stride, self.gap = (next(fields) for _ in range(loops + 1))
+        self.limits = _Limits(fields, access.bounds)
+        self.fixed = self._broadcast(self.address) if access.fixed else None
+
+    def __call__(self, index: Sequence[Value], end: Value) -> Row:
+        """Start the row at `index` of the outer loops."""
+        if (fixed := self.fixed) is not None:
+            return lambda _: fixed
+        address, along, border = self.address, self.limits.along, self.access.border
+        for axis, (at, stride) in enumerate(zip(index, self.strides, strict=True)):
+            if border != "void" and axis in along:
+                at = _located(at, *along[axis], border)
+            address += at * stride
+        if border == "void":
+            low, high = self.limits.in_row(index, end)
+        elif len(index) in along:
+            low, high = along[len(index)]
+        else:
+            low, high, border = end.like(0), end, "void"
+        if self.access.pitch == 0:
+            same = self.code.choose(low < high, lambda: self._broadcast(address), self._nothing)
+            return lambda _: same
+        if not (along or self.tiling.short):
+            return lambda start: self._typed(self._whole(address, start))
+        return lambda start: self._typed(
+            self.code.choose(
+                (start >= low) & (start + self.tiling.lanes <= high),
+                lambda: self._whole(address, start),
+                lambda: self._partial(address, start, low, high, border),
+                likely=True,
+            )
+        )
+
+    def _typed(self, tile: Tile) -> Tile:
+        return [vector.to(self.logical) for vector in tile]
+
+    def _zeros(self) -> Value:
+        return self.code.constant(0, self.dtype, self.tiling.lanes)
+
+    def _nothing(self) -> Tile:
+        return self._typed([self._zeros()] * self.tiling.channels)
+
+    def _by_channel(self, address: Value, load: Callable[[Value], Value]) -> Tile:
+        return self.tiling.of_channels(
+            [
+                load(address + self.gap * c) if c in self.access.bounds.live else self._zeros()
+                for c in range(self.tiling.channels)
+            ]
+        )
+
+    def _broadcast(self, address: Value) -> Tile:
+        return self._typed(self._by_channel(address, lambda at: self.code.load(at, self.dtype)))
+
+    def _whole(self, address: Value, start: Value) -> Tile:
+        code, access, lanes, size = self.code, self.access, self.tiling.lanes, self.dtype.itemsize
+        pitch, live = access.pitch, access.bounds.live
+        if pitch is None or not live:
+            return self._by_channel(
+                address + start * self.stride,
+                lambda at: code.gather([at + self.stride * x for x in range(lanes)], self.dtype),
+            )
+        if access.reversible:
+            address += start * self.stride + minimum(self.stride, 0) * (lanes - 1)
+        else:
+            address += start * (pitch * size)
+        # A group of channels is covered by whole vectors, of which the last is moved back to fit.
+        gap = access.gap or 0
+        groups = [live] if access.gap is not None else [range(c, c + 1) for c in live]
+        vectors: list[Value] = []
+        found: dict[tuple[int, int], int] = {}
+        for group in groups:
+            first = min(group, key=lambda c: c * gap)
+            span = (lanes - 1) * pitch + abs(gap) * (len(group) - 1) + 1
+            starts = [min(at, span - lanes) for at in range(0, span, lanes)]
+            for c in group:
+                for x in range(lanes):
+                    at = (c - first) * gap + x * pitch
+                    found[c, x] = (len(vectors) + at // lanes) * lanes + at - starts[at // lanes]
+            lowest = address + self.gap * first
+            vectors += [code.load(lowest + at * size, self.dtype, lanes) for at in starts]
+
+        def tile(backwards: bool) -> Tile:
+            return self.tiling.arranged(
+                vectors,
+                lambda c, x: found[c if c in live else live[0], lanes - 1 - x if backwards else x],
+            )
+
+        if not access.reversible:
+            return tile(False)
+        return code.choose(self.stride < 0, lambda: tile(True), lambda: tile(False))
+
+    def _partial(self, address: Value, start: Value, low: Value, high: Value, border: str) -> Tile:
+        """Assemble, value by value, a tile that reaches past an edge."""
+        code, tiling, size = self.code, self.tiling, self.dtype.itemsize
+        room = code.buffer(tiling.channels * tiling.lanes * size)
+        vectors = [room + c * tiling.lanes * size for c in range(tiling.channels)]
+        for vector in vectors:
+            code.store(vector, self._zeros())
+        first, last = start, start + tiling.lanes
+        if border == "void":
+            first, last = maximum(first, low), minimum(last, high)
+        with code.loop(first, last) as x:
+            at = address + (x if border == "void" else _located(x, low, high, border)) * self.stride
+            for c in self.access.bounds.live:
+                value = code.load(at + self.gap * c, self.dtype)
+                code.store(room + tiling.slot(c, x - start) * size, value)
+        return [code.load(vector, self.dtype, tiling.lanes) for vector in vectors]

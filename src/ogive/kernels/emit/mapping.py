@@ -1,0 +1,127 @@
+"""The kernel of a map: views and pointwise arithmetic between one read and one write.
+
+A row of its table holds where each loop begins, where each ends, the output's offset and
+strides, and then what each leaf needs, in the order of the steps.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+from ogive.core.dtypes import BOOL, UINT8, DType
+from ogive.kernels.emit.access import Reader, Row, Tile, Tiling, masker
+from ogive.kernels.emit.code import Code
+from ogive.kernels.emit.machine import generated
+from ogive.kernels.emit.numbers import from_field
+from ogive.kernels.emit.operations import operate
+from ogive.kernels.emit.values import Value, maximum, minimum, pick
+
+
+class Nest(NamedTuple):
+    outer: int
+    """How many loops lie around the one along a row."""
+    lanes: int
+    channels: int
+    packed: bool
+    """Whether the output's channels are interleaved."""
+    short: bool
+    stream: bool
+    origins: int
+
+
+class Step(NamedTuple):
+    name: str
+    dtype: DType
+    operands: tuple[int, ...] = ()
+    """Earlier steps."""
+    detail: Any = None
+
+
+@generated
+def map_kernel(nest: Nest, steps: tuple[Step, ...]) -> Code:
+    code = Code(4 + nest.origins)
+    table, count, _, output, *bases = code.arguments
+    mixes = any(step.name == "channel" for step in steps)
+    tiling = Tiling(code, nest.lanes, nest.channels, nest.packed and not mixes, nest.short)
+    loops = nest.outer + 1
+    with code.rows(table, count) as fields, ExitStack() as stack:
+        begins, ends = ([next(fields) for _ in range(loops)] for _ in range(2))
+        address = output + next(fields)
+        *strides, _, gap = (next(fields) for _ in range(loops + 1))
+        narrow = all(step.dtype.itemsize == 1 for step in steps)
+        leaves = {
+            i: _leaf(tiling, fields, step, loops, bases, narrow)
+            for i, step in enumerate(steps)
+            if not step.operands
+        }
+        index = [stack.enter_context(code.loop(begins[i], ends[i])) for i in range(nest.outer)]
+        for at, stride in zip(index, strides, strict=True):
+            address += at * stride
+        begin, end = begins[-1], ends[-1]
+        rows = {i: leaf(index, end) for i, leaf in leaves.items()}
+        # The last tile overlaps the one before it, so only a short row has a partial one.
+        last = maximum(end - nest.lanes, begin)
+        with code.loop(begin, end, nest.lanes) as start:
+            start = minimum(start, last)
+            tiles: list[Tile] = []
+            for i, step in enumerate(steps):
+                tiles.append(rows[i](start) if i in rows else _applied(step, tiles))
+            _write(tiling, nest, tiles[-1], address, gap, start, end)
+    if nest.stream:
+        code.fence()
+    return code
+
+
+def _leaf(
+    tiling: Tiling, fields: Iterator[Value], step: Step, loops: int, bases: Tile, narrow: bool
+) -> Callable[[Sequence[Value], Value], Row]:
+    if step.name == "read":
+        return Reader(tiling, fields, loops, bases[step.detail.origin], step.detail, step.dtype)
+    if step.name == "inside":
+        return masker(tiling, fields, step.detail, narrow)
+    value = next(fields)
+    if step.name == "scalar":
+        value = from_field(value, step.dtype).spread(tiling.lanes)
+    return lambda *_: lambda _: [value] * tiling.channels
+
+
+def _applied(step: Step, tiles: Sequence[Tile]) -> Tile:
+    operands = [tiles[i] for i in step.operands]
+    if step.name == "channel":
+        return [operands[0][step.detail]] * len(operands[0])
+    return [operate(step.name, step.dtype, *vectors) for vectors in zip(*operands, strict=True)]
+
+
+def _write(
+    tiling: Tiling, nest: Nest, tile: Tile, row: Value, gap: Value, start: Value, end: Value
+) -> None:
+    code, lanes, channels = tiling.code, nest.lanes, nest.channels
+    tile = [vector.to(UINT8) if vector.dtype is BOOL else vector for vector in tile]
+    dtype, size = tile[0].dtype, tile[0].dtype.itemsize
+    pitch = size * (channels if nest.packed else 1)
+    address = row + start * pitch
+
+    def whole() -> Tile:
+        vectors = tile
+        if nest.packed and not tiling.interleaved:
+            vectors = [pick(tile, [c * lanes + x for c, x in each]) for each in tiling.places(True)]
+        for i, vector in enumerate(vectors):
+            code.store(
+                address + (i * lanes * size if nest.packed else gap * i), vector, nest.stream
+            )
+        return []
+
+    def partial() -> Tile:
+        room = code.buffer(channels * lanes * size)
+        for i, vector in enumerate(tile):
+            code.store(room + i * lanes * size, vector)
+        with code.loop(0, end - start) as x:
+            for c in range(channels):
+                value = code.load(room + tiling.slot(c, x) * size, dtype)
+                code.store(address + x * pitch + gap * c, value)
+        return []
+
+    if nest.short:
+        code.choose(start + lanes <= end, whole, partial)
+    else:
+        whole()

@@ -1,0 +1,66 @@
+"""The kernel for the mean and scatter of dense `(outer, reduced, inner)` samples.
+
+It sums in float64 about each slice's first value, so an offset costs no precision and constant
+data has no scatter. The order of the sums depends on the sample's own shape alone.
+"""
+
+from ogive.core.dtypes import FLOAT64, DType
+from ogive.kernels.emit.code import Code, load
+from ogive.kernels.emit.machine import generated
+from ogive.kernels.emit.numbers import convert
+from ogive.kernels.emit.values import Value, fma, minimum
+
+LANES = 16
+_ROWS = 64
+
+
+@generated
+def moments_kernel(dtype: DType) -> Code:
+    """Rows of `width` values, a multiple of `inner`, are summed, and their columns then folded."""
+    code = Code(5)
+    table, count, working, output, source = code.arguments
+
+    def value(address: Value, lanes: int = 0) -> Value:
+        return convert(load(address, dtype, lanes), FLOAT64)
+
+    with code.rows(table, count) as fields:
+        source, output = source + next(fields), output + next(fields)
+        begin, end, reduced, inner, width = (next(fields) for _ in range(5))
+        pivots, sums, squares = (working + width * (8 * i) for i in range(3))
+        length, whole = reduced * inner, width & -LANES
+        rows, stride = length / width, width * dtype.itemsize
+
+        def add(start: Value, height: Value, column: Value, lanes: int) -> None:
+            pivot = load(pivots + column * 8, FLOAT64, lanes)
+            places = sums + column * 8, squares + column * 8
+            first, second = (code.variable(load(place, FLOAT64, lanes)) for place in places)
+            with code.loop(0, height) as row:
+                gap = value(start + row * stride + column * dtype.itemsize, lanes) - pivot
+                first.set(first.get() + gap)
+                second.set(fma(gap, gap, second.get()))
+            code.store(places[0], first.get())
+            code.store(places[1], second.get())
+
+        with code.loop(begin, end) as outer:
+            start = source + outer * length * dtype.itemsize
+            with code.loop(0, width, inner) as repeat, code.loop(0, inner) as i:
+                code.store(pivots + (repeat + i) * 8, value(start + i * dtype.itemsize))
+                for each in (sums, squares):
+                    code.store(each + (repeat + i) * 8, code.constant(0, FLOAT64))
+            with code.loop(0, rows, _ROWS) as top:
+                height = minimum(rows - top, _ROWS)
+                with code.loop(0, whole, LANES) as column:
+                    add(start + top * stride, height, column, LANES)
+                with code.loop(whole, width) as column:
+                    add(start + top * stride, height, column, 0)
+            with code.loop(0, length - rows * width) as column:
+                add(start + rows * stride, code.constant(1), column, 0)
+            with code.loop(0, inner) as i:
+                first, second = (code.variable(code.constant(0, FLOAT64)) for _ in range(2))
+                with code.loop(i, width, inner) as column:
+                    first.set(first.get() + load(sums + column * 8, FLOAT64))
+                    second.set(second.get() + load(squares + column * 8, FLOAT64))
+                shift, at = first.get() / reduced.to(FLOAT64), output + (outer * inner + i) * 16
+                code.store(at, load(pivots + i * 8, FLOAT64) + shift)
+                code.store(at + 8, second.get() - first.get() * shift)
+    return code

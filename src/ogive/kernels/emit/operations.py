@@ -1,0 +1,78 @@
+"""The pointwise operations of a map. Their operands have the dtype in which they compute."""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+
+from ogive.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32, DType
+from ogive.kernels.emit.code import gather
+from ogive.kernels.emit.elementary import FUNCTIONS
+from ogive.kernels.emit.numbers import convert
+from ogive.kernels.emit.values import Value, fma, intrinsic, maximum, minimum, where
+
+
+def _divisor(a: Value, b: Value) -> tuple[Value, Value]:
+    """Return operands that cannot trap: not zero, nor the least integer over -1.
+
+    Callers have refused zeros, but padding and unused lanes may still hold them.
+    """
+    if a.dtype.kind == "i":
+        return where(b.eq(-1), -a, a), where(b.eq(0) | b.eq(-1), 1, b)
+    return a, where(b.eq(0), 1, b)
+
+
+def _quotient(a: Value, b: Value) -> Value:
+    if a.dtype.kind == "f":
+        return intrinsic("floor", a / b)
+    a, b = _divisor(a, b)
+    if a.dtype.itemsize > 4:
+        return a / b
+    # No processor divides vectors of integers, and these floats are wide enough to be exact.
+    real = FLOAT32 if a.dtype.itemsize < 4 else FLOAT64
+    return (a.to(real) / b.to(real)).to(INT32 if a.dtype.itemsize < 4 else a.dtype).to(a.dtype)
+
+
+def _remainder(a: Value, b: Value) -> Value:
+    return a % b if a.dtype.kind == "f" else a - _quotient(a, b) * b
+
+
+def _integer_power(base: Value, exponent: Value) -> Value:
+    result, square = base.like(1), base
+    for bit in range(8 * base.dtype.itemsize):
+        result = where((exponent >> bit & 1).ne(0), result * square, result)
+        square = square * square
+    if base.dtype.kind == "u":
+        return result
+    return where((exponent < 0) & abs(base).ne(1), 0, result)  # Toward zero.
+
+
+def _extreme(choose: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
+    return lambda a, b: where(a.ne(a), a, choose(a, b)) if a.dtype.kind == "f" else choose(a, b)
+
+
+_OPERATIONS: dict[str, Callable[..., Value]] = {
+    **FUNCTIONS,
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "truediv", "neg", "abs")},
+    **{name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "and_", "or_", "xor")},
+    **{name: partial(intrinsic, name) for name in ("floor", "ceil")},
+    "eq": Value.eq,
+    "ne": Value.ne,
+    "floordiv": _quotient,
+    "mod": _remainder,
+    "ipow": _integer_power,
+    "min": _extreme(minimum),
+    "max": _extreme(maximum),
+    "unsigned_min": lambda a, b: minimum(a.bits(UINT32), b.bits(UINT32)).bits(INT32),
+    "fma": fma,
+    "where": where,
+}
+
+
+def operate(name: str, dtype: DType, *operands: Value) -> Value:
+    if name == "cast":
+        return convert(operands[0], dtype)
+    if name == "lookup":
+        index, table = operands
+        places = [index.lane(i).to(INT64) * dtype.itemsize for i in range(index.lanes)]
+        return gather([table + place for place in places], dtype)
+    return _OPERATIONS[name](*operands)

@@ -1,0 +1,216 @@
+"""Planning a map: the loops in which a term is computed, read once and written once.
+
+Axes that are contiguous in every operand merge. One of the rest is taken a vector at a time, a
+short one (channels) may be unrolled beside it, and the others are plain loops. The plan depends
+on the batch, but no value does: each is computed by the same instructions in any plan.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ogive.core.dtypes import Array
+from ogive.core.ragged import dense_strides
+from ogive.kernels.emit.access import Access, Bounds
+from ogive.kernels.emit.mapping import Nest, Step, map_kernel
+from ogive.kernels.stages.launch import JOB_BYTES, Launch, as_fields, cut, table_of
+from ogive.kernels.stages.terms import Apply, Inside, Read, Scalar, Term, walk
+
+_MOST_UNROLLED = 15
+_MOST_SPLIT = 4
+"""Shuffles beat loads of single values for up to this many interleaved channels."""
+_STRIP = 128
+"""Values whose cache lines stay at hand while a transpose comes back for their neighbours."""
+_STREAMED_BYTES = 24 << 20
+"""An output this large would leave the caches before it is read, so it is written past them."""
+
+
+class _Loops:
+    """The axes of a batch's output, with each operand's strides and each box along them."""
+
+    def __init__(self, shapes: Array, strides: Array, boxed: list[Read | Inside]) -> None:
+        self.shapes, self.strides = shapes.copy(), strides
+        boxes = np.array([leaf.box for leaf in boxed], np.int64).reshape(-1, 2, *shapes.shape)
+        self.low, self.high = boxes[:, 0], boxes[:, 1]
+        self.bounded: Any = ((self.low > 0) | (self.high < shapes)).any(axis=1)
+        self.bordered = np.array([getattr(x, "border", "void") != "void" for x in boxed], bool)
+        plain = ~self.bordered
+        boxes[plain] = np.minimum(np.maximum(boxes[plain], 0), shapes)
+
+    def merged(self, mixed: int | None) -> list[int]:
+        """Merge each axis that allows it into the next, and return those that are left."""
+        shapes, strides, bounded = self.shapes, self.strides, self.bounded
+        limited = bounded.any(axis=0).tolist()
+        trivial: Any = (shapes == 1).all(axis=0).tolist()
+        axes = [a for a, one in enumerate(trivial) if not one or limited[a] or a == mixed]
+        if axes in ([], [mixed]):
+            axes.insert(0, 0)
+        left = axes[-1:]
+        for outer in reversed(axes[:-1]):
+            inner = left[0]
+            if (
+                mixed not in (outer, inner)
+                and outer
+                and not limited[inner]
+                and not (limited[outer] and (bounded[:, outer] & self.bordered).any())
+                and (
+                    (strides[:, :, outer] == strides[:, :, inner] * shapes[:, inner])
+                    | (shapes[:, outer] == 1)
+                ).all()
+            ):
+                self.low[:, :, inner] = self.low[:, :, outer] * shapes[:, inner]
+                self.high[:, :, inner] = self.high[:, :, outer] * shapes[:, inner]
+                bounded[:, inner], limited[inner] = bounded[:, outer], limited[outer]
+                shapes[:, inner] *= shapes[:, outer]
+            else:
+                left.insert(0, outer)
+        return left
+
+    def unrollable(self, axis: int, most: int) -> bool:
+        """Whether an axis is short, and the same in every sample, bounds and all."""
+        if not 1 < (_common(self.shapes[:, axis]) or 0) <= most:
+            return False
+        return all(
+            not self.bordered[box]
+            and _common(self.low[box, :, axis]) is not None
+            and _common(self.high[box, :, axis]) is not None
+            for box in np.flatnonzero(self.bounded[:, axis])
+        )
+
+
+def _common(column: Array) -> int | None:
+    """Return the value that all entries have."""
+    values = set(column.tolist())
+    return values.pop() if len(values) == 1 else None
+
+
+def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last: bool) -> Launch:
+    """Plan to write dense samples, not all empty, at `offsets`.
+
+    `mixed` is the axis that "channel" nodes index. An output is `last` if no stage is about to
+    read it; its base address is then a multiple of 64.
+    """
+    nodes = walk(term)
+    reads = [x for x in nodes if isinstance(x, Read)]
+    boxed = [x for x in nodes if isinstance(x, Read | Inside) and x.box is not None]
+    count, sizes = len(shapes), shapes.prod(axis=1)
+
+    # A leading axis of length 1 gives even a scalar an axis to loop over.
+    wide = np.ones((count, 1 + shapes.shape[1]), np.int64)
+    wide[:, 1:] = shapes
+    strides = np.zeros((1 + len(reads), *wide.shape), np.int64)
+    strides[0] = dense_strides(wide, term.dtype.itemsize)
+    for i, read in enumerate(reads, 1):
+        strides[i, :, 1:] = read.strides
+    samples = np.flatnonzero(sizes)
+    rows = slice(None) if len(samples) == count else samples
+    loops = _Loops(wide[rows], strides[:, rows], [_widened(leaf, rows) for leaf in boxed])
+    shapes, strides = loops.shapes, loops.strides
+
+    channel = None if mixed is None else mixed + 1
+    axes = loops.merged(channel)
+    main = int(np.count_nonzero(strides[1:, 0], axis=1).argmax()) + 1 if reads else 0
+    nearness = np.abs(strides[main, 0]).tolist()
+    if channel is None and len(axes) > 1:
+        nearest = min(axes, key=lambda axis: nearness[axis] or 1 << 62)
+        if loops.unrollable(axes[-1], _MOST_UNROLLED):
+            channel = axes[-1]
+        elif nearest != axes[-1] and loops.unrollable(nearest, _MOST_SPLIT):
+            channel = nearest
+    packed = channel == axes[-1]
+    *outer, inner = (axis for axis in axes if axis != channel)
+    outer.sort(key=lambda axis: -nearness[axis] or -1 << 62)
+    order = [*outer, inner]
+    channels = 1 if channel is None else int(shapes[0, channel])
+
+    lengths = shapes[:, inner]
+    widest = max(node.dtype.itemsize for node in nodes)
+    lanes = min(64 // widest, 64 if channel is None else 16 if channels <= _MOST_SPLIT else 8)
+    lanes = min(lanes, max(4, 1 << int(lengths.mean()).bit_length() - 1))
+
+    def bounds(leaf: Read | Inside) -> Bounds:
+        if leaf.box is None:
+            return Bounds((), range(channels))
+        box = next(i for i, other in enumerate(boxed) if other is leaf)
+        limited = [axis for axis in order if loops.bounded[box, axis]]
+        columns.extend([loops.low[box][:, limited], loops.high[box][:, limited]])
+        live = range(channels)
+        if channel is not None and loops.bounded[box, channel]:
+            live = range(loops.low[box, 0, channel], loops.high[box, 0, channel])
+        return Bounds(tuple(map(order.index, limited)), live)
+
+    def access(index: int, leaf: Read) -> Access:
+        own, size = strides[index], leaf.dtype.itemsize
+        columns.extend([leaf.offsets[rows], own[:, [*order, channel or 0]]])
+        limits = bounds(leaf)
+        steps = set(own[lengths > 1, inner].tolist()) or {size}
+        pitch: int | None = abs(min(steps)) // size
+        if any(abs(step) != size * (pitch or 0) for step in steps):
+            pitch = None
+        gap = _common(own[:, channel]) if channel and pitch else None
+        together = gap is not None and abs(gap) * (len(limits.live) - 1) < size * (pitch or 0)
+        gap = gap // size if gap is not None and together and gap % size == 0 else None
+        if pitch and pitch > (_MOST_SPLIT if gap is None else max(_MOST_SPLIT, channels + 1)):
+            pitch = gap = None
+        fixed = pitch == 0 and not limits.axes and not own[:, outer].any()
+        origin = origins.setdefault(id(leaf.origin), (len(origins), leaf.origin))[0]
+        return Access(origin, pitch, gap, min(steps) < 0, fixed, limits, leaf.border)
+
+    columns = [np.zeros((1, len(order)), np.int64), shapes[:, order]]
+    columns += [offsets[rows], strides[0][:, [*order, channel or 0]]]
+    origins: dict[int, tuple[int, object]] = {}
+    places = {id(node): i for i, node in enumerate(nodes)}
+    steps, read_so_far = [], 0
+    for node in nodes:
+        if isinstance(node, Apply):
+            operands = tuple(places[id(operand)] for operand in node.operands)
+            steps.append(Step(node.name, node.dtype, operands, node.channel))
+        elif isinstance(node, Read):
+            steps.append(Step("read", node.dtype, (), access(read_so_far := read_so_far + 1, node)))
+        elif isinstance(node, Inside):
+            steps.append(Step("inside", node.dtype, (), bounds(node)))
+        elif isinstance(node, Scalar):
+            values = node.values if len(node.values) == 1 else node.values[rows]
+            columns.append(as_fields(values))
+            steps.append(Step("scalar", node.dtype))
+        else:
+            columns.append(np.array([node.values.ctypes.data]))
+            steps.append(Step("table", node.dtype))
+
+    size = term.dtype.itemsize
+    stream = (
+        last
+        and int(sizes.sum()) * size >= _STREAMED_BYTES
+        and lanes * size * (channels if packed else 1) % 64 == 0
+        and not (lengths % lanes).any()
+    )
+    short = bool(lengths.min() < lanes)
+    nest = Nest(len(outer), lanes, channels, packed, short, stream, len(origins))
+    table = table_of(len(samples), columns)
+    pieces = sizes[rows] * widest // JOB_BYTES
+    longest = max(outer, key=lambda axis: shapes[0, axis], default=inner)
+    if outer and nearness[inner] > max(64, nearness[outer[-1]]):
+        table, samples = _cut(table, samples, order, inner, lengths // _STRIP, lanes)
+        pieces = (sizes * widest // np.maximum(np.bincount(samples, minlength=count), 1))[samples]
+        table, samples = _cut(table, samples, order, longest, pieces // JOB_BYTES, 1)
+    elif longest != inner and shapes[0, longest] >= pieces[0]:
+        table, samples = _cut(table, samples, order, longest, pieces, 1)
+    else:
+        table, samples = _cut(table, samples, order, inner, pieces, lanes)
+    kernel = map_kernel(nest, tuple(steps))
+    return Launch(kernel, table, samples, [origin for _, origin in origins.values()], keeps=term)
+
+
+def _cut(
+    table: Array, samples: Array, order: list[int], axis: int, pieces: Array, unit: int
+) -> tuple[Array, Array]:
+    return cut(table, samples, order.index(axis), len(order) + order.index(axis), pieces, unit)
+
+
+def _widened(leaf: Read | Inside, rows: slice | Array) -> Read | Inside:
+    """Return a leaf whose box has only some rows, and the leading axis."""
+    assert leaf.box is not None
+    box = np.empty((2, len(leaf.box.low), 1 + leaf.box.low.shape[1]), np.int64)
+    box[0, :, 0], box[1, :, 0] = 0, 1
+    box[0, :, 1:], box[1, :, 1:] = leaf.box
+    return leaf._replace(box=type(leaf.box)(*box[:, rows]))

@@ -1,0 +1,89 @@
+"""The formula for one element of a stage's output, over all the samples of a batch.
+
+Arrays here have a row for each sample, and a column for each axis of the output. Crops, flips
+and transposes therefore change only the leaves, and arithmetic only adds nodes above them.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+from ogive.core.dtypes import BOOL, Array, DType
+
+
+class Box(NamedTuple):
+    """The indices from `low` up to but not `high`."""
+
+    low: Array
+    high: Array
+
+
+class Read(NamedTuple):
+    """The value at `offsets + index @ strides`, in bytes from the base address of `origin`."""
+
+    dtype: DType
+    origin: Any
+    offsets: Array
+    strides: Array
+    box: Box | None = None
+    """Where the memory exists, if not everywhere."""
+    border: str = "void"
+    """What lies outside the box: any value, or "clamp", "reflect", "reflect_101" or "wrap"."""
+
+
+class Inside(NamedTuple):
+    """Whether the index lies in a box."""
+
+    box: Box
+    dtype: DType = BOOL
+
+
+class Scalar(NamedTuple):
+    """A number for each sample, or one for all."""
+
+    dtype: DType
+    values: Array
+
+
+class Table(NamedTuple):
+    """The second operand of "lookup", whose first must not exceed its last index."""
+
+    dtype: DType
+    values: Array
+
+
+class Apply(NamedTuple):
+    """One of `emit.operations`, or "channel": its operand at index `channel` of the mixed axis."""
+
+    dtype: DType
+    name: str
+    operands: tuple[Any, ...]
+    channel: int = 0
+
+
+Term: TypeAlias = Read | Inside | Scalar | Table | Apply
+
+
+def walk(term: Term) -> list[Term]:
+    """Return each distinct node once, operands first."""
+    found: dict[int, Term] = {}
+
+    def visit(node: Term) -> None:
+        if id(node) not in found:
+            for operand in node.operands if isinstance(node, Apply) else ():
+                visit(operand)
+            found[id(node)] = node
+
+    visit(term)
+    return list(found.values())
+
+
+def moved(term: Term, move: Callable[[Any], Term]) -> Term:
+    """Return `term` with `move` applied to each leaf that depends on the index."""
+    new: dict[int, Term] = {}
+    for node in walk(term):
+        if isinstance(node, Apply):
+            operands = tuple(new[id(operand)] for operand in node.operands)
+            new[id(node)] = Apply(node.dtype, node.name, operands, node.channel)
+        else:
+            new[id(node)] = move(node) if isinstance(node, Read | Inside) else node
+    return new[id(term)]

@@ -1,0 +1,1 @@
+"""Epochs, prefetching and checkpoints of a graph."""

@@ -1,0 +1,52 @@
+"""`pipeline_def`."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any, overload
+
+from ogive.core.errors import ArgumentTypeError
+from ogive.graph.node import defining
+from ogive.pipeline.pipeline import Pipeline
+
+_OPTIONS = frozenset(inspect.signature(Pipeline).parameters) - {"outputs"}
+
+
+@overload
+def pipeline_def(function: Callable[..., Any], /, **options: Any) -> Callable[..., Pipeline]: ...
+@overload
+def pipeline_def(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., Pipeline]]: ...
+def pipeline_def(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Turn a function that returns operators' outputs into one that returns their `Pipeline`.
+
+    The options are those of `Pipeline`. Each may also be given in the call, where the function
+    gets it too if it has a parameter of that name.
+
+    >>> from ogive import fn
+    >>> @pipeline_def(batch_size=2)
+    ... def doubled(numbers):
+    ...     return fn.external_source(numbers, batch=False) * 2
+    >>> [batch.numpy().tolist() for (batch,) in doubled([1, 2, 3])]
+    [[2, 4], [6]]
+    """
+    for unknown in options.keys() - _OPTIONS:
+        raise ArgumentTypeError(
+            f"pipeline_def: there is no option {unknown!r}; it takes {', '.join(sorted(_OPTIONS))}"
+        )
+    if function is None:
+        return partial(pipeline_def, **options)
+    if not callable(function):
+        raise ArgumentTypeError("pipeline_def: options go by name, as in batch_size=64")
+    parameters = inspect.signature(function).parameters
+
+    @wraps(function)
+    def build(*arguments: Any, **named: Any) -> Pipeline:
+        chosen = options | {name: named[name] for name in named.keys() & _OPTIONS}
+        if "batch_size" not in chosen:
+            raise ArgumentTypeError("pipeline_def: give batch_size, to it or in the call")
+        own = {k: value for k, value in named.items() if k in parameters or k not in _OPTIONS}
+        with defining():
+            outputs = function(*arguments, **own)
+        return Pipeline(outputs, **chosen)
+
+    return build

@@ -1,0 +1,223 @@
+"""`Pipeline`."""
+
+import os
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ogive.core import checks
+from ogive.core.batch import Batch
+from ogive.core.errors import ArgumentTypeError, DataError, named
+from ogive.core.pool import default_threads
+from ogive.fn._external import ExternalSource
+from ogive.graph.executor import Graph
+from ogive.graph.feed import Feed, Step
+from ogive.graph.node import Node
+from ogive.pipeline import state as states
+from ogive.pipeline.prefetch import Prefetcher
+from ogive.pipeline.producer import Outcome, Producer
+from ogive.sources.faults import note
+
+_MOST_SAMPLES = 1 << 24
+
+
+class Pipeline:
+    """A graph of operators that gives batches, epoch after epoch. `pipeline_def` makes one.
+
+    Iterating gives the rest of the epoch, a tuple of batches at a time, and `len` counts those of
+    a whole one. No result depends on `threads`, `prefetch` or `batch_size`, but for operators
+    that look at a whole batch. Outputs are the caller's, and are never overwritten.
+
+    Args:
+        outputs: Of operators.
+        batch_size: The most samples in a batch.
+        seed: Of all shuffles and draws. None takes one from the system.
+        device: "cpu".
+        threads: By default, as many as the process has cores.
+        drop_last: Leave out an epoch's last batch if it is short.
+        on_error: "skip" leaves a broken file out of its batch and lists it in `skipped`.
+        prefetch: How many batches are made ahead. With 0, each is made when it is asked for.
+    """
+
+    def __init__(
+        self,
+        outputs: Any,
+        *,
+        batch_size: int,
+        seed: int | None = 0,
+        device: str = "cpu",
+        threads: int | None = None,
+        drop_last: bool = False,
+        on_error: str = "raise",
+        prefetch: int = 2,
+    ) -> None:
+        with named("Pipeline"):
+            checks.choice("device", str(device), ("cpu",))
+            seed = int.from_bytes(os.urandom(7)) if seed is None else seed
+            threads = default_threads() if threads is None else threads
+            self._step = Step(
+                checks.whole("seed", seed, -(2**63), 2**64 - 1),
+                checks.whole("batch_size", batch_size, 1, _MOST_SAMPLES),
+                checks.flag("drop_last", drop_last),
+                checks.whole("threads", threads, 1, checks.MOST_THREADS),
+            )
+            skip = checks.choice("on_error", on_error, ("raise", "skip")) == "skip"
+            self._producer = Producer(Graph(_nodes(outputs)), skip)
+            self._feeds = self._producer.feeds
+            lengths = {x.batches(self._step._replace(size=1)) for x in self._feeds if x.replayable}
+            if len(lengths := lengths - {None}) > 1:
+                raise DataError(f"the readers must have as many samples, not {lengths}")
+            depth = checks.whole("prefetch", prefetch, 0, 1024)
+        self._prefetcher = Prefetcher(self._producer, depth, self._step)
+        self._skipped: dict[str, None] = {}
+        self._abandoned = False
+        self._passes: list[list[str]] = []
+        weakref.finalize(self, self._prefetcher.close).atexit = False
+
+    @property
+    def batch_size(self) -> int:
+        return self._step.size
+
+    @property
+    def epoch(self) -> int:
+        """The number of the current epoch, from 0."""
+        return self._step.epoch
+
+    @property
+    def skipped(self) -> tuple[str, ...]:
+        """The files that `on_error="skip"` has left out so far."""
+        return tuple(self._skipped)
+
+    def _length(self) -> int | None:
+        lengths = [feed.batches(self._step) for feed in self._feeds]
+        return min((length for length in lengths if length is not None), default=None)
+
+    def __len__(self) -> int:
+        if (length := self._length()) is None:
+            raise ArgumentTypeError("len: none of the pipeline's sources tells its length")
+        return length
+
+    def __bool__(self) -> bool:
+        return True
+
+    def _next(self) -> tuple[Batch, ...] | Feed:
+        """Return the epoch's next batch, or the source that has ended it."""
+        while True:
+            self._step, result = self._prefetcher.peek(self._step)
+            self._prefetcher.pop()
+            if isinstance(result, BaseException):
+                try:
+                    raise result
+                finally:
+                    del result  # A cycle through this frame would keep the pipeline alive.
+            if isinstance(result, Feed):
+                return result
+            self._note(result)
+            if result.batches:
+                return result.batches
+
+    def _note(self, outcome: Outcome) -> None:
+        self._passes = outcome.passes or self._passes
+        for error in outcome.skipped:
+            if error.path not in self._skipped:
+                self._skipped[error.path] = None
+                note(f"skipped {error.path}: {error.reason}")
+
+    def run(self) -> tuple[Batch, ...]:
+        """Return the next batch of each output.
+
+        A reader goes on into its next epoch. When an external source is exhausted, this raises
+        StopIteration until `reset`. After another error, the next call goes on to the next batch.
+        """
+        self._abandoned = False
+        for _ in range(2):
+            result = self._next()
+            if not isinstance(result, Feed):
+                if all(x.replayable for x in self._feeds) and self._feeds and self._at_end():
+                    self.reset()
+                return result
+            if not result.replayable:
+                raise StopIteration
+            self.reset()
+        raise DataError(
+            "run: a whole epoch gave no batch; its files are all broken, or too few for drop_last"
+        )
+
+    def _at_end(self) -> bool:
+        return isinstance(self._producer.fetch(self._step), Feed)
+
+    def reset(self) -> None:
+        """Go on to the next epoch, unless this one has not begun."""
+        step = self._step
+        self._step = step._replace(epoch=step.epoch + bool(step.position), position=0, iteration=0)
+        self._prefetcher.move(self._step)
+        self._abandoned = False
+
+    def __iter__(self) -> Iterator[tuple[Batch, ...]]:
+        """Yield the rest of the epoch; or the next epoch, if the last loop was left early."""
+        if self._abandoned and all(feed.restartable for feed in self._feeds):
+            self.reset()
+        while not isinstance(result := self._next(), Feed):
+            self._abandoned = True
+            yield result
+            del result  # The next batch can then have its memory.
+        self.reset()
+
+    def feed_input(self, name: str, data: Any, layout: str = "") -> None:
+        """Queue a batch for the `external_source` of this name."""
+        with named("feed_input"):
+            sources = {x.label: x for x in self._feeds if isinstance(x, ExternalSource) and x.label}
+            sources[checks.choice("name", name, sources)].feed(data, layout)
+
+    def explain(self) -> str:
+        """Return the fused stages, a line for each pass over a batch.
+
+        The stages of one pass hand each sample on while it is in the cache. Since they depend on
+        the data, a pipeline that has not run makes its first batch, which is not lost.
+        """
+        if not self._passes:
+            result = self._prefetcher.peek(self._step).result
+            if isinstance(result, BaseException):
+                raise result
+            self._passes = result.passes if isinstance(result, Outcome) else []
+        lines = [f"source: {feed.name}" for feed in self._feeds]
+        lines += [f"pass {i}: " + " -> ".join(x) for i, x in enumerate(self._passes, 1)]
+        return "\n".join(lines)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return where the pipeline is, as plain values.
+
+        The next loop goes on from here, as it does in a pipeline that loads the state.
+        """
+        self._abandoned = False
+        return states.encode(self._step, self._feeds, self.skipped)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Resume with the samples and draws that followed `state`, whatever seed was given here.
+
+        An iterable external source is started again and wound forward.
+        """
+        with named("load_state_dict"):
+            self._step, skipped, restorers = states.decode(state, self._step, self._feeds)
+        self._prefetcher.move(self._step)
+        for restore in restorers:
+            restore()
+        self._skipped, self._abandoned = dict.fromkeys(skipped), False
+
+    def __repr__(self) -> str:
+        names = ", ".join(node._call.operator.name for node in self._producer.graph.outputs)
+        return f"Pipeline({names}; batch_size={self.batch_size}, epoch {self.epoch})"
+
+    def __reduce__(self) -> Any:
+        raise ArgumentTypeError("a Pipeline cannot be pickled or copied; save its state_dict()")
+
+
+def _nodes(outputs: Any) -> Sequence[Node]:
+    nodes = outputs if isinstance(outputs, list | tuple) else [outputs]
+    for node in nodes or [None]:
+        if not isinstance(node, Node):
+            raise ArgumentTypeError(
+                f"each output must be an operator's, not a {type(node).__name__}; return what "
+                "comes from fn.readers.file, fn.external_source or fn.random"
+            )
+    return list(nodes)

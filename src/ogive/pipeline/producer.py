@@ -1,0 +1,93 @@
+"""Making one batch: fetch from the sources, then run the graph, leaving out broken samples."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.core.batch import Batch
+from ogive.core.errors import BadFileError, DataError
+from ogive.core.recycling import Recycler
+from ogive.graph.executor import Graph
+from ogive.graph.feed import Feed, Fetched, Step
+from ogive.graph.run import Run, Skipped, running
+
+_SPARE_BYTES = 4 << 30
+
+
+class Outcome(NamedTuple):
+    batches: tuple[Batch, ...]
+    """None at all if every sample was skipped."""
+    skipped: list[BadFileError]
+    passes: list[list[str]]
+
+
+class Producer:
+    def __init__(self, graph: Graph, skip: bool) -> None:
+        self.graph, self._skip = graph, skip
+        self.feeds: list[Feed] = [call.operator for call in graph.sources]
+        self._memory = Recycler(_SPARE_BYTES)
+        self._broken: dict[str, BadFileError] = {}
+        """A file that failed once is not tried again, since each failure costs a second run."""
+
+    def fetch(self, step: Step) -> tuple[int, list[Fetched]] | Feed:
+        """Return the size of the step's batch and each source's part, or a source that ended."""
+        parts: dict[Feed, Fetched] = {}
+        size = step.size
+        # A reader's last batch is short, and other sources follow it.
+        for feed in sorted(self.feeds, key=lambda feed: not feed.replayable):
+            with running(Run(np.zeros(0, np.int64), operator=feed.name)):
+                part = feed.fetch(step if feed.replayable else step._replace(size=size))
+                if part is None:
+                    return feed
+                if part.size > step.size:
+                    raise DataError(
+                        f"a batch has {part.size} samples, but batch_size is {step.size}; "
+                        "if that is one sample, pass batch=False"
+                    )
+                cut = not feed.replayable and any(other.replayable for other in parts)
+                if parts and part.size != size and not (cut and part.size > size):
+                    raise DataError(f"it gave {part.size} samples where another source gave {size}")
+            parts[feed], size = part, min(size, part.size)
+        return size, [parts[feed] for feed in self.feeds]
+
+    def compute(
+        self, step: Step, size: int, parts: list[Fetched], count: int | None = None
+    ) -> Outcome:
+        """Return the first `count` outputs, or all."""
+        ids = next((x.ids for x in parts if x.ids is not None), step.position + np.arange(size))
+        skipped = {
+            i: self._broken[name]
+            for part in (parts if self._broken else ())
+            for i, name in enumerate(part.names or ())
+            if name in self._broken
+        }
+        while kept := [i for i in range(size) if i not in skipped]:
+            run = Run(ids[kept], step.seed, step.epoch, step.threads, self._memory)
+            run.broken, run.positions = {} if self._skip else None, kept
+            try:
+                fed = {}
+                with running(run):
+                    for call, part in zip(self.graph.sources, parts, strict=True):
+                        run.operator = call.operator.name
+                        fed[call] = part.load(run, kept)
+                batches = self.graph.run(run, fed, count)
+                return Outcome(tuple(batches), [skipped[i] for i in sorted(skipped)], run.passes)
+            except Skipped:
+                for i, error in (run.broken or {}).items():
+                    # A new error holds no traceback, and so none of the batch's memory.
+                    skipped[kept[i]] = self._broken[error.path] = BadFileError(
+                        error.path, error.reason
+                    )
+        return Outcome((), [skipped[i] for i in sorted(skipped)], [])
+
+    def replay(self, step: Step) -> Iterator[Outcome]:
+        """Yield the first output over the whole of a step's epoch, from replayable sources."""
+        step = step._replace(position=0, iteration=0)
+        while not isinstance(fetched := self.fetch(step), Feed):
+            yield self.compute(step, *fetched, count=1)
+            step = after(step, fetched[0])
+
+
+def after(step: Step, size: int) -> Step:
+    return step._replace(position=step.position + size, iteration=step.iteration + 1)

@@ -1,0 +1,53 @@
+"""The state of a pipeline, as plain values that JSON and `torch.save` both keep."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ogive.core import checks
+from ogive.core.errors import ArgumentError, ArgumentTypeError, OgiveError
+from ogive.graph.feed import Feed, Step
+
+FORMAT = 1
+
+
+def encode(step: Step, feeds: Sequence[Feed], skipped: Sequence[str]) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "seed": step.seed,
+        "epoch": step.epoch,
+        "position": step.position,
+        "iteration": step.iteration,
+        "sources": [{"operator": feed.name, **feed.state(step)} for feed in feeds],
+        "skipped": list(skipped),
+    }
+
+
+def decode(
+    state: Mapping[str, Any], like: Step, feeds: Sequence[Feed]
+) -> tuple[Step, list[str], list[Callable[[], None]]]:
+    """Return the place, the skipped files, and what restores each source. Nothing changes yet."""
+    if not isinstance(state, Mapping):
+        raise ArgumentTypeError(
+            f"the state is a dict from state_dict, not a {type(state).__name__}"
+        )
+    try:
+        if checks.whole("format", state["format"], 1) > FORMAT:
+            raise ArgumentError(
+                f"the state has format {state['format']}, and this ogive reads up to {FORMAT}; "
+                "upgrade ogive"
+            )
+        place: Any = {
+            key: checks.whole(key, state[key], 0) for key in ("epoch", "position", "iteration")
+        }
+        step = like._replace(seed=checks.whole("seed", state["seed"], -(2**63), 2**64 - 1), **place)
+        saved, own = [x["operator"] for x in state["sources"]], [feed.name for feed in feeds]
+        if saved != own:
+            raise ArgumentError(f"the state is for the sources {saved}, but the pipeline has {own}")
+        restorers = [
+            feed.restorer(step, x) for feed, x in zip(feeds, state["sources"], strict=True)
+        ]
+        return step, [str(path) for path in state["skipped"]], restorers
+    except OgiveError:
+        raise
+    except (KeyError, TypeError) as error:
+        raise ArgumentError(f"this is not the whole state of a pipeline ({error!r})") from None
