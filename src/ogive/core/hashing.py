@@ -13,15 +13,18 @@ GAMMA = 0x9E3779B97F4A7C15
 
 
 def scrambled(bits: Any) -> Any:
-    """Mix uint64 values, in an array or in a kernel, one to one."""
-    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9
-    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB
+    """Mix 64 bits one to one: those of an int, of an array or of a kernel's value."""
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        bits = (bits ^ bits >> shift) * factor
+        bits = bits % 2**64 if isinstance(bits, int) else bits
     return bits ^ bits >> 31
 
 
 def keys_of(purpose: tuple[int, ...], numbers: Array) -> Array:
     """Return an unrelated key for each of some `numbers`, and for each `purpose`."""
-    key = np.random.SeedSequence([part % 2**64 for part in purpose]).generate_state(1, np.uint64)
+    key = 0
+    for part in purpose:
+        key = scrambled((key + part + GAMMA) % 2**64)
     keys: Array = scrambled(key + numbers.astype(np.uint64) * GAMMA)
     return keys
 

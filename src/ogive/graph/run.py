@@ -109,7 +109,7 @@ def refuse(
     wrong: Array, reason: Callable[[int], str], kind: type[OgiveError] = ArgumentError
 ) -> None:
     """Raise for the first row of `wrong` that holds True: a sample, or an argument of all."""
-    if wrong.any():
+    if np.count_nonzero(wrong):
         run, index = current(), int(wrong.reshape(len(wrong), -1).any(axis=1).argmax())
         raise kind((f"{run.sample(index)}: " if len(wrong) == run.size else "") + reason(index))
 

@@ -107,7 +107,10 @@ class _Pass:
     def run(self) -> None:
         run, (*feeders, last) = self._run, self._works
         costs = sum((stage.costs for stage in feeders), last.costs)
-        if feeders:
+        if costs.sum() < 2 * _LEAST_JOB:
+            edges = np.array([0, len(costs)])
+            rows = [[0, len(work.samples)] for work in self._works.values()]
+        elif feeders:
             edges = _edges(costs, _LEAST_JOB)
             rows = [np.searchsorted(work.samples, edges).tolist() for work in self._works.values()]
         else:

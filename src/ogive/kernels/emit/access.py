@@ -12,6 +12,8 @@ Tile: TypeAlias = Sequence[Value]
 Row: TypeAlias = Callable[[Value], Tile]
 """Gives the tile that starts at a position of the current row."""
 
+_AHEAD = 2048
+
 
 class Bounds(NamedTuple):
     axes: tuple[int, ...]
@@ -99,24 +101,46 @@ def _located(at: Value, low: Value, high: Value, border: str) -> Value:
     return low + where(phase < size, phase, period - phase - int(border == "reflect"))
 
 
+class Mask(NamedTuple):
+    """Which values of a tile lie in a box: those of its live channels from `low` up to `high`."""
+
+    tiling: Tiling
+    bounds: Bounds
+    low: Value
+    high: Value
+
+    def chosen(self, inside: Tile, outside: Tile) -> Tile:
+        code, lanes, places = self.tiling.code, self.tiling.lanes, self.tiling.places()
+        live = [code.constant([c in self.bounds.live for c, _ in row], BOOL) for row in places]
+        inside = list(map(where, live, inside, outside))
+        if not self.bounds.axes:
+            return inside
+
+        def blended() -> Tile:
+            dtype = INT8 if inside[0].dtype.itemsize == 1 else INT32
+            low, high = (clamp(edge, 0, lanes).to(dtype) for edge in (self.low, self.high))
+            positions = [code.constant([x for _, x in row], dtype) for row in places]
+            return list(map(where, [(x >= low) & (x < high) for x in positions], inside, outside))
+
+        # Few tiles lie on an edge.
+        return code.choose(
+            (self.low >= lanes) | (self.high <= 0),
+            lambda: outside,
+            lambda: code.choose(
+                (self.low <= 0) & (self.high >= lanes), lambda: inside, blended, True
+            ),
+        )
+
+
 def masker(
-    tiling: Tiling, fields: Iterator[Value], bounds: Bounds, narrow: bool
-) -> Callable[[Sequence[Value], Value], Row]:
-    """Return what tells, given a row's index and end, which values of a tile lie in a box."""
-    limits, dtype = _Limits(fields, bounds), INT8 if narrow else INT32
-    positions = [
-        tiling.code.constant([x if c in bounds.live else -1 for c, x in row], dtype)
-        for row in tiling.places()
-    ]
+    tiling: Tiling, fields: Iterator[Value], bounds: Bounds
+) -> Callable[[Sequence[Value], Value], Callable[[Value], Mask]]:
+    """Return what gives, for a row's index and end and then a tile's start, the tile's mask."""
+    limits = _Limits(fields, bounds)
 
-    def row(index: Sequence[Value], end: Value) -> Row:
-        edges = limits.in_row(index, end)
-
-        def tile(start: Value) -> Tile:
-            low, high = (clamp(edge - start, 0, tiling.lanes).to(dtype) for edge in edges)
-            return [(each >= low) & (each < high) for each in positions]
-
-        return tile
+    def row(index: Sequence[Value], end: Value) -> Callable[[Value], Mask]:
+        low, high = limits.in_row(index, end)
+        return lambda start: Mask(tiling, bounds, low - start, high - start)
 
     return row
 
@@ -138,6 +162,12 @@ class Reader:
         self.address = base + next(fields)
         *self.strides, self.stride, self.gap = (next(fields) for _ in range(loops + 1))
         self.limits = _Limits(fields, access.bounds)
+        # The processor cannot foresee short, cropped or reversed rows, so a later one is fetched.
+        row = self.strides[-1] if self.strides else self.stride.like(_AHEAD * 8)
+        rows = row * (_AHEAD / maximum(abs(row), 1) + 1)
+        self.ahead = where(
+            abs(row) < _AHEAD * 4, rows, where(self.stride < 0, row.like(-_AHEAD), _AHEAD)
+        )
         self.fixed = self._broadcast(self.address) if access.fixed else None
 
     def __call__(self, index: Sequence[Value], end: Value) -> Row:
@@ -164,7 +194,7 @@ class Reader:
             self.code.choose(
                 (start >= low) & (start + self.tiling.lanes <= high),
                 lambda: self._whole(address, start),
-                lambda: self._partial(address, start, low, high, border),
+                lambda: self._at_edge(address, start, low, high, border),
                 likely=True,
             )
         )
@@ -216,6 +246,8 @@ class Reader:
                     found[c, x] = (len(vectors) + at // lanes) * lanes + at - starts[at // lanes]
             lowest = address + self.gap * first
             vectors += [code.load(lowest + at * size, self.dtype, lanes) for at in starts]
+            for at in range(0, span * size, 64):
+                code.prefetch(lowest + self.ahead + at)
 
         def tile(backwards: bool) -> Tile:
             return self.tiling.arranged(
@@ -226,6 +258,26 @@ class Reader:
         if not access.reversible:
             return tile(False)
         return code.choose(self.stride < 0, lambda: tile(True), lambda: tile(False))
+
+    def _at_edge(self, address: Value, start: Value, low: Value, high: Value, border: str) -> Tile:
+        if border != "void":
+            return self._partial(address, start, low, high, border)
+        return self.code.choose(
+            high - low >= self.tiling.lanes,
+            lambda: self._shifted(address, start, clamp(start, low, high - self.tiling.lanes)),
+            lambda: self._partial(address, start, low, high, border),
+        )
+
+    def _shifted(self, address: Value, start: Value, inside: Value) -> Tile:
+        """Load the nearest tile that lies `inside`, and move its values to their places."""
+        code, tiling, size = self.code, self.tiling, self.dtype.itemsize
+        nbytes = tiling.channels * tiling.lanes * size
+        room = code.buffer(3 * nbytes) + nbytes
+        vectors = [room + c * tiling.lanes * size for c in range(tiling.channels)]
+        for at, vector in zip(vectors, self._whole(address, inside), strict=True):
+            code.store(at, vector)
+        shift = tiling.slot(0, clamp(start - inside, -tiling.lanes, tiling.lanes)) * size
+        return [code.load(at + shift, self.dtype, tiling.lanes) for at in vectors]
 
     def _partial(self, address: Value, start: Value, low: Value, high: Value, border: str) -> Tile:
         """Assemble, value by value, a tile that reaches past an edge."""

@@ -63,6 +63,7 @@ def _compile(code: Code) -> Compiled:
     code.builder.ret_void()
     name, features = _processor()
     target = llvm.Target.from_triple(llvm.get_process_triple())
+    # The small code model would be a little faster, but LLVM aborts if it misplaces a section.
     machine = target.create_target_machine(cpu=name, features=features, opt=2, jit=True)
     module = llvm.parse_assembly(str(code.module), llvm.create_context())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)

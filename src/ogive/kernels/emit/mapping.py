@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from ogive.core.dtypes import BOOL, UINT8, DType
-from ogive.kernels.emit.access import Reader, Row, Tile, Tiling, masker
+from ogive.core.dtypes import BOOL, FLOAT16, UINT8, UINT16, DType
+from ogive.kernels.emit.access import Mask, Reader, Tile, Tiling, masker
 from ogive.kernels.emit.code import Code
 from ogive.kernels.emit.machine import generated
-from ogive.kernels.emit.numbers import from_field
+from ogive.kernels.emit.numbers import from_field, through
 from ogive.kernels.emit.operations import operate
 from ogive.kernels.emit.values import Value, maximum, minimum, pick
 
@@ -48,9 +48,8 @@ def map_kernel(nest: Nest, steps: tuple[Step, ...]) -> Code:
         begins, ends = ([next(fields) for _ in range(loops)] for _ in range(2))
         address = output + next(fields)
         *strides, _, gap = (next(fields) for _ in range(loops + 1))
-        narrow = all(step.dtype.itemsize == 1 for step in steps)
         leaves = {
-            i: _leaf(tiling, fields, step, loops, bases, narrow)
+            i: _leaf(tiling, fields, step, loops, bases)
             for i, step in enumerate(steps)
             if not step.operands
         }
@@ -63,9 +62,9 @@ def map_kernel(nest: Nest, steps: tuple[Step, ...]) -> Code:
         last = maximum(end - nest.lanes, begin)
         with code.loop(begin, end, nest.lanes) as start:
             start = minimum(start, last)
-            tiles: list[Tile] = []
+            tiles: list[Any] = []
             for i, step in enumerate(steps):
-                tiles.append(rows[i](start) if i in rows else _applied(step, tiles))
+                tiles.append(rows[i](start) if i in rows else _applied(step, steps, tiles))
             _write(tiling, nest, tiles[-1], address, gap, start, end)
     if nest.stream:
         code.fence()
@@ -73,20 +72,25 @@ def map_kernel(nest: Nest, steps: tuple[Step, ...]) -> Code:
 
 
 def _leaf(
-    tiling: Tiling, fields: Iterator[Value], step: Step, loops: int, bases: Tile, narrow: bool
-) -> Callable[[Sequence[Value], Value], Row]:
+    tiling: Tiling, fields: Iterator[Value], step: Step, loops: int, bases: Tile
+) -> Callable[[Sequence[Value], Value], Callable[[Value], Tile | Mask]]:
     if step.name == "read":
         return Reader(tiling, fields, loops, bases[step.detail.origin], step.detail, step.dtype)
     if step.name == "inside":
-        return masker(tiling, fields, step.detail, narrow)
+        return masker(tiling, fields, step.detail)
     value = next(fields)
     if step.name == "scalar":
         value = from_field(value, step.dtype).spread(tiling.lanes)
     return lambda *_: lambda _: [value] * tiling.channels
 
 
-def _applied(step: Step, tiles: Sequence[Tile]) -> Tile:
-    operands = [tiles[i] for i in step.operands]
+def _applied(step: Step, steps: Sequence[Step], tiles: Sequence[Any]) -> Tile:
+    operands, first = [tiles[i] for i in step.operands], steps[step.operands[0]]
+    if isinstance(operands[0], Mask):
+        return operands[0].chosen(*operands[1:])
+    if step.name == first.name == "cast" and first.dtype in (UINT8, UINT16):
+        if step.dtype.kind == "f" and steps[first.operands[0]].dtype is step.dtype is not FLOAT16:
+            return [through(vector, first.dtype) for vector in tiles[first.operands[0]]]
     if step.name == "channel":
         return [operands[0][step.detail]] * len(operands[0])
     return [operate(step.name, step.dtype, *vectors) for vectors in zip(*operands, strict=True)]

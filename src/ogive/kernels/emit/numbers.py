@@ -36,20 +36,31 @@ def convert(value: Value, dtype: DType) -> Value:
     return (minimum(value, want.max) if have.max > want.max else value).to(dtype)
 
 
-def _to_integer(value: Value, dtype: DType) -> Value:
+def _before_truncation(value: Value, dtype: DType) -> Value:
+    """Return floats within the range of an integer `dtype`, whose whole parts are the rounded."""
     real, limits = value.dtype.numpy.type, np.iinfo(dtype.numpy)
     # Adding a whole half would carry the number just below a half up to 1.
     half = float(np.nextafter(real(0.5), real(0)))
-    if dtype.kind == "i":
-        value = where(value.eq(value), value + intrinsic("copysign", half, value), 0)
-    else:
-        value = value + half
     top = float(real(limits.max))
-    if top == limits.max:
-        via = INT32 if dtype.itemsize < 4 else dtype
-        return clamp(value, limits.min, top).to(via).to(dtype)
-    inside = clamp(value, limits.min, float(np.nextafter(real(top), real(0)))).to(dtype)
-    return where(value >= top, limits.max, inside)
+    top = top if top == limits.max else float(np.nextafter(real(top), real(0)))
+    if dtype.kind == "u":
+        return clamp(value + half, 0.25, top)  # LLVM takes two instructions for a bound of 0.
+    value = where(value.eq(value), value + intrinsic("copysign", half, value), 0)
+    return clamp(value, limits.min, top)
+
+
+def _to_integer(value: Value, dtype: DType) -> Value:
+    inside, limits = _before_truncation(value, dtype), np.iinfo(dtype.numpy)
+    if dtype.itemsize < 4:  # The second clamp costs nothing: it selects the packing instructions.
+        return clamp(inside.to(INT32), limits.min, limits.max).to(dtype)
+    if (top := float(value.dtype.numpy.type(limits.max))) == limits.max:
+        return inside.to(dtype)
+    return where(value >= top, limits.max, inside.to(dtype))
+
+
+def through(value: Value, dtype: DType) -> Value:
+    """Convert floats to an unsigned `dtype` of up to 16 bits and back, without leaving floats."""
+    return intrinsic("trunc", _before_truncation(value, dtype))
 
 
 def _rounded_to_odd(value: Value) -> Value:

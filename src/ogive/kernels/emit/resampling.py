@@ -114,12 +114,14 @@ class _Axis:
     def _weight(self, index: Value, tap: Value) -> Value:
         return self.weights + self._slot(index, tap) * self.work.itemsize
 
+    def cell(self, index: Value, tap: Value) -> Value:
+        return load(self.cells + self._slot(index, tap) * 4, INT32).to(INT64)
+
     def sums(self, code: Code, index: Value, terms: Callable[[Value], list[Value]]) -> list[Value]:
         """Return the weighted sums of the `terms` of each cell, counted from `low`."""
 
         def tap_of(tap: Value) -> tuple[Value, list[Value]]:
-            cell = load(self.cells + self._slot(index, tap) * 4, INT32).to(INT64)
-            return load(self._weight(index, tap), self.work), terms(cell)
+            return load(self._weight(index, tap), self.work), terms(self.cell(index, tap))
 
         weight, values = tap_of(index.like(0))
         sums = [code.variable(value * weight) for value in values]
@@ -208,8 +210,25 @@ class _Job:
                 code.store(wanted + (x * self.channels + c + i) * column, total)
         self.buffers = wanted, given
 
+    def _pick(self) -> None:
+        """Copy the nearest cells, which needs no arithmetic."""
+        code, given, wanted = self.code, self.kind.source, self.kind.output
+        with code.loop(0, self.down.count) as y:
+            source = self.source + self.down.cell(y, y.like(0)) * self.source_stride
+            output = self.output + y * self.output_stride
+            with code.loop(0, self.across.count) as x:
+                cell = self.across.cell(x, x.like(0)) * self.channels
+                with code.loop(0, self.channels, self.kind.channels) as c:
+                    for i in range(self.kind.channels):
+                        value = load(source + (cell + c + i) * given.itemsize, given)
+                        at = output + (x * self.channels + c + i) * wanted.itemsize
+                        code.store(at, convert(value, wanted))
+
     def resample_plane(self) -> None:
         code, work = self.code, self.kind.work
+        if self.kind.filters == (0,) and self.kind.channels:
+            self._pick()
+            return
         if not self.kind.channels:
             with code.loop(0, self.down.count) as y:
                 self._write(y, partial(self._blended, y))

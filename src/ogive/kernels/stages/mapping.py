@@ -126,6 +126,8 @@ def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last:
     lengths = shapes[:, inner]
     widest = max(node.dtype.itemsize for node in nodes)
     lanes = min(64 // widest, 64 if channel is None else 16 if channels <= _MOST_SPLIT else 8)
+    if channel is None and widest > term.dtype.itemsize:
+        lanes = min(2 * lanes, 64 // term.dtype.itemsize)  # Fuller vectors are packed for less.
     lanes = min(lanes, max(4, 1 << int(lengths.mean()).bit_length() - 1))
 
     def bounds(leaf: Read | Inside) -> Bounds:
