@@ -16,6 +16,8 @@ from ogive.kernels.emit.numbers import from_field, through
 from ogive.kernels.emit.operations import operate
 from ogive.kernels.emit.values import Value, maximum, minimum, pick
 
+_BURST = 2048
+
 
 class Nest(NamedTuple):
     outer: int
@@ -58,14 +60,21 @@ def map_kernel(nest: Nest, steps: tuple[Step, ...]) -> Code:
             address += at * stride
         begin, end = begins[-1], ends[-1]
         rows = {i: leaf(index, end) for i, leaf in leaves.items()}
-        # The last tile overlaps the one before it, so only a short row has a partial one.
-        last = maximum(end - nest.lanes, begin)
-        with code.loop(begin, end, nest.lanes) as start:
-            start = minimum(start, last)
+
+        def tile(start: Value) -> Tile:
             tiles: list[Any] = []
             for i, step in enumerate(steps):
                 tiles.append(rows[i](start) if i in rows else _applied(step, steps, tiles))
-            _write(tiling, nest, tiles[-1], address, gap, start, end)
+            return [x.to(UINT8) if x.dtype is BOOL else x for x in tiles[-1]]
+
+        if nest.stream and nest.channels > 1 and not nest.packed:
+            _stream_planes(code, nest, tile, steps[-1].dtype, address, gap, begin, end)
+        else:
+            # The last tile overlaps the one before it, so only a short row has a partial one.
+            last = maximum(end - nest.lanes, begin)
+            with code.loop(begin, end, nest.lanes) as start:
+                start = minimum(start, last)
+                _write(tiling, nest, tile(start), address, gap, start, end)
     if nest.stream:
         code.fence()
     return code
@@ -96,11 +105,34 @@ def _applied(step: Step, steps: Sequence[Step], tiles: Sequence[Any]) -> Tile:
     return [operate(step.name, step.dtype, *vectors) for vectors in zip(*operands, strict=True)]
 
 
+def _stream_planes(
+    code: Code,
+    nest: Nest,
+    tile: Callable[[Value], Tile],
+    dtype: DType,
+    row: Value,
+    gap: Value,
+    begin: Value,
+    end: Value,
+) -> None:
+    """Write a row of whole tiles a plane at a time: streams that take turns are twice as slow."""
+    size, stored = dtype.itemsize, UINT8 if dtype is BOOL else dtype
+    room = code.buffer(nest.channels * _BURST)
+    with code.loop(begin, end, _BURST // size) as first:
+        length = minimum(end - first, _BURST // size)
+        with code.loop(0, length, nest.lanes) as at:
+            for c, vector in enumerate(tile(first + at)):
+                code.store(room + c * _BURST + at * size, vector)
+        for c in range(nest.channels):
+            with code.loop(0, length, nest.lanes) as at:
+                vector = code.load(room + c * _BURST + at * size, stored, nest.lanes)
+                code.store(row + gap * c + (first + at) * size, vector, stream=True)
+
+
 def _write(
     tiling: Tiling, nest: Nest, tile: Tile, row: Value, gap: Value, start: Value, end: Value
 ) -> None:
     code, lanes, channels = tiling.code, nest.lanes, nest.channels
-    tile = [vector.to(UINT8) if vector.dtype is BOOL else vector for vector in tile]
     dtype, size = tile[0].dtype, tile[0].dtype.itemsize
     pitch = size * (channels if nest.packed else 1)
     address = row + start * pitch
