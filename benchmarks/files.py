@@ -22,11 +22,11 @@ from benchmarks.timing import THREADS, Case
 from ogive.core.pool import share
 
 
-def _write_photos(folder: Path, count: int, **options: int) -> list[Path]:
+def write_photos(folder: Path, count: int, **options: int) -> list[Path]:
     """Save random crops of real photographs, at ImageNet's usual size."""
     rng = np.random.default_rng(0)
     names = "astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg"
-    photos = [Image.open(Path(skimage.data.data_dir, name)).convert("RGB") for name in names]
+    photos = [Image.open(Path(skimage.data.__path__[0], name)).convert("RGB") for name in names]
     paths = [folder / f"{i:04}.jpg" for i in range(count)]
     for i, path in enumerate(paths):
         photo = photos[i % len(photos)]
@@ -47,7 +47,7 @@ def jpegs() -> Iterator[Case]:
 
 def _jpegs(**options: int) -> Iterator[Case]:
     with tempfile.TemporaryDirectory() as folder:
-        paths, q = _write_photos(Path(folder), 500, **options), [0.01, 0.5, 0.99]
+        paths, q = write_photos(Path(folder), 500, **options), [0.01, 0.5, 0.99]
         size = np.mean([path.stat().st_size for path in paths])
 
         def check(stats: og.Stats) -> None:
@@ -80,7 +80,7 @@ def _python(*arguments: str, **environment: str) -> str:
 
 def start_up() -> Iterator[Case]:
     with tempfile.TemporaryDirectory() as folder:
-        command = "-m", "ogive", "stats", str(_write_photos(Path(folder), 1)[0])
+        command = "-m", "ogive", "stats", str(write_photos(Path(folder), 1)[0])
 
         def check(output: str) -> None:
             assert "187,500" in output, output

@@ -32,7 +32,7 @@ def trimmed(text):
 def _data(tmp_path):
     (tmp_path / "photos").mkdir()
     for name in "astronaut.png", "coffee.png", "chelsea.png", "rocket.jpg":
-        shutil.copy(Path(skimage.data.data_dir, name), tmp_path / "photos")
+        shutil.copy(Path(skimage.data.__path__[0], name), tmp_path / "photos")
     random = np.random.RandomState(0)  # Unlike a Generator's, its stream never changes.
     shapes = {"conv.weight": (64, 3, 7, 7), "fc.weight": (1000, 64), "fc.bias": (1000,)}
     tensors = {x: random.normal(0, 0.05, shape).astype(np.float32) for x, shape in shapes.items()}

@@ -8,7 +8,7 @@ import torch
 from oracles import assert_moments, assert_quantiles, noise, numbers
 from PIL import Image
 from safetensors.torch import save_file
-from skimage.data import data_dir
+from skimage import data as photos
 
 import ogive as og
 from ogive.measure import engine
@@ -86,9 +86,9 @@ def test_mixed_depths(tmp_path, other, name):
 
 def test_the_photographs_of_scikit_image():
     with pytest.raises(ValueError, match=r"16-bit.*unit=True") as caught:
-        og.summarize(data_dir, threads=1)
+        og.summarize(photos.__path__[0], threads=1)
     assert "chessboard_RGB.png" in str(caught.value)
-    dataset = og.open(data_dir, unit=True)
+    dataset = og.open(photos.__path__[0], unit=True)
     pixels = np.concatenate([image.reshape(-1, 3) for image in dataset])
     stats = og.summarize(dataset, per="C", quantiles=[0.5])
     np.testing.assert_allclose(stats.std, pixels.std(0, np.float64), rtol=1e-6)

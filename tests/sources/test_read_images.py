@@ -227,10 +227,10 @@ def test_a_file_longer_than_the_first_read(read):
 
 
 def test_real_photographs():
-    dataset = og.open(skimage.data_dir)
+    dataset = og.open(skimage.data.__path__[0])
     slabs = {sample.name: sample.load() for sample in catalog_of(dataset).samples}
     assert slabs["chessboard_RGB.png"].full_scale == 65535
     assert {slab.shape[2] for slab in slabs.values()} == {3}
     for name in ("rocket.jpg", "page.png", "logo.png", "no_time_for_that_tiny.gif"):
-        with Image.open(f"{skimage.data_dir}/{name}") as image:
+        with Image.open(f"{skimage.data.__path__[0]}/{name}") as image:
             same(slabs[name].values, image.convert("RGB"))
