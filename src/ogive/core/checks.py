@@ -25,7 +25,7 @@ def flag(name: str, value: object) -> bool:
 
 
 def number(name: str, value: Any, kind: type, allowed: str) -> Any:
-    if getattr(value, "ndim", None) == 0:
+    if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
         value = value.item()
     if not isinstance(value, kind):
         raise ArgumentTypeError(f"{name} must be {allowed}, not {reprlib.repr(value)}")

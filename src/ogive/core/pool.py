@@ -119,10 +119,12 @@ class _Pool:
             self._tasks.put(task)
 
     def dismiss(self) -> None:
-        with self._lock:
+        # A finaliser may call this on any thread at any moment, so it waits for nothing.
+        if self._lock.acquire(blocking=False):
             for _ in range(self._size):
                 self._tasks.put(None)
             self._size = 0
+            self._lock.release()
 
     def _serve(self) -> None:
         for task in iter(self._tasks.get, None):

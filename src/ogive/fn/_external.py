@@ -33,7 +33,8 @@ class _Output:
         if isinstance(samples, list | tuple):
             samples = [_sample(x) for x in samples]
         batch = Batch(samples, layout or self.layout)
-        self.dtype, self.ndim = self.dtype or batch._dtype, self.ndim or batch.ndim
+        self.dtype = self.dtype or batch._dtype
+        self.ndim = batch.ndim if self.ndim is None else self.ndim
         if batch._dtype is not self.dtype:
             raise DTypeError(
                 f"the data is {batch.dtype}, not {self.dtype}; convert it in the source"
@@ -77,8 +78,10 @@ class ExternalSource(Feed):
         )
 
     def ready(self) -> bool:
-        queue = self.supplier
-        return not isinstance(queue, Queue) or bool(queue.waiting) or queue.last is not None
+        return not isinstance(self.supplier, Queue) or bool(self.supplier.waiting)
+
+    def starved(self) -> bool:
+        return not self.ready() and getattr(self.supplier, "last", None) is None
 
     def feed(self, data: Any, layout: str) -> None:
         if not isinstance(self.supplier, Queue):

@@ -22,6 +22,7 @@ from ogive.sources.images.decode import decode, decode_into, plain_shape
 from ogive.sources.images.picture import LUMA
 from ogive.sources.options import Options
 
+_Memory = ctypes.c_char * (1 << 40)
 _TYPES = ("rgb", "bgr", "gray", "ycbcr", "any_data")
 _TO_YCBCR = np.array([[65.481, 128.553, 24.966], [-37.797, -74.203, 112], [112, -93.786, -18.214]])
 """ITU-R BT.601, in its limited range, for RGB from 0 to 1."""
@@ -55,7 +56,7 @@ class _Decoding(NamedTuple):
     def _decode(self, first: int, end: int, _: int, output: int) -> None:
         for i in range(first, end):
             content, shape = self.images[i][:2]
-            room: Any = (ctypes.c_char * (1 << 40)).from_address(output + self.offsets[i])
+            room: Any = _Memory.from_address(output + self.offsets[i])
             pixels = np.ndarray(shape, self.dtype.numpy, room)
             try:
                 if isinstance(content, bytes):

@@ -61,8 +61,12 @@ class Feed(ABC):
         return None
 
     def ready(self) -> bool:
-        """Whether `fetch` would not fail for want of being fed."""
+        """Whether it can be asked ahead of time, and need not be fed first."""
         return True
+
+    def starved(self) -> bool:
+        """Whether `fetch` would fail for want of being fed."""
+        return not self.ready()
 
     def state(self, step: Step) -> dict[str, Any]:
         """Return what it needs to resume at `step`, as plain values."""

@@ -4,9 +4,8 @@ import os
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ogive.core import pool
 from ogive.core.errors import ArgumentError
@@ -28,7 +27,7 @@ class Prefetcher:
         self._on_caller = any(feed.on_caller for feed in producer.feeds)
         self._queue: deque[Future[Made]] = deque()
         self._executor: ThreadPoolExecutor | None = None
-        self._process = os.getpid()
+        self._process, self._closed = os.getpid(), False
         self._next = step
         self._stop: Feed | BaseException | None = None
         """Why nothing more may be fetched."""
@@ -60,8 +59,14 @@ class Prefetcher:
     def fill(self) -> None:
         while len(self._queue) < self._depth and self._stop is None and self._ready():
             self._executor = self._executor or ThreadPoolExecutor(1, "ogive-prefetch")
-            work = self._fetch() if self._on_caller else lambda: self._fetch()()
-            self._queue.append(self._executor.submit(work))
+            fetched = self._fetch() if self._on_caller else None
+            self._queue.append(self._executor.submit(self._make, fetched))
+
+    def _make(self, fetched: Callable[[], Made] | None) -> Any:
+        made = None if self._closed else (fetched or self._fetch())()
+        if self._closed:
+            pool.dismiss()
+        return made
 
     def peek(self, step: Step) -> Made:
         """Return the batch at `step`, which is where the caller is."""
@@ -71,7 +76,7 @@ class Prefetcher:
             self._next, self._stop = step, None
         self.fill()
         if not self._queue:
-            if self._stop is None and not self._ready():
+            if self._stop is None and any(feed.starved() for feed in self._producer.feeds):
                 raise ArgumentError("an external_source has no data; call feed_input before run")
             future: Future[Made] = Future()
             try:
@@ -100,13 +105,7 @@ class Prefetcher:
         self._next, self._stop = step, None
 
     def close(self) -> None:
-        """End the threads without waiting for them, which a finaliser must not do."""
-        for future in self._queue:
-            future.cancel()
+        """Let the threads end. This is a finaliser, so it must take no lock."""
+        self._closed, self._executor = True, None
         self._queue.clear()
-        if self._executor is None or self._process != os.getpid():
-            pool.dismiss()
-            return
-        with suppress(RuntimeError):  # The interpreter is shutting down.
-            self._executor.submit(pool.dismiss)
-        self._executor.shutdown(wait=False)
+        pool.dismiss()

@@ -65,16 +65,16 @@ Term: TypeAlias = Read | Inside | Scalar | Table | Apply
 
 def walk(term: Term) -> list[Term]:
     """Return each distinct node once, operands first."""
-    found: dict[int, Term] = {}
+    return list(_visited(term, {}).values())
 
-    def visit(node: Term) -> None:
-        if id(node) not in found:
-            for operand in node.operands if isinstance(node, Apply) else ():
-                visit(operand)
-            found[id(node)] = node
 
-    visit(term)
-    return list(found.values())
+def _visited(node: Term, found: dict[int, Term]) -> dict[int, Term]:
+    # As a closure this would be a cycle, which would hold batches until the collector ran.
+    if id(node) not in found:
+        for operand in node.operands if isinstance(node, Apply) else ():
+            _visited(operand, found)
+        found[id(node)] = node
+    return found
 
 
 def moved(term: Term, move: Callable[[Any], Term]) -> Term:

@@ -1,5 +1,6 @@
 """From the bytes of an image file to its pixels. The content decides the format, not the name."""
 
+import re
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -12,6 +13,7 @@ from ogive.sources.images.picture import Picture
 from ogive.sources.options import Options
 from ogive.sources.sample import Slab
 
+_JPEG_2000 = b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51"
 _Decoder: TypeAlias = Callable[[bytes, str], Picture]
 
 
@@ -54,7 +56,7 @@ def module_for(head: bytes) -> str:
         return "tiff"
     if head.startswith(b"RIFF") and head.startswith(b"WEBP", 8):
         return "webp"
-    if head.startswith((b"BM", b"GIF87a", b"GIF89a")):
+    if head.startswith((b"BM", b"GIF87a", b"GIF89a", *_JPEG_2000)) or re.match(rb"P[1-6]\s", head):
         return "pillow"
     raise not_a("a JPEG, PNG, TIFF, WebP, BMP or GIF image", head)
 

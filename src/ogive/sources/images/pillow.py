@@ -1,9 +1,19 @@
-"""The formats that Pillow decodes: BMP, GIF and animated WebP."""
+"""The formats that Pillow decodes: BMP, GIF, animated WebP, PNM and JPEG 2000.
+
+It narrows the last two to 8 bits if they have colour, which is why `open` does not look for them.
+"""
 
 from io import BytesIO
 
 import numpy as np
-from PIL import BmpImagePlugin, GifImagePlugin, ImageFile, WebPImagePlugin
+from PIL import (
+    BmpImagePlugin,
+    GifImagePlugin,
+    ImageFile,
+    Jpeg2KImagePlugin,
+    PpmImagePlugin,
+    WebPImagePlugin,
+)
 
 from ogive.core.dtypes import Array
 from ogive.sources.faults import cut_short
@@ -15,6 +25,8 @@ _PLUGINS: dict[bytes, type[ImageFile.ImageFile]] = {
     b"BM": BmpImagePlugin.BmpImageFile,
     b"GI": GifImagePlugin.GifImageFile,
     b"RI": WebPImagePlugin.WebPImageFile,
+    **dict.fromkeys((b"\0\0", b"\xff\x4f"), Jpeg2KImagePlugin.Jpeg2KImageFile),
+    **dict.fromkeys((b"P%d" % kind for kind in range(1, 7)), PpmImagePlugin.PpmImageFile),
 }
 
 
@@ -36,8 +48,10 @@ def first_frame(data: bytes) -> Array:
     """Return grey, RGB or RGBA pixels."""
     if data.startswith(b"GIF"):  # Opening one may already allocate its canvas.
         check_size(int.from_bytes(data[8:10], "little"), int.from_bytes(data[6:8], "little"))
-    with _PLUGINS[data[:2]](_Strict(data)) as image:
+    with _PLUGINS[data[:2]]((BytesIO if data[0] in b"P\0\xff" else _Strict)(data)) as image:
         check_size(image.height, image.width)
+        if image.mode in ("I", "I;16"):
+            return np.array(image).astype(np.uint16)
         opaque = "L" if image.mode in ("1", "L") else "RGB"
         mode = "RGBA" if image.has_transparency_data else opaque
         return np.array(image if image.mode == mode else image.convert(mode))
