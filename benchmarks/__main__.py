@@ -13,11 +13,12 @@ def main() -> None:
     import cv2
     import torch
 
-    from benchmarks import arrays, axes, files, report
+    from benchmarks import arrays, axes, files, report, streams
 
     sections = {
         "headline": [arrays.headline],
         "files": [files.jpegs, files.start_up, arrays.small],
+        "streams": [streams.meters, streams.small],
         "axes": [axes.medians, axes.moments],
         "sweep": [axes.sweep],
         "distributions": [arrays.distributions],

@@ -6,10 +6,11 @@ The names in ``__all__`` are the public interface; the subpackages behind them a
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
-from ogive.core.errors import OgiveError
+from ogive.core.errors import NotComputableError, OgiveError
 
 if TYPE_CHECKING:
     from ogive.measure.api import median, quantile, summarize
+    from ogive.measure.metering.meter import Meter
     from ogive.sources.dataset import Dataset, open
     from ogive.stats.result import Histogram, Stats
 
@@ -17,6 +18,8 @@ __version__ = "0.1.0"
 __all__ = [
     "Dataset",
     "Histogram",
+    "Meter",
+    "NotComputableError",
     "OgiveError",
     "Stats",
     "median",
@@ -31,6 +34,7 @@ _HOMES = {
     "open": "sources.dataset",
     "Histogram": "stats.result",
     "Stats": "stats.result",
+    "Meter": "measure.metering.meter",
     "median": "measure.api",
     "quantile": "measure.api",
     "summarize": "measure.api",

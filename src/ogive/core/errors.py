@@ -31,6 +31,10 @@ class DTypeError(OgiveError, TypeError):
     """The data's dtype cannot be measured, or cannot be pooled with the rest."""
 
 
+class NotComputableError(OgiveError, RuntimeError):
+    """A meter was asked for results before it had seen any values."""
+
+
 class MissingExtraError(OgiveError, ImportError):
     """An optional dependency is not installed."""
 

@@ -111,17 +111,18 @@ def nodata_bits(value: float, dtype: DType) -> tuple[int, int, int]:
 NAN, LEFT_OUT = -1, -2
 
 
-@lru_cache(maxsize=256)
-def byte_columns(dtype: DType, absolute: bool, nodata: float | None) -> Array:
-    """Return for each byte of 8-bit data its key less the least key, or NAN, or LEFT_OUT."""
-    raw = np.arange(256, dtype=np.uint8).view(np.int8).astype(np.int64)
+@lru_cache(maxsize=32)
+def key_columns(dtype: DType, absolute: bool, nodata: float | None) -> Array:
+    """Return for each pattern of up to 16 bits its key less the least key, NAN or LEFT_OUT."""
+    size, ones = dtype.itemsize, (1 << 8 * dtype.itemsize) - 1
+    raw = np.arange(ones + 1, dtype=f"u{size}").view(f"i{size}").astype(np.int64)
     if dtype.kind == "f":
-        keys = raw & 127 if absolute else (raw & 127) ^ (raw >> 7)
+        keys = raw & ones // 2 if absolute else (raw & ones // 2) ^ (raw >> 63)
     else:
-        keys = raw & 255 if dtype.kind != "i" else np.abs(raw) if absolute else raw
+        keys = raw & ones if dtype.kind != "i" else np.abs(raw) if absolute else raw
     columns: Array = keys - coding(dtype, absolute).low
     if dtype.kind == "f":
-        columns[raw & 127 > dtype.largest] = NAN
+        columns[raw & ones // 2 > dtype.largest] = NAN
     if nodata is not None:
         select, low, span = nodata_bits(nodata, dtype)
         columns[((raw & select) >= low) & ((raw & select) < low + span)] = LEFT_OUT

@@ -32,19 +32,22 @@ def answers(code: Coding, method: Method, keys: Array, weights: Array) -> Array:
     return out
 
 
-def unpack(pages: Pages, sizes: Array) -> tuple[Array, Array]:
-    """Empty `pages`; return their keys, as scratch, in order of bucket, and where each starts."""
+def unpack(pages: Pages, sizes: Array, keep: bool = False) -> tuple[Array, Array]:
+    """Return the pages' keys, as scratch, in order of bucket, and where each starts.
+
+    This empties the pages, unless it is to `keep` them.
+    """
     starts = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=starts[1:])
     keys, cursors = scratch("keys", starts[-1] + selection.SLACK, pages.last.dtype), starts.copy()
-    for page, used in pages.drain():
+    for page, used in pages if keep else pages.drain():
         collecting.unpack[dtypes.of(keys.dtype)](page[:used], cursors, keys)
     return keys, starts
 
 
-def select(pages: Pages, sizes: Array, places: Array) -> Array:
-    """Empty `pages`; return the keys at `places`, were the buckets sorted and laid end to end."""
-    keys, starts = unpack(pages, sizes)
+def select(pages: Pages, sizes: Array, places: Array, keep: bool = False) -> Array:
+    """`unpack`, and return the keys at `places`, were the buckets sorted and laid end to end."""
+    keys, starts = unpack(pages, sizes, keep)
     wanted, back = np.unique(places, return_inverse=True)
     found, work = np.empty_like(wanted), np.empty(4 * (len(wanted) + 1), np.int64)
     spare = scratch("spare keys", sizes.max() + selection.SLACK, keys.dtype)

@@ -1,7 +1,7 @@
 """Collected keys, in pages that are added as they fill."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from ogive.core.dtypes import Array, DType
 from ogive.kernels.coding import key_dtype
 
 PAGE_KEYS = 1 << 16
+_RECORD_KEYS = 2048
+_BEYOND = 16
 
 # Touching fresh memory costs more than filling it, so a few emptied pages are kept for reuse.
 _spare: dict[int, deque[Array]] = {4: deque(maxlen=32), 8: deque(maxlen=16)}
@@ -18,6 +20,21 @@ def forget() -> None:
     """Free the pages kept for reuse."""
     for pages in _spare.values():
         pages.clear()
+
+
+def logged(keys: Array, sizes: Array) -> Array:
+    """Return the log of `keys`, which are in order of bucket and number `sizes` in each."""
+    records = -(-sizes // _RECORD_KEYS)
+    buckets = np.repeat(np.arange(len(sizes)), records)
+    within = (np.arange(len(buckets)) - (np.cumsum(records) - records)[buckets]) * _RECORD_KEYS
+    starts = (np.cumsum(sizes) - sizes)[buckets] + within
+    headers = np.stack([buckets, np.minimum(sizes[buckets] - within, _RECORD_KEYS)], axis=1)
+    return padded([np.insert(keys, np.repeat(starts, 2), headers.ravel())])
+
+
+def padded(logs: list[Array]) -> Array:
+    """Return logs as one, to `lend`. It ends in room for the vector that a kernel may read."""
+    return np.concatenate([*logs, np.zeros(_BEYOND, logs[0].dtype)])[:]
 
 
 class Allowance:
@@ -53,6 +70,10 @@ class Pages:
         self._full += other
         self.overflowed |= other.overflowed
 
+    def lend(self, logs: Iterable[Array]) -> None:
+        """Add `padded` logs that belong to someone else. They are only ever read."""
+        self._full += ((log, len(log) - _BEYOND) for log in logs)
+
     def __iter__(self) -> Iterator[tuple[Array, int]]:
         """Yield each page with how much of it is used."""
         return (page for page in [*self._full, (self.last, self.used)] if len(page[0]))
@@ -63,7 +84,8 @@ class Pages:
         self._full, self.last, self.used = [], np.empty(0, self.last.dtype), 0
         while pages:
             yield pages[-1]
-            _spare[self.last.itemsize].append(pages.pop()[0])
+            if (page := pages.pop()[0]).base is None:  # One that was lent is a view.
+                _spare[page.itemsize].append(page)
 
     def clear(self) -> None:
         deque(self.drain(), maxlen=0)

@@ -40,6 +40,7 @@ __all__ = [
     "networks",
     "rows",
     "run_moments",
+    "runs",
     "short_rows",
     "sift",
     "spread",
@@ -124,7 +125,7 @@ def _sum_bytes(block: Block, tally: Array) -> bool:
 
 def count_bytes(block: Block, absolute: bool, counts: Array, totals: Array) -> None:
     """Add 8-bit values, without a mask, to `totals[slice, key - least key]`."""
-    places = coding.byte_columns(block.dtype, absolute, block.nodata)
+    places = coding.key_columns(block.dtype, absolute, block.nodata)
     tables = scratch("byte tables", octets.PERIOD * octets.BYTE_TABLE, np.uint32)
     kernel = octets.count_bytes[dtypes.UINT8]
     values, channels = _interleaved(block), block.values.shape[1]
@@ -135,7 +136,8 @@ def count_bytes(block: Block, absolute: bool, counts: Array, totals: Array) -> N
         kernel(tile.values, 1, tile.first, places, counts, totals, tables)
 
 
-def _tiles(block: Block) -> tuple[Array, Array]:
+def tiles(block: Block) -> tuple[Array, Array]:
+    """Return scratch for a tile of keys, and for their bins."""
     size = TILE + 2 * LANES
     return scratch("keys", size, coding.key_dtype(block.dtype)), scratch("bins", size, np.uint32)
 
@@ -144,7 +146,7 @@ def spread(block: Block, absolute: bool, *tables: Array) -> None:
     """Run `counting.spread`, whose arguments from `counts` to `ranges` are `tables`."""
     kernel: Callable[..., None] = counting.spread[key_type(block.dtype)]
     for tile in runs(block):
-        kernel(any_view(tile, absolute), tile.first, *tables, *_tiles(block))
+        kernel(any_view(tile, absolute), tile.first, *tables, *tiles(block))
 
 
 def _log(
@@ -181,7 +183,7 @@ def sift(block: Block, absolute: bool, pages: Pages, *tables: Array) -> None:
     """Run `counting.sift`, whose arguments from `counts` to `checksums` are `tables`."""
     kernel = counting.sift[key_type(block.dtype)]
     for tile in runs(block):
-        _log(kernel, any_view(tile, absolute), tile.first, pages, 1, *tables, *_tiles(block))
+        _log(kernel, any_view(tile, absolute), tile.first, pages, 1, *tables, *tiles(block))
 
 
 def rows(block: Block, absolute: bool, method: Method, q: Array, counts: Array, out: Array) -> None:
@@ -237,6 +239,6 @@ def binned_as(dtype: dtypes.DType) -> dtypes.DType:
 def bins(block: Block, absolute: bool, precision: int, counts: Array, table: Array) -> None:
     dtype = binned_as(block.dtype)
     kernel, code = binning.bin_keys[key_type(dtype)], coding.coding(dtype, absolute)
-    buffers = *_tiles(block), np.zeros(binning.RECENT, np.uint32)
+    buffers = *tiles(block), np.zeros(binning.RECENT, np.uint32)
     for tile in runs(block) if dtype is block.dtype else packing.converted(block, dtype):
         kernel(any_view(tile, absolute), tile.first, code, precision, counts, table, *buffers)

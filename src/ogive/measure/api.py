@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from ogive.core.adopt import as_tensor
 from ogive.core.errors import OgiveError
 from ogive.measure import order, small
-from ogive.measure.engine import measure
 from ogive.measure.inputs import source_of, tensors_in
+from ogive.measure.metering.once import measure
 from ogive.measure.request import flag, request
 from ogive.stats.result import Stats
 
@@ -43,7 +43,8 @@ def summarize(
 
     Args:
         data: An array or tensor; a list, tuple or dict of them, pooled where they lie; a path;
-            or a `Dataset`. It is never modified.
+            a `Dataset`; a function that returns a fresh iterator of arrays, which is read as often
+            as needed; or any other iterable of arrays, which is read once. It is never modified.
         axis: The axes to reduce, as in NumPy. With it, a list means the stacked array.
         quantiles: Levels in [0, 1].
         method: Any of the 13 of `numpy.quantile`.
@@ -65,7 +66,7 @@ def summarize(
     (array([ 3., 20.]), array([ 2., 20.]))
     """
     options = method, nan_policy, abs, keepdims, nodata, memory, threads, progress
-    return _untraced(_summarize)(
+    return untraced(_summarize)(
         data, quantiles, axis, per, layout, where, ddof, histogram, *options
     )
 
@@ -139,7 +140,7 @@ def _compiling() -> bool:
     return "torch" in sys.modules and bool(sys.modules["torch"].compiler.is_compiling())
 
 
-def _untraced(function: Callable[..., T]) -> Callable[..., T]:
+def untraced(function: Callable[..., T]) -> Callable[..., T]:
     """Keep `torch.compile` from rewriting the NumPy calls inside `function`."""
     if "torch._dynamo" not in sys.modules:
         return function
@@ -156,7 +157,7 @@ def _route(call: str, data: Any, *arguments: Any) -> Any:
         from ogive.measure import autograd
 
         return autograd.quantile(data, *arguments)
-    return _untraced(_quantile)(call, data, *arguments)
+    return untraced(_quantile)(call, data, *arguments)
 
 
 def _summarize(

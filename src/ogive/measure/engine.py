@@ -1,7 +1,7 @@
 """Measuring a source: group after group of slices, pass after pass, until every plan is done."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,17 +26,18 @@ def measure(source: Source, request: Request) -> Results:
     with Progress(source.nbytes, request.progress) as progress:
         while True:
             try:
-                return _attempt(source, request, progress.advance)
+                results = Results(source, request)
+                fill(results, source, request, progress.advance)
+                return results
             except Restart:
                 source.restarted()
                 progress.restart()
 
 
-def _attempt(source: Source, request: Request, advance: Callable[[int], None]) -> Results:
-    results, slices = Results(source, request), math.prod(source.shape)
-    if not slices or not (request.moments or len(request.q)):
-        return results
-    question = Question(
+def question_of(source: Source, request: Request) -> Question:
+    """Return what is asked of all the slices, of which there are some."""
+    slices = math.prod(source.shape)
+    return Question(
         *(source.dtype, request.absolute, slices, source.size // slices),
         *(request.ascending, request.method, request.nan_policy == "propagate"),
         moments=request.moments,
@@ -44,20 +45,51 @@ def _attempt(source: Source, request: Request, advance: Callable[[int], None]) -
         memory=strategy.share_of(request.memory, source),
         verify=not source.in_memory,
     )
+
+
+def cutting_for(plans: Sequence[Plan[Any]], source: Source, request: Request) -> Cutting:
+    block = strategy.block_bytes(request.memory) // source.dtype.itemsize
+    least = _VALUES_PER_TALLY * math.prod(source.shape) * any(plan.ordered for plan in plans)
+    return Cutting(block, max(block, least), any(plan.whole for plan in plans))
+
+
+def _unseen(nbytes: int) -> None:
+    """Show no progress."""
+
+
+def run(
+    plans: Sequence[Plan[Any]],
+    source: Source,
+    cutting: Cutting,
+    request: Request,
+    threads: int | None = None,
+    advance: Callable[[int], None] = _unseen,
+) -> list[Any]:
+    """Return the tallies of one pass, on as many threads as are of use and fit in memory."""
+    threads = threads or request.threads or default_threads()
+    each = sum(plan.footprint for plan in plans) + _BUFFERS
+    useful = -(-source.size // cutting.piece) if source.in_memory else threads
+    workers = max(1, min(threads, useful, request.memory // (2 * each)))
+    return run_pass(plans, source, cutting, workers, advance)
+
+
+def fill(
+    results: Results, source: Source, request: Request, advance: Callable[[int], None] = _unseen
+) -> None:
+    """Put into `results` what `request` asks of the source."""
+    slices = math.prod(source.shape)
+    if not slices or not (request.moments or len(request.q)):
+        return
+    question = question_of(source, request)
     makers, most = strategy.choose(question, source)
     threads = request.threads or default_threads()
-    block = strategy.block_bytes(request.memory) // source.dtype.itemsize
 
     def settle(group: Source, first: int, threads: int) -> None:
         own = question._replace(slices=math.prod(group.shape))
         plans = [make(own, group) for make in makers]
         while plans:
-            piece = max(block, _VALUES_PER_TALLY * own.slices * any(p.ordered for p in plans))
-            cutting = Cutting(block, piece, any(plan.whole for plan in plans))
-            each = sum(plan.footprint for plan in plans) + _BUFFERS
-            useful = -(-group.size // piece) if group.in_memory else threads
-            workers = max(1, min(threads, useful, request.memory // (2 * each)))
-            tallies = run_pass(plans, group, cutting, workers, advance)
+            cutting = cutting_for(plans, group, request)
+            tallies = run(plans, group, cutting, request, threads, advance)
             following: list[Plan[Any]] = []
             for plan in plans:
                 outcome = plan.finish(tallies.pop(0))
@@ -69,7 +101,7 @@ def _attempt(source: Source, request: Request, advance: Callable[[int], None]) -
 
     if slices <= most:
         settle(source, 0, threads)
-        return results
+        return
     # Many groups in memory go one to a thread, so that finishing them is shared too.
     side_by_side = 1
     if source.in_memory and slices >= 2 * most * threads:
@@ -81,4 +113,3 @@ def _attempt(source: Source, request: Request, advance: Callable[[int], None]) -
             settle(source.crop(box), first, threads // side_by_side)
 
     share(boxes(source.shape, most), work, side_by_side)
-    return results

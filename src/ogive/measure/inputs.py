@@ -4,6 +4,7 @@ import os
 import reprlib
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from numbers import Number
 from typing import Any
 
@@ -19,8 +20,11 @@ from ogive.measure.request import Request
 from ogive.measure.strategy import block_bytes
 from ogive.runners.arrays import Arrays
 from ogive.runners.files import Files
+from ogive.runners.intake import Entries, Masks
 from ogive.runners.pile import piled
 from ogive.runners.source import Source
+from ogive.runners.stream import Stream, once, replayed
+from ogive.runners.streamed import Streamed
 from ogive.sources import dataset
 from ogive.sources.dataset import Dataset
 
@@ -41,6 +45,8 @@ def source_of(
             check_indexed(axes, axis, request.method_name, False)
         masks, limit = _masks(where, data.names), block_bytes(request.memory) // 2
         return Files(dataset.catalog_of(data), masks, axes, request.nodata, limit)
+    if stream := stream_of(data):
+        return _streamed(stream, axis, per, layout, where, request, indexed)
     axes = Axes.parse(axis, per, layout)
     if axis is not None and _entries(data) is not None:
         shape = _stacked_shape(data)
@@ -57,15 +63,56 @@ def source_of(
     return arrays_of(data, axes, where, request)
 
 
+def stream_of(data: Any) -> Stream | None:
+    """Return the stream that `data` is, if it is one."""
+    if isinstance(data, Stream):
+        return data
+    if is_array(data) or isinstance(data, list | tuple | Mapping | range | str | bytes):
+        return None
+    return once(data) if isinstance(data, Iterable) else replayed(data) if callable(data) else None
+
+
+def _streamed(
+    stream: Stream, axis: Any, per: Any, layout: Any, where: Any, request: Request, indexed: bool
+) -> Streamed:
+    if axis is not None:
+        raise ArgumentError(
+            f"axis={axis!r} needs one array, not a stream; per names the axes of each to keep"
+        )
+    if indexed:
+        check_indexed(Axes(), None, request.method_name, False)
+    if isinstance(where, Mapping) or _lists_masks(where):
+        raise ArgumentError(
+            "a stream takes one mask as where, for all its arrays; to give each its own, "
+            "yield masked arrays or use Meter.update(batch, where)"
+        )
+    mask, axes = None if where is None else _mask(where), partial(Axes.parse, None, per, layout)
+    return Streamed(stream, axes, mask, request.nodata, request.memory // 16)
+
+
 def arrays_of(data: Any, axes: Axes, where: Any, request: Request) -> Arrays:
+    return piled(Arrays(*_adopted(data, where, "the data"), axes, request.nodata))
+
+
+def batch_of(data: Any, where: Any) -> tuple[Entries, Masks]:
+    """Return the arrays in a meter's batch, and a mask for each."""
+    if type(data) is np.ndarray or is_array(data):
+        return [("the batch", adopt(data))], [None if where is None else _mask(where)]
+    if not isinstance(data, list | tuple | Mapping | Number | range):
+        raise ArgumentTypeError(
+            f"a batch is an array, or a list or dict of arrays, not {reprlib.repr(data)}; "
+            "give a stream's arrays one at a time, and files to summarize"
+        )
+    return _adopted(data, where, "the batch")
+
+
+def _adopted(data: Any, where: Any, name: str) -> tuple[Entries, Masks]:
     entries = _entries(data)
     if entries is None:
-        mask = None if where is None else _mask(where)
-        return Arrays([("the data", adopt(data))], [mask], axes, request.nodata)
+        return [(name, adopt(data))], [None if where is None else _mask(where)]
     arrays = [(name := f"entry {key!r}", adopt(entry, name)) for key, entry in entries.items()]
     masks = _masks(where, list(entries))
-    masks = masks * len(arrays) if len(masks) == 1 else masks
-    return piled(Arrays(arrays, masks, axes, request.nodata))
+    return arrays, masks * len(arrays) if len(masks) == 1 else masks
 
 
 def tensors_in(data: Any) -> list[Any]:
@@ -99,12 +146,9 @@ def _entries(data: Any) -> Mapping[Any, Any] | None:
             not kinds <= {list, tuple} or len(set(map(len, data))) > 1
         )
         return dict(enumerate(data)) if ragged else None
-    if isinstance(data, Iterable) and not isinstance(data, bytes):
-        raise ArgumentTypeError(
-            f"cannot measure a {type(data).__name__}; if it yields arrays, pass list(...) of it"
-        )
     raise ArgumentTypeError(
-        f"data is an array, a list or dict of arrays, a path or a Dataset, not {reprlib.repr(data)}"
+        "data is an array, a list or dict of arrays, a stream of them, a path or a Dataset, "
+        f"not {reprlib.repr(data)}"
     )
 
 
@@ -140,13 +184,17 @@ def _masks(where: Any, keys: Sequence[Any]) -> list[Array | None]:
         if missing := [key for key in keys if key not in where]:
             raise ArgumentError(f"where has no mask for entry {missing[0]!r}; None masks nothing")
         where = [where[key] for key in keys]
-    if not isinstance(where, list | tuple) or (where and isinstance(where[0], bool | np.bool_)):
+    if not _lists_masks(where):
         return [None if where is None else _mask(where)]
     if len(where) != len(keys):
         raise ArgumentError(
             f"where has {len(where)} masks for {len(keys)} arrays; give one each, or one array"
         )
     return [None if mask is None else _mask(mask) for mask in where]
+
+
+def _lists_masks(where: Any) -> bool:
+    return isinstance(where, list | tuple) and not (where and isinstance(where[0], bool | np.bool_))
 
 
 def _mask(where: Any) -> Array:

@@ -9,11 +9,12 @@ from ogive.core.adopt import as_tensor
 from ogive.core.axes import Axes
 from ogive.core.errors import ArgumentError
 from ogive.kernels.methods import METHODS
-from ogive.measure.engine import measure
+from ogive.measure.metering.once import measure
 from ogive.measure.request import Request
 from ogive.measure.ties import Ties
 from ogive.runners.arrays import Arrays
 from ogive.runners.source import Source
+from ogive.runners.streamed import Streamed
 
 _PICKING = tuple(name for name, method in METHODS.items() if method.picks)
 
@@ -30,11 +31,14 @@ def check_indexed(axes: Axes, axis: Any, method: str, one_array: bool) -> None:
             f"return_index needs an int axis, or none for a flat index; not {given}"
         )
     if not one_array:
-        raise ArgumentError("return_index needs one array in memory, not a collection or files")
+        raise ArgumentError(
+            "return_index needs one array in memory, not a collection, files or a stream"
+        )
 
 
 def quantiles(source: Source, request: Request, tensors: bool, indexed: bool) -> Any:
     results = measure(source, request)
+    tensors = tensors or (isinstance(source, Streamed) and source.tensors)
     values = results.quantiles()
     if not indexed:
         return as_tensor(values, results.dtype) if tensors else values

@@ -11,8 +11,8 @@ PATIENCE = 0.7
 
 class Progress:
     def __init__(self, nbytes: int, show: bool | None) -> None:
-        """`nbytes` is what one pass reads; `show=None` means on a terminal, for long work."""
-        self._total, self._show = max(nbytes, 1), show
+        """`nbytes` is what a pass reads, if known; `show=None` means on a terminal, if long."""
+        self._total, self._show = nbytes or None, show
         self._since = time.monotonic()
         self._done = 0
         self._bar: Any = None
@@ -46,7 +46,7 @@ class Progress:
             self._bar = _new_bar()
             self._task = self._bar.add_task("measuring", total=self._total)
             self._bar.start()
-        number, done = divmod(max(self._done - 1, 0), self._total)
+        number, done = divmod(max(self._done - 1, 0), self._total or 1 << 62)
         if number != self._pass:
             self._pass = number
             label = f"pass {number + 1}" if number else "measuring"

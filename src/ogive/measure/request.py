@@ -80,10 +80,10 @@ def _checked(
     asked = levels.reshape(-1)
     asked.flags.writeable = False
     if threads is not None:
-        threads = _number("threads", threads, numbers.Integral, "a whole number or None")
+        threads = number("threads", threads, numbers.Integral, "a whole number or None")
         if not 1 <= threads <= MOST_THREADS:
             raise ArgumentError(f"threads must be from 1 to {MOST_THREADS}, not {threads}")
-    ddof = _number("ddof", ddof, numbers.Real, "a number")
+    ddof = number("ddof", ddof, numbers.Real, "a number")
     if not 0 <= ddof < 2**63:
         raise ArgumentError(f"ddof must be 0 or more (1 gives the sample deviation), not {ddof}")
     return Request(
@@ -96,8 +96,8 @@ def _checked(
         nan_policy=_choice("nan_policy", nan_policy, NAN_POLICIES),
         absolute=flag("abs", absolute),
         keepdims=flag("keepdims", keepdims),
-        nodata=None if nodata is None else _number("nodata", nodata, numbers.Real, "a number"),
-        memory=_bytes(memory),
+        nodata=None if nodata is None else number("nodata", nodata, numbers.Real, "a number"),
+        memory=_memory(memory),
         threads=threads,
         progress=None if progress is None else flag("progress", progress),
         moments=moments,
@@ -139,7 +139,7 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def _number(name: str, value: Any, kind: type, allowed: str) -> Any:
+def number(name: str, value: Any, kind: type, allowed: str) -> Any:
     if getattr(value, "ndim", None) == 0:
         value = value.item()
     if not isinstance(value, kind):
@@ -147,14 +147,16 @@ def _number(name: str, value: Any, kind: type, allowed: str) -> Any:
     return value
 
 
-def _bytes(memory: Any) -> int:
+def size_in_bytes(name: str, size: Any) -> int:
     pattern = r"\s*(\d+(?:\.\d*)?(?:e\+?\d\d?)?)\s*(?:([kmgt])(i?))?b?\s*"
-    if not (match := re.fullmatch(pattern, str(memory).lower())):
-        raise ArgumentError(f'memory is bytes, or a size like "256MiB" or "2GB", not {memory!r}')
-    number, prefix, binary = match.groups()
-    nbytes = int(
-        min(float(number), 1e30) * (1024 if binary else 1000) ** " kmgt".index(prefix or " ")
-    )
-    if nbytes < LEAST_MEMORY:
+    if not (match := re.fullmatch(pattern, str(size).lower())):
+        raise ArgumentError(f'{name} is bytes, or a size like "256MiB" or "2GB", not {size!r}')
+    count, prefix, binary = match.groups()
+    unit = (1024 if binary else 1000) ** " kmgt".index(prefix or " ")
+    return min(int(min(float(count), 1e30) * unit), 1 << 60)
+
+
+def _memory(memory: Any) -> int:
+    if (nbytes := size_in_bytes("memory", memory)) < LEAST_MEMORY:
         raise ArgumentError(f"memory must be at least 1MiB, not {memory!r}")
-    return min(nbytes, 1 << 60)
+    return nbytes

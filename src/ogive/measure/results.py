@@ -35,11 +35,16 @@ def decoded(words: Array, dtype: DType, absolute: bool, picked: bool = True) -> 
     return words.view(np.uint64) if coding(dtype, absolute).bias else words
 
 
+def nan_error() -> DataError:
+    return DataError('the data holds NaN, and nan_policy is "raise"; "omit" leaves NaN out')
+
+
 class Results:
     """The results of every slice. Threads may `put` different groups at once."""
 
     def __init__(self, source: Source, request: Request) -> None:
         self._source, self._request = source, request
+        self.rtol = 0.0
         self._shape = source.keepdims_shape if request.keepdims else source.result_shape
         slices, kind = math.prod(source.shape), (source.dtype, request.absolute, source.unit)
         self.dtype = quantile_dtype(*kind, request.method.picks)
@@ -66,7 +71,7 @@ class Results:
         if met & MET_EMPTY:
             self._empty = True
         if met & MET_NAN and request.nan_policy == "raise":
-            raise DataError('the data holds NaN, and nan_policy is "raise"; "omit" leaves NaN out')
+            raise nan_error()
         part = slice(first, first + slices)
         if found.answers is not None:
             answers = found.answers if request.order is None else found.answers[request.order]
@@ -130,6 +135,7 @@ class Results:
             ddof=request.ddof,
             abs=request.absolute,
             unit=source.unit,
+            rtol=self.rtol,
         )
 
     def _shaped(self, rows: Array) -> Array:

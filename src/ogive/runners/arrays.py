@@ -39,9 +39,14 @@ class Arrays(Source):
         masks: Sequence[Array | None],
         axes: Axes,
         nodata: float | None,
+        batch_of: DType | None = None,
     ) -> None:
-        """`arrays` is not empty, and gives each the name by which errors call it."""
-        first, (values, self.dtype, _) = next((x for x in arrays if x[1].values.size), arrays[0])
+        """`arrays` is not empty, and gives each the name by which errors call it.
+
+        A `batch_of` more data takes that data's dtype, and numbers its slices in C order.
+        """
+        first, (values, dtype, _) = next((x for x in arrays if x[1].values.size), arrays[0])
+        self.dtype = batch_of or dtype
         kept = axes.kept(values.shape, first)
         self.shape = kept_shape(values.shape, kept)
         self.keepdims_shape = with_ones(values.shape, kept)
@@ -56,13 +61,14 @@ class Arrays(Source):
                     f"{name} is {dtype}, which cannot be pooled exactly with the {self.dtype} "
                     "before it; leave it out or convert it"
                 )
-            self.dtype = common or self.dtype
+            self.dtype = batch_of or common or self.dtype
             where = None if mask is None else broadcast_mask(mask, values.shape, name)
             left_out = None if nodata is None else held(nodata, dtype)
             self.given.append(Span(values, where, hidden, kept, dtype, 0, left_out))
         spans = [span for span in self.given if span.values.size]
         self.arrays = len(spans)
-        self._hold([self._reordered(spans[0])] if len(spans) == 1 < len(self.shape) else spans)
+        reorders = batch_of is None and len(spans) == 1 < len(self.shape)
+        self._hold([self._reordered(spans[0])] if reorders else spans)
         # Whether blocks can hold whole slices, and whether those then take turns in memory.
         self.one_array = len(spans) == 1 and spans[0].dtype is self.dtype
         self.across = self.one_array and self.spans[0].kept[-1]

@@ -1,7 +1,7 @@
 """What a runner reads: data that can be cut into pieces, as often as a plan needs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from itertools import compress
 from typing import NamedTuple
 
@@ -47,7 +47,7 @@ class Source(ABC):
     arrays: int
     """Over how many arrays or samples each slice is spread."""
     nbytes: int
-    """The sum over its pieces."""
+    """The sum over its pieces, or 0 if that is unknown."""
     in_memory: bool
     decodes: bool = False
     """Whether a pass costs much more than the kernels do."""
@@ -65,6 +65,13 @@ class Source(ABC):
 
     @abstractmethod
     def pieces(self, cutting: Cutting) -> Iterator[Piece]: ...
+
+    def rounds(self, cutting: Cutting) -> Generator[Iterable[Piece], None, None]:
+        """Yield the pieces in rounds, each of which must be done before the next is asked for.
+
+        Where there are several, each is a list.
+        """
+        yield self.pieces(cutting)
 
     def passed(self) -> None:  # noqa: B027
         """Called after each pass; may raise `Restart`."""

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from typing import Any
 
 from ogive.core.pool import share
@@ -45,9 +46,12 @@ def run_pass(
     A plan whose merge is exact has one tally for each thread, and any other one for each piece.
     """
     trees = {plan: _Tree() for plan in plans if plan.ordered}
+    shares: list[dict[Plan[Any], Tally]] = [{} for _ in range(threads)]
+    idle: list[dict[Plan[Any], Tally]] = []
+    done = 0
 
-    def work(pieces: Iterator[tuple[int, Piece]]) -> dict[Plan[Any], Tally]:
-        own: dict[Plan[Any], Tally] = {}
+    def work(pieces: Iterator[tuple[int, Piece]]) -> None:
+        own = idle.pop()
         for index, piece in pieces:
             own |= {plan: plan.start() for plan in plans if plan not in own}
             for block in piece.blocks:
@@ -55,11 +59,15 @@ def run_pass(
                     plan.scan(own[plan], block)
                 del block  # The next image can then be decoded into the same, warm, memory.
             for plan, tree in trees.items():
-                tree.add(index, own.pop(plan))
+                tree.add(done + index, own.pop(plan))
             advance(piece.nbytes)
-        return own
 
-    shares = share(source.pieces(cutting), work, threads)
+    with closing(source.rounds(cutting)) as rounds:
+        for pieces in rounds:
+            idle[:] = shares
+            count = len(pieces) if isinstance(pieces, list) else threads
+            share(pieces, work, min(threads, count))
+            done += count
     source.passed()
     tallies = []
     for plan in plans:

@@ -79,13 +79,19 @@ class Count(Plan[Counted]):
             starts = np.arange(question.slices)[:, None] * self._columns
             columns, _, _ = locate(totals.ravel(), starts, ranks)
             found = question.answered(counts, columns + code.low, weights)
-        if question.moments:
-            found.moments = np.zeros((MOMENTS, question.slices), np.int64)
-            finish.from_totals(code, totals, found.moments, np.zeros((MOMENTS, 1), np.int64))
-            found.moments[:COUNTS] = counts
-        if question.histogram:
-            binned = Binned.empty(question, code)
-            finish.bin_totals(code, binned.precision, totals, binned.table)
-            histogram = binned.findings()
-            found.bins, found.grids = histogram.bins, histogram.grids
-        return found
+        return summed(question, totals, found)
+
+
+def summed(question: Question, totals: Array, found: Findings) -> Findings:
+    """Add to `found` the moments and histogram asked for, from `totals[slice, key - least key]`."""
+    code = question.code
+    if question.moments:
+        found.moments = np.zeros((MOMENTS, question.slices), np.int64)
+        finish.from_totals(code, totals, found.moments, np.zeros((MOMENTS, 1), np.int64))
+        found.moments[:COUNTS] = found.counts
+    if question.histogram:
+        binned = Binned.empty(question, code)
+        finish.bin_totals(code, binned.precision, totals, binned.table)
+        histogram = binned.findings()
+        found.bins, found.grids = histogram.bins, histogram.grids
+    return found

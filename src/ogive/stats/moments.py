@@ -17,6 +17,10 @@ class Sums:
     floating: bool
     table: Array
 
+    @property
+    def counts(self) -> Array:
+        return self.table[:COUNTS]
+
     def merge(self, other: Self) -> None:
         finish.merge_moments(self.floating, self.table, other.table)
 
@@ -38,4 +42,4 @@ class Moments(Plan[Sums]):
         scan.moments(block, self._question.absolute, tally.table)
 
     def finish(self, tally: Sums) -> Findings:
-        return Findings(tally.table[:COUNTS], moments=tally.table)
+        return Findings(tally.counts, moments=tally.table)

@@ -245,7 +245,8 @@ class Sift(Plan[Sifting]):
         ):
             raise DataError(
                 "the data changed between two of the passes that exact quantiles need; "
-                "measure it while nothing writes to it"
+                "measure files while nothing writes to them, and make a stream give the same "
+                "values each time or pass its iterator, which is read once"
             )
         collected = self._intervals[interval, COLLECTS] > 0
         if collected.any():

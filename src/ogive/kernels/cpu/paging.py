@@ -1,0 +1,198 @@
+"""Counting keys, exact or rounded, in pages that exist only once something falls in them.
+
+`directory[slice, code >> bits]` is 0, or one more than the number of the page of `pool` that counts
+that code. `kernels/rounding.py` says what a code is.
+"""
+
+import numpy as np
+
+from ogive.kernels import coding
+from ogive.kernels.coding import Coding
+from ogive.kernels.cpu import simd as v
+from ogive.kernels.cpu.counting import increment
+from ogive.kernels.cpu.jit import Counters, Ints, IntTable, Kernel, Keys, Values, inline
+from ogive.kernels.cpu.loading import AHEAD, STEP, TILE, AnyView, fetch, slice_length
+from ogive.kernels.cpu.memory import compress, get, load, prefetch, put, store
+from ogive.kernels.cpu.simd import LANES, Vec
+from ogive.kernels.rounding import Grid
+from ogive.kernels.tables import COUNT, COUNTS, MASKED, NANS
+
+WORDS = 1 << 16
+WORD_TABLE = WORDS + LANES
+"""`count_words` counts zeros in a counter for each lane, so that no one is a bottleneck."""
+
+
+@inline
+def _rounded(x: Vec, grid: Grid) -> Vec:
+    """Return the codes of the keys of floats."""
+    sign = x >> v.width(x) - 1
+    size, drop = x ^ sign, grid.mantissa - grid.bits
+    half = 1 << drop - 1
+    steps = ((size + half) >> drop) + (grid.mantissa << grid.bits)
+    steps -= v.convert(size == grid.infinity, x)
+    steps = v.where(size == 0, 0, steps)
+    tiny = (size > 0) & (size < 1 << grid.mantissa)
+    if v.bitmask(tiny):  # A subnormal's bits are an integer, which converting normalises.
+        normal = v.as_signed(v.convert(size, v.as_float(size)))
+        below = (grid.infinity >> grid.mantissa + 1) - 1
+        steps = v.where(tiny, ((normal + half) >> drop) - (below << grid.bits), steps)
+    return v.convert((steps ^ sign) - sign + grid.zero, np.uint32)
+
+
+@inline
+def _as_float_keys(x: Vec, code: Coding) -> Vec:
+    """Return the keys of the float64 nearest to each integer that `x` is the key of."""
+    wide = v.convert(x, np.int64) + code.bias
+    if code.bias:
+        return v.as_signed(v.convert(v.as_unsigned(wide), np.float64))
+    bits = v.as_signed(v.convert(wide, np.float64))
+    return bits ^ v.as_signed(v.as_unsigned(bits >> 63) >> 1)
+
+
+@inline
+def _codes(tile: Keys, n: int, code: Coding, grid: Grid, codes: Counters) -> int:
+    """Write the codes of `n` keys, without those of zeros, which may be many; return how many."""
+    end = 0
+    for i in range((n + LANES - 1) // LANES):
+        x = load(tile, i * LANES, LANES)
+        if not grid.mantissa:
+            own = v.convert(x - code.low, np.uint32)
+        elif code.floating:
+            own = _rounded(x, grid)
+        else:
+            own = _rounded(_as_float_keys(x, code), grid)
+        live = (1 << min(n - i * LANES, LANES)) - 1
+        end = compress(codes, end, own, ~v.bitmask(own == grid.zero) & live)
+    return end
+
+
+@inline
+def _open_page(pages: Counters, at: int, bits: int, pool: Ints, used: int) -> int:
+    """Give `pages[at]` a page if it has none. Return `used` anew, or -1 if the pool is full."""
+    if get(pages, at):
+        return used
+    if used + 1 << bits > len(pool):
+        return -1
+    for i in range(1 << bits):
+        put(pool, (used << bits) + i, 0)
+    put(pages, at, used + 1)
+    return used + 1
+
+
+@inline
+def _add(pages: Counters, code: int, bits: int, pool: Ints, n: int) -> None:
+    at = (get(pages, code >> bits) - 1 << bits) + (code & (1 << bits) - 1)
+    put(pool, at, get(pool, at) + n)
+
+
+@Kernel
+def count_codes(
+    view: AnyView,
+    first: int,
+    place: int,
+    code: Coding,
+    grid: Grid,
+    counts: IntTable,
+    directory: Counters,
+    pool: Ints,
+    used: int,
+    tile: Keys,
+    codes: Counters,
+    recent: IntTable,
+) -> tuple[int, int]:
+    """Count from value `place` on, until the pool is full; return that place, and `used` anew.
+
+    `directory` is flattened, and `recent` is a table of counts with one column.
+    """
+    length, bits = slice_length(view), grid.bits
+    for k in range(place // length, view.values.shape[1]):
+        pages = directory[(first + k) * grid.pages :]
+        for start in range(place - k * length, length, TILE):
+            for row in range(COUNTS):
+                recent[row, 0] = 0
+            count = min(TILE, length - start)
+            n = fetch(view, k, start, count, tile, 0, recent, 0)
+            others = _codes(tile, n, code, grid, codes)
+            if others < n:
+                more = _open_page(pages, grid.zero >> bits, bits, pool, used)
+                if more < 0:
+                    return place, used
+                used = more
+            for i in range(others):
+                own = get(codes, i)
+                if not get(pages, own >> bits):
+                    if _open_page(pages, own >> bits, bits, pool, used) < 0:
+                        for j in range(i):  # The tile is counted whole or not at all.
+                            _add(pages, get(codes, j), bits, pool, -1)
+                        return place, used
+                    used += 1
+                _add(pages, own, bits, pool, 1)
+            if others < n:
+                _add(pages, grid.zero, bits, pool, n - others)
+            for row in range(COUNTS):
+                counts[row, first + k] += recent[row, 0]
+            place += count
+    return place, used
+
+
+@Kernel
+def count_words(values: Values, k: int, table: Counters, bins: Counters) -> None:
+    """Count the bit patterns in slice `k` of 16-bit values, into a zeroed WORD_TABLE."""
+    outer, _, inner = values.shape
+    spare = v.iota(v.splat(0, bins, LANES)) + WORDS
+    for o in range(outer):
+        at = o * values.strides[0] + k * values.strides[1]
+        for step in range(inner // STEP):
+            prefetch(values, at + 2 * STEP * step + AHEAD)
+            for i in range(0, STEP, LANES):
+                x = v.convert(v.as_unsigned(load(values, at + 2 * (STEP * step + i), LANES)), bins)
+                store(bins, (step & 15) * STEP + i, v.where(x == 0, spare, x))
+            if step & 15 == 15:
+                increment(table, 0, bins, 16 * STEP)
+        increment(table, 0, bins, (inner // STEP & 15) * STEP)
+        for i in range(inner & -STEP, inner):
+            table[get(values, at + 2 * i) & WORDS - 1] += 1
+    table[0] += v.total(load(table, WORDS, LANES))
+
+
+@Kernel
+def page_words(
+    table: Counters,
+    columns: Ints,
+    s: int,
+    grid: Grid,
+    counts: IntTable,
+    directory: Counters,
+    pool: Ints,
+    used: int,
+) -> int:
+    """Empty a WORD_TABLE into slice `s`; return `used` anew. The pool has room for all pages."""
+    pages, zeros = directory[s * grid.pages :], v.splat(0, table, 32)
+    for start in range(0, WORDS, 32):
+        met = v.bitmask(load(table, start, 32) != 0)
+        if not met:
+            continue
+        while met:
+            word = start + v.first_bit(met)
+            n, code, met = get(table, word), get(columns, word), met & met - 1
+            if code >= 0:
+                used = _open_page(pages, code >> grid.bits, grid.bits, pool, used)
+                _add(pages, code, grid.bits, pool, n)
+            counts[COUNT if code >= 0 else NANS if code == coding.NAN else MASKED, s] += n
+        store(table, start, zeros)
+    store(table, WORDS, v.splat(0, table, LANES))
+    return used
+
+
+@Kernel
+def merge_pages(
+    bits: int, directory: Counters, pool: Ints, used: int, theirs: Counters, their_pool: Ints
+) -> int:
+    """Add other pages to these; return `used` anew. The pool has room for all of both."""
+    for at in range(len(directory)):
+        if get(theirs, at):
+            used = _open_page(directory, at, bits, pool, used)
+            to, start = get(directory, at) - 1 << bits, get(theirs, at) - 1 << bits
+            for i in range(1 << bits):
+                put(pool, to + i, get(pool, to + i) + get(their_pool, start + i))
+    return used

@@ -1,0 +1,109 @@
+"""Counters for every code of every slice, of which only the pages in use take memory."""
+
+from typing import Self
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.block import Block
+from ogive.core.dtypes import Array
+from ogive.core.scratch import scratch
+from ogive.kernels import coding, scan
+from ogive.kernels.cpu import paging
+from ogive.kernels.cpu.loading import any_view, key_type
+from ogive.kernels.rounding import Grid
+from ogive.kernels.tables import COUNTS
+
+_WORTH_A_TABLE = 1 << 15
+"""Runs of this many 16-bit values are counted as they are stored, and paged afterwards."""
+
+
+class Paged:
+    def __init__(self, grid: Grid, slices: int) -> None:
+        self.grid = grid
+        self.counts = np.zeros((COUNTS, slices), np.int64)
+        self._directory: Array = np.zeros(slices * grid.pages, np.uint32)
+        self._pool: Array = np.empty(0, np.int64)
+        self._used = 0
+        if grid.pages == 1:  # Then the pool is a plain table, which the kernel of bytes can fill.
+            self._fill(np.arange(slices))
+
+    @classmethod
+    def of(cls, grid: Grid, counts: Array, places: Array, totals: Array) -> Self:
+        """Return the counters whose `occupied()` gives `places` and `totals`."""
+        paged = cls(grid, counts.shape[1])
+        paged.counts += counts
+        if grid.pages > 1:
+            paged._fill(np.unique(places >> grid.bits))
+        pages = paged._directory[places >> grid.bits].astype(np.int64) - 1
+        paged._pool[(pages << grid.bits) + (places & (1 << grid.bits) - 1)] = totals
+        return paged
+
+    def _fill(self, entries: Array) -> None:
+        self._used = len(entries)
+        self._directory[entries] = np.arange(1, self._used + 1)
+        self._pool = np.zeros(self._used << self.grid.bits, np.int64)
+
+    def _reserve(self, pages: int) -> None:
+        bits = self.grid.bits
+        wanted = min(self._used + pages, len(self._directory)) << bits
+        if wanted > len(self._pool):
+            size = min(max(wanted, 2 * len(self._pool)), len(self._directory) << bits)
+            pool = np.empty(size, np.int64)
+            pool[: self._used << bits] = self._pool[: self._used << bits]
+            self._pool = pool
+
+    def add(self, block: Block, absolute: bool) -> None:
+        outer, _, inner = block.values.shape
+        if block.dtype.itemsize == 1 and block.mask is None and outer * inner >= 256:
+            scan.count_bytes(block, absolute, self.counts, self._pool.reshape(-1, 256))
+            return
+        for tile in scan.runs(block):
+            outer, _, inner = tile.values.shape
+            if tile.dtype.itemsize == 2 and tile.mask is None and outer * inner >= _WORTH_A_TABLE:
+                self._add_words(tile, absolute)
+            else:
+                self._add_keys(tile, absolute)
+
+    def _add_words(self, block: Block, absolute: bool) -> None:
+        columns = coding.key_columns(block.dtype, absolute, block.nodata)
+        table = scratch("word table", paging.WORD_TABLE, np.uint32)
+        table[:] = 0
+        for k in range(block.values.shape[1]):
+            self._reserve(self.grid.pages)
+            paging.count_words[dtypes.UINT16](block.values, k, table, scan.tiles(block)[1])
+            self._used = paging.page_words(
+                table, columns, block.first + k, self.grid,
+                self.counts, self._directory, self._pool, self._used,
+            )  # fmt: skip
+
+    def _add_keys(self, block: Block, absolute: bool) -> None:
+        kernel, seen = paging.count_codes[key_type(block.dtype)], any_view(block, absolute)
+        code, recent = coding.coding(block.dtype, absolute), np.empty((COUNTS, 1), np.int64)
+        place = 0
+        while place < block.values.size:
+            self._reserve(max(1, 1 << 14 >> self.grid.bits))
+            place, self._used = kernel(
+                seen, block.first, place, code, self.grid,
+                self.counts, self._directory, self._pool, self._used, *scan.tiles(block), recent,
+            )  # fmt: skip
+
+    def merge(self, other: Self) -> None:
+        """Add `other`, which is left as it is."""
+        self.counts += other.counts
+        self._reserve(other._used)
+        self._used = paging.merge_pages(
+            self.grid.bits, self._directory, self._pool, self._used, other._directory, other._pool
+        )
+
+    def pages(self, slices: range) -> tuple[Array, Array]:
+        """Return the pages of some slices in order: their numbers from the first's, and counts."""
+        directory = self._directory[slices.start * self.grid.pages : slices.stop * self.grid.pages]
+        entries = np.flatnonzero(directory)
+        return entries, self._pool.reshape(-1, 1 << self.grid.bits)[directory[entries] - 1]
+
+    def occupied(self) -> tuple[Array, Array]:
+        """Return where anything was counted, were all slices' codes laid end to end, and totals."""
+        entries, totals = self.pages(range(self.counts.shape[1]))
+        page, code = np.nonzero(totals)
+        return (entries[page] << self.grid.bits) + code, totals[page, code]

@@ -1,0 +1,1 @@
+"""Measuring data that can be read only once."""

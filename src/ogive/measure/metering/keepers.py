@@ -1,0 +1,262 @@
+"""What a meter keeps of the data for each statistic.
+
+A keeper never changes. A batch is scanned into a fresh tally, which then takes in the old one, so
+whatever fails on the way leaves the old keeper whole.
+"""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ogive.core.dtypes import Array
+from ogive.kernels import finish
+from ogive.kernels.coding import key_dtype
+from ogive.kernels.paged import Paged
+from ogive.kernels.pages import logged
+from ogive.kernels.tables import COUNT, COUNTS, HIGH, HISTOGRAM_START, INSIDE, LOW
+from ogive.measure.metering.saved import array_in, require
+from ogive.runners.retained import Chunk, Chunks, Retain
+from ogive.runners.store import Mark, Store, rows_of
+from ogive.stats.coded import Coded
+from ogive.stats.histogram import Binned, Bins
+from ogive.stats.moments import Moments, Sums
+from ogive.stats.plan import Plan, Question
+from ogive.stats.tail import Tail, Tails
+
+_MERGES = 256
+
+
+class Keeper(ABC):
+    name: ClassVar[str]
+    """Its key in a saved state."""
+    plan: Plan[Any]
+
+    def scanning(self, lasting: bool) -> Plan[Any]:
+        """Return the plan for one more batch, which may be only for a look at the results."""
+        return self.plan
+
+    @abstractmethod
+    def tally(self) -> Any:
+        """Return the tally of all the data, which `plan.finish` may have."""
+
+    @abstractmethod
+    def plus(self, tally: Any) -> Self:
+        """Return the keeper of this data and that of `tally`, which must not be used afterwards."""
+
+    @abstractmethod
+    def dump(self) -> dict[str, Any]:
+        """Return the tally as plain values and arrays, which must not be changed."""
+
+    @abstractmethod
+    def read(self, dump: Mapping[str, Any]) -> Any:
+        """Return the tally in a dump. It may come from a file, and kernels check no bounds."""
+
+    def restore(self) -> None:  # noqa: B027
+        """Give back the storage of all keepers that were made from this one."""
+
+    def _with(self, **fields: Any) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), **fields)
+        return other
+
+
+def _counts_in(dump: Mapping[str, Any], slices: int) -> Array:
+    counts = array_in(dump, "counts", np.int64, (COUNTS, slices))
+    require((counts >= 0).all(), "counts")
+    return counts
+
+
+class KeptMoments(Keeper):
+    """Tallies merge like the digits of a counter, so that rounding cannot build up."""
+
+    name = "moments"
+
+    def __init__(self, question: Question) -> None:
+        self.plan: Moments = Moments(question)
+        self._digits: tuple[Sums | None, ...] = ()
+        self._added = 0
+
+    def tally(self) -> Sums:
+        total = self.plan.start()
+        for digit in filter(None, self._digits):
+            total.merge(digit)
+        return total
+
+    def plus(self, tally: Sums) -> Self:
+        digits, level = list(self._digits), 0
+        while True:
+            digits += [None] * (level == len(digits))
+            if digit := digits[level]:
+                tally.merge(digit)
+            if (self._added + 1) % _MERGES ** (level + 1):
+                digits[level] = tally
+                return self._with(_digits=tuple(digits), _added=self._added + 1)
+            digits[level], level = None, level + 1
+
+    def dump(self) -> dict[str, Any]:
+        return {"table": self.tally().table}
+
+    def read(self, dump: Mapping[str, Any]) -> Sums:
+        tally = self.plan.start()
+        tally.table += array_in(dump, "table", np.int64, tally.table.shape)
+        require((tally.table[:COUNTS] >= 0).all(), "counts")
+        return tally
+
+
+class KeptBins(Keeper):
+    name = "histogram"
+
+    def __init__(self, question: Question) -> None:
+        self.plan: Bins = Bins(question)
+        self._tally = self.plan.start()
+
+    def tally(self) -> Binned:
+        own = self._tally
+        return Binned(own.code, own.precision, own.counts.copy(), own.table.copy())
+
+    def plus(self, tally: Binned) -> Self:
+        tally.merge(self.tally())
+        return self._with(_tally=tally)
+
+    def dump(self) -> dict[str, Any]:
+        return {"counts": self._tally.counts, "table": self._tally.table}
+
+    def read(self, dump: Mapping[str, Any]) -> Binned:
+        tally = self.plan.start()
+        tally.counts += _counts_in(dump, len(tally.table))
+        tally.table[:] = array_in(dump, "table", np.int64, tally.table.shape)
+        code, (low, high) = tally.code, tally.table[:, :HISTOGRAM_START].T
+        infinite = code.floating
+        finite = (low >= code.low + (infinite and code.low < 0)) & (high <= code.high - infinite)
+        require((finite | (low == code.high) & (high == code.low)).all(), "the histogram's range")
+        return tally
+
+
+class KeptCodes(Keeper):
+    name = "counters"
+
+    def __init__(self, plan: Coded) -> None:
+        self.plan: Coded = plan
+        self._tally = plan.start()
+
+    def tally(self) -> Paged:
+        return self._tally
+
+    def plus(self, tally: Paged) -> Self:
+        tally.merge(self._tally)
+        return self._with(_tally=tally)
+
+    def dump(self) -> dict[str, Any]:
+        places, totals = self._tally.occupied()
+        return {"counts": self._tally.counts, "places": places, "totals": totals}
+
+    def read(self, dump: Mapping[str, Any]) -> Paged:
+        grid, slices = self.plan.grid, self.plan.question.slices
+        counts, places = _counts_in(dump, slices), array_in(dump, "places", np.int64, (None,))
+        totals, codes = array_in(dump, "totals", np.int64, places.shape), grid.pages << grid.bits
+        require((np.diff(places, prepend=-1, append=slices * codes) > 0).all(), "places")
+        sums = np.zeros(slices, np.int64)
+        np.add.at(sums, places // codes, totals)
+        require((totals > 0).all() and np.array_equal(sums, counts[COUNT]), "totals")
+        return Paged.of(grid, counts, places, totals)
+
+
+class KeptTails(Keeper):
+    name = "tails"
+
+    def __init__(self, plan: Tail) -> None:
+        self.plan: Tail = plan
+        self._tally = plan.start()
+
+    def scanning(self, lasting: bool) -> Tail:
+        plan = copy.copy(self.plan)
+        plan.bounds = self._tally.bounds
+        return plan
+
+    def tally(self) -> Tails:
+        tally = self.plan.start()
+        tally.merge(self._tally)
+        return tally
+
+    def plus(self, tally: Tails) -> Self:
+        tally.merge(self._tally)
+        tally.prune()
+        return self._with(_tally=tally.frozen())
+
+    def dump(self) -> dict[str, Any]:
+        tally, plan = self.tally(), self.plan
+        tally.tighten()
+        sizes = tally.about[:, INSIDE]
+        keys, starts = finish.unpack(tally, sizes)
+        return {
+            "counts": tally.counts,
+            "bounds": tally.bounds[plan.inner],
+            "on_ends": tally.about[plan.on_end],
+            "sizes": sizes,
+            "keys": keys[: starts[-1]].copy(),
+        }
+
+    def read(self, dump: Mapping[str, Any]) -> Tails:
+        plan, question, tally = self.plan, self.plan.question, self.plan.start()
+        bounds, on_ends, sizes = (
+            array_in(dump, name, np.int64, plan.ends.shape)
+            for name in ("bounds", "on_ends", "sizes")
+        )
+        keys = array_in(dump, "keys", key_dtype(question.dtype), (None,))
+        require(((sizes >= 0) & (sizes <= len(keys))).all() and sizes.sum() == len(keys), "sizes")
+        require(
+            ((bounds >= plan.bounds[:, LOW]) & (bounds <= plan.bounds[:, HIGH])).all(), "bounds"
+        )
+        tally.counts += _counts_in(dump, question.slices)
+        tally.bounds[plan.inner], tally.about[plan.on_end] = bounds, on_ends
+        tally.about[:, INSIDE] = sizes
+        tally.lend([logged(keys, sizes)])
+        return tally
+
+
+class KeptValues(Keeper):
+    """Its quantiles take further passes, over `Retained(form, keeper.tally().chunks)`."""
+
+    name = "values"
+
+    def __init__(self, question: Question, store: Store) -> None:
+        self.plan = Retain(None)
+        self._question, self.store = question, store
+        self._chunks: list[Chunk] = []
+        self._mark = Mark()
+
+    def scanning(self, lasting: bool) -> Retain:
+        return Retain(self.store if lasting else None)
+
+    def tally(self) -> Chunks:
+        return Chunks(list(self._chunks))
+
+    def plus(self, tally: Chunks) -> Self:
+        return self._with(_chunks=self._chunks + tally.chunks, _mark=self.store.mark)
+
+    def dump(self) -> dict[str, Any]:
+        """The chunks are read one at a time, as they are asked for."""
+
+        def loaded(chunk: Chunk) -> dict[str, Any]:
+            rows = range(chunk.values.shape[0])
+            mask = None if chunk.mask is None else rows_of(chunk.mask, rows)
+            return chunk._replace(values=rows_of(chunk.values, rows), mask=mask)._asdict()
+
+        return {"chunks": map(loaded, self._chunks)}
+
+    def read(self, dump: Mapping[str, Any]) -> Chunks:
+        question, plan, tally = self._question, self.scanning(True), Chunks()
+        for saved in dump["chunks"]:
+            first, nodata = saved["first"], saved["nodata"]
+            values = array_in(saved, "values", question.dtype.storage, (None, None))
+            mask = None if saved["mask"] is None else array_in(saved, "mask", bool, values.shape)
+            require(type(first) is int and 0 <= first <= question.slices - len(values), "first")
+            require(values.size and (nodata is None or isinstance(nodata, int | float)), "a chunk")
+            tally.chunks.append(plan.kept(Chunk(first, values, mask, nodata)))
+        return tally
+
+    def restore(self) -> None:
+        self.store.rewind(self._mark)

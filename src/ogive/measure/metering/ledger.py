@@ -1,0 +1,254 @@
+"""The account of data that is seen once: behind a `Meter`, and behind a one-shot stream.
+
+All of it is one `Book`, which a change replaces in a single step, so a change that fails or is
+interrupted has not happened.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ogive.core import dtypes
+from ogive.core.axes import Axes
+from ogive.core.errors import DataError, DTypeError
+from ogive.kernels.coding import coding
+from ogive.kernels.tables import COUNT, NANS
+from ogive.measure import engine
+from ogive.measure.metering.keepers import (
+    Keeper,
+    KeptBins,
+    KeptCodes,
+    KeptMoments,
+    KeptTails,
+    KeptValues,
+)
+from ogive.measure.metering.saved import require
+from ogive.measure.request import Request
+from ogive.measure.results import Results, nan_error
+from ogive.runners.arrays import Arrays
+from ogive.runners.intake import Entries, Form, Intake, Masks, finer, pooled
+from ogive.runners.retained import Retained
+from ogive.runners.source import Source, unlike_shapes
+from ogive.runners.store import Budget, Mark, Store
+from ogive.stats.coded import Exact, Rounded
+from ogive.stats.plan import Findings, Question
+from ogive.stats.tail import Tail
+
+DISK = "8GiB"
+_INSTEAD = (
+    "give a Meter max_count=n (exact; it keeps only the tails) or rtol=r (bounded), or more disk"
+)
+
+
+def budget_of(request: Request, disk: int, folder: str | None) -> Budget:
+    """Retained values get half the memory, and the passes over them the rest."""
+    return Budget(request.memory // 2, disk, folder)
+
+
+class Book(NamedTuple):
+    intake: Intake
+    keepers: tuple[Keeper, ...]
+    """The first counts the values."""
+    allowed: int
+    """How many more values each slice may take, not counting those staged."""
+    staged: int = 0
+    """The columns of the intake's stage that the keepers have yet to see."""
+
+
+class Ledger:
+    def __init__(
+        self,
+        request: Request,
+        axes: Axes,
+        budget: Budget,
+        rtol: float = 0,
+        max_count: int | None = None,
+        advice: str = _INSTEAD,
+    ) -> None:
+        """`advice` says what to do when exact quantiles run out of room."""
+        self.request, self.axes, self.rtol, self.max_count = request, axes, rtol, max_count
+        self._budget, self._advice = budget, advice
+        self.book: Book | None = None
+
+    @property
+    def stores(self) -> list[Store]:
+        keepers = self.book.keepers if self.book else ()
+        return [keeper.store for keeper in keepers if isinstance(keeper, KeptValues)]
+
+    def add(self, entries: Entries, masks: Masks) -> None:
+        """Count a batch, and keep no reference to it."""
+        book = self.book
+        if book is None or not (columns := book.intake.columns(entries)):
+            if not any(entry.values.size for _, entry in entries):
+                form = book.intake.form if book else Form.of(entries, self.axes)
+                Arrays(entries, masks, self.axes, None)  # For its errors.
+                form.holding(entries, self.axes)
+                return
+            book = self._suiting(entries)
+            columns = book.intake.columns(entries)
+        # Only what cannot be refused may wait in the stage.
+        waits = columns and self.request.nan_policy != "raise"
+        if waits and book.staged + columns <= min(book.intake.room, book.allowed):
+            book.intake.stage(entries, masks, book.staged)
+            self.book = Book(*book[:3], book.staged + columns)
+            return
+        if book.staged and (waits or self.max_count is not None):
+            with self._undoing(book):
+                self.book = self._flushed(book, True)
+            return self.add(entries, masks)
+        with self._undoing(book):
+            self.book = self._plus(book, book.intake.source(entries, masks), True)
+
+    def _suiting(self, entries: Entries) -> Book:
+        """Return the book, or a new one, in a form that holds the arrays."""
+        if self.book is None:
+            return self._blank(Form.of(entries, self.axes))
+        form = self.book.intake.form.holding(entries, self.axes)
+        return self._widened(self.book, form, "this batch")
+
+    def _widened(self, book: Book, form: Form, name: str) -> Book:
+        old = book.intake.form
+        if form.dtype is old.dtype:
+            return book
+        self._check_convertible(old, form, name)
+        blank = self._blank(form)
+        return blank._replace(keepers=(blank.keepers[0].plus(self.settled(book)[0].tally()),))
+
+    def _check_convertible(self, old: Form, new: Form, name: str) -> None:
+        """Raise unless what was kept of one dtype serves for a wider one, as moments do."""
+        biases = {coding(form.dtype, self.request.absolute).bias for form in (old, new)}
+        if len(self.request.q) or self.request.histogram or len(biases) > 1:
+            raise DTypeError(
+                f"{name} needs {new.dtype}, but what was kept of the {old.dtype} data cannot be "
+                f"widened; convert all the data to {new.dtype}"
+            )
+
+    def _question(self, form: Form) -> Question:
+        return engine.question_of(Retained(form), self.request)
+
+    def _blank(self, form: Form, tails: bool | None = None) -> Book:
+        """Return the book of no data. `tails` overrides the choice between them and all values."""
+        request, question = self.request, self._question(form)
+        intake = Intake(form, self.axes, request.nodata, request.memory // 16)
+        if form.dtype.itemsize <= 2 and (len(request.q) or request.histogram):
+            return Book(intake, (KeptCodes(Exact(question)),), 1 << 62)
+        keepers: list[Keeper] = [KeptMoments(question)]
+        if request.histogram:
+            keepers.append(KeptBins(question))
+        if not len(request.q):
+            return Book(intake, tuple(keepers), 1 << 62)
+        advice, tail = self._advice, self.max_count and Tail(question, self.max_count)
+        if self.rtol:
+            keepers.append(KeptCodes(Rounded(question, self.rtol)))
+        elif tail and (tail.nbytes <= request.memory if tails is None else tails):
+            keepers.append(KeptTails(tail))
+        else:
+            if tail:
+                advice = (
+                    f"give memory={tail.nbytes:_} for the tails of max_count={self.max_count:_}, "
+                    "or rtol=r (bounded) in its place, or more disk"
+                )
+            keepers.append(KeptValues(question, Store(self._budget, advice)))
+        return Book(intake, tuple(keepers), self.max_count or 1 << 62)
+
+    def _plus(self, book: Book, batch: Arrays, lasting: bool) -> Book:
+        plans = [keeper.scanning(lasting) for keeper in book.keepers]
+        cutting = finer(engine.cutting_for(plans, batch, self.request), batch)
+        return self._with(book, engine.run(plans, batch, cutting, self.request))
+
+    def _with(self, book: Book, tallies: list[Any]) -> Book:
+        keepers = tuple(
+            keeper.plus(tally) for keeper, tally in zip(book.keepers, tallies, strict=True)
+        )
+        allowed, limited = book.allowed, self.max_count is not None and len(keepers) > 1
+        if self.request.nan_policy == "raise" and keepers[0].tally().counts[NANS].any():
+            raise nan_error()
+        if limited and len(self.request.q):
+            assert self.max_count is not None
+            allowed = self.max_count - int(keepers[0].tally().counts[COUNT].max())
+            if allowed < 0:
+                raise DataError(
+                    f"this would bring a slice to {self.max_count - allowed:,} values, past "
+                    f"max_count={self.max_count:_}; measure again with a greater max_count"
+                )
+        return Book(book.intake, keepers, allowed, book.staged)
+
+    def _flushed(self, book: Book, lasting: bool) -> Book:
+        if not book.staged:
+            return book
+        return self._plus(book, book.intake.staged(book.staged), lasting)._replace(staged=0)
+
+    def settled(self, book: Book) -> tuple[Keeper, ...]:
+        """Return keepers that have seen the stage too, and change nothing."""
+        return self._flushed(book, False).keepers
+
+    def dump(self) -> dict[str, Any] | None:
+        """Return all that was kept, as plain values, arrays and iterators of them."""
+        if self.book is None:
+            return None
+        form = self.book.intake.form
+        return {
+            "dtype": form.dtype.name,
+            "shape": form.shape,
+            "kept": {keeper.name: keeper.dump() for keeper in self.settled(self.book)},
+        }
+
+    def absorb(self, dump: Mapping[str, Any]) -> None:
+        """Add the dump of a ledger that was asked the same."""
+        shape, kept, name = tuple(dump["shape"]), dump["kept"], "the other meter"
+        require(all(type(size) is int and size > 0 for size in shape), "the shape")
+        form = Form(dtypes.named(dump["dtype"]), shape, shape, len(shape) > 0)
+        book = self.book or self._blank(form, KeptTails.name in kept)
+        own = book.intake.form
+        if own.shape != shape:
+            raise unlike_shapes(name, shape, "this one", own.shape)
+        common = own._replace(dtype=pooled(own.dtype, form.dtype, name))
+        if form.dtype is not common.dtype:
+            self._check_convertible(form, common, "this meter")
+        book = self._widened(book, common, name)
+        if {KeptTails.name, KeptValues.name} <= {*kept, *(x.name for x in book.keepers)}:
+            raise DataError(
+                "one meter has the memory for the tails of max_count and the other keeps every "
+                "value; give both the same memory"
+            )
+        with self._undoing(book):
+            if book.staged and self.max_count is not None:
+                self.book = book = self._flushed(book, True)
+            self.book = self._with(book, [x.read(kept[x.name]) for x in book.keepers])
+
+    def clear(self) -> None:
+        stores, self.book = self.stores, None
+        for store in stores:
+            store.rewind(Mark())
+
+    def results(self, source: Source | None = None) -> Results:
+        """Return the results so far, shaped for `source` if the batches came from one."""
+        assert self.book is not None
+        request, form = self.request, self.book.intake.form
+        results, slices = Results(source or Retained(form), request), self.book.intake.slices
+        keepers = self.settled(self.book)
+        for keeper in keepers:
+            if isinstance(keeper, KeptValues):
+                ranks = replace(request, moments=False, histogram=False, memory=request.memory // 2)
+                engine.fill(results, Retained(form, keeper.tally().chunks), ranks)
+                continue
+            plan = keeper.plan
+            if isinstance(plan, Rounded):
+                plan = Rounded(plan.question, self.rtol, keepers[0].tally().table)
+                results.rtol = self.rtol
+            found = plan.finish(keeper.tally())
+            assert isinstance(found, Findings)
+            results.put(0, slices, found if request.moments else replace(found, moments=None))
+        return results
+
+    @contextmanager
+    def _undoing(self, book: Book) -> Iterator[None]:
+        """If a change to `book` fails, give back the storage that it took."""
+        try:
+            yield
+        except BaseException:
+            # An interrupt may come just after the change, and that must then stand.
+            for keeper in (self.book or book).keepers:
+                keeper.restore()
+            raise

@@ -1,0 +1,233 @@
+"""`Meter`, the public face of a ledger."""
+
+import numbers
+import os
+import threading
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from numpy.typing import ArrayLike
+
+from ogive.core.axes import Axes
+from ogive.core.errors import ArgumentError, ArgumentTypeError, NotComputableError, OgiveError
+from ogive.kernels.rounding import LEAST_RTOL
+from ogive.measure.api import NanPolicy, Per, untraced
+from ogive.measure.inputs import batch_of
+from ogive.measure.metering import saved
+from ogive.measure.metering.ledger import DISK, Ledger, budget_of
+from ogive.measure.request import number, request, size_in_bytes
+from ogive.stats.result import Stats
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _public(method: Callable[Concatenate["Meter", P], R]) -> Callable[Concatenate["Meter", P], R]:
+    """Name the call in its errors, and keep `torch.compile` out of it."""
+    name = "Meter: " if method.__name__ == "__init__" else f"Meter.{method.__name__}: "
+
+    @wraps(method)
+    def call(self: "Meter", /, *args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            return untraced(method)(self, *args, **kwargs)
+        except OgiveError as error:
+            error._call = name
+            raise
+
+    return call
+
+
+class Meter:
+    """Statistics of data that arrives a batch at a time, as `summarize` would give for all of it.
+
+    Moments, and quantiles of data of up to 16 bits, take memory that does not grow. Quantiles of
+    wider data keep the values, unless `max_count` or `rtol` is given. A call that fails leaves the
+    meter as it was. Threads may share one, and it pickles, retained values included.
+
+    Args:
+        per: The axes of each batch to keep, as numbers or layout letters.
+        quantiles: Levels in [0, 1].
+        rtol: Allow each order statistic this relative error, and take bounded memory.
+        max_count: Stay exact, but keep only the tails that the quantiles can need among this many
+            values in a slice. More raise.
+        disk: The most that retained values may take once they have filled their half of `memory`.
+        spill_dir: The folder for those. By default, the system's temporary one.
+
+    See `summarize` for the other arguments.
+
+    >>> meter = Meter(per=1, quantiles=[0.5])
+    >>> meter.update([[1.0, 10.0], [2.0, 20.0]])
+    >>> meter.update([[6.0, 30.0]])
+    >>> stats = meter.compute()
+    >>> stats.mean, stats.quantile(0.5)
+    (array([ 3., 20.]), array([ 2., 20.]))
+    """
+
+    @_public
+    def __init__(
+        self,
+        per: Per = None,
+        *,
+        quantiles: ArrayLike = (),
+        rtol: float = 0,
+        max_count: int | None = None,
+        disk: int | str = DISK,
+        spill_dir: str | os.PathLike[str] | None = None,
+        layout: str | None = None,
+        method: str = "linear",
+        ddof: float = 0,
+        histogram: bool = False,
+        abs: bool = False,
+        nodata: float | None = None,
+        nan_policy: NanPolicy = "omit",
+        memory: int | str = "1GiB",
+        threads: int | None = None,
+    ) -> None:
+        options = method, nan_policy, abs, False, nodata, memory, threads, False
+        asked = request(quantiles, *options, True, ddof, histogram)
+        rtol, max_count = _keeping(rtol, max_count)
+        self._budget = budget_of(asked, size_in_bytes("disk", disk), _folder(spill_dir))
+        self._ledger = Ledger(asked, Axes.parse(None, per, layout), self._budget, rtol, max_count)
+        self._lock = threading.RLock()
+
+    @_public
+    def update(self, batch: Any, where: Any = None) -> None:
+        """Add an array or tensor, or a list, tuple or dict of them. No reference is kept.
+
+        `where` is a broadcastable mask of the values that count, or one for each array.
+        """
+        entries, masks = batch_of(batch, where)
+        with self._lock:
+            self._ledger.add(entries, masks)
+
+    @_public
+    def merge(self, other: "Meter") -> None:
+        """Add the data of a meter with the same settings, which is left as it is."""
+        if not isinstance(other, Meter):
+            raise ArgumentTypeError(
+                f"other must be a Meter, not a {type(other).__name__}; update takes arrays"
+            )
+        self._check_alike(other._settings(), "the other meter")
+        first, second = sorted((self._lock, other._lock), key=id)
+        with first, second:
+            if dump := other._ledger.dump():
+                self._ledger.absorb(dump)
+
+    @_public
+    def compute(self) -> Stats:
+        """Return the statistics of all the data so far. Updates may go on afterwards."""
+        with self._lock:
+            if self._ledger.book is None:
+                raise NotComputableError("the meter has seen no values; call update first")
+            return self._ledger.results().stats()
+
+    @_public
+    def reset(self) -> None:
+        """Forget the data, with its dtype and shape, and free its memory and disk."""
+        with self._lock:
+            self._ledger.clear()
+
+    @_public
+    def state_dict(self) -> dict[str, Any]:
+        """Return a copy of the state, retained values included, in plain Python values."""
+        with self._lock:
+            data = saved.plain(self._ledger.dump())
+        return {"format": saved.FORMAT, "settings": self._settings(), "data": data}
+
+    @_public
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Replace the data by that in the state of a meter with the same settings."""
+        saved.check_format(state)
+        with self._lock:
+            old = self._ledger
+            new = Ledger(old.request, old.axes, self._budget, old.rtol, old.max_count)
+            try:
+                self._check_alike(state["settings"], "the state")
+                if state["data"] is not None:
+                    with self._budget.without(old.stores):
+                        new.absorb(state["data"])
+            except OgiveError:
+                raise
+            except (KeyError, TypeError, ValueError, OverflowError) as error:
+                raise saved.damaged(repr(error)) from error
+            self._ledger = new
+            old.clear()
+
+    def _settings(self) -> dict[str, Any]:
+        """Return the arguments that decide the results."""
+        ledger, asked = self._ledger, self._ledger.request
+        return {
+            "per": sorted(ledger.axes.named),
+            "quantiles": asked.q.tolist(),
+            "rtol": ledger.rtol,
+            "max_count": ledger.max_count,
+            "method": asked.method_name,
+            "ddof": asked.ddof,
+            "histogram": asked.histogram,
+            "abs": asked.absolute,
+            "nodata": asked.nodata,
+            "nan_policy": asked.nan_policy,
+        }
+
+    def _check_alike(self, settings: Mapping[str, Any], name: str) -> None:
+        for key, own in self._settings().items():
+            theirs = settings[key]
+            if theirs != own and (own == own or theirs == theirs):  # nodata may be NaN.
+                raise ArgumentError(
+                    f"{name} has {key}={theirs!r}, but this meter has {key}={own!r}; "
+                    "make both with the same settings"
+                )
+
+    def __getstate__(self) -> dict[str, Any]:
+        ledger, budget = self._ledger, self._budget
+        arguments = {
+            "layout": ledger.axes.layout,
+            "memory": ledger.request.memory,
+            "threads": ledger.request.threads,
+            "disk": budget.disk,
+        }
+        own = {k: v for k, v in vars(self).items() if k not in ("_budget", "_ledger", "_lock")}
+        return self.state_dict() | {"arguments": arguments, "spill_dir": budget.folder, "own": own}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        saved.check_format(state)
+        folder = state["spill_dir"]
+        # On another machine the folder may not exist.
+        folder = folder if folder and os.path.isdir(folder) else None
+        Meter.__init__(self, **state["settings"], **state["arguments"], spill_dir=folder)
+        Meter.load_state_dict(self, state)
+        vars(self).update(state["own"])
+
+    def __repr__(self) -> str:
+        usual = Meter()._settings()
+        given = (f"{k}={v!r}" for k, v in self._settings().items() if v != usual[k])
+        return f"Meter({', '.join(given)})"
+
+
+def _keeping(rtol: Any, max_count: Any) -> tuple[float, int | None]:
+    rtol = number("rtol", rtol, numbers.Real, "a number")
+    if rtol != 0 and not LEAST_RTOL <= rtol < 1:
+        raise ArgumentError(
+            f"rtol must be 0, which is exact, or from {LEAST_RTOL:g} up to 1; not {rtol}"
+        )
+    if max_count is None:
+        return float(rtol), None
+    max_count = number("max_count", max_count, numbers.Real, "a whole number or None")
+    if not 1 <= max_count <= 1 << 60 or max_count % 1:
+        raise ArgumentError(f"max_count must be a whole number from 1 to 2**60, not {max_count}")
+    if rtol:
+        raise ArgumentError(
+            f"give max_count={max_count} (exact) or rtol={rtol} (for any count), not both"
+        )
+    return 0.0, int(max_count)
+
+
+def _folder(spill_dir: Any) -> str | None:
+    if spill_dir is None:
+        return None
+    if not isinstance(spill_dir, str | os.PathLike):
+        raise ArgumentTypeError(f"spill_dir must be a path or None, not {spill_dir!r}")
+    if not os.path.isdir(spill_dir):
+        raise ArgumentError(f"spill_dir {os.fspath(spill_dir)!r} is not a folder; create it first")
+    return os.path.abspath(spill_dir)

@@ -1,0 +1,69 @@
+"""A meter's state in plain values, which `torch.load(weights_only=True)` accepts.
+
+It refuses NumPy's arrays, so an array is a dict of its dtype, its shape and pieces of its bytes.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ogive.core.dtypes import Array
+from ogive.core.errors import ArgumentError
+
+FORMAT = 1
+_PIECE_BYTES = 1 << 28
+"""torch's pickle protocol can hold neither empty bytes nor 4 GiB of them."""
+
+
+def plain(value: Any) -> Any:
+    """Return dicts, iterators and arrays as dicts, lists and bytes."""
+    if isinstance(value, np.ndarray):
+        data = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
+        pieces = [
+            data[at : at + _PIECE_BYTES].tobytes() for at in range(0, len(data), _PIECE_BYTES)
+        ]
+        return {"dtype": value.dtype.str, "shape": list(value.shape), "bytes": pieces}
+    if isinstance(value, dict):
+        return {key: plain(entry) for key, entry in value.items()}
+    return list(map(plain, value)) if isinstance(value, Iterator | tuple | list) else value
+
+
+def array_in(
+    content: Mapping[str, Any], key: str, dtype: Any, shape: tuple[int | None, ...]
+) -> Array:
+    """Return an entry that is an array, or `plain` of one. None in `shape` allows any length."""
+    array, dtype = content[key], np.dtype(dtype)
+    if not isinstance(array, np.ndarray):
+        require(array["dtype"] in (dtype.newbyteorder(order).str for order in "<>"), key)
+        values = np.frombuffer(b"".join(array["bytes"]), array["dtype"])
+        require(len(values) == math.prod(array["shape"]), key)
+        array = values.reshape(array["shape"]).astype(dtype, copy=False)
+    require(array.dtype == dtype and array.ndim == len(shape), key)
+    require(all(want in (None, got) for want, got in zip(shape, array.shape, strict=True)), key)
+    result: Array = array
+    return result
+
+
+def require(holds: Any, what: str) -> None:
+    if not holds:
+        raise damaged(f"{what} is wrong")
+
+
+def damaged(how: str) -> ArgumentError:
+    return ArgumentError(f"the state is damaged ({how}); pass what state_dict() gave, unchanged")
+
+
+def check_format(state: Any) -> None:
+    number = state.get("format") if isinstance(state, Mapping) else None
+    if type(number) is not int or number < 1:
+        raise ArgumentError(
+            f"this {type(state).__name__} has no format number, so it is not a meter's state; "
+            "pass what state_dict() gave"
+        )
+    if number > FORMAT:
+        raise ArgumentError(
+            f"the state has format {number}, and this version of ogive reads up to format "
+            f"{FORMAT}; upgrade ogive"
+        )

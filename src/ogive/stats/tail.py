@@ -1,0 +1,128 @@
+"""The tail plan: given a bound on the count, extreme quantiles need only the outermost keys.
+
+Each tail of a slice is a bracket from an end of the key range to an inner bound, which moves
+outwards as keys arrive. Enough keys for any rank lie on or beyond that bound, and those on it are
+all alike, so only those beyond are kept.
+"""
+
+import math
+from typing import Self
+
+import numpy as np
+
+from ogive.core.block import Block
+from ogive.core.dtypes import Array
+from ogive.kernels import finish, scan
+from ogive.kernels.coding import key_dtype
+from ogive.kernels.pages import Allowance, Pages, padded
+from ogive.kernels.tables import COUNT, HIGH, INSIDE, LOW, ON_HIGH, ON_LOW
+from ogive.stats.plan import Findings, Plan, Question
+
+_WORTH_PRUNING = 1 << 12
+
+
+class Tail(Plan["Tails"]):
+    def __init__(self, question: Question, most: int) -> None:
+        """No slice may count more than `most` values."""
+        self.question, q = question, question.q
+        # Every method's two ranks lie within two of `q * count`, which is itself rounded.
+        shares = {False: q[q < 0.5], True: 1 - q[q >= 0.5]}
+        self._depths = {
+            upper: min(most, math.ceil(share.max() * most + most * 2.0**-50) + 3)
+            for upper, share in shares.items()
+            if len(share)
+        }
+        self.keys = sum(self._depths.values()) * question.slices
+        """How many keys the quantiles can need."""
+        self.nbytes = 6 * self.keys * key_dtype(question.dtype).itemsize
+        """Twice those may wait, and pruning takes two copies."""
+        self.upper = np.tile(list(self._depths), question.slices)
+        self.depths = np.tile(list(self._depths.values()), question.slices)
+        rows = np.arange(len(self.upper))
+        self.inner = rows, np.where(self.upper, LOW, HIGH)
+        self.on_end = rows, np.where(self.upper, ON_HIGH, ON_LOW)
+        self.ends = np.where(self.upper, question.code.high, question.code.low)
+        self.bounds = np.tile([question.code.low, question.code.high], (len(rows), 1))
+        """Where a tally's bounds start. Those of earlier data spare it most of the collecting."""
+
+    def start(self) -> "Tails":
+        return Tails(self)
+
+    def scan(self, tally: "Tails", block: Block) -> None:
+        scan.bracket(block, self.question.absolute, tally, tally.counts, tally.bounds, tally.about)
+
+    def finish(self, tally: "Tails") -> Findings:
+        question, counts = self.question, tally.counts[COUNT, :, None]
+        tally.tighten()
+        ranks, weights = question.positions(tally.counts)
+        upper = np.repeat(question.q >= 0.5, 2)
+        sides = len(self._depths)
+        buckets = np.arange(question.slices)[:, None] * sides + upper * (sides - 1)
+        depths = np.where(upper, counts - 1 - ranks, ranks) - tally.about[self.on_end][buckets]
+        keys = np.where(depths < 0, self.ends[buckets], tally.bounds[self.inner][buckets])
+        kept = (depths >= 0) & (depths < tally.about[buckets, INSIDE])
+        keys[kept] = tally.select(buckets[kept], depths[kept])
+        return question.answered(tally.counts, keys, weights)
+
+
+class Tails(Pages):
+    """Every key between a bucket's bounds, and some that lay between its earlier ones."""
+
+    def __init__(self, plan: Tail) -> None:
+        super().__init__(plan.question.dtype, Allowance(math.inf))
+        self._plan = plan
+        self.counts = plan.question.new_counts()
+        self.bounds = plan.bounds.copy()
+        self.about = np.zeros((len(self.bounds), 4), np.int64)
+
+    def make_room(self, keys: int) -> bool:
+        if self.used + keys > len(self.last):
+            self.prune()
+        return super().make_room(keys)
+
+    def merge(self, other: Self) -> None:  # type: ignore[override]
+        """Add `other`, which is left as it is if it is `frozen`."""
+        super().merge(other)
+        self.counts += other.counts
+        self.about += other.about
+        self._narrow(other.bounds)
+
+    def _narrow(self, bounds: Array) -> None:
+        np.maximum(self.bounds[:, LOW], bounds[:, LOW], out=self.bounds[:, LOW])
+        np.minimum(self.bounds[:, HIGH], bounds[:, HIGH], out=self.bounds[:, HIGH])
+
+    def select(self, buckets: Array, depths: Array) -> Array:
+        """Return the kept keys that have `depths` others between them and their buckets' ends."""
+        sizes = self.about[:, INSIDE]
+        ranks = np.where(self._plan.upper[buckets], sizes[buckets] - 1 - depths, depths)
+        return finish.select(self, sizes, (np.cumsum(sizes) - sizes)[buckets] + ranks, keep=True)
+
+    def prune(self) -> None:
+        """If twice the keys needed are kept, move the bounds as far out as they may go."""
+        plan, sizes = self._plan, self.about[:, INSIDE]
+        if sizes.sum() < max(2 * plan.keys, _WORTH_PRUNING):
+            return
+        depths = plan.depths - 1 - self.about[plan.on_end]
+        inner = np.where(depths < 0, plan.ends, self.bounds[plan.inner])
+        deep = np.flatnonzero((depths >= 0) & (depths < sizes))
+        inner[deep] = self.select(deep, depths[deep])
+        bounds = self.bounds.copy()
+        bounds[plan.inner] = inner
+        self._narrow(bounds)
+        self.tighten()
+
+    def tighten(self) -> None:
+        """Drop the keys that are no longer between their bounds."""
+        fewer, about = finish.tighten(self, self.bounds)
+        self.clear()
+        super().merge(fewer)
+        self.about[:, INSIDE] = about[:, INSIDE]
+
+    def frozen(self) -> Self:
+        """Give up the pages for copies that fit, and that any number of tallies may then share."""
+        logs = [page for page, _ in self if page.base is not None]
+        own = [page[:used] for page, used in self if page.base is None and used]
+        logs += [padded(own)] if own else []
+        self.clear()
+        self.lend(logs)
+        return self
