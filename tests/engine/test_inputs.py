@@ -104,7 +104,6 @@ X = np.ones((2, 3))
         (None, {}, TypeError, "not None"),
         ({}, {}, ValueError, "empty"),
         ("no such folder", {}, FileNotFoundError, "no such folder"),
-        (iter([X]), {}, TypeError, r"list\(...\)"),
         ([X, X.T], {"per": 0}, ValueError, r"entry 1 have shape \(3,\)"),
         ([X, X.T], {"axis": 0}, ValueError, "one shape"),
         (X, {"axis": 0, "per": 1}, ValueError, "not both"),

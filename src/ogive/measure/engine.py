@@ -18,6 +18,8 @@ from ogive.stats.plan import Findings, Plan, Question
 
 _VALUES_PER_TALLY = 2048
 """A piece has this many values for each slice, to repay making and merging its tally."""
+_PARTS = 4
+"""The least pieces in a batch where their edges change the rounding, so cannot follow threads."""
 _BUFFERS = 1 << 20
 """About what a thread needs beside its tallies: tiles, a page of keys and a read buffer."""
 
@@ -49,8 +51,12 @@ def question_of(source: Source, request: Request) -> Question:
 
 def cutting_for(plans: Sequence[Plan[Any]], source: Source, request: Request) -> Cutting:
     block = strategy.block_bytes(request.memory) // source.dtype.itemsize
-    least = _VALUES_PER_TALLY * math.prod(source.shape) * any(plan.ordered for plan in plans)
-    return Cutting(block, max(block, least), any(plan.whole for plan in plans))
+    whole = any(plan.whole for plan in plans)
+    if any(plan.ordered for plan in plans):
+        return Cutting(
+            block, max(block, _VALUES_PER_TALLY * math.prod(source.shape)), whole, _PARTS
+        )
+    return Cutting(block, block, whole, request.threads or default_threads())
 
 
 def _unseen(nbytes: int) -> None:

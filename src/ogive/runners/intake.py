@@ -26,7 +26,7 @@ Masks: TypeAlias = Sequence[Array | None]
 _STAGE_BYTES = 1 << 19
 _STAGE_LENGTH = 2048
 """With many slices, a stage has this many values of each, to repay merging their tallies."""
-_PIECES, _PIECE_BYTES = 8, 1 << 20
+_LEAST_PIECE_BYTES = 1 << 19
 
 
 class Form(NamedTuple):
@@ -69,7 +69,8 @@ def pooled(before: DType, dtype: DType, name: str) -> DType:
 
 def finer(cutting: Cutting, batch: Arrays) -> Cutting:
     """Return how to cut one batch, which all threads must share before the next can be had."""
-    block = min(cutting.block, max(-(-batch.size // _PIECES), _PIECE_BYTES // batch.dtype.itemsize))
+    even = max(-(-batch.size // cutting.parts), _LEAST_PIECE_BYTES // batch.dtype.itemsize)
+    block = min(cutting.block, even)
     return Cutting(block, block if cutting.piece == cutting.block else cutting.piece, False)
 
 
@@ -120,18 +121,19 @@ class Intake:
             columns, order = self._known.get(values.shape) or self._learn(values.shape, name)
             part, turned = slice(at, at + columns), values.transpose(order)
             self._values[:, part].reshape(turned.shape)[...] = turned
+            at += columns
+            if mask is hidden is self._mask is None:
+                continue
             if mask is not None:
                 mask = broadcast_mask(mask, values.shape, name)
             if hidden is not None:
                 mask = np.asarray(~hidden if mask is None else mask > hidden)
-            if mask is not None and self._mask is None:
+            if self._mask is None:
                 flags = self._table(np.dtype(bool))
-                flags[:, :at] = True
+                flags[:, : part.start] = True
                 self._mask = flags
-            if self._mask is not None:
-                wanted = True if mask is None else mask.transpose(order)
-                self._mask[:, part].reshape(turned.shape)[...] = wanted
-            at += columns
+            wanted = True if mask is None else mask.transpose(order)
+            self._mask[:, part].reshape(turned.shape)[...] = wanted
 
     def _table(self, dtype: np.dtype[np.generic]) -> Array:
         return np.empty((self.slices, self.room), dtype, "F" if self.form.across else "C")

@@ -28,6 +28,8 @@ class Cutting(NamedTuple):
     piece: int
     whole: bool
     """Whether every slice must lie whole in one block."""
+    parts: int = 1
+    """Into how many pieces at least to cut a long batch, which must be done before the next."""
 
 
 class Restart(Exception):

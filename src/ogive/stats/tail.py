@@ -76,7 +76,7 @@ class Tails(Pages):
         self.about = np.zeros((len(self.bounds), 4), np.int64)
 
     def make_room(self, keys: int) -> bool:
-        if self.used + keys > len(self.last):
+        if self.used and self.used + keys > len(self.last):
             self.prune()
         return super().make_room(keys)
 
@@ -88,6 +88,8 @@ class Tails(Pages):
         self._narrow(other.bounds)
 
     def _narrow(self, bounds: Array) -> None:
+        if bounds.tobytes() == self.bounds.tobytes():  # As after most batches.
+            return
         np.maximum(self.bounds[:, LOW], bounds[:, LOW], out=self.bounds[:, LOW])
         np.minimum(self.bounds[:, HIGH], bounds[:, HIGH], out=self.bounds[:, HIGH])
 
@@ -120,8 +122,9 @@ class Tails(Pages):
 
     def frozen(self) -> Self:
         """Give up the pages for copies that fit, and that any number of tallies may then share."""
-        logs = [page for page, _ in self if page.base is not None]
-        own = [page[:used] for page, used in self if page.base is None and used]
+        pages = list(self)
+        logs = [page for page, _ in pages if page.base is not None]
+        own = [page[:used] for page, used in pages if page.base is None and used]
         logs += [padded(own)] if own else []
         self.clear()
         self.lend(logs)

@@ -4,6 +4,7 @@ All of it is one `Book`, which a change replaces in a single step, so a change t
 interrupted has not happened.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -50,8 +51,8 @@ class Book(NamedTuple):
     intake: Intake
     keepers: tuple[Keeper, ...]
     """The first counts the values."""
-    allowed: int
-    """How many more values each slice may take, not counting those staged."""
+    allowed: float
+    """At least how many more values each slice may take, not counting those staged."""
     staged: int = 0
     """The columns of the intake's stage that the keepers have yet to see."""
 
@@ -86,14 +87,14 @@ class Ledger:
                 form.holding(entries, self.axes)
                 return
             book = self._suiting(entries)
-            columns = book.intake.columns(entries)
+            columns = 0 if book is self.book else book.intake.columns(entries)
         # Only what cannot be refused may wait in the stage.
         waits = columns and self.request.nan_policy != "raise"
         if waits and book.staged + columns <= min(book.intake.room, book.allowed):
             book.intake.stage(entries, masks, book.staged)
             self.book = Book(*book[:3], book.staged + columns)
             return
-        if book.staged and (waits or self.max_count is not None):
+        if book.staged and (waits or book.allowed < math.inf):
             with self._undoing(book):
                 self.book = self._flushed(book, True)
             return self.add(entries, masks)
@@ -132,12 +133,12 @@ class Ledger:
         request, question = self.request, self._question(form)
         intake = Intake(form, self.axes, request.nodata, request.memory // 16)
         if form.dtype.itemsize <= 2 and (len(request.q) or request.histogram):
-            return Book(intake, (KeptCodes(Exact(question)),), 1 << 62)
+            return Book(intake, (KeptCodes(Exact(question)),), math.inf)
         keepers: list[Keeper] = [KeptMoments(question)]
         if request.histogram:
             keepers.append(KeptBins(question))
         if not len(request.q):
-            return Book(intake, tuple(keepers), 1 << 62)
+            return Book(intake, tuple(keepers), math.inf)
         advice, tail = self._advice, self.max_count and Tail(question, self.max_count)
         if self.rtol:
             keepers.append(KeptCodes(Rounded(question, self.rtol)))
@@ -150,21 +151,23 @@ class Ledger:
                     "or rtol=r (bounded) in its place, or more disk"
                 )
             keepers.append(KeptValues(question, Store(self._budget, advice)))
-        return Book(intake, tuple(keepers), self.max_count or 1 << 62)
+        return Book(intake, tuple(keepers), self.max_count or math.inf)
 
     def _plus(self, book: Book, batch: Arrays, lasting: bool) -> Book:
         plans = [keeper.scanning(lasting) for keeper in book.keepers]
         cutting = finer(engine.cutting_for(plans, batch, self.request), batch)
-        return self._with(book, engine.run(plans, batch, cutting, self.request))
+        tallies = engine.run(plans, batch, cutting, self.request)
+        return self._with(book, tallies, batch.size // book.intake.slices)
 
-    def _with(self, book: Book, tallies: list[Any]) -> Book:
+    def _with(self, book: Book, tallies: list[Any], length: float = math.inf) -> Book:
+        """Return the book with tallies, which have at most `length` values in a slice."""
         keepers = tuple(
             keeper.plus(tally) for keeper, tally in zip(book.keepers, tallies, strict=True)
         )
-        allowed, limited = book.allowed, self.max_count is not None and len(keepers) > 1
         if self.request.nan_policy == "raise" and keepers[0].tally().counts[NANS].any():
             raise nan_error()
-        if limited and len(self.request.q):
+        allowed = book.allowed if book.allowed == math.inf else book.allowed - length
+        if allowed < 0:  # Unless some did not count.
             assert self.max_count is not None
             allowed = self.max_count - int(keepers[0].tally().counts[COUNT].max())
             if allowed < 0:
@@ -213,7 +216,7 @@ class Ledger:
                 "value; give both the same memory"
             )
         with self._undoing(book):
-            if book.staged and self.max_count is not None:
+            if book.staged and book.allowed < math.inf:
                 self.book = book = self._flushed(book, True)
             self.book = self._with(book, [x.read(kept[x.name]) for x in book.keepers])
 
