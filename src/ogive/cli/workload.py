@@ -39,7 +39,15 @@ def calls(name: str, folder: Path) -> list[Callable[[], object]]:
             (values, {"where": values > 0}),
             (list(values[:4]), {}),
         ]
-    return [partial(_measure, data, options) for data, options in cases]
+    meters = [partial(_meter, values)] if name not in _SAFETENSORS else []
+    return [*(partial(_measure, data, options) for data, options in cases), *meters]
+
+
+def _meter(values: Array) -> None:
+    meter = og.Meter(quantiles=_FEW, rtol=0.01)
+    meter.update(values)
+    meter.update(values[0], where=values[0] > 0)
+    meter.compute()
 
 
 def _measure(data: Any, options: dict[str, Any]) -> None:
