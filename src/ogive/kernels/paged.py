@@ -19,11 +19,12 @@ _WORTH_A_TABLE = 1 << 15
 
 
 class Paged:
-    def __init__(self, grid: Grid, slices: int) -> None:
+    def __init__(self, grid: Grid, slices: int, likely: int = 0) -> None:
+        """There is room at first for the `likely` number of pages."""
         self.grid = grid
         self.counts = np.zeros((COUNTS, slices), np.int64)
         self._directory: Array = np.zeros(slices * grid.pages, np.uint32)
-        self._pool: Array = np.empty(0, np.int64)
+        self._pool: Array = np.empty(likely << grid.bits, np.int64)
         self._used = 0
         if grid.pages == 1:  # Then the pool is a plain table, which the kernel of bytes can fill.
             self._fill(np.arange(slices))
@@ -91,7 +92,7 @@ class Paged:
     def merge(self, other: Self) -> None:
         """Add `other`, which is left as it is."""
         self.counts += other.counts
-        self._reserve(other._used)
+        self._reserve(int(np.count_nonzero((other._directory != 0) > (self._directory != 0))))
         self._used = paging.merge_pages(
             self.grid.bits, self._directory, self._pool, self._used, other._directory, other._pool
         )

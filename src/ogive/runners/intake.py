@@ -77,12 +77,14 @@ def finer(cutting: Cutting, batch: Arrays) -> Cutting:
 class Intake:
     """The stage has a row for each slice. Whoever fills it keeps count of the columns in use."""
 
-    def __init__(self, form: Form, axes: Axes, nodata: float | None, limit: int) -> None:
-        """`limit` bounds the bytes in the stage."""
+    def __init__(
+        self, form: Form, axes: Axes, nodata: float | None, limit: int, tallies: int = 0
+    ) -> None:
+        """`limit` bounds the bytes in the stage; `tallies` is the bytes made afresh for a scan."""
         self.form, self._axes, self._nodata = form, axes, nodata
         self.slices = math.prod(form.shape)
         column = max(1, self.slices) * form.dtype.itemsize
-        self.room = min(limit // column, max(_STAGE_BYTES // column, _STAGE_LENGTH))
+        self.room = min(limit // column, max(max(_STAGE_BYTES, tallies) // column, _STAGE_LENGTH))
         self._values: Array | None = None
         self._mask: Array | None = None
         self._known: dict[tuple[int, ...], tuple[int, list[int]]] = {}

@@ -18,16 +18,20 @@ from ogive.stats.plan import Findings, Plan, Question
 
 _AT_A_TIME = 1 << 18
 """About how many counters are laid out in order at once."""
+_RESERVED = 1 << 25
+"""The most counters that a tally has room for in advance. Untouched, they cost nothing."""
 
 
 class Coded(Plan[Paged]):
     def __init__(self, question: Question, grid: rounding.Grid) -> None:
         self.question, self.grid = question, grid
         # Data seldom spans more than twenty powers of two, with either sign.
-        self.footprint = question.slices * (4 * grid.pages + (8 * min(grid.pages, 40) << grid.bits))
+        self._likely = min(grid.pages, 40)
+        self.footprint = question.slices * (4 * grid.pages + (8 * self._likely << grid.bits))
 
     def start(self) -> Paged:
-        return Paged(self.grid, self.question.slices)
+        slices = self.question.slices
+        return Paged(self.grid, slices, min(slices * self._likely, _RESERVED >> self.grid.bits))
 
     def scan(self, tally: Paged, block: Block) -> None:
         tally.add(block, self.question.absolute)
@@ -40,7 +44,7 @@ class Coded(Plan[Paged]):
         """Return the codes at `ranks[slice, i]`; those of an empty slice are zero's."""
         bits, width, zero = self.grid[:3]
         codes = np.full_like(ranks, zero)
-        for group in self._groups(min(width, 40) << bits):
+        for group in self._groups(self._likely << bits):
             entries, totals = tally.pages(group)
             rows = np.flatnonzero(tally.counts[COUNT, group.start : group.stop])
             if len(rows):

@@ -19,7 +19,8 @@ from ogive.kernels.tables import COUNT, COUNTS, MASKED, NANS
 
 WORDS = 1 << 16
 WORD_TABLE = WORDS + LANES
-"""`count_words` counts zeros in a counter for each lane, so that no one is a bottleneck."""
+FEW_ZEROS = 6
+"""With more in a step, `count_words` gives zeros a counter a lane, so that none is a bottleneck."""
 
 
 @inline
@@ -142,14 +143,23 @@ def count_words(values: Values, k: int, table: Counters, bins: Counters) -> None
     spare = v.iota(v.splat(0, bins, LANES)) + WORDS
     for o in range(outer):
         at = o * values.strides[0] + k * values.strides[1]
+        end = 0
         for step in range(inner // STEP):
-            prefetch(values, at + 2 * STEP * step + AHEAD)
+            here = at + 2 * STEP * step
+            prefetch(values, here + AHEAD)
+            if v.popcount(v.bitmask(load(values, here, STEP) == 0)) <= FEW_ZEROS:
+                for i in range(STEP):
+                    word = get(values, here + 2 * i) & WORDS - 1
+                    put(table, word, get(table, word) + 1)
+                continue
             for i in range(0, STEP, LANES):
-                x = v.convert(v.as_unsigned(load(values, at + 2 * (STEP * step + i), LANES)), bins)
-                store(bins, (step & 15) * STEP + i, v.where(x == 0, spare, x))
-            if step & 15 == 15:
-                increment(table, 0, bins, 16 * STEP)
-        increment(table, 0, bins, (inner // STEP & 15) * STEP)
+                x = v.convert(v.as_unsigned(load(values, here + 2 * i, LANES)), bins)
+                store(bins, end + i, v.where(x == 0, spare, x))
+            end += STEP
+            if end == TILE:
+                increment(table, 0, bins, TILE)
+                end = 0
+        increment(table, 0, bins, end)
         for i in range(inner & -STEP, inner):
             table[get(values, at + 2 * i) & WORDS - 1] += 1
     table[0] += v.total(load(table, WORDS, LANES))

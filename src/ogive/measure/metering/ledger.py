@@ -125,33 +125,39 @@ class Ledger:
                 f"widened; convert all the data to {new.dtype}"
             )
 
-    def _question(self, form: Form) -> Question:
-        return engine.question_of(Retained(form), self.request)
-
     def _blank(self, form: Form, tails: bool | None = None) -> Book:
         """Return the book of no data. `tails` overrides the choice between them and all values."""
-        request, question = self.request, self._question(form)
-        intake = Intake(form, self.axes, request.nodata, request.memory // 16)
+        request = self.request
+        question = engine.question_of(Retained(form), request)
+        keepers: list[Keeper]
+        allowed = math.inf
         if form.dtype.itemsize <= 2 and (len(request.q) or request.histogram):
-            return Book(intake, (KeptCodes(Exact(question)),), math.inf)
-        keepers: list[Keeper] = [KeptMoments(question)]
-        if request.histogram:
-            keepers.append(KeptBins(question))
-        if not len(request.q):
-            return Book(intake, tuple(keepers), math.inf)
-        advice, tail = self._advice, self.max_count and Tail(question, self.max_count)
-        if self.rtol:
-            keepers.append(KeptCodes(Rounded(question, self.rtol)))
-        elif tail and (tail.nbytes <= request.memory if tails is None else tails):
-            keepers.append(KeptTails(tail))
+            keepers = [KeptCodes(Exact(question))]
         else:
-            if tail:
-                advice = (
-                    f"give memory={tail.nbytes:_} for the tails of max_count={self.max_count:_}, "
-                    "or rtol=r (bounded) in its place, or more disk"
-                )
-            keepers.append(KeptValues(question, Store(self._budget, advice)))
-        return Book(intake, tuple(keepers), self.max_count or math.inf)
+            keepers = [KeptMoments(question)]
+            if request.histogram:
+                keepers.append(KeptBins(question))
+            if len(request.q):
+                keepers.append(self._ranking(question, tails))
+                allowed = self.max_count or allowed
+        tallies = sum(keeper.plan.footprint for keeper in keepers)
+        intake = Intake(form, self.axes, request.nodata, request.memory // 16, tallies)
+        return Book(intake, tuple(keepers), allowed)
+
+    def _ranking(self, question: Question, tails: bool | None) -> Keeper:
+        """Return the keeper for the quantiles of data of more than 16 bits."""
+        if self.rtol:
+            return KeptCodes(Rounded(question, self.rtol))
+        if self.max_count is None:
+            return KeptValues(question, Store(self._budget, self._advice))
+        tail = Tail(question, self.max_count)
+        if tail.nbytes <= self.request.memory if tails is None else tails:
+            return KeptTails(tail)
+        advice = (
+            f"give memory={tail.nbytes:_} for the tails of max_count={self.max_count:_}, "
+            "or rtol=r (bounded) in its place, or more disk"
+        )
+        return KeptValues(question, Store(self._budget, advice))
 
     def _plus(self, book: Book, batch: Arrays, lasting: bool) -> Book:
         plans = [keeper.scanning(lasting) for keeper in book.keepers]
