@@ -6,12 +6,13 @@ The names in ``__all__`` are the public interface; the subpackages behind them a
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
-from ogive.core.errors import OgiveError
+from ogive.core.errors import NotComputableError, OgiveError
 
 if TYPE_CHECKING:
     from ogive import fn
     from ogive.core.batch import Batch
     from ogive.measure.api import median, quantile, summarize
+    from ogive.measure.metering.meter import Meter
     from ogive.pipeline.definition import pipeline_def
     from ogive.pipeline.pipeline import Pipeline
     from ogive.sources.dataset import Dataset, open
@@ -22,6 +23,8 @@ __all__ = [
     "Batch",
     "Dataset",
     "Histogram",
+    "Meter",
+    "NotComputableError",
     "OgiveError",
     "Pipeline",
     "Stats",
@@ -42,6 +45,7 @@ _HOMES = {
     "open": "sources.dataset",
     "Histogram": "stats.result",
     "Stats": "stats.result",
+    "Meter": "measure.metering.meter",
     "median": "measure.api",
     "quantile": "measure.api",
     "summarize": "measure.api",
