@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 else:
     DTypeLike = Any
 _FARTHEST = 2.0**48
+quietly = np.errstate(all="ignore")
+"""Decorates an operator whose factors may overflow to infinity or NaN, as its values may."""
 
 
 def varies(value: object) -> bool:
@@ -42,6 +44,8 @@ def constant(name: str, value: Any) -> Array:
         if type(value) is float or type(value) is int:
             return _widened(np.array(value))
         values, dtype, _ = adopt(value)
+    except OverflowError:
+        raise ArgumentError(f"{name} is far too large: {value.bit_length()} bits") from None
     except OgiveError:
         raise ArgumentTypeError(f"{name} must be numbers, not {reprlib.repr(value)}") from None
     return _widened(dtypes.to_numpy(values, dtype))
@@ -95,8 +99,10 @@ def ragged_rows(name: str, value: Any, finite: bool = True) -> tuple[Array, Arra
     if not varies(value):
         values = constant(name, value).reshape(1, -1)
         lengths = np.array([values.size])
-    elif not current().size:
+    elif value is UNKNOWN:
         raise NotYetKnown
+    elif not current().size:
+        values, lengths = _widened(np.zeros((0, 1), value.dtype.numpy)), np.zeros(0, np.int64)
     else:
         batch, lengths = value.batch(), value.shapes.prod(axis=1)
         values = np.zeros((len(batch), lengths.max()), batch.dtype)
@@ -115,6 +121,8 @@ def ragged_rows(name: str, value: Any, finite: bool = True) -> tuple[Array, Arra
 def rows(name: str, value: Any, sizes: Sequence[int], finite: bool = True) -> Array:
     """Return lists of numbers, all of one of the lengths `sizes`."""
     values, lengths = ragged_rows(name, value, finite)
+    if not len(values):
+        return values.reshape(0, sizes[-1])
     wanted = " or ".join(map(str, dict.fromkeys(sizes)))
     refuse(
         (lengths != lengths[0]) | (lengths[0] not in sizes),
@@ -125,14 +133,32 @@ def rows(name: str, value: Any, sizes: Sequence[int], finite: bool = True) -> Ar
 
 def each(name: str, value: Any, finite: bool = True) -> Array:
     """Return one number for each sample, or one for all."""
-    if varies(value) and not current().size:
-        return np.zeros(0)
-    return rows(name, value, [1], finite)[:, 0]
+    return np.zeros(0) if value is UNKNOWN else rows(name, value, [1], finite)[:, 0]
+
+
+def even_rows(name: str, value: Any) -> Array:
+    """Return lists of numbers that are equally long. Their length may decide an output's rank."""
+    values, lengths = ragged_rows(name, value)
+    if not len(values):
+        raise NotYetKnown
+    refuse(
+        lengths != lengths[0],
+        lambda i: (
+            f"{name} must hold as many numbers as for sample 0: {lengths[0]}, not {lengths[i]}"
+        ),
+    )
+    return values
+
+
+def reals(name: str, value: Any) -> Array:
+    """Return `each` as floats, whose products do not wrap."""
+    return each(name, value).astype(np.float64)
 
 
 def single(name: str, values: Array) -> Array:
     """Return coordinates, with floats in single precision, as a per-sample argument has them."""
-    refuse(np.abs(values) > _FARTHEST, lambda i: f"{name} is far too large: {shown(values[i])}")
+    far = np.abs(values, dtype=np.float64) > _FARTHEST
+    refuse(far, lambda i: f"{name} is far too large: {shown(values[i])}")
     return values.astype(np.float32 if values.dtype.kind == "f" else np.int64)
 
 

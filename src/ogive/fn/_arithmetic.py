@@ -74,13 +74,22 @@ def _broadcast(operands: Sequence[Lazy]) -> tuple[Lazy, list[Term]]:
 
 
 def _check_divisor(divisor: Any) -> Any:
+    """Return an integer divisor, in memory, if it holds no zero."""
     if not isinstance(divisor, Lazy):
-        zeros = np.array([not divisor.all()])
+        sound = divisor.all().reshape(1)
+    elif (batch := (divisor := divisor.computed()).origin)._whole is not None:
+        sound = batch._whole.all(axis=tuple(range(1, 1 + batch.ndim)))
     else:
-        divisor = divisor.computed()
-        zeros = np.array([not sample.all() for sample in divisor.origin])
-    refuse(zeros, lambda _: "an integer is divided by zero; use / for infinities", DataError)
+        sound = np.array([sample.all() for sample in batch])
+    refuse(~sound, lambda _: "an integer is divided by zero; use / for infinities", DataError)
     return divisor
+
+
+def _wrapped(x: Any) -> Any:
+    """Return uint64 as the int64 of the same bits, so that sums and masks keep the low ones."""
+    if not isinstance(x, Lazy):
+        return x.view(np.int64) if x.dtype == np.uint64 else x
+    return x._replace(term=apply("bits", x.term, dtype=INT64)) if x.dtype is UINT64 else x
 
 
 def computed(name: str, *given: Any) -> Lazy:
@@ -108,6 +117,8 @@ def computed(name: str, *given: Any) -> Lazy:
     work: DType | None = FLOAT32 if dtype is FLOAT16 else dtype
     if name in _COMPARISONS and work is INT64 and UINT64 in kinds:
         work = None  # No dtype holds both.
+    elif work is INT64 and name not in ("min", "max", "clamp"):
+        values = list(map(_wrapped, values))
     arrays = {
         i: x if isinstance(x, Lazy) else operand(pointwise.saturated(x, work) if work else x)
         for i, x in enumerate(values)

@@ -27,19 +27,20 @@ _GREY, _COSINE, _SINE = (
 def _white(dtype: DType) -> float:
     if dtype.kind == "b":
         raise DTypeError("colours cannot be bool; cast them first")
-    return 1 if dtype.kind == "f" else np.iinfo(dtype.numpy).max
+    return 1 if dtype.kind == "f" else float(np.iinfo(dtype.numpy).max)
 
 
+@read.quietly
 def _adjusted(data: Any, dtype: Any, gain: Any, shift: Any, contrast: Any, center: Any) -> Lazy:
-    wanted, gain = read.dtype_of(dtype), read.each("brightness", gain)
-    shift, contrast = read.each("brightness_shift", shift), read.each("contrast", contrast)
-    center = None if center is None else read.each("contrast_center", center)
+    wanted, gain = read.dtype_of(dtype), read.reals("brightness", gain)
+    shift, contrast = read.reals("brightness_shift", shift), read.reals("contrast", contrast)
+    center = None if center is None else read.reals("contrast_center", center)
     x = image(data, FRAMES, needs="")
     wanted, work = wanted or x.dtype, dtypes.work(x.dtype)
     if center is None:
         center = (_white(x.dtype) + (x.dtype.kind != "f")) / 2
-    offset = shift * float(_white(wanted)) + gain * (1.0 - contrast) * center
-    factors = (pointwise.scalar(values, work) for values in (1.0 * gain * contrast, offset))
+    offset = shift * _white(wanted) + gain * (1 - contrast) * center
+    factors = (pointwise.scalar(values, work) for values in (gain * contrast, offset))
     term = pointwise.apply("fma", pointwise.cast(x.term, work), *factors)
     return x._replace(term=pointwise.cast(term, wanted))
 
@@ -92,12 +93,13 @@ def contrast(
     return _adjusted(data, dtype, 1, 0, contrast, contrast_center)
 
 
+@read.quietly
 def _twisted(data: Any, wanted: DType | None, **given: Any) -> Lazy:
-    values = {name: read.each(name, value) for name, value in given.items()}
+    values = {name: read.reals(name, value) for name, value in given.items()}
     one = np.ones(1)
     angle = np.radians(values.get("hue", 0 * one))[:, None, None]
     saturation, contrast = values.get("saturation", one)[:, None, None], values.get("contrast", one)
-    gain = 1.0 * values.get("brightness", one) * values.get("value", one)
+    gain = values.get("brightness", one) * values.get("value", one)
     x = image(data, FRAMES | {1: "C", 2: ""}, needs="C")
     axis = x.layout.index("C")
     refuse(

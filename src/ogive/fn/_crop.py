@@ -47,7 +47,7 @@ class _Window:
         for letter, size, position in zip(letters, self._sizes, self._positions, strict=True):
             if (axis := x.layout.find(letter)) >= 0:
                 shapes[:, axis] = np.where(size > 0, size, shapes[:, axis])
-                place = position * (x.shapes[:, axis] - shapes[:, axis]).astype(np.float32)
+                place = position * (x.shapes[:, axis] - shapes[:, axis])
                 start[:, axis] = place if self._truncate else rounded(place)
         return start, shapes
 
@@ -97,6 +97,7 @@ def crop(
 
 
 @operator()
+@read.quietly
 def crop_mirror_normalize(
     data: Data,
     /,
@@ -155,8 +156,7 @@ def crop_mirror_normalize(
     work, prefix = dtypes.work(x.dtype), "" if stats is None else "stats."
     centre = per_channel(x, prefix + "mean", 0 if mean is None else mean)
     axis, spread = per_channel(x, prefix + "std", 1 if std is None else std, stats is None)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        factor = pointwise.along(x, axis, scale / spread, work)
+    factor = pointwise.along(x, axis, scale / spread, work)
     term = pointwise.apply("sub", pointwise.cast(x.term, work), pointwise.along(x, *centre, work))
     term = pointwise.apply("fma", term, factor, pointwise.scalar(shift, work))
     x = rescaled(x)._replace(term=pointwise.cast(term, wanted))

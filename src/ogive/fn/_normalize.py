@@ -6,22 +6,22 @@ from typing import Any
 import numpy as np
 
 from ogive.core import checks, dtypes
-from ogive.core.batch import Batch
 from ogive.core.dtypes import FLOAT32, Array
 from ogive.core.errors import ArgumentError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike, PerSample
 from ogive.fn._measured import check_stats, mean_and_std
-from ogive.fn._operands import FRAMES, named_axes, numbered_axes, operand, rescaled
+from ogive.fn._operands import FRAMES, letters_of, named_axes, numbered_axes, operand, rescaled
 from ogive.graph import pointwise, reduction
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
 from ogive.graph.reduction import Slices
-from ogive.graph.run import NotYetKnown, current, refuse
+from ogive.graph.run import current, refuse
 from ogive.stats.result import Stats
 
 
 @operator()
+@read.quietly
 def normalize(
     data: Data,
     /,
@@ -63,12 +63,14 @@ def normalize(
     x = operand(data)
     reduced = None
     if named == "axis_names":
-        reduced = named_axes(x._replace(layout=x.layout or FRAMES.get(x.ndim, "")), axis_names)
+        labelled = x._replace(layout=x.layout or FRAMES.get(x.ndim, ""))
+        reduced = named_axes(labelled, letters_of(axis_names) or "")
     elif named:
         reduced = numbered_axes(x, read.constant("axes", axes), negative=False)[0].tolist()
     if stats is not None:
         mean, stddev = (_placed(x, values, reduced) for values in mean_and_std(stats, x))
-    centre = None if mean is None else _given(x, "mean", mean)
+    prefix = "" if stats is None else "stats."
+    centre = None if mean is None else _given(x, prefix + "mean", mean)
     spread = None if stddev is None else _given(x, "stddev", stddev)
     variance = spread and spread._replace(values=spread.values**2)
     if centre is None or variance is None:
@@ -82,16 +84,16 @@ def normalize(
                 values=np.where(count > ddof, scatter, 0) / np.maximum(count - ddof, 1)
             )
         centre = centre or own
-    with np.errstate(divide="ignore", invalid="ignore"):
-        factors = scale / np.sqrt(variance.values + epsilon)
+    factors = scale / np.sqrt(variance.values + epsilon)
     if spread is None or stats is not None:
         factors[variance.values + epsilon <= 0] = 0
+    elif not epsilon:
+        factors = scale / spread.values
 
     # The mean is subtracted in two parts, so that its rounding does not show in a small deviation.
     work = dtypes.work(x.dtype)
     coarse = pointwise.saturated(centre.values, work)
-    with np.errstate(invalid="ignore"):
-        fine = np.nan_to_num(centre.values - coarse)
+    fine = np.nan_to_num(centre.values - coarse)
     term = pointwise.cast(x.term, work)
     for part in (coarse, fine):
         term = pointwise.apply("sub", term, centre._replace(values=part).term(work))
@@ -120,12 +122,14 @@ def _placed(x: Lazy, values: Array, reduced: list[int] | None) -> Array:
 def _given(x: Lazy, name: str, value: Any) -> Slices:
     if not read.varies(value):
         values = read.constant(name, value)
+        if not np.isfinite(values).all():
+            raise ArgumentError(f"{name} must be finite, not {read.shown(values)}")
         shapes, values = np.array([values.shape], np.int64), values.ravel()
     elif not current().size:
-        raise NotYetKnown
+        shapes, values = np.zeros((0, x.ndim), np.int64), np.zeros(0)
     else:
-        samples: Batch = value.batch()
-        shapes, values = value.shapes, np.concatenate([sample.ravel() for sample in samples])
+        values, lengths = read.ragged_rows(name, value, finite=False)
+        shapes, values = value.shapes, values[np.arange(values.shape[1]) < lengths[:, None]]
     if shapes.shape[1] > x.ndim:
         if (shapes != 1).any():
             raise ArgumentError(f"{name} has {shapes.shape[1]} axes, but a sample has {x.ndim}")
@@ -149,10 +153,6 @@ def _constant_along(x: Lazy, given: Slices | None) -> list[int]:
 
 def _fitted(given: Slices, like: Slices) -> Array:
     """Return the given values for each slice of `like`."""
-    if len(given.values) == 1 or not len(like.values):
-        return given.values[:1]
     if ((given.shapes != 1) & (given.shapes != like.shapes)).any():
         raise ArgumentError("mean varies along an axis that is reduced; leave it out of axes")
-    parts = given.arrays() * (len(like.shapes) // len(given.shapes))
-    pairs = zip(parts, like.shapes.tolist(), strict=True)
-    return np.concatenate([np.broadcast_to(part, shape).ravel() for part, shape in pairs])
+    return given.broadcast(like.shapes)

@@ -8,7 +8,7 @@ import numpy as np
 from ogive.core.batch import as_sample, checked_layout
 from ogive.core.dtypes import UINT8, UINT16, Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError, AxisError, LayoutError
-from ogive.fn._arguments import ragged_rows, shown
+from ogive.fn._arguments import even_rows, ragged_rows, shown
 from ogive.graph.lazy import Lazy, repeated
 from ogive.graph.node import UNKNOWN
 from ogive.graph.run import NotYetKnown, current, refuse
@@ -45,8 +45,11 @@ def image(data: Any, defaults: dict[int, str] = FRAMES, needs: str = "HW") -> La
     return x._replace(layout=layout)
 
 
-def named_axes(x: Lazy, names: Any) -> list[int]:
-    names = checked_layout(names, None, "axis_names")
+def letters_of(axis_names: Any) -> str | None:
+    return checked_layout(axis_names, None, "axis_names") or None
+
+
+def named_axes(x: Lazy, names: str) -> list[int]:
     for letter in names:
         if x.layout.count(letter) != 1 or names.count(letter) != 1:
             found = f"layout {x.layout!r}" if x.layout else "no layout"
@@ -59,10 +62,9 @@ def named_axes(x: Lazy, names: Any) -> list[int]:
 
 def numbered_axes(x: Lazy, axes: Any, negative: bool = True) -> Array:
     """Return a row of distinct axes for each sample, or one for all."""
-    given, lengths = ragged_rows("axes", axes)
+    given = even_rows("axes", axes)
     if given.dtype.kind == "f" and given.size:
         raise ArgumentTypeError(f"axes must be whole numbers, not {shown(given[0])}")
-    refuse(lengths != lengths[0], lambda _: "axes must be as many for each sample")
     refuse(
         (given < -x.ndim * negative) | (given >= x.ndim),
         lambda i: f"axes {shown(given[i])} is out of range for samples of {x.ndim} axes",
@@ -101,4 +103,7 @@ def per_channel(x: Lazy, name: str, value: Any, finite: bool = True) -> tuple[in
             "give one for each, or one for all"
         ),
     )
-    return axis, np.where(lengths[:, None] == 1, values[:, :1], values)
+    if (lengths == 1).any():  # Those samples may have more channels than any list is long.
+        values = values[:, np.arange(channels.max()).clip(max=values.shape[1] - 1)]
+        values = np.where(lengths[:, None] == 1, values[:, :1], values)
+    return axis, values

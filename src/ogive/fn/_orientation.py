@@ -39,6 +39,7 @@ def flip(
 
 
 @operator()
+@read.quietly
 def coord_flip(
     data: Data,
     /,
@@ -63,7 +64,7 @@ def coord_flip(
     if layout and ("x" not in layout or len(given.keys() & set(layout)) != len(layout)):
         raise ArgumentError(f'layout orders x and any of y and z, as "yx" does; not {layout!r}')
     pairs = [
-        (read.each(f"flip_{c}", given[c][0]), read.each(f"center_{c}", given[c][1]))
+        (read.each(f"flip_{c}", given[c][0]), read.reals(f"center_{c}", given[c][1]))
         for c in layout or "xyz"
     ]
     x = operand(data)

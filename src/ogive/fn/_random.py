@@ -23,13 +23,13 @@ def _drawn(like: Any, shape: Any, seed: Any, dtype: DType, scale: list[Any], coi
     if read.at_most_one(**{"an input": like, "shape": shape}) == "an input":
         shapes = operand(like).shapes
     else:
-        given, ranks = read.ragged_rows("shape", () if shape is None else shape)
+        given = read.even_rows("shape", () if shape is None else shape)
         refuse(
-            (ranks != ranks[0]) | (ranks > 32) | ((given < 0) | (given % 1 != 0)).any(axis=1),
-            lambda i: f"shape {read.shown(given[i])} must be whole sizes, as many in each sample",
+            (given < 0) | (given % 1 != 0) | (given.shape[1] > 32),
+            lambda i: f"shape {read.shown(given[i])} must be whole sizes, and 32 at most",
         )
-        check_growth(given)
-        shapes = np.zeros((run.size, 1), np.int64) + given.astype(np.int64)
+        check_growth(given := read.single("shape", given).astype(np.int64))
+        shapes = np.zeros((run.size, 1), np.int64) + given
     keys, columns = run.keys(seed), [np.atleast_1d(x).astype(np.float64) for x in scale]
 
     def plan(offsets: Array, _: bool) -> Any:
@@ -53,11 +53,12 @@ def coin_flip(
     >>> coin_flip(probability=1, shape=[3])
     array([1, 1, 1], dtype=int32)
     """
-    scale = [-1.0 * read.each("probability", probability), 1, np.inf]
+    scale = [-read.reals("probability", probability), 1, np.inf]
     return _drawn(like, shape, seed, read.dtype_of(dtype) or INT32, scale, coin=True)
 
 
 @operator("random.uniform")
+@read.quietly
 def uniform(
     like: Data = None,
     /,
@@ -81,6 +82,7 @@ def uniform(
     if values is None:
         low, high = read.rows("range", range, [2]).astype(np.float64).T
         refuse(high < low, lambda i: f"range ({low[i]:g}, {high[i]:g}) must have its least first")
+        refuse(np.isinf(high - low), lambda i: f"range ({low[i]:g}, {high[i]:g}) is too wide")
         top = high
         if wanted.kind == "f":
             below = np.nextafter(pointwise.saturated(high, wanted), wanted.numpy.type(-np.inf))

@@ -11,6 +11,7 @@ from ogive.fn._arguments import Data, PerSample
 from ogive.fn._operands import (
     FRAMES,
     gathered,
+    letters_of,
     named_axes,
     numbered_axes,
     operand,
@@ -56,7 +57,7 @@ def erase(
     ):
         given = read.at_most_one(normalized=normalized, **{name: value})
         fractions.append(given and read.switch(given, normalized if value is None else value))
-    centered = read.switch("centered_anchor", centered_anchor)
+    centered, axis_names = read.switch("centered_anchor", centered_anchor), letters_of(axis_names)
     anchors, count = read.ragged_rows("anchor", anchor)
     sizes, size_count = read.ragged_rows("shape", shape)
     refuse(count != size_count, lambda _: "anchor and shape must hold as many numbers")
@@ -80,7 +81,8 @@ def erase(
     )
     fill = pointwise.along(x, *per_channel(x, "fill_value", fill_value, False), x.dtype)
     extents = x.shapes[:, chosen]
-    for at in range(0, anchors.shape[1], len(chosen)):
+    # Without samples, a per-sample argument has one column, whatever the other has.
+    for at in range(0, min(anchors.shape[1], sizes.shape[1]) - len(chosen) + 1, len(chosen)):
         start, size = (
             _cells(name, values[:, at : at + len(chosen)], extents if fraction else None)
             for name, values, fraction in zip(
@@ -116,7 +118,7 @@ def pad(
 ) -> Data:
     """Add `fill_value` at the end of some axes, or of all. Nothing is cut.
 
-    An axis grows to `shape`, or where that is -1 to its longest in the batch, and then to a
+    An axis grows to `shape`, or where that is -1 or 0 to its longest in the batch, and then to a
     multiple of `align`. Each has a number for each axis, or one for all.
 
     >>> from ogive import Batch
@@ -124,7 +126,8 @@ def pad(
     array([[1, 0, 0, 0],
            [2, 3, 4, 0]])
     """
-    read.at_most_one(axis_names=axis_names or None, axes=axes)
+    axis_names = letters_of(axis_names)
+    read.at_most_one(axis_names=axis_names, axes=axes)
     fill = read.each("fill_value", fill_value, finite=False)
     multiples = read.ragged_rows("align", align)[0]
     refuse(multiples < 1, lambda i: f"align must be 1 or more, not {read.shown(multiples[i])}")
@@ -139,7 +142,7 @@ def pad(
         for name, value in (("shape", shape), ("align", align))
     )
     longest = x.shapes.max(axis=0, initial=0)[chosen]
-    sizes = np.maximum(np.where(least < 0, longest, least), gathered(x.shapes, chosen))
+    sizes = np.maximum(np.where(least <= 0, longest, least), gathered(x.shapes, chosen))
     shapes = scattered(x.shapes, chosen, -(-sizes // multiples) * multiples)
     check_growth(shapes, x.shapes)
     x, real = views.padded(x, np.zeros_like(shapes), shapes)

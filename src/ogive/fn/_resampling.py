@@ -17,6 +17,8 @@ _NAMES = ("nn", "linear", "cubic", "lanczos3", "triangular", "gaussian")
 """A per-sample filter is a number: its place here, as in DALI."""
 _PLACES = np.array([FILTERS.index(name.replace("triangular", "linear")) for name in _NAMES])
 _LONGEST = 1 << 28
+_NUDGE = 2.0**-32
+"""A centre on the border of two cells is in the second, even if its step was rounded down."""
 
 
 class Filters:
@@ -29,8 +31,9 @@ class Filters:
     def sampling(self, low: Array, high: Array, count: Array) -> Sampling:
         step = (high - low) / np.maximum(count, 1)
         chosen = np.where(np.abs(step) > 1, self.down, self.up)
-        widens = self.antialias & (chosen != FILTERS.index("nn"))
-        return Sampling(low * 1.0, step, chosen, np.maximum(np.abs(step) * widens, 1))
+        nearest = chosen == FILTERS.index("nn")
+        width = np.maximum(np.abs(step) * (self.antialias & ~nearest), 1)
+        return Sampling(low + nearest * _NUDGE, step, chosen, width)
 
 
 def _filter(name: str, value: Any) -> Array:

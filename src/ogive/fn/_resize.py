@@ -52,6 +52,7 @@ def resize(
     shrinks, `mag_filter` on one that grows, and by default `interp_type`. `antialias` widens it
     when shrinking. With `subpixel_scale`, a fractional size keeps its exact scale. Only the region
     from `roi_start` to `roi_end` is resampled; a reversed one or a negative size flips the axis.
+    An empty axis stays empty.
 
     >>> resize(np.zeros((375, 500, 3), np.uint8), resize_shorter=256).shape
     (256, 341, 3)
@@ -99,7 +100,7 @@ def resize(
         low, high = (
             np.where(stretch == 1, end, centre + (end - centre) * stretch) for end in (low, high)
         )
-    return resampled(x, axes, low, high, sizes, filters, wanted or x.dtype)
+    return resampled(x, axes, low, high, sizes * (extents > 0), filters, wanted or x.dtype)
 
 
 def _sizes(asked: Array, spans: Array, mode: str, caps: Array) -> Array:

@@ -12,6 +12,7 @@ from ogive.fn._arguments import Data, DTypeLike, Numbers, PerSample
 from ogive.fn._operands import (
     VOLUMES,
     gathered,
+    letters_of,
     named_axes,
     numbered_axes,
     operand,
@@ -58,7 +59,8 @@ def slice(
     array([2, 1, 0, 1, 2, 3, 2])
     """
     policy, wanted = policy_of(out_of_bounds_policy), read.dtype_of(dtype)
-    read.at_most_one(axis_names=axis_names or None, axes=axes)
+    axis_names = letters_of(axis_names)
+    read.at_most_one(axis_names=axis_names, axes=axes)
     if (anchor is None) != (extent is None):
         raise ArgumentError("give both an anchor and a shape as inputs, or neither")
     starts: dict[str, Any] = {"the anchor": anchor, "start": start, "rel_start": rel_start}
@@ -76,18 +78,28 @@ def slice(
         chosen = np.array([named_axes(labelled, axis_names or "WH")])
     else:
         chosen = numbered_axes(x, (1, 0)[-x.ndim :] if axes is None else axes)
-    extents, kinds = gathered(x.shapes, chosen), set()
-
-    def cells(name: str, value: Any) -> Any:
-        values = read.single(name, read.rows(name, value, [chosen.shape[1]]))
-        kinds.add(values.dtype.kind)
-        fraction = name.startswith("rel") or (relative.get(name) and values.dtype.kind == "f")
-        return values.astype(np.float64) * (extents if fraction else 1)
-
-    low = cells(first, starts[first]) if first else np.zeros(extents.shape)
-    high = cells(last, ends[last]) + (low if "shape" in last else 0) if last else extents
-    if anchor is not None and len(kinds) > 1:
+    extents = gathered(x.shapes, chosen)
+    given = {
+        name: read.single(name, read.rows(name, value, [chosen.shape[1]]))
+        for name, value in (starts | ends).items()
+        if value is not None
+    }
+    if anchor is not None and given["the anchor"].dtype != given["the shape"].dtype:
         raise DTypeError("the anchor and the shape must both be integers, or both be floats")
+
+    # Each product has the precision that it has in DALI, which decides the ties.
+    def cells(name: str) -> Any:
+        values = given[name]
+        if name.startswith("rel"):
+            return (values * extents).astype(np.float32).astype(np.float64)
+        return values * (extents if relative.get(name) and values.dtype.kind == "f" else 1)
+
+    low = cells(first).astype(np.float64) if first else np.zeros(extents.shape)
+    if (first, last) == ("rel_start", "rel_shape"):
+        high = (given["rel_start"].astype(np.float64) + given["rel_shape"]) * extents
+        high = np.where(given["rel_shape"] >= 0, np.maximum(high, low), high)
+    else:
+        high = cells(last) + (low if "shape" in last else 0) if last else extents
     low, high = (rounded(end.clip(-(2**50), 2**50)) for end in np.broadcast_arrays(low, high))
     refuse(
         high < low,

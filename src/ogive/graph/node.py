@@ -191,11 +191,14 @@ def _at_once(declared: Operator, inputs: Sequence[Any], arguments: Mapping[str, 
     with running(run):
         if len(sizes) > 1:
             raise ArgumentError(f"batches of {sizes[0]} and {sizes[1]} samples do not pair up")
-        results = declared.apply(
-            run,
-            [Lazy.of(x) if isinstance(x, Batch) else x for x in inputs],
-            {k: Lazy.of(x) if isinstance(x, Batch) else x for k, x in arguments.items()},
-        )
+        try:
+            results = declared.apply(
+                run,
+                [Lazy.of(x) if isinstance(x, Batch) else x for x in inputs],
+                {k: Lazy.of(x) if isinstance(x, Batch) else x for k, x in arguments.items()},
+            )
+        except NotYetKnown:
+            raise ArgumentError("only samples can tell the result's form; give one") from None
         batches: list[Any] = [x.batch(fresh=not x.own) for x in results]
     one = run.size == 1 and not any(isinstance(x, Batch) for x in inputs or arguments.values())
     if one:

@@ -34,7 +34,9 @@ def saturated(values: Array, dtype: DType) -> Array:
         values = np.nan_to_num(values.astype(np.float64))
         values = np.trunc(values + np.copysign(0.49999999999999994, values))
         inside = values.clip(limits.min, np.nextafter(limits.max + 1.0, 0)).astype(dtype.numpy)
-        return np.where(values >= limits.max, dtype.numpy.type(limits.max), inside)
+        return np.asarray(np.where(values >= limits.max, dtype.numpy.type(limits.max), inside))
+    if values.dtype.kind == "b":
+        return values.astype(dtype.numpy)
     own = np.iinfo(values.dtype)
     return np.asarray(values.clip(max(limits.min, own.min), min(limits.max, own.max)), dtype.numpy)
 

@@ -24,17 +24,23 @@ class Slices(NamedTuple):
     shapes: Array
     samples: int
 
-    def arrays(self) -> list[Array]:
-        parts = np.split(self.values, dense_offsets(self.shapes, 1)[1:-1])
-        return [
-            part.reshape(shape) for part, shape in zip(parts, self.shapes.tolist(), strict=True)
-        ]
+    def _places(self, samples: int, itemsize: int) -> tuple[Array, Array]:
+        """Return each sample's offset in the values, and its strides."""
+        rows = np.arange(samples) * (len(self.shapes) > 1)
+        strides = dense_strides(self.shapes, itemsize) * (self.shapes != 1)
+        return dense_offsets(self.shapes, itemsize)[rows], strides[rows]
+
+    def broadcast(self, shapes: Array) -> Array:
+        """Return the values of the arrays of `shapes` that these broadcast to, end to end."""
+        (offsets, strides), ends = self._places(len(shapes), 1), dense_offsets(shapes, 1)
+        row = np.repeat(np.arange(len(shapes)), np.diff(ends))
+        flat = np.arange(len(row)) - ends[row]
+        index = flat[:, None] // dense_strides(shapes, 1)[row] % shapes[row]
+        return np.asarray(self.values[offsets[row] + (index * strides[row]).sum(axis=1)])
 
     def term(self, dtype: DType) -> Term:
-        values, size = pointwise.saturated(self.values, dtype), dtype.itemsize
-        shapes = np.broadcast_to(self.shapes, (self.samples, self.shapes.shape[1]))
-        offsets = np.broadcast_to(dense_offsets(self.shapes, size)[:-1], self.samples)
-        strides = dense_strides(shapes.copy(), size) * (shapes != 1)
+        values = pointwise.saturated(self.values, dtype)
+        offsets, strides = self._places(self.samples, dtype.itemsize)
         return Read(dtype, values, offsets + values.ctypes.data, strides)
 
 
@@ -73,8 +79,7 @@ def moments(x: Lazy, axes: Sequence[int], pooled: bool) -> tuple[Lazy, Slices, A
         )
         means, scatters, weights = (v.reshape(len(shapes), -1) for v in (mean, scatter, counts))
         pivot, counts = means[count.argmax()], weights.sum(axis=0)
-        with np.errstate(invalid="ignore"):
-            mean = pivot + (weights * (means - pivot)).sum(axis=0) / np.maximum(counts, 1)
-            scatter = (scatters + weights * (means - mean) ** 2).sum(axis=0)
+        mean = pivot + (weights * (means - pivot)).sum(axis=0) / np.maximum(counts, 1)
+        scatter = (scatters + weights * (means - mean) ** 2).sum(axis=0)
         shapes = shapes[:1]
     return x, Slices(mean, shapes, len(x.shapes)), scatter, counts

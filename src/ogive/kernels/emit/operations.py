@@ -71,6 +71,8 @@ _OPERATIONS: dict[str, Callable[..., Value]] = {
 def operate(name: str, dtype: DType, *operands: Value) -> Value:
     if name == "cast":
         return convert(operands[0], dtype)
+    if name == "bits":
+        return operands[0].bits(dtype)
     if name == "lookup":
         index, table = operands
         places = [index.lane(i).to(INT64) * dtype.itemsize for i in range(index.lanes)]

@@ -145,7 +145,8 @@ def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last:
         own, size = strides[index], leaf.dtype.itemsize
         columns.extend([leaf.offsets[rows], own[:, [*order, channel or 0]]])
         limits = bounds(leaf)
-        steps = set(own[lengths > 1, inner].tolist()) or {size}
+        # A row of one value takes no step, unless a border sends it elsewhere.
+        steps = set(own[lengths > (leaf.border == "void"), inner].tolist()) or {size}
         pitch: int | None = abs(min(steps)) // size
         if any(abs(step) != size * (pitch or 0) for step in steps):
             pitch = None
