@@ -7,11 +7,12 @@ from typing import Any, Literal, TypeAlias, TypeVar
 from numpy.typing import ArrayLike
 
 from ogive.core.adopt import as_tensor
+from ogive.core.checks import flag
 from ogive.core.errors import OgiveError
 from ogive.measure import order, small
 from ogive.measure.inputs import source_of, tensors_in
 from ogive.measure.metering.once import measure
-from ogive.measure.request import flag, request
+from ogive.measure.request import request
 from ogive.stats.result import Stats
 
 T = TypeVar("T")

@@ -13,6 +13,7 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.adopt import adopt, is_array, is_array_type
 from ogive.core.axes import Axes
+from ogive.core.batch import Batch
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError, DTypeError
 from ogive.measure.order import check_indexed
@@ -47,7 +48,10 @@ def source_of(
         return Files(dataset.catalog_of(data), masks, axes, request.nodata, limit)
     if stream := stream_of(data):
         return _streamed(stream, axis, per, layout, where, request, indexed)
-    axes = Axes.parse(axis, per, layout)
+    own_layout = None
+    if isinstance(data, Batch):
+        own_layout, data = data.layout or None, list(data)
+    axes = Axes.parse(axis, per, layout, own_layout)
     if axis is not None and _entries(data) is not None:
         shape = _stacked_shape(data)
         kept = axes.kept(shape)
@@ -67,6 +71,9 @@ def stream_of(data: Any) -> Stream | None:
     """Return the stream that `data` is, if it is one."""
     if isinstance(data, Stream):
         return data
+    if hasattr(type(data), "_stream"):  # A pipeline, whose modules need not be imported to tell.
+        stream: Stream = data._stream()
+        return stream
     if is_array(data) or isinstance(data, list | tuple | Mapping | range | str | bytes):
         return None
     return once(data) if isinstance(data, Iterable) else replayed(data) if callable(data) else None

@@ -11,13 +11,13 @@ import numpy as np
 
 from ogive.core import dtypes
 from ogive.core.adopt import adopt
+from ogive.core.checks import MOST_THREADS, choice, flag, number
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError, OgiveError
 from ogive.kernels.methods import METHODS, Method
 
 NAN_POLICIES = ("propagate", "omit", "raise")
 LEAST_MEMORY = 1 << 20
-MOST_THREADS = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,9 +91,9 @@ def _checked(
         scalar=levels.ndim == 0,
         ascending=ascending,
         order=None if np.array_equal(ascending, asked) else order,
-        method=METHODS[_choice("method", method, tuple(METHODS))],
+        method=METHODS[choice("method", method, tuple(METHODS))],
         method_name=method,
-        nan_policy=_choice("nan_policy", nan_policy, NAN_POLICIES),
+        nan_policy=choice("nan_policy", nan_policy, NAN_POLICIES),
         absolute=flag("abs", absolute),
         keepdims=flag("keepdims", keepdims),
         nodata=None if nodata is None else number("nodata", nodata, numbers.Real, "a number"),
@@ -125,26 +125,6 @@ def _levels(q: Any) -> Array:
         hint = f"; for that percentile use {outside[0] / 100:g}" if 1 < outside[0] <= 100 else ""
         raise ArgumentError(f"quantiles must lie in [0, 1], but one is {outside[0]:g}{hint}")
     return levels
-
-
-def _choice(name: str, value: Any, allowed: tuple[str, ...]) -> str:
-    if not isinstance(value, str) or value not in allowed:
-        raise ArgumentError(f"{name} must be one of {', '.join(allowed)}; not {value!r}")
-    return value
-
-
-def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise ArgumentTypeError(f"{name} must be True or False, not {reprlib.repr(value)}")
-    return bool(value)
-
-
-def number(name: str, value: Any, kind: type, allowed: str) -> Any:
-    if getattr(value, "ndim", None) == 0:
-        value = value.item()
-    if not isinstance(value, kind):
-        raise ArgumentTypeError(f"{name} must be {allowed}, not {reprlib.repr(value)}")
-    return value
 
 
 def size_in_bytes(name: str, size: Any) -> int:

@@ -3,11 +3,12 @@
 import os
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ogive.core import checks
 from ogive.core.batch import Batch
-from ogive.core.errors import ArgumentTypeError, DataError, named
+from ogive.core.errors import ArgumentError, ArgumentTypeError, DataError, named
 from ogive.core.pool import default_threads
 from ogive.fn._external import ExternalSource
 from ogive.graph.executor import Graph
@@ -16,6 +17,7 @@ from ogive.graph.node import Node
 from ogive.pipeline import state as states
 from ogive.pipeline.prefetch import Prefetcher
 from ogive.pipeline.producer import Outcome, Producer
+from ogive.runners.stream import Stream, once, replayed
 from ogive.sources.faults import note
 
 _MOST_SAMPLES = 1 << 24
@@ -113,11 +115,11 @@ class Pipeline:
             if isinstance(result, Feed):
                 return result
             self._note(result)
+            self._passes = result.passes or self._passes
             if result.batches:
                 return result.batches
 
     def _note(self, outcome: Outcome) -> None:
-        self._passes = outcome.passes or self._passes
         for error in outcome.skipped:
             if error.path not in self._skipped:
                 self._skipped[error.path] = None
@@ -203,6 +205,23 @@ class Pipeline:
         for restore in restorers:
             restore()
         self._skipped, self._abandoned = dict.fromkeys(skipped), False
+
+    def _stream(self) -> Stream:
+        """Return the first output over the current epoch, to be measured."""
+        if all(feed.endless for feed in self._feeds):
+            raise ArgumentError("the pipeline has no end; measure some of its batches with a Meter")
+        if not all(feed.replayable for feed in self._feeds):
+            return replace(once(batches[0] for batches in self), skipped=lambda: self.skipped)
+        step, skipped = self._step, dict[str, None]()
+
+        def epoch() -> Iterator[Batch]:
+            for outcome in self._producer.replay(step):
+                self._note(outcome)
+                skipped.update(dict.fromkeys(error.path for error in outcome.skipped))
+                yield from outcome.batches
+                del outcome
+
+        return replace(replayed(epoch), skipped=lambda: tuple(sorted(skipped)))
 
     def __repr__(self) -> str:
         names = ", ".join(node._call.operator.name for node in self._producer.graph.outputs)

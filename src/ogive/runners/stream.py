@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ogive.core.adopt import is_array
+from ogive.core.batch import Batch
 from ogive.core.errors import ArgumentTypeError
 
 
@@ -27,7 +28,8 @@ class Stream:
 
 def once(arrays: Iterable[Any]) -> Stream:
     """Return the stream of an iterable of arrays."""
-    return Stream(lambda: _groups(arrays), False)
+    layouts: set[str] = set()
+    return Stream(lambda: _groups(arrays, layouts), False, lambda: max(layouts, default=None))
 
 
 def replayed(function: Callable[[], Any]) -> Stream:
@@ -50,22 +52,26 @@ def replayed(function: Callable[[], Any]) -> Stream:
                 f"a function given as data returns an iterator of arrays, but {name} returned "
                 f"a {type(arrays).__name__}; yield the arrays, or pass the result itself"
             )
-        return _groups(arrays)
+        return _groups(arrays, layouts)
 
-    return Stream(open, True)
+    layouts: set[str] = set()
+    return Stream(open, True, lambda: max(layouts, default=None))
 
 
 def _iterates(arrays: object) -> bool:
     return isinstance(arrays, Iterable) or hasattr(arrays, "__getitem__")
 
 
-def _groups(arrays: Iterable[Any]) -> Iterator[Sequence[Any]]:
+def _groups(arrays: Iterable[Any], layouts: set[str]) -> Iterator[Sequence[Any]]:
+    """Yield each array, or the samples of each `Batch`, whose layout is added to `layouts`."""
     for item in arrays:
         if not is_array(item):
             raise ArgumentTypeError(
                 f"a stream gives arrays, but this one gave {_described(item)}; pass {_remedy(item)}"
             )
-        yield (item,)
+        if isinstance(item, Batch) and item.layout:
+            layouts.add(item.layout)
+        yield list(item) if isinstance(item, Batch) else (item,)
         del item  # The stream can then make the next in the same, warm, memory.
 
 

@@ -7,13 +7,14 @@ from typing import Literal, SupportsIndex
 import numpy as np
 
 from ogive.core import dtypes
+from ogive.core.checks import choice
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentTypeError, AxisError, BadFileError, DataError
 from ogive.sources.catalog import Catalog, build
 from ogive.sources.faults import counted, note, some
 from ogive.sources.formats import KINDS
 from ogive.sources.listing import PathLike, as_paths
-from ogive.sources.options import Options, check_choice
+from ogive.sources.options import Options
 from ogive.sources.selection import Globs, as_globs
 
 
@@ -115,8 +116,8 @@ def open(
         on_error: "raise", or "skip" to leave out broken files and list them in `Stats.skipped`.
     """
     if kind is not None:
-        check_choice("kind", kind, KINDS)
-    check_choice("on_error", on_error, ("raise", "skip"))
+        choice("kind", kind, KINDS)
+    choice("on_error", on_error, ("raise", "skip"))
     if not isinstance(unit, bool | np.bool_):
         raise ArgumentTypeError(f"unit must be True or False, not {unit!r}")
     catalog = build(

@@ -1,9 +1,9 @@
 """The arguments of `open` that readers need, and checks of its arguments."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 
+from ogive.core.checks import choice
 from ogive.core.errors import ArgumentError
 from ogive.sources.faults import note
 
@@ -29,7 +29,7 @@ class Options:
 
     @classmethod
     def checked(cls, color: str, nodata: object) -> "Options":
-        check_choice("color", color, COLORS)
+        choice("color", color, COLORS)
         if isinstance(nodata, str) and nodata == "auto":
             return cls(color)
         if nodata is None:
@@ -39,10 +39,3 @@ class Options:
         # An integer stays one: a float cannot hold every 64-bit value.
         value = int(nodata) if isinstance(nodata, Integral) else float(nodata)
         return cls(color, value, use_tags=False)
-
-
-def check_choice(argument: str, value: object, choices: Sequence[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise ArgumentError(
-            f"{argument} must be one of {', '.join(map(repr, choices))}, not {value!r}"
-        )

@@ -10,13 +10,15 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from numpy.typing import ArrayLike
 
 from ogive.core.axes import Axes
+from ogive.core.batch import Batch
+from ogive.core.checks import number
 from ogive.core.errors import ArgumentError, ArgumentTypeError, NotComputableError, OgiveError
 from ogive.kernels.rounding import LEAST_RTOL
 from ogive.measure.api import NanPolicy, Per, untraced
 from ogive.measure.inputs import batch_of
 from ogive.measure.metering import saved
 from ogive.measure.metering.ledger import DISK, Ledger, budget_of
-from ogive.measure.request import number, request, size_in_bytes
+from ogive.measure.request import request, size_in_bytes
 from ogive.stats.result import Stats
 
 P = ParamSpec("P")
@@ -93,10 +95,13 @@ class Meter:
 
     @_public
     def update(self, batch: Any, where: Any = None) -> None:
-        """Add an array or tensor, or a list, tuple or dict of them. No reference is kept.
+        """Add an array or tensor, or a list, dict or `Batch` of them. No reference is kept.
 
         `where` is a broadcastable mask of the values that count, or one for each array.
         """
+        if isinstance(batch, Batch):
+            Axes.parse(None, None, self._ledger.axes.layout, batch.layout or None)
+            batch = list(batch)
         entries, masks = batch_of(batch, where)
         with self._lock:
             self._ledger.add(entries, masks)
