@@ -1,0 +1,49 @@
+"""The operators that call a program's own code, when and where DALI calls it."""
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from ogive import fn
+from ogive.compat.dali._errors import Refused, as_dali
+from ogive.fn._arguments import switch
+from ogive.fn._users_code import split
+from ogive.graph.run import current
+
+
+def external_source(source: Any = None, num_outputs: int | None = None, **arguments: Any) -> Any:
+    if source is None:
+        arguments = {"name": ""} | arguments | {"batch": True}
+    elif arguments.get("cycle") in (None, False, "no"):
+        source = source() if inspect.isgeneratorfunction(source) else source
+        if isinstance(source, Iterable) and not isinstance(source, str | bytes | dict):
+            iterator = iter(source)
+            source = lambda: next(iterator)  # noqa: E731
+    with as_dali():  # As in DALI, these errors do not wait for a run.
+        nodes = fn.external_source(source, num_outputs, **arguments)
+    (nodes if num_outputs is None else nodes[0])._call.operator.on_caller = True
+    return nodes
+
+
+def python_function(*inputs: Any, function: Any = None, **arguments: Any) -> Any:
+    count = arguments.get("num_outputs", 1)
+    at_once = switch("batch_processing", arguments.pop("batch_processing", False))
+
+    def of_batch(*batches: Sequence[Any]) -> Any:
+        if at_once:
+            return _called(function, *batches)
+        rows = [
+            split(_called(function, *(x[i] for x in batches)), count, "function")
+            for i in range(current().size)
+        ]
+        return tuple(map(list, zip(*rows, strict=True)))
+
+    wrapped = of_batch if callable(function) else function
+    return fn.python_function(*inputs, function=wrapped, batch_processing=True, **arguments)
+
+
+def _called(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except Exception as error:
+        raise Refused(f"the function raised {type(error).__name__}: {error}") from error

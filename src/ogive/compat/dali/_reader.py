@@ -1,0 +1,102 @@
+"""`readers.file` with DALI's epochs: one endless stream, cut into batches wherever they fall."""
+
+from bisect import bisect_right
+from typing import Any
+
+import numpy as np
+
+from ogive import fn
+from ogive.core import hashing
+from ogive.core.dtypes import Array
+from ogive.core.errors import ArgumentError
+from ogive.fn._file_reader import FileReader
+from ogive.graph.feed import Feed, Fetched, Step
+from ogive.graph.node import UNKNOWN, Call, nodes_of
+
+_ALL_FILES, _ONE_SHARD = 2 << 32, 3 << 32
+"""These set the keys of the two shuffles apart from any others."""
+
+
+class EndlessReader(Feed):
+    """The files are a native reader's. A refusal waits for `bind`, as DALI's waits for `build`."""
+
+    name = "readers.file"
+    endless = True
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        self.label: str | None = arguments.get("name")
+        self.passed = 0
+        """How many samples were read before the pipeline's last reset."""
+        self._after_epoch = bool(arguments.get("shuffle_after_epoch"))
+        self._shuffles = bool(arguments.get("random_shuffle"))
+        self._common_seed = arguments.get("shuffle_after_epoch_seed", 0) if self._after_epoch else 0
+        self._arguments = arguments
+        self._cached: dict[int, Array] = {}
+
+    def bind(self, batch_size: int) -> None:
+        files: FileReader = fn.readers.file(**self._arguments)[0]._call.operator
+        if self._after_epoch and (self._shuffles or files.stick_to_shard):
+            raise ArgumentError(
+                "readers.file: shuffle_after_epoch excludes random_shuffle and stick_to_shard"
+            )
+        self._files, self._sticks = files, files.stick_to_shard or self._after_epoch
+        total = len(files.paths)
+        self._starts = [total * shard // files.shards for shard in range(files.shards + 1)]
+        self._longest = -(-total // files.shards)
+        self._padded = -(-self._longest // batch_size) * batch_size
+
+    def meta(self) -> dict[str, int]:
+        files = self._files
+        total = len(files.paths)
+        return {
+            "epoch_size": total,
+            "epoch_size_padded": self._longest * files.shards if files.pad_last_batch else total,
+            "number_of_shards": files.shards,
+            "shard_id": files.shard,
+            "pad_last_batch": int(files.pad_last_batch),
+            "stick_to_shard": int(self._sticks),
+        }
+
+    def known(self) -> list[Any]:
+        return [UNKNOWN, UNKNOWN]
+
+    def fetch(self, step: Step) -> Fetched:
+        indices = np.zeros(0, np.int64)
+        while (wanted := step.size - len(indices)) > 0:
+            epoch, place = self._located(self.passed + step.position + len(indices))
+            if epoch not in self._cached:
+                self._cached = {epoch: self._order(epoch, step.seed)}
+            indices = np.append(indices, self._cached[epoch][place : place + wanted])
+        return self._files.fetched(indices, None)
+
+    def _located(self, position: int) -> tuple[int, int]:
+        """Return the epoch of a place in the stream, and the place within that epoch."""
+        files, starts = self._files, self._starts
+        if files.pad_last_batch:
+            return divmod(position, self._padded)
+        if self._sticks:
+            return divmod(position, starts[files.shard + 1] - starts[files.shard])
+        rounds, index = divmod(starts[files.shard] + position, starts[-1])
+        shard = bisect_right(starts, index) - 1
+        return rounds * files.shards + shard - files.shard, index - starts[shard]
+
+    def _order(self, epoch: int, seed: int) -> Array:
+        files, total = self._files, self._starts[-1]
+        order = np.arange(total)
+        if self._shuffles or self._after_epoch:
+            # It mixes the classes among the shards. All ranks agree on it, whatever their seeds.
+            key = _ALL_FILES, self._common_seed, epoch if self._after_epoch else 0
+            order = hashing.permutation(key, total)
+        shard = files.shard if self._sticks else (files.shard + epoch) % files.shards
+        order = order[self._starts[shard] : self._starts[shard + 1]]
+        if self._shuffles:
+            key = _ONE_SHARD, seed if files.seed is None else files.seed, epoch
+            order = order[hashing.permutation(key, len(order))]
+        if files.pad_last_batch:
+            order = np.pad(order, (0, self._padded - len(order)), "edge")
+        return order
+
+
+def file(**arguments: Any) -> Any:
+    reader = EndlessReader(arguments)
+    return nodes_of(Call(reader), reader.known())

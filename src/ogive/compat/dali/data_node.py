@@ -1,0 +1,123 @@
+"""`DataNode`, and adding to a graph with DALI's timing of errors."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ogive.compat.dali import _values
+from ogive.compat.dali._errors import Refused, unsupported
+from ogive.core.batch import checked_layout
+from ogive.core.dtypes import Array
+from ogive.core.errors import OgiveError
+from ogive.fn._arithmetic import OPERATORS
+from ogive.fn._operands import operand
+from ogive.graph.lazy import Lazy
+from ogive.graph.node import UNKNOWN, Call, Node, Operator, defining
+
+__all__ = ["DataNode"]
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
+    def apply(self: "DataNode", *other: Any) -> Any:
+        return _computed(name, OPERATORS[name], (*other, self) if reflected else (self, *other))
+
+    return apply
+
+
+def _both(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    return _operator(name), _operator(name, reflected=True)
+
+
+class DataNode:
+    """An operator's output in a graph. `device` is where the program asked for it to be."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, node: Node, device: str = "cpu", wants_gpu: bool = False) -> None:
+        self._node, self.device = node, device
+        self._wants_gpu = wants_gpu or device == "gpu"
+        """Whether it, or anything that it comes from, was asked to be on a GPU."""
+
+    def gpu(self) -> "DataNode":
+        return DataNode(self._node, "gpu")
+
+    def cpu(self) -> "DataNode":
+        return DataNode(self._node, "cpu", self._wants_gpu)
+
+    def __bool__(self) -> bool:
+        return bool(self._node)
+
+    def __getitem__(self, index: Any) -> Any:
+        raise unsupported("indexing or unpacking a DataNode")
+
+    def __repr__(self) -> str:
+        return f"DataNode({self._node._call.operator.name}, device={self.device!r})"
+
+    __add__, __radd__ = _both("add")
+    __sub__, __rsub__ = _both("sub")
+    __mul__, __rmul__ = _both("mul")
+    __truediv__, __rtruediv__ = _both("truediv")
+    __floordiv__, __rfloordiv__ = _both("floordiv")
+    __mod__, __rmod__ = _both("mod")
+    __pow__, __rpow__ = _both("pow")
+    __and__, __rand__ = _both("and_")
+    __or__, __ror__ = _both("or_")
+    __xor__, __rxor__ = _both("xor")
+    __lt__, __le__, __gt__, __ge__ = map(_operator, ("lt", "le", "gt", "ge"))
+    __eq__, __ne__ = _operator("eq"), _operator("ne")
+    __neg__, __pos__, __abs__ = map(_operator, ("neg", "pos", "abs"))
+    __hash__ = object.__hash__
+
+
+def _constant(array: Array, layout: str = "") -> DataNode:
+    def lower() -> Lazy:
+        return operand(array)._replace(layout=checked_layout(layout, array.ndim))
+
+    return DataNode(Node(Call(Operator("constant", lower)), 0, UNKNOWN))
+
+
+def _as_node(value: Any) -> DataNode:
+    return value if isinstance(value, DataNode) else _constant(_values.as_array(value))
+
+
+def _computed(name: str, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+    """Return the node of some arithmetic. Python's numbers stay as they are, which is faster."""
+    beside_node = any(isinstance(x, DataNode) for x in operands)
+    inputs = [x if beside_node and type(x) in (int, float) else _as_node(x) for x in operands]
+    return _added(name, function, inputs, {})[0]
+
+
+def _added(
+    name: str,
+    function: Callable[..., Any],
+    inputs: Sequence[Any],
+    arguments: Mapping[str, Any],
+    device: str | None = None,
+    outputs: int = 1,
+) -> list[DataNode]:
+    """Return the nodes of a native call. If it is refused, `outputs` nodes that fail when run."""
+    nodes = [x for x in (*inputs, *arguments.values()) if isinstance(x, DataNode)]
+    try:
+        with defining():
+            made = function(*map(_bare, inputs), **{k: _bare(x) for k, x in arguments.items()})
+    except Refused:
+        raise
+    except OgiveError as error:
+        call = Call(Operator(name, _raising(error)), [x._node for x in nodes])
+        made = tuple(Node(call, index, UNKNOWN) for index in range(outputs))
+    on_gpu = device != "cpu" if device else any(x.device == "gpu" for x in nodes)
+    wants_gpu = any(x._wants_gpu for x in nodes)
+    return [
+        DataNode(x, "gpu" if on_gpu else "cpu", wants_gpu)
+        for x in (made if isinstance(made, tuple) else [made])
+    ]
+
+
+def _bare(value: Any) -> Any:
+    return value._node if isinstance(value, DataNode) else value
+
+
+def _raising(error: OgiveError) -> Callable[..., Any]:
+    def lower(*_: Any) -> Any:
+        raise error.with_traceback(None)
+
+    return lower

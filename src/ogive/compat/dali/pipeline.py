@@ -1,0 +1,262 @@
+"""`Pipeline` and `pipeline_def`."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from functools import partial, wraps
+from typing import Any, Self
+
+from ogive.compat.dali._errors import Refused, as_dali, missing_from, unsupported
+from ogive.compat.dali._reader import EndlessReader
+from ogive.compat.dali.data_node import DataNode, _as_node
+from ogive.compat.dali.tensors import TensorListCPU
+from ogive.core import checks
+from ogive.core.errors import named
+from ogive.fn._external import ExternalSource
+from ogive.graph.feed import Feed
+from ogive.pipeline.pipeline import Pipeline as _Native
+
+__all__ = ["DataNode", "Pipeline", "pipeline_def"]
+
+_IGNORED = frozenset(
+    {"concurrency", "enable_memory_stats", "exec_dynamic", "experimental_exec_dynamic"}
+    | {"py_callback_pickler", "py_num_workers", "py_start_method", "stream_policy"}
+)
+_UNSUPPORTED = frozenset(
+    {"checkpoint", "debug", "enable_checkpointing", "enable_conditionals"}
+    | {"output_dtype", "output_layout", "output_ndim"}
+)
+_MISSING = frozenset(
+    {"add_sink", "checkpoint", "deserialize_and_build", "executor_statistics"}
+    | {"input_feed_count", "save_graph_to_dot_file", "serialize"}
+)
+_entered: ContextVar[tuple["Pipeline", ...]] = ContextVar("entered", default=())
+
+
+class Pipeline:
+    """A graph that gives batches. Define it with `pipeline_def`, `set_outputs` or `define_graph`.
+
+    A `seed` that is None or negative comes from the system. `prefetch_queue_depth` counts the
+    batch that is being returned; without `exec_pipelined` or `exec_async`, none is made ahead and
+    all Python code runs on the caller's thread. The other options only tune DALI, and are ignored.
+    """
+
+    def __init__(
+        self,
+        batch_size: int | None = None,
+        num_threads: int | None = None,
+        device_id: int | None = None,
+        seed: int | None = None,
+        exec_pipelined: bool = True,
+        prefetch_queue_depth: int | Mapping[str, int] = 2,
+        exec_async: bool = True,
+        bytes_per_sample: int = 0,
+        set_affinity: bool = False,
+        max_streams: int | None = None,
+        default_cuda_stream_priority: int | None = None,
+        **options: Any,
+    ) -> None:
+        for name in options.keys() - _IGNORED:
+            if name not in _UNSUPPORTED or not (options[name] is None or options[name] is False):
+                raise unsupported(f"the option {name!r} of Pipeline")
+        self.batch_size = self.max_batch_size = batch_size
+        self.num_threads, self.device_id, self.seed = num_threads, device_id, seed
+        self.exec_pipelined, self.exec_async = exec_pipelined, exec_async
+        self.prefetch_queue_depth = prefetch_queue_depth
+        # Programs subclass this, so the names of its state are mangled.
+        self.__outputs: list[DataNode] = []
+        self.__native: _Native | None = None
+        self.__depth = 1
+        self.__set_up = 0
+        """How many batches `iter_setup` has prepared that have not been returned."""
+        self.__setup_ended = self.__source_ended = False
+
+    @staticmethod
+    def current() -> "Pipeline | None":
+        """Return the pipeline that is being defined."""
+        return next(reversed(_entered.get()), None)
+
+    def __enter__(self) -> Self:
+        _entered.set((*_entered.get(), self))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _entered.set(_entered.get()[:-1])
+
+    def define_graph(self) -> Any:
+        """Override this to return the outputs."""
+        raise Refused("the pipeline has no outputs; call set_outputs, or override define_graph")
+
+    def iter_setup(self) -> None:
+        """Override this to call `feed_input` for each batch. StopIteration ends the epoch."""
+
+    def set_outputs(self, *outputs: Any) -> None:
+        """Choose what `run` returns: nodes, or constants."""
+        for x in outputs:
+            if x is None or (isinstance(x, list | tuple) and DataNode in map(type, x)):
+                raise Refused(f"each output must be one node or a constant, not {x!r}")
+        self.__outputs = [_as_node(x) for x in outputs]
+
+    def build(self) -> None:
+        """Complete the graph and list the readers' files. Other methods do so when needed."""
+        self.__built()
+
+    def __built(self) -> _Native:
+        if self.__native is not None:
+            return self.__native
+        if not self.__outputs:
+            with self:
+                self.set_outputs(*_listed(self.define_graph()))
+        depth = self.prefetch_queue_depth
+        depth = max(depth.values()) if isinstance(depth, Mapping) else depth
+        with as_dali(), named("Pipeline"):
+            if self.exec_pipelined and self.exec_async:
+                self.__depth = checks.whole("prefetch_queue_depth", depth, 1, 1024)
+            native = _Native(
+                [x._node for x in self.__outputs],
+                batch_size=checks.whole("batch_size", self.max_batch_size, 1),
+                seed=_given(self.seed),
+                threads=_given(self.num_threads),
+                drop_last=True,
+                prefetch=self.__depth - 1,
+            )
+            for reader in _readers(native):
+                reader.bind(native.batch_size)
+        if any(x._wants_gpu for x in self.__outputs):
+            # From one place, so that Python's default filter shows it once for all pipelines.
+            warnings.warn('ogive runs "gpu" and "mixed" operators on the CPU', stacklevel=1)
+        self.__native = native
+        return native
+
+    def feed_input(
+        self,
+        data_node: DataNode | str,
+        data: Any,
+        layout: str | None = None,
+        cuda_stream: Any = None,
+        use_copy_kernel: bool = False,
+    ) -> None:
+        """Queue a copy of a batch for an `external_source`, given as its node or its name."""
+        native = self.__built()
+        data = data._batch if isinstance(data, TensorListCPU) else data
+        with as_dali(), named("feed_input"):
+            if not isinstance(data_node, DataNode):
+                native.feed_input(data_node, data, layout or "")
+            elif not isinstance(source := data_node._node._call.operator, ExternalSource):
+                raise Refused(f"{data_node!r} is not an external_source")
+            elif source in native._feeds:  # Otherwise no output depends on it.
+                source.feed(data, layout or "")
+
+    def run(self, cuda_stream: Any = None, /, **inputs: Any) -> tuple[TensorListCPU, ...]:
+        """Return the next batch of each output, after feeding `inputs` by name.
+
+        Once a source or `iter_setup` has ended, this raises StopIteration until `reset`.
+        """
+        native = self.__built()
+        for name, data in inputs.items():
+            self.feed_input(name, data)
+        while self.__set_up < self.__depth and not (self.__setup_ended or self.__source_ended):
+            try:
+                self.iter_setup()
+                self.__set_up += 1
+            except StopIteration:
+                self.__setup_ended = True
+        if self.__source_ended or not self.__set_up:
+            raise StopIteration
+        self.__set_up -= 1
+        try:
+            with as_dali():
+                return tuple(map(TensorListCPU, native.run()))
+        except StopIteration:
+            self.__source_ended, self.__set_up = True, self.__set_up + 1
+            raise
+
+    def reset(self) -> None:
+        """Let `run` go on after a source or `iter_setup` has ended. Readers do not start again."""
+        native = self.__native
+        # An iterator that knows the size resets after the last batch, without asking for another.
+        if native and (self.__source_ended or _has_ended(native)):
+            passed = native._step.position
+            native.reset()
+            for reader in _readers(native):
+                reader.passed += passed
+        self.__setup_ended = self.__source_ended = False
+
+    def reader_meta(self, name: str | None = None) -> Any:
+        """Return the size and sharding of a named reader, or a dict of those of all."""
+        found = {x.label: x.meta() for x in _readers(self.__built()) if x.label}
+        if name is not None and name not in found:
+            raise Refused(f"no reader has name={name!r}; the named ones are {list(found)}")
+        return found if name is None else found[name]
+
+    def epoch_size(self, name: str | None = None) -> Any:
+        """Return a named reader's samples over all shards, with padding, or a dict of all."""
+        if name is None:
+            return {each: self.epoch_size(each) for each in self.reader_meta()}
+        return self.reader_meta(name)["epoch_size_padded"]
+
+    def schedule_run(self) -> None:
+        """The same as `build`: the work is left to `share_outputs`."""
+        self.__built()
+
+    def share_outputs(self) -> tuple[TensorListCPU, ...]:
+        """The same as `run`."""
+        return self.run()
+
+    outputs = share_outputs
+
+    def release_outputs(self) -> None:
+        """Do nothing, since outputs are never overwritten."""
+
+    def start_py_workers(self) -> None:
+        """Do nothing, since sources run on the caller's thread."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _MISSING:
+            return missing_from("Pipeline")(name)
+        return object.__getattribute__(self, name)
+
+
+def _given(value: Any) -> Any:
+    return None if isinstance(value, int) and value < 0 else value
+
+
+def _listed(outputs: Any) -> list[Any]:
+    return list(outputs) if isinstance(outputs, list | tuple) else [outputs]
+
+
+def _has_ended(native: _Native) -> bool:
+    """Whether prefetching has found that no batch is left."""
+    ahead = native._prefetcher
+    return isinstance(ahead._stop, Feed) and ahead._next == native._step
+
+
+def _readers(native: _Native) -> list[EndlessReader]:
+    return [feed for feed in native._feeds if isinstance(feed, EndlessReader)]
+
+
+_OPTIONS = inspect.signature(Pipeline).parameters.keys() - {"options"} | _IGNORED | _UNSUPPORTED
+
+
+def pipeline_def(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Turn a function that returns outputs into one that returns their `Pipeline`.
+
+    The options are those of `Pipeline`. Each may also be given in the call, where the function
+    gets it too if it has a parameter of that name.
+    """
+    if function is None:
+        return partial(pipeline_def, **options)
+    parameters = inspect.signature(function).parameters
+
+    @wraps(function)
+    def define(*arguments: Any, **given: Any) -> Pipeline:
+        own = {k: x for k, x in given.items() if k in parameters or k not in _OPTIONS}
+        # A function's own `output_dtype`, for example, must not be refused as an option.
+        shared = given.keys() & _OPTIONS - (own.keys() & _UNSUPPORTED)
+        with Pipeline(**options | {name: given[name] for name in shared}) as pipeline:
+            if (outputs := function(*arguments, **own)) is not None:
+                pipeline.set_outputs(*_listed(outputs))
+        return pipeline
+
+    return define
