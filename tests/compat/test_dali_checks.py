@@ -142,7 +142,7 @@ def factors():
 
 
 @pipeline_def(num_threads=2, device_id=0, seed=3)
-def adjusted(batches, operator, names, **constants):
+def adjusted(batches, operator, names, constants):
     drawn = dict(zip(("brightness", "contrast"), factors(), strict=True))
     return operator(fn.external_source(batches), **{x: drawn[x] for x in names}, **constants)
 
@@ -174,8 +174,7 @@ def test_brightness_contrast(given, wanted, shape, centred):
         noise(shape, source),
         fn.brightness_contrast,
         ["brightness", "contrast"],
-        contrast_center=centre if centred else None,
-        dtype=wanted,
+        {"contrast_center": centre if centred else None, "dtype": wanted},
         batch_size=SIZE,
     )
     assert_agree(ours, reference(batch_size=SIZE), 1e-4 if wanted == types.FLOAT else 1)
@@ -187,7 +186,7 @@ def test_brightness_and_contrast_alone_equal_both(given, wanted, name):
     constants = {"dtype": wanted} | ({"contrast_center": 0.4} if name == "contrast" else {})
     pipes = [
         adjusted(
-            noise((6, 5, 3), types.to_numpy_type(given)), x, [name], batch_size=SIZE, **constants
+            noise((6, 5, 3), types.to_numpy_type(given)), x, [name], constants, batch_size=SIZE
         )
         for x in (getattr(fn, name), fn.brightness_contrast)
     ]
@@ -204,7 +203,7 @@ def test_color_twist():
 
     def drawn():
         ranges = {"hue": (-20, 20), "saturation": (0, 1), "brightness": (0, 2), "contrast": (0, 2)}
-        return {name: ops.Uniform(range=ends)() for name, ends in ranges.items()}
+        return {k: ops.Uniform(range=x, seed=len(k) + x[1])() for k, x in ranges.items()}
 
     ours, theirs = ops.ColorTwist(image_type=types.RGB), ops.PythonFunction(formula)
     graphs = lambda x: ours(x, **drawn()), lambda x: theirs(x, *drawn().values())
