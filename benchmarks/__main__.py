@@ -5,7 +5,7 @@ from benchmarks.timing import THREADS, measure
 
 os.environ["POLARS_MAX_THREADS"] = os.environ["NUMBA_NUM_THREADS"] = str(THREADS)
 
-EFFORT = {"sweep": (5, 0.2), "files": (15, 6.0)}
+EFFORT = {"sweep": (5, 0.2), "files": (15, 6.0), "pipelines": (15, 6.0), "operators": (9, 1.0)}
 """Rounds and patience, where the usual would take too long or be too noisy."""
 
 
@@ -13,12 +13,14 @@ def main() -> None:
     import cv2
     import torch
 
-    from benchmarks import arrays, axes, files, report, streams
+    from benchmarks import arrays, axes, files, pipelines, report, streams
 
     sections = {
         "headline": [arrays.headline],
         "files": [files.jpegs, files.start_up, arrays.small],
         "streams": [streams.meters, streams.small],
+        "pipelines": [pipelines.in_memory, pipelines.jpegs],
+        "operators": [pipelines.operators],
         "axes": [axes.medians, axes.moments],
         "sweep": [axes.sweep],
         "distributions": [arrays.distributions],
@@ -38,6 +40,11 @@ def main() -> None:
         if not options.dry_run:
             report.write("machine", report.machine())
             report.write(name, report.curves(rows) if name == "sweep" else report.table(rows))
+            if name == "pipelines":
+                report.write("epochs", report.growth(pipelines.memory_by_epoch()))
+                report.write(
+                    "readme-" + name, report.summary(rows), report.DOCS.parent / "README.md"
+                )
             if name == "headline":
                 report.bars(rows, name)
                 report.write("readme", report.summary(rows), report.DOCS.parent / "README.md")

@@ -10,7 +10,7 @@ import matplotlib.pyplot as plt
 from benchmarks.timing import THREADS, Row
 
 DOCS = Path(__file__).parents[1] / "docs"
-PACKAGES = "numba", "numpy", "torch", "polars", "opencv-python-headless"
+PACKAGES = "numba", "numpy", "torch", "polars", "opencv-python-headless", "nvidia-dali-cuda120"
 OURS, THEIRS = "#1f6feb", "#9aa4b2"
 
 
@@ -28,7 +28,7 @@ def cells(row: Row) -> dict[str, str]:
     return {
         "Work": row.work,
         "ogive": duration(row.seconds),
-        "Over the read limit": ratio(row.seconds / row.limit) if row.limit else "",
+        "Over the limit": ratio(row.seconds / row.limit) if row.limit else "",
         "Extra memory": "" if row.memory is None else f"{row.memory:.1%}",
         "Peers, and their time over ogive's": ", ".join(
             f"{name} {duration(seconds)} (**{ratio(seconds / row.seconds)}**)"
@@ -52,6 +52,14 @@ def summary(rows: list[Row]) -> str:
         peer = f"{name}, {ratio(seconds / row.seconds)} as long"
         lines.append(f"| {row.work} | {duration(row.seconds)} | {peer} |")
     return "\n".join(lines)
+
+
+def growth(sizes: list[int]) -> str:
+    second, last, most = (f"{size / 2**20:,.0f} MiB" for size in (sizes[1], sizes[-1], max(sizes)))
+    return (
+        f"With prefetching, the JPEG pipeline's process held {second} after its second epoch, "
+        f"{last} after its {len(sizes)}th, and at most {most} after any."
+    )
 
 
 def machine() -> str:
