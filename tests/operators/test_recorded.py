@@ -10,14 +10,13 @@ from recordings import CASES, label, samples
 import ogive as og
 from ogive import fn
 
-AUDIO = {
-    *("spectrogram", "power_spectrum", "mel_filter_bank", "to_decibels", "mfcc"),
-    *("preemphasis_filter", "audio_resample", "decoders.audio"),
-}
-OWN = [case for case in CASES if case["op"] not in AUDIO | {"readers.file"}]
+# These have tests of their own.
+APART = {"readers.file", "audio_resample", "decoders.audio"}
+OWN = [case for case in CASES if case["op"] not in APART]
 # DALI looks these filters up in tables.
 FILTER_TOLERANCE = {"cubic": 1e-3, "lanczos3": 1e-3, "gaussian": 2e-2}
 EXACT = {"crop", "slice", "erase", "flip", "transpose", "pad", "cast", "lookup_table"}
+pytestmark = pytest.mark.filterwarnings("ignore:mel_filter_bank")
 
 
 def call(case, inputs, per_sample):
@@ -69,6 +68,9 @@ def assert_close(case, found, expected):
         with np.errstate(over="ignore"):
             assert np.array_equal(found, samples(case, "in0")[0].astype("f2"), equal_nan=True)
         np.testing.assert_allclose(found, expected, rtol=2**-10)
+    elif case["id"] == "two_channels":  # DALI lets them leak into each other.
+        for channel, own in zip(samples(case, "in0")[0].T, found.T, strict=True):
+            assert np.array_equal(own, call(case, [channel], {}))
     elif case["op"] in EXACT or expected.dtype == bool:
         np.testing.assert_array_equal(found, expected)
     elif expected.dtype.kind == "f":
@@ -101,5 +103,5 @@ def test_error(case, run):
     with pytest.raises(og.OgiveError) as raised:
         run(case)
     assert str(raised.value).startswith(case["kwargs"].get("expr", case["op"]) + ": ")
-    if "out of bounds" in case["error"]["message"]:
+    if "Slice can't" in case["error"]["message"]:
         assert "Slice can't be placed out of bounds with current policy." in str(raised.value)

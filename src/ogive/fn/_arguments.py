@@ -36,6 +36,11 @@ def varies(value: object) -> bool:
     return isinstance(value, Lazy) or value is UNKNOWN
 
 
+def _is_plain(value: Any) -> bool:
+    """Whether a value needs no checks. Most arguments are such, and are read for every batch."""
+    return type(value) in (int, float) and abs(value) < _FARTHEST
+
+
 def constant(name: str, value: Any) -> Array:
     """Return numbers that are the same for all samples: int64 or uint64 if whole, or float64."""
     if varies(value):
@@ -43,6 +48,8 @@ def constant(name: str, value: Any) -> Array:
     try:
         if type(value) is float or type(value) is int:
             return _widened(np.array(value))
+        if type(value) is np.ndarray and value.dtype.kind in "biuf":
+            return _widened(value)
         values, dtype, _ = adopt(value)
     except OverflowError:
         raise ArgumentError(f"{name} is far too large: {value.bit_length()} bits") from None
@@ -52,13 +59,15 @@ def constant(name: str, value: Any) -> Array:
 
 
 def _widened(values: Array) -> Array:
-    if values.dtype == np.uint64:
-        return values
+    if values.dtype.kind == "u" and values.itemsize == 8:
+        return values.astype(np.uint64)
     return values.astype(np.int64 if values.dtype.kind in "biu" else np.float64)
 
 
 def number(name: str, value: Any) -> float:
     """Return one finite number that is the same for all samples."""
+    if _is_plain(value):
+        return float(value)
     values = constant(name, value)
     if values.size != 1 or not np.isfinite(values).all():
         raise ArgumentError(f"{name} must be one finite number, not {values.tolist()}")
@@ -105,10 +114,10 @@ def ragged_rows(name: str, value: Any, finite: bool = True) -> tuple[Array, Arra
         values, lengths = _widened(np.zeros((0, 1), value.dtype.numpy)), np.zeros(0, np.int64)
     else:
         batch, lengths = value.batch(), value.shapes.prod(axis=1)
-        values = np.zeros((len(batch), lengths.max()), batch.dtype)
         if batch._whole is not None:
-            values[:] = batch._whole.reshape(values.shape)
+            values = batch._whole.reshape(len(batch), lengths[0])
         else:
+            values = np.zeros((len(batch), lengths.max()), batch.dtype)
             values[np.arange(values.shape[1]) < lengths[:, None]] = np.concatenate(
                 [sample.ravel() for sample in batch]
             )
@@ -123,16 +132,19 @@ def rows(name: str, value: Any, sizes: Sequence[int], finite: bool = True) -> Ar
     values, lengths = ragged_rows(name, value, finite)
     if not len(values):
         return values.reshape(0, sizes[-1])
-    wanted = " or ".join(map(str, dict.fromkeys(sizes)))
-    refuse(
-        (lengths != lengths[0]) | (lengths[0] not in sizes),
-        lambda i: f"{name} must hold {wanted} number{'s' * (wanted != '1')}, not {lengths[i]}",
-    )
+    if values.shape[1] not in sizes or lengths.min() < values.shape[1]:
+        wanted = " or ".join(map(str, dict.fromkeys(sizes)))
+        refuse(
+            (lengths != lengths[0]) | (lengths[0] not in sizes),
+            lambda i: f"{name} must hold {wanted} number{'s' * (wanted != '1')}, not {lengths[i]}",
+        )
     return values
 
 
 def each(name: str, value: Any, finite: bool = True) -> Array:
     """Return one number for each sample, or one for all."""
+    if _is_plain(value):
+        return np.array([value])
     return np.zeros(0) if value is UNKNOWN else rows(name, value, [1], finite)[:, 0]
 
 

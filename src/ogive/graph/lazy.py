@@ -76,7 +76,10 @@ class Lazy(NamedTuple):
         def plan(offsets: Array, last: bool) -> Any:
             return plan_map(term, shapes, offsets, mixed, last)
 
-        stage = Stage("map", self.dtype, shapes, plan, self.operators)
+        stage = None
+        if self.whole and isinstance(self.whole.origin, Stage):
+            stage = self.whole.origin.absorbed(term, self.whole, self.operators)
+        stage = stage or Stage("map", self.dtype, shapes, plan, self.operators)
         return Lazy.of(stage, self.layout)._replace(names=self.names, meaning=self.meaning)
 
     def bounded(self) -> "Lazy":

@@ -16,6 +16,7 @@ from ogive.core.errors import ArgumentError
 from ogive.core.pool import share
 from ogive.core.ragged import dense_offsets
 from ogive.graph.run import current
+from ogive.kernels.stages.terms import Read, Term
 
 _LEAST_JOB = 256 << 10
 """In bytes touched. Less would not repay a call, and much more would leave the cache."""
@@ -56,6 +57,10 @@ class Stage:
         self.offsets = self.ends[:-1]
         self.costs = self.ends[1:] - self.offsets + extra
         self._memory: Array | None = None
+
+    def absorbed(self, term: Term, whole: Read, operators: Sequence[str]) -> "Stage | None":
+        """Return a stage like this that goes on to compute `term` of its output `whole`, if any."""
+        return None
 
     def batch(self, layout: str = "") -> Batch:
         return Batch._packed(self.memory(), self.dtype, self.shapes, layout)

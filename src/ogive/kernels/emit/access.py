@@ -90,7 +90,7 @@ class _Limits:
         return low, high
 
 
-def _located(at: Value, low: Value, high: Value, border: str) -> Value:
+def located(at: Value, low: Value, high: Value, border: str) -> Value:
     """Return the index within a range that stands for `at`."""
     if border == "clamp":
         return clamp(at, low, high - 1)
@@ -177,7 +177,7 @@ class Reader:
         address, along, border = self.address, self.limits.along, self.access.border
         for axis, (at, stride) in enumerate(zip(index, self.strides, strict=True)):
             if border != "void" and axis in along:
-                at = _located(at, *along[axis], border)
+                at = located(at, *along[axis], border)
             address += at * stride
         if border == "void":
             low, high = self.limits.in_row(index, end)
@@ -290,7 +290,7 @@ class Reader:
         if border == "void":
             first, last = maximum(first, low), minimum(last, high)
         with code.loop(first, last) as x:
-            at = address + (x if border == "void" else _located(x, low, high, border)) * self.stride
+            at = address + (x if border == "void" else located(x, low, high, border)) * self.stride
             for c in self.access.bounds.live:
                 value = code.load(at + self.gap * c, self.dtype)
                 code.store(room + tiling.slot(c, x - start) * size, value)

@@ -6,14 +6,14 @@ strides, and then what each leaf needs, in the order of the steps.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ogive.core.dtypes import BOOL, FLOAT16, UINT8, UINT16, DType
+from ogive.core.dtypes import BOOL, UINT8, DType
 from ogive.kernels.emit.access import Mask, Reader, Tile, Tiling, masker
 from ogive.kernels.emit.code import Code
+from ogive.kernels.emit.formula import Step, evaluated
 from ogive.kernels.emit.machine import generated
-from ogive.kernels.emit.numbers import from_field, through
-from ogive.kernels.emit.operations import operate
+from ogive.kernels.emit.numbers import from_field
 from ogive.kernels.emit.values import Value, maximum, minimum, pick
 
 _BURST = 2048
@@ -29,14 +29,6 @@ class Nest(NamedTuple):
     short: bool
     stream: bool
     origins: int
-
-
-class Step(NamedTuple):
-    name: str
-    dtype: DType
-    operands: tuple[int, ...] = ()
-    """Earlier steps."""
-    detail: Any = None
 
 
 @generated
@@ -62,10 +54,8 @@ def map_kernel(nest: Nest, steps: tuple[Step, ...]) -> Code:
         rows = {i: leaf(index, end) for i, leaf in leaves.items()}
 
         def tile(start: Value) -> Tile:
-            tiles: list[Any] = []
-            for i, step in enumerate(steps):
-                tiles.append(rows[i](start) if i in rows else _applied(step, steps, tiles))
-            return [x.to(UINT8) if x.dtype is BOOL else x for x in tiles[-1]]
+            last = evaluated(steps, lambda i: rows[i](start))
+            return [x.to(UINT8) if x.dtype is BOOL else x for x in last]
 
         if nest.stream and nest.channels > 1 and not nest.packed:
             _stream_planes(code, nest, tile, steps[-1].dtype, address, gap, begin, end)
@@ -91,18 +81,6 @@ def _leaf(
     if step.name == "scalar":
         value = from_field(value, step.dtype).spread(tiling.lanes)
     return lambda *_: lambda _: [value] * tiling.channels
-
-
-def _applied(step: Step, steps: Sequence[Step], tiles: Sequence[Any]) -> Tile:
-    operands, first = [tiles[i] for i in step.operands], steps[step.operands[0]]
-    if isinstance(operands[0], Mask):
-        return operands[0].chosen(*operands[1:])
-    if step.name == first.name == "cast" and first.dtype in (UINT8, UINT16):
-        if step.dtype.kind == "f" and steps[first.operands[0]].dtype is step.dtype is not FLOAT16:
-            return [through(vector, first.dtype) for vector in tiles[first.operands[0]]]
-    if step.name == "channel":
-        return [operands[0][step.detail]] * len(operands[0])
-    return [operate(step.name, step.dtype, *vectors) for vectors in zip(*operands, strict=True)]
 
 
 def _stream_planes(

@@ -5,6 +5,7 @@ short one (channels) may be unrolled beside it, and the others are plain loops. 
 on the batch, but no value does: each is computed by the same instructions in any plan.
 """
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,10 @@ import numpy as np
 from ogive.core.dtypes import Array
 from ogive.core.ragged import dense_strides
 from ogive.kernels.emit.access import Access, Bounds
-from ogive.kernels.emit.mapping import Nest, Step, map_kernel
+from ogive.kernels.emit.formula import Step
+from ogive.kernels.emit.mapping import Nest, map_kernel
 from ogive.kernels.stages.launch import JOB_BYTES, Launch, as_fields, cut, table_of
-from ogive.kernels.stages.terms import Apply, Inside, Read, Scalar, Term, walk
+from ogive.kernels.stages.terms import Inside, Read, Scalar, Term, steps_of, walk
 
 _MOST_UNROLLED = 15
 _MOST_SPLIT = 4
@@ -162,24 +164,20 @@ def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last:
     columns = [np.zeros((1, len(order)), np.int64), shapes[:, order]]
     columns += [offsets[rows], strides[0][:, [*order, channel or 0]]]
     origins: dict[int, tuple[int, object]] = {}
-    places = {id(node): i for i, node in enumerate(nodes)}
-    steps, read_so_far = [], 0
-    for node in nodes:
-        if isinstance(node, Apply):
-            operands = tuple(places[id(operand)] for operand in node.operands)
-            steps.append(Step(node.name, node.dtype, operands, node.channel))
-        elif isinstance(node, Read):
-            steps.append(Step("read", node.dtype, (), access(read_so_far := read_so_far + 1, node)))
-        elif isinstance(node, Inside):
-            steps.append(Step("inside", node.dtype, (), bounds(node)))
-        elif isinstance(node, Scalar):
-            values = node.values if len(node.values) == 1 else node.values[rows]
-            columns.append(as_fields(values))
-            steps.append(Step("scalar", node.dtype))
-        else:
-            columns.append(np.array([node.values.ctypes.data]))
-            steps.append(Step("table", node.dtype))
+    numbers = itertools.count(1)
 
+    def leaf(node: Any) -> Step:
+        if isinstance(node, Read):
+            return Step("read", node.dtype, (), access(next(numbers), node))
+        if isinstance(node, Inside):
+            return Step("inside", node.dtype, (), bounds(node))
+        if isinstance(node, Scalar):
+            columns.append(as_fields(node.values if len(node.values) == 1 else node.values[rows]))
+            return Step("scalar", node.dtype)
+        columns.append(np.array([node.values.ctypes.data]))
+        return Step("table", node.dtype)
+
+    steps = steps_of(term, leaf)
     size = term.dtype.itemsize
     stream = (
         last
@@ -200,7 +198,7 @@ def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last:
         table, samples = _cut(table, samples, order, longest, pieces, 1)
     else:
         table, samples = _cut(table, samples, order, inner, pieces, lanes)
-    kernel = map_kernel(nest, tuple(steps))
+    kernel = map_kernel(nest, steps)
     return Launch(kernel, table, samples, [origin for _, origin in origins.values()], keeps=term)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from ogive.core.dtypes import BOOL, Array, DType
+from ogive.kernels.emit.formula import Step
 
 
 class Box(NamedTuple):
@@ -75,6 +76,18 @@ def _visited(node: Term, found: dict[int, Term]) -> dict[int, Term]:
             _visited(operand, found)
         found[id(node)] = node
     return found
+
+
+def steps_of(term: Term, leaf: Callable[[Any], Step]) -> tuple[Step, ...]:
+    """Return what a kernel must know of a term. `leaf` describes each leaf, in their order."""
+    nodes = walk(term)
+    places = {id(node): i for i, node in enumerate(nodes)}
+    return tuple(
+        Step(x.name, x.dtype, tuple(places[id(operand)] for operand in x.operands), x.channel)
+        if isinstance(x, Apply)
+        else leaf(x)
+        for x in nodes
+    )
 
 
 def moved(term: Term, move: Callable[[Any], Term]) -> Term:

@@ -1,0 +1,191 @@
+"""`mel_filter_bank` and `mfcc`: products with a matrix along the frequency axis."""
+
+import warnings
+from functools import lru_cache
+
+import numpy as np
+
+from ogive.core import checks
+from ogive.core.dtypes import Array
+from ogive.core.errors import ArgumentError, DataError, LayoutError
+from ogive.fn import _arguments as read
+from ogive.fn._arguments import Data
+from ogive.fn._operands import numbered_axes, operand
+from ogive.graph import spectra
+from ogive.graph.lazy import Lazy
+from ogive.graph.node import operator
+from ogive.graph.run import refuse
+from ogive.kernels.stages import spectral
+
+_DEFAULT_RATE = 44100
+_MOST_WEIGHTS = 1 << 27
+_DCT_GROUP = 8
+"""Rows of a full matrix share their loads, and hide each other's latency."""
+
+
+def _bins(x: Lazy, axis: int, rows: int) -> int:
+    """Return the length of an axis, which all samples must share; or 2 if there are none."""
+    lengths = x.shapes[:, axis]
+    refuse(
+        (lengths != lengths[:1]) | (lengths == 0),
+        lambda i: f"shape {x.shape(i)} must have bins along axis {axis}, as many in each sample",
+        DataError,
+    )
+    bins = int(lengths[0]) if len(lengths) else 2
+    if bins * min(rows, 1 << 20) > _MOST_WEIGHTS:
+        raise ArgumentError(
+            f"{rows:,} outputs of {bins:,} bins are past the limit of {_MOST_WEIGHTS:,} weights; "
+            f"is axis {axis} the frequencies?"
+        )
+    return bins
+
+
+def _edges(low: float, high: float, count: int, formula: str) -> Array:
+    """Return frequencies that are evenly spaced in mels."""
+    if formula == "htk":
+        return np.asarray(
+            700 * np.expm1(np.linspace(np.log1p(low / 700), np.log1p(high / 700), count))
+        )
+    ends, growth = np.array([low, high]), np.log(6.4) / 27
+    ends = np.where(ends < 1000, ends * 3 / 200, 15 + np.log(np.maximum(ends, 1) / 1000) / growth)
+    mels = np.linspace(ends[0], ends[1], count)
+    return np.asarray(np.where(mels < 15, mels * 200 / 3, 1000 * np.exp((mels - 15) * growth)))
+
+
+@lru_cache(32)
+def _mel_matrix(
+    bins: int, rate: float, count: int, low: float, high: float, formula: str, normalize: bool
+) -> tuple[Array, int]:
+    """Return the filters, packed, and how many cover no bin."""
+    edges, hertz = _edges(low, high, count + 2, formula)[:, None], np.linspace(0, rate / 2, bins)
+    left, centre, right = edges[:-2], edges[1:-1], edges[2:]
+    weights = np.minimum((hertz - left) / (centre - left), (right - hertz) / (right - centre)).clip(
+        0
+    )
+    weights = np.where(weights > 1e-9, weights * (2 / (right - left) if normalize else 1), 0)
+    return spectral.banded(weights, 1), int((~weights.any(axis=1)).sum())
+
+
+@operator()
+def mel_filter_bank(
+    data: Data,
+    /,
+    *,
+    nfilter: int = 128,
+    sample_rate: float | None = None,
+    freq_low: float = 0,
+    freq_high: float = 0,
+    mel_formula: str = "slaney",
+    normalize: bool = True,
+) -> Data:
+    """Sum a spectrum's bins through `nfilter` triangles that are evenly spaced in mels.
+
+    The bins lie along f, or without a layout along the last axis but one, and run evenly from 0 to
+    half the `sample_rate`. That is by default the rate of the decoded audio, which it must not
+    contradict, or else 44100. The triangles span `freq_low` to `freq_high`, where 0 means half the
+    rate. `mel_formula` is "slaney" or "htk", and `normalize` gives each triangle the same area. A
+    filter that covers no bin gives 0, with a warning.
+
+    >>> mel_filter_bank(np.ones((257, 5)), nfilter=80, sample_rate=16000).shape
+    (80, 5)
+    """
+    count = checks.whole("nfilter", nfilter, 1, 1 << 16)
+    formula = read.choice("mel_formula", mel_formula, ("slaney", "htk"))
+    normalize = read.switch("normalize", normalize)
+    low, high = read.number("freq_low", freq_low), read.number("freq_high", freq_high)
+    rate = _DEFAULT_RATE if sample_rate is None else read.number("sample_rate", sample_rate)
+    if not 1e-6 <= rate <= 1e12:
+        raise ArgumentError(f"sample_rate must be a positive number of hertz, not {rate:g}")
+
+    def band(rate: float) -> tuple[float, float]:
+        top = high or rate / 2
+        if not 0 <= low < top * (1 - 1e-6) or not 1e-9 < top <= 1e12:
+            raise ArgumentError(
+                f"the filters must run upward from 0 Hz, not from {low:g} to {top:g}"
+            )
+        return low, top
+
+    band(1e12 if sample_rate is None else rate)
+    x = operand(data)
+    if not x.ndim or (x.layout and x.layout.count("f") != 1):
+        raise LayoutError(f"the input needs one axis f, but has {x.ndim} axes, layout {x.layout!r}")
+    axis = x.layout.index("f") if x.layout else max(x.ndim - 2, 0)
+    rates = np.full(len(x.shapes), rate) if x.meaning.rates is None else x.meaning.rates
+    refuse(
+        (np.abs(rates - rate) > 1e-6 * rate) & (sample_rate is not None),
+        lambda i: (
+            f"sample_rate is {rate:g}, but the audio has {rates[i]:g} Hz; "
+            "leave it out, or give it to the decoder"
+        ),
+    )
+    bins, matrices = _bins(x, axis, count), []
+    distinct, chosen = np.unique(rates, return_inverse=True)
+    for own in distinct.tolist():
+        matrix, empty = _mel_matrix(bins, own, count, *band(own), formula, normalize)
+        matrices.append(matrix)
+        if empty:
+            warnings.warn(
+                f"mel_filter_bank: {empty} of {count} filters cover none of the {bins} bins at "
+                f"{own:g} Hz, and give 0; use fewer filters, a larger nfft or a lower freq_high",
+                stacklevel=5,
+            )
+    return spectra.transformed(x, axis, spectral.product(matrices, chosen, count, 1), count)
+
+
+@lru_cache(32)
+def _dct_matrix(size: int, count: int, kind: int, normalize: bool, lifter: float) -> Array:
+    k, n = np.arange(count)[:, None], np.arange(size)
+    weights = np.cos(
+        np.pi * (n + 0.5 * (kind in (2, 4))) * (k + 0.5 * (kind > 2)) / (size - (kind == 1))
+    )
+    if kind in (1, 3):
+        weights[:, 0] *= np.sqrt(0.5) if normalize else 0.5
+    if kind == 1:
+        weights[:, -1] *= 0.5
+    if normalize:
+        weights *= np.sqrt(np.where((k == 0) & (kind == 2), 1, 2) / size)
+    if lifter:
+        weights *= 1 + lifter / 2 * np.sin(np.pi * (k + 1) / lifter)
+    return spectral.banded(weights, _DCT_GROUP)
+
+
+@operator()
+def mfcc(
+    data: Data,
+    /,
+    *,
+    n_mfcc: int = 20,
+    dct_type: int = 2,
+    normalize: bool = False,
+    axis: int | None = None,
+    lifter: float = 0,
+) -> Data:
+    """Return the first `n_mfcc` coefficients of a cosine transform. Take the logarithm before.
+
+    `axis` is by default f, or else 0. `dct_type` is 1 to 4. The values are half of SciPy's, or
+    with `normalize`, which type 1 lacks, those of its "ortho". A `lifter` L multiplies coefficient
+    k by `1 + L / 2 * sin(pi * (k + 1) / L)`.
+
+    >>> mfcc(np.ones((4, 1)), n_mfcc=1)
+    array([[4.]], dtype=float32)
+    """
+    count, kind = checks.whole("n_mfcc", n_mfcc, 1), checks.whole("dct_type", dct_type, 1, 4)
+    normalize, lifter = read.switch("normalize", normalize), read.number("lifter", lifter)
+    if normalize and kind == 1:
+        raise ArgumentError("dct_type 1 has no normalized form; leave normalize out")
+    if lifter and not 1e-9 < abs(lifter) < 1e9:
+        raise ArgumentError(
+            f"lifter must be 0, or about the number of coefficients; not {lifter:g}"
+        )
+    axis = None if axis is None else checks.whole("axis", axis, 0, 64)
+    x = operand(data)
+    if x.ndim < 2:
+        raise LayoutError("the input needs an axis of bins and one of frames; add one of length 1")
+    axis = max(x.layout.find("f"), 0) if axis is None else int(numbered_axes(x, axis)[0, 0])
+    bins = _bins(x, axis, min(count, int(x.shapes[:, axis].max(initial=1))))
+    if kind == bins == 1:
+        raise DataError("dct_type 1 needs at least 2 bins, and the input has 1")
+    count = min(count, bins)
+    matrix = _dct_matrix(bins, count, kind, normalize, lifter)
+    transform = spectral.product([matrix], np.zeros(1, int), count, _DCT_GROUP)
+    return spectra.transformed(x, axis, transform, count)

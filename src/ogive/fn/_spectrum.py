@@ -1,0 +1,150 @@
+"""`spectrogram` and `power_spectrum`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ogive.core import checks
+from ogive.core.batch import Batch
+from ogive.core.dtypes import Array
+from ogive.core.errors import ArgumentError, BadFileError, DataError
+from ogive.fn import _arguments as read
+from ogive.fn._arguments import Data, Numbers
+from ogive.fn._operands import numbered_axes, operand
+from ogive.fn._windows import taken
+from ogive.graph import spectra
+from ogive.graph.lazy import Lazy
+from ogive.graph.node import operator
+from ogive.graph.run import check_growth, current, refuse
+from ogive.kernels.stages import spectral
+
+_LONGEST_FRAME = 1 << 20
+_LONGEST_LINE = 1 << 13
+"""Longer lines come few at a time, which would leave vector lanes empty."""
+
+
+def _takes_root(power: Any) -> bool:
+    if (exponent := read.number("power", power)) not in (1, 2):
+        raise ArgumentError(f"power must be 2, or 1 for magnitudes; not {exponent:g}")
+    return exponent == 1
+
+
+def _refuse_clips(unfit: Array, reason: Callable[[int], str]) -> None:
+    """Raise for a clip that cannot be used, or under `on_error="skip"` leave out its file."""
+    run = current()
+    if run.broken is not None and run.names:
+        for i in np.flatnonzero(unfit).tolist():
+            run.give_up(i, BadFileError(run.names[i], reason(i)))
+        run.check()
+    refuse(unfit, reason, DataError)
+
+
+@operator()
+def spectrogram(
+    data: Data,
+    /,
+    *,
+    window_length: int = 512,
+    window_step: int = 256,
+    nfft: int | None = None,
+    window_fn: Numbers | None = None,
+    power: int = 2,
+    center_windows: bool = True,
+    reflect_padding: bool = True,
+    layout: str = "ft",
+) -> Data:
+    """Return `|DFT| ** power` of the windowed frames of a mono signal, in `nfft // 2 + 1` bins.
+
+    `nfft` is any size from `window_length`, its default. `window_fn` has a weight for each place
+    of the window; the default is a Hann window sampled half a place on, which is neither the
+    periodic nor the symmetric one. With `center_windows`, frame t is centred on sample
+    `t * window_step`, and the signal is mirrored at its ends, or without `reflect_padding` is zero
+    there. Otherwise frames lie wholly inside it. `layout` is "ft" or "tf".
+
+    >>> spectrogram(np.zeros(16000), nfft=512, window_length=400, window_step=160).shape
+    (257, 101)
+    """
+    length = checks.whole("window_length", window_length, 1, _LONGEST_FRAME)
+    step = checks.whole("window_step", window_step, 1, 1 << 40)
+    size = length if nfft is None else checks.whole("nfft", nfft, 1, _LONGEST_FRAME)
+    if size < length:
+        raise ArgumentError(f"nfft must be at least window_length, {length}; not {size}")
+    window = read.constant("window_fn", () if window_fn is None else window_fn)
+    if window.size:
+        window = read.single("window_fn", read.rows("window_fn", window, [length]))[0]
+    else:
+        window = 0.5 - 0.5 * np.cos(2 * np.pi * (np.arange(length) + 0.5) / length)
+    root, layout = _takes_root(power), checks.choice("layout", layout, ("ft", "tf"))
+    centred = read.switch("center_windows", center_windows)
+    border = "reflect_101" if read.switch("reflect_padding", reflect_padding) else "void"
+
+    x = operand(data)
+    sizes = x.shapes.prod(axis=1)
+    _refuse_clips(sizes == 0, lambda _: "the clip is empty, so it has no frame")
+    refuse(
+        (x.shapes > 1).sum(axis=1) > 1,
+        lambda i: (
+            f"shape {x.shape(i)} has several channels; decode with downmix=True, or slice one out"
+        ),
+        DataError,
+    )
+    _refuse_clips(
+        (sizes < length) & (not centred),
+        lambda i: (
+            f"the clip has {sizes[i]} samples, fewer than window_length, {length}; "
+            "pad it, or pass center_windows=True"
+        ),
+    )
+    extents = {
+        "f": np.full_like(sizes, size // 2 + 1),
+        "t": (sizes - length * (not centred)) // step + 1,
+    }
+    shapes = np.stack([extents[letter] for letter in layout], axis=1)
+    frames = spectral.Frames(window.astype(np.float32), step, length // 2 * centred, border)
+    return spectra.framed(x, frames, spectral.power(size, root), shapes, layout)
+
+
+@operator()
+def power_spectrum(
+    data: Data, /, *, nfft: int | None = None, axis: int = -1, power: int = 2
+) -> Data:
+    """Return `|DFT| ** power` along an axis, with no window or scaling, in `nfft // 2 + 1` bins.
+
+    The axis is cut or filled with zeros to `nfft`, which is by default its length.
+
+    >>> power_spectrum(np.array([1, 0, -1, 0]))
+    array([0., 4., 0.], dtype=float32)
+    """
+    size = None if nfft is None else checks.whole("nfft", nfft, 1, 1 << 30)
+    root, axis = _takes_root(power), checks.whole("axis", axis, -64, 64)
+    x = operand(data)
+    axis = int(numbered_axes(x, axis)[0, 0])
+    lengths = x.shapes[:, axis]
+    refuse(lengths == 0, lambda i: f"shape {x.shape(i)} is empty along axis {axis}", DataError)
+
+    if not len(lengths):
+        return spectra.transformed(x, axis, spectral.power(2, root), 2)
+    sizes, shapes = lengths if size is None else np.full_like(lengths, size), x.shapes.copy()
+    shapes[:, axis] = sizes
+    check_growth(shapes, x.shapes)
+
+    def tiled(size: int) -> bool:
+        """Whether the kernel takes a size. It is compiled for each, so these are few."""
+        return x.ndim > 1 and size <= _LONGEST_LINE and spectral.is_direct(size)
+
+    if (sizes == sizes[0]).all() and tiled(size := int(sizes[0])):
+        x = x if (lengths == size).all() else taken(x, np.zeros_like(shapes), shapes, "pad", 0)
+        return spectra.transformed(x, axis, spectral.power(size, root), size // 2 + 1)
+    samples, run = x.batch(), current()
+
+    def alone(i: int) -> Any:
+        if tiled(int(sizes[i])):  # Its bits must not depend on the rest of the batch.
+            return power_spectrum(samples[i], axis=axis, power=power)
+        with np.errstate(all="ignore"):
+            values = np.abs(np.fft.rfft(samples[i].astype(np.float32, copy=False), sizes[i], axis))
+            return values if root else np.square(values, out=values)
+
+    result = Lazy.of(Batch(run.each(alone), x.layout))
+    run.passes.append(["python: power_spectrum"])
+    return result._replace(meaning=x.meaning._replace(scale=None))

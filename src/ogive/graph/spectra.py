@@ -1,0 +1,118 @@
+"""Transforms along an axis. Those that follow each other, and arithmetic, become one stage."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ogive.core.dtypes import FLOAT32, Array
+from ogive.graph import pointwise
+from ogive.graph.lazy import Lazy
+from ogive.graph.run import check_growth, current
+from ogive.graph.stage import Stage
+from ogive.kernels.stages import spectral
+from ogive.kernels.stages.spectral import Frames, Transform
+from ogive.kernels.stages.terms import Apply, Read, Scalar, Term, walk
+
+_LARGEST_KEPT = 8 << 20
+"""A longer clip's spectrum is computed twice, for its peak and for itself, and never stored."""
+
+
+class _Recipe(NamedTuple):
+    read: Read
+    given: Array
+    frames: Frames | None
+    transforms: tuple[Transform, ...]
+    axis: int
+    operators: tuple[str, ...]
+
+    def then(self, transform: Transform, operators: Sequence[str]) -> "_Recipe":
+        return self._replace(
+            transforms=(*self.transforms, transform), operators=(*self.operators, *operators)
+        )
+
+
+class _Spectral(Stage):
+    def __init__(self, recipe: _Recipe, shapes: Array) -> None:
+        def plan(offsets: Array, _: bool) -> Any:
+            return spectral.plan_spectral(*recipe[:4], shapes, recipe.axis, offsets)
+
+        extra = 16 * recipe.given.prod(axis=1)
+        super().__init__("spectral", FLOAT32, shapes, plan, recipe.operators, extra)
+        self.recipe = recipe
+
+    def absorbed(self, term: Term, whole: Read, operators: Sequence[str]) -> Stage | None:
+        axis = self.recipe.axis
+
+        def fits(node: Term) -> bool:
+            if isinstance(node, Read) and node is not whole:
+                stored = node.box is None and not isinstance(node.origin, Stage)
+                return stored and not np.delete(node.strides, axis, axis=1).any()
+            return isinstance(node, Read | Scalar) or (
+                isinstance(node, Apply) and node.name != "channel"
+            )
+
+        nodes = walk(term)
+        if term.dtype is not FLOAT32 or self._memory is not None or not all(map(fits, nodes)):
+            return None
+        if not any(node is whole for node in nodes):
+            return None
+        return _Spectral(
+            self.recipe.then(spectral.formula(term, whole, axis), operators), self.shapes
+        )
+
+
+def _floats(x: Lazy) -> Lazy:
+    return x._replace(term=pointwise.cast(x.term, FLOAT32))
+
+
+def _pending(x: Lazy) -> _Recipe | None:
+    """Return how `x` is made, if that is by a spectral stage that has not run."""
+    origin = x.staged().origin if x.whole and isinstance(x.whole.origin, _Spectral) else None
+    return origin.recipe if isinstance(origin, _Spectral) and origin._memory is None else None
+
+
+def _result(x: Lazy, recipe: _Recipe, shapes: Array, layout: str) -> Lazy:
+    check_growth(shapes, x.shapes)
+    meaning = x.meaning._replace(scale=None)
+    return Lazy.of(_Spectral(recipe, shapes), layout)._replace(meaning=meaning)
+
+
+def framed(x: Lazy, frames: Frames, transform: Transform, shapes: Array, layout: str) -> Lazy:
+    """Transform the frames of signals that are not empty, into `shapes` of layout ft or tf."""
+    read, operators = _floats(x).read()
+    recipe = _Recipe(read, x.shapes, frames, (), layout.index("f"), operators)
+    return _result(x, recipe.then(transform, [current().operator]), shapes, layout)
+
+
+def transformed(x: Lazy, axis: int, transform: Transform, size: int) -> Lazy:
+    """Turn each line along `axis`, which is equally long in all samples, into `size` values."""
+    x = _floats(x)
+    recipe = _pending(x)
+    if recipe is None or recipe.axis != axis:
+        read, operators = x.read()
+        recipe = _Recipe(read, x.shapes, None, (), axis, operators)
+    shapes = x.shapes.copy()
+    shapes[:, axis] = size
+    return _result(x, recipe.then(transform, [current().operator]), shapes, x.layout)
+
+
+def with_peaks(x: Lazy) -> tuple[Lazy, Term]:
+    """Return `x` as float32, and each sample's greatest value, or 0 if that is greater."""
+    x = _floats(x)
+    recipe = _pending(x)
+    if recipe and 4 * x.shapes.prod(axis=1).max(initial=0) > _LARGEST_KEPT:
+        peaks = _peaks(transformed(x, recipe.axis, spectral.PEAK, 1))
+        return x, pointwise.scalar(peaks.batch().numpy(), FLOAT32)
+    x = x.staged() if x.origin is None else x
+    peaks = _peaks(x)
+    return x, Read(FLOAT32, peaks, peaks.offsets, np.zeros_like(x.shapes))
+
+
+def _peaks(x: Lazy) -> Stage:
+    read, sizes = x.read()[0], x.shapes.prod(axis=1)
+
+    def plan(offsets: Array, _: bool) -> Any:
+        return spectral.plan_peaks(read, sizes, offsets)
+
+    return Stage("peak", FLOAT32, x.shapes[:, :0], plan, extra=4 * sizes)

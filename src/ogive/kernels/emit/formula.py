@@ -1,0 +1,42 @@
+"""A term as a kernel is built for it, and computing it on the tiles of its leaves."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ogive.core.dtypes import FLOAT32, FLOAT64, UINT8, UINT16, DType
+from ogive.kernels.emit.access import Mask, Tile
+from ogive.kernels.emit.numbers import through
+from ogive.kernels.emit.operations import operate
+
+
+class Step(NamedTuple):
+    name: str
+    dtype: DType
+    operands: tuple[int, ...] = ()
+    """Earlier steps."""
+    detail: Any = None
+
+
+def evaluated(steps: Sequence[Step], leaf: Callable[[int], Tile | Mask]) -> Tile:
+    """Return the tile of the last step. `leaf` gives that of a step without operands."""
+    tiles: list[Any] = []
+    for i, step in enumerate(steps):
+        tiles.append(_applied(step, steps, tiles) if step.operands else leaf(i))
+    last: Tile = tiles[-1]
+    return last
+
+
+def _applied(step: Step, steps: Sequence[Step], tiles: Sequence[Any]) -> Tile:
+    operands, first = [tiles[i] for i in step.operands], steps[step.operands[0]]
+    if isinstance(operands[0], Mask):
+        return operands[0].chosen(*operands[1:])
+    if step.name == "channel":
+        return [operands[0][step.detail]] * len(operands[0])
+    if (
+        step.name == first.name == "cast"
+        and first.dtype in (UINT8, UINT16)
+        and step.dtype in (FLOAT32, FLOAT64)
+        and step.dtype is steps[first.operands[0]].dtype
+    ):
+        return [through(vector, first.dtype) for vector in tiles[first.operands[0]]]
+    return [operate(step.name, step.dtype, *vectors) for vectors in zip(*operands, strict=True)]

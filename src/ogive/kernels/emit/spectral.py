@@ -1,0 +1,230 @@
+"""The kernel of a spectral stage: from frames to features, a tile of eight frames at a time.
+
+A tile is a buffer with a vector for each sample or bin, and a frame in each lane. Each link of
+the chain reads one buffer and writes the other, and only the last is written out.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+from ogive.core.dtypes import FLOAT32, INT32, INT64
+from ogive.kernels.emit.access import located
+from ogive.kernels.emit.code import Code, gather, load
+from ogive.kernels.emit.formula import Step, evaluated
+from ogive.kernels.emit.fourier import LANES, VECTOR, fourier_of, write_power
+from ogive.kernels.emit.machine import generated
+from ogive.kernels.emit.numbers import from_field
+from ogive.kernels.emit.values import Value, fma, maximum, minimum, transposed, where
+
+
+class Power(NamedTuple):
+    """The power spectrum of the frame, with zeros added. Its field is its Fourier tables."""
+
+    size: int
+    root: bool
+
+
+class Matrix(NamedTuple):
+    """A product with a banded matrix. Its field is the address of its groups of rows.
+
+    A group is its first column and its number of columns as int32, then their weights.
+    """
+
+    rows: int
+    group: int
+
+
+class Formula(NamedTuple):
+    """A function of each value. Its leaves are "input", "scalar" and "bins".
+
+    The last has two fields: the address of a value for each bin, and their stride.
+    """
+
+    steps: tuple[Step, ...]
+
+
+class Peak(NamedTuple):
+    """The frame's greatest value, or 0."""
+
+
+Link: TypeAlias = Power | Matrix | Formula | Peak
+
+
+class Chain(NamedTuple):
+    length: int
+    """Of a frame."""
+    border: str | None
+    """For windowed frames of a signal, what lies outside it: "void" (zeros) or "reflect_101"."""
+    reads_rows: bool
+    """Whether a frame's values are neighbours in memory. If not, the frames are."""
+    writes_rows: bool
+    links: tuple[tuple[str, Link], ...]
+    """Each with the name of its class, since tuples of unlike classes can be equal."""
+
+    @property
+    def buffer_bytes(self) -> int:
+        vectors = [self.length]
+        for _, link in self.links:
+            if isinstance(link, Power):
+                vectors.append(2 * fourier_of(link.size).length)
+            elif isinstance(link, Matrix):
+                vectors.append(link.rows + link.group)
+        return (max(vectors) + 2 & -2) * VECTOR
+
+
+class _Tile:
+    def __init__(self, code: Code, chain: Chain, working: Value) -> None:
+        self.code, self.count = code, chain.length
+        self.given, self.wanted = working, working + chain.buffer_bytes
+
+    def vector(self, index: Value | int) -> Value:
+        return load(self.given + index * VECTOR, FLOAT32, LANES)
+
+    def put(self, index: Value | int, vector: Value) -> None:
+        self.code.store(self.wanted + index * VECTOR, vector)
+
+    def swap(self, count: int) -> None:
+        self.given, self.wanted, self.count = self.wanted, self.given, count
+
+    def read_rows(self, rows: list[Value], window: Value | None) -> None:
+        def put(index: Value | int, vector: Value) -> None:
+            self.put(
+                index, vector if window is None else vector * load(window + index * 4, FLOAT32)
+            )
+
+        with self.code.loop(0, self.count & -8, 8) as at:
+            for i, vector in enumerate(transposed([load(x + at * 4, FLOAT32, 8) for x in rows])):
+                put(at + i, vector)
+        with self.code.loop(self.count & -8, self.count) as at:
+            put(at, gather([row + at * 4 for row in rows], FLOAT32))
+
+    def read_columns(self, frames: list[Value], stride: Value, full: Value) -> None:
+        code = self.code
+        with code.when(full, likely=True), code.loop(0, self.count) as at:
+            self.put(at, load(frames[0] + at * stride, FLOAT32, LANES))
+            code.prefetch(frames[0] + at * stride + 128)
+        with code.when(~full), code.loop(0, self.count) as at:
+            self.put(at, gather([frame + at * stride for frame in frames], FLOAT32))
+
+    def write(self, frames: list[Value], stride: Value, full: Value, as_rows: bool) -> None:
+        code, done = self.code, self.code.constant(self.count & -8)
+        if as_rows:
+            with code.loop(0, done, 8) as at:
+                rows = transposed([self.vector(at + i) for i in range(8)])
+                for frame, row in zip(frames, rows, strict=True):
+                    code.store(frame + at * 4, row)
+        else:
+            done = where(full, done.like(self.count), 0)
+            with code.loop(0, done) as at:
+                code.store(frames[0] + at * stride, self.vector(at))
+                code.prefetch(frames[0] + at * stride + 64)
+        with code.loop(done, self.count) as at:
+            vector = self.vector(at)
+            for lane, frame in enumerate(frames):
+                code.store(frame + at * stride, vector.lane(lane))
+
+    def power(self, link: Power, tables: Value) -> None:
+        with self.code.loop(self.count, link.size) as at:
+            self.code.store(self.given + at * VECTOR, self.code.constant(0, FLOAT32, LANES))
+        write_power(self.code, link.size, tables, link.root, self.given, self.wanted)
+        self.swap(link.size // 2 + 1)
+
+    def matrix(self, link: Matrix, bands: Value) -> None:
+        code, band = self.code, self.code.variable(bands)
+        with code.loop(0, link.rows, link.group) as row:
+            first, count = (load(band.get() + at, INT32).to(INT64) for at in (0, 4))
+            weights = band.get() + 8
+            sums = [code.variable(code.constant(0, FLOAT32, LANES)) for _ in range(link.group)]
+            with code.loop(0, count) as column:
+                vector = self.vector(first + column)
+                for i, total in enumerate(sums):
+                    weight = load(weights + (column * link.group + i) * 4, FLOAT32)
+                    total.set(fma(vector, weight, total.get()))
+            for i, total in enumerate(sums):
+                self.put(row + i, total.get())
+            band.set(weights + count * (4 * link.group))
+        self.swap(link.rows)
+
+    def formula(self, link: Formula, fields: dict[int, list[Value]]) -> None:
+        with self.code.loop(0, self.count) as at:
+
+            def leaf(i: int) -> list[Value]:
+                name, dtype = link.steps[i][:2]
+                if name == "scalar":
+                    return [from_field(fields[i][0], dtype).spread(LANES)]
+                if name == "bins":
+                    return [load(fields[i][0] + at * fields[i][1], dtype).spread(LANES)]
+                return [self.vector(at)]
+
+            self.put(at, evaluated(link.steps, leaf)[0])
+        self.swap(self.count)
+
+    def peak(self) -> None:
+        greatest = self.code.variable(self.code.constant(0, FLOAT32, LANES))
+        with self.code.loop(0, self.count) as at:
+            greatest.set(maximum(self.vector(at), greatest.get()))
+        self.put(0, greatest.get())
+        self.swap(1)
+
+    def linked(self, link: Link, fields: Iterator[Value]) -> Callable[[], None]:
+        """Take a link's fields, and return what writes its code."""
+        if isinstance(link, Formula):
+            counts = [{"scalar": 1, "bins": 2}.get(step.name, 0) for step in link.steps]
+            own = {i: [next(fields) for _ in range(count)] for i, count in enumerate(counts)}
+            return partial(self.formula, link, own)
+        if isinstance(link, Power):
+            return partial(self.power, link, next(fields))
+        return partial(self.matrix, link, next(fields)) if isinstance(link, Matrix) else self.peak
+
+
+def _frame(
+    code: Code, chain: Chain, signal: Value, size: Value, start: Value, room: Value
+) -> Value:
+    """Return the address of a frame, which is put together in `room` if it passes an end."""
+
+    def assembled() -> list[Value]:
+        with code.loop(0, chain.length) as i:
+            at = start + i
+            value = load(signal + located(at, at.like(0), size, "reflect_101") * 4, FLOAT32)
+            inside = (at >= 0) & (at < size)
+            code.store(room + i * 4, where(inside, value, 0) if chain.border == "void" else value)
+        return [room]
+
+    inside = (start >= 0) & (start + chain.length <= size)
+    return code.choose(inside, lambda: [signal + start * 4], assembled, likely=True)[0]
+
+
+@generated
+def spectral_kernel(chain: Chain) -> Code:
+    code = Code(5)
+    table, count, working, output_base, source_base = code.arguments
+    with code.rows(table, count) as fields:
+        begin, end, planes = (next(fields) for _ in range(3))
+        source, source_plane, source_frame, source_stride = (next(fields) for _ in range(4))
+        output, output_plane, output_frame, output_stride = (next(fields) for _ in range(4))
+        source, output = source + source_base, output + output_base
+        size, lead, window = (next(fields) for _ in range(3)) if chain.border else [None] * 3
+        tile = _Tile(code, chain, working)
+        links = [tile.linked(link, fields) for _, link in chain.links]
+        starts = code.buffer(8 * LANES)
+        with code.loop(0, planes) as plane, code.loop(begin, end, LANES) as first:
+            # Lanes past the end repeat the last frame, and write the same values again.
+            frames, full = [minimum(first + i, end - 1) for i in range(LANES)], first + LANES <= end
+            given = [source + plane * source_plane + x * source_frame for x in frames]
+            if size is not None and lead is not None:
+                with code.loop(0, LANES) as i:
+                    start = minimum(first + i, end - 1) * (source_frame >> 2) - lead
+                    room = tile.given + i * (4 * chain.length)
+                    code.store(starts + i * 8, _frame(code, chain, source, size, start, room))
+                given = [load(starts + i * 8, INT64) for i in range(LANES)]
+            if chain.reads_rows:
+                tile.read_rows(given, window)
+            else:
+                tile.read_columns(given, source_stride, full)
+            tile.swap(chain.length)
+            for link in links:
+                link()
+            wanted = [output + plane * output_plane + x * output_frame for x in frames]
+            tile.write(wanted, output_stride, full, chain.writes_rows)
+    return code

@@ -1,0 +1,121 @@
+"""Planning a spectral stage: a chain of transforms along one axis of float32 samples."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ogive.core.dtypes import Array
+from ogive.kernels.emit.formula import Step
+from ogive.kernels.emit.fourier import LANES, fourier_of, is_direct
+from ogive.kernels.emit.peaks import peak_kernel
+from ogive.kernels.emit.spectral import Chain, Formula, Link, Matrix, Peak, Power, spectral_kernel
+from ogive.kernels.stages.launch import JOB_BYTES, Launch, as_fields, cut, table_of
+from ogive.kernels.stages.terms import Read, Scalar, Term, steps_of
+
+__all__ = ["is_direct"]
+
+
+class Frames(NamedTuple):
+    """Windowed frames of a signal: frame t starts at `t * step - lead`."""
+
+    window: Array
+    step: int
+    lead: int
+    border: str
+
+
+class Transform(NamedTuple):
+    link: Link
+    fields: Sequence[Array] = ()
+    keeps: Any = None
+    """What the fields point into."""
+
+
+PEAK = Transform(Peak())
+
+
+def _addresses(arrays: Sequence[Array]) -> Array:
+    return np.array([array.ctypes.data for array in arrays], np.int64)
+
+
+def power(size: int, root: bool) -> Transform:
+    tables = fourier_of(size).tables
+    return Transform(Power(size, root), [_addresses([tables])], tables)
+
+
+def banded(matrix: Array, group: int) -> Array:
+    """Pack a matrix for `product`, without the zeros at the ends of each `group` of rows."""
+    parts = []
+    padded = np.pad(matrix.astype(np.float32), [(0, -len(matrix) % group), (0, 0)])
+    for rows in padded.reshape(-1, group, matrix.shape[1]):
+        used = np.flatnonzero(rows.any(axis=0))
+        first, end = (used[0], used[-1] + 1) if len(used) else (0, 0)
+        parts += [np.array([first, end - first], np.int32), rows[:, first:end].T.ravel()]
+    return np.concatenate([part.view(np.int32) for part in parts])
+
+
+def product(matrices: Sequence[Array], chosen: Array, rows: int, group: int) -> Transform:
+    """Multiply each sample, or all, by the `chosen` one of some `banded` matrices."""
+    return Transform(Matrix(rows, group), [_addresses(matrices)[chosen]], matrices)
+
+
+def formula(term: Term, given: Read, axis: int) -> Transform:
+    """Apply a term whose leaves, but for `given`, are stored and vary at most along `axis`."""
+    fields = []
+
+    def leaf(node: Any) -> Step:
+        if node is given:
+            return Step("input", node.dtype)
+        if isinstance(node, Scalar):
+            fields.append(as_fields(node.values))
+            return Step("scalar", node.dtype)
+        fields.extend([node.offsets, node.strides[:, axis]])
+        return Step("bins", node.dtype)
+
+    return Transform(Formula(steps_of(term, leaf)), fields, term)
+
+
+def _strides(shapes: Array, axis: int) -> tuple[Array, Array, list[Array]]:
+    """Return how many planes and frames dense samples have; and their strides, then a value's."""
+    outer, inner = shapes[:, :axis].prod(axis=1), shapes[:, axis + 1 :].prod(axis=1)
+    one, size = np.ones(1, np.int64), 4 * shapes[:, axis]
+    if axis + 1 == shapes.shape[1]:
+        return one, outer, [0 * one, size, 4 * one]
+    return outer, inner, [size * inner, 4 * one, 4 * inner]
+
+
+def plan_spectral(
+    read: Read,
+    given: Array,
+    frames: Frames | None,
+    transforms: Sequence[Transform],
+    shapes: Array,
+    axis: int,
+    offsets: Array,
+) -> Launch:
+    """Plan to transform the `frames` of dense signals, or else `axis` of dense samples."""
+    planes, count, strides = _strides(shapes, axis)
+    rows = axis + 1 == shapes.shape[1]
+    columns = [np.zeros(1, np.int64), count, planes, read.offsets]
+    if frames is None:
+        length = int(given[0, axis])
+        columns += [*_strides(given, axis)[2], offsets, *strides]
+    else:
+        length = len(frames.window)
+        columns += [np.array([[0, 4 * frames.step, 4]]), offsets, *strides, given.prod(axis=1)]
+        columns += [np.array([[frames.lead, frames.window.ctypes.data]])]
+    columns += [field for transform in transforms for field in transform.fields]
+    links = tuple((type(x.link).__name__, x.link) for x in transforms)
+    chain = Chain(length, frames and frames.border, rows or frames is not None, rows, links)
+    samples = np.flatnonzero(shapes.prod(axis=1))
+    pieces = (planes * count * (chain.buffer_bytes // LANES) // JOB_BYTES)[samples]
+    table, samples = cut(table_of(len(shapes), columns)[samples], samples, 0, 1, pieces, 4 * LANES)
+    kernel, keeps = spectral_kernel(chain), (frames, transforms)
+    return Launch(kernel, table, samples, [read.origin], 2 * chain.buffer_bytes, keeps)
+
+
+def plan_peaks(read: Read, sizes: Array, offsets: Array) -> Launch:
+    """Plan to write the greatest value of each dense sample, or 0 if that is greater."""
+    table = table_of(len(sizes), [read.offsets, offsets, sizes])
+    return Launch(peak_kernel(), table, np.arange(len(sizes)), [read.origin])
