@@ -13,7 +13,7 @@ def main() -> None:
     import cv2
     import torch
 
-    from benchmarks import arrays, axes, files, pipelines, report, streams
+    from benchmarks import arrays, audio, axes, files, pipelines, report, streams
 
     sections = {
         "headline": [arrays.headline],
@@ -21,6 +21,8 @@ def main() -> None:
         "streams": [streams.meters, streams.small],
         "pipelines": [pipelines.in_memory, pipelines.jpegs],
         "operators": [pipelines.operators],
+        "audio": [audio.features],
+        "audio-operators": [audio.operators],
         "axes": [axes.medians, axes.moments],
         "sweep": [axes.sweep],
         "distributions": [arrays.distributions],
@@ -28,7 +30,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Time ogive and rewrite docs/performance.md.")
     parser.add_argument("--only", nargs="+", choices=sections, default=list(sections))
     parser.add_argument("--dry-run", action="store_true", help="print, and leave the docs alone")
-    options = parser.parse_args()
+    options, readme = parser.parse_args(), report.DOCS.parent / "README.md"
     torch.set_num_threads(THREADS)
     cv2.setNumThreads(THREADS)
     for name in options.only:
@@ -42,12 +44,13 @@ def main() -> None:
             report.write(name, report.curves(rows) if name == "sweep" else report.table(rows))
             if name == "pipelines":
                 report.write("epochs", report.growth(pipelines.memory_by_epoch()))
-                report.write(
-                    "readme-" + name, report.summary(rows), report.DOCS.parent / "README.md"
-                )
+                report.write("readme-" + name, report.summary(rows), readme)
+            if name == "audio":
+                report.write("clips", audio.long_clips())
+                report.write("readme-audio", report.summary(rows[:1]), readme)
             if name == "headline":
                 report.bars(rows, name)
-                report.write("readme", report.summary(rows), report.DOCS.parent / "README.md")
+                report.write("readme", report.summary(rows), readme)
 
 
 main()

@@ -28,6 +28,9 @@ class Graph:
         drawing = [call for call in self._calls if call.operator.draws]
         self._streams = {call: stream for stream, call in enumerate(drawing)}
 
+    def uses(self, name: str) -> bool:
+        return any(call.operator.name == name for call in self._calls)
+
     def run(
         self, run: Run, fed: Mapping[Call, Sequence[Lazy]], count: int | None = None
     ) -> list[Batch]:

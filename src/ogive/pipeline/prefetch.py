@@ -24,7 +24,10 @@ class Prefetcher:
 
     def __init__(self, producer: Producer, depth: int, step: Step) -> None:
         self._producer, self._depth = producer, depth
-        self._on_caller = any(feed.on_caller for feed in producer.feeds)
+        # One batch is planned while another's kernels run, unless users' code could tell.
+        self._overlaps = step.threads > 1 and all(feed.replayable for feed in producer.feeds)
+        self._overlaps &= not producer.graph.uses("python_function")
+        self._on_caller = self._overlaps or any(feed.on_caller for feed in producer.feeds)
         self._queue: deque[Future[Made]] = deque()
         self._executor: ThreadPoolExecutor | None = None
         self._process, self._closed = os.getpid(), False
@@ -58,7 +61,7 @@ class Prefetcher:
 
     def fill(self) -> None:
         while len(self._queue) < self._depth and self._stop is None and self._ready():
-            self._executor = self._executor or ThreadPoolExecutor(1, "ogive-prefetch")
+            self._executor = self._executor or ThreadPoolExecutor(1 + self._overlaps, "ogive-prefetch")
             fetched = self._fetch() if self._on_caller else None
             self._queue.append(self._executor.submit(self._make, fetched))
 
