@@ -70,6 +70,16 @@ def test_power_spectrum(nfft, axis):
         assert np.array_equal(own, fn.power_spectrum(sample, nfft=nfft, axis=axis))
 
 
+@pytest.mark.parametrize(
+    ("shape", "nfft"), [((2**14,), None), ((3, 9000), 256 * 33), ((9001,), None)]
+)
+def test_long_lines(shape, nfft):
+    x = noise(*shape) + 0.02
+    assert_near(
+        fn.power_spectrum(x, nfft=nfft, power=1), np.abs(np.fft.rfft(x.astype(float), nfft))
+    )
+
+
 @pytest.mark.parametrize("kind", [1, 2, 3, 4])
 @pytest.mark.parametrize("axis", [0, 1, 2])
 def test_mfcc_is_scipys_dct(kind, axis):

@@ -20,8 +20,6 @@ from ogive.graph.run import check_growth, current, refuse
 from ogive.kernels.stages import spectral
 
 _LONGEST_FRAME = 1 << 20
-_LONGEST_LINE = 1 << 13
-"""Longer lines come few at a time, which would leave vector lanes empty."""
 
 
 def _takes_root(power: Any) -> bool:
@@ -128,18 +126,18 @@ def power_spectrum(
     sizes, shapes = lengths if size is None else np.full_like(lengths, size), x.shapes.copy()
     shapes[:, axis] = sizes
     check_growth(shapes, x.shapes)
-
-    def tiled(size: int) -> bool:
-        """Whether the kernel takes a size. It is compiled for each, so these are few."""
-        return x.ndim > 1 and size <= _LONGEST_LINE and spectral.is_direct(size)
-
-    if (sizes == sizes[0]).all() and tiled(size := int(sizes[0])):
+    last = axis + 1 == x.ndim
+    if (sizes == sizes[0]).all() and (way := spectral.way_of(size := int(sizes[0]), last)):
         x = x if (lengths == size).all() else taken(x, np.zeros_like(shapes), shapes, "pad", 0)
+        if way == "alone":
+            return spectra.long_powers(x, size, root)
         return spectra.transformed(x, axis, spectral.power(size, root), size // 2 + 1)
     samples, run = x.batch(), current()
 
     def alone(i: int) -> Any:
-        if tiled(int(sizes[i])):  # Its bits must not depend on the rest of the batch.
+        if spectral.way_of(
+            int(sizes[i]), last
+        ):  # Its bits must not depend on the rest of the batch.
             return power_spectrum(samples[i], axis=axis, power=power)
         with np.errstate(all="ignore"):
             values = np.abs(np.fft.rfft(samples[i].astype(np.float32, copy=False), sizes[i], axis))

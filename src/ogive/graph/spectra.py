@@ -97,6 +97,19 @@ def transformed(x: Lazy, axis: int, transform: Transform, size: int) -> Lazy:
     return _result(x, recipe.then(transform, [current().operator]), shapes, x.layout)
 
 
+def long_powers(x: Lazy, size: int, root: bool) -> Lazy:
+    """Return the power spectra of lines of `size` along the last axis, one at a time."""
+    (read, operators), shapes = _floats(x).read(), x.shapes.copy()
+    lines, shapes[:, -1] = shapes[:, :-1].prod(axis=1), size // 2 + 1
+
+    def plan(offsets: Array, _: bool) -> Any:
+        return spectral.plan_long_lines(read, lines, size, root, offsets)
+
+    operators = (*operators, current().operator)
+    stage = Stage("spectral", FLOAT32, shapes, plan, operators, 16 * size * lines)
+    return Lazy.of(stage, x.layout)._replace(meaning=x.meaning._replace(scale=None))
+
+
 def with_peaks(x: Lazy) -> tuple[Lazy, Term]:
     """Return `x` as float32, and each sample's greatest value, or 0 if that is greater."""
     x = _floats(x)

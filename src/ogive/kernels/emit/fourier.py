@@ -18,29 +18,29 @@ from ogive.kernels.emit.values import Value, fma, intrinsic
 
 LANES = 8
 VECTOR = 4 * LANES
-_PAIR = 2 * VECTOR
+PAIR = 2 * VECTOR
 _RADICES = (4, 2, 3, 5, 7, 11, 13)
 
 
-class _Complex(NamedTuple):
+class Complex(NamedTuple):
     re: Value
     im: Value
 
-    def plus(self, other: "_Complex") -> "_Complex":
-        return _Complex(self.re + other.re, self.im + other.im)
+    def plus(self, other: "Complex") -> "Complex":
+        return Complex(self.re + other.re, self.im + other.im)
 
-    def minus(self, other: "_Complex") -> "_Complex":
-        return _Complex(self.re - other.re, self.im - other.im)
+    def minus(self, other: "Complex") -> "Complex":
+        return Complex(self.re - other.re, self.im - other.im)
 
-    def times(self, other: "_Complex") -> "_Complex":
-        return _Complex(
+    def times(self, other: "Complex") -> "Complex":
+        return Complex(
             fma(self.re, other.re, -(self.im * other.im)),
             fma(self.re, other.im, self.im * other.re),
         )
 
-    def turned(self) -> "_Complex":
+    def turned(self) -> "Complex":
         """Return this times -i."""
-        return _Complex(self.im, -self.re)
+        return Complex(self.im, -self.re)
 
     def power(self) -> Value:
         return fma(self.re, self.re, self.im * self.im)
@@ -87,19 +87,23 @@ def fourier_of(size: int) -> Fourier:
         factors = [np.fft.fft(kernel) / length, chirp]
     twiddles = np.exp(-2j * np.pi * np.arange(length) / length).astype(np.complex64)
     # Frequency `length` is frequency 0 again.
-    tables = [twiddles, (np.append(places, 0) * _PAIR).astype(np.int32)]
+    tables = [twiddles, (np.append(places, 0) * PAIR).astype(np.int32)]
     tables += [factor.astype(np.complex64) for factor in factors]
     return Fourier(length, np.concatenate([table.view(np.uint8) for table in tables]))
 
 
-def _butterfly(x: Sequence[_Complex]) -> list[_Complex]:
+def butterfly(x: Sequence[Complex]) -> list[Complex]:
     """Return the transform of a few values."""
     radix = len(x)
     if radix == 2:
         return [x[0].plus(x[1]), x[0].minus(x[1])]
-    if radix == 4:
-        (a, b), (c, d) = _butterfly(x[::2]), _butterfly(x[1::2])
-        return [a.plus(c), b.plus(d.turned()), a.minus(c), b.minus(d.turned())]
+    if radix in (4, 8):
+        evens, odds = butterfly(x[::2]), butterfly(x[1::2])
+        if radix == 8:
+            eighth = Complex(x[0].re.like(0.5**0.5), x[0].re.like(-(0.5**0.5)))
+            odds = [odds[0], odds[1].times(eighth), odds[2], odds[3].times(eighth)]
+        odds = odds[: radix // 4] + [odd.turned() for odd in odds[radix // 4 :]]
+        return [*map(Complex.plus, evens, odds), *map(Complex.minus, evens, odds)]
     # Inputs j and -j share a cosine, and so do outputs k and -k.
     half = range(1, radix // 2 + 1)
     sums, gaps = [x[j].plus(x[-j]) for j in half], [x[j].minus(x[-j]) for j in half]
@@ -107,30 +111,30 @@ def _butterfly(x: Sequence[_Complex]) -> list[_Complex]:
     for k in half:
         y[0] = y[0].plus(sums[k - 1])
         roots = [cmath.exp(2j * math.pi * j * k / radix) for j in half]
-        even, odd = x[0], _Complex(*(part * roots[0].imag for part in gaps[0]))
+        even, odd = x[0], Complex(*(part * roots[0].imag for part in gaps[0]))
         for j, root in enumerate(roots):
-            even = _Complex(*(fma(a, root.real, b) for a, b in zip(sums[j], even, strict=True)))
+            even = Complex(*(fma(a, root.real, b) for a, b in zip(sums[j], even, strict=True)))
             if j:
-                odd = _Complex(*(fma(a, root.imag, b) for a, b in zip(gaps[j], odd, strict=True)))
+                odd = Complex(*(fma(a, root.imag, b) for a, b in zip(gaps[j], odd, strict=True)))
         y[k], y[-k] = even.plus(odd.turned()), even.minus(odd.turned())
     return y
 
 
-def _get(address: Value) -> _Complex:
-    return _Complex(load(address, FLOAT32, LANES), load(address + VECTOR, FLOAT32, LANES))
+def get(address: Value) -> Complex:
+    return Complex(load(address, FLOAT32, LANES), load(address + VECTOR, FLOAT32, LANES))
 
 
-def _factor(table: Value, index: Value) -> _Complex:
-    return _Complex(*(load(table + index * 8 + at, FLOAT32).spread(LANES) for at in (0, 4)))
+def _factor(table: Value, index: Value) -> Complex:
+    return Complex(*(load(table + index * 8 + at, FLOAT32).spread(LANES) for at in (0, 4)))
 
 
-class _Transform:
+class Transform:
     def __init__(self, code: Code, size: int, tables: Value) -> None:
         self.code, self.size, self.length = code, size, fourier_of(size).length
         self.twiddles, self.places = tables, tables + 8 * self.length
         self.factors = self.places + 4 * (self.length + 1)
 
-    def put(self, address: Value, value: _Complex) -> None:
+    def put(self, address: Value, value: Complex) -> None:
         self.code.store(address, value.re)
         self.code.store(address + VECTOR, value.im)
 
@@ -140,15 +144,25 @@ class _Transform:
         for radix in _radices(self.length) or ():
             part = span // radix
             with self.code.loop(0, self.length, span) as block, self.code.loop(0, part) as j:
-                addresses = [buffer + (block + j + i * part) * _PAIR for i in range(radix)]
-                for k, value in enumerate(_butterfly([_get(at) for at in addresses])):
+                addresses = [buffer + (block + j + i * part) * PAIR for i in range(radix)]
+                for k, value in enumerate(butterfly([get(at) for at in addresses])):
                     if k and part > 1:
                         value = value.times(_factor(self.twiddles, j * (k * self.length // span)))
                     self.put(addresses[k], value)
             span = part
 
-    def at(self, buffer: Value, frequency: Value) -> _Complex:
-        return _get(buffer + load(self.places + frequency * 4, INT32).to(INT64))
+    def at(self, buffer: Value, frequency: Value) -> Complex:
+        return get(buffer + load(self.places + frequency * 4, INT32).to(INT64))
+
+
+def two_powers(a: Complex, b: Complex, twiddle: Complex) -> tuple[Value, Value]:
+    """Return a real signal's power at two frequencies that mirror each other.
+
+    Neighbouring samples were transformed as one complex value, which gave `a` and `b` there.
+    """
+    even = Complex(a.re + b.re, a.im - b.im)
+    odd = Complex(a.im + b.im, b.re - a.re).times(twiddle)
+    return even.plus(odd).power() * 0.25, even.minus(odd).power() * 0.25
 
 
 def write_power(
@@ -158,31 +172,29 @@ def write_power(
 
     They are squared magnitudes, or with `root` magnitudes.
     """
-    fourier = _Transform(code, size, tables)
+    fourier = Transform(code, size, tables)
     length = fourier.length
 
     def put(frequency: Value, power: Value) -> None:
         code.store(wanted + frequency * VECTOR, intrinsic("sqrt", power) if root else power)
 
     if is_direct(size):
-        # Neighbouring samples were taken as one complex value, and are told apart by symmetry.
         fourier.transform(given)
         with code.loop(0, length // 2 + 1) as k:
             a, b = fourier.at(given, k), fourier.at(given, length - k)
-            even = _Complex(a.re + b.re, a.im - b.im)
-            odd = _Complex(a.im + b.im, b.re - a.re).times(_factor(fourier.factors, k))
-            put(length - k, even.minus(odd).power() * 0.25)
-            put(k, even.plus(odd).power() * 0.25)
+            low, high = two_powers(a, b, _factor(fourier.factors, k))
+            put(length - k, high)
+            put(k, low)
         return
     with code.loop(0, size) as n:
         value = load(given + n * VECTOR, FLOAT32, LANES)
         chirp = _factor(fourier.factors + 8 * length, n)
-        fourier.put(wanted + n * _PAIR, _Complex(value * chirp.re, value * chirp.im))
+        fourier.put(wanted + n * PAIR, Complex(value * chirp.re, value * chirp.im))
     with code.loop(2 * size, 2 * length) as n:
         code.store(wanted + n * VECTOR, code.constant(0, FLOAT32, LANES))
     fourier.transform(wanted)
     with code.loop(0, length) as k:
-        fourier.put(given + k * _PAIR, fourier.at(wanted, k).times(_factor(fourier.factors, k)))
+        fourier.put(given + k * PAIR, fourier.at(wanted, k).times(_factor(fourier.factors, k)))
     # Transforming again reverses the order, and the last chirp would change only the phases.
     fourier.transform(given)
     with code.loop(0, size // 2 + 1) as k:

@@ -167,10 +167,12 @@ class _Job:
     def _blended(self, y: Value, start: Value, lanes: int) -> Value:
         """Return part of an output row that has been resampled only down the rows."""
         address = self.source + start * self.kind.source.itemsize
+        ahead = (self.down.taps + 1) * self.source_stride
 
         def terms(cell: Value) -> list[Value]:
-            values = load(address + cell * self.source_stride, self.kind.source, lanes)
-            return [convert(values, self.kind.work)]
+            row = address + cell * self.source_stride
+            self.code.prefetch(row + ahead)
+            return [convert(load(row, self.kind.source, lanes), self.kind.work)]
 
         return self.down.sums(self.code, y, terms)[0]
 
@@ -216,6 +218,9 @@ class _Job:
         with code.loop(0, self.down.count) as y:
             source = self.source + self.down.cell(y, y.like(0)) * self.source_stride
             output = self.output + y * self.output_stride
+            later = self.down.cell(minimum(y + 2, self.down.count - 1), y.like(0))
+            with code.loop(0, self.span * given.itemsize, 64) as at:
+                code.prefetch(self.source + later * self.source_stride + at)
             with code.loop(0, self.across.count) as x:
                 cell = self.across.cell(x, x.like(0)) * self.channels
                 with code.loop(0, self.channels, self.kind.channels) as c:

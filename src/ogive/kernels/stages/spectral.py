@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive.core.dtypes import Array
+from ogive.kernels.emit import long_fourier
 from ogive.kernels.emit.formula import Step
 from ogive.kernels.emit.fourier import LANES, fourier_of, is_direct
 from ogive.kernels.emit.peaks import peak_kernel
@@ -13,7 +14,19 @@ from ogive.kernels.emit.spectral import Chain, Formula, Link, Matrix, Peak, Powe
 from ogive.kernels.stages.launch import JOB_BYTES, Launch, as_fields, cut, table_of
 from ogive.kernels.stages.terms import Read, Scalar, Term, steps_of
 
-__all__ = ["is_direct"]
+_LONGEST_TILED = 1 << 13
+_LONGEST_LINE = 1 << 22
+
+
+def way_of(size: int, last: bool) -> str | None:
+    """Return how lines of a size are transformed, along the `last` axis or another.
+
+    A kernel is compiled for each size, so only few have one. Long lines come few at a time, which
+    would leave the lanes of "tiles" empty, so they go "alone".
+    """
+    if size <= _LONGEST_TILED:
+        return "tiles" if is_direct(size) else None
+    return "alone" if last and size <= _LONGEST_LINE and long_fourier.takes(size) else None
 
 
 class Frames(NamedTuple):
@@ -113,6 +126,18 @@ def plan_spectral(
     table, samples = cut(table_of(len(shapes), columns)[samples], samples, 0, 1, pieces, 4 * LANES)
     kernel, keeps = spectral_kernel(chain), (frames, transforms)
     return Launch(kernel, table, samples, [read.origin], 2 * chain.buffer_bytes, keeps)
+
+
+def plan_long_lines(read: Read, lines: Array, size: int, root: bool, offsets: Array) -> Launch:
+    """Plan the power spectra of dense lines of a size that `long_fourier.takes`."""
+    tables = [long_fourier.lane_tables(size), long_fourier.twiddles_of(size)]
+    columns = [np.zeros(1, np.int64), lines, read.offsets, offsets, _addresses(tables)[None]]
+    samples = np.arange(len(lines))
+    table, samples = cut(
+        table_of(len(lines), columns), samples, 0, 1, 8 * size * lines // JOB_BYTES, 1
+    )
+    kernel, working = long_fourier.long_power_kernel(size, root), long_fourier.working_bytes(size)
+    return Launch(kernel, table, samples, [read.origin], working, tables)
 
 
 def plan_peaks(read: Read, sizes: Array, offsets: Array) -> Launch:
