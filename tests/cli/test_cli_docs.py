@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import skimage.data
+import soundfile
 from safetensors.numpy import save_file
 
 ROOT = Path(__file__).parents[2]
@@ -37,6 +38,8 @@ def _data(tmp_path):
     shapes = {"conv.weight": (64, 3, 7, 7), "fc.weight": (1000, 64), "fc.bias": (1000,)}
     tensors = {x: random.normal(0, 0.05, shape).astype(np.float32) for x, shape in shapes.items()}
     save_file(tensors, "model.safetensors")
+    (tmp_path / "speech").mkdir()
+    soundfile.write("speech/hiss.flac", random.normal(0, 0.1, (4410, 2)), 44_100)
 
 
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if examples(page)]

@@ -32,7 +32,7 @@ def _files(pictures, tmp_path):
         ("stats shapes.npz --per C", 2, "--per C needs images"),
         ("stats pictures --method best", 2, "--method must be one of linear"),
         ("stats pictures --ddof -1", 2, "--ddof must"),
-        ("stats pictures --kind audio", 2, "--kind must"),
+        ("stats pictures --kind sound", 2, "--kind must"),
         ("stats pictures --color red", 2, "--color must"),
         ("stats pictures --nodata red", 2, "--nodata takes"),
         ("stats pictures --memory lots", 2, "--memory is bytes"),

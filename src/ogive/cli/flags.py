@@ -8,11 +8,17 @@ import re
 _REWORDINGS = {
     r"(kind|color|method|ddof|memory|threads) (must .*)": r"--\1 \2",
     r"memory (is bytes, .*)": r"--memory \1",
+    r"sample_rate (must .*)": r"--sample-rate \1",
+    r"(.* Hz); sample_rate=(\d+ resamples .*); mono=True (averages the channels of each)": (
+        r"\1; --sample-rate \2; --mono \3"
+    ),
+    r"(.* Hz); sample_rate=(\d+ resamples all to one rate)": r"\1; --sample-rate \2",
+    r"(.*); mono=True (averages the channels of each)": r"\1; --mono \2",
     r"quantiles (must lie in .*)": r"-q \1",
     r"(select|exclude)=(.* matches nothing; names are .*)": r"--\1 \2",
     r"exclude=\[(.*)\]( leaves nothing to read)": r"--exclude \1\2",
     r"per=(-?\d+ is out of range for .*)": r"--per \1",
-    r"per='C' names axes by letter, .*": "--per C needs images; for arrays give an axis number",
+    r"per='C' names axes by letter, .*": "--per C needs images or audio; give an axis number",
     r"(the kept axes of .*); per needs them alike, .*": (
         r"\1; --per needs them alike, so use --each or --per none"
     ),

@@ -125,4 +125,6 @@ def _slices(catalog: Catalog, sample: Sample, job: Job) -> int:
         return 1
     if shape is None:
         return 3 if job.by_channel(catalog) else MOST_HISTOGRAMS + 1
+    if axis == "C" and catalog.layout:
+        return shape[-1]
     return shape[axis] if isinstance(axis, int) and -len(shape) <= axis < len(shape) else 1

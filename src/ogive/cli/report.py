@@ -5,7 +5,6 @@ from rich.segment import Segment, Segments
 
 from ogive.cli import pixels
 from ogive.cli.measuring import Outcome
-from ogive.sources.faults import counted
 from ogive.stats import document, file
 from ogive.stats.display.table import Entry, tabulate
 from ogive.stats.display.terminal import Printed
@@ -27,8 +26,7 @@ def for_screen(outcome: Outcome) -> RenderableType:
         )
         for x in results
     ]
-    noun = "tensor" if catalog.kind == "checkpoint" else catalog.kind
-    subject = counted(sum(len(x.samples) for x in results), noun)
+    subject = catalog.subject(sum(len(x.samples) for x in results))
     table = Printed(tabulate(subject, entries, skipped))
     whole_images = catalog.kind == "image" and not each and (channels or job.per is None)
     if whole_images and (line := pixels.normalize_line(results[0])):

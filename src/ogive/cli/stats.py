@@ -21,7 +21,7 @@ def stats(
     ],
     per: Annotated[
         str | None,
-        _flag(metavar="C|INT|none", help="The axis to keep: C for images, otherwise none."),
+        _flag(metavar="C|INT|none", help="The axis to keep: C for images and audio, else none."),
     ] = None,
     quantiles: Annotated[
         list[str] | None,
@@ -35,7 +35,7 @@ def stats(
     each: Annotated[bool, _flag("--each", help="Measure every file or tensor apart.")] = False,
     kind: Annotated[
         str | None,
-        _flag(metavar="NAME", help="image, array or checkpoint; by default the commonest."),
+        _flag(metavar="NAME", help="image, audio, array or checkpoint; by default the commonest."),
     ] = None,
     select: Annotated[
         list[str] | None, _flag(metavar="GLOB", help="Read only these names. Repeats.")
@@ -53,6 +53,10 @@ def stats(
         str,
         _flag(metavar="V|auto|none", help="A value to leave out; auto is each file's tag."),
     ] = "auto",
+    sample_rate: Annotated[
+        int | None, _flag(metavar="HZ", help="Resample audio to this rate.")
+    ] = None,
+    mono: Annotated[bool, _flag("--mono", help="Average the channels of audio.")] = False,
     skip_bad: Annotated[bool, _flag("--skip-bad", help="List broken files and carry on.")] = False,
     as_json: Annotated[
         bool, _flag("--json", help="Print the Stats file in place of the table.")
@@ -63,32 +67,25 @@ def stats(
         int | None, _flag(metavar="N", help="Threads; by default one for each core.")
     ] = None,
 ) -> None:
-    """Print exact statistics of images, arrays or checkpoints."""
-    import ogive as og
+    """Print exact statistics of images, audio, arrays or checkpoints."""
     from ogive.cli import delivery, measuring, report
+    from ogive.sources.dataset import alike, listed
+    from ogive.sources.options import Options
 
     job = measuring.Job(
         values.per(per), values.levels(quantiles or ()), method, ddof, absolute, memory, threads
     )
     job.checked()
-    missing = values.nodata(nodata)
+    options = Options.checked(color, values.nodata(nodata), sample_rate, mono)
     if output is not None:
         delivery.check_path(output)
 
     def work() -> delivery.Parcel:
-        dataset = og.open(
-            paths,
-            kind=kind,
-            select=select or None,
-            exclude=exclude,
-            color=color,
-            unit=unit,
-            nodata=missing,
-            on_error="skip" if skip_bad else "raise",
-        )
+        on_error = "skip" if skip_bad else "raise"
+        dataset = listed(paths, kind, select or None, exclude, options, unit, on_error)
         if output is not None:
             delivery.check_not_input(output, dataset)
-        found = measuring.apart(dataset, job) if each else measuring.pooled(dataset, job)
+        found = measuring.apart(dataset, job) if each else measuring.pooled(alike(dataset), job)
         return delivery.Parcel(
             json=report.as_json(found) if as_json or output is not None else "",
             screen=None if as_json else report.for_screen(found),

@@ -77,7 +77,7 @@ class Files(Source):
         self._box: Box = tuple(slice(0, size) for size in self.shape)
         self.arrays = len(catalog.samples)
         self.nbytes = sum(sample.nbytes for sample in catalog.samples)
-        self.decodes = first.shape is None or catalog.kind == "image"
+        self.decodes = first.shape is None or catalog.kind in ("image", "audio")
         guess = max(math.prod(slab.shape), 1) / max(first.nbytes, 1)
         self.size = 0
         self._admit(Depth(slab.dtype, slab.full_scale, first.name))

@@ -13,6 +13,8 @@ from ogive.sources.options import Options
 from ogive.sources.sample import Sample
 from ogive.sources.selection import choose
 
+_NOUNS = {"checkpoint": "tensor", "audio": "audio file"}
+
 
 @dataclass(frozen=True)
 class Catalog:
@@ -29,6 +31,12 @@ class Catalog:
     skipped: tuple[BadFileError, ...]
     """The files already left out while listing."""
 
+    def subject(self, count: int) -> str:
+        """Return "2 images", or "1 audio file at 16000 Hz"."""
+        what = counted(count, _NOUNS.get(self.kind, self.kind))
+        rates = {sample.rate for sample in self.samples}
+        return f"{what} at {rates.pop()} Hz" if len(rates) == 1 and None not in rates else what
+
 
 def build(
     paths: list[str],
@@ -40,7 +48,7 @@ def build(
     unit: bool,
     skip: bool,
 ) -> Catalog:
-    """List the samples under `paths`. Headers of arrays are read; images are not opened."""
+    """List the samples under `paths`. Headers are read, except those of images."""
     skipped: list[BadFileError] = []
 
     def on_bad(error: BadFileError) -> None:
@@ -87,10 +95,10 @@ def _one_kind(search: Search, kind: str | None, paths: list[str]) -> tuple[str, 
             f"reading {counted(len(kinds[kind]), f'{kind} file')} and leaving out {rest}; "
             "kind chooses which"
         )
-    if kind == "image" and search.other_images:
+    if unread := {"image": search.other_images, "audio": search.other_audio}.get(kind):
         note(
-            f"left out {counted(len(search.other_images), 'image')} in a format that ogive "
-            f"does not read ({some(search.other_images)})"
+            f"left out {counted(len(unread), _NOUNS.get(kind, kind))} in a format that ogive "
+            f"does not read ({some(unread)})"
         )
     return kind, kinds[kind]
 

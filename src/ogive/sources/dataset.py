@@ -37,7 +37,7 @@ class Dataset:
 
     @property
     def layout(self) -> str | None:
-        """The letters of each sample's axes: "HWC" for images and rasters, otherwise None."""
+        """The letters of each sample's axes: "HWC" for images, "tC" for audio, otherwise None."""
         return self._catalog.layout
 
     def __len__(self) -> int:
@@ -85,8 +85,7 @@ class Dataset:
                 yield name, values
 
     def __repr__(self) -> str:
-        kind = self._catalog.kind
-        what = counted(len(self), "tensor" if kind == "checkpoint" else kind)
+        what = self._catalog.subject(len(self))
         layout = f" ({self.layout})" if self.layout else ""
         return f"<ogive.Dataset of {what}{layout}: {some(self._names)}>"
 
@@ -100,36 +99,63 @@ def open(
     color: str = "rgb",
     unit: bool = False,
     nodata: float | Literal["auto"] | None = "auto",
+    sample_rate: int | None = None,
+    mono: bool = False,
     on_error: str = "raise",
 ) -> Dataset:
-    """Find images, NumPy arrays or safetensors checkpoints, and return them as a `Dataset`.
+    """Find images, audio, NumPy arrays or safetensors checkpoints, as a `Dataset`.
 
     Args:
         path_or_glob_or_list: Files, folders (searched recursively) or glob patterns.
-        kind: "image", "array" or "checkpoint". By default, the kind with most files.
+        kind: "image", "audio", "array" or "checkpoint". By default, the kind with most files.
         select: Globs over tensor names, npz keys or file names; only matches are read.
         exclude: Globs over the same names; matches are left out.
         color: "rgb", "gray" or "unchanged". Rasters keep every band whatever this is.
         unit: Map unsigned integers to 0..1, each sample by its own bit depth.
         nodata: The value that statistics leave out: a number, "auto" for each file's own tag,
             or None to ignore tags.
+        sample_rate: Resample audio to this many frames a second. Mixed rates need it.
+        mono: Average the channels of audio. Mixed numbers of channels need it.
         on_error: "raise", or "skip" to leave out broken files and list them in `Stats.skipped`.
     """
+    options = Options.checked(color, nodata, sample_rate, mono)
+    return alike(listed(path_or_glob_or_list, kind, select, exclude, options, unit, on_error))
+
+
+def listed(
+    paths: PathLike | Iterable[PathLike],
+    kind: str | None,
+    select: Globs,
+    exclude: Globs,
+    options: Options,
+    unit: bool,
+    on_error: str,
+) -> Dataset:
+    """Do what `open` does, but let recordings differ, for those who take each by itself."""
     if kind is not None:
         choice("kind", kind, KINDS)
     choice("on_error", on_error, ("raise", "skip"))
     if not isinstance(unit, bool | np.bool_):
         raise ArgumentTypeError(f"unit must be True or False, not {unit!r}")
     catalog = build(
-        as_paths(path_or_glob_or_list),
+        as_paths(paths),
         kind=kind,
         select=as_globs("select", select),
         exclude=as_globs("exclude", exclude),
-        options=Options.checked(color, nodata),
+        options=options,
         unit=bool(unit),
         skip=on_error == "skip",
     )
     return Dataset(catalog)
+
+
+def alike(dataset: Dataset) -> Dataset:
+    """Return `dataset`, unless it mixes sample rates or numbers of audio channels."""
+    if dataset._catalog.kind == "audio":
+        from ogive.sources.audio.reader import check_alike
+
+        check_alike(dataset._catalog.samples)
+    return dataset
 
 
 def catalog_of(dataset: Dataset) -> Catalog:

@@ -66,15 +66,19 @@ FORMATS = (
     Format("array", "npy", ".npy"),
     Format("array", "npz", ".npz", container=True),
     SAFETENSORS,
+    Format(
+        "audio", "audio.reader", ".wav .rf64 .flac .ogg .oga .opus .mp3 .aif .aiff .aifc .au .sph"
+    ),
 )
 KINDS = tuple(dict.fromkeys(each.kind for each in FORMATS))
-LAYOUTS = {"image": "HWC"}
+LAYOUTS = {"image": "HWC", "audio": "tC"}
 BY_EXTENSION = {extension: each for each in FORMATS for extension in each.extensions.split()}
 
-# Pictures that no reader takes. Ignoring them like text files would hide part of a dataset.
+# Media that no reader takes. Ignoring them like text files would hide part of a dataset.
 OTHER_IMAGES = frozenset(
     {".avif", ".dng", ".exr", ".heic", ".heif", ".jp2", ".jxl", ".pbm", ".pgm", ".ppm", ".tga"}
 )
+OTHER_AUDIO = frozenset({".aac", ".amr", ".ape", ".caf", ".m4a", ".w64", ".wma", ".wv"})
 
 
 def extension_of(name: str) -> str:

@@ -7,7 +7,14 @@ from operator import attrgetter
 from typing import TypeAlias
 
 from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError
-from ogive.sources.formats import BY_EXTENSION, OTHER_IMAGES, File, extension_of, format_of
+from ogive.sources.formats import (
+    BY_EXTENSION,
+    OTHER_AUDIO,
+    OTHER_IMAGES,
+    File,
+    extension_of,
+    format_of,
+)
 from ogive.sources.patterns import expand, is_hidden, leads_down
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -39,6 +46,7 @@ class Search:
     def __init__(self, paths: list[str], on_bad: Callable[[BadFileError], None]) -> None:
         self.other_images: list[str] = []
         """Names of pictures in formats that have no reader."""
+        self.other_audio: list[str] = []
         self._on_bad = on_bad
         self._files: dict[tuple[_Folder, str], File] = {}
         self._walked: set[_Folder] = set()
@@ -100,6 +108,8 @@ class Search:
     def _pass_over(self, name: str) -> None:
         if extension_of(name) in OTHER_IMAGES:
             self.other_images.append(name)
+        elif extension_of(name) in OTHER_AUDIO:
+            self.other_audio.append(name)
 
 
 def _identity(folder: str) -> _Folder:

@@ -1,13 +1,16 @@
 """The arguments of `open` that readers need, and checks of its arguments."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 
-from ogive.core.checks import choice
+import numpy as np
+
+from ogive.core.checks import choice, flag, whole
 from ogive.core.errors import ArgumentError
 from ogive.sources.faults import note
 
 COLORS = ("rgb", "gray", "unchanged")
+_HIGHEST_RATE = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,10 @@ class Options:
     """Whether a file's nodata tag is honoured."""
     orient: bool = True
     """Whether an image is turned as its EXIF orientation says."""
+    sample_rate: int | None = None
+    """The rate to which audio is resampled."""
+    mono: bool = False
+    """Whether the channels of audio are averaged."""
     _noted: dict[str, object] = field(default_factory=dict, compare=False, repr=False)
 
     def note_once(self, path: str, remark: str) -> None:
@@ -28,7 +35,14 @@ class Options:
             note(f"{path} {remark}")
 
     @classmethod
-    def checked(cls, color: str, nodata: object) -> "Options":
+    def checked(cls, color: str, nodata: object, sample_rate: object, mono: object) -> "Options":
+        if isinstance(sample_rate, float | np.floating) and sample_rate.is_integer():
+            sample_rate = int(sample_rate)
+        rate = None if sample_rate is None else whole("sample_rate", sample_rate, 1, _HIGHEST_RATE)
+        return replace(cls._of_values(color, nodata), sample_rate=rate, mono=flag("mono", mono))
+
+    @classmethod
+    def _of_values(cls, color: str, nodata: object) -> "Options":
         choice("color", color, COLORS)
         if isinstance(nodata, str) and nodata == "auto":
             return cls(color)

@@ -47,6 +47,8 @@ class Sample(ABC):
     dtype: DType | None = None
     shape: tuple[int, ...] | None = None
     """Like `dtype`, None where only decoding tells."""
+    rate: int | None = None
+    """For audio, the frames in a second."""
 
     @abstractmethod
     def load(self) -> Slab:

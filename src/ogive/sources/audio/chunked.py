@@ -1,0 +1,86 @@
+"""WAV, RF64 and AIFF. libsndfile would shorten a truncated one without a word."""
+
+import re
+import struct
+from typing import Literal, NamedTuple
+
+from ogive.sources.audio import mp3
+from ogive.sources.audio.track import MOST_STRAY, Encoded, Track, bytes_at, uncounted
+from ogive.sources.faults import FormatError, cut_short
+
+_PLACEHOLDERS = 0x7F000000, 0x7FFF0000, 0x7FFFF000, 1 << 31, 1 << 32
+"""About the lengths that programs write when their output is a pipe."""
+_CHUNK_NAME = re.compile(rb"[ -~]{4}")
+_PCM, _MP3, _EXTENSIBLE = 1, 0x55, 0xFFFE
+_Order = Literal["little", "big"]
+
+
+class Plain(NamedTuple):
+    """Little-endian 16-bit samples, which need no decoder."""
+
+    rate: int
+    channels: int
+    frames: int
+    start: int
+
+
+def contents(stream: Encoded, start: int, end: int) -> Plain | list[Track]:
+    magic = bytes_at(stream, start, 4)
+    order: _Order = "big" if magic in (b"RIFX", b"FORM") else "little"
+    at, form, wide = start + 12, b"", None
+    while True:
+        if len(header := bytes_at(stream, at, 8)) < 8:
+            raise cut_short("it ends before its samples begin")
+        name, size, at = header[:4], int.from_bytes(header[4:], order), at + 8
+        if name in (b"data", b"SSND"):
+            break
+        if not any(name):
+            raise FormatError("it is damaged (there are zeros in place of its header)")
+        if name == b"fmt ":
+            form = bytes_at(stream, at, min(size, 26))
+        elif name == b"ds64":
+            wide = at + 8
+        at += size + size % 2
+    field, width = (at - 4, 4) if wide is None else (wide, 8)
+    size = int.from_bytes(bytes_at(stream, field, width), order)
+    patches: tuple[tuple[int, bytes], ...] = ()
+    if _is_placeholder(stream, size, at, end, order):
+        size = end - at
+        patches = ((field, min(size, 256**width - 1).to_bytes(width, order)),)
+    elif size > end - at:
+        raise cut_short(f"it holds {end - at:,} of {size:,} bytes of samples")
+    elif _is_uncounted(stream, at + size, end, order):
+        raise uncounted(size, end - at)
+    if name == b"SSND" and size and int.from_bytes(bytes_at(stream, at, 4)) > size - 8:
+        raise FormatError("it is damaged (its header puts the samples past their end)")
+    if order == "little" and len(form) >= 16:
+        codec, channels, rate, _, frame_bytes, bits = struct.unpack_from("<HHIIHH", form)
+        codec = int.from_bytes(form[24:], order) if codec == _EXTENSIBLE else codec
+        if codec == _MP3:
+            return mp3.tracks(stream, at, at + size)
+        if (codec, bits, frame_bytes) == (_PCM, 16, 2 * channels) and channels and rate:
+            return Plain(rate, channels, size // frame_bytes, at)
+    if size >= 256**width:
+        raise FormatError("it is past the 4 GiB that its format can count; convert it to RF64")
+    return [Track(start, end, patches)]
+
+
+def _is_placeholder(stream: Encoded, size: int, at: int, end: int, order: _Order) -> bool:
+    if not size:
+        return at < end and not _is_chunk(stream, at, end, order)
+    near = size == 2**64 - 1 or any(abs(size - usual) <= 256 for usual in _PLACEHOLDERS)
+    return near and (size > end - at or _is_uncounted(stream, at + size, end, order))
+
+
+def _is_chunk(stream: Encoded, at: int, end: int, order: _Order) -> bool:
+    header = bytes_at(stream, at, 8)
+    fits = at + 8 + int.from_bytes(header[4:], order) <= end
+    return fits and bool(_CHUNK_NAME.match(header)) and not header.startswith((b"RIFF", b"FORM"))
+
+
+def _is_uncounted(stream: Encoded, at: int, end: int, order: _Order) -> bool:
+    """Whether more follows the samples than chunks, tags or padding."""
+    if end - at <= MOST_STRAY or any(_is_chunk(stream, at + pad, end, order) for pad in (0, 1)):
+        return False
+    rest = bytes_at(stream, at, 1 << 16).lstrip(b"\0")
+    return bool(rest) and not rest.startswith((b"ID3", b"id3 ", b"LIST", b"TAG", b"APETAGEX"))

@@ -1,0 +1,154 @@
+"""From the bytes of an audio file to its samples. The content decides the format, not the name."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ogive.core.dtypes import Array
+from ogive.sources.audio import chunked, headed, mp3, ogg
+from ogive.sources.audio.track import Encoded, Track, after_tags, bytes_at, handed_over
+from ogive.sources.faults import FormatError, cut_short, not_a
+
+MOST_CHANNELS = 1024
+BLOCK = 1 << 16
+"""How many values are worked on at once."""
+_PLAUSIBLE = 128
+"""A header that claims more values than this for each byte is believed only once they are seen."""
+_UNKNOWN = 2**63 - 1
+_FORMATS = "WAV, FLAC, Ogg, MP3, AIFF, AU or SPHERE audio"
+
+
+class Sound(NamedTuple):
+    """What a file holds, and where."""
+
+    rate: int
+    channels: int
+    frames: int
+    tracks: tuple[tuple[Track, int], ...] = ()
+    """Each with its number of frames."""
+    plain: int | None = None
+    """Where the samples begin, if they are little-endian int16 and so need no tracks."""
+
+
+def describe(stream: Encoded) -> Sound:
+    """Read a file's headers, and check that it is complete."""
+    found = _contents(stream)
+    if isinstance(found, chunked.Plain):
+        if found.channels > MOST_CHANNELS:
+            raise FormatError(f"its header gives the impossible {found.channels:,} channels")
+        return Sound(found.rate, found.channels, found.frames, plain=found.start)
+    if stated := _as_flac_states(stream, found[0]):
+        return stated
+    forms, tracks = set(), []
+    for track in found:
+        with _opened(stream, track) as file:
+            forms.add((file.samplerate, file.channels))
+            tracks.append((track, _length(file, track)))
+    if len(forms) > 1:
+        raise FormatError("its sample rate or channels change midway; split it into its parts")
+    rate, channels = forms.pop()
+    return Sound(rate, channels, sum(frames for _, frames in tracks), tuple(tracks))
+
+
+def blocks(stream: Encoded, sound: Sound, dtype: np.dtype[Any]) -> Iterator[Array]:
+    """Yield all frames as floats of full scale 1. A block is valid until the next is asked for."""
+    room = np.empty((min(BLOCK // sound.channels, max(sound.frames, 1)), sound.channels), dtype)
+    if sound.plain is not None:
+        for done in range(0, sound.frames, len(room)):
+            block = room[: sound.frames - done]
+            data = bytes_at(stream, sound.plain + 2 * done * sound.channels, 2 * block.size)
+            if len(data) < 2 * block.size:
+                raise cut_short("it ends inside its samples")
+            values = np.frombuffer(data, "<i2").reshape(block.shape)
+            yield np.multiply(values, dtype.type(2**-15), out=block)
+    for track, frames in sound.tracks:
+        with _opened(stream, track) as file:
+            if (file.samplerate, file.channels) != (sound.rate, sound.channels):
+                raise FormatError("it is damaged (its headers disagree)")
+            for done in range(0, frames, len(room)):
+                block = room[: frames - done]
+                if (count := len(file.read(out=block))) < len(block):
+                    raise _too_few(done + count, frames)
+                yield block
+
+
+def _contents(stream: Encoded) -> chunked.Plain | list[Track]:
+    start, end = after_tags(stream, 0), stream.seek(0, os.SEEK_END)
+    if start and start >= end:
+        raise cut_short("nothing follows its ID3 tag")
+    head = bytes_at(stream, start, 32)
+    if head[:4] in (b"RIFF", b"RIFX", b"RF64", b"FORM") and head[8:12] in b"WAVE AIFF AIFC".split():
+        return chunked.contents(stream, start, end)
+    if head.startswith(b"fLaC"):  # Its frames have checksums, and its header counts them.
+        return [Track(start, end)]
+    if head.startswith(b"OggS"):
+        return ogg.tracks(stream, start, end)
+    if head.startswith(b".snd"):
+        return headed.au_tracks(stream, start, end)
+    if head.startswith(b"NIST_1A"):
+        return headed.sphere_tracks(stream, start, end)
+    if mp3.begins(stream, start):
+        return mp3.tracks(stream, start, end)
+    raise not_a(_FORMATS, head)
+
+
+def _as_flac_states(stream: Encoded, track: Track) -> Sound | None:
+    """Return what a FLAC's header says, if it is plausible. That saves opening it twice."""
+    head = bytes_at(stream, track.start, 26)
+    if len(head) < 26 or not head.startswith((b"fLaC\0", b"fLaC\x80")):
+        return None
+    bits = int.from_bytes(head[18:])
+    rate, channels, frames = bits >> 44, (bits >> 41 & 7) + 1, bits % 2**36
+    if rate and 0 < frames * channels <= _PLAUSIBLE * (track.end - track.start):
+        return Sound(rate, channels, frames, ((track, frames),))
+    return None
+
+
+def _length(file: Any, track: Track) -> int:
+    claimed = int(file.frames if track.frames is None else track.frames)
+    if claimed * file.channels <= _PLAUSIBLE * (track.end - track.start):
+        return claimed
+    room, count = np.empty((BLOCK // file.channels, file.channels), np.float32), 0
+    while count < claimed and (more := len(file.read(out=room[: claimed - count]))):
+        count += more
+    if count < claimed != _UNKNOWN:
+        raise _too_few(count, claimed)
+    return count
+
+
+def _too_few(count: int, claimed: int) -> FormatError:
+    return cut_short(f"it holds {count:,} of the {claimed:,} frames that its header claims")
+
+
+@contextmanager
+def _opened(stream: Encoded, track: Track) -> Iterator[Any]:
+    reader, failure = _soundfile()
+    try:
+        with handed_over(stream, track) as source, reader(source) as file:
+            yield file
+    except failure as error:
+        reason = error.error_string.removeprefix("Error : ").rstrip(".")
+        raise FormatError(
+            f"it is truncated, damaged or in an unknown encoding ({reason}); "
+            "copy or download it again, or convert it"
+        ) from None
+
+
+@cache
+def _soundfile() -> tuple[Any, Any]:
+    try:
+        import soundfile
+    except OSError as error:  # The package is there, without its library.
+        raise ImportError(name="soundfile with libsndfile") from error
+
+    class Forward(soundfile.SoundFile):  # type: ignore[misc]
+        """soundfile seeks after each read if it can, which makes MP3 click and lose its place."""
+
+        def seekable(self) -> bool:
+            return False
+
+    return Forward, soundfile.LibsndfileError

@@ -1,0 +1,34 @@
+"""Sun AU and NIST SPHERE: a header that tells the length, and then the samples."""
+
+import re
+
+from ogive.sources.audio.track import MOST_STRAY, Encoded, Track, bytes_at, uncounted
+from ogive.sources.faults import FormatError, cut_short
+
+
+def au_tracks(stream: Encoded, start: int, end: int) -> list[Track]:
+    header = bytes_at(stream, start, 12)
+    offset, size = int.from_bytes(header[4:8]), int.from_bytes(header[8:])
+    return _checked(start, end, max(offset, 24), None if size == 0xFFFFFFFF else size)
+
+
+def sphere_tracks(stream: Encoded, start: int, end: int) -> list[Track]:
+    header = bytes_at(stream, start, 1024)
+    if b"embedded-" in header:
+        raise FormatError("it is a compressed SPHERE file; convert it with sph2pipe")
+    fields = dict(re.findall(rb"\n(\w+) -\w+ (\d+)", header))
+    size = None
+    if b"sample_count" in fields and b"sample_n_bytes" in fields:
+        frame_bytes = int(fields[b"sample_n_bytes"]) * int(fields.get(b"channel_count", 1))
+        size = int(fields[b"sample_count"]) * frame_bytes
+    return _checked(start, end, int(header[8:15]) if len(header) == 1024 else 1024, size)
+
+
+def _checked(start: int, end: int, header_size: int, size: int | None) -> list[Track]:
+    if (held := end - start - header_size) < 0:
+        raise cut_short("it ends before its samples begin")
+    if size and size > held:
+        raise cut_short(f"it holds {held:,} of {size:,} bytes of samples")
+    if size and held > size + MOST_STRAY:
+        raise uncounted(size, held)
+    return [Track(start, start + header_size + size if size else end)]

@@ -1,0 +1,95 @@
+"""Audio files as samples."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from io import FileIO
+
+import numpy as np
+
+from ogive.core.dtypes import FLOAT32, Array
+from ogive.core.errors import BadFileError, DataError
+from ogive.sources.audio.convert import converted, gather, length_at
+from ogive.sources.audio.decode import Sound, describe
+from ogive.sources.buffers import borrowed
+from ogive.sources.faults import Blame, counted
+from ogive.sources.formats import Entry, File
+from ogive.sources.options import Options
+from ogive.sources.raw import Stamp, reopened, stamp_of
+from ogive.sources.sample import Part, Sample, Slab
+
+MOST_LOADED = 1 << 31
+_SLAB_BYTES = 1 << 20
+
+
+def entries(file: File, options: Options) -> list[Entry]:
+    with Blame(file.path, "audio"), FileIO(file.path) as stream:
+        return [AudioSample(file, stamp_of(stream), describe(stream), options)]
+
+
+class AudioSample(Sample):
+    """A recording, which is decoded from its start by one thread."""
+
+    __slots__ = ("dtype", "name", "nbytes", "options", "path", "rate", "shape", "sound", "stamp")
+    shape: tuple[int, int]
+    rate: int
+
+    def __init__(self, file: File, stamp: Stamp, sound: Sound, options: Options) -> None:
+        self.name, self.path, self.nbytes, self.stamp = file.name, file.path, file.size, stamp
+        self.sound, self.options, self.dtype = sound, options, FLOAT32
+        self.rate = options.sample_rate or sound.rate
+        self.shape = length_at(sound, self.rate), 1 if options.mono else sound.channels
+
+    def load(self) -> Slab:
+        if (size := self.shape[0] * self.shape[1]) > MOST_LOADED:
+            raise BadFileError(
+                self.path,
+                f"its {size:,} values are past the limit of {MOST_LOADED:,} decoded at once; "
+                "statistics have no such limit",
+            )
+        values = np.empty(self.shape, np.float32)
+        gather(self._blocks(), values)
+        return self._slab(values, 0)
+
+    def parts(self, limit: int) -> list[Part]:
+        return [Part(self.nbytes, partial(self._read, min(limit, _SLAB_BYTES)))]
+
+    def _read(self, limit: int) -> Iterator[Slab]:
+        channels = self.shape[1]
+        frames = max(1, min(limit // (4 * channels), self.shape[0]))
+        with borrowed(4 * frames * channels) as memory:
+            room, held, done = memory.view(np.float32).reshape(frames, channels), 0, 0
+            for block in self._blocks():
+                while len(block):
+                    taken, block = block[: frames - held], block[frames - held :]
+                    room[held : held + len(taken)] = taken
+                    held += len(taken)
+                    if held == frames:
+                        yield self._slab(room, done)
+                        held, done = 0, done + held
+            if held:
+                yield self._slab(room[:held], done)
+
+    def _blocks(self) -> Iterator[Array]:
+        with reopened(self.path, self.stamp) as stream, Blame(self.path, "audio"):
+            yield from converted(stream, self.sound, self.rate, self.options.mono, np.float32)
+
+    def _slab(self, values: Array, start: int) -> Slab:
+        return Slab(values, FLOAT32, self.shape, (start, 0), self.options.nodata)
+
+
+def check_alike(samples: Sequence[Sample]) -> None:
+    """Refuse recordings that differ in rate or in their number of channels."""
+    first, *rest = (sample for sample in samples if isinstance(sample, AudioSample))
+    faults = []
+    if other := next((x for x in rest if x.rate != first.rate), None):
+        faults.append(
+            f"{first.name} is at {first.rate} Hz but {other.name} is at {other.rate} Hz; "
+            f"sample_rate={min(x.rate for x in (first, *rest))} resamples all to one rate"
+        )
+    if other := next((x for x in rest if x.shape[1] != first.shape[1]), None):
+        faults.append(
+            f"{first.name} has {counted(first.shape[1], 'channel')} but {other.name} has "
+            f"{other.shape[1]}; mono=True averages the channels of each"
+        )
+    if faults:
+        raise DataError(". Also, ".join(faults))

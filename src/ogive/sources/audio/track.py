@@ -1,0 +1,95 @@
+"""The part of a file that libsndfile is shown, and how it is handed over."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BytesIO, FileIO, RawIOBase
+from typing import Any, NamedTuple, TypeAlias
+
+from ogive.sources.faults import FormatError
+
+Encoded: TypeAlias = FileIO | BytesIO
+MOST_STRAY = 1024
+"""So many unexplained bytes may follow the samples."""
+_MOST_COPIED = 4 << 20
+
+
+class Track(NamedTuple):
+    """A range of a file's bytes that decodes by itself. Most files are one."""
+
+    start: int
+    end: int
+    patches: tuple[tuple[int, bytes], ...] = ()
+    """Corrections of its header, each with its place in the file."""
+    padding: int = 0
+    """How many zeros seem to follow it."""
+    frames: int | None = None
+    """Its length, where libsndfile's would be a guess."""
+
+
+def bytes_at(stream: Encoded, start: int, count: int) -> bytes:
+    stream.seek(start)
+    return stream.read(count)
+
+
+def after_tags(stream: Encoded, start: int) -> int:
+    """Return where the ID3v2 tags that begin at `start` end."""
+    while len(tag := bytes_at(stream, start, 10)) == 10 and tag.startswith(b"ID3"):
+        footer = 10 if tag[5] & 0x10 else 0
+        start += 10 + footer + sum((byte & 0x7F) << 7 * i for i, byte in enumerate(tag[:5:-1]))
+    return start
+
+
+def uncounted(size: int, held: int) -> FormatError:
+    """Return the error for a file that has more samples than its header says."""
+    return FormatError(
+        f"its header counts {size:,} bytes of samples, but {held - size:,} more follow; "
+        "if it is an unfinished recording or several files joined, repair its header"
+    )
+
+
+class _Excerpt(RawIOBase):
+    """A track as a file of its own."""
+
+    def __init__(self, stream: Encoded, track: Track) -> None:
+        self._stream, self._track, self._at = stream, track, track.start
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        start, end = self._track.start, self._track.end + self._track.padding
+        self._at = max(start, (start, self._at, end)[whence] + offset)
+        return self._at - start
+
+    def readinto(self, buffer: Any) -> int:
+        track, at = self._track, self._at
+        count = max(0, min(len(buffer), track.end + track.padding - at))
+        stored = max(0, min(count, track.end - at))
+        data = bytearray(bytes_at(self._stream, at, stored) if stored else b"")
+        data += bytes(count - stored)
+        for place, patch in track.patches:
+            for i in range(max(place, at), min(place + len(patch), at + len(data))):
+                data[i - at] = patch[i - place]
+        buffer[: len(data)] = data
+        self._at += len(data)
+        return len(data)
+
+
+@contextmanager
+def handed_over(stream: Encoded, track: Track) -> Iterator[int | RawIOBase]:
+    """Give what soundfile can open: if possible a descriptor, which it then has to close.
+
+    A file object is read through callbacks, which wait for the GIL.
+    """
+    if isinstance(stream, FileIO) and track == Track(0, stream.seek(0, os.SEEK_END)):
+        stream.seek(0)
+        yield os.dup(stream.fileno())
+    elif hasattr(os, "memfd_create") and (size := track.end - track.start) <= _MOST_COPIED:
+        with FileIO(os.memfd_create("ogive"), "r+") as copy:
+            copy.write(bytes_at(stream, track.start, size))
+            for place, patch in track.patches:
+                copy.seek(place - track.start)
+                copy.write(patch)
+            copy.truncate(size + track.padding)
+            copy.seek(0)
+            yield os.dup(copy.fileno())
+    else:
+        yield _Excerpt(stream, track)
