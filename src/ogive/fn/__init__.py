@@ -6,6 +6,7 @@ operator's output inside a `pipeline_def`, it adds to a graph, which is fused. A
 """
 
 from ogive.fn import decoders, math, random, readers
+from ogive.fn._audio_resample import audio_resample
 from ogive.fn._color import (
     brightness,
     brightness_contrast,
@@ -18,15 +19,19 @@ from ogive.fn._color import (
 from ogive.fn._crop import crop, crop_mirror_normalize
 from ogive.fn._elementwise import cast, lookup_table
 from ogive.fn._external import external_source
+from ogive.fn._filters import mel_filter_bank, mfcc
 from ogive.fn._normalize import normalize
 from ogive.fn._orientation import coord_flip, flip, transpose
 from ogive.fn._python import python_function
 from ogive.fn._random_crop import random_resized_crop
 from ogive.fn._regions import erase, pad
 from ogive.fn._resize import resize
+from ogive.fn._signal import preemphasis_filter, to_decibels
 from ogive.fn._slice import slice
+from ogive.fn._spectrum import power_spectrum, spectrogram
 
 __all__ = [
+    "audio_resample",
     "brightness",
     "brightness_contrast",
     "cast",
@@ -43,8 +48,12 @@ __all__ = [
     "hue",
     "lookup_table",
     "math",
+    "mel_filter_bank",
+    "mfcc",
     "normalize",
     "pad",
+    "power_spectrum",
+    "preemphasis_filter",
     "python_function",
     "random",
     "random_resized_crop",
@@ -52,5 +61,7 @@ __all__ = [
     "resize",
     "saturation",
     "slice",
+    "spectrogram",
+    "to_decibels",
     "transpose",
 ]

@@ -1,28 +1,25 @@
 """`decoders.image`."""
 
-import ctypes
-from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ogive.core import dtypes
 from ogive.core.dtypes import FLOAT32, UINT8, Array, DType
-from ogive.core.errors import BadFileError, DataError, DTypeError
+from ogive.core.errors import DataError, DTypeError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike
 from ogive.fn._encoded import encoded_files
+from ogive.fn._filling import filled
 from ogive.graph import pointwise, views
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
 from ogive.graph.pointwise import apply, cast, scalar
-from ogive.graph.run import Run, current, refuse
-from ogive.graph.stage import Stage
+from ogive.graph.run import current, refuse
 from ogive.sources.images.decode import decode, decode_into, plain_shape
 from ogive.sources.images.picture import LUMA
 from ogive.sources.options import Options
 
-_Memory = ctypes.c_char * (1 << 40)
 _TYPES = ("rgb", "bgr", "gray", "ycbcr", "any_data")
 _TO_YCBCR = np.array([[65.481, 128.553, 24.966], [-37.797, -74.203, 112], [112, -93.786, -18.214]])
 """ITU-R BT.601, in its limited range, for RGB from 0 to 1."""
@@ -35,37 +32,6 @@ class _Image(NamedTuple):
     shape: tuple[int, ...]
     dtype: DType
     white: float
-
-
-class _Decoding(NamedTuple):
-    """Decodes each image just before its pixels are used, into memory that is in the cache."""
-
-    run: Run
-    images: Sequence[_Image]
-    names: Sequence[str]
-    options: Options
-    dtype: DType
-    offsets: list[int]
-    samples: Array
-    origins: Sequence[Any] = ()
-    working_bytes: int = 0
-
-    def bound(self) -> Callable[..., None]:
-        return self._decode
-
-    def _decode(self, first: int, end: int, _: int, output: int) -> None:
-        for i in range(first, end):
-            content, shape = self.images[i][:2]
-            room: Any = _Memory.from_address(output + self.offsets[i])
-            pixels = np.ndarray(shape, self.dtype.numpy, room)
-            try:
-                if isinstance(content, bytes):
-                    decode_into(content, self.options, self.names[i], pixels)
-                else:
-                    pixels[...] = content
-            except BadFileError as error:
-                error._call = "decoders.image: "
-                self.run.give_up(i, error)
 
 
 def _white(dtype: DType) -> float:
@@ -114,10 +80,13 @@ def image(
     )
     stored = dtypes.of(np.result_type(np.uint8, *{image.dtype.numpy for image in images}))
 
-    def plan(offsets: Array, _: bool) -> Any:
-        return _Decoding(run, images, names, options, stored, offsets.tolist(), np.arange(run.size))
+    def fill(i: int, pixels: Array) -> None:
+        if isinstance(content := images[i].content, bytes):
+            decode_into(content, options, names[i], pixels)
+        else:
+            pixels[...] = content
 
-    x = Lazy.of(Stage("decode", stored, shapes, plan, extra=8 * shapes.prod(axis=1)), "HWC")
+    x = Lazy.of(filled("decode", stored, shapes, fill, 8 * shapes.prod(axis=1)), "HWC")
     x = _in_colors(x, kind, np.array([image.white for image in images], np.float64), wanted)
     return x._replace(meaning=x.meaning._replace(scale=_white(wanted)))
 

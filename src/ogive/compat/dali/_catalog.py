@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from ogive import fn
-from ogive.compat.dali import _python, _reader, _values
+from ogive.compat.dali import _audio, _python, _reader, _values
 from ogive.compat.dali._decoders import CROPPING
 from ogive.compat.dali._errors import Refused, unsupported
 from ogive.compat.dali.data_node import DataNode, _added, _as_node
@@ -46,6 +46,7 @@ _DIFFERENCES = {
         f"decoders.image{kind}": _Difference(_DECODER_HINTS, old_name=f"image_decoder{kind}")
         for kind in ("", "_crop", "_random_crop", "_slice")
     },
+    "audio_resample": _Difference(function=_audio.audio_resample),
     "decoders.audio": _Difference(outputs=2, old_name="audio_decoder"),
     "external_source": _Difference(
         "blocking cuda_stream parallel prefetch_queue_depth use_copy_kernel",

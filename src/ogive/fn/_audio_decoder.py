@@ -1,0 +1,79 @@
+"""`decoders.audio`."""
+
+from io import BytesIO
+
+import numpy as np
+
+from ogive.core.batch import Batch, Meaning
+from ogive.core.dtypes import FLOAT32, FLOAT64, INT16, INT32, Array
+from ogive.core.errors import DTypeError
+from ogive.fn import _arguments as read
+from ogive.fn._arguments import Data, DTypeLike, PerSample
+from ogive.fn._audio_resample import checked_quality, positive
+from ogive.fn._encoded import encoded_files
+from ogive.fn._filling import filled
+from ogive.graph.lazy import Lazy
+from ogive.graph.node import operator
+from ogive.graph.pointwise import apply, cast, scalar
+from ogive.graph.run import check_growth, current
+from ogive.sources.audio.convert import converted, gather
+from ogive.sources.audio.decode import Sound, describe
+from ogive.sources.faults import Blame
+
+_FULL_SCALE = {FLOAT32: 1.0, FLOAT64: 1.0, INT16: 2.0**15, INT32: 2.0**31}
+
+
+@operator("decoders.audio", outputs=lambda _: 2)
+def audio(
+    data: Data,
+    /,
+    *,
+    sample_rate: PerSample | None = 0,
+    quality: float = 50,
+    downmix: bool = False,
+    dtype: DTypeLike = "float32",
+) -> Data:
+    """Decode the bytes of an audio file, with the decoder of `og.open`. Returns samples and rate.
+
+    The samples are (frames, channels), or with `downmix` the channels' mean as (frames,). Full
+    scale is 1 for float32, and the whole range for int16 and int32. A `sample_rate` other than 0
+    resamples as `audio_resample` does, with its `quality`. The rate is a float32 scalar; in a
+    graph or a `Batch` the samples also carry it to later operators. An eager call takes `bytes`.
+    """
+    wanted, mono = read.dtype_of(dtype) or FLOAT32, read.switch("downmix", downmix)
+    if wanted not in (FLOAT32, INT16, INT32):
+        raise DTypeError(f"dtype must be float32, int16 or int32, not {wanted}")
+    level = checked_quality(quality)
+    asked = positive("sample_rate", 0 if sample_rate is None else sample_rate, or_zero=True)
+    run, (contents, names) = current(), encoded_files(data)
+
+    def probe(i: int) -> Sound:
+        with Blame(names[i], "audio"):
+            return describe(BytesIO(contents[i]))
+
+    sounds = run.each(probe)
+    own, channels, frames = np.array([x[:3] for x in sounds], np.float64).reshape(-1, 3).T
+    rates = np.where(asked > 0, asked, own)
+    sizes = np.stack([np.ceil(frames * rates / own), channels][: 2 - mono], axis=1)
+    check_growth(sizes)
+    shapes = sizes.astype(np.int64)
+
+    def fill(i: int, out: Array) -> None:
+        with Blame(names[i], "audio"):
+            stream = BytesIO(contents[i])
+            source = converted(stream, sounds[i], float(rates[i]), mono, out.dtype, level)
+            gather(source, out[:, None] if mono else out)
+
+    as_stored = (rates == own).all() and (not mono or (channels == 1).all())
+    if sounds and as_stored and all(sound.plain is not None for sound in sounds):
+        stored = zip(shapes.tolist(), contents, sounds, strict=True)
+        x = Lazy.of(Batch([np.ndarray(n, "<i2", data, at.plain or 0) for n, data, at in stored]))
+    else:
+        work = FLOAT64 if wanted is INT32 else FLOAT32
+        x = Lazy.of(filled("decode", work, shapes, fill, (8 * frames * channels).astype(np.int64)))
+    if x.dtype is not wanted:
+        real = FLOAT64 if x.dtype is FLOAT64 else FLOAT32
+        factor = scalar(_FULL_SCALE[wanted] / _FULL_SCALE[x.dtype], real)
+        x = x._replace(term=cast(apply("mul", cast(x.term, real), factor), wanted))
+    rate = Lazy.of(Batch(rates.astype(np.float32)), own=True)
+    return [x._replace(meaning=Meaning(rates=rates)), rate]

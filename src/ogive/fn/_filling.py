@@ -1,0 +1,57 @@
+"""A stage whose samples are written by Python code, such as a decoder."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ogive.core.dtypes import Array, DType
+from ogive.core.errors import BadFileError, OgiveError
+from ogive.graph.run import Run, current
+from ogive.graph.stage import Stage
+
+_Memory = ctypes.c_char * (1 << 40)
+
+
+def filled(
+    kind: str, dtype: DType, shapes: Array, fill: Callable[[int, Array], None], extra: Array
+) -> Stage:
+    """Return the stage that calls `fill(index, out)` for each sample, from all threads.
+
+    That happens just before the values are used, and into memory that is in the cache.
+    """
+    run, operator = current(), current().operator
+
+    def plan(offsets: Array, _: bool) -> Any:
+        places = list(zip(shapes.tolist(), offsets.tolist(), strict=True))
+        return _Filling(run, operator, fill, dtype, places, np.arange(len(shapes)))
+
+    return Stage(kind, dtype, shapes, plan, extra=extra)
+
+
+class _Filling(NamedTuple):
+    run: Run
+    operator: str
+    fill: Callable[[int, Array], None]
+    dtype: DType
+    places: list[tuple[list[int], int]]
+    """The shape and offset of each sample."""
+    samples: Array
+    origins: Sequence[Any] = ()
+    working_bytes: int = 0
+
+    def bound(self) -> Callable[..., None]:
+        return self._fill
+
+    def _fill(self, first: int, end: int, _: int, output: int) -> None:
+        for i in range(first, end):
+            shape, offset = self.places[i]
+            room: Any = _Memory.from_address(output + offset)
+            try:
+                self.fill(i, np.ndarray(shape, self.dtype.numpy, room))
+            except OgiveError as error:
+                error._call = f"{self.operator}: "
+                if not isinstance(error, BadFileError):
+                    raise
+                self.run.give_up(i, error)
