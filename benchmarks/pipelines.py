@@ -240,7 +240,8 @@ def operators() -> Iterator[Case]:
         files = [np.fromfile(x, np.uint8) for x in write_photos(folder, BATCH, quality=90)]
         yield _case("`decoders.image`, JPEG", lambda fn, x: fn.decoders.image(x), (files, ""), 1)
         ours, theirs = both(lambda fn: tuple(fn.readers.file(file_root=root)), {}, BATCH)
-        yield Case("`readers.file`", ours, {"DALI": theirs}, agrees(theirs, 0))
+        # DALI's reader always works ahead, so only a run of batches shows what one costs it.
+        yield Case("`readers.file`", ours, {"DALI": theirs}, agrees(theirs, 0), repeat=16)
 
 
 def _case(work: str, graph: Any, data: tuple[Any, str], tolerance: float | None) -> Case:

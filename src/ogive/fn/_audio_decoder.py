@@ -49,7 +49,7 @@ def audio(
 
     def probe(i: int) -> Sound:
         with Blame(names[i], "audio"):
-            return describe(BytesIO(contents[i]))
+            return describe(BytesIO(contents[i].data))
 
     sounds = run.each(probe)
     own, channels, frames = np.array([x[:3] for x in sounds], np.float64).reshape(-1, 3).T
@@ -60,7 +60,7 @@ def audio(
 
     def fill(i: int, out: Array) -> None:
         with Blame(names[i], "audio"):
-            stream = BytesIO(contents[i])
+            stream = BytesIO(contents[i].data)
             source = converted(stream, sounds[i], float(rates[i]), mono, out.dtype, level)
             gather(source, out[:, None] if mono else out)
 

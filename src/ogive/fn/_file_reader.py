@@ -1,6 +1,7 @@
 """`readers.file`, and the order of its epochs."""
 
 import os
+import stat
 import threading
 import zlib
 from collections.abc import Callable, Iterable, Sequence
@@ -12,10 +13,11 @@ import numpy as np
 
 from ogive.core import checks, hashing
 from ogive.core.batch import Batch
-from ogive.core.dtypes import Array
-from ogive.core.errors import ArgumentError, ArgumentTypeError, MissingFileError
+from ogive.core.dtypes import UINT8, Array
+from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError, MissingFileError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data
+from ogive.fn._filling import filled
 from ogive.graph.feed import Feed, Fetched, Step, count_batches
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import source
@@ -117,8 +119,11 @@ class FileReader(Feed):
 
         def load(run: Run, kept: Sequence[int]) -> list[Lazy]:
             names = [paths[i] for i in kept]
-            contents = run.each(lambda i: _content(names[i]))
-            files, labels = Batch(contents), Batch(self.labels[indices[list(kept)], None])
+            sizes = np.array(run.each(lambda i: _size(names[i]), threads=1))
+            files = filled(
+                "read", UINT8, sizes[:, None], lambda i, out: _read(names[i], out), sizes
+            )
+            labels = Batch(self.labels[indices[list(kept)], None])
             return [Lazy.of(files)._replace(names=names), Lazy.of(labels, own=True)]
 
         return Fetched(len(paths), load, ids, paths)
@@ -148,9 +153,22 @@ class FileReader(Feed):
         return lambda: setattr(self, "_orders", orders)
 
 
-def _content(path: str) -> Array:
+def _size(path: str) -> int:
+    with Blame(path):
+        status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise BadFileError(path, "it is a folder, a pipe or a device, not a regular file")
+    return status.st_size
+
+
+def _read(path: str, out: Array) -> None:
+    """Read a file into memory that is used again, since fresh pages cost more than the read."""
     with Blame(path), FileIO(path) as stream:
-        return np.frombuffer(stream.readall(), np.uint8)
+        room = out.data
+        while len(room):
+            if not (count := stream.readinto(room)):
+                raise BadFileError(path, "it shrank while it was read")
+            room = room[count:]
 
 
 @source("readers.file")

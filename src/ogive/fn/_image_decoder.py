@@ -1,11 +1,11 @@
 """`decoders.image`."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.dtypes import FLOAT32, UINT8, Array, DType
+from ogive.core.dtypes import UINT8, Array, DType
 from ogive.core.errors import DataError, DTypeError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike
@@ -26,9 +26,8 @@ _TO_YCBCR = np.array([[65.481, 128.553, 24.966], [-37.797, -74.203, 112], [112, 
 
 
 class _Image(NamedTuple):
-    """A file's bytes if its header tells its shape, and otherwise its pixels."""
-
-    content: Any
+    pixels: Array | None
+    """None if the header tells the shape, so that decoding can wait."""
     shape: tuple[int, ...]
     dtype: DType
     white: float
@@ -64,9 +63,9 @@ def image(
     run, (contents, names) = current(), encoded_files(data)
 
     def probe(i: int) -> _Image:
-        if plain := plain_shape(contents[i], options, names[i]):
-            return _Image(contents[i], plain, UINT8, 255)
-        slab = decode(contents[i], options, names[i])
+        if plain := plain_shape(data := contents[i].tobytes(), options, names[i]):
+            return _Image(None, plain, UINT8, 255)
+        slab = decode(data, options, names[i])
         shape = (*slab.shape[:2], 3) if color == "rgb" and slab.shape[2] == 1 else slab.shape
         values = dtypes.to_numpy(slab.values, slab.dtype)
         return _Image(values, shape, dtypes.of(values.dtype), slab.full_scale or _white(slab.dtype))
@@ -81,10 +80,10 @@ def image(
     stored = dtypes.of(np.result_type(np.uint8, *{image.dtype.numpy for image in images}))
 
     def fill(i: int, pixels: Array) -> None:
-        if isinstance(content := images[i].content, bytes):
-            decode_into(content, options, names[i], pixels)
+        if images[i].pixels is None:
+            decode_into(contents[i], options, names[i], pixels)
         else:
-            pixels[...] = content
+            pixels[...] = images[i].pixels
 
     x = Lazy.of(filled("decode", stored, shapes, fill, 8 * shapes.prod(axis=1)), "HWC")
     x = _in_colors(x, kind, np.array([image.white for image in images], np.float64), wanted)
@@ -100,11 +99,7 @@ def _in_colors(x: Lazy, kind: str, whites: Array, wanted: DType) -> Lazy:
         and (whites == _white(wanted)).all()
     ):
         return x
-    work = (
-        FLOAT32
-        if max(dtypes.work(x.dtype).itemsize, dtypes.work(wanted).itemsize) == 4
-        else dtypes.FLOAT64
-    )
+    work = max(dtypes.work(x.dtype), dtypes.work(wanted), key=lambda dtype: dtype.itemsize)
     x = x._replace(term=cast(x.term, work))
     if kind == "gray":
         shapes, term = x.shapes * [1, 1, 0] + [0, 0, 1], scalar(0, work)

@@ -126,8 +126,8 @@ def power_spectrum(
     sizes, shapes = lengths if size is None else np.full_like(lengths, size), x.shapes.copy()
     shapes[:, axis] = sizes
     check_growth(shapes, x.shapes)
-    last = axis + 1 == x.ndim
-    if (sizes == sizes[0]).all() and (way := spectral.way_of(size := int(sizes[0]), last)):
+    last, size = axis + 1 == x.ndim, int(sizes[0])
+    if (sizes == size).all() and (way := spectral.way_of(size, last)):
         x = x if (lengths == size).all() else taken(x, np.zeros_like(shapes), shapes, "pad", 0)
         if way == "alone":
             return spectra.long_powers(x, size, root)

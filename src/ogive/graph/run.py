@@ -64,8 +64,8 @@ class Run:
         number = self.positions[index] if self.positions else index
         return f"sample {number}" + (f" ({self.names[index]})" if self.names else "")
 
-    def each(self, work: Callable[[int], T]) -> list[T]:
-        """Return `work(index)` for each sample, from all threads."""
+    def each(self, work: Callable[[int], T], threads: int | None = None) -> list[T]:
+        """Return `work(index)` for each sample, by default from all threads."""
 
         def attempt(index: int) -> Any:
             try:
@@ -73,7 +73,7 @@ class Run:
             except BadFileError as error:
                 return self.give_up(index, error)
 
-        results = pool.each(attempt, range(self.size), self.threads)
+        results = pool.each(attempt, range(self.size), threads or self.threads)
         self.check()
         return results
 

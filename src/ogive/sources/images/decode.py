@@ -38,12 +38,12 @@ def plain_shape(data: bytes, options: Options, path: str) -> tuple[int, int, int
         return jpeg.plain_shape(data, options)
 
 
-def decode_into(data: bytes, options: Options, path: str, pixels: Array) -> None:
+def decode_into(data: Array, options: Options, path: str, pixels: Array) -> None:
     """Decode an image into `pixels`, which are dense and have its `plain_shape`."""
     from ogive.sources.images import jpeg
 
     if not jpeg.decode_into(data, pixels):
-        pixels[...] = decode(data, options, path).values
+        pixels[...] = decode(data.tobytes(), options, path).values
 
 
 def module_for(head: bytes) -> str:

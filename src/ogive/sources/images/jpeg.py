@@ -68,7 +68,7 @@ def plain_shape(data: bytes, options: Options) -> tuple[int, int, int] | None:
     return header.height, header.width, 3 if options.color == "rgb" else header.components
 
 
-def decode_into(data: bytes, pixels: Array) -> bool:
+def decode_into(data: Array, pixels: Array) -> bool:
     """Decode an image that has a `plain_shape` in place, and tell whether that worked."""
     if pixels.itemsize > 1:
         return False
