@@ -16,7 +16,6 @@ import torch
 import ogive as og
 from benchmarks.dali import agrees, both
 from benchmarks.timing import THREADS, Case
-from ogive.core.pool import each
 
 CLIPS, RATE, STEP, FILTERS = 64, 16000, 160, 80
 
@@ -86,8 +85,8 @@ def features() -> Iterator[Case]:
         yield Case(work, ours, peers | {"DALI": theirs}, check)
 
 
-def _wav(clip: np.ndarray) -> np.ndarray:
-    soundfile.write(memory := BytesIO(), clip, RATE, "PCM_16", format="WAV")
+def _encoded(format: str, clip: np.ndarray) -> np.ndarray:
+    soundfile.write(memory := BytesIO(), clip, RATE, "PCM_16", format=format)
     return np.frombuffer(memory.getvalue(), np.uint8).copy()
 
 
@@ -134,7 +133,13 @@ def operators() -> Iterator[Case]:
         (
             "decoders.audio, 16-bit WAV",
             lambda fn, x: fn.decoders.audio(x)[0],
-            (each(_wav, clips, 1), ""),
+            ([_encoded("WAV", x) for x in clips], ""),
+            0,
+        ),
+        (
+            "decoders.audio, FLAC",
+            lambda fn, x: fn.decoders.audio(x)[0],
+            ([_encoded("FLAC", x) for x in clips], ""),
             0,
         ),
     ]

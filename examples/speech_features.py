@@ -27,8 +27,8 @@ def features(paths, stats=None):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder")
-    folder = Path(parser.parse_args().folder)
-    paths = [folder / name for name in og.open(folder, kind="audio", on_error="skip").names]
+    found = Path(parser.parse_args().folder).rglob("*")
+    paths = sorted(x for x in found if x.suffix.lower() in (".flac", ".mp3", ".ogg", ".wav"))
 
     stats = og.summarize(features(paths), per="f")
     print(f"{len(paths) - len(stats.skipped)} clips, {stats.count[0]:,} frames")

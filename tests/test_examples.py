@@ -5,6 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import soundfile
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
@@ -17,3 +20,17 @@ def test_the_classifier_learns():
     accuracies = re.findall(r"(\d+)% of the training", output("train_images.py"))
     assert len(accuracies) == 10
     assert max(map(int, accuracies[-3:])) > 75
+
+
+def test_speech_of_mixed_rates(tmp_path):
+    rng = np.random.default_rng(0)
+    for name, rate, shape in [
+        ("a.WAV", 8000, 4000),
+        ("b/c.flac", 48000, (48000, 2)),
+        ("d.wav", 8000, 0),
+    ]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        soundfile.write(tmp_path / name, rng.uniform(-0.5, 0.5, shape), rate)
+    printed = output("speech_features.py", tmp_path)
+    assert "2 clips, 152 frames" in printed
+    assert "a batch of shape (2, 80, 101)" in printed

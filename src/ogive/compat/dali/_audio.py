@@ -1,20 +1,23 @@
-"""`audio_resample`, which in DALI believes the `in_rate` that it is given."""
+"""The audio operators that in DALI believe the rate that they are given."""
 
 import inspect
+from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from ogive import fn
 from ogive.fn._arguments import Data
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
 
-_resample = inspect.unwrap(fn.audio_resample)
 
+def believing(native: Callable[..., Any], rate: str) -> Callable[..., Any]:
+    """Return the operator that prefers its argument `rate` to the rate that the graph carries."""
+    lower = inspect.unwrap(native)
 
-@operator()
-@wraps(_resample)
-def audio_resample(data: Data, /, **arguments: Any) -> Data:
-    if isinstance(data, Lazy) and "in_rate" in arguments:
-        data = data._replace(meaning=data.meaning._replace(rates=None))
-    return _resample(data, **arguments)
+    @wraps(lower)
+    def lenient(data: Data, /, **arguments: Any) -> Data:
+        if isinstance(data, Lazy) and rate in arguments:
+            data = data._replace(meaning=data.meaning._replace(rates=None))
+        return lower(data, **arguments)
+
+    return operator()(lenient)

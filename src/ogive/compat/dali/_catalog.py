@@ -46,15 +46,18 @@ _DIFFERENCES = {
         f"decoders.image{kind}": _Difference(_DECODER_HINTS, old_name=f"image_decoder{kind}")
         for kind in ("", "_crop", "_random_crop", "_slice")
     },
-    "audio_resample": _Difference(function=_audio.audio_resample),
+    "audio_resample": _Difference(function=_audio.believing(fn.audio_resample, "in_rate")),
     "decoders.audio": _Difference(outputs=2, old_name="audio_decoder"),
     "external_source": _Difference(
         "blocking cuda_stream parallel prefetch_queue_depth use_copy_kernel",
         function=_python.external_source,
         leading=("source", "num_outputs"),
     ),
-    "mel_filter_bank": _Difference(defaults={"sample_rate": 44100}),
-    "mfcc": _Difference(class_name="MFCC"),
+    "mel_filter_bank": _Difference(
+        defaults={"sample_rate": 44100},
+        function=_audio.believing(fn.mel_filter_bank, "sample_rate"),
+    ),
+    "mfcc": _Difference(defaults={"axis": 0}, class_name="MFCC"),
     "python_function": _Difference(
         function=_python.python_function, leading=("function", "num_outputs")
     ),
