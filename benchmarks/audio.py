@@ -110,7 +110,7 @@ def operators() -> Iterator[Case]:
         ),
         ("power_spectrum, whole clips", lambda fn, x: fn.power_spectrum(x), (clips, ""), None),
         (
-            "power_spectrum(nfft=2**17)",
+            "power_spectrum(nfft=131072)",
             lambda fn, x: fn.power_spectrum(x, nfft=2**17),
             (clips[:, : 2**17].copy(), ""),
             1,

@@ -142,7 +142,7 @@ def test_the_loader_gives_tensors(photos):
 def test_explain_shows_the_fused_stages_and_loses_no_batch(photos):
     pipeline = training(photos)
     assert pipeline.explain().splitlines()[-1] == (
-        "pass 3: decode: decoders.image -> resample: random_resized_crop "
+        "pass 2: decode: decoders.image -> resample: random_resized_crop "
         "-> map: crop_mirror_normalize"
     )
     assert samples(pipeline) == samples(training(photos))

@@ -1,7 +1,5 @@
 """`decoders.audio`."""
 
-from io import BytesIO
-
 import numpy as np
 
 from ogive.core.batch import Batch, Meaning
@@ -18,6 +16,7 @@ from ogive.graph.pointwise import apply, cast, scalar
 from ogive.graph.run import check_growth, current
 from ogive.sources.audio.convert import converted, gather
 from ogive.sources.audio.decode import Sound, describe
+from ogive.sources.audio.track import InMemory
 from ogive.sources.faults import Blame
 
 _FULL_SCALE = {FLOAT32: 1.0, FLOAT64: 1.0, INT16: 2.0**15, INT32: 2.0**31}
@@ -49,9 +48,9 @@ def audio(
 
     def probe(i: int) -> Sound:
         with Blame(names[i], "audio"):
-            return describe(BytesIO(contents[i].data))
+            return describe(InMemory(contents[i].data))
 
-    sounds = run.each(probe)
+    sounds = run.each(probe, brief=True)
     own, channels, frames = np.array([x[:3] for x in sounds], np.float64).reshape(-1, 3).T
     rates = np.where(asked > 0, asked, own)
     sizes = np.stack([np.ceil(frames * rates / own), channels][: 2 - mono], axis=1)
@@ -60,7 +59,7 @@ def audio(
 
     def fill(i: int, out: Array) -> None:
         with Blame(names[i], "audio"):
-            stream = BytesIO(contents[i].data)
+            stream = InMemory(contents[i].data)
             source = converted(stream, sounds[i], float(rates[i]), mono, out.dtype, level)
             gather(source, out[:, None] if mono else out)
 

@@ -17,11 +17,11 @@ from ogive.core.dtypes import UINT8, Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError, MissingFileError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data
-from ogive.fn._filling import filled
 from ogive.graph.feed import Feed, Fetched, Step, count_batches
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import source
 from ogive.graph.run import Run
+from ogive.graph.stage import allocated
 from ogive.sources import labelled
 from ogive.sources.faults import Blame
 from ogive.sources.listing import PathLike, as_paths
@@ -119,12 +119,11 @@ class FileReader(Feed):
 
         def load(run: Run, kept: Sequence[int]) -> list[Lazy]:
             names = [paths[i] for i in kept]
-            sizes = np.array(run.each(lambda i: _size(names[i]), threads=1))
-            files = filled(
-                "read", UINT8, sizes[:, None], lambda i, out: _read(names[i], out), sizes
-            )
+            shapes = np.array(run.each(lambda i: [_size(names[i])], brief=True))
+            files = Batch._packed(allocated(int(shapes.sum())), UINT8, shapes)
+            run.each(lambda i: _read(names[i], files[i]), brief=True)
             labels = Batch(self.labels[indices[list(kept)], None])
-            return [Lazy.of(files)._replace(names=names), Lazy.of(labels, own=True)]
+            return [Lazy.of(files, own=True)._replace(names=names), Lazy.of(labels, own=True)]
 
         return Fetched(len(paths), load, ids, paths)
 

@@ -70,7 +70,7 @@ def image(
         values = dtypes.to_numpy(slab.values, slab.dtype)
         return _Image(values, shape, dtypes.of(values.dtype), slab.full_scale or _white(slab.dtype))
 
-    images = run.each(probe)
+    images = run.each(probe, brief=True)
     shapes = np.array([image.shape for image in images], np.int64).reshape(-1, 3)
     refuse(
         (shapes[:, 2] != 3) & (color == "rgb"),

@@ -1,6 +1,7 @@
 """What operators know of the batch that they are working on."""
 
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -18,6 +19,7 @@ from ogive.core.recycling import Recycler
 T = TypeVar("T")
 MOST_VALUES = 1 << 31
 """No operator makes a sample grow past this."""
+_BRIEF = 100e-6
 _eager_memory = Recycler(512 << 20)
 
 
@@ -64,8 +66,12 @@ class Run:
         number = self.positions[index] if self.positions else index
         return f"sample {number}" + (f" ({self.names[index]})" if self.names else "")
 
-    def each(self, work: Callable[[int], T], threads: int | None = None) -> list[T]:
-        """Return `work(index)` for each sample, by default from all threads."""
+    def each(self, work: Callable[[int], T], brief: bool = False) -> list[T]:
+        """Return `work(index)` for each sample, from all threads.
+
+        Work that may be `brief` stays on this thread while it is, since threads would spend
+        longer in handing each other the GIL.
+        """
 
         def attempt(index: int) -> Any:
             try:
@@ -73,7 +79,12 @@ class Run:
             except BadFileError as error:
                 return self.give_up(index, error)
 
-        results = pool.each(attempt, range(self.size), threads or self.threads)
+        results: list[T] = []
+        start = time.perf_counter()
+        while brief and len(results) < self.size:
+            results.append(attempt(len(results)))
+            brief = time.perf_counter() - start < _BRIEF * (len(results) + 8)
+        results += pool.each(attempt, range(len(results), self.size), self.threads)
         self.check()
         return results
 

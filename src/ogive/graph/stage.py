@@ -68,7 +68,7 @@ class Stage:
     def memory(self) -> Array:
         """Return the output's bytes, running the stage if need be."""
         if self._memory is None:
-            memory = _allocated(int(self.ends[-1]))
+            memory = allocated(int(self.ends[-1]))
             if len(memory):
                 _Pass(self, memory.ctypes.data).run()
             self._memory = memory
@@ -76,7 +76,7 @@ class Stage:
         return self._memory
 
 
-def _allocated(nbytes: int) -> Array:
+def allocated(nbytes: int) -> Array:
     if nbytes > 1 << 30 and hasattr(os, "sysconf"):
         installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         if nbytes > installed:

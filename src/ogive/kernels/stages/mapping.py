@@ -23,7 +23,7 @@ _MOST_SPLIT = 4
 """Shuffles beat loads of single values for up to this many interleaved channels."""
 _STRIP = 128
 """Values whose cache lines stay at hand while a transpose comes back for their neighbours."""
-_STREAMED_BYTES = 24 << 20
+_STREAMED_BYTES = 6 << 20
 """An output this large would leave the caches before it is read, so it is written past them."""
 
 

@@ -3,15 +3,33 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BytesIO, FileIO, RawIOBase
+from io import FileIO, RawIOBase
 from typing import Any, NamedTuple, TypeAlias
 
 from ogive.sources.faults import FormatError
 
-Encoded: TypeAlias = FileIO | BytesIO
 MOST_STRAY = 1024
 """So many unexplained bytes may follow the samples."""
 _MOST_COPIED = 4 << 20
+
+
+class InMemory:
+    """A file's bytes as a stream. `BytesIO` would copy them all to read a header."""
+
+    def __init__(self, data: memoryview) -> None:
+        self._data, self._at = data, 0
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._at = (0, self._at, len(self._data))[whence] + offset
+        return self._at
+
+    def read(self, count: int) -> bytes:
+        data = self._data[self._at : self._at + count].tobytes()
+        self._at += len(data)
+        return data
+
+
+Encoded: TypeAlias = FileIO | InMemory
 
 
 class Track(NamedTuple):
