@@ -172,6 +172,21 @@ def test_tails_of_awkward_streams(order):
     np.testing.assert_array_equal(stats.quantiles, np.quantile(x, q, method="lower"))
 
 
+@pytest.mark.bounds
+@pytest.mark.parametrize(
+    ("shape", "per"),
+    [((300_007,), None), ((5, 3, 20_011), 1), ((90_001, 3), 1), ((50, 9, 8, 70), (0, 2))],
+)
+def test_long_batches_of_one_shape(shape, per):
+    batches = list(np.random.default_rng(0).standard_normal((4, *shape), np.float32))
+    batches[2].flat[::1000], batches[3].flat[::77] = np.nan, 9
+    options = {"per": per, "quantiles": [0.001, 0.9995]}
+    for nodata in (9, None):
+        options["nodata"] = nodata
+        found = metered(batches, max_count=4 * batches[0].size, **options).compute()
+        assert_like(found, og.summarize(batches, **options))
+
+
 def test_hard_cases():
     def exact(batches, q, **options):
         batches = [np.asarray(batch, "f4") for batch in batches]

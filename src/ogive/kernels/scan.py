@@ -170,13 +170,31 @@ def collect(block: Block, absolute: bool, pages: Pages, counts: Array) -> None:
 
 
 def bracket(
-    block: Block, absolute: bool, pages: Pages, counts: Array, bounds: Array, about: Array
+    block: Block,
+    absolute: bool,
+    pages: Pages,
+    counts: Array,
+    bounds: Array,
+    about: Array,
+    *sums: Array,
 ) -> None:
-    kernel, brackets = bracketing.bracket[compiled_as(block.dtype)], len(bounds) // counts.shape[1]
+    """With `sums`, which is the tally of `moments`, add to that too."""
+    if sums and not (block.values.shape[2] >= bracketing.TILE and adjacent(block.values, 2)):
+        moments(block, absolute, *sums)
+        sums = ()
+    kernel: Any = bracketing.bracket_and_sum if sums else bracketing.bracket
+    brackets = len(bounds) // counts.shape[1]
     buffer = scratch("keys", brackets * bracketing.STAGE, coding.key_dtype(block.dtype))
-    tables = counts, bounds, about, buffer, np.empty(brackets, np.int64)
+    tables = counts, bounds, about, buffer, np.empty(brackets, np.int64), *sums
     for tile in runs(block):
-        _log(kernel, view(tile, absolute), tile.first, pages, brackets, *tables)
+        _log(
+            kernel[compiled_as(block.dtype)],
+            view(tile, absolute),
+            tile.first,
+            pages,
+            brackets,
+            *tables,
+        )
 
 
 def sift(block: Block, absolute: bool, pages: Pages, *tables: Array) -> None:

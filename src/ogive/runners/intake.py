@@ -5,7 +5,7 @@ side into a stage, and scanned together.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -15,9 +15,17 @@ from ogive.core.adopt import Adopted
 from ogive.core.axes import Axes
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DTypeError
+from ogive.runners.again import Again
 from ogive.runners.arrays import Arrays
 from ogive.runners.pile import piled
-from ogive.runners.source import Cutting, broadcast_mask, kept_shape, unlike_shapes, with_ones
+from ogive.runners.source import (
+    Cutting,
+    Source,
+    broadcast_mask,
+    kept_shape,
+    unlike_shapes,
+    with_ones,
+)
 
 Entries: TypeAlias = Sequence[tuple[str, Adopted]]
 """The arrays of a batch, each with the name by which errors call it."""
@@ -67,7 +75,7 @@ def pooled(before: DType, dtype: DType, name: str) -> DType:
     return common
 
 
-def finer(cutting: Cutting, batch: Arrays) -> Cutting:
+def finer(cutting: Cutting, batch: Source) -> Cutting:
     """Return how to cut one batch, which all threads must share before the next can be had."""
     even = max(-(-batch.size // cutting.parts), _LEAST_PIECE_BYTES // batch.dtype.itemsize)
     block = min(cutting.block, even)
@@ -88,10 +96,34 @@ class Intake:
         self._values: Array | None = None
         self._mask: Array | None = None
         self._known: dict[tuple[int, ...], tuple[int, list[int]]] = {}
+        self._last_shape: tuple[int, ...] | None = None
+        self._again: tuple[Again, Cutting] | None = None
 
     def source(self, entries: Entries, masks: Masks) -> Arrays:
         """Return arrays that the form holds, where they lie."""
         return piled(Arrays(entries, masks, self._axes, self._nodata, self.form.dtype))
+
+    def cut(
+        self, entries: Entries, masks: Masks, how: Callable[[Source], Cutting]
+    ) -> tuple[Source, Cutting]:
+        """Like `source`, with how to cut it. Batches of one shape are all cut alike."""
+        values, dtype, hidden = entries[0][1]
+        plain = len(entries) == 1 and masks[0] is hidden is None and dtype is self.form.dtype
+        shape = (
+            values.shape if plain and values.flags.c_contiguous and values.dtype.isnative else None
+        )
+        if shape and shape == self._last_shape and self._again:
+            return self._again[0].of(values), self._again[1]
+        source = self.source(entries, masks)
+        cutting, self._again = how(source), None
+        if (
+            shape
+            and shape == self._last_shape
+            and (again := Again.learned(source, values, cutting))
+        ):
+            self._again = again, cutting
+        self._last_shape = shape
+        return source, cutting
 
     def columns(self, entries: Entries) -> int:
         """Return how many columns the arrays would take, or 0 if they are not for the stage."""

@@ -55,7 +55,9 @@ def run_pass(
         for index, piece in pieces:
             own |= {plan: plan.start() for plan in plans if plan not in own}
             for block in piece.blocks:
-                for plan in plans:
+                first, last = plans[0], plans[-1]
+                both = first is not last and last.scan_beside(own[last], own[first], block)
+                for plan in plans[1:-1] if both else plans:
                     plan.scan(own[plan], block)
                 del block  # The next image can then be decoded into the same, warm, memory.
             for plan, tree in trees.items():

@@ -94,6 +94,10 @@ class Plan(ABC, Generic[T]):
     def scan(self, tally: T, block: Block) -> None:
         """Add a block to a tally, and change nothing else."""
 
+    def scan_beside(self, tally: T, other: Tally, block: Block) -> bool:
+        """Add a block to another plan's tally too, if one kernel can do both; tell if it did."""
+        return False
+
     @abstractmethod
     def finish(self, tally: T) -> "Findings | Plan[Any]":
         """Return what the tally of all the data shows, or the plan for one more pass."""

@@ -16,9 +16,10 @@ from ogive.kernels import finish, scan
 from ogive.kernels.coding import key_dtype
 from ogive.kernels.pages import Allowance, Pages, padded
 from ogive.kernels.tables import COUNT, HIGH, INSIDE, LOW, ON_HIGH, ON_LOW
-from ogive.stats.plan import Findings, Plan, Question
+from ogive.stats.moments import Sums
+from ogive.stats.plan import Findings, Plan, Question, Tally
 
-_WORTH_PRUNING = 1 << 12
+_WORTH_PRUNING = 1 << 15
 
 
 class Tail(Plan["Tails"]):
@@ -50,6 +51,12 @@ class Tail(Plan["Tails"]):
 
     def scan(self, tally: "Tails", block: Block) -> None:
         scan.bracket(block, self.question.absolute, tally, tally.counts, tally.bounds, tally.about)
+
+    def scan_beside(self, tally: "Tails", other: Tally, block: Block) -> bool:
+        if isinstance(other, Sums):
+            tables = tally.counts, tally.bounds, tally.about, other.table
+            scan.bracket(block, self.question.absolute, tally, *tables)
+        return isinstance(other, Sums)
 
     def finish(self, tally: "Tails") -> Findings:
         question, counts = self.question, tally.counts[COUNT, :, None]

@@ -30,7 +30,7 @@ RUN = ROWS * LANES // STREAMS
 
 
 @inline
-def _run(
+def absorb_run(
     view: View, at: int, mask_at: int, count: int, apart: int, tally: IntTable, s: int
 ) -> None:
     """Absorb `count` values, at most ROWS to a lane: adjacent, or in streams that lie `apart`."""
@@ -89,7 +89,7 @@ def along_runs(view: View, first: int, tally: IntTable) -> None:
             for i in range(0, inner, STREAMS * RUN):
                 count, streamed = min(STREAMS * RUN, inner - i), i < STREAMS * apart
                 j = i // STREAMS if streamed else i
-                _run(
+                absorb_run(
                     view,
                     at + j * item_size(values),
                     mask_at + j,

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from ogive.core import dtypes
@@ -30,7 +31,7 @@ from ogive.measure.results import Results, nan_error
 from ogive.runners.arrays import Arrays
 from ogive.runners.intake import Entries, Form, Intake, Masks, finer, pooled
 from ogive.runners.retained import Retained
-from ogive.runners.source import Source, unlike_shapes
+from ogive.runners.source import Cutting, Source, unlike_shapes
 from ogive.runners.store import Budget, Mark, Store
 from ogive.stats.coded import Exact, Rounded
 from ogive.stats.plan import Findings, Question
@@ -99,7 +100,8 @@ class Ledger:
                 self.book = self._flushed(book, True)
             return self.add(entries, masks)
         with self._undoing(book):
-            self.book = self._plus(book, book.intake.source(entries, masks), True)
+            batch, cutting = book.intake.cut(entries, masks, partial(self._cutting, book))
+            self.book = self._plus(book, batch, cutting, True)
 
     def _suiting(self, entries: Entries) -> Book:
         """Return the book, or a new one, in a form that holds the arrays."""
@@ -159,9 +161,12 @@ class Ledger:
         )
         return KeptValues(question, Store(self._budget, advice))
 
-    def _plus(self, book: Book, batch: Arrays, lasting: bool) -> Book:
+    def _cutting(self, book: Book, batch: Source) -> Cutting:
+        plans = [keeper.plan for keeper in book.keepers]
+        return finer(engine.cutting_for(plans, batch, self.request), batch)
+
+    def _plus(self, book: Book, batch: Source, cutting: Cutting, lasting: bool) -> Book:
         plans = [keeper.scanning(lasting) for keeper in book.keepers]
-        cutting = finer(engine.cutting_for(plans, batch, self.request), batch)
         tallies = engine.run(plans, batch, cutting, self.request)
         return self._with(book, tallies, batch.size // book.intake.slices)
 
@@ -186,7 +191,8 @@ class Ledger:
     def _flushed(self, book: Book, lasting: bool) -> Book:
         if not book.staged:
             return book
-        return self._plus(book, book.intake.staged(book.staged), lasting)._replace(staged=0)
+        stage = book.intake.staged(book.staged)
+        return self._plus(book, stage, self._cutting(book, stage), lasting)._replace(staged=0)
 
     def settled(self, book: Book) -> tuple[Keeper, ...]:
         """Return keepers that have seen the stage too, and change nothing."""
