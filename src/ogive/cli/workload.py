@@ -44,10 +44,10 @@ def calls(name: str, folder: Path) -> list[Callable[[], object]]:
 
 
 def _meter(values: Array) -> None:
-    meter = og.Meter(quantiles=_FEW, rtol=0.01)
-    meter.update(values)
-    meter.update(values[0], where=values[0] > 0)
-    meter.compute()
+    for meter in og.Meter(quantiles=_FEW, rtol=0.01), og.Meter(quantiles=[1], max_count=1 << 40):
+        meter.update(values)
+        meter.update(values[0], where=values[0] > 0)
+        meter.compute()
 
 
 def _measure(data: Any, options: dict[str, Any]) -> None:

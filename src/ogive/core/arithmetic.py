@@ -6,9 +6,7 @@ from typing import Any
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
     def apply(self: Any, *other: Any) -> Any:
-        from ogive.fn._arithmetic import OPERATORS
-
-        return OPERATORS[name](*((*other, self) if reflected else (self, *other)))
+        return self._operated(name, (*other, self) if reflected else (self, *other))
 
     return apply
 
@@ -21,6 +19,11 @@ class Arithmetic:
     __slots__ = ()
     __array_ufunc__ = None  # So that `array + batch` comes here.
     __hash__ = object.__hash__
+
+    def _operated(self, name: str, operands: tuple[Any, ...]) -> Any:
+        from ogive.fn._arithmetic import OPERATORS
+
+        return OPERATORS[name](*operands)
 
     __add__, __radd__ = _both("add")
     __sub__, __rsub__ = _both("sub")

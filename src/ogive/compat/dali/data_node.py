@@ -5,6 +5,7 @@ from typing import Any
 
 from ogive.compat.dali import _values
 from ogive.compat.dali._errors import Refused, unsupported
+from ogive.core.arithmetic import Arithmetic
 from ogive.core.batch import checked_layout
 from ogive.core.dtypes import Array
 from ogive.core.errors import OgiveError
@@ -16,21 +17,8 @@ from ogive.graph.node import UNKNOWN, Call, Node, Operator, defining
 __all__ = ["DataNode"]
 
 
-def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
-    def apply(self: "DataNode", *other: Any) -> Any:
-        return _computed(name, OPERATORS[name], (*other, self) if reflected else (self, *other))
-
-    return apply
-
-
-def _both(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    return _operator(name), _operator(name, reflected=True)
-
-
-class DataNode:
+class DataNode(Arithmetic):
     """An operator's output in a graph. `device` is where the program asked for it to be."""
-
-    __array_ufunc__ = None
 
     def __init__(self, node: Node, device: str = "cpu", wants_gpu: bool = False) -> None:
         self._node, self.device = node, device
@@ -52,20 +40,8 @@ class DataNode:
     def __repr__(self) -> str:
         return f"DataNode({self._node._call.operator.name}, device={self.device!r})"
 
-    __add__, __radd__ = _both("add")
-    __sub__, __rsub__ = _both("sub")
-    __mul__, __rmul__ = _both("mul")
-    __truediv__, __rtruediv__ = _both("truediv")
-    __floordiv__, __rfloordiv__ = _both("floordiv")
-    __mod__, __rmod__ = _both("mod")
-    __pow__, __rpow__ = _both("pow")
-    __and__, __rand__ = _both("and_")
-    __or__, __ror__ = _both("or_")
-    __xor__, __rxor__ = _both("xor")
-    __lt__, __le__, __gt__, __ge__ = map(_operator, ("lt", "le", "gt", "ge"))
-    __eq__, __ne__ = _operator("eq"), _operator("ne")
-    __neg__, __pos__, __abs__ = map(_operator, ("neg", "pos", "abs"))
-    __hash__ = object.__hash__
+    def _operated(self, name: str, operands: tuple[Any, ...]) -> Any:
+        return _computed(name, OPERATORS[name], operands)
 
 
 def _constant(array: Array, layout: str = "") -> DataNode:
