@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import ogive as og
 from ogive import fn
+from ogive.fn import _filters
 from ogive.graph import spectra
 
 pytestmark = pytest.mark.filterwarnings("ignore:mel_filter_bank")
@@ -219,8 +220,10 @@ def test_a_filter_without_bins_warns():
         ("mel_filter_bank", (9, 9), {"nfilter": 0}, "nfilter must be"),
         ("mel_filter_bank", (9, 9), {"freq_low": 90, "freq_high": 80}, "run upward"),
         ("mel_filter_bank", (9, 9), {"freq_low": 30000}, "run upward"),
+        ("mel_filter_bank", (9, 9), {"freq_high": 50000}, "at most the sample rate"),
         ("mel_filter_bank", (9, 9), {"sample_rate": 0}, "sample_rate must be"),
         ("mel_filter_bank", (0, 9), {}, "must have bins"),
+        ("mfcc", (2**22 + 1, 0), {"n_mfcc": 1}, "past the limit"),
         ("mfcc", (9,), {}, "axis of bins"),
         ("mfcc", (9, 9), {"n_mfcc": 0}, "n_mfcc must be"),
         ("mfcc", (9, 9), {"axis": 2}, "out of range"),
@@ -233,3 +236,17 @@ def test_a_filter_without_bins_warns():
 def test_bad_input(name, shape, arguments, message):
     with pytest.raises(og.OgiveError, match=f"{name}: .*{message}"):
         getattr(fn, name)(np.ones(shape, np.float32), **arguments)
+
+
+def test_large_matrices_are_made_in_parts(monkeypatch):
+    x = noise(67, 3) ** 2
+    expected = fn.mfcc(x, n_mfcc=21, lifter=5), fn.mel_filter_bank(x, nfilter=21)
+    monkeypatch.setattr(_filters, "_WEIGHTS_AT_ONCE", 200)
+    _filters._dct_matrix.cache_clear(), _filters._mel_matrix.cache_clear()
+    np.testing.assert_array_equal(fn.mfcc(x, n_mfcc=21, lifter=5), expected[0])
+    np.testing.assert_array_equal(fn.mel_filter_bank(x, nfilter=21), expected[1])
+
+
+def test_working_memory_has_a_limit():
+    with pytest.raises(og.OgiveError, match=r"resize: it needs .* GiB of working memory"):
+        fn.resize(np.zeros((2**28, 1, 1), np.uint8), size=[1, 1])

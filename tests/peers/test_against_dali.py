@@ -68,7 +68,7 @@ def both(call, *batches):
     return call(*batches), by_dali(function, *batches)
 
 
-def compare(call, *batches, share=1e-5):
+def compare(call, *batches, share=1e-5, least=300):
     try:
         found, expected = both(call, *batches)
         assert (found.shapes, found.dtype, found.layout) == (
@@ -81,7 +81,7 @@ def compare(call, *batches, share=1e-5):
                 np.testing.assert_array_equal(a, b)
             else:
                 share = FILTER_TOLERANCE.get(call.arguments.get("interp_type"), share)
-                slack = share * np.abs(b, dtype=float).max(initial=300) + (b.dtype.kind != "f")
+                slack = share * np.abs(b, dtype=float).max(initial=least) + (b.dtype.kind != "f")
                 np.testing.assert_allclose(a.astype(float), b, rtol=0, atol=slack)
     except Exception as error:
         error.add_note(f"{call} on {[(x.shapes, x.dtype, x.layout) for x in batches]}")
@@ -225,6 +225,100 @@ def test_defaults(name, arguments):
     rng = np.random.default_rng(0)
     samples = [specimens.values(rng, shape, "f4") for shape in [(5, 8, 3), (9, 6, 3)]]
     compare(Call(name, arguments), og.Batch(samples, "HWC"))
+
+
+def _some(rng, **arguments):
+    """Leave a third of the arguments to their defaults."""
+    return {name: value for name, value in arguments.items() if rng.random() < 2 / 3}
+
+
+def _spectra(rng, layout, low=0):
+    """Return a ragged batch, and its axis of frequencies, which is as long in each sample."""
+    bins, rank = int(rng.integers(3, 300)), len(layout) or int(rng.integers(2, 4))
+    axis = layout.find("f") if layout else rank - 2
+    shapes = [np.insert(rng.integers(1, 20, rank - 1), axis, bins) for _ in range(3)]
+    return og.Batch([rng.uniform(low, 9, shape).astype("f4") for shape in shapes], layout), axis
+
+
+def _spectrogram(rng):
+    # DALI has no transform of fewer than three values.
+    length = one_of(rng, int(rng.integers(3, 40)), int(rng.integers(40, 600)), 400)
+    arguments = {"window_length": length} | _some(
+        rng,
+        window_step=int(rng.integers(1, 2 * length + 1)),
+        nfft=one_of(rng, length + int(rng.integers(50)), 1 << length.bit_length()),
+        window_fn=rng.uniform(-1, 1, length).tolist(),
+        power=one_of(rng, 1, 2),
+        center_windows=one_of(rng, True, False),
+        reflect_padding=one_of(rng, True, False),
+        layout=one_of(rng, "ft", "tf"),
+    )
+    least = 1 if arguments.get("center_windows", True) else length
+    shape = one_of(rng, (-1,), (-1, 1), (1, -1))
+    sizes = [least + int(rng.integers(most)) for most in (3, length, 3000)]
+    return arguments, og.Batch([rng.standard_normal(n, "f4").reshape(shape) for n in sizes])
+
+
+def _power_spectrum(rng):
+    batch, axis = _spectra(rng, one_of(rng, "", "ft", "tf"), low=-9)
+    # DALI takes every negative axis for the last.
+    nfft = {"nfft": one_of(rng, int(rng.integers(3, 400)), 256)}
+    return one_of(rng, nfft, {"axis": axis}, nfft | {"axis": axis}) | _some(rng, power=1), batch
+
+
+def _mel_filter_bank(rng):
+    # With freq_high past half the rate, DALI's results can be garbage.
+    return _some(
+        rng,
+        nfilter=int(rng.integers(1, 150)),
+        sample_rate=one_of(rng, 8000.0, 16000.0, 22050.0),
+        freq_low=rng.uniform(0, 1500),
+        freq_high=one_of(rng, 0.0, rng.uniform(2000, 4000)),
+        mel_formula=one_of(rng, "slaney", "htk"),
+        normalize=one_of(rng, True, False),
+    ), _spectra(rng, one_of(rng, "", "ft", "tf", "Cft", "tfC"))[0]
+
+
+def _mfcc(rng):
+    (batch, axis), kind = _spectra(rng, one_of(rng, "", "ft", "tf", "Cft"), -9), rng.integers(1, 5)
+    return {"axis": axis, "dct_type": int(kind)} | _some(
+        rng,
+        n_mfcc=int(rng.integers(1, 60)),
+        normalize=bool(kind > 1) and one_of(rng, True, False),
+        lifter=one_of(rng, 22.0, rng.uniform(-30, 30)),
+    ), batch
+
+
+def _to_decibels(rng):
+    return _some(
+        rng,
+        multiplier=one_of(rng, 20.0, rng.uniform(5, 30)),
+        reference=10 ** rng.uniform(-3, 3),
+        cutoff_db=rng.uniform(-100, 0),
+    ), _spectra(rng, one_of(rng, "", "ft"), low=one_of(rng, 0, -1))[0]
+
+
+def _preemphasis_filter(rng):
+    dtype = one_of(rng, *SHORT[:4], "f4", "f8")
+    return _some(
+        rng,
+        preemph_coeff=one_of(rng, rng.uniform(-1, 1), Each(map(np.array, rng.random(3, "f4")))),
+        border=one_of(rng, "zero", "clamp", "reflect"),
+        dtype=one_of(rng, "u1", "i2", "i4", "f4", "f8"),
+    ), og.Batch([specimens.values(rng, (int(n),), dtype) for n in rng.integers(2, 300, 3)])
+
+
+@pytest.mark.filterwarnings("ignore:mel_filter_bank")
+@pytest.mark.parametrize("seed", range(ROUNDS))
+@pytest.mark.parametrize(
+    "draw",
+    [_spectrogram, _power_spectrum, _mel_filter_bank, _mfcc, _to_decibels, _preemphasis_filter],
+)
+def test_spectral(draw, seed):
+    name = draw.__name__[1:]
+    arguments, batch = draw(np.random.default_rng([seed, *name.encode()]))
+    # DALI places the triangles in single precision, which shows in narrow ones.
+    compare(Call(name, arguments), batch, share=1e-3 if "mel" in name else 1e-5, least=0)
 
 
 def _operand(rng, dtype):

@@ -26,7 +26,13 @@ def as_sample(data: Any, name: str) -> Array:
     """Return an array that kernels can read: in place, unless its byte order is foreign."""
     if type(data) is np.ndarray and data.dtype in _PLAIN:
         return data
-    values, dtype, hidden = adopt(data, name)
+    try:
+        values, dtype, hidden = adopt(data, name)
+    except DTypeError:
+        kind = getattr(data, "dtype", type(data).__name__)
+        raise DTypeError(
+            f"{name} ({kind}) has no dtype that operators take; give bools, integers or floats"
+        ) from None
     if dtype.storage != dtype.numpy:
         raise DTypeError(f"{name} is {dtype}, which operators do not take; convert it to float32")
     if hidden is not None and hidden.any():

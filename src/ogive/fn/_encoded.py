@@ -21,5 +21,9 @@ def encoded_files(data: Any) -> tuple[list[Array], Sequence[str]]:
         raise ArgumentTypeError(
             f"the input must be a file's bytes, as uint8 with one axis, not {x.dtype} with {x.ndim}"
         )
-    names = x.names or [current().sample(i) for i in range(len(x.shapes))]
+    run = current()
+    if run.broken is None:
+        names = x.names or [run.sample(i) for i in range(run.size)]
+    else:  # The list of what was skipped must tell one batch from another.
+        names = x.names or [f"sample {number} of the epoch" for number in run.ids.tolist()]
     return list(map(np.ascontiguousarray, x.batch())), names

@@ -1,7 +1,8 @@
 """`external_source`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -92,8 +93,11 @@ class ExternalSource(Feed):
         return batch._copied() if self.copies else batch
 
     def _parts(self, item: Any) -> Sequence[Any]:
+        if isinstance(item, Mapping):
+            raise DataError("the source gave a dict; give a tuple, with an entry for each output")
         if self.split and not isinstance(item, tuple | list):
-            item = list(item) if hasattr(item, "__len__") and len(self.outputs) > 1 else [item]
+            several = hasattr(item, "__len__") and getattr(item, "ndim", None) != 0
+            item = list(item) if several and len(self.outputs) > 1 else [item]
         return split(tuple(item), len(self.outputs), "the source") if self.split else [item]
 
     def fetch(self, step: Step) -> Fetched | None:
@@ -124,7 +128,19 @@ class ExternalSource(Feed):
         def load(_: Run, kept: Sequence[int]) -> list[Lazy]:
             return [Lazy.of(x if len(kept) == len(x) else x._taken(kept)) for x in batches]
 
+        if isinstance(self.supplier, Queue):
+            return Fetched(
+                sizes[0], load, give_back=partial(self.supplier.waiting.appendleft, *batches)
+            )
         return Fetched(sizes[0], load)
+
+    def restorer(self, step: Step, state: dict[str, Any]) -> Callable[[], None]:
+        if self.supplier.spent:
+            raise ArgumentError(
+                "an iterator that has been read cannot be wound back; load the state into a new "
+                "pipeline, or give external_source a list or a generator function"
+            )
+        return super().restorer(step, state)
 
 
 @declared("external_source")
@@ -146,9 +162,9 @@ def external_source(
     """Take samples from Python.
 
     Args:
-        source: An iterable or a generator function, which is started again for each epoch; or a
-            function, which ends an epoch with StopIteration. It is used on the prefetch thread.
-            Without it, give each batch to `Pipeline.feed_input` under `name`.
+        source: An iterable, a dataset or a generator function, which is started again for each
+            epoch; or a function, which ends an epoch with StopIteration. It is used on the prefetch
+            thread. Without it, give each batch to `Pipeline.feed_input` under `name`.
         num_outputs: If given, each item is a sequence of that many, and so is the result.
         batch: Whether an item is a batch, as a list or an array, or else one sample. A function's
             argument is the batch's number, or with `batch_info` has `iteration` and `epoch_idx`.
@@ -156,7 +172,8 @@ def external_source(
         cycle: "quiet" starts an iterable again without ending the epoch.
         layout: Given to the data. With it, `dtype` and `ndim` let the graph be checked as it is
             built. They are checked against the data, and convert nothing.
-        parallel: Call a function of single samples on all threads.
+        parallel: Take single samples from a dataset, or from a function of their place, on all
+            threads.
         no_copy: Do not copy single samples or fed batches: they will not change while in use.
         repeat_last: Use the last batch that was fed again when there is no other.
     """

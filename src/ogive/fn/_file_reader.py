@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from io import FileIO
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,8 @@ _FILTERS = tuple(
 )
 _SHUFFLE = 1 << 32
 """Sets a shuffle's keys apart from those of any operator."""
+_MOST_UNSIZED = 1 << 25
+"""A sampler without a length that gives more indices is taken to be endless."""
 
 
 @dataclass(eq=False)
@@ -62,8 +65,12 @@ class FileReader(Feed):
         """Return the indices of this shard's samples in an epoch."""
         with self._lock:
             if (key := (step.seed, step.epoch)) not in self._orders:
-                self._orders = {key: self._drawn(step)}
+                self._keep({key: self._drawn(step)})
             return self._orders[key]
+
+    def _keep(self, orders: dict[tuple[int, int], Array]) -> None:
+        self._orders.clear()  # In place, since readers of one sampler share it.
+        self._orders.update(orders)
 
     def _drawn(self, step: Step) -> Array:
         def shuffled(indices: Array) -> Array:
@@ -80,7 +87,13 @@ class FileReader(Feed):
         return total * self.shard // self.shards, total * (self.shard + 1) // self.shards
 
     def _checked(self, sampler: Iterable[int]) -> Array:
-        indices = read.constant("the sampler's indices", list(sampler))
+        most = None if hasattr(sampler, "__len__") else _MOST_UNSIZED
+        if len(listed := list(islice(sampler, most))) == most:
+            raise ArgumentError(
+                f"the sampler seems to have no end after {most:,} indices; make it stop after an "
+                "epoch, or give it a length"
+            )
+        indices = read.constant("the sampler's indices", listed)
         if indices.ndim != 1 or (indices.size and indices.dtype.kind == "f"):
             raise ArgumentTypeError("the sampler must yield whole numbers, one at a time")
         if (wrong := indices[(indices < 0) | (indices >= len(self.paths))]).size:
@@ -149,7 +162,16 @@ class FileReader(Feed):
                 )
         order = state["order"]
         orders = {} if order is None else {(step.seed, step.epoch): self._checked(order)}
-        return lambda: setattr(self, "_orders", orders)
+        return lambda: self._keep(orders)
+
+
+def share_samplers(feeds: Iterable[Feed]) -> None:
+    """Make readers that have one sampler and as many files read it once between them."""
+    firsts: dict[tuple[int, int], FileReader] = {}
+    for feed in feeds:
+        if isinstance(feed, FileReader) and feed.sampler is not None:
+            first = firsts.setdefault((id(feed.sampler), len(feed.paths)), feed)
+            feed._orders, feed._lock = first._orders, first._lock
 
 
 def _size(path: str) -> int:

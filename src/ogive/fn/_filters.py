@@ -1,6 +1,7 @@
 """`mel_filter_bank` and `mfcc`: products with a matrix along the frequency axis."""
 
 import warnings
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -19,6 +20,8 @@ from ogive.kernels.stages import spectral
 
 _DEFAULT_RATE = 44100
 _MOST_WEIGHTS = 1 << 27
+_MOST_BINS = 1 << 22
+_WEIGHTS_AT_ONCE = 1 << 20
 _DCT_GROUP = 8
 """Rows of a full matrix share their loads, and hide each other's latency."""
 
@@ -32,12 +35,19 @@ def _bins(x: Lazy, axis: int, rows: int) -> int:
         DataError,
     )
     bins = int(lengths[0]) if len(lengths) else 2
-    if bins * min(rows, 1 << 20) > _MOST_WEIGHTS:
+    if bins > _MOST_BINS or bins * min(rows, 1 << 20) > _MOST_WEIGHTS:
         raise ArgumentError(
-            f"{rows:,} outputs of {bins:,} bins are past the limit of {_MOST_WEIGHTS:,} weights; "
-            f"is axis {axis} the frequencies?"
+            f"{rows:,} outputs of {bins:,} bins are past the limit of {_MOST_BINS:,} bins and "
+            f"{_MOST_WEIGHTS:,} weights; is axis {axis} the frequencies?"
         )
     return bins
+
+
+def _some_rows(count: int, columns: int, group: int) -> Iterator[Array]:
+    """Yield the numbers of a matrix's rows, a few groups at a time, each as a column."""
+    step = group * max(_WEIGHTS_AT_ONCE // (group * columns), 1)
+    for first in range(0, count, step):
+        yield np.arange(first, min(first + step, count))[:, None]
 
 
 def _edges(low: float, high: float, count: int, formula: str) -> Array:
@@ -57,13 +67,15 @@ def _mel_matrix(
     bins: int, rate: float, count: int, low: float, high: float, formula: str, normalize: bool
 ) -> tuple[Array, int]:
     """Return the filters, packed, and how many cover no bin."""
-    edges, hertz = _edges(low, high, count + 2, formula)[:, None], np.linspace(0, rate / 2, bins)
-    left, centre, right = edges[:-2], edges[1:-1], edges[2:]
-    weights = np.minimum((hertz - left) / (centre - left), (right - hertz) / (right - centre)).clip(
-        0
-    )
-    weights = np.where(weights > 1e-9, weights * (2 / (right - left) if normalize else 1), 0)
-    return spectral.banded(weights, 1), int((~weights.any(axis=1)).sum())
+    edges, hertz = _edges(low, high, count + 2, formula), np.linspace(0, rate / 2, bins)
+    parts, empty = [], 0
+    for k in _some_rows(count, bins, 1):
+        left, centre, right = edges[k], edges[k + 1], edges[k + 2]
+        weights = np.minimum((hertz - left) / (centre - left), (right - hertz) / (right - centre))
+        weights = np.where(weights > 1e-9, weights * (2 / (right - left) if normalize else 1), 0)
+        parts.append(spectral.banded(weights, 1))
+        empty += int((~weights.any(axis=1)).sum())
+    return np.concatenate(parts), empty
 
 
 @operator()
@@ -97,15 +109,17 @@ def mel_filter_bank(
     if not 1e-6 <= rate <= 1e12:
         raise ArgumentError(f"sample_rate must be a positive number of hertz, not {rate:g}")
 
-    def band(rate: float) -> tuple[float, float]:
-        top = high or rate / 2
-        if not 0 <= low < top * (1 - 1e-6) or not 1e-9 < top <= 1e12:
-            raise ArgumentError(
-                f"the filters must run upward from 0 Hz, not from {low:g} to {top:g}"
-            )
-        return low, top
+    def check_band(rates: Array) -> None:
+        tops = np.where(high, high, rates / 2)
+        refuse(
+            (low < 0) | (low >= tops * (1 - 1e-6)) | (tops <= 1e-9) | (tops > rates),
+            lambda i: (
+                f"the filters must run upward from 0 Hz to at most the sample rate, not from "
+                f"{low:g} to {tops[i]:g}; see freq_low and freq_high"
+            ),
+        )
 
-    band(1e12 if sample_rate is None else rate)
+    check_band(np.array([1e12 if sample_rate is None else rate]))
     x = operand(data)
     if not x.ndim or (x.layout and x.layout.count("f") != 1):
         raise LayoutError(f"the input needs one axis f, but has {x.ndim} axes, layout {x.layout!r}")
@@ -118,10 +132,11 @@ def mel_filter_bank(
             "leave it out, or give it to the decoder"
         ),
     )
+    check_band(rates)
     bins, matrices = _bins(x, axis, count), []
     distinct, chosen = np.unique(rates, return_inverse=True)
     for own in distinct.tolist():
-        matrix, empty = _mel_matrix(bins, own, count, *band(own), formula, normalize)
+        matrix, empty = _mel_matrix(bins, own, count, low, high or own / 2, formula, normalize)
         matrices.append(matrix)
         if empty:
             warnings.warn(
@@ -132,9 +147,14 @@ def mel_filter_bank(
     return spectra.transformed(x, axis, spectral.product(matrices, chosen, count, 1), count)
 
 
-@lru_cache(32)
+@lru_cache(8)
 def _dct_matrix(size: int, count: int, kind: int, normalize: bool, lifter: float) -> Array:
-    k, n = np.arange(count)[:, None], np.arange(size)
+    rows = _some_rows(count, size, _DCT_GROUP)
+    return np.concatenate([_dct_rows(k, size, kind, normalize, lifter) for k in rows])
+
+
+def _dct_rows(k: Array, size: int, kind: int, normalize: bool, lifter: float) -> Array:
+    n = np.arange(size)
     weights = np.cos(
         np.pi * (n + 0.5 * (kind in (2, 4))) * (k + 0.5 * (kind > 2)) / (size - (kind == 1))
     )

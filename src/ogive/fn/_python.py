@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ogive.core import checks
-from ogive.core.batch import Batch
+from ogive.core.batch import Batch, as_sample
 from ogive.core.errors import ArgumentTypeError, DataError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data
@@ -50,7 +50,8 @@ def python_function(
 
         def work(i: int) -> Sequence[Any]:
             result = called(f"python_function, {run.sample(i)}", function, *(x[i] for x in given))
-            return split(result, count, "function")
+            name = f"the result for {run.sample(i)}"
+            return [as_sample(x, name) for x in split(result, count, "function")]
 
         outputs = list(zip(*run.each(work), strict=True))
     batches = [Batch(*pair) for pair in zip(outputs, layouts, strict=True)]

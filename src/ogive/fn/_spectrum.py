@@ -6,20 +6,22 @@ from typing import Any
 import numpy as np
 
 from ogive.core import checks
-from ogive.core.batch import Batch
-from ogive.core.dtypes import Array
-from ogive.core.errors import ArgumentError, BadFileError, DataError
+from ogive.core.dtypes import FLOAT32, Array
+from ogive.core.errors import ArgumentError, DataError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, Numbers
+from ogive.fn._filling import filled
 from ogive.fn._operands import numbered_axes, operand
 from ogive.fn._windows import taken
 from ogive.graph import spectra
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
-from ogive.graph.run import check_growth, current, refuse
+from ogive.graph.run import Unfit, check_growth, current, refuse
 from ogive.kernels.stages import spectral
 
 _LONGEST_FRAME = 1 << 20
+_LONGEST_PADDED = 1 << 26
+"""NumPy's FFT may need over a hundred bytes for each value."""
 
 
 def _takes_root(power: Any) -> bool:
@@ -33,7 +35,7 @@ def _refuse_clips(unfit: Array, reason: Callable[[int], str]) -> None:
     run = current()
     if run.broken is not None and run.names:
         for i in np.flatnonzero(unfit).tolist():
-            run.give_up(i, BadFileError(run.names[i], reason(i)))
+            run.give_up(i, Unfit(run.names[i], reason(i)))
         run.check()
     refuse(unfit, reason, DataError)
 
@@ -114,7 +116,7 @@ def power_spectrum(
     >>> power_spectrum(np.array([1, 0, -1, 0]))
     array([0., 4., 0.], dtype=float32)
     """
-    size = None if nfft is None else checks.whole("nfft", nfft, 1, 1 << 30)
+    size = None if nfft is None else checks.whole("nfft", nfft, 1, _LONGEST_PADDED)
     root, axis = _takes_root(power), checks.whole("axis", axis, -64, 64)
     x = operand(data)
     axis = int(numbered_axes(x, axis)[0, 0])
@@ -132,17 +134,18 @@ def power_spectrum(
         if way == "alone":
             return spectra.long_powers(x, size, root)
         return spectra.transformed(x, axis, spectral.power(size, root), size // 2 + 1)
-    samples, run = x.batch(), current()
+    samples = x.batch()
 
-    def alone(i: int) -> Any:
-        if spectral.way_of(
-            int(sizes[i]), last
-        ):  # Its bits must not depend on the rest of the batch.
-            return power_spectrum(samples[i], axis=axis, power=power)
+    def fill(i: int, out: Array) -> None:
+        # A sample's bits must not depend on the rest of the batch.
+        if spectral.way_of(int(sizes[i]), last):
+            out[...] = power_spectrum(samples[i], axis=axis, power=power)
+            return
         with np.errstate(all="ignore"):
-            values = np.abs(np.fft.rfft(samples[i].astype(np.float32, copy=False), sizes[i], axis))
-            return values if root else np.square(values, out=values)
+            np.abs(np.fft.rfft(samples[i].astype(np.float32, copy=False), sizes[i], axis), out=out)
+            if not root:
+                np.square(out, out=out)
 
-    result = Lazy.of(Batch(run.each(alone), x.layout))
-    run.passes.append(["python: power_spectrum"])
+    cost, shapes[:, axis] = 64 * shapes.prod(axis=1), sizes // 2 + 1
+    result = Lazy.of(filled("python", FLOAT32, shapes, fill, cost), x.layout)
     return result._replace(meaning=x.meaning._replace(scale=None))

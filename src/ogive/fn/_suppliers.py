@@ -3,7 +3,6 @@
 import inspect
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
 from typing import Any, NamedTuple
 
 from ogive.core import pool
@@ -29,6 +28,8 @@ class Supplier:
     restartable = True
     length: int | None = None
     """How many items an epoch has."""
+    spent = False
+    """Whether it has given items that it cannot give again, so that no state can be loaded."""
 
     def items(self, step: Step, batches: bool) -> Iterator[Any]:
         """Yield the step's batch, or its samples; fewer at the end of an epoch."""
@@ -97,44 +98,65 @@ class Iteration(Supplier):
 
     def __init__(self, source: Any, quiet: bool) -> None:
         generates = inspect.isgeneratorfunction(source)
+        if generates and _takes_argument(source):
+            raise ArgumentTypeError("a generator function gets no argument; use functools.partial")
         self._start: Callable[[], Iterable[Any]] = source if generates else lambda: source
         self._quiet = quiet
         self._iterator: Iterator[Any] = iter(())
-        self._at: tuple[int, int] | None = None
-        """The epoch, and how many items it has given."""
+        self._epoch: int | None = None
+        self._given = 0
         self.restartable = not isinstance(source, Iterator)
         self.length = len(source) if hasattr(source, "__len__") and self.restartable else None
         if quiet and inspect.isgenerator(source):
             raise ArgumentError("a generator cannot cycle; pass its function, without calling it")
 
-    def _all(self) -> Iterator[Any]:
-        while True:
-            empty = True
-            for item in self._start():
-                empty = False
-                yield item
-            if empty or not self._quiet:
-                return
+    def _take(self) -> Any:
+        self._given += 1  # An item that raises counts too.
+        item = next(self._iterator, _ENDED)
+        if item is _ENDED and self._quiet:
+            self._iterator = iter(self._start())
+            item = next(self._iterator, _ENDED)
+        if item is _ENDED:  # Some iterators would start again if they were asked once more.
+            self._iterator, self._given = iter(()), self._given - 1
+        return item
 
     def items(self, step: Step, batches: bool) -> Iterator[Any]:
-        wanted = step.iteration if batches else step.position
-        if self._at is None or self._at[0] != step.epoch or self._at[1] > wanted:
-            self._iterator, self._at = self._all(), (step.epoch, 0)
-        skipped = wanted - self._at[1]
-        for item in islice(self._iterator, skipped, skipped + (1 if batches else step.size)):
-            self._at = step.epoch, (wanted := wanted + 1)
+        first = step.iteration if batches else step.position
+        if self._epoch != step.epoch or (self._given > first and self.restartable):
+            self._iterator, self._epoch, self._given = iter(self._start()), step.epoch, 0
+        self.spent = not self.restartable
+        while self._given < first and self._take() is not _ENDED:
+            pass
+        for _ in range(1 if batches else step.size):
+            if (item := self._take()) is _ENDED:
+                return
             yield item
+
+
+def _indexed(dataset: Any, quiet: bool, parallel: bool) -> Supplier:
+    """Read a dataset up to its length, since many raise no IndexError past it."""
+
+    def item(place: SampleInfo | BatchInfo) -> Any:
+        index = place.idx_in_epoch if isinstance(place, SampleInfo) else place.iteration
+        if not (length := len(dataset)) or (index >= length and not quiet):
+            raise StopIteration
+        return dataset[index % length]
+
+    supplier = Function(item, True, parallel)
+    supplier.length = len(dataset)
+    return supplier
 
 
 def supplier_of(source: Any, quiet: bool, info: bool, parallel: bool) -> Supplier:
     if inspect.isgeneratorfunction(source) or isinstance(source, Iterable):
-        if isinstance(source, str | bytes | dict):
-            raise ArgumentTypeError(f"source must give arrays, not be a {type(source).__name__}")
+        if isinstance(source, str | bytes | dict) or getattr(source, "ndim", 1) == 0:
+            raise ArgumentTypeError(f"source must give arrays, not be one {type(source).__name__}")
         return Iteration(source, quiet)
     if callable(source):
         return Function(source, info, parallel)
-    if hasattr(source, "__getitem__"):  # A dataset.
-        return Iteration(source, quiet)
+    if hasattr(source, "__getitem__"):
+        sized = hasattr(source, "__len__")
+        return _indexed(source, quiet, parallel) if sized else Iteration(source, quiet)
     raise ArgumentTypeError(
         f"source is a function, an iterable or a generator function, not a {type(source).__name__}"
     )

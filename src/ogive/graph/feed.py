@@ -31,6 +31,8 @@ class Fetched(NamedTuple):
     ids: Array | None = None
     """What each sample's draws follow, if not its position."""
     names: Sequence[str] | None = None
+    give_back: Callable[[], None] | None = None
+    """Makes the source give these samples again, since they were never used."""
 
 
 class Feed(ABC):

@@ -31,6 +31,10 @@ class Skipped(Exception):
     """Some samples are broken, so the batch starts again without them."""
 
 
+class Unfit(BadFileError):
+    """A sample cannot be used as it now is. With other draws, its file may give one that can."""
+
+
 @dataclass
 class Run:
     ids: Array

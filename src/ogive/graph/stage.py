@@ -21,6 +21,8 @@ from ogive.kernels.stages.terms import Read, Term
 _LEAST_JOB = 256 << 10
 """In bytes touched. Less would not repay a call, and much more would leave the cache."""
 _JOBS_PER_THREAD = 8
+_MOST_WORKING = 1 << 30
+"""In bytes, what a kernel may need for itself on each thread."""
 
 
 class Work(Protocol):
@@ -52,7 +54,8 @@ class Stage:
         `extra` is what a sample costs beyond writing it, in bytes.
         """
         self.dtype, self.shapes, self.plan = dtype, shapes, plan
-        self.title = f"{kind}: {', '.join(operators or [current().operator or 'copy'])}"
+        self.operators = operators or [current().operator or "copy"]
+        self.title = f"{kind}: {', '.join(self.operators)}"
         self.ends = dense_offsets(shapes, dtype.itemsize)
         self.offsets = self.ends[:-1]
         self.costs = self.ends[1:] - self.offsets + extra
@@ -97,6 +100,13 @@ class _Pass:
 
     def _add(self, stage: Stage, is_last: bool) -> None:
         work = stage.plan(stage.offsets, is_last)
+        if work.working_bytes > _MOST_WORKING:
+            error = ArgumentError(
+                f"it needs {work.working_bytes / 2**30:,.1f} GiB of working memory, past the limit "
+                f"of {_MOST_WORKING >> 30} GiB; shorten the axis first, or shrink it in two steps"
+            )
+            error._call = f"{stage.operators[-1]}: "  # By now, another may be the current one.
+            raise error
         for origin in work.origins:
             if not isinstance(origin, Stage):
                 self._stored[id(origin)] = 0

@@ -1,8 +1,9 @@
 """`Pipeline`."""
 
 import os
-import weakref
+import threading
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from ogive.core.batch import Batch
 from ogive.core.errors import ArgumentError, ArgumentTypeError, DataError, named
 from ogive.core.pool import default_threads
 from ogive.fn._external import ExternalSource
+from ogive.fn._file_reader import share_samplers
 from ogive.graph.executor import Graph
 from ogive.graph.feed import Feed, Step
 from ogive.graph.node import Node
@@ -70,11 +72,17 @@ class Pipeline:
             if len(lengths := lengths - {None}) > 1:
                 raise DataError(f"the readers must have as many samples, not {lengths}")
             depth = checks.whole("prefetch", prefetch, 0, 1024)
+        share_samplers(self._feeds)
         self._prefetcher = Prefetcher(self._producer, depth, self._step)
         self._skipped: dict[str, None] = {}
-        self._abandoned = False
+        self._abandoned, self._loops = False, 0
         self._passes: list[list[str]] = []
-        weakref.finalize(self, self._prefetcher.close).atexit = False
+        self._turn = threading.RLock()
+
+    def __del__(self) -> None:
+        # A registered finaliser would keep alive a pipeline that its own source refers to.
+        with suppress(Exception):  # It may be half built, or the interpreter shutting down.
+            self._prefetcher.close()
 
     @property
     def batch_size(self) -> int:
@@ -105,8 +113,10 @@ class Pipeline:
     def _next(self) -> tuple[Batch, ...] | Feed:
         """Return the epoch's next batch, or the source that has ended it."""
         while True:
-            self._step, result = self._prefetcher.peek(self._step)
-            self._prefetcher.pop()
+            with self._turn:
+                self._prefetcher.pop(made := self._prefetcher.peek(self._step))
+                self._step, result = made
+                del made
             if isinstance(result, BaseException):
                 try:
                     raise result
@@ -132,17 +142,19 @@ class Pipeline:
         StopIteration until `reset`. After another error, the next call goes on to the next batch.
         """
         self._abandoned = False
-        for _ in range(2):
-            result = self._next()
-            if not isinstance(result, Feed):
-                if all(x.replayable for x in self._feeds) and self._feeds and self._at_end():
-                    self.reset()
-                return result
-            if not result.replayable:
-                raise StopIteration
-            self.reset()
+        with self._turn:
+            for _ in range(2):
+                result = self._next()
+                if not isinstance(result, Feed):
+                    if all(x.replayable for x in self._feeds) and self._feeds and self._at_end():
+                        self.reset()
+                    return result
+                if not result.replayable:
+                    raise StopIteration
+                self.reset()
         raise DataError(
-            "run: a whole epoch gave no batch; its files are all broken, or too few for drop_last"
+            "run: a whole epoch gave no batch; its files are all broken or too few for drop_last, "
+            "or its sampler is used up"
         )
 
     def _at_end(self) -> bool:
@@ -152,23 +164,34 @@ class Pipeline:
         """Go on to the next epoch, unless this one has not begun."""
         step = self._step
         self._step = step._replace(epoch=step.epoch + bool(step.position), position=0, iteration=0)
-        self._prefetcher.move(self._step)
         self._abandoned = False
+        # A source that cannot start again would lose what was made ahead.
+        restartable = all(feed.restartable for feed in self._feeds)
+        if step.position or restartable or self._prefetcher.has_ended(step):
+            self._prefetcher.move(self._step)
 
     def __iter__(self) -> Iterator[tuple[Batch, ...]]:
         """Yield the rest of the epoch; or the next epoch, if the last loop was left early."""
         if self._abandoned and all(feed.restartable for feed in self._feeds):
             self.reset()
+        self._abandoned, self._loops = True, (loop := self._loops + 1)
         while not isinstance(result := self._next(), Feed):
-            self._abandoned = True
             yield result
             del result  # The next batch can then have its memory.
+            if loop != self._loops:
+                raise ArgumentError(
+                    "another loop over this pipeline began inside this one, which has lost its "
+                    "place; give each loop a pipeline of its own"
+                )
+            self._abandoned = True
         self.reset()
 
     def feed_input(self, name: str, data: Any, layout: str = "") -> None:
         """Queue a batch for the `external_source` of this name."""
         with named("feed_input"):
             sources = {x.label: x for x in self._feeds if isinstance(x, ExternalSource) and x.label}
+            if not sources:
+                raise ArgumentError("the pipeline has no external_source with a name")
             sources[checks.choice("name", name, sources)].feed(data, layout)
 
     def explain(self) -> str:
@@ -200,8 +223,9 @@ class Pipeline:
         An iterable external source is started again and wound forward.
         """
         with named("load_state_dict"):
-            self._step, skipped, restorers = states.decode(state, self._step, self._feeds)
-        self._prefetcher.move(self._step)
+            step, skipped, restorers = states.decode(state, self._step, self._feeds)
+        self._prefetcher.move(step)
+        self._step = step
         for restore in restorers:
             restore()
         self._skipped, self._abandoned = dict.fromkeys(skipped), False

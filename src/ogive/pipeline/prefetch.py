@@ -1,16 +1,22 @@
 """Making the next batches of an epoch on a thread while the caller uses this one."""
 
+import atexit
 import os
+import threading
+import weakref
 from collections import deque
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from queue import SimpleQueue
+from typing import NamedTuple
 
 from ogive.core import pool
 from ogive.core.errors import ArgumentError
 from ogive.graph.feed import Feed, Fetched, Step
 from ogive.pipeline.producer import Outcome, Producer, after
+
+_PATIENCE = 1.0
+"""How many seconds an exit waits for a source, which may be blocked for good."""
 
 
 class Made(NamedTuple):
@@ -19,8 +25,38 @@ class Made(NamedTuple):
     """A feed is the one that ended the epoch."""
 
 
+class _Task:
+    """One batch. Unlike a `Future`, it survives an interrupt at any moment of a wait."""
+
+    def __init__(self, inline: bool = False) -> None:
+        self.inline, self.dropped = inline, False
+        self.compute: Callable[[], Made] | None = None
+        """Set once the sources have been asked, and until the batch is made."""
+        self.returns: Sequence[Callable[[], None]] = ()
+        """What hands their data back, should the batch be dropped."""
+        self._result: Made | BaseException | None = None
+        self._busy = threading.Lock()
+        self._busy.acquire()
+
+    def finish(self, result: Made | BaseException) -> None:
+        self._result, self.compute = result, None
+        self._busy.release()
+
+    def wait(self) -> Made | BaseException:
+        while self._result is None:
+            self._busy.acquire()
+        return self._result
+
+
+def _serve(jobs: "SimpleQueue[Callable[[], None] | None]") -> None:
+    for job in iter(jobs.get, None):
+        job()
+        del job
+    jobs.put(None)  # For the next thread.
+
+
 class Prefetcher:
-    """It has no reference to its pipeline, so that dropping the pipeline can end its thread."""
+    """It has no reference to its pipeline, so that dropping the pipeline can end its threads."""
 
     def __init__(self, producer: Producer, depth: int, step: Step) -> None:
         self._producer, self._depth = producer, depth
@@ -28,27 +64,41 @@ class Prefetcher:
         self._overlaps = step.threads > 1 and all(feed.replayable for feed in producer.feeds)
         self._overlaps &= not producer.graph.uses("python_function")
         self._on_caller = self._overlaps or any(feed.on_caller for feed in producer.feeds)
-        self._queue: deque[Future[Made]] = deque()
-        self._executor: ThreadPoolExecutor | None = None
-        self._process, self._closed = os.getpid(), False
+        for feed in producer.feeds:
+            feed.on_caller = self._on_caller
+        self._queue: deque[_Task] = deque()
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._workers: list[threading.Thread] = []
+        self._process = os.getpid()
+        self._closed = self._fetching = self._moving = False
         self._next = step
         self._stop: Feed | BaseException | None = None
         """Why nothing more may be fetched."""
+        _living.add(self)
 
-    def _fetch(self) -> Callable[[], Made]:
-        """Take the next step's data from the sources, and return what computes its batch."""
+    def _fetch(self, task: _Task) -> None:
+        """Take the next step's data from the sources."""
         step = self._next
-        if self._stop is None:
-            fetched: tuple[int, list[Fetched]] | Feed | Exception
-            try:
-                fetched = self._producer.fetch(step)
-            except Exception as error:
-                fetched = error
-            if isinstance(fetched, tuple):
-                self._next = after(step, fetched[0])
-                return partial(self._compute, step, *fetched)
-            self._stop = fetched
-        return partial(Made, step, self._stop)
+        if self._stop is not None:
+            task.compute = partial(Made, step, self._stop)
+            return
+        self._fetching = True
+        try:
+            fetched = self._producer.fetch(step)
+        except Exception as error:
+            # Other sources have lost the batch. Readers lose nothing, and are asked again.
+            again = all(feed.replayable for feed in self._producer.feeds)
+            self._stop = error
+            task.compute = partial(Made, step if again else after(step, step.size), error)
+            return
+        finally:
+            self._fetching = False
+        if isinstance(fetched, Feed):
+            self._stop, task.compute = fetched, partial(Made, step, fetched)
+        else:
+            task.returns = [part.give_back for part in fetched[1] if part.give_back]
+            task.compute = partial(self._compute, step, *fetched)
+            self._next = after(step, fetched[0])
 
     def _compute(self, step: Step, size: int, parts: list[Fetched]) -> Made:
         try:
@@ -56,61 +106,106 @@ class Prefetcher:
         except Exception as error:
             return Made(after(step, size), error)
 
-    def _ready(self) -> bool:
-        return all(feed.ready() for feed in self._producer.feeds)
+    def _fill(self, depth: int) -> None:
+        feeds = self._producer.feeds
+        while (
+            len(self._queue) < depth
+            and self._stop is None
+            and not self._closed
+            and all(feed.ready() for feed in feeds)
+        ):
+            while len(self._workers) <= self._overlaps:
+                # An exit would wait without end for a thread that is no daemon.
+                worker = threading.Thread(None, _serve, "ogive-prefetch", [self._jobs], daemon=True)
+                worker.start()
+                self._workers.append(worker)
+            self._add(_Task())
 
-    def fill(self) -> None:
-        while len(self._queue) < self._depth and self._stop is None and self._ready():
-            self._executor = self._executor or ThreadPoolExecutor(
-                1 + self._overlaps, "ogive-prefetch"
-            )
-            fetched = self._fetch() if self._on_caller else None
-            self._queue.append(self._executor.submit(self._make, fetched))
+    def _add(self, task: _Task) -> None:
+        job = partial(self._make, task)
+        if self._on_caller or task.inline:
+            self._fetch(task)
+        try:
+            self._queue.append(task)
+        finally:  # An interrupt must not come between the two.
+            if not task.inline:
+                self._jobs.put(job)
 
-    def _make(self, fetched: Callable[[], Made] | None) -> Any:
-        made = None if self._closed else (fetched or self._fetch())()
+    def _make(self, task: _Task) -> None:
+        try:
+            if not (task.compute or task.dropped or self._closed):
+                self._fetch(task)
+            if task.compute and not (task.dropped or self._closed):
+                task.finish(task.compute())
+            else:  # Nobody asks for a batch that was dropped.
+                task.finish(ArgumentError("the pipeline has stopped, since Python is exiting"))
+        except BaseException as error:
+            task.finish(error)
         if self._closed:
             pool.dismiss()
-        return made
 
     def peek(self, step: Step) -> Made:
         """Return the batch at `step`, which is where the caller is."""
-        if self._process != os.getpid():  # The thread did not survive a fork.
-            self._process, self._executor = os.getpid(), None
-            self._queue.clear()
-            self._next, self._stop = step, None
-        self.fill()
+        if self._moving or self._process != os.getpid():  # An interrupt, or a fork.
+            self.move(step)
+        self._fill(self._depth)
         if not self._queue:
             if self._stop is None and any(feed.starved() for feed in self._producer.feeds):
                 raise ArgumentError("an external_source has no data; call feed_input before run")
-            future: Future[Made] = Future()
-            try:
-                future.set_result(self._fetch()())
-            except BaseException:  # An interrupt must not lose the batch.
-                self._next = step
-                raise
-            self._queue.append(future)
-        return self._queue[0].result()
+            self._add(_Task(inline=True))
+        task = self._queue[0]
+        if task.inline and task.compute:  # After an interrupt, this is tried again.
+            task.finish(task.compute())
+        if isinstance(made := task.wait(), BaseException):
+            raise made
+        return made
 
-    def pop(self) -> None:
-        made = self._queue.popleft().result()
-        if made.result is self._stop and isinstance(made.result, BaseException):
-            self.move(made.following)  # The source that failed is asked again next time.
-        elif not isinstance(made.result, Feed):
-            self.fill()
+    def pop(self, made: Made) -> None:
+        """Pass the batch that `peek` gave."""
+        self._fill(self._depth + 1)  # First, so that an interrupt here leaves the batch in place.
+        self._moving = made.result is self._stop and isinstance(made.result, BaseException)
+        self._queue.popleft()
 
-    def settle(self) -> None:
-        """Drop what was made ahead, and wait until no source is in use."""
-        if self._process == os.getpid():
-            wait([future for future in reversed(self._queue) if not future.cancel()])
-        self._queue.clear()
+    def has_ended(self, step: Step) -> bool:
+        """Whether it has found that no batch is left at `step`."""
+        return isinstance(self._stop, Feed) and self._next == step
 
     def move(self, step: Step) -> None:
-        self.settle()
-        self._next, self._stop = step, None
+        """Drop what was made ahead, wait until no source is in use, and go on from `step`."""
+        self._moving = True
+        if self._process == os.getpid():
+            for task in self._queue:
+                task.dropped = True
+            for task in self._queue:
+                if not task.inline:
+                    task.wait()
+        else:  # The threads did not survive a fork.
+            self._jobs, self._workers, self._fetching = SimpleQueue(), [], False
+        while self._queue:
+            for give_back in self._queue.pop().returns:
+                give_back()
+        self._next, self._stop, self._process, self._moving = step, None, os.getpid(), False
 
     def close(self) -> None:
         """Let the threads end. This is a finaliser, so it must take no lock."""
-        self._closed, self._executor = True, None
+        self._closed = True
         self._queue.clear()
+        self._jobs.put(None)
         pool.dismiss()
+
+    def finish(self) -> None:
+        """Close, and wait for the batch in hand, whose kernels must not outlive the interpreter."""
+        self.close()
+        for worker in self._workers:
+            worker.join(_PATIENCE)
+            while worker.is_alive() and not self._fetching:
+                worker.join(_PATIENCE)
+
+
+_living: "weakref.WeakSet[Prefetcher]" = weakref.WeakSet()
+
+
+@atexit.register
+def _finish_all() -> None:
+    for prefetcher in list(_living):
+        prefetcher.finish()

@@ -10,7 +10,7 @@ from ogive.core.errors import BadFileError, DataError
 from ogive.core.recycling import Recycler
 from ogive.graph.executor import Graph
 from ogive.graph.feed import Feed, Fetched, Step
-from ogive.graph.run import Run, Skipped, running
+from ogive.graph.run import Run, Skipped, Unfit, running
 
 _SPARE_BYTES = 4 << 30
 
@@ -76,16 +76,19 @@ class Producer:
             except Skipped:
                 for i, error in (run.broken or {}).items():
                     # A new error holds no traceback, and so none of the batch's memory.
-                    skipped[kept[i]] = self._broken[error.path] = BadFileError(
-                        error.path, error.reason
-                    )
+                    skipped[kept[i]] = BadFileError(error.path, error.reason)
+                    if not isinstance(error, Unfit):
+                        self._broken[error.path] = skipped[kept[i]]
         return Outcome((), [skipped[i] for i in sorted(skipped)], [])
 
     def replay(self, step: Step) -> Iterator[Outcome]:
         """Yield the first output over the whole of a step's epoch, from replayable sources."""
         step = step._replace(position=0, iteration=0)
         while not isinstance(fetched := self.fetch(step), Feed):
-            yield self.compute(step, *fetched, count=1)
+            # A fault in another output leaves the sample out of the first too.
+            outcome = self.compute(step, *fetched, count=None if self._skip else 1)
+            yield outcome._replace(batches=outcome.batches[:1])
+            del outcome
             step = after(step, fetched[0])
 
 

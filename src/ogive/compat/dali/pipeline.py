@@ -14,7 +14,6 @@ from ogive.compat.dali.tensors import TensorListCPU
 from ogive.core import checks
 from ogive.core.errors import named
 from ogive.fn._external import ExternalSource
-from ogive.graph.feed import Feed
 from ogive.pipeline.pipeline import Pipeline as _Native
 
 __all__ = ["DataNode", "Pipeline", "pipeline_def"]
@@ -176,7 +175,7 @@ class Pipeline:
         """Let `run` go on after a source or `iter_setup` has ended. Readers do not start again."""
         native = self.__native
         # An iterator that knows the size resets after the last batch, without asking for another.
-        if native and (self.__source_ended or _has_ended(native)):
+        if native and (self.__source_ended or native._prefetcher.has_ended(native._step)):
             passed = native._step.position
             native.reset()
             for reader in _readers(native):
@@ -224,12 +223,6 @@ def _given(value: Any) -> Any:
 
 def _listed(outputs: Any) -> list[Any]:
     return list(outputs) if isinstance(outputs, list | tuple) else [outputs]
-
-
-def _has_ended(native: _Native) -> bool:
-    """Whether prefetching has found that no batch is left."""
-    ahead = native._prefetcher
-    return isinstance(ahead._stop, Feed) and ahead._next == native._step
 
 
 def _readers(native: _Native) -> list[EndlessReader]:
