@@ -201,7 +201,7 @@ class Sift(Plan[Sifting]):
         order = np.argsort(cost, kind="stable")
         collected = np.empty(len(order), bool)
         collected[order] = np.cumsum(cost[order]) <= question.memory
-        collected |= each.size <= 16
+        collected = collected & question.collects | (each.size <= 16)
         self._sizes = np.where(collected, each.size, 0)
         self._allowance = Allowance(2 * int(nbytes[collected].sum()) + question.memory)
         self._totals = np.bincount(each.slice, self._sizes, question.slices).astype(np.int64)

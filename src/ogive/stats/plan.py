@@ -35,6 +35,8 @@ class Question(NamedTuple):
     """The bytes that each of a plan's tables, and its collected keys, may take."""
     verify: bool
     """Whether later passes must prove that they read the same data."""
+    collects: bool = True
+    """Whether the narrow plan may collect more than the last few keys about a rank."""
 
     @property
     def code(self) -> Coding:
