@@ -24,6 +24,8 @@ class Budget:
     def __init__(self, memory: int, disk: int, folder: str | None) -> None:
         self.memory, self.disk, self.folder = memory, disk, folder
         self.stores: weakref.WeakSet[Store] = weakref.WeakSet()
+        self.meters = 1
+        """How many draw on it. Each has an equal part of the memory for a stage and for tails."""
 
     @contextmanager
     def without(self, stores: list["Store"]) -> Iterator[None]:

@@ -1,5 +1,7 @@
 """ogive for PyTorch programs."""
 
+from ogive.torch._compute import compute
 from ogive.torch._loader import Loader
+from ogive.torch._watch import watch
 
-__all__ = ["Loader"]
+__all__ = ["Loader", "compute", "watch"]

@@ -141,7 +141,8 @@ class Ledger:
                 keepers.append(self._ranking(question, tails))
                 allowed = self.max_count or allowed
         tallies = sum(keeper.plan.footprint for keeper in keepers)
-        intake = Intake(form, self.axes, request.nodata, request.memory // 16, tallies)
+        stage = request.memory // (16 * self._budget.meters)
+        intake = Intake(form, self.axes, request.nodata, stage, tallies)
         return Book(intake, tuple(keepers), allowed)
 
     def _ranking(self, question: Question, tails: bool | None) -> Keeper:
@@ -151,10 +152,11 @@ class Ledger:
         if self.max_count is None:
             return KeptValues(question, Store(self._budget, self._advice))
         tail = Tail(question, self.max_count)
-        if tail.nbytes <= self.request.memory if tails is None else tails:
+        needed = tail.nbytes * self._budget.meters
+        if needed <= self.request.memory if tails is None else tails:
             return KeptTails(tail)
         advice = (
-            f"give memory={tail.nbytes:_} for the tails of max_count={self.max_count:_}, "
+            f"give memory={needed:_} for the tails of max_count={self.max_count:_}, "
             "or rtol=r (bounded) in its place, or more disk"
         )
         return KeptValues(question, Store(self._budget, advice))

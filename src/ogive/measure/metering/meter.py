@@ -159,6 +159,11 @@ class Meter:
             self._ledger = new
             old.clear()
 
+    def _share(self, other: "Meter") -> None:
+        """Make this new meter draw on the memory and disk of another."""
+        self._budget, old = other._budget, self._ledger
+        self._ledger = Ledger(old.request, old.axes, self._budget, old.rtol, old.max_count)
+
     def _settings(self) -> dict[str, Any]:
         """Return the arguments that decide the results."""
         ledger, asked = self._ledger, self._ledger.request

@@ -1,0 +1,43 @@
+"""Which axis of a module's input or output holds its features."""
+
+from functools import cache
+from typing import Any
+
+_LAST = (
+    "Linear Bilinear Embedding EmbeddingBag LayerNorm RMSNorm RNNBase RNNCellBase "
+    "MultiheadAttention Transformer TransformerEncoder TransformerDecoder "
+    "TransformerEncoderLayer TransformerDecoderLayer"
+)
+_SECOND = (
+    "BatchNorm1d BatchNorm2d BatchNorm3d SyncBatchNorm LazyBatchNorm1d LazyBatchNorm2d "
+    "LazyBatchNorm3d GroupNorm LocalResponseNorm Upsample ChannelShuffle"
+)
+_SPATIAL = (
+    "Conv ConvTranspose InstanceNorm LazyInstanceNorm MaxPool AvgPool LPPool AdaptiveMaxPool "
+    "AdaptiveAvgPool MaxUnpool ConstantPad ReflectionPad ReplicationPad CircularPad"
+)
+
+
+@cache
+def _axes() -> dict[type, int]:
+    from torch import nn
+
+    named = dict.fromkeys(_LAST.split(), -1) | dict.fromkeys(_SECOND.split(), 1)
+    # These may come without a batch axis, so they count from the end.
+    named |= {f"{name}{n}d": -1 - n for name in _SPATIAL.split() for n in (1, 2, 3)}
+    named |= {"PixelShuffle": -3, "PixelUnshuffle": -3}
+    return {getattr(nn, name): axis for name, axis in named.items()}
+
+
+def feature_axis(module: Any) -> int | None:
+    """Return the axis that the module's type fixes, if it fixes one."""
+    return next((_axes()[kind] for kind in type(module).__mro__ if kind in _axes()), None)
+
+
+def entry_of(module: Any) -> Any:
+    """Return the module that a `Sequential` gives its input to."""
+    from torch import nn
+
+    while isinstance(module, nn.Sequential) and len(module):
+        module = module[0]
+    return module
