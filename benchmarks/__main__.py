@@ -13,12 +13,12 @@ def main() -> None:
     import cv2
     import torch
 
-    from benchmarks import arrays, audio, axes, files, pipelines, report, streams
+    from benchmarks import arrays, audio, axes, files, metrics, pipelines, report, streams
 
     sections = {
         "headline": [arrays.headline],
         "files": [files.jpegs, files.start_up, arrays.small],
-        "streams": [streams.meters, streams.small],
+        "streams": [streams.meters, streams.small, metrics.averages],
         "pipelines": [pipelines.in_memory, pipelines.jpegs],
         "operators": [pipelines.operators],
         "audio": [audio.features],

@@ -10,7 +10,15 @@ import matplotlib.pyplot as plt
 from benchmarks.timing import THREADS, Row
 
 DOCS = Path(__file__).parents[1] / "docs"
-PACKAGES = "numba", "numpy", "torch", "polars", "opencv-python-headless", "nvidia-dali-cuda120"
+PACKAGES = (
+    "numba",
+    "numpy",
+    "torch",
+    "pytorch-ignite",
+    "polars",
+    "opencv-python-headless",
+    "nvidia-dali-cuda120",
+)
 OURS, THEIRS = "#1f6feb", "#9aa4b2"
 
 

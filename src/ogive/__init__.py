@@ -53,7 +53,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    if name in ("fn", "torch"):
+    if name in ("fn", "ignite", "torch"):
         return _import_module(f"ogive.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'ogive' has no attribute {name!r}")

@@ -1,0 +1,147 @@
+"""`Average`."""
+
+import numbers
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from ignite.metrics import Metric
+
+from ogive.core.errors import ArgumentError, ArgumentTypeError, DataError, named
+from ogive.ignite._metric import identity, no_examples, on_all_ranks
+from ogive.ignite._sums import condensed, sum_of_rows
+from ogive.runners.ranks import Ranks
+
+_FORMAT = 1
+_MOST_NUMBERS = 1024
+
+
+class ShapeError(DataError, RuntimeError):
+    """Ignite raises `RuntimeError` for shapes that do not broadcast."""
+
+
+class Average(Metric):  # type: ignore[misc]
+    """Stands in for `ignite.metrics.Average`. It also pickles, and allows ranks with no data.
+
+    A number or a tensor of up to one axis is one example. A tensor of more axes is a batch of
+    examples along its first. The result is a float64 tensor on `device`.
+
+    >>> average = Average()
+    >>> average.update(torch.tensor([[1.0, 10.0], [2.0, 20.0]]))
+    >>> average.update(torch.tensor([6.0, 30.0]))
+    >>> average.compute()
+    tensor([ 3., 20.], dtype=torch.float64)
+    """
+
+    required_output_keys = None
+    _state_dict_all_req_keys = ("accumulator", "num_examples")
+
+    def __init__(
+        self,
+        output_transform: Callable[[Any], Any] = identity,
+        device: Any = "cpu",
+        skip_unrolling: bool = False,
+    ) -> None:
+        super().__init__(output_transform, device, skip_unrolling)
+
+    @property
+    def accumulator(self) -> Any:
+        """The sum of this rank's examples."""
+        return self._sum + condensed(self._numbers)[0]
+
+    @accumulator.setter
+    def accumulator(self, total: Any) -> None:
+        self._sum = torch.as_tensor(total, dtype=self._double_dtype, device=self._device)
+        self._numbers: list[float] = []
+
+    def reset(self) -> None:
+        self.accumulator, self.num_examples = 0.0, 0
+
+    def update(self, output: Any) -> None:
+        if type(output) is not float:
+            if isinstance(output, torch.Tensor):
+                if output.ndim or not output.is_cpu or output.is_complex():
+                    return self._add(output.detach())
+                output = output.item()
+            elif not isinstance(output, numbers.Real):
+                raise ArgumentTypeError(
+                    "Average.update: Output should be a number or torch.Tensor, but given "
+                    f"{type(output)}; pick or make one with output_transform"
+                )
+        self._numbers.append(float(output))
+        self.num_examples += 1
+        if len(self._numbers) > _MOST_NUMBERS:
+            self._numbers = condensed(self._numbers)
+
+    def _add(self, output: Any) -> None:
+        total, batched = self._sum, output.ndim > 1
+        more = sum_of_rows(output, total) if batched else output.to(total)
+        try:
+            self._sum = total + more
+        except RuntimeError:
+            with named("Average.update"):
+                _check_shapes(total, more, "this output")
+            raise
+        self.num_examples += output.shape[0] if batched else 1
+
+    def compute(self) -> Any:
+        total, count = on_all_ranks(self._pooled, lambda: (self.accumulator, self.num_examples))
+        if count < 1:
+            raise no_examples(type(self).__name__)
+        return total / count
+
+    def _pooled(self, ranks: Ranks) -> tuple[Any, int]:
+        sums, counts = zip(
+            *ranks.gather((self.accumulator.cpu().numpy(), self.num_examples)), strict=True
+        )
+        total = self._sum.new_zeros(())
+        with named("Average.compute"):
+            for rank, more in enumerate(map(total.new_tensor, sums)):
+                _check_shapes(total, more, f"rank {rank}")
+                total = total + more
+        return total, sum(counts)
+
+    def _state_dict_per_rank(self) -> OrderedDict[str, Any]:
+        return OrderedDict(
+            format=_FORMAT, accumulator=self.accumulator, num_examples=self.num_examples
+        )
+
+    def _load_state_dict_per_rank(self, state: Mapping[str, Any]) -> None:
+        with named("Average.load_state_dict"):
+            _check_state(state)
+        self.accumulator, self.num_examples = state["accumulator"], state["num_examples"]
+
+    def __getstate__(self) -> dict[str, Any]:
+        own = {k: v for k, v in vars(self).items() if k not in ("_sum", "_numbers")}
+        return {**self._state_dict_per_rank(), "own": own}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        _check_state(state)
+        self.__dict__.update(state["own"])
+        self.accumulator = state["accumulator"]
+
+
+def _check_shapes(total: Any, more: Any, name: str) -> None:
+    pairs = zip(reversed(total.shape), reversed(more.shape), strict=False)
+    if any(a != b and 1 not in (a, b) for a, b in pairs):
+        raise ShapeError(
+            f"{name} has examples of shape {tuple(more.shape)}, but those before have "
+            f"{tuple(total.shape)}; give all one shape, and a batch's examples on its first axis"
+        ) from None
+
+
+def _check_state(state: Any) -> None:
+    """Ignite's own state has no format number, and is the same as format 1."""
+    number = state.get("format", 1) if isinstance(state, Mapping) else None
+    if type(number) is int and number > _FORMAT:
+        raise ArgumentError(
+            f"the state has format {number}, and this version of ogive reads up to format "
+            f"{_FORMAT}; upgrade ogive"
+        )
+    kinds = {"accumulator": torch.Tensor | float, "num_examples": int}
+    for key, kind in kinds.items():
+        if number is None or not isinstance(state.get(key), kind):
+            raise ArgumentError(
+                f"the state has no usable {key!r}; pass what an Average's state_dict() gave"
+            )
