@@ -52,9 +52,10 @@ OUTPUTS = {
     "uneven batches": [*normal(9, 4).split(4), torch.ones(0, 4), torch.ones(4, dtype=torch.int64)],
     "images": normal(9, 3, 2, 2).bfloat16().split(4),
     "broadcast": [1.0, normal(4), normal(2, 3, 1)],
-    "large batches": with_specials(normal(300, 5001)).split(200),
+    "large batches": with_specials(normal(300, 5001)).split(201),
     "large and narrow": [normal(200_000, 3)],
-    "large images": [normal(64, 3, 64, 64)],
+    "large images": [normal(11, 3, 65, 65), normal(11, 3, 65, 65).bfloat16()],
+    "one large row": [normal(1, 1 << 17).requires_grad_()],
     "large and strided": [normal(4096, 128).T],
 }
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import ignite.distributed as idist
-import torch
 from ignite import exceptions
 
 from ogive.core import errors
@@ -33,6 +32,5 @@ def on_all_ranks(work: Callable[[Ranks], R], alone: Callable[[], R]) -> R:
 
 
 def _all_gather(message: bytes) -> list[bytes]:
-    with torch.inference_mode(False):  # Or gloo's threads could not write to the tensors.
-        messages: list[bytes] = idist.all_gather(message)
+    messages: list[bytes] = idist.all_gather(message)
     return messages

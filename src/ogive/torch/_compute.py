@@ -41,9 +41,7 @@ def _compute(meter: Meter, group: Any) -> Stats:
 
     def all_gather(message: bytes) -> list[bytes]:
         messages = [b""] * dist.get_world_size(group)
-        # gloo's threads cannot write to tensors that were made in inference mode.
-        with sys.modules["torch"].inference_mode(False):
-            dist.all_gather_object(messages, message, group)
+        dist.all_gather_object(messages, message, group)
         return messages
 
     return Ranks(all_gather).run(partial(joint_stats, meter))
