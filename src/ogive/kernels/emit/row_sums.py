@@ -1,0 +1,31 @@
+"""The kernel that adds up the rows of a matrix."""
+
+from ogive.core.dtypes import FLOAT64, DType
+from ogive.kernels.emit.code import Code, load
+from ogive.kernels.emit.machine import generated
+from ogive.kernels.emit.numbers import convert
+from ogive.kernels.emit.values import Value
+
+_ROWS, _LANES = 8, 16
+
+
+@generated
+def row_sum_kernel(dtype: DType) -> Code:
+    """Add dense rows to float64 sums. It widens values as it loads them, where torch copies."""
+    code = Code(4)
+    source, rows, width, sums = code.arguments
+
+    def add(top: Value, height: int, column: Value, lanes: int) -> None:
+        total = load(sums + column * 8, FLOAT64, lanes)
+        for row in range(height):
+            address = source + ((top + row) * width + column) * dtype.itemsize
+            total = total + convert(load(address, dtype, lanes), FLOAT64)
+        code.store(sums + column * 8, total)
+
+    for start, stop, height in (0, rows & -_ROWS, _ROWS), (rows & -_ROWS, rows, 1):
+        with code.loop(start, stop, height) as top:
+            with code.loop(0, width & -_LANES, _LANES) as column:
+                add(top, height, column, _LANES)
+            with code.loop(width & -_LANES, width) as column:
+                add(top, height, column, 0)
+    return code
