@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import ogive as og
 from ogive.core.errors import BadFileError, DataError
@@ -30,6 +30,7 @@ class Job:
     absolute: bool
     memory: int | str
     threads: int | None
+    client: Any = None
 
     def checked(self) -> Request:
         """Refuse bad values without touching a file or loading the compiler."""
@@ -74,6 +75,8 @@ def apart(dataset: Dataset, job: Job) -> Outcome:
     portion = min(memory, max(memory // _MOST_AT_ONCE, _LEAST_MEMORY_EACH))
     at_once = min(threads, len(samples), memory // portion)
     own = replace(job, memory=portion, threads=threads // at_once)
+    if job.client is not None:  # These threads only wait, and each task has the memory to itself.
+        at_once, own = min(_MOST_AT_ONCE, len(samples)), job
     alone = len(samples) == 1
     found: dict[int, Stats] = {}
     failed: dict[str, BadFileError] = {}
@@ -115,6 +118,7 @@ def _summarize(catalog: Catalog, job: Job, histogram: bool, progress: bool | Non
         memory=job.memory,
         threads=job.threads,
         progress=progress,
+        client=job.client,
     )
 
 

@@ -1,10 +1,11 @@
 """`ogive stats`: its flags, and the order in which things happen."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ogive.cli import messages, values
+from ogive.cli import messages, scheduler, values
 from ogive.cli.background import interruptibly
 from ogive.core.errors import BadFileError
 
@@ -66,6 +67,10 @@ def stats(
     threads: Annotated[
         int | None, _flag(metavar="N", help="Threads; by default one for each core.")
     ] = None,
+    address: Annotated[
+        str | None,
+        _flag("--scheduler", metavar="ADDRESS", help="Read on this Dask scheduler's workers."),
+    ] = None,
 ) -> None:
     """Print exact statistics of images, audio, arrays or checkpoints."""
     from ogive.cli import delivery, measuring, report
@@ -77,6 +82,8 @@ def stats(
     )
     job.checked()
     options = Options.checked(color, values.nodata(nodata), sample_rate, mono)
+    if address is not None:
+        scheduler.host_and_port(address)
     if output is not None:
         delivery.check_path(output)
 
@@ -85,7 +92,9 @@ def stats(
         dataset = listed(paths, kind, select or None, exclude, options, unit, on_error)
         if output is not None:
             delivery.check_not_input(output, dataset)
-        found = measuring.apart(dataset, job) if each else measuring.pooled(alike(dataset), job)
+        with scheduler.connected(address) as client:
+            own = replace(job, client=client)
+            found = measuring.apart(dataset, own) if each else measuring.pooled(alike(dataset), own)
         return delivery.Parcel(
             json=report.as_json(found) if as_json or output is not None else "",
             screen=None if as_json else report.for_screen(found),

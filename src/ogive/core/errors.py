@@ -60,6 +60,10 @@ class MissingFileError(OgiveError, FileNotFoundError):
     """A path or pattern names no data."""
 
 
+class ClusterError(OgiveError, ConnectionError):
+    """A Dask cluster cannot be reached, or has failed."""
+
+
 class WriteError(OgiveError, OSError):
     """An output could not be written."""
 

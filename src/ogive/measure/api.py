@@ -39,13 +39,15 @@ def summarize(
     memory: int | str = "1GiB",
     threads: int | None = None,
     progress: bool | None = None,
+    client: Any = None,
 ) -> Stats:
     """Return the exact count, extremes, mean, deviation and quantiles of `data`.
 
     Args:
         data: An array or tensor; a list, tuple or dict of them, pooled where they lie; a path;
             a `Dataset`; a function that returns a fresh iterator of arrays, which is read as often
-            as needed; or any other iterable of arrays, which is read once. It is never modified.
+            as needed; any other iterable of arrays, which is read once; or a Dask array, which is
+            read on its scheduler. It is never modified.
         axis: The axes to reduce, as in NumPy. With it, a list means the stacked array.
         quantiles: Levels in [0, 1].
         method: Any of the 13 of `numpy.quantile`.
@@ -61,6 +63,7 @@ def summarize(
         memory: The bound on working memory beyond the data and the result.
         threads: By default, as many as the process has cores. It never changes a result.
         progress: Whether to show a bar on stderr. By default, for long work on a terminal.
+        client: A Dask client, whose workers read the files or the Dask array.
 
     >>> stats = summarize([[1, 10], [2, 20], [6, 30]], per=1, quantiles=[0.5])
     >>> stats.mean, stats.quantile(0.5)
@@ -68,7 +71,7 @@ def summarize(
     """
     options = method, nan_policy, abs, keepdims, nodata, memory, threads, progress
     return untraced(_summarize)(
-        data, quantiles, axis, per, layout, where, ddof, histogram, *options
+        data, client, quantiles, axis, per, layout, where, ddof, histogram, *options
     )
 
 
@@ -88,6 +91,7 @@ def quantile(
     memory: int | str = "1GiB",
     threads: int | None = None,
     progress: bool | None = None,
+    client: Any = None,
 ) -> Any:
     """Return the exact quantiles `q` of `data`: torch for torch, and NumPy for all else.
 
@@ -103,7 +107,7 @@ def quantile(
     2.0
     """
     options = method, nan_policy, abs, keepdims, nodata, memory, threads, progress
-    return _route("quantile", data, q, axis, per, layout, where, False, *options)
+    return _route("quantile", data, client, q, axis, per, layout, where, False, *options)
 
 
 def median(
@@ -122,6 +126,7 @@ def median(
     memory: int | str = "1GiB",
     threads: int | None = None,
     progress: bool | None = None,
+    client: Any = None,
 ) -> Any:
     """Return the exact median of `data`, which is `quantile(data, 0.5, ...)`.
 
@@ -134,7 +139,7 @@ def median(
     (array([2, 3]), array([3, 0]))
     """
     options = method, nan_policy, abs, keepdims, nodata, memory, threads, progress
-    return _route("median", data, 0.5, axis, per, layout, where, return_index, *options)
+    return _route("median", data, client, 0.5, axis, per, layout, where, return_index, *options)
 
 
 def _compiling() -> bool:
@@ -153,16 +158,17 @@ def untraced(function: Callable[..., T]) -> Callable[..., T]:
 _UNTRACED: dict[object, Callable[..., Any]] = {}
 
 
-def _route(call: str, data: Any, *arguments: Any) -> Any:
-    if _compiling() and tensors_in(data):
+def _route(call: str, data: Any, client: Any, *arguments: Any) -> Any:
+    if client is None and _compiling() and tensors_in(data):
         from ogive.measure import autograd
 
         return autograd.quantile(data, *arguments)
-    return untraced(_quantile)(call, data, *arguments)
+    return untraced(_quantile)(call, data, client, *arguments)
 
 
 def _summarize(
     data: Any,
+    client: Any,
     q: Any,
     axis: Any,
     per: Any,
@@ -174,9 +180,13 @@ def _summarize(
 ) -> Stats:
     try:
         asked = request(q, *options, True, ddof, histogram)
-        block = small.block_of(data, asked) if axis is per is layout is where is None else None
+        plain = axis is per is layout is where is client is None
+        block = small.block_of(data, asked) if plain else None
         stats = block and small.stats(block, asked)
-        return stats or measure(source_of(data, axis, per, layout, where, asked), asked).stats()
+        if stats:
+            return stats
+        source = source_of(data, axis, per, layout, where, asked, client=client)
+        return measure(source, asked).stats()
     except OgiveError as error:
         error._call = "summarize: "
         raise
@@ -185,6 +195,7 @@ def _summarize(
 def _quantile(
     call: str,
     data: Any,
+    client: Any,
     q: Any,
     axis: Any,
     per: Any,
@@ -203,12 +214,12 @@ def _quantile(
         ):
             from ogive.measure import autograd
 
-            source_of(data, axis, per, layout, where, asked, indexed)  # For its errors.
+            source_of(data, axis, per, layout, where, asked, indexed, client)  # For its errors.
             levels = asked.q.item() if asked.scalar else asked.q.tolist()
             return autograd.quantile(
                 data, levels, axis, per, layout, where, indexed, *asked.options
             )
-        plain = per is layout is where is None and not indexed and len(asked.q)
+        plain = per is layout is where is client is None and not indexed and len(asked.q)
         if plain and (block := small.block_of(data, asked, axis)):
             found = (small.quantiles if axis is None else small.quantiles_along)(block, asked)
             if found is not None:
@@ -218,7 +229,7 @@ def _quantile(
                     values = values.reshape(-1, *data.shape[:axis], *data.shape[axis + 1 :])
                 values = values[0] if asked.scalar else values
                 return as_tensor(values, dtype) if tensors else values
-        source = source_of(data, axis, per, layout, where, asked, indexed)
+        source = source_of(data, axis, per, layout, where, asked, indexed, client)
         return order.quantiles(source, asked, bool(tensors), indexed)
     except OgiveError as error:
         error._call = f"{call}: "

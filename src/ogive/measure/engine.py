@@ -24,12 +24,12 @@ _BUFFERS = 1 << 20
 """About what a thread needs beside its tallies: tiles, a page of keys and a read buffer."""
 
 
-def measure(source: Source, request: Request) -> Results:
+def measure(source: Source, request: Request, filler: Callable[..., None] | None = None) -> Results:
     with Progress(source.nbytes, request.progress) as progress:
         while True:
             try:
                 results = Results(source, request)
-                fill(results, source, request, progress.advance)
+                (filler or fill)(results, source, request, progress.advance)
                 return results
             except Restart:
                 source.restarted()

@@ -20,6 +20,9 @@ from ogive.measure.order import check_indexed
 from ogive.measure.request import Request
 from ogive.measure.strategy import block_bytes
 from ogive.runners.arrays import Arrays
+from ogive.runners.cluster import clients
+from ogive.runners.cluster.arrays import Chunked, is_dask_array
+from ogive.runners.cluster.files import ClusterFiles
 from ogive.runners.files import Files
 from ogive.runners.intake import Entries, Masks
 from ogive.runners.pile import piled
@@ -31,8 +34,17 @@ from ogive.sources.dataset import Dataset
 
 
 def source_of(
-    data: Any, axis: Any, per: Any, layout: Any, where: Any, request: Request, indexed: bool = False
+    data: Any,
+    axis: Any,
+    per: Any,
+    layout: Any,
+    where: Any,
+    request: Request,
+    indexed: bool = False,
+    client: Any = None,
 ) -> Source:
+    if client is not None:
+        clients.check(client)
     if _is_path(data) or (isinstance(data, list | tuple) and data and _is_path(data[0])):
         data = dataset.open(data)
     if isinstance(data, Dataset):
@@ -45,7 +57,22 @@ def source_of(
         if indexed:
             check_indexed(axes, axis, request.method_name, False)
         masks, limit = _masks(where, data.names), block_bytes(request.memory) // 2
-        return Files(dataset.catalog_of(data), masks, axes, request.nodata, limit)
+        files = Files if client is None else partial(ClusterFiles, client)
+        return files(dataset.catalog_of(data), masks, axes, request.nodata, limit)
+    if is_dask_array(data):
+        axes = Axes.parse(axis, per, layout)
+        if indexed:
+            check_indexed(axes, axis, request.method_name, False)
+        if is_dask_array(where):
+            _mask(np.zeros(1, where.dtype))  # For its error.
+        elif where is not None:
+            where = _mask(where)
+        return Chunked(data, where, axes, request.nodata, client)
+    if client is not None:
+        raise ArgumentError(
+            f"client measures files and Dask arrays, not this {type(data).__name__}; "
+            "leave client out, or pass dask.array.from_array(...)"
+        )
     if stream := stream_of(data):
         return _streamed(stream, axis, per, layout, where, request, indexed)
     own_layout = None

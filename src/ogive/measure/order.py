@@ -32,7 +32,8 @@ def check_indexed(axes: Axes, axis: Any, method: str, one_array: bool) -> None:
         )
     if not one_array:
         raise ArgumentError(
-            "return_index needs one array in memory, not a collection, files or a stream"
+            "return_index needs one array in memory, not a collection, files, a stream or a "
+            "Dask array"
         )
 
 

@@ -61,7 +61,8 @@ class Results:
             np.empty((3, slices)),
         )
 
-    def put(self, first: int, slices: int, found: Findings) -> None:
+    def put(self, first: int | Array, slices: int, found: Findings) -> None:
+        """Take the findings of the slices from `first` on, or of those that it lists."""
         request, source, counts = self._request, self._source, found.counts
         met, void = found.met, None
         if counts is not None:
@@ -72,11 +73,11 @@ class Results:
             self._empty = True
         if met & MET_NAN and request.nan_policy == "raise":
             raise nan_error()
-        part = slice(first, first + slices)
+        part = first if isinstance(first, np.ndarray) else slice(first, first + slices)
         if found.answers is not None:
             answers = found.answers if request.order is None else found.answers[request.order]
             values = decoded(answers, source.dtype, request.absolute, request.method.picks)
-            self._fill(self._quantiles[:, part], values, void, source.scale)
+            self._fill(self._quantiles, part, values, void, source.scale)
         if found.moments is not None and counts is not None:
             moments = np.empty((3, slices))
             code = coding(source.dtype, request.absolute)
@@ -85,18 +86,18 @@ class Results:
                 moments /= [[source.scale], [source.scale**2], [source.scale]]
             extremes = decoded(found.moments[LEAST : GREATEST + 1], source.dtype, request.absolute)
             self._counts[:, part] = counts
-            self._fill(self._moments[:, part], moments, void, 1)
-            self._fill(self._extremes[:, part], extremes, void, source.scale)
+            self._fill(self._moments, part, moments, void, 1)
+            self._fill(self._extremes, part, extremes, void, source.scale)
         if found.bins is not None:
             self._bins[part], self._grids[:, part] = found.bins, found.grids
 
     @staticmethod
-    def _fill(out: Array, values: Array, void: Array | None, scale: int) -> None:
+    def _fill(out: Array, part: Any, values: Array, void: Array | None, scale: int) -> None:
         if scale != 1:
             values = values / scale
         if void is not None and out.dtype.kind == "f":
             values = np.where(void, np.nan, values)
-        out[...] = values
+        out[:, part] = values
 
     def quantiles(self) -> Any:
         """Return the result of `quantile`."""

@@ -61,7 +61,9 @@ class Prefetcher:
 
     def fill(self) -> None:
         while len(self._queue) < self._depth and self._stop is None and self._ready():
-            self._executor = self._executor or ThreadPoolExecutor(1 + self._overlaps, "ogive-prefetch")
+            self._executor = self._executor or ThreadPoolExecutor(
+                1 + self._overlaps, "ogive-prefetch"
+            )
             fetched = self._fetch() if self._on_caller else None
             self._queue.append(self._executor.submit(self._make, fetched))
 

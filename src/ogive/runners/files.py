@@ -35,12 +35,12 @@ from ogive.sources.catalog import Catalog
 from ogive.sources.sample import Part, Sample, Slab
 
 _PIECE_BYTES = 1 << 18
-_OPENING_BYTES = 1 << 13
+OPENING_BYTES = 1 << 13
 """What opening a file weighs, so that a piece holds only so many tiny ones."""
 
 
 @dataclass
-class _Lessons:
+class Lessons:
     """What reading has shown so far. Crops of a source share it."""
 
     depth: Depth | None = None
@@ -48,6 +48,11 @@ class _Lessons:
     counted: set[str] = field(default_factory=set)
     """Under "skip", the files that have given a block."""
     lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+def first_slab(sample: Sample, limit: int) -> Slab:
+    slabs = (slab for part in sample.parts(limit) for slab in part.read())
+    return next(slabs, None) or sample.load()
 
 
 class Files(Source):
@@ -64,7 +69,7 @@ class Files(Source):
         """`masks` has one for each sample or one for all; `limit` bounds the bytes in a read."""
         self._catalog, self._masks, self._axes, self._nodata = catalog, masks, axes, nodata
         self._limit = limit
-        self._lessons = _Lessons()
+        self._lessons = Lessons()
         self._decoded: dict[Sample, list[Part]] = {}
         self.unit = catalog.unit
         for error in catalog.skipped:
@@ -96,8 +101,7 @@ class Files(Source):
         """Return the first readable sample and its first slab."""
         for sample in self._catalog.samples:
             try:
-                slabs = (slab for part in sample.parts(self._limit) for slab in part.read())
-                slab = next(slabs, None) or sample.load()
+                slab = self._first_slab(sample)
             except BadFileError as error:
                 self._skip(error)
                 continue
@@ -107,6 +111,9 @@ class Files(Source):
                 self._decoded[sample] = [Part(sample.nbytes, again)]
             return sample, slab
         raise DataError(f"all {len(self._lessons.failed)} files were skipped as broken")
+
+    def _first_slab(self, sample: Sample) -> Slab:
+        return first_slab(sample, self._limit)
 
     def _skip(self, error: BadFileError) -> None:
         if not self._catalog.skip:
@@ -154,7 +161,7 @@ class Files(Source):
             for part in self._decoded.get(sample) or sample.parts(self._limit):
                 batch.append((index, part))
                 nbytes += part.nbytes
-                if nbytes + len(batch) * _OPENING_BYTES >= limit:
+                if nbytes + len(batch) * OPENING_BYTES >= limit:
                     yield Piece(nbytes, self._read(batch, cutting.block))
                     batch, nbytes = [], 0
         if batch:

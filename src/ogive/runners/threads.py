@@ -10,15 +10,18 @@ from ogive.runners.source import Cutting, Piece, Source
 from ogive.stats.plan import Plan, Tally
 
 
-class _Tree:
+class Tree:
     """Merges numbered tallies pairwise, as they arrive, in a tree that their numbers fix."""
 
-    def __init__(self) -> None:
-        self._waiting: dict[tuple[int, int], Tally] = {}
+    def __init__(self, waiting: dict[tuple[int, int], Tally] | None = None) -> None:
+        """`waiting` has tallies by level and number."""
+        self._waiting = waiting or {}
         self._lock = threading.Lock()
 
-    def add(self, index: int, tally: Tally) -> None:
-        level = 0
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tree, (self._waiting,)
+
+    def add(self, index: int, tally: Tally, level: int = 0) -> None:
         while True:
             with self._lock:
                 sibling = self._waiting.pop((level, index ^ 1), None)
@@ -28,6 +31,17 @@ class _Tree:
             tally, right = (sibling, tally) if index & 1 else (tally, sibling)
             tally.merge(right)
             level, index = level + 1, index >> 1
+
+    def merge(self, other: "Tree") -> None:
+        for (level, index), tally in other._waiting.items():
+            self.add(index, tally, level)
+
+    def total(self) -> Tally:
+        """Return the tally of all, of which there are some, once they have arrived."""
+        total, *rest = self.roots()
+        for root in rest:
+            total.merge(root)
+        return total
 
     def roots(self) -> list[Tally]:
         """Return what is left once all have arrived, smallest first."""
@@ -45,7 +59,7 @@ def run_pass(
 
     A plan whose merge is exact has one tally for each thread, and any other one for each piece.
     """
-    trees = {plan: _Tree() for plan in plans if plan.ordered}
+    trees = {plan: Tree() for plan in plans if plan.ordered}
     shares: list[dict[Plan[Any], Tally]] = [{} for _ in range(threads)]
     idle: list[dict[Plan[Any], Tally]] = []
     done = 0

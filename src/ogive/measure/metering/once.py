@@ -7,6 +7,7 @@ from ogive.measure.metering.ledger import DISK, Ledger, budget_of
 from ogive.measure.progress import Progress
 from ogive.measure.request import Request, size_in_bytes
 from ogive.measure.results import Results
+from ogive.runners.cluster.source import Scattered
 from ogive.runners.retained import Retained
 from ogive.runners.source import Source
 from ogive.runners.streamed import Streamed
@@ -18,6 +19,10 @@ _INSTEAD = (
 
 
 def measure(source: Source, request: Request) -> Results:
+    if isinstance(source, Scattered):
+        from ogive.measure import cluster
+
+        return engine.measure(source, request, cluster.fill)
     if not isinstance(source, Streamed) or source.replayable:
         return engine.measure(source, request)
     budget = budget_of(request, size_in_bytes("disk", DISK), None)
