@@ -5,7 +5,7 @@ from benchmarks.timing import THREADS, measure
 
 os.environ["POLARS_MAX_THREADS"] = os.environ["NUMBA_NUM_THREADS"] = str(THREADS)
 
-EFFORT = {"sweep": (5, 0.2), "files": (15, 6.0), "pipelines": (15, 6.0), "operators": (9, 1.0)}
+EFFORT = {"size": (5, 4.0), "sweep": (5, 0.2), "files": (15, 6.0), "pipelines": (15, 6.0), "operators": (9, 1.0)}
 """Rounds and patience, where the usual would take too long or be too noisy."""
 
 
@@ -13,12 +13,13 @@ def main() -> None:
     import cv2
     import torch
 
-    from benchmarks import arrays, audio, axes, files, pipelines, report, streams
+    from benchmarks import arrays, audio, axes, files, pipelines, report, size, streams
 
     sections = {
         "headline": [arrays.headline],
         "files": [files.jpegs, files.start_up, arrays.small],
         "streams": [streams.meters, streams.small],
+        "size": [size.percentiles],
         "pipelines": [pipelines.in_memory, pipelines.jpegs],
         "operators": [pipelines.operators],
         "audio": [audio.features],
@@ -48,9 +49,13 @@ def main() -> None:
             if name == "audio":
                 report.write("clips", audio.long_clips())
                 report.write("readme-audio", report.summary(rows[:1]), readme)
+            if name == "size":
+                report.write("size-files", size.files())
+                report.write("tallies", size.tallies(), report.DOCS / "size.md")
             if name == "headline":
                 report.bars(rows, name)
                 report.write("readme", report.summary(rows), readme)
 
 
-main()
+if __name__ == "__main__":  # Dask's workers import this module.
+    main()

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 
 import dask
@@ -79,15 +80,11 @@ def check(data, x, reduced=None, **options):
 
 
 def until(condition):
-    for _ in range(3000):
+    for _ in range(1500):
         if condition():
             return
         time.sleep(0.02)
     raise AssertionError("it never happened")
-
-
-def has_tasks(client):
-    return bool(client.cluster.scheduler.tasks)
 
 
 def test_ordered_chunks():
@@ -129,7 +126,8 @@ def test_what_is_left_out(either):
 def test_bytes_with_a_histogram(either):
     x = np.random.default_rng(0).integers(0, 256, (900, 3), "u1")
     stats = check(da.from_array(x, (200, 2)), x, 0, per=1, histogram=True, client=either)
-    assert stats == og.summarize(x, per=1, quantiles=Q, method="lower", histogram=True)
+    for counts, edges, column in zip(*stats.histogram, x.T, strict=True):
+        assert_array_equal(counts, np.histogram(column, edges)[0])
 
 
 def test_nothing_to_count():
@@ -319,25 +317,29 @@ def stall(chunk, folder):
     return chunk
 
 
+def stall_or_fail(chunk, folder, fails):
+    if fails and not os.listdir(folder):
+        (folder / "failed").touch()
+        raise ZeroDivisionError
+    return stall(chunk, folder)
+
+
 @pytest.mark.parametrize("ending", [KeyboardInterrupt, ZeroDivisionError])
-def test_an_interrupt_or_an_error_cancels_the_work(ending, client, tmp_path, monkeypatch):
-    def work(chunk, block_id):
-        if len(os.listdir(tmp_path)):
-            return stall(chunk, tmp_path)
-        (tmp_path / "first").touch()
-        return chunk if ending is KeyboardInterrupt else 1 / 0
+def test_an_interrupt_or_an_error_cancels_the_work(ending, client, tmp_path):
+    def interrupt():
+        until(lambda: os.listdir(tmp_path))
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr("ogive.measure.progress.Progress.advance", interrupt)
-    with pytest.raises(ending) as caught:  # It keeps the traceback, as a notebook does.
-        og.summarize(
-            da.ones(99, chunks=1, dtype="f4").map_blocks(work, dtype="f4", meta=noise(0)),
-            client=client,
-        )
-    until(lambda: not has_tasks(client))
-    (tmp_path / "go").touch()
+    fails, ones = ending is ZeroDivisionError, da.ones(99, chunks=1, dtype="f4")
+    data = ones.map_blocks(stall_or_fail, tmp_path, fails, meta=noise(0))
+    if not fails:
+        threading.Thread(target=interrupt).start()
+    try:
+        with pytest.raises(ending) as caught:  # It keeps the traceback, as a notebook does.
+            og.summarize(data, client=client)
+        until(lambda: not client.cluster.scheduler.tasks)
+    finally:
+        (tmp_path / "go").touch()
     assert len(os.listdir(tmp_path)) < 10
     del caught
 

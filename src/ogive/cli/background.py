@@ -1,6 +1,8 @@
 """Working off the main thread, which then hears Ctrl-C even while native code runs."""
 
+import math
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
@@ -8,8 +10,11 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def interruptibly(work: Callable[[], T]) -> T:
-    """Return `work()`. An interrupt abandons it, so it must write no output."""
+def interruptibly(work: Callable[[], T], patience: float = math.inf) -> T:
+    """Return `work()`. An interrupt abandons it, so it must write no output.
+
+    So does the end of `patience` seconds, which raises `TimeoutError`.
+    """
     outcome: Future[T] = Future()
 
     def attempt() -> None:
@@ -20,6 +25,7 @@ def interruptibly(work: Callable[[], T]) -> T:
 
     thread = threading.Thread(target=attempt, name="ogive", daemon=True)
     thread.start()
-    while thread.is_alive():
+    deadline = time.monotonic() + patience
+    while thread.is_alive() and time.monotonic() < deadline:
         thread.join(0.1)  # A signal that lands on another thread would not end an endless wait.
-    return outcome.result()
+    return outcome.result(timeout=0)

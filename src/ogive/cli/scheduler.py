@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from ogive.cli.background import interruptibly
 from ogive.core.errors import ArgumentError, ClusterError
 
 PATIENCE = 5
@@ -32,15 +33,19 @@ def connected(address: str | None) -> Iterator[Any]:
     from ogive.runners.cluster import clients
 
     distributed = clients.imported()
+
+    def connect() -> Any:
+        # Dask would knock on a closed port until its time was up.
+        socket.create_connection(host_and_port(address), PATIENCE).close()
+        return distributed.Client(address, timeout=PATIENCE, set_as_default=False)
+
     with ExitStack() as stack:
         for name in "distributed", "tornado", "asyncio":  # They log a lost peer with a traceback.
             logger = logging.getLogger(name)
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL + 1)
         try:
-            # Dask would knock on a closed port until its time was up.
-            socket.create_connection(host_and_port(address), PATIENCE).close()
-            client = distributed.Client(address, timeout=PATIENCE, set_as_default=False)
+            client = interruptibly(connect, PATIENCE)  # Dask waits for ever on a silent port.
         except Exception as error:  # Whatever else may listen there fails in its own way.
             raise ClusterError(
                 f"cannot reach a Dask scheduler at {address} ({_reason(error)}); "

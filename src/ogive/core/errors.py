@@ -76,5 +76,9 @@ class BadFileError(DataError, OSError):
         self.path = path
         self.reason = reason
 
+    def __reduce__(self) -> tuple[object, ...]:
+        # Dask would rebuild it as a plain OSError, which fails.
+        return type(self), (self.path, self.reason), vars(self)
+
     def __str__(self) -> str:
         return f"{self._call}cannot read {self.path}: {self.reason}"
