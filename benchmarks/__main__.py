@@ -5,7 +5,13 @@ from benchmarks.timing import THREADS, measure
 
 os.environ["POLARS_MAX_THREADS"] = os.environ["NUMBA_NUM_THREADS"] = str(THREADS)
 
-EFFORT = {"size": (5, 4.0), "sweep": (5, 0.2), "files": (15, 6.0), "pipelines": (15, 6.0), "operators": (9, 1.0)}
+EFFORT = {
+    "size": (5, 4.0),
+    "sweep": (5, 0.2),
+    "files": (15, 6.0),
+    "pipelines": (15, 6.0),
+    "operators": (9, 1.0),
+}
 """Rounds and patience, where the usual would take too long or be too noisy."""
 
 
