@@ -1,11 +1,10 @@
 """Data too large for one process: Dask, the bytes that workers send, and files past `memory`."""
 
 import json
-import os
+import math
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -19,7 +18,6 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_array_equal
 
 import ogive as og
-from benchmarks.report import duration
 from benchmarks.timing import THREADS, Case
 from ogive.runners.cluster import tasks
 
@@ -109,14 +107,13 @@ print(peak, open("/proc/self/io").read().split()[1], file=sys.stderr)
 """
 
 
-def _command(folder: Path, q: list[float]) -> tuple[list[float], int, int, float]:
-    """Return `ogive stats`'s quantiles, peak resident size, bytes read and seconds."""
+def _command(folder: Path, q: list[float]) -> tuple[list[float], int, int]:
+    """Return `ogive stats`'s quantiles, peak resident size and bytes read."""
     command = [sys.executable, "-c", _WATCHER, sys.executable, "-m", "ogive", "stats", str(folder)]
     command += ["-q", ",".join(map(str, q)), "--method", "lower", "--memory", "256MiB", "--json"]
-    start = time.perf_counter()
     done = subprocess.run([*command, "--threads", str(THREADS)], capture_output=True, check=True)
     peak, read = map(int, done.stderr.split()[-2:])
-    return json.loads(done.stdout)["quantiles"], peak, read, time.perf_counter() - start
+    return json.loads(done.stdout)["quantiles"], peak, read
 
 
 def _sent(client: Any, folder: Path, q: list[float]) -> tuple[list[float], int]:
@@ -132,23 +129,22 @@ def _sent(client: Any, folder: Path, q: list[float]) -> tuple[list[float], int]:
 
 
 def files() -> str:
-    lines = [["Files", "Quantiles", "Reads", "Peak resident", "Time", "Sent by two workers"]]
+    lines = [["Files", "Quantiles", "Reads", "Peak resident", "Sent by two workers"]]
     for nbytes in (8 << 30) // 10, 8 << 30:
         with tempfile.TemporaryDirectory() as scratch:
             _write(folder := Path(scratch, "data"), nbytes)
-            os.sync()
             # The program reads its own modules too; this run also compiles.
             _write(tiny := Path(scratch, "tiny"), 8 * MIB)
             own = _command(tiny, SEVERAL)[2] - 2 * 8 * MIB
             runs = [(q, *_command(folder, q)) for q in (SEVERAL, PERCENTILES)]
             answers: dict[float, set[float]] = {}
             with _cluster() as client:
-                for q, found, peak, read, seconds in runs:
+                for q, found, peak, read in runs:
                     again, sent = _sent(client, folder, q)
                     for level, *values in zip(q, found, again, strict=True):
                         answers.setdefault(level, set()).update(np.float32(values).tolist())
                     reads = f"{(read - own) / nbytes:.2f}"
-                    figures = f"{peak / MIB:.0f} MiB", duration(seconds), f"{sent / MIB:.2f} MiB"
+                    figures = f"{peak / MIB:.0f} MiB", f"{sent / MIB:.2f} MiB"
                     lines.append([f"{nbytes / 2**30:.1f} GiB", str(len(q)), reads, *figures])
             _check(folder, answers)
     return _table(*lines)
@@ -168,8 +164,8 @@ def _tally_sizes(x: Any, **options: Any) -> list[int]:
 
 
 def _decimal(nbytes: float) -> str:
-    scale, unit = (1e6, "MB") if nbytes >= 999_500 else (1e3, "kB")
-    return f"{nbytes / scale:.3g} {unit}"
+    power = min(int(math.log10(nbytes / 0.9995)) // 3, 3)
+    return f"{nbytes / 1000**power:.3g} {('B', 'kB', 'MB', 'GB')[power]}"
 
 
 def tallies() -> str:
@@ -177,7 +173,7 @@ def tallies() -> str:
     rng = da.random.default_rng(0)
     uniform = rng.random(1 << 25, chunks=1 << 22, dtype="f4")
     pixels = rng.integers(0, 256, (1 << 20, 3), "u1", chunks=(1 << 17, 3))
-    crowded = 1 + uniform * np.float32(100 / 512)  # 100 bins of the first pass.
+    crowded = 1 + uniform * np.float32(127 / 512)  # 127 bins of the first pass.
     cases = {
         "float32: moments": _tally_sizes(uniform),
         "uint8, 3 channels: any quantiles": _tally_sizes(pixels, per=1, quantiles=SEVERAL),
@@ -185,7 +181,7 @@ def tallies() -> str:
         "float32: 3 quantiles": _tally_sizes(crowded, quantiles=SEVERAL),
         "float32: 99 quantiles": _tally_sizes(crowded, quantiles=PERCENTILES),
     }
-    lines = [["Asked", "Tally of each pass", "Sent by 100 workers, at most", "Of a terabyte"]]
+    lines = [["Asked", "Tally of each pass", "Sent by 100 workers", "Of a terabyte"]]
     for name, sizes in cases.items():
         # Every worker's tally moves once, a merged one moves for each three more, and a count
         # past 2^32 triples it. The moments of up to 4,096 shares travel apart.
