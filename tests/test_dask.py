@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import logging
 import os
 import signal
 import socket
@@ -353,6 +354,12 @@ def test_the_command_line(client, pictures, tmp_path, capsys):
             shown.append(json.loads(capsys.readouterr().out))
         assert shown[0] == shown[1]
         assert shown[0]["skipped"] == [str(tmp_path / "50.png")]
+
+
+def test_the_command_line_silences_the_tracebacks_that_dask_logs(client):
+    with scheduler.connected(client.scheduler.address):
+        names = [x for x in logging.root.manager.loggerDict if x.startswith("distributed")]
+        assert [x for x in names if logging.getLogger(x).isEnabledFor(logging.ERROR)] == []
 
 
 def test_ctrl_c_on_the_command_line_cancels_the_work(client, tmp_path):

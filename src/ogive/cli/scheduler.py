@@ -40,7 +40,9 @@ def connected(address: str | None) -> Iterator[Any]:
         return distributed.Client(address, timeout=PATIENCE, set_as_default=False)
 
     with ExitStack() as stack:
-        for name in "distributed", "tornado", "asyncio":  # They log a lost peer with a traceback.
+        # These log a lost peer with a traceback, and Dask gives some a level of their own.
+        names = [*logging.root.manager.loggerDict]
+        for name in (x for x in names if x.startswith(("distributed", "tornado", "asyncio"))):
             logger = logging.getLogger(name)
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL + 1)
