@@ -60,6 +60,10 @@ class MissingFileError(OgiveError, FileNotFoundError):
     """A path or pattern names no data."""
 
 
+class ClusterError(OgiveError, ConnectionError):
+    """A Dask cluster cannot be reached, or has failed."""
+
+
 class WriteError(OgiveError, OSError):
     """An output could not be written."""
 
@@ -71,6 +75,10 @@ class BadFileError(DataError, OSError):
         super().__init__(path, reason)
         self.path = path
         self.reason = reason
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # Dask would rebuild it as a plain OSError, which fails.
+        return type(self), (self.path, self.reason), vars(self)
 
     def __str__(self) -> str:
         return f"{self._call}cannot read {self.path}: {self.reason}"
