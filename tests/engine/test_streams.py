@@ -138,7 +138,7 @@ def test_a_data_loader():
         ([X, np.arange(3)], {}, TypeError, "array 1 of the stream is int64"),
         ([X], {"axis": 0}, ValueError, "per names"),
         ([X], {"where": [X > 0]}, ValueError, "one mask"),
-        ([X], {"return_index": True, "method": "lower"}, ValueError, "or a stream"),
+        ([X], {"return_index": True, "method": "lower"}, ValueError, "a stream or a Dask array"),
     ],
 )
 def test_bad_streams(stream, items, options, error, message):
