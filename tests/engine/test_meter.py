@@ -180,9 +180,8 @@ def test_tails_of_awkward_streams(order):
 def test_long_batches_of_one_shape(shape, per):
     batches = list(np.random.default_rng(0).standard_normal((4, *shape), np.float32))
     batches[2].flat[::1000], batches[3].flat[::77] = np.nan, 9
-    options = {"per": per, "quantiles": [0.001, 0.9995]}
-    for nodata in (9, None):
-        options["nodata"] = nodata
+    for nodata, absolute in (9, False), (None, False), (None, True):
+        options = {"per": per, "quantiles": [0.001, 0.9995], "nodata": nodata, "abs": absolute}
         found = metered(batches, max_count=4 * batches[0].size, **options).compute()
         assert_like(found, og.summarize(batches, **options))
 

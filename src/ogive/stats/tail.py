@@ -124,7 +124,7 @@ class Tails(Pages):
         """Drop the keys that are no longer between their bounds."""
         fewer, about = finish.tighten(self, self.bounds)
         self.clear()
-        super().merge(fewer)
+        self._full, self.last, self.used = fewer._full, fewer.last, fewer.used
         self.about[:, INSIDE] = about[:, INSIDE]
 
     def frozen(self) -> Self:
