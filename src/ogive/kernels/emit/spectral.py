@@ -103,7 +103,7 @@ class _Tile:
         code = self.code
         with code.when(full, likely=True), code.loop(0, self.count) as at:
             self.put(at, load(frames[0] + at * stride, FLOAT32, LANES))
-            code.prefetch(frames[0] + at * stride + 128)
+            code.prefetch(frames[0] + at * stride + 64)
         with code.when(~full), code.loop(0, self.count) as at:
             self.put(at, gather([frame + at * stride for frame in frames], FLOAT32))
 
