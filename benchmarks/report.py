@@ -65,8 +65,9 @@ def summary(rows: list[Row]) -> str:
 def growth(sizes: list[int]) -> str:
     second, last, most = (f"{size / 2**20:,.0f} MiB" for size in (sizes[1], sizes[-1], max(sizes)))
     return (
-        f"With prefetching, the JPEG pipeline's process held {second} after its second epoch, "
-        f"{last} after its {len(sizes)}th, and at most {most} after any."
+        f"With prefetching, the benchmarks' whole process held {second} after the JPEGs' second "
+        f"epoch, "
+        f"{last} after the {len(sizes)}th, and at most {most} after any."
     )
 
 

@@ -37,6 +37,11 @@ def test_a_folders_stats_normalise_it(photos, unit, dtype):
     assert after.skipped == (str(broken),)
 
 
+def test_an_epoch_without_batches_is_named(photos):
+    with pytest.raises(og.OgiveError, match="summarize: a whole epoch gave no batch"):
+        og.summarize(training(photos, batch_size=24, drop_last=True))
+
+
 def test_an_external_source_is_read_once():
     @og.pipeline_def(batch_size=2)
     def doubled(source, **options):

@@ -1,5 +1,6 @@
 """`decoders.image`."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,12 @@ class _Image(NamedTuple):
     white: float
 
 
+@cache
+def _options(color: str, orient: bool) -> Options:
+    """All batches share them, so that a remark on the files is made once."""
+    return Options(color, orient=orient)
+
+
 def _white(dtype: DType) -> float:
     return 1 if dtype.kind == "f" else np.iinfo(dtype.numpy).max if dtype.kind != "b" else 1
 
@@ -59,7 +66,7 @@ def image(
         raise DTypeError("pixels cannot be bool; decode them, then compare")
     read.switch("use_fast_idct", use_fast_idct)
     color = "unchanged" if kind == "any_data" else "rgb"
-    options = Options(color, orient=read.switch("adjust_orientation", adjust_orientation))
+    options = _options(color, read.switch("adjust_orientation", adjust_orientation))
     run, (contents, names) = current(), encoded_files(data)
 
     def probe(i: int) -> _Image:

@@ -22,6 +22,7 @@ from ogive.pipeline.producer import Outcome, Producer
 from ogive.runners.stream import Stream, once, replayed
 from ogive.sources.faults import note
 
+_EMPTY_EPOCH = "a whole epoch gave no batch; its files are all broken, or too few for drop_last"
 _MOST_SAMPLES = 1 << 24
 
 
@@ -152,10 +153,7 @@ class Pipeline:
                 if not result.replayable:
                     raise StopIteration
                 self.reset()
-        raise DataError(
-            "run: a whole epoch gave no batch; its files are all broken or too few for drop_last, "
-            "or its sampler is used up"
-        )
+        raise DataError(f"run: {_EMPTY_EPOCH}")
 
     def _at_end(self) -> bool:
         return isinstance(self._producer.fetch(self._step), Feed)
@@ -239,11 +237,15 @@ class Pipeline:
         step, skipped = self._step, dict[str, None]()
 
         def epoch() -> Iterator[Batch]:
+            empty = True
             for outcome in self._producer.replay(step):
                 self._note(outcome)
+                empty = empty and not outcome.batches
                 skipped.update(dict.fromkeys(error.path for error in outcome.skipped))
                 yield from outcome.batches
                 del outcome
+            if empty:
+                raise DataError(_EMPTY_EPOCH)
 
         return replace(replayed(epoch), skipped=lambda: tuple(sorted(skipped)))
 
