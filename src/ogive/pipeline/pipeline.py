@@ -22,7 +22,10 @@ from ogive.pipeline.producer import Outcome, Producer
 from ogive.runners.stream import Stream, once, replayed
 from ogive.sources.faults import note
 
-_EMPTY_EPOCH = "a whole epoch gave no batch; its files are all broken, or too few for drop_last"
+_EMPTY_EPOCH = (
+    "a whole epoch gave no batch; its files are all broken or too few for drop_last, "
+    "or its sampler is used up"
+)
 _MOST_SAMPLES = 1 << 24
 
 
