@@ -17,7 +17,7 @@ from ogive.core.errors import (
     DataError,
     DTypeError,
     LayoutError,
-    MissingExtraError,
+    missing_extra,
 )
 from ogive.core.ragged import dense_offsets, dense_strides
 
@@ -238,9 +238,7 @@ def to_torch(values: Array) -> Any:
     try:
         import torch
     except ImportError as error:
-        raise MissingExtraError(
-            'tensors need torch: run `pip install ".[torch]"` in ogive\'s folder'
-        ) from error
+        raise missing_extra("tensors need torch", "torch") from error
     shareable = values.flags.writeable and min(values.strides, default=0) >= 0
     return torch.from_numpy(values if shareable else values.copy())
 

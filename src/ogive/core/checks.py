@@ -38,3 +38,16 @@ def whole(name: str, value: object, least: int, most: int = 2**63 - 1) -> int:
         bounds = f"from {least} to {most}" if count > most or most < 2**31 else f"{least} or more"
         raise ArgumentError(f"{name} must be {bounds}, not {count}")
     return count
+
+
+def seed(value: object) -> int:
+    return whole("seed", value, -(2**63), 2**64 - 1)
+
+
+def not_newer(number: int, newest: int) -> None:
+    """Refuse a saved state whose format is from a later version."""
+    if number > newest:
+        raise ArgumentError(
+            f"the state has format {number}, and this version of ogive reads up to format "
+            f"{newest}; upgrade ogive"
+        )

@@ -56,6 +56,10 @@ class MissingExtraError(OgiveError, ImportError):
     """An optional dependency is not installed."""
 
 
+def missing_extra(need: str, extra: str) -> MissingExtraError:
+    return MissingExtraError(f'{need}: run `pip install ".[{extra}]"` in ogive\'s folder')
+
+
 class MissingFileError(OgiveError, FileNotFoundError):
     """A path or pattern names no data."""
 

@@ -84,7 +84,7 @@ def choice(name: str, value: Any, allowed: Sequence[str]) -> str:
 
 
 def seed_of(value: Any) -> int | None:
-    return None if value is None else checks.whole("seed", value, -(2**63), 2**64 - 1)
+    return None if value is None else checks.seed(value)
 
 
 def dtype_of(value: Any) -> DType | None:

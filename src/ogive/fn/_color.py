@@ -9,7 +9,7 @@ from ogive.core.dtypes import UINT8, DType
 from ogive.core.errors import DataError, DTypeError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike, PerSample
-from ogive.fn._operands import FRAMES, image
+from ogive.fn._operands import FRAMES, image, white
 from ogive.graph import pointwise
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
@@ -24,10 +24,10 @@ _GREY, _COSINE, _SINE = (
 )
 
 
-def _white(dtype: DType) -> float:
+def _checked_white(dtype: DType) -> float:
     if dtype.kind == "b":
         raise DTypeError("colours cannot be bool; cast them first")
-    return 1 if dtype.kind == "f" else float(np.iinfo(dtype.numpy).max)
+    return white(dtype)
 
 
 @read.quietly
@@ -38,8 +38,8 @@ def _adjusted(data: Any, dtype: Any, gain: Any, shift: Any, contrast: Any, cente
     x = image(data, FRAMES, needs="")
     wanted, work = wanted or x.dtype, dtypes.work(x.dtype)
     if center is None:
-        center = (_white(x.dtype) + (x.dtype.kind != "f")) / 2
-    offset = shift * _white(wanted) + gain * (1 - contrast) * center
+        center = (_checked_white(x.dtype) + (x.dtype.kind != "f")) / 2
+    offset = shift * _checked_white(wanted) + gain * (1 - contrast) * center
     factors = (pointwise.scalar(values, work) for values in (gain * contrast, offset))
     term = pointwise.apply("fma", pointwise.cast(x.term, work), *factors)
     return x._replace(term=pointwise.cast(term, wanted))
@@ -111,7 +111,7 @@ def _twisted(data: Any, wanted: DType | None, **given: Any) -> Lazy:
         DataError,
     )
     twist = _GREY + saturation * (np.cos(angle) * _COSINE + np.sin(angle) * _SINE)
-    offset = gain * (1 - contrast) * (0.5 if _white(x.dtype) == 1 else 128)
+    offset = gain * (1 - contrast) * (0.5 if _checked_white(x.dtype) == 1 else 128)
     mixed = pointwise.mixed(x, axis, (gain * contrast)[:, None, None] * twist, offset)
     return mixed._replace(term=pointwise.cast(mixed.term, wanted or x.dtype))
 

@@ -12,6 +12,7 @@ from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike
 from ogive.fn._encoded import encoded_files
 from ogive.fn._filling import filled
+from ogive.fn._operands import white
 from ogive.graph import pointwise, views
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
@@ -38,10 +39,6 @@ class _Image(NamedTuple):
 def _options(color: str, orient: bool) -> Options:
     """All batches share them, so that a remark on the files is made once."""
     return Options(color, orient=orient)
-
-
-def _white(dtype: DType) -> float:
-    return 1 if dtype.kind == "f" else np.iinfo(dtype.numpy).max if dtype.kind != "b" else 1
 
 
 @operator("decoders.image")
@@ -75,7 +72,7 @@ def image(
         slab = decode(data, options, names[i])
         shape = (*slab.shape[:2], 3) if color == "rgb" and slab.shape[2] == 1 else slab.shape
         values = dtypes.to_numpy(slab.values, slab.dtype)
-        return _Image(values, shape, dtypes.of(values.dtype), slab.full_scale or _white(slab.dtype))
+        return _Image(values, shape, dtypes.of(values.dtype), slab.full_scale or white(slab.dtype))
 
     images = run.each(probe, brief=True)
     shapes = np.array([image.shape for image in images], np.int64).reshape(-1, 3)
@@ -94,17 +91,13 @@ def image(
 
     x = Lazy.of(filled("decode", stored, shapes, fill, 8 * shapes.prod(axis=1)), "HWC")
     x = _in_colors(x, kind, np.array([image.white for image in images], np.float64), wanted)
-    return x._replace(meaning=x.meaning._replace(scale=_white(wanted)))
+    return x._replace(meaning=x.meaning._replace(scale=white(wanted)))
 
 
 def _in_colors(x: Lazy, kind: str, whites: Array, wanted: DType) -> Lazy:
     if kind == "bgr":
         x = views.flipped(x, np.broadcast_to([False, False, True], x.shapes.shape))
-    if (
-        kind in ("rgb", "bgr", "any_data")
-        and x.dtype is wanted
-        and (whites == _white(wanted)).all()
-    ):
+    if kind in ("rgb", "bgr", "any_data") and x.dtype is wanted and (whites == white(wanted)).all():
         return x
     work = max(dtypes.work(x.dtype), dtypes.work(wanted), key=lambda dtype: dtype.itemsize)
     x = x._replace(term=cast(x.term, work))
@@ -114,9 +107,9 @@ def _in_colors(x: Lazy, kind: str, whites: Array, wanted: DType) -> Lazy:
             channel = views.window(x, np.broadcast_to([0, 0, i], shapes.shape), shapes)
             term = apply("fma", channel.term, scalar(weight / 2**16, work), term)
         x = x._replace(term=term, shapes=shapes)
-    x = x._replace(term=apply("truediv", x.term, scalar(whites / _white(wanted), work)))
+    x = x._replace(term=apply("truediv", x.term, scalar(whites / white(wanted), work)))
     if kind == "ycbcr":
         x = pointwise.mixed(x, 2, _TO_YCBCR[None] / 255, np.zeros(1))
-        offsets = np.array([[16, 128, 128]]) * (_white(wanted) / 255)
+        offsets = np.array([[16, 128, 128]]) * (white(wanted) / 255)
         x = x._replace(term=apply("add", x.term, pointwise.along(x, 2, offsets, work)))
     return x._replace(term=cast(x.term, wanted))

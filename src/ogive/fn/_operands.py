@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ogive.core.batch import as_sample, checked_layout
-from ogive.core.dtypes import UINT8, UINT16, Array
+from ogive.core.dtypes import UINT8, UINT16, Array, DType
 from ogive.core.errors import ArgumentError, ArgumentTypeError, AxisError, LayoutError
 from ogive.fn._arguments import even_rows, ragged_rows, shown
 from ogive.graph.lazy import Lazy, repeated
@@ -18,12 +18,17 @@ FRAMES = {2: "HW", 3: "HWC", 4: "FHWC", 5: "FDHWC"}
 VOLUMES = FRAMES | {4: "DHWC"}
 
 
+def white(dtype: DType) -> float:
+    """Return the value of a white pixel."""
+    return 1 if dtype.kind in "fb" else float(np.iinfo(dtype.numpy).max)
+
+
 def operand(data: Any) -> Lazy:
     if data is UNKNOWN:
         raise NotYetKnown
     x = data if isinstance(data, Lazy) else repeated(as_sample(data, "the input"), current().size)
     if x.dtype in (UINT8, UINT16) and (x.meaning.scale or 1) == 1:
-        return x._replace(meaning=x.meaning._replace(scale=256**x.dtype.itemsize - 1))
+        return x._replace(meaning=x.meaning._replace(scale=white(x.dtype)))
     return x
 
 

@@ -1,13 +1,11 @@
 """Metrics for PyTorch-Ignite."""
 
-from ogive.core.errors import MissingExtraError as _MissingExtraError
+from ogive.core.errors import missing_extra as _missing_extra
 
 try:
     import ignite.metrics as _  # noqa: F401
 except ImportError as error:
-    raise _MissingExtraError(
-        'ogive.ignite needs pytorch-ignite: run `pip install ".[ignite]"` in ogive\'s folder'
-    ) from error
+    raise _missing_extra("ogive.ignite needs pytorch-ignite", "ignite") from error
 
 from ogive.ignite._average import Average
 from ogive.ignite._summary import Summary

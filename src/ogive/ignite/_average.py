@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from ignite.metrics import Metric
 
+from ogive.core.checks import not_newer
 from ogive.core.errors import ArgumentError, ArgumentTypeError, DataError, named
 from ogive.ignite._metric import identity, no_examples, on_all_ranks
 from ogive.ignite._sums import condensed, sum_of_rows
@@ -134,11 +135,8 @@ def _check_shapes(total: Any, more: Any, name: str) -> None:
 def _check_state(state: Any) -> None:
     """Ignite's own state has no format number, and is the same as format 1."""
     number = state.get("format", 1) if isinstance(state, Mapping) else None
-    if type(number) is int and number > _FORMAT:
-        raise ArgumentError(
-            f"the state has format {number}, and this version of ogive reads up to format "
-            f"{_FORMAT}; upgrade ogive"
-        )
+    if type(number) is int:
+        not_newer(number, _FORMAT)
     kinds = {"accumulator": torch.Tensor | float, "num_examples": int}
     for key, kind in kinds.items():
         if number is None or not isinstance(state.get(key), kind):

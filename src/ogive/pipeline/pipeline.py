@@ -64,7 +64,7 @@ class Pipeline:
             seed = int.from_bytes(os.urandom(7)) if seed is None else seed
             threads = default_threads() if threads is None else threads
             self._step = Step(
-                checks.whole("seed", seed, -(2**63), 2**64 - 1),
+                checks.seed(seed),
                 checks.whole("batch_size", batch_size, 1, _MOST_SAMPLES),
                 checks.flag("drop_last", drop_last),
                 checks.whole("threads", threads, 1, checks.MOST_THREADS),

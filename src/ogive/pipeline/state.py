@@ -31,15 +31,11 @@ def decode(
             f"the state is a dict from state_dict, not a {type(state).__name__}"
         )
     try:
-        if checks.whole("format", state["format"], 1) > FORMAT:
-            raise ArgumentError(
-                f"the state has format {state['format']}, and this ogive reads up to {FORMAT}; "
-                "upgrade ogive"
-            )
+        checks.not_newer(checks.whole("format", state["format"], 1), FORMAT)
         place: Any = {
             key: checks.whole(key, state[key], 0) for key in ("epoch", "position", "iteration")
         }
-        step = like._replace(seed=checks.whole("seed", state["seed"], -(2**63), 2**64 - 1), **place)
+        step = like._replace(seed=checks.seed(state["seed"]), **place)
         saved, own = [x["operator"] for x in state["sources"]], [feed.name for feed in feeds]
         if saved != own:
             raise ArgumentError(f"the state is for the sources {saved}, but the pipeline has {own}")

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from types import TracebackType
 
-from ogive.core.errors import BadFileError, DTypeError, MissingExtraError, OgiveError
+from ogive.core.errors import BadFileError, DTypeError, OgiveError, missing_extra
 
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -38,9 +38,8 @@ class Blame:
         if not isinstance(error, Exception) or isinstance(error, OgiveError | MemoryError):
             return
         if isinstance(error, ImportError):
-            raise MissingExtraError(
-                f"reading {self.path} needs {error.name or error}: "
-                f'run `pip install ".[{self.extra}]"` in ogive\'s folder'
+            raise missing_extra(
+                f"reading {self.path} needs {error.name or error}", self.extra
             ) from error
         if isinstance(error, FormatError):
             reason = str(error)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ogive.core.checks import not_newer
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError
 
@@ -62,8 +63,4 @@ def check_format(state: Any) -> None:
             f"this {type(state).__name__} has no format number, so it is not a meter's state; "
             "pass what state_dict() gave"
         )
-    if number > FORMAT:
-        raise ArgumentError(
-            f"the state has format {number}, and this version of ogive reads up to format "
-            f"{FORMAT}; upgrade ogive"
-        )
+    not_newer(number, FORMAT)

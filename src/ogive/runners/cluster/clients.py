@@ -6,7 +6,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from ogive.core.errors import ArgumentError, ArgumentTypeError, ClusterError, MissingExtraError
+from ogive.core.errors import ArgumentError, ArgumentTypeError, ClusterError, missing_extra
 
 
 def imported() -> Any:
@@ -14,9 +14,7 @@ def imported() -> Any:
     try:
         import distributed
     except ImportError as error:
-        raise MissingExtraError(
-            f'a cluster needs {error.name or error}: run `pip install ".[dask]"` in ogive\'s folder'
-        ) from error
+        raise missing_extra(f"a cluster needs {error.name or error}", "dask") from error
     return distributed
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ogive.core.dtypes import Array
-from ogive.core.errors import MissingExtraError
+from ogive.core.errors import missing_extra
 from ogive.sources.audio.decode import BLOCK, Sound, blocks
 from ogive.sources.audio.track import Encoded
 
@@ -72,9 +72,7 @@ def _step(
     try:
         import soxr
     except ImportError as error:
-        raise MissingExtraError(
-            'resampling needs soxr: run `pip install ".[audio]"` in ogive\'s folder'
-        ) from error
+        raise missing_extra("resampling needs soxr", "audio") from error
     resampler = None
     for block in source:
         channels = block.shape[1]
