@@ -1,0 +1,38 @@
+"""Telling what lies on a GPU, and moving small tables to and from it. torch supplies both."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from ogive.core.dtypes import Array
+
+GPU = "cuda"
+"""The type of torch device that Triton's kernels run on. Its interpreter runs on "cpu"."""
+
+
+def on_gpu(data: object) -> bool:
+    """Tell whether `data` is a torch tensor on a GPU, without importing torch."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(data, torch.Tensor) and data.device.type == GPU
+
+
+def pinned(shape: int | tuple[int, ...], dtype: Any) -> Any:
+    """Return host memory that a GPU can copy while the host goes on.
+
+    torch reuses it only once the copies that were queued from it are done.
+    """
+    return sys.modules["torch"].empty(shape, dtype=dtype, pin_memory=GPU == "cuda")
+
+
+def upload(table: Array, device: Any) -> Any:
+    """Return a copy of `table` on the device, queued on its current stream without waiting."""
+    staged = pinned(table.shape, getattr(sys.modules["torch"], table.dtype.name))
+    np.copyto(staged.numpy(), table)
+    return staged.to(device, non_blocking=True)
+
+
+def download(table: Any) -> Array:
+    """Return a copy of a tally on the host, once the current stream has made it."""
+    copy: Array = table.to("cpu", copy=True).numpy()
+    return copy

@@ -1,0 +1,81 @@
+"""Compiling a Triton kernel once for each set of constants, and queueing it.
+
+Triton's own launcher compiles again for every integer that is 1, a multiple of 16 or wider than 32
+bits, and costs more than a small kernel runs. Here an integer is always an int64 and a float a
+float32, and a tensor is the caller's own allocation, so it starts on 16 bytes. Users' memory is
+passed by address.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import torch
+import triton
+from triton.compiler import ASTSource
+
+_POINTERS = {
+    torch.uint8: "*u8",
+    torch.int16: "*i16",
+    torch.int32: "*i32",
+    torch.int64: "*i64",
+    torch.float32: "*fp32",
+    torch.float64: "*fp64",
+}
+_NUMBERS = {int: "i64", float: "fp32"}
+
+
+class Version(NamedTuple):
+    """All that the compiled code of a kernel depends on."""
+
+    types: tuple[str, ...]
+    constants: tuple[tuple[str, Any], ...]
+    warps: int
+
+
+class Kernel:
+    """Decorates a function whose constants, annotated `tl.constexpr`, follow its arguments."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.function = triton.jit(function)
+        self.module, self.name = function.__module__, function.__name__
+        self._loaded: dict[tuple[Version, int], Any] = {}
+
+    def __call__(
+        self, device: Any, programs: int, *arguments: Any, warps: int = 4, **constants: Any
+    ) -> None:
+        """Queue `programs` of it on the device's current stream."""
+        if programs:
+            types = tuple(_NUMBERS.get(type(x)) or _POINTERS[x.dtype] for x in arguments)
+            self.run(Version(types, tuple(constants.items()), warps), device, programs, arguments)
+
+    def run(self, version: Version, device: Any, programs: int, arguments: tuple[Any, ...]) -> None:
+        if device.type == "cpu":
+            self.function[(programs,)](*arguments, **dict(version.constants))
+        elif device.index != torch.cuda.current_device():
+            with torch.cuda.device(device):
+                self.run(version, device, programs, arguments)
+        else:
+            if (loaded := self._loaded.get((version, device.index))) is None:
+                loaded = self._loaded[version, device.index] = self.compiled(version)
+            loaded[programs, 1, 1](*arguments, *[None] * len(version.constants))
+
+    def compiled(self, version: Version, target: Any = None) -> Any:
+        """Return the code for `target`, or for the current device."""
+        names = self.function.arg_names
+        kinds = *version.types, *["constexpr"] * len(version.constants)
+        aligned = {(i,): [["tt.divisibility", 16]] for i, x in enumerate(kinds) if x[0] == "*"}
+        source = ASTSource(
+            self.function, dict(zip(names, kinds, strict=True)), dict(version.constants), aligned
+        )
+        # A contracted multiply and add would round differently from the same two apart.
+        options = {"num_warps": version.warps, "enable_fp_fusion": False}
+        return triton.compile(source, target, options)
+
+
+@cache
+def processors(device: Any) -> int:
+    """Return how many multiprocessors the device has."""
+    if device.type == "cpu":
+        return 1
+    return int(torch.cuda.get_device_properties(device).multi_processor_count)
