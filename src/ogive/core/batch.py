@@ -1,17 +1,20 @@
 """`Batch`: samples of one dtype and rank, of any shapes."""
 
 import operator
+import sys
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
-from typing import Any, NamedTuple, overload
+from functools import cache, cached_property
+from typing import Any, NamedTuple, TypeAlias, overload
 
 import numpy as np
 
 from ogive.core import dtypes
 from ogive.core.adopt import adopt, is_array
 from ogive.core.arithmetic import Arithmetic
+from ogive.core.devices import download, on_gpu
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import (
+    ArgumentError,
     ArgumentTypeError,
     AxisError,
     DataError,
@@ -19,15 +22,19 @@ from ogive.core.errors import (
     LayoutError,
     missing_extra,
 )
-from ogive.core.ragged import dense_offsets, dense_strides
+from ogive.core.placement import name_of
+from ogive.core.ragged import dense_offsets, dense_strides, is_uniform
+
+Sample: TypeAlias = Any
+"""A NumPy array on the host, or a torch tensor on a GPU."""
 
 
-def as_sample(data: Any, name: str) -> Array:
+def as_sample(data: Any, name: str) -> Sample:
     """Return an array that kernels can read: in place, unless its byte order is foreign."""
     if type(data) is np.ndarray and data.dtype in _PLAIN:
         return data
     try:
-        values, dtype, hidden = adopt(data, name)
+        values, dtype, hidden = _on_gpu(data, name) if on_gpu(data) else adopt(data, name)
     except DTypeError:
         kind = getattr(data, "dtype", type(data).__name__)
         raise DTypeError(
@@ -37,7 +44,41 @@ def as_sample(data: Any, name: str) -> Array:
         raise DTypeError(f"{name} is {dtype}, which operators do not take; convert it to float32")
     if hidden is not None and hidden.any():
         raise ArgumentTypeError(f"{name} would lose its mask; pass its filled() instead")
-    return values.astype(dtype.numpy, copy=False)
+    return values.astype(dtype.numpy, copy=False) if isinstance(values, np.ndarray) else values
+
+
+def _on_gpu(tensor: Any, name: str) -> tuple[Any, DType, None]:
+    if tensor.layout is not sys.modules["torch"].strided or tensor.is_nested:
+        raise ArgumentTypeError(f"{name} is sparse or nested; pass to_dense() or unbind() of it")
+    if tensor.requires_grad or tensor.is_neg():
+        tensor = tensor.detach().resolve_neg()
+    return tensor, dtype_of(tensor), None
+
+
+def dtype_of(sample: Sample) -> DType:
+    return _named(sample.dtype)
+
+
+@cache
+def _named(dtype: Any) -> DType:
+    return dtypes.named(str(dtype).removeprefix("torch."))
+
+
+def gpu_of(sample: Sample) -> Any:
+    """Return the torch device that it lies on, or None for the host."""
+    return None if isinstance(sample, np.ndarray) else sample.device
+
+
+def copy_of(sample: Sample) -> Sample:
+    return sample.copy() if isinstance(sample, np.ndarray) else sample.clone()
+
+
+def on_host(data: Any) -> Any:
+    """Return a copy of a GPU's tensor as an array, and anything else as it is."""
+    if not on_gpu(data):
+        return data
+    narrow = data.is_floating_point() and data.itemsize < 4  # NumPy lacks some of these.
+    return download(data.detach().float() if narrow else data.detach().resolve_neg())
 
 
 _PLAIN = frozenset(dtype.numpy for dtype in dtypes.ALL.values())
@@ -66,7 +107,8 @@ class Batch(Arithmetic):
     """Samples of one dtype and rank, of any shapes, on which operators and arithmetic run at once.
 
     Args:
-        samples: Arrays or CPU tensors, or one array whose first axis numbers them. None is copied.
+        samples: Arrays or tensors, or one whose first axis numbers them. None is copied. Those on
+            a GPU stay there, and are given back as tensors; the rest are given as NumPy arrays.
         layout: A letter for each axis of a sample, such as "HWC".
 
     >>> batch = Batch([np.zeros((2, 3), np.uint8), np.ones((4, 3), np.uint8)], layout="WC")
@@ -76,64 +118,82 @@ class Batch(Arithmetic):
     np.float32(6.0)
     """
 
-    # Operators see a batch through the attributes `_dtype`, `_shapes`, `_offsets` and `_strides`.
-    _whole: Array | None = None
+    # Operators see a batch through `_dtype`, `_shapes`, `_offsets`, `_strides` and `_gpu`.
+    _whole: Sample = None
+    _flat: Sample = None
+    """The values of unlike samples, if they are dense and lie end to end."""
+    _gpu: Any = None
     _meaning = Meaning()
+    _dtype: DType
+    _shapes: Array
 
     def __init__(self, samples: Iterable[Any], layout: str | None = "") -> None:
         if isinstance(samples, Batch):
-            layout, self._meaning = layout or samples.layout, samples._meaning
-            samples = samples._samples if samples._whole is None else samples._whole
-        if is_array(samples):
+            vars(self).update(vars(samples))
+            layout = layout or samples.layout
+        elif is_array(samples):
             whole = self._whole = as_sample(samples, "Batch: the array")
             if not whole.ndim:
                 raise ArgumentTypeError("Batch: the array needs an axis that numbers the samples")
-            self._dtype = dtypes.of(whole.dtype)
+            self._dtype, self._gpu = dtype_of(whole), gpu_of(whole)
             self._shapes = _repeated(whole.shape[1:], len(whole))
         elif isinstance(samples, Iterable) and not isinstance(samples, str | bytes):
             self._samples = _alike([as_sample(x, f"sample {i}") for i, x in enumerate(samples)])
-            self._dtype = dtypes.of(self._samples[0].dtype)
-            self._shapes = np.array([x.shape for x in self._samples], np.int64)
+            self._dtype, self._gpu = dtype_of(self._samples[0]), gpu_of(self._samples[0])
+            self._shapes = np.array([tuple(x.shape) for x in self._samples], np.int64)
         else:
             raise ArgumentTypeError(f"Batch takes a list of arrays, not a {type(samples).__name__}")
         self._layout = checked_layout(layout, self.ndim)
 
     @classmethod
-    def _packed(cls, memory: Array, dtype: DType, shapes: Array, layout: str = "") -> "Batch":
-        """Return the batch of dense samples that lie end to end in some bytes."""
-        values = memory.view(dtype.numpy)
-        if not len(shapes) or (shapes == shapes[0]).all():
-            shape = shapes[0].tolist() if len(shapes) else [0] * shapes.shape[1]
-            return cls(values.reshape(len(shapes), *shape), layout)
-        batch, ends = cls.__new__(cls), dense_offsets(shapes, 1)
+    def _packed(cls, values: Sample, dtype: DType, shapes: Array, layout: str = "") -> "Batch":
+        """Return the batch of dense samples that lie end to end in a tensor, or in some bytes."""
+        batch = cls.__new__(cls)
         batch._dtype, batch._shapes, batch._layout = dtype, shapes, layout
-        batch._offsets = ends[:-1] * dtype.itemsize + memory.ctypes.data
-        batch._strides = dense_strides(shapes, dtype.itemsize)
-        batch._samples = [
-            values[start:end].reshape(shape)
-            for start, end, shape in zip(
-                ends.tolist(), ends[1:].tolist(), shapes.tolist(), strict=False
-            )
-        ]
+        if isinstance(values, np.ndarray):
+            values = values.view(dtype.numpy)
+        else:
+            batch._gpu = values.device
+        if is_uniform(shapes):
+            shape = shapes[0].tolist() if len(shapes) else [0] * shapes.shape[1]
+            batch._whole = values.reshape(len(shapes), *shape)
+        else:
+            batch._flat = values
         return batch
 
     @cached_property
-    def _samples(self) -> list[Array]:
-        assert self._whole is not None
-        return [self._whole[i, ...] for i in range(len(self))]
+    def _samples(self) -> list[Sample]:
+        if self._whole is not None:
+            return [self._whole[i, ...] for i in range(len(self))]
+        ends = dense_offsets(self._shapes, 1).tolist()
+        return [
+            self._flat[start:end].reshape(shape)
+            for start, end, shape in zip(ends, ends[1:], self._shapes.tolist(), strict=False)
+        ]
 
     @cached_property
     def _offsets(self) -> Array:
         """The address of each sample."""
+        if self._flat is not None:
+            return dense_offsets(self._shapes, self._dtype.itemsize)[:-1] + _address(self._flat)
         if self._whole is None:
-            return np.array([sample.ctypes.data for sample in self._samples], np.int64)
-        return np.arange(len(self)) * self._whole.strides[0] + self._whole.ctypes.data
+            return np.array(list(map(_address, self._samples)), np.int64)
+        return np.arange(len(self)) * _strides(self._whole)[0] + _address(self._whole)
 
     @cached_property
     def _strides(self) -> Array:
+        if self._flat is not None:
+            return dense_strides(self._shapes, self._dtype.itemsize)
         if self._whole is None:
-            return np.array([sample.strides for sample in self._samples], np.int64)
-        return _repeated(self._whole.strides[1:], len(self))
+            return np.array(list(map(_strides, self._samples)), np.int64)
+        return _repeated(_strides(self._whole)[1:], len(self))
+
+    @property
+    def _tensors(self) -> list[Any]:
+        """Those that hold its memory on a GPU."""
+        if self._gpu is None:
+            return []
+        return [x for x in (self._whole, self._flat) if x is not None] or self._samples
 
     @property
     def layout(self) -> str:
@@ -156,19 +216,20 @@ class Batch(Arithmetic):
 
     @property
     def device(self) -> str:
-        return "cpu"
+        """Where the samples lie: "cpu", or a GPU such as "cuda:0"."""
+        return name_of(self._gpu)
 
     def __len__(self) -> int:
         return len(self._shapes)
 
-    def __iter__(self) -> Iterator[Array]:
+    def __iter__(self) -> Iterator[Sample]:
         return iter(self._samples)
 
     @overload
-    def __getitem__(self, index: int) -> Array: ...
+    def __getitem__(self, index: int) -> Sample: ...
     @overload
     def __getitem__(self, index: slice) -> "Batch": ...
-    def __getitem__(self, index: int | slice) -> "Array | Batch":
+    def __getitem__(self, index: int | slice) -> "Sample | Batch":
         if isinstance(index, slice):
             return self._taken(range(len(self))[index])
         if not -len(self) <= operator.index(index) < len(self):
@@ -181,45 +242,68 @@ class Batch(Arithmetic):
         return other
 
     def _copied(self) -> "Batch":
-        samples = [x.copy() for x in self] if self._whole is None else self._whole.copy()
+        samples = list(map(copy_of, self)) if self._whole is None else copy_of(self._whole)
         batch = Batch(samples, self.layout)
         batch._meaning = self._meaning
         return batch
 
+    def _downloaded(self) -> "Batch":
+        """Return a copy on the host of a batch on a GPU."""
+        if self._flat is not None:
+            batch = Batch._packed(download(self._flat), self._dtype, self._shapes, self.layout)
+        else:
+            samples = list(map(download, self)) if self._whole is None else download(self._whole)
+            batch = Batch(samples, self.layout)
+        batch._meaning = self._meaning
+        return batch
+
     def _taken(self, indices: Sequence[int]) -> "Batch":
-        samples = [self[i] for i in indices] or np.empty((0,) * (1 + self.ndim), self.dtype)
+        samples: Any = [self[i] for i in indices]
+        if not samples:
+            samples = np.empty((0,) * (1 + self.ndim), self.dtype)
+            samples = samples if self._gpu is None else to_torch(samples).to(self._gpu)
         batch = Batch(samples, self.layout)
         scale, rates = self._meaning
         batch._meaning = Meaning(scale, None if rates is None else rates[list(indices)])
         return batch
 
-    def numpy(self) -> Array:
-        """Return the samples as one array. For an operator's output that is no copy."""
+    def _stacked(self) -> Sample:
         if self._whole is not None:
             return self._whole
         if (other := int((self._shapes != self._shapes[0]).any(axis=1).argmax())) > 0:
             raise DataError(
-                f"sample 0 has shape {self[0].shape} but sample {other} has {self[other].shape}, "
+                f"sample 0 has shape {self.shapes[0]} but sample {other} has {self.shapes[other]}, "
                 "so they make no array; resize, crop or pad them, or take each by its index"
             )
-        return np.stack(self._samples)
+        return (np if self._gpu is None else sys.modules["torch"]).stack(self._samples)
+
+    def numpy(self) -> Array:
+        """Return the samples as one array. For an operator's output on the CPU that is no copy.
+
+        From a GPU it is a copy, which waits for the current stream.
+        """
+        values: Array = self._stacked() if self._gpu is None else download(self._stacked())
+        return values
 
     def torch(self) -> Any:
-        """Return `numpy()` as a tensor that shares its memory."""
-        return to_torch(self.numpy())
+        """Return the samples as one tensor on their device: for an operator's output, no copy."""
+        return to_torch(self._stacked())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self.numpy(), dtype, copy=copy)
+        if self._gpu is not None and copy is False:
+            raise ArgumentError(f"a Batch on {self.device} is an array only by a copy; use torch()")
+        return np.array(self.numpy(), dtype, copy=copy if self._gpu is None else None)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self.numpy().__dlpack__(**options)
+        return self._stacked().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return 1, 0
+        return (1, 0) if self._gpu is None else self._tensors[0].__dlpack_device__()
 
     def __getstate__(self) -> dict[str, Any]:
-        """Leave out the addresses, which a copy does not share."""
-        stale = {"_offsets", "_strides"} | (set() if self._whole is None else {"_samples"})
+        """Leave out the addresses and the views, which a copy does not share."""
+        listed = self._whole is None and self._flat is None
+        stale = {"_offsets", "_strides"} | (set() if listed else {"_samples"})
         return {name: value for name, value in vars(self).items() if name not in stale}
 
     def __repr__(self) -> str:
@@ -231,10 +315,24 @@ class Batch(Arithmetic):
         ]
         shape = f"({', '.join(extents)}{',' * (self.ndim == 1)})"
         count = f"{len(self)} sample{'s' * (len(self) != 1)}"
-        return f"Batch({count}, shape {shape}, {self.dtype}, layout {self.layout!r})"
+        where = "" if self._gpu is None else f", on {self.device}"
+        return f"Batch({count}, shape {shape}, {self.dtype}, layout {self.layout!r}{where})"
 
 
-def to_torch(values: Array) -> Any:
+def _address(sample: Sample) -> int:
+    return int(sample.ctypes.data if isinstance(sample, np.ndarray) else sample.data_ptr())
+
+
+def _strides(sample: Sample) -> Sequence[int]:
+    if isinstance(sample, np.ndarray):
+        return sample.strides
+    size = sample.itemsize
+    return [stride * size for stride in sample.stride()]
+
+
+def to_torch(values: Sample) -> Any:
+    if not isinstance(values, np.ndarray):
+        return values
     try:
         import torch
     except ImportError as error:
@@ -247,18 +345,24 @@ def _repeated(row: Sequence[int], count: int) -> Array:
     return np.array([row], np.int64).repeat(count, axis=0)
 
 
-def _alike(samples: list[Array]) -> list[Array]:
+def _alike(samples: list[Sample]) -> list[Sample]:
     if not samples:
         raise DataError("a batch needs a sample, which tells its dtype and rank")
-    first = samples[0]
+    first, gpu = samples[0], gpu_of(samples[0])
     for i, sample in enumerate(samples):
+        if gpu_of(sample) != gpu:
+            raise DataError(
+                f"sample {i} is on {name_of(gpu_of(sample))} but sample 0 is on {name_of(gpu)}; "
+                "move them to one device"
+            )
         if sample.dtype != first.dtype:
             raise DTypeError(
-                f"sample {i} is {sample.dtype} but sample 0 is {first.dtype}; convert one of them"
+                f"sample {i} is {dtype_of(sample)} but sample 0 is {dtype_of(first)}; "
+                "convert one of them"
             )
         if sample.ndim != first.ndim:
             raise DataError(
-                f"sample {i} has shape {sample.shape} but sample 0 has {first.shape}; "
+                f"sample {i} has shape {tuple(sample.shape)} but sample 0 has {tuple(first.shape)}; "
                 "the samples of a batch need the same number of axes"
             )
     return samples

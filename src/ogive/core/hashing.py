@@ -10,14 +10,15 @@ import numpy as np
 from ogive.core.dtypes import Array
 
 GAMMA = 0x9E3779B97F4A7C15
+ROUNDS, LAST_SHIFT = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)), 31
 
 
 def scrambled(bits: Any) -> Any:
     """Mix 64 bits one to one: those of an int, of an array or of a kernel's value."""
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+    for shift, factor in ROUNDS:
         bits = (bits ^ bits >> shift) * factor
         bits = bits % 2**64 if isinstance(bits, int) else bits
-    return bits ^ bits >> 31
+    return bits ^ bits >> LAST_SHIFT
 
 
 def keys_of(purpose: tuple[int, ...], numbers: Array) -> Array:

@@ -1,8 +1,23 @@
 """Arithmetic on the shapes of a batch: an int64 array with a row for each sample."""
 
+import math
+
 import numpy as np
 
 from ogive.core.dtypes import Array
+
+
+def is_uniform(rows: Array) -> bool:
+    """Tell whether all rows have the same bits. This costs less than any reduction of NumPy's."""
+    bits, count = rows.tobytes(), len(rows)
+    return count < 2 or bits.startswith(bits[len(bits) // count :])
+
+
+def sizes_of(shapes: Array) -> Array:
+    """Return how many values each sample has."""
+    if len(shapes) and is_uniform(shapes):
+        return np.array([math.prod(shapes[0].tolist())], np.int64).repeat(len(shapes))
+    return np.asarray(shapes.prod(axis=1))
 
 
 def dense_strides(shapes: Array, itemsize: int) -> Array:
@@ -16,7 +31,7 @@ def dense_strides(shapes: Array, itemsize: int) -> Array:
 def dense_offsets(shapes: Array, itemsize: int) -> Array:
     """Return where samples start that lie end to end, and lastly where they end."""
     offsets = np.zeros(len(shapes) + 1, np.int64)
-    np.cumsum(shapes.prod(axis=1) * itemsize, out=offsets[1:])
+    np.add.accumulate(sizes_of(shapes) * itemsize, out=offsets[1:])
     return offsets
 
 

@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from ogive.core import checks, dtypes
 from ogive.core.adopt import adopt
-from ogive.core.batch import Batch
+from ogive.core.batch import Batch, on_host
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import ArgumentError, ArgumentTypeError, OgiveError
+from ogive.core.ragged import sizes_of
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import UNKNOWN, Node
 from ogive.graph.run import NotYetKnown, current, refuse
@@ -50,7 +51,7 @@ def constant(name: str, value: Any) -> Array:
             return _widened(np.array(value))
         if type(value) is np.ndarray and value.dtype.kind in "biuf":
             return _widened(value)
-        values, dtype, _ = adopt(value)
+        values, dtype, _ = adopt(on_host(value))
     except OverflowError:
         raise ArgumentError(f"{name} is far too large: {value.bit_length()} bits") from None
     except OgiveError:
@@ -113,7 +114,7 @@ def ragged_rows(name: str, value: Any, finite: bool = True) -> tuple[Array, Arra
     elif not current().size:
         values, lengths = _widened(np.zeros((0, 1), value.dtype.numpy)), np.zeros(0, np.int64)
     else:
-        batch, lengths = value.batch(), value.shapes.prod(axis=1)
+        batch, lengths = value.placed(None).batch(), sizes_of(value.shapes)
         if batch._whole is not None:
             values = batch._whole.reshape(len(batch), lengths[0])
         else:

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.batch import as_sample
+from ogive.core.batch import as_sample, dtype_of
+from ogive.core.devices import on_gpu
 from ogive.core.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT64, DType
 from ogive.core.errors import DataError, DTypeError, LayoutError
 from ogive.fn._arguments import varies
 from ogive.fn._operands import operand, rescaled
-from ogive.graph import pointwise, views
+from ogive.graph import pointwise, spectra, views
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
 from ogive.graph.pointwise import apply, cast
@@ -45,8 +46,8 @@ def _promoted(a: DType, b: DType) -> DType:
 
 def _weak(values: Any) -> DType:
     """Return the dtype that a constant counts as: what Python writes by default is narrowed."""
-    dtype = dtypes.of(values.dtype)
-    if dtype is INT64 and (values == values.astype(np.int32)).all():
+    dtype = dtype_of(values)
+    if dtype is INT64 and ((values >= -(2**31)) & (values < 2**31)).all():
         return INT32
     return FLOAT32 if dtype is FLOAT64 else dtype
 
@@ -77,7 +78,11 @@ def _check_divisor(divisor: Any) -> Any:
     """Return an integer divisor, in memory, if it holds no zero."""
     if not isinstance(divisor, Lazy):
         sound = divisor.all().reshape(1)
-    elif (batch := (divisor := divisor.computed()).origin)._whole is not None:
+    elif (divisor := divisor.computed()).gpu:
+        zeros = apply("eq", divisor.term, pointwise.scalar(0, divisor.dtype), dtype=BOOL)
+        found = spectra.peaks_of(divisor._replace(term=cast(zeros, FLOAT32)))
+        sound = found.batch().numpy() == 0
+    elif (batch := divisor.origin)._whole is not None:
         sound = batch._whole.all(axis=tuple(range(1, 1 + batch.ndim)))
     else:
         sound = np.array([sample.all() for sample in batch])
@@ -101,6 +106,7 @@ def computed(name: str, *given: Any) -> Lazy:
         values[at] = operand(values[at])
     kinds = [x.dtype if isinstance(x, Lazy) else _weak(x) for x in values]
     dtype = reduce(_promoted, kinds)
+    values = [operand(x) if on_gpu(x) else x for x in values]
     if name in _BITWISE and dtype.kind == "f":
         raise DTypeError(f"bitwise operators take integers or bool, not {dtype}")
     if dtype is BOOL and name in _KEEP_DTYPE:

@@ -70,6 +70,7 @@ def audio(
     else:
         work = FLOAT64 if wanted is INT32 else FLOAT32
         x = Lazy.of(filled("decode", work, shapes, fill, (8 * frames * channels).astype(np.int64)))
+    x = x.placed(run.place)
     if x.dtype is not wanted:
         real = FLOAT64 if x.dtype is FLOAT64 else FLOAT32
         factor = scalar(_FULL_SCALE[wanted] / _FULL_SCALE[x.dtype], real)

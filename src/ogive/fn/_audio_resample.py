@@ -151,6 +151,9 @@ def _resampled(
     wide = any(dtype.itemsize > (4 if dtype.kind == "f" else 2) for dtype in (x.dtype, wanted))
     work = FLOAT64 if wide else FLOAT32
     (zero, reach), (new_zero, new_reach) = _range(x.dtype), _range(wanted)
+    gpu = x.gpu
+    if (old != new).any():
+        x = x.placed(None)  # soxr runs only there.
     term = cast(x.term, work)
     if (zero, reach) != (new_zero, new_reach):
         term = apply("sub", term, scalar(zero, work))
@@ -167,5 +170,5 @@ def _resampled(
                 gather(made, out.reshape(len(out), -1))
 
         extra = 16 * (x.shapes.prod(axis=1) + shapes.prod(axis=1))
-        x = Lazy.of(filled("resample", work, shapes, fill, extra), x.layout)
+        x = Lazy.of(filled("resample", work, shapes, fill, extra), x.layout).placed(gpu)
     return x._replace(term=cast(x.term, wanted))

@@ -16,7 +16,7 @@ def encoded_files(data: Any) -> tuple[list[Array], Sequence[str]]:
     """Return each sample's bytes, and what errors call it."""
     if isinstance(data, str | os.PathLike):
         raise ArgumentTypeError("the input is a file's bytes, not its path; use Path.read_bytes")
-    x = operand(np.frombuffer(data, np.uint8) if isinstance(data, bytes) else data)
+    x = operand(np.frombuffer(data, np.uint8) if isinstance(data, bytes) else data, on_host=True)
     if x.dtype is not UINT8 or x.ndim != 1:
         raise ArgumentTypeError(
             f"the input must be a file's bytes, as uint8 with one axis, not {x.dtype} with {x.ndim}"

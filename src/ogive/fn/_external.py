@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ogive.core import checks
-from ogive.core.batch import Batch, as_sample, checked_layout
+from ogive.core.batch import Batch, as_sample, checked_layout, copy_of
 from ogive.core.dtypes import DType
 from ogive.core.errors import ArgumentError, DataError, DTypeError, OgiveError
+from ogive.core.placement import borrow, name_of
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike
 from ogive.fn._suppliers import Queue, Supplier, supplier_of
@@ -92,6 +93,10 @@ class ExternalSource(Feed):
     def _kept(self, batch: Batch) -> Batch:
         return batch._copied() if self.copies else batch
 
+    def _single(self, data: Any) -> Any:
+        sample = as_sample(_sample(data), "a sample")
+        return copy_of(sample) if self.copies else sample
+
     def _parts(self, item: Any) -> Sequence[Any]:
         if isinstance(item, Mapping):
             raise DataError("the source gave a dict; give a tuple, with an entry for each output")
@@ -106,8 +111,7 @@ class ExternalSource(Feed):
             if self.gives_batches:
                 columns = next(items, None)
             else:  # The source may fill the same memory for its next sample.
-                copy = np.array if self.copies else np.asarray
-                rows = [[copy(as_sample(_sample(x), "a sample")) for x in row] for row in items]
+                rows = [[self._single(x) for x in row] for row in items]
                 enough = len(rows) >= (step.size if step.drop_last else 1)
                 columns = list(zip(*rows, strict=True)) if enough else None
         except Exception as error:
@@ -117,6 +121,13 @@ class ExternalSource(Feed):
         if columns is None:
             return None
         batches = [x.checked(column) for x, column in zip(self.outputs, columns, strict=True)]
+        for batch in batches:
+            if batch._gpu not in (None, step.gpu):
+                raise DataError(
+                    f"the data is on {batch.device}, but the pipeline is on {name_of(step.gpu)}; "
+                    f'move the data, or give the pipeline device="{batch.device}"'
+                )
+            borrow(batch._tensors)
         if self.on_caller and self.gives_batches and not isinstance(self.supplier, Queue):
             batches = [self._kept(batch) for batch in batches]  # They are used later.
         sizes = sorted({len(batch) for batch in batches})

@@ -1,4 +1,4 @@
-"""A stage whose samples are written by Python code, such as a decoder."""
+"""A stage whose samples are written on the host by Python code, such as a decoder."""
 
 import ctypes
 from collections.abc import Callable, Sequence
@@ -10,6 +10,7 @@ from ogive.core.dtypes import Array, DType
 from ogive.core.errors import BadFileError, OgiveError
 from ogive.graph.run import Run, current
 from ogive.graph.stage import Stage
+from ogive.kernels.stages.dispatch import Planner
 
 _Memory = ctypes.c_char * (1 << 40)
 
@@ -23,7 +24,7 @@ def filled(
     """
     run, operator = current(), current().operator
 
-    def plan(offsets: Array, _: bool) -> Any:
+    def plan(_: Planner, offsets: Array, __: bool) -> Any:
         places = list(zip(shapes.tolist(), offsets.tolist(), strict=True))
         return _Filling(run, operator, fill, dtype, places, np.arange(len(shapes)))
 

@@ -23,10 +23,14 @@ def white(dtype: DType) -> float:
     return 1 if dtype.kind in "fb" else float(np.iinfo(dtype.numpy).max)
 
 
-def operand(data: Any) -> Lazy:
+def operand(data: Any, on_host: bool = False) -> Lazy:
+    """Return an input on the operator's device, or `on_host` for code that runs only there."""
     if data is UNKNOWN:
         raise NotYetKnown
-    x = data if isinstance(data, Lazy) else repeated(as_sample(data, "the input"), current().size)
+    run = current()
+    gpu = None if on_host else run.place
+    x = data if isinstance(data, Lazy) else repeated(as_sample(data, "the input"), run.size, gpu)
+    x = x.placed(gpu)
     if x.dtype in (UINT8, UINT16) and (x.meaning.scale or 1) == 1:
         return x._replace(meaning=x.meaning._replace(scale=white(x.dtype)))
     return x

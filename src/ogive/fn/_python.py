@@ -31,7 +31,8 @@ def python_function(
 
     It is called for each sample, from several threads and in any order, and may change its arrays.
     With `batch_processing` it is called once, and takes and returns lists of arrays. Layouts are
-    dropped unless `output_layouts` names them. Its exceptions reach the caller, with a note.
+    dropped unless `output_layouts` names them. Its exceptions reach the caller, with a note. Inputs
+    on a GPU are copied to the host for it, and it may return arrays or tensors of either device.
 
     >>> python_function([3, 1, 2], function=sorted)
     array([1, 2, 3])
@@ -43,7 +44,7 @@ def python_function(
     at_once = read.switch("batch_processing", batch_processing)
     if not run.size:
         raise NotYetKnown
-    given = [list(operand(x).batch(fresh=True)) for x in inputs]
+    given = [list(operand(x, on_host=True).batch(fresh=True)) for x in inputs]
     if at_once:
         outputs = split(called("python_function", function, *given), count, "function")
     else:

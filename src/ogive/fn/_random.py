@@ -6,6 +6,7 @@ import numpy as np
 
 from ogive.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array, DType
 from ogive.core.errors import ArgumentError
+from ogive.core.ragged import sizes_of
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike, PerSample
 from ogive.fn._operands import operand
@@ -14,14 +15,17 @@ from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
 from ogive.graph.run import check_growth, current, refuse
 from ogive.graph.stage import Stage
-from ogive.kernels.stages.draws import plan_draws
+from ogive.kernels.stages.dispatch import Planner
 from ogive.kernels.stages.terms import Table
+
+_FEW = 1 << 12
+"""So few draws are often arguments. The host makes them, since its bits are the same."""
 
 
 def _drawn(like: Any, shape: Any, seed: Any, dtype: DType, scale: list[Any], coin: bool) -> Lazy:
     run, seed = current(), read.seed_of(seed)
     if read.at_most_one(**{"an input": like, "shape": shape}) == "an input":
-        shapes = operand(like).shapes
+        shapes = (like if isinstance(like, Lazy) else operand(like)).shapes
     else:
         given = read.even_rows("shape", () if shape is None else shape)
         refuse(
@@ -32,10 +36,13 @@ def _drawn(like: Any, shape: Any, seed: Any, dtype: DType, scale: list[Any], coi
         shapes = np.zeros((run.size, 1), np.int64) + given
     keys, columns = run.keys(seed), [np.atleast_1d(x).astype(np.float64) for x in scale]
 
-    def plan(offsets: Array, _: bool) -> Any:
-        return plan_draws(keys, shapes.prod(axis=1), offsets, dtype, columns, coin)
+    sizes = sizes_of(shapes)
 
-    return Lazy.of(Stage("draw", dtype, shapes, plan, extra=8 * shapes.prod(axis=1)))
+    def plan(planner: Planner, offsets: Array, _: bool) -> Any:
+        return planner.draws(keys, sizes, offsets, dtype, columns, coin)
+
+    gpu = run.place and (run.place if sizes.sum() > _FEW else None)
+    return Lazy.of(Stage("draw", dtype, shapes, plan, extra=8 * sizes, gpu=gpu))
 
 
 @operator("random.coin_flip")

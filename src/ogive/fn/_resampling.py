@@ -7,11 +7,13 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DataError, LayoutError
+from ogive.core.ragged import sizes_of
 from ogive.fn import _arguments as read
 from ogive.graph.lazy import Lazy
 from ogive.graph.run import check_growth, current, refuse
 from ogive.graph.stage import Stage
-from ogive.kernels.stages.resampling import FILTERS, Sampling, plan_resample
+from ogive.kernels.stages.dispatch import Planner
+from ogive.kernels.stages.resampling import FILTERS, Sampling
 
 _NAMES = ("nn", "linear", "cubic", "lanczos3", "triangular", "gaussian")
 """A per-sample filter is a number: its place here, as in DALI."""
@@ -85,9 +87,9 @@ def _stage(x: Lazy, shapes: Array, axis: int, samplings: list[Sampling], dtype: 
     source, views = x.read(dense_from=axis + 1)
     given = x.shapes
 
-    def plan(offsets: Array, _: bool) -> Any:
-        return plan_resample(source, given, shapes, offsets, dtype, axis, samplings)
+    def plan(planner: Planner, offsets: Array, _: bool) -> Any:
+        return planner.resample(source, given, shapes, offsets, dtype, axis, samplings)
 
     operators = (*views, current().operator)
-    stage = Stage("resample", dtype, shapes, plan, operators, extra=given.prod(axis=1))
+    stage = Stage("resample", dtype, shapes, plan, operators, sizes_of(given), x.gpu)
     return Lazy.of(stage, x.layout)._replace(meaning=x.meaning)

@@ -24,7 +24,7 @@ from ogive.graph.node import operator
 from ogive.graph.run import refuse
 
 
-@operator()
+@operator(data=1)
 def slice(
     data: Data,
     anchor: PerSample | None = None,

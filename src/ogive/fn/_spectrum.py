@@ -129,11 +129,13 @@ def power_spectrum(
     shapes[:, axis] = sizes
     check_growth(shapes, x.shapes)
     last, size = axis + 1 == x.ndim, int(sizes[0])
-    if (sizes == size).all() and (way := spectral.way_of(size, last)):
+    if (sizes == size).all() and (way := "tiles" if x.gpu else spectral.way_of(size, last)):
         x = x if (lengths == size).all() else taken(x, np.zeros_like(shapes), shapes, "pad", 0)
         if way == "alone":
             return spectra.long_powers(x, size, root)
         return spectra.transformed(x, axis, spectral.power(size, root), size // 2 + 1)
+    if x.gpu:
+        return spectra.unlike_powers(x, axis, root)
     samples = x.batch()
 
     def fill(i: int, out: Array) -> None:

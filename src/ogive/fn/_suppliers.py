@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ogive.core import pool
 from ogive.core.errors import ArgumentError, ArgumentTypeError
+from ogive.core.placement import on_this_stream
 from ogive.graph.feed import Step
 
 _ENDED = object()
@@ -74,9 +75,8 @@ class Function(Supplier):
                 for i in range(step.size)
             ]
         parallel = self._parallel and self.restartable
-        for item in (
-            pool.each(self._item, places, step.threads) if parallel else map(self._item, places)
-        ):
+        take = on_this_stream(step.gpu, self._item) if parallel else self._item
+        for item in pool.each(take, places, step.threads) if parallel else map(take, places):
             if item is _ENDED:
                 return
             yield item

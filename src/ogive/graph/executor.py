@@ -27,6 +27,12 @@ class Graph:
         self._calls = [call for call in ordered if isinstance(call.operator, Operator)]
         drawing = [call for call in self._calls if call.operator.draws]
         self._streams = {call: stream for stream, call in enumerate(drawing)}
+        self._data = {node._call for node in outputs}
+        """The calls that a pipeline's GPU runs. The rest make arguments, which the host reads."""
+        for call in reversed(self._calls):
+            if call in self._data:
+                inputs = call.inputs[: call.operator.data]
+                self._data.update(x._call for x in inputs if isinstance(x, Node))
 
     def uses(self, name: str) -> bool:
         return any(call.operator.name == name for call in self._calls)
@@ -55,10 +61,9 @@ class Graph:
             for call in self._calls:
                 if call in needed:
                     run.stream = self._streams.get(call, 0)
-                    results[call] = call.apply(run, value)
+                    results[call] = call.apply(run, value, run.gpu if call in self._data else None)
             batches = []
             for node in outputs:
                 run.operator = node._call.operator.name
-                x = value(node)
-                batches.append(x.batch(fresh=not x.own))
+                batches.append(value(node).output(None if node._call.on_host else run.gpu))
         return batches

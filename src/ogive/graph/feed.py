@@ -22,6 +22,8 @@ class Step(NamedTuple):
     """How many samples of the epoch came before."""
     iteration: int = 0
     """The same for batches."""
+    gpu: Any = None
+    """The pipeline's device, if it has one."""
 
 
 class Fetched(NamedTuple):

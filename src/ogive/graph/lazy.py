@@ -5,11 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ogive.core.batch import Batch, Meaning
+from ogive.core.batch import Batch, Meaning, Sample
+from ogive.core.devices import upload
 from ogive.core.dtypes import Array, DType
+from ogive.core.errors import DataError
+from ogive.core.placement import name_of
 from ogive.core.ragged import dense_strides
-from ogive.graph.stage import Stage
-from ogive.kernels.stages.mapping import plan_map
+from ogive.graph.run import current
+from ogive.graph.stage import Stage, Upload
+from ogive.kernels.stages.dispatch import Planner
 from ogive.kernels.stages.terms import Inside, Read, Term, walk
 
 _MOST_NODES = 64
@@ -31,17 +35,18 @@ class Lazy(NamedTuple):
     names: Sequence[str] | None = None
     """The file that each sample came from."""
     meaning: Meaning = Meaning()
+    gpu: Any = None
+    """The device that holds its batches and runs its stages, or None for the host."""
 
     @staticmethod
     def of(origin: Batch | Stage, layout: str = "", own: bool = False) -> "Lazy":
         if isinstance(origin, Stage):
             strides = dense_strides(origin.shapes, origin.dtype.itemsize)
             read = Read(origin.dtype, origin, origin.offsets, strides)
-            return Lazy(read, origin.shapes, layout, whole=read, own=True)
+            return Lazy(read, origin.shapes, layout, whole=read, own=True, gpu=origin.gpu)
         read = Read(origin._dtype, origin, origin._offsets, origin._strides)
-        return Lazy(
-            read, origin._shapes, origin.layout, whole=read, own=own, meaning=origin._meaning
-        )
+        meaning, gpu = origin._meaning, origin._gpu
+        return Lazy(read, origin._shapes, origin.layout, None, (), read, own, None, meaning, gpu)
 
     @property
     def dtype(self) -> DType:
@@ -73,14 +78,40 @@ class Lazy(NamedTuple):
             return self
         term, shapes, mixed = self.term, self.shapes, self.mixed
 
-        def plan(offsets: Array, last: bool) -> Any:
-            return plan_map(term, shapes, offsets, mixed, last)
+        def plan(planner: Planner, offsets: Array, last: bool) -> Any:
+            return planner.map(term, shapes, offsets, mixed, last)
 
         stage = None
         if self.whole and isinstance(self.whole.origin, Stage):
             stage = self.whole.origin.absorbed(term, self.whole, self.operators)
-        stage = stage or Stage("map", self.dtype, shapes, plan, self.operators)
+        stage = stage or Stage("map", self.dtype, shapes, plan, self.operators, gpu=self.gpu)
         return Lazy.of(stage, self.layout)._replace(names=self.names, meaning=self.meaning)
+
+    def placed(self, gpu: Any) -> "Lazy":
+        """Return the same values on a GPU, or for None on the host."""
+        if gpu == self.gpu:
+            return self
+        if self.gpu is None:
+            moved = Lazy.of(self._upload(gpu))
+        elif gpu is not None:
+            raise DataError(
+                f"an input is on {name_of(self.gpu)}, but the work is on {name_of(gpu)}; "
+                "move them to one GPU"
+            )
+        elif isinstance(origin := self.origin, Upload) and origin._memory is None:
+            moved = Lazy.of(origin.source, own=origin.own)
+        else:
+            listed = isinstance(origin, Batch) and len(origin._tensors) > 1  # Gather, then copy.
+            moved = Lazy.of(self.batch(fresh=listed)._downloaded(), own=True)
+        return moved._replace(layout=self.layout, names=self.names, meaning=self.meaning)
+
+    def _upload(self, gpu: Any) -> Upload:
+        uploads, dense = current().uploads, self.staged().origin
+        source, own = (dense, True) if self.origin is None else (self.origin, self.own)
+        if id(source) not in uploads:
+            uploads[id(source)] = Upload(dense, source, own, gpu)
+        found: Upload = uploads[id(source)]
+        return found
 
     def bounded(self) -> "Lazy":
         """Return the same values, with a formula that is not too long."""
@@ -106,12 +137,21 @@ class Lazy(NamedTuple):
         batch._meaning = self.meaning
         return batch
 
+    def output(self, gpu: Any) -> Batch:
+        """Compute the values on a GPU or the host, in memory that is no caller's."""
+        x = self.placed(gpu)
+        return x.batch(fresh=not x.own)
+
     def computed(self) -> "Lazy":
         """Return the same values, in memory."""
         own = self.own or self.origin is None
         return Lazy.of(self.batch(), own=own)._replace(names=self.names)
 
 
-def repeated(sample: Array, count: int) -> Lazy:
-    """Return the batch that has one array for each sample."""
-    return Lazy.of(Batch(np.broadcast_to(sample, (count, *sample.shape))))
+def repeated(sample: Sample, count: int, gpu: Any = None) -> Lazy:
+    """Return the batch that has one array for each sample. One for a `gpu` is sent only once."""
+    if isinstance(sample, np.ndarray):
+        if gpu is None:
+            return Lazy.of(Batch(np.broadcast_to(sample, (count, *sample.shape))))
+        sample = upload(sample, gpu)
+    return Lazy.of(Batch(sample.expand(count, *sample.shape)))

@@ -2,7 +2,7 @@
 
 import inspect
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from difflib import get_close_matches
@@ -13,7 +13,8 @@ import numpy as np
 
 from ogive.core.adopt import is_tensor
 from ogive.core.arithmetic import Arithmetic
-from ogive.core.batch import Batch, to_torch
+from ogive.core.batch import Batch, on_host, to_torch
+from ogive.core.devices import on_gpu
 from ogive.core.errors import ArgumentError, ArgumentTypeError
 from ogive.graph.lazy import Lazy
 from ogive.graph.run import NotYetKnown, Run, running
@@ -23,6 +24,7 @@ UNKNOWN = type("Unknown", (), {})()
 """Stands, while a graph is built, for a value whose dtype or rank only the data can tell."""
 _serials = itertools.count()
 _defining: ContextVar[bool] = ContextVar("defining", default=False)
+_on_host: ContextVar[bool] = ContextVar("on_host", default=False)
 
 
 class Operator(NamedTuple):
@@ -30,6 +32,8 @@ class Operator(NamedTuple):
     lower: Callable[..., Any]
     """Takes `Lazy` values and constants. Returns a `Lazy`, or a list of them."""
     draws: bool = False
+    data: int | None = None
+    """How many of the first inputs are data, if the rest are read as arguments."""
 
     def apply(self, run: Run, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[Lazy]:
         run.operator = self.name
@@ -51,6 +55,8 @@ class Call:
         self, operator: Any, inputs: Sequence[Any] = (), arguments: Mapping[str, Any] = {}
     ) -> None:
         self.operator, self.serial = operator, next(_serials)
+        self.on_host = _on_host.get()
+        """Whether it stays there even in a pipeline that has a GPU."""
         self.inputs = [x.copy() if isinstance(x, np.ndarray) else x for x in inputs]
         self.arguments = {name: _frozen(value) for name, value in arguments.items()}
 
@@ -58,15 +64,28 @@ class Call:
     def nodes(self) -> list["Node"]:
         return [x for x in (*self.inputs, *self.arguments.values()) if isinstance(x, Node)]
 
-    def apply(self, run: Run, value: Callable[["Node"], Any]) -> list[Lazy]:
+    def apply(self, run: Run, value: Callable[["Node"], Any], gpu: Any = None) -> list[Lazy]:
+        """Run it on `gpu`, or without one where its inputs are."""
         inputs = [value(x) if isinstance(x, Node) else x for x in self.inputs]
         arguments = {k: value(x) if isinstance(x, Node) else x for k, x in self.arguments.items()}
+        run.place = (
+            None if self.on_host else gpu or (run.gpu and _gpu_among(inputs[: self.operator.data]))
+        )
         results: list[Lazy] = self.operator.apply(run, inputs, arguments)
         return results
 
 
+def _gpu_among(values: Iterable[Any]) -> Any:
+    """Return the device of the first that lies on a GPU."""
+    for x in values:
+        if gpu := x.gpu if isinstance(x, Lazy) else on_gpu(x) and x.device:
+            return gpu
+    return None
+
+
 def _frozen(value: Any) -> Any:
     """Return a copy of an argument, which is read again for every batch."""
+    value = on_host(value)
     if isinstance(value, list | np.ndarray):
         with suppress(ValueError, TypeError):
             if (array := np.array(value)).dtype.kind in "biuf":
@@ -101,28 +120,32 @@ def nodes_of(call: Call, known: Sequence[Any]) -> Any:
 
 
 @contextmanager
-def defining() -> Iterator[None]:
+def defining(on_host: bool = False) -> Iterator[None]:
     """Make operators without an input, such as random ones, add to a graph."""
-    token = _defining.set(True)
+    token, place = _defining.set(True), _on_host.set(on_host)
     try:
         yield
     finally:
         _defining.reset(token)
+        _on_host.reset(place)
 
 
 def operator(
-    name: str = "", outputs: Callable[[Mapping[str, Any]], int] = lambda _: 1
+    name: str = "",
+    outputs: Callable[[Mapping[str, Any]], int] = lambda _: 1,
+    data: int | None = None,
 ) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
     """Make an operator of a function from `Lazy` inputs, which are its positional parameters.
 
     While a graph is built, the function runs on a batch of no samples, so that it raises what it
     can. It should check its constants before it looks at an input, which may still be `UNKNOWN`.
-    `outputs` tells from the arguments how many it has.
+    `outputs` tells from the arguments how many it has. Only its first `data` inputs, or all,
+    decide on which device it runs.
     """
 
     def declare(lower: Callable[P, Any]) -> Callable[P, Any]:
         signature = inspect.signature(lower)
-        declared = Operator(name or lower.__name__, lower, "seed" in signature.parameters)
+        declared = Operator(name or lower.__name__, lower, "seed" in signature.parameters, data)
 
         @wraps(lower)
         def call(*inputs: Any, **arguments: Any) -> Any:
@@ -191,15 +214,14 @@ def _at_once(declared: Operator, inputs: Sequence[Any], arguments: Mapping[str, 
     with running(run):
         if len(sizes) > 1:
             raise ArgumentError(f"batches of {sizes[0]} and {sizes[1]} samples do not pair up")
+        operands = [Lazy.of(x) if isinstance(x, Batch) else x for x in inputs]
+        named = {k: Lazy.of(x) if isinstance(x, Batch) else x for k, x in arguments.items()}
+        run.place = _gpu_among(operands[: declared.data] or named.values())
         try:
-            results = declared.apply(
-                run,
-                [Lazy.of(x) if isinstance(x, Batch) else x for x in inputs],
-                {k: Lazy.of(x) if isinstance(x, Batch) else x for k, x in arguments.items()},
-            )
+            results = declared.apply(run, operands, named)
         except NotYetKnown:
             raise ArgumentError("only samples can tell the result's form; give one") from None
-        batches: list[Any] = [x.batch(fresh=not x.own) for x in results]
+        batches: list[Any] = [x.output(run.place) for x in results]
     one = run.size == 1 and not any(isinstance(x, Batch) for x in inputs or arguments.values())
     if one:
         tensors = any(map(is_tensor, inputs))

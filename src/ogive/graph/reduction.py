@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ogive.core.batch import on_host
 from ogive.core.dtypes import FLOAT64, Array, DType
 from ogive.core.errors import DataError
 from ogive.core.ragged import dense_offsets, dense_strides
@@ -12,7 +13,7 @@ from ogive.graph import pointwise, views
 from ogive.graph.lazy import Lazy
 from ogive.graph.run import refuse
 from ogive.graph.stage import Stage
-from ogive.kernels.stages.moments import plan_moments
+from ogive.kernels.stages.dispatch import Planner
 from ogive.kernels.stages.terms import Read, Term
 
 
@@ -59,12 +60,13 @@ def moments(x: Lazy, axes: Sequence[int], pooled: bool) -> tuple[Lazy, Slices, A
     ordered = views.transposed(x, [*before, *reduced, *after], "")._replace(operators=())
     read = ordered.read()[0]
 
-    def plan(offsets: Array, _: bool) -> Any:
-        return plan_moments(read, outer * (count > 0), count, inner, offsets)
+    def plan(planner: Planner, offsets: Array, _: bool) -> Any:
+        return planner.moments(read, outer * (count > 0), count, inner, offsets)
 
     slices = outer * inner
     pairs = np.stack([slices * (count > 0), np.full_like(slices, 2)], axis=1)
-    found = Stage("moments", FLOAT64, pairs, plan, extra=4 * slices * count).memory()
+    stage = Stage("moments", FLOAT64, pairs, plan, extra=4 * slices * count, gpu=x.gpu)
+    found = on_host(stage.memory())
     counts = np.repeat(count, slices)
     mean, scatter = np.zeros((2, len(counts)))
     mean[counts > 0], scatter[counts > 0] = found.view(np.float64).reshape(-1, 2).T

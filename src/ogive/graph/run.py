@@ -14,6 +14,7 @@ from ogive.core import pool
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, BadFileError, OgiveError
 from ogive.core.hashing import keys_of
+from ogive.core.placement import on_this_stream
 from ogive.core.recycling import Recycler
 
 T = TypeVar("T")
@@ -54,6 +55,12 @@ class Run:
     """The file of each sample of the current operator's input."""
     positions: Sequence[int] | None = None
     """Where each sample was in the batch before any were skipped."""
+    gpu: Any = None
+    """The device of a pipeline that has one."""
+    place: Any = None
+    """The device on which the current operator runs, or None for the host."""
+    uploads: dict[int, Any] = field(default_factory=dict)
+    """By the ids of their sources, so that what two operators read is sent once."""
 
     @property
     def size(self) -> int:
@@ -88,7 +95,8 @@ class Run:
         while brief and len(results) < self.size:
             results.append(attempt(len(results)))
             brief = time.perf_counter() - start < _BRIEF * (len(results) + 8)
-        results += pool.each(attempt, range(len(results), self.size), self.threads)
+        rest = range(len(results), self.size)
+        results += pool.each(on_this_stream(self.gpu or self.place, attempt), rest, self.threads)
         self.check()
         return results
 

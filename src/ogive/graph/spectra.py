@@ -11,6 +11,7 @@ from ogive.graph.lazy import Lazy
 from ogive.graph.run import check_growth, current
 from ogive.graph.stage import Stage
 from ogive.kernels.stages import spectral
+from ogive.kernels.stages.dispatch import Planner
 from ogive.kernels.stages.spectral import Frames, Transform
 from ogive.kernels.stages.terms import Apply, Read, Scalar, Term, walk
 
@@ -33,12 +34,12 @@ class _Recipe(NamedTuple):
 
 
 class _Spectral(Stage):
-    def __init__(self, recipe: _Recipe, shapes: Array) -> None:
-        def plan(offsets: Array, _: bool) -> Any:
-            return spectral.plan_spectral(*recipe[:4], shapes, recipe.axis, offsets)
+    def __init__(self, recipe: _Recipe, shapes: Array, gpu: Any) -> None:
+        def plan(planner: Planner, offsets: Array, _: bool) -> Any:
+            return planner.spectral(*recipe[:4], shapes, recipe.axis, offsets)
 
         extra = 16 * recipe.given.prod(axis=1)
-        super().__init__("spectral", FLOAT32, shapes, plan, recipe.operators, extra)
+        super().__init__("spectral", FLOAT32, shapes, plan, recipe.operators, extra, gpu)
         self.recipe = recipe
 
     def absorbed(self, term: Term, whole: Read, operators: Sequence[str]) -> Stage | None:
@@ -57,9 +58,8 @@ class _Spectral(Stage):
             return None
         if not any(node is whole for node in nodes):
             return None
-        return _Spectral(
-            self.recipe.then(spectral.formula(term, whole, axis), operators), self.shapes
-        )
+        recipe = self.recipe.then(spectral.formula(term, whole), operators)
+        return _Spectral(recipe, self.shapes, self.gpu)
 
 
 def _floats(x: Lazy) -> Lazy:
@@ -75,7 +75,7 @@ def _pending(x: Lazy) -> _Recipe | None:
 def _result(x: Lazy, recipe: _Recipe, shapes: Array, layout: str) -> Lazy:
     check_growth(shapes, x.shapes)
     meaning = x.meaning._replace(scale=None)
-    return Lazy.of(_Spectral(recipe, shapes), layout)._replace(meaning=meaning)
+    return Lazy.of(_Spectral(recipe, shapes, x.gpu), layout)._replace(meaning=meaning)
 
 
 def framed(x: Lazy, frames: Frames, transform: Transform, shapes: Array, layout: str) -> Lazy:
@@ -98,11 +98,11 @@ def transformed(x: Lazy, axis: int, transform: Transform, size: int) -> Lazy:
 
 
 def long_powers(x: Lazy, size: int, root: bool) -> Lazy:
-    """Return the power spectra of lines of `size` along the last axis, one at a time."""
+    """Return the power spectra of lines of `size` along the last axis, singly, on the host."""
     (read, operators), shapes = _floats(x).read(), x.shapes.copy()
     lines, shapes[:, -1] = shapes[:, :-1].prod(axis=1), size // 2 + 1
 
-    def plan(offsets: Array, _: bool) -> Any:
+    def plan(_: Planner, offsets: Array, __: bool) -> Any:
         return spectral.plan_long_lines(read, lines, size, root, offsets)
 
     operators = (*operators, current().operator)
@@ -110,22 +110,36 @@ def long_powers(x: Lazy, size: int, root: bool) -> Lazy:
     return Lazy.of(stage, x.layout)._replace(meaning=x.meaning._replace(scale=None))
 
 
+def unlike_powers(x: Lazy, axis: int, root: bool) -> Lazy:
+    """Return the power spectra of lines that are as long as each sample has them, on a GPU."""
+    (read, operators), given, shapes = _floats(x).read(), x.shapes, x.shapes.copy()
+    shapes[:, axis] = given[:, axis] // 2 + 1
+
+    def plan(planner: Planner, offsets: Array, _: bool) -> Any:
+        assert planner.unlike_powers is not None
+        return planner.unlike_powers(read, given, axis, root, offsets)
+
+    stage = Stage("spectral", FLOAT32, shapes, plan, (*operators, current().operator), gpu=x.gpu)
+    return Lazy.of(stage, x.layout)._replace(meaning=x.meaning._replace(scale=None))
+
+
 def with_peaks(x: Lazy) -> tuple[Lazy, Term]:
     """Return `x` as float32, and each sample's greatest value, or 0 if that is greater."""
     x = _floats(x)
     recipe = _pending(x)
-    if recipe and 4 * x.shapes.prod(axis=1).max(initial=0) > _LARGEST_KEPT:
-        peaks = _peaks(transformed(x, recipe.axis, spectral.PEAK, 1))
+    if recipe and x.gpu is None and 4 * x.shapes.prod(axis=1).max(initial=0) > _LARGEST_KEPT:
+        peaks = peaks_of(transformed(x, recipe.axis, spectral.PEAK, 1))
         return x, pointwise.scalar(peaks.batch().numpy(), FLOAT32)
     x = x.staged() if x.origin is None else x
-    peaks = _peaks(x)
+    peaks = peaks_of(x)
     return x, Read(FLOAT32, peaks, peaks.offsets, np.zeros_like(x.shapes))
 
 
-def _peaks(x: Lazy) -> Stage:
+def peaks_of(x: Lazy) -> Stage:
+    """Return the stage for the greatest value of each float32 sample, or 0 if that is greater."""
     read, sizes = x.read()[0], x.shapes.prod(axis=1)
 
-    def plan(offsets: Array, _: bool) -> Any:
-        return spectral.plan_peaks(read, sizes, offsets)
+    def plan(planner: Planner, offsets: Array, _: bool) -> Any:
+        return planner.peaks(read, sizes, offsets)
 
-    return Stage("peak", FLOAT32, x.shapes[:, :0], plan, extra=4 * sizes)
+    return Stage("peak", FLOAT32, x.shapes[:, :0], plan, extra=4 * sizes, gpu=x.gpu)

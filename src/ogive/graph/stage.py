@@ -1,21 +1,26 @@
 """Running stages on the thread pool, each with the stages that feed it.
 
 A stage that feeds another writes a few samples at a time into a thread's own memory, from which
-the next reads them while they are in the cache. Only the last stage writes a batch.
+the next reads them while they are in the cache. Only the last stage writes a batch. On a GPU each
+stage writes its whole output, and the host only queues the work.
 """
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
-from ogive.core.batch import Batch
+from ogive.core import devices
+from ogive.core.batch import Batch, Sample
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import ArgumentError
+from ogive.core.placement import name_of
 from ogive.core.pool import share
 from ogive.core.ragged import dense_offsets
 from ogive.graph.run import current
+from ogive.kernels.stages.dispatch import Planner, planner_for
 from ogive.kernels.stages.terms import Read, Term
 
 _LEAST_JOB = 256 << 10
@@ -45,21 +50,25 @@ class Stage:
         kind: str,
         dtype: DType,
         shapes: Array,
-        plan: Callable[[Array, bool], Work],
+        plan: Callable[[Planner, Array, bool], Any],
         operators: Sequence[str] = (),
         extra: Array | int = 0,
+        gpu: Any = None,
     ) -> None:
-        """`plan` takes each sample's offset, and whether the output goes to a batch.
+        """`plan` takes the device's planner, each sample's offset, and whether a batch is written.
 
         `extra` is what a sample costs beyond writing it, in bytes.
         """
-        self.dtype, self.shapes, self.plan = dtype, shapes, plan
+        self.dtype, self.shapes, self.plan, self.gpu = dtype, shapes, plan, gpu
         self.operators = operators or [current().operator or "copy"]
         self.title = f"{kind}: {', '.join(self.operators)}"
         self.ends = dense_offsets(shapes, dtype.itemsize)
-        self.offsets = self.ends[:-1]
-        self.costs = self.ends[1:] - self.offsets + extra
-        self._memory: Array | None = None
+        self.offsets, self._extra = self.ends[:-1], extra
+        self._memory: Sample = None
+
+    @property
+    def costs(self) -> Array:
+        return np.asarray(self.ends[1:] - self.offsets + self._extra)
 
     def absorbed(self, term: Term, whole: Read, operators: Sequence[str]) -> "Stage | None":
         """Return a stage like this that goes on to compute `term` of its output `whole`, if any."""
@@ -68,15 +77,67 @@ class Stage:
     def batch(self, layout: str = "") -> Batch:
         return Batch._packed(self.memory(), self.dtype, self.shapes, layout)
 
-    def memory(self) -> Array:
-        """Return the output's bytes, running the stage if need be."""
+    def memory(self) -> Sample:
+        """Return the output's bytes, or on a GPU its values, running the stage if need be."""
         if self._memory is None:
-            memory = allocated(int(self.ends[-1]))
-            if len(memory):
-                _Pass(self, memory.ctypes.data).run()
-            self._memory = memory
+            self._memory = self._computed() if self.gpu is None else self._queued()
             del self.plan  # It holds the inputs.
         return self._memory
+
+    def planned(self, last: bool) -> Any:
+        work = self.plan(planner_for(self.gpu), self.offsets, last)
+        if work.working_bytes > _MOST_WORKING:
+            error = ArgumentError(
+                f"it needs {work.working_bytes / 2**30:,.1f} GiB of working memory, past the limit "
+                f"of {_MOST_WORKING >> 30} GiB; shorten the axis first, or shrink it in two steps"
+            )
+            error._call = f"{self.operators[-1]}: "  # By now, another may be the current one.
+            raise error
+        return work
+
+    def _computed(self) -> Array:
+        memory = allocated(int(self.ends[-1]))
+        if len(memory):
+            _Pass(self, memory.ctypes.data).run()
+        return memory
+
+    def _form(self) -> tuple[int, Any]:
+        """Return the output's length and dtype, as torch takes them."""
+        count = int(self.ends[-1]) // self.dtype.itemsize
+        return count, getattr(sys.modules["torch"], self.dtype.name)
+
+    def _queued(self) -> Any:
+        count, dtype = self._form()
+        work = self.planned(last=True) if count else None
+        output = sys.modules["torch"].empty(count, dtype=dtype, device=self.gpu)
+        if work is not None:
+            work.queue(output)
+            current().passes.append([self.title])
+        return output
+
+
+def _unplanned(*_: Any) -> Any:
+    raise AssertionError("an upload has no kernel")
+
+
+class Upload(Stage):
+    """A copy on a GPU of what a stage on the host gives, which writes it into pinned memory."""
+
+    def __init__(self, dense: Stage, source: Batch | Stage, own: bool, gpu: Any) -> None:
+        """`source` has the same values as `dense`, perhaps already, and may be no caller's."""
+        super().__init__("upload", dense.dtype, dense.shapes, _unplanned, [name_of(gpu)], gpu=gpu)
+        self._dense, self.source, self.own = dense, source, own
+
+    def _queued(self) -> Any:
+        staged, source, size = devices.pinned(*self._form()), self.source, int(self.ends[-1])
+        if size and isinstance(source, Stage) and source._memory is not None:
+            staged.numpy().view(np.uint8)[:] = source._memory
+        elif size < _LEAST_JOB and isinstance(source, Batch) and source._whole is not None:
+            staged.numpy().reshape(source._whole.shape)[...] = source._whole
+        elif size:
+            _Pass(self._dense, staged.data_ptr()).run()
+        current().passes.append([self.title])
+        return staged.to(self.gpu, non_blocking=True)
 
 
 def allocated(nbytes: int) -> Array:
@@ -99,14 +160,7 @@ class _Pass:
         self._add(last, is_last=True)
 
     def _add(self, stage: Stage, is_last: bool) -> None:
-        work = stage.plan(stage.offsets, is_last)
-        if work.working_bytes > _MOST_WORKING:
-            error = ArgumentError(
-                f"it needs {work.working_bytes / 2**30:,.1f} GiB of working memory, past the limit "
-                f"of {_MOST_WORKING >> 30} GiB; shorten the axis first, or shrink it in two steps"
-            )
-            error._call = f"{stage.operators[-1]}: "  # By now, another may be the current one.
-            raise error
+        work: Work = stage.planned(is_last)
         for origin in work.origins:
             if not isinstance(origin, Stage):
                 self._stored[id(origin)] = 0

@@ -10,6 +10,7 @@ from typing import Any
 from ogive.core import checks
 from ogive.core.batch import Batch
 from ogive.core.errors import ArgumentError, ArgumentTypeError, DataError, named
+from ogive.core.placement import place_of, take_over
 from ogive.core.pool import default_threads
 from ogive.fn._external import ExternalSource
 from ogive.fn._file_reader import share_samplers
@@ -40,7 +41,8 @@ class Pipeline:
         outputs: Of operators.
         batch_size: The most samples in a batch.
         seed: Of all shuffles and draws. None takes one from the system.
-        device: "cpu".
+        device: "cpu", or a GPU such as "cuda" or "cuda:1". Operators then run there, on the
+            caller's current stream, and all outputs lie there.
         threads: By default, as many as the process has cores.
         drop_last: Leave out an epoch's last batch if it is short.
         on_error: "skip" leaves a broken file out of its batch and lists it in `skipped`.
@@ -53,14 +55,13 @@ class Pipeline:
         *,
         batch_size: int,
         seed: int | None = 0,
-        device: str = "cpu",
+        device: Any = "cpu",
         threads: int | None = None,
         drop_last: bool = False,
         on_error: str = "raise",
         prefetch: int = 2,
     ) -> None:
         with named("Pipeline"):
-            checks.choice("device", str(device), ("cpu",))
             seed = int.from_bytes(os.urandom(7)) if seed is None else seed
             threads = default_threads() if threads is None else threads
             self._step = Step(
@@ -68,6 +69,7 @@ class Pipeline:
                 checks.whole("batch_size", batch_size, 1, _MOST_SAMPLES),
                 checks.flag("drop_last", drop_last),
                 checks.whole("threads", threads, 1, checks.MOST_THREADS),
+                gpu=place_of(device),
             )
             skip = checks.choice("on_error", on_error, ("raise", "skip")) == "skip"
             self._producer = Producer(Graph(_nodes(outputs)), skip)
@@ -131,6 +133,8 @@ class Pipeline:
             self._note(result)
             self._passes = result.passes or self._passes
             if result.batches:
+                tensors = (x for batch in result.batches for x in batch._tensors)
+                take_over(tensors, result.stream, self._step.gpu)
                 return result.batches
 
     def _note(self, outcome: Outcome) -> None:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ogive.core import pool
 from ogive.core.errors import ArgumentError
+from ogive.core.placement import on_this_stream
 from ogive.graph.feed import Feed, Fetched, Step
 from ogive.pipeline.producer import Outcome, Producer, after
 
@@ -122,7 +123,7 @@ class Prefetcher:
             self._add(_Task())
 
     def _add(self, task: _Task) -> None:
-        job = partial(self._make, task)
+        job = partial(on_this_stream(self._next.gpu, self._make), task)
         if self._on_caller or task.inline:
             self._fetch(task)
         try:

@@ -1,12 +1,13 @@
 """Making one batch: fetch from the sources, then run the graph, leaving out broken samples."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ogive.core.batch import Batch
 from ogive.core.errors import BadFileError, DataError
+from ogive.core.placement import stream_of
 from ogive.core.recycling import Recycler
 from ogive.graph.executor import Graph
 from ogive.graph.feed import Feed, Fetched, Step
@@ -20,6 +21,8 @@ class Outcome(NamedTuple):
     """None at all if every sample was skipped."""
     skipped: list[BadFileError]
     passes: list[list[str]]
+    stream: Any = None
+    """On which a GPU is making the batches."""
 
 
 class Producer:
@@ -63,7 +66,7 @@ class Producer:
             if name in self._broken
         }
         while kept := [i for i in range(size) if i not in skipped]:
-            run = Run(ids[kept], step.seed, step.epoch, step.threads, self._memory)
+            run = Run(ids[kept], step.seed, step.epoch, step.threads, self._memory, gpu=step.gpu)
             run.broken, run.positions = {} if self._skip else None, kept
             try:
                 fed = {}
@@ -72,7 +75,8 @@ class Producer:
                         run.operator = call.operator.name
                         fed[call] = part.load(run, kept)
                 batches = self.graph.run(run, fed, count)
-                return Outcome(tuple(batches), [skipped[i] for i in sorted(skipped)], run.passes)
+                left_out = [skipped[i] for i in sorted(skipped)]
+                return Outcome(tuple(batches), left_out, run.passes, stream_of(step.gpu))
             except Skipped:
                 for i, error in (run.broken or {}).items():
                     # A new error holds no traceback, and so none of the batch's memory.

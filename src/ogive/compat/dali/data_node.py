@@ -48,7 +48,14 @@ def _constant(array: Array, layout: str = "") -> DataNode:
     def lower() -> Lazy:
         return operand(array)._replace(layout=checked_layout(layout, array.ndim))
 
-    return DataNode(Node(Call(Operator("constant", lower)), 0, UNKNOWN))
+    with defining(on_host=True):
+        return DataNode(Node(Call(Operator("constant", lower)), 0, UNKNOWN))
+
+
+def _as_output(node: DataNode) -> Node:
+    """Return a native node that a pipeline with a GPU gives on the node's device."""
+    with defining(on_host=node.device == "cpu"):
+        return Node(Call(Operator("output", operand), [node._node]), 0, UNKNOWN)
 
 
 def _as_node(value: Any) -> DataNode:
@@ -72,15 +79,15 @@ def _added(
 ) -> list[DataNode]:
     """Return the nodes of a native call. If it is refused, `outputs` nodes that fail when run."""
     nodes = [x for x in (*inputs, *arguments.values()) if isinstance(x, DataNode)]
+    on_gpu = device != "cpu" if device else any(x.device == "gpu" for x in nodes)
     try:
-        with defining():
+        with defining(on_host=not on_gpu):
             made = function(*map(_bare, inputs), **{k: _bare(x) for k, x in arguments.items()})
     except Refused:
         raise
     except OgiveError as error:
         call = Call(Operator(name, _raising(error)), [x._node for x in nodes])
         made = tuple(Node(call, index, UNKNOWN) for index in range(outputs))
-    on_gpu = device != "cpu" if device else any(x.device == "gpu" for x in nodes)
     wants_gpu = any(x._wants_gpu for x in nodes)
     return [
         DataNode(x, "gpu" if on_gpu else "cpu", wants_gpu)

@@ -9,10 +9,12 @@ from typing import Any, Self
 
 from ogive.compat.dali._errors import Refused, as_dali, missing_from, unsupported
 from ogive.compat.dali._reader import EndlessReader
-from ogive.compat.dali.data_node import DataNode, _as_node
-from ogive.compat.dali.tensors import TensorListCPU
+from ogive.compat.dali.data_node import DataNode, _as_node, _as_output
+from ogive.compat.dali.tensors import _as_tensor_list, _TensorList
+from ogive.compat.dali.types import CPU_ONLY_DEVICE_ID
 from ogive.core import checks
 from ogive.core.errors import named
+from ogive.core.placement import has_gpu
 from ogive.fn._external import ExternalSource
 from ogive.pipeline.pipeline import Pipeline as _Native
 
@@ -38,7 +40,8 @@ class Pipeline:
 
     A `seed` that is None or negative comes from the system. `prefetch_queue_depth` counts the
     batch that is being returned; without `exec_pipelined` or `exec_async`, none is made ahead and
-    all Python code runs on the caller's thread. The other options only tune DALI, and are ignored.
+    all Python code runs on the caller's thread. Operators that ask for a GPU run on `device_id`, or
+    if that is None on the current one. The other options only tune DALI, and are ignored.
     """
 
     def __init__(
@@ -109,20 +112,26 @@ class Pipeline:
                 self.set_outputs(*_listed(self.define_graph()))
         depth = self.prefetch_queue_depth
         depth = max(depth.values()) if isinstance(depth, Mapping) else depth
+        wants_gpu = any(x._wants_gpu for x in self.__outputs)
+        on_gpu = wants_gpu and self.device_id != CPU_ONLY_DEVICE_ID and has_gpu()
         with as_dali(), named("Pipeline"):
+            device, number = "cuda" if on_gpu else "cpu", _given(self.device_id)
+            if on_gpu and number is not None:
+                device += f":{checks.whole('device_id', number, 0)}"
             if self.exec_pipelined and self.exec_async:
                 self.__depth = checks.whole("prefetch_queue_depth", depth, 1, 1024)
             native = _Native(
-                [x._node for x in self.__outputs],
+                [_as_output(x) if on_gpu else x._node for x in self.__outputs],
                 batch_size=checks.whole("batch_size", self.max_batch_size, 1),
                 seed=_given(self.seed),
+                device=device,
                 threads=_given(self.num_threads),
                 drop_last=True,
                 prefetch=self.__depth - 1,
             )
             for reader in _readers(native):
                 reader.bind(native.batch_size)
-        if any(x._wants_gpu for x in self.__outputs):
+        if wants_gpu and not on_gpu:
             # From one place, so that Python's default filter shows it once for all pipelines.
             warnings.warn('ogive runs "gpu" and "mixed" operators on the CPU', stacklevel=1)
         self.__native = native
@@ -138,7 +147,7 @@ class Pipeline:
     ) -> None:
         """Queue a copy of a batch for an `external_source`, given as its node or its name."""
         native = self.__built()
-        data = data._batch if isinstance(data, TensorListCPU) else data
+        data = data._batch if isinstance(data, _TensorList) else data
         with as_dali(), named("feed_input"):
             if not isinstance(data_node, DataNode):
                 native.feed_input(data_node, data, layout or "")
@@ -147,7 +156,7 @@ class Pipeline:
             elif source in native._feeds:  # Otherwise no output depends on it.
                 source.feed(data, layout or "")
 
-    def run(self, cuda_stream: Any = None, /, **inputs: Any) -> tuple[TensorListCPU, ...]:
+    def run(self, cuda_stream: Any = None, /, **inputs: Any) -> tuple[_TensorList, ...]:
         """Return the next batch of each output, after feeding `inputs` by name.
 
         Once a source or `iter_setup` has ended, this raises StopIteration until `reset`.
@@ -166,7 +175,7 @@ class Pipeline:
         self.__set_up -= 1
         try:
             with as_dali():
-                return tuple(map(TensorListCPU, native.run()))
+                return tuple(map(_as_tensor_list, native.run()))
         except StopIteration:
             self.__source_ended, self.__set_up = True, self.__set_up + 1
             raise
@@ -199,7 +208,7 @@ class Pipeline:
         """The same as `build`: the work is left to `share_outputs`."""
         self.__built()
 
-    def share_outputs(self) -> tuple[TensorListCPU, ...]:
+    def share_outputs(self) -> tuple[_TensorList, ...]:
         """The same as `run`."""
         return self.run()
 

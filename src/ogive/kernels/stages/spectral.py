@@ -40,9 +40,12 @@ class Frames(NamedTuple):
 
 class Transform(NamedTuple):
     link: Link
-    fields: Sequence[Array] = ()
-    keeps: Any = None
-    """What the fields point into."""
+    arrays: Sequence[Array] = ()
+    """The matrices of a product."""
+    chosen: Array | None = None
+    """Which of them each sample takes, or all."""
+    leaves: Sequence[Read | Scalar] = ()
+    """Those of a formula, in the order of its steps, but for its input."""
 
 
 PEAK = Transform(Peak())
@@ -53,8 +56,7 @@ def _addresses(arrays: Sequence[Array]) -> Array:
 
 
 def power(size: int, root: bool) -> Transform:
-    tables = fourier_of(size).tables
-    return Transform(Power(size, root), [_addresses([tables])], tables)
+    return Transform(Power(size, root))
 
 
 def banded(matrix: Array, group: int) -> Array:
@@ -70,23 +72,26 @@ def banded(matrix: Array, group: int) -> Array:
 
 def product(matrices: Sequence[Array], chosen: Array, rows: int, group: int) -> Transform:
     """Multiply each sample, or all, by the `chosen` one of some `banded` matrices."""
-    return Transform(Matrix(rows, group), [_addresses(matrices)[chosen]], matrices)
+    return Transform(Matrix(rows, group), matrices, chosen)
 
 
-def formula(term: Term, given: Read, axis: int) -> Transform:
-    """Apply a term whose leaves, but for `given`, are stored and vary at most along `axis`."""
-    fields = []
+def formula(term: Term, given: Read) -> Transform:
+    """Apply a term whose leaves, but for `given`, are stored and vary at most along the axis."""
+    leaves = []
 
     def leaf(node: Any) -> Step:
         if node is given:
             return Step("input", node.dtype)
-        if isinstance(node, Scalar):
-            fields.append(as_fields(node.values))
-            return Step("scalar", node.dtype)
-        fields.extend([node.offsets, node.strides[:, axis]])
-        return Step("bins", node.dtype)
+        leaves.append(node)
+        return Step("scalar" if isinstance(node, Scalar) else "bins", node.dtype)
 
-    return Transform(Formula(steps_of(term, leaf)), fields, term)
+    return Transform(Formula(steps_of(term, leaf)), leaves=leaves)
+
+
+def _leaf_fields(leaf: Read | Scalar, axis: int) -> list[Array]:
+    if isinstance(leaf, Scalar):
+        return [as_fields(leaf.values)]
+    return [leaf.offsets, leaf.strides[:, axis]]
 
 
 def _strides(shapes: Array, axis: int) -> tuple[Array, Array, list[Array]]:
@@ -118,13 +123,20 @@ def plan_spectral(
         length = len(frames.window)
         columns += [np.array([[0, 4 * frames.step, 4]]), offsets, *strides, given.prod(axis=1)]
         columns += [np.array([[frames.lead, frames.window.ctypes.data]])]
-    columns += [field for transform in transforms for field in transform.fields]
+    tables = []
+    for link, arrays, chosen, leaves in transforms:
+        if isinstance(link, Power):
+            tables.append(fourier_of(link.size).tables)
+            columns.append(_addresses(tables[-1:]))
+        elif isinstance(link, Matrix):
+            columns.append(_addresses(arrays)[chosen])
+        columns += [field for leaf in leaves for field in _leaf_fields(leaf, axis)]
     links = tuple((type(x.link).__name__, x.link) for x in transforms)
     chain = Chain(length, frames and frames.border, rows or frames is not None, rows, links)
     samples = np.flatnonzero(shapes.prod(axis=1))
     pieces = (planes * count * (chain.buffer_bytes // LANES) // JOB_BYTES)[samples]
     table, samples = cut(table_of(len(shapes), columns)[samples], samples, 0, 1, pieces, 4 * LANES)
-    kernel, keeps = spectral_kernel(chain), (frames, transforms)
+    kernel, keeps = spectral_kernel(chain), (frames, transforms, tables)
     return Launch(kernel, table, samples, [read.origin], 2 * chain.buffer_bytes, keeps)
 
 

@@ -6,17 +6,16 @@ from collections.abc import Iterator, Sequence
 from itertools import repeat
 from typing import Any, Self
 
-from ogive.compat.dali._errors import Refused, missing_from
+from ogive.compat.dali._errors import Refused, as_dali, missing_from
 from ogive.compat.dali.pipeline import Pipeline
 from ogive.compat.dali.plugin.base_iterator import LastBatchPolicy, _by_reader, _by_size, _Epoch
-from ogive.core.batch import to_torch
 
 __all__ = ["DALIClassificationIterator", "DALIGenericIterator", "LastBatchPolicy"]
 __getattr__ = missing_from("plugin.pytorch")
 
 
 class DALIGenericIterator:
-    """Yields a list with a dict of CPU tensors for each pipeline, for one epoch at a time.
+    """Yields a list with a dict of tensors for each pipeline, for one epoch at a time.
 
     Args:
         pipelines: One or several, of one batch size.
@@ -132,7 +131,7 @@ class DALIGenericIterator:
         if len(outputs) != len(self.output_map):
             raise Refused(f"output_map has {len(self.output_map)} keys for {len(outputs)} outputs")
         pairs = zip(self.output_map, outputs, strict=True)
-        return {key: to_torch(x.as_array()[:count]) for key, x in pairs}
+        return {key: _as_tensor(x, count) for key, x in pairs}
 
     def reset(self) -> None:
         """Go on to the next epoch, if this one is over."""
@@ -145,6 +144,11 @@ class DALIGenericIterator:
         for pipe in self._pipes:
             pipe.reset()
         self._epoch, self._done, self._stopped = next(self._epochs), 0, False
+
+
+def _as_tensor(output: Any, count: int) -> Any:
+    with as_dali():
+        return output._batch.torch()[:count]
 
 
 class DALIClassificationIterator(DALIGenericIterator):

@@ -1,0 +1,160 @@
+"""Computing a formula on the tiles of its leaves. `emit.operations` is the same on the host."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import triton
+import triton.language as tl
+from triton.language.extra import libdevice
+
+from ogive.kernels.emit.formula import Step as HostStep
+from ogive.kernels.gpu.operators.numbers import convert, divided, from_memory, like, root, stored
+
+
+class Step(NamedTuple):
+    name: str
+    dtype: str
+    operands: tuple[int, ...]
+    """Earlier steps."""
+    detail: Any
+    """A channel, or what a leaf needs."""
+
+
+def by_name(steps: Sequence[HostStep]) -> tuple[Step, ...]:
+    """Return the steps with names for dtypes, as kernels take them."""
+    return tuple([Step(name, dtype.name, *rest) for name, dtype, *rest in steps])
+
+
+@triton.constexpr_function
+def step_at(steps: Sequence[Step], at: int) -> Step:
+    """A subscript would try to make Triton's values of the step's fields.
+
+    `steps` must be wrapped in `tl.constexpr`, or the interpreter drops the names of the fields.
+    """
+    return steps[at]
+
+
+@triton.jit
+def applied(
+    steps: tl.constexpr, at: tl.constexpr, values: tl.tensor, channels: tl.constexpr
+) -> tl.tensor:
+    """Return a tile for each channel of a step. `values` has those of the earlier steps."""
+    step: tl.constexpr = step_at(steps, at)
+    name: tl.constexpr = step.name
+    dtype: tl.constexpr = step.dtype
+    tiles: tl.tensor = ()
+    for c in tl.static_range(channels):
+        if name == "channel":
+            tiles += (values[step.operands[0]][step.detail],)
+        else:
+            a = values[step.operands[0]][c]
+            if len(step.operands) == 1:
+                tiles += (_of_one(name, dtype, a),)
+            elif len(step.operands) == 2:
+                tiles += (_of_two(name, dtype, a, values[step.operands[1]][c]),)
+            elif name == "fma":
+                tiles += (tl.fma(a, values[step.operands[1]][c], values[step.operands[2]][c]),)
+            else:
+                tiles += (tl.where(a, values[step.operands[1]][c], values[step.operands[2]][c]),)
+    return tiles
+
+
+@triton.jit
+def _of_one(name: tl.constexpr, dtype: tl.constexpr, x: tl.tensor) -> tl.tensor:
+    if name == "cast":
+        y = convert(x, dtype)
+    elif name == "bits":
+        y = x.to(stored(dtype), bitcast=True)
+    elif name == "neg":
+        y = x * -1 if x.dtype.is_floating() else -x  # A difference from 0 would not be -0.
+    elif name == "abs":
+        y = tl.abs(x)
+    elif name == "floor":
+        y = tl.floor(x)
+    elif name == "ceil":
+        y = tl.ceil(x)
+    elif name == "sqrt":
+        y = root(x)
+    elif name == "rsqrt":
+        y = divided(like(x, 1), root(x))
+    else:
+        y = getattr(libdevice, name)(x)
+    return y
+
+
+@triton.jit
+def _of_two(name: tl.constexpr, dtype: tl.constexpr, a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    if name == "lookup":
+        y = from_memory(tl.load(b + a.to(tl.int64)), dtype)
+    elif name == "and_":
+        y = a & b
+    elif name == "or_":
+        y = a | b
+    elif name == "xor":
+        y = a ^ b
+    elif dtype == "bool":
+        y = _compared(name, a, b)
+    elif name == "add":
+        y = a + b
+    elif name == "sub":
+        y = a - b
+    elif name == "mul":
+        y = a * b
+    elif name == "truediv":
+        y = divided(a, b)
+    elif name == "min":
+        y = tl.where((a != a) | (a < b), a, b)
+    elif name == "max":
+        y = tl.where((a != a) | (a > b), a, b)
+    elif name == "unsigned_min":
+        y = tl.minimum(a.to(tl.uint32), b.to(tl.uint32)).to(tl.int32)
+    elif name == "ipow":
+        y = _integer_power(a, b)
+    elif name == "floordiv":
+        y = tl.floor(divided(a, b)) if a.dtype.is_floating() else _quotient(a, b)
+    elif name == "mod":
+        y = libdevice.fmod(a, b) if a.dtype.is_floating() else a - _quotient(a, b) * b
+    elif name == "pow":  # In float32, even whole powers of whole numbers would be inexact.
+        y = libdevice.pow(a.to(tl.float64), b.to(tl.float64)).to(a.dtype)
+    else:
+        y = libdevice.atan2(a, b)
+    return y
+
+
+@triton.jit
+def _compared(name: tl.constexpr, a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    if a.dtype == tl.int1:
+        a, b = a.to(tl.uint8), b.to(tl.uint8)
+    if name == "lt":
+        y = a < b
+    elif name == "le":
+        y = a <= b
+    elif name == "gt":
+        y = a > b
+    elif name == "ge":
+        y = a >= b
+    elif name == "eq":
+        y = a == b
+    else:
+        y = a != b
+    return y
+
+
+@triton.jit
+def _quotient(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    """Divide toward zero. Padding may hold zeros, and the least integer over -1 must wrap."""
+    if a.dtype.is_int_signed():
+        a, b = tl.where(b == -1, -a, a), tl.where(b == -1, like(b, 1), b)
+    return a // tl.where(b == 0, like(b, 1), b)
+
+
+@triton.jit
+def _integer_power(base: tl.tensor, exponent: tl.tensor) -> tl.tensor:
+    base, exponent = tl.broadcast(base, exponent)
+    result, square, bits = tl.full(base.shape, 1, base.dtype), base, exponent
+    for _ in range(base.dtype.primitive_bitwidth):
+        result = tl.where((bits & 1) != 0, result * square, result)
+        square, bits = square * square, bits >> 1
+    if base.dtype.is_int_signed():
+        result = tl.where((exponent < 0) & (base != 1) & (base != -1), like(base, 0), result)
+    return result

@@ -1,0 +1,159 @@
+"""The table from which the programs of one launch learn their samples and tiles."""
+
+from collections.abc import Callable
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeAlias
+
+import numpy as np
+import torch
+import triton
+import triton.language as tl
+
+from ogive.core import devices
+from ogive.core.batch import Batch
+from ogive.core.dtypes import Array
+from ogive.core.ragged import is_uniform
+from ogive.kernels.gpu.launch import Kernel
+from ogive.kernels.stages.launch import as_fields
+from ogive.kernels.stages.terms import Read
+
+P = ParamSpec("P")
+Column: TypeAlias = Any
+"""An integer for each sample, or an `int` for all, with which planning is many times faster."""
+
+
+class Pending(NamedTuple):
+    queue: Callable[[Any], None]
+    """Takes the tensor for the output, and queues the work on its device's current stream."""
+    working_bytes: int = 0
+
+
+def deferred(queue: Callable[Concatenate[Any, P], None]) -> Callable[P, Pending]:
+    """Make a planner of a function that takes the output first."""
+    return lambda *given, **named: Pending(lambda output: queue(output, *given, **named))
+
+
+def column_of(values: Array) -> Column:
+    return values.item(0) if is_uniform(values) else values
+
+
+def columns_of(rows: Array) -> list[Column]:
+    return rows[0].tolist() if is_uniform(rows) else list(map(column_of, rows.T.copy()))
+
+
+def bits_of(values: Array) -> Column:
+    """Return numbers of any dtype as `from_field` takes them."""
+    if len(values) == 1:
+        return int.from_bytes(values.tobytes().ljust(8, b"\0"), "little", signed=True)
+    return as_fields(values)
+
+
+def ever(condition: Any) -> bool:
+    """Tell whether a comparison of columns holds for any sample."""
+    return condition if type(condition) is bool else bool(np.count_nonzero(condition))
+
+
+def first_of(column: Column) -> int:
+    return column if type(column) is int else int(column[0])
+
+
+def mean_of(column: Column) -> int:
+    return column if type(column) is int else -(-int(column.sum()) // len(column))
+
+
+def most_of(column: Column) -> int:
+    return column if type(column) is int else int(column.max())
+
+
+def power_above(count: int) -> int:
+    """Return the least power of two that is no less."""
+    return 1 << max(count - 1, 0).bit_length()
+
+
+def base_of(origin: Any) -> int:
+    """Return the address that a read's offsets count from. A stage is queued now, if it was not."""
+    if isinstance(origin, Batch):
+        return 0
+    return int((origin if isinstance(origin, torch.Tensor) else origin.memory()).data_ptr())
+
+
+class Jobs:
+    """A row of fields for each sample. A kernel gets its row from `job`."""
+
+    def __init__(self, samples: int, *fields: Column) -> None:
+        self.samples, self.fields = samples, list(fields)
+        self._attached: list[bytes] = []
+        self._size = 0
+        self._relative: list[int] = []
+        """The fields that count from the start of what is attached."""
+
+    def add(self, *fields: Column) -> int:
+        """Return the place of the first."""
+        self.fields += fields
+        return len(self.fields) - len(fields)
+
+    def attach(self, values: Array, offsets: Column = 0) -> int:
+        """Send an array along, and add the field for the address `offsets` bytes into it."""
+        bits = values.tobytes()
+        self._attached.append(bits + bytes(-len(bits) % 16))
+        self._relative.append(self.add(offsets + self._size))
+        self._size += len(self._attached[-1])
+        return self._relative[-1]
+
+    def add_address(self, read: Read) -> int:
+        """Add the field for where a read starts."""
+        origin = read.origin
+        if isinstance(origin, np.ndarray):
+            return self.attach(origin, column_of(read.offsets) - origin.ctypes.data)
+        base = base_of(origin)
+        return self.add(read.offsets + base if base else read.offsets)
+
+    def launch(
+        self, kernel: Kernel, device: Any, tiles: Column, *arguments: Any, **constants: Any
+    ) -> None:
+        """Queue a program for each of each sample's `tiles`."""
+        share, samples, firsts = most_of(tiles), None, 0
+        if not share:
+            return
+        if share > 2 * mean_of(tiles):
+            # Every row has as many programs, so a large sample among small ones takes several.
+            share = mean_of(tiles)
+            counts = -(-tiles // share)
+            samples = np.repeat(np.arange(self.samples), counts)
+            firsts = (np.arange(len(samples)) - (np.cumsum(counts) - counts)[samples]) * share
+        rows = self.samples if samples is None else len(samples)
+        fields = [tiles, 0, *self.fields]
+        end = rows * len(fields) + 1 & -2
+        table = torch.empty(end + self._size // 8, dtype=torch.int64, device=device)
+        for place in self._relative:
+            fields[2 + place] = fields[2 + place] + (table.data_ptr() + 8 * end)
+
+        staged = devices.pinned(len(table), torch.int64)
+        words = staged.numpy()
+        filled = words[: rows * len(fields)].reshape(rows, -1)
+        filled[:] = [x if type(x) is int else 0 for x in fields]
+        for i, field in enumerate(fields):
+            if type(field) is not int:
+                filled[:, i] = field if samples is None or len(field) == 1 else field[samples]
+        if samples is not None:
+            filled[:, 1] = firsts
+        if self._size:
+            words[end:] = np.frombuffer(b"".join(self._attached), np.int64)
+        table.copy_(staged, non_blocking=True)
+        kernel(device, rows * share, table, len(fields), share, *arguments, **constants)
+
+
+@triton.jit
+def job(table: tl.tensor, width: tl.tensor, share: tl.tensor) -> tl.tensor:
+    """Return this program's fields, the number of its tile, and whether its sample has that."""
+    number = tl.program_id(0) // share.to(tl.int32)
+    row = table + number * width
+    tile = tl.load(row + 1).to(tl.int32) + (tl.program_id(0) - number * share.to(tl.int32))
+    return row + 2, tile, tile < tl.load(row)
+
+
+@triton.jit
+def split(tile: tl.tensor, extent: tl.tensor, size: tl.constexpr) -> tl.tensor:
+    """Take an axis off a tile's number. Return where the tile starts on it, and the rest."""
+    count = ((extent + (size - 1)) // size).to(tl.int32)
+    rest = tile // count
+    return (tile - rest * count).to(tl.int64) * size, rest

@@ -1,0 +1,169 @@
+"""The kernels of a spectral stage, before and after cuFFT. They work on lines along one axis.
+
+A job is a range of one sample's lines. Its first fields are the range's start and end, then the
+`Lines` that it reads and those that it writes.
+"""
+
+from typing import NamedTuple
+
+import triton
+import triton.language as tl
+
+from ogive.kernels.gpu.launch import Kernel
+from ogive.kernels.gpu.operators.formula import Step, applied, step_at
+from ogive.kernels.gpu.operators.jobs import job, split
+from ogive.kernels.gpu.operators.numbers import from_field, from_memory, pointer, root
+from ogive.kernels.gpu.operators.tiles import continued
+
+
+class Finish(NamedTuple):
+    power: int
+    """2 or 1 if the lines are complex, and that power of their magnitudes is meant; or else 0."""
+    group: int
+    """How many rows of the banded matrix share their columns, or 0 without one."""
+    steps: tuple[Step, ...]
+    """A formula, whose leaves have the places of their fields. Step 0 is its input."""
+    reads_rows: bool
+    """Whether the values of a line are neighbours in memory. If not, the lines are."""
+    writes_rows: bool
+    lines: int
+    bins: int
+
+
+@triton.jit
+def _places(
+    fields: tl.tensor, line: tl.tensor, length: tl.tensor, in_rows: tl.constexpr
+) -> tl.tensor:
+    """Return where dense lines of `length` start, and the stride along them.
+
+    The two fields are a sample's address, and how many of its lines lie side by side.
+    """
+    first = pointer(tl.load(fields), "float32")
+    if in_rows:
+        starts, stride = first + line * length, 1
+    else:
+        stride = tl.load(fields + 1)
+        starts = first + line // stride * stride * (length - 1) + line
+    return starts, stride
+
+
+@triton.jit
+def _tile(
+    fields: tl.tensor, tile: tl.tensor, length: tl.tensor, lines: tl.constexpr, bins: tl.constexpr
+) -> tl.tensor:
+    left, tile = split(tile, length, bins)
+    line = tl.load(fields) + tile.to(tl.int64) * lines + tl.arange(0, lines)[:, None]
+    return line, line < tl.load(fields + 1), left + tl.arange(0, bins)[None, :]
+
+
+@Kernel
+def lay_out(
+    table: tl.tensor,
+    width: tl.tensor,
+    share: tl.tensor,
+    length: tl.tensor,
+    size: tl.tensor,
+    border: tl.constexpr,
+    reads_rows: tl.constexpr,
+    parts: tl.constexpr,
+    lines: tl.constexpr,
+    bins: tl.constexpr,
+) -> None:
+    """Write lines of `length` as rows of `size`, of real numbers or of complex ones in two `parts`.
+
+    With a `border` they are the windowed frames of a signal, and the last fields are its length,
+    the step, the lead and the window's address.
+    """
+    fields, tile, exists = job(table, width, share)
+    if exists:
+        line, live, at = _tile(fields, tile, size, lines, bins)
+        inside = live & (at < length)
+        if border == "":
+            starts, stride = _places(fields + 2, line, length, reads_rows)
+            x = tl.load(starts + at * stride, inside, 0)
+        else:
+            count, step, lead = tl.load(fields + 6), tl.load(fields + 7), tl.load(fields + 8)
+            place = line * step - lead + at
+            if border == "void":
+                inside &= (place >= 0) & (place < count)
+            elif (tl.min(line) * step < lead) | (tl.max(line) * step - lead + length > count):
+                place = continued(place, tl.full((), 0, tl.int64), count, border)
+            x = tl.load(pointer(tl.load(fields + 2), "float32") + place, inside, 0)
+            x *= tl.load(pointer(tl.load(fields + 9), "float32") + at, at < length, 0)
+        row = pointer(tl.load(fields + 4), "float32") + (line * size + at) * parts
+        tl.store(row, x, live & (at < size))
+        if parts == 2:
+            tl.store(row + 1, 0.0, live & (at < size))
+
+
+@triton.jit
+def _read(
+    starts: tl.tensor, stride: tl.tensor, at: tl.tensor, inside: tl.tensor, power: tl.constexpr
+) -> tl.tensor:
+    if power == 0:
+        x = tl.load(starts + at * stride, inside, 0)
+    else:
+        pair = tl.load(starts.to(tl.pointer_type(tl.int64)) + at, inside, 0)
+        real = pair.to(tl.int32).to(tl.float32, bitcast=True)
+        imaginary = (pair >> 32).to(tl.int32).to(tl.float32, bitcast=True)
+        x = tl.fma(real, real, imaginary * imaginary)
+        if power == 1:
+            x = root(x)
+    return x
+
+
+@triton.jit
+def _leaf(
+    fields: tl.tensor, at: tl.tensor, used: tl.tensor, steps: tl.constexpr, i: tl.constexpr
+) -> tl.tensor:
+    dtype: tl.constexpr = step_at(steps, i).dtype
+    field = fields + step_at(steps, i).detail
+    if step_at(steps, i).name == "scalar":
+        value = from_field(field, dtype)
+    else:
+        place = pointer(tl.load(field) + at * tl.load(field + 1), dtype)
+        value = from_memory(tl.load(place, used, 0), dtype)
+    return value
+
+
+@Kernel
+def finish(
+    table: tl.tensor,
+    width: tl.tensor,
+    share: tl.tensor,
+    length: tl.tensor,
+    size: tl.tensor,
+    kind: tl.constexpr,
+) -> None:
+    """Turn lines of `length` floats into lines of `size`: power, banded matrix, then formula.
+
+    A matrix has two fields: its address, and that of where each of its groups starts in it.
+    """
+    fields, tile, exists = job(table, width, share)
+    if exists:
+        line, live, at = _tile(fields, tile, size, kind.lines, kind.bins)
+        starts, stride = _places(fields + 2, line, length, kind.reads_rows)
+        used = at < size
+        if kind.group == 0:
+            x = _read(starts, stride, at, live & used, kind.power)
+        else:
+            offset = tl.load(pointer(tl.load(fields + 7), "int32") + at // kind.group, used, 0)
+            band = pointer(tl.load(fields + 6), "int32") + offset
+            first, count = tl.load(band, used, 0), tl.load(band + 1, used, 0)
+            weights = (band + 2 + at % kind.group).to(tl.pointer_type(tl.float32))
+            x = tl.full((kind.lines, kind.bins), 0, tl.float32)
+            column, end = tl.full((), 0, tl.int32), tl.max(count)
+            while column < end:
+                within = column < count
+                value = _read(starts, stride, first + column, live & within, kind.power)
+                x = tl.fma(value, tl.load(weights + column * kind.group, within, 0), x)
+                column += 1
+        steps: tl.constexpr = tl.constexpr(kind.steps)
+        values: tl.tensor = ((x,),)
+        for i in tl.static_range(1, len(kind.steps)):
+            if len(step_at(steps, i).operands) > 0:
+                values += (applied(steps, i, values, 1),)
+            else:
+                values += ((_leaf(fields, at, used, steps, i),),)
+        targets, gap = _places(fields + 4, line, size, kind.writes_rows)
+        tl.store(targets + at * gap, values[-1][0], live & used)

@@ -1,0 +1,105 @@
+"""The mean and scatter of the slices of dense `(outer, reduced, inner)` samples.
+
+As on the host, sums are in float64 about each slice's first value, and their order depends on the
+sample's own shape alone. A long slice is summed in parts, which a second kernel adds in order.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+import triton
+import triton.language as tl
+
+from ogive.core.dtypes import Array
+from ogive.kernels.gpu.launch import Kernel
+from ogive.kernels.gpu.operators.jobs import Jobs, deferred, job, split
+from ogive.kernels.gpu.operators.numbers import convert, from_memory, pointer
+from ogive.kernels.stages.terms import Read
+
+_TILE = 1024
+_LEAST_PART = 16
+"""In tiles."""
+_MOST_PARTS = 512
+_FOLDED = tl.constexpr(128)
+
+
+@triton.jit
+def _values(place: tl.tensor, inside: tl.tensor, dtype: tl.constexpr) -> tl.tensor:
+    return convert(from_memory(tl.load(place, inside, 0), dtype), "float64")
+
+
+@Kernel
+def sum_parts(
+    table: tl.tensor,
+    width: tl.tensor,
+    share: tl.tensor,
+    dtype: tl.constexpr,
+    planes: tl.constexpr,
+    rows: tl.constexpr,
+    lanes: tl.constexpr,
+) -> None:
+    fields, tile, exists = job(table, width, share)
+    if exists:
+        outer, reduced, inner = tl.load(fields), tl.load(fields + 1), tl.load(fields + 2)
+        left, tile = split(tile, inner, lanes)
+        part, tile = split(tile, tl.load(fields + 3), 1)
+        plane = tile.to(tl.int64) * planes + tl.arange(0, planes)[:, None, None]
+        column = left + tl.arange(0, lanes)[None, None, :]
+        live = (plane < outer) & (column < inner)
+        first = pointer(tl.load(fields + 7), dtype) + plane * reduced * inner + column
+        pivot = _values(first, live, dtype)
+        top = part * tl.load(fields + 4)
+        end = tl.minimum(top + tl.load(fields + 4), reduced)
+        sums = tl.full((planes, rows, lanes), 0, tl.float64)
+        squares = sums
+        while top < end:
+            row = top + tl.arange(0, rows)[None, :, None]
+            inside = live & (row < end)
+            gap = tl.where(inside, _values(first + row * inner, inside, dtype) - pivot, 0)
+            sums, squares, top = sums + gap, tl.fma(gap, gap, squares), top + rows
+        pair = pointer(tl.load(fields + 5), "float64") + 2 * (
+            (part * outer + plane) * inner + column
+        )
+        tl.store(pair, tl.sum(sums, 1, keep_dims=True), live)
+        tl.store(pair + 1, tl.sum(squares, 1, keep_dims=True), live)
+
+
+@Kernel
+def fold_parts(table: tl.tensor, width: tl.tensor, share: tl.tensor, dtype: tl.constexpr) -> None:
+    fields, tile, exists = job(table, width, share)
+    if exists:
+        outer, reduced, inner = tl.load(fields), tl.load(fields + 1), tl.load(fields + 2)
+        at = tile.to(tl.int64) * _FOLDED + tl.arange(0, _FOLDED)
+        live = at < outer * inner
+        pair, parts = pointer(tl.load(fields + 5), "float64") + 2 * at, tl.load(fields + 3)
+        sums = tl.full((_FOLDED,), 0, tl.float64)
+        squares = sums
+        while parts > 0:
+            sums, squares = sums + tl.load(pair, live, 0), squares + tl.load(pair + 1, live, 0)
+            pair, parts = pair + 2 * outer * inner, parts - 1
+        first = pointer(tl.load(fields + 7), dtype) + at // inner * reduced * inner + at % inner
+        shift, output = sums / reduced.to(tl.float64), pointer(tl.load(fields + 6), "float64")
+        tl.store(output + 2 * at, _values(first, live, dtype) + shift, live)
+        tl.store(output + 2 * at + 1, squares - sums * shift, live)
+
+
+@deferred
+def plan_moments(
+    output: Any, read: Read, outer: Array, reduced: Array, inner: Array, offsets: Array
+) -> None:
+    lanes = np.where(inner > 4, 32, np.where(inner > 1, 4, 1))
+    rows = np.minimum(np.where(reduced > 128, _TILE, np.where(reduced > 4, 32, 4)), _TILE // lanes)
+    length = np.maximum(_LEAST_PART, -(-reduced // (_MOST_PARTS * rows))) * rows
+    parts, slices = -(-reduced // length), outer * inner
+    sizes = 16 * parts * slices
+    sums = torch.empty(int(sizes.sum()), dtype=torch.uint8, device=output.device)
+    jobs = Jobs(len(outer), outer, reduced, inner, parts, length)
+    jobs.add(np.cumsum(sizes) - sizes + sums.data_ptr(), offsets + output.data_ptr())
+    jobs.add_address(read)
+    device, dtype = output.device, read.dtype.name
+    for high, wide in set(zip(rows.tolist(), lanes.tolist(), strict=True)):
+        planes = _TILE // (high * wide)
+        tiles = -(-outer // planes) * parts * -(-inner // wide) * ((rows == high) & (lanes == wide))
+        jobs.launch(sum_parts, device, tiles, dtype=dtype, planes=planes, rows=high, lanes=wide)
+    jobs.launch(fold_parts, device, -(-slices // _FOLDED.value), dtype=dtype)
