@@ -1,10 +1,14 @@
 import argparse
 import os
+from collections.abc import Callable, Collection
 
-from benchmarks.timing import THREADS, measure
+from benchmarks import report
+from benchmarks.timing import THREADS, Row, measure
 
 os.environ["POLARS_MAX_THREADS"] = os.environ["NUMBA_NUM_THREADS"] = str(THREADS)
 
+README = report.DOCS.parent / "README.md"
+Chooser = Callable[[Collection[str]], Collection[str]]
 EFFORT = {
     "size": (5, 4.0),
     "sweep": (5, 0.2),
@@ -15,11 +19,11 @@ EFFORT = {
 """Rounds and patience, where the usual would take too long or be too noisy."""
 
 
-def main() -> None:
+def on_cpu(chosen: Chooser, dry_run: bool) -> None:
     import cv2
     import torch
 
-    from benchmarks import arrays, audio, axes, files, metrics, pipelines, report, size, streams
+    from benchmarks import arrays, audio, axes, charts, files, metrics, pipelines, size, streams
 
     sections = {
         "headline": [arrays.headline],
@@ -34,33 +38,71 @@ def main() -> None:
         "sweep": [axes.sweep],
         "distributions": [arrays.distributions],
     }
-    parser = argparse.ArgumentParser(description="Time ogive and rewrite docs/performance.md.")
-    parser.add_argument("--only", nargs="+", choices=sections, default=list(sections))
-    parser.add_argument("--dry-run", action="store_true", help="print, and leave the docs alone")
-    options, readme = parser.parse_args(), report.DOCS.parent / "README.md"
     torch.set_num_threads(THREADS)
     cv2.setNumThreads(THREADS)
-    for name in options.only:
-        rows = []
-        for cases in sections[name]:
-            for case in cases():
-                rows.append(measure(case, *EFFORT.get(name, ())))
-                print(" | ".join(report.cells(rows[-1]).values()).replace("**", ""), flush=True)
-        if not options.dry_run:
+    for name in chosen(sections):
+        rows = [
+            shown(measure(case, *EFFORT.get(name, ())))
+            for cases in sections[name]
+            for case in cases()
+        ]
+        if not dry_run:
             report.write("machine", report.machine())
-            report.write(name, report.curves(rows) if name == "sweep" else report.table(rows))
+            report.write(name, charts.curves(rows) if name == "sweep" else report.table(rows))
             if name == "pipelines":
                 report.write("epochs", report.growth(pipelines.memory_by_epoch()))
-                report.write("readme-" + name, report.summary(rows), readme)
+                report.write("readme-" + name, report.summary(rows), README)
             if name == "audio":
                 report.write("clips", audio.long_clips())
-                report.write("readme-audio", report.summary(rows[:1]), readme)
+                report.write("readme-audio", report.summary(rows[:1]), README)
             if name == "size":
                 report.write("size-files", size.files())
                 report.write("tallies", size.tallies(), report.DOCS / "size.md")
             if name == "headline":
-                report.bars(rows, name)
-                report.write("readme", report.summary(rows), readme)
+                charts.bars(rows, name)
+                report.write("readme", report.summary(rows), README)
+
+
+def on_cuda(chosen: Chooser, dry_run: bool) -> None:
+    import torch
+
+    from benchmarks import cuda, cuda_operators
+
+    if not torch.cuda.is_available():
+        raise SystemExit("--device cuda needs a GPU, and a build of torch for CUDA")
+    sections = {"headline": cuda.headline, "shapes": cuda.others, "operators": cuda_operators.cases}
+    print(cuda.machine())
+    torch.manual_seed(0)
+    for name in chosen(sections):
+        rows = [shown(cuda.timed(case)) for case in sections[name]()]
+        if not dry_run:
+            report.write("cuda-machine", cuda.machine())
+            report.write("cuda-" + name, report.table(rows))
+            if name != "shapes":
+                summary = report.summary(rows if name == "headline" else rows[:1])
+                report.write("readme-cuda-" + name, summary, README)
+
+
+def shown(row: Row) -> Row:
+    print(" | ".join(report.cells(row).values()).replace("**", ""), flush=True)
+    return row
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Time ogive and rewrite docs/performance.md.")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--only", nargs="+", metavar="SECTION")
+    parser.add_argument("--dry-run", action="store_true", help="print, and leave the docs alone")
+    options = parser.parse_args()
+
+    def chosen(sections: Collection[str]) -> Collection[str]:
+        if unknown := set(options.only or ()) - set(sections):
+            parser.error(
+                f"no section is called {unknown.pop()}; choose among {', '.join(sections)}"
+            )
+        return options.only or sections
+
+    (on_cuda if options.device == "cuda" else on_cpu)(chosen, options.dry_run)
 
 
 if __name__ == "__main__":  # Dask's workers import this module.

@@ -38,10 +38,13 @@ class Row:
     memory: float | None = None
 
 
-def measure(case: Case, rounds: int = 15, patience: float = 2.0) -> Row:
+def measure(
+    case: Case, rounds: int = 15, patience: float = 2.0, extra: Callable[[Call], int] | None = None
+) -> Row:
     """Check the answer, then time all in turn, so that a busy moment slows each alike.
 
     A call drops out after `patience` seconds, or thrice that in its first round. Times are medians.
+    `extra` measures a call's memory, if that is not on the host.
     """
     case.check(case.ogive())
     calls = {"": case.ogive, **case.peers} | ({"limit": case.limit} if case.limit else {})
@@ -58,7 +61,7 @@ def measure(case: Case, rounds: int = 15, patience: float = 2.0) -> Row:
         name: float(np.quantile(seconds, 0.5, method="lower")) / case.repeat
         for name, seconds in times.items()
     }
-    memory = _extra_bytes(case.ogive) / case.nbytes if case.nbytes else None
+    memory = (extra or _extra_bytes)(case.ogive) / case.nbytes if case.nbytes else None
     return Row(case.work, typical.pop(""), typical.pop("limit", None), typical, memory)
 
 

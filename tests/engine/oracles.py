@@ -11,7 +11,7 @@ import pytest
 from ogive.kernels.methods import METHODS as _METHODS
 from ogive.measure import small, strategy
 from ogive.stats.gather import Gather
-from ogive.stats.narrow import Narrow
+from ogive.stats.narrow import Narrow, counting_only
 
 METHODS = list(_METHODS)
 PICKING = ["lower", "higher", "nearest", "inverted_cdf", "closest_observation"]
@@ -37,11 +37,22 @@ def forced(plan, block_bytes=1 << 13):
         few = len(question.q) <= strategy._MOST_BRACKETS or plan != "bracket"
         return makers[plan if few and source.size else "gather"], 1 << 16
 
+    def resident_ranking(question, source, usual=strategy._resident_ranking):
+        from ogive.stats import resident
+
+        if plan == "gather" or not source.device:
+            return usual(question, source)
+        if plan in ("bracket", "fitted") and len(question.q) <= strategy._MOST_BRACKETS:
+            return (lambda question, _: resident.Bracket(question)), 1 << 16
+        little = {"memory": 1 << 12, "verify": True} if plan == "narrow" else {}
+        return (lambda question, _: counting_only(question._replace(**little))), 1 << 16
+
     with pytest.MonkeyPatch.context() as patch:
         if plan != "chosen":
             patch.setattr(small, "MOST", 0)
             patch.setattr(strategy, "block_bytes", lambda _: block_bytes)
             patch.setattr(strategy, "_ranking", ranking)
+            patch.setattr(strategy, "_resident_ranking", resident_ranking)
             patch.setattr(
                 strategy, "_counts", lambda q, _: plan == "count" and q.dtype.itemsize < 3
             )

@@ -6,6 +6,8 @@ There, every torch tensor stands for one on a GPU, and only NumPy's arrays are t
 import os
 import pickle
 import threading
+import warnings
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -39,6 +41,9 @@ def interpret():
         return SimpleNamespace(restore=lambda: None)
 
     interpreter._implicit_cvt, interpreter._patch_lang = widened, patch_once
+    # It would work out whether each sum overflows, and then ignore the result.
+    builder = interpreter.interpreter_builder
+    builder.options = replace(builder.options, sanitize_overflow=False)
 
 
 if INTERPRETED:
@@ -70,7 +75,7 @@ def launched(request):
 
     def recorded(kernel, version, *rest):
         versions.add((kernel.module, kernel.name, version))
-        with alone, np.errstate(all="ignore"):
+        with alone, np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             run(kernel, version, *rest)
 
     with pytest.MonkeyPatch.context() as patch:

@@ -10,8 +10,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.adopt import adopt, as_tensor, is_array, is_tensor
-from ogive.core.dtypes import Array
+from ogive.core.adopt import as_tensor, is_array, is_tensor, locate
 from ogive.core.errors import ArgumentError, OgiveError, WriteError
 from ogive.measure import api
 
@@ -33,14 +32,14 @@ def summarize(x: Any, to_file: str | os.PathLike[str] | TextIO | None = None) ->
     """
     if to_file and not (isinstance(to_file, str | os.PathLike) or hasattr(to_file, "write")):
         raise _Refused(f"caffe2.summarize: to_file is a path or an open file, not {to_file!r}")
-    (values,) = _floats("summarize", [x], dtypes.FLOAT32)
-    stats = api.summarize(values, ddof=1, nan_policy="propagate")
-    numbers = stats.min, stats.max, stats.mean, stats.std if values.size > 1 else 0
+    size = _size("summarize", [x], dtypes.FLOAT32)
+    stats = api.summarize(x, ddof=1, nan_policy="propagate")
+    numbers = stats.min, stats.max, stats.mean, stats.std if size > 1 else 0
     if to_file:
         _log(" ".join(f"{number:g}" for number in numbers), to_file)
     with np.errstate(over="ignore"):
         result = np.array(numbers, np.float32)
-    return as_tensor(result, dtypes.FLOAT32) if is_tensor(x) else result
+    return as_tensor(result, dtypes.FLOAT32).to(x.device) if is_tensor(x) else result
 
 
 def _log(line: str, target: Any) -> None:
@@ -70,17 +69,17 @@ def quantile(tensors: Any, quantile: float, abs: bool = True, tol: float = 1e-3)
     if not np.isscalar(abs) or abs not in (0, 1):
         raise _Refused(f"caffe2.quantile: abs must be True or False, not {abs!r}")
     tensors = list(tensors) if hasattr(tensors, "__iter__") and not is_array(tensors) else [tensors]
-    arrays = _floats("quantile", tensors, dtypes.FLOAT32, dtypes.FLOAT64)
-    n = sum(array.size for array in arrays)
+    n = _size("quantile", tensors, dtypes.FLOAT32, dtypes.FLOAT64)
     k = max(math.ceil(n * Fraction(str(quantile + 0))), 1)
     # Half a rank from either neighbour, this level is safe from rounding.
-    result = api.quantile(arrays, [(k - 0.5) / n], method="inverted_cdf", abs=bool(abs))
-    return as_tensor(result, dtypes.of(result.dtype)) if any(map(is_tensor, tensors)) else result
+    arrays = [x.detach() if is_tensor(x) else x if is_array(x) else np.asarray(x) for x in tensors]
+    return api.quantile(arrays, [(k - 0.5) / n], method="inverted_cdf", abs=bool(abs))
 
 
-def _floats(call: str, tensors: Sequence[Any], *allowed: dtypes.DType) -> list[Array]:
+def _size(call: str, tensors: Sequence[Any], *allowed: dtypes.DType) -> int:
+    """Return how many values the tensors have, or raise unless Caffe2 would take them."""
     try:
-        adopted = [adopt(tensor) for tensor in tensors]
+        adopted = [locate(tensor) for tensor in tensors]
     except (OgiveError, ValueError) as error:
         raise _Refused(f"caffe2.{call}: {error}") from None
     found = list(dict.fromkeys(array.dtype for array in adopted))
@@ -93,4 +92,4 @@ def _floats(call: str, tensors: Sequence[Any], *allowed: dtypes.DType) -> list[A
         raise _Refused(f"caffe2.{call}: masked arrays need ogive.{call}")
     if not any(array.values.size for array in adopted):
         raise _Refused(f"caffe2.{call}: the input is empty; it needs at least one value")
-    return [array.values for array in adopted]
+    return sum(array.values.size for array in adopted)

@@ -1,6 +1,7 @@
 """Seeing other libraries' arrays as NumPy's, without a copy."""
 
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
@@ -8,13 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive.core import dtypes
+from ogive.core.devices import on_gpu
 from ogive.core.dtypes import Array, DType
-from ogive.core.errors import ArgumentTypeError, DTypeError, OgiveError
+from ogive.core.errors import ArgumentTypeError, DTypeError, OgiveError, missing_extra
+from ogive.core.resident import Resident
+
+_DLPACK_CUDA = 2
 
 
 class Adopted(NamedTuple):
     values: Array
-    """Of `dtype.storage`, in either byte order."""
+    """Of `dtype.storage`, in either byte order. From `locate`, perhaps a `Resident`."""
     dtype: DType
     hidden: Array | None = None
     """A masked array's mask."""
@@ -39,14 +44,46 @@ def adopt(data: Any, name: str = "") -> Adopted:
 
     Errors call it `name`.
     """
+    return _named(_adopt, data, name)
+
+
+def locate(data: Any, name: str = "") -> Adopted:
+    """Like `adopt`, but leave what is on a GPU there."""
+    return _named(_locate, data, name)
+
+
+def _named(take: Callable[[Any], Adopted], data: Any, name: str) -> Adopted:
     try:
-        return _adopt(data)
+        return take(data)
     except OgiveError as error:
         raise type(error)(f"{name}: {error}" if name else str(error)) from None
     except (ValueError, TypeError, RuntimeError) as error:
         raise ArgumentTypeError(
             f"{name or 'the data'} cannot be read as an array: {error}"
         ) from None
+
+
+def _locate(data: Any) -> Adopted:
+    if type(data) is not np.ndarray and not is_tensor(data) and _offers_cuda(data):
+        try:
+            import torch
+        except ImportError as error:
+            raise missing_extra("arrays on a GPU need torch and Triton", "cuda") from error
+        data = torch.from_dlpack(data)
+    if not on_gpu(data):
+        return _adopt(data)
+    tensor, dtype = _plain(data)
+    if tensor.numel() and not tensor.data_ptr():
+        raise ArgumentTypeError(
+            f"this {type(data).__name__} has no memory of its own; pass the plain tensor that "
+            "holds its values, such as a DTensor's to_local()"
+        )
+    values: Any = Resident(tensor)
+    return Adopted(values, dtype)
+
+
+def _offers_cuda(data: Any) -> bool:
+    return hasattr(data, "__dlpack_device__") and data.__dlpack_device__()[0] == _DLPACK_CUDA
 
 
 def _adopt(data: Any) -> Adopted:
@@ -106,14 +143,24 @@ def _tensor(tensor: Any) -> Adopted:
     torch = sys.modules["torch"]
     if not tensor.is_cpu:
         raise ArgumentTypeError(f"the tensor is on {tensor.device}; pass tensor.cpu()")
-    if tensor.layout is not torch.strided or tensor.is_nested:
-        raise ArgumentTypeError("the tensor is sparse or nested; pass to_dense() or unbind() of it")
-    dtype = dtypes.named(str(tensor.dtype).removeprefix("torch."))
-    if tensor.requires_grad or tensor.is_neg():
-        tensor = tensor.detach().resolve_neg()
+    tensor, dtype = _plain(tensor)
     if dtype.storage != dtype.numpy:
         tensor = tensor.view(torch.uint16 if dtype.itemsize == 2 else torch.uint8)
     return Adopted(tensor.numpy(), dtype)
+
+
+def _plain(tensor: Any) -> tuple[Any, DType]:
+    """Return a tensor whose memory holds the values, and their dtype."""
+    if tensor.layout is not sys.modules["torch"].strided or tensor.is_nested:
+        raise ArgumentTypeError("the tensor is sparse or nested; pass to_dense() or unbind() of it")
+    dtype = dtype_of(tensor)
+    if tensor.requires_grad or tensor.is_neg():
+        tensor = tensor.detach().resolve_neg()
+    return tensor, dtype
+
+
+def dtype_of(tensor: Any) -> DType:
+    return dtypes.named(str(tensor.dtype).removeprefix("torch."))
 
 
 def as_tensor(values: Any, dtype: DType) -> Any:

@@ -1,6 +1,8 @@
 """Telling what lies on a GPU, and moving small tables to and from it. torch supplies both."""
 
 import sys
+from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,16 @@ def on_gpu(data: object) -> bool:
     """Tell whether `data` is a torch tensor on a GPU, without importing torch."""
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(data, torch.Tensor) and data.device.type == GPU
+
+
+def reachable(tensor: Any) -> Any:
+    """Return a tensor as it is where ogive has kernels, and otherwise as a copy on the host."""
+    return tensor if on_gpu(tensor) and _has_triton() else tensor.cpu()
+
+
+@cache
+def _has_triton() -> bool:
+    return find_spec("triton") is not None
 
 
 def pinned(shape: int | tuple[int, ...], dtype: Any) -> Any:
@@ -36,3 +48,8 @@ def download(table: Any) -> Array:
     """Return a copy of a tally on the host, once the current stream has made it."""
     copy: Array = table.to("cpu", copy=True).numpy()
     return copy
+
+
+def current_stream(device: Any) -> Any:
+    """Return the stream on which this thread's work for the device is queued."""
+    return sys.modules["torch"].cuda.current_stream(device) if GPU == "cuda" else None

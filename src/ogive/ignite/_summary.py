@@ -11,6 +11,7 @@ from ignite.metrics import Metric
 
 from ogive.core import errors
 from ogive.core.adopt import is_array
+from ogive.core.devices import reachable
 from ogive.ignite._metric import identity, no_examples, on_all_ranks
 from ogive.measure.metering.joint import joint_stats
 from ogive.measure.metering.meter import Meter
@@ -50,7 +51,7 @@ class Summary(Metric):  # type: ignore[misc]
 
     def update(self, output: Any) -> None:
         if isinstance(output, torch.Tensor):
-            output = output.cpu()
+            output = reachable(output)
         elif not is_array(output):
             # A meter would pool the two halves of `(y_pred, y)`, which nobody means.
             if not isinstance(output, numbers.Real):

@@ -55,6 +55,11 @@ class Paged:
             self._pool = pool
 
     def add(self, block: Block, absolute: bool) -> None:
+        if block.resident:
+            from ogive.kernels.gpu.paging import occupied
+
+            self.merge(self.of(self.grid, *occupied(block, absolute, self.grid)))
+            return
         outer, _, inner = block.values.shape
         if block.dtype.itemsize == 1 and block.mask is None and outer * inner >= 256:
             scan.count_bytes(block, absolute, self.counts, self._pool.reshape(-1, 256))

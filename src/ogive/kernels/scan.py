@@ -1,8 +1,13 @@
-"""Scanning one block into a tally's tables: choose the kernel, lend it buffers and run it."""
+"""Scanning one block into a tally's tables: choose the kernel, lend it buffers and run it.
+
+A block on a GPU takes the doors that are marked for it.
+"""
 
 import math
 from collections.abc import Callable
-from typing import Any
+from functools import wraps
+from importlib import import_module
+from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
 
@@ -49,6 +54,23 @@ __all__ = [
 _PANEL_BYTES = 1 << 17
 _SHORT_RUN = 96
 """Slices shorter than this are summed side by side, even if they must be transposed first."""
+
+P = ParamSpec("P")
+Door = Callable[Concatenate[Block, P], None]
+
+
+def _on_gpu(module: str) -> Callable[[Door[P]], Door[P]]:
+    """Send a block that lies on a GPU to the function of the same name in a module of `gpu/`."""
+
+    def decorate(door: Door[P]) -> Door[P]:
+        @wraps(door)
+        def either(block: Block, /, *args: P.args, **kwargs: P.kwargs) -> None:
+            other = block.resident and import_module(f"ogive.kernels.gpu.{module}")
+            (getattr(other, door.__name__) if other else door)(block, *args, **kwargs)
+
+        return either
+
+    return decorate
 
 
 def _interleaved(block: Block) -> Array | None:
@@ -142,6 +164,7 @@ def tiles(block: Block) -> tuple[Array, Array]:
     return scratch("keys", size, coding.key_dtype(block.dtype)), scratch("bins", size, np.uint32)
 
 
+@_on_gpu("counting")
 def spread(block: Block, absolute: bool, *tables: Array) -> None:
     """Run `counting.spread`, whose arguments from `counts` to `ranges` are `tables`."""
     kernel: Callable[..., None] = counting.spread[key_type(block.dtype)]
@@ -197,6 +220,7 @@ def bracket(
         )
 
 
+@_on_gpu("counting")
 def sift(block: Block, absolute: bool, pages: Pages, *tables: Array) -> None:
     """Run `counting.sift`, whose arguments from `counts` to `checksums` are `tables`."""
     kernel = counting.sift[key_type(block.dtype)]
@@ -254,6 +278,7 @@ def binned_as(dtype: dtypes.DType) -> dtypes.DType:
     return dtypes.FLOAT32 if dtype.kind == "f" and dtype.itemsize < 4 else dtype
 
 
+@_on_gpu("binning")
 def bins(block: Block, absolute: bool, precision: int, counts: Array, table: Array) -> None:
     dtype = binned_as(block.dtype)
     kernel, code = binning.bin_keys[key_type(dtype)], coding.coding(dtype, absolute)

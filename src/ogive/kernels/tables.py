@@ -25,6 +25,8 @@ SPARE = 16
 # them if it COLLECTS.
 DROP, FIRST_BIN, COLLECTS = range(2, 5)
 INTERVAL = 5
+FEW = 16
+"""An interval of so few keys always collects them."""
 
 # A histogram's row is the range of finite keys seen, and then its bins.
 HISTOGRAM_START, HISTOGRAM_BINS = 2, 256

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from ogive.core import dtypes
-from ogive.core.adopt import adopt
+from ogive.core.adopt import adopt, dtype_of
 from ogive.core.axes import Axes
 from ogive.core.errors import ArgumentTypeError
 from ogive.measure import gradient, order
@@ -32,7 +32,7 @@ def quantile(
     """`options` are those of `request`."""
     axes = Axes.parse(axis, per, layout)
     if axis is not None and isinstance(data, list | tuple):
-        data = torch.stack([_tensor(entry) for entry in data])
+        data = torch.stack(_together(data))
     if indexed:
         order.check_indexed(axes, axis, options[0], isinstance(data, torch.Tensor))
     if isinstance(data, torch.Tensor):
@@ -44,13 +44,20 @@ def quantile(
     masks = [] if where is None else where if each else [where]
     method, nan_policy, absolute, keepdims, nodata, memory, threads, progress = options
     values, indices = _forward(
-        [_tensor(entry) for entry in data],
+        _together(data),
         [_tensor(True if mask is None else mask) for mask in masks],
         torch.as_tensor(q, dtype=torch.float64).detach(),
         *(list(axes.named), axes.reduces, axes.layout, indexed),
         *(method, nan_policy, absolute, keepdims, nodata, str(memory), threads, progress),
     )
     return (values, indices) if indexed else values
+
+
+def _together(data: Any) -> list[Any]:
+    """Return a collection as tensors on one device: the first GPU among them, if there is one."""
+    tensors = [_tensor(entry) for entry in data]
+    device = next((x.device for x in tensors if not x.is_cpu), tensors[0].device)
+    return [x if x.device == device else x.to(device) for x in tensors]
 
 
 def _tensor(value: Any) -> Any:
@@ -75,7 +82,7 @@ def _prepared(
 def _measure(data: Any, masks: Any, q: Any, *rest: Any) -> tuple[Any, Any]:
     indexed = rest[3]
     found = order.quantiles(*_prepared(data, masks, q, *rest), True, indexed)
-    return found if indexed else (found, torch.empty(0, dtype=torch.int64))
+    return found if indexed else (found, found.new_empty(0, dtype=torch.int64))
 
 
 def _shapes(data: Any, masks: Any, q: Any, *rest: Any) -> tuple[Any, Any]:
@@ -83,16 +90,12 @@ def _shapes(data: Any, masks: Any, q: Any, *rest: Any) -> tuple[Any, Any]:
     asked, shape = request((), *options), tuple(data[0].shape)
     kept = Axes(tuple(named), reduces, layout).kept(shape)
     shape = with_ones(shape, kept) if asked.keepdims else kept_shape(shape, kept)
-    dtype = _dtype(data[0])
+    dtype = dtype_of(data[0])
     for tensor in data:
-        dtype = dtypes.common(dtype, _dtype(tensor)) or dtype
+        dtype = dtypes.common(dtype, dtype_of(tensor)) or dtype
     name = quantile_dtype(dtype, asked.absolute, False, asked.method.picks).name
     values = data[0].new_empty((*q.shape, *shape), dtype=getattr(torch, name))
     return values, data[0].new_empty(shape if indexed else 0, dtype=torch.int64)
-
-
-def _dtype(tensor: Any) -> dtypes.DType:
-    return dtypes.named(str(tensor.dtype).removeprefix("torch."))
 
 
 def _empty_like(tensor: Any, dtype: Any) -> Any:
@@ -105,8 +108,10 @@ def _empty_like(tensor: Any, dtype: Any) -> Any:
 def _differentiate(result: Any, upstream: Any, data: Any, *rest: Any) -> list[Any]:
     source, asked = _prepared(data, *rest)
     wide = torch.float64 if source.dtype is dtypes.FLOAT64 else torch.float32
-    outs = [_empty_like(tensor, wide) for tensor in data]
-    arrays = [adopt(tensor.to(wide)).values for tensor in (result, upstream, *outs)]
+    outs = [(torch.empty_like if source.resident else _empty_like)(x, dtype=wide) for x in data]
+    arrays = [tensor.to(wide) for tensor in (result, upstream, *outs)]
+    if not source.resident:
+        arrays = [adopt(tensor).values for tensor in arrays]
     gradient.backward(source, asked, arrays[0], arrays[1], arrays[2:])
     return [out.to(tensor.dtype) for out, tensor in zip(outs, data, strict=True)]
 

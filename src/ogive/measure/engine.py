@@ -25,10 +25,13 @@ _BUFFERS = 1 << 20
 
 
 def measure(source: Source, request: Request, filler: Callable[..., None] | None = None) -> Results:
+    kind = Results
+    if source.resident and not request.moments:
+        from ogive.measure.resident import ResidentResults as kind
     with Progress(source.nbytes, request.progress) as progress:
         while True:
             try:
-                results = Results(source, request)
+                results = kind(source, request)
                 (filler or fill)(results, source, request, progress.advance)
                 return results
             except Restart:
@@ -52,6 +55,10 @@ def question_of(source: Source, request: Request) -> Question:
 def cutting_for(plans: Sequence[Plan[Any]], source: Source, request: Request) -> Cutting:
     block = strategy.block_bytes(request.memory) // source.dtype.itemsize
     whole = any(plan.whole for plan in plans)
+    if source.resident:
+        copied = request.memory // 8 // source.dtype.itemsize
+        block = copied if any(plan.copies for plan in plans) else 1 << 62
+        return Cutting(block, block, whole)
     if any(plan.ordered for plan in plans):
         return Cutting(
             block, max(block, _VALUES_PER_TALLY * math.prod(source.shape)), whole, _PARTS
@@ -75,7 +82,7 @@ def run(
     threads = threads or request.threads or default_threads()
     each = sum(plan.footprint for plan in plans) + _BUFFERS
     useful = -(-source.size // cutting.piece) if source.in_memory else threads
-    workers = max(1, min(threads, useful, request.memory // (2 * each)))
+    workers = 1 if source.resident else max(1, min(threads, useful, request.memory // (2 * each)))
     return run_pass(plans, source, cutting, workers, advance)
 
 
@@ -110,7 +117,7 @@ def fill(
         return
     # Many groups in memory go one to a thread, so that finishing them is shared too.
     side_by_side = 1
-    if source.in_memory and slices >= 2 * most * threads:
+    if source.in_memory and not source.resident and slices >= 2 * most * threads:
         side_by_side = min(threads, request.memory // (4 * question.memory))
 
     def work(groups: Iterator[tuple[int, Box]]) -> None:

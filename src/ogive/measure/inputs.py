@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.adopt import adopt, is_array, is_array_type
+from ogive.core.adopt import is_array, is_array_type, locate
 from ogive.core.axes import Axes
 from ogive.core.batch import Batch
+from ogive.core.devices import on_gpu
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError, DTypeError
 from ogive.measure.order import check_indexed
@@ -25,10 +26,10 @@ from ogive.runners.cluster.arrays import Chunked, is_dask_array
 from ogive.runners.cluster.files import ClusterFiles
 from ogive.runners.files import Files
 from ogive.runners.intake import Entries, Masks
-from ogive.runners.pile import piled
 from ogive.runners.source import Source
 from ogive.runners.stream import Stream, once, replayed
 from ogive.runners.streamed import Streamed
+from ogive.runners.tensors import Flat, pool
 from ogive.sources import dataset
 from ogive.sources.dataset import Dataset
 
@@ -43,6 +44,9 @@ def source_of(
     indexed: bool = False,
     client: Any = None,
 ) -> Source:
+    plain = axis is per is layout is where is client is request.nodata is None and not indexed
+    if plain and (flat := Flat.of(_listed(data))):
+        return flat
     if client is not None:
         clients.check(client)
     if _is_path(data) or (isinstance(data, list | tuple) and data and _is_path(data[0])):
@@ -125,13 +129,13 @@ def _streamed(
 
 
 def arrays_of(data: Any, axes: Axes, where: Any, request: Request) -> Arrays:
-    return piled(Arrays(*_adopted(data, where, "the data"), axes, request.nodata))
+    return pool(*_adopted(data, where, "the data"), axes, request.nodata)
 
 
 def batch_of(data: Any, where: Any) -> tuple[Entries, Masks]:
     """Return the arrays in a meter's batch, and a mask for each."""
     if type(data) is np.ndarray or is_array(data):
-        return [("the batch", adopt(data))], [None if where is None else _mask(where)]
+        return [("the batch", locate(data))], [None if where is None else _mask(where)]
     if not isinstance(data, list | tuple | Mapping | Number | range):
         raise ArgumentTypeError(
             f"a batch is an array, or a list or dict of arrays, not {reprlib.repr(data)}; "
@@ -143,8 +147,8 @@ def batch_of(data: Any, where: Any) -> tuple[Entries, Masks]:
 def _adopted(data: Any, where: Any, name: str) -> tuple[Entries, Masks]:
     entries = _entries(data)
     if entries is None:
-        return [(name, adopt(data))], [None if where is None else _mask(where)]
-    arrays = [(name := f"entry {key!r}", adopt(entry, name)) for key, entry in entries.items()]
+        return [(name, locate(data))], [None if where is None else _mask(where)]
+    arrays = [(name := f"entry {key!r}", locate(entry, name)) for key, entry in entries.items()]
     masks = _masks(where, list(entries))
     return arrays, masks * len(arrays) if len(masks) == 1 else masks
 
@@ -154,10 +158,13 @@ def tensors_in(data: Any) -> list[Any]:
     torch = sys.modules.get("torch")
     if torch is None or type(data) is np.ndarray:
         return []
+    return [entry for entry in _listed(data) if isinstance(entry, torch.Tensor)]
+
+
+def _listed(data: Any) -> Sequence[Any]:
     if isinstance(data, Mapping):
-        data = list(data.values())
-    entries = data if isinstance(data, list | tuple) else [data]
-    return [entry for entry in entries if isinstance(entry, torch.Tensor)]
+        return list(data.values())
+    return data if isinstance(data, list | tuple) else [data]
 
 
 def _is_path(data: object) -> bool:
@@ -189,7 +196,7 @@ def _entries(data: Any) -> Mapping[Any, Any] | None:
 def _stacked_shape(data: Any) -> tuple[int, ...]:
     if isinstance(data, Mapping):
         raise ArgumentError("axis needs one array, not a dict; per names the axes of each to keep")
-    shapes = {adopt(entry, f"entry {i}").values.shape for i, entry in enumerate(data)}
+    shapes = {locate(entry, f"entry {i}").values.shape for i, entry in enumerate(data)}
     if len(shapes) > 1:
         raise ArgumentError(
             f"with axis, a list is stacked, so its arrays need one shape, "
@@ -200,12 +207,15 @@ def _stacked_shape(data: Any) -> tuple[int, ...]:
 
 def stacked(data: Any) -> Any:
     """Return the array that stacks a list's arrays, in the dtype that holds them all exactly."""
-    arrays = [(name := f"entry {i}", adopt(entry, name)) for i, entry in enumerate(data)]
-    dtype = Arrays(arrays, [None] * len(arrays), Axes(), None).dtype
-    if tensors_in(data):
+    arrays = [(name := f"entry {i}", locate(entry, name)) for i, entry in enumerate(data)]
+    source = pool(arrays, [None] * len(arrays), Axes(), None)
+    dtype, tensors = source.dtype, tensors_in(data)
+    if tensors or source.resident:
         import torch
 
-        return torch.stack([torch.as_tensor(x).to(getattr(torch, dtype.name)) for x in data])
+        like = next(filter(on_gpu, tensors), None)
+        device, kind = None if like is None else like.device, getattr(torch, dtype.name)
+        return torch.stack([torch.as_tensor(x, device=device).to(kind) for x in data])
     values = np.stack([dtypes.to_numpy(x.values, x.dtype) for _, x in arrays], dtype=dtype.numpy)
     if all(x.hidden is None for _, x in arrays):
         return values
@@ -232,7 +242,7 @@ def _lists_masks(where: Any) -> bool:
 
 
 def _mask(where: Any) -> Array:
-    values, dtype, hidden = adopt(where, "where")
+    values, dtype, hidden = locate(where, "where")
     if dtype is not dtypes.BOOL and values.size:
         raise DTypeError(f"where must be boolean, not {dtype}; try where=(mask != 0)")
     return values if hidden is None else values & ~hidden

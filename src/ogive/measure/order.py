@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.adopt import as_tensor
+from ogive.core.adopt import adopt, as_tensor
 from ogive.core.axes import Axes
 from ogive.core.errors import ArgumentError
 from ogive.kernels.methods import METHODS
 from ogive.measure.metering.once import measure
 from ogive.measure.request import Request
-from ogive.measure.ties import Ties
+from ogive.measure.results import Results
+from ogive.measure.ties import ties_of
 from ogive.runners.arrays import Arrays
 from ogive.runners.source import Source
 from ogive.runners.streamed import Streamed
@@ -40,14 +41,35 @@ def check_indexed(axes: Axes, axis: Any, method: str, one_array: bool) -> None:
 def quantiles(source: Source, request: Request, tensors: bool, indexed: bool) -> Any:
     results = measure(source, request)
     tensors = tensors or (isinstance(source, Streamed) and source.tensors)
+    if source.home:
+        values = placed(results, source.home)
+        found = (values, _indices(source, request, values)) if indexed else (values,)
+        found = found if tensors else tuple(map(_as_numpy, found))
+        return found if indexed else found[0]
     values = results.quantiles()
     if not indexed:
         return as_tensor(values, results.dtype) if tensors else values
-    assert isinstance(source, Arrays)
-    span = source.given[0]
-    # A flat index counts in C order, whatever the strides.
-    ties = Ties(span, request, reorder=span.kept.count(False) < 2)
-    indices = ties.first(np.reshape(values, source.result_shape)).reshape(np.shape(values))[()]
+    indices = _indices(source, request, np.asarray(values))[()]
     if tensors:
         return as_tensor(values, results.dtype), as_tensor(indices, dtypes.INT64)
     return values, indices
+
+
+def placed(results: Results, device: Any) -> Any:
+    """Return the quantiles as a tensor on a GPU."""
+    if (rows := results.resident_quantiles()) is not None:
+        return rows
+    return as_tensor(results.quantiles(), results.dtype).to(device)
+
+
+def _as_numpy(tensor: Any) -> Any:
+    values, dtype, _ = adopt(tensor.cpu())
+    return dtypes.to_numpy(values, dtype)[()]
+
+
+def _indices(source: Source, request: Request, values: Any) -> Any:
+    assert isinstance(source, Arrays)
+    span = source.given[0]
+    # A flat index counts in C order, whatever the strides.
+    ties = ties_of(span, request, source.dtype, reorder=span.kept.count(False) < 2)
+    return ties.first(values.reshape(source.result_shape)).reshape(values.shape)

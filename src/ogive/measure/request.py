@@ -12,6 +12,7 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.adopt import adopt
 from ogive.core.checks import MOST_THREADS, choice, flag, number
+from ogive.core.devices import on_gpu
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError, OgiveError
 from ogive.kernels.methods import METHODS, Method
@@ -113,7 +114,7 @@ _remembered = lru_cache(maxsize=64, typed=True)(_checked)
 
 def _levels(q: Any) -> Array:
     try:
-        values, dtype, _ = adopt(q)
+        values, dtype, _ = adopt(q.cpu() if on_gpu(q) else q)
     except OgiveError:
         values = None
     if values is None or values.ndim > 1 or dtype is dtypes.BOOL:

@@ -69,10 +69,7 @@ class Results:
             met = MET_NAN * counts[NANS].any() + MET_EMPTY * (not counts[COUNT].all())
             if met:
                 void = (counts[COUNT] == 0) | (counts[NANS] > 0) & (request.nan_policy != "omit")
-        if met & MET_EMPTY:
-            self._empty = True
-        if met & MET_NAN and request.nan_policy == "raise":
-            raise nan_error()
+        self._note(met)
         part = first if isinstance(first, np.ndarray) else slice(first, first + slices)
         if found.answers is not None:
             answers = found.answers if request.order is None else found.answers[request.order]
@@ -91,6 +88,12 @@ class Results:
         if found.bins is not None:
             self._bins[part], self._grids[:, part] = found.bins, found.grids
 
+    def _note(self, met: int) -> None:
+        if met & MET_EMPTY:
+            self._empty = True
+        if met & MET_NAN and self._request.nan_policy == "raise":
+            raise nan_error()
+
     @staticmethod
     def _fill(out: Array, part: Any, values: Array, void: Array | None, scale: int) -> None:
         if scale != 1:
@@ -101,13 +104,20 @@ class Results:
 
     def quantiles(self) -> Any:
         """Return the result of `quantile`."""
+        self._check_filled()
+        values = self._arranged(self._quantiles)
+        return values[0] if self._request.scalar else values
+
+    def resident_quantiles(self) -> Any:
+        """Return the same as a tensor, if a GPU holds it."""
+        return None
+
+    def _check_filled(self) -> None:
         if self._empty and self._quantiles.dtype.kind != "f":
             raise DataError(
                 f"a slice has no values to count, and method {self._request.method_name!r} gives "
                 f'{self.dtype}, which has no NaN; use method="linear" or convert to floats'
             )
-        values = self._arranged(self._quantiles)
-        return values[0] if self._request.scalar else values
 
     def stats(self) -> Stats:
         request, source = self._request, self._source

@@ -10,6 +10,7 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.adopt import adopt, is_tensor
 from ogive.core.block import Block, canonical
+from ogive.core.devices import on_gpu
 from ogive.core.dtypes import Array, DType
 from ogive.kernels import finish, scan
 from ogive.kernels.coding import coding
@@ -29,7 +30,7 @@ def block_of(data: Any, request: Request, axis: Any = None) -> Block | None:
     """Return the array as a block: whole, or with a slice along each line of an int `axis`."""
     if type(data) is np.ndarray:
         dtype = _PLAIN.get(data.dtype)
-    elif is_tensor(data):
+    elif is_tensor(data) and not on_gpu(data):
         data, dtype, _ = adopt(data)
     else:
         return None

@@ -13,7 +13,7 @@ from ogive.stats.count import Count
 from ogive.stats.gather import Gather, Gathered
 from ogive.stats.histogram import Bins
 from ogive.stats.moments import Moments
-from ogive.stats.narrow import Narrow
+from ogive.stats.narrow import Narrow, counting_only
 from ogive.stats.networks import Networks
 from ogive.stats.plan import Plan, Question
 from ogive.stats.rows import Rows
@@ -21,6 +21,7 @@ from ogive.stats.rows import Rows
 _SMALL = 4 << 20
 """Working memory that is not worth saving, however small the data."""
 _MOST_BRACKETS = 5
+_MOST_RESIDENT_BRACKETS = 8
 _NARROW_SAMPLE = 1 << 12
 
 Maker = Callable[[Question, Any], Plan[Any]]
@@ -40,6 +41,8 @@ def block_bytes(memory: int) -> int:
 
 def share_of(memory: int, source: Source) -> int:
     """Return the bytes that a table may take: a fraction, as tallies are merged and copied."""
+    if source.device:  # There is one tally, and it stays there.
+        return memory // 2
     frugal = max(_SMALL, source.nbytes // 24)
     return min(memory // 6, frugal) if source.in_memory else memory // 6
 
@@ -58,11 +61,11 @@ def choose(question: Question, source: Source) -> Strategy:
         makers.append(lambda q, _: Bins(q))
         per_slice += Bins.BYTES_PER_SLICE
     if len(question.q):
-        maker, nbytes = _ranking(question, source)
+        maker, nbytes = (_resident_ranking if source.resident else _ranking)(question, source)
         makers.append(maker)
         per_slice += nbytes
     group = question.memory // max(per_slice, 1)
-    if source.in_memory:
+    if source.in_memory and not source.resident:
         if group < question.slices:  # Two groups may then be under way at once.
             group = max(question.memory // 2, min(question.memory, _SMALL)) // per_slice
         # Tallies then stay in the cache, and groups are many enough to share among threads.
@@ -76,6 +79,9 @@ def _counts(question: Question, source: Source) -> bool:
     if question.dtype.itemsize > 2 or not (len(question.q) or question.histogram):
         return False
     table = Count.bytes_per_slice(question.dtype)
+    if source.device:
+        brackets = len(question.q) <= _MOST_RESIDENT_BRACKETS and not question.histogram
+        return not brackets and 4 * question.length >= table <= 6 * question.memory
     if not source.in_memory and question.slices * table <= min(question.memory, 4 * _SMALL):
         return True
     if question.dtype.itemsize == 2 and not question.histogram and _brackets(question, source):
@@ -121,6 +127,20 @@ def _ranking(question: Question, source: Source) -> tuple[Maker, int]:
         bins = Narrow.bins(question._replace(slices=1), True)
         return _sampled_narrow, 16 * bins + keys // 50 + ranks
     return (lambda q, _: Narrow(q)), 16 * 1024 + ranks
+
+
+def _resident_ranking(question: Question, source: Source) -> tuple[Maker, int]:
+    """Like `_ranking`, for data of which some lies on a GPU."""
+    from ogive.kernels.gpu.layout import SHORT
+    from ogive.stats import resident
+
+    if source.device and question.length <= SHORT:
+        nbytes = resident.Rows.bytes_per_slice(question, source.arrays > 1)
+        return (lambda q, _: resident.Rows(q)), nbytes
+    few = source.device and len(question.q) <= _MOST_RESIDENT_BRACKETS
+    if few and (nbytes := resident.Bracket.bytes_per_slice(question)) <= question.memory:
+        return (lambda q, _: resident.Bracket(q)), nbytes
+    return (lambda q, _: counting_only(q)), 16 * 1024 + 256 * len(question.q)
 
 
 def _sample(question: Question, source: Arrays, count: int) -> list[Array]:

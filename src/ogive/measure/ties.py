@@ -3,13 +3,16 @@
 import math
 import threading
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
+from ogive.core import dtypes
 from ogive.core.block import Block, canonical
 from ogive.core.boxes import Box, boxes
-from ogive.core.dtypes import Array
+from ogive.core.dtypes import Array, DType
 from ogive.core.pool import default_threads, share
+from ogive.core.resident import Resident
 from ogive.core.spans import Span, joined
 from ogive.kernels import match
 from ogive.kernels.match import Tile
@@ -18,6 +21,18 @@ from ogive.measure.strategy import block_bytes
 
 _LEAST_SLICES, _MOST_SLICES = 1 << 12, 1 << 15
 """The slices in a box: enough for long runs where they take turns, few enough for the cache."""
+
+
+def ties_of(span: Span, request: Request, dtype: DType, reorder: bool = True) -> Any:
+    """Return the `Ties` of an array that was pooled as `dtype`, on whichever device it lies."""
+    if isinstance(span.values, Resident):
+        from ogive.measure.resident import ResidentTies
+
+        return ResidentTies(span, request, dtype)
+    if dtype is dtypes.FLOAT64 and span.dtype is not dtype:
+        values = dtypes.to_numpy(span.values, span.dtype).astype(np.float64)
+        span = span._replace(values=values, dtype=dtype)
+    return Ties(span, request, reorder)
 
 
 class Ties:

@@ -92,7 +92,7 @@ class Arrays(Source):
         return [simplified(span) for span in self._whole]
 
     def _with(self, spans: list[Span], shape: tuple[int, ...]) -> "Arrays":
-        other = Arrays.__new__(Arrays)
+        other = object.__new__(Arrays if self.joins else type(self))
         vars(other).update(vars(self))
         vars(other).pop("spans", None)
         other.shape = shape

@@ -13,11 +13,12 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.adopt import Adopted
 from ogive.core.axes import Axes
+from ogive.core.devices import download
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DTypeError
+from ogive.core.resident import Resident
 from ogive.runners.again import Again
 from ogive.runners.arrays import Arrays
-from ogive.runners.pile import piled
 from ogive.runners.source import (
     Cutting,
     Source,
@@ -26,6 +27,7 @@ from ogive.runners.source import (
     unlike_shapes,
     with_ones,
 )
+from ogive.runners.tensors import home_of, pool
 
 Entries: TypeAlias = Sequence[tuple[str, Adopted]]
 """The arrays of a batch, each with the name by which errors call it."""
@@ -77,6 +79,9 @@ def pooled(before: DType, dtype: DType, name: str) -> DType:
 
 def finer(cutting: Cutting, batch: Source) -> Cutting:
     """Return how to cut one batch, which all threads must share before the next can be had."""
+    if batch.resident:
+        return cutting
+    cutting = cutting if cutting.block < 1 << 24 else cutting.on_host()
     even = max(-(-batch.size // cutting.parts), _LEAST_PIECE_BYTES // batch.dtype.itemsize)
     block = min(cutting.block, even)
     return Cutting(block, block if cutting.piece == cutting.block else cutting.piece, False)
@@ -101,7 +106,7 @@ class Intake:
 
     def source(self, entries: Entries, masks: Masks) -> Arrays:
         """Return arrays that the form holds, where they lie."""
-        return piled(Arrays(entries, masks, self._axes, self._nodata, self.form.dtype))
+        return pool(entries, masks, self._axes, self._nodata, self.form.dtype)
 
     def cut(
         self, entries: Entries, masks: Masks, how: Callable[[Source], Cutting]
@@ -109,6 +114,7 @@ class Intake:
         """Like `source`, with how to cut it. Batches of one shape are all cut alike."""
         values, dtype, hidden = entries[0][1]
         plain = len(entries) == 1 and masks[0] is hidden is None and dtype is self.form.dtype
+        plain = plain and not home_of(entries)
         shape = (
             values.shape if plain and values.flags.c_contiguous and values.dtype.isnative else None
         )
@@ -132,6 +138,8 @@ class Intake:
             columns = (self._known.get(values.shape) or self._learn(values.shape, name))[0]
             total += columns
             if not columns or dtype is not self.form.dtype or 2 * total > self.room:
+                return 0
+            if isinstance(values, Resident):
                 return 0
         return total
 
@@ -159,6 +167,7 @@ class Intake:
             if mask is hidden is self._mask is None:
                 continue
             if mask is not None:
+                mask = download(mask.tensor) if isinstance(mask, Resident) else mask
                 mask = broadcast_mask(mask, values.shape, name)
             if hidden is not None:
                 mask = np.asarray(~hidden if mask is None else mask > hidden)

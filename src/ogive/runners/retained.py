@@ -4,26 +4,34 @@ import copy
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ogive.core.block import Block
-from ogive.core.boxes import Box
-from ogive.core.dtypes import Array
+from ogive.core.boxes import Box, boxes
+from ogive.core.devices import download
+from ogive.core.dtypes import BOOL, Array, DType
+from ogive.core.resident import Resident
+from ogive.core.spans import Span
 from ogive.kernels import scan
 from ogive.runners.intake import Form
 from ogive.runners.source import Cutting, Piece, Source
 from ogive.runners.store import Spilled, Store, rows_of
+from ogive.runners.tensors import resident_piece
 from ogive.stats.plan import Findings, Plan
+
+_SPILLED = 1 << 20
+"""How many values of a GPU's make a chunk on the host."""
 
 
 class Chunk(NamedTuple):
     """Values with a row for each slice from `first` on."""
 
     first: int
-    values: Array | Spilled
-    mask: Array | Spilled | None
+    values: Any
+    mask: Any
+    """Each is an array, `Spilled` or `Resident`. The mask may be None."""
     nodata: float | None
 
 
@@ -36,6 +44,8 @@ class Chunks:
 
 
 class Retain(Plan[Chunks]):
+    copies = True
+
     def __init__(self, store: Store | None) -> None:
         """Without a store, the copies are held outside any budget."""
         self._store, self._epoch = store, store.epoch if store else 0
@@ -44,12 +54,29 @@ class Retain(Plan[Chunks]):
         return Chunks()
 
     def scan(self, tally: Chunks, block: Block) -> None:
+        if block.resident:
+            tally.chunks += self._kept_there(block)
+            return
         for tile in scan.runs(block):
             values, mask = _rows(tile.values), None if tile.mask is None else _rows(tile.mask)
             if mask is not None and len(values) == 1:
                 values, mask = values[mask][None], None
             if values.size:
                 tally.chunks.append(self.kept(Chunk(tile.first, values, mask, tile.nodata)))
+
+    def _kept_there(self, block: Block) -> Iterator[Chunk]:
+        """Keep a copy on the block's GPU while memory lasts, and otherwise spill it in parts."""
+        from ogive.kernels.gpu.packing import packed
+
+        span: Any = packed([block])
+        nbytes = span.values.nbytes + (span.where.nbytes if span.where else 0)
+        if not self._store or self._store.hold(nbytes, self._epoch):
+            yield Chunk(0, span.values, span.where, None)
+            return
+        for rows, columns in boxes(span.values.shape, _SPILLED):
+            values = on_host(span.values[rows, columns], block.dtype)
+            mask = span.where and on_host(span.where[rows, columns], BOOL)
+            yield self.kept(Chunk(rows.start, values, mask, None))
 
     def kept(self, chunk: Chunk) -> Chunk:
         """Return a lasting copy of a chunk in memory."""
@@ -62,6 +89,11 @@ class Retain(Plan[Chunks]):
 
     def finish(self, tally: Chunks) -> Findings:
         return Findings(None)
+
+
+def on_host(table: Resident, dtype: DType) -> Array:
+    """Return a copy of the values or the mask that `Retain` keeps on a GPU."""
+    return download(table.ready().contiguous()).view(dtype.storage)
 
 
 def _rows(array: Array) -> Array:
@@ -77,6 +109,7 @@ class Retained(Source):
         self.size = sum(math.prod(chunk.values.shape) for chunk in chunks)
         self.arrays = sum(chunk.values.shape[0] for chunk in chunks) // max(1, len(self._slices))
         self.nbytes = self.size * self.dtype.itemsize
+        self.resident = any(isinstance(chunk.values, Resident) for chunk in chunks)
 
     def crop(self, box: Box) -> Self:
         other = copy.copy(self)
@@ -88,10 +121,16 @@ class Retained(Source):
 
     def pieces(self, cutting: Cutting) -> Iterator[Piece]:
         start, stop = self._slices.start, self._slices.stop
+        spans = []
         for chunk in self._chunks:
             height, width = chunk.values.shape
-            if rows := range(max(start - chunk.first, 0), min(stop - chunk.first, height)):
+            if isinstance(chunk.values, Resident):
+                values, mask = (x and x[start:stop] for x in chunk[1:3])
+                spans.append(Span(values, mask, None, (True, False), self.dtype))
+            elif rows := range(max(start - chunk.first, 0), min(stop - chunk.first, height)):
                 yield Piece(len(rows) * width * self.dtype.itemsize, self._read(chunk, rows))
+        if spans:
+            yield resident_piece(spans, self.dtype, cutting)
 
     def _read(self, chunk: Chunk, rows: range) -> Iterator[Block]:
         values = rows_of(chunk.values, rows, "retained values")[None]

@@ -3,14 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ogive.core.block import Block
 from ogive.core.boxes import Box
-from ogive.core.dtypes import Array, DType
+from ogive.core.dtypes import DType
 from ogive.core.errors import ArgumentError, DataError
+from ogive.core.resident import Resident
 
 
 class Piece(NamedTuple):
@@ -30,6 +31,11 @@ class Cutting(NamedTuple):
     """Whether every slice must lie whole in one block."""
     parts: int = 1
     """Into how many pieces at least to cut a long batch, which must be done before the next."""
+
+    def on_host(self) -> "Cutting":
+        """Return how to cut what lies on the host, beside data on a GPU for which this is meant."""
+        block = min(self.block, 1 << 20)
+        return self._replace(block=block, piece=block)
 
 
 class Restart(Exception):
@@ -51,6 +57,12 @@ class Source(ABC):
     nbytes: int
     """The sum over its pieces, or 0 if that is unknown."""
     in_memory: bool
+    resident: bool = False
+    """Whether any of it lies on a GPU. Its passes then keep to the caller's thread and stream."""
+    home: Any = None
+    """The first of those GPUs, where results go that are tensors."""
+    device: Any = None
+    """The GPU on which all of it lies, if it is in memory and there is one."""
     decodes: bool = False
     """Whether a pass costs much more than the kernels do."""
     unit: bool = False
@@ -103,10 +115,12 @@ def unlike_shapes(
     )
 
 
-def broadcast_mask(mask: Array, shape: tuple[int, ...], name: str) -> Array:
+def broadcast_mask(mask: Any, shape: tuple[int, ...], name: str) -> Any:
     if mask.shape == shape:
         return mask
     try:
+        if isinstance(mask, Resident):
+            return mask.broadcast_to(shape)
         return np.broadcast_to(mask, shape)
     except ValueError:
         raise ArgumentError(

@@ -115,6 +115,14 @@ class Store:
             self.mark = Mark(held + table.nbytes, spilled)
         return table.copy()
 
+    def hold(self, nbytes: int, epoch: int) -> bool:
+        """Count bytes that are kept elsewhere, such as on a GPU, unless memory has no room."""
+        with self._lock:
+            fits = sum(x.mark.held for x in self._budget.stores) + nbytes <= self._budget.memory
+            if fits and epoch == self.epoch:
+                self.mark = Mark(self.mark.held + nbytes, self.mark.spilled)
+        return fits
+
     def _write(self, table: Array, offset: int) -> Spilled:
         try:
             if self._file is None or self._file.owner != os.getpid():

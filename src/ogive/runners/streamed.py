@@ -6,9 +6,9 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
-from typing import Self
+from typing import Any, Self
 
-from ogive.core.adopt import adopt, is_tensor
+from ogive.core.adopt import is_tensor, locate
 from ogive.core.axes import Axes
 from ogive.core.boxes import Box
 from ogive.core.dtypes import Array
@@ -17,6 +17,7 @@ from ogive.runners.arrays import Arrays
 from ogive.runners.intake import Entries, Form, Intake, finer
 from ogive.runners.source import Cutting, Piece, Restart, Source
 from ogive.runners.stream import Stream
+from ogive.runners.tensors import home_of
 
 _LIKELY_SIZE = 1 << 24
 
@@ -31,6 +32,8 @@ class _Lessons:
     first: list[Entries]
     values: int | None = None
     """How many a whole pass gave."""
+    home: Any = None
+    """The first GPU that an array lay on."""
 
 
 class Streamed(Source):
@@ -58,11 +61,19 @@ class Streamed(Source):
             )
         self.axes = axes(stream.layout())
         self.form = Form.of(first, self.axes)
-        self._lessons = _Lessons(self.form, begun, [first])
+        self._lessons = _Lessons(self.form, begun, [first], None, home_of(first))
         self.dtype, self.shape, self.keepdims_shape, _ = self.form
         self._box: Box | None = None
         self.arrays = len(first)
         self.size = max(_LIKELY_SIZE, math.prod(self.shape), *(x.values.size for _, x in first))
+
+    @property
+    def home(self) -> Any:
+        return self._lessons.home
+
+    @property
+    def resident(self) -> bool:  # type: ignore[override]
+        return self.home is not None
 
     def _read(self) -> Generator[Entries, None, None]:
         count = 0
@@ -71,7 +82,7 @@ class Streamed(Source):
                 entries = []
                 for array in group:
                     self.tensors = self.tensors or is_tensor(array)
-                    entries.append((name := f"array {count} of the stream", adopt(array, name)))
+                    entries.append((name := f"array {count} of the stream", locate(array, name)))
                     count += 1
                 if entries:
                     yield entries
@@ -109,6 +120,9 @@ class Streamed(Source):
                     staged += columns
                     continue
                 lessons.form = intake.form.holding(entries, self.axes)
+                if not lessons.home and (home := home_of(entries)):
+                    lessons.home = home
+                    raise Restart  # The plans may be ones that need the data on the host.
                 if lessons.form is not intake.form:
                     raise Restart
                 yield intake.source(entries, masks)

@@ -30,8 +30,14 @@ def sample_size(length: int) -> int:
 
 def _margin(q: Array, n: Any) -> Array:
     """Return how many of `n` sampled keys to leave between each quantile and its bounds."""
-    margin: Array = DEVIATIONS * np.sqrt(n * q * (1 - q)) + 2 * DEVIATIONS
+    per_root, constant = margin_terms(q)
+    margin: Array = per_root * np.sqrt(n) + constant
     return margin
+
+
+def margin_terms(q: Array) -> tuple[Array, float]:
+    """Return what `_margin` multiplies the root of `n` by, and what it adds."""
+    return DEVIATIONS * np.sqrt(q * (1 - q)), 2 * DEVIATIONS
 
 
 def collected_share(q: Array, length: int) -> float:
@@ -80,17 +86,17 @@ class Bracket(Plan[Bracketed]):
         ranks = ranks.reshape(-1, 2)
         wanted = np.repeat(tally.counts[COUNT] > 0, 2 * len(question.q)).reshape(-1, 2)
         keys = np.zeros_like(ranks)
-        if pages.overflowed or _misses(about, ranks, wanted):
+        if pages.overflowed or misses(about, ranks, wanted):
             return Narrow(question)
-        ranks, wanted = _settle(bounds, about, ranks, wanted, keys)
+        ranks, wanted = settle(bounds, about, ranks, wanted, keys)
         if about[:, INSIDE].max() > _WORTH_TIGHTENING:
             # Now that the ranks are known, the sample bounds them far more closely.
             bounds = self._tightened(ranks.mean(axis=1) / np.maximum(about[:, INSIDE], 1))
             fewer, closer = finish.tighten(pages, bounds)
-            if not _misses(closer, ranks, wanted):
+            if not misses(closer, ranks, wanted):
                 pages.clear()
                 pages, about = fewer, closer
-                ranks, wanted = _settle(bounds, about, ranks, wanted, keys)
+                ranks, wanted = settle(bounds, about, ranks, wanted, keys)
         sizes = about[:, INSIDE]
         places = (np.cumsum(sizes) - sizes)[:, None] + ranks
         keys[wanted] = finish.select(pages, sizes, places[wanted])
@@ -106,12 +112,12 @@ class Bracket(Plan[Bracketed]):
         return np.concatenate(pairs)
 
 
-def _misses(about: Array, ranks: Array, wanted: Array) -> bool:
+def misses(about: Array, ranks: Array, wanted: Array) -> bool:
     outside = (ranks < about[:, BELOW, None]) | (ranks >= about.sum(axis=1, keepdims=True))
     return bool((wanted & outside).any())
 
 
-def _settle(
+def settle(
     bounds: Array, about: Array, ranks: Array, wanted: Array, keys: Array
 ) -> tuple[Array, Array]:
     """Fill the `keys` of ranks on a bound; return the ranks inside, and which are still wanted."""

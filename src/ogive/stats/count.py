@@ -50,8 +50,9 @@ class Count(Plan[Counted]):
         return Counted(self._question)
 
     def scan(self, tally: Counted, block: Block) -> None:
-        question, (outer, _, inner) = self._question, block.values.shape
-        if question.dtype.itemsize == 1 and block.mask is None and outer * inner >= 256:
+        question = self._question
+        plain = question.dtype.itemsize == 1 and block.mask is None and not block.resident
+        if plain and block.values.size >= 256 * block.values.shape[1]:
             if tally.of_bytes is None:
                 tally.of_bytes = np.zeros((question.slices, self._columns), np.int64)
             scan.count_bytes(block, question.absolute, tally.counts, tally.of_bytes)

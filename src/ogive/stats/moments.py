@@ -1,7 +1,6 @@
 """The moments plan: count, minimum, maximum, mean and variance in one pass."""
 
-from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -11,18 +10,51 @@ from ogive.kernels import finish, scan
 from ogive.kernels.tables import COUNTS, MOMENTS
 from ogive.stats.plan import Findings, Plan, Question
 
+if TYPE_CHECKING:
+    from ogive.kernels.gpu.moments import Queued
 
-@dataclass
+
 class Sums:
-    floating: bool
-    table: Array
+    """What a GPU has summed stays there, and is not waited for, until the table is read."""
+
+    def __init__(self, floating: bool, slices: int) -> None:
+        self._floating, self._slices = floating, slices
+        self._table: Array | None = None
+        self._queued: Queued | None = None
+
+    @property
+    def table(self) -> Array:
+        self._settle()
+        if self._table is None:
+            self._table = np.zeros((MOMENTS, self._slices), np.int64)
+        return self._table
 
     @property
     def counts(self) -> Array:
         return self.table[:COUNTS]
 
     def merge(self, other: Self) -> None:
-        finish.merge_moments(self.floating, self.table, other.table)
+        """Add `other`, which is left as it is."""
+        if other._table is not None:
+            self._add(other._table if self._table is not None else other._table.copy())
+        if other._queued is not None:
+            self.queue(other._queued)
+
+    def queue(self, more: "Queued") -> None:
+        if self._queued and self._queued.device != more.device:
+            self._settle()
+        self._queued = self._queued.plus(more) if self._queued else more
+
+    def _settle(self) -> None:
+        if self._queued:
+            self._add(self._queued.table())
+            self._queued = None
+
+    def _add(self, table: Array) -> None:
+        if self._table is None:
+            self._table = table
+        else:
+            finish.merge_moments(self._floating, self._table, table)
 
 
 class Moments(Plan[Sums]):
@@ -35,11 +67,15 @@ class Moments(Plan[Sums]):
         self.footprint = self.BYTES_PER_SLICE * question.slices
 
     def start(self) -> Sums:
-        table = np.zeros((MOMENTS, self._question.slices), np.int64)
-        return Sums(self._question.code.floating, table)
+        return Sums(self._question.code.floating, self._question.slices)
 
     def scan(self, tally: Sums, block: Block) -> None:
-        scan.moments(block, self._question.absolute, tally.table)
+        if block.resident:
+            from ogive.kernels.gpu.moments import Queued
+
+            tally.queue(Queued.of(block, self._question.absolute))
+        else:
+            scan.moments(block, self._question.absolute, tally.table)
 
     def finish(self, tally: Sums) -> Findings:
         return Findings(tally.counts, moments=tally.table)

@@ -19,6 +19,7 @@ from ogive.kernels.tables import (
     COLLECTS,
     COUNT,
     DROP,
+    FEW,
     FIRST_BIN,
     HIGH,
     LOW,
@@ -165,6 +166,12 @@ class Narrow(Plan[Spreading]):
         return search.continued(_Open(place, slices, bins, low, high, rank, size))
 
 
+def counting_only(question: Question) -> Narrow:
+    """Return the plan for data on a GPU, from which small tables come back and never many keys."""
+    memory = min(question.memory, max(4 << 20, question.slices << 14))
+    return Narrow(question._replace(memory=memory, collects=False))
+
+
 class Sifting(Spreading):
     def __init__(self, question: Question, intervals: int, bins: int, limit: Allowance) -> None:
         super().__init__(question, intervals, bins)
@@ -201,7 +208,7 @@ class Sift(Plan[Sifting]):
         order = np.argsort(cost, kind="stable")
         collected = np.empty(len(order), bool)
         collected[order] = np.cumsum(cost[order]) <= question.memory
-        collected = collected & question.collects | (each.size <= 16)
+        collected = collected & question.collects | (each.size <= FEW)
         self._sizes = np.where(collected, each.size, 0)
         self._allowance = Allowance(2 * int(nbytes[collected].sum()) + question.memory)
         self._totals = np.bincount(each.slice, self._sizes, question.slices).astype(np.int64)

@@ -67,7 +67,10 @@ class Findings:
     grids: Array | None = None
     """The first edge in widths, the width, and the number of bins used."""
     met: int = 0
-    """Stands in for absent counts. `answers` then has its NaNs, and may be float32's bits."""
+    """Stands in for absent counts. `answers` then has its NaNs, and may be float32's bits.
+
+    From a GPU, both may be tensors there.
+    """
 
 
 class Tally(Protocol):
@@ -85,6 +88,8 @@ class Plan(ABC, Generic[T]):
     """Whether merging rounds, so that tallies must be merged in a fixed tree."""
     whole = False
     """Whether each slice must lie whole in one block."""
+    copies = False
+    """Whether scanning a block on a GPU may take memory in proportion to it."""
     footprint = 0
     """The bytes that each thread's tally takes."""
 

@@ -23,6 +23,8 @@ _WORTH_PRUNING = 1 << 15
 
 
 class Tail(Plan["Tails"]):
+    copies = True
+
     def __init__(self, question: Question, most: int) -> None:
         """No slice may count more than `most` values."""
         self.question, q = question, question.q
@@ -50,13 +52,21 @@ class Tail(Plan["Tails"]):
         return Tails(self)
 
     def scan(self, tally: "Tails", block: Block) -> None:
-        scan.bracket(block, self.question.absolute, tally, tally.counts, tally.bounds, tally.about)
+        tables = tally.counts, tally.bounds, tally.about
+        if block.resident:
+            from ogive.kernels.gpu.tails import outermost
+
+            outermost(block, self.question.absolute, tally, *tables, self.upper, self.depths)
+            tally.prune()
+        else:
+            scan.bracket(block, self.question.absolute, tally, *tables)
 
     def scan_beside(self, tally: "Tails", other: Tally, block: Block) -> bool:
-        if isinstance(other, Sums):
-            tables = tally.counts, tally.bounds, tally.about, other.table
-            scan.bracket(block, self.question.absolute, tally, *tables)
-        return isinstance(other, Sums)
+        if block.resident or not isinstance(other, Sums):
+            return False
+        tables = tally.counts, tally.bounds, tally.about, other.table
+        scan.bracket(block, self.question.absolute, tally, *tables)
+        return True
 
     def finish(self, tally: "Tails") -> Findings:
         question, counts = self.question, tally.counts[COUNT, :, None]

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from ogive.core.adopt import is_tensor
 from ogive.core.checks import choice
+from ogive.core.devices import reachable
 from ogive.core.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -189,5 +190,5 @@ def _shape(tensor: Any) -> tuple[int, ...]:
 def _readable(tensor: Any) -> Any:
     """Return a tensor's values as a meter takes them."""
     if tensor.is_nested:  # As a TransformerEncoder makes of padded input.
-        return [part.cpu()[None] for part in tensor.unbind()]
-    return (tensor.dequantize() if tensor.is_quantized else tensor).cpu()
+        return [reachable(part)[None] for part in tensor.unbind()]
+    return reachable(tensor.dequantize() if tensor.is_quantized else tensor)

@@ -7,12 +7,17 @@ passed by address.
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import triton
+import triton.language as tl
 from triton.compiler import ASTSource
+
+from ogive.core.devices import upload
+from ogive.core.dtypes import Array
 
 _POINTERS = {
     torch.uint8: "*u8",
@@ -22,6 +27,7 @@ _POINTERS = {
     torch.float32: "*fp32",
     torch.float64: "*fp64",
 }
+_REMEMBERED_BYTES = 1 << 14
 _NUMBERS = {int: "i64", float: "fp32"}
 
 
@@ -65,12 +71,17 @@ class Kernel:
         names = self.function.arg_names
         kinds = *version.types, *["constexpr"] * len(version.constants)
         aligned = {(i,): [["tt.divisibility", 16]] for i, x in enumerate(kinds) if x[0] == "*"}
-        source = ASTSource(
-            self.function, dict(zip(names, kinds, strict=True)), dict(version.constants), aligned
-        )
+        constants = {name: _for_compiler(value) for name, value in version.constants}
+        source = ASTSource(self.function, dict(zip(names, kinds, strict=True)), constants, aligned)
         # A contracted multiply and add would round differently from the same two apart.
         options = {"num_warps": version.warps, "enable_fp_fusion": False}
+        options["enable_reflect_ftz"] = False  # Subnormal numbers are kept, as on the host.
         return triton.compile(source, target, options)
+
+
+def _for_compiler(value: Any) -> Any:
+    """Only fields that are marked as constants may be passed on, or stand in a shape."""
+    return value._make(map(tl.constexpr, value)) if getattr(value, "marked", False) else value
 
 
 @cache
@@ -79,3 +90,22 @@ def processors(device: Any) -> int:
     if device.type == "cpu":
         return 1
     return int(torch.cuda.get_device_properties(device).multi_processor_count)
+
+
+def stream_key(device: Any) -> int:
+    """Return a number for the device's current stream, which is far quicker than its object."""
+    if device.type == "cpu":
+        return 0
+    return int(triton.runtime.driver.active.get_current_stream(device.index))
+
+
+def constant(table: Array, device: Any) -> Any:
+    """Return a table that kernels only read, flat, on the device. A small one goes there once."""
+    if table.nbytes > _REMEMBERED_BYTES:
+        return upload(table.ravel(), device)
+    return _remembered(table.tobytes(), table.dtype, device, stream_key(device))
+
+
+@lru_cache(maxsize=64)
+def _remembered(data: bytes, dtype: np.dtype[Any], device: Any, _: int) -> Any:
+    return upload(np.frombuffer(data, dtype), device)

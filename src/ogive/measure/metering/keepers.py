@@ -11,14 +11,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ogive.core.dtypes import Array
+from ogive.core.dtypes import BOOL, Array
+from ogive.core.resident import Resident
 from ogive.kernels import finish
 from ogive.kernels.coding import key_dtype
 from ogive.kernels.paged import Paged
 from ogive.kernels.pages import logged
 from ogive.kernels.tables import COUNT, COUNTS, HIGH, HISTOGRAM_START, INSIDE, LOW
 from ogive.measure.metering.saved import array_in, require
-from ogive.runners.retained import Chunk, Chunks, Retain
+from ogive.runners.retained import Chunk, Chunks, Retain, on_host
 from ogive.runners.store import Mark, Store, rows_of
 from ogive.stats.coded import Coded
 from ogive.stats.histogram import Binned, Bins
@@ -101,7 +102,7 @@ class KeptMoments(Keeper):
 
     def read(self, dump: Mapping[str, Any]) -> Sums:
         tally = self.plan.start()
-        tally.table += array_in(dump, "table", np.int64, tally.table.shape)
+        tally.table[:] = array_in(dump, "table", np.int64, tally.table.shape)
         require((tally.table[:COUNTS] >= 0).all(), "counts")
         return tally
 
@@ -239,8 +240,12 @@ class KeptValues(Keeper):
 
     def dump(self) -> dict[str, Any]:
         """The chunks are read one at a time, as they are asked for."""
+        dtype = self._question.dtype
 
         def loaded(chunk: Chunk) -> dict[str, Any]:
+            if isinstance(chunk.values, Resident):
+                mask = chunk.mask and on_host(chunk.mask, BOOL)
+                return chunk._replace(values=on_host(chunk.values, dtype), mask=mask)._asdict()
             rows = range(chunk.values.shape[0])
             mask = None if chunk.mask is None else rows_of(chunk.mask, rows)
             return chunk._replace(values=rows_of(chunk.values, rows), mask=mask)._asdict()

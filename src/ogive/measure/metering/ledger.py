@@ -28,11 +28,11 @@ from ogive.measure.metering.keepers import (
 from ogive.measure.metering.saved import require
 from ogive.measure.request import Request
 from ogive.measure.results import Results, nan_error
-from ogive.runners.arrays import Arrays
 from ogive.runners.intake import Entries, Form, Intake, Masks, finer, pooled
 from ogive.runners.retained import Retained
 from ogive.runners.source import Cutting, Source, unlike_shapes
 from ogive.runners.store import Budget, Mark, Store
+from ogive.runners.tensors import pool
 from ogive.stats.coded import Exact, Rounded
 from ogive.stats.plan import Findings, Question
 from ogive.stats.tail import Tail
@@ -84,7 +84,7 @@ class Ledger:
         if book is None or not (columns := book.intake.columns(entries)):
             if not any(entry.values.size for _, entry in entries):
                 form = book.intake.form if book else Form.of(entries, self.axes)
-                Arrays(entries, masks, self.axes, None)  # For its errors.
+                pool(entries, masks, self.axes, None)  # For its errors.
                 form.holding(entries, self.axes)
                 return
             book = self._suiting(entries)

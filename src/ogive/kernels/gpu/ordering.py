@@ -1,0 +1,61 @@
+"""Order statistics of keys that one program holds in its registers, a slice to a row.
+
+Keys that do not count are replaced by the greatest, and so are never reached.
+"""
+
+import triton
+import triton.language as tl
+
+from ogive.kernels.gpu import loading
+
+MOST_KEYS = 1 << 15
+
+
+def warps_for(keys: int) -> int:
+    """Return how many warps should hold that many keys. One alone needs no barriers."""
+    return max(1, keys >> 10)
+
+
+@triton.constexpr_function
+def _log2(size: int) -> int:
+    return size.bit_length() - 1
+
+
+@triton.jit
+def _exchanged(keys: tl.tensor, run: tl.constexpr, apart: tl.constexpr) -> tl.tensor:
+    """Order the keys that lie `apart`: upwards and downwards, in runs that take turns."""
+    height: tl.constexpr = keys.shape[0]
+    width: tl.constexpr = keys.shape[1]
+    pairs = tl.reshape(keys, [height, width // (2 * apart), 2, apart])
+    down = (tl.arange(0, width // (2 * apart)) * (2 * apart) & run != 0)[None, :, None, None]
+    second = (tl.arange(0, 2) == 1)[None, None, :, None]
+    other = tl.sum(pairs, 2, keep_dims=True) - pairs
+    return tl.reshape(tl.where((pairs < other) == (down == second), pairs, other), [height, width])
+
+
+@triton.jit
+def ascending(keys: tl.tensor) -> tl.tensor:
+    """Sort each row with a bitonic network."""
+    for stage in tl.static_range(_log2(keys.shape[1])):
+        for step in tl.static_range(stage + 1):
+            keys = _exchanged(keys, 2 << stage, 1 << stage - step)
+    return keys
+
+
+@triton.jit
+def neighbours(
+    keys: tl.tensor, rank: tl.tensor, low: tl.tensor, high: tl.tensor
+) -> tuple[tl.tensor, tl.tensor]:
+    """Return each row's keys at `rank` and at the next; the first lies from `low` to `high`."""
+    top: tl.constexpr = loading.greatest_key(keys.dtype.primitive_bitwidth)
+    while tl.max((low < high).to(tl.int32)) > 0:
+        middle = low + (loading.unsigned(high - low) >> 1).to(keys.dtype)
+        reached = loading.per_slice((keys <= middle).to(tl.int32))
+        # A cut just after the rank ends the search, long before the bits run out.
+        low = tl.where(reached <= rank, middle + 1, tl.where(reached == rank + 1, middle, low))
+        high = tl.where(reached <= rank, high, middle)
+        low = tl.minimum(low, high)
+    within = keys <= high
+    key = tl.max(tl.where(within, keys, -top - 1), 1, keep_dims=True)
+    following = tl.min(tl.where(within, top, keys), 1, keep_dims=True)
+    return key, tl.where(loading.per_slice(within.to(tl.int32)) > rank + 1, key, following)
