@@ -255,7 +255,9 @@ def test_decoders_that_crop(pictures):
 
 
 @pytest.mark.usefixtures("_torch")
-def test_the_usual_training_program(pictures):
+def test_the_usual_training_program(pictures, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+
     @pipeline_def
     def training():
         files, labels = fn.readers.file(

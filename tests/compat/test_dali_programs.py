@@ -191,7 +191,8 @@ def test_pipeline_def():
     assert Pipeline.current() is None
 
 
-def test_a_gpu_is_asked_for():
+def test_a_gpu_is_asked_for_in_vain(monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     x = fn.flip(fn.flip(images().gpu(), device="gpu"), bytes_per_sample_hint=9)
     assert (x.device, x.cpu().device) == ("gpu", "cpu")
     with pytest.warns(UserWarning, match="on the CPU") as caught:

@@ -97,7 +97,7 @@ def test_a_source_gives_tensors(batch):
     assert [x.tolist() for x in found] == [x[:, ::-1].tolist() for x in arrays]
     (same,) = fed([tensors], device="cuda").run()
     assert same[0].data_ptr() != tensors[0].data_ptr()
-    with pytest.raises(og.OgiveError, match='on cuda:0, but the pipeline is on cpu.*="cuda:0"'):
+    with pytest.raises(og.OgiveError, match=r'on cuda:0, but the pipeline is on cpu.*="cuda:0"'):
         fed([tensors]).run()
 
 

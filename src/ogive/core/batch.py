@@ -362,7 +362,7 @@ def _alike(samples: list[Sample]) -> list[Sample]:
             )
         if sample.ndim != first.ndim:
             raise DataError(
-                f"sample {i} has shape {tuple(sample.shape)} but sample 0 has {tuple(first.shape)}; "
-                "the samples of a batch need the same number of axes"
+                f"sample {i} has shape {tuple(sample.shape)} but sample 0 has {tuple(first.shape)};"
+                " the samples of a batch need the same number of axes"
             )
     return samples

@@ -1,10 +1,14 @@
 """Arithmetic on the shapes of a batch: an int64 array with a row for each sample."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
 from ogive.core.dtypes import Array
+
+_MOST_REMEMBERED = 1 << 12
+"""In samples."""
 
 
 def is_uniform(rows: Array) -> bool:
@@ -22,7 +26,8 @@ def sizes_of(shapes: Array) -> Array:
 
 def dense_strides(shapes: Array, itemsize: int) -> Array:
     """Return the strides, in bytes, of samples in C order."""
-    strides = np.full_like(shapes, itemsize)
+    strides = np.empty(shapes.shape, np.int64)
+    strides[:, -1:] = itemsize
     for axis in range(shapes.shape[1] - 1, 0, -1):
         strides[:, axis - 1] = strides[:, axis] * shapes[:, axis]
     return strides
@@ -30,12 +35,25 @@ def dense_strides(shapes: Array, itemsize: int) -> Array:
 
 def dense_offsets(shapes: Array, itemsize: int) -> Array:
     """Return where samples start that lie end to end, and lastly where they end."""
+    if 0 < len(shapes) <= _MOST_REMEMBERED and is_uniform(shapes):
+        return _spaced(len(shapes), math.prod(shapes[0].tolist()) * itemsize)
     offsets = np.zeros(len(shapes) + 1, np.int64)
-    np.add.accumulate(sizes_of(shapes) * itemsize, out=offsets[1:])
+    np.add.accumulate(shapes.prod(axis=1) * itemsize, out=offsets[1:])
     return offsets
+
+
+@lru_cache(64)
+def _spaced(count: int, size: int) -> Array:
+    return frozen(np.arange(count + 1, dtype=np.int64) * size)
+
+
+def frozen(values: Array) -> Array:
+    """Return an array that is about to be shared, made read-only."""
+    values.flags.writeable = False
+    return values
 
 
 def rounded(values: Array) -> Array:
     """Return the nearest integers, with ties away from zero."""
     values = np.asarray(values, np.float64)
-    return np.asarray(np.trunc(values + np.copysign(0.5, values)), np.int64)
+    return np.asarray(values + np.copysign(0.5, values), np.int64)

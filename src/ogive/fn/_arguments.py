@@ -1,8 +1,10 @@
 """Reading an operator's arguments. Numbers come back with a row for each sample, or one for all."""
 
+import marshal
 import reprlib
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,11 +14,12 @@ from ogive.core.adopt import adopt
 from ogive.core.batch import Batch, on_host
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import ArgumentError, ArgumentTypeError, OgiveError
-from ogive.core.ragged import sizes_of
+from ogive.core.ragged import frozen, is_uniform, sizes_of
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import UNKNOWN, Node
 from ogive.graph.run import NotYetKnown, current, refuse
 
+T = TypeVar("T")
 Data: TypeAlias = Any
 """An array or tensor, a `Batch`, or another operator's output."""
 PerSample: TypeAlias = ArrayLike | Batch | Node
@@ -40,6 +43,37 @@ def varies(value: object) -> bool:
 def _is_plain(value: Any) -> bool:
     """Whether a value needs no checks. Most arguments are such, and are read for every batch."""
     return type(value) in (int, float) and abs(value) < _FARTHEST
+
+
+_PLAIN = frozenset({int, float, bool, str, type(None)})
+_MOST_REMEMBERED = 256
+"""Results of a function, or numbers in a list."""
+
+
+def remembered(read: Callable[..., T]) -> Callable[..., T]:
+    """Keep the results for Python's own numbers, strings and lists, which come with every batch.
+
+    They are shared, so nobody may change them.
+    """
+    results: dict[bytes, T] = {}
+
+    @wraps(read)
+    def recall(*arguments: Any) -> T:
+        for x in arguments:
+            if type(x) not in _PLAIN and not (
+                type(x) in (list, tuple)
+                and len(x) <= _MOST_REMEMBERED
+                and _PLAIN.issuperset(map(type, x))
+            ):
+                return read(*arguments)
+        # Unlike equality, this tells 1 from 1.0 and True, and 0.0 from -0.0.
+        if (found := results.get(key := marshal.dumps(arguments, 2))) is None:
+            if len(results) >= _MOST_REMEMBERED:
+                results.clear()
+            found = results[key] = read(*arguments)
+        return found
+
+    return recall
 
 
 def constant(name: str, value: Any) -> Array:
@@ -88,6 +122,7 @@ def seed_of(value: Any) -> int | None:
     return None if value is None else checks.seed(value)
 
 
+@remembered
 def dtype_of(value: Any) -> DType | None:
     """Return the dtype that NumPy's, torch's or a name stands for."""
     if value is None:
@@ -107,11 +142,10 @@ def dtype_of(value: Any) -> DType | None:
 def ragged_rows(name: str, value: Any, finite: bool = True) -> tuple[Array, Array]:
     """Return lists of numbers, filled up with zeros, and the length of each."""
     if not varies(value):
-        values = constant(name, value).reshape(1, -1)
-        lengths = np.array([values.size])
-    elif value is UNKNOWN:
+        return _constant_row(name, value, finite)
+    if value is UNKNOWN:
         raise NotYetKnown
-    elif not current().size:
+    if not current().size:
         values, lengths = _widened(np.zeros((0, 1), value.dtype.numpy)), np.zeros(0, np.int64)
     else:
         batch, lengths = value.placed(None).batch(), sizes_of(value.shapes)
@@ -123,9 +157,19 @@ def ragged_rows(name: str, value: Any, finite: bool = True) -> tuple[Array, Arra
                 [sample.ravel() for sample in batch]
             )
         values = _widened(values)
-    if finite and values.dtype.kind == "f":
+    return _finite(name, values) if finite else values, lengths
+
+
+@remembered
+def _constant_row(name: str, value: Any, finite: bool) -> tuple[Array, Array]:
+    values = frozen(constant(name, value).reshape(1, -1))
+    return _finite(name, values) if finite else values, frozen(np.array([values.size]))
+
+
+def _finite(name: str, values: Array) -> Array:
+    if values.dtype.kind == "f" and np.count_nonzero(np.isfinite(values)) < values.size:
         refuse(~np.isfinite(values), lambda i: f"{name} must be finite, not {shown(values[i])}")
-    return values, lengths
+    return values
 
 
 def rows(name: str, value: Any, sizes: Sequence[int], finite: bool = True) -> Array:
@@ -133,7 +177,7 @@ def rows(name: str, value: Any, sizes: Sequence[int], finite: bool = True) -> Ar
     values, lengths = ragged_rows(name, value, finite)
     if not len(values):
         return values.reshape(0, sizes[-1])
-    if values.shape[1] not in sizes or lengths.min() < values.shape[1]:
+    if values.shape[1] not in sizes or not is_uniform(lengths):
         wanted = " or ".join(map(str, dict.fromkeys(sizes)))
         refuse(
             (lengths != lengths[0]) | (lengths[0] not in sizes),
@@ -146,6 +190,11 @@ def each(name: str, value: Any, finite: bool = True) -> Array:
     """Return one number for each sample, or one for all."""
     if _is_plain(value):
         return np.array([value])
+    if isinstance(value, Lazy) and isinstance(batch := value.origin, Batch):
+        whole = batch._whole
+        if isinstance(whole, np.ndarray) and whole.size == len(whole):
+            values = _widened(whole.ravel())
+            return _finite(name, values) if finite else values
     return np.zeros(0) if value is UNKNOWN else rows(name, value, [1], finite)[:, 0]
 
 

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.batch import checked_layout
+from ogive.core.batch import Meaning, checked_layout
 from ogive.core.dtypes import FLOAT32, Array
 from ogive.core.errors import ArgumentError, LayoutError
 from ogive.core.ragged import rounded
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike, Numbers, PerSample
 from ogive.fn._measured import check_stats, mean_and_std
-from ogive.fn._operands import VOLUMES, image, per_channel, rescaled
+from ogive.fn._operands import VOLUMES, image, per_channel
 from ogive.fn._windows import policy_of, taken
 from ogive.graph import pointwise, views
 from ogive.graph.lazy import Lazy
@@ -20,38 +20,47 @@ from ogive.graph.node import operator
 from ogive.graph.run import refuse
 from ogive.stats.result import Stats
 
+_POSITIONS = "crop_pos_z", "crop_pos_y", "crop_pos_x"
+
 
 class _Window:
     """A crop's arguments, for the axes D, H and W."""
 
     def __init__(self, crop: Any, sizes: list[Any], positions: list[Any], rounding: Any) -> None:
         self._truncate = read.choice("rounding", rounding, ("round", "truncate")) == "truncate"
-        self._positions = [
-            _position(f"crop_pos_{c}", x) for c, x in zip("zyx", positions, strict=True)
-        ]
-        named = {f"crop_{letter}": size for letter, size in zip("dhw", sizes, strict=True)}
-        for name, size in named.items():
-            read.at_most_one(crop=crop, **{name: size})
-        if (named["crop_h"] is None) != (named["crop_w"] is None):
-            raise ArgumentError("give both crop_h and crop_w; 0 keeps a whole axis")
-        if crop is None:
-            columns = [read.each(name, 0 if x is None else x) for name, x in named.items()]
-        else:
-            columns = [np.zeros(1), *read.rows("crop", crop, [2, 3]).T][-3:]
-        self._sizes = [read.single("crop", column).astype(np.int64) for column in columns]
+        self._positions = list(map(_position, _POSITIONS, positions))
+        self._sizes = _sizes(crop, *sizes)
 
     def of(self, x: Lazy) -> tuple[Array, Array]:
         """Return where it starts in each sample, and its shape."""
-        start, shapes = np.zeros_like(x.shapes), x.shapes.copy()
+        places, shapes = np.zeros(x.shapes.shape), x.shapes.copy()
         letters = "DHW" if "D" in x.layout else "FHW"
         for letter, size, position in zip(letters, self._sizes, self._positions, strict=True):
             if (axis := x.layout.find(letter)) >= 0:
-                shapes[:, axis] = np.where(size > 0, size, shapes[:, axis])
-                place = position * (x.shapes[:, axis] - shapes[:, axis])
-                start[:, axis] = place if self._truncate else rounded(place)
-        return start, shapes
+                if len(size) != 1:
+                    shapes[:, axis] = np.where(size > 0, size, shapes[:, axis])
+                elif size[0] > 0:
+                    shapes[:, axis] = size
+                places[:, axis] = position
+        places *= x.shapes - shapes
+        return places.astype(np.int64) if self._truncate else rounded(places), shapes
 
 
+@read.remembered
+def _sizes(crop: Any, *sizes: Any) -> list[Array]:
+    named = {f"crop_{letter}": size for letter, size in zip("dhw", sizes, strict=True)}
+    for name, size in named.items():
+        read.at_most_one(crop=crop, **{name: size})
+    if (named["crop_h"] is None) != (named["crop_w"] is None):
+        raise ArgumentError("give both crop_h and crop_w; 0 keeps a whole axis")
+    if crop is None:
+        columns = [read.each(name, 0 if x is None else x) for name, x in named.items()]
+    else:
+        columns = [np.zeros(1), *read.rows("crop", crop, [2, 3]).T][-3:]
+    return [read.single("crop", column).astype(np.int64) for column in columns]
+
+
+@read.remembered
 def _position(name: str, value: Any) -> Array:
     position = read.each(name, value)
     refuse(
@@ -153,23 +162,35 @@ def crop_mirror_normalize(
     if stats is not None:
         mean, std = mean_and_std(stats, x)
         std = np.where(std > 0, std, np.inf)
-    work, prefix = dtypes.work(x.dtype), "" if stats is None else "stats."
+    prefix = "" if stats is None else "stats."
     centre = per_channel(x, prefix + "mean", 0 if mean is None else mean)
     axis, spread = per_channel(x, prefix + "std", 1 if std is None else std, stats is None)
-    factor = pointwise.along(x, axis, scale / spread, work)
-    term = pointwise.apply("sub", pointwise.cast(x.term, work), pointwise.along(x, *centre, work))
-    term = pointwise.apply("fma", term, factor, pointwise.scalar(shift, work))
-    x = rescaled(x)._replace(term=pointwise.cast(term, wanted))
+    factors, letters = (axis, scale / spread), x.layout
 
+    def normalized(x: Lazy) -> Lazy:
+        work = dtypes.work(x.dtype)
+        subtrahend, factor = [
+            pointwise.along(x, None if at is None else x.layout.index(letters[at]), values, work)
+            for at, values in (centre, factors)
+        ]
+        term = pointwise.apply("sub", pointwise.cast(x.term, work), subtrahend)
+        term = pointwise.apply("fma", term, factor, pointwise.scalar(shift, work))
+        return x._replace(term=pointwise.cast(term, wanted), meaning=Meaning(None, x.meaning.rates))
+
+    # Fill values are not normalised. Without any, the views come first and have less to move.
     start, shapes = window.of(x)
+    padded = pad_output or policy == "pad"
+    x = normalized(x) if padded else x
     if policy != "pad":
         x, fill_values = taken(x, start, shapes, policy, 0), 0
-        start, shapes = np.zeros_like(start), x.shapes.copy()
-    if pad_output and (axis := x.layout.find("C")) >= 0:
-        shapes[:, axis] = 2 ** np.ceil(np.log2(np.maximum(shapes[:, axis], 1)))
-    if pad_output or policy == "pad":
+    if padded:
+        if policy != "pad":
+            start, shapes = np.zeros_like(start), x.shapes.copy()
+        if pad_output and (axis := x.layout.find("C")) >= 0:
+            shapes[:, axis] = 2 ** np.ceil(np.log2(np.maximum(shapes[:, axis], 1)))
         x = taken(x, start, shapes, "pad", fill_values)
     flips = np.zeros(x.shapes.shape, bool)
     flips[:, x.layout.index("W")] = mirrored
-    order = [x.layout.index(letter) for letter in output_layout]
-    return views.transposed(views.flipped(x, flips), order, output_layout)
+    order = list(map(x.layout.index, output_layout))
+    x = views.transposed(views.flipped(x, flips), order, output_layout)
+    return x if padded else normalized(x)

@@ -1,13 +1,15 @@
 """An operator's inputs, and the axes that its arguments name."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from ogive.core.batch import as_sample, checked_layout
+from ogive.core.batch import Meaning, as_sample, checked_layout
 from ogive.core.dtypes import UINT8, UINT16, Array, DType
 from ogive.core.errors import ArgumentError, ArgumentTypeError, AxisError, LayoutError
+from ogive.core.ragged import is_uniform
 from ogive.fn._arguments import even_rows, ragged_rows, shown
 from ogive.graph.lazy import Lazy, repeated
 from ogive.graph.node import UNKNOWN
@@ -18,6 +20,7 @@ FRAMES = {2: "HW", 3: "HWC", 4: "FHWC", 5: "FDHWC"}
 VOLUMES = FRAMES | {4: "DHWC"}
 
 
+@cache
 def white(dtype: DType) -> float:
     """Return the value of a white pixel."""
     return 1 if dtype.kind in "fb" else float(np.iinfo(dtype.numpy).max)
@@ -32,13 +35,13 @@ def operand(data: Any, on_host: bool = False) -> Lazy:
     x = data if isinstance(data, Lazy) else repeated(as_sample(data, "the input"), run.size, gpu)
     x = x.placed(gpu)
     if x.dtype in (UINT8, UINT16) and (x.meaning.scale or 1) == 1:
-        return x._replace(meaning=x.meaning._replace(scale=white(x.dtype)))
+        return x._replace(meaning=Meaning(white(x.dtype), x.meaning.rates))
     return x
 
 
 def rescaled(x: Lazy) -> Lazy:
     """Return `x`, whose values are no longer on the scale of the pixels that they came from."""
-    return x._replace(meaning=x.meaning._replace(scale=None))
+    return x._replace(meaning=Meaning(None, x.meaning.rates))
 
 
 def image(data: Any, defaults: dict[int, str] = FRAMES, needs: str = "HW") -> Lazy:
@@ -51,7 +54,7 @@ def image(data: Any, defaults: dict[int, str] = FRAMES, needs: str = "HW") -> La
             f"the input has {found}, but needs one axis {missing[0]}; "
             'give images as (H, W, C), or name their axes: og.Batch(samples, layout="CHW")'
         )
-    return x._replace(layout=layout)
+    return x if x.layout else x._replace(layout=layout)
 
 
 def letters_of(axis_names: Any) -> str | None:
@@ -99,12 +102,15 @@ def gathered(base: Array, axes: Array | Sequence[int]) -> Array:
 def per_channel(x: Lazy, name: str, value: Any, finite: bool = True) -> tuple[int | None, Array]:
     """Return the channel axis of `x`, and rows of one number or of one for each channel."""
     values, lengths = ragged_rows(name, value, finite)
-    if (lengths == 1).all():
+    common = lengths.item(0) if len(lengths) and is_uniform(lengths) else None
+    if common == 1 or not len(lengths):
         return None, values
     if not x.ndim or (x.layout and "C" not in x.layout):
         raise ArgumentError(f"{name} must be one number, since the input has no axis C")
     axis = x.layout.find("C") % x.ndim
     channels = x.shapes[:, axis]
+    if common is not None and not np.count_nonzero(channels != common):
+        return axis, values
     refuse(
         (lengths != 1) & (lengths != channels),
         lambda i: (

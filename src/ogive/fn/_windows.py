@@ -6,7 +6,7 @@ import numpy as np
 
 from ogive.core.dtypes import Array
 from ogive.core.errors import DataError
-from ogive.fn._arguments import choice
+from ogive.fn._arguments import choice, remembered
 from ogive.fn._operands import per_channel
 from ogive.graph import pointwise, views
 from ogive.graph.lazy import Lazy
@@ -26,6 +26,7 @@ _POLICIES = {
 }
 
 
+@remembered
 def policy_of(value: Any) -> str:
     return _POLICIES[choice("out_of_bounds_policy", value, list(_POLICIES))]
 
@@ -44,6 +45,7 @@ def taken(x: Lazy, start: Array, shapes: Array, policy: str, fill: Any) -> Lazy:
             ),
             DataError,
         )
+        return views.window(x, start, shapes)
     if policy == "trim":
         start, end = np.clip([start, start + shapes], 0, x.shapes)
         return views.window(x, start, end - start)

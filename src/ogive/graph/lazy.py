@@ -76,6 +76,11 @@ class Lazy(NamedTuple):
         """Return the same values, dense, as the output of a stage."""
         if isinstance(self.origin, Stage):
             return self
+        return Lazy.of(self._stage(), self.layout)._replace(names=self.names, meaning=self.meaning)
+
+    def _stage(self) -> Stage:
+        if isinstance(origin := self.origin, Stage):
+            return origin
         term, shapes, mixed = self.term, self.shapes, self.mixed
 
         def plan(planner: Planner, offsets: Array, last: bool) -> Any:
@@ -84,8 +89,7 @@ class Lazy(NamedTuple):
         stage = None
         if self.whole and isinstance(self.whole.origin, Stage):
             stage = self.whole.origin.absorbed(term, self.whole, self.operators)
-        stage = stage or Stage("map", self.dtype, shapes, plan, self.operators, gpu=self.gpu)
-        return Lazy.of(stage, self.layout)._replace(names=self.names, meaning=self.meaning)
+        return stage or Stage("map", self.dtype, shapes, plan, self.operators, gpu=self.gpu)
 
     def placed(self, gpu: Any) -> "Lazy":
         """Return the same values on a GPU, or for None on the host."""
@@ -106,7 +110,7 @@ class Lazy(NamedTuple):
         return moved._replace(layout=self.layout, names=self.names, meaning=self.meaning)
 
     def _upload(self, gpu: Any) -> Upload:
-        uploads, dense = current().uploads, self.staged().origin
+        uploads, dense = current().uploads, self._stage()
         source, own = (dense, True) if self.origin is None else (self.origin, self.own)
         if id(source) not in uploads:
             uploads[id(source)] = Upload(dense, source, own, gpu)
@@ -133,7 +137,7 @@ class Lazy(NamedTuple):
         if isinstance(self.origin, Batch) and not fresh:
             batch = self.origin._labelled(self.layout)
         else:
-            batch = self.staged().origin.batch(self.layout)
+            batch = self._stage().batch(self.layout)
         batch._meaning = self.meaning
         return batch
 

@@ -37,7 +37,8 @@ class Operator(NamedTuple):
 
     def apply(self, run: Run, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[Lazy]:
         run.operator = self.name
-        run.names = next((x.names for x in inputs if isinstance(x, Lazy) and x.names), None)
+        named = [x.names for x in inputs if isinstance(x, Lazy) and x.names]
+        run.names = named[0] if named else None
         results = self.lower(*inputs, **arguments)
         return [
             x._replace(
@@ -146,12 +147,15 @@ def operator(
     def declare(lower: Callable[P, Any]) -> Callable[P, Any]:
         signature = inspect.signature(lower)
         declared = Operator(name or lower.__name__, lower, "seed" in signature.parameters, data)
+        sound: set[tuple[Any, ...]] = set()
+        """The forms of call that have been checked, which costs more than planning some."""
 
         @wraps(lower)
         def call(*inputs: Any, **arguments: Any) -> Any:
-            check_call(declared.name, signature, inputs, arguments)
-            given = [*inputs, *arguments.values()]
-            if any(isinstance(x, Node) for x in given) or (
+            if (form := (len(inputs), *arguments)) not in sound:
+                check_call(declared.name, signature, inputs, arguments)
+                sound.add(form)
+            if Node in map(type, (*inputs, *arguments.values())) or (
                 _defining.get() and (declared.draws or not inputs)
             ):
                 return _built(Call(declared, inputs, arguments), outputs)

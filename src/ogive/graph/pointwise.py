@@ -1,13 +1,19 @@
 """Operations on each value, which only add to a formula."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from ogive.core import dtypes
 from ogive.core.dtypes import Array, DType
+from ogive.core.ragged import frozen
 from ogive.graph.lazy import Lazy
 from ogive.kernels.stages.terms import Apply, Read, Scalar, Term
+
+_MOST_REMEMBERED = 1 << 10
+"""In numbers. Constant arguments come again with every batch."""
 
 
 def cast(term: Term, dtype: DType) -> Term:
@@ -43,19 +49,36 @@ def saturated(values: Array, dtype: DType) -> Array:
 
 def scalar(values: Array | float, dtype: DType) -> Term:
     """Return a number for each sample, or one for all."""
+    if type(values) is float or type(values) is int:
+        return _number(repr(values), values, dtype)  # Equal numbers can differ, as 0.0 and -0.0 do.
     return Scalar(dtype, saturated(np.atleast_1d(values), dtype))
+
+
+@lru_cache(256)
+def _number(_: str, value: float, dtype: DType) -> Term:
+    return Scalar(dtype, frozen(saturated(np.atleast_1d(value), dtype)))
 
 
 def along(x: Lazy, axis: int | None, values: Array, dtype: DType) -> Term:
     """Return a row of numbers for each sample or for all: one, or one for each index of `axis`."""
     if values.shape[1] == 1:
         return scalar(values[:, 0], dtype)
+    if len(values) == 1 and values.size <= _MOST_REMEMBERED:
+        return _shared_row(x.ndim, axis, values.tobytes(), values.dtype, dtype)
+    return _rows(x.ndim, axis, values, dtype)
+
+
+@lru_cache(256)
+def _shared_row(ndim: int, axis: int | None, bits: bytes, given: Any, dtype: DType) -> Term:
+    return _rows(ndim, axis, np.frombuffer(bits, given)[None], dtype)
+
+
+def _rows(ndim: int, axis: int | None, values: Array, dtype: DType) -> Term:
     values = np.ascontiguousarray(saturated(values, dtype))
-    strides = np.zeros_like(x.shapes)
+    strides = np.zeros((1, ndim), np.int64)
     strides[:, axis] = dtype.itemsize
-    step = values.strides[0] * (len(values) > 1)
-    offsets = np.arange(len(x.shapes)) * step + values.ctypes.data
-    return Read(dtypes.of(values.dtype), values, offsets, strides)
+    offsets = np.arange(len(values)) * values.strides[0] + values.ctypes.data
+    return Read(dtypes.of(values.dtype), frozen(values), frozen(offsets), frozen(strides))
 
 
 def mixed(x: Lazy, axis: int, matrices: Array, offsets: Array) -> Lazy:

@@ -2,8 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -115,17 +114,19 @@ _current: ContextVar[Run] = ContextVar("run")
 current = _current.get
 
 
-@contextmanager
-def running(run: Run) -> Iterator[None]:
-    """Make `run` current, and put the operator's name on errors that have none."""
-    token = _current.set(run)
-    try:
-        yield
-    except OgiveError as error:
-        error._call = error._call or (run.operator and f"{run.operator}: ")
-        raise
-    finally:
-        _current.reset(token)
+class running:
+    """Makes a run current, and puts the operator's name on errors that have none."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def __enter__(self) -> None:
+        self._token = _current.set(self._run)
+
+    def __exit__(self, kind: object, error: object, trace: object) -> None:
+        _current.reset(self._token)
+        if isinstance(error, OgiveError):
+            error._call = error._call or (self._run.operator and f"{self._run.operator}: ")
 
 
 def refuse(
@@ -139,6 +140,8 @@ def refuse(
 
 def check_growth(shapes: Array, given: Array | None = None) -> None:
     """Refuse shapes past the limit, unless the input was that large already."""
+    if float(shapes.max(initial=1)) <= MOST_VALUES ** (1 / max(shapes.shape[1], 1)) - 1:
+        return
     sizes = np.maximum(shapes, 1).prod(axis=1, dtype=np.float64)
     limit = MOST_VALUES if given is None else np.maximum(given, 1).prod(axis=1).clip(MOST_VALUES)
     refuse(

@@ -17,14 +17,20 @@ def _whole(x: Lazy, changed: Array) -> Lazy:
     return x.staged() if x.mixed is not None and changed[:, x.mixed].any() else x
 
 
+def _whole_in(x: Lazy, start: Array, shapes: Array) -> Lazy:
+    """Return `x`, so that a window of it may be taken."""
+    return x if x.mixed is None else _whole(x, (start != 0) | (shapes != x.shapes))
+
+
 def window(x: Lazy, start: Array, shapes: Array) -> Lazy:
     """Return the box of `shapes` at `start`. Past the edges, `x` must have been extended."""
-    x = _whole(x, (start != 0) | (shapes != x.shapes))
+    x = _whole_in(x, start, shapes)
 
     def move(leaf: Any) -> Term:
         box = leaf.box and Box(leaf.box.low - start, leaf.box.high - start)
         if isinstance(leaf, Read):
-            return leaf._replace(offsets=leaf.offsets + (start * leaf.strides).sum(axis=1), box=box)
+            offsets = leaf.offsets + np.vecdot(start, leaf.strides)
+            return Read(leaf.dtype, leaf.origin, offsets, leaf.strides, box, leaf.border)
         return Inside(box)
 
     return x._replace(term=moved(x.term, move), shapes=shapes)
@@ -34,7 +40,7 @@ def padded(x: Lazy, start: Array, shapes: Array) -> tuple[Lazy, Inside | None]:
     """Return a window that may reach past the edges, and where its values are real, if not all."""
     if not ((start < 0) | (start + shapes > x.shapes)).any():
         return window(x, start, shapes), None
-    x = _whole(x, (start != 0) | (shapes != x.shapes))
+    x = _whole_in(x, start, shapes)
 
     def limit(leaf: Read | Inside) -> Term:
         if isinstance(leaf, Inside) or leaf.border != "void":
@@ -52,7 +58,7 @@ def padded(x: Lazy, start: Array, shapes: Array) -> tuple[Lazy, Inside | None]:
 
 def bordered(x: Lazy, start: Array, shapes: Array, border: str) -> Lazy:
     """Return a window of `x`, which is not empty, continued past its edges by `border`."""
-    x = _unboxed(_whole(x, (start != 0) | (shapes != x.shapes)))
+    x = _unboxed(_whole_in(x, start, shapes))
     box = Box(np.zeros_like(x.shapes), x.shapes)
     term = moved(x.term, lambda leaf: leaf._replace(box=box, border=border))
     return window(x._replace(term=term), start, shapes)
@@ -71,7 +77,7 @@ def filled(x: Lazy, mask: Inside, fill: Term, inside: bool) -> Lazy:
 
 def flipped(x: Lazy, flips: Array) -> Lazy:
     """Reverse the axes where `flips` holds."""
-    if not flips.any():
+    if not np.count_nonzero(flips):
         return x._replace(whole=None)
     x = _whole(x, flips)
     shapes = x.shapes
@@ -85,25 +91,26 @@ def flipped(x: Lazy, flips: Array) -> Lazy:
             return Inside(box)
         assert isinstance(leaf, Read)
         turned = leaf.strides * flips
-        offsets = leaf.offsets + (turned * (shapes - 1)).sum(axis=1)
-        return leaf._replace(offsets=offsets, strides=leaf.strides - 2 * turned, box=box)
+        offsets, strides = leaf.offsets + np.vecdot(turned, shapes - 1), leaf.strides - 2 * turned
+        return Read(leaf.dtype, leaf.origin, offsets, strides, box, leaf.border)
 
     return x._replace(term=moved(x.term, move))
 
 
 def transposed(x: Lazy, order: Sequence[int], layout: str) -> Lazy:
     """Make axis `order[i]` the i-th."""
-    order = list(order)
+    columns = np.array(order, np.intp)
 
     def move(leaf: Any) -> Term:
-        box = leaf.box and Box(leaf.box.low[:, order], leaf.box.high[:, order])
+        box = leaf.box and Box(leaf.box.low.take(columns, 1), leaf.box.high.take(columns, 1))
         if isinstance(leaf, Read):
-            return leaf._replace(strides=leaf.strides[:, order], box=box)
+            strides = leaf.strides.take(columns, 1)
+            return Read(leaf.dtype, leaf.origin, leaf.offsets, strides, box, leaf.border)
         return Inside(box)
 
     mixed = None if x.mixed is None else order.index(x.mixed)
     return x._replace(
-        term=moved(x.term, move), shapes=x.shapes[:, order], layout=layout, mixed=mixed
+        term=moved(x.term, move), shapes=x.shapes.take(columns, 1), layout=layout, mixed=mixed
     )
 
 

@@ -145,7 +145,7 @@ def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last:
 
     def access(index: int, leaf: Read) -> Access:
         own, size = strides[index], leaf.dtype.itemsize
-        columns.extend([leaf.offsets[rows], own[:, [*order, channel or 0]]])
+        columns.extend([_of(leaf.offsets, rows), own[:, [*order, channel or 0]]])
         limits = bounds(leaf)
         # A row of one value takes no step, unless a border sends it elsewhere.
         steps = set(own[lengths > (leaf.border == "void"), inner].tolist()) or {size}
@@ -172,7 +172,7 @@ def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last:
         if isinstance(node, Inside):
             return Step("inside", node.dtype, (), bounds(node))
         if isinstance(node, Scalar):
-            columns.append(as_fields(node.values if len(node.values) == 1 else node.values[rows]))
+            columns.append(as_fields(_of(node.values, rows)))
             return Step("scalar", node.dtype)
         columns.append(np.array([node.values.ctypes.data]))
         return Step("table", node.dtype)
@@ -200,6 +200,11 @@ def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last:
         table, samples = _cut(table, samples, order, inner, pieces, lanes)
     kernel = map_kernel(nest, steps)
     return Launch(kernel, table, samples, [origin for _, origin in origins.values()], keeps=term)
+
+
+def _of(values: Array, rows: slice | Array) -> Array:
+    """Return some samples' values, given each sample's or one for all."""
+    return values if len(values) == 1 else values[rows]
 
 
 def _cut(

@@ -1,7 +1,8 @@
 """The formula for one element of a stage's output, over all the samples of a batch.
 
-Arrays here have a row for each sample, and a column for each axis of the output. Crops, flips
-and transposes therefore change only the leaves, and arithmetic only adds nodes above them.
+Arrays here have a row for each sample, or for a constant operand one for all, and a column for each
+axis of the output. Crops, flips and transposes therefore change only the leaves, and arithmetic
+only adds nodes above them.
 """
 
 from collections.abc import Callable
@@ -71,31 +72,38 @@ def walk(term: Term) -> list[Term]:
 
 def _visited(node: Term, found: dict[int, Term]) -> dict[int, Term]:
     # As a closure this would be a cycle, which would hold batches until the collector ran.
-    if id(node) not in found:
-        for operand in node.operands if isinstance(node, Apply) else ():
-            _visited(operand, found)
-        found[id(node)] = node
+    if type(node) is Apply:
+        for operand in node.operands:
+            if type(operand) is not Apply:
+                found[id(operand)] = operand
+            elif id(operand) not in found:
+                _visited(operand, found)
+    found[id(node)] = node
     return found
 
 
 def steps_of(term: Term, leaf: Callable[[Any], Step]) -> tuple[Step, ...]:
     """Return what a kernel must know of a term. `leaf` describes each leaf, in their order."""
-    nodes = walk(term)
-    places = {id(node): i for i, node in enumerate(nodes)}
-    return tuple(
-        Step(x.name, x.dtype, tuple(places[id(operand)] for operand in x.operands), x.channel)
-        if isinstance(x, Apply)
-        else leaf(x)
-        for x in nodes
-    )
+    steps: list[Step] = []
+    places: dict[int, int] = {}
+    for key, x in _visited(term, {}).items():
+        places[key] = len(steps)
+        if type(x) is Apply:
+            operands = tuple(map(places.__getitem__, map(id, x.operands)))
+            steps.append(Step(x.name, x.dtype, operands, x.channel))
+        else:
+            steps.append(leaf(x))
+    return tuple(steps)
 
 
 def moved(term: Term, move: Callable[[Any], Term]) -> Term:
     """Return `term` with `move` applied to each leaf that depends on the index."""
+    if type(term) is Read:
+        return move(term)
     new: dict[int, Term] = {}
     for node in walk(term):
         if isinstance(node, Apply):
-            operands = tuple(new[id(operand)] for operand in node.operands)
+            operands = tuple([new[id(operand)] for operand in node.operands])
             new[id(node)] = Apply(node.dtype, node.name, operands, node.channel)
         else:
             new[id(node)] = move(node) if isinstance(node, Read | Inside) else node

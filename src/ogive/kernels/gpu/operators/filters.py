@@ -1,6 +1,6 @@
 """The kernel that lists, for each output along an axis, the cells that it takes and their weights.
 
-It computes what `emit.resampling` does. A list has a row for each tap, and a column for each output.
+It computes what `emit.resampling` does. A list has a row for each tap and a column for each output.
 """
 
 import math

@@ -7,7 +7,6 @@ import triton
 import triton.language as tl
 from triton.language.extra import libdevice
 
-from ogive.kernels.emit.formula import Step as HostStep
 from ogive.kernels.gpu.operators.numbers import convert, divided, from_memory, like, root, stored
 
 
@@ -18,11 +17,6 @@ class Step(NamedTuple):
     """Earlier steps."""
     detail: Any
     """A channel, or what a leaf needs."""
-
-
-def by_name(steps: Sequence[HostStep]) -> tuple[Step, ...]:
-    """Return the steps with names for dtypes, as kernels take them."""
-    return tuple([Step(name, dtype.name, *rest) for name, dtype, *rest in steps])
 
 
 @triton.constexpr_function

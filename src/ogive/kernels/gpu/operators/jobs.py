@@ -52,10 +52,6 @@ def ever(condition: Any) -> bool:
     return condition if type(condition) is bool else bool(np.count_nonzero(condition))
 
 
-def first_of(column: Column) -> int:
-    return column if type(column) is int else int(column[0])
-
-
 def mean_of(column: Column) -> int:
     return column if type(column) is int else -(-int(column.sum()) // len(column))
 
@@ -76,15 +72,18 @@ def base_of(origin: Any) -> int:
     return int((origin if isinstance(origin, torch.Tensor) else origin.memory()).data_ptr())
 
 
+class Attached(NamedTuple):
+    """The address of some bytes that travel with the table."""
+
+    offset: Column
+
+
 class Jobs:
     """A row of fields for each sample. A kernel gets its row from `job`."""
 
     def __init__(self, samples: int, *fields: Column) -> None:
         self.samples, self.fields = samples, list(fields)
-        self._attached: list[bytes] = []
-        self._size = 0
-        self._relative: list[int] = []
-        """The fields that count from the start of what is attached."""
+        self._attached = bytearray()
 
     def add(self, *fields: Column) -> int:
         """Return the place of the first."""
@@ -93,17 +92,16 @@ class Jobs:
 
     def attach(self, values: Array, offsets: Column = 0) -> int:
         """Send an array along, and add the field for the address `offsets` bytes into it."""
-        bits = values.tobytes()
-        self._attached.append(bits + bytes(-len(bits) % 16))
-        self._relative.append(self.add(offsets + self._size))
-        self._size += len(self._attached[-1])
-        return self._relative[-1]
+        place = self.add(Attached(offsets + len(self._attached)))
+        self._attached += values.tobytes() + bytes(-values.nbytes % 16)
+        return place
 
     def add_address(self, read: Read) -> int:
         """Add the field for where a read starts."""
         origin = read.origin
         if isinstance(origin, np.ndarray):
-            return self.attach(origin, column_of(read.offsets) - origin.ctypes.data)
+            start = origin.__array_interface__["data"][0]
+            return self.attach(origin, column_of(read.offsets) - start)
         base = base_of(origin)
         return self.add(read.offsets + base if base else read.offsets)
 
@@ -120,26 +118,24 @@ class Jobs:
             counts = -(-tiles // share)
             samples = np.repeat(np.arange(self.samples), counts)
             firsts = (np.arange(len(samples)) - (np.cumsum(counts) - counts)[samples]) * share
-        rows = self.samples if samples is None else len(samples)
-        fields = [tiles, 0, *self.fields]
-        end = rows * len(fields) + 1 & -2
-        table = torch.empty(end + self._size // 8, dtype=torch.int64, device=device)
-        for place in self._relative:
-            fields[2 + place] = fields[2 + place] + (table.data_ptr() + 8 * end)
-
-        staged = devices.pinned(len(table), torch.int64)
-        words = staged.numpy()
-        filled = words[: rows * len(fields)].reshape(rows, -1)
+        rows, width = self.samples if samples is None else len(samples), 2 + len(self.fields)
+        end = rows * width + 1 & -2
+        staged = devices.pinned(size := end + len(self._attached) // 8, torch.int64)
+        table = torch.empty(size, dtype=torch.int64, device=device)
+        words, start = staged.numpy(), table.data_ptr() + 8 * end
+        if self._attached:
+            words[end:] = np.frombuffer(self._attached, np.int64)
+        fields: list[Column] = [tiles, 0]
+        fields += [x.offset + start if type(x) is Attached else x for x in self.fields]
+        filled = words[: rows * width].reshape(rows, width)
         filled[:] = [x if type(x) is int else 0 for x in fields]
         for i, field in enumerate(fields):
             if type(field) is not int:
                 filled[:, i] = field if samples is None or len(field) == 1 else field[samples]
         if samples is not None:
             filled[:, 1] = firsts
-        if self._size:
-            words[end:] = np.frombuffer(b"".join(self._attached), np.int64)
         table.copy_(staged, non_blocking=True)
-        kernel(device, rows * share, table, len(fields), share, *arguments, **constants)
+        kernel(device, rows * share, table, width, share, *arguments, **constants)
 
 
 @triton.jit

@@ -12,7 +12,7 @@ import triton.language as tl
 from ogive.kernels.gpu.launch import Kernel
 from ogive.kernels.gpu.operators.formula import Step, applied, step_at
 from ogive.kernels.gpu.operators.jobs import job, split
-from ogive.kernels.gpu.operators.numbers import from_field, from_memory, pointer, root
+from ogive.kernels.gpu.operators.numbers import from_field, from_memory, gathered, pointer, root
 from ogive.kernels.gpu.operators.tiles import continued
 
 
@@ -88,7 +88,7 @@ def lay_out(
                 inside &= (place >= 0) & (place < count)
             elif (tl.min(line) * step < lead) | (tl.max(line) * step - lead + length > count):
                 place = continued(place, tl.full((), 0, tl.int64), count, border)
-            x = tl.load(pointer(tl.load(fields + 2), "float32") + place, inside, 0)
+            x = gathered(pointer(tl.load(fields + 2), "float32") + place, inside)
             x *= tl.load(pointer(tl.load(fields + 9), "float32") + at, at < length, 0)
         row = pointer(tl.load(fields + 4), "float32") + (line * size + at) * parts
         tl.store(row, x, live & (at < size))
@@ -103,7 +103,7 @@ def _read(
     if power == 0:
         x = tl.load(starts + at * stride, inside, 0)
     else:
-        pair = tl.load(starts.to(tl.pointer_type(tl.int64)) + at, inside, 0)
+        pair = gathered(starts.to(tl.pointer_type(tl.int64)) + at, inside)
         real = pair.to(tl.int32).to(tl.float32, bitcast=True)
         imaginary = (pair >> 32).to(tl.int32).to(tl.float32, bitcast=True)
         x = tl.fma(real, real, imaginary * imaginary)

@@ -4,13 +4,14 @@ The plan depends on the batch, but no value does: each is computed by the same i
 plan.
 """
 
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ogive.core.dtypes import Array
-from ogive.kernels.emit.formula import Step
-from ogive.kernels.gpu.operators.formula import by_name
+from ogive.kernels.emit.formula import Step as HostStep
+from ogive.kernels.gpu.operators.formula import Step
 from ogive.kernels.gpu.operators.jobs import (
     Column,
     Jobs,
@@ -18,40 +19,67 @@ from ogive.kernels.gpu.operators.jobs import (
     columns_of,
     deferred,
     ever,
-    first_of,
     mean_of,
     power_above,
 )
 from ogive.kernels.gpu.operators.tiles import Access, Tiling, map_tiles
-from ogive.kernels.stages.terms import Inside, Read, Scalar, Term, steps_of, walk
+from ogive.kernels.stages.terms import Inside, Read, Scalar, Term, steps_of
 
 MOST_UNROLLED = 4
 _TILE = 2048
 """How many values a program computes, or half as many pixels."""
 _WARPS = 4
-_VECTORS = True
+
+
+class _Blank(NamedTuple):
+    """Stands for a column that a plan only passes on, so that the plan serves other batches."""
+
+    place: int
+    typical: int = 0
+    """The magnitude of its first entry, if it is a stride."""
+
+
+class _Leaf(NamedTuple):
+    """Each number is an `int`, a `_Blank`, or in a ragged batch a column."""
+
+    value: _Blank
+    """An address, or a scalar's bits."""
+    strides: tuple[Any, ...] | None = None
+    box: tuple[tuple[Any, Any], ...] | None = None
+    """The low and high end along each axis."""
+    border: str = "void"
+    alignment: int = 1
+    """Of the address, in bytes."""
+
+
+class _Plan(NamedTuple):
+    fields: list[Any]
+    tiles: Column
+    tiling: Tiling
+    steps: tuple[Step, ...]
 
 
 class _Axis:
     """An axis of the output, with each operand's stride along it. Operand 0 is the output."""
 
-    __slots__ = ("boxes", "extent", "strides")
-
-    def __init__(self, extent: Column, strides: list[Column]) -> None:
+    def __init__(self, extent: Column, strides: list[Any]) -> None:
         self.extent, self.strides = extent, strides
-        self.boxes: dict[int, tuple[Column, Column]] = {}
-        """Of the operands whose boxes are ever smaller than the output."""
+        self.boxes: dict[int, tuple[Any, Any]] = {}
+        """Of the operands whose boxes may be smaller than the output."""
 
     def absorbs(self, outer: "_Axis", bordered: set[int]) -> bool:
         """Merge the axis before it into this one, if they are contiguous in every operand."""
+        ends = [end for box in outer.boxes.values() for end in box]
         if self.boxes or bordered & outer.boxes.keys():
+            return False
+        if _Blank in map(type, (*self.strides, *outer.strides, *ends)):
             return False
         for own, other in zip(self.strides[1:], outer.strides[1:], strict=True):
             if ever(other != own * self.extent):
                 return False
-        for operand, ends in outer.boxes.items():
-            low, high = (np.minimum(np.maximum(x, 0), outer.extent) * self.extent for x in ends)
-            self.boxes[operand] = np.atleast_1d(low), np.atleast_1d(high)
+        for operand, box in outer.boxes.items():
+            low, high = (np.atleast_1d(np.clip(x, 0, outer.extent) * self.extent) for x in box)
+            self.boxes[operand] = low, high
         self.extent = self.extent * outer.extent
         return True
 
@@ -59,37 +87,39 @@ class _Axis:
     def is_short(self) -> bool:
         return type(self.extent) is int and self.extent <= MOST_UNROLLED
 
+    def distance(self, operand: int) -> int:
+        stride = self.strides[operand]
+        return stride.typical if type(stride) is _Blank else abs(int(np.ravel(stride)[0]))
 
-def _axes(shapes: Array, itemsize: int, leaves: list[Read | Inside]) -> list[_Axis]:
-    extents, axes = columns_of(shapes), []
-    strides = [columns_of(x.strides) if isinstance(x, Read) else [0] * len(extents) for x in leaves]
+
+def _axes(extents: tuple[Column, ...], itemsize: int, leaves: list[_Leaf]) -> list[_Axis]:
+    axes: list[_Axis] = []
     for i in reversed(range(len(extents))):
-        axes.append(_Axis(extents[i], [itemsize, *[own[i] for own in strides]]))
-        itemsize = itemsize * extents[i]
-    axes.reverse()
-    for operand, leaf in enumerate(leaves, 1):
-        if leaf.box is not None:
-            for axis, low, high in zip(axes, *map(columns_of, leaf.box), strict=True):
-                if ever(low > 0) or ever(high < axis.extent):
-                    axis.boxes[operand] = low, high
+        axis = _Axis(extents[i], [itemsize, *(x.strides[i] if x.strides else 0 for x in leaves)])
+        for operand, leaf in enumerate(leaves, 1):
+            low, high = leaf.box[i] if leaf.box else (0, axis.extent)
+            if _Blank in (type(low), type(high)) or ever(low > 0) or ever(high < axis.extent):
+                axis.boxes[operand] = low, high
+        axes, itemsize = [axis, *axes], itemsize * extents[i]
     return axes
 
 
 def _arranged(
-    axes: list[_Axis], mixed: int | None, leaves: list[Read | Inside]
+    axes: list[_Axis], mixed: int | None, leaves: list[_Leaf]
 ) -> tuple[list[_Axis], bool, bool]:
     """Return the loops of `map_tiles`, whether its output is packed, and whether it transposes."""
     channel = None if mixed is None else axes[mixed]
-    bordered = {i for i, x in enumerate(leaves, 1) if getattr(x, "border", "void") != "void"}
+    bordered = {i for i, x in enumerate(leaves, 1) if x.border != "void"}
     left: list[_Axis] = []
     for axis in reversed(axes):
-        if axis is channel or ((axis.boxes or ever(axis.extent != 1)) and (
-            not left or left[-1] is channel or not left[-1].absorbs(axis, bordered)
-        )):
+        if axis is channel or (
+            (axis.boxes or ever(axis.extent != 1))
+            and (not left or left[-1] is channel or not left[-1].absorbs(axis, bordered))
+        ):
             left.append(axis)
 
     # The operand that varies along most axes is the one whose reads should be near each other.
-    strides = [[abs(first_of(x.strides[i])) for x in left] for i in range(1, len(leaves) + 1)]
+    strides = [[x.distance(i) for x in left] for i, leaf in enumerate(leaves, 1) if leaf.strides]
     main = min(strides, key=lambda own: own.count(0), default=[0] * len(left))
     distance = {axis: stride or 1 << 62 for axis, stride in zip(left, main, strict=True)}
     if channel is None and len(left) > 1:
@@ -115,42 +145,32 @@ def lanes_for(length: Column, most: int) -> int:
     return 32 if mean > 16 else max(power_above(mean), 4)
 
 
-def _divides(size: int, *columns: Column) -> bool:
-    return not any(ever(x & size - 1 != 0) for x in columns)
-
-
-def _vector(length: Column, itemsize: int) -> int:
-    """Return how many values may be written at once."""
-    for count in (16, 4, 2):
-        if count * itemsize <= 16 and _divides(count, length) and _VECTORS:
-            return count
-    return 1
+def _divides(size: int, *columns: Any) -> bool:
+    return not any(type(x) is _Blank or ever(x % size != 0) for x in columns)
 
 
 def _access(
-    jobs: Jobs, field: int, loops: list[_Axis], operand: int, size: int, border: str, vector: int
+    fields: list[Any], leaf: _Leaf, loops: list[_Axis], operand: int, size: int, vector: int
 ) -> Access:
-    """Add the fields that follow an operand's address."""
-    moves: list[str] = []
+    """Add an operand's fields."""
+    place, moves = len(fields), list[str]()
+    fields.append(leaf.value)
     for axis in reversed(loops):
         stride = axis.strides[operand]
         if type(stride) is int and stride in (0, size):
-            moves.append("steps" if stride else "stays")
+            moves.insert(0, "steps" if stride else "stays")
         else:
-            moves.append("moves")
-            jobs.fields.append(stride)
-        jobs.fields += axis.boxes.get(operand, ())
-    bounded = tuple([operand in axis.boxes for axis in loops])
-    return Access(field, tuple(reversed(moves)), bounded, border, vector)
+            moves.insert(0, "moves")
+            fields.append(stride)
+        fields += axis.boxes.get(operand, ())
+    bounded = tuple(operand in axis.boxes for axis in loops)
+    return Access(place, tuple(moves), bounded, leaf.border, vector)
 
 
-@deferred
-def plan_map(
-    output: Any, term: Term, shapes: Array, offsets: Array, mixed: int | None, _: bool
-) -> None:
-    leaves = [x for x in walk(term) if isinstance(x, Read | Inside)]
-    size = term.dtype.itemsize
-    loops, packed, transposes = _arranged(_axes(shapes, size, leaves), mixed, leaves)
+def _planned(extents: tuple[Column, ...], mixed: int | None, given: tuple[HostStep, ...]) -> _Plan:
+    ends, size = [x for x in given if not x.operands], given[-1].dtype.itemsize
+    leaves = [x.detail for x in ends]
+    loops, packed, transposes = _arranged(_axes(extents, size, leaves), mixed, leaves)
     inner, down, *outer, channel = loops
     area = _TILE if channel.extent == 1 else _TILE // 2
     lanes = lanes_for(inner.extent, 64 if transposes else area)
@@ -159,33 +179,66 @@ def plan_map(
     for axis in outer:
         tiles = tiles * axis.extent
 
-    jobs = Jobs(len(shapes), *[axis.extent for axis in loops[:-1]])
-    vector = min(_vector(inner.extent, size), lanes, max(lanes * rows // (32 * _WARPS), 1))
+    # Loads are spread over the threads as stores are, so those of single values limit the stores.
+    most = min(16 // size, lanes, max(lanes * rows // (32 * _WARPS), 1))
+    for step, (_, dtype, _, leaf) in zip(inner.strides[1:], ends, strict=True):
+        if type(step) is not int or step not in (0, dtype.itemsize):
+            most = most if transposes else 1
+        elif step and leaf.alignment < 16:
+            most = min(most, 4)
+    vector = next(n for n in (16, 4, 2, 1) if n <= most and _divides(n, inner.extent))
     if packed:  # The kernel itself steps along a row of pixels.
         inner.strides[0] = channel.strides[0] = 0
-    written = _access(jobs, jobs.add(offsets + output.data_ptr()), loops, 0, size, "void", vector)
-    operands = iter(range(1, len(leaves) + 1))
-
-    def leaf(node: Any) -> Step:
-        if isinstance(node, Read):
-            operand, own = next(operands), node.dtype.itemsize
-            field, strides = jobs.add_address(node), [axis.strides[operand] for axis in loops]
-            wide = min(vector, 16 // own)
-            if wide > 1 and (
-                ever(strides[0] != own)
-                or isinstance(node.origin, np.ndarray)
-                or not _divides(wide * own, *strides[1:], jobs.fields[field])
-            ):
+    fields, steps, operand = [axis.extent for axis in loops[:-1]], [], 0
+    written = _access(fields, _Leaf(_Blank(0)), loops, 0, size, vector)
+    for name, dtype, operands, detail in given:
+        if not operands:
+            operand, own = operand + 1, dtype.itemsize
+            wide = max(min(vector, detail.alignment // own), 1)
+            step, *strides = (axis.strides[operand] for axis in loops)
+            if type(step) is not int or step != own or not _divides(wide * own, *strides):
                 wide = 1
-            access = _access(jobs, field, loops, operand, own, node.border, wide)
-            return Step("read", node.dtype, (), access)
-        if isinstance(node, Inside):
-            access = _access(jobs, jobs.add(0), loops, next(operands), 1, "void", 1)
-            return Step("inside", node.dtype, (), access)
-        if isinstance(node, Scalar):
-            return Step("scalar", node.dtype, (), Access(jobs.add(bits_of(node.values))))
-        return Step("table", node.dtype, (), Access(jobs.attach(node.values)))
+            detail = _access(fields, detail, loops, operand, own, wide)
+        steps.append(Step(name, dtype.name, operands, detail))
+    tiling = Tiling(lanes, rows, len(loops) - 1, channel.extent, packed, transposes, written)
+    return _Plan(fields, tiles, tiling, tuple(steps))
 
-    steps = by_name(steps_of(term, leaf))
-    tiling = Tiling(lanes, rows, len(loops) - 1, channel.extent, packed, written)
-    jobs.launch(map_tiles, output.device, tiles, warps=_WARPS, tiling=tiling, steps=steps)
+
+_remembered = lru_cache(256)(_planned)
+
+
+@deferred
+def plan_map(
+    output: Any, term: Term, shapes: Array, offsets: Array, mixed: int | None, _: bool
+) -> None:
+    jobs, extents = Jobs(len(shapes), offsets + output.data_ptr()), tuple(columns_of(shapes))
+    ragged = np.ndarray in map(type, extents)
+
+    def described(rows: Array, strides: bool = False) -> tuple[Any, ...]:
+        columns = columns_of(rows)
+        for i, x in enumerate(() if ragged else columns):
+            if type(x) is not int:
+                columns[i] = _Blank(jobs.add(x), abs(x.item(0)) if strides else 0)
+        return tuple(columns)
+
+    def leaf(node: Any) -> HostStep:
+        if isinstance(node, Scalar):
+            name, detail = "scalar", _Leaf(_Blank(jobs.add(bits_of(node.values))))
+        elif isinstance(node, Read):
+            place, strides = jobs.add_address(node), described(node.strides, True)
+            alignment, addresses = 1, jobs.fields[place]
+            if type(addresses) is np.ndarray and not ever(addresses & 15):
+                alignment = 16
+            box = node.box and tuple(zip(*map(described, node.box), strict=True))
+            name, detail = "read", _Leaf(_Blank(place), strides, box, node.border, alignment)
+        elif isinstance(node, Inside):
+            box = tuple(zip(*map(described, node.box), strict=True))
+            name, detail = "inside", _Leaf(_Blank(0), box=box)
+        else:
+            name, detail = "table", _Leaf(_Blank(jobs.attach(node.values)))
+        return HostStep(name, node.dtype, (), detail)
+
+    plan = (_planned if ragged else _remembered)(extents, mixed, steps_of(term, leaf))
+    jobs.fields = [jobs.fields[x.place] if type(x) is _Blank else x for x in plan.fields]
+    constants = {"tiling": plan.tiling, "steps": plan.steps}
+    jobs.launch(map_tiles, output.device, plan.tiles, warps=_WARPS, **constants)

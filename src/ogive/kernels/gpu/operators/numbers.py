@@ -45,6 +45,19 @@ def pointer(address: tl.tensor, dtype: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
+def gathered(place: tl.tensor, inside: tl.tensor) -> tl.tensor:
+    """Load a tile so that a warp's threads lie along its rows, where the addresses are nearest.
+
+    Triton lays them along the axis that it believes most contiguous, or else down the columns. As
+    no alignment is claimed, it still loads single values.
+    """
+    if len(place.shape) == 2 and place.shape[1] > 1:
+        place = place.to(tl.int64).to(place.dtype)  # Hints are kept only on a new value.
+        place = tl.multiple_of(tl.max_contiguous(place, (1, 2)), (1, 1))
+    return tl.load(place, inside, 0)
+
+
+@triton.jit
 def from_memory(value: tl.tensor, dtype: tl.constexpr) -> tl.tensor:
     if dtype == "bool":
         value = value != 0

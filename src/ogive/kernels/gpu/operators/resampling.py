@@ -30,7 +30,14 @@ from ogive.kernels.gpu.operators.jobs import (
     split,
 )
 from ogive.kernels.gpu.operators.mapping import MOST_UNROLLED, lanes_for
-from ogive.kernels.gpu.operators.numbers import convert, from_memory, pointer, size_of, stored
+from ogive.kernels.gpu.operators.numbers import (
+    convert,
+    from_memory,
+    gathered,
+    pointer,
+    size_of,
+    stored,
+)
 from ogive.kernels.gpu.operators.tiles import store_pixels
 from ogive.kernels.stages.resampling import Sampling
 from ogive.kernels.stages.terms import Read
@@ -63,7 +70,7 @@ def _pixels(place: tl.tensor, kind: tl.constexpr, dtype: tl.constexpr) -> tl.ten
     channels: tl.constexpr = kind.channels
     tiles: tl.tensor = ()
     for c in tl.static_range(channels):
-        tiles += (convert(from_memory(tl.load(place + c), source), dtype),)
+        tiles += (convert(from_memory(gathered(place + c, True), source), dtype),)
     return tiles
 
 

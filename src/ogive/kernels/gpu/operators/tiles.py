@@ -13,7 +13,14 @@ import triton.language as tl
 from ogive.kernels.gpu.launch import Kernel
 from ogive.kernels.gpu.operators.formula import applied, step_at
 from ogive.kernels.gpu.operators.jobs import job, split
-from ogive.kernels.gpu.operators.numbers import from_field, from_memory, pointer, size_of, stored
+from ogive.kernels.gpu.operators.numbers import (
+    from_field,
+    from_memory,
+    gathered,
+    pointer,
+    size_of,
+    stored,
+)
 
 
 class Access(NamedTuple):
@@ -38,6 +45,8 @@ class Tiling(NamedTuple):
     channels: int
     packed: bool
     """Whether the output's channels are interleaved."""
+    transposes: bool
+    """Whether the input's neighbours lie down the rows of a tile."""
     output: Access
 
 
@@ -99,7 +108,11 @@ def _leaf(
             if name == "inside":
                 tiles += (inside,)
             else:
-                tiles += (from_memory(tl.load(place, inside, 0), dtype),)
+                if access.moves[0] != "steps" and not tiling.transposes:
+                    value = gathered(place, inside)
+                else:
+                    value = tl.load(place, inside, 0)
+                tiles += (from_memory(value, dtype),)
     return tiles
 
 
@@ -109,8 +122,9 @@ def _located(
 ) -> tl.tensor:
     """Return an operand's pointers, and which of them may be used. Both are as small as may be."""
     size: tl.constexpr = size_of(dtype)
-    place, inside = pointer(tl.load(fields + access.field), dtype), tl.full((), 1, tl.int1)
-    if access.vector > 1:
+    place = tl.load(fields + access.field).to(tl.pointer_type(stored(dtype)))
+    inside = tl.full((), 1, tl.int1)
+    if access.vector > 1:  # The hint would be lost on the result of a function.
         place = tl.multiple_of(place, access.vector * size)
     field = fields + access.field + 1
     for outer in tl.static_range(len(index)):
@@ -213,8 +227,8 @@ def store_pixels(
     else:
         pixels = tl.interleave(tl.interleave(full[0], full[2]), tl.interleave(full[1], full[-1]))
     at = tl.arange(0, pixels.shape[1])[None, :]
+    inside = live
     if count == 3:  # Every fourth is left out.
-        kept = tl.minimum(at + at // 3, 4 * lanes - 1)
-        pixels = tl.gather(pixels, tl.broadcast_to(kept, pixels.shape), 1)
-    inside = live & (at < count * lanes) & (at < count * (length - left))
+        inside, at = live & (at % 4 < 3), at // 4 * 3 + at % 4
+    inside &= at < tl.minimum(length - left, lanes).to(tl.int32) * count
     tl.store(tl.broadcast_to(starts + count * left + at, pixels.shape), pixels, inside)
