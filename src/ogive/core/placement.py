@@ -6,7 +6,6 @@ A place is a torch device, or None for the host.
 import re
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, TypeVar
@@ -52,17 +51,15 @@ def stream_of(place: Any) -> Any:
     return None if place is None else devices.current_stream(place)
 
 
-def on_stream(stream: Any) -> AbstractContextManager[Any]:
-    return nullcontext() if stream is None else _runtime().stream(stream)
-
-
 def on_this_stream(place: Any, work: Callable[..., T]) -> Callable[..., T]:
     """Return `work` for other threads, each of which would otherwise use the default stream."""
     if (stream := stream_of(place)) is None:
         return work
+    cuda = _runtime()
 
     def moved(*arguments: Any) -> T:
-        with on_stream(stream):
+        # Without the device, leaving the stream would start CUDA on a thread's first GPU.
+        with cuda.device(place), cuda.stream(stream):
             return work(*arguments)
 
     return moved

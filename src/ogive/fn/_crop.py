@@ -62,11 +62,13 @@ def _sizes(crop: Any, *sizes: Any) -> list[Array]:
 
 @read.remembered
 def _position(name: str, value: Any) -> Array:
-    position = read.each(name, value)
-    refuse(
-        (position < 0) | (position > 1),
-        lambda i: f"{name} must lie in [0, 1], not {position[i]:g}; fn.slice takes pixels",
-    )
+    position = read.each(name, value, finite=False)
+    if np.count_nonzero((position >= 0) & (position <= 1)) < len(position):
+        read.each(name, value)
+        refuse(
+            (position < 0) | (position > 1),
+            lambda i: f"{name} must lie in [0, 1], not {position[i]:g}; fn.slice takes pixels",
+        )
     return position.astype(np.float32)
 
 

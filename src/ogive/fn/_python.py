@@ -6,6 +6,7 @@ from typing import Any
 from ogive.core import checks
 from ogive.core.batch import Batch, as_sample
 from ogive.core.errors import ArgumentTypeError, DataError
+from ogive.core.placement import on_this_stream
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data
 from ogive.fn._operands import operand
@@ -54,7 +55,7 @@ def python_function(
             name = f"the result for {run.sample(i)}"
             return [as_sample(x, name) for x in split(result, count, "function")]
 
-        outputs = list(zip(*run.each(work), strict=True))
+        outputs = list(zip(*run.each(on_this_stream(run.gpu or run.place, work)), strict=True))
     batches = [Batch(*pair) for pair in zip(outputs, layouts, strict=True)]
     for batch in batches:
         if len(batch) != run.size:

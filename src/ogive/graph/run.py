@@ -13,7 +13,6 @@ from ogive.core import pool
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, BadFileError, OgiveError
 from ogive.core.hashing import keys_of
-from ogive.core.placement import on_this_stream
 from ogive.core.recycling import Recycler
 
 T = TypeVar("T")
@@ -94,8 +93,7 @@ class Run:
         while brief and len(results) < self.size:
             results.append(attempt(len(results)))
             brief = time.perf_counter() - start < _BRIEF * (len(results) + 8)
-        rest = range(len(results), self.size)
-        results += pool.each(on_this_stream(self.gpu or self.place, attempt), rest, self.threads)
+        results += pool.each(attempt, range(len(results), self.size), self.threads)
         self.check()
         return results
 

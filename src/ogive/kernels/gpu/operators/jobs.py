@@ -33,11 +33,13 @@ def deferred(queue: Callable[Concatenate[Any, P], None]) -> Callable[P, Pending]
 
 
 def column_of(values: Array) -> Column:
-    return values.item(0) if is_uniform(values) else values
+    return values.item(0) if len(values) == 1 or is_uniform(values) else values
 
 
 def columns_of(rows: Array) -> list[Column]:
-    return rows[0].tolist() if is_uniform(rows) else list(map(column_of, rows.T.copy()))
+    if len(rows) == 1 or is_uniform(rows):
+        return list(rows[0].tolist())
+    return list(map(column_of, rows.T))
 
 
 def bits_of(values: Array) -> Column:

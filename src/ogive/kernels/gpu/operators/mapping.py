@@ -215,6 +215,8 @@ def plan_map(
     ragged = np.ndarray in map(type, extents)
 
     def described(rows: Array, strides: bool = False) -> tuple[Any, ...]:
+        if len(rows) == 1:
+            return tuple(rows[0].tolist())
         columns = columns_of(rows)
         for i, x in enumerate(() if ragged else columns):
             if type(x) is not int:
@@ -227,7 +229,9 @@ def plan_map(
         elif isinstance(node, Read):
             place, strides = jobs.add_address(node), described(node.strides, True)
             alignment, addresses = 1, jobs.fields[place]
-            if type(addresses) is np.ndarray and not ever(addresses & 15):
+            if type(addresses) is np.ndarray and not (
+                addresses.item(0) & 15 or ever(addresses & 15)
+            ):
                 alignment = 16
             box = node.box and tuple(zip(*map(described, node.box), strict=True))
             name, detail = "read", _Leaf(_Blank(place), strides, box, node.border, alignment)
