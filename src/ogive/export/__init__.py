@@ -1,0 +1,1 @@
+"""Writing statistics into the files that other projects read."""
