@@ -1,4 +1,4 @@
-"""The CPU's tests of statistics, on a GPU."""
+"""The CPU's tests of statistics, on a GPU. Only the quicker ones are interpreted."""
 
 import pytest
 import test_axes
@@ -21,22 +21,34 @@ pytestmark = pytest.mark.usefixtures("_measured_on_gpu")
 adopt(
     globals(),
     test_moments,
-    hardware="long_bytes_are_summed_exactly threads_never_change_a_bit "
-    "every_narrow_float_is_decoded",
+    hardware="""every_dtype_along_runs_and_across_columns every_narrow_float_is_decoded
+    constant_data_has_no_deviation long_bytes_are_summed_exactly threads_never_change_a_bit
+    one_outlier_anywhere""",
 )
 adopt(
     globals(),
     test_order_statistics,
-    hardware="long_arrays_of_awkward_distributions counts_past_32_bits luck_changes_no_answer",
+    hardware="""every_dtype_and_plan ranks_are_numpys long_arrays_of_awkward_distributions
+    counts_past_32_bits luck_changes_no_answer a_float64_median_is_numpys_bit_for_bit""",
     left_out="a_bracket_past_its_memory_falls_to_narrow",
 )
-adopt(globals(), test_axes, hardware="large_arrays_along_each_axis every_length_on_both_axes")
-adopt(globals(), test_layouts, hardware="large_layouts_in_groups")
-adopt(globals(), test_gradients, hardware="arrays_of_many_boxes")
+adopt(
+    globals(),
+    test_axes,
+    hardware="large_arrays_along_each_axis every_length_on_both_axes short_slices_of_every_dtype",
+)
+adopt(globals(), test_layouts, hardware="large_layouts_in_groups filters_in_every_dtype")
+adopt(globals(), test_gradients, hardware="arrays_of_many_boxes gradcheck")
 adopt(globals(), test_hard_cases, hardware="past_float32s_whole_numbers long_float32_columns")
-adopt(globals(), test_histogram)
-adopt(globals(), test_inputs)
-adopt(globals(), test_meter)
+adopt(globals(), test_histogram, hardware="counts_are_exact_in_every_dtype")
+adopt(globals(), test_inputs, hardware="thousands_of_small_arrays with_axis_a_list_is_its_stack")
+adopt(
+    globals(),
+    test_meter,
+    hardware="""channels_masks_and_nodata long_runs_of_narrow_data tails_of_awkward_streams
+    more_retained_slices_than_memory_takes_at_once long_batches_of_one_shape
+    moments_of_many_merges threads_and_looking_change_no_bit memory_does_not_grow""",
+)
 adopt(globals(), test_meter_state)
 adopt(globals(), test_meter_failures)
 adopt(globals(), test_streams)

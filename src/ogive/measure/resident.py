@@ -46,7 +46,7 @@ class ResidentResults(Results):
             rows = rows.reshape(len(rows), *self._source.shape).permute(0, *np.add(order, 1))
         rows = rows.reshape(self._shape if request.scalar else (len(rows), *self._shape))
         dtype = getattr(torch, self.dtype.name)
-        return rows.view(dtype) if self.dtype is dtypes.UINT64 else rows.to(dtype)
+        return (rows.view(dtype) if self.dtype is dtypes.UINT64 else rows.to(dtype)).contiguous()
 
 
 class ResidentTies:

@@ -1,6 +1,7 @@
 """The short cut for one small, plain array, where planning would cost more than measuring.
 
-It runs the kernels that the plans would, and returns None for whatever it leaves to them.
+It runs the kernels that the plans would, and returns None for whatever it leaves to them. On a
+GPU, the moments of a tensor of any size are quick enough to count as small.
 """
 
 from typing import Any
@@ -10,13 +11,14 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.adopt import adopt, is_tensor
 from ogive.core.block import Block, canonical
-from ogive.core.devices import on_gpu
+from ogive.core.devices import download, on_gpu
 from ogive.core.dtypes import Array, DType
 from ogive.kernels import finish, scan
 from ogive.kernels.coding import coding
 from ogive.kernels.tables import COUNT, COUNTS, GREATEST, LEAST, MASKED, MOMENTS, NANS
 from ogive.measure.request import Request
 from ogive.measure.results import decoded
+from ogive.runners.tensors import Flat
 from ogive.stats.networks import Networks
 from ogive.stats.plan import Findings, Plan, Question
 from ogive.stats.result import Stats, element_dtype, quantile_dtype
@@ -28,15 +30,18 @@ _PLAIN = {dtype.storage: dtype for dtype in dtypes.ALL.values() if dtype.storage
 
 def block_of(data: Any, request: Request, axis: Any = None) -> Block | None:
     """Return the array as a block: whole, or with a slice along each line of an int `axis`."""
+    if request.nodata is not None or request.keepdims or request.histogram or request.progress:
+        return None
     if type(data) is np.ndarray:
         dtype = _PLAIN.get(data.dtype)
-    elif is_tensor(data) and not on_gpu(data):
+    elif on_gpu(data):
+        flat = None if len(request.q) else Flat.of([data])
+        return flat.block if flat else None
+    elif is_tensor(data):
         data, dtype, _ = adopt(data)
     else:
         return None
     if dtype is None or not 0 < data.size <= MOST:
-        return None
-    if request.nodata is not None or request.keepdims or request.histogram or request.progress:
         return None
     if axis is None:
         values = data.ravel("K")[None, None]
@@ -98,7 +103,12 @@ def _suffices(count: int, block: Block, request: Request) -> bool:
 def stats(block: Block, request: Request) -> Stats | None:
     dtype, absolute = block.dtype, request.absolute
     table, moments = np.zeros((MOMENTS, 1), np.int64), np.empty((3, 1))
-    scan.run_moments(block, absolute, table)
+    if block.resident:
+        from ogive.kernels.gpu.moments import summed
+
+        table = download(summed(block, absolute))
+    else:
+        scan.run_moments(block, absolute, table)
     if not _suffices(table.item(COUNT), block, request):
         return None
     if len(request.q) and (found := quantiles(block, request)):

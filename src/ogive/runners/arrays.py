@@ -71,7 +71,7 @@ class Arrays(Source):
         self._hold([self._reordered(spans[0])] if reorders else spans)
         # Whether blocks can hold whole slices, and whether those then take turns in memory.
         self.one_array = len(spans) == 1 and spans[0].dtype is self.dtype
-        self.across = self.one_array and self.spans[0].kept[-1]
+        self.across = self.one_array and self.spans[0].kept[-1:] == (True,)
 
     def _reordered(self, span: Span) -> Span:
         """Number the slices in the order in which they lie in memory."""

@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Self
 
 from ogive.core.adopt import Adopted, dtype_of
@@ -17,6 +18,8 @@ from ogive.core.spans import Span, simplified
 from ogive.runners.arrays import Arrays
 from ogive.runners.pile import piled
 from ogive.runners.source import Cutting, Piece, Source
+
+_TRAITS = attrgetter("dtype", "layout", "is_nested")
 
 
 def home_of(entries: Iterable[tuple[str, Adopted]]) -> Any:
@@ -129,14 +132,16 @@ class Flat(Source):
             return None
         from ogive.kernels.gpu import layout
 
-        torch = sys.modules["torch"]
-        kinds, like = (torch.Tensor, torch.nn.Parameter), (first.dtype, first.device, torch.strided)
-        for x in tensors:
-            if type(x) not in kinds or (x.dtype, x.device, x.layout) != like:
-                return None
-            if x.is_nested or x.is_neg() or not x.is_contiguous():
-                return None
-        sizes = [x.numel() for x in tensors]
+        torch, kind = sys.modules["torch"], sys.modules["torch"].Tensor
+        if not (
+            set(map(type, tensors)) <= {kind, torch.nn.Parameter}
+            and set(map(_TRAITS, tensors)) == {(first.dtype, torch.strided, False)}
+            and len(set(map(kind.get_device, tensors))) == 1
+            and all(map(kind.is_contiguous, tensors))
+            and not any(map(kind.is_neg, tensors))
+        ):
+            return None
+        sizes = list(map(kind.numel, tensors))
         if not all(sizes) or sum(sizes) > layout.LONGEST:
             return None
         if len(sizes) > 1 and sum(sizes) <= layout.SHORT:

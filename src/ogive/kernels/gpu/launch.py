@@ -52,7 +52,7 @@ class Kernel:
     ) -> None:
         """Queue `programs` of it on the device's current stream."""
         if programs:
-            types = tuple(_NUMBERS.get(type(x)) or _POINTERS[x.dtype] for x in arguments)
+            types = tuple([_NUMBERS.get(type(x)) or _POINTERS[x.dtype] for x in arguments])
             self.run(Version(types, tuple(constants.items()), warps), device, programs, arguments)
 
     def run(self, version: Version, device: Any, programs: int, arguments: tuple[Any, ...]) -> None:

@@ -12,6 +12,7 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from ogive.core.block import Block
 from ogive.core.boxes import boxes
@@ -131,7 +132,7 @@ def power_of_two(least: int) -> int:
 
 def plain_block(tensors: Sequence[Any], sizes: Sequence[int], dtype: DType) -> Block:
     """Return contiguous tensors of one dtype and device as one slice; `sizes` are not 0."""
-    zeros, addresses = repeat(0), [tensor.data_ptr() for tensor in tensors]
+    zeros, addresses = repeat(0), map(torch.Tensor.data_ptr, tensors)
     rows = tuple(zip(addresses, zeros, zeros, sizes, repeat(1), zeros, zeros, strict=False))
     return _block(_Kind(tensors[0].device, dtype, dtype, None, 0, 1), rows, tensors)
 
