@@ -82,7 +82,7 @@ class Files(Source):
         self._box: Box = tuple(slice(0, size) for size in self.shape)
         self.arrays = len(catalog.samples)
         self.nbytes = sum(sample.nbytes for sample in catalog.samples)
-        self.decodes = first.shape is None or catalog.kind in ("image", "audio")
+        self.decodes = first.shape is None or catalog.kind in ("image", "audio", "video")
         guess = max(math.prod(slab.shape), 1) / max(first.nbytes, 1)
         self.size = 0
         self._admit(Depth(slab.dtype, slab.full_scale, first.name))
@@ -106,9 +106,10 @@ class Files(Source):
                 self._skip(error)
                 continue
             if sample.shape is None and slab.values.shape == slab.shape:
-                own = slab.values.copy("K") if slab.values.nbytes <= self._limit else slab.values
-                again = partial(iter, [replace(slab, values=own)])
-                self._decoded[sample] = [Part(sample.nbytes, again)]
+                if slab.values.nbytes <= self._limit:
+                    hidden = None if slab.hidden is None else slab.hidden.copy("K")
+                    slab = replace(slab, values=slab.values.copy("K"), hidden=hidden)
+                self._decoded[sample] = [Part(sample.nbytes, partial(iter, [slab]))]
             return sample, slab
         raise DataError(f"all {len(self._lessons.failed)} files were skipped as broken")
 
@@ -211,7 +212,7 @@ class Files(Source):
         if (
             slab.dtype is dtypes.UINT8 is self.dtype
             and slab.full_scale == self._depth.full_scale
-            and slab.nodata is self._nodata is None
+            and slab.nodata is self._nodata is slab.hidden is None
             and values.shape == slab.shape
             and 0 < values.size <= limit
             and values.flags.c_contiguous
@@ -232,12 +233,13 @@ class Files(Source):
             mask = np.asarray(broadcast_mask(mask, slab.shape, name)[tuple(box)])
         nodata = None if slab.nodata is None else held(slab.nodata, slab.dtype)
         asked = None if self._nodata is None else held(self._nodata, slab.dtype)
-        hidden = None
+        hidden = slab.hidden
         if nodata is None:
             nodata = asked
         elif asked is not None:  # Kernels take one value, so the call's own becomes a mask.
             plain = dtypes.to_numpy(values, slab.dtype)
-            hidden = np.asarray(np.isnan(plain) if math.isnan(asked) else plain == asked)
+            equal = np.isnan(plain) if math.isnan(asked) else plain == asked
+            hidden = np.asarray(equal if hidden is None else equal | hidden)
         span = Span(values, mask, hidden, kept, slab.dtype, 0, nodata)
         if kept_shape(values.shape, kept) == self.shape == self._all_slices:
             yield span

@@ -22,6 +22,8 @@ class Slab:
     """The value that the file marks as missing."""
     full_scale: int | None = None
     """For unsigned integers, the value that `unit=True` maps to 1."""
+    hidden: Array | None = None
+    """Booleans shaped like `values`, with any strides: True where a value is missing."""
 
 
 @dataclass(frozen=True)

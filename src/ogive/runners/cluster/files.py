@@ -64,7 +64,7 @@ def _divided(samples: Sequence[Sample]) -> Iterator[list[tuple[int, Sample]]]:
 
 def _described(sample: Sample, limit: int) -> Slab | BadFileError:
     try:
-        return replace(first_slab(sample, limit), values=np.empty(0))
+        return replace(first_slab(sample, limit), values=np.empty(0), hidden=None)
     except BadFileError as error:
         return type(error)(error.path, error.reason)
 
