@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ogive.core.errors import BadFileError, DataError, MissingFileError
 from ogive.sources import shards
 from ogive.sources.faults import Blame, counted, note, some
-from ogive.sources.formats import BY_EXTENSION, LAYOUTS, Entry, File
+from ogive.sources.formats import BY_EXTENSION, LAYOUTS, Entry, File, foremost
 from ogive.sources.listing import Search
 from ogive.sources.options import Options
 from ogive.sources.sample import Sample
@@ -86,13 +86,18 @@ def _one_kind(search: Search, kind: str | None, paths: list[str]) -> tuple[str, 
         )
     asked = kind is not None
     if kind is None:
-        kind = max(kinds, key=lambda k: (len(kinds[k]), sum(file.size for file in kinds[k])))
+        first = foremost(search.files)
+        sizes = {k: [file.size for file in first if file.format.kind == k] for k in kinds}
+        kind = max(kinds, key=lambda k: (len(sizes[k]), sum(sizes[k])))
     rest = ", ".join(counted(len(kinds[k]), f"{k} file") for k in kinds if k != kind)
     if kind not in kinds:
         raise MissingFileError(f"found no {kind} files in {some(paths)}, only {rest}; change kind")
+    files = foremost(kinds[kind])
+    if behind := [file.name for file in kinds[kind] if file.rank > files[0].rank]:
+        note(f"left out {some(behind)}, as {files[0].name} comes first; name a file to read it")
     if rest and not asked:
         note(
-            f"reading {counted(len(kinds[kind]), f'{kind} file')} and leaving out {rest}; "
+            f"reading {counted(len(files), f'{kind} file')} and leaving out {rest}; "
             "kind chooses which"
         )
     if unread := {"image": search.other_images, "audio": search.other_audio}.get(kind):
@@ -100,7 +105,7 @@ def _one_kind(search: Search, kind: str | None, paths: list[str]) -> tuple[str, 
             f"left out {counted(len(unread), _NOUNS.get(kind, kind))} in a format that ogive "
             f"does not read ({some(unread)})"
         )
-    return kind, kinds[kind]
+    return kind, files
 
 
 def _entries(

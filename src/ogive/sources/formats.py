@@ -34,6 +34,8 @@ class Format:
     extensions: str
     container: bool = False
     """Whether a file holds entries with names of their own."""
+    rank: int = 0
+    """Files that a search finds give way to those of a lower rank, however few."""
 
     @cached_property
     def entries(self) -> "Reader":
@@ -56,22 +58,38 @@ class File:
     """For a shard, the tensors that its index puts in it."""
     indexed: Collection[str] = ()
     """For a shard, all the tensors that its index lists."""
+    literal: bool = False
+    """Whether its own path was spelt out."""
+
+    @property
+    def rank(self) -> int:
+        return 0 if self.literal else self.format.rank
 
 
 Reader: TypeAlias = Callable[[File, Options], Iterable[Entry]]
 
 SAFETENSORS = Format("checkpoint", "safetensors", ".safetensors", container=True)
+PYTORCH = Format("checkpoint", "pytorch", ".pt .pth .ckpt", container=True, rank=1)
+ZARR = Format("array", "zarr", ".zarr", container=True, rank=1)
 FORMATS = (
     Format("image", "images.reader", ".jpg .jpeg .jpe .jfif .png .tif .tiff .webp .bmp .gif"),
     Format("array", "npy", ".npy"),
     Format("array", "npz", ".npz", container=True),
+    Format("array", "hdf5", ".h5 .hdf5", container=True, rank=1),
+    ZARR,
     SAFETENSORS,
+    PYTORCH,
     Format(
         "audio", "audio.reader", ".wav .rf64 .flac .ogg .oga .opus .mp3 .aif .aiff .aifc .au .sph"
     ),
+    Format("volume", "nifti", ".nii .nii.gz", rank=1),
+    Format("video", "video.reader", ".mp4 .m4v .mov .mkv .webm .avi", rank=1),
+    Format("table", "tables.parquet", ".parquet .pq", container=True, rank=1),
+    # Labels and logs lie beside data of every kind, often in a file for each sample.
+    Format("table", "tables.delimited", ".csv .tsv", container=True, rank=2),
 )
 KINDS = tuple(dict.fromkeys(each.kind for each in FORMATS))
-LAYOUTS = {"image": "HWC", "audio": "tC"}
+LAYOUTS = {"image": "HWC", "audio": "tC", "volume": "DHW", "video": "FHWC", "table": "NC"}
 BY_EXTENSION = {extension: each for each in FORMATS for extension in each.extensions.split()}
 
 # Media that no reader takes. Ignoring them like text files would hide part of a dataset.
@@ -82,15 +100,26 @@ OTHER_AUDIO = frozenset({".aac", ".amr", ".ape", ".caf", ".m4a", ".w64", ".wma",
 
 
 def extension_of(name: str) -> str:
-    return name[name.rfind(".") :].lower()
+    name = name.lower()
+    return ".nii.gz" if name.endswith(".nii.gz") else name[name.rfind(".") :]
 
 
 def is_index(name: str) -> bool:
-    """Whether `name` is `*.safetensors.index.json`, or a variant such as `*.index.fp16.json`."""
-    name = name.lower()
-    return name.endswith(".json") and ".safetensors.index." in name
+    """Whether `name` is a checkpoint's `*.index.json`, or a variant such as `*.index.fp16.json`."""
+    return name.lower().endswith(".json") and format_of(name) is not None
 
 
 def format_of(name: str) -> Format | None:
     """Return the format that a file's base name announces."""
-    return BY_EXTENSION.get(extension_of(name)) or (SAFETENSORS if is_index(name) else None)
+    name, extension = name.lower(), extension_of(name)
+    if extension == ".json" and ".safetensors.index." in name:
+        return SAFETENSORS
+    if extension == ".bin" or (extension == ".json" and ".bin.index." in name):
+        return PYTORCH if "pytorch_model" in name or name == "adapter_model.bin" else None
+    return BY_EXTENSION.get(extension)
+
+
+def foremost(files: Collection[File]) -> list[File]:
+    """Return the files of the lowest rank."""
+    lowest = min(file.rank for file in files)
+    return [file for file in files if file.rank == lowest]

@@ -78,7 +78,8 @@ class Search:
             self._pass_over(name)
         elif (size := _size(path)) is not None:
             key = (_identity(folder), base)
-            self._files.setdefault(key, File(path, name, size, found, True)).named = True
+            file = self._files.setdefault(key, File(path, name, size, found, True))
+            file.named, file.literal = True, file.literal or literal
         elif literal:
             self._on_bad(BadFileError(path, "it is a pipe or a device; copy it to a regular file"))
 
