@@ -4,7 +4,7 @@ import copy
 import logging
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
@@ -57,6 +57,8 @@ def first_slab(sample: Sample, limit: int) -> Slab:
 
 class Files(Source):
     in_memory = False
+    witness: Callable[[int, Slab, Box, Iterator[Block]], Iterator[Block]] | None = None
+    """In a crop's first pass, sees a sample's number, each slab, the crop and the slab's blocks."""
 
     def __init__(
         self,
@@ -75,7 +77,7 @@ class Files(Source):
         for error in catalog.skipped:
             self._skip(error)
         first, slab = self._probe()
-        self._first = first.name
+        self._first, self.first_shape = first.name, slab.shape
         kept = axes.kept(slab.shape, first.name)
         self.shape = self._all_slices = kept_shape(slab.shape, kept)
         self.keepdims_shape = with_ones(slab.shape, kept)
@@ -140,6 +142,7 @@ class Files(Source):
         self._adapt()
 
     def passed(self) -> None:
+        self.witness = None
         if not self._lessons.counted.isdisjoint(self._lessons.failed):
             raise Restart  # A file broke after some of it had been counted.
 
@@ -178,7 +181,8 @@ class Files(Source):
                     if self._catalog.skip:
                         self._lessons.counted.add(sample.path)
                     mask = self._masks[index % len(self._masks)]
-                    yield from self._blocks(slab, mask, sample.name, limit)
+                    cut = self._blocks(slab, mask, sample.name, limit)
+                    yield from self.witness(index, slab, self._box, cut) if self.witness else cut
                     del slab
             except BadFileError as error:
                 self._skip(error)
