@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -142,6 +143,13 @@ def test_signs_and_subnormals():
     host, gpu = both([np.float32([0, -0.0, 1e-40, -1e-40, -2.5, np.inf])])
     for function in (lambda x: -x, abs, fn.math.floor, fn.math.ceil, lambda x: x / 3):
         assert_same(function(gpu), function(host))
+
+
+def test_a_border_around_operands_that_do_not_vary():
+    host, gpu = both([pixels(3, 5, 3), pixels(4, 2, 3)])
+    options = {"crop": [6, 9], "mean": [1, 2, 3], "pad_output": True}
+    crop = partial(fn.crop_mirror_normalize, out_of_bounds_policy="reflect", **options)
+    assert_same(crop(gpu), crop(host))
 
 
 def test_a_large_sample_among_small_ones():

@@ -49,7 +49,7 @@ def gathered(place: tl.tensor, inside: tl.tensor) -> tl.tensor:
     """Load a tile so that a warp's threads lie along its rows, where the addresses are nearest.
 
     Triton lays them along the axis that it believes most contiguous, or else down the columns. As
-    no alignment is claimed, it still loads single values.
+    no alignment is claimed, it still loads single values. The addresses must vary along the rows.
     """
     if len(place.shape) == 2 and place.shape[1] > 1:
         place = place.to(tl.int64).to(place.dtype)  # Hints are kept only on a new value.

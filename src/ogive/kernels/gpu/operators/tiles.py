@@ -108,7 +108,7 @@ def _leaf(
             if name == "inside":
                 tiles += (inside,)
             else:
-                if access.moves[0] != "steps" and not tiling.transposes:
+                if access.moves[0] == "moves" and not tiling.transposes:
                     value = gathered(place, inside)
                 else:
                     value = tl.load(place, inside, 0)
