@@ -7,6 +7,9 @@ from ogive.core.dtypes import DType
 from ogive.core.errors import DataError, DTypeError
 from ogive.sources.catalog import Catalog
 
+PICTURES = ("image", "video")
+"""The kinds whose integers are shares of a full scale, so that depths do not mix."""
+
 
 class Depth(NamedTuple):
     dtype: DType
@@ -34,7 +37,7 @@ class Depth(NamedTuple):
             if low.full_scale and high.full_scale and high.full_scale % low.full_scale == 0:
                 return high
             return Depth(dtypes.FLOAT64, None, self.name)
-        if catalog.kind == "image" and not floats:
+        if catalog.kind in PICTURES and not floats:
             raise DataError(
                 f"{self.name} is {self} but {other.name} is {other}, so their pixels are on "
                 "different scales; unit=True maps each to 0..1 by its own depth"

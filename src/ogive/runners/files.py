@@ -20,7 +20,7 @@ from ogive.core.errors import BadFileError, DataError
 from ogive.core.spans import Span, blocks, simplified, split
 from ogive.kernels import scan
 from ogive.kernels.coding import held
-from ogive.runners.depth import Depth
+from ogive.runners.depth import PICTURES, Depth
 from ogive.runners.source import (
     Cutting,
     Piece,
@@ -84,7 +84,7 @@ class Files(Source):
         self._box: Box = tuple(slice(0, size) for size in self.shape)
         self.arrays = len(catalog.samples)
         self.nbytes = sum(sample.nbytes for sample in catalog.samples)
-        self.decodes = first.shape is None or catalog.kind in ("image", "audio", "video")
+        self.decodes = first.shape is None or catalog.kind in (*PICTURES, "audio")
         guess = max(math.prod(slab.shape), 1) / max(first.nbytes, 1)
         self.size = 0
         self._admit(Depth(slab.dtype, slab.full_scale, first.name))
@@ -95,7 +95,7 @@ class Files(Source):
             # What headers tell is checked before anything is read.
             self.size += math.prod(sample.shape)
             self._kept(sample.shape, sample.name)
-            if not catalog.unit:
+            if not catalog.unit and catalog.kind not in PICTURES:
                 self._admit(Depth(sample.dtype, None, sample.name))
         self._adapt()
 
@@ -211,13 +211,13 @@ class Files(Source):
                         yield from scan.converted(block, self.dtype, *factors)
 
     def _as_it_is(self, slab: Slab, name: str, limit: int) -> Block | None:
-        """Return an ordinary image, pooled or by channel, as a block. Decoding one takes little."""
+        """Return ordinary pixels, pooled or by channel, as a block. Decoding them takes little."""
         values, kept = slab.values, self._axes.kept(slab.shape, name)
         if (
             slab.dtype is dtypes.UINT8 is self.dtype
             and slab.full_scale == self._depth.full_scale
             and slab.nodata is self._nodata is slab.hidden is None
-            and values.shape == slab.shape
+            and values.shape[-1:] == slab.shape[-1:]
             and 0 < values.size <= limit
             and values.flags.c_contiguous
             and True not in kept[:-1]

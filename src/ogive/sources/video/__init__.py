@@ -1,0 +1,1 @@
+"""Video. PyAV decodes it, once its container has been found complete."""

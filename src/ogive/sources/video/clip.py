@@ -1,0 +1,87 @@
+"""A video as a sample: frames in order, a stretch of them to a thread."""
+
+from collections.abc import Iterator
+from functools import partial
+from io import FileIO
+from math import prod
+
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from ogive.core.dtypes import UINT8, UINT16, Array, DType
+from ogive.core.errors import BadFileError
+from ogive.core.pool import default_threads, each
+from ogive.sources.buffers import borrowed
+from ogive.sources.formats import File
+from ogive.sources.images.limits import MAX_BYTES
+from ogive.sources.options import Options
+from ogive.sources.raw import reopened, stamp_of
+from ogive.sources.sample import Part, Sample, Slab
+from ogive.sources.video.containers import checked_demuxer
+from ogive.sources.video.decode import Stretch, frames_of, opened
+from ogive.sources.video.survey import survey
+
+_SLAB_BYTES = 1 << 19
+"""Small frames are gathered into slabs of this size, since each slab costs some Python."""
+
+
+class VideoSample(Sample):
+    __slots__ = (
+        "demuxer", "dtype", "look", "name", "nbytes", "options", "path", "shape", "stamp",
+        "stretches",
+    )  # fmt: skip
+    dtype: DType
+    shape: tuple[int, ...]
+
+    def __init__(self, file: File, options: Options) -> None:
+        self.name, self.path, self.nbytes, self.options = file.name, file.path, file.size, options
+        with FileIO(file.path) as stream:
+            self.stamp = stamp_of(stream)
+            self.demuxer = checked_demuxer(stream, self.stamp[0])
+        self.look, self.shape, self.stretches = survey(file.path, self.demuxer, options)
+        self.dtype = UINT8 if self.look.full_scale == 255 else UINT16
+
+    def load(self) -> Slab:
+        if (size := prod(self.shape) * self.dtype.itemsize) > MAX_BYTES:
+            raise BadFileError(
+                self.path,
+                f"its {self.shape[0]:,} frames take {size / 2**30:,.1f} GiB, past the limit of "
+                f"{MAX_BYTES >> 30} GiB decoded at once; statistics have no such limit",
+            )
+        values = np.empty(self.shape, self.dtype.storage)
+
+        def fill(stretch: Stretch) -> None:
+            for index, pixels in self._frames(stretch):
+                values[index] = pixels
+
+        each(fill, self.stretches, default_threads())
+        return self._slab(values, 0)
+
+    def parts(self, limit: int) -> Iterator[Part]:
+        for stretch in self.stretches:
+            ends = stretch.first, stretch.first + stretch.frames
+            start, stop = (self.nbytes * frame // self.shape[0] for frame in ends)
+            yield Part(stop - start, partial(self._read, stretch, min(limit, _SLAB_BYTES)))
+
+    def _read(self, stretch: Stretch, limit: int) -> Iterator[Slab]:
+        frame_bytes = prod(self.shape[1:]) * self.dtype.itemsize
+        if (most := limit // frame_bytes) < 2:
+            yield from (self._slab(pixels[None], index) for index, pixels in self._frames(stretch))
+            return
+        with borrowed(most * frame_bytes) as memory:
+            room = memory.view(self.dtype.storage).reshape(most, *self.shape[1:])
+            for index, pixels in self._frames(stretch):
+                before = (index - stretch.first) % most
+                room[before] = pixels
+                if before + 1 == most or index + 1 == stretch.first + stretch.frames:
+                    yield self._slab(room[: before + 1], index - before)
+
+    def _frames(self, stretch: Stretch) -> Iterator[tuple[int, Array]]:
+        with reopened(self.path, self.stamp), opened(self.path, self.demuxer) as stream:
+            converter = VideoReformatter()
+            for index, frame in enumerate(frames_of(stream, stretch), stretch.first):
+                yield index, self.look.pixels(frame, converter, self.options)
+
+    def _slab(self, values: Array, first: int) -> Slab:
+        origin, nodata = (first, 0, 0, 0), self.options.nodata
+        return Slab(values, self.dtype, self.shape, origin, nodata, self.look.full_scale)

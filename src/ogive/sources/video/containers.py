@@ -1,0 +1,97 @@
+"""Telling containers apart, and checking that one is whole.
+
+FFmpeg takes the end of a file for the end of its video, and skips silently over a hole.
+"""
+
+import struct
+from collections.abc import Callable
+from io import FileIO
+
+from ogive.sources.faults import FormatError, cut_short, not_a
+
+_HEAD = 16
+_FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"free", b"skip", b"wide", b"pnot")
+_EBML = b"\x1a\x45\xdf\xa3"
+_SEGMENT, _CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
+
+
+def checked_demuxer(stream: FileIO, size: int) -> str:
+    """Return FFmpeg's name for the file's container. None of these refers to other files."""
+    head = stream.read(64)
+    if head[4:8] in _FIRST_BOXES:
+        _check_boxes(stream, size)
+        return "mov"
+    if head.startswith(_EBML):
+        _check_nested(stream, size, _element)
+        return "matroska"
+    if head.startswith(b"RIFF") and head.startswith(b"AVI ", 8):
+        _check_nested(stream, size, _chunk)
+        return "avi"
+    raise not_a("an MP4, QuickTime, Matroska, WebM or AVI video", head)
+
+
+def _head_at(stream: FileIO, at: int) -> bytes:
+    stream.seek(at)
+    return stream.read(_HEAD).ljust(_HEAD, b"\1")
+
+
+def _check_end(end: int, size: int) -> None:
+    if end > size:
+        raise cut_short(f"it claims at least {end:,} bytes and has {size:,}")
+
+
+def _check_boxes(stream: FileIO, size: int) -> None:
+    """Walk the outermost boxes of an MP4. Phones append other things to them."""
+    at, seen = 0, [b""]
+    while at + 8 <= size:
+        length, name, long = struct.unpack(">I4sQ", _head_at(stream, at))
+        length = {0: size - at, 1: long}.get(length, length)
+        if length < 8 or not name.isalnum():
+            break
+        if name in (b"moov", b"moof", b"mdat"):
+            _check_end(at + length, size)
+            seen.append(name)
+        at += length
+    if b"moov" not in seen:
+        raise cut_short("it lacks the index that is written last, the moov box")
+    if b"moof" in seen and (seen[-1] == b"moof" or at < size):
+        raise cut_short("it ends inside a fragment")
+
+
+def _check_nested(
+    stream: FileIO, size: int, parse: Callable[[bytes], tuple[int, int | None] | None]
+) -> None:
+    """Walk down to each frame. `parse` gives the step to the next header, and a stated length."""
+    at, stated, open_ended = 0, 0, False
+    while at < size:
+        head = _head_at(stream, at)
+        if at and at >= stated and not open_ended and not head.startswith((_SEGMENT, b"RIFF")):
+            return  # Whatever follows a finished container is not its business.
+        if (parsed := parse(head)) is None:
+            raise FormatError(f"it is damaged or truncated (no frame starts at byte {at:,})")
+        step, length = parsed
+        open_ended |= length is None
+        stated = max(stated, at + (length or step))
+        _check_end(stated, size)
+        at += step
+
+
+def _element(head: bytes) -> tuple[int, int | None] | None:
+    """Parse a Matroska header: two numbers, whose leading zeros tell their widths."""
+    named = 9 - head[0].bit_length()
+    sized = 9 - head[named].bit_length()
+    if named > 4 or sized > 8:
+        return None
+    unknown = (1 << 7 * sized) - 1
+    body, header = int.from_bytes(head[named : named + sized], "big") & unknown, named + sized
+    if head[:named] in (_SEGMENT, _CLUSTER):
+        return header, None if body == unknown else header + body
+    return header + body, header + body
+
+
+def _chunk(head: bytes) -> tuple[int, int | None] | None:
+    """Parse an AVI header. A writer that cannot seek leaves the lengths of lists unset."""
+    name, body = struct.unpack_from("<4sI", head)
+    if name in (b"RIFF", b"LIST") and head[8:12] in (b"AVI ", b"AVIX", b"movi", b"rec "):
+        return 12, None if body in (0, 0xFFFFFFFF) else 8 + body
+    return (8 + body + body % 2, 8 + body) if name.replace(b" ", b"").isalnum() else None

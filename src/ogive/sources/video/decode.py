@@ -1,0 +1,96 @@
+"""Opening a video with PyAV, and decoding a stretch of it without losing a frame unnoticed."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, dropwhile, islice
+from typing import Any, NamedTuple
+
+import av
+
+from ogive.sources.faults import FormatError, counted
+
+
+class Stretch(NamedTuple):
+    """Consecutive frames that can be decoded without those before them."""
+
+    first: int
+    frames: int
+    packets: int | None = None
+    """How many packets, from its key frame on, hold them all. None is all that are left."""
+    start: int | None = None
+    stop: int | None = None
+    """When its key frame is shown, and that of the next stretch. None is an end of the video."""
+    seek: int = 0
+    """A time from which reading is sure to reach its key frame."""
+
+
+@contextmanager
+def opened(path: str, demuxer: str) -> Iterator[Any]:
+    """Yield the first video stream, ready to decode on the calling thread."""
+    # Left to itself, FFmpeg takes a name for an address and some contents for a playlist.
+    address, only = f"file:{os.path.abspath(path)}", {"protocol_whitelist": "file"}
+    try:
+        with av.open(
+            address, format=demuxer, container_options=only, metadata_errors="replace"
+        ) as container:
+            if not (streams := moving(container)):
+                raise FormatError("it holds no video")
+            codec = streams[0].codec_context
+            if codec is None:
+                raise FormatError("PyAV has no decoder for its codec")
+            codec.thread_count = 1
+            # H.264 flags the frames that it patches up, and would also stop at harmless oddities.
+            if codec.name != "h264":
+                codec.options = {"err_detect": "explode"}
+            yield streams[0]
+    except av.FFmpegError as error:
+        if isinstance(error, MemoryError):
+            raise FormatError("it is damaged, or too large to decode") from error
+        raise FormatError(f"it is damaged ({error.strerror})") from error
+
+
+def moving(container: Any) -> list[Any]:
+    """Return the video streams that are not cover art."""
+    still = av.stream.Disposition.attached_pic
+    return [stream for stream in container.streams.video if not stream.disposition & still]
+
+
+def packets_of(stream: Any) -> Iterator[Any]:
+    for packet in stream.container.demux(stream):
+        if packet.is_corrupt:
+            raise FormatError("it is truncated or damaged (a frame is incomplete)")
+        if packet.size:  # To a decoder, an empty packet is the end.
+            yield packet
+
+
+def decoded(stream: Any, packets: Iterable[Any]) -> Iterator[Any]:
+    decode = stream.codec_context.decode
+    for packet in chain(packets, [None]):
+        for frame in decode(packet):
+            if frame.is_corrupt:
+                raise FormatError("it is damaged (a frame cannot be decoded in full)")
+            yield frame
+
+
+def frames_of(stream: Any, stretch: Stretch) -> Iterator[Any]:
+    """Yield exactly the frames of `stretch`, or fail."""
+    start, stop = stretch.start, stretch.stop
+    if start is None:
+        packets: Iterable[Any] = islice(packets_of(stream), stretch.packets)
+    else:
+        stream.container.seek(stretch.seek, stream=stream)
+        ahead = dropwhile(lambda packet: packet.pts != start, packets_of(stream))
+        # What is stored after a key frame and shown before it belongs to the stretch before.
+        packets = (packet for packet in islice(ahead, stretch.packets) if packet.pts >= start)
+    count = 0
+    for frame in decoded(stream, packets):
+        if stop is None or frame.pts < stop:
+            count += 1
+            if count <= stretch.frames:
+                yield frame
+    if count != stretch.frames:
+        raise FormatError(
+            f"it is damaged ({counted(stretch.frames, 'frame')} from frame {stretch.first:,} on "
+            f"are stored, and {count:,} can be decoded)"
+        )

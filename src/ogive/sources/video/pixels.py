@@ -1,0 +1,78 @@
+"""From a decoded frame to upright pixels of the file's own depth."""
+
+import struct
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ogive.core.dtypes import Array
+from ogive.sources.faults import FormatError
+from ogive.sources.images.limits import check_size
+from ogive.sources.images.picture import Picture
+from ogive.sources.options import Options
+
+# The signs of a display matrix's a, b, c and d, and the EXIF orientation that does the same.
+_ORIENTATIONS: dict[tuple[int, ...], int] = {
+    (1, 0, 0, 1): 1,
+    (-1, 0, 0, 1): 2,
+    (-1, 0, 0, -1): 3,
+    (1, 0, 0, -1): 4,
+    (0, 1, 1, 0): 5,
+    (0, 1, -1, 0): 6,
+    (0, -1, -1, 0): 7,
+    (0, -1, 1, 0): 8,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Look:
+    """What the first frame of a video tells about all of them."""
+
+    size: tuple[int, int]
+    """Width and height, as stored."""
+    format: str
+    """FFmpeg's name for the grey or RGB pixels to which frames are converted."""
+    full_scale: int
+    orientation: int
+
+    @classmethod
+    def of(cls, frame: Any, options: Options, path: str) -> Self:
+        check_size(frame.height, frame.width)
+        stored, parts = frame.format, frame.format.components
+        bits = 8 if stored.is_bayer else max(8, *(part.bits for part in parts))
+        if stored.is_bayer and stored.bits_per_pixel > 8:
+            bits = 16
+        if bits > 16 or "f16" in stored.name:
+            raise FormatError(f"its pixel format {stored.name} is not supported")
+        if len(parts) < 3 and not stored.has_palette:
+            name = "gray" if bits == 8 else f"gray{bits}le"
+        elif len(parts) == 4 and options.color == "unchanged":
+            name = "rgba" if bits == 8 else f"gbrap{bits}le"
+        else:
+            name = "rgb24" if bits == 8 else f"gbrp{bits}le"
+        orientation = _orientation(frame)
+        if orientation is None:
+            options.note_once(path, "is turned by other than right angles; it is read as stored")
+        return cls((frame.width, frame.height), name, (1 << bits) - 1, orientation or 1)
+
+    def pixels(self, frame: Any, converter: Any, options: Options) -> Array:
+        """Return a frame as HWC. The converter takes the matrix and the range from the frame."""
+        if (frame.width, frame.height) != self.size:
+            raise FormatError(
+                "its frames change from {} x {} to {} x {} pixels; cut it there, or scale it "
+                "to one size".format(*self.size, frame.width, frame.height)
+            )
+        values = np.atleast_3d(
+            converter.reformat(frame, format=self.format, threads=1).to_ndarray()
+        )
+        model = "gray" if values.shape[2] == 1 else "rgb"
+        return Picture(values, model, self.full_scale, self.orientation).slab(options).values
+
+
+def _orientation(frame: Any) -> int | None:
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return 1
+    a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
+    return _ORIENTATIONS.get(tuple((x > 0) - (x < 0) for x in (a, b, c, d)))

@@ -1,0 +1,115 @@
+"""Counting a video's frames, which headers omit or misstate, and cutting it at key frames."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from ogive.sources.faults import FormatError
+from ogive.sources.options import Options
+from ogive.sources.video.decode import Stretch, decoded, moving, opened, packets_of
+from ogive.sources.video.pixels import Look
+
+# Each stretch opens the file anew, which reads its whole index and decodes a frame or more.
+_LEAST_FRAMES, _LEAST_PIXELS, _MOST_STRETCHES = 48, 1 << 23, 256
+_FRAME_TO_A_PACKET = frozenset({"av1", "ffv1", "h264", "hevc", "mpeg4", "vp8", "vp9"})
+_LONGEST_REPEAT = 19
+"""The bytes of an MPEG-4 packet that may only say to show the last frame again."""
+
+
+class Survey(NamedTuple):
+    look: Look
+    shape: tuple[int, ...]
+    """FHWC, upright and in the colours that were asked for."""
+    stretches: tuple[Stretch, ...]
+
+
+class _Packet(NamedTuple):
+    pts: int | None
+    seek: int
+    shown: bool
+    """False if an edit list trims it away."""
+    fresh: bool
+    """Whether decoding can start with it."""
+    sure: bool
+    """Whether it is known to hold one frame."""
+
+
+def survey(path: str, demuxer: str, options: Options) -> Survey:
+    """Read every packet, and decode the first frame. Only odd files need all decoded."""
+    with opened(path, demuxer) as stream:
+        if len(moving(stream.container)) > 1:
+            options.note_once(path, "has several video streams; only the first of any is read")
+        listed: list[_Packet] = []
+        packets = _listing(stream, listed)
+        if (frame := next(decoded(stream, packets), None)) is None:
+            raise FormatError("it holds no frames")
+        for _ in packets:
+            pass
+        look = Look.of(frame, options, path)
+        shape = look.pixels(frame, VideoReformatter(), options).shape
+        # AVI does not store when frames are shown, so FFmpeg's times are guesses.
+        timed = demuxer != "avi" or not stream.codec_context.has_b_frames
+        paired = frame.interlaced_frame and not stream.codec.intra_only
+    times = [packet.pts for packet in listed if packet.pts is not None]
+    timed = timed and len(set(times)) == len(listed)
+    early = timed and any(x.shown and t < times[0] for x, t in zip(listed, times, strict=True))
+    if paired or early or not listed[0].fresh or not all(packet.sure for packet in listed):
+        with opened(path, demuxer) as stream:
+            stretches = [Stretch(0, sum(1 for _ in decoded(stream, packets_of(stream))))]
+    elif timed:
+        least = max(_LEAST_FRAMES, _LEAST_PIXELS // (shape[0] * shape[1]))
+        stretches = list(_cut(listed, times, max(least, len(listed) // _MOST_STRETCHES)))
+    else:
+        stretches = [Stretch(0, sum(packet.shown for packet in listed))]
+    return Survey(look, (sum(x.frames for x in stretches), *shape), tuple(stretches))
+
+
+def _listing(stream: Any, listed: list[_Packet]) -> Iterator[Any]:
+    """Yield the packets, and describe each in `listed`."""
+    codec = stream.codec.canonical_name
+    regular = codec in _FRAME_TO_A_PACKET or stream.codec.intra_only
+    for packet in packets_of(stream):
+        fresh, sure, pts, dts = packet.is_keyframe, regular, packet.pts, packet.dts
+        if codec == "h264":
+            fresh = fresh and _is_idr(memoryview(packet), stream.codec_context.extradata)
+        elif codec == "mpeg4":
+            sure = packet.size > _LONGEST_REPEAT
+        elif codec == "vp8":
+            sure = bool(memoryview(packet)[0] & 0x10)  # The rest are never shown.
+        seek = (pts or 0) if dts is None or pts is None else min(pts, dts)
+        listed.append(_Packet(pts, seek, not packet.is_discard, fresh, sure))
+        yield packet
+
+
+def _is_idr(data: memoryview, header: bytes | None) -> bool:
+    """Whether an H.264 key frame needs nothing before it. Others may take frames to recover."""
+    if not header or len(header) < 5 or header[0] != 1:  # Units follow start codes, not lengths.
+        return any(unit and unit[0] & 31 == 5 for unit in bytes(data).split(b"\0\0\1"))
+    at, width = 0, (header[4] & 3) + 1
+    while at + width < len(data):
+        if data[at + width] & 31 == 5:
+            return True
+        at += width + int.from_bytes(data[at : at + width], "big")
+    return False
+
+
+def _cut(listed: list[_Packet], times: list[int], least: int) -> Iterator[Stretch]:
+    """Yield stretches of `least` packets or more."""
+    pts = np.array(times)
+    shown = np.sort(pts[[packet.shown for packet in listed]])
+    latest, earliest = np.maximum.accumulate(pts), np.minimum.accumulate(pts[::-1])[::-1]
+    keys = [0]
+    for i in range(least, len(listed) - least // 2):
+        if listed[i].fresh and listed[i].shown and i - keys[-1] >= least and pts[i] == latest[i]:
+            keys.append(i)
+    first = 0
+    for key, after in pairwise([*keys, 0]):
+        stop = times[after] if after else None
+        end = len(shown) if stop is None else int(np.searchsorted(shown, stop))
+        packets = None if stop is None else int(np.searchsorted(earliest, stop)) - key
+        start = times[key] if key else None
+        yield Stretch(first, end - first, packets, start, stop, listed[key].seek)
+        first = end
