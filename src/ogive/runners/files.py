@@ -147,6 +147,10 @@ class Files(Source):
             raise Restart  # A file broke after some of it had been counted.
 
     @property
+    def samples(self) -> tuple[Sample, ...]:
+        return self._catalog.samples
+
+    @property
     def skipped(self) -> tuple[str, ...]:
         return tuple(sorted(self._lessons.failed))
 
