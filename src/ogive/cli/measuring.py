@@ -1,7 +1,7 @@
 """Measuring a dataset as `ogive stats` was asked to: pooled, or each sample apart."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -31,6 +31,8 @@ class Job:
     memory: int | str
     threads: int | None
     client: Any = None
+    summarize: "Callable[[Catalog, Job, bool, bool | None], Stats] | None" = None
+    """Stands in for `_summarize`."""
 
     def checked(self) -> Request:
         """Refuse bad values without touching a file or loading the compiler."""
@@ -107,6 +109,8 @@ def apart(dataset: Dataset, job: Job) -> Outcome:
 
 
 def _summarize(catalog: Catalog, job: Job, histogram: bool, progress: bool | None) -> Stats:
+    if job.summarize is not None:
+        return job.summarize(catalog, job, histogram, progress)
     return og.summarize(
         Dataset(catalog),
         per=job.axis(catalog),
