@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all."""
+"""Writing a file or a folder whole or not at all."""
 
 import errno
 import os
@@ -7,11 +7,12 @@ import secrets
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
-from ogive.core.errors import WriteError
+from ogive.core.errors import OgiveError, WriteError
 
 _STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}
 
@@ -25,18 +26,37 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
             with open(stream, "w", encoding="utf-8", closefd=isinstance(stream, str)) as file:
                 file.write(text)
             return
-        target = _target(path)
-        draft = target.with_name(f".ogive-{secrets.token_hex(8)}.tmp")
+        with _draft_file(path) as draft:
+            draft.write(text.replace("\n", os.linesep).encode())
+
+
+@contextmanager
+def new_file(path: str) -> Iterator[BinaryIO]:
+    """Yield a file that replaces the one at `path`, or the one it links to, if all goes well."""
+    with _blamed(path), _draft_file(path) as draft:
+        yield draft
+
+
+@contextmanager
+def new_folder(path: str) -> Iterator[Callable[[str], AbstractContextManager[BinaryIO]]]:
+    """Yield what makes files, by relative name, in a folder that appears if all goes well."""
+    target = Path(os.path.realpath(path))
+    draft = _beside(target)
+
+    def new(name: str) -> AbstractContextManager[BinaryIO]:
+        (draft / name).parent.mkdir(parents=True, exist_ok=True)
+        return _draft_file(str(draft / name))
+
+    with _blamed(path):
         try:
-            with draft.open("x", encoding="utf-8") as file:
-                if target.exists():
-                    shutil.copymode(target, draft)
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
+            draft.mkdir()
+            yield new
+            if target.exists():
+                shutil.copymode(target, draft)
+                target.rmdir()  # Fails unless it is empty.
+            draft.rename(target)
         finally:
-            draft.unlink(missing_ok=True)
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 def check_writable(path: str) -> None:
@@ -44,6 +64,26 @@ def check_writable(path: str) -> None:
     with _blamed(path):
         if _stream(path) is None:
             tempfile.TemporaryFile(dir=_target(path).parent).close()
+
+
+@contextmanager
+def _draft_file(path: str) -> Iterator[BinaryIO]:
+    target = _target(path)
+    draft = _beside(target)
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _beside(target: Path) -> Path:
+    return target.with_name(f".ogive-{secrets.token_hex(8)}.tmp")
 
 
 def _stream(path: str) -> int | str | None:
@@ -70,5 +110,7 @@ def _target(path: str) -> Path:
 def _blamed(path: str) -> Iterator[None]:
     try:
         yield
+    except OgiveError:  # An input that failed on the way.
+        raise
     except OSError as error:
         raise WriteError(f"cannot write {path}: {error.strerror or error}") from error

@@ -10,9 +10,9 @@ PATIENCE = 0.7
 
 
 class Progress:
-    def __init__(self, nbytes: int, show: bool | None) -> None:
+    def __init__(self, nbytes: int, show: bool | None, label: str = "measuring") -> None:
         """`nbytes` is what a pass reads, if known; `show=None` means on a terminal, if long."""
-        self._total, self._show = nbytes or None, show
+        self._total, self._show, self._label = nbytes or None, show, label
         self._since = time.monotonic()
         self._done = 0
         self._bar: Any = None
@@ -44,12 +44,12 @@ class Progress:
     def _draw(self) -> None:
         if self._bar is None:
             self._bar = _new_bar()
-            self._task = self._bar.add_task("measuring", total=self._total)
+            self._task = self._bar.add_task(self._label, total=self._total)
             self._bar.start()
         number, done = divmod(max(self._done - 1, 0), self._total or 1 << 62)
         if number != self._pass:
             self._pass = number
-            label = f"pass {number + 1}" if number else "measuring"
+            label = f"pass {number + 1}" if number else self._label
             self._bar.reset(self._task, description=label)
         self._bar.update(self._task, completed=done + 1)
 
