@@ -1,0 +1,114 @@
+"""`ogive export`: writing statistics into other projects' files, and showing old beside new."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from ogive.cli import messages
+from ogive.cli.background import interruptibly
+from ogive.cli.stats import _COMPILING
+from ogive.core.errors import DataError
+
+if TYPE_CHECKING:
+    from ogive.export.lerobot.stored import Difference
+
+export = Typer(
+    help="Write statistics into another project's files.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+
+def _path(metavar: str, help: str) -> Any:
+    return Argument(metavar=metavar, help=help, show_default=False)
+
+
+@export.command()
+def huggingface(
+    stats: Annotated[str, _path("STATS.json", "Per-channel statistics, from `ogive stats -o`.")],
+    config: Annotated[
+        str, _path("PREPROCESSOR_CONFIG.json", "The file to change, or the model's folder.")
+    ],
+) -> None:
+    """Set image_mean and image_std of a Transformers image processor."""
+    from ogive.export import huggingface
+
+    with messages.notes():
+        path, old, new = huggingface.export(stats, config)
+    _print_table([["", "old", "new"], *([x, _shown(old[x]), _shown(new[x])] for x in new)], "<<<")
+    _print_line(f"{path} is up to date" if old == new else f"wrote {path}")
+
+
+@export.command()
+def lerobot(
+    root: Annotated[str, _path("ROOT", "The folder that holds meta/ and data/.")],
+    check: Annotated[
+        bool, Option("--check", help="Only compare; the exit status is 1 if they differ.")
+    ] = False,
+    videos: Annotated[
+        bool, Option("--videos", help="Also measure the cameras, decoding every frame.")
+    ] = False,
+) -> None:
+    """Recompute meta/stats.json of a LeRobot v3.0 dataset exactly."""
+    from ogive.export import jsonfile
+    from ogive.export.lerobot import info, recompute, stored
+    from ogive.sources.faults import counted
+
+    dataset = info.read(root)
+    old = stored.read(dataset)
+    if not check:
+        jsonfile.check_writable(old.path)
+    with messages.notes(_COMPILING):
+        measured = interruptibly(lambda: recompute.entries(dataset, videos))
+        found = stored.differences(old, measured)
+    stale = {name: differences for name, differences in found.items() if differences}
+    done = None if check else stored.replace(old, measured)
+    _print_line(f"{counted(dataset.frames, 'frame')}, {counted(len(found), 'feature')}")
+    if stale:
+        labels = {feature.name: feature.labels for feature in dataset.features}
+        rows = [row for name, x in stale.items() for row in _rows(name, labels[name], x)]
+        _print_table([["", "", "differ", "most at", "old", "new"], *rows], "<<><>>")
+    if check and stale:
+        raise DataError(
+            f"{old.path} differs from the data in {counted(len(stale), 'feature')}; "
+            "run without --check to rewrite it"
+        )
+    _print_line(done or f"{old.path} is up to date")
+
+
+def _rows(name: str, labels: list[str], differences: "list[Difference]") -> Iterator[list[str]]:
+    for number, x in enumerate(differences):
+        where = ["", ""]
+        if x.entries > 1:
+            where = [f"{x.differing} of {x.entries}", labels[x.entry] if labels else str(x.entry)]
+        digits = next((n for n in range(4, 17) if _shown(x.old, n) != _shown(x.new, n)), 17)
+        values = _shown(x.old, digits), _shown(x.new, digits)
+        yield [name * (not number), x.statistic, *where, *values]
+
+
+def _shown(value: Any, digits: int = 4) -> str:
+    from ogive.stats.display.cells import number
+
+    if isinstance(value, list):
+        return f"[{', '.join(_shown(x, digits) for x in value)}]"
+    if isinstance(value, float):
+        return number(value, digits)
+    return "none" if value is None else str(value)
+
+
+def _print_table(rows: Sequence[Sequence[str]], alignments: str) -> None:
+    from rich.cells import cell_len
+
+    from ogive.stats.display.cells import printable
+
+    rows = [[printable(text) for text in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = zip(row, alignments, widths, strict=True)
+        padded = (f"{x:{side}{width + len(x) - cell_len(x)}}" for x, side, width in cells)
+        print("  ".join(padded).rstrip(), flush=True)
+
+
+def _print_line(text: str) -> None:
+    _print_table([[text]], "<")
