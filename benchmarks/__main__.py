@@ -78,9 +78,6 @@ def on_cuda(chosen: Chooser, dry_run: bool) -> None:
         if not dry_run:
             report.write("cuda-machine", cuda.machine())
             report.write("cuda-" + name, report.table(rows))
-            if name != "shapes":
-                summary = report.summary(rows if name == "headline" else rows[:1])
-                report.write("readme-cuda-" + name, summary, README)
 
 
 def shown(row: Row) -> Row:

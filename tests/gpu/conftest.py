@@ -1,53 +1,18 @@
-"""Runs the kernels on the GPU if there is one, and otherwise under Triton's interpreter.
-
-There, every torch tensor stands for one on a GPU, and only NumPy's arrays are the host's.
-"""
+"""Runs the kernels on the GPU if there is one, and otherwise under Triton's interpreter."""
 
 import os
 import pickle
 import threading
 import warnings
-from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-
-from ogive.core import devices
-
-INTERPRETED = not torch.cuda.is_available()
-
-
-def interpret():
-    os.environ["TRITON_INTERPRET"], devices.GPU = "1", "cpu"
-    import triton.language as tl
-    from triton.runtime import interpreter
-
-    convert, patch, patched = interpreter._implicit_cvt, interpreter._patch_lang, set()
-
-    def widened(argument):
-        """The compiled kernels take every integer as an int64."""
-        if type(argument) is not int:
-            return convert(argument)
-        return tl.tensor(interpreter.TensorHandle(np.array([argument]), tl.int64), tl.int64)
-
-    def patch_once(function):
-        """Redoing this at every call of a function took most of the tests' time."""
-        if function.__module__ not in patched:
-            patched.add(function.__module__)
-            patch(function)
-        return SimpleNamespace(restore=lambda: None)
-
-    interpreter._implicit_cvt, interpreter._patch_lang = widened, patch_once
-    # It would work out whether each sum overflows, and then ignore the result.
-    builder = interpreter.interpreter_builder
-    builder.options = replace(builder.options, sanitize_overflow=False)
-
+from sharing import INTERPRETED
 
 if INTERPRETED:
-    interpret()
+    import interpreting  # noqa: F401
 
 
 def pytest_addoption(parser):

@@ -1,55 +1,13 @@
-"""What lets the CPU's tests of operators and pipelines run on a GPU. Import it after `conftest`."""
+"""What lets the CPU's tests of operators and pipelines run on a GPU."""
 
 import numpy as np
 import pytest
-import torch
-import triton.language as tl
-from triton.language.extra import libdevice
-from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+from sharing import to_gpu
 
 import ogive as og
 from ogive.core import devices
-from ogive.core.batch import as_sample
 from ogive.fn import _random
 from ogive.graph import node
-from ogive.kernels.emit.elementary import FUNCTIONS
-
-INTERPRETED = devices.GPU == "cpu"
-
-
-def _by_numpy(name):
-    def function(*operands):
-        operands = tl.broadcast(*operands) if len(operands) == 2 else operands
-        values, first = [x.handle.data for x in operands], operands[0]
-        found = getattr(np, name)(*(x.astype(float) for x in values)).astype(values[0].dtype)
-        return tl.tensor(TensorHandle(found, first.dtype), first.type)
-
-    return function
-
-
-def _splat(builder, kind, scalar):
-    """The interpreter's own gives a comparison's result the dtype of its operands."""
-    return TensorHandle(np.full(kind.shape, scalar.data.item(0), scalar.data.dtype), scalar.dtype)
-
-
-if INTERPRETED:
-    InterpreterBuilder.create_splat = _splat
-    # CUDA's library of functions exists only in compiled kernels.
-    for name in FUNCTIONS.keys() - {"sqrt", "rsqrt"} | {"fmod"}:
-        setattr(libdevice, name, _by_numpy(name))
-
-
-def to_gpu(x):
-    """Return a tensor with an array's values, and its strides as far as torch has such."""
-    x = as_sample(x, "the input")
-    strides = [abs(stride) // x.itemsize for stride in x.strides]
-    if any(stride % x.itemsize for stride in x.strides) or not x.size:
-        return torch.from_numpy(x.copy()).to(devices.GPU)
-    # The memory starts one value on, so that it is not always aligned.
-    first = x.ctypes.data // x.itemsize % 2
-    room = np.zeros(first + 1 + np.dot(np.subtract(x.shape, 1), strides).astype(int), x.dtype)
-    np.ndarray(x.shape, x.dtype, room, first * x.itemsize, np.abs(x.strides))[...] = x
-    return torch.from_numpy(room).to(devices.GPU).as_strided(x.shape, strides, first)
 
 
 def batch_on_gpu(batch):
@@ -102,15 +60,3 @@ def _through_gpu(monkeypatch):
     monkeypatch.setattr(_random, "_FEW", 0)
     monkeypatch.setattr(og.Pipeline, "_next", advanced)
     monkeypatch.setitem(build.__kwdefaults__, "device", "cuda")
-
-
-def adopt(namespace, module, hardware="", left_out=""):
-    """Make a module's tests and fixtures those of another. Some need `hardware` to be quick."""
-    assert {f"test_{x}" for x in f"{hardware} {left_out}".split()} <= vars(module).keys()
-    for name, test in vars(module).items():
-        short = name.removeprefix("test_")
-        if short == name:
-            if isinstance(test, type(_through_gpu)):
-                namespace[name] = test
-        elif short not in left_out.split() and not (INTERPRETED and short in hardware.split()):
-            namespace[f"{module.__name__}_{short}"] = test

@@ -1,14 +1,15 @@
-"""What lets the CPU's tests of statistics run on a GPU. Import it after `conftest`."""
+"""What lets the CPU's tests of statistics run on a GPU."""
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
-from operator_fixtures import INTERPRETED, to_gpu
 from oracles import forced
+from sharing import INTERPRETED, to_gpu
 from torch.utils._pytree import tree_map_only
 
 from ogive.core import adopt, devices
 from ogive.core.resident import Resident
+from ogive.kernels.gpu import layout
 from ogive.measure import api, small
 
 
@@ -19,7 +20,7 @@ def placed(x):
 
 
 @pytest.fixture
-def _measured_on_gpu(monkeypatch):
+def _measured_on_gpu(monkeypatch, launched):
     """Move each array to the GPU as it is taken in, and bring tensors that result back."""
     locate, route = adopt._locate, api._route
 
@@ -38,6 +39,15 @@ def _measured_on_gpu(monkeypatch):
     monkeypatch.setattr(small, "MOST", 0)
     if not INTERPRETED:
         monkeypatch.setattr(api, "_route", routed)
+        yield
+        return
+    # The interpreter's time goes by the number of tiles. Such large ones are not for compiling.
+    before = set(launched)
+    monkeypatch.setattr(layout, "THREADS", 2048)
+    layout._tabled.cache_clear()
+    yield
+    layout._tabled.cache_clear()
+    launched.intersection_update(before)
 
 
 @pytest.fixture(params=["chosen", "bracket", "narrow"])

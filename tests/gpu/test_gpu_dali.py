@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import test_dali_checks
 import torch
-from operator_fixtures import to_gpu
 from PIL import Image
+from sharing import to_gpu
 
 from ogive.compat.dali import fn, pipeline_def, types
 from ogive.compat.dali.plugin.pytorch import DALIClassificationIterator, LastBatchPolicy

@@ -9,7 +9,8 @@ import pytest
 import test_convert
 import test_elementary
 import torch
-from operator_fixtures import INTERPRETED, from_gpu, to_gpu
+from operator_fixtures import from_gpu
+from sharing import INTERPRETED, to_gpu
 from test_spectral import assert_near, log_mel, noise
 
 import ogive as og

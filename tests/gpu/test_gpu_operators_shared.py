@@ -6,7 +6,8 @@ import test_formulas
 import test_fusion
 import test_recorded
 import test_spectral
-from operator_fixtures import _through_gpu, adopt  # noqa: F401
+from operator_fixtures import _through_gpu  # noqa: F401
+from sharing import adopt
 
 pytestmark = [pytest.mark.usefixtures("_through_gpu"), test_spectral.pytestmark]
 

@@ -7,7 +7,8 @@ import graphs
 import numpy as np
 import pytest
 import torch
-from operator_fixtures import from_gpu, to_gpu
+from operator_fixtures import from_gpu
+from sharing import to_gpu
 from test_spectral import log_mel, noise
 
 import ogive as og

@@ -13,7 +13,7 @@ import test_meter_state
 import test_moments
 import test_order_statistics
 import test_streams
-from operator_fixtures import adopt
+from sharing import adopt
 from statistics_fixtures import _measured_on_gpu, fewer_examples, plan  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("_measured_on_gpu")
@@ -38,7 +38,11 @@ adopt(
     hardware="large_arrays_along_each_axis every_length_on_both_axes short_slices_of_every_dtype",
 )
 adopt(globals(), test_layouts, hardware="large_layouts_in_groups filters_in_every_dtype")
-adopt(globals(), test_gradients, hardware="arrays_of_many_boxes gradcheck")
+adopt(
+    globals(),
+    test_gradients,
+    hardware="arrays_of_many_boxes gradcheck close_levels_share_their_neighbours",
+)
 adopt(globals(), test_hard_cases, hardware="past_float32s_whole_numbers long_float32_columns")
 adopt(globals(), test_histogram, hardware="counts_are_exact_in_every_dtype")
 adopt(globals(), test_inputs, hardware="thousands_of_small_arrays with_axis_a_list_is_its_stack")
@@ -47,9 +51,10 @@ adopt(
     test_meter,
     hardware="""channels_masks_and_nodata long_runs_of_narrow_data tails_of_awkward_streams
     more_retained_slices_than_memory_takes_at_once long_batches_of_one_shape
-    moments_of_many_merges threads_and_looking_change_no_bit memory_does_not_grow""",
+    moments_of_many_merges threads_and_looking_change_no_bit memory_does_not_grow hard_cases
+    threads_may_share_a_meter""",
 )
 adopt(globals(), test_meter_state)
 adopt(globals(), test_meter_failures)
-adopt(globals(), test_streams)
+adopt(globals(), test_streams, left_out="how_often_a_stream_is_read")
 fewer_examples(globals(), 25)

@@ -86,7 +86,8 @@ def quantiles(
     device, width = segments.device, max(power_of_two(segments.length), 4)
     sorts = width <= 128 or (width <= _LONGEST_SORTED and len(q) > 4)
     # Slices that share a sector of memory are taken together, as far as registers allow.
-    together = min(8, SHORT // width) if view.adjacent == "across" else 1
+    most = SHORT * 4 // max(block.dtype.itemsize, 4) // width
+    together = max(1, min(8, most)) if view.adjacent == "across" else 1
     height = max(1024 // width, together)
     vector = 1 if view.ragged else min(view.vector, height if view.adjacent == "across" else width)
     view = view._replace(vector=vector, ragged=False, depth=1, height=height, width=width)
