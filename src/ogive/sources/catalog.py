@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from ogive.core.errors import BadFileError, DataError, MissingFileError
 from ogive.sources import shards
 from ogive.sources.faults import Blame, counted, note, some
-from ogive.sources.formats import BY_EXTENSION, LAYOUTS, Entry, File, foremost
+from ogive.sources.formats import BY_EXTENSION, Entry, File, foremost, layout_of
 from ogive.sources.listing import Search
 from ogive.sources.options import Options
+from ogive.sources.roles import counted_once
 from ogive.sources.sample import Sample
 from ogive.sources.selection import choose
 
@@ -68,10 +69,11 @@ def build(
             shards.note_repeats(entries, keys)
         if entries:
             samples = choose(entries, keys, select, exclude, kind == "checkpoint", on_bad)
+    samples = counted_once(samples, bool(select))
     if not samples or kind is None:
         why = f"; skipped {counted(len(skipped), 'file')}: {skipped[0]}" if skipped else ""
         raise DataError(f"there is nothing to read in {some(paths)}{why}")
-    layout = LAYOUTS.get(kind)
+    layout = layout_of(kind, samples)
     return Catalog(tuple(samples), kind, layout, options.color, unit, skip, tuple(skipped))
 
 

@@ -119,6 +119,14 @@ def format_of(name: str) -> Format | None:
     return BY_EXTENSION.get(extension)
 
 
+def layout_of(kind: str, samples: Iterable[Sample]) -> str | None:
+    """Return the letters of the axes that all of `samples` have."""
+    if kind != "volume":
+        return LAYOUTS.get(kind)
+    ranks = {len(sample.shape or ()) for sample in samples}
+    return {3: LAYOUTS[kind], 4: LAYOUTS[kind] + "C"}.get(ranks.pop()) if len(ranks) == 1 else None
+
+
 def foremost(files: Collection[File]) -> list[File]:
     """Return the files of the lowest rank."""
     lowest = min(file.rank for file in files)

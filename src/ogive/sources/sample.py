@@ -1,7 +1,7 @@
 """What a reader gives: samples, which are read whole or a slab at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from ogive.core.dtypes import Array, DType
@@ -36,6 +36,18 @@ class Part:
     """Yields its slabs. Each is valid only until the next is asked for."""
 
 
+@dataclass(frozen=True)
+class Role:
+    """How an entry of a container stands to the others."""
+
+    identity: Hashable
+    """Equal for entries that are one array under several names."""
+    sources: frozenset[Hashable] = frozenset()
+    """The identities of the arrays from which it takes all its values."""
+    extra: bool = False
+    """Whether it is saved beside a checkpoint's weights, as an optimizer's state is."""
+
+
 class Sample(ABC):
     """One array in a file. It pickles, holds no open file, and fails with `BadFileError`."""
 
@@ -51,6 +63,9 @@ class Sample(ABC):
     """Like `dtype`, None where only decoding tells."""
     rate: int | None = None
     """For audio, the frames in a second."""
+    role: Role | None = None
+    compressed: bool = False
+    """Whether reading it again costs far more than keeping its values."""
 
     @abstractmethod
     def load(self) -> Slab:
