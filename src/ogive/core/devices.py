@@ -34,7 +34,7 @@ def pinned(shape: int | tuple[int, ...], dtype: Any) -> Any:
 
     torch reuses it only once the copies that were queued from it are done.
     """
-    return sys.modules["torch"].empty(shape, dtype=dtype, pin_memory=GPU == "cuda")
+    return sys.modules["torch"].empty(shape, dtype=dtype, device="cpu", pin_memory=GPU == "cuda")
 
 
 def upload(table: Array, device: Any) -> Any:
