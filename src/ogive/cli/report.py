@@ -18,17 +18,28 @@ def as_json(outcome: Outcome) -> str:
 
 
 def for_screen(outcome: Outcome) -> RenderableType:
-    catalog, job, each, results, skipped = outcome
+    table = Printed(tabulate(subject(outcome), entries(outcome), outcome.skipped))
+    if line := normalize_line(outcome):
+        return Group(table, Segments([Segment.line(), Segment(line), Segment.line()]))
+    return table
+
+
+def entries(outcome: Outcome) -> list[Entry]:
+    catalog, job, each, results, _ = outcome
     channels = job.by_channel(catalog)
-    entries = [
+    return [
         Entry(
             x.stats, x.samples[0].name if each else "", pixels.channel_names(x) if channels else ()
         )
         for x in results
     ]
-    subject = catalog.subject(sum(len(x.samples) for x in results))
-    table = Printed(tabulate(subject, entries, skipped))
-    whole_images = catalog.kind == "image" and not each and (channels or job.per is None)
-    if whole_images and (line := pixels.normalize_line(results[0])):
-        return Group(table, Segments([Segment.line(), Segment(line), Segment.line()]))
-    return table
+
+
+def subject(outcome: Outcome) -> str:
+    return outcome.catalog.subject(sum(len(x.samples) for x in outcome.results))
+
+
+def normalize_line(outcome: Outcome) -> str | None:
+    catalog, job, each, results, _ = outcome
+    whole = not each and (job.by_channel(catalog) or job.per is None)
+    return pixels.normalize_line(results[0]) if catalog.kind == "image" and whole else None
