@@ -36,10 +36,12 @@ class Picture:
     model: Model
     full_scale: int | None
     orientation: int = 1
-    nodata: float | None = None
     shape: tuple[int, int, int] | None = None
     """For a box, the shape of the whole."""
     origin: tuple[int, int, int] = (0, 0, 0)
+    nodata: float | None = None
+    hidden: Array | None = None
+    """True for what is missing: of a raster each value, and otherwise each pixel, as HW1."""
 
     @classmethod
     def plain(cls, values: Array, orientation: int = 1) -> "Picture":
@@ -54,17 +56,22 @@ class Picture:
         if self.model != "bands":
             bands = values.shape[2]
         top, left, band = self.origin
+        hidden = None if self.hidden is None else np.broadcast_to(self.hidden, values.shape)
         if options.orient and self.orientation in _TURNS:
             transpose, flip_rows, flip_columns = _TURNS[self.orientation]
+            values, hidden = self._turned(values), None if hidden is None else self._turned(hidden)
             if transpose:
-                values, height, width, top, left = values.swapaxes(0, 1), width, height, left, top
-            if flip_rows:
-                values, top = values[::-1], height - top - values.shape[0]
-            if flip_columns:
-                values, left = values[:, ::-1], width - left - values.shape[1]
+                height, width, top, left = width, height, left, top
+            top = height - top - values.shape[0] if flip_rows else top
+            left = width - left - values.shape[1] if flip_columns else left
         nodata = self.nodata if options.use_tags else options.nodata
         dtype, shape = dtypes.of(values.dtype), (height, width, bands)
-        return Slab(values, dtype, shape, (top, left, band), nodata, self.full_scale)
+        return Slab(values, dtype, shape, (top, left, band), nodata, self.full_scale, hidden)
+
+    def _turned(self, values: Array) -> Array:
+        transpose, *flips = _TURNS[self.orientation]
+        axes = tuple(axis for axis, flip in enumerate(flips) if flip)
+        return np.flip(values.swapaxes(0, 1) if transpose else values, axes)
 
     def _in_color(self, color: str) -> Array:
         values = self.values

@@ -1,8 +1,9 @@
 """TIFF and GeoTIFF: which page is the data, and reading it whole or in slabs."""
 
+import os
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from io import BytesIO, FileIO
 from itertools import chain, islice
 from typing import Any
@@ -10,65 +11,132 @@ from typing import Any
 import imagecodecs  # noqa: F401  (without it tifffile would blame the file for its compression)
 import tifffile
 
-from ogive.sources.faults import FormatError, cut_short
+from ogive.core.boxes import Box
+from ogive.core.errors import BadFileError
+from ogive.sources.faults import Blame, FormatError, cut_short
 from ogive.sources.images.quiet import quiet
 from ogive.sources.images.tiff_grid import Grid
 from ogive.sources.images.tiff_meaning import ESSENTIAL_TAGS, Meaning
+from ogive.sources.images.tiff_missing import marked
 from ogive.sources.options import Options
 from ogive.sources.sample import Slab
 
 _MOST_PAGES_SEARCHED = 256
+_REDUCED, _MASK = 0b001, 0b100
+_SCALED = "gives its bands a scale or an offset; rasters are read as stored, without them"
+_ALPHA = (
+    "has an alpha band, so statistics leave out the pixels where that is 0; if it is a "
+    "measurement, such as infrared, set nodata to none or a number"
+)
 
 
 def whole(stream: FileIO | BytesIO, options: Options, path: str) -> Slab:
-    with _opened(stream, options, path) as grid:
-        return grid.read(grid.whole()).slab(options)
+    with _opened(stream, options, path) as (grid, read):
+        return read(grid.whole())
 
 
 def slabs(
     stream: FileIO, options: Options, path: str, limit: int, share: int, shares: int
 ) -> Iterator[Slab]:
     """Yield one of `shares` shares of the image, in whole strips or tiles, `limit` bytes a time."""
-    with _opened(stream, options, path) as grid:
-        for box in islice(grid.boxes(limit), share, None, shares):
-            yield grid.read(box).slab(options)
+    with _opened(stream, options, path) as (grid, read):
+        yield from map(read, islice(grid.boxes(limit), share, None, shares))
+
+
+def band_names(stream: FileIO, path: str) -> list[str] | None:
+    """Return a raster's descriptions of its bands, empty where it has none; None for a picture."""
+    stream.seek(0)
+    with quiet(), tifffile.TiffFile(stream) as file:
+        meaning = Meaning(_first_image(file)[0], path)
+    return meaning.records.names if meaning.model == "bands" else None
 
 
 @contextmanager
-def _opened(stream: FileIO | BytesIO, options: Options, path: str) -> Iterator[Grid]:
+def _opened(
+    stream: FileIO | BytesIO, options: Options, path: str
+) -> Iterator[tuple[Grid, Callable[[Box], Slab]]]:
+    """Yield the image's grid, and what reads a box of it. Bytes in memory give only values."""
+    on_disk = isinstance(stream, FileIO)
+    marking = on_disk and options.use_tags
     stream.seek(0)
-    with quiet():
-        file = tifffile.TiffFile(stream)
-    with file:
+    with ExitStack() as files:
         with quiet():
-            page, more = _first_image(file)
+            file = files.enter_context(tifffile.TiffFile(stream))
+            page, inner, more = _first_image(file)
             _check_tags(file, page)
-            meaning = Meaning(page)
-            grid = Grid(stream, page, meaning)
+            meaning = Meaning(page, path if on_disk else None)
+            grid, mask = Grid(stream, page, meaning), None
+            if marking and inner is not None:
+                mask = _mask(stream, inner, grid, meaning)
+            elif marking and os.path.isfile(f"{path}.msk"):
+                mask = _mask_beside(f"{path}.msk", files, grid, meaning)
+            elif marking and meaning.model == "bands" and not more:
+                _check_last_page(file)
         if more:
             options.note_once(path, "has several pages; only the first of any TIFF is read")
         if meaning.foreign:
             options.note_once(path, f"is {meaning.foreign}; such bands are not converted to RGB")
-        yield grid
+        if on_disk and meaning.records.scaled:
+            options.note_once(path, _SCALED)
+        if marking and meaning.alpha and mask is None:
+            options.note_once(path, _ALPHA)
+
+        def read(box: Box) -> Slab:
+            picture = grid.read(box)
+            return (marked(picture, meaning, mask) if marking else picture).slab(options)
+
+        yield grid, read
 
 
-def _first_image(file: Any) -> tuple[Any, bool]:
-    """Return the first page that is no overview, thumbnail or mask, and whether others follow."""
+def _mask(stream: FileIO | BytesIO, page: Any, image: Grid, meaning: Meaning) -> Grid:
+    mask, (height, width, bands) = Grid(stream, page, Meaning(page)), image.shape
+    if mask.shape not in ((height, width, 1), (height, width, meaning.model == "bands" and bands)):
+        raise FormatError(f"its mask has shape {mask.shape}, and its values have {image.shape}")
+    return mask
+
+
+def _mask_beside(path: str, files: ExitStack, image: Grid, meaning: Meaning) -> Grid:
+    try:
+        with Blame(path):
+            stream = files.enter_context(FileIO(path))
+            page = _first_image(files.enter_context(tifffile.TiffFile(stream)))[0]
+            return _mask(stream, page, image, meaning)
+    except BadFileError as error:  # It is the image that must be skipped.
+        name = os.path.basename(path)
+        raise FormatError(f"{name}, beside it, cannot be used: {error.reason}") from error
+
+
+def _check_last_page(file: Any) -> None:
+    """Refuse a file that points to a page past its end: GDAL writes masks last."""
+    layout, handle = file.tiff, file.filehandle
+    handle.seek(file.pages.next_page_offset)
+    link = handle.read(layout.offsetsize).ljust(layout.offsetsize, b"\0")
+    if struct.unpack(layout.offsetformat, link)[0] >= handle.size:
+        raise cut_short("a later page, which may be its mask, is missing")
+
+
+def _first_image(file: Any) -> tuple[Any, Any, bool]:
+    """Return the first page that is no overview or mask, its mask, and whether others follow."""
     if not file.pages:
         raise cut_short("it holds no TIFF page")
     first = file.pages.first
     later = (page.aspage() for page in islice(file.pages, 1, _MOST_PAGES_SEARCHED))
     # Cameras and scanners put a thumbnail first and hang the image below it.
     below = first.pages if first.is_reduced and first.subifds else ()
-    images = (page for page in chain([first], below, later) if not page.subfiletype & 0b101)
-    page = next(images, first)
+    pages = (page for page in chain([first], below, later) if not page.subfiletype & _REDUCED)
+    page = next((page for page in pages if not page.subfiletype & _MASK), first)
+    mask, other = None, next(pages, None)
+    while other is not None and other.subfiletype & _MASK:
+        if mask is None and other.shaped[2:4] == page.shaped[2:4]:
+            mask = other
+        other = next(pages, None)
     # ImageJ, MetaMorph and tifffile itself can describe a whole stack in a single page.
     stacked = (
         (file.is_imagej and file.imagej_metadata.get("images", 1) > 1)
         or first.is_stk
         or '"truncated": true' in first.description
     )
-    return page, stacked or next(images, None) is not None
+    return page, mask, stacked or other is not None
 
 
 def _check_tags(file: Any, page: Any) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from ogive.core.boxes import Box, boxes
 from ogive.core.dtypes import Array
 from ogive.sources.faults import FormatError, cut_short
+from ogive.sources.images.gdal import holds
 from ogive.sources.images.limits import check_size
 from ogive.sources.images.picture import Picture
 from ogive.sources.images.quiet import quiet
@@ -28,10 +29,10 @@ class Grid:
         planes, depth, height, width, self._samples = page.shaped
         if depth != 1:
             raise FormatError(f"it is a volume of {depth} slices, not an image")
-        self._shape = (height, width, planes * self._samples)
+        self.shape = (height, width, planes * self._samples)
         self._pixel_bytes = self._samples * meaning.stored.itemsize
         segment = (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, width)
-        if min(*self._shape, *segment) <= 0:
+        if min(*self.shape, *segment) <= 0:
             raise FormatError(f"its header gives the impossible size {width} x {height}")
         self._segments = (planes, -(-height // segment[0]), -(-width // segment[1]))
         self._check_segments()
@@ -43,6 +44,7 @@ class Grid:
         self._cell = (1, width) if self._plain else segment
         self._cells = (planes, height, 1) if self._plain else self._segments
         check_size(self._cell[0], self._cell[1], self._pixel_bytes)
+        self._last: tuple[Box, Array] | None = None
 
     def _check_segments(self) -> None:
         page, count, size = self._page, prod(self._segments), self._page.parent.filehandle.size
@@ -64,17 +66,36 @@ class Grid:
     def boxes(self, limit: int) -> Iterator[Box]:
         """Cover the page with boxes of at most `limit` bytes, or failing that of one cell."""
         cell_bytes = prod(self._cell) * self._pixel_bytes * self._meaning.growth
-        if self._meaning.model == "bands":
+        meaning = self._meaning
+        if meaning.model == "bands" and not (meaning.alpha or meaning.records.blank):
             return boxes(self._cells, max(1, limit // cell_bytes))
-        planes = self._cells[0]  # Converting colours takes all of them at once.
+        planes = self._cells[0]  # Converting colours, or judging pixels, takes all of them at once.
         areas = boxes(self._cells[1:], max(1, limit // (cell_bytes * planes)))
         return ((slice(0, planes), *area) for area in areas)
 
     def read(self, box: Box) -> Picture:
+        origin = box[1].start * self._cell[0], box[2].start * self._cell[1], box[0].start
+        return self._meaning.picture(self._stored(box), self.shape, origin)
+
+    def window(self, top: int, left: int, height: int, width: int, bands: range) -> Array:
+        """Return any rectangle's stored values. A page of one band has it stand for all."""
+        bands = bands if self.shape[2] > 1 else range(1)
+        down, across = self._cell
+        box = (
+            slice(bands.start, bands.stop) if self._cells[0] > 1 else slice(0, 1),
+            slice(top // down, -(-(top + height) // down)),
+            slice(left // across, -(-(left + width) // across)),
+        )
+        if self._last is None or self._last[0] != box:  # One long strip may serve many windows.
+            self._last = box, self._stored(box)
+        values = self._last[1][top % down :, left % across :, bands.start - box[0].start :]
+        return values[:height, :width, : len(bands)]
+
+    def _stored(self, box: Box) -> Array:
         planes, down, across = (range(axis.start, axis.stop) for axis in box)
         top, left = down.start * self._cell[0], across.start * self._cell[1]
-        height = min(down.stop * self._cell[0], self._shape[0]) - top
-        width = min(across.stop * self._cell[1], self._shape[1]) - left
+        height = min(down.stop * self._cell[0], self.shape[0]) - top
+        width = min(across.stop * self._cell[1], self.shape[1]) - left
         check_size(height, width, len(planes) * self._pixel_bytes)
         block = np.empty((len(planes), height, width, self._samples), self._meaning.stored)
         if self._plain:
@@ -88,8 +109,7 @@ class Grid:
                     y, x = row * self._cell[0] - top, column * self._cell[1] - left
                     cell = block[plane - planes.start, y : y + self._cell[0], x : x + self._cell[1]]
                     self._decode((plane * self._cells[1] + row) * self._cells[2] + column, cell)
-        values = block[0] if len(planes) == 1 else np.moveaxis(block[..., 0], 0, -1)
-        return self._meaning.picture(values, self._shape, (top, left, planes.start))
+        return block[0] if len(planes) == 1 else np.moveaxis(block[..., 0], 0, -1)
 
     def _copy_rows(self, plane: int, top: int, rows: Array) -> None:
         page, row_bytes = self._page, rows[0].nbytes
@@ -107,7 +127,9 @@ class Grid:
         page = self._page
         offset, length = page.dataoffsets[index], page.databytecounts[index]
         if not offset or not length:
-            cell[...] = _blank(self._meaning.nodata, cell.dtype)
+            first = index // prod(self._segments[1:])
+            own = self._meaning.records.nodata[first : first + self._samples]
+            cell[...] = np.array([x if holds(cell.dtype, x) else 0 for x in own], cell.dtype)
             return
         self._stream.seek(offset)
         data = self._stream.read(length)
@@ -117,12 +139,3 @@ class Grid:
             data, index, jpegtables=page.jpegtables, jpegheader=page.jpegheader
         )
         cell[...] = values[0, : cell.shape[0], : cell.shape[1]]
-
-
-def _blank(nodata: float | None, dtype: np.dtype[Any]) -> float:
-    """Return the value of an absent tile: nodata, if the dtype can hold it."""
-    if nodata is None:
-        return 0
-    if dtype.kind == "f":
-        return 0 if float(np.finfo(dtype).max) < abs(nodata) < np.inf else nodata
-    return nodata if np.iinfo(dtype).min <= nodata <= np.iinfo(dtype).max else 0

@@ -1,6 +1,5 @@
 """What the numbers in a TIFF page stand for: grey, colours, or the bands of a raster."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,15 +7,16 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from ogive.core.dtypes import Array
 from ogive.sources.faults import FormatError
+from ogive.sources.images.gdal import METADATA, NODATA, Records, holds
 from ogive.sources.images.picture import Model, Picture
 
-_PHOTOMETRIC, _ORIENTATION, _NODATA = 262, 274, 42113
+_PHOTOMETRIC, _ORIENTATION = 262, 274
 # Pixel scale, tie points, transformation, GeoTIFF keys, rational polynomials; and GDAL's nodata,
 # whose value converting colours would lose.
-_RASTER_TAGS = (33550, 33922, 34264, 34735, 50844, _NODATA)
+_RASTER_TAGS = (33550, 33922, 34264, 34735, 50844, NODATA)
 ESSENTIAL_TAGS = frozenset(
     {256, 257, 258, 259, 262, 273, 277, 278, 279, 284, 317, 320, 322, 323, 324, 325, 338, 339, 347}
-).union(_RASTER_TAGS)
+).union(_RASTER_TAGS, [METADATA])
 _JPEG = (6, 7, 33007, 34892)
 _CHANNELS: dict[int, tuple[Model, int]] = {
     PHOTOMETRIC.MINISWHITE: ("gray", 1),
@@ -28,7 +28,8 @@ _CHANNELS: dict[int, tuple[Model, int]] = {
 
 
 class Meaning:
-    def __init__(self, page: Any) -> None:
+    def __init__(self, page: Any, path: str | None = None) -> None:
+        """`path` tells where to look for GDAL's sidecar."""
         if page.dtype is None or page.dtype.kind not in "buif":
             what = page.dtype or f"{page.bitspersample}-bit"
             raise FormatError(f"it holds {what} samples, which cannot be measured")
@@ -43,10 +44,12 @@ class Meaning:
         if photometric == PHOTOMETRIC.YCBCR and page.compression in _JPEG:
             converted = page.planarconfig == 1 and not page.extrasamples
             photometric = PHOTOMETRIC.RGB if converted else photometric
+        self.records = Records(page, self.stored, path)
         self.model = self._model(page, photometric)
         self.foreign = None if photometric in _CHANNELS else getattr(photometric, "name", "unknown")
         """The name of a colour space that is left as it is."""
-        self.nodata = _nodata(page.tags.valueof(_NODATA), self.stored)
+        self.alpha = self.model == "bands" and self._masks_by_alpha(page)
+        """Whether the last band, where it is 0, marks the others as missing."""
 
         picture = self.model != "bands"
         self._orientation = page.tags.valueof(_ORIENTATION, 1) if picture else 1
@@ -59,7 +62,8 @@ class Meaning:
         return 1 if self._palette is None else 3
 
     def _model(self, page: Any, photometric: int) -> Model:
-        if photometric not in _CHANNELS or any(code in page.tags for code in _RASTER_TAGS):
+        marks = self.records.blank or any(value is not None for value in self.records.nodata)
+        if photometric not in _CHANNELS or marks or any(code in page.tags for code in _RASTER_TAGS):
             return "bands"
         model, channels = _CHANNELS[photometric]
         if model == "cmyk" and (self.stored.kind != "u" or self._bits > 16):
@@ -69,6 +73,16 @@ class Meaning:
         alpha = declared[0] != EXTRASAMPLE.UNSPECIFIED if declared else model == "rgb"
         extra = page.samplesperpixel - channels
         return model if extra == 0 or (extra == 1 and alpha) else "bands"
+
+    def _masks_by_alpha(self, page: Any) -> bool:
+        """GDAL's rule. It writes any fourth band of bytes as alpha, so nodata goes first."""
+        return (
+            page.samplesperpixel in (2, 4)
+            and any(kind != EXTRASAMPLE.UNSPECIFIED for kind in page.extrasamples[-1:])
+            and self.stored.name in ("uint8", "uint16")
+            and not self.records.blank
+            and not any(holds(self.stored, value) for value in self.records.nodata)
+        )
 
     def picture(
         self, values: Array, shape: tuple[int, int, int], origin: tuple[int, int, int]
@@ -84,7 +98,7 @@ class Meaning:
             if self._bits in (1, 2, 4):
                 values *= 255 // full_scale
                 full_scale = 255
-        return Picture(values, model, full_scale, self._orientation, self.nodata, shape, origin)
+        return Picture(values, model, full_scale, self._orientation, shape, origin)
 
 
 def _palette(page: Any) -> Array:
@@ -93,24 +107,3 @@ def _palette(page: Any) -> Array:
         raise FormatError("it is a palette TIFF without a palette")
     colors: Array = page.colormap.T
     return (colors >> 8 if colors.max() > 255 else colors).astype(np.uint8, order="C")
-
-
-def _nodata(tag: object, stored: np.dtype[Any]) -> float | None:
-    """Parse GDAL's tag. tifffile's own parsing turns what it cannot take into 0."""
-    text = "" if tag is None else str(tag).strip().replace(",", ".")
-    if not text:
-        return None
-    if stored.kind != "f":
-        with suppress(ValueError):
-            return int(text)
-    try:
-        value = float(text)
-    except ValueError:
-        if "#" in text or "nan" in text.lower():  # Windows prints 1.#QNAN, -1.#INF or -nan(ind).
-            return float(text.split("1.#")[0] + "inf") if "#INF" in text else float("nan")
-        raise FormatError(f"its nodata tag {text!r} is not a number") from None
-    if stored.kind == "f":  # The tag is a rounded decimal: 3.402823466e38 means FLT_MAX.
-        with np.errstate(over="ignore"):
-            nearest = float(stored.type(value))
-        return nearest if np.isfinite(nearest) else value
-    return value

@@ -9,9 +9,10 @@ import numpy as np
 from ogive.core.dtypes import Array
 from ogive.sources.faults import FormatError
 from ogive.sources.images.limits import check_size
-from ogive.sources.images.picture import Picture
+from ogive.sources.images.picture import Model, Picture
 from ogive.sources.options import Options
 
+_UNSPECIFIED, _RESERVED = 2, 3
 # The signs of a display matrix's a, b, c and d, and the EXIF orientation that does the same.
 _ORIENTATIONS: dict[tuple[int, ...], int] = {
     (1, 0, 0, 1): 1,
@@ -63,10 +64,17 @@ class Look:
                 "its frames change from {} x {} to {} x {} pixels; cut it there, or scale it "
                 "to one size".format(*self.size, frame.width, frame.height)
             )
-        values = np.atleast_3d(
-            converter.reformat(frame, format=self.format, threads=1).to_ndarray()
-        )
-        model = "gray" if values.shape[2] == 1 else "rgb"
+        if frame.colorspace == _RESERVED:  # Some encoders write it for "unspecified".
+            frame.colorspace = _UNSPECIFIED
+        try:
+            converted = converter.reformat(frame, format=self.format, threads=1)
+        except OSError as error:
+            raise FormatError(
+                f"FFmpeg cannot convert its {frame.format.name} pixels, of colour matrix "
+                f"{frame.colorspace}, to RGB"
+            ) from error
+        values = np.atleast_3d(converted.to_ndarray())
+        model: Model = "gray" if values.shape[2] == 1 else "rgb"
         return Picture(values, model, self.full_scale, self.orientation).slab(options).values
 
 

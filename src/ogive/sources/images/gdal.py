@@ -1,0 +1,112 @@
+"""What GDAL records of a TIFF's bands: in two tags, and in the `.aux.xml` beside the file."""
+
+import html
+import os
+import struct
+from contextlib import suppress
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from ogive.sources.faults import FormatError
+
+METADATA, NODATA = 42112, 42113
+
+
+class Records:
+    """Where the sidecar and a tag disagree, the sidecar wins, as it does in GDAL."""
+
+    def __init__(self, page: Any, stored: np.dtype[Any], path: str | None) -> None:
+        """`path` is None for a TIFF that lies in no file."""
+        self._stored, bands = stored, page.samplesperpixel
+        self.nodata = [self._number(page.tags.valueof(NODATA))] * bands
+        """The value that is missing, in each band by itself."""
+        self.blank: list[float | None] = []
+        """The values that together make a whole pixel missing, or none."""
+        self.names = [""] * bands
+        self.scaled = False
+        """Whether some band has a scale or an offset."""
+        if isinstance(text := page.tags.valueof(METADATA), str):
+            with suppress(ElementTree.ParseError):  # Other programs put free text there.
+                self._take_tag(ElementTree.fromstring(text))
+        if path is not None and os.path.isfile(sidecar := f"{path}.aux.xml"):
+            self._take_sidecar(_parsed(sidecar))
+
+    def _take_tag(self, root: ElementTree.Element) -> None:
+        for item in root.iterfind("Item"):
+            text, sample = html.unescape(item.text or ""), item.get("sample")  # Escaped twice.
+            if sample is None and item.get("name") == "NODATA_VALUES" and not item.get("domain"):
+                self._take_blank(text)
+            elif (band := self._band(sample, 0)) is not None:
+                self._take(band, item.get("role", ""), text)
+
+    def _take_sidecar(self, root: ElementTree.Element) -> None:
+        for domain in root.iterfind("Metadata"):
+            if not domain.get("domain") and (text := domain.findtext("MDI[@key='NODATA_VALUES']")):
+                self._take_blank(text)
+        for element in root.iterfind("PAMRasterBand"):
+            if (band := self._band(element.get("band"), 1)) is None:
+                continue
+            for item in element:
+                text = item.text or ""
+                if bits := item.get("le_hex_equiv"):  # Given when the decimals are not exact.
+                    text = repr(struct.unpack("<d", bytes.fromhex(bits))[0])
+                self._take(band, item.tag.lower(), text)
+
+    def _band(self, number: str | None, first: int) -> int | None:
+        band = int(number) - first if number and number.isdecimal() else -1
+        return band if 0 <= band < len(self.names) else None
+
+    def _take(self, band: int, role: str, text: str) -> None:
+        if role == "description":
+            self.names[band] = text.strip()
+        elif role == "nodatavalue" and text.strip():
+            self.nodata[band] = self._number(text)
+        elif role in ("scale", "offset"):
+            with suppress(ValueError):
+                self.scaled |= float(text) != (role == "scale")
+
+    def _take_blank(self, text: str) -> None:
+        words = text.split()
+        self.blank = list(map(self._number, words)) if len(words) == len(self.names) else []
+
+    def _number(self, tag: object) -> float | None:
+        """Parse a nodata value. tifffile's own parsing turns what it cannot take into 0."""
+        text = "" if tag is None else str(tag).strip().replace(",", ".")
+        if not text:
+            return None
+        if self._stored.kind != "f":
+            with suppress(ValueError):
+                return int(text)
+        try:
+            value = float(text)
+        except ValueError:
+            if "#" in text or "nan" in text.lower():  # Windows prints 1.#QNAN, -1.#INF, -nan(ind).
+                return float(text.split("1.#")[0] + "inf") if "#INF" in text else float("nan")
+            raise FormatError(f"its nodata tag {text!r} is not a number") from None
+        if self._stored.kind == "f":  # The tag is a rounded decimal: 3.402823466e38 means FLT_MAX.
+            with np.errstate(over="ignore"):
+                nearest = float(self._stored.type(value))
+            return nearest if np.isfinite(nearest) else value
+        return value
+
+
+def holds(dtype: np.dtype[Any], nodata: float | None) -> bool:
+    """Whether a value of `dtype` can be `nodata`."""
+    if nodata is None:
+        return False
+    if dtype.kind == "f":
+        return not float(np.finfo(dtype).max) < abs(nodata) < np.inf
+    return np.iinfo(dtype).min <= nodata <= np.iinfo(dtype).max and nodata == int(nodata)
+
+
+def _parsed(sidecar: str) -> ElementTree.Element:
+    try:
+        with open(sidecar, encoding="utf-8-sig", errors="replace") as stream:
+            return ElementTree.fromstring(stream.read())
+    except (OSError, ElementTree.ParseError) as error:
+        raise FormatError(
+            f"{os.path.basename(sidecar)}, which may give its nodata, cannot be read ({error}); "
+            "repair or remove that file"
+        ) from error

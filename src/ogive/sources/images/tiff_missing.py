@@ -1,0 +1,53 @@
+"""Which of a TIFF's values are missing, where one nodata value cannot say it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ogive.core.dtypes import Array
+from ogive.sources.images.gdal import holds
+from ogive.sources.images.picture import Picture
+from ogive.sources.images.tiff_grid import Grid
+from ogive.sources.images.tiff_meaning import Meaning
+
+
+def marked(picture: Picture, meaning: Meaning, mask: Grid | None) -> Picture:
+    """Return a box of the image with all that is missing in it, as nodata or as hidden."""
+    values, (top, left, first) = picture.values, picture.origin
+    height, width, bands = values.shape
+    own = meaning.records.nodata[first : first + bands]
+    shared = own.count(own[0]) == len(own)
+    hidden = None if shared else _equal(values, own)
+    gone: list[Array] = []
+    if mask is not None:
+        gone.append(mask.window(top, left, height, width, range(first, first + bands)) == 0)
+    if meaning.records.blank:
+        alike = _equal(values, meaning.records.blank)
+        gone.append(np.logical_and.reduce(np.moveaxis(alike, 2, 0).copy())[..., None])
+    for flags in gone:
+        if flags.any():
+            flags = flags if picture.model != "bands" else _spread(flags, values, bands)
+            hidden = flags if hidden is None else hidden | flags
+    if meaning.alpha and mask is None and (clear := values[..., -1:] == 0).any():
+        hidden = _spread(clear, values, bands - 1)
+    return replace(picture, nodata=own[0] if shared else None, hidden=hidden)
+
+
+def _equal(values: Array, nodata: Sequence[float | None]) -> Array:
+    """Compare each band with its own value."""
+    hidden = np.zeros_like(values, bool)
+    for band, value in enumerate(nodata):
+        if value != value and values.dtype.kind == "f":
+            hidden[..., band] = np.isnan(values[..., band])
+        elif holds(values.dtype, value):
+            hidden[..., band] = values[..., band] == values.dtype.type(value)
+    return hidden
+
+
+def _spread(flags: Array, values: Array, bands: int) -> Array:
+    """Repeat flags of pixels over the first `bands`, in the layout of the values."""
+    hidden = np.zeros_like(values, bool)
+    for band in range(bands):  # NumPy broadcasts slowly along so short an axis.
+        hidden[..., band] = flags[..., band % flags.shape[2]]
+    return hidden
