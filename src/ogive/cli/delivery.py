@@ -1,6 +1,7 @@
-"""Where the results of `ogive stats` go: stdout, and the file that `-o` names."""
+"""Where the results of `ogive stats` go: stdout, and the files that `-o` and `--html` name."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -12,46 +13,57 @@ from ogive.sources.dataset import Dataset, catalog_of
 from ogive.sources.formats import format_of
 
 _UNLIMITED = 1 << 30
+_USUAL_NAMES = {"-o": "stats.json", "--html": "report.html"}
 
 
 class Parcel(NamedTuple):
     json: str
+    html: str
     screen: RenderableType | None
     """None if stdout is to get the JSON."""
 
 
-def check_path(output: str) -> None:
-    """Refuse an output that cannot be written, or that is named like data."""
-    if output == "-":
-        raise ArgumentError("-o takes a file; --json prints to stdout")
-    if any(format_of(os.path.basename(path)) for path in (output, os.path.realpath(output))):
-        raise ArgumentError(f"-o {output} names a data file; choose a name such as stats.json")
-    try:
-        atomic.check_writable(output)
-    except WriteError as error:
-        raise ArgumentError(str(error)) from None
+def check_paths(outputs: Mapping[str, str]) -> None:
+    """Refuse the output of a flag if it cannot be written, is named like data, or is another's."""
+    for flag, output in outputs.items():
+        usual = _USUAL_NAMES[flag]
+        if output == "-" and flag == "-o":
+            raise ArgumentError("-o takes a file; --json prints to stdout")
+        if flag == "--html" and output[:1] in ("-", ""):  # Its value was forgotten.
+            raise ArgumentError(f"{flag} takes a file such as {usual}, not {output!r}")
+        if any(format_of(os.path.basename(path)) for path in (output, os.path.realpath(output))):
+            raise ArgumentError(f"{flag} {output} names a data file; choose a name such as {usual}")
+        try:
+            atomic.check_writable(output)
+        except WriteError as error:
+            raise ArgumentError(str(error)) from None
+    if len(set(map(os.path.realpath, outputs.values()))) < len(outputs):
+        raise ArgumentError(f"-o and --html both name {outputs['-o']}; give each its own file")
 
 
-def check_not_input(output: str, dataset: Dataset) -> None:
+def check_not_inputs(outputs: Mapping[str, str], dataset: Dataset) -> None:
     """Refuse an output that is one of the inputs under another name."""
-    if not os.path.isfile(output):
-        return
     catalog = catalog_of(dataset)
-    for path in {x.path for x in catalog.samples} | {x.path for x in catalog.skipped}:
-        with suppress(OSError):  # Reading it will tell what is wrong.
-            if os.path.samefile(path, output):
-                raise ArgumentError(f"-o {output} would overwrite the input {path}")
+    for flag, output in outputs.items():
+        if not os.path.isfile(output):
+            continue
+        for path in {x.path for x in catalog.samples} | {x.path for x in catalog.skipped}:
+            with suppress(OSError):  # Reading it will tell what is wrong.
+                if os.path.samefile(path, output):
+                    raise ArgumentError(f"{flag} {output} would overwrite the input {path}")
 
 
-def deliver(parcel: Parcel, output: str | None) -> None:
-    """Save, then print. Long work is not lost to a failure of only one of the two."""
-    try:
-        if output is not None:
-            atomic.write_text(output, parcel.json)
-    except WriteError:
-        _print(parcel)
-        raise
+def deliver(parcel: Parcel, outputs: Mapping[str, str]) -> None:
+    """Save, then print. Long work is not lost to a failure of only one of them."""
+    failures = []
+    for flag, output in outputs.items():
+        try:
+            atomic.write_text(output, parcel.html if flag == "--html" else parcel.json)
+        except WriteError as error:
+            failures.append(str(error))
     _print(parcel)
+    if failures:
+        raise WriteError("; ".join(failures))
 
 
 def _print(parcel: Parcel) -> None:

@@ -1,5 +1,6 @@
 """`ogive stats`: its flags, and the order in which things happen."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -22,7 +23,10 @@ def stats(
     ],
     per: Annotated[
         str | None,
-        _flag(metavar="C|INT|none", help="The axis to keep: C for images and audio, else none."),
+        _flag(
+            metavar="C|INT|none",
+            help="The axis to keep: C for images, audio, video and tables, else none.",
+        ),
     ] = None,
     quantiles: Annotated[
         list[str] | None,
@@ -36,7 +40,11 @@ def stats(
     each: Annotated[bool, _flag("--each", help="Measure every file or tensor apart.")] = False,
     kind: Annotated[
         str | None,
-        _flag(metavar="NAME", help="image, audio, array or checkpoint; by default the commonest."),
+        _flag(
+            metavar="NAME",
+            help="image, audio, video, volume, table, array or checkpoint; "
+            "by default the commonest.",
+        ),
     ] = None,
     select: Annotated[
         list[str] | None, _flag(metavar="GLOB", help="Read only these names. Repeats.")
@@ -63,6 +71,9 @@ def stats(
         bool, _flag("--json", help="Print the Stats file in place of the table.")
     ] = False,
     output: Annotated[str | None, _flag("-o", metavar="FILE", help="Save the Stats file.")] = None,
+    html: Annotated[
+        str | None, _flag(metavar="FILE", help="Write a report, as one self-contained page.")
+    ] = None,
     memory: Annotated[str, _flag(metavar="SIZE", help="Working memory; 1GiB by default.")] = "1GiB",
     threads: Annotated[
         int | None, _flag(metavar="N", help="Threads; by default one for each core.")
@@ -72,7 +83,7 @@ def stats(
         _flag("--scheduler", metavar="ADDRESS", help="Read on this Dask scheduler's workers."),
     ] = None,
 ) -> None:
-    """Print exact statistics of images, audio, arrays or checkpoints."""
+    """Print exact statistics of images, audio, video, volumes, tables, arrays or checkpoints."""
     from ogive.cli import delivery, measuring, report
     from ogive.sources.dataset import alike, listed
     from ogive.sources.options import Options
@@ -84,27 +95,36 @@ def stats(
     options = Options.checked(color, values.nodata(nodata), sample_rate, mono)
     if address is not None:
         scheduler.host_and_port(address)
-    if output is not None:
-        delivery.check_path(output)
+    outputs = {flag: path for flag, path in [("-o", output), ("--html", html)] if path is not None}
+    delivery.check_paths(outputs)
+    recorder = None
+    if html is not None:
+        from ogive.cli.page import Recorder
+
+        recorder = Recorder(paths, each)
 
     def work() -> delivery.Parcel:
         on_error = "skip" if skip_bad else "raise"
         dataset = listed(paths, kind, select or None, exclude, options, unit, on_error)
-        if output is not None:
-            delivery.check_not_input(output, dataset)
+        delivery.check_not_inputs(outputs, dataset)
+
+        def measure(own: measuring.Job) -> measuring.Outcome:
+            return measuring.apart(dataset, own) if each else measuring.pooled(alike(dataset), own)
+
         with scheduler.connected(address) as client:
             own = replace(job, client=client)
-            found = measuring.apart(dataset, own) if each else measuring.pooled(alike(dataset), own)
+            found, page = recorder.run(measure, own) if recorder else (measure(own), "")
         return delivery.Parcel(
             json=report.as_json(found) if as_json or output is not None else "",
+            html=page,
             screen=None if as_json else report.for_screen(found),
         )
 
-    with messages.notes(_COMPILING):
+    with messages.notes(_COMPILING), recorder or nullcontext():
         try:
             parcel = interruptibly(work)
         except BadFileError as error:
             if not skip_bad:
                 error.add_note("--skip-bad leaves broken files out")
             raise
-    delivery.deliver(parcel, output)
+    delivery.deliver(parcel, outputs)

@@ -1,0 +1,99 @@
+"""`--html`: measuring with a survey of the samples, and gathering what the page shows."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from ogive.cli import report
+from ogive.cli.flags import with_flags
+from ogive.cli.measuring import Job, Outcome
+from ogive.measure.inputs import source_of
+from ogive.report import page, surveying
+from ogive.report.channels import Channels
+from ogive.report.content import Content
+from ogive.report.survey import Form, Survey
+from ogive.runners.files import Files
+from ogive.sources.catalog import Catalog
+from ogive.sources.dataset import Dataset
+from ogive.sources.faults import some
+from ogive.stats.result import Stats
+
+_LEVELS = [0.01, 0.5, 0.99]
+"""The quantiles on the page where none were asked for."""
+
+
+class Recorder(logging.Handler):
+    """Keeps what a measurement shows beyond its `Stats`: notes, reasons to skip, and the survey."""
+
+    def __init__(self, paths: Sequence[str], each: bool) -> None:
+        super().__init__(logging.WARNING)
+        self._title, self._each = some(paths), each
+        self._notes: dict[str, None] = {}
+        self._reasons: dict[str, str] = {}
+        self._forms: dict[tuple[str, str], Form] = {}
+        self._survey: Survey | None = None
+
+    def __enter__(self) -> None:
+        logging.getLogger("ogive").addHandler(self)
+
+    def __exit__(self, *_: object) -> None:
+        logging.getLogger("ogive").removeHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        match record.msg, record.args:
+            case "skipped %s: %s", (str(path), str(reason)):
+                self._reasons[path] = reason
+            case _ if record.name == "ogive":
+                self._notes[with_flags(record.getMessage())] = None
+
+    def run(self, measure: Callable[[Job], Outcome], job: Job) -> tuple[Outcome, str]:
+        """Return the outcome that `measure(job)` would have, and its page."""
+        found = measure(replace(job, quantiles=job.quantiles or _LEVELS, summarize=self._summarize))
+        html = page.render(self._content(found))
+        if not job.quantiles:
+            plain = [x._replace(stats=_without_quantiles(x.stats)) for x in found.results]
+            found = found._replace(results=plain)
+        return found, html
+
+    def _summarize(self, catalog: Catalog, job: Job, histogram: bool, bar: bool | None) -> Stats:
+        asked = replace(job.checked(), histogram=histogram, progress=bar)
+        per = job.axis(catalog)
+        source = source_of(Dataset(catalog), None, per, None, None, asked, client=job.client)
+        assert isinstance(source, Files)
+        if self._each:
+            [sample] = catalog.samples
+            stats, self._forms[sample.path, sample.name] = surveying.alone(source, asked)
+        else:
+            stats, self._survey = surveying.together(source, asked)
+        return stats
+
+    def _content(self, outcome: Outcome) -> Content:
+        catalog, job, each, results, skipped = outcome
+        entries, survey = report.entries(outcome), self._survey
+        if survey is None:
+            samples = [x.samples[0] for x in results]
+            forms = [self._forms[x.path, x.name] for x in samples]
+            survey = Survey.of(samples, [x.stats for x in results], forms)
+        names = [
+            entries[0].labels[i] if entries[0].labels else f"channel {i}"
+            for i in range(0 if survey.pooled or job.axis(catalog) is None else survey.channels)
+        ]
+        pictures = catalog.kind == "image"
+        return Content(
+            title=self._title,
+            subject=report.subject(outcome),
+            layout=catalog.layout,
+            channels=Channels(entries),
+            survey=survey,
+            each=each,
+            compared=names,
+            pictures=pictures,
+            bands=pictures and job.by_channel(catalog) and names[:3] not in ([], [*"RGB"]),
+            code=report.normalize_line(outcome),
+            skipped={path: self._reasons.get(path, "") for path in skipped},
+            notes=list(self._notes),
+        )
+
+
+def _without_quantiles(stats: Stats) -> Stats:
+    return replace(stats, q=stats.q[:0], quantiles=stats.quantiles[:0])

@@ -1,0 +1,55 @@
+"""The slices of one or several `Stats`, numbered in one run. The page calls them channels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ogive.core.dtypes import Array
+from ogive.stats.display.table import Entry
+from ogive.stats.result import Histogram, Stats
+
+_FIELDS = ("count", "nans", "masked", "min", "max", "mean", "var", "std")
+
+
+class Channels:
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self.entries = entries
+        self._starts = np.cumsum([0, *(entry.stats.count.size for entry in entries)])
+        self.count = self._joined(lambda stats: stats.count)
+        self.nans = self._joined(lambda stats: stats.nans)
+        self.masked = self._joined(lambda stats: stats.masked)
+        self.constant = self._joined(lambda stats: (stats.min == stats.max) & (stats.count > 1))
+        self.infinite = self._joined(lambda stats: np.isinf(stats.min) | np.isinf(stats.max))
+        """Whether each holds an infinity."""
+        self.infinities = None
+        """How many, which only histograms tell."""
+        if all(entry.stats.histogram for entry in entries):
+            self.infinities = self.count - self._joined(lambda x: x.histogram.counts.sum(-1))
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def __getitem__(self, number: int) -> Entry:
+        """Return the `Stats` of one slice, under its whole name."""
+        place = int(np.searchsorted(self._starts, number, "right")) - 1
+        entry, flat = self.entries[place], int(number - self._starts[place])
+        at = np.unravel_index(flat, entry.stats.count.shape)
+        label = entry.labels[flat] if entry.labels else ",".join(map(str, at))
+        if at and not (entry.name or entry.labels):
+            label = f"channel {label}"
+        name = entry.name if label == entry.name else f"{entry.name} {label}".strip(" ")
+        return Entry(_slice(entry.stats, at), name or "all values", [label])
+
+    def _joined(self, column: Callable[[Any], Any]) -> Array:
+        return np.concatenate([np.ravel(column(entry.stats)) for entry in self.entries])
+
+
+def _slice(stats: Stats, at: tuple[Any, ...]) -> Stats:
+    return replace(
+        stats,
+        **{name: getattr(stats, name)[at] for name in _FIELDS},
+        quantiles=stats.quantiles[:, *at],
+        histogram=stats.histogram and Histogram(*(array[at] for array in stats.histogram)),
+    )

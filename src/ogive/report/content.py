@@ -1,0 +1,35 @@
+"""What a page is made from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ogive.report.channels import Channels
+from ogive.report.survey import Survey
+
+
+@dataclass(frozen=True)
+class Content:
+    title: str
+    subject: str
+    """Such as "4 images"."""
+    layout: str | None
+    channels: Channels
+    survey: Survey
+    each: bool
+    """Whether every sample was measured apart."""
+    compared: Sequence[str]
+    """The names of the survey's channels; none if a sample is taken whole."""
+    pictures: bool
+    """Whether the samples are images."""
+    bands: bool
+    """Whether the survey's channels are the bands of images, and not colours."""
+    code: str | None
+    """A line to paste into a program."""
+    skipped: Mapping[str, str]
+    """Why each file was."""
+    notes: Sequence[str]
+
+    @property
+    def noun(self) -> str:
+        """Return what the page calls a slice."""
+        return "row" if self.each else "channel"

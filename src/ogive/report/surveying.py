@@ -1,0 +1,173 @@
+"""Measuring a dataset and surveying its samples in the same read."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from ogive.core.block import Block
+from ogive.core.boxes import Box
+from ogive.core.dtypes import Array
+from ogive.kernels import finish, scan
+from ogive.kernels.coding import coding
+from ogive.kernels.tables import COUNT, MASKED, MOMENTS, NANS
+from ogive.measure import engine, strategy
+from ogive.measure.metering import once
+from ogive.measure.request import Request
+from ogive.measure.results import Results
+from ogive.report.survey import Form, Survey, affordable
+from ogive.runners.cluster.files import ClusterFiles
+from ogive.runners.files import Files
+from ogive.runners.source import Cutting, Source
+from ogive.sources.sample import Sample, Slab
+from ogive.stats.result import Stats
+
+_COLUMNS = 1 << 11
+"""The slices in a thread's tally, which is shared by as many samples as fit."""
+
+
+def alone(source: Files, request: Request) -> tuple[Stats, Form]:
+    """Measure the one sample of `source`."""
+    stats = once.measure(source, request).stats()
+    return stats, Form(source.first_shape, stats.dtype)
+
+
+def together(source: Files, request: Request) -> tuple[Stats, Survey]:
+    """Measure the samples of `source` pooled. On a cluster, their survey takes one more read."""
+    samples = source.samples
+    channels = affordable(len(samples), source.shape, request.memory)
+    survey = Survey((), channels)
+
+    def fill(results: Results, _: Source, __: Request, advance: Callable[[int], None]) -> None:
+        nonlocal survey
+        survey = _blank(samples, channels)  # After a restart, all is read again.
+        if isinstance(source, ClusterFiles):
+            from ogive.measure import cluster
+
+            cluster.fill(results, source, request, advance)
+            _on_cluster(survey, source, request, advance)
+        else:
+            source.witness = witness = _Witness(survey, source, request.absolute)
+            engine.fill(results, source, request, advance)
+            witness.close()
+
+    stats = engine.measure(source, request, fill).stats()
+    survey.leave_out(stats.skipped)
+    return stats, survey
+
+
+def _blank(samples: Sequence[Sample], channels: int) -> Survey:
+    """Return a survey of what headers tell. A sample without values gives no slab."""
+    survey = Survey(samples, channels)
+    for index, sample in enumerate(samples):
+        if sample.shape is not None and sample.dtype is not None:
+            survey.describe(index, Form(sample.shape, sample.dtype.name))
+    return survey
+
+
+@dataclass
+class _Batch:
+    """One thread's tally of the samples that it read last."""
+
+    tally: Array
+    places: dict[int, int] = field(default_factory=dict)
+    """Each sample's first column."""
+
+
+class _Witness:
+    """Adds blocks to a survey as they go by. Tiny samples are concluded many at a time."""
+
+    def __init__(self, survey: Survey, source: Source, absolute: bool) -> None:
+        self._survey, self._absolute, self._scale = survey, absolute, source.scale
+        self._code = coding(source.dtype, absolute)
+        self._room = max(1, _COLUMNS // max(survey.channels, 1))
+        self._batches: dict[int, _Batch] = {}
+        self._lock = threading.Lock()
+
+    def __call__(
+        self, index: int, slab: Slab, crop: Box, blocks: Iterator[Block]
+    ) -> Iterator[Block]:
+        self._survey.describe(index, Form(slab.shape, slab.dtype.name))
+        tally, place = self._place(index)
+        for block in blocks:
+            first = block.first + (crop[0].start if crop else 0)
+            if (wanted := self._survey.channels - first) > 0:
+                scan.moments(_leading(block, wanted, place + first), self._absolute, tally)
+            yield block
+
+    def close(self) -> None:
+        for batch in self._batches.values():
+            self._flush(batch)
+
+    def _place(self, index: int) -> tuple[Array, int]:
+        thread, channels = threading.get_ident(), self._survey.channels
+        if (batch := self._batches.get(thread)) is None:
+            tally = np.zeros((MOMENTS, self._room * channels), np.int64)
+            batch = self._batches[thread] = _Batch(tally)
+        if index not in batch.places and len(batch.places) == self._room:
+            self._flush(batch)
+        return batch.tally, batch.places.setdefault(index, len(batch.places) * channels)
+
+    def _flush(self, batch: _Batch) -> None:
+        found = np.empty((3, batch.tally.shape[1]))
+        finish.conclude(self._code, 0.0, batch.tally, found)
+        rows, shape = list(batch.places), (self._room, self._survey.channels)
+        moments = np.array([batch.tally[COUNT], *found[::2] / self._scale]).reshape(3, *shape)
+        missing = batch.tally[[NANS, MASKED]].reshape(2, *shape).sum(2)
+        with self._lock:
+            self._survey.add(rows, moments[:, : len(rows)], missing[:, : len(rows)])
+        batch.tally[:] = 0
+        batch.places.clear()
+
+
+def _leading(block: Block, slices: int, first: int) -> Block:
+    """Return up to so many of a block's slices, numbered from `first`."""
+    values, mask = block.values, block.mask
+    if values.shape[1] > slices:
+        values, mask = values[:, :slices], None if mask is None else mask[:, :slices]
+    return Block(values, mask, block.dtype, first, block.nodata)
+
+
+def _on_cluster(
+    survey: Survey, source: ClusterFiles, request: Request, advance: Callable[[int], None]
+) -> None:
+    from ogive.runners.cluster.passes import Pass
+
+    if not survey.channels:
+        return
+    numbers = {(sample.path, sample.name): i for i, sample in enumerate(survey.samples)}
+
+    def done(_: int, found: tuple[list[tuple[str, str]], Survey]) -> None:
+        names, part = found
+        for row, name in enumerate(names):
+            if form := part.forms[row]:
+                survey.describe(numbers[name], form)
+        # A long sample's portions are samples of their own, and one share may have several.
+        rows = np.array([numbers[name] for name in names])
+        left = np.arange(len(rows))
+        while len(left):
+            some = left[np.unique(rows[left], return_index=True)[1]]
+            survey.add(rows[some].tolist(), part.moments[:, some], part.missing[:, some])
+            left = np.setdiff1d(left, some)
+
+    shares = source.shares(tuple(slice(0, survey.channels) for _ in source.shape))
+    work = partial(_of_share, survey.channels, request)
+    Pass(source, request.memory, request.threads, advance).each(work, shares, done)
+
+
+def _of_share(
+    channels: int, request: Request, opener: Callable[[], Files]
+) -> tuple[list[tuple[str, str]], Survey]:
+    """Survey a share on a worker. Return its samples' paths and names in place of the samples."""
+    source = opener()
+    survey = Survey(source.samples, channels)
+    source.witness = witness = _Witness(survey, source, request.absolute)
+    size = strategy.block_bytes(request.memory) // source.dtype.itemsize
+    for piece in source.pieces(Cutting(size, size, False)):
+        for _ in piece.blocks:
+            pass
+    witness.close()
+    survey.samples = ()
+    return [(sample.path, sample.name) for sample in source.samples], survey
