@@ -6,7 +6,7 @@ Each pattern spans a whole message and captures the names in it, which so stay a
 import re
 
 _REWORDINGS = {
-    r"(kind|color|method|ddof|memory|threads) (must .*)": r"--\1 \2",
+    r"(amount|kind|color|method|ddof|memory|threads) (must .*)": r"--\1 \2",
     r"memory (is bytes, .*)": r"--memory \1",
     r"sample_rate (must .*)": r"--sample-rate \1",
     r"(.* Hz); sample_rate=(\d+ resamples .*); mono=True (averages the channels of each)": (
@@ -16,7 +16,7 @@ _REWORDINGS = {
     r"(.*); mono=True (averages the channels of each)": r"\1; --mono \2",
     r"quantiles (must lie in .*)": r"-q \1",
     r"(select|exclude)=(.* matches nothing; names are .*)": r"--\1 \2",
-    r"exclude=\[(.*)\]( leaves nothing to read)": r"--exclude \1\2",
+    r"exclude=\[(.*)\]( leaves nothing to \w+)": r"--exclude \1\2",
     r"per=(-?\d+ is out of range for .*)": r"--per \1",
     r"per='C' names axes by letter, .*": "--per C needs images or audio; give an axis number",
     r"(the kept axes of .*); per needs them alike, .*": (
@@ -32,6 +32,8 @@ _REWORDINGS = {
     r"(left out .*); select reads them": r"\1; --select reads them",
     r'(the checkpoint holds only .*); use select="\*" (to read them)': r"\1; use --select '*' \2",
     r"(.* which cannot be measured); exclude it": r"\1; --exclude it",
+    r"(.* holds NaN, .*, or) exclude it": r"\1 --exclude it",
+    r"(found nothing to prune .*); select chooses others": r"\1; --select chooses others",
     r"(.* holds no array); leave it out of select": r"\1; leave it out of --select",
 }
 

@@ -1,0 +1,124 @@
+"""`ogive prune`: its flags, where it may write, and its table."""
+
+import math
+import os
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from ogive.cli import messages
+from ogive.cli.background import interruptibly
+from ogive.cli.stats import _COMPILING
+from ogive.core.errors import ArgumentError, WriteError
+
+if TYPE_CHECKING:
+    from ogive.measure.pruning.stored import Plan
+    from ogive.sources.checkpoint import Checkpoint
+    from ogive.stats.display.table import Table
+
+
+def prune(
+    path: Annotated[
+        str,
+        Argument(metavar="CHECKPOINT", help="A .safetensors file, an index, or their folder."),
+    ],
+    amount: Annotated[
+        float, Option(metavar="SHARE", help="The share of weights to remove, from 0 to 1.")
+    ],
+    output: Annotated[
+        str | None,
+        Option("-o", metavar="OUT", help="A file, or a new folder for a folder or shards."),
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only print the table.")] = False,
+    select: Annotated[
+        list[str] | None,
+        Option(metavar="GLOB", help="Prune these tensors, in place of the default. Repeats."),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, Option(metavar="GLOB", help="Leave these tensors as they are. Repeats.")
+    ] = None,
+) -> None:
+    """Zero a checkpoint's weights of least magnitude, in a copy.
+
+    By default it takes the floating tensors named *weight with two or more axes, except
+    embeddings.
+    """
+    from ogive.cli import delivery
+    from ogive.measure.pruning import rule, stored
+    from ogive.sources.checkpoint import find
+    from ogive.sources.faults import note, some
+    from ogive.stats.display.terminal import Printed
+
+    rule.checked_amount(amount)
+    if dry_run == (output is not None):
+        raise ArgumentError("give either -o OUT, to write the pruned copy, or --dry-run")
+    with messages.notes(_COMPILING):
+        checkpoint = find(path)
+        to_folder = output is not None and _checked_kind(output, checkpoint) == "folder"
+        companions, other_weights = checkpoint.companions() if to_folder else ({}, [])
+        plan = interruptibly(lambda: stored.plan(checkpoint, amount, select or (), exclude or ()))
+        if other_weights:
+            note(f"did not copy {some(other_weights)}, which may hold the weights unpruned")
+        if output is not None and to_folder:
+            stored.write_folder(plan, output, companions)
+        elif output is not None:
+            stored.write_file(plan, output)
+    delivery.deliver(delivery.Parcel("", "", Printed(_table(plan))), {})
+
+
+def _checked_kind(output: str, checkpoint: "Checkpoint") -> str:
+    """Return "file" or "folder", unless `output` cannot be written, or only at a loss."""
+    from ogive.core import atomic
+    from ogive.sources.checkpoint import OTHER_WEIGHTS
+    from ogive.sources.formats import extension_of
+
+    if output in ("", "-") or extension_of(output) in OTHER_WEIGHTS:
+        raise ArgumentError(f"-o takes a .safetensors file or a folder, not {output!r}")
+    for path in checkpoint.path, *checkpoint.shards.values():
+        with suppress(OSError):
+            if os.path.samefile(path, output):
+                raise ArgumentError(f"-o {output} would overwrite the input; choose another name")
+    real = os.path.realpath(output)
+    if real.startswith(os.path.join(os.path.realpath(checkpoint.path), "")):
+        raise ArgumentError(f"-o {output} lies inside the input; choose a place beside it")
+    if extension_of(output) != ".safetensors":
+        _check_folder(output, real)
+        kind, probe = "folder", os.path.join(os.path.dirname(real), ".ogive")
+    elif len(checkpoint.shards) > 1:
+        raise ArgumentError(f"{checkpoint.path} has several shards, so -o must name a new folder")
+    elif os.path.exists(real) and not os.path.isfile(real):
+        raise ArgumentError(f"-o {output} is not a regular file; choose another name")
+    else:
+        kind, probe = "file", output
+    try:
+        atomic.check_writable(probe)
+    except WriteError as error:
+        raise ArgumentError(str(error).replace(probe, output, 1)) from None
+    return kind
+
+
+def _check_folder(output: str, real: str) -> None:
+    if os.path.exists(real) and (not os.path.isdir(real) or os.listdir(real)):
+        raise ArgumentError(f"-o {output} exists; name a new folder, or a .safetensors file")
+    if os.path.exists(real) and (os.path.samefile(real, ".") or os.path.ismount(real)):
+        raise ArgumentError(f"-o {output} cannot be replaced; name a new folder inside it")
+
+
+def _table(plan: "Plan") -> "Table":
+    from ogive.sources.faults import counted, some
+    from ogive.stats.display.cells import number, printable
+    from ogive.stats.display.table import Row, Table
+
+    names = [" = ".join(name for x in group for name in x.names) for group, _ in plan.losses]
+    counts = [(math.prod(group[0].shape), loss.removed, loss.zeros) for group, loss in plan.losses]
+    totals = tuple(map(sum, zip(*counts, strict=True)))
+    rows = [
+        Row(printable(name), "", [f"{size:,}", f"{removed:,}", f"{zeros / max(size, 1):.2%}"])
+        for name, (size, removed, zeros) in zip([*names, "total"], [*counts, totals], strict=True)
+    ]
+    title = counted(len(names), "tensor")
+    if totals[1]:
+        title += f", magnitudes up to {number(plan.threshold)} removed"
+    footer = [f"embeddings left whole: {printable(some(plan.embeddings, 5))}"]
+    return Table(title, ["weights", "removed", "sparsity"], rows, footer * bool(plan.embeddings))

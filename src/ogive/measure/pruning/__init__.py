@@ -1,0 +1,4 @@
+"""Pruning by global magnitude, for tensors in memory and for checkpoints alike.
+
+`choice` says which tensors take part, `rule` what each piece of them loses, and `cuts` removes it.
+"""

@@ -1,0 +1,124 @@
+"""Which tensors are pruned. Names decide, since they are all that a checkpoint has."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from operator import attrgetter
+from typing import Generic, TypeVar
+
+from ogive.core.errors import ArgumentError, DataError
+from ogive.measure.pruning.weight import Weight
+from ogive.sources.faults import counted, note, some
+
+W = TypeVar("W", bound=Weight)
+
+# GPT-2's and T5's tables, then any layer called an embedding that is not a map to or from one.
+_TABLE = re.compile(r"wte|wpe|shared|.*relative_attention_bias|.*(?<!un)emb(ed.*|s?(_.*)?|\d+)")
+_MAP = re.compile(r"proj|dense|linear|mapping|transform|_out$")
+
+
+@dataclass
+class Choice(Generic[W]):
+    chosen: list[list[W]]
+    """In order of name: each weight, then the copies of it that must be cut alike."""
+    embeddings: list[str]
+    """What was left out for being an embedding, or tied to one."""
+
+
+def choose(
+    weights: Sequence[W],
+    select: Sequence[str],
+    exclude: Sequence[str],
+    embeddings: Collection[str] = (),
+) -> Choice[W]:
+    """Apply `select`, or else the default, and then `exclude`. One name speaks for all tied to it.
+
+    `embeddings` are known to be such, whatever they are called.
+    """
+    weights = sorted(weights, key=attrgetter("name"))
+    names = sorted(name for weight in weights for name in weight.names)
+    for pattern in select:
+        if not _matches(names, [pattern]):
+            raise ArgumentError(f"select={pattern!r} matches nothing; names are {some(names, 5)}")
+    for pattern in exclude:
+        if not _matches(names, [pattern]):
+            note(f"exclude={pattern!r} matches nothing; names are {some(names)}")
+    if not select:
+        _check_unmasked([name for name in names if not _matches([name], exclude)])
+
+    tables = [x for x in weights if any(n in embeddings or _is_table(n, x.shape) for n in x.names)]
+    choice: Choice[W] = Choice([], [])
+    excluded, unfit = False, []
+    for group in _with_copies(weights, tables):
+        first, own = group[0], [name for weight in group for name in weight.names]
+        if not _matches(own, select or ["*weight"]) or (not select and len(first.shape) < 2):
+            continue
+        if _matches(own, exclude):
+            excluded = True
+        elif not select and any(weight in tables for weight in group):
+            choice.embeddings += own
+        elif first.dtype is None:
+            unfit.append(first.name)
+        else:
+            choice.chosen.append(group)
+
+    if not any(all(group[0].shape) for group in choice.chosen):
+        if unfit:
+            raise DataError(
+                f"only floats can be pruned, which leaves out {some(unfit)}; "
+                "prune the model before it is quantised"
+            )
+        if excluded:
+            raise ArgumentError(f"exclude={list(exclude)} leaves nothing to prune")
+        if select:
+            raise DataError("the selected tensors are empty; select others")
+        raise DataError(
+            f"found nothing to prune in {some(names, 5) or 'no tensors'}: the default is *weight "
+            "with two or more axes, except embeddings; select chooses others"
+        )
+    if unfit:
+        note(f"left out {counted(len(unfit), 'tensor')} of a dtype not pruned ({some(unfit)})")
+    return choice
+
+
+def _matches(names: Sequence[str], patterns: Sequence[str]) -> bool:
+    return any(name == glob or fnmatchcase(name, glob) for name in names for glob in patterns)
+
+
+def _is_table(name: str, shape: tuple[int, ...]) -> bool:
+    """Tell whether a matrix is named like an embedding, or like one in a list of them."""
+    if len(shape) != 2 or not name.endswith("weight"):
+        return False
+    parts = name.removesuffix("weight").rstrip("._").lower().split(".")
+    layer = next((part for part in reversed(parts) if not part.isdigit()), "")
+    return bool(_TABLE.fullmatch(layer)) and not _MAP.search(layer)
+
+
+def _with_copies(weights: Sequence[W], tables: Sequence[W]) -> list[list[W]]:
+    """Group each embedding with its exact copies, which is what saving makes of a tied head.
+
+    Other tensors may be equal without being tied, as the layers of a new model often are.
+    """
+    leaders: dict[W, W] = {}
+    for table in tables:
+        if table.dtype and leaders.setdefault(table, table) is table:
+            for other in weights:
+                alike = (other.shape, other.dtype) == (table.shape, table.dtype)
+                if alike and other not in leaders and table.equals(other):
+                    leaders[other] = table
+    groups: dict[W, list[W]] = {}
+    for weight in weights:
+        groups.setdefault(leaders.get(weight, weight), []).append(weight)
+    return list(groups.values())
+
+
+def _check_unmasked(names: Sequence[str]) -> None:
+    """Refuse the weights that torch's pruning has renamed, which the default would pass over."""
+    originals = {name.removesuffix("_orig") for name in names if name.endswith("weight_orig")}
+    for name in names:
+        if name.endswith("_mask") and (weight := name.removesuffix("_mask")) in originals:
+            raise DataError(
+                f"{weight} is split into {weight}_orig and {name}; "
+                "call torch.nn.utils.prune.remove on its module first"
+            )

@@ -1,0 +1,95 @@
+"""The rule: exactly `round(amount * n)` weights go, the least first, and of equals the earliest.
+
+One search finds the magnitude of the last to go. One pass counts, in each piece, what lies below it
+and on it. The ties that must go are then dealt out in order, so pieces are cut independently.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import Any, NamedTuple, TypeVar
+
+from ogive.core.checks import number
+from ogive.core.errors import ArgumentError, ArgumentTypeError, DataError
+from ogive.core.pool import each
+from ogive.measure.api import quantile
+from ogive.measure.progress import Progress
+from ogive.measure.pruning import cuts
+from ogive.measure.pruning.cuts import Cut
+from ogive.measure.pruning.weight import Weight
+
+W = TypeVar("W", bound=Weight)
+_MEMORY = "256MiB"
+
+
+class Loss(NamedTuple):
+    """What one tensor loses."""
+
+    cuts: list[Cut]
+    """One for each piece."""
+    removed: int
+    zeros: int
+    """How many it has afterwards, which is more if it was sparser than asked."""
+
+
+def checked_amount(amount: object) -> float:
+    if isinstance(amount, bool):
+        raise ArgumentTypeError(f"amount must be a number from 0 to 1, not {amount}")
+    share = number("amount", amount, Real, "a number from 0 to 1")
+    if not 0 <= share <= 1:
+        hint = f"; for {float(share):g}% use {float(share) / 100:g}" if 1 < share <= 100 else ""
+        raise ArgumentError(f"amount must be a share from 0 to 1, not {share}{hint}")
+    return float(share)
+
+
+def losses(
+    weights: Sequence[W],
+    amount: float,
+    pooled: Callable[[Sequence[W]], Any],
+    threads: int,
+    progress: bool | None,
+) -> tuple[float, list[Loss]]:
+    """Return the threshold, and the loss of each of `weights`, which are in order of name.
+
+    `pooled` gives some of them as data for `quantile`. Nothing is changed.
+    """
+
+    def magnitude(some: Sequence[W], q: float) -> float:
+        options: dict[str, Any] = {"memory": _MEMORY, "threads": threads, "progress": progress}
+        return float(quantile(pooled(some), q, abs=True, method="inverted_cdf", **options))
+
+    filled = [weight for weight in weights if all(weight.shape)]
+    total = sum(math.prod(weight.shape) for weight in filled)
+    wanted = round(amount * total)
+    # Half a rank early, so that rounding cannot reach a neighbour.
+    threshold = magnitude(filled, max(wanted - 0.5, 0) / total)
+    if math.isnan(threshold):
+        name = next(weight.name for weight in filled if math.isnan(magnitude([weight], 1.0)))
+        raise DataError(f"{name} holds NaN, which has no magnitude; repair it, or exclude it")
+
+    counted = _counted(weights, threshold, threads, progress)
+    left = wanted - sum(cut.below for own in counted for cut in own)
+    found = []
+    for own in counted:
+        for i, cut in enumerate(own):
+            own[i] = cut._replace(taken=min(cut.tied, left))
+            left -= own[i].taken
+        removed = sum(cut.below + cut.taken for cut in own)
+        found.append(Loss(own, removed, removed if threshold else sum(cut.tied for cut in own)))
+    return threshold, found
+
+
+def _counted(
+    weights: Sequence[Weight], threshold: float, threads: int, show: bool | None
+) -> list[list[Cut]]:
+    def count(job: tuple[Weight, Any]) -> Cut:
+        weight, piece = job
+        with weight.bits(piece) as bits:
+            progress.advance(bits.nbytes)
+            return cuts.count(bits, cuts.limits_of(threshold, weight.dtype))
+
+    pieces = [[(weight, piece) for piece in weight.pieces()] for weight in weights]
+    nbytes = sum(math.prod(x.shape) * x.dtype.itemsize for x in weights if x.dtype)
+    with Progress(nbytes, show, "counting") as progress:
+        found = iter(each(count, [job for own in pieces for job in own], threads))
+    return [[next(found) for _ in own] for own in pieces]

@@ -1,0 +1,145 @@
+"""Pruning a checkpoint on disk into a copy of it, a piece at a time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import BinaryIO, Self
+
+import numpy as np
+
+from ogive.core import atomic
+from ogive.core.dtypes import Array
+from ogive.core.pool import default_threads
+from ogive.measure.progress import Progress
+from ogive.measure.pruning import cuts, rule
+from ogive.measure.pruning.choice import choose
+from ogive.measure.pruning.weight import PIECE_BYTES, Weight
+from ogive.sources.buffers import borrowed
+from ogive.sources.catalog import Catalog
+from ogive.sources.checkpoint import Checkpoint
+from ogive.sources.dataset import Dataset
+from ogive.sources.faults import Blame
+from ogive.sources.formats import Entry
+from ogive.sources.raw import RawSample, Stamp, fill, reopened, stamp_of
+
+
+@dataclass(eq=False)
+class Stored(Weight):
+    entry: Entry
+
+    @property
+    def sample(self) -> RawSample:
+        assert isinstance(self.entry, RawSample)
+        return self.entry
+
+    def pieces(self) -> list[range]:
+        return _pieces(self.sample.offset, self.sample.offset + self.sample.nbytes)
+
+    @contextmanager
+    def bits(self, piece: range) -> Iterator[Array]:
+        with _read(self.sample.path, self.sample.stamp, piece) as data:
+            yield data.view(f"<i{self.sample.header.dtype.itemsize}")
+
+    def equals(self, other: Self) -> bool:
+        for mine, theirs in zip(self.pieces(), other.pieces(), strict=True):
+            with self.bits(mine) as a, other.bits(theirs) as b:
+                if not np.array_equal(a, b):
+                    return False
+        return True
+
+
+@dataclass(frozen=True)
+class Plan:
+    checkpoint: Checkpoint
+    threshold: float
+    losses: list[tuple[list[Stored], rule.Loss]]
+    """That of each weight, which its copies share."""
+    embeddings: list[str]
+
+
+def plan(
+    checkpoint: Checkpoint, amount: float, select: Sequence[str], exclude: Sequence[str]
+) -> Plan:
+    """Work out what every tensor loses. Nothing is written."""
+    found = {entry.name: _stored(entry) for entry in checkpoint.entries}
+    for alias, name in checkpoint.aliases.items():
+        found[name].names = sorted([*found[name].names, alias])
+    choice = choose(list(found.values()), select, exclude)
+    weights = [group[0] for group in choice.chosen]
+    threshold, losses = rule.losses(weights, amount, _pooled, default_threads(), None)
+    pairs = list(zip(choice.chosen, losses, strict=True))
+    return Plan(checkpoint, threshold, pairs, choice.embeddings)
+
+
+def write_file(plan: Plan, output: str) -> None:
+    """Write a checkpoint of one file."""
+    [path] = plan.checkpoint.shards.values()
+    with _progress([path]) as progress, atomic.new_file(output) as file:
+        _copy(plan, path, file, progress)
+
+
+def write_folder(plan: Plan, output: str, companions: dict[str, str]) -> None:
+    """Write the shards, their index and the `companions`, each under its own name."""
+    paths = plan.checkpoint.shards | plan.checkpoint.index | companions
+    with _progress(list(paths.values())) as progress, atomic.new_folder(output) as new:
+        for name, path in paths.items():
+            with new(name) as file:
+                _copy(plan, path, file, progress)
+
+
+def _stored(entry: Entry) -> Stored:
+    if not isinstance(entry, RawSample):  # Of unknown shape, but such dtypes are for matrices.
+        return Stored([entry.name], (0, 0), None, entry)
+    dtype = entry.header.dtype
+    return Stored([entry.name], entry.header.shape, dtype if dtype.kind == "f" else None, entry)
+
+
+def _pooled(weights: Sequence[Stored]) -> Dataset:
+    samples = tuple(weight.sample for weight in weights)
+    return Dataset(Catalog(samples, "checkpoint", None, "rgb", unit=False, skip=False, skipped=()))
+
+
+def _copy(plan: Plan, path: str, file: BinaryIO, progress: Progress) -> None:
+    """Copy a file byte for byte, but for the weights that it loses."""
+    own = [(x, loss) for group, loss in plan.losses for x in group if x.sample.path == path]
+    stamp, reached = own[0][0].sample.stamp if own else _stamp(path), 0
+
+    def put(source: AbstractContextManager[Array], cut: cuts.Cut | None = None) -> None:
+        with source as data:
+            if cut:
+                cuts.remove(data, cut)
+            file.write(data.data)
+            progress.advance(data.nbytes)
+
+    def pass_on(stop: int) -> None:
+        for piece in _pieces(reached, stop):
+            put(_read(path, stamp, piece))
+
+    for weight, loss in sorted(own, key=lambda pair: pair[0].sample.offset):
+        for piece, cut in zip(weight.pieces(), loss.cuts, strict=True):
+            pass_on(piece.start)
+            put(weight.bits(piece), cut)
+            reached = piece.stop
+    pass_on(stamp[0])
+
+
+def _pieces(start: int, stop: int) -> list[range]:
+    return [range(at, min(at + PIECE_BYTES, stop)) for at in range(start, stop, PIECE_BYTES)]
+
+
+@contextmanager
+def _read(path: str, stamp: Stamp, piece: range) -> Iterator[Array]:
+    with borrowed(len(piece)) as data:
+        with reopened(path, stamp) as stream:
+            stream.seek(piece.start)
+            fill(stream, data)
+        yield data
+
+
+def _stamp(path: str) -> Stamp:
+    with Blame(path), open(path, "rb") as stream:
+        return stamp_of(stream)
+
+
+def _progress(paths: Sequence[str]) -> Progress:
+    return Progress(sum(_stamp(path)[0] for path in paths), None, "writing")

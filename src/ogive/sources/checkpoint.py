@@ -1,0 +1,126 @@
+"""One safetensors checkpoint as a whole: its shards, its tied names, and the files around it."""
+
+import json
+import os
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import NoReturn
+
+from ogive.core.errors import ArgumentError, BadFileError, MissingFileError
+from ogive.sources import shards
+from ogive.sources.faults import Blame, some
+from ogive.sources.formats import SAFETENSORS, Entry, File, extension_of, format_of, is_index
+from ogive.sources.listing import Search
+from ogive.sources.options import Options
+from ogive.sources.patterns import is_hidden, leads_down
+
+PICKLED = (".bin", ".ckpt", ".pt", ".pth")
+OTHER_WEIGHTS = (*PICKLED, ".gguf", ".h5", ".msgpack", ".onnx", ".onnx_data", ".ot", ".tflite")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: str
+    """As it was named: a file, an index or a folder."""
+    shards: dict[str, str]
+    """The path of each, by its name in the checkpoint's folder."""
+    index: dict[str, str]
+    """Likewise; empty if there is none."""
+    entries: list[Entry]
+    aliases: dict[str, str]
+    """The tensor that stands for each name which `safetensors.torch.save_model` dropped."""
+
+    def companions(self) -> tuple[dict[str, str], list[str]]:
+        """Return a named folder's other files, and apart the names of the weights among them."""
+        if not os.path.isdir(self.path):
+            return {}, []
+        files = _files(self.path, "")
+        others = {x: path for x, path in files.items() if x not in self.shards | self.index}
+        weights = [name for name in others if _holds_weights(name)]
+        return {name: path for name, path in others.items() if name not in weights}, weights
+
+
+def find(path: str) -> Checkpoint:
+    """Read the headers of the checkpoint that a file is, an index lists or a folder holds."""
+    files = _candidates(path)
+    parts = shards.resolve(files, _refuse)
+    if len(names := list(dict.fromkeys(file.name for file in parts))) > 1:
+        raise ArgumentError(f"{path} holds several checkpoints ({some(names)}); name one")
+    # The rest of the model would have no say in the threshold.
+    if files[0].named and names != [files[0].name] and not re.search(r"-of-0*1\D", names[0]):
+        raise ArgumentError(f"{path} is one shard of a checkpoint; name its folder or its index")
+    entries: list[Entry] = []
+    aliases: dict[str, str] = {}
+    for file in parts:
+        with Blame(file.path):
+            entries += SAFETENSORS.entries(file, Options())
+            aliases |= _metadata(file.path)
+    counts = Counter(entry.name for entry in entries)
+    if repeated := [name for name, count in counts.items() if count > 1]:
+        raise BadFileError(path, f"several shards hold {repeated[0]!r}; get the checkpoint's index")
+    folder = os.path.dirname(files[0].path)
+    return Checkpoint(
+        path,
+        {os.path.relpath(file.path, folder): file.path for file in parts},
+        {file.name: file.path for file in files if file.name in names and is_index(file.name)},
+        entries,
+        {alias: name for alias, name in aliases.items() if name in counts and alias not in counts},
+    )
+
+
+def _candidates(path: str) -> list[File]:
+    if not os.path.exists(path):
+        raise MissingFileError(f"{path} does not exist; name a .safetensors file or its folder")
+    if os.path.isdir(path):
+        with Blame(path):
+            names = sorted(os.listdir(path))
+        files = Search([path], _refuse).files
+    else:
+        names = [os.path.basename(path)]
+        files = Search([path], _refuse).files if format_of(names[0]) is SAFETENSORS else []
+    if files := [x for x in files if x.format is SAFETENSORS and os.sep not in x.name]:
+        return files
+    if pickled := [name for name in names if extension_of(name.split(".index.")[0]) in PICKLED]:
+        raise ArgumentError(
+            f"{pickled[0]} is in PyTorch's own format, and this command takes safetensors; load "
+            "it with torch.load(path, weights_only=True), then call ogive.torch.prune on the "
+            "state dict, or convert that with safetensors.torch.save_file"
+        )
+    raise MissingFileError(
+        f"found no checkpoint at {path}; name a .safetensors file, an index, or their own folder"
+    )
+
+
+def _refuse(error: BadFileError) -> NoReturn:
+    raise error
+
+
+def _metadata(path: str) -> dict[str, str]:
+    """Return that of a file whose header has been checked."""
+    with open(path, "rb") as stream:
+        found = json.loads(stream.read(int.from_bytes(stream.read(8), "little"))).get(
+            "__metadata__"
+        )
+    items = found.items() if isinstance(found, dict) else ()
+    return {key: value for key, value in items if isinstance(value, str)}
+
+
+def _files(folder: str, prefix: str) -> dict[str, str]:
+    """Return the path of each regular file below a folder by its name, but for hidden ones."""
+    with Blame(folder), os.scandir(folder) as scan:
+        entries = sorted((x for x in scan if not is_hidden(x.name)), key=lambda x: x.name)
+    found = {}
+    for entry in entries:
+        if leads_down(entry):
+            found |= _files(entry.path, prefix + entry.name + os.sep)
+        elif os.path.isfile(entry.path):
+            found[prefix + entry.name] = entry.path
+    return found
+
+
+def _holds_weights(name: str) -> bool:
+    """Tell whether a loader might take a file for the model. Subfolders hold its other parts."""
+    if format_of(os.path.basename(name)) is SAFETENSORS:
+        return os.sep not in name
+    return extension_of(name) in OTHER_WEIGHTS or is_index(os.path.basename(name))

@@ -1,0 +1,218 @@
+"""`prune`, which zeroes the least weights of a model where they lie."""
+
+import reprlib
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.adopt import is_array, is_tensor
+from ogive.core.boxes import Box, boxes
+from ogive.core.devices import on_gpu, reachable
+from ogive.core.errors import ArgumentError, ArgumentTypeError, OgiveError
+from ogive.core.pool import each
+from ogive.measure.pruning import cuts, rule
+from ogive.measure.pruning.choice import choose
+from ogive.measure.pruning.weight import PIECE_BYTES, Weight
+from ogive.sources.selection import Globs, as_globs
+
+_DEVICE_PIECE = 1 << 24
+
+
+def prune(
+    model_or_dict: Any, amount: float, *, select: Globs = None, exclude: Globs = None
+) -> dict[str, Any]:
+    """Zero, in place, the `round(amount * n)` weights of least magnitude among all `n`.
+
+    Ties go to the earliest in name and index order. If it raises, nothing has changed.
+
+    Args:
+        model_or_dict: A `torch.nn.Module`, or a dict of tensors such as its `state_dict()`.
+        amount: The share to remove, from 0 to 1. Weights that are already zero count towards it.
+        select: Globs over names, in place of the default: the floating tensors named `*weight`
+            with two or more axes, except embeddings and what is tied to them.
+        exclude: Globs over names; matches are left as they are.
+
+    Returns:
+        For each pruned tensor, a boolean mask on its device that is True where a weight stays, as
+        `torch.nn.utils.prune.custom_from_mask` takes it. Tied tensors have one, by the first name.
+    """
+    try:
+        amount = rule.checked_amount(amount)
+        globs = as_globs("select", select), as_globs("exclude", exclude)
+        tensors, embeddings = _named(model_or_dict)
+        return _prune(choose(_weights(tensors), *globs, embeddings).chosen, amount)
+    except OgiveError as error:
+        error._call = "prune: "
+        raise
+
+
+@dataclass(eq=False)
+class _Tensor(Weight):
+    tensor: Any
+
+    @property
+    def on_host(self) -> bool:
+        return bool(self.tensor.is_cpu) and not on_gpu(self.tensor)
+
+    @cached_property
+    def integers(self) -> Any:
+        """The same memory, with at least one axis; an array if kernels can reach it."""
+        torch = sys.modules["torch"]
+        kind = getattr(torch, f"int{8 * self.tensor.itemsize}")
+        view = torch.atleast_1d(self.tensor.detach()).view(kind)
+        return view.numpy() if self.on_host else view
+
+    def pieces(self) -> list[Box]:
+        limit = PIECE_BYTES // self.tensor.itemsize if self.on_host else _DEVICE_PIECE
+        return list(boxes(self.integers.shape, limit))
+
+    def bits(self, piece: Box) -> AbstractContextManager[Any]:
+        view = self.integers[piece]
+        return nullcontext(view.ravel())  # Dense in both libraries, by a copy if need be.
+
+    def equals(self, other: Self) -> bool:
+        torch = sys.modules["torch"]
+        if not (_has_memory(self.tensor) and _has_memory(other.tensor)):
+            return False
+        a, b = torch.as_tensor(self.integers), torch.as_tensor(other.integers)
+        corner = (slice(8),) * a.ndim  # Most differ at once, which spares a copy between devices.
+        return all(torch.equal(a[box], b[box].to(a.device)) for box in (corner, ...))
+
+    def new_mask(self) -> Any:
+        torch = sys.modules["torch"]
+        if self.on_host:  # NumPy asks for huge pages, which are far quicker to fill.
+            return torch.from_numpy(np.empty(self.shape, bool))
+        return torch.empty(self.shape, dtype=torch.bool, device=self.tensor.device)
+
+    def cut(self, piece: Box, cut: cuts.Cut, mask: Any) -> None:
+        view = self.integers[piece]
+        dense = view.flags.c_contiguous if self.on_host else view.is_contiguous()
+        mask = (mask.numpy() if self.on_host else mask).reshape(self.integers.shape)
+        with self.bits(piece) as bits:
+            cuts.remove(bits, cut, mask[piece].ravel())
+            if not dense:
+                view[...] = bits.reshape(view.shape)
+
+
+def _prune(groups: list[list[_Tensor]], amount: float) -> dict[str, Any]:
+    torch = sys.modules["torch"]
+    _check_writable([weight for group in groups for weight in group])
+    weights = [group[0] for group in groups]
+    # Work for a device is queued on the caller's stream, so from the caller's thread.
+    threads = torch.get_num_threads() if all(x.on_host for x in weights) else 1
+    _, losses = rule.losses(weights, amount, _pooled, threads, False)
+    masks = {weight.name: weight.new_mask() for weight in weights}
+    jobs = [
+        (weight, piece, cut, masks[weight.name])
+        for weight, loss in zip(weights, losses, strict=True)
+        for piece, cut in zip(weight.pieces(), loss.cuts, strict=True)
+    ]
+    with torch.inference_mode():  # Tensors made in that mode change only in it.
+        each(lambda job: _Tensor.cut(*job), jobs, threads)
+        for first, *copies in groups:
+            for copy in copies:
+                copy.tensor.copy_(first.tensor)
+    # So that autograd refuses a graph that saved the old values.
+    torch.autograd.graph.increment_version([weight.tensor for weight in weights])
+    return masks
+
+
+def _pooled(weights: Sequence[_Tensor]) -> dict[str, Any]:
+    return {weight.name: reachable(weight.tensor.detach()) for weight in weights}
+
+
+def _named(model: Any) -> tuple[dict[str, Any], set[str]]:
+    """Return the tensors by name, and the names of those that are known to be embeddings."""
+    torch = sys.modules.get("torch")
+    if isinstance(model, Mapping):
+        for name, value in model.items():
+            if not isinstance(name, str):
+                raise ArgumentTypeError(f"the dict's keys must be names, not {name!r}")
+            if is_array(value) and not is_tensor(value):
+                raise ArgumentTypeError(f"{name} is not a tensor; pass torch.as_tensor of it")
+        if not (tensors := {name: x for name, x in model.items() if is_tensor(x)}):
+            raise ArgumentError(
+                f"the dict holds no tensors, only {reprlib.repr(list(model))}; pass the state dict"
+            )
+        return tensors, set()
+    if torch is None or not isinstance(model, torch.nn.Module):
+        raise ArgumentTypeError(
+            f"expected a torch.nn.Module or a dict of tensors, not {reprlib.repr(model)}; "
+            "the command `ogive prune` takes files"
+        )
+    saved = model.state_dict(keep_vars=True)  # Its hooks may give copies, so only names are used.
+    tensors = {name: x for name, x in model.named_buffers(remove_duplicate=False) if name in saved}
+    tensors.update(model.named_parameters(remove_duplicate=False))
+    embeddings = {
+        f"{name}.weight".lstrip(".")
+        for name, module in model.named_modules(remove_duplicate=False)
+        if isinstance(module, torch.nn.Embedding | torch.nn.EmbeddingBag)
+    }
+    return tensors, embeddings
+
+
+def _weights(tensors: Mapping[str, Any]) -> list[_Tensor]:
+    """Return each tensor once, with all the names of its memory."""
+    torch = sys.modules.get("torch")
+    found: dict[object, _Tensor] = {}
+    for name, tensor in sorted(tensors.items()):
+        if torch and torch.nn.parameter.is_lazy(tensor):
+            raise ArgumentError(f"{name} is not initialised; run the model once first")
+        key = (_place(tensor), tensor.dtype) if _has_memory(tensor) else id(tensor)
+        if key not in found:
+            dtype = dtypes.ALL.get(str(tensor.dtype).removeprefix("torch."))
+            shape = (0, 0) if tensor.is_nested else tuple(tensor.shape)
+            found[key] = _Tensor([], shape, dtype if tensor.is_floating_point() else None, tensor)
+        found[key].names.append(name)
+    return list(found.values())
+
+
+def _has_memory(tensor: Any) -> bool:
+    plain = tensor.layout is sys.modules["torch"].strided and not tensor.is_nested
+    return plain and not tensor.is_neg() and bool(tensor.data_ptr())
+
+
+def _place(tensor: Any) -> tuple[str, int, tuple[tuple[int, int], ...]]:
+    """Return a device, an address, and steps in bytes with their counts, the shortest first.
+
+    A tensor has the same place as its transposes and reshapes.
+    """
+    steps = [(tensor.itemsize, 1)]
+    for stride, size in sorted(zip(tensor.stride(), tensor.shape, strict=True)):
+        step, count = steps[-1]
+        if stride * tensor.itemsize == step * count:
+            steps[-1] = step, count * size
+        elif size > 1:
+            steps.append((stride * tensor.itemsize, size))
+    return str(tensor.device), tensor.data_ptr(), tuple(steps)
+
+
+def _check_writable(weights: Sequence[_Tensor]) -> None:
+    """Refuse tensors in which a weight could not be zeroed, or not without zeroing another."""
+    extents = []
+    for weight in weights:
+        if not weight.tensor.numel():
+            continue
+        if not _has_memory(weight.tensor):
+            raise ArgumentTypeError(
+                f"{weight.name} is sparse, sharded or on the meta device; "
+                "load it as a plain tensor, or exclude it"
+            )
+        device, start, steps = _place(weight.tensor)
+        reach = weight.tensor.itemsize
+        for step, count in steps:
+            if step < reach:
+                raise ArgumentError(f"{weight.name} is an expanded view; pass a clone() of it")
+            reach += step * (count - 1)
+        extents.append((device, start, start + reach, len(steps) == 1, weight.name))
+    # Tensors with gaps, such as the columns of one matrix, may lie between each other.
+    for (device, _, stop, dense, a), (other, start, _, solid, b) in pairwise(sorted(extents)):
+        if device == other and start < stop and (dense or solid):
+            raise ArgumentError(f"{a} and {b} share part of their memory; exclude one of them")

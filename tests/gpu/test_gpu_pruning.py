@@ -1,0 +1,24 @@
+"""Pruning tensors on a GPU, against a stable sort."""
+
+import pytest
+import torch
+
+from ogive.torch import _prune, prune
+
+
+@pytest.mark.parametrize(
+    "dtypes", [(torch.float32,) * 2, (torch.bfloat16, torch.float8_e4m3fn)], ids=["same", "mixed"]
+)
+def test_pruning_where_the_weights_lie(device, dtypes, monkeypatch):
+    monkeypatch.setattr(_prune, "_DEVICE_PIECE", 50)
+    torch.manual_seed(0)
+    a, b = (torch.randint(-3, 4, (9, 20)).float().to(dtype) for dtype in dtypes)
+    before = torch.cat([a.float().flatten(), b.t().float().flatten()])
+    stays = torch.ones(360, dtype=torch.bool)
+    stays[before.abs().argsort(stable=True)[:216]] = False
+    tensors = {"a.weight": a.to(device), "b.weight": b.to(device).t()}
+    masks = prune(tensors, 0.6)
+    assert {mask.device for mask in masks.values()} == {device}
+    assert torch.equal(torch.cat([mask.flatten() for mask in masks.values()]).cpu(), stays)
+    after = torch.cat([x.float().flatten() for x in tensors.values()])
+    assert torch.equal(after.cpu(), before * stays)
