@@ -162,7 +162,9 @@ class Files(Source):
 
     def pieces(self, cutting: Cutting) -> Iterator[Piece]:
         # Only a tally of many slices asks for pieces longer than a block.
-        limit = _PIECE_BYTES * max(1, cutting.piece // cutting.block)
+        limit = max(1, cutting.piece // cutting.block)
+        # A few bytes of video are many pixels.
+        limit *= OPENING_BYTES if self._catalog.kind == "video" else _PIECE_BYTES
         batch: list[tuple[int, Part]] = []
         nbytes = 0
         for index, sample in enumerate(self._catalog.samples):
@@ -220,7 +222,8 @@ class Files(Source):
         if (
             slab.dtype is dtypes.UINT8 is self.dtype
             and slab.full_scale == self._depth.full_scale
-            and slab.nodata is self._nodata is slab.hidden is None
+            and slab.nodata is self._nodata is None
+            and slab.hidden is None
             and values.shape[-1:] == slab.shape[-1:]
             and 0 < values.size <= limit
             and values.flags.c_contiguous

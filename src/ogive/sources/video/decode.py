@@ -30,6 +30,8 @@ def opened(path: str, demuxer: str) -> Iterator[Any]:
     """Yield the first video stream, ready to decode on the calling thread."""
     # Left to itself, FFmpeg takes a name for an address and some contents for a playlist.
     address, only = f"file:{os.path.abspath(path)}", {"protocol_whitelist": "file"}
+    if demuxer == "mov":  # Its header says enough, and to probe is to decode several frames.
+        only["codec_whitelist"] = "none"
     try:
         with av.open(
             address, format=demuxer, container_options=only, metadata_errors="replace"
@@ -41,8 +43,9 @@ def opened(path: str, demuxer: str) -> Iterator[Any]:
                 raise FormatError("PyAV has no decoder for its codec")
             codec.thread_count = 1
             # H.264 flags the frames that it patches up, and would also stop at harmless oddities.
-            if codec.name != "h264":
-                codec.options = {"err_detect": "explode"}
+            # If not strict, it guesses how far frames are reordered, and drops some while wrong.
+            h264 = codec.name == "h264"
+            codec.options = {"strict": "strict"} if h264 else {"err_detect": "explode"}
             yield streams[0]
     except av.FFmpegError as error:
         if isinstance(error, MemoryError):

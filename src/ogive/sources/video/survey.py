@@ -12,7 +12,7 @@ from ogive.sources.options import Options
 from ogive.sources.video.decode import Stretch, decoded, moving, opened, packets_of
 from ogive.sources.video.pixels import Look
 
-# Each stretch opens the file anew, which reads its whole index and decodes a frame or more.
+# Each stretch opens the file anew, which reads its whole index.
 _LEAST_FRAMES, _LEAST_PIXELS, _MOST_STRETCHES = 48, 1 << 23, 256
 _FRAME_TO_A_PACKET = frozenset({"av1", "ffv1", "h264", "hevc", "mpeg4", "vp8", "vp9"})
 _LONGEST_REPEAT = 19
