@@ -68,7 +68,7 @@ def test_the_table_and_its_quantiles(page):
     ]
     for chart in found.findall(".//svg[@class='histogram']"):
         marks = [(x[0].text, x.get("x1")) for x in chart.findall("line[@class='quantile']")]
-        assert marks == [("1%", "1.5%"), ("50%", "50.0%"), ("99%", "98.5%")]
+        assert marks == [(f"{q}%", f"{(q + 0.5) / 102:.1%}") for q in (1, 50, 99)]  # 34 bars of 3.
     assert len(found.findall(".//svg[@class='histogram']")) == 2
     assert "takes three samples" in texts(found.find(".//*[@id='strays']"))[1]
 
@@ -156,7 +156,7 @@ def test_missing_infinite_and_constant_values(page):
         (noise(5, 9) * 5e307, ()),
         (noise(5, 9) * 1e-320, ()),
         (np.array([[-1.7e308], [1.7e308], [1.6e308], [1.5e308]]), ()),
-        (noise(3, 2, 5000), ("--per", 1)),
+        (noise(1, 2, 4097), ("--per", 1)),
         ([noise(2, n) for n in (1, 2, 3)], ("--per", 1, "--each", "--ddof", 2)),
     ],
 )
@@ -221,6 +221,12 @@ def test_each_tensor_of_a_checkpoint(page):
     assert rows(found, "shapes")[-1][:2] == ["4 others", "4"]
     assert "Dtypes: float32 (13), float16 (1)." in texts(found)
     assert "--select reads them" in found.find(".//*[@id='notes']//li").text
+
+
+def test_tensors_are_compared_with_their_namesakes(page):
+    tensors = {f"h.{i}.fc": noise(99) * (0.5 if i == 3 else 0.02) for i in range(12)}
+    save_file(tensors | {f"h.{i}.norm": np.ones(9) for i in range(9)}, "model.safetensors")
+    assert [name for name, _ in strays(page("model.safetensors"))] == ["h.3.fc"]
 
 
 def test_recordings_with_unlike_channels_are_compared_whole(page):

@@ -78,17 +78,16 @@ class Recorder(logging.Handler):
             entries[0].labels[i] if entries[0].labels else f"channel {i}"
             for i in range(0 if survey.pooled or job.axis(catalog) is None else survey.channels)
         ]
-        pictures = catalog.kind == "image"
         return Content(
             title=self._title,
             subject=report.subject(outcome),
+            kind=catalog.kind,
             layout=catalog.layout,
             channels=Channels(entries),
             survey=survey,
             each=each,
             compared=names,
-            pictures=pictures,
-            bands=pictures and job.by_channel(catalog) and names[:3] not in ([], [*"RGB"]),
+            bands=job.by_channel(catalog) and names[:3] not in ([], [*"RGB"]),
             code=report.normalize_line(outcome),
             skipped={path: self._reasons.get(path, "") for path in skipped},
             notes=list(self._notes),

@@ -32,13 +32,18 @@ def histogram(stats: Stats, headers: Sequence[str], texts: Sequence[str]) -> Ele
     # An integer is drawn as a bar from itself to the next, so it is marked in the middle.
     half = 0.5 * (not stats.unit and "float" not in stats.dtype)
     places = _places(stats.quantiles.astype(float) + half, *edges)
+    # Bins are joined where they are too thin to tell much.
+    most = min(max(4 * int(counts.sum()) ** (1 / 3), _FEWEST_BINS), _MOST_BINS)
+    joined = math.ceil(len(counts) / most)
+    sums = np.add.reduceat(counts, np.arange(0, len(counts), joined))
+    places *= len(counts) / (joined * len(sums))
     bars = tag(
         "svg",
-        tag("path.log", d=_outline(counts, True)),
-        tag("path.bars", d=_outline(counts, False)),
+        tag("path.log", d=_outline(np.log1p(sums))),
+        tag("path.bars", d=_outline(sums)),
         y=_TOP,
         height=_HEIGHT,
-        viewBox=f"0 0 {len(counts)} {_HEIGHT}",
+        viewBox=f"0 0 {len(sums)} {_HEIGHT}",
         preserveAspectRatio="none",
     )
     low, high = (
@@ -69,18 +74,10 @@ def _places(values: Array, low: float, high: float) -> Array:
         return places
 
 
-def _outline(counts: Array, logarithmic: bool) -> str:
-    """Return the path around the bars. Bins are joined where they are too thin to tell much."""
-    most = min(max(4 * int(counts.sum()) ** (1 / 3), _FEWEST_BINS), _MOST_BINS)
-    starts = np.arange(0, len(counts), math.ceil(len(counts) / most))
-    widths = np.diff(starts, append=len(counts))
-    sums = np.add.reduceat(counts, starts)
-    sizes = np.log1p(sums / widths) if logarithmic else sums / widths
-    heights = np.maximum(np.rint(_HEIGHT * sizes / sizes.max()), _LEAST_BAR * (sums > 0))
-    steps = (
-        f"V{_HEIGHT - height:.0f}h{sum(width for _, width in run)}"
-        for height, run in groupby(zip(heights, widths, strict=True), lambda bar: bar[0])
-    )
+def _outline(sizes: Array) -> str:
+    """Return the path around some bars. Only an empty one has no height."""
+    heights = np.maximum(np.rint(_HEIGHT * (sizes / sizes.max())), _LEAST_BAR * (sizes > 0))
+    steps = (f"V{_HEIGHT - height:.0f}h{len([*run])}" for height, run in groupby(heights))
     return f"M0 {_HEIGHT}{''.join(steps)}V{_HEIGHT}z"
 
 

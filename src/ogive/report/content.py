@@ -12,6 +12,7 @@ class Content:
     title: str
     subject: str
     """Such as "4 images"."""
+    kind: str
     layout: str | None
     channels: Channels
     survey: Survey
@@ -19,8 +20,6 @@ class Content:
     """Whether every sample was measured apart."""
     compared: Sequence[str]
     """The names of the survey's channels; none if a sample is taken whole."""
-    pictures: bool
-    """Whether the samples are images."""
     bands: bool
     """Whether the survey's channels are the bands of images, and not colours."""
     code: str | None

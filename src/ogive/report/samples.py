@@ -27,25 +27,26 @@ _MEASURE = (
 
 def straying(content: Content) -> Element:
     survey, title = content.survey, "Samples that stray furthest"
-    if not (found := strays.furthest(survey, _MOST_STRAYS)):
+    layers = content.kind == "checkpoint"
+    if not (found := strays.furthest(survey, _MOST_STRAYS, layers)):
         channels = range(survey.channels)
         few = all(len(strays.comparable(survey, i)) < strays.LEAST_SAMPLES for i in channels)
         why = "Comparing takes three samples with finite values." if few else "They are all alike."
         return section("strays", title, remark(f"None. {why}"))
-    scope = ""
+    scope = " A tensor is compared with its namesakes in other layers, if it has any." * layers
     if not content.each and survey.channels < len(content.channels):
-        scope = (
-            f"Samples are compared, here and below, in only the first {survey.channels:,} of "
+        scope += (
+            f" Samples are compared, here and below, in only the first {survey.channels:,} of "
             f"{len(content.channels):,} channels."
         )
     ranked = tag("ol.strays", *(_stray(content, x, rank) for rank, x in enumerate(found, 1)))
     both = tag("div.columns", ranked, _scatter(content, found))
-    return section("strays", title, remark(f"{_MEASURE} {scope}".strip()), both)
+    return section("strays", title, remark(_MEASURE + scope), both)
 
 
 def _stray(content: Content, stray: Stray, rank: int) -> Element:
     sample, picture = content.survey.samples[stray.row], None
-    if content.pictures:
+    if content.kind == "image":
         uri = thumbnails.data_uri(sample, stray.channel if content.bands else None)
         picture = tag("div.picture", None if uri is None else tag("img", src=uri, alt=""))
     value, usual = _apart(stray.value, stray.usual)

@@ -1,5 +1,7 @@
 """The samples that stray furthest from the rest."""
 
+import re
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -22,37 +24,52 @@ class Stray(NamedTuple):
     feature: str
     value: float
     usual: float
-    """The median of that feature over the samples."""
+    """The median of that feature over the samples it was compared with."""
 
 
-def furthest(survey: Survey, most: int) -> list[Stray]:
-    """Rank samples by the robust z-score of the mean or deviation in which each is oddest."""
-    distances = np.zeros(len(survey.samples))
+def furthest(survey: Survey, most: int, layers: bool) -> list[Stray]:
+    """Rank samples by the robust z-score of the mean or deviation in which each is oddest.
+
+    With `layers`, a tensor that other layers have too is compared only with theirs.
+    """
+    distances, usuals = np.zeros((2, len(survey.samples)))
     causes = np.zeros(len(survey.samples), np.int32)
-    medians = np.zeros((survey.channels, 2))
-    for channel in range(survey.channels):
-        rows = comparable(survey, channel)
-        if len(rows) < LEAST_SAMPLES:
-            continue
-        features = survey.moments[1:, rows, channel]
-        medians[channel] = _median(features)
-        for feature, scores in enumerate(_scores(features, medians[channel])):
-            further = scores > distances[rows]
-            distances[rows[further]] = scores[further]
-            causes[rows[further]] = 2 * channel + feature
+    for group in [None, *(_namesakes(survey) if layers else ())]:
+        if group is not None:
+            distances[group] = 0
+        for channel in range(survey.channels):
+            rows = comparable(survey, channel, group)
+            if len(rows) < LEAST_SAMPLES:
+                continue
+            features = survey.moments[1:, rows, channel]
+            medians = _median(features)
+            for feature, scores in enumerate(_scores(features, medians)):
+                further = scores > distances[rows]
+                at = rows[further]
+                distances[at], usuals[at] = scores[further], medians[feature]
+                causes[at] = 2 * channel + feature
     strays = []
     for row in np.argsort(-distances, kind="stable")[:most].tolist():
         if distances[row]:
             channel, feature = divmod(int(causes[row]), 2)
-            value, usual = survey.moments[1 + feature, row, channel], medians[channel, feature]
-            strays.append(Stray(row, distances[row], channel, FEATURES[feature], value, usual))
+            numbers = survey.moments[1 + feature, row, channel], usuals[row]
+            strays.append(Stray(row, distances[row], channel, FEATURES[feature], *numbers))
     return strays
 
 
-def comparable(survey: Survey, channel: int) -> Array:
+def _namesakes(survey: Survey) -> list[Array]:
+    """Return the groups of samples whose names differ only in their numbers."""
+    groups = defaultdict(list)
+    for row, sample in enumerate(survey.samples):
+        groups[re.sub(r"\d+", "0", sample.name)].append(row)
+    return [np.array(rows) for rows in groups.values() if len(rows) >= LEAST_SAMPLES]
+
+
+def comparable(survey: Survey, channel: int, among: Array | None = None) -> Array:
     """Return the numbers of the samples that have values in a channel, all of them finite."""
-    moments = survey.moments[:, :, channel]
-    return np.flatnonzero((moments[0] > 0) & np.isfinite(moments).all(0))
+    moments = survey.moments[:, slice(None) if among is None else among, channel]
+    rows = np.flatnonzero((moments[0] > 0) & np.isfinite(moments).all(0))
+    return rows if among is None else among[rows]
 
 
 def _median(rows: Array) -> Array:
