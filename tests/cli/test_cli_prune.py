@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -67,11 +68,15 @@ def test_a_file_changes_only_in_what_is_removed(ogive, amount, select):
     assert after == before
 
 
-def test_the_table_needs_no_torch(ogive, monkeypatch):
+def test_it_needs_no_torch():
+    program = "import sys, ogive.cli.app as a; print(a.run(sys.argv[1:]), 'torch' in sys.modules)"
+    call = [sys.executable, "-c", program, "prune", "sharded", "--amount", "0.5", "-o", "out"]
+    assert subprocess.check_output(call, text=True).endswith("\n0 False\n")
+
+
+def test_a_dry_run_prints_each_tensors_sparsity(ogive):
     before = files()
-    monkeypatch.setitem(sys.modules, "torch", None)
     ran = ogive("prune", "one.safetensors", "--amount", 0.1, "--dry-run", "--exclude", "m.*")
-    monkeypatch.setitem(sys.modules, "torch", torch)
     zeros = [int((tensors()[name] == 0).sum()) for name in ("[bold].weight", "z.weight")]
     first = min(zeros[0], 56)
     assert [line.split() for line in ran.out.splitlines()[2:5]] == [
@@ -150,6 +155,13 @@ def test_refusals_change_nothing(ogive, arguments, status, message):
     assert (ran.status, ran.out) == (status, "")
     assert message in ran.err
     assert files() == before
+
+
+def test_a_weight_in_two_shards_is_refused(ogive):
+    save_file(tensors(), f"sharded/{SHARDS[1]}")
+    ran = ogive("prune", "sharded", "--amount", 0.5, "-o", "out")
+    assert ran.status == 1
+    assert "several shards of sharded hold m.weight, z.weight" in ran.err
 
 
 def test_a_missing_shard_is_named(ogive):

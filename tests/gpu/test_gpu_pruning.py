@@ -22,3 +22,11 @@ def test_pruning_where_the_weights_lie(device, dtypes, monkeypatch):
     assert torch.equal(torch.cat([mask.flatten() for mask in masks.values()]).cpu(), stays)
     after = torch.cat([x.float().flatten() for x in tensors.values()])
     assert torch.equal(after.cpu(), before * stays)
+
+
+@pytest.mark.hardware
+def test_a_model_that_is_partly_on_the_host(device):
+    a, b = torch.tensor([[-4.0, 2, 1]]), torch.tensor([[2.0, -2, 5]], device=device)
+    masks = prune({"a.weight": a, "b.weight": b}, 0.5)
+    assert [mask.device for mask in masks.values()] == [a.device, b.device]
+    assert (a.tolist(), b.tolist()) == ([[-4, 0, 0]], [[0, -2, 5]])

@@ -3,8 +3,7 @@
 import json
 import os
 import re
-from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
 from ogive.core.errors import ArgumentError, BadFileError, MissingFileError
@@ -28,6 +27,7 @@ class Checkpoint:
     index: dict[str, str]
     """Likewise; empty if there is none."""
     entries: list[Entry]
+    """All that the shards hold, even where a name repeats."""
     aliases: dict[str, str]
     """The tensor that stands for each name which `safetensors.torch.save_model` dropped."""
 
@@ -54,18 +54,16 @@ def find(path: str) -> Checkpoint:
     aliases: dict[str, str] = {}
     for file in parts:
         with Blame(file.path):
-            entries += SAFETENSORS.entries(file, Options())
+            entries += SAFETENSORS.entries(replace(file, indexed=()), Options())
             aliases |= _metadata(file.path)
-    counts = Counter(entry.name for entry in entries)
-    if repeated := [name for name, count in counts.items() if count > 1]:
-        raise BadFileError(path, f"several shards hold {repeated[0]!r}; get the checkpoint's index")
+    held = {entry.name for entry in entries}
     folder = os.path.dirname(files[0].path)
     return Checkpoint(
         path,
         {os.path.relpath(file.path, folder): file.path for file in parts},
         {file.name: file.path for file in files if file.name in names and is_index(file.name)},
         entries,
-        {alias: name for alias, name in aliases.items() if name in counts and alias not in counts},
+        {alias: name for alias, name in aliases.items() if name in held and alias not in held},
     )
 
 
@@ -110,7 +108,7 @@ def _files(folder: str, prefix: str) -> dict[str, str]:
     """Return the path of each regular file below a folder by its name, but for hidden ones."""
     with Blame(folder), os.scandir(folder) as scan:
         entries = sorted((x for x in scan if not is_hidden(x.name)), key=lambda x: x.name)
-    found = {}
+    found: dict[str, str] = {}
     for entry in entries:
         if leads_down(entry):
             found |= _files(entry.path, prefix + entry.name + os.sep)

@@ -66,7 +66,7 @@ def choose(
     if not any(all(group[0].shape) for group in choice.chosen):
         if unfit:
             raise DataError(
-                f"only floats can be pruned, which leaves out {some(unfit)}; "
+                f"only floats of the usual formats can be pruned, which leaves out {some(unfit)}; "
                 "prune the model before it is quantised"
             )
         if excluded:

@@ -1,5 +1,6 @@
 """Pruning a checkpoint on disk into a copy of it, a piece at a time."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import numpy as np
 
 from ogive.core import atomic
 from ogive.core.dtypes import Array
+from ogive.core.errors import DataError
 from ogive.core.pool import default_threads
 from ogive.measure.progress import Progress
 from ogive.measure.pruning import cuts, rule
@@ -18,7 +20,7 @@ from ogive.sources.buffers import borrowed
 from ogive.sources.catalog import Catalog
 from ogive.sources.checkpoint import Checkpoint
 from ogive.sources.dataset import Dataset
-from ogive.sources.faults import Blame
+from ogive.sources.faults import Blame, some
 from ogive.sources.formats import Entry
 from ogive.sources.raw import RawSample, Stamp, fill, reopened, stamp_of
 
@@ -65,6 +67,12 @@ def plan(
     for alias, name in checkpoint.aliases.items():
         found[name].names = sorted([*found[name].names, alias])
     choice = choose(list(found.values()), select, exclude)
+    held = Counter(entry.name for entry in checkpoint.entries)
+    if twice := [x.entry.name for group in choice.chosen for x in group if held[x.entry.name] > 1]:
+        raise DataError(
+            f"several shards of {checkpoint.path} hold {some(twice)}, and a loader might take "
+            "any; save the model again"
+        )
     weights = [group[0] for group in choice.chosen]
     threshold, losses = rule.losses(weights, amount, _pooled, default_threads(), None)
     pairs = list(zip(choice.chosen, losses, strict=True))
