@@ -65,14 +65,18 @@ class VideoSample(Sample):
 
     def _read(self, stretch: Stretch, limit: int) -> Iterator[Slab]:
         frame_bytes = prod(self.shape[1:]) * self.dtype.itemsize
-        if (most := limit // frame_bytes) < 2:
-            yield from (self._slab(pixels[None], index) for index, pixels in self._frames(stretch))
-            return
+        most = max(1, limit // frame_bytes)
         with borrowed(most * frame_bytes) as memory:
             room = memory.view(self.dtype.storage).reshape(most, *self.shape[1:])
             for index, pixels in self._frames(stretch):
+                # A large frame is copied only if its rows are padded, which slows the kernels.
+                if most == 1 and (pixels.flags.c_contiguous or not pixels[0].flags.c_contiguous):
+                    yield self._slab(pixels[None], index)
+                    del pixels  # The next frame is then converted into the same, warm, memory.
+                    continue
                 before = (index - stretch.first) % most
                 room[before] = pixels
+                del pixels
                 if before + 1 == most or index + 1 == stretch.first + stretch.frames:
                     yield self._slab(room[: before + 1], index - before)
 

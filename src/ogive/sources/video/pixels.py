@@ -73,9 +73,20 @@ class Look:
                 f"FFmpeg cannot convert its {frame.format.name} pixels, of colour matrix "
                 f"{frame.colorspace}, to RGB"
             ) from error
-        values = np.atleast_3d(converted.to_ndarray())
+        values = _values(converted)
         model: Model = "gray" if values.shape[2] == 1 else "rgb"
         return Picture(values, model, self.full_scale, self.orientation).slab(options).values
+
+
+def _values(frame: Any) -> Array:
+    if frame.format.name == "rgb24" or len(planes := frame.planes) == 1:
+        values: Array = frame.to_ndarray()
+        return values if values.ndim == 3 else values[..., None]
+    # Deep colour comes in planes, which cost less to stack than to interleave.
+    green, blue, red, *alpha = (
+        np.frombuffer(plane, "<u2").reshape(frame.height, -1)[:, : frame.width] for plane in planes
+    )
+    return np.moveaxis(np.stack([red, green, blue, *alpha]), 0, 2)
 
 
 def _orientation(frame: Any) -> int | None:
