@@ -49,14 +49,14 @@ def expected(values):
 
 def write_example(root):
     """Write the dataset of the docs, whose stored quantiles are averages of the episodes' own."""
-    action = np.float32(np.repeat([[10, 0], [50, 1]], [900, 100], axis=0))
+    action = np.float32(np.repeat([[10, 1], [50, 1]], [900, 100], axis=0))
     features = {
         "action": {"dtype": "float32", "shape": [2], "names": ["elbow", "gripper"]},
         "observation.images.top": {"dtype": "video", "shape": [48, 64, 3]},
     }
     write_dataset(root, {"action": action, "index": np.arange(1000)}, [900, 100], features)
     stats = {
-        "action": expected(action) | dict.fromkeys(LEVELS, np.array([14, 0.1])),
+        "action": expected(action) | dict.fromkeys(LEVELS, np.array([14, 1])),
         "index": expected(np.arange(1000)),
     }
     Path(root, "meta/stats.json").write_text(json.dumps(stats, indent=4, default=np.ndarray.tolist))

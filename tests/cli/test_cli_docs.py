@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import skimage.data
 import soundfile
+from robot_datasets import write_example
 from safetensors.numpy import save_file
 
 ROOT = Path(__file__).parents[2]
@@ -40,6 +41,11 @@ def _data(tmp_path):
     save_file(tensors, "model.safetensors")
     (tmp_path / "speech").mkdir()
     soundfile.write("speech/hiss.flac", random.normal(0, 0.1, (4410, 2)), 44_100)
+    (tmp_path / "vit").mkdir()
+    Path("vit/preprocessor_config.json").write_text(
+        '{"image_mean": [0.5, 0.5, 0.5], "image_std": [0.5, 0.5, 0.5]}'
+    )
+    write_example("arm")
 
 
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if examples(page)]

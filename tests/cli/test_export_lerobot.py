@@ -76,7 +76,7 @@ def test_quantiles_are_of_all_frames_and_old_is_shown_beside_new(ogive):
     status, out, _ = ogive(*EXPORT)
     assert status == 0
     assert json.loads(STATS.read_text())["action"]["q99"] == [50, 1]
-    assert "q99 2 of 2 elbow 14 50" in " ".join(out.split())
+    assert "q99 1 of 2 elbow 14 50" in " ".join(out.split())
     assert f"wrote {STATS}; the old file is {STATS}.bak" in out
 
 

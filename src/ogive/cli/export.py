@@ -61,6 +61,7 @@ def lerobot(
         jsonfile.check_writable(old.path)
     with messages.notes(_COMPILING):
         measured = interruptibly(lambda: recompute.entries(dataset, videos))
+        old = stored.read(dataset)  # It may have been edited in the meantime.
         found = stored.differences(old, measured)
     stale = {name: differences for name, differences in found.items() if differences}
     done = None if check else stored.replace(old, measured)
@@ -82,7 +83,9 @@ def _rows(name: str, labels: list[str], differences: "list[Difference]") -> Iter
         where = ["", ""]
         if x.entries > 1:
             where = [f"{x.differing} of {x.entries}", labels[x.entry] if labels else str(x.entry)]
-        digits = next((n for n in range(4, 17) if _shown(x.old, n) != _shown(x.new, n)), 17)
+        digits = 4
+        if isinstance(x.old, float):
+            digits = next((n for n in range(4, 17) if f"{x.old:.{n}g}" != f"{x.new:.{n}g}"), 17)
         values = _shown(x.old, digits), _shown(x.new, digits)
         yield [name * (not number), x.statistic, *where, *values]
 

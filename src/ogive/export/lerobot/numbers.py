@@ -24,7 +24,7 @@ _LANES = 8
 def measure(
     files: Mapping[str, int], features: Sequence[Feature], levels: Sequence[float]
 ) -> dict[str, Stats]:
-    found = {}
+    found: dict[str, Stats] = {}
     for group in _groups(features, sum(files.values())):
         found |= _measure_group(files, group, levels)
     return found
@@ -61,7 +61,10 @@ def _measure_group(
         def replay() -> Iterator[Array]:
             return chain(head, (arrays[0] for arrays in _read(rest, [feature])))
 
-        stats = summarize(replay if rest else head, per=1, quantiles=levels)
+        # A stream's plan is a third faster for several columns, and a list's for one.
+        stats = summarize(
+            replay if rest or feature.shape[-1] > 1 else head, per=1, quantiles=levels
+        )
         if stats.nans.any() or not np.isfinite([stats.min, stats.max]).all():
             _blame_non_finite(paths, feature)
         return stats

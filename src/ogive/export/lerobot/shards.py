@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ogive.core.errors import BadFileError, DataError, MissingFileError
@@ -29,10 +30,10 @@ def opened(path: str) -> Iterator[Any]:
             stream.seek(-len(_MAGIC), os.SEEK_END)
             if stream.read() != _MAGIC:
                 raise cut_short("it has no footer, as when a recording is not finalized")
-        with pq.ParquetFile(
-            path, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
-        ) as file:
-            yield file
+        with pa.OSFile(os.fsencode(path)) as source:  # A name might be taken for an address.
+            yield pq.ParquetFile(
+                source, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+            )
 
 
 def data_files(info: Info) -> dict[str, int]:

@@ -20,6 +20,8 @@ from ogive.sources.faults import note
 
 TOLERANCE = 1e-6
 """Of `|value| + std`. Policies normalize in float32, and so cannot tell much finer."""
+_FLOOR = 1e-9
+"""LeRobot's own quantiles of a constant are off by up to 1e-10, and it adds 1e-8 to a divisor."""
 
 
 class Difference(NamedTuple):
@@ -72,8 +74,8 @@ def _compared(old: dict[str, Any], new: Entry) -> Iterator[Difference]:
             continue
         with np.errstate(all="ignore"):
             gaps = np.abs(stored - values)
-            allowed = 0 if statistic == "count" else TOLERANCE * (np.abs(values * 1.0) + std)
-            wrong = ~(gaps <= allowed)
+            allowed = TOLERANCE * (np.abs(values * 1.0) + std) + _FLOOR
+            wrong = ~(gaps <= (0 if statistic == "count" else allowed))
             worst = int(np.argmax(np.where(wrong, gaps / (std if len(gaps) > 1 else 1), -1)))
         if wrong.any():
             before, after = stored[worst].item(), values[worst].item()
