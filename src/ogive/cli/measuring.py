@@ -43,7 +43,8 @@ class Job:
         return self.per if self.per != "auto" else "C" if catalog.layout else None
 
     def by_channel(self, catalog: Catalog) -> bool:
-        return catalog.kind == "image" and self.axis(catalog) in ("C", 2, -1)
+        last = {"image": 2, "video": 3}.get(catalog.kind)
+        return last is not None and self.axis(catalog) in ("C", last, -1)
 
 
 class Measured(NamedTuple):

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from ogive.cli.measuring import Measured
-from ogive.sources.faults import Blame
+from ogive.sources.images.reader import ImageSample
 from ogive.sources.sample import Sample
 
 
 def channel_names(measured: Measured) -> Sequence[str]:
-    """Return R, G and B for three channels that are not merely a raster's bands."""
-    return "RGB" if measured.stats.count.shape == (3,) and not _raster(measured.samples) else ()
+    """Return a raster's descriptions of its bands, or else R, G and B for three channels."""
+    if bands := _bands(measured.samples):
+        return [name or str(i) for i, name in enumerate(bands)] if any(bands) else ()
+    return "RGB" if measured.stats.count.shape == (3,) else ()
 
 
 def normalize_line(measured: Measured) -> str | None:
@@ -36,30 +38,18 @@ def _full_scale(measured: Measured) -> int | None:
     if stats.dtype == "uint8" and _first_tiff(samples) is None:
         return 255
     # A wide raster holds a sensor's counts or a height, for which its dtype's range means nothing.
-    if stats.dtype != "uint8" and _raster(samples):
+    if stats.dtype != "uint8" and _bands(samples):
         return None
     # Pooled images have one depth, so the smallest can tell it.
     parts = min(samples, key=lambda sample: sample.nbytes).parts(1 << 16)
     return next((slab.full_scale for part in parts for slab in part.read()), None)
 
 
-def _first_tiff(samples: Sequence[Sample]) -> str | None:
-    return next((x.path for x in samples if x.path.lower().endswith((".tif", ".tiff"))), None)
+def _first_tiff(samples: Sequence[Sample]) -> ImageSample | None:
+    return next((x for x in samples if isinstance(x, ImageSample) and x.named_tiff()), None)
 
 
-def _raster(samples: Sequence[Sample]) -> bool:
-    """Whether the first TIFF is a raster. No other format can be one."""
-    if (path := _first_tiff(samples)) is None:
-        return False
-    from ogive.sources.images.decode import module_for
-
-    with Blame(path, "images"), open(path, "rb") as stream:
-        if module_for(stream.read(64)) != "tiff":
-            return False
-        from tifffile import TiffFile
-
-        from ogive.sources.images.quiet import quiet
-        from ogive.sources.images.tiff_meaning import Meaning
-
-        with quiet(), TiffFile(stream, offset=0) as file:
-            return Meaning(file.pages.first).model == "bands"
+def _bands(samples: Sequence[Sample]) -> list[str] | None:
+    """Return the descriptions of the first TIFF's bands, if it is a raster."""
+    tiff = _first_tiff(samples)
+    return None if tiff is None else tiff.band_names()

@@ -40,7 +40,7 @@ class ImageSample(Sample):
     def parts(self, limit: int) -> list[Part]:
         """Divide a large TIFF among threads by its size alone; a share may turn out empty."""
         shares = 1
-        if self.nbytes >= 2 * _SHARE and self._named_tiff():
+        if self.nbytes >= 2 * _SHARE and self.named_tiff():
             shares = min(self.nbytes // _SHARE, _MOST_SHARES)
         return [
             Part((self.nbytes + share) // shares, partial(self._read, limit, share, shares))
@@ -60,19 +60,17 @@ class ImageSample(Sample):
 
     def _unless_tiff(self, stream: FileIO) -> bytes | None:
         """Return the file's bytes, or None for a TIFF, which is read in pieces."""
-        most = _HEAD if self._named_tiff() else _FIRST_READ
+        most = _HEAD if self.named_tiff() else _FIRST_READ
         data = stream.read(min(max(self.nbytes + 1, _HEAD), most))
         if module_for(data) == "tiff":
             return None
         return data if len(data) == self.nbytes < most else data + stream.readall()
 
-    def _named_tiff(self) -> bool:
+    def named_tiff(self) -> bool:
         return self.path[-5:].lower().endswith((".tif", ".tiff"))
 
     def band_names(self) -> list[str] | None:
         """Return a raster's descriptions of its bands, some of them empty; None for a picture."""
-        if not self._named_tiff():
-            return None
         with Blame(self.path, "images"), FileIO(self.path) as stream:
             if module_for(stream.read(_HEAD)) != "tiff":
                 return None
