@@ -4,6 +4,7 @@ import struct
 from dataclasses import dataclass
 from typing import Any, Self
 
+import av
 import numpy as np
 
 from ogive.core.dtypes import Array
@@ -13,6 +14,8 @@ from ogive.sources.images.picture import Model, Picture
 from ogive.sources.options import Options
 
 _UNSPECIFIED, _RESERVED = 2, 3
+# Older versions have no such argument, and convert on the calling thread. LeRobot pins PyAV 15.
+_ONE_THREAD = {"threads": 1} if int(av.__version__.partition(".")[0]) >= 17 else {}
 # The signs of a display matrix's a, b, c and d, and the EXIF orientation that does the same.
 _ORIENTATIONS: dict[tuple[int, ...], int] = {
     (1, 0, 0, 1): 1,
@@ -67,7 +70,7 @@ class Look:
         if frame.colorspace == _RESERVED:  # Some encoders write it for "unspecified".
             frame.colorspace = _UNSPECIFIED
         try:
-            converted = converter.reformat(frame, format=self.format, threads=1)
+            converted = converter.reformat(frame, format=self.format, **_ONE_THREAD)
         except OSError as error:
             raise FormatError(
                 f"FFmpeg cannot convert its {frame.format.name} pixels, of colour matrix "
