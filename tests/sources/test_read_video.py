@@ -208,7 +208,10 @@ def test_a_cut_between_frames_is_refused(video):
     path = video("a.mp4", "libx264", GOP, {"movflags": "faststart"})
     with av.open(str(path)) as container:
         start = [packet.pos for packet in container.demux()][12]
-    refused(written(path, path.read_bytes()[:start]), "truncated")
+    data = bytearray(path.read_bytes()[:start])
+    refused(written(path, data), "truncated")
+    struct.pack_into(">I", data, data.index(b"mdat") - 4, 0)  # "To the end of the file".
+    refused(written(path, data), "truncated")
 
 
 def test_a_damaged_video_is_skipped_whole(video, tmp_path):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from ogive.sources.faults import FormatError
+from ogive.sources.faults import FormatError, cut_short
 from ogive.sources.options import Options
 from ogive.sources.video.decode import Stretch, decoded, moving, opened, packets_of
 from ogive.sources.video.pixels import Look
@@ -42,6 +42,9 @@ def survey(path: str, demuxer: str, options: Options) -> Survey:
     with opened(path, demuxer) as stream:
         if len(moving(stream.container)) > 1:
             options.note_once(path, "has several video streams; only the first of any is read")
+        index = stream.index_entries  # An MP4's data may claim no length, but its frames do.
+        if demuxer == "mov" and len(index) and index[-1].pos >= stream.container.size:
+            raise cut_short("its index lists frames past its end")
         listed: list[_Packet] = []
         packets = _listing(stream, listed)
         if (frame := next(decoded(stream, packets), None)) is None:
