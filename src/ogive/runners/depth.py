@@ -42,7 +42,13 @@ class Depth(NamedTuple):
                 f"{self.name} is {self} but {other.name} is {other}, so their pixels are on "
                 "different scales; unit=True maps each to 0..1 by its own depth"
             )
-        if (common := dtypes.common(self.dtype, other.dtype)) is None:
+        common = dtypes.common(self.dtype, other.dtype)
+        if catalog.kind == "volume" and common is None:
+            # Voxels are physical values, whatever their type. Floats hold integers of 32 bits.
+            pair = self.dtype, other.dtype
+            if all(each.kind == "f" or each.itemsize < 8 for each in pair):
+                common = dtypes.common(*map(dtypes.work, pair))
+        if common is None:
             raise DTypeError(
                 f"{other.name} is {other.dtype}, which cannot be pooled exactly with "
                 f"{self.name}, which is {self.dtype}; select or exclude one of them"

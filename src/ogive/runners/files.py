@@ -85,6 +85,7 @@ class Files(Source):
         self.arrays = len(catalog.samples)
         self.nbytes = sum(sample.nbytes for sample in catalog.samples)
         self.decodes = first.shape is None or catalog.kind in (*PICTURES, "audio")
+        self.decodes |= first.compressed
         guess = max(math.prod(slab.shape), 1) / max(first.nbytes, 1)
         self.size = 0
         self._admit(Depth(slab.dtype, slab.full_scale, first.name))
