@@ -42,7 +42,8 @@ def survey(path: str, demuxer: str, options: Options) -> Survey:
     with opened(path, demuxer) as stream:
         if len(moving(stream.container)) > 1:
             options.note_once(path, "has several video streams; only the first of any is read")
-        index = stream.index_entries  # An MP4's data may claim no length, but its frames do.
+        # An MP4's data may claim no length, but its frames do. PyAV shows them from version 17.
+        index: Any = getattr(stream, "index_entries", ())
         if demuxer == "mov" and len(index) and index[-1].pos >= stream.container.size:
             raise cut_short("its index lists frames past its end")
         listed: list[_Packet] = []
