@@ -43,6 +43,8 @@ class Blame:
             ) from error
         if isinstance(error, FormatError):
             reason = str(error)
+        elif isinstance(error, EOFError):
+            reason = str(cut_short("it ends too soon"))
         elif isinstance(error, OSError) and error.strerror:
             reason = error.strerror
         else:
@@ -62,6 +64,11 @@ def not_a(what: str, head: bytes) -> FormatError:
 def cut_short(detail: str) -> FormatError:
     """Return the error for a file that ends too soon."""
     return FormatError(f"it is truncated ({detail}); copy or download it again")
+
+
+def changed() -> FormatError:
+    """Return the error for a file whose header, read earlier, may no longer hold."""
+    return FormatError("it has changed since ogive.open listed it; open it again")
 
 
 def note(message: str) -> None:

@@ -91,6 +91,8 @@ FORMATS = (
 KINDS = tuple(dict.fromkeys(each.kind for each in FORMATS))
 LAYOUTS = {"image": "HWC", "audio": "tC", "volume": "DHW", "video": "FHWC", "table": "NC"}
 BY_EXTENSION = {extension: each for each in FORMATS for extension in each.extensions.split()}
+ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
+"""The files that make a folder a Zarr store, whatever its name."""
 
 # Media that no reader takes. Ignoring them like text files would hide part of a dataset.
 OTHER_IMAGES = frozenset(

@@ -1,5 +1,6 @@
 """Finding the data files that paths, folders and patterns name, without opening any."""
 
+import json
 import os
 import stat
 from collections.abc import Callable, Iterable
@@ -11,6 +12,8 @@ from ogive.sources.formats import (
     BY_EXTENSION,
     OTHER_AUDIO,
     OTHER_IMAGES,
+    ZARR,
+    ZARR_MARKS,
     File,
     extension_of,
     format_of,
@@ -62,7 +65,7 @@ class Search:
             # Normalising would take `link/..` to the wrong folder.
             full = os.path.join(os.getcwd(), path) if ".." in path else normal
             if normal in folders:
-                self._walk(full, os.path.join(normal[start:], ""))
+                self._walk(full, os.path.join(normal[start:], ""), literal)
             else:
                 self._add_named(full, normal[start:], literal)
         self.files = list(self._files.values())
@@ -83,7 +86,8 @@ class Search:
         elif literal:
             self._on_bad(BadFileError(path, "it is a pipe or a device; copy it to a regular file"))
 
-    def _walk(self, path: str, prefix: str) -> None:
+    def _walk(self, path: str, prefix: str, literal: bool = False, stored: bool = False) -> None:
+        """Search a folder. `stored` tells that it lies in a Zarr store, which is one file."""
         try:
             folder = _identity(path)
             if folder in self._walked:
@@ -94,12 +98,18 @@ class Search:
         except OSError as error:
             self._on_bad(BadFileError(path, error.strerror or str(error)))
             return
+        marks = [entry.name for entry in entries if entry.name in ZARR_MARKS]
+        if not stored and (marks or (not entries and extension_of(path) == ".zarr")):
+            name = prefix.rstrip(os.sep) or os.path.basename(path)
+            self._files[folder, ""] = File(path, name, 0, ZARR, literal)
+        if marks and _is_zarr_array(path, marks):
+            return
         for entry in entries:
             base = entry.name
             if is_hidden(base):
                 continue
             if leads_down(entry):
-                self._walk(entry.path, prefix + base + os.sep)
+                self._walk(entry.path, prefix + base + os.sep, stored=stored or bool(marks))
             elif (found := format_of(base)) is None:
                 self._pass_over(prefix + base)
             elif (size := _size(entry.path)) is not None:
@@ -111,6 +121,15 @@ class Search:
             self.other_images.append(name)
         elif extension_of(name) in OTHER_AUDIO:
             self.other_audio.append(name)
+
+
+def _is_zarr_array(folder: str, marks: list[str]) -> bool:
+    """Whether a node of a store holds only chunks, of which there may be millions."""
+    try:
+        with open(os.path.join(folder, "zarr.json"), "rb") as stream:
+            return bool(json.load(stream)["node_type"] == "array")
+    except (OSError, ValueError, LookupError, TypeError):
+        return ".zarray" in marks
 
 
 def _identity(folder: str) -> _Folder:

@@ -4,22 +4,12 @@ from io import BytesIO, FileIO
 
 from numpy.lib import format as npy_format
 
-from ogive.core import dtypes
 from ogive.sources.faults import FormatError, cut_short, not_a, note
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
-from ogive.sources.raw import Header, RawSample, Stream, stamp_of
+from ogive.sources.raw import Header, RawSample, Stream, header_of, stamp_of
 
 _LONGEST_HEADER = 1 << 16
-_REFUSED = {
-    "O": "Python objects, which are never unpickled",
-    "c": "complex numbers",
-    "S": "text",
-    "U": "text",
-    "M": "dates",
-    "m": "durations",
-    "V": "structured records or raw bytes",
-}
 
 
 def entries(file: File, options: Options) -> list[Entry]:
@@ -53,10 +43,7 @@ def read_header(stream: Stream, size: int) -> tuple[Header | str, int]:
     # Version 3 differs from 2 only in how it spells field names, and records are refused anyway.
     parse = npy_format.read_array_header_1_0 if start == 10 else npy_format.read_array_header_2_0
     shape, fortran, stored = parse(BytesIO(head[8:]), max_header_size=_LONGEST_HEADER)
-    if stored.kind not in "buif" or stored.name not in dtypes.ALL:
-        what = _REFUSED.get(stored.kind, stored.name)
-        return f"{what}; save the values as bool, integers or floats of up to 64 bits", offset
-    header = Header(dtypes.of(stored), stored, shape, fortran)
-    if header.nbytes > size - offset:
+    header = header_of(stored, shape, fortran)
+    if isinstance(header, Header) and header.nbytes > size - offset:
         raise cut_short(f"its header claims {header.nbytes:,} bytes and {size - offset:,} follow")
     return header, offset

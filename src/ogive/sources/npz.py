@@ -3,22 +3,15 @@
 import struct
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
 from io import FileIO
 
-import numpy as np
-
-from ogive.sources.buffers import borrowed
 from ogive.sources.faults import FormatError, cut_short, not_a
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.npy import read_header
 from ogive.sources.options import Options
-from ogive.sources.raw import Header, Stamp, fill, reopened, stamp_of
-from ogive.sources.sample import Part, Sample, Slab
+from ogive.sources.raw import DEFLATE_RATIO, Header, SerialSample, Stamp, stamp_of
 
-_STEP = 1 << 18  # zipfile copies what it reads, so the pieces had better stay in cache.
-_GREATEST_RATIO = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
+_GREATEST_RATIO = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: DEFLATE_RATIO}
 
 
 def entries(file: File, options: Options) -> Iterator[Entry]:
@@ -50,8 +43,8 @@ def entries(file: File, options: Options) -> Iterator[Entry]:
                     yield Member(key, file.path, stamp, info, offset, header, options.nodata)
 
 
-class Member(Sample):
-    """An array in an archive. One thread reads it from end to end, which checks its CRC."""
+class Member(SerialSample):
+    """An array in an archive."""
 
     def __init__(
         self,
@@ -63,36 +56,17 @@ class Member(Sample):
         header: Header,
         nodata: float | None,
     ) -> None:
-        self.name, self.path, self.stamp, self.info = name, path, stamp, info
-        self.offset, self.header, self.nodata = offset, header, nodata
-        self.dtype, self.shape, self.nbytes = header.dtype, header.shape, info.compress_size
+        super().__init__(name, path, stamp, offset, header, nodata)
+        self.info, self.nbytes = info, info.compress_size
 
-    def load(self) -> Slab:
-        run = self.header.whole()
-        data = np.empty(run.nbytes, np.uint8)
-        with self._values() as member:
-            fill(member, data, _STEP)
-        return self.header.slab(data, run, self.nodata)
-
-    def parts(self, limit: int) -> list[Part]:
-        return [Part(self.nbytes, partial(self._read, limit))]
-
-    def _read(self, limit: int) -> Iterator[Slab]:
-        with self._values() as member:
-            for run in self.header.runs(limit):
-                with borrowed(run.nbytes) as data:
-                    fill(member, data, _STEP)
-                    yield self.header.slab(data, run, self.nodata)
-
-    @contextmanager
-    def _values(self) -> Iterator[zipfile.ZipExtFile]:
+    def unpacked(self, file: FileIO) -> zipfile.ZipExtFile:
         # Going through ZipFile would parse the whole directory again for each member.
-        with reopened(self.path, self.stamp) as stream:
-            stream.seek(self.info.header_offset)
-            name_and_extra = struct.unpack("<26xHH", stream.read(30))
-            stream.seek(sum(name_and_extra), 1)
-            with zipfile.ZipExtFile(stream, "r", self.info) as member:
-                member.read(self.offset)
-                yield member
-                while member.read(_STEP):  # The CRC is compared only at the very end.
-                    pass
+        file.seek(start_of(self.info, file))
+        return zipfile.ZipExtFile(file, "r", self.info)
+
+
+def start_of(info: zipfile.ZipInfo, archive: FileIO) -> int:
+    """Return where a member's bytes start."""
+    archive.seek(info.header_offset)
+    name, extra = struct.unpack("<26xHH", archive.read(30))
+    return int(archive.tell() + name + extra)

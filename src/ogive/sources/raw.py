@@ -1,8 +1,9 @@
 """Arrays that lie in a file as a plain run of bytes."""
 
 import os
+from abc import abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from io import BufferedIOBase, FileIO, RawIOBase
@@ -11,14 +12,29 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ogive.core import dtypes
 from ogive.core.boxes import boxes
 from ogive.core.dtypes import Array, DType
 from ogive.sources.buffers import borrowed
-from ogive.sources.faults import Blame, FormatError, cut_short
+from ogive.sources.faults import Blame, FormatError, changed, cut_short
 from ogive.sources.sample import Part, Sample, Slab
 
 Stream: TypeAlias = RawIOBase | BufferedIOBase
 Stamp: TypeAlias = tuple[int, int]
+
+DEFLATE_RATIO = 1032
+"""The most that deflate can shrink anything."""
+_STEP = 1 << 18  # zipfile and gzip copy what they read, so the pieces had better stay in cache.
+_REFUSED = {
+    "O": "Python objects, which are never unpickled",
+    "c": "complex numbers",
+    "S": "text",
+    "T": "text",
+    "U": "text",
+    "M": "dates",
+    "m": "durations",
+    "V": "structured records or raw bytes",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +55,8 @@ class Header:
     stored: np.dtype[Any]
     """`dtype.storage` in the file's byte order."""
     shape: tuple[int, ...]
-    fortran: bool = False
+    order: tuple[int, ...] | None = None
+    """The axes as they are stored, slowest first, unless that is C's order."""
 
     def __post_init__(self) -> None:
         sizes = all(type(size) is int and size >= 0 for size in self.shape)
@@ -51,7 +68,7 @@ class Header:
         return prod(self.shape) * self.dtype.itemsize
 
     def whole(self) -> Run:
-        shape = self.shape[::-1] if self.fortran else self.shape
+        shape = tuple(self.shape[axis] for axis in self.order) if self.order else self.shape
         return Run(0, self.nbytes, (0,) * len(shape), shape)
 
     def runs(self, limit: int) -> Iterator[Run]:
@@ -66,8 +83,13 @@ class Header:
     def slab(self, data: Array, run: Run, nodata: float | None) -> Slab:
         """Interpret `data`, the bytes of `run`."""
         values, origin = np.ndarray(run.shape, self.stored, data), run.origin
-        if self.fortran:
-            values, origin = values.T, origin[::-1]
+        if self.order:
+            back = [self.order.index(axis) for axis in range(len(origin))]
+            values, origin = values.transpose(back), tuple(origin[axis] for axis in back)
+        return self.box(values, origin, nodata)
+
+    def box(self, values: Array, origin: tuple[int, ...], nodata: float | None) -> Slab:
+        """Describe `values`, which lie at `origin` in the array."""
         full_scale = (1 << 8 * self.dtype.itemsize) - 1 if self.dtype.kind == "u" else None
         return Slab(values, self.dtype, self.shape, origin, nodata, full_scale)
 
@@ -76,8 +98,6 @@ class RawSample(Sample):
     """An array at a known offset. It is read, not mapped: a mapped file swells the resident size,
     and kills the process if it shrinks.
     """
-
-    __slots__ = ("dtype", "header", "name", "nbytes", "nodata", "offset", "path", "shape", "stamp")
 
     def __init__(
         self, name: str, path: str, stamp: Stamp, offset: int, header: Header, nodata: float | None
@@ -104,6 +124,56 @@ class RawSample(Sample):
         return self.header.slab(data, run, self.nodata)
 
 
+class SerialSample(Sample):
+    """An array in a stream that one thread reads from end to end, which checks its CRC."""
+
+    def __init__(
+        self, name: str, path: str, stamp: Stamp, offset: int, header: Header, nodata: float | None
+    ) -> None:
+        """`offset` counts bytes of the stream that `unpacked` gives."""
+        self.name, self.path, self.stamp, self.offset = name, path, stamp, offset
+        self.header, self.nodata = header, nodata
+        self.dtype, self.shape, self.nbytes = header.dtype, header.shape, stamp[0]
+
+    @abstractmethod
+    def unpacked(self, file: FileIO) -> AbstractContextManager[BufferedIOBase]: ...
+
+    def load(self) -> Slab:
+        run = self.header.whole()
+        data = np.empty(run.nbytes, np.uint8)
+        with self._values() as stream:
+            fill(stream, data, _STEP)
+        return self.header.slab(data, run, self.nodata)
+
+    def parts(self, limit: int) -> list[Part]:
+        return [Part(self.nbytes, partial(self._read, limit))]
+
+    def _read(self, limit: int) -> Iterator[Slab]:
+        with self._values() as stream:
+            for run in self.header.runs(limit):
+                with borrowed(run.nbytes) as data:
+                    fill(stream, data, _STEP)
+                    yield self.header.slab(data, run, self.nodata)
+
+    @contextmanager
+    def _values(self) -> Iterator[BufferedIOBase]:
+        with reopened(self.path, self.stamp) as file, self.unpacked(file) as stream:
+            for start in range(0, self.offset, _STEP):
+                stream.read(min(_STEP, self.offset - start))
+            yield stream
+            while stream.read(_STEP):  # The CRC is compared only at the very end.
+                pass
+
+
+def header_of(stored: np.dtype[Any], shape: tuple[int, ...], fortran: bool = False) -> Header | str:
+    """Return the header of an array, or what it holds in place of real numbers."""
+    if stored.kind not in "buif" or stored.name not in dtypes.ALL:
+        what = _REFUSED.get(stored.kind, stored.name)
+        return f"{what}; save the values as bool, integers or floats of up to 64 bits"
+    order = tuple(reversed(range(len(shape)))) if fortran else None
+    return Header(dtypes.of(stored), np.dtype(stored.str), shape, order)
+
+
 def stamp_of(stream: Stream) -> Stamp:
     """Return an open file's size and time of modification."""
     status = os.fstat(stream.fileno())
@@ -115,7 +185,7 @@ def reopened(path: str, stamp: Stamp) -> Iterator[FileIO]:
     """Open a file whose header was read earlier, unless that header may no longer hold."""
     with Blame(path), FileIO(path) as stream:
         if stamp_of(stream) != stamp:
-            raise FormatError("it has changed since ogive.open listed it; open it again")
+            raise changed()
         yield stream
 
 

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from ogive.core import dtypes
-from ogive.sources.faults import FormatError, cut_short, not_a, some
+from ogive.sources.faults import FormatError, cut_short, not_a
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
 from ogive.sources.raw import Header, RawSample, stamp_of
+from ogive.sources.shards import owned
 
 _LONGEST_HEADER = 100_000_000  # The format's own limit.
 _DTYPES = {
@@ -36,12 +37,8 @@ def entries(file: File, options: Options) -> Iterator[Entry]:
         tensors = json.loads(stream.read(length))
     tensors.pop("__metadata__", None)
     _check_offsets(tensors, size - start)
-    if absent := sorted(name for name in file.owns if name not in tensors):
-        raise FormatError(f"it lacks {some(absent)}, which its index puts there; download it again")
 
-    for name, tensor in sorted(tensors.items()):
-        if name in file.indexed and name not in file.owns:
-            continue  # A copy of another shard's tensor.
+    for name, tensor in sorted(owned(file, tensors).items()):
         dtype = _DTYPES.get(tensor["dtype"])
         if dtype is None:
             reason = f"{tensor['dtype']} values, which cannot be measured; exclude it"

@@ -6,12 +6,15 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from ogive.core.errors import BadFileError
 from ogive.sources.faults import Blame, FormatError, not_a, note, some
-from ogive.sources.formats import Entry, File, is_index
+from ogive.sources.formats import Entry, File, extension_of, is_index
 
-_NUMBERED = re.compile(r"(.*)-(\d+)-of-(\d+)([^/\\]*\.safetensors)", re.IGNORECASE)
+T = TypeVar("T")
+
+_NUMBERED = re.compile(r"(.*)-(\d+)-of-(\d+)([^/\\]*\.(?:safetensors|bin))", re.IGNORECASE)
 # Precisions that Hugging Face libraries put in the name of a copy: `model.fp16.safetensors`.
 _VARIANT = re.compile(r"\.(?:b?fp?(?:8|16|32)|non_ema|ema)(?=[.-])", re.IGNORECASE)
 
@@ -40,6 +43,15 @@ def resolve(files: list[File], on_bad: Callable[[BadFileError], None]) -> list[F
         for checkpoint in _without_copies(neighbours)
         for shard in _present(checkpoint, on_bad)
     ]
+
+
+def owned(file: File, tensors: dict[str, T]) -> dict[str, T]:
+    """Return a file's tensors, without copies of those that its index puts in another shard."""
+    if absent := sorted(name for name in file.owns if name not in tensors):
+        raise FormatError(f"it lacks {some(absent)}, which its index puts there; download it again")
+    return {
+        key: each for key, each in tensors.items() if key in file.owns or key not in file.indexed
+    }
 
 
 def note_repeats(entries: Sequence[Entry], keys: Sequence[str | None]) -> None:
@@ -92,15 +104,15 @@ def _read_index(index: File) -> list[File]:
         homes = json.loads(text).get("weight_map")
         if not isinstance(homes, dict) or {type(home) for home in homes.values()} != {str}:
             raise FormatError("it has no weight_map from tensor names to shards")
-        owned: dict[str, set[str]] = defaultdict(set)
+        held: dict[str, set[str]] = defaultdict(set)
         for name, shard in homes.items():
-            owned[shard].add(name)
+            held[shard].add(name)
         shards = []
-        for shard in sorted(owned):
+        for shard in sorted(held):
             if os.path.isabs(shard) or ".." in shard.replace("\\", "/").split("/"):
                 raise FormatError(f"it names the shard {shard!r}, outside its own folder")
             path = os.path.join(os.path.dirname(index.path), os.path.normpath(shard))
-            shards.append(replace(index, path=path, owns=owned[shard], indexed=homes))
+            shards.append(replace(index, path=path, owns=held[shard], indexed=homes))
     return shards
 
 
@@ -114,7 +126,9 @@ def _without_copies(checkpoints: list[_Checkpoint]) -> list[_Checkpoint]:
     for each in sorted(checkpoints, key=lambda each: (not each.sharded, len(each.name))):
         families.setdefault(_family(each), each)
     sharded = [each for each in families.values() if each.sharded]
-    main = {each.name for each in sharded or families.values()}
+    # Beside pytorch_model.bin, a trainer saves optimizer.pt, scheduler.pt and rng_state.pth.
+    models = [each for each in families.values() if extension_of(each.name) == ".bin"]
+    main = {each.name for each in sharded or models or families.values()}
     kept = [each for each in checkpoints if each.named or each.name in main]
     if copies := [each.name for each in checkpoints if not each.named and each.name not in main]:
         note(
@@ -132,7 +146,7 @@ def _without_copies(checkpoints: list[_Checkpoint]) -> list[_Checkpoint]:
 def _family(checkpoint: _Checkpoint) -> str:
     """Return what a checkpoint's name has in common with those of its copies."""
     name = _VARIANT.sub("", os.path.basename(checkpoint.name))
-    return re.split(r"-\*-of-|\.safetensors", name, maxsplit=1, flags=re.IGNORECASE)[0]
+    return re.split(r"-\*-of-|\.safetensors|\.bin\b", name, maxsplit=1, flags=re.IGNORECASE)[0]
 
 
 def _present(checkpoint: _Checkpoint, on_bad: Callable[[BadFileError], None]) -> list[File]:

@@ -1,0 +1,88 @@
+"""Arrays that a library reads by index, and stores in chunks."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from functools import partial
+from itertools import islice
+from math import prod
+from typing import TypeAlias
+
+import numpy as np
+
+from ogive.core.boxes import Box, boxes
+from ogive.core.dtypes import Array
+from ogive.core.errors import BadFileError
+from ogive.sources.buffers import borrowed
+from ogive.sources.raw import Header
+from ogive.sources.sample import Part, Sample, Slab
+
+Fetch: TypeAlias = Callable[[Box, Array], Array]
+"""Returns the values in a box, in the array that it is given or in one of its own."""
+
+_READS_IN_PART = 4  # Each part opens the file again.
+
+
+class ChunkedSample(Sample):
+    """Each chunk is decoded once in a pass, and whole, however large it is."""
+
+    def __init__(
+        self, name: str, path: str, header: Header, chunks: tuple[int, ...], nodata: float | None
+    ) -> None:
+        self.name, self.path, self.header, self.nodata = name, path, header, nodata
+        self.dtype, self.shape, self.nbytes = header.dtype, header.shape, header.nbytes
+        self._chunks = [max(1, min(pair)) for pair in zip(chunks, header.shape, strict=True)]
+
+    @abstractmethod
+    def opened(self) -> AbstractContextManager[Fetch]: ...
+
+    def load(self) -> Slab:
+        shape = self.header.shape
+        values = np.empty(shape, self.header.stored)
+        if values.size:
+            with self.opened() as fetch:
+                values = fetch(tuple(slice(0, size) for size in shape), values)
+        return self.header.box(values, (0,) * len(shape), self.nodata)
+
+    def parts(self, limit: int) -> Iterator[Part]:
+        most = max(1, limit // self.header.dtype.itemsize)
+        reads = self._aligned(most)
+        while some := list(islice(reads, _READS_IN_PART if prod(self._chunks) <= most else 1)):
+            nbytes = sum(prod(_shape(box)) for box in some) * self.header.dtype.itemsize
+            yield Part(nbytes, partial(self._read, some, most))
+
+    def _aligned(self, most: int) -> Iterator[Box]:
+        """Cover the array with boxes of whole chunks: of `most` values, or else of one chunk."""
+        axes = list(zip(self.header.shape, self._chunks, strict=True))
+        grid = [-(-size // step) for size, step in axes]
+        for cells in boxes(grid, max(1, most // prod(self._chunks))):
+            yield tuple(
+                slice(some.start * step, min(some.stop * step, size))
+                for some, (size, step) in zip(cells, axes, strict=True)
+            )
+
+    def _read(self, reads: list[Box], most: int) -> Iterator[Slab]:
+        stored = self.header.stored
+        with self.opened() as fetch:
+            for box in reads:
+                shape = _shape(box)
+                with borrowed(prod(shape) * stored.itemsize) as data:
+                    values = fetch(box, np.ndarray(shape, stored, data))
+                    for some in boxes(shape, most):
+                        origin = tuple(a.start + b.start for a, b in zip(box, some, strict=True))
+                        yield self.header.box(values[*some, ...], origin, self.nodata)
+
+
+class Unreadable(Sample):
+    """An entry that fails only when it is read, so that `exclude` can save the rest of its file."""
+
+    def __init__(self, name: str, path: str, reason: str) -> None:
+        self.name, self.path, self.nbytes = name, path, 0
+        self._reason = f"its entry {name!r} cannot be read: {reason}"
+
+    def load(self) -> Slab:
+        raise BadFileError(self.path, self._reason)
+
+
+def _shape(box: Box) -> tuple[int, ...]:
+    return tuple(axis.stop - axis.start for axis in box)

@@ -1,0 +1,226 @@
+"""HDF5 files, through h5py."""
+
+import os
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from io import FileIO
+from math import prod
+from typing import Any
+
+from ogive.core.boxes import Box
+from ogive.core.dtypes import Array
+from ogive.core.errors import missing_extra
+from ogive.sources.chunked import ChunkedSample, Fetch, Unreadable
+from ogive.sources.faults import FormatError, cut_short, not_a
+from ogive.sources.formats import Entry, File, Unmeasurable
+from ogive.sources.options import Options
+from ogive.sources.packing import CF_ATTRIBUTES, Packing
+from ogive.sources.raw import Header, RawSample, Stamp, header_of, reopened, stamp_of
+from ogive.sources.sample import Role, Sample
+
+try:
+    import h5py
+except ImportError as error:
+    raise missing_extra("reading HDF5 files needs h5py", "hdf5") from error
+
+with suppress(ImportError):
+    import hdf5plugin  # type: ignore[import-not-found]  # noqa: F401  (It registers filters.)
+
+_DEEPEST_VIRTUAL = 16
+
+
+class _Dataset(ChunkedSample):
+    key: str
+    stamp: Stamp
+
+    @contextmanager
+    def opened(self) -> Iterator[Fetch]:
+        # Whole chunks are read, once each, so HDF5's cache would only copy them.
+        with reopened(self.path, self.stamp), h5py.File(self.path, "r", rdcc_nbytes=0) as root:
+            yield partial(_fetch, root[self.key])
+
+
+def _fetch(dataset: Any, box: Box, out: Array) -> Array:
+    try:
+        dataset.read_direct(out, box or None)
+    except OSError:
+        # A filter may be optional and unused, so its absence is a fault only now.
+        plist = dataset.id.get_create_plist()
+        for code, _, _, label in map(plist.get_filter, range(plist.get_nfilters())):
+            if not h5py.h5z.filter_avail(code):
+                name = label.decode(errors="replace").split(";")[0] or "unnamed"
+                raise FormatError(
+                    f"its entry {dataset.name!r} needs HDF5 filter {code} ({name}), which h5py "
+                    "lacks; `pip install hdf5plugin` adds the usual ones"
+                ) from None
+        raise
+    return out
+
+
+def entries(file: File, options: Options) -> list[Entry]:
+    with FileIO(file.path) as stream:
+        stamp = stamp_of(stream)
+        if not h5py.is_hdf5(file.path):
+            raise not_a("an HDF5 file", stream.read(64))
+    try:
+        root = h5py.File(file.path, "r")
+    except BlockingIOError:
+        raise FormatError("another process has it open for writing; close it there") from None
+    except OSError as error:
+        if "truncated file" in str(error):
+            raise cut_short("it is shorter than its header says") from error
+        raise
+    with root:
+        return list(_Lister(file.path, stamp, options).below(root.id, "", set()))
+
+
+class _Lister:
+    def __init__(self, path: str, stamp: Stamp, options: Options) -> None:
+        self._path, self._stamp, self._options = path, stamp, options
+        self._own = _place(path)
+
+    def below(self, group: Any, prefix: str, seen: set[Hashable]) -> Iterator[Entry]:
+        """Yield the datasets in a group, following links. Those to a group may form a loop."""
+        if (identity := self._identity(group)) in seen:
+            return
+        seen.add(identity)
+        links: list[tuple[bool, bytes]] = []
+        soft = h5py.h5l.TYPE_SOFT
+        group.links.iterate(lambda name, link: links.append((link.type == soft, name)), info=True)
+        for _, name in sorted(links):  # A dataset's own name comes before its aliases.
+            key = prefix + name.decode(errors="surrogateescape")
+            try:
+                node = h5py.h5o.open(group, name)
+            except (KeyError, RuntimeError):
+                if group.links.get_info(name).type == h5py.h5l.TYPE_HARD:
+                    raise
+                target = group.links.get_val(name)
+                target = os.fsdecode(target if isinstance(target, bytes) else b":".join(target))
+                yield Unreadable(key, self._path, _lost(f"it links to {target}"))
+                continue
+            if isinstance(node, h5py.h5g.GroupID):
+                yield from self.below(node, key + "/", seen)
+            elif isinstance(node, h5py.h5d.DatasetID):
+                try:
+                    yield self._entry(key, node)
+                except FormatError as error:
+                    yield Unreadable(key, self._path, str(error))
+
+    def _entry(self, key: str, node: Any) -> Entry:
+        try:
+            stored, shape = node.dtype, node.shape
+        except (TypeError, ValueError):
+            return Unmeasurable(key, self._path, "a type that NumPy lacks; exclude it")
+        if stored.kind == "O" or shape is None:
+            reason = "text, references, ragged rows or nothing; exclude it"
+            return Unmeasurable(key, self._path, reason)
+        if isinstance(header := header_of(stored, shape), str):
+            return Unmeasurable(key, self._path, header)
+        identity = self._identity(node)
+        sample = self._plain(key, node, header) if identity[0] == self._own else None
+        sources: frozenset[Hashable] = frozenset()
+        if sample is None:
+            dataset = h5py.Dataset(node)
+            sources = self._sources(dataset, 0)
+            chunks = dataset.chunks or (1,) * len(shape)
+            sample = _Dataset(key, self._path, header, chunks, self._options.nodata)
+            sample.key, sample.stamp = key, self._stamp
+            sample.compressed = (
+                dataset.chunks is not None and sample.nbytes > node.get_storage_size()
+            )
+        sample.role = Role(identity, sources)
+        if not h5py.h5a.get_num_attrs(node):
+            return sample
+        held = h5py.Dataset(node).attrs
+        attributes = {name: held[name] for name in CF_ATTRIBUTES if name in held}
+        return Packing.of_cf(attributes, self._options).applied(sample)
+
+    def _plain(self, key: str, node: Any, header: Header) -> Sample | None:
+        """Return a dataset that is one run of bytes. Threads read it without HDF5's lock."""
+        offset = node.get_offset()
+        if offset is None or node.get_storage_size() != header.nbytes:
+            return None
+        if node.get_type() != h5py.h5t.py_create(header.stored, logical=True):
+            return None
+        return RawSample(key, self._path, self._stamp, offset, header, self._options.nodata)
+
+    def _sources(self, dataset: Any, depth: int) -> frozenset[Hashable]:
+        """Return what a virtual dataset draws on. HDF5 would make up whatever is not there."""
+        left = dataset.nbytes
+        for name, start, size in dataset.external or ():
+            if left > 0 and not (
+                os.path.isfile(name) and os.path.getsize(name) >= start + min(size, left)
+            ):
+                raise FormatError(_lost(f"it keeps its values in {name}"))
+            left -= size
+        if not dataset.is_virtual:
+            self._note_gaps(dataset, _is_written(dataset))
+            return frozenset()
+        if depth > _DEEPEST_VIRTUAL:
+            raise FormatError("it is a virtual dataset that draws on itself")
+        found: set[Hashable] = set()
+        covered = 0
+        plist, home = dataset.id.get_create_plist(), dataset.file.filename
+        for index in range(plist.get_virtual_count()):
+            name, key = plist.get_virtual_filename(index), plist.get_virtual_dsetname(index)
+            try:
+                with h5py.File(_resolved(name, home), "r") as other:
+                    source = other[key]
+                    count = _mapped(plist, index, source.shape)
+                    found |= self._sources(source, depth + 1) or {self._identity(source.id)}
+            except (OSError, LookupError, AttributeError):
+                what = f"it is a virtual dataset that draws on {name}:{key}"
+                raise FormatError(_lost(what)) from None
+            covered += count
+        self._note_gaps(dataset, covered >= dataset.size)
+        return frozenset(found)
+
+    def _note_gaps(self, dataset: Any, whole: bool) -> None:
+        if not whole and "_FillValue" not in dataset.attrs:
+            remark = "has parts that were never written, which count as its fill value"
+            self._options.note_once(f"{dataset.file.filename}:{dataset.name}", remark)
+
+    def _identity(self, node: Any) -> tuple[str, int]:
+        path = os.fsdecode(h5py.h5f.get_name(node))
+        return self._own if path == self._path else _place(path), h5py.h5g.get_objinfo(node).objno
+
+
+def _is_written(dataset: Any) -> bool:
+    if dataset.chunks is None:
+        return bool(dataset.id.get_storage_size() or not dataset.size)
+    grid = (-(-size // step) for size, step in zip(dataset.shape, dataset.chunks, strict=True))
+    return bool(dataset.id.get_num_chunks() >= prod(grid))
+
+
+def _mapped(plist: Any, index: int, shape: tuple[int, ...]) -> int:
+    """Return how many values one mapping takes from a source, which must have them all."""
+    space, target = plist.get_virtual_srcspace(index), plist.get_virtual_vspace(index)
+    hyperslab = space.get_select_type() == h5py.h5s.SEL_HYPERSLABS
+    if hyperslab and space.is_regular_hyperslab():
+        _, _, count, block = space.get_regular_hyperslab()
+        if h5py.h5s.UNLIMITED in count + block:
+            return prod(shape)  # The mapping grows with its source.
+    count = int(target.get_select_npoints())
+    last = space.get_select_bounds()[1] if hyperslab else ()
+    if count > prod(shape) or any(at >= size for at, size in zip(last, shape, strict=False)):
+        raise IndexError
+    return count
+
+
+def _resolved(name: str, home: str) -> str:
+    """Return the file that HDF5 finds for a source of a virtual dataset in the file `home`."""
+    if name == ".":
+        return home
+    if os.path.isabs(name) and not os.path.exists(name):
+        name = os.path.basename(name)
+    beside = os.path.join(os.path.dirname(home), name)
+    return beside if os.path.exists(beside) else name
+
+
+def _place(path: str) -> str:
+    return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+
+
+def _lost(what: str) -> str:
+    return f"{what}, which is missing or incomplete; restore that, or exclude the entry"

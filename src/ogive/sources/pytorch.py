@@ -1,0 +1,108 @@
+"""Checkpoints that `torch.save` wrote: their tensors, by dotted names."""
+
+import os
+from collections.abc import Iterator
+from io import FileIO
+from typing import Any
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.dtypes import Array
+from ogive.sources.formats import Entry, File, Unmeasurable
+from ogive.sources.options import Options
+from ogive.sources.raw import Header, RawSample, Stamp, stamp_of
+from ogive.sources.sample import Role, Sample, Slab
+from ogive.sources.shards import owned
+from ogive.sources.storages import load, torch
+
+_WEIGHTS = ("state_dict", "model_state_dict", "model_state", "model", "module", "net")
+
+
+class _Held(Sample):
+    """A tensor that is not one run of the file's bytes, and so stays in memory."""
+
+    def __init__(
+        self, name: str, path: str, header: Header, values: Array, nodata: float | None
+    ) -> None:
+        self.name, self.path, self.header, self.nodata = name, path, header, nodata
+        self.dtype, self.shape, self.nbytes = header.dtype, header.shape, header.nbytes
+        self._values = values
+
+    def load(self) -> Slab:
+        return self.header.slab(self._values.copy(), self.header.whole(), self.nodata)
+
+
+def entries(file: File, options: Options) -> Iterator[Entry]:
+    with FileIO(file.path) as stream:
+        stamp = stamp_of(stream)
+        saved, locate = load(file.path, stream)
+    if isinstance(saved, torch.Tensor):
+        saved = {os.path.splitext(os.path.basename(file.path))[0]: saved}
+    found = _tensors(saved)
+    offsets = locate([tensor.untyped_storage() for _, tensor, _ in found if not _odd(tensor)])
+    kept = owned(file, {name: name for name, _, _ in found})
+    for name, tensor, extra in found:
+        if name not in kept:
+            continue
+        if odd := _odd(tensor):
+            yield Unmeasurable(name, file.path, f"{odd}; exclude it")
+            continue
+        sample = _sample(name, file.path, stamp, tensor, offsets, options.nodata)
+        view = tensor.data_ptr() or name, sample.dtype, sample.shape, tensor.stride()
+        sample.role = Role((file.path, view), extra=extra)
+        yield sample
+
+
+def _tensors(saved: Any) -> list[tuple[str, Any, bool]]:
+    """Return each tensor with its name, and whether it is anything but the model's own."""
+    for key in _WEIGHTS if isinstance(saved, dict) else ():
+        seen = {id(saved)}
+        if isinstance(saved.get(key), dict) and (own := list(_below(saved[key], key, False, seen))):
+            rest = {name: each for name, each in saved.items() if name != key}
+            return own + list(_below(rest, "", True, seen))
+    return list(_below(saved, "", False, set()))
+
+
+def _below(node: Any, name: str, extra: bool, seen: set[int]) -> Iterator[tuple[str, Any, bool]]:
+    if isinstance(node, torch.Tensor):
+        yield name, node, extra
+    elif isinstance(node, dict | list | tuple) and id(node) not in seen:
+        seen.add(id(node))
+        extra |= isinstance(node, dict) and {"state", "param_groups"} <= node.keys()
+        for key, each in node.items() if isinstance(node, dict) else enumerate(node):
+            yield from _below(each, f"{name}.{key}" if name else str(key), extra, seen)
+
+
+def _odd(tensor: Any) -> str | None:
+    """Return what a tensor is, unless it is a plain array of real numbers."""
+    if tensor.is_meta:
+        return "a tensor of the meta device, which has no values"
+    if tensor.layout != torch.strided or tensor.is_nested:
+        return "a sparse or nested tensor, which must be made dense"
+    if (name := str(tensor.dtype).removeprefix("torch.")) not in dtypes.ALL:
+        return f"{name} values, which cannot be measured"
+    return None
+
+
+def _sample(
+    name: str, path: str, stamp: Stamp, tensor: Any, offsets: dict[int, int], nodata: float | None
+) -> Sample:
+    dtype, shape = dtypes.named(str(tensor.dtype).removeprefix("torch.")), tuple(tensor.shape)
+    order = None
+    if not tensor.is_contiguous():
+        order = tuple(sorted(range(len(shape)), key=lambda axis: -tensor.stride(axis)))
+    start = offsets.get(tensor.untyped_storage().data_ptr())
+    dense = order is None or tensor.permute(order).is_contiguous()
+    if start is not None:
+        start += tensor.storage_offset() * dtype.itemsize
+        if dense and not tensor.is_neg():
+            header = Header(dtype, dtype.storage.newbyteorder("<"), shape, order)
+            return RawSample(name, path, stamp, start, header, nodata)
+        last = sum((size - 1) * step for size, step in zip(shape, tensor.stride(), strict=True))
+        span = np.fromfile(path, np.uint8, (last + 1) * dtype.itemsize, offset=start)
+        view = torch.from_numpy(span).view(tensor.dtype).as_strided(shape, tensor.stride())
+        tensor = -view if tensor.is_neg() else view
+    packed = tensor.detach().resolve_neg().clone(memory_format=torch.contiguous_format)
+    values = packed.as_strided([packed.numel()], [1]).view(torch.uint8).numpy()
+    return _Held(name, path, Header(dtype, dtype.storage, shape), values, nodata)

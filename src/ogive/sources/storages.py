@@ -1,0 +1,112 @@
+"""Loading a PyTorch checkpoint with `weights_only`, to learn where in the file its storages lie."""
+
+import ctypes
+import os
+import pickle
+import re
+import warnings
+import zipfile
+from collections.abc import Callable
+from functools import partial
+from io import BufferedReader, FileIO
+from typing import Any, TypeAlias
+
+from ogive.core.errors import missing_extra
+from ogive.sources.faults import FormatError, cut_short, not_a
+from ogive.sources.npz import start_of
+
+try:
+    import torch as torch
+except ImportError as error:
+    raise missing_extra("reading PyTorch checkpoints needs torch", "torch") from error
+
+Locate: TypeAlias = Callable[[list[Any]], dict[int, int]]
+"""Given storages, returns the offset in the file for each address that has one."""
+
+_LEGACY_MAGIC = torch.serialization.MAGIC_NUMBER.to_bytes(10, "little")
+_REMEDY = "if you trust it, load it yourself and save only its state_dict()"
+
+
+def load(path: str, stream: FileIO) -> tuple[Any, Locate]:
+    """Return what a checkpoint holds. A storage that can be located may have been left unread."""
+    head = stream.read(64)
+    if head.startswith(b"PK"):
+        return _mapped(path, stream)
+    if head.startswith(b"\x80") and _LEGACY_MAGIC in head:
+        with open(path, "rb") as buffered:
+            source = _Witness(buffered)
+            try:
+                return _loaded(source, False), lambda storages: source.offsets
+            finally:
+                if source.tell() > os.path.getsize(path):
+                    raise cut_short("it ends inside a tensor")
+    if re.match(rb"\x80[\2-\5]", head):
+        raise FormatError(f"it is a plain pickle, which ogive never loads; {_REMEDY}")
+    raise not_a("a PyTorch checkpoint", head)
+
+
+def _loaded(source: Any, mmap: bool) -> Any:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return torch.load(source, map_location="cpu", weights_only=True, mmap=mmap)
+    except pickle.UnpicklingError as error:
+        # torch's own message runs to paragraphs, and suggests turning the guard off.
+        if found := re.search(r"GLOBAL ([\w.]+)", str(error)):
+            reason = f"it holds a {found[1]}, and ogive never unpickles objects"
+        else:
+            reason = "it is damaged, or holds more than torch.load(weights_only=True) accepts"
+        raise FormatError(f"{reason}; {_REMEDY}") from error
+
+
+def _mapped(path: str, stream: FileIO) -> tuple[Any, Locate]:
+    if not zipfile.is_zipfile(stream):
+        raise cut_short("the archive's directory is missing")
+    with zipfile.ZipFile(stream) as archive:
+        members = {info.filename.partition("/")[2]: info for info in archive.infolist()}
+        if "constants.pkl" in members:
+            raise FormatError(f"it is a TorchScript program, which ogive never loads; {_REMEDY}")
+        if "data.pkl" not in members:
+            raise FormatError("it is a zip archive, but not one that torch.save wrote")
+        little = "byteorder" not in members or archive.read(members["byteorder"]) == b"little"
+    records = [info for name, info in members.items() if name.startswith("data/")]
+    if not little or any(info.compress_type != zipfile.ZIP_STORED for info in records):
+        stream.seek(0)
+        return _loaded(stream, False), lambda storages: {}
+    sizes = {start_of(info, stream): info.file_size for info in records}
+    return _loaded(path, True), partial(_matched, sizes)
+
+
+def _matched(records: dict[int, int], storages: list[Any]) -> dict[int, int]:
+    """Find where torch mapped the file: the one address that puts every storage on a record."""
+    sizes = {each.data_ptr(): each.nbytes() for each in storages if each.nbytes()}
+    if not sizes:
+        return {}
+    first, last = min(sizes), max(sizes)
+    bases = [
+        base
+        for base in (first - start for start, size in records.items() if size == sizes[first])
+        if records.get(last - base) == sizes[last]
+        and all(records.get(address - base) == size for address, size in sizes.items())
+    ]
+    return {address: address - bases[0] for address in sizes} if len(bases) == 1 else {}
+
+
+class _Witness:
+    """A file in the format before torch 1.6, which cannot be mapped.
+
+    It has no `fileno`, so torch asks it to fill each storage. It notes the offset and skips on.
+    """
+
+    def __init__(self, file: BufferedReader) -> None:
+        self.offsets: dict[int, int] = {}
+        self._file = file
+        self.read, self.readline = file.read, file.readline
+        self.seek, self.tell = file.seek, file.tell
+
+    def readinto(self, buffer: memoryview) -> int:
+        start = self.tell()
+        if len(buffer):
+            self.offsets[ctypes.addressof(ctypes.c_char.from_buffer(buffer))] = start
+        if len(buffer) <= 8:  # The length before each storage.
+            self._file.readinto(buffer)
+        return self.seek(start + len(buffer)) - start

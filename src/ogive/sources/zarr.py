@@ -1,0 +1,140 @@
+"""Zarr stores of versions 2 and 3, which are folders, through zarr."""
+
+import base64
+import json
+import os
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ogive.core.boxes import Box
+from ogive.core.dtypes import Array
+from ogive.core.errors import missing_extra
+from ogive.sources.chunked import ChunkedSample, Fetch, Unreadable
+from ogive.sources.faults import Blame, FormatError, changed, cut_short, not_a
+from ogive.sources.formats import ZARR_MARKS, Entry, File, Unmeasurable
+from ogive.sources.options import Options
+from ogive.sources.packing import Packing
+from ogive.sources.patterns import is_hidden, leads_down
+from ogive.sources.raw import header_of
+
+try:
+    import zarr
+except ImportError as error:
+    raise missing_extra("reading Zarr stores needs zarr", "zarr") from error
+
+_NUMBERS = ("bool", "int", "uint", "float", "|b", "|i", "|u", "<i", "<u", "<f", ">i", ">u", ">f")
+
+
+class _BloscStore(zarr.storage.LocalStore):  # type: ignore[misc]
+    """Blosc trusts the length in a chunk's header, and reads past the end of one that is cut."""
+
+    async def get(self, key: str, prototype: Any = None, byte_range: Any = None) -> Any:
+        data = await super().get(key, prototype, byte_range)
+        if data is not None and key not in (*ZARR_MARKS, ".zattrs"):
+            head = data.as_numpy_array()[:16].tobytes()
+            if len(head) < 16 or int.from_bytes(head[12:], "little") > len(data):
+                raise cut_short(f"its chunk {self.root.name}/{key} is shorter than its header says")
+        return data
+
+
+class _Array(ChunkedSample):
+    folder: str
+    text: bytes
+    """Its metadata, as listed."""
+    array: Any
+    """A `zarr.Array`, which pickles, and opens files only while it reads."""
+
+    @contextmanager
+    def opened(self) -> Iterator[Fetch]:
+        with Blame(self.path):
+            if _metadata(self.folder) != self.text:
+                raise changed()
+            yield partial(_fetch, self.array)
+
+
+def _fetch(array: Any, box: Box, out: Array) -> Array:
+    return np.asarray(array[box])
+
+
+def entries(file: File, options: Options) -> Iterator[Entry]:
+    if not os.path.isdir(file.path):
+        raise FormatError("it is a file, and a Zarr store is a folder; unpack it")
+    if _metadata(file.path) is None:
+        raise not_a("a Zarr store", b"")
+    for folder, text, fields in _arrays(file.path, set()):
+        key = os.path.relpath(folder, file.path).replace(os.sep, "/")
+        key = os.path.splitext(os.path.basename(file.path))[0] if key == "." else key
+        try:
+            yield _entry(key, file.path, folder, text, fields, options)
+        except FormatError as error:
+            yield Unreadable(key, file.path, str(error))
+
+
+def _metadata(folder: str) -> bytes | None:
+    for mark in ZARR_MARKS:
+        if os.path.isfile(path := os.path.join(folder, mark)):
+            with open(path, "rb") as stream:
+                return stream.read()
+    return None
+
+
+def _arrays(folder: str, seen: set[str]) -> Iterator[tuple[str, bytes, dict[str, Any]]]:
+    """Yield each array's folder and metadata. zarr's own walk fails for all if it fails for one."""
+    if (real := os.path.realpath(folder)) in seen:
+        return
+    seen.add(real)
+    if (text := _metadata(folder)) is not None:
+        try:
+            fields = dict(json.loads(text))
+        except (TypeError, ValueError):
+            raise FormatError(f"the metadata in {os.path.basename(folder)} is damaged") from None
+        if "shape" in fields or fields.get("node_type") == "array":
+            yield folder, text, fields
+            return
+    with os.scandir(folder) as scan:
+        below = sorted(each.path for each in scan if not is_hidden(each.name) and leads_down(each))
+    for path in below:
+        yield from _arrays(path, seen)
+
+
+def _entry(
+    key: str, path: str, folder: str, text: bytes, fields: dict[str, Any], options: Options
+) -> Entry:
+    if not str(kind := fields.get("dtype") or fields["data_type"]).startswith(_NUMBERS):
+        return Unmeasurable(key, path, f"values of type {kind}, not real numbers; exclude it")
+    chain = [*(fields.get("filters") or ()), fields.get("compressor"), *fields.get("codecs", ())]
+    chain = [codec for codec in chain if codec]
+    if "pickle" in str(chain):
+        return Unmeasurable(key, path, "pickled chunks, which are never unpickled; exclude it")
+    last = chain[-1].get("id") or chain[-1]["name"] if chain else ""
+    store = _BloscStore if last.endswith("blosc") else zarr.storage.LocalStore
+    try:
+        with warnings.catch_warnings(action="ignore"):  # They are advice to the store's writer.
+            array = zarr.open_array(
+                store(folder, read_only=True), mode="r", zarr_format=fields["zarr_format"]
+            )
+    except (LookupError, ValueError) as error:
+        raise FormatError(f"zarr refuses it ({error}); install its codec, or exclude it") from None
+    if isinstance(header := header_of(array.dtype, array.shape), str):
+        return Unmeasurable(key, path, header)
+    sample = _Array(key, path, header, array.chunks, options.nodata)
+    sample.folder, sample.text, sample.array = folder, text, array
+    sample.compressed = last not in ("", "bytes")
+    return Packing.of_cf(_attributes(array), options).applied(sample)
+
+
+def _attributes(array: Any) -> dict[str, Any]:
+    """Return an array's attributes, with `_FillValue` taken from wherever xarray keeps it."""
+    attributes = dict(array.attrs)
+    if array.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in attributes:
+        attributes.setdefault("_FillValue", array.metadata.fill_value)
+    fill = attributes.get("_FillValue")
+    if isinstance(fill, str) and len(fill) == 12 and fill.endswith("="):
+        (attributes["_FillValue"],) = struct.unpack("<d", base64.b64decode(fill))
+    return {name: value for name, value in attributes.items() if value is not None}

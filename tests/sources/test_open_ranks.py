@@ -1,0 +1,42 @@
+"""Which formats a search prefers. The files that give way are never opened, so they are junk."""
+
+import numpy as np
+import pytest
+from file_checks import encoded, noise, written
+from safetensors.numpy import save
+
+import ogive as og
+from ogive.core.errors import BadFileError
+
+STRAYS = "a.pt", "pytorch_model.bin", "x/b.ckpt", "a.h5", "s/.zgroup", "a.nii", "a.mp4", "a.csv"
+
+
+@pytest.mark.parametrize("pattern", ["", "**/*"])
+@pytest.mark.parametrize("name", ["a.png", "a.npy", "model.safetensors"])
+def test_strays_neither_outvote_nor_join(tmp_path, name, pattern, caplog):
+    np.save(tmp_path / "a.npy", np.ones(3))
+    data = {
+        "a.png": encoded(noise((1, 1, 3)), "PNG"),
+        "a.npy": (tmp_path / "a.npy").read_bytes(),
+        "model.safetensors": save({"w": np.ones(3, "f4")}),
+    }
+    (tmp_path / "a.npy").unlink()
+    written(tmp_path / name, data[name])
+    for stray in STRAYS:
+        written(tmp_path / stray, b"junk" * 999)
+        written(tmp_path / "more" / stray, b"junk")
+    assert og.summarize(tmp_path / pattern).count == 3
+    assert "leaving out" in caplog.text
+
+
+def test_a_file_that_is_spelt_out_is_read(tmp_path):
+    np.save(tmp_path / "a.npy", np.ones(3))
+    with pytest.raises(BadFileError, match=r"b\.h5"):
+        og.open([tmp_path, written(tmp_path / "b.h5")])
+
+
+def test_text_tables_give_way_to_volumes(tmp_path):
+    for name in "events.tsv", "participants.tsv", "t1.nii.gz":
+        written(tmp_path / name)
+    with pytest.raises(BadFileError, match=r"t1\.nii\.gz"):
+        og.open(tmp_path)
