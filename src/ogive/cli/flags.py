@@ -27,6 +27,14 @@ _REWORDINGS = {
     r"(.* cannot be pooled exactly with .*); select or exclude one of them": (
         r"\1; use --each, or --select or --exclude one of them"
     ),
+    r"(.* lose digits beside floats .*); select (reads them alone)": r"\1; --select \2",
+    r"(.*); select (only columns of integers|it alone), or exclude it": (
+        r"\1; --select \2, or --exclude it"
+    ),
+    r"(.* lacks .*); select or exclude (.*)": r"\1; use --each, or --select or --exclude \2",
+    r"(.*(?:cannot be pooled;|mend that, or|decimals, or)) exclude (it|the column)": (
+        r"\1 --exclude \2"
+    ),
     r"(found no \w+ files in .*); change kind": r"\1; change --kind",
     r"(reading .* and leaving out .*); kind chooses which": r"\1; --kind chooses which",
     r"(left out .*); select reads them": r"\1; --select reads them",

@@ -32,7 +32,7 @@ class Job:
     threads: int | None
     client: Any = None
     summarize: "Callable[[Catalog, Job, bool, bool | None], Stats] | None" = None
-    """Stands in for `_summarize`."""
+    """Stands in for the function `summarize`."""
 
     def checked(self) -> Request:
         """Refuse bad values without touching a file or loading the compiler."""
@@ -40,10 +40,10 @@ class Job:
         return request(self.quantiles, *options, None, True, self.ddof)
 
     def axis(self, catalog: Catalog) -> int | str | None:
-        return self.per if self.per != "auto" else "C" if catalog.layout else None
+        return self.per if self.per != "auto" else "C" if "C" in (catalog.layout or "") else None
 
     def by_channel(self, catalog: Catalog) -> bool:
-        last = {"image": 2, "video": 3}.get(catalog.kind)
+        last = {"image": 2, "video": 3, "table": 1}.get(catalog.kind)
         return last is not None and self.axis(catalog) in ("C", last, -1)
 
 
@@ -64,7 +64,7 @@ class Outcome(NamedTuple):
 def pooled(dataset: Dataset, job: Job) -> Outcome:
     catalog = catalog_of(dataset)
     histogram = _slices(catalog, catalog.samples[0], job) <= MOST_HISTOGRAMS
-    stats = _summarize(catalog, job, histogram, None)
+    stats = summarize(catalog, job, histogram, None)
     skipped = set(stats.skipped)
     samples = tuple(sample for sample in catalog.samples if sample.path not in skipped)
     return Outcome(catalog, job, False, [Measured(samples, stats)], stats.skipped)
@@ -94,7 +94,7 @@ def apart(dataset: Dataset, job: Job) -> Outcome:
         for index, sample in supply:
             one = replace(catalog, samples=(sample,), skip=False, skipped=())
             try:
-                found[index] = _summarize(one, own, histogram, None if alone else False)
+                found[index] = summarize(one, own, histogram, None if alone else False)
             except BadFileError as error:
                 skip(error)
             progress.advance(sample.nbytes)
@@ -109,7 +109,7 @@ def apart(dataset: Dataset, job: Job) -> Outcome:
     return Outcome(catalog, job, True, results, tuple(sorted(failed)))
 
 
-def _summarize(catalog: Catalog, job: Job, histogram: bool, progress: bool | None) -> Stats:
+def summarize(catalog: Catalog, job: Job, histogram: bool, progress: bool | None) -> Stats:
     if job.summarize is not None:
         return job.summarize(catalog, job, histogram, progress)
     return og.summarize(

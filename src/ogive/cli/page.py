@@ -61,7 +61,7 @@ class Recorder(logging.Handler):
         source = source_of(Dataset(catalog), None, per, None, None, asked, client=job.client)
         assert isinstance(source, Files)
         if self._each:
-            [sample] = catalog.samples
+            sample = catalog.samples[0]  # A column has one for each of its files.
             stats, self._forms[sample.path, sample.name] = surveying.alone(source, asked)
         else:
             stats, self._survey = surveying.together(source, asked)

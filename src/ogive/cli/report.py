@@ -1,10 +1,14 @@
 """What `ogive stats` shows of an outcome: a table for people, or JSON."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from rich.console import Group, RenderableType
 from rich.segment import Segment, Segments
 
 from ogive.cli import pixels
-from ogive.cli.measuring import Outcome
+from ogive.cli.measuring import Measured, Outcome
+from ogive.sources.faults import counted
 from ogive.stats import document, file
 from ogive.stats.display.table import Entry, tabulate
 from ogive.stats.display.terminal import Printed
@@ -25,17 +29,25 @@ def for_screen(outcome: Outcome) -> RenderableType:
 
 
 def entries(outcome: Outcome) -> list[Entry]:
-    catalog, job, each, results, _ = outcome
-    channels = job.by_channel(catalog)
     return [
-        Entry(
-            x.stats, x.samples[0].name if each else "", pixels.channel_names(x) if channels else ()
-        )
-        for x in results
+        Entry(x.stats, x.samples[0].name if outcome.each else "", _labels(outcome, x))
+        for x in outcome.results
     ]
 
 
+def _labels(outcome: Outcome, measured: Measured) -> Sequence[str]:
+    """Return the names of a result's channels, or none if they go by their numbers."""
+    if not outcome.job.by_channel(outcome.catalog) or not measured.stats.count.shape:
+        return ()
+    if tables := replace(outcome.catalog, samples=measured.samples).tables:
+        return tables[0].columns[0].positions if outcome.each else tables[0].channels
+    return pixels.channel_names(measured)
+
+
 def subject(outcome: Outcome) -> str:
+    if tables := [x for x in outcome.catalog.tables if x.path not in outcome.skipped]:
+        rows = counted(sum(table.rows for table in tables), "row")
+        return f"{outcome.catalog.subject(len(tables))}, {rows}"
     return outcome.catalog.subject(sum(len(x.samples) for x in outcome.results))
 
 

@@ -37,7 +37,9 @@ def stats(
     ] = "linear",
     ddof: Annotated[int, _flag(metavar="N", help="Divide the variance by count - N.")] = 0,
     absolute: Annotated[bool, _flag("--abs", help="Measure magnitudes.")] = False,
-    each: Annotated[bool, _flag("--each", help="Measure every file or tensor apart.")] = False,
+    each: Annotated[
+        bool, _flag("--each", help="Measure every file, tensor or column apart.")
+    ] = False,
     kind: Annotated[
         str | None,
         _flag(
@@ -85,7 +87,7 @@ def stats(
 ) -> None:
     """Print exact statistics of images, audio, video, volumes, tables, arrays or checkpoints."""
     from ogive.cli import delivery, measuring, report
-    from ogive.sources.dataset import alike, listed
+    from ogive.sources.dataset import alike, catalog_of, listed
     from ogive.sources.options import Options
 
     job = measuring.Job(
@@ -109,6 +111,10 @@ def stats(
         delivery.check_not_inputs(outputs, dataset)
 
         def measure(own: measuring.Job) -> measuring.Outcome:
+            if each and catalog_of(dataset).tables:
+                from ogive.cli import columns
+
+                return columns.apart(catalog_of(dataset), own)
             return measuring.apart(dataset, own) if each else measuring.pooled(alike(dataset), own)
 
         with scheduler.connected(address) as client:

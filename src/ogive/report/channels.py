@@ -1,16 +1,12 @@
 """The slices of one or several `Stats`, numbered in one run. The page calls them channels."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ogive.core.dtypes import Array
-from ogive.stats.display.table import Entry
-from ogive.stats.result import Histogram, Stats
-
-_FIELDS = ("count", "nans", "masked", "min", "max", "mean", "var", "std")
+from ogive.stats.display.table import Entry, slice_of
 
 
 class Channels:
@@ -40,16 +36,7 @@ class Channels:
         if at and not (entry.name or entry.labels):
             label = f"channel {label}"
         name = entry.name if label == entry.name else f"{entry.name} {label}".strip(" ")
-        return Entry(_slice(entry.stats, at), name or "all values", [label])
+        return Entry(slice_of(entry.stats, at), name or "all values", [label])
 
     def _joined(self, column: Callable[[Any], Any]) -> Array:
         return np.concatenate([np.ravel(column(entry.stats)) for entry in self.entries])
-
-
-def _slice(stats: Stats, at: tuple[Any, ...]) -> Stats:
-    return replace(
-        stats,
-        **{name: getattr(stats, name)[at] for name in _FIELDS},
-        quantiles=stats.quantiles[:, *at],
-        histogram=stats.histogram and Histogram(*(array[at] for array in stats.histogram)),
-    )

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
 
-from ogive.core.errors import BadFileError, DataError, MissingFileError
+from ogive.core.errors import ArgumentError, BadFileError, DataError, MissingFileError
 from ogive.sources import shards
 from ogive.sources.faults import Blame, counted, note, some
 from ogive.sources.formats import BY_EXTENSION, Entry, File, foremost, layout_of
@@ -13,6 +14,9 @@ from ogive.sources.options import Options
 from ogive.sources.roles import counted_once
 from ogive.sources.sample import Sample
 from ogive.sources.selection import choose
+
+if TYPE_CHECKING:
+    from ogive.sources.tables.table import Table
 
 _NOUNS = {"checkpoint": "tensor", "audio": "audio file"}
 
@@ -31,6 +35,11 @@ class Catalog:
     """Whether a file that raises `BadFileError` is to be left out."""
     skipped: tuple[BadFileError, ...]
     """The files already left out while listing."""
+
+    @property
+    def tables(self) -> "Sequence[Table]":
+        """The samples, if they are tables."""
+        return cast("Sequence[Table]", self.samples) if self.kind == "table" else ()
 
     def subject(self, count: int) -> str:
         """Return "2 images", or "1 audio file at 16000 Hz"."""
@@ -64,11 +73,18 @@ def build(
         kind, files = _one_kind(search, kind, paths)
         if kind == "checkpoint":
             files = shards.resolve(files, on_bad)
-        entries, keys = _entries(files, options, on_bad)
-        if kind == "checkpoint":
-            shards.note_repeats(entries, keys)
-        if entries:
-            samples = choose(entries, keys, select, exclude, kind == "checkpoint", on_bad)
+        if kind == "table":
+            if unit:
+                raise ArgumentError("unit=True is ambiguous for a table's columns; leave unit out")
+            with Blame(files[0].path, "tables"):
+                from ogive.sources.tables import choice
+            samples += choice.listed(files, select, exclude, options, on_bad)
+        else:
+            entries, keys = _entries(files, options, on_bad)
+            if kind == "checkpoint":
+                shards.note_repeats(entries, keys)
+            if entries:
+                samples = choose(entries, keys, select, exclude, kind == "checkpoint", on_bad)
     samples = counted_once(samples, bool(select))
     if not samples or kind is None:
         why = f"; skipped {counted(len(skipped), 'file')}: {skipped[0]}" if skipped else ""

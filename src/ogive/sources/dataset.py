@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Literal, SupportsIndex
 
 import numpy as np
@@ -37,8 +38,14 @@ class Dataset:
 
     @property
     def layout(self) -> str | None:
-        """The letters of each sample's axes: "HWC" for images, "tC" for audio, otherwise None."""
+        """The letters of each sample's axes: "HWC" for images, "NC" for tables, and so on."""
         return self._catalog.layout
+
+    @property
+    def channels(self) -> tuple[str, ...] | None:
+        """The name of each channel of a table: its column's, or `state[0]` within a list."""
+        tables = self._catalog.tables
+        return tables[0].channels if tables else None
 
     def __len__(self) -> int:
         return len(self._names)
@@ -103,12 +110,13 @@ def open(
     mono: bool = False,
     on_error: str = "raise",
 ) -> Dataset:
-    """Find images, audio, NumPy arrays or safetensors checkpoints, as a `Dataset`.
+    """Find images, audio, video, volumes, tables, arrays or checkpoints, as a `Dataset`.
 
     Args:
         path_or_glob_or_list: Files, folders (searched recursively) or glob patterns.
-        kind: "image", "audio", "array" or "checkpoint". By default, the kind with most files.
-        select: Globs over tensor names, npz keys or file names; only matches are read.
+        kind: "image", "audio", "video", "volume", "table", "array" or "checkpoint". By default,
+            the kind with most files.
+        select: Globs over the names of files, tensors, arrays or columns; only matches are read.
         exclude: Globs over the same names; matches are left out.
         color: "rgb", "gray" or "unchanged". Rasters keep every band whatever this is.
         unit: Map unsigned integers to 0..1, each sample by its own bit depth.
@@ -131,7 +139,7 @@ def listed(
     unit: bool,
     on_error: str,
 ) -> Dataset:
-    """Do what `open` does, but let recordings differ, for those who take each by itself."""
+    """Do what `open` does, but let recordings and tables differ, for those who take them apart."""
     if kind is not None:
         choice("kind", kind, KINDS)
     choice("on_error", on_error, ("raise", "skip"))
@@ -150,7 +158,11 @@ def listed(
 
 
 def alike(dataset: Dataset) -> Dataset:
-    """Return `dataset`, unless it mixes sample rates or numbers of audio channels."""
+    """Return `dataset`, unless it mixes sample rates, numbers of audio channels or columns."""
+    if tables := dataset._catalog.tables:
+        from ogive.sources.tables.choice import pooled
+
+        return Dataset(replace(dataset._catalog, samples=tuple(pooled(tables))))
     if dataset._catalog.kind == "audio":
         from ogive.sources.audio.reader import check_alike
 

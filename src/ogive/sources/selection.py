@@ -36,11 +36,11 @@ def choose(
     names = [entry.name for entry in entries]
     chosen: set[int] = set() if select else set(range(len(entries)))
     for pattern in select:
-        if not (matches := _matching(pattern, names, keys)):
+        if not (matches := matching(pattern, names, keys)):
             raise ArgumentError(f"select={pattern!r} matches nothing; names are {some(names, 5)}")
         chosen |= matches
     for pattern in exclude:
-        if not (matches := _matching(pattern, names, keys)):
+        if not (matches := matching(pattern, names, keys)):
             note(f"exclude={pattern!r} matches nothing; names are {some(names)}")
         chosen -= matches
     if not chosen:
@@ -80,7 +80,7 @@ def choose(
     return samples
 
 
-def _matching(pattern: str, names: Sequence[str], keys: Sequence[str | None]) -> set[int]:
+def matching(pattern: str, names: Sequence[str], keys: Sequence[str | None]) -> set[int]:
     """Return where `pattern` fits a name or a key, as a glob or letter for letter."""
     fits = re.compile(fnmatch.translate(pattern)).match
     return {

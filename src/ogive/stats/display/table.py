@@ -1,19 +1,22 @@
 """What the table of one or several `Stats` says, wherever it is then drawn."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ogive.core.dtypes import Array
 from ogive.stats import levels
 from ogive.stats.display import cells
-from ogive.stats.result import Stats
+from ogive.stats.result import Histogram, Stats
 
 MOST_ROWS = 36
 """Of a `Stats` with more slices, only those at the ends are shown."""
+_MOST_LABELLED = 128
 _END_ROWS = 10
 _MOST_SKIPPED = 5
+_FIELDS = "count", "nans", "masked", "min", "max", "mean", "var", "std"
 
 
 class Entry(NamedTuple):
@@ -21,6 +24,10 @@ class Entry(NamedTuple):
     name: str = ""
     labels: Sequence[str] = ()
     """A label for each slice, in place of its index."""
+
+    @property
+    def most_rows(self) -> int:
+        return _MOST_LABELLED if self.labels else MOST_ROWS
 
 
 class Row(NamedTuple):
@@ -49,12 +56,22 @@ def tabulate(subject: str, entries: Sequence[Entry], skipped: Sequence[str]) -> 
     headers = ["dtype"] * mixed + counts + ["min", "max", "mean", "std"] + percents
     rows = [row for entry in entries for row in _rows(entry, counts, mixed, len(headers))]
     shape = np.shape(every[0].count)
-    whole = len(every) > 1 or 0 < every[0].count.size <= MOST_ROWS
+    whole = len(every) > 1 or 0 < every[0].count.size <= entries[0].most_rows
     facts = [subject, *dtypes, *_settings(every[0])] + [f"shape {shape}"] * (not whole)
     footer = [f"skipped {cells.printable(path)}" for path in skipped[:_MOST_SKIPPED]]
     if len(skipped) > _MOST_SKIPPED:
         footer.append(f"skipped {len(skipped) - _MOST_SKIPPED:,} more")
     return Table(cells.printable(", ".join(facts)), headers, rows, footer)
+
+
+def slice_of(stats: Stats, at: tuple[Any, ...]) -> Stats:
+    """Return the `Stats` of one slice."""
+    return replace(
+        stats,
+        **{name: getattr(stats, name)[at] for name in _FIELDS},
+        quantiles=stats.quantiles[:, *at],
+        histogram=stats.histogram and Histogram(*(array[at] for array in stats.histogram)),
+    )
 
 
 def _settings(stats: Stats) -> list[str]:
@@ -73,7 +90,7 @@ def _rows(entry: Entry, counts: list[str], with_dtype: bool, width: int) -> Iter
     stats, name = entry.stats, cells.printable(entry.name)
     size = stats.count.size
     ends = [*range(_END_ROWS), None, *range(size - _END_ROWS, size)]
-    for flat in range(size) if size <= MOST_ROWS else ends:
+    for flat in range(size) if size <= entry.most_rows else ends:
         if flat is None:
             yield Row(name, "...", [""] * width)
             continue
@@ -83,5 +100,5 @@ def _rows(entry: Entry, counts: list[str], with_dtype: bool, width: int) -> Iter
         )
         texts = [stats.dtype] * with_dtype + [f"{getattr(stats, x)[at]:,}" for x in counts]
         texts += [low, high, mean, cells.number(stats.std[at]), *quantiles]
-        label = entry.labels[flat] if entry.labels else ",".join(map(str, at))
+        label = cells.printable(entry.labels[flat]) if entry.labels else ",".join(map(str, at))
         yield Row(name, label, texts, stats.histogram.counts[at] if stats.histogram else None)

@@ -1,0 +1,96 @@
+"""Arrow's arrays as NumPy's, with their nulls beside them."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from ogive.core import dtypes
+from ogive.core.dtypes import Array, DType
+from ogive.sources.faults import FormatError
+
+if TYPE_CHECKING:
+    from ogive.sources.tables.table import Column
+
+_LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType
+_INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+DTYPES: dict[Any, DType] = {
+    pa.from_numpy_dtype(np.dtype(name)): dtypes.named(name)
+    for name in ["bool", *_INTEGERS, "float16", "float32", "float64"]
+}
+
+
+def stored(kind: Any) -> Any:
+    """Return the type beneath an extension or a dictionary."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return stored(kind.storage_type)
+    return kind.value_type if isinstance(kind, pa.DictionaryType) else kind
+
+
+def is_list(kind: Any) -> bool:
+    return isinstance(kind, _LISTS)
+
+
+def plain(array: Any) -> Any:
+    """Return the array beneath an extension or a dictionary."""
+    if isinstance(array, pa.ExtensionArray):
+        return plain(array.storage)
+    return array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array
+
+
+def lengths(lists: Any) -> set[int]:
+    """Return the least and the greatest length of the lists that are not null."""
+    if isinstance(lists, pa.FixedSizeListArray):
+        return {lists.type.list_size}
+    each = np.diff(lists.offsets.to_numpy())
+    each = each[~_nulls(lists)] if lists.null_count else each
+    return {int(each.min()), int(each.max())} if each.size else set()
+
+
+def numbers(array: Any, column: "Column", depth: int = 0) -> tuple[Array, Array | None]:
+    """Return an array's values as `(rows, channels)`, and which of them are null, if any is."""
+    array, shape = plain(array), column.shape[depth:]
+    rows, nulls = len(array), array.null_count
+    if nulls == rows:
+        size = rows, int(np.prod(shape))
+        return np.zeros(size, np.uint8), np.ones(size, bool)
+    if not shape:
+        return _values(array)[:, None], _nulls(array)[:, None] if nulls else None
+    if unlike := lengths(array) - {shape[0]}:
+        raise FormatError(
+            f"its column {column.name!r} holds lists of {shape[0]} and of {unlike.pop()} values, "
+            "which cannot be measured; exclude it"
+        )
+    values, hidden = (
+        x if x is None else x.reshape(rows - nulls, -1)
+        for x in numbers(array.flatten(), column, depth + 1)
+    )
+    assert values is not None
+    if not nulls:
+        return values, hidden
+    size, present = (rows, values.shape[1]), ~_nulls(array)
+    spread, flags = np.zeros(size, values.dtype), np.ones(size, bool)
+    spread[present], flags[present] = values, hidden is not None and hidden
+    return spread, flags
+
+
+def _values(array: Any) -> Array:
+    """Return the numbers in place, with anything at all under the nulls."""
+    if pa.types.is_decimal(array.type):
+        # Arrow's cast to float64 is not the nearest float, but its reading of text is.
+        array = array.cast(pa.string()).cast(pa.float64() if array.type.scale else pa.int64())
+    dtype = DTYPES[array.type]
+    if dtype is dtypes.BOOL:
+        return _bits(array, 1)
+    return np.frombuffer(
+        array.buffers()[1], dtype.storage, len(array), array.offset * dtype.itemsize
+    )
+
+
+def _nulls(array: Any) -> Array:
+    return ~_bits(array, 0)
+
+
+def _bits(array: Any, buffer: int) -> Array:
+    packed, start = np.frombuffer(array.buffers()[buffer], np.uint8), array.offset
+    return np.unpackbits(packed, count=start + len(array), bitorder="little")[start:].view(bool)

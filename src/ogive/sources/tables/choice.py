@@ -1,0 +1,198 @@
+"""Which tables and columns are read, and how those of several files pool."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.dtypes import DType
+from ogive.core.errors import ArgumentError, BadFileError, DataError
+from ogive.sources.faults import Blame, UnmeasurableError, counted, note, some
+from ogive.sources.formats import File
+from ogive.sources.options import Options
+from ogive.sources.selection import matching
+from ogive.sources.tables.table import Column, Table
+
+
+def listed(
+    files: Sequence[File],
+    select: Sequence[str],
+    exclude: Sequence[str],
+    options: Options,
+    on_bad: Callable[[BadFileError], None],
+) -> list[Table]:
+    """Return the chosen files, each with its chosen columns, which may yet differ."""
+    opened = {file.name: _opened(file, options) for file in files}
+    tables = [x for x in opened.values() if isinstance(x, Table)]
+    names = list(dict.fromkeys(column.name for table in tables for column in table.columns))
+    if not names:  # No glob is to blame.
+        select = ()
+    wanted, wanted_files = _matches("select", select, names, list(opened))
+    unwanted, unwanted_files = _matches("exclude", exclude, names, list(opened))
+    chosen = (wanted or set(names)) - unwanted
+    chosen_files = (wanted_files or set(opened)) - unwanted_files
+    if not chosen_files or (names and not chosen):
+        raise ArgumentError(f"exclude={list(exclude)} leaves nothing to read")
+
+    found: list[tuple[Table, list[Column]]] = []
+    for name, table in opened.items():
+        try:
+            if name not in chosen_files:
+                continue
+            if isinstance(table, BadFileError):
+                raise table
+            columns = [x for x in table.columns if x.name in chosen]
+            _check(table, columns, select)
+            found.append((table, columns))
+        except BadFileError as error:
+            on_bad(error)
+
+    every = [column for _, columns in found for column in columns]
+    others = {x.name: x.other for x in every if x.other}
+    indices = {x.name: None for x in every if x.index and not wanted and x.name not in others}
+    if others:
+        told = some([f"{name}: {what}" for name, what in others.items()], 8)
+        note(f"left out {counted(len(others), 'column')} without numbers ({told})")
+    if indices:
+        told = some([*indices])
+        note(f"left out {counted(len(indices), 'index column')} ({told}); select reads them")
+    # A column that one file leaves blank is text if it is in another.
+    gone = indices.keys() | (others.keys() - {x.name for x in every if x.dtype})
+    kept = [(table, [x for x in columns if x.name not in gone]) for table, columns in found]
+    if found and not any(columns for _, columns in kept):
+        raise DataError(f"{found[0][0].path} has only index columns; select reads them")
+    return [_taking(table, columns, bool(wanted)) for table, columns in kept]
+
+
+def _taking(table: Table, columns: list[Column], named: bool) -> Table:
+    table = table.taking(columns, _dtype(columns))
+    table.named = named
+    return table
+
+
+def _opened(file: File, options: Options) -> Table | BadFileError:
+    """A broken file's error waits, as the file may be excluded."""
+    try:
+        with Blame(file.path, "tables"):
+            (table,) = file.format.entries(file, options)
+    except BadFileError as error:
+        return error
+    assert isinstance(table, Table)
+    return table
+
+
+def _matches(
+    argument: str, patterns: Sequence[str], columns: list[str], files: list[str]
+) -> tuple[set[str], set[str]]:
+    """Return the columns that `patterns` fit, and the files that those fit which fit no column."""
+    found: tuple[set[str], set[str]] = set(), set()
+    for pattern in patterns:
+        for names, own in zip((columns, files), found, strict=True):
+            if fitting := matching(pattern, names, names):
+                own.update(names[i] for i in fitting)
+                break
+        else:
+            message = f"{argument}={pattern!r} matches nothing; names are {some(columns, 8)}"
+            if argument == "select":
+                raise ArgumentError(message)
+            note(message)
+    return found
+
+
+def _check(table: Table, columns: list[Column], select: Sequence[str]) -> None:
+    for column in columns:
+        if column.doubt:
+            raise BadFileError(table.path, f"in its column {column.name!r}, {column.doubt}")
+        if column.other and column.name in select:
+            raise UnmeasurableError(
+                table.path, f"its column {column.name!r} holds {column.other}, not numbers"
+            )
+    if columns and all(column.other for column in columns):
+        told = some([f"{x.name}: {x.other}" for x in columns])
+        raise UnmeasurableError(table.path, f"it has no column of numbers ({told})")
+
+
+def pooled(tables: Sequence[Table]) -> list[Table]:
+    """Return the tables with their columns in the first one's order, and in one dtype."""
+    first, *rest = tables
+    names = dict.fromkeys(column.name for column in first.columns)
+    for table in rest:
+        own = dict.fromkeys(column.name for column in table.columns)
+        for a, b, lacking in (first, table, own), (table, first, names):
+            if extra := [x.name for x in a.columns if x.name not in lacking]:
+                raise DataError(
+                    f"{a.name} has columns that {b.name} lacks ({some(extra, 8)}); "
+                    "select or exclude columns or files until they agree"
+                )
+    named = _by_name(tables)
+    typical = {name: _typical(pairs) for name, pairs in named.items()}
+    wide = [name for name, x in typical.items() if x.wide and x.whole]
+    if wide and not first.named and not all(x.whole for x in typical.values() if x.dtype):
+        note(
+            f"left out {counted(len(wide), 'column')} of integers that would lose digits "
+            f"beside floats ({some(wide)}); select reads them alone"
+        )
+        typical = {name: x for name, x in typical.items() if name not in wide}
+    return _aligned(tables, list(typical.values()))
+
+
+def apart(tables: Sequence[Table], together: bool) -> list[list[Table]]:
+    """Return for each column the tables that have it, holding only it, in its own dtype.
+
+    If `together`, plain columns of one dtype and the same files stay together, for one read.
+    """
+    groups: dict[object, tuple[list[Table], list[Column]]] = {}
+    for name, pairs in _by_name(tables).items():
+        column, holders = _typical(pairs), [table for table, _ in pairs]
+        key = (column.dtype, *holders) if together and not column.shape else name
+        groups.setdefault(key, (holders, []))[1].append(column)
+    return [_aligned(holders, columns) for holders, columns in groups.values()]
+
+
+def _by_name(tables: Iterable[Table]) -> dict[str, list[tuple[Table, Column]]]:
+    named = defaultdict(list)
+    for table in tables:
+        for column in table.columns:
+            named[column.name].append((table, column))
+    return named
+
+
+def _typical(pairs: Sequence[tuple[Table, Column]]) -> Column:
+    """Return what the columns of one name are as a whole."""
+    shown = [(table, x) for table, x in pairs if x.dtype or x.other] or pairs[:1]
+    first, column = shown[0]
+    for table, other in shown:
+        if (bool(other.other), other.shape) != (bool(column.other), column.shape):
+            raise DataError(
+                f"column {column.name!r} holds {_content(column)} in {first.name} but "
+                f"{_content(other)} in {table.name}, so they cannot be pooled; exclude it"
+            )
+    if column.dtype is None:
+        return column
+    every = [x for _, x in shown]
+    whole, wide = all(x.whole for x in every), any(x.wide for x in every)
+    return replace(column, dtype=_dtype(every), whole=whole, wide=wide)
+
+
+def _content(column: Column) -> str:
+    lists = f"lists of {' by '.join(map(str, column.shape))}"
+    return column.other or (lists if column.shape else "numbers")
+
+
+def _aligned(tables: Sequence[Table], typical: Sequence[Column]) -> list[Table]:
+    dtype, found = _dtype(typical), []
+    for table in tables:
+        own = {column.name: column for column in table.columns}
+        found.append(table.taking([replace(own[x.name], shape=x.shape) for x in typical], dtype))
+    return found
+
+
+def _dtype(columns: Iterable[Column]) -> DType:
+    """Return the narrowest dtype for all of `columns`, or else float64, which reading checks."""
+    shown = [x for x in columns if x.dtype]
+    kinds = {x.dtype for x in shown if x.dtype}
+    if any(x.wide for x in shown) and all(x.whole for x in shown):
+        kinds = {kind for kind in kinds if kind.kind != "f"}  # A CSV's small integers give way.
+    return dtypes.of(np.result_type(*(x.storage for x in kinds))) if kinds else dtypes.FLOAT64

@@ -1,0 +1,179 @@
+"""Parquet files, read a few row groups and columns at a time."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache, partial
+from io import FileIO
+from itertools import accumulate
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ogive.core import dtypes
+from ogive.sources.faults import FormatError, cut_short, not_a
+from ogive.sources.formats import Entry, File
+from ogive.sources.options import Options
+from ogive.sources.raw import Stamp, reopened, stamp_of
+from ogive.sources.sample import Part, Slab
+from ogive.sources.tables import arrow
+from ogive.sources.tables.table import EXACT, Column, Table, unique
+
+_MAGIC = b"PAR1"
+_BUFFER = 1 << 16
+_LISTS_AT_ONCE = 1 << 10
+_SHORT = 1 << 13
+"""Row groups of fewer rows are read several at a time."""
+
+
+def entries(file: File, options: Options) -> list[Entry]:
+    with FileIO(file.path) as stream:
+        stamp = size, _ = stamp_of(stream)
+        head = stream.read(64)
+        if head.startswith(b"PARE"):
+            raise FormatError("it is encrypted; write a plain copy with pyarrow")
+        if not head.startswith(_MAGIC):
+            raise not_a("a Parquet file", head)
+        stream.seek(size - len(_MAGIC))
+        if size == len(_MAGIC) or stream.read() != _MAGIC:
+            raise cut_short("its footer is missing")
+    with _opened(file.path, stamp) as reader:
+        return [Parquet(file, stamp, reader, options.nodata)]
+
+
+class Parquet(Table):
+    def __init__(self, file: File, stamp: Stamp, reader: Any, nodata: float | None) -> None:
+        schema, footer = reader.schema_arrow, reader.metadata
+        groups = [footer.row_group(i) for i in range(footer.num_row_groups)]
+        self._starts = [0, *accumulate(group.num_rows for group in groups)]
+        self._leaves = [0, *accumulate(_leaves(field.type) for field in schema)]
+        indices = json.loads((schema.metadata or {}).get(b"pandas", "{}")).get("index_columns", ())
+        columns = [
+            replace(_column(name, field.type, reader, groups, leaf), index=name in indices)
+            for name, field, leaf in zip(unique(schema.names), schema, self._leaves, strict=False)
+        ]
+        super().__init__(file, stamp, self._starts[-1], columns, nodata)
+
+    def parts(self, limit: int) -> Iterator[Part]:
+        """A long row group gives each column a part, so that threads share even a single one."""
+        done = weighed = 0
+        for groups in self._runs_of_groups():
+            rows = self._starts[groups.stop] - self._starts[groups.start]
+            room = limit // (rows * self.dtype.itemsize)
+            for columns, width in self._runs_of_columns(room):
+                done += rows * width
+                share = self.nbytes * done // (self.rows * self.shape[1]) - weighed
+                weighed += share
+                batch = max(1, limit // (width * self.dtype.itemsize))
+                yield Part(share, partial(self._read, groups, columns, batch))
+
+    def _runs_of_groups(self) -> Iterator[range]:
+        first = 0
+        for stop, row in enumerate(self._starts):
+            rows = row - self._starts[first]
+            if rows >= _SHORT or (rows and stop == len(self._starts) - 1):
+                yield range(first, stop)
+                first = stop
+
+    def _runs_of_columns(self, room: int) -> Iterator[tuple[range, int]]:
+        """Yield as many columns as have `room` channels, or else one, with their channels."""
+        first = width = 0
+        for stop, column in enumerate(self.columns):
+            if width and width + column.width > room:
+                yield range(first, stop), width
+                first, width = stop, 0
+            width += column.width
+        yield range(first, len(self.columns)), width
+
+    def _read(self, groups: range, columns: range, rows: int) -> Iterator[Slab]:
+        leaves = [self._leaves[self.places[self.columns[i].name]] for i in columns]
+        row = self._starts[groups.start]
+        with _opened(self.path, self.stamp) as reader:
+            for batch in reader.iter_batches(rows, groups, leaves, use_threads=False):
+                if row + len(batch) > self._starts[groups.stop]:
+                    raise FormatError("it is damaged (it has more rows than its footer says)")
+                yield from self.slabs(batch.columns, row, columns.start)
+                row += len(batch)
+            if row < self._starts[groups.stop]:
+                raise FormatError("it is damaged (it has fewer rows than its footer says)")
+
+
+@contextmanager
+def _opened(path: str, stamp: Stamp) -> Iterator[Any]:
+    """Open a reader that takes columns by number, as names may repeat or hold dots."""
+    with reopened(path, stamp), pa.OSFile(os.fsencode(path)) as stream:
+        reader = pq.ParquetReader()
+        reader.open(
+            stream,
+            metadata=_footer(path, stamp),
+            buffer_size=_BUFFER,
+            pre_buffer=False,
+            page_checksum_verification=True,
+        )
+        yield reader
+
+
+@lru_cache(maxsize=8)
+def _footer(path: str, stamp: Stamp) -> Any:
+    with pa.OSFile(os.fsencode(path)) as stream:
+        return pq.read_metadata(stream)
+
+
+def _leaves(kind: Any) -> int:
+    """Return how many of Parquet's own columns store a field."""
+    kind = arrow.stored(kind)
+    return sum(_leaves(kind.field(i).type) for i in range(kind.num_fields)) or 1
+
+
+def _column(name: str, kind: Any, reader: Any, groups: Sequence[Any], leaf: int) -> Column:
+    depth, kind = 0, arrow.stored(kind)
+    while arrow.is_list(kind):
+        depth, kind = depth + 1, arrow.stored(kind.value_type)
+    if pa.types.is_null(kind):
+        return Column(name)
+    if pa.types.is_decimal(kind):
+        dtype = dtypes.FLOAT64 if kind.scale else dtypes.named("int64")
+    elif kind in arrow.DTYPES:
+        dtype = arrow.DTYPES[kind]
+    else:
+        texts = pa.string(), pa.large_string(), pa.string_view()
+        what = "text" if kind in texts else "records" if kind.num_fields else str(kind)
+        return Column(name, other="dates or times" if pa.types.is_temporal(kind) else what)
+    shape = _shape(reader, groups, leaf, depth) if depth else ()
+    if shape is None:
+        return Column(name, other="lists of unequal lengths")
+    if 0 in shape:
+        return Column(name)
+    whole = dtype.kind != "f"
+    wide = whole and dtype.itemsize == 8 and any(_wide(group.column(leaf)) for group in groups)
+    return Column(name, dtype, shape, whole=whole, wide=wide)
+
+
+def _wide(chunk: Any) -> bool:
+    known = chunk.statistics
+    return known is not None and known.has_min_max and max(-known.min, known.max) > EXACT
+
+
+def _shape(reader: Any, groups: Sequence[Any], leaf: int, depth: int) -> tuple[int, ...] | None:
+    """Return the shape of a column's lists, with zeros if none has a value, or None if they differ.
+
+    The first rows settle it where the footer's count of values agrees with them.
+    """
+    rows = sum(group.num_rows for group in groups)
+    values = sum(group.column(leaf).num_values for group in groups)
+    seen: list[set[int]] = [set() for _ in range(depth)]
+    at_once = max(1, min(_LISTS_AT_ONCE, rows * _BUFFER // max(values, 1)))
+    for batch in reader.iter_batches(at_once, range(len(groups)), [leaf], use_threads=False):
+        array, each = batch.column(0), 1
+        for lengths in seen:
+            array = arrow.plain(array)
+            lengths |= arrow.lengths(array)
+            array, each = array.flatten(), each * max(lengths, default=0)
+        if any(len(lengths) > 1 for lengths in seen):
+            return None
+        if rows * each == values:
+            break
+    return tuple(max(lengths, default=0) for lengths in seen)

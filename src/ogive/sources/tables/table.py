@@ -1,0 +1,180 @@
+"""A table as a sample: its columns, and the slabs that Arrow's batches of them become."""
+
+import copy
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, groupby
+from typing import Any, Self
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.dtypes import Array, DType
+from ogive.core.errors import DataError
+from ogive.sources.buffers import borrowed
+from ogive.sources.formats import File
+from ogive.sources.raw import Stamp
+from ogive.sources.sample import Sample, Slab
+from ogive.sources.tables.arrow import numbers
+
+EXACT = 1 << 53
+"""Float64 holds every integer up to this."""
+_LOADED_AT_ONCE = 4 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    name: str
+    dtype: DType | None = None
+    """None if it shows no value, or no number."""
+    shape: tuple[int, ...] = ()
+    """Of each row's list."""
+    other: str = ""
+    """What it holds in place of numbers."""
+    doubt: str = ""
+    """Why its numbers cannot be read for certain."""
+    index: bool = False
+    """Whether it numbers the rows."""
+    whole: bool = False
+    """Whether it shows only integers."""
+    wide: bool = False
+    """Whether it shows an integer past `EXACT`."""
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def positions(self) -> list[str]:
+        """Where each channel lies in a row's list, as in "[2]"."""
+        return [f"[{','.join(map(str, at))}]" if at else "" for at in np.ndindex(self.shape)]
+
+
+class Table(Sample):
+    """One file. A reader gives all its columns, and `taking` those that are to be read."""
+
+    dtype: DType
+    shape: tuple[int, int]
+    compressed = True
+    named = False
+    """Whether `select` chose its columns, so that none may be left out."""
+
+    def __init__(
+        self, file: File, stamp: Stamp, rows: int, columns: Sequence[Column], nodata: float | None
+    ) -> None:
+        self.name, self.path, self.nbytes, self.stamp = file.name, file.path, file.size, stamp
+        self.rows, self.columns, self.nodata = rows, tuple(columns), nodata
+        self.places = {column.name: place for place, column in enumerate(columns)}
+        """Where each column lies in the file."""
+
+    def taking(self, columns: Sequence[Column], dtype: DType) -> Self:
+        other = copy.copy(self)
+        other.columns, other.dtype = tuple(columns), dtype
+        other.shape = self.rows, sum(column.width for column in columns)
+        return other
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return tuple(column.name + at for column in self.columns for at in column.positions)
+
+    def load(self) -> Slab:
+        """Nulls are NaN, so integers with any become float64."""
+        values, hidden = np.empty(self.shape, self.dtype.storage), np.zeros(self.shape, bool)
+        for part in self.parts(_LOADED_AT_ONCE):
+            for slab in part.read():
+                (row, channel), (rows, channels) = slab.origin, slab.values.shape
+                box = np.s_[row : row + rows, channel : channel + channels]
+                values[box], hidden[box] = slab.values, slab.hidden is not None and slab.hidden
+        if hidden.any():
+            if self.dtype.kind != "f":
+                if (value := _inexact(values, hidden)) is not None:
+                    raise DataError(
+                        f"{self.path} has nulls, which only floats can show, and {value}, which no "
+                        "float can hold; statistics take both, or exclude one of the columns"
+                    )
+                values = values.astype(np.float64)
+            values[hidden] = np.nan
+        return Slab(values, dtypes.of(values.dtype), self.shape, (0, 0), self.nodata, None, hidden)
+
+    def slabs(self, arrays: Sequence[Any], row: int, first: int = 0) -> Iterator[Slab]:
+        """Yield Arrow's `arrays`, whose columns start at `first` and whose rows at `row`."""
+        channel = sum(column.width for column in self.columns[:first])
+        pairs = zip(self.columns[first:], arrays, strict=False)
+        # Floats keep their width, in which nodata is compared, and lists their order in memory.
+        for (dtype, _), run in groupby(pairs, self._likeness):
+            found = [self._checked(column, *numbers(x, column), dtype) for column, x in run]
+            edges = [0, *accumulate(values.shape[1] for values, _ in found)]
+            values, hidden = found[0]
+            size = len(values) * edges[-1] * dtype.itemsize
+            as_it_is = len(found) == 1 and values.dtype == dtype.storage
+            with borrowed(0 if as_it_is else size) as memory:
+                if not as_it_is:
+                    values, hidden = _joined(found, edges, memory.view(dtype.storage))
+                yield Slab(values, dtype, self.shape, (row, channel), self.nodata, None, hidden)
+            channel += edges[-1]
+
+    def _likeness(self, pair: tuple[Column, Any]) -> tuple[DType, str | None]:
+        column = pair[0]
+        floats = column.dtype is not None and column.dtype.kind == self.dtype.kind == "f"
+        return column.dtype if floats and column.dtype else self.dtype, (
+            column.name if column.shape else None
+        )
+
+    def _checked(
+        self, column: Column, values: Array, hidden: Array | None, dtype: DType
+    ) -> tuple[Array, Array | None]:
+        rounds = dtype.kind == "f" and values.dtype.kind in "iu" and values.itemsize == 8
+        if rounds and (value := _inexact(values, hidden)) is not None:
+            raise self.too_long(column, value)
+        return values, hidden
+
+    def too_long(self, column: Column, value: object) -> DataError:
+        """Return the error for an integer that would be rounded. It is not a fault to skip."""
+        return DataError(
+            f"column {column.name!r} of {self.path} holds {value}, which would lose digits as "
+            "float64; select only columns of integers, or exclude it"
+        )
+
+
+def _joined(
+    found: Sequence[tuple[Array, Array | None]], edges: Sequence[int], memory: Array
+) -> tuple[Array, Array | None]:
+    """Copy columns side by side into `memory`."""
+    if len(found) == 1:
+        values, hidden = found[0]
+        memory.reshape(values.shape)[...] = values
+        return memory.reshape(values.shape), hidden
+    out = memory.reshape(edges[-1], -1)
+    np.concatenate([values.T for values, _ in found], out=out, casting="unsafe")
+    if all(hidden is None for _, hidden in found):
+        return out.T, None
+    flags = np.zeros(out.shape, bool).T
+    for (_, hidden), start, stop in zip(found, edges, edges[1:], strict=False):
+        if hidden is not None:
+            flags[:, start:stop] = hidden
+    return out.T, flags
+
+
+def _inexact(values: Array, hidden: Array | None) -> int | None:
+    """Return one of the integers `values` that float64 cannot hold, if there is any."""
+    if not values.size or -EXACT <= int(values.min()) <= int(values.max()) <= EXACT:
+        return None
+    shown = values.ravel() if hidden is None else values[~hidden]
+    with np.errstate(invalid="ignore"):
+        rounded = shown.astype(np.float64)
+        lost = (rounded.astype(shown.dtype) != shown) | (rounded >= np.iinfo(shown.dtype).max + 1.0)
+    return int(shown[lost.argmax()]) if lost.any() else None
+
+
+def unique(names: Sequence[str]) -> list[str]:
+    """Tell repeated names apart as pandas does: a, a.1, a.2."""
+    taken, seen, found = set(names), set(), []
+    for name in names:
+        own, repeat = name, 0
+        while own in seen or (repeat and own in taken):
+            repeat += 1
+            own = f"{name}.{repeat}"
+        seen.add(own)
+        found.append(own)
+    return found

@@ -1,0 +1,162 @@
+"""A CSV reads right or is refused with the cause."""
+
+import codecs
+
+import numpy as np
+import pytest
+from file_checks import LFS_POINTER, assembled, noise, same, sample_of, written
+from numpy.testing import assert_allclose
+
+import ogive as og
+from ogive.core.errors import BadFileError
+from ogive.sources.tables import delimited, records
+
+NAN = np.nan
+BIG = 2**53 + 1
+AB = [[1.5, 2], [3, 4.25]]
+
+
+@pytest.fixture
+def csv(tmp_path):
+    def write(text):
+        return written(tmp_path / "t.csv", text if isinstance(text, bytes) else text.encode())
+
+    return write
+
+
+@pytest.fixture
+def _short_sight(monkeypatch):
+    """Let a few thousand rows be far down."""
+    monkeypatch.setattr(delimited, "_SAMPLED", 1000)
+    monkeypatch.setattr(records, "_AT_ONCE", 3000)
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "values"),
+    [
+        ("a,b\n1.5,2\n3,4.25", "a b", AB),
+        ("a\tb\r\n1.5\t2\r\n\r\n3\t4.25\r\n\r\n", "a b", AB),
+        ("a|b\r1.5|2\r3|4.25\r", "a b", AB),
+        ("\ufeffa;b\r\n1,5;2\r\n3;4,25\r\n", "a b", AB),
+        ("a;b\n1.5;2\n3;4.25\n", "a b", AB),
+        ('"a","b"\n"1,5","2"\n"3","4,25"\n', "a b", AB),
+        ("a, b\n1.5, 2\n 3 , +4.25\n", "a b", AB),
+        ("sep=;\na;b\n1,5;2\n3;4,25\n", "a b", AB),
+        ("a\tb\r\n1,5\t2\r\n3\t4,25\r\n".encode("utf-16"), "a b", AB),
+        (codecs.BOM_UTF16_BE + "a,\u0a0a\n1.5,2\n3,4.25\n".encode("utf-16-be"), "a \u0a0a", AB),
+        ("a,b\n1.5,2\n3,4.25\n".encode("utf-16-le"), "a b", AB),
+        ("°C;€;who\n1,5;2;Zoë\n3;4,25;x\n".encode("cp1252"), "°C €", AB),
+        ("Sales, 2024\n\na;b\n1,5;2\n3;4,25\n", "a b", AB),
+        ("Sales;\n;\na;b\n1,5;2\n3;4,25\n", "a b", AB),
+        ("Report,2024,\nwho,a,b\nx,1.5,2\ny,3,4.25\n", "a b", AB),
+        ("Report,2024,\na,b,who\n1.5,2,x\n3,4.25,y\n", "a b", AB),
+        ("1.5,2\n3,4.25\n", "0 1", AB),
+        ("1,5;2\n3;4,25\n", "0 1", AB),
+        ("Sales,\n1.5,2\n3,4.25\n", "0 1", AB),
+        ("1.5,2,setosa\n3,4.25,virginica\n", "0 1", AB),
+        ("0,1,2\n3,4,5\n", "0 1 2", [[0, 1, 2], [3, 4, 5]]),
+        ("0,1,2\n0.5,4,5\n", "0 1 2", [[0.5, 4, 5]]),
+        ("land,2019,2020\nx,1.5,2\ny,3,4.25\n", "2019 2020", AB),
+        ("id,7\n1.5,2\n3,4.25\n", "id 7", AB),
+        (",a,b\n0,1.5,2\n1,3,4.25\n", "a b", AB),
+        (",0,1\n0,1.5,2\n1,3,4.25\n", "0 1", AB),
+        ('"a","b"\n"1",1.5,2\n"2",3,4.25\n', "a b", AB),
+        ("a,b,\n1.5,2,\n3,4.25,\n", "a b", AB),
+        ("a,a\n1.5,2\n3,4.25\n", "a a.1", AB),
+        ('a,t,b\n1.5,"x,\n""y""\n1,2",2\n3,;,4.25\n', "a b", AB),
+        ('a\tt\tb\n1.5\t"so\t2\n3\t5" disk\t4.25\n', "a b", AB),
+        ("a,tags\n1,3;4\n2,5;6\n", "a", [[1], [2]]),
+        ("a,day,b\n1.5,2024-01-02,2\n3,2024-01-03,4.25\n", "a b", AB),
+        ('a,b\n"1,234.5","1,000"\n"1,234,567",12\n', "a b", [[1234.5, 1e3], [1234567, 12]]),
+        ("a;b\n1.234,5;1.000\n1\u00a0234;\u221212\n", "a b", [[1234.5, 1e3], [1234, -12]]),
+        ("a;b\n1'234.5;1.000\n", "a b", [[1234.5, 1]]),
+        ("a\n1,5\n2,25\n", "a", [[1.5], [2.25]]),
+        ("Title\na\n1.125\n\n3\n", "a", [[1.125], [NAN], [3]]),
+        ("a,b\nNA,\n#N/A, null\n-,1\n2,inf\n", "a b", [[NAN, NAN]] * 2 + [[NAN, 1], [2, np.inf]]),
+        ("a,b\nTRUE,1\nfalse,\n", "a b", [[1, 1], [0, NAN]]),
+        ("a,b\n0x10,1e300\n0x11,1\n", "b", [[1e300], [1]]),
+    ],
+)
+def test_it_reads_right(csv, text, names, values):
+    table = og.open(csv(text))
+    assert table.channels == tuple(names.split())
+    same(table[0], np.array(values, float))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "it is empty"),
+        ("\ufeff\r\n", "it is empty"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not a CSV file"),
+        (LFS_POINTER, "Git LFS"),
+        ("a,b\n", "no rows"),
+        ("a,b,c\n1,2,3\n4,5,6\n7,8", "truncated .its last row has 2 fields, not 3"),
+        ('a,b\n1,"x', "truncated .a quote is never closed"),
+        ("a,b\n1,2\n".encode("utf-16")[:-1], "truncated"),
+        ("a,b,c\n1,2\n4,5,6\n7,8,9\n", r"row 1 \('1,2'\) has 2 fields, not 3"),
+        ("a,b,c\nx,2\ny,5,6\nz,8,9\n", r"row 1 \('x,2'\) has 2 fields, not 3"),
+        ("1,5\n2,5\n3", "last row has 1 field, not 2"),
+        ("a,b\n1,5\n3", "last row has 1 field, not 2"),
+        ("a,b\n1,5,2\n3,4,25\n", "3 fields, not 2"),
+        ("a,b\n1,5,2,5\n3,5,4,5\n", "4 fields, not 2"),
+        ("a;b\n1.234;1\n12;2\n", "whether the point of '1.234' marks decimals or thousands"),
+        ("a\tb\n1,234\t1\n", "whether the comma of '1,234'"),
+        ("a,b\n$1,2%\n", r"no column of numbers \(a: text such as '\$1'"),
+    ],
+)
+def test_it_is_refused_with_the_cause(csv, text, cause):
+    with pytest.raises(BadFileError, match=f"t.csv: .*{cause}"):
+        og.summarize(csv(text))
+
+
+def test_what_is_assumed_or_left_out_is_noted(csv, caplog):
+    assert og.open(csv("Sales\n1,2,3\n4,oops,6\n7,8,9\n")).channels == ("0", "2")
+    for remark in "not read ('Sales')", "has no header", "1: text such as 'oops'":
+        assert remark in caplog.text
+
+
+@pytest.mark.usefixtures("_short_sight")
+@pytest.mark.parametrize(
+    ("delimiter", "cell", "outcome"),
+    [
+        (",", "2.5", 2.5),
+        (";", "2,5", 2.5),
+        (";", "1.234,5", 1234.5),
+        (",", '"1,234"', 1234),
+        (",", " N/A ", NAN),
+        (",", "1e20", 1e20),
+        (";", "1.234", "whether the point of '1.234'"),
+        (",", "oops", "column 'b' has 'oops' in row 5,001"),
+        (",", "1,2", "row 5,001 .* has 3 fields, not 2"),
+        (",", str(BIG), f"holds {BIG}, which would lose digits"),
+    ],
+)
+def test_a_column_that_turns_far_down(csv, delimiter, cell, outcome):
+    rows = f"1{delimiter}2\n" * 5000
+    path = csv(f"a{delimiter}b\n{rows}1{delimiter}{cell}\n{rows}")
+    if isinstance(outcome, str):
+        with pytest.raises(ValueError, match=outcome):
+            og.summarize(path)
+    else:
+        same(og.open(path)[0][4999:5002, 1], np.array([2, outcome, 2], float))
+
+
+def test_long_integers_keep_their_digits(csv):
+    path = csv(f"id,n,x\n{BIG},1,0.5\n-3,2,1\n")
+    assert og.open(path).channels == ("n", "x")
+    same(og.open(path, exclude="x")[0], [[BIG, 1], [-3, 2]])
+    same(og.open(csv(f"id\n{2**64 - 1}\n"))[0], np.uint64([[2**64 - 1]]))
+
+
+@pytest.mark.usefixtures("_short_sight")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_blocks_cover_the_table_within_memory(csv, encoding):
+    values = noise((3000, 2), "float64")
+    texts = ['"two\r\nlines, ""1"""', "é", '"' + "long\n" * 1000 + '"']
+    rows = (f"{a},{texts[i % 2 if i % 500 else 2]},{b}\r\n" for i, (a, b) in enumerate(values))
+    path = csv(("a,t,b\r\n" + "".join(rows)).encode(encoding))
+    same(assembled(sample_of(path), 1 << 15), values)
+    one, two = (og.summarize(path, per="C", memory="1MiB", threads=n) for n in (1, 2))
+    assert one == two
+    assert_allclose(one.std, values.std(0), rtol=1e-12)
