@@ -7,7 +7,6 @@ from typer import Argument, Option, Typer
 
 from ogive.cli import messages
 from ogive.cli.background import interruptibly
-from ogive.cli.stats import _COMPILING
 from ogive.core.errors import DataError
 
 if TYPE_CHECKING:
@@ -59,7 +58,7 @@ def lerobot(
     old = stored.read(dataset)
     if not check:
         jsonfile.check_writable(old.path)
-    with messages.notes(_COMPILING):
+    with messages.notes(messages.COMPILING):
         measured = interruptibly(lambda: recompute.entries(dataset, videos))
         old = stored.read(dataset)  # It may have been edited in the meantime.
         found = stored.differences(old, measured)

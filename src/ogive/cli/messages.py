@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 from ogive.cli.flags import with_flags
 from ogive.core.errors import OgiveError
 
+COMPILING = "compiling kernels for the first time; later runs reuse them"
+
 
 def say(kind: str, message: str) -> None:
     from ogive.stats.display.cells import printable

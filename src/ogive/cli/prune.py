@@ -9,7 +9,6 @@ from typer import Argument, Option
 
 from ogive.cli import messages
 from ogive.cli.background import interruptibly
-from ogive.cli.stats import _COMPILING
 from ogive.core.errors import ArgumentError, WriteError
 
 if TYPE_CHECKING:
@@ -53,7 +52,7 @@ def prune(
     rule.checked_amount(amount)
     if dry_run == (output is not None):
         raise ArgumentError("give either -o OUT, to write the pruned copy, or --dry-run")
-    with messages.notes(_COMPILING):
+    with messages.notes(messages.COMPILING):
         checkpoint = find(path)
         to_folder = output is not None and _checked_kind(output, checkpoint) == "folder"
         companions, other_weights = checkpoint.companions() if to_folder else ({}, [])

@@ -10,8 +10,6 @@ from ogive.cli import messages, scheduler, values
 from ogive.cli.background import interruptibly
 from ogive.core.errors import BadFileError
 
-_COMPILING = "compiling kernels for the first time; later runs reuse them"
-
 
 def _flag(*names: str, metavar: str | None = None, help: str) -> Any:
     return Option(*names, metavar=metavar, help=help, show_default=False)
@@ -126,7 +124,7 @@ def stats(
             screen=None if as_json else report.for_screen(found),
         )
 
-    with messages.notes(_COMPILING), recorder or nullcontext():
+    with messages.notes(messages.COMPILING), recorder or nullcontext():
         try:
             parcel = interruptibly(work)
         except BadFileError as error:

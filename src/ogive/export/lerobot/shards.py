@@ -13,9 +13,8 @@ import pyarrow.parquet as pq
 from ogive.core.errors import BadFileError, DataError, MissingFileError
 from ogive.core.pool import default_threads, each
 from ogive.export.lerobot.info import Info
-from ogive.sources.faults import Blame, cut_short, not_a, some
-
-_MAGIC = b"PAR1"
+from ogive.sources.faults import Blame, some
+from ogive.sources.tables.parquet import checked_stamp
 
 
 @contextmanager
@@ -24,12 +23,7 @@ def opened(path: str) -> Iterator[Any]:
     with Blame(path, "tables"):
         if not os.path.isfile(path):
             raise BadFileError(path, "it is not a file, or is a broken link; download it again")
-        with open(path, "rb") as stream:
-            if not (head := stream.read(64)).startswith(_MAGIC):
-                raise not_a("a Parquet file", head)
-            stream.seek(-len(_MAGIC), os.SEEK_END)
-            if stream.read() != _MAGIC:
-                raise cut_short("it has no footer, as when a recording is not finalized")
+        checked_stamp(path)
         with pa.OSFile(os.fsencode(path)) as source:  # A name might be taken for an address.
             yield pq.ParquetFile(
                 source, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True

@@ -29,8 +29,9 @@ _SHORT = 1 << 13
 """Row groups of fewer rows are read several at a time."""
 
 
-def entries(file: File, options: Options) -> list[Entry]:
-    with FileIO(file.path) as stream:
+def checked_stamp(path: str) -> Stamp:
+    """Refuse a file that does not begin and end as Parquet does."""
+    with FileIO(path) as stream:
         stamp = size, _ = stamp_of(stream)
         head = stream.read(64)
         if head.startswith(b"PARE"):
@@ -40,7 +41,11 @@ def entries(file: File, options: Options) -> list[Entry]:
         stream.seek(size - len(_MAGIC))
         if size == len(_MAGIC) or stream.read() != _MAGIC:
             raise cut_short("its footer is missing")
-    with _opened(file.path, stamp) as reader:
+    return stamp
+
+
+def entries(file: File, options: Options) -> list[Entry]:
+    with _opened(file.path, stamp := checked_stamp(file.path)) as reader:
         return [Parquet(file, stamp, reader, options.nodata)]
 
 
