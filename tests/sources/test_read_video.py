@@ -153,6 +153,15 @@ def test_the_matrix_and_the_range(video, matrix, red, blue, full):
     np.testing.assert_allclose(og.open(path)[0][0, 8, 8], expected, atol=0.51)
 
 
+def test_an_old_pyav_is_not_trusted_with_other_matrices(video, monkeypatch):
+    monkeypatch.setattr("ogive.sources.video.pixels._RECENT", False)
+    frame = av.VideoFrame.from_ndarray(np.zeros((3, 16, 16), "u1"), "yuv444p")
+    frame.colorspace = 1
+    path = video("a.mp4", "libx264", frames=[frame], stored="yuv444p", colorspace=1)
+    with pytest.raises(ImportError, match=r"a\.mp4 needs PyAV 17"):
+        og.summarize(path)
+
+
 def test_colours(video):
     rgba = noise((2, 6, 10, 4))
     path = video("a.mkv", "ffv1", frames=rgba, given="rgba", stored="bgra")

@@ -8,14 +8,17 @@ import av
 import numpy as np
 
 from ogive.core.dtypes import Array
+from ogive.core.errors import missing_extra
 from ogive.sources.faults import FormatError
 from ogive.sources.images.limits import check_size
 from ogive.sources.images.picture import Model, Picture
 from ogive.sources.options import Options
 
 _UNSPECIFIED, _RESERVED = 2, 3
-# Older versions have no such argument, and convert on the calling thread. LeRobot pins PyAV 15.
-_ONE_THREAD = {"threads": 1} if int(av.__version__.partition(".")[0]) >= 17 else {}
+# LeRobot pins PyAV 15, which converts on the calling thread, and with BT.601 whatever the tag.
+_RECENT = int(av.__version__.partition(".")[0]) >= 17
+_ONE_THREAD = {"threads": 1} if _RECENT else {}
+_LIKE_BT601 = {0, _UNSPECIFIED, _RESERVED, 5, 6}
 # The signs of a display matrix's a, b, c and d, and the EXIF orientation that does the same.
 _ORIENTATIONS: dict[tuple[int, ...], int] = {
     (1, 0, 0, 1): 1,
@@ -44,6 +47,8 @@ class Look:
     def of(cls, frame: Any, options: Options, path: str) -> Self:
         check_size(frame.height, frame.width)
         stored, parts = frame.format, frame.format.components
+        if not _RECENT and frame.colorspace not in _LIKE_BT601:
+            raise missing_extra(f"the colour matrix of {path} needs PyAV 17 or later", "video")
         bits = 8 if stored.is_bayer else max(8, *(part.bits for part in parts))
         if stored.is_bayer and stored.bits_per_pixel > 8:
             bits = 16
