@@ -229,6 +229,19 @@ def test_tensors_are_compared_with_their_namesakes(page):
     assert [name for name, _ in strays(page("model.safetensors"))] == ["h.3.fc"]
 
 
+def test_tables(page):
+    os.mkdir("data")
+    for i in range(4):
+        Path(f"data/{i}.csv").write_text(f"<script>,one\n{i**5},1\n{i**5 + 1},1\n,1\n")
+    pooled, apart = page("data"), page("data", "--each")
+    assert texts(pooled.find(".//ol/li"))[1:3] == ["3.csv", "mean of <script> is 243.5; usually 17"]
+    assert strays(apart) == []
+    for found in pooled, apart:
+        assert [tiles(found)[x] for x in ("samples", "nodata", "constant column")] == [*"441"]
+        assert rows(found, "missing")[1] == ["<script>", "0", "4", "33.3%", "0"]
+        assert rows(found, "shapes")[1][0] == "3 \N{MULTIPLICATION SIGN} 2"
+
+
 def test_recordings_with_unlike_channels_are_compared_whole(page):
     os.mkdir("data")
     for i in range(5):

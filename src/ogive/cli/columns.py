@@ -19,7 +19,7 @@ def apart(catalog: Catalog, job: Job) -> Outcome:
     # A file that breaks in one column is left out of all.
     while tables := [table for table in catalog.tables if table.path not in skipped]:
         found.clear()
-        for group in choice.apart(tables, job.by_channel(catalog) and job.summarize is None):
+        for group in choice.apart(tables, job.by_channel(catalog)):
             results = list(_measured(replace(catalog, skipped=untold), group, job))
             untold = ()
             if broken := set(results[0].stats.skipped) - skipped:

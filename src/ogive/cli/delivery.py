@@ -9,7 +9,7 @@ from rich.console import Console, RenderableType
 
 from ogive.core import atomic
 from ogive.core.errors import ArgumentError, WriteError
-from ogive.sources.dataset import Dataset, catalog_of
+from ogive.sources.catalog import Catalog
 from ogive.sources.formats import format_of
 
 _UNLIMITED = 1 << 30
@@ -41,9 +41,8 @@ def check_paths(outputs: Mapping[str, str]) -> None:
         raise ArgumentError(f"-o and --html both name {outputs['-o']}; give each its own file")
 
 
-def check_not_inputs(outputs: Mapping[str, str], dataset: Dataset) -> None:
+def check_not_inputs(outputs: Mapping[str, str], catalog: Catalog) -> None:
     """Refuse an output that is one of the inputs under another name."""
-    catalog = catalog_of(dataset)
     for flag, output in outputs.items():
         if not os.path.isfile(output):
             continue

@@ -18,7 +18,9 @@ _REWORDINGS = {
     r"(select|exclude)=(.* matches nothing; names are .*)": r"--\1 \2",
     r"exclude=\[(.*)\]( leaves nothing to \w+)": r"--exclude \1\2",
     r"per=(-?\d+ is out of range for .*)": r"--per \1",
-    r"per='C' names axes by letter, .*": "--per C needs data with channels; give an axis number",
+    r"per='C' names axes by letter, .*": (
+        "--per C needs images, audio, video or tables; give an axis number"
+    ),
     r"(the kept axes of .*); per needs them alike, .*": (
         r"\1; --per needs them alike, so use --each or --per none"
     ),

@@ -46,9 +46,17 @@ class Recorder(logging.Handler):
             case _ if record.name == "ogive":
                 self._notes[with_flags(record.getMessage())] = None
 
-    def run(self, measure: Callable[[Job], Outcome], job: Job) -> tuple[Outcome, str]:
+    def run(
+        self, measure: Callable[[Job], Outcome], job: Job, catalog: Catalog
+    ) -> tuple[Outcome, str]:
         """Return the outcome that `measure(job)` would have, and its page."""
-        found = measure(replace(job, quantiles=job.quantiles or _LEVELS, summarize=self._summarize))
+        own = replace(job, quantiles=job.quantiles or _LEVELS)
+        if self._each and catalog.tables:  # Columns have nothing in common to be compared by.
+            found = measure(own)
+            self._survey = Survey(catalog.samples, 0)
+            self._survey.leave_out(found.skipped)
+        else:
+            found = measure(replace(own, summarize=self._summarize))
         html = page.render(self._content(found))
         if not job.quantiles:
             plain = [x._replace(stats=_without_quantiles(x.stats)) for x in found.results]
@@ -61,7 +69,7 @@ class Recorder(logging.Handler):
         source = source_of(Dataset(catalog), None, per, None, None, asked, client=job.client)
         assert isinstance(source, Files)
         if self._each:
-            sample = catalog.samples[0]  # A column has one for each of its files.
+            [sample] = catalog.samples
             stats, self._forms[sample.path, sample.name] = surveying.alone(source, asked)
         else:
             stats, self._survey = surveying.together(source, asked)
@@ -87,7 +95,7 @@ class Recorder(logging.Handler):
             survey=survey,
             each=each,
             compared=names,
-            bands=job.by_channel(catalog) and names[:3] not in ([], [*"RGB"]),
+            bands=job.by_channel(catalog) and bool(names) and entries[0].labels != "RGB",
             code=report.normalize_line(outcome),
             skipped={path: self._reasons.get(path, "") for path in skipped},
             notes=list(self._notes),

@@ -106,18 +106,19 @@ def stats(
     def work() -> delivery.Parcel:
         on_error = "skip" if skip_bad else "raise"
         dataset = listed(paths, kind, select or None, exclude, options, unit, on_error)
-        delivery.check_not_inputs(outputs, dataset)
+        catalog = catalog_of(dataset)
+        delivery.check_not_inputs(outputs, catalog)
 
         def measure(own: measuring.Job) -> measuring.Outcome:
-            if each and catalog_of(dataset).tables:
+            if each and catalog.tables:
                 from ogive.cli import columns
 
-                return columns.apart(catalog_of(dataset), own)
+                return columns.apart(catalog, own)
             return measuring.apart(dataset, own) if each else measuring.pooled(alike(dataset), own)
 
         with scheduler.connected(address) as client:
             own = replace(job, client=client)
-            found, page = recorder.run(measure, own) if recorder else (measure(own), "")
+            found, page = recorder.run(measure, own, catalog) if recorder else (measure(own), "")
         return delivery.Parcel(
             json=report.as_json(found) if as_json or output is not None else "",
             html=page,

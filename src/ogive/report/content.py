@@ -17,7 +17,7 @@ class Content:
     channels: Channels
     survey: Survey
     each: bool
-    """Whether every sample was measured apart."""
+    """Whether every sample, or every column of tables, was measured apart."""
     compared: Sequence[str]
     """The names of the survey's channels; none if a sample is taken whole."""
     bands: bool
@@ -31,4 +31,7 @@ class Content:
     @property
     def noun(self) -> str:
         """Return what the page calls a slice."""
-        return "row" if self.each else "channel"
+        if self.kind == "table":
+            return "column"
+        whole = self.each and not self.channels.entries[0].stats.count.shape
+        return "sample" if whole else "channel"

@@ -27,6 +27,8 @@ _MEASURE = (
 
 def straying(content: Content) -> Element:
     survey, title = content.survey, "Samples that stray furthest"
+    if content.each and content.kind == "table":
+        return section("strays", title, remark("To compare the files, leave out --each."))
     layers = content.kind == "checkpoint"
     if not (found := strays.furthest(survey, _MOST_STRAYS, layers)):
         channels = range(survey.channels)

@@ -34,6 +34,9 @@ class Survey:
         """How many are NaN, and how many masked."""
         self.forms: list[Form | None] = [None] * len(samples)
         self._distinct: dict[Form, Form] = {}
+        for index, sample in enumerate(samples):
+            if sample.shape is not None and sample.dtype is not None:
+                self.describe(index, Form(sample.shape, sample.dtype.name))
 
     @classmethod
     def of(cls, samples: Sequence[Sample], every: Sequence[Stats], forms: Sequence[Form]) -> Self:
@@ -50,7 +53,9 @@ class Survey:
         return survey
 
     def describe(self, index: int, form: Form) -> None:
-        self.forms[index] = self._distinct.setdefault(form, form)
+        """Learn a sample's form, unless its header told it."""
+        if self.forms[index] is None:
+            self.forms[index] = self._distinct.setdefault(form, form)
 
     def add(self, rows: Sequence[int], moments: Array, missing: Array) -> None:
         """Take in more values of the samples at `rows`, which all differ."""

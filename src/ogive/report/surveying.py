@@ -1,7 +1,7 @@
 """Measuring a dataset and surveying its samples in the same read."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -21,7 +21,7 @@ from ogive.report.survey import Form, Survey, affordable
 from ogive.runners.cluster.files import ClusterFiles
 from ogive.runners.files import Files
 from ogive.runners.source import Cutting, Source
-from ogive.sources.sample import Sample, Slab
+from ogive.sources.sample import Slab
 from ogive.stats.result import Stats
 
 _COLUMNS = 1 << 11
@@ -42,7 +42,7 @@ def together(source: Files, request: Request) -> tuple[Stats, Survey]:
 
     def fill(results: Results, _: Source, __: Request, advance: Callable[[int], None]) -> None:
         nonlocal survey
-        survey = _blank(samples, channels)  # After a restart, all is read again.
+        survey = Survey(samples, channels)  # After a restart, all is read again.
         if isinstance(source, ClusterFiles):
             from ogive.measure import cluster
 
@@ -56,15 +56,6 @@ def together(source: Files, request: Request) -> tuple[Stats, Survey]:
     stats = engine.measure(source, request, fill).stats()
     survey.leave_out(stats.skipped)
     return stats, survey
-
-
-def _blank(samples: Sequence[Sample], channels: int) -> Survey:
-    """Return a survey of what headers tell. A sample without values gives no slab."""
-    survey = Survey(samples, channels)
-    for index, sample in enumerate(samples):
-        if sample.shape is not None and sample.dtype is not None:
-            survey.describe(index, Form(sample.shape, sample.dtype.name))
-    return survey
 
 
 @dataclass

@@ -22,8 +22,8 @@ _TINTS = {"R": "red", "G": "green", "B": "blue"}
 def histograms(content: Content, shown: Sequence[Entry], found: Table) -> Element | None:
     if not shown:
         return None
-    if shown[0].stats.histogram is None:
-        why = "There are none past 4,096 rows, or along an image's height or width."
+    if not any(entry.stats.histogram for entry in shown):
+        why = "There are none past 4,096 channels in all, or along an image's height or width."
         return section("histograms", "Histograms", remark(why))
     cards = [_card(entry, row, found.headers) for entry, row in zip(shown, found.rows, strict=True)]
     folded = None
@@ -45,6 +45,8 @@ def _card(entry: Entry, row: Row, headers: Sequence[str]) -> Element:
     elif stats.min == stats.max:
         word = "always" if stats.count > 1 else "one value,"
         chart, summary, levels = tag("div.blank", f"{word} {texts['min']}"), "", ()
+    elif stats.histogram is None:
+        chart = tag("div.blank", "too many channels for histograms")
     else:
         drawn = charts.histogram(stats, levels, (texts["min"], texts["max"]))
         chart = tag("div.blank", "only infinities") if drawn is None else drawn
