@@ -31,7 +31,8 @@ class ChunkedSample(Sample):
     ) -> None:
         self.name, self.path, self.header, self.nodata = name, path, header, nodata
         self.dtype, self.shape, self.nbytes = header.dtype, header.shape, header.nbytes
-        self._chunks = [max(1, min(pair)) for pair in zip(chunks, header.shape, strict=True)]
+        self.chunks = chunks
+        self._steps = [max(1, min(pair)) for pair in zip(chunks, header.shape, strict=True)]
 
     @abstractmethod
     def opened(self) -> AbstractContextManager[Fetch]: ...
@@ -47,15 +48,15 @@ class ChunkedSample(Sample):
     def parts(self, limit: int) -> Iterator[Part]:
         most = max(1, limit // self.header.dtype.itemsize)
         reads = self._aligned(most)
-        while some := list(islice(reads, _READS_IN_PART if prod(self._chunks) <= most else 1)):
+        while some := list(islice(reads, _READS_IN_PART if prod(self._steps) <= most else 1)):
             nbytes = sum(prod(_shape(box)) for box in some) * self.header.dtype.itemsize
             yield Part(nbytes, partial(self._read, some, most))
 
     def _aligned(self, most: int) -> Iterator[Box]:
         """Cover the array with boxes of whole chunks: of `most` values, or else of one chunk."""
-        axes = list(zip(self.header.shape, self._chunks, strict=True))
+        axes = list(zip(self.header.shape, self._steps, strict=True))
         grid = [-(-size // step) for size, step in axes]
-        for cells in boxes(grid, max(1, most // prod(self._chunks))):
+        for cells in boxes(grid, max(1, most // prod(self._steps))):
             yield tuple(
                 slice(some.start * step, min(some.stop * step, size))
                 for some, (size, step) in zip(cells, axes, strict=True)
@@ -70,7 +71,7 @@ class ChunkedSample(Sample):
                     values = fetch(box, np.ndarray(shape, stored, data))
                     for some in boxes(shape, most):
                         origin = tuple(a.start + b.start for a, b in zip(box, some, strict=True))
-                        yield self.header.box(values[*some, ...], origin, self.nodata)
+                        yield self.header.box(np.asarray(values[some]), origin, self.nodata)
 
 
 class Unreadable(Sample):

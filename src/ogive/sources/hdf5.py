@@ -36,8 +36,9 @@ class _Dataset(ChunkedSample):
 
     @contextmanager
     def opened(self) -> Iterator[Fetch]:
-        # Whole chunks are read, once each, so HDF5's cache would only copy them.
-        with reopened(self.path, self.stamp), h5py.File(self.path, "r", rdcc_nbytes=0) as root:
+        # Each chunk is read once. But one that the cache cannot hold is read a row at a time.
+        cache = prod(self.chunks) * self.header.dtype.itemsize
+        with reopened(self.path, self.stamp), h5py.File(self.path, "r", rdcc_nbytes=cache) as root:
             yield partial(_fetch, root[self.key])
 
 
@@ -118,6 +119,7 @@ class _Lister:
         if isinstance(header := header_of(stored, shape), str):
             return Unmeasurable(key, self._path, header)
         identity = self._identity(node)
+        sample: RawSample | _Dataset | None
         sample = self._plain(key, node, header) if identity[0] == self._own else None
         sources: frozenset[Hashable] = frozenset()
         if sample is None:
@@ -136,7 +138,7 @@ class _Lister:
         attributes = {name: held[name] for name in CF_ATTRIBUTES if name in held}
         return Packing.of_cf(attributes, self._options).applied(sample)
 
-    def _plain(self, key: str, node: Any, header: Header) -> Sample | None:
+    def _plain(self, key: str, node: Any, header: Header) -> RawSample | None:
         """Return a dataset that is one run of bytes. Threads read it without HDF5's lock."""
         offset = node.get_offset()
         if offset is None or node.get_storage_size() != header.nbytes:

@@ -87,7 +87,7 @@ def _odd(tensor: Any) -> str | None:
 
 def _sample(
     name: str, path: str, stamp: Stamp, tensor: Any, offsets: dict[int, int], nodata: float | None
-) -> Sample:
+) -> RawSample | _Held:
     dtype, shape = dtypes.named(str(tensor.dtype).removeprefix("torch.")), tuple(tensor.shape)
     order = None
     if not tensor.is_contiguous():

@@ -25,6 +25,7 @@ from ogive.sources.raw import header_of
 
 try:
     import zarr
+    from zarr.core.buffer.cpu import NDBuffer
 except ImportError as error:
     raise missing_extra("reading Zarr stores needs zarr", "zarr") from error
 
@@ -59,7 +60,10 @@ class _Array(ChunkedSample):
 
 
 def _fetch(array: Any, box: Box, out: Array) -> Array:
-    return np.asarray(array[box])
+    if not box:
+        return np.asarray(array[()])
+    array.get_basic_selection(box, out=NDBuffer(out))
+    return out
 
 
 def entries(file: File, options: Options) -> Iterator[Entry]:
@@ -108,8 +112,8 @@ def _entry(
 ) -> Entry:
     if not str(kind := fields.get("dtype") or fields["data_type"]).startswith(_NUMBERS):
         return Unmeasurable(key, path, f"values of type {kind}, not real numbers; exclude it")
-    chain = [*(fields.get("filters") or ()), fields.get("compressor"), *fields.get("codecs", ())]
-    chain = [codec for codec in chain if codec]
+    codecs = [*(fields.get("filters") or ()), fields.get("compressor"), *fields.get("codecs", ())]
+    chain = [codec for codec in codecs if codec]
     if "pickle" in str(chain):
         return Unmeasurable(key, path, "pickled chunks, which are never unpickled; exclude it")
     last = chain[-1].get("id") or chain[-1]["name"] if chain else ""
