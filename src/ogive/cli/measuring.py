@@ -40,7 +40,9 @@ class Job:
         return request(self.quantiles, *options, None, True, self.ddof)
 
     def axis(self, catalog: Catalog) -> int | str | None:
-        return self.per if self.per != "auto" else "C" if "C" in (catalog.layout or "") else None
+        # A volume's fourth axis is as often time as it is channels.
+        channels = "C" in (catalog.layout or "") and catalog.kind != "volume"
+        return self.per if self.per != "auto" else "C" if channels else None
 
     def by_channel(self, catalog: Catalog) -> bool:
         last = {"image": 2, "video": 3, "table": 1}.get(catalog.kind)
