@@ -29,6 +29,7 @@ def _short_sight(monkeypatch):
     """Let a few thousand rows be far down."""
     monkeypatch.setattr(delimited, "_SAMPLED", 1000)
     monkeypatch.setattr(records, "_AT_ONCE", 3000)
+    monkeypatch.setattr(records, "_SHARE", 1 << 13)
 
 
 @pytest.mark.parametrize(

@@ -117,7 +117,10 @@ class Files(Source):
         raise DataError(f"all {len(self._lessons.failed)} files were skipped as broken")
 
     def _first_slab(self, sample: Sample) -> Slab:
-        return first_slab(sample, self._limit)
+        # A table's first slab is not kept, so it had better be small.
+        return first_slab(
+            sample, min(self._limit, 1 << 15) if self._catalog.tables else self._limit
+        )
 
     def _skip(self, error: BadFileError) -> None:
         if not self._catalog.skip:

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 _LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-DTYPES: dict[Any, DType] = {
-    pa.from_numpy_dtype(np.dtype(name)): dtypes.named(name)
+DTYPES: dict[int, DType] = {
+    pa.from_numpy_dtype(np.dtype(name)).id: dtypes.named(name)
     for name in ["bool", *_INTEGERS, "float16", "float32", "float64"]
 }
 
@@ -76,15 +76,14 @@ def numbers(array: Any, column: "Column", depth: int = 0) -> tuple[Array, Array 
 
 def _values(array: Any) -> Array:
     """Return the numbers in place, with anything at all under the nulls."""
-    if pa.types.is_decimal(array.type):
-        # Arrow's cast to float64 is not the nearest float, but its reading of text is.
-        array = array.cast(pa.string()).cast(pa.float64() if array.type.scale else pa.int64())
-    dtype = DTYPES[array.type]
+    if (dtype := DTYPES.get(array.type.id)) is None:
+        dtype = dtypes.FLOAT64 if array.type.scale else dtypes.named("int64")
+        # It is decimal. By way of text it comes to the nearest float.
+        array = array.cast(pa.string()).cast(dtype.name)
     if dtype is dtypes.BOOL:
         return _bits(array, 1)
-    return np.frombuffer(
-        array.buffers()[1], dtype.storage, len(array), array.offset * dtype.itemsize
-    )
+    start = array.offset * dtype.itemsize
+    return np.frombuffer(array.buffers()[1], dtype.storage, len(array), start)
 
 
 def _nulls(array: Any) -> Array:

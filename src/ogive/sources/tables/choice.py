@@ -169,7 +169,7 @@ def _typical(pairs: Sequence[tuple[Table, Column]]) -> Column:
                 f"column {column.name!r} holds {_content(column)} in {first.name} but "
                 f"{_content(other)} in {table.name}, so they cannot be pooled; exclude it"
             )
-    if column.dtype is None:
+    if column.dtype is None or len(shown) == 1:
         return column
     every = [x for _, x in shown]
     whole, wide = all(x.whole for x in every), any(x.wide for x in every)
@@ -185,7 +185,9 @@ def _aligned(tables: Sequence[Table], typical: Sequence[Column]) -> list[Table]:
     dtype, found = _dtype(typical), []
     for table in tables:
         own = {column.name: column for column in table.columns}
-        found.append(table.taking([replace(own[x.name], shape=x.shape) for x in typical], dtype))
+        found.append(
+            table.taking([own[x.name] if own[x.name].dtype else x for x in typical], dtype)
+        )
     return found
 
 

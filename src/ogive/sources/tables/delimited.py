@@ -4,6 +4,7 @@ The rows at both ends tell what each column holds. Arrow then reads a block's nu
 only a block that it cannot read is taken as text and looked at more closely.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,6 +17,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from ogive.core import dtypes
+from ogive.core.dtypes import Array
 from ogive.sources.faults import FormatError, counted, cut_short
 from ogive.sources.formats import Entry, File
 from ogive.sources.options import Options
@@ -28,9 +30,11 @@ from ogive.sources.tables.table import EXACT, Column, Table, unique
 
 _SAMPLED = 1 << 17
 """The bytes at each end of a file that tell what its columns hold."""
-_BLOCK = 1 << 20
+_BLOCK = 1 << 21
 _NO_MARK = "\x7f"
 """A decimal mark that no number has, so that Arrow leaves all fractions to the closer look."""
+_UNEVEN = "its lines end in more than one way; save it again"
+_BOOL, _FLOAT = pa.bool_(), pa.float64()
 _INT64, _UINT64 = dtypes.named("int64"), dtypes.named("uint64")
 
 
@@ -43,7 +47,7 @@ class Delimited(Table):
     def __init__(self, file: File, stream: FileIO, options: Options) -> None:
         stamp = size, _ = stamp_of(stream)
         self._dialect, header, remarks = sniff(stream)
-        self._records = survey(stream, size, self._dialect)
+        self._records = survey(file.path, size, self._dialect)
         # Spreadsheets write semicolons and UTF-16 where the comma may be a decimal mark.
         local = self._dialect.delimiter == ";" or self._dialect.unit.itemsize > 1
         self._mark = None if local else "."
@@ -74,14 +78,14 @@ class Delimited(Table):
         data = b"".join(self._text(stream, steps) for steps in ends)
         every = range(self._dialect.width)
         try:
-            found = self._parsed(data, every, None)
+            found = self._parsed(data, every, None).columns
         except pa.ArrowInvalid:
             for steps in filter(None, ends):
                 self._as_text(self._text(stream, steps), steps, [0])
             raise
         doubted = [pa.int64()] if b"0x" in data or b"0X" in data else []  # Arrow reads hexadecimal.
         unsure = [i for i in every if found[i].type in doubted or not _is_plain(found[i])]
-        texts = self._parsed(data, unsure, [pa.binary()] * len(unsure)) if unsure else []
+        texts = self._parsed(data, unsure, [pa.binary()] * len(unsure)).columns if unsure else []
         for place, cells in zip(unsure, texts, strict=True):
             found[place] = cells
         return found
@@ -151,31 +155,45 @@ class Delimited(Table):
         with reopened(self.path, self.stamp) as stream:
             data = self._text(stream, steps)
             places = [self.places[column.name] for column in self.columns]
-            arrays = self._directly(data, places)
-            if unsure := [i for i, array in enumerate(arrays) if array is None]:
+            batch, sure = self._directly(data, places)
+            if sure and len(batch) != stop - row:
+                raise FormatError(_UNEVEN)
+            if len(sure) == self.shape[1]:
+                values = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+                if _are_small(values.ravel("K")):
+                    yield self._whole(values, row)
+                    return
+            arrays = {
+                i: x for i, x in zip(sure, sure and batch.columns, strict=True) if _is_plain(x)
+            }
+            if unsure := [i for i in range(len(places)) if i not in arrays]:
                 texts = self._as_text(data, steps, [places[i] for i in unsure])
+                if len(texts[0]) != stop - row:
+                    raise FormatError(_UNEVEN)
                 for i, cells in zip(unsure, texts, strict=True):
                     arrays[i] = self._numbers(self.columns[i], cells, row)
-            if len(arrays[0]) != stop - row:
-                raise FormatError("its lines end in more than one way; save it again")
-            yield from self.slabs(arrays, row)
+            yield from self.slabs([arrays[i] for i in range(len(places))], row)
 
-    def _directly(self, data: bytes, places: list[int]) -> list[Any]:
-        """Return the columns that Arrow reads right by itself, and None for the others."""
-        own = pa.from_numpy_dtype(self.dtype.storage)
-        sure = {
-            i: pa.bool_() if column.name in self._truths else own
-            for i, column in enumerate(self.columns)
-            if self._marks.get(column.name, self._mark) == self._mark
-        }
+    def _whole(self, values: Array, row: int) -> Slab:
+        """Return the slab of all columns, in which NaN stands for null."""
+        if self.nodata is None:
+            return Slab(values, self.dtype, self.shape, (row, 0), math.nan)
+        return Slab(values, self.dtype, self.shape, (row, 0), self.nodata, None, np.isnan(values))
+
+    def _directly(self, data: bytes, places: list[int]) -> tuple[Any, list[int]]:
+        """Return as float64 the columns that Arrow can read by itself, and which they are."""
+        names = [column.name for column in self.columns]
+        sure = [i for i, x in enumerate(names) if self._marks.get(x, self._mark) == self._mark]
+        if self.dtype is not dtypes.FLOAT64 or not sure:
+            return None, []
+        kinds = [_BOOL if names[i] in self._truths else _FLOAT for i in sure]
         try:
-            found = self._parsed(data, [places[i] for i in sure], [*sure.values()]) if sure else []
+            batch = self._parsed(data, [places[i] for i in sure], kinds)
         except pa.ArrowInvalid:
-            return [None] * len(places)
-        arrays = dict(zip(sure, found, strict=True))
-        if self.dtype.kind == "f":
-            arrays = {i: array for i, array in arrays.items() if _is_plain(array)}
-        return [arrays.get(i) for i in range(len(places))]
+            return None, []
+        if self._truths:
+            batch = batch.cast(pa.schema((name, _FLOAT) for name in batch.schema.names))
+        return batch, sure
 
     def _numbers(self, column: Column, cells: Any, row: int) -> Any:
         """Read the cells of `column`, from `row` on, however their numbers are written."""
@@ -223,7 +241,7 @@ class Delimited(Table):
         try:
             # Arrow hands the row over as text, which it must then be.
             text = data.decode(errors="replace").encode()
-            return self._parsed(text, places, [pa.binary()] * len(places), refuse)
+            return list(self._parsed(text, places, [pa.binary()] * len(places), refuse).columns)
         except pa.ArrowInvalid:
             if not ragged:
                 raise
@@ -237,7 +255,7 @@ class Delimited(Table):
 
     def _parsed(
         self, data: bytes, places: Sequence[int], kinds: Sequence[Any] | None, refuse: Any = None
-    ) -> list[Any]:
+    ) -> Any:
         names, wanted = list(map(str, range(self._dialect.width))), list(map(str, places))
         table = csv.read_csv(
             pa.BufferReader(data),
@@ -259,7 +277,7 @@ class Delimited(Table):
                 check_utf8=False,
             ),
         )
-        return [x.chunk(0) if x.num_chunks == 1 else x.combine_chunks() for x in table.columns]
+        return table.combine_chunks().to_batches()[0]
 
 
 def _decoded(cells: Any) -> Any:
@@ -275,5 +293,8 @@ def _is_plain(array: Any) -> bool:
         return True
     if array.type not in (pa.int64(), pa.float64()):
         return False
-    values = array.to_numpy(zero_copy_only=False)
+    return _are_small(array.to_numpy(zero_copy_only=False))
+
+
+def _are_small(values: Array) -> bool:
     return not (np.fmin.reduce(values) <= -EXACT or np.fmax.reduce(values) >= EXACT)

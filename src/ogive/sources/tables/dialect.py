@@ -125,7 +125,7 @@ def _rows(text: str, delimiter: str, whole: bool) -> list[_Row]:
             if (match[3] or whole or not rows) and text[start : match.end()].strip("\r\n"):
                 rows.append(_Row(start, match.end(), cells))
             start, cells = match.end(), []
-            if len(rows) == _ROWS:
+            if len(rows) == _ROWS or (len(rows) > _ROWS // 5 and match.end() > _HEAD // 2):
                 break
     return rows
 

@@ -6,10 +6,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_WORDS = ["na", "n/a", "n.a.", "null", "none", "missing", "<na>", "#n/a", "#na", "#nv"]
+_WORDS = ["na", "n/a", "n.a.", "null", "none", "missing", "<na>", "#n/a", "#na", "#nv", "nan"]
 _ERRORS = ["#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NULL!"]
 MISSING = sorted(
-    {"", "-", "--", "?", ".", r"\N", *_ERRORS}
+    {"", "-", "--", "?", ".", r"\N", "NaN", "-NaN", "-nan", *_ERRORS}
     | {spelt for word in _WORDS for spelt in (word, word.upper(), word.title())}
 )
 TRUE, FALSE = ["true", "True", "TRUE"], ["false", "False", "FALSE"]
@@ -24,7 +24,7 @@ def _pattern(mark: str) -> str:
     lakhs = "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" * (mark == ".")
     grouped = f"[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+{lakhs}"
     digits = f"(?:(?:{grouped}|[0-9]+)(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
-    return f"^(?:[-+{_MINUS}]?(?:{digits}|(?i:inf|infinity|nan))|{'|'.join(TRUE + FALSE)})$"
+    return f"^(?:[-+{_MINUS}]?(?:{digits}|(?i:inf|infinity))|{'|'.join(TRUE + FALSE)})$"
 
 
 _PATTERNS = {mark: _pattern(mark) for mark in _OTHER}

@@ -2,6 +2,7 @@
 
 import json
 import os
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -57,23 +58,26 @@ class Parquet(Table):
         self._leaves = [0, *accumulate(_leaves(field.type) for field in schema)]
         indices = json.loads((schema.metadata or {}).get(b"pandas", "{}")).get("index_columns", ())
         columns = [
-            replace(_column(name, field.type, reader, groups, leaf), index=name in indices)
+            _column(name, field.type, reader, groups, leaf)
             for name, field, leaf in zip(unique(schema.names), schema, self._leaves, strict=False)
         ]
+        columns = [replace(x, index=True) if x.name in indices else x for x in columns]
         super().__init__(file, stamp, self._starts[-1], columns, nodata)
 
     def parts(self, limit: int) -> Iterator[Part]:
         """A long row group gives each column a part, so that threads share even a single one."""
         done = weighed = 0
+        # Opening a reader takes longer with every column of the file.
+        at_once = 1 + min(self._leaves[-1] // 100, 15)
         for groups in self._runs_of_groups():
             rows = self._starts[groups.stop] - self._starts[groups.start]
-            room = limit // (rows * self.dtype.itemsize)
-            for columns, width in self._runs_of_columns(room):
-                done += rows * width
+            runs = list(self._runs_of_columns(limit // (rows * self.dtype.itemsize)))
+            for first in range(0, len(runs), at_once):
+                some = runs[first : first + at_once]
+                done += rows * (self.edges[some[-1].stop] - self.edges[some[0].start])
                 share = self.nbytes * done // (self.rows * self.shape[1]) - weighed
                 weighed += share
-                batch = max(1, limit // (width * self.dtype.itemsize))
-                yield Part(share, partial(self._read, groups, columns, batch))
+                yield Part(share, partial(self._read, groups, some, limit))
 
     def _runs_of_groups(self) -> Iterator[range]:
         first = 0
@@ -83,27 +87,26 @@ class Parquet(Table):
                 yield range(first, stop)
                 first = stop
 
-    def _runs_of_columns(self, room: int) -> Iterator[tuple[range, int]]:
-        """Yield as many columns as have `room` channels, or else one, with their channels."""
-        first = width = 0
-        for stop, column in enumerate(self.columns):
-            if width and width + column.width > room:
-                yield range(first, stop), width
-                first, width = stop, 0
-            width += column.width
-        yield range(first, len(self.columns)), width
+    def _runs_of_columns(self, room: int) -> Iterator[range]:
+        """Yield as many columns as have `room` channels, or else one."""
+        first = 0
+        while first < len(self.columns):
+            stop = max(first + 1, bisect_right(self.edges, self.edges[first] + room) - 1)
+            yield range(first, stop)
+            first = stop
 
-    def _read(self, groups: range, columns: range, rows: int) -> Iterator[Slab]:
-        leaves = [self._leaves[self.places[self.columns[i].name]] for i in columns]
-        row = self._starts[groups.start]
+    def _read(self, groups: range, runs: list[range], limit: int) -> Iterator[Slab]:
         with _opened(self.path, self.stamp) as reader:
-            for batch in reader.iter_batches(rows, groups, leaves, use_threads=False):
-                if row + len(batch) > self._starts[groups.stop]:
-                    raise FormatError("it is damaged (it has more rows than its footer says)")
-                yield from self.slabs(batch.columns, row, columns.start)
-                row += len(batch)
-            if row < self._starts[groups.stop]:
-                raise FormatError("it is damaged (it has fewer rows than its footer says)")
+            for run in runs:
+                leaves = [self._leaves[self.places[self.columns[i].name]] for i in run]
+                each = (self.edges[run.stop] - self.edges[run.start]) * self.dtype.itemsize
+                row, stop = self._starts[groups.start], self._starts[groups.stop]
+                rows = max(1, limit // each)
+                for batch in reader.iter_batches(rows, groups, leaves, use_threads=False):
+                    if (row := row + len(batch)) <= stop:
+                        yield from self.slabs(batch.columns, row - len(batch), run.start)
+                if row != stop:
+                    raise FormatError("it is damaged (its rows are not as many as its footer says)")
 
 
 @contextmanager
@@ -141,8 +144,8 @@ def _column(name: str, kind: Any, reader: Any, groups: Sequence[Any], leaf: int)
         return Column(name)
     if pa.types.is_decimal(kind):
         dtype = dtypes.FLOAT64 if kind.scale else dtypes.named("int64")
-    elif kind in arrow.DTYPES:
-        dtype = arrow.DTYPES[kind]
+    elif kind.id in arrow.DTYPES:
+        dtype = arrow.DTYPES[kind.id]
     else:
         texts = pa.string(), pa.large_string(), pa.string_view()
         what = "text" if kind in texts else "records" if kind.num_fields else str(kind)

@@ -56,6 +56,8 @@ class Table(Sample):
 
     dtype: DType
     shape: tuple[int, int]
+    edges: list[int]
+    """The first channel of each column, and then their number."""
     compressed = True
     named = False
     """Whether `select` chose its columns, so that none may be left out."""
@@ -71,7 +73,8 @@ class Table(Sample):
     def taking(self, columns: Sequence[Column], dtype: DType) -> Self:
         other = copy.copy(self)
         other.columns, other.dtype = tuple(columns), dtype
-        other.shape = self.rows, sum(column.width for column in columns)
+        other.edges = [0, *accumulate(column.width for column in columns)]
+        other.shape = self.rows, other.edges[-1]
         return other
 
     @property
@@ -99,8 +102,8 @@ class Table(Sample):
 
     def slabs(self, arrays: Sequence[Any], row: int, first: int = 0) -> Iterator[Slab]:
         """Yield Arrow's `arrays`, whose columns start at `first` and whose rows at `row`."""
-        channel = sum(column.width for column in self.columns[:first])
-        pairs = zip(self.columns[first:], arrays, strict=False)
+        channel = self.edges[first]
+        pairs = zip(self.columns[first : first + len(arrays)], arrays, strict=True)
         # Floats keep their width, in which nodata is compared, and lists their order in memory.
         for (dtype, _), run in groupby(pairs, self._likeness):
             found = [self._checked(column, *numbers(x, column), dtype) for column, x in run]
