@@ -10,7 +10,7 @@ from rich.console import Console, RenderableType
 from ogive.core import atomic
 from ogive.core.errors import ArgumentError, WriteError
 from ogive.sources.catalog import Catalog
-from ogive.sources.formats import format_of
+from ogive.sources.formats import ZARR_MARKS, format_of
 
 _UNLIMITED = 1 << 30
 _USUAL_NAMES = {"-o": "stats.json", "--html": "report.html"}
@@ -31,7 +31,8 @@ def check_paths(outputs: Mapping[str, str]) -> None:
             raise ArgumentError("-o takes a file; --json prints to stdout")
         if flag == "--html" and output[:1] in ("-", ""):  # Its value was forgotten.
             raise ArgumentError(f"{flag} takes a file such as {usual}, not {output!r}")
-        if any(format_of(os.path.basename(path)) for path in (output, os.path.realpath(output))):
+        names = [os.path.basename(path) for path in (output, os.path.realpath(output))]
+        if any(format_of(name) or name in ZARR_MARKS for name in names):
             raise ArgumentError(f"{flag} {output} names a data file; choose a name such as {usual}")
         try:
             atomic.check_writable(output)
