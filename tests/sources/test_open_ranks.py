@@ -1,5 +1,7 @@
 """Which formats a search prefers. The files that give way are never opened, so they are junk."""
 
+import sys
+
 import numpy as np
 import pytest
 from file_checks import encoded, noise, written
@@ -7,6 +9,7 @@ from safetensors.numpy import save
 
 import ogive as og
 from ogive.core.errors import BadFileError
+from ogive.sources.formats import format_of
 
 STRAYS = "a.pt", "pytorch_model.bin", "x/b.ckpt", "a.h5", "s/.zgroup", "a.nii", "a.mp4", "a.csv"
 
@@ -40,3 +43,16 @@ def test_text_tables_give_way_to_volumes(tmp_path):
         written(tmp_path / name)
     with pytest.raises(BadFileError, match=r"t1\.nii\.gz"):
         og.open(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "library", "extra"),
+    [("a.h5", "h5py", "hdf5"), ("a.zarr", "zarr", "zarr"), ("a.pt", "torch", "torch")],
+)
+def test_a_missing_library_names_its_extra(tmp_path, monkeypatch, name, library, extra):
+    monkeypatch.setitem(sys.modules, library, None)
+    monkeypatch.delitem(vars(format_of(name)), "entries", raising=False)
+    for module in format_of(name).module, "storages":
+        monkeypatch.delitem(sys.modules, f"ogive.sources.{module}", raising=False)
+    with pytest.raises(ImportError, match=rf"\[{extra}\]"):
+        og.open(written(tmp_path / name), on_error="skip")

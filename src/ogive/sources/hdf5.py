@@ -17,7 +17,7 @@ from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
 from ogive.sources.packing import CF_ATTRIBUTES, Packing
 from ogive.sources.raw import Header, RawSample, Stamp, header_of, reopened, stamp_of
-from ogive.sources.sample import Role, Sample
+from ogive.sources.sample import Role
 
 try:
     import h5py
@@ -52,7 +52,7 @@ def _fetch(dataset: Any, box: Box, out: Array) -> Array:
             if not h5py.h5z.filter_avail(code):
                 name = label.decode(errors="replace").split(";")[0] or "unnamed"
                 raise FormatError(
-                    f"its entry {dataset.name!r} needs HDF5 filter {code} ({name}), which h5py "
+                    f"its entry {dataset.name[1:]!r} needs HDF5 filter {code} ({name}), which h5py "
                     "lacks; `pip install hdf5plugin` adds the usual ones"
                 ) from None
         raise
@@ -149,13 +149,8 @@ class _Lister:
 
     def _sources(self, dataset: Any, depth: int) -> frozenset[Hashable]:
         """Return what a virtual dataset draws on. HDF5 would make up whatever is not there."""
-        left = dataset.nbytes
-        for name, start, size in dataset.external or ():
-            if left > 0 and not (
-                os.path.isfile(name) and os.path.getsize(name) >= start + min(size, left)
-            ):
-                raise FormatError(_lost(f"it keeps its values in {name}"))
-            left -= size
+        if dataset.external:
+            _check_external(dataset)
         if not dataset.is_virtual:
             self._note_gaps(dataset, _is_written(dataset))
             return frozenset()
@@ -186,6 +181,17 @@ class _Lister:
     def _identity(self, node: Any) -> tuple[str, int]:
         path = os.fsdecode(h5py.h5f.get_name(node))
         return self._own if path == self._path else _place(path), h5py.h5g.get_objinfo(node).objno
+
+
+def _check_external(dataset: Any) -> None:
+    """Check the raw files that hold a dataset's values. HDF5 pads a short one with zeros."""
+    left = dataset.nbytes
+    for name, start, size in dataset.external:
+        if left > 0 and (
+            not os.path.isfile(name) or os.path.getsize(name) < start + min(size, left)
+        ):
+            raise FormatError(_lost(f"it keeps its values in {name}"))
+        left -= size
 
 
 def _is_written(dataset: Any) -> bool:
