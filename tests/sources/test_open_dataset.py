@@ -27,7 +27,12 @@ def test_it_is_a_sequence(folder):
     assert [int(values.max()) for values in dataset] == [0, 1, 2]
     assert tuple(name for name, _ in dataset.items()) == dataset.names
     assert repr(dataset) == "<ogive.Dataset of 3 images (HWC): 0.png, 1.png, 2.png>"
-    assert {name for name in dir(dataset) if name[0] != "_"} == {"items", "layout", "names"}
+    assert {name for name in dir(dataset) if name[0] != "_"} == {
+        "channels",
+        "items",
+        "layout",
+        "names",
+    }
     assert dataset[0].flags.c_contiguous
     assert dataset[0].flags.writeable
 

@@ -62,7 +62,7 @@ def listed(
     gone = indices.keys() | (others.keys() - {x.name for x in every if x.dtype})
     kept = [(table, [x for x in columns if x.name not in gone]) for table, columns in found]
     if found and not any(columns for _, columns in kept):
-        raise DataError(f"{found[0][0].path} has only index columns; select reads them")
+        raise DataError(f"no column of {found[0][0].path} is left to read; select names some")
     return [_taking(table, columns, bool(wanted)) for table, columns in kept]
 
 

@@ -60,6 +60,9 @@ class Delimited(Table):
         unnamed = "Unnamed: " * any(header)  # As in pandas.
         names = unique([name or f"{unnamed}{place}" for place, name in enumerate(header)])
         columns = self._columns(names, self._sample(stream), remarks)
+        if not local and "," in self._marks.values():  # A point may then separate thousands.
+            self._mark, self._marks = None, {}
+            columns = self._columns(names, self._sample(stream), remarks)
         for place, column in enumerate(columns):
             if column == Column(f"Unnamed: {place}"):
                 columns[place] = replace(column, other="nothing")
@@ -78,7 +81,7 @@ class Delimited(Table):
         data = b"".join(self._text(stream, steps) for steps in ends)
         every = range(self._dialect.width)
         try:
-            found = self._parsed(data, every, None).columns
+            found = list(self._parsed(data, every, None).columns)
         except pa.ArrowInvalid:
             for steps in filter(None, ends):
                 self._as_text(self._text(stream, steps), steps, [0])
@@ -108,7 +111,9 @@ class Delimited(Table):
                 texts[name] = cells
                 self._marks |= {name: marks[0]} if len(marks) == 1 else {}
         shown = set(self._marks.values()) | {"." for x in sample if x.type == pa.float64()}
-        if len(shown) == 1 and (self._mark is None or self._dialect.delimiter != ","):
+        if "," in shown and self._dialect.delimiter == ",":  # Its "1,2" may be no number at all.
+            shown.add(".")
+        if len(shown) == 1:
             self._mark = min(shown)
         for name, cells in texts.items():
             columns[name] = self._numeric(name, cells, shown, remarks)

@@ -149,6 +149,8 @@ def _reading(text: str, delimiter: str, whole: bool) -> _Reading:
     # A comma can belong to the numbers of a lone column only below a header that has none.
     lone = delimiter not in text and "," in text
     sound = bool(numeric) and not (lone and (not worded or "," in text[: first.stop]))
+    if width == 1 and re.search("[\t;|]", text[rows[min(at, 1)].start :]):
+        sound = False
     return _Reading((sound, even and sound, worded, width > 1), delimiter, rows[:at], first, headed)
 
 
@@ -168,10 +170,10 @@ def _start(rows: list[_Row], width: int, numeric: list[int]) -> tuple[int, bool]
         return filled, True
     data = next((i for i, row in enumerate(rows) if has_data(row)), len(rows))
     above = [i for i in range(data) if len(rows[i].cells) == width and not _titles(rows[i])]
+    if data == len(rows):
+        return next(iter(above), 0), True
     if above:  # Of rows that name as many columns the first is the header, unless there is one.
         return max(above, key=lambda i: _named(rows[i])) if width > 1 else above[-1], True
-    if data == len(rows):
-        return 0, True
     return data, _are_labels(rows[data:], numeric)
 
 

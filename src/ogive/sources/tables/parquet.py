@@ -96,12 +96,14 @@ class Parquet(Table):
             first = stop
 
     def _read(self, groups: range, runs: list[range], limit: int) -> Iterator[Slab]:
-        with _opened(self.path, self.stamp) as reader:
+        start, stop = self._starts[groups.start], self._starts[groups.stop]
+        widest = max(self.edges[run.stop] - self.edges[run.start] for run in runs)
+        short = (stop - start) * widest * self.dtype.itemsize <= 2 * limit
+        with _opened(self.path, self.stamp, 0 if short else _BUFFER) as reader:
             for run in runs:
                 leaves = [self._leaves[self.places[self.columns[i].name]] for i in run]
                 each = (self.edges[run.stop] - self.edges[run.start]) * self.dtype.itemsize
-                row, stop = self._starts[groups.start], self._starts[groups.stop]
-                rows = max(1, limit // each)
+                row, rows = start, max(1, limit // each)
                 for batch in reader.iter_batches(rows, groups, leaves, use_threads=False):
                     if (row := row + len(batch)) <= stop:
                         yield from self.slabs(batch.columns, row - len(batch), run.start)
@@ -110,14 +112,17 @@ class Parquet(Table):
 
 
 @contextmanager
-def _opened(path: str, stamp: Stamp) -> Iterator[Any]:
-    """Open a reader that takes columns by number, as names may repeat or hold dots."""
+def _opened(path: str, stamp: Stamp, buffer: int = _BUFFER) -> Iterator[Any]:
+    """Open a reader that takes columns by number, as names may repeat or hold dots.
+
+    Without a `buffer` it takes a row group's column whole, which is faster.
+    """
     with reopened(path, stamp), pa.OSFile(os.fsencode(path)) as stream:
         reader = pq.ParquetReader()
         reader.open(
             stream,
             metadata=_footer(path, stamp),
-            buffer_size=_BUFFER,
+            buffer_size=buffer,
             pre_buffer=False,
             page_checksum_verification=True,
         )

@@ -90,8 +90,8 @@ def _blank(text: Array, ends: Array) -> Array:
     """Return the numbers of the lines that hold nothing but their ends."""
     lengths = ends + 1
     lengths[1:] = ends[1:] - ends[:-1]
-    short = np.flatnonzero(lengths <= 2)
-    return short[(lengths[short] == 1) | (text[ends[short] - 1] == _RETURN)]
+    short: Array = np.flatnonzero(lengths <= 2)
+    return short.compress((lengths[short] == 1) | (text[ends[short] - 1] == _RETURN))
 
 
 def _in_place(text: Array, quotes: Array, delimiter: int) -> bool:
