@@ -11,7 +11,7 @@ import ogive as og
 from ogive.core.errors import BadFileError
 from ogive.sources.formats import format_of
 
-STRAYS = "a.pt", "pytorch_model.bin", "x/b.ckpt", "a.h5", "s/.zgroup", "a.nii", "a.mp4", "a.csv"
+STRAYS = "a.pt", "x/pytorch_model.bin", "a.h5", "s/.zgroup", "a.nii", "a.mp4", "a.csv"
 
 
 @pytest.mark.parametrize("pattern", ["", "**/*"])
@@ -27,9 +27,19 @@ def test_strays_neither_outvote_nor_join(tmp_path, name, pattern, caplog):
     written(tmp_path / name, data[name])
     for stray in STRAYS:
         written(tmp_path / stray, b"junk" * 999)
-        written(tmp_path / "more" / stray, b"junk")
     assert og.summarize(tmp_path / pattern).count == 3
     assert "leaving out" in caplog.text
+
+
+@pytest.mark.parametrize(("extension", "enough"), [("nii", 3), ("mp4", 3), ("csv", 11)])
+def test_a_figure_does_not_hide_a_dataset(tmp_path, extension, enough):
+    written(tmp_path / "figure.png", encoded(noise((1, 1, 3)), "PNG"))
+    for i in range(1, enough):
+        written(tmp_path / f"{i}.{extension}")
+    assert og.open(tmp_path).names == ("figure.png",)
+    written(tmp_path / f"0.{extension}")
+    with pytest.raises(BadFileError, match=rf"0\.{extension}"):
+        og.summarize(tmp_path)
 
 
 def test_a_file_that_is_spelt_out_is_read(tmp_path):

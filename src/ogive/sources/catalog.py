@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, cast
 from ogive.core.errors import ArgumentError, BadFileError, DataError, MissingFileError
 from ogive.sources import shards
 from ogive.sources.faults import Blame, counted, note, some
-from ogive.sources.formats import BY_EXTENSION, Entry, File, foremost, layout_of
+from ogive.sources.formats import BY_EXTENSION, Entry, File, foremost, layout_of, weight_of
 from ogive.sources.listing import Search
 from ogive.sources.options import Options
 from ogive.sources.roles import counted_once
@@ -104,9 +104,7 @@ def _one_kind(search: Search, kind: str | None, paths: list[str]) -> tuple[str, 
         )
     asked = kind is not None
     if kind is None:
-        first = foremost(search.files)
-        sizes = {k: [file.size for file in first if file.format.kind == k] for k in kinds}
-        kind = max(kinds, key=lambda k: (len(sizes[k]), sum(sizes[k])))
+        kind = max(kinds, key=lambda k: weight_of(foremost(kinds[k])))
     rest = ", ".join(counted(len(kinds[k]), f"{k} file") for k in kinds if k != kind)
     if kind not in kinds:
         raise MissingFileError(f"found no {kind} files in {some(paths)}, only {rest}; change kind")

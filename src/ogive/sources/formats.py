@@ -4,7 +4,7 @@ A reader is a module with `entries(file: File, options: Options) -> Iterable[Ent
 anything for a bad file: the catalog names the file.
 """
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -35,7 +35,7 @@ class Format:
     container: bool = False
     """Whether a file holds entries with names of their own."""
     rank: int = 0
-    """Files that a search finds give way to those of a lower rank, however few."""
+    """Files that a search finds give way to those of their kind with a lower rank."""
 
     @cached_property
     def entries(self) -> "Reader":
@@ -127,6 +127,12 @@ def layout_of(kind: str, samples: Iterable[Sample]) -> str | None:
         return LAYOUTS.get(kind)
     ranks = {len(sample.shape or ()) for sample in samples}
     return {3: LAYOUTS[kind], 4: LAYOUTS[kind] + "C"}.get(ranks.pop()) if len(ranks) == 1 else None
+
+
+def weight_of(files: Sequence[File]) -> tuple[float, int, int]:
+    """Return what files of one rank count for, when a search must choose among kinds."""
+    rank = files[0].rank
+    return len(files) / (1, 2, 10)[rank], -rank, sum(file.size for file in files)
 
 
 def foremost(files: Collection[File]) -> list[File]:
