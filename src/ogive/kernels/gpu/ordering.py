@@ -43,6 +43,15 @@ def ascending(keys: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def at_ranks(keys: tl.tensor, ranks: tl.tensor) -> tl.tensor:
+    """Return the keys at some columns of each row."""
+    if ranks.shape[1] == 1:
+        return loading.per_slice(tl.where(tl.arange(0, keys.shape[1])[None, :] == ranks, keys, 0))
+    else:
+        return tl.gather(keys, ranks, 1)
+
+
+@triton.jit
 def neighbours(
     keys: tl.tensor, rank: tl.tensor, low: tl.tensor, high: tl.tensor
 ) -> tuple[tl.tensor, tl.tensor]:

@@ -21,6 +21,8 @@ from ogive.kernels.gpu.layout import SHORT, opened, power_of_two
 from ogive.kernels.methods import Method
 
 _LONGEST_SORTED = 1 << 12
+_LONGEST_GATHERED = 1 << 10
+"""Triton gathers from a row with `(width / 32) ** 2` shuffles, soon too many to compile."""
 _REMEMBERED = 1 << 16
 
 
@@ -55,8 +57,8 @@ def _settle(
             level = done + tl.arange(0, sorts)[None, :]
             rank = tl.load(positions + 2 * level, level < levels, 0).to(tl.int32)
             weight = tl.load(positions + 2 * level + 1, level < levels, 0)
-            low = tl.gather(keys, rank, 1)
-            high = low if picks else tl.gather(keys, rank + (weight != 0), 1)
+            low = ordering.at_ranks(keys, rank)
+            high = low if picks else ordering.at_ranks(keys, rank + (weight != 0))
             value = answers.answer(
                 low, high, weight.to(tl.float64, bitcast=True), void, picks, view
             )
@@ -85,6 +87,7 @@ def quantiles(
     segments, view = opened(block, absolute)
     device, width = segments.device, max(power_of_two(segments.length), 4)
     sorts = width <= 128 or (width <= _LONGEST_SORTED and len(q) > 4)
+    at_a_time = min(width, 32) if len(q) > 1 and width <= _LONGEST_GATHERED else 1
     # Slices that share a sector of memory are taken together, as far as registers allow.
     most = SHORT * 4 // max(block.dtype.itemsize, 4) // width
     together = max(1, min(8, most)) if view.adjacent == "across" else 1
@@ -104,7 +107,7 @@ def quantiles(
         device, -(-segments.slices // height), segments.table, segments.slices, positions, len(q),
         int(propagate), out, met,
         warps=4 if sorts and width <= 128 else ordering.warps_for(height * width),
-        picks=method.picks, sorts=sorts * (1 if len(q) == 1 else min(width, 32)), view=view,
+        picks=method.picks, sorts=sorts * at_a_time, view=view,
     )  # fmt: skip
     return out, met
 
