@@ -295,7 +295,11 @@ class Batch(Arithmetic):
         return np.array(self.numpy(), dtype, copy=copy if self._gpu is None else None)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self._stacked().__dlpack__(**options)
+        if self._gpu is None:
+            return self._stacked().__dlpack__(**options)
+        # torch exports a tensor only while its GPU is the current one.
+        with sys.modules["torch"].cuda.device_of(whole := self._stacked()):
+            return whole.__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return (1, 0) if self._gpu is None else self._tensors[0].__dlpack_device__()
