@@ -17,7 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import ogive as og
 import ogive.torch
 from ogive.compat import caffe2, paddle
-from ogive.core import devices
+from ogive.core import adopt, devices
 from ogive.kernels.gpu import bracketing, layout, selection
 from ogive.kernels.gpu.launch import Kernel
 from ogive.stats import bracket, resident
@@ -146,7 +146,7 @@ def test_some_of_a_collection_and_its_masks_may_be_on_the_host(device):
     assert og.median([a, placed(a)]).device == device
 
 
-@pytest.mark.parametrize("length", [3, 100, 300, 5000])
+@pytest.mark.parametrize("length", [3, 100, 300, 1500, 5000])
 def test_rows_by_sorting_and_by_halving(length):
     x = noise("f4", (5, length), kind="ties" if length == 300 else "normal")
     for q in [0.5], np.linspace(0, 1, 7):
@@ -238,9 +238,20 @@ class Offered:
     __dlpack__ = None
 
 
-@pytest.mark.hardware
-def test_other_libraries_arrays_give_numpy(device):
-    assert og.median(Offered(torch.arange(5.0, device=device))) == np.float32(2)
+def test_other_libraries_arrays_give_numpy(device, monkeypatch):
+    monkeypatch.setattr(adopt, "_offers_cuda", lambda x: isinstance(x, Offered))
+    x = Offered(torch.arange(3.0, device=device))
+    assert type(found := og.median(x)) is np.float32
+    assert found == 1
+    found = og.median([np.float32([4, 6, 5]), x], axis=1)
+    assert (type(found), found.tolist()) == (np.ndarray, [5, 1])
+
+
+def test_the_compiler_keeps_quantiles_out_of_cuda_graphs():
+    from ogive.measure import autograd  # noqa: F401
+
+    for operator in torch.ops.ogive.quantile, torch.ops.ogive.quantile_backward:
+        assert torch.Tag.cudagraph_unsafe in operator.default.tags
 
 
 def test_without_triton_the_error_says_what_to_install():

@@ -116,14 +116,21 @@ def _differentiate(result: Any, upstream: Any, data: Any, *rest: Any) -> list[An
     return [out.to(tensor.dtype) for out, tensor in zip(outs, data, strict=True)]
 
 
+# A CUDA graph cannot wait for a tally, and would replay uploads from memory that has been reused.
+_TAGS = (torch.Tag.cudagraph_unsafe,)
 _forward = torch.library.custom_op(
-    "ogive::quantile", _measure, mutates_args=(), schema=f"({_CALL}) -> (Tensor, Tensor)"
+    "ogive::quantile",
+    _measure,
+    mutates_args=(),
+    schema=f"({_CALL}) -> (Tensor, Tensor)",
+    tags=_TAGS,
 )
 _backward = torch.library.custom_op(
     "ogive::quantile_backward",
     _differentiate,
     mutates_args=(),
     schema=f"(Tensor result, Tensor upstream, {_CALL}) -> Tensor[]",
+    tags=_TAGS,
 )
 _forward.register_fake(_shapes)
 _backward.register_fake(lambda _, __, data, *___: [torch.empty_like(tensor) for tensor in data])

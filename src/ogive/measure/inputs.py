@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.adopt import is_array, is_array_type, locate
+from ogive.core.adopt import is_array, is_array_type, is_tensor, locate
 from ogive.core.axes import Axes
 from ogive.core.batch import Batch
-from ogive.core.devices import on_gpu
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError, DTypeError
+from ogive.core.resident import Resident
 from ogive.measure.order import check_indexed
 from ogive.measure.request import Request
 from ogive.measure.strategy import block_bytes
@@ -213,9 +213,13 @@ def stacked(data: Any) -> Any:
     if tensors or source.resident:
         import torch
 
-        like = next(filter(on_gpu, tensors), None)
-        device, kind = None if like is None else like.device, getattr(torch, dtype.name)
-        return torch.stack([torch.as_tensor(x, device=device).to(kind) for x in data])
+        # Another library's array has come through DLPack, which `as_tensor` would not use.
+        given = [
+            x.values.tensor if isinstance(x.values, Resident) and not is_tensor(entry) else entry
+            for entry, (_, x) in zip(data, arrays, strict=True)
+        ]
+        device, kind = source.home, getattr(torch, dtype.name)
+        return torch.stack([torch.as_tensor(x, device=device).to(kind) for x in given])
     values = np.stack([dtypes.to_numpy(x.values, x.dtype) for _, x in arrays], dtype=dtype.numpy)
     if all(x.hidden is None for _, x in arrays):
         return values
