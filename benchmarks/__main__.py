@@ -13,6 +13,8 @@ EFFORT = {
     "size": (5, 4.0),
     "sweep": (5, 0.2),
     "files": (15, 6.0),
+    "readers": (9, 2.0),
+    "jobs": (5, 4.0),
     "pipelines": (15, 6.0),
     "operators": (9, 1.0),
 }
@@ -23,11 +25,16 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
     import cv2
     import torch
 
-    from benchmarks import arrays, audio, axes, charts, files, metrics, pipelines, size, streams
+    from benchmarks import (
+        arrays, audio, axes, charts, containers, files, metrics, pipelines, pruning, rasters,
+        robots, size, streams, tables,
+    )  # fmt: skip
 
     sections = {
         "headline": [arrays.headline],
         "files": [files.jpegs, files.start_up, arrays.small],
+        "readers": [rasters.cases, containers.cases, tables.cases],
+        "jobs": [pruning.cases, robots.cases],
         "streams": [streams.meters, streams.small, metrics.averages],
         "size": [size.percentiles],
         "pipelines": [pipelines.in_memory, pipelines.jpegs],
@@ -55,6 +62,9 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
             if name == "audio":
                 report.write("clips", audio.long_clips())
                 report.write("readme-audio", report.summary(rows[:1]), README)
+            if name == "jobs":
+                report.write("pruning-memory", pruning.memory())
+                report.write("readme-jobs", report.summary(rows[:1]), README)
             if name == "size":
                 report.write("size-files", size.files())
                 report.write("tallies", size.tallies(), report.DOCS / "size.md")
