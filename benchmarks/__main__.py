@@ -26,8 +26,20 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
     import torch
 
     from benchmarks import (
-        arrays, audio, axes, charts, containers, files, metrics, pipelines, pruning, rasters,
-        robots, size, streams, tables,
+        arrays,
+        audio,
+        axes,
+        charts,
+        containers,
+        files,
+        metrics,
+        pipelines,
+        pruning,
+        rasters,
+        robots,
+        size,
+        streams,
+        tables,
     )  # fmt: skip
 
     sections = {
