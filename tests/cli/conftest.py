@@ -1,4 +1,3 @@
-import logging
 from typing import NamedTuple
 
 import pytest
@@ -22,10 +21,8 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def ogive(capsys, monkeypatch):
+def ogive(capsys):
     """Run a command in this process. Whether kernels were cached is left out of stderr."""
-    # pytest's workers cannot send it a captured log that holds undecodable names.
-    monkeypatch.setattr(logging.getLogger("ogive"), "propagate", False)
 
     def call(*arguments):
         status = run([str(argument) for argument in arguments])

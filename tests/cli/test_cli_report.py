@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import logging
 import os
 import re
 from pathlib import Path
@@ -250,7 +251,9 @@ def test_recordings_with_unlike_channels_are_compared_whole(page):
 
 
 @pytest.mark.parametrize("each", [(), ("--each",)])
-def test_skipped_files_and_other_outputs(ogive, page, pictures, each):
+def test_skipped_files_and_other_outputs(ogive, page, pictures, each, monkeypatch):
+    # pytest's workers cannot send it a captured log that holds undecodable names.
+    monkeypatch.setattr(logging.getLogger("ogive"), "propagate", False)
     (pictures / os.fsdecode(b"\xff.png")).write_bytes(b"")
     flags = pictures, "--skip-bad", *each
     found = page(*flags, "-o", "stats.json")

@@ -140,7 +140,9 @@ def test_skipped_files_are_listed(ogive, pictures):
     assert f"skipped {broken}" in out
 
 
-def test_names_stay_text(ogive, pictures):
+def test_names_stay_text(ogive, pictures, monkeypatch):
+    # pytest's workers cannot send it a captured log that holds undecodable names.
+    monkeypatch.setattr(logging.getLogger("ogive"), "propagate", False)
     os.rename(pictures / "gray.png", pictures / "[bold]\x1b[2J\udcff.png")
     (pictures / "[red]\n\udcfe.png").write_bytes(b"")
     _, out, err = ogive("stats", pictures, "--each", "--skip-bad")
