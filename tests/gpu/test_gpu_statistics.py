@@ -155,6 +155,16 @@ def test_rows_by_sorting_and_by_halving(length):
             np.testing.assert_array_equal(found, og.quantile(data, q, axis, nan_policy="omit"))
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_gradients_are_shared_among_ties(dtype, axis, device):
+    rows = torch.tensor([[1, -2, 2, 4, np.nan], [5, 6, 7, -8, 9]], dtype=dtype, device=device)
+    x = (rows if axis else rows.T.contiguous()).requires_grad_()
+    og.quantile(x, 0.75, axis, abs=True, nan_policy="omit").sum().backward()
+    expected = [[0, -0.375, 0.375, 0.25, 0], [0, 0, 0, -1, 0]]
+    assert (x.grad if axis else x.grad.T).tolist() == expected
+
+
 def test_moments_far_from_zero_and_from_the_first_value():
     for dtype, offset in ("f8", 1e15), ("f8", 1e-290), ("f4", 1e4), ("i8", 2**62):
         x = (noise(dtype, 20_000, kind="normal") * (offset if offset < 1 else 1) + offset).astype(
