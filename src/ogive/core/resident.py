@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ogive.core import devices
+from ogive.core.placement import take_over
 
 
 class Resident:
@@ -43,7 +44,5 @@ class Resident:
 
     def ready(self) -> Any:
         """Return the tensor, for work on the current stream, whichever made it."""
-        if self._stream and self._stream != (now := devices.current_stream(self.tensor.device)):
-            now.wait_stream(self._stream)
-            self.tensor.record_stream(now)
+        take_over([self.tensor], self._stream, self.tensor.device)
         return self.tensor

@@ -32,9 +32,7 @@ def _survey(
 ) -> None:
     own, exist, part = loading.place(tl.program_id(0), slices, view)
     counts, unmasked = loading.no_counts(view), loading.no_counts(view)
-    top: tl.constexpr = loading.greatest_key(view.pooled.bits)
-    least = tl.full(counts.shape, top, loading.key_type(view.pooled.bits))
-    greatest = ~least
+    least, greatest = loading.no_range(view)
     row, tile = table, part.to(tl.int64)
     while tile < tiles:
         row = loading.row_of(row, tile, view)
@@ -43,8 +41,7 @@ def _survey(
         counts += loading.how_many(counted)
         unmasked += loading.how_many(wanted)
         finite = _finite(keys, counted, view)
-        least = tl.minimum(least, tl.min(tl.where(finite, keys, top), 0))
-        greatest = tl.maximum(greatest, tl.max(tl.where(finite, keys, -top - 1), 0))
+        least, greatest = loading.extended(least, greatest, keys, finite)
         tile += parts
     at = tally + own * (tables.COUNTS + 2)
     loading.add_counts(at, counts, unmasked, exist)

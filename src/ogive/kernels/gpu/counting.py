@@ -73,9 +73,7 @@ def _spread(
     counters += ((part % copies * slices + own) * stride)[None]
     none = loading.no_counts(view)
     counts, unmasked, checksum, under, on_tie, past_tie = none, none, none, none, none, none
-    top: tl.constexpr = loading.greatest_key(view.pooled.bits)
-    least = tl.full(none.shape, top, loading.key_type(view.pooled.bits))
-    greatest = ~least
+    least, greatest = loading.no_range(view)
     row, tile = table, part.to(tl.int64)
     while tile < tiles:
         row = loading.row_of(row, tile, view)
@@ -90,8 +88,7 @@ def _spread(
         under += loading.how_many(counted & (keys < window[5]))
         on_tie += loading.how_many(counted & (step == 0))
         past_tie += loading.how_many(counted & (step == 1))
-        least = tl.minimum(least, tl.min(tl.where(counted, keys, top), 0))
-        greatest = tl.maximum(greatest, tl.max(tl.where(counted, keys, -top - 1), 0))
+        least, greatest = loading.extended(least, greatest, keys, counted)
         if verify:
             checksum += _hashed(keys, counted)
         tile += parts

@@ -312,6 +312,24 @@ def add_counts(at: tl.tensor, counted: tl.tensor, wanted: tl.tensor, exist: tl.t
 
 
 @triton.jit
+def no_range(view: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
+    """Return each thread's least and greatest key, before it has seen any."""
+    top: tl.constexpr = greatest_key(view.pooled.bits)
+    least = tl.full(no_counts(view).shape, top, key_type(view.pooled.bits))
+    return least, ~least
+
+
+@triton.jit
+def extended(
+    least: tl.tensor, greatest: tl.tensor, keys: tl.tensor, chosen: tl.tensor
+) -> tuple[tl.tensor, tl.tensor]:
+    """Return each thread's range, with the chosen keys of a tile in it."""
+    top: tl.constexpr = greatest_key(keys.dtype.primitive_bitwidth)
+    least = tl.minimum(least, tl.min(tl.where(chosen, keys, top), 0))
+    return least, tl.maximum(greatest, tl.max(tl.where(chosen, keys, -top - 1), 0))
+
+
+@triton.jit
 def widen(at: tl.tensor, least: tl.tensor, greatest: tl.tensor, exist: tl.tensor) -> None:
     """Make each slice's range of keys, which other programs widen too, hold those of its lanes."""
     least, greatest = tl.min(least, 1, keep_dims=True), tl.max(greatest, 1, keep_dims=True)

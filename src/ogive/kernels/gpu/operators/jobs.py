@@ -62,11 +62,6 @@ def most_of(column: Column) -> int:
     return column if type(column) is int else int(column.max())
 
 
-def power_above(count: int) -> int:
-    """Return the least power of two that is no less."""
-    return 1 << max(count - 1, 0).bit_length()
-
-
 def base_of(origin: Any) -> int:
     """Return the address that a read's offsets count from. A stage is queued now, if it was not."""
     if isinstance(origin, Batch):

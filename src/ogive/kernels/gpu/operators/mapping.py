@@ -11,6 +11,7 @@ import numpy as np
 
 from ogive.core.dtypes import Array
 from ogive.kernels.emit.formula import Step as HostStep
+from ogive.kernels.gpu.layout import power_of_two
 from ogive.kernels.gpu.operators.formula import Step
 from ogive.kernels.gpu.operators.jobs import (
     Column,
@@ -20,7 +21,6 @@ from ogive.kernels.gpu.operators.jobs import (
     deferred,
     ever,
     mean_of,
-    power_above,
 )
 from ogive.kernels.gpu.operators.tiles import Access, Tiling, map_tiles
 from ogive.kernels.stages.terms import Inside, Read, Scalar, Term, steps_of
@@ -142,7 +142,7 @@ def lanes_for(length: Column, most: int) -> int:
         idle = -mean % lanes if type(length) is int else lanes // 2
         if lanes <= most and 7 * idle <= mean:
             return lanes
-    return 32 if mean > 16 else max(power_above(mean), 4)
+    return 32 if mean > 16 else max(power_of_two(mean), 4)
 
 
 def _divides(size: int, *columns: Any) -> bool:
@@ -174,7 +174,7 @@ def _planned(extents: tuple[Column, ...], mixed: int | None, given: tuple[HostSt
     inner, down, *outer, channel = loops
     area = _TILE if channel.extent == 1 else _TILE // 2
     lanes = lanes_for(inner.extent, 64 if transposes else area)
-    rows = min(area // lanes, power_above(mean_of(down.extent)))
+    rows = min(area // lanes, power_of_two(mean_of(down.extent)))
     tiles = -(-inner.extent // lanes) * -(-down.extent // rows)
     for axis in outer:
         tiles = tiles * axis.extent

@@ -15,6 +15,7 @@ from ogive.core import dtypes
 from ogive.core.dtypes import Array, DType
 from ogive.core.ragged import dense_offsets, dense_strides
 from ogive.kernels.gpu.launch import Kernel
+from ogive.kernels.gpu.layout import power_of_two
 from ogive.kernels.gpu.operators import filters
 from ogive.kernels.gpu.operators.jobs import (
     Column,
@@ -26,7 +27,6 @@ from ogive.kernels.gpu.operators.jobs import (
     job,
     mean_of,
     most_of,
-    power_above,
     split,
 )
 from ogive.kernels.gpu.operators.mapping import MOST_UNROLLED, lanes_for
@@ -208,7 +208,7 @@ def _queue(
     spread = type(depth) is not int or depth > MOST_UNROLLED
     length = across.outputs * depth if spread else across.outputs
     lanes = lanes_for(length, 64 if mean_of(down.outputs) >= 8 else _TILE)
-    rows = min(_TILE // lanes, power_above(mean_of(down.outputs)))
+    rows = min(_TILE // lanes, power_of_two(mean_of(down.outputs)))
     tiles = -(-length // lanes) * -(-down.outputs // rows)
     strides, outer = columns_of(read.strides), columns_of(planes)
     blending.add(depth, offsets + output.data_ptr())

@@ -14,8 +14,9 @@ import torch
 from ogive.core.dtypes import Array
 from ogive.kernels.emit.fourier import is_direct
 from ogive.kernels.emit.spectral import Formula, Matrix, Power
+from ogive.kernels.gpu.layout import power_of_two
 from ogive.kernels.gpu.operators.formula import Step
-from ogive.kernels.gpu.operators.jobs import Column, Jobs, base_of, bits_of, deferred, power_above
+from ogive.kernels.gpu.operators.jobs import Column, Jobs, base_of, bits_of, deferred
 from ogive.kernels.gpu.operators.lines import Finish, finish, lay_out
 from ogive.kernels.stages.launch import cut
 from ogive.kernels.stages.spectral import Frames, Transform, power
@@ -107,7 +108,7 @@ class _Share:
     def fourier(self, source: _Lines, size: int, frames: Frames | None, signals: Array) -> _Lines:
         """Return the spectra of lines, or of the frames of signals that are so long."""
         # cuFFT makes a plan for each number of lines, so there are only a few such numbers.
-        unit = max(power_above(self.count) // 16, 1)
+        unit = max(power_of_two(self.count) // 16, 1)
         # It may pair real lines of an awkward size, which would share their errors and NaNs.
         real = is_direct(size)
         dtype, parts = (torch.float32, 1) if real else (torch.complex64, 2)
@@ -118,7 +119,7 @@ class _Share:
         if frames is not None:
             jobs.add(self.own(signals), frames.step, frames.lead)
             jobs.attach(frames.window)
-        bins = min(max(power_above(size), 8), 128 if source.in_rows else 32)
+        bins = min(max(power_of_two(size), 8), 128 if source.in_rows else 32)
         jobs.launch(
             lay_out,
             self.device,
