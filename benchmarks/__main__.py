@@ -32,6 +32,7 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
         charts,
         containers,
         files,
+        first_calls,
         metrics,
         pipelines,
         pruning,
@@ -59,7 +60,12 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
     }
     torch.set_num_threads(THREADS)
     cv2.setNumThreads(THREADS)
-    for name in chosen(sections):
+    for name in chosen(["first-calls", *sections]):
+        if name == "first-calls":  # Each is timed in a process of its own.
+            print(table := first_calls.table(), flush=True)
+            if not dry_run:
+                report.write(name, table)
+            continue
         rows = [
             shown(measure(case, *EFFORT.get(name, ())))
             for cases in sections[name]

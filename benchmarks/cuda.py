@@ -38,7 +38,7 @@ def _extra_bytes(call: Call) -> int:
 
 
 def machine() -> str:
-    packages = ", ".join(f"{name} {version(name)}" for name in ("torch", "triton", "numba"))
+    packages = ", ".join(f"{name} {version(name)}" for name in ("torch", "triton", "llvmlite"))
     return f"{torch.cuda.get_device_name()}, Python {platform.python_version()}, {packages}."
 
 

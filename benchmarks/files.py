@@ -86,8 +86,9 @@ def start_up() -> Iterator[Case]:
             assert "187,500" in output, output
 
         def first_ever() -> str:
-            return _python(*command, NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=folder))
+            return _python(*command, OGIVE_CACHE_DIR=tempfile.mkdtemp(dir=folder))
 
-        peers = {"import numba": partial(_python, "-c", "import numba")}
+        imports = "import numpy, llvmlite.binding"
+        peers = {"importing NumPy and llvmlite": partial(_python, "-c", imports)}
         yield Case("`ogive stats` on one image", partial(_python, *command), dict(peers), check)
         yield Case("the same, first ever run", first_ever, {}, check)

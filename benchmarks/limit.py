@@ -2,25 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 
-import numba
 import numpy as np
 
 from ogive.core.dtypes import Array
 from ogive.core.pool import share
-from ogive.kernels.cpu import simd
-from ogive.kernels.cpu.memory import load
+from ogive.kernels.compiler import vectors
+from ogive.kernels.compiler.arrays import load
+from ogive.kernels.compiler.kernel import Kernel
+from ogive.kernels.cpu.annotations import Ints
 
 _WORDS = 1 << 20
 
 
-@numba.njit(nogil=True)
-def _or(words: Array) -> int:
-    seen = simd.splat(0, words, 8)
+@Kernel
+def _or(words: Ints) -> int:
+    seen = vectors.splat(0, words, 8)
     quarter = len(words) // 4
     for i in range(quarter // 8):
         for stream in range(4):  # A core reads fastest from several places at once.
             seen |= load(words, stream * quarter + 8 * i, 8)
-    return int(simd.greatest(seen))
+    return int(vectors.greatest(seen))
 
 
 def read(arrays: Sequence[Array], threads: int) -> None:

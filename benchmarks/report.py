@@ -9,7 +9,7 @@ from benchmarks.timing import THREADS, Row
 
 DOCS = Path(__file__).parents[1] / "docs"
 PACKAGES = (
-    "numba",
+    "llvmlite",
     "numpy",
     "torch",
     "pytorch-ignite",

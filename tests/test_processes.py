@@ -1,4 +1,4 @@
-"""Threads, forks, the kernel cache, and other processors."""
+"""Threads, forks and other processors."""
 
 import os
 import subprocess
@@ -24,7 +24,7 @@ def python(code, **environment):
 
 def test_import_loads_no_compiler():
     code = (
-        "import sys, ogive; ogive.Stats, ogive.open; print({'numba', 'torch'} & set(sys.modules))"
+        "import sys, ogive; ogive.Stats, ogive.open; print({'llvmlite', 'torch'} & {*sys.modules})"
     )
     assert python(code) == "set()"
 
@@ -74,37 +74,9 @@ def test_nested_use_of_the_pool():
     assert sum(share(range(30), total, 3)) == sum(sum(range(n)) for n in range(30))
 
 
-COMPILES = """
-import logging, numpy as np
-from ogive.kernels import finish, methods
-logging.basicConfig(level=logging.INFO, stream=__import__("sys").stdout, format="%(message).9s")
-print(finish.positions(methods.METHODS["lower"], np.array([9]), np.array([0.5]))[0][0, 0])
-"""
-
-
-def test_kernels_are_cached_and_a_damaged_cache_heals(tmp_path):
-    def run():
-        return python(COMPILES, NUMBA_CACHE_DIR=str(tmp_path)).split()
-
-    assert [run(), run()] == [["compiling", "4"], ["4"]]
-    for path in tmp_path.rglob("*.nb?"):
-        path.write_bytes(path.read_bytes()[:20])
-    assert [run(), run()] == [["compiling", "4"], ["4"]]
-
-
-def test_nowhere_to_write():
-    # Permissions do not bind root, so refuse in the place where Numba tests each folder.
-    read_only = """
-import tempfile
-def refuse(*_, **__): raise PermissionError("read-only")
-tempfile.TemporaryFile = tempfile.mkstemp = refuse
-"""
-    assert python(read_only + COMPILES).split() == ["compiling", "4"]
-
-
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="picks x86 features")
-@pytest.mark.parametrize("features", ["", "+ssse3"])
-def test_older_processors(features):
+@pytest.mark.parametrize("level", ["x86-64", "x86-64-v2"])
+def test_older_processors(level):
     """Without AVX2 and F16C, kernels take the paths that other architectures do."""
     code = f"""
 import sys; sys.path.insert(0, {str(Path(__file__).parent / "engine")!r})
@@ -117,4 +89,15 @@ assert_moments(stats, numbers(x))
 assert_quantiles(stats.quantiles, numbers(x), [0.1, 0.5])
 print("right")
 """
-    assert python(code, NUMBA_CPU_NAME="x86-64", NUMBA_CPU_FEATURES=features) == "right"
+    assert python(code, OGIVE_CPU=level) == "right"
+
+
+def test_a_processor_that_this_one_is_not():
+    code = """
+import ogive as og
+try:
+    og.median([1, 2])
+except og.OgiveError as error:
+    print(error)
+"""
+    assert "cannot run OGIVE_CPU=z80; unset it" in python(code, OGIVE_CPU="z80")

@@ -213,7 +213,7 @@ def test_saving_to_stdout_continues_a_redirected_file(tmp_path):
 def test_loading_and_printing_need_no_compiler_and_no_unicode():
     code = (
         "import sys, ogive; stats = ogive.Stats.load(sys.argv[1]); print(stats);"
-        "stats._repr_html_(); sys.exit('numba' in sys.modules)"
+        "stats._repr_html_(); sys.exit('llvmlite' in sys.modules)"
     )
     env = os.environ | {"PYTHONIOENCODING": "ascii"}
     assert b"###" in subprocess.check_output([sys.executable, "-c", code, SAMPLE], env=env)

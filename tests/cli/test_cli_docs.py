@@ -56,7 +56,7 @@ PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] 
 def test_console_examples(ogive, page):
     for command, shown in examples(page):
         arguments = shlex.split(command, comments=True)[1:]
-        if arguments == ["warmup"]:  # All of it takes minutes.
+        if arguments == ["warmup"]:  # All of it takes too long.
             arguments += ["--dtype", "uint8"]
         status, out, err = ogive(*arguments)
         assert (status != 0) == ("error: " in shown), f"{command}\n{err}"

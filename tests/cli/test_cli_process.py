@@ -39,7 +39,7 @@ def test_help_loads_no_compiler(arguments, shown):
     ran = subprocess.run([*OGIVE, *arguments], capture_output=True, text=True, env=env, check=True)
     assert shown in ran.stdout
     assert "typer" in ran.stderr
-    assert "numba" not in ran.stderr
+    assert "llvmlite" not in ran.stderr
 
 
 def test_ctrl_c_abandons_native_code_and_restores_the_cursor(pictures, tmp_path):

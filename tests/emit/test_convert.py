@@ -11,9 +11,11 @@ import numpy as np
 import pytest
 
 from ogive.core.dtypes import ALL, BOOL, FLOAT16, FLOAT32, FLOAT64
-from ogive.kernels.emit.code import Code
-from ogive.kernels.emit.machine import generated, has_feature
-from ogive.kernels.emit.numbers import convert
+from ogive.kernels.compiler.code import Code
+from ogive.kernels.compiler.conversions import convert
+from ogive.kernels.compiler.machine import generated
+from ogive.kernels.compiler.memory import load, store
+from ogive.kernels.compiler.target import has_feature
 
 DTYPES = [dtype for dtype in ALL.values() if dtype.storage == dtype.numpy]
 LANES = (0, 4, 16)
@@ -25,9 +27,9 @@ def kernel(source, targets, lanes):
     code = Code(2 + len(targets))
     start, length, *outs = code.arguments
     with code.sweep(length, lanes or 1) as i:
-        value = code.load(start + i * source.itemsize, source, lanes)
+        value = load(start + i * source.itemsize, source, lanes)
         for out, target in zip(outs, targets, strict=True):
-            code.store(out + i * target.itemsize, convert(value, target))
+            store(out + i * target.itemsize, convert(value, target))
     return code
 
 
@@ -112,7 +114,7 @@ def test_around_every_float16_and_every_tie_between_two(source, lanes):
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="names an x86 processor")
 def test_float16_without_its_instructions():
-    environment = os.environ | {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": ""}
+    environment = os.environ | {"OGIVE_CPU": "x86-64"}
     command = [sys.executable, __file__]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from ogive.core.dtypes import FLOAT32, FLOAT64, of
-from ogive.kernels.emit.code import Code
+from ogive.kernels.compiler.code import Code
+from ogive.kernels.compiler.machine import generated
+from ogive.kernels.compiler.memory import load, store
 from ogive.kernels.emit.elementary import FUNCTIONS
-from ogive.kernels.emit.machine import generated
 
 BINARY = ("pow", "atan2")
 ULPS = dict.fromkeys(FUNCTIONS, 3) | {"sqrt": 0.5, "pow": 0.51, "cbrt": 1, "exp": 1.1, "log": 1.5}
@@ -30,8 +31,8 @@ def kernel(name, dtype, lanes):
     out, length, *sources = code.arguments
     with code.sweep(length, lanes or 1) as i:
         at = i * dtype.itemsize
-        operands = [code.load(start + at, dtype, lanes) for start in sources]
-        code.store(out + at, FUNCTIONS[name](*operands[: 1 + (name in BINARY)]))
+        operands = [load(start + at, dtype, lanes) for start in sources]
+        store(out + at, FUNCTIONS[name](*operands[: 1 + (name in BINARY)]))
     return code
 
 
@@ -148,7 +149,7 @@ def test_exact_angles_of_axes_and_diagonals():
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="names an x86 processor")
 def test_without_fused_multiply_add():
-    environment = os.environ | {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": ""}
+    environment = os.environ | {"OGIVE_CPU": "x86-64"}
     command = [sys.executable, __file__]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

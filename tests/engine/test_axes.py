@@ -27,7 +27,6 @@ def first_places(x, values, axis, wanted=True):
 
 @settings(max_examples=400)
 @given(x=strided(most=4000), method=st.sampled_from(METHODS), data=st.data())
-@pytest.mark.bounds
 def test_like_numpy(x, method, data):
     axis = tuple(i - x.ndim * (i % 2) for i in range(x.ndim) if data.draw(st.booleans()))
     keepdims, omit = data.draw(st.booleans()), data.draw(st.booleans())
@@ -51,7 +50,6 @@ LENGTHS = [*range(1, 36), 47, 63, 64, 65, 96, 97, 127, 128, 129, 200, 256, 257, 
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.bounds
 def test_every_length_on_both_axes(dtype):
     for length in LENGTHS:
         for kind in "normal", "ties":
@@ -109,7 +107,6 @@ def test_large_arrays_along_each_axis(shape):
 
 @settings(max_examples=300)
 @given(x=strided(), method=st.sampled_from(PICKING), data=st.data())
-@pytest.mark.bounds
 def test_the_index_is_the_first_that_holds_the_value(x, method, data):
     axis = data.draw(st.sampled_from([None, *range(-x.ndim, x.ndim)]))
     absolute, options, wanted = data.draw(st.booleans()), {}, True

@@ -31,7 +31,6 @@ def by_the_rule(x, q, method, omit, absolute, wanted):
 
 @settings(max_examples=250)
 @given(x=strided(("f4", "f8"), 1500), method=st.sampled_from(METHODS), data=st.data())
-@pytest.mark.bounds
 def test_weights_are_shared_among_ties(x, method, data):
     x = np.array(x, x.dtype.newbyteorder("="))
     axes = [axis for axis in range(x.ndim) if data.draw(st.booleans())]

@@ -204,7 +204,6 @@ def test_thousands_of_small_arrays(per, shape, plan):
     np.testing.assert_allclose(found.std, np.nanstd(visible, axes), rtol=1e-11)
 
 
-@pytest.mark.bounds
 def test_masked_short_slices_of_mixed_widths():
     arrays = [noise(dtype, (20, 300), kind="normal") for dtype in ("f4", "f8")]
     where = ~noise(bool, (20, 300))

@@ -30,7 +30,6 @@ def assert_slices(stats, x, kept, mask=None, q=(0.3,)):
 
 @settings(max_examples=500)
 @given(x=strided(), plan=st.sampled_from(PLANS), data=st.data())
-@pytest.mark.bounds
 def test_any_view_axes_and_filter(x, plan, data):
     kept = [axis for axis in range(x.ndim) if data.draw(st.booleans())]
     if np.prod([x.shape[axis] for axis in kept]) > 200:
@@ -69,7 +68,6 @@ def test_any_view_axes_and_filter(x, plan, data):
     ],
 )
 @pytest.mark.parametrize("memory", ["1GiB", "1MiB"])
-@pytest.mark.bounds
 def test_large_layouts_in_groups(shape, kept, memory):
     x = noise("f4", shape, kind="normal") + np.arange(shape[-1], dtype="f4") % 7
     assert_slices(og.summarize(x, per=kept, quantiles=[0.3], memory=memory), x, kept)

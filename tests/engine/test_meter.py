@@ -46,7 +46,6 @@ def assert_like(stats, whole):
     np.testing.assert_equal(stats.histogram, whole.histogram)
 
 
-@pytest.mark.bounds
 @settings(max_examples=120)
 @given(
     dtype=st.sampled_from(["f4", "f8", "i8", "u1", "i2", "?", ml_dtypes.bfloat16]),
@@ -78,7 +77,6 @@ def test_any_batching_and_merging_is_exact(
     assert_moments(stats, values)
 
 
-@pytest.mark.bounds
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "i8", "u8"])
 @pytest.mark.parametrize("rtol", [0.9, 0.01, 2**-10, 1e-5])
 def test_every_order_statistic_is_within_rtol(dtype, rtol):
@@ -108,7 +106,6 @@ def test_every_order_statistic_is_within_rtol(dtype, rtol):
             assert got == true or abs(Fraction(got) / Fraction(true) - 1) <= rtol
 
 
-@pytest.mark.bounds
 @pytest.mark.parametrize(("shape", "per"), [((-1, 3), 1), ((-1, 2, 3, 50), (1, 2)), ((-1,), None)])
 def test_channels_masks_and_nodata(keeping, shape, per):
     x = noise("f4", 300_000, kind="normal").round(1).reshape(shape)
@@ -127,7 +124,6 @@ def test_channels_masks_and_nodata(keeping, shape, per):
     assert_like(meter.compute(), whole)
 
 
-@pytest.mark.bounds
 @pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, "i2", "u1"])
 @pytest.mark.parametrize("absolute", [False, True])
 def test_long_runs_of_narrow_data(dtype, absolute):
@@ -160,7 +156,6 @@ def test_more_retained_slices_than_memory_takes_at_once():
     )
 
 
-@pytest.mark.bounds
 @pytest.mark.parametrize("order", ["rising", "falling", "constant", "infinite"])
 def test_tails_of_awkward_streams(order):
     x = np.arange(600_000, dtype="f4")
@@ -172,7 +167,6 @@ def test_tails_of_awkward_streams(order):
     np.testing.assert_array_equal(stats.quantiles, np.quantile(x, q, method="lower"))
 
 
-@pytest.mark.bounds
 @pytest.mark.parametrize(
     ("shape", "per"),
     [((300_007,), None), ((5, 3, 20_011), 1), ((90_001, 3), 1), ((50, 9, 8, 70), (0, 2))],

@@ -25,7 +25,6 @@ def through_torch(meter, options):
     return fresh
 
 
-@pytest.mark.bounds
 @pytest.mark.parametrize("copied", [through_torch, lambda m, _: pickle.loads(pickle.dumps(m))])
 @pytest.mark.parametrize(
     ("dtype", "options"),

@@ -81,7 +81,6 @@ def test_constant_data_has_no_deviation(value):
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3, 4, 5, 12, 13])
-@pytest.mark.bounds
 def test_long_bytes_are_summed_exactly(channels):
     x = noise("u1", (5_000_003 // channels, channels))
     x[:, 0] = 255

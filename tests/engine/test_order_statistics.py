@@ -110,7 +110,6 @@ SHAPES = {
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.bounds
 def test_long_arrays_of_awkward_distributions(shape, dtype):
     x = SHAPES[shape](noise(dtype, 1_500_007, kind="normal"))
     ordered = np.sort(x)
@@ -121,7 +120,6 @@ def test_long_arrays_of_awkward_distributions(shape, dtype):
 
 
 @pytest.mark.parametrize("deviations", [4.0, 0.7, 0.0])
-@pytest.mark.bounds
 def test_luck_changes_no_answer(deviations, monkeypatch):
     monkeypatch.setattr(bracket, "DEVIATIONS", deviations)
     monkeypatch.setattr(bracket, "_WORTH_TIGHTENING", 0)

@@ -52,4 +52,4 @@ Chain(1).check()
 halves = og.Batch([np.float16([-7.5, 2])])
 assert (halves // 2)[0].tolist() == [-4, 1] and (halves % 2)[0].tolist() == [-1.5, 0]
 """
-    _apart(code, NUMBA_CPU_NAME="x86-64", NUMBA_CPU_FEATURES="")
+    _apart(code, OGIVE_CPU="x86-64")

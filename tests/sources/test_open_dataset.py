@@ -132,7 +132,7 @@ def run(code, path):
 def test_a_jpeg_loads_nothing_heavy(tmp_path):
     path = written(tmp_path / "a.jpg", encoded(noise((8, 8, 3)), "JPEG"))
     loaded = run("og.open(sys.argv[1])[0]; print(*sys.modules)", path).split()
-    assert not {"PIL", "tifffile", "imagecodecs", "numba", "torch"}.intersection(loaded)
+    assert not {"PIL", "tifffile", "imagecodecs", "llvmlite", "torch"}.intersection(loaded)
 
 
 def test_a_missing_extra_is_not_the_fault_of_the_file(folder):

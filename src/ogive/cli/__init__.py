@@ -14,7 +14,7 @@ _CLEAR_LINE_AND_SHOW_CURSOR = b"\r\x1b[2K\x1b[?25h"
 def main() -> NoReturn:
     """Run the command line, and end the process."""
     try:
-        gc.set_threshold(100_000)  # Importing Numba makes many objects and little garbage.
+        gc.set_threshold(100_000)  # Importing makes many objects and little garbage.
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         from ogive.cli.app import run

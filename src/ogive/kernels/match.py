@@ -8,9 +8,9 @@ from numpy.lib.stride_tricks import as_strided
 from ogive.core.block import Block
 from ogive.core.dtypes import Array, DType
 from ogive.kernels.coding import coding, key_dtype
+from ogive.kernels.compiler.vectors import LANES
 from ogive.kernels.cpu import matching
 from ogive.kernels.cpu.loading import compiled_as, view
-from ogive.kernels.cpu.simd import LANES
 
 
 class Tile(NamedTuple):

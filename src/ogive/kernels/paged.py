@@ -74,10 +74,10 @@ class Paged:
     def _add_words(self, block: Block, absolute: bool) -> None:
         columns = coding.key_columns(block.dtype, absolute, block.nodata)
         table = scratch("word table", paging.WORD_TABLE, np.uint32)
-        table[:] = 0
+        table[:], words = 0, block.values.view(np.uint16)
         for k in range(block.values.shape[1]):
             self._reserve(self.grid.pages)
-            paging.count_words[dtypes.UINT16](block.values, k, table, scan.tiles(block)[1])
+            paging.count_words[dtypes.UINT16](words, k, table, scan.tiles(block)[1])
             self._used = paging.page_words(
                 table, columns, block.first + k, self.grid,
                 self.counts, self._directory, self._pool, self._used,

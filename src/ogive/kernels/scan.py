@@ -16,6 +16,7 @@ from ogive.core.block import Block
 from ogive.core.dtypes import Array
 from ogive.core.scratch import scratch
 from ogive.kernels import coding
+from ogive.kernels.compiler.vectors import LANES
 from ogive.kernels.cpu import (
     binning,
     bracketing,
@@ -31,7 +32,6 @@ from ogive.kernels.cpu import networks as network_kernels
 from ogive.kernels.cpu.loading import TILE, any_view, compiled_as, key_type, view
 from ogive.kernels.cpu.packing import adjacent, converted, runs
 from ogive.kernels.cpu.runs import along_runs
-from ogive.kernels.cpu.simd import LANES
 from ogive.kernels.methods import Method
 from ogive.kernels.pages import Pages
 
@@ -152,10 +152,10 @@ def count_bytes(block: Block, absolute: bool, counts: Array, totals: Array) -> N
     kernel = octets.count_bytes[dtypes.UINT8]
     values, channels = _interleaved(block), block.values.shape[1]
     if values is not None and octets.PERIOD % channels == 0:
-        kernel(values, channels, block.first, places, counts, totals, tables)
+        kernel(values.view(np.uint8), channels, block.first, places, counts, totals, tables)
         return
     for tile in runs(block):
-        kernel(tile.values, 1, tile.first, places, counts, totals, tables)
+        kernel(tile.values.view(np.uint8), 1, tile.first, places, counts, totals, tables)
 
 
 def tiles(block: Block) -> tuple[Array, Array]:
@@ -205,7 +205,11 @@ def bracket(
     if sums and not (block.values.shape[2] >= bracketing.TILE and adjacent(block.values, 2)):
         moments(block, absolute, *sums)
         sums = ()
-    kernel: Any = bracketing.bracket_and_sum if sums else bracketing.bracket
+    kernel: Any = bracketing.bracket
+    if sums:
+        kernel = bracketing.bracket_and_sum
+    elif block.mask is not None or block.nodata is not None:
+        kernel = bracketing.bracket_filtered
     brackets = len(bounds) // counts.shape[1]
     buffer = scratch("keys", brackets * bracketing.STAGE, coding.key_dtype(block.dtype))
     tables = counts, bounds, about, buffer, np.empty(brackets, np.int64), *sums
@@ -263,7 +267,7 @@ def networks(
     singles = out.ravel() if out.itemsize == 4 else np.empty(0, np.uint32)
     doubles = out.ravel() if out.itemsize == 8 else np.empty(0, np.int64)
     kernel, code = network_kernels.networks[key_type(dtype)], coding.coding(dtype, absolute)
-    loader, met = network_kernels.load_strips.address(compiled_as(dtype)), 0
+    loader, met = network_kernels.load_strips[compiled_as(dtype)], 0
     for tile in packing.columns(block):
         strips: Any = *view(tile, absolute), loader
         met |= kernel(

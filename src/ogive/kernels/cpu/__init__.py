@@ -1,1 +1,1 @@
-"""Numba kernels on portable vectors."""
+"""The CPU's fixed kernels, in the subset of Python that `docs/kernels.md` describes."""

@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from ogive.kernels.cpu import simd as v
+from ogive.kernels.compiler import vectors as v
+from ogive.kernels.compiler.arithmetic import wrapped
+from ogive.kernels.compiler.arrays import compress, get, load, put, store
+from ogive.kernels.compiler.kernel import Kernel
+from ogive.kernels.compiler.roles import inline
+from ogive.kernels.compiler.vectors import LANES, Vec
+from ogive.kernels.cpu.annotations import Bytes, Counters, Ints, IntTable, Keys
 from ogive.kernels.cpu.collecting import HEADER, RESERVE, close_record
-from ogive.kernels.cpu.jit import Bytes, Counters, Ints, IntTable, Kernel, Keys, inline
 from ogive.kernels.cpu.loading import TILE, AnyView, fetch, slice_length
-from ogive.kernels.cpu.memory import compress, get, load, put, store
-from ogive.kernels.cpu.simd import LANES, Vec
 from ogive.kernels.tables import (
     BASE,
     COLLECTS,
@@ -97,7 +100,7 @@ def spread(
             if n == 0:
                 continue
             if len(checksums):
-                checksums[s] += _checksum(tile, n)
+                put(checksums, s, checksums[s] + _checksum(tile, n))
             least = greatest = v.splat(tile[0], tile, LANES)
             store(tile, n, least)
             under = v.splat(0, tile, LANES)
@@ -149,8 +152,8 @@ def _sort_out(
     if key < low:
         return end
     # Every key is both counted and written, because a branch between the two is mispredicted.
-    step = np.uint64(key - low) >> np.uint64(get(intervals, INTERVAL * at + DROP))
-    finer = get(intervals, INTERVAL * at + FIRST_BIN) + np.int64(step)
+    step = v.unsigned_shift(wrapped(key - low), get(intervals, INTERVAL * at + DROP))
+    finer = get(intervals, INTERVAL * at + FIRST_BIN) + step
     put(table, finer, get(table, finer) + 1)
     put(page, end, key)
     if key < get(seen, SEEN * at + LOW):
@@ -197,7 +200,7 @@ def sift(
             n = fetch(view, k, start, count, tile, 0, counts, s)
             start, place = start + count, place + count
             if len(checksums):
-                checksums[s] += _checksum(tile, n)
+                put(checksums, s, checksums[s] + _checksum(tile, n))
             vectors = (n + LANES - 1) // LANES
             store(tile, n, v.splat(tie, tile, LANES))
             for i in range(vectors):

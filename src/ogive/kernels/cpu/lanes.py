@@ -10,8 +10,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ogive.kernels.cpu import simd as v
-from ogive.kernels.cpu.jit import IntTable, Values, inline
+from ogive.kernels.compiler import vectors as v
+from ogive.kernels.compiler.arrays import load, prefetch
+from ogive.kernels.compiler.roles import inline
+from ogive.kernels.compiler.vectors import LANES, Vec
+from ogive.kernels.cpu.annotations import IntTable, Values
 from ogive.kernels.cpu.loading import (
     STREAMS,
     View,
@@ -22,9 +25,7 @@ from ogive.kernels.cpu.loading import (
     largest,
     load_filtered,
 )
-from ogive.kernels.cpu.memory import load, prefetch
 from ogive.kernels.cpu.scalars import from_bits
-from ogive.kernels.cpu.simd import LANES, Vec
 from ogive.kernels.cpu.sums import absorb, moved, scale_for
 
 ROWS = 256
@@ -60,7 +61,7 @@ def lanes_of(view: View, raw: Vec) -> Vec:
     if not is_float(view.values):
         return integer_keys(view.values, raw, view.absolute)
     x = float_bits(view.values, raw)
-    return x & ~(int(view.absolute) << v.width(x) - 1)
+    return x & ~(-view.absolute << v.width(x) - 1)
 
 
 @inline
@@ -184,7 +185,7 @@ def improve(
     squares: float,
 ) -> tuple[int, float]:
     """Return the pivot lane and scale with which to sum again, or the same if the sums will do."""
-    floating = is_float(values) != 0
+    floating = is_float(values)
     if n == 0 or (floating and (math.isinf(from_bits(least)) or math.isinf(from_bits(greatest)))):
         return pivot, scale
     if floating and item_size(values) == 8 and scale != scale_for(True, least, greatest):
@@ -208,6 +209,4 @@ def absorb_sums(
 ) -> None:
     offset = total / max(n, 1)
     m2 = squares - total * offset
-    absorb(
-        is_float(values) != 0, tally, s, n, least, greatest, lane_mark(values, pivot), offset, m2
-    )
+    absorb(is_float(values), tally, s, n, least, greatest, lane_mark(values, pivot), offset, m2)

@@ -8,12 +8,14 @@ whether any target is NaN.
 
 from typing import NamedTuple, TypeAlias
 
-from ogive.kernels.cpu import simd as v
-from ogive.kernels.cpu.jit import Ints, Kernel, Keys, inline
+from ogive.kernels.compiler import vectors as v
+from ogive.kernels.compiler.arrays import get, load, prefetch, put, store
+from ogive.kernels.compiler.kernel import Kernel
+from ogive.kernels.compiler.roles import inline
+from ogive.kernels.compiler.vectors import LANES, Vec
+from ogive.kernels.cpu.annotations import Ints, Keys
 from ogive.kernels.cpu.lanes import float_bits, is_nan, lanes_of
 from ogive.kernels.cpu.loading import AHEAD, View, is_float, item_size, load_filtered
-from ogive.kernels.cpu.memory import get, load, prefetch, put, store
-from ogive.kernels.cpu.simd import LANES, Vec
 
 STRETCH = 1024
 """How many values meet each target in turn; they stay in the nearest cache."""

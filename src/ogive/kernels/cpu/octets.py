@@ -3,10 +3,12 @@
 import numpy as np
 
 from ogive.kernels import coding
-from ogive.kernels.cpu import simd as v
-from ogive.kernels.cpu.jit import Bytes, Counters, Ints, IntTable, Kernel, Values, inline
+from ogive.kernels.compiler import vectors as v
+from ogive.kernels.compiler.arrays import get, load, prefetch, put, store
+from ogive.kernels.compiler.kernel import Kernel
+from ogive.kernels.compiler.roles import inline
+from ogive.kernels.cpu.annotations import Bytes, Counters, Ints, IntTable, Values
 from ogive.kernels.cpu.loading import STREAMS
-from ogive.kernels.cpu.memory import get, load, prefetch, put, store
 from ogive.kernels.cpu.sums import absorb
 from ogive.kernels.tables import COUNT, MASKED, NANS
 

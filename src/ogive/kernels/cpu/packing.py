@@ -9,12 +9,14 @@ from ogive.core.block import Block
 from ogive.core.boxes import boxes
 from ogive.core.dtypes import Array, DType
 from ogive.core.scratch import scratch
-from ogive.kernels.cpu import simd as v
-from ogive.kernels.cpu.jit import Counters, Kernel, Stored, Values, inline
+from ogive.kernels.compiler import vectors as v
+from ogive.kernels.compiler.arrays import get, load_some, prefetch, put, store
+from ogive.kernels.compiler.kernel import Kernel
+from ogive.kernels.compiler.roles import inline
+from ogive.kernels.compiler.vectors import LANES, Vec
+from ogive.kernels.cpu.annotations import Counters, Stored, Values
 from ogive.kernels.cpu.lanes import float_bits
 from ogive.kernels.cpu.loading import item_size
-from ogive.kernels.cpu.memory import get, load_some, prefetch, put, store
-from ogive.kernels.cpu.simd import LANES, Vec
 
 TILE_BYTES = 1 << 18
 LINE = 64
@@ -128,7 +130,7 @@ def _packed(array: Array, use: str) -> Array:
     buffer = scratch(use, kept * stride, dtype.storage)
     out = buffer[: kept * stride].view(array.dtype).reshape(1, kept, stride)[:, :, :length]
     if outer == 1 and kept > 1 and adjacent(array, 1):
-        transpose[dtype](array, buffer, stride)
+        transpose[dtype](array.view(dtype.storage), buffer, stride)
     else:
         np.copyto(out.reshape(kept, outer, inner), array.transpose(1, 0, 2))
     return out

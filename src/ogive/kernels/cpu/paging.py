@@ -8,12 +8,14 @@ import numpy as np
 
 from ogive.kernels import coding
 from ogive.kernels.coding import Coding
-from ogive.kernels.cpu import simd as v
+from ogive.kernels.compiler import vectors as v
+from ogive.kernels.compiler.arrays import compress, get, load, prefetch, put, store
+from ogive.kernels.compiler.kernel import Kernel
+from ogive.kernels.compiler.roles import inline
+from ogive.kernels.compiler.vectors import LANES, Vec
+from ogive.kernels.cpu.annotations import Counters, Ints, IntTable, Keys, Values
 from ogive.kernels.cpu.counting import increment
-from ogive.kernels.cpu.jit import Counters, Ints, IntTable, Kernel, Keys, Values, inline
 from ogive.kernels.cpu.loading import AHEAD, STEP, TILE, AnyView, fetch, slice_length
-from ogive.kernels.cpu.memory import compress, get, load, prefetch, put, store
-from ogive.kernels.cpu.simd import LANES, Vec
 from ogive.kernels.rounding import Grid
 from ogive.kernels.tables import COUNT, COUNTS, MASKED, NANS
 
@@ -203,6 +205,9 @@ def merge_pages(
         if get(theirs, at):
             used = _open_page(directory, at, bits, pool, used)
             to, start = get(directory, at) - 1 << bits, get(theirs, at) - 1 << bits
-            for i in range(1 << bits):
+            whole = 1 << bits & -LANES
+            for i in range(0, whole, LANES):
+                store(pool, to + i, load(pool, to + i, LANES) + load(their_pool, start + i, LANES))
+            for i in range(whole, 1 << bits):
                 put(pool, to + i, get(pool, to + i) + get(their_pool, start + i))
     return used

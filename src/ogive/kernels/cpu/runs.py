@@ -2,8 +2,12 @@
 
 import numpy as np
 
-from ogive.kernels.cpu import simd as v
-from ogive.kernels.cpu.jit import IntTable, Kernel, inline
+from ogive.kernels.compiler import vectors as v
+from ogive.kernels.compiler.arrays import prefetch
+from ogive.kernels.compiler.kernel import Kernel
+from ogive.kernels.compiler.roles import inline
+from ogive.kernels.compiler.vectors import LANES
+from ogive.kernels.cpu.annotations import IntTable
 from ogive.kernels.cpu.lanes import (
     ATTEMPTS,
     ROWS,
@@ -22,8 +26,6 @@ from ogive.kernels.cpu.loading import (
     key_lanes,
     stream_length,
 )
-from ogive.kernels.cpu.memory import prefetch
-from ogive.kernels.cpu.simd import LANES
 from ogive.kernels.tables import MASKED, NANS
 
 RUN = ROWS * LANES // STREAMS

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from ogive.kernels.coding import Coding
-from ogive.kernels.cpu import simd as v
-from ogive.kernels.cpu.jit import inline
+from ogive.kernels.compiler import vectors as v
+from ogive.kernels.compiler.arithmetic import wrapped
+from ogive.kernels.compiler.roles import inline
 
 
 @inline
@@ -37,7 +38,7 @@ def mark_of(code: Coding, key: int) -> int:
 def value_of(code: Coding, mark: int) -> float:
     if code.floating:
         return from_bits(mark)
-    return float(np.uint64(mark + code.bias)) if code.bias else float(mark)
+    return float(v.unsigned_float(wrapped(mark + code.bias)) if code.bias else float(mark))
 
 
 @inline

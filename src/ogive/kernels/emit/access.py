@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from ogive.core.dtypes import BOOL, INT8, INT32, UINT8, DType
-from ogive.kernels.emit.code import Code
-from ogive.kernels.emit.values import Value, clamp, maximum, minimum, pick, where
+from ogive.kernels.compiler.code import Code
+from ogive.kernels.compiler.memory import gather, load, prefetch, store
+from ogive.kernels.compiler.values import Value, clamp, maximum, minimum, pick, where
 
 Tile: TypeAlias = Sequence[Value]
 """As many vectors as there are channels."""
@@ -208,16 +209,16 @@ class Reader:
     def _nothing(self) -> Tile:
         return self._typed([self._zeros()] * self.tiling.channels)
 
-    def _by_channel(self, address: Value, load: Callable[[Value], Value]) -> Tile:
+    def _by_channel(self, address: Value, read: Callable[[Value], Value]) -> Tile:
         return self.tiling.of_channels(
             [
-                load(address + self.gap * c) if c in self.access.bounds.live else self._zeros()
+                read(address + self.gap * c) if c in self.access.bounds.live else self._zeros()
                 for c in range(self.tiling.channels)
             ]
         )
 
     def _broadcast(self, address: Value) -> Tile:
-        return self._typed(self._by_channel(address, lambda at: self.code.load(at, self.dtype)))
+        return self._typed(self._by_channel(address, lambda at: load(at, self.dtype)))
 
     def _whole(self, address: Value, start: Value) -> Tile:
         code, access, lanes, size = self.code, self.access, self.tiling.lanes, self.dtype.itemsize
@@ -225,7 +226,7 @@ class Reader:
         if pitch is None or not live:
             return self._by_channel(
                 address + start * self.stride,
-                lambda at: code.gather([at + self.stride * x for x in range(lanes)], self.dtype),
+                lambda at: gather([at + self.stride * x for x in range(lanes)], self.dtype),
             )
         if access.reversible:
             address += start * self.stride + minimum(self.stride, 0) * (lanes - 1)
@@ -245,9 +246,9 @@ class Reader:
                     at = (c - first) * gap + x * pitch
                     found[c, x] = (len(vectors) + at // lanes) * lanes + at - starts[at // lanes]
             lowest = address + self.gap * first
-            vectors += [code.load(lowest + at * size, self.dtype, lanes) for at in starts]
+            vectors += [load(lowest + at * size, self.dtype, lanes) for at in starts]
             for at in range(0, span * size, 64):
-                code.prefetch(lowest + self.ahead + at)
+                prefetch(lowest + self.ahead + at)
 
         def tile(backwards: bool) -> Tile:
             return self.tiling.arranged(
@@ -275,9 +276,9 @@ class Reader:
         room = code.buffer(3 * nbytes) + nbytes
         vectors = [room + c * tiling.lanes * size for c in range(tiling.channels)]
         for at, vector in zip(vectors, self._whole(address, inside), strict=True):
-            code.store(at, vector)
+            store(at, vector)
         shift = tiling.slot(0, clamp(start - inside, -tiling.lanes, tiling.lanes)) * size
-        return [code.load(at + shift, self.dtype, tiling.lanes) for at in vectors]
+        return [load(at + shift, self.dtype, tiling.lanes) for at in vectors]
 
     def _partial(self, address: Value, start: Value, low: Value, high: Value, border: str) -> Tile:
         """Assemble, value by value, a tile that reaches past an edge."""
@@ -285,13 +286,13 @@ class Reader:
         room = code.buffer(tiling.channels * tiling.lanes * size)
         vectors = [room + c * tiling.lanes * size for c in range(tiling.channels)]
         for vector in vectors:
-            code.store(vector, self._zeros())
+            store(vector, self._zeros())
         first, last = start, start + tiling.lanes
         if border == "void":
             first, last = maximum(first, low), minimum(last, high)
         with code.loop(first, last) as x:
             at = address + (x if border == "void" else located(x, low, high, border)) * self.stride
             for c in self.access.bounds.live:
-                value = code.load(at + self.gap * c, self.dtype)
-                code.store(room + tiling.slot(c, x - start) * size, value)
-        return [code.load(vector, self.dtype, tiling.lanes) for vector in vectors]
+                value = load(at + self.gap * c, self.dtype)
+                store(room + tiling.slot(c, x - start) * size, value)
+        return [load(vector, self.dtype, tiling.lanes) for vector in vectors]

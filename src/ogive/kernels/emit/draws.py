@@ -2,10 +2,11 @@
 
 from ogive.core.dtypes import FLOAT64, UINT64, DType
 from ogive.core.hashing import GAMMA, scrambled
-from ogive.kernels.emit.code import Code
-from ogive.kernels.emit.machine import generated
-from ogive.kernels.emit.numbers import convert
-from ogive.kernels.emit.values import Value, minimum
+from ogive.kernels.compiler.code import Code
+from ogive.kernels.compiler.conversions import convert
+from ogive.kernels.compiler.machine import generated
+from ogive.kernels.compiler.memory import store
+from ogive.kernels.compiler.values import Value, minimum
 
 _LANES = 16
 
@@ -22,7 +23,7 @@ def draw_kernel(dtype: DType, coin: bool) -> Code:
         def draw(at: Value, steps: Value) -> None:
             bits = scrambled(steps + (key.bits(UINT64) + at.bits(UINT64) * GAMMA))
             value = minimum(low + span * ((bits >> 12 | 0x3FF << 52).bits(FLOAT64) - 1), top)
-            code.store(address + at * dtype.itemsize, convert(value < 0 if coin else value, dtype))
+            store(address + at * dtype.itemsize, convert(value < 0 if coin else value, dtype))
 
         whole = end - (end - begin) % _LANES
         with code.loop(begin, whole, _LANES) as at:

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable
 
 from ogive.core.dtypes import FLOAT32, FLOAT64, INT32
+from ogive.kernels.compiler.values import Value, fma, intrinsic, where
 from ogive.kernels.emit.exponentials import (
     acosh,
     asinh,
@@ -32,7 +33,6 @@ from ogive.kernels.emit.series import (
     signed,
     single,
 )
-from ogive.kernels.emit.values import Value, fma, intrinsic, where
 
 __all__ = [
     "FUNCTIONS", "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "cos", "cosh",

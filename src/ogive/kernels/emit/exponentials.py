@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ogive.core.dtypes import FLOAT32, FLOAT64, INT32, UINT32, UINT64
+from ogive.kernels.compiler.values import Value, fma, intrinsic, minimum, where
 from ogive.kernels.emit.series import (
     mended,
     nearest,
@@ -14,7 +15,6 @@ from ogive.kernels.emit.series import (
     signed,
     single,
 )
-from ogive.kernels.emit.values import Value, fma, intrinsic, minimum, where
 
 # Minimax fits of the relative error, for float32.
 _LOG = (

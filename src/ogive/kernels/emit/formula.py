@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ogive.core.dtypes import FLOAT32, FLOAT64, UINT8, UINT16, DType
+from ogive.kernels.compiler.conversions import through
 from ogive.kernels.emit.access import Mask, Tile
-from ogive.kernels.emit.numbers import through
 from ogive.kernels.emit.operations import operate
 
 

@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.core.dtypes import FLOAT32, INT32, INT64, Array
-from ogive.kernels.emit.code import Code, load
-from ogive.kernels.emit.values import Value, fma, intrinsic
+from ogive.kernels.compiler.code import Code
+from ogive.kernels.compiler.memory import load, store
+from ogive.kernels.compiler.values import Value, fma, intrinsic
 
 LANES = 8
 VECTOR = 4 * LANES
@@ -136,8 +137,8 @@ class Transform:
         self.factors = self.places + 4 * (self.length + 1)
 
     def put(self, address: Value, value: Complex) -> None:
-        self.code.store(address, value.re)
-        self.code.store(address + VECTOR, value.im)
+        store(address, value.re)
+        store(address + VECTOR, value.im)
 
     def transform(self, buffer: Value) -> None:
         """Decimate in frequency, which leaves the frequencies where `at` finds them."""
@@ -177,7 +178,7 @@ def write_power(
     length = fourier.length
 
     def put(frequency: Value, power: Value) -> None:
-        code.store(wanted + frequency * VECTOR, intrinsic("sqrt", power) if root else power)
+        store(wanted + frequency * VECTOR, intrinsic("sqrt", power) if root else power)
 
     if is_direct(size):
         fourier.transform(given)
@@ -192,7 +193,7 @@ def write_power(
         chirp = _factor(fourier.factors + 8 * length, n)
         fourier.put(wanted + n * PAIR, Complex(value * chirp.re, value * chirp.im))
     with code.loop(2 * size, 2 * length) as n:
-        code.store(wanted + n * VECTOR, code.constant(0, FLOAT32, LANES))
+        store(wanted + n * VECTOR, code.constant(0, FLOAT32, LANES))
     fourier.transform(wanted)
     with code.loop(0, length) as k:
         fourier.put(given + k * PAIR, fourier.at(wanted, k).times(_factor(fourier.factors, k)))

@@ -8,7 +8,10 @@ from functools import lru_cache
 import numpy as np
 
 from ogive.core.dtypes import FLOAT32, Array
-from ogive.kernels.emit.code import Code, load
+from ogive.kernels.compiler.code import Code
+from ogive.kernels.compiler.machine import generated
+from ogive.kernels.compiler.memory import load, store
+from ogive.kernels.compiler.values import Value, intrinsic, pick, transposed
 from ogive.kernels.emit.fourier import (
     LANES,
     PAIR,
@@ -20,8 +23,6 @@ from ogive.kernels.emit.fourier import (
     is_direct,
     two_powers,
 )
-from ogive.kernels.emit.machine import generated
-from ogive.kernels.emit.values import Value, intrinsic, pick, transposed
 
 _BLOCK = 2 * LANES * LANES
 
@@ -79,15 +80,15 @@ def long_power_kernel(size: int, root: bool) -> Code:
                 lanes = zip(*map(transposed, zip(*turned, strict=True)), strict=True)
                 for j, value in enumerate(butterfly([Complex(*lane) for lane in lanes])):
                     for part, vector in zip((real, imaginary), value, strict=True):
-                        code.store(part + (k + j * length) * 4, vector)
+                        store(part + (k + j * length) * 4, vector)
             for part in (real, imaginary):
-                code.store(part + 4 * half, load(part, FLOAT32))
+                store(part + 4 * half, load(part, FLOAT32))
             spectrum = output + line * (4 * half + 4)
             with code.loop(0, half // 2 + 1, LANES) as k:
                 mirror = half - (LANES - 1) - k
                 twiddle = get(twiddles + (length + (k >> 3)) * PAIR)
                 powers = two_powers(joined(k), Complex(*map(backwards, joined(mirror))), twiddle)
                 low, high = (intrinsic("sqrt", x) if root else x for x in powers)
-                code.store(spectrum + mirror * 4, backwards(high))
-                code.store(spectrum + k * 4, low)
+                store(spectrum + mirror * 4, backwards(high))
+                store(spectrum + k * 4, low)
     return code

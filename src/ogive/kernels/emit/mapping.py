@@ -9,12 +9,13 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from ogive.core.dtypes import BOOL, UINT8, DType
+from ogive.kernels.compiler.code import Code
+from ogive.kernels.compiler.conversions import from_field
+from ogive.kernels.compiler.machine import generated
+from ogive.kernels.compiler.memory import load, store
+from ogive.kernels.compiler.values import Value, maximum, minimum, pick
 from ogive.kernels.emit.access import Mask, Reader, Tile, Tiling, masker
-from ogive.kernels.emit.code import Code
 from ogive.kernels.emit.formula import Step, evaluated
-from ogive.kernels.emit.machine import generated
-from ogive.kernels.emit.numbers import from_field
-from ogive.kernels.emit.values import Value, maximum, minimum, pick
 
 _BURST = 2048
 
@@ -100,11 +101,11 @@ def _stream_planes(
         length = minimum(end - first, _BURST // size)
         with code.loop(0, length, nest.lanes) as at:
             for c, vector in enumerate(tile(first + at)):
-                code.store(room + c * _BURST + at * size, vector)
+                store(room + c * _BURST + at * size, vector)
         for c in range(nest.channels):
             with code.loop(0, length, nest.lanes) as at:
-                vector = code.load(room + c * _BURST + at * size, stored, nest.lanes)
-                code.store(row + gap * c + (first + at) * size, vector, stream=True)
+                vector = load(room + c * _BURST + at * size, stored, nest.lanes)
+                store(row + gap * c + (first + at) * size, vector, stream=True)
 
 
 def _write(
@@ -120,19 +121,17 @@ def _write(
         if nest.packed and not tiling.interleaved:
             vectors = [pick(tile, [c * lanes + x for c, x in each]) for each in tiling.places(True)]
         for i, vector in enumerate(vectors):
-            code.store(
-                address + (i * lanes * size if nest.packed else gap * i), vector, nest.stream
-            )
+            store(address + (i * lanes * size if nest.packed else gap * i), vector, nest.stream)
         return []
 
     def partial() -> Tile:
         room = code.buffer(channels * lanes * size)
         for i, vector in enumerate(tile):
-            code.store(room + i * lanes * size, vector)
+            store(room + i * lanes * size, vector)
         with code.loop(0, end - start) as x:
             for c in range(channels):
-                value = code.load(room + tiling.slot(c, x) * size, dtype)
-                code.store(address + x * pitch + gap * c, value)
+                value = load(room + tiling.slot(c, x) * size, dtype)
+                store(address + x * pitch + gap * c, value)
         return []
 
     if nest.short:

@@ -5,10 +5,11 @@ data has no scatter. The order of the sums depends on the sample's own shape alo
 """
 
 from ogive.core.dtypes import FLOAT64, DType
-from ogive.kernels.emit.code import Code, load
-from ogive.kernels.emit.machine import generated
-from ogive.kernels.emit.numbers import convert
-from ogive.kernels.emit.values import Value, fma, minimum
+from ogive.kernels.compiler.code import Code
+from ogive.kernels.compiler.conversions import convert
+from ogive.kernels.compiler.machine import generated
+from ogive.kernels.compiler.memory import load, store
+from ogive.kernels.compiler.values import Value, fma, minimum
 
 LANES = 16
 _ROWS = 64
@@ -38,15 +39,15 @@ def moments_kernel(dtype: DType) -> Code:
                 gap = value(start + row * stride + column * dtype.itemsize, lanes) - pivot
                 first.set(first.get() + gap)
                 second.set(fma(gap, gap, second.get()))
-            code.store(places[0], first.get())
-            code.store(places[1], second.get())
+            store(places[0], first.get())
+            store(places[1], second.get())
 
         with code.loop(begin, end) as outer:
             start = source + outer * length * dtype.itemsize
             with code.loop(0, width, inner) as repeat, code.loop(0, inner) as i:
-                code.store(pivots + (repeat + i) * 8, value(start + i * dtype.itemsize))
+                store(pivots + (repeat + i) * 8, value(start + i * dtype.itemsize))
                 for each in (sums, squares):
-                    code.store(each + (repeat + i) * 8, code.constant(0, FLOAT64))
+                    store(each + (repeat + i) * 8, code.constant(0, FLOAT64))
             with code.loop(0, rows, _ROWS) as top:
                 height = minimum(rows - top, _ROWS)
                 with code.loop(0, whole, LANES) as column:
@@ -61,6 +62,6 @@ def moments_kernel(dtype: DType) -> Code:
                     first.set(first.get() + load(sums + column * 8, FLOAT64))
                     second.set(second.get() + load(squares + column * 8, FLOAT64))
                 shift, at = first.get() / reduced.to(FLOAT64), output + (outer * inner + i) * 16
-                code.store(at, load(pivots + i * 8, FLOAT64) + shift)
-                code.store(at + 8, second.get() - first.get() * shift)
+                store(at, load(pivots + i * 8, FLOAT64) + shift)
+                store(at + 8, second.get() - first.get() * shift)
     return code

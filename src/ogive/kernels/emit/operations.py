@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import partial
 
 from ogive.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32, DType
-from ogive.kernels.emit.code import gather
+from ogive.kernels.compiler.conversions import convert
+from ogive.kernels.compiler.memory import gather
+from ogive.kernels.compiler.values import Value, fma, intrinsic, maximum, minimum, where
 from ogive.kernels.emit.elementary import FUNCTIONS
-from ogive.kernels.emit.numbers import convert
-from ogive.kernels.emit.values import Value, fma, intrinsic, maximum, minimum, where
 
 
 def _divisor(a: Value, b: Value) -> tuple[Value, Value]:

@@ -3,9 +3,10 @@
 from functools import reduce
 
 from ogive.core.dtypes import FLOAT32
-from ogive.kernels.emit.code import Code, load
-from ogive.kernels.emit.machine import generated
-from ogive.kernels.emit.values import maximum
+from ogive.kernels.compiler.code import Code
+from ogive.kernels.compiler.machine import generated
+from ogive.kernels.compiler.memory import load, store
+from ogive.kernels.compiler.values import maximum
 
 _LANES = 32
 
@@ -23,5 +24,5 @@ def peak_kernel() -> Code:
         greatest = code.variable(reduce(maximum, map(lanes.get().lane, range(_LANES))))
         with code.loop(size & -_LANES, size) as at:
             greatest.set(maximum(load(source + at * 4, FLOAT32), greatest.get()))
-        code.store(output, greatest.get())
+        store(output, greatest.get())
     return code

@@ -11,11 +11,11 @@ from functools import partial
 from typing import NamedTuple
 
 from ogive.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
-from ogive.kernels.emit.code import Code, load
-from ogive.kernels.emit.elementary import FUNCTIONS
-from ogive.kernels.emit.machine import generated
-from ogive.kernels.emit.numbers import convert
-from ogive.kernels.emit.values import (
+from ogive.kernels.compiler.code import Code
+from ogive.kernels.compiler.conversions import convert
+from ogive.kernels.compiler.machine import generated
+from ogive.kernels.compiler.memory import load, prefetch, store
+from ogive.kernels.compiler.values import (
     Value,
     clamp,
     fma,
@@ -25,6 +25,7 @@ from ogive.kernels.emit.values import (
     transposed,
     where,
 )
+from ogive.kernels.emit.elementary import FUNCTIONS
 
 ROWS = 8
 _RUN = 32
@@ -101,12 +102,12 @@ class _Axis:
                 weight = where((distance < radius) | chosen.eq(0), weight, 0).to(kind.work)
                 # A cell without weight must not bring in its NaN.
                 index = cell(where(weight.eq(0), position, index)).to(INT32) - self.low.to(INT32)
-                code.store(self.cells + self._slot(at, tap) * 4, index)
-                code.store(self._weight(at, tap), weight)
+                store(self.cells + self._slot(at, tap) * 4, index)
+                store(self._weight(at, tap), weight)
                 total.set(total.get() + weight)
             with code.loop(0, self.taps) as tap:
                 address = self._weight(at, tap)
-                code.store(address, load(address, kind.work, 8) / total.get())
+                store(address, load(address, kind.work, 8) / total.get())
 
     def _slot(self, index: Value, tap: Value) -> Value:
         return tap * self.pitch + index
@@ -171,7 +172,7 @@ class _Job:
 
         def terms(cell: Value) -> list[Value]:
             row = address + cell * self.source_stride
-            self.code.prefetch(row + ahead)
+            prefetch(row + ahead)
             return [convert(load(row, self.kind.source, lanes), self.kind.work)]
 
         return self.down.sums(self.code, y, terms)[0]
@@ -182,9 +183,7 @@ class _Job:
         _along(
             code,
             self.length,
-            lambda at, lanes: code.store(
-                row + at * dtype.itemsize, convert(values(at, lanes), dtype)
-            ),
+            lambda at, lanes: store(row + at * dtype.itemsize, convert(values(at, lanes), dtype)),
         )
 
     def _transpose(self, length: Value, to_columns: bool) -> None:
@@ -196,7 +195,7 @@ class _Job:
             origins, targets = (rows, columns) if to_columns else (columns, rows)
             vectors = transposed([load(given + origin, work, 8) for origin in origins])
             for target, vector in zip(targets, vectors, strict=True):
-                self.code.store(wanted + target, vector)
+                store(wanted + target, vector)
         self.buffers = wanted, given
 
     def _blend_columns(self) -> None:
@@ -209,7 +208,7 @@ class _Job:
                 return [load(at + i * column, work, ROWS) for i in range(group)]
 
             for i, total in enumerate(self.across.sums(code, x, terms)):
-                code.store(wanted + (x * self.channels + c + i) * column, total)
+                store(wanted + (x * self.channels + c + i) * column, total)
         self.buffers = wanted, given
 
     def _pick(self) -> None:
@@ -220,14 +219,14 @@ class _Job:
             output = self.output + y * self.output_stride
             later = self.down.cell(minimum(y + 2, self.down.count - 1), y.like(0))
             with code.loop(0, self.span * given.itemsize, 64) as at:
-                code.prefetch(self.source + later * self.source_stride + at)
+                prefetch(self.source + later * self.source_stride + at)
             with code.loop(0, self.across.count) as x:
                 cell = self.across.cell(x, x.like(0)) * self.channels
                 with code.loop(0, self.channels, self.kind.channels) as c:
                     for i in range(self.kind.channels):
                         value = load(source + (cell + c + i) * given.itemsize, given)
                         at = output + (x * self.channels + c + i) * wanted.itemsize
-                        code.store(at, convert(value, wanted))
+                        store(at, convert(value, wanted))
 
     def resample_plane(self) -> None:
         code, work = self.code, self.kind.work
@@ -245,9 +244,7 @@ class _Job:
                 _along(
                     code,
                     self.span,
-                    lambda at, n: code.store(
-                        row + at * work.itemsize, self._blended(top + i, at, n)
-                    ),
+                    lambda at, n: store(row + at * work.itemsize, self._blended(top + i, at, n)),
                 )
             self._transpose(self.span, to_columns=True)
             self._blend_columns()

@@ -1,10 +1,11 @@
 """The kernel that adds up the rows of a matrix."""
 
 from ogive.core.dtypes import FLOAT64, DType
-from ogive.kernels.emit.code import Code, load
-from ogive.kernels.emit.machine import generated
-from ogive.kernels.emit.numbers import convert
-from ogive.kernels.emit.values import Value
+from ogive.kernels.compiler.code import Code
+from ogive.kernels.compiler.conversions import convert
+from ogive.kernels.compiler.machine import generated
+from ogive.kernels.compiler.memory import load, store
+from ogive.kernels.compiler.values import Value
 
 _ROWS, _LANES = 8, 16
 
@@ -20,7 +21,7 @@ def row_sum_kernel(dtype: DType) -> Code:
         for row in range(height):
             address = source + ((top + row) * width + column) * dtype.itemsize
             total = total + convert(load(address, dtype, lanes), FLOAT64)
-        code.store(sums + column * 8, total)
+        store(sums + column * 8, total)
 
     for start, stop, height in (0, rows & -_ROWS, _ROWS), (rows & -_ROWS, rows, 1):
         with code.loop(start, stop, height) as top:

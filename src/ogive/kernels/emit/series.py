@@ -6,7 +6,7 @@ from functools import wraps
 from llvmlite import ir
 
 from ogive.core.dtypes import FLOAT32, INT32, INT64
-from ogive.kernels.emit.values import Operand, Value, aligned, call, fma, intrinsic, llvm_type
+from ogive.kernels.compiler.values import Operand, Value, aligned, call, fma, intrinsic, llvm_type
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:

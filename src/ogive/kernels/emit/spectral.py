@@ -9,13 +9,14 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from ogive.core.dtypes import FLOAT32, INT32, INT64
+from ogive.kernels.compiler.code import Code
+from ogive.kernels.compiler.conversions import from_field
+from ogive.kernels.compiler.machine import generated
+from ogive.kernels.compiler.memory import gather, load, prefetch, store
+from ogive.kernels.compiler.values import Value, fma, maximum, minimum, transposed, where
 from ogive.kernels.emit.access import located
-from ogive.kernels.emit.code import Code, gather, load
 from ogive.kernels.emit.formula import Step, evaluated
 from ogive.kernels.emit.fourier import LANES, VECTOR, fourier_of, write_power
-from ogive.kernels.emit.machine import generated
-from ogive.kernels.emit.numbers import from_field
-from ogive.kernels.emit.values import Value, fma, maximum, minimum, transposed, where
 
 
 class Power(NamedTuple):
@@ -82,7 +83,7 @@ class _Tile:
         return load(self.given + index * VECTOR, FLOAT32, LANES)
 
     def put(self, index: Value | int, vector: Value) -> None:
-        self.code.store(self.wanted + index * VECTOR, vector)
+        store(self.wanted + index * VECTOR, vector)
 
     def swap(self, count: int) -> None:
         self.given, self.wanted, self.count = self.wanted, self.given, count
@@ -103,7 +104,7 @@ class _Tile:
         code = self.code
         with code.when(full, likely=True), code.loop(0, self.count) as at:
             self.put(at, load(frames[0] + at * stride, FLOAT32, LANES))
-            code.prefetch(frames[0] + at * stride + 64)
+            prefetch(frames[0] + at * stride + 64)
         with code.when(~full), code.loop(0, self.count) as at:
             self.put(at, gather([frame + at * stride for frame in frames], FLOAT32))
 
@@ -113,20 +114,20 @@ class _Tile:
             with code.loop(0, done, 8) as at:
                 rows = transposed([self.vector(at + i) for i in range(8)])
                 for frame, row in zip(frames, rows, strict=True):
-                    code.store(frame + at * 4, row)
+                    store(frame + at * 4, row)
         else:
             done = where(full, done.like(self.count), 0)
             with code.loop(0, done) as at:
-                code.store(frames[0] + at * stride, self.vector(at))
-                code.prefetch(frames[0] + at * stride + 64)
+                store(frames[0] + at * stride, self.vector(at))
+                prefetch(frames[0] + at * stride + 64)
         with code.loop(done, self.count) as at:
             vector = self.vector(at)
             for lane, frame in enumerate(frames):
-                code.store(frame + at * stride, vector.lane(lane))
+                store(frame + at * stride, vector.lane(lane))
 
     def power(self, link: Power, tables: Value) -> None:
         with self.code.loop(self.count, link.size) as at:
-            self.code.store(self.given + at * VECTOR, self.code.constant(0, FLOAT32, LANES))
+            store(self.given + at * VECTOR, self.code.constant(0, FLOAT32, LANES))
         write_power(self.code, link.size, tables, link.root, self.given, self.wanted)
         self.swap(link.size // 2 + 1)
 
@@ -188,7 +189,7 @@ def _frame(
             at = start + i
             value = load(signal + located(at, at.like(0), size, "reflect_101") * 4, FLOAT32)
             inside = (at >= 0) & (at < size)
-            code.store(room + i * 4, where(inside, value, 0) if chain.border == "void" else value)
+            store(room + i * 4, where(inside, value, 0) if chain.border == "void" else value)
         return [room]
 
     inside = (start >= 0) & (start + chain.length <= size)
@@ -216,7 +217,7 @@ def spectral_kernel(chain: Chain) -> Code:
                 with code.loop(0, LANES) as i:
                     start = minimum(first + i, end - 1) * (source_frame >> 2) - lead
                     room = tile.given + i * (4 * chain.length)
-                    code.store(starts + i * 8, _frame(code, chain, source, size, start, room))
+                    store(starts + i * 8, _frame(code, chain, source, size, start, room))
                 given = [load(starts + i * 8, INT64) for i in range(LANES)]
             if chain.reads_rows:
                 tile.read_rows(given, window)

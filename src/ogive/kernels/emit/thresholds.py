@@ -4,9 +4,10 @@ Floats are read as signed integers: without the sign bit, those are in order of 
 """
 
 from ogive.core.dtypes import INT32, INT64, DType, named
-from ogive.kernels.emit.code import Code, load
-from ogive.kernels.emit.machine import generated
-from ogive.kernels.emit.values import Value, where
+from ogive.kernels.compiler.code import Code
+from ogive.kernels.compiler.machine import generated
+from ogive.kernels.compiler.memory import load, store
+from ogive.kernels.compiler.values import Value, where
 
 _LANES = 16
 
@@ -37,7 +38,7 @@ def count_kernel(itemsize: int) -> Code:
                 count.set(count.get() + (magnitudes < limit.to(dtype)).to(INT32))
         for total, count in zip((totals, totals + 8), counts, strict=True):
             found = sum(map(count.get().lane, range(lanes)), code.constant(0, INT32))
-            code.store(total, load(total, INT64) + found.to(INT64))
+            store(total, load(total, INT64) + found.to(INT64))
     return code
 
 
@@ -50,7 +51,7 @@ def clear_kernel(itemsize: int, masked: bool) -> Code:
         with code.loop(start, stop, lanes) as at:
             bits = load(source + at * itemsize, dtype, lanes)
             stays = _magnitudes(bits) >= limit.to(dtype)
-            code.store(source + at * itemsize, where(stays, bits, 0))
+            store(source + at * itemsize, where(stays, bits, 0))
             if masked:
-                code.store(mask + at, stays)
+                store(mask + at, stays)
     return code

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive.core.dtypes import Array
-from ogive.kernels.emit.machine import Compiled
+from ogive.kernels.compiler.machine import Compiled
 
 JOB_BYTES = 1 << 20
 """A sample that takes much more is cut into jobs, which threads can share."""

@@ -1,7 +1,7 @@
-"""A kernel that is being written: its arguments, control flow and memory.
+"""A function that is being written: its arguments, control flow and stack.
 
-Arguments and addresses are int64. Nothing checks an address, so whoever plans a call answers for
-its bounds, and the tests put their arrays against unreadable pages.
+Arguments and addresses are int64. In a kernel that is built by hand nothing checks an address, so
+whoever plans a call answers for its bounds. The tests put their arrays against unreadable pages.
 """
 
 import itertools
@@ -11,24 +11,9 @@ from typing import Any
 
 from llvmlite import ir
 
-from ogive.core.dtypes import BOOL, INT64, UINT8, DType
-from ogive.kernels.emit.values import Operand, Value, constant, llvm_type, minimum
-
-
-def load(address: Value, dtype: DType, lanes: int = 0) -> Value:
-    """Load a scalar, or `lanes` consecutive values, from any alignment."""
-    if dtype is BOOL:
-        return load(address, UINT8, lanes).ne(0)
-    pointer = address.builder.inttoptr(address.raw, llvm_type(dtype, lanes).as_pointer())
-    return address.new(address.builder.load(pointer, align=1), dtype)
-
-
-def gather(addresses: Sequence[Value], dtype: DType) -> Value:
-    """Load a vector, a lane from each address."""
-    raw = llvm_type(dtype, len(addresses))(ir.Undefined)
-    for lane, address in enumerate(addresses):
-        raw = address.builder.insert_element(raw, load(address, dtype).raw, address.like(lane).raw)
-    return addresses[0].new(raw, dtype)
+from ogive.core.dtypes import INT64, UINT8, DType
+from ogive.kernels.compiler.memory import load
+from ogive.kernels.compiler.values import Operand, Value, constant, llvm_type, minimum
 
 
 class Variable:
@@ -46,10 +31,14 @@ class Variable:
 
 
 class Code:
-    def __init__(self, arguments: int) -> None:
-        self.module = ir.Module()
-        signature = ir.FunctionType(ir.VoidType(), [llvm_type(INT64)] * arguments)
-        function = ir.Function(self.module, signature, "kernel")
+    def __init__(
+        self, arguments: int, module: Any = None, name: str = "kernel", returns: bool = False
+    ) -> None:
+        """Begin a function of so many int64. If it `returns`, its result is an int64 too."""
+        self.module = module or ir.Module()
+        result = llvm_type(INT64) if returns else ir.VoidType()
+        signature = ir.FunctionType(result, [llvm_type(INT64)] * arguments)
+        self.function = function = ir.Function(self.module, signature, name)
         self._entry = ir.IRBuilder(function.append_basic_block())
         self.builder = ir.IRBuilder(function.append_basic_block())
         self._entry.position_before(self._entry.branch(self.builder.block))
@@ -124,24 +113,5 @@ class Code:
             yield (load(start + 8 * i, INT64) for i in width)
             row.set(start + 8 * next(width))
 
-    load, gather = staticmethod(load), staticmethod(gather)
-
-    def store(self, address: Value, value: Value, stream: bool = False) -> None:
-        """Store a value. To `stream` past the caches needs alignment, and a `fence` at the end."""
-        value = value.to(UINT8) if value.dtype is BOOL else value
-        pointer = self.builder.inttoptr(address.raw, value.raw.type.as_pointer())
-        align = min(64, value.lanes * value.dtype.itemsize) if stream else 1
-        written = self.builder.store(value.raw, pointer, align=align)
-        if stream:
-            written.set_metadata("nontemporal", self.module.add_metadata([ir.IntType(32)(1)]))
-
     def fence(self) -> None:
         self.builder.fence("seq_cst")
-
-    def prefetch(self, address: Value) -> None:
-        """Ask for a cache line. Any address is safe."""
-        pointer, flag = llvm_type(UINT8).as_pointer(), ir.IntType(32)
-        signature = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
-        function = self.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
-        raw = self.builder.inttoptr(address.raw, pointer)
-        self.builder.call(function, [raw, flag(0), flag(3), flag(1)])

@@ -5,6 +5,7 @@ spread over the lanes of a vector. Nothing is contracted or reordered unless `fm
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -13,11 +14,16 @@ from ogive.core import dtypes
 from ogive.core.dtypes import BOOL, DType
 
 Operand: TypeAlias = "Value | float"
+POINTER = DType("pointer", "p", dtypes.INT64.storage, dtypes.INT64.storage)
+"""The dtype of an address that LLVM knows to be one. It has no arithmetic: see `memory.offset`."""
 _I32 = ir.IntType(32)
 
 
+@cache
 def llvm_type(dtype: DType, lanes: int = 0) -> Any:
-    """Return the type of a register. float16 is held as its bits: see `numbers`."""
+    """Return the type of a register. float16 is held as its bits: see `conversions`."""
+    if dtype is POINTER:
+        return ir.PointerType()
     if dtype.kind == "f" and dtype.itemsize > 2:
         lane = ir.FloatType() if dtype.itemsize == 4 else ir.DoubleType()
     else:

@@ -4,8 +4,8 @@ import numpy as np
 from llvmlite import ir
 
 from ogive.core.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT16, DType
-from ogive.kernels.emit.machine import has_feature
-from ogive.kernels.emit.values import (
+from ogive.kernels.compiler.target import has_feature
+from ogive.kernels.compiler.values import (
     Value,
     clamp,
     intrinsic,

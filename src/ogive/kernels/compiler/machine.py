@@ -1,0 +1,132 @@
+"""From LLVM's instructions to machine code that this process can call."""
+
+import ctypes
+import gc
+import os
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from enum import Enum, auto
+from functools import lru_cache, wraps
+from typing import Any, ParamSpec, TypeAlias
+
+from llvmlite import binding as llvm
+
+from ogive.kernels.compiler import target
+from ogive.kernels.compiler.code import Code
+
+P = ParamSpec("P")
+Compiled: TypeAlias = Callable[..., None]
+"""Takes an int for each of the kernel's arguments, and releases the GIL."""
+
+_KEPT = 256
+
+_lock = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    # A child forked during another thread's compile would wait for LLVM for ever.
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """Hold while a kernel is compiled, so that threads which need the same one compile it once.
+
+    The garbage collector is paused, because llvmlite's many objects would set off full
+    collections, which can take longer than the compile.
+    """
+    with _lock:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if collecting:
+                gc.enable()
+
+
+class Passes(Enum):
+    """How much LLVM optimises. Kernels are written with vectors, so a little is often enough."""
+
+    CLEAN_UP = auto()
+    UNROLL = auto()
+    """Clean up, and unroll the loops of a few turns."""
+    O2 = auto()
+    """LLVM's O2 passes over functions. Kernels that read values lose up to 45% without them.
+
+    The rest of O2 vectorises and inlines, which kernels have done for themselves.
+    """
+
+
+def object_code(written: Any, passes: Passes) -> bytes:
+    """Compile a module of llvmlite to an object file for the current target."""
+    machine = _target_machine()
+    module = llvm.parse_assembly(str(written), llvm.create_context())
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2))
+    manager = builder.getFunctionPassManager() if passes is Passes.O2 else _few_passes(passes)
+    for function in module.functions:
+        if not function.is_declaration:
+            manager.run(function, builder)
+    return bytes(machine.emit_object(module))
+
+
+def _few_passes(passes: Passes) -> Any:
+    manager = llvm.create_new_function_pass_manager()
+    manager.add_sroa_pass()
+    manager.add_instruction_combine_pass()
+    manager.add_simplify_cfg_pass()
+    manager.add_loop_rotate_pass()
+    if passes is Passes.UNROLL:
+        manager.add_loop_unroll_pass()
+        manager.add_simplify_cfg_pass()
+    return manager
+
+
+def _target_machine() -> Any:
+    triple, cpu, features = target.current()
+    # The small code model would be a little faster, but LLVM aborts if it misplaces a section.
+    return llvm.Target.from_triple(triple).create_target_machine(
+        cpu=cpu, features=",".join(features), opt=2, jit=True
+    )
+
+
+class Library:
+    """An object file, loaded. Its addresses are valid for as long as this lives."""
+
+    def __init__(self, code: bytes) -> None:
+        empty = llvm.parse_assembly("", llvm.create_context())
+        self._engine = llvm.create_mcjit_compiler(empty, _target_machine())
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+
+    def address(self, name: str) -> int:
+        return int(self._engine.get_global_value_address(name))
+
+
+def generated(write: Callable[P, Code]) -> Callable[P, Compiled]:
+    """Make a function that writes a kernel return it compiled, once for equal arguments."""
+
+    @lru_cache(_KEPT)
+    def build(*arguments: Hashable) -> Compiled:
+        code = write(*arguments)  # type: ignore[arg-type, call-arg]
+        library = Library(generated_code(code))
+        signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(code.arguments))
+        function = signature(library.address("kernel"))
+        function.library = library  # type: ignore[attr-defined]  # It owns the machine code.
+        return function
+
+    @wraps(write)
+    def kernel(*arguments: Any) -> Compiled:
+        with compiling():
+            return build(*arguments)
+
+    return kernel  # type: ignore[return-value]
+
+
+def generated_code(code: Code) -> bytes:
+    """End a kernel that was built by hand, and return its object file."""
+    code.builder.ret_void()
+    return object_code(code.module, Passes.CLEAN_UP)

@@ -1,0 +1,26 @@
+"""The types of kernels' arrays.
+
+Each alias carries a function from the dtype that a kernel is compiled for to the array's type.
+"""
+
+from typing import Annotated, TypeAlias
+
+from ogive.core import dtypes
+from ogive.core.dtypes import BOOL, FLOAT64, INT64, UINT8, UINT32, Array
+from ogive.kernels.coding import key_dtype
+from ogive.kernels.compiler.arguments import ArrayType
+
+# Three axes with any strides. They are read-only, and addressed by byte.
+Values: TypeAlias = Annotated[Array, lambda dtype: ArrayType(3, dtype, strided=True)]
+AnyValues: TypeAlias = Annotated[Array, lambda _: ArrayType(3, None, strided=True)]
+Mask: TypeAlias = Annotated[Array, lambda _: ArrayType(3, BOOL, strided=True)]
+
+# Contiguous.
+Keys: TypeAlias = Annotated[Array, lambda dtype: ArrayType(1, dtypes.of(key_dtype(dtype)))]
+Stored: TypeAlias = Annotated[Array, lambda dtype: ArrayType(1, dtypes.of(dtype.storage))]
+Bytes: TypeAlias = Annotated[Array, lambda _: ArrayType(1, UINT8)]
+Counters: TypeAlias = Annotated[Array, lambda _: ArrayType(1, UINT32)]
+Ints: TypeAlias = Annotated[Array, lambda _: ArrayType(1, INT64)]
+Floats: TypeAlias = Annotated[Array, lambda _: ArrayType(1, FLOAT64)]
+IntTable: TypeAlias = Annotated[Array, lambda _: ArrayType(2, INT64)]
+FloatTable: TypeAlias = Annotated[Array, lambda _: ArrayType(2, FLOAT64)]
