@@ -35,7 +35,7 @@ def test_a_program_runs_as_in_python(seed, tmp_path):
     text = programs.Writer(seed).program()
     function = module_of(programs.plain(text), tmp_path).f
     monitored = module_of(programs.MONITORS + text, tmp_path).f
-    fast = Kernel(function, list(Passes)[seed % 3], checked=False)
+    fast = Kernel(function, list(Passes)[seed % len(Passes)], checked=False)
     checked = Kernel(function, checked=True)
     rng = random.Random(seed)
     for _ in range(RUNS):

@@ -21,17 +21,11 @@ from ogive.measure.order import check_indexed
 from ogive.measure.request import Request
 from ogive.measure.strategy import block_bytes
 from ogive.runners.arrays import Arrays
-from ogive.runners.cluster import clients
-from ogive.runners.cluster.arrays import Chunked, is_dask_array
-from ogive.runners.cluster.files import ClusterFiles
-from ogive.runners.files import Files
 from ogive.runners.intake import Entries, Masks
 from ogive.runners.source import Source
 from ogive.runners.stream import Stream, once, replayed
 from ogive.runners.streamed import Streamed
 from ogive.runners.tensors import Flat, pool
-from ogive.sources import dataset
-from ogive.sources.dataset import Dataset
 
 
 def source_of(
@@ -47,6 +41,51 @@ def source_of(
     plain = axis is per is layout is where is client is request.nodata is None and not indexed
     if plain and (flat := Flat.of(_listed(data))):
         return flat
+    in_memory = client is None and (type(data) is np.ndarray or is_tensor(data))
+    if not in_memory and (
+        source := _stored(data, axis, per, layout, where, request, indexed, client)
+    ):
+        return source
+    if stream := stream_of(data):
+        return _streamed(stream, axis, per, layout, where, request, indexed)
+    own_layout = None
+    if isinstance(data, Batch):
+        own_layout, data = data.layout or None, list(data)
+    axes = Axes.parse(axis, per, layout, own_layout)
+    if axis is not None and _entries(data) is not None:
+        shape = _stacked_shape(data)
+        kept = axes.kept(shape)
+        if not (kept[0] or indexed) and where is None:
+            # To reduce the stack's own axis is to pool the arrays, which needs no copy.
+            per = tuple(i for i, keep in enumerate(kept[1:]) if keep)
+            source = arrays_of(data, Axes(per), None, request)
+            source.keepdims_shape = (1, *source.keepdims_shape)
+            return source
+        data = stacked(data)
+    if indexed:
+        check_indexed(axes, axis, request.method_name, _entries(data) is None)
+    return arrays_of(data, axes, where, request)
+
+
+def _stored(
+    data: Any,
+    axis: Any,
+    per: Any,
+    layout: Any,
+    where: Any,
+    request: Request,
+    indexed: bool,
+    client: Any,
+) -> Source | None:
+    """Return the source of files or of a Dask array, if `data` is either."""
+    # These are imported late, because they would add a tenth to the first call on an array.
+    from ogive.runners.cluster import clients
+    from ogive.runners.cluster.arrays import Chunked, is_dask_array
+    from ogive.runners.cluster.files import ClusterFiles
+    from ogive.runners.files import Files
+    from ogive.sources import dataset
+    from ogive.sources.dataset import Dataset
+
     if client is not None:
         clients.check(client)
     if _is_path(data) or (isinstance(data, list | tuple) and data and _is_path(data[0])):
@@ -77,25 +116,7 @@ def source_of(
             f"client measures files and Dask arrays, not this {type(data).__name__}; "
             "leave client out, or pass dask.array.from_array(...)"
         )
-    if stream := stream_of(data):
-        return _streamed(stream, axis, per, layout, where, request, indexed)
-    own_layout = None
-    if isinstance(data, Batch):
-        own_layout, data = data.layout or None, list(data)
-    axes = Axes.parse(axis, per, layout, own_layout)
-    if axis is not None and _entries(data) is not None:
-        shape = _stacked_shape(data)
-        kept = axes.kept(shape)
-        if not (kept[0] or indexed) and where is None:
-            # To reduce the stack's own axis is to pool the arrays, which needs no copy.
-            per = tuple(i for i, keep in enumerate(kept[1:]) if keep)
-            source = arrays_of(data, Axes(per), None, request)
-            source.keepdims_shape = (1, *source.keepdims_shape)
-            return source
-        data = stacked(data)
-    if indexed:
-        check_indexed(axes, axis, request.method_name, _entries(data) is None)
-    return arrays_of(data, axes, where, request)
+    return None
 
 
 def stream_of(data: Any) -> Stream | None:

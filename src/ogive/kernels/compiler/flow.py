@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, TypeAlias
 
 from ogive.kernels.compiler.arithmetic import Number, cast, common_type, is_number, lift
+from ogive.kernels.compiler.function import current
 from ogive.kernels.compiler.trees import mapped
 from ogive.kernels.compiler.values import Value, llvm_type
 
@@ -38,7 +39,7 @@ class _Loop(NamedTuple):
 
 
 def _unroll_only_if_counted(back_edge: Any) -> None:
-    """Keep LLVM from unrolling a loop whose turns it does not know, which only slows compiling."""
+    """Keep LLVM from unrolling a loop whose turns it does not know."""
     module = back_edge.module
     option = module.add_metadata(["llvm.loop.unroll.runtime.disable"])
     loop = module.add_metadata([f"loop {len(module.metadata)}"])
@@ -176,7 +177,9 @@ class Flow:
                     mapped(self._carry, phis, self.variables[name])
                 except TypeError as error:
                     raise TypeError(f"the loop changes the type of {name}: {error}") from None
-            _unroll_only_if_counted(builder.branch(head))
+            back_edge = builder.branch(head)
+            if not current().unit.unrolls_any_loop:
+                _unroll_only_if_counted(back_edge)
         self.join(breaks)
 
     def _carry(self, phi: Any, value: Any) -> None:

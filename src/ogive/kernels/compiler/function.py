@@ -24,6 +24,8 @@ class Unit:
     name: str
     checked: bool
     """Whether it is compiled in bounds mode."""
+    unrolls_any_loop: bool = False
+    """Whether LLVM may unroll loops whose turns it does not know, which is slow to compile."""
     module: Any = field(default_factory=ir.Module)
     routines: dict[Any, Any] = field(default_factory=dict)
     place: str = ""

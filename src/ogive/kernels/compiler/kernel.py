@@ -44,7 +44,7 @@ class Kernel(Generic[P, R]):
         """Compile a version for the current target."""
         logging.getLogger("ogive.compile").info("compiling %s", self._name(dtype))
         types, results = self._signature(dtype)
-        unit = Unit(self._name(dtype), self._checked)
+        unit = Unit(self._name(dtype), self._checked, self._passes is Passes.O2)
         function, returned = define(unit, "kernel", self.function, tuple(types.values()))
         if mapped(lambda kind: int if kind is bool else kind, returned) != results:
             raise self._refusal("the kernel does not return what its annotation says")
@@ -93,6 +93,6 @@ class Kernel(Generic[P, R]):
         return CompileError(reason, self.function, source.syntax(self.function).lineno)
 
 
-def quick_kernel(function: Callable[P, R]) -> Kernel[P, R]:
-    """Make a kernel that runs no faster for LLVM's O2 passes, and so is spared their wait."""
-    return Kernel(function, Passes.UNROLL)
+def compiled_with(passes: Passes) -> Callable[[Callable[P, R]], Kernel[P, R]]:
+    """Decorate a kernel that runs no faster for all of O2, and so is spared the wait for it."""
+    return partial(Kernel, passes=passes)

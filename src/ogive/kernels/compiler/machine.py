@@ -52,11 +52,10 @@ class Passes(Enum):
     CLEAN_UP = auto()
     UNROLL = auto()
     """Clean up, and unroll the loops of a few turns."""
+    SIMPLIFY = auto()
+    """The first half of O2, which also moves work out of loops."""
     O2 = auto()
-    """LLVM's O2 passes over functions. Kernels that read values lose up to 45% without them.
-
-    The rest of O2 vectorises and inlines, which kernels have done for themselves.
-    """
+    """Kernels that read the user's values take up to 45% longer with less."""
 
 
 def object_code(written: Any, passes: Passes) -> bytes:
@@ -66,10 +65,14 @@ def object_code(written: Any, passes: Passes) -> bytes:
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2))
-    manager = builder.getFunctionPassManager() if passes is Passes.O2 else _few_passes(passes)
-    for function in module.functions:
-        if not function.is_declaration:
-            manager.run(function, builder)
+    if passes is Passes.O2:
+        builder.getModulePassManager().run(module, builder)
+    else:
+        simplifies = passes is Passes.SIMPLIFY
+        manager = builder.getFunctionPassManager() if simplifies else _few_passes(passes)
+        for function in module.functions:
+            if not function.is_declaration:
+                manager.run(function, builder)
     return bytes(machine.emit_object(module))
 
 

@@ -3,12 +3,9 @@
 from contextlib import closing
 
 from ogive.measure import engine
-from ogive.measure.metering.ledger import DISK, Ledger, budget_of
 from ogive.measure.progress import Progress
 from ogive.measure.request import Request, size_in_bytes
 from ogive.measure.results import Results
-from ogive.runners.cluster.source import Scattered
-from ogive.runners.retained import Retained
 from ogive.runners.source import Source
 from ogive.runners.streamed import Streamed
 
@@ -19,6 +16,12 @@ _INSTEAD = (
 
 
 def measure(source: Source, request: Request) -> Results:
+    if source.in_memory:  # Its first call need not wait for the imports below.
+        return engine.measure(source, request)
+    from ogive.measure.metering.ledger import DISK, Ledger, budget_of
+    from ogive.runners.cluster.source import Scattered
+    from ogive.runners.retained import Retained
+
     if isinstance(source, Scattered):
         from ogive.measure import cluster
 
