@@ -61,6 +61,16 @@ def not_a(what: str, head: bytes) -> FormatError:
     return FormatError(f"it is not {what} (it starts with {head[:12]!r})")
 
 
+def damaged(detail: str) -> FormatError:
+    """Return the error for a file that is known to break its format."""
+    return FormatError(f"it is damaged ({detail})")
+
+
+def unsupported(what: str, remedy: str) -> FormatError:
+    """Return the error for an intact file that holds `what`, which ogive cannot read."""
+    return FormatError(f"it is valid, but ogive cannot read {what}; {remedy}")
+
+
 def cut_short(detail: str) -> FormatError:
     """Return the error for a file that ends too soon."""
     return FormatError(f"it is truncated ({detail}); copy or download it again")
