@@ -5,7 +5,6 @@ The file has no name, so nothing is left behind however the process ends.
 
 import os
 import tempfile
-import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +14,7 @@ import numpy as np
 
 from ogive.core.dtypes import Array
 from ogive.core.errors import WriteError
+from ogive.core.locks import fork_safe_lock
 from ogive.core.scratch import scratch
 
 
@@ -49,7 +49,7 @@ class _File:
         self.raw: IO[bytes] = tempfile.TemporaryFile(buffering=0, prefix="ogive-", dir=folder)  # noqa: SIM115
         self.close = weakref.finalize(self, self.raw.close)
         self.owner = os.getpid()
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
 
     def move(self, array: Array, offset: int, write: bool) -> None:
         """Write or read a contiguous array. Threads and forked processes share no position."""
@@ -93,7 +93,7 @@ class Store:
         self.epoch = 0
         """Threads that an interrupt left running may keep nothing after the `rewind`."""
         self._file: _File | None = None
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
         budget.stores.add(self)
 
     def keep(self, table: Array, epoch: int) -> Array | Spilled:
@@ -140,11 +140,11 @@ class Store:
         """Forget what was kept since `mark`."""
         with self._lock:
             self.epoch, self.mark = self.epoch + 1, mark
-            if self._file is None or self._file.owner != os.getpid():
+            if self._file is None:
                 return
-            if mark.spilled:
+            if not mark.spilled:  # A process that shares the file since a fork can still read it.
+                file, self._file = self._file, None
+                file.close()
+            elif self._file.owner == os.getpid():
                 with suppress(OSError):
                     self._file.raw.truncate(mark.spilled)
-            else:
-                self._file.close()
-                self._file = None

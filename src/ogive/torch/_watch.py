@@ -2,7 +2,6 @@
 
 import reprlib
 import sys
-import threading
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from fnmatch import fnmatchcase
@@ -20,6 +19,7 @@ from ogive.core.errors import (
     NotComputableError,
     OgiveError,
 )
+from ogive.core.locks import fork_safe_lock
 from ogive.measure.api import untraced
 from ogive.measure.metering.meter import Meter
 from ogive.sources.faults import some
@@ -60,7 +60,7 @@ class Watch:
         self._latest: tuple[tuple[int, ...], int] | None = None
         """The shape and feature axis of the last output of a module whose type fixes one."""
         self._hooks: ExitStack | None = None
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
 
     def __enter__(self) -> Self:
         if self._hooks is not None:

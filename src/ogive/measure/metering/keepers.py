@@ -230,6 +230,8 @@ class KeptValues(Keeper):
         self._mark = Mark()
 
     def scanning(self, lasting: bool) -> Retain:
+        if lasting and self.store.mark != self._mark:  # A fork cut an update short.
+            self.restore()
         return Retain(self.store if lasting else None)
 
     def tally(self) -> Chunks:

@@ -2,7 +2,6 @@
 
 import numbers
 import os
-import threading
 from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -13,6 +12,7 @@ from ogive.core.axes import Axes
 from ogive.core.batch import Batch
 from ogive.core.checks import number
 from ogive.core.errors import ArgumentError, ArgumentTypeError, NotComputableError, OgiveError
+from ogive.core.locks import fork_safe_lock
 from ogive.kernels.rounding import LEAST_RTOL
 from ogive.measure.api import NanPolicy, Per, untraced
 from ogive.measure.inputs import batch_of
@@ -91,7 +91,7 @@ class Meter:
         rtol, max_count = _keeping(rtol, max_count)
         self._budget = budget_of(asked, size_in_bytes("disk", disk), _folder(spill_dir))
         self._ledger = Ledger(asked, Axes.parse(None, per, layout), self._budget, rtol, max_count)
-        self._lock = threading.RLock()
+        self._lock = fork_safe_lock()
 
     @_public
     def update(self, batch: Any, where: Any = None) -> None:
