@@ -78,12 +78,49 @@ def test_a_folder_means_the_file_that_transformers_loads(ogive):
         ({"do_rescale": False}, PIXELS, "values as measured"),
         ({"include_top": True}, PIXELS, "twice"),
         ({}, DEEP, "uint16 values as stored"),
+        ({"auto_map": {"AutoImageProcessor": "own.Processor"}}, PIXELS, "own code (own.Processor)"),
     ],
 )
 def test_assumptions_are_noted(ogive, settings, values, remark):
     prepare(VIT | settings, values)
     status, _, err = ogive(*EXPORT, CONFIG)
     assert (status, remark in err) == (0, True)
+
+
+NEVER_READ = """EfficientLoFTR Kosmos2_5 LayoutLMv2 LightGlue MobileViT Pix2Struct SuperGlue
+    SuperPoint Swin2SR TimmWrapper"""
+OFF_BY_DEFAULT = "Gemma4 Gemma4Unified GLPN RTDetr Tipsv2 Tipsv2Dpt UVDoc"
+
+
+@pytest.mark.parametrize("family", NEVER_READ.split())
+def test_a_processor_that_never_reads_the_values_is_noted(ogive, family):
+    prepare({"image_processor_type": f"{family}ImageProcessorFast", "do_normalize": True})
+    for _ in range(2):  # The second time, the file has the values.
+        status, _, err = ogive(*EXPORT, CONFIG)
+        assert (status, err.count("\n")) == (0, 1)
+        assert err.startswith(f"note: {family}ImageProcessorFast never reads image_mean")
+
+
+@pytest.mark.parametrize("family", OFF_BY_DEFAULT.split())
+@pytest.mark.parametrize("settings", [{}, {"do_normalize": None}, {"do_normalize": True}])
+def test_a_class_may_turn_normalizing_off(ogive, family, settings):
+    prepare({"image_processor_type": f"{family}ImageProcessor"} | settings)
+    status, _, err = ogive(*EXPORT, CONFIG)
+    assert (status, "do_normalize is off" in err) == (0, not settings.get("do_normalize"))
+
+
+def test_an_older_file_names_a_feature_extractor(ogive):
+    prepare({"feature_extractor_type": "MobileViTFeatureExtractor", "do_resize": True})
+    status, _, err = ogive(*EXPORT, CONFIG)
+    assert (status, "MobileViTFeatureExtractor never reads" in err) == (0, True)
+
+
+def test_a_processor_that_normalizes_bgr_gets_the_values_in_that_order(ogive):
+    prepare(VIT | {"image_processor_type": "PPOCRV6SmallRecImageProcessor"})
+    assert "blue, green, red" in ogive(*EXPORT, CONFIG).err
+    config, flipped = json.loads(CONFIG.read_text()), PIXELS[..., ::-1] / 255
+    assert_allclose(config["image_mean"], flipped.mean((0, 1)), rtol=1e-11)
+    assert_allclose(config["image_std"], flipped.std((0, 1)), rtol=1e-11)
 
 
 @pytest.mark.parametrize(

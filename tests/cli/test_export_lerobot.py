@@ -185,6 +185,25 @@ def test_a_damaged_dataset_is_refused(ogive, damage, cause):
     assert cause in refused(ogive)
 
 
+@pytest.mark.parametrize(
+    ("changes", "noted"),
+    [
+        ({"storage_format": "lerobot"}, False),
+        ({"storage_format": None, "video_path": None}, False),
+        ({"codebase_version": "3.0"}, False),
+        ({"codebase_version": "v3.0.0"}, False),
+        ({"codebase_version": "v3.1"}, True),
+    ],
+)
+def test_what_lerobot_loads_is_accepted(ogive, changes, noted):
+    action = np.arange(8.0).reshape(4, 2)
+    write_dataset(ROOT, {"action": action}, [2, 2])
+    edit_info(**changes)
+    status, _, err = ogive(*EXPORT)
+    assert (status, bool(err), "is read as 'v3.0'" in err) == (0, noted, noted)
+    assert_stored("action", expected(action))
+
+
 def test_repeated_frames_and_relative_actions_are_remarked_on(ogive):
     write_dataset(ROOT, {"action": np.ones((4, 2)), "index": np.array([0, 1, 0, 1])}, [2, 2])
     STATS.write_text('{"action": {"count": [200]}}')

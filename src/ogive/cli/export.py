@@ -54,11 +54,11 @@ def lerobot(
     from ogive.export.lerobot import info, recompute, stored
     from ogive.sources.faults import counted
 
-    dataset = info.read(root)
-    old = stored.read(dataset)
-    if not check:
-        jsonfile.check_writable(old.path)
     with messages.notes(messages.COMPILING):
+        dataset = info.read(root)
+        old = stored.read(dataset)
+        if not check:
+            jsonfile.check_writable(old.path)
         measured = interruptibly(lambda: recompute.entries(dataset, videos))
         old = stored.read(dataset)  # It may have been edited in the meantime.
         found = stored.differences(old, measured)

@@ -12,18 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive.core.errors import DataError, OgiveError
-from ogive.export import jsonfile
+from ogive.export import jsonfile, processors
 from ogive.sources.faults import counted, note
 from ogive.stats.result import Stats
 
 KEYS = "image_mean", "image_std"
 _NESTED, _NESTING_FILE = "image_processor", "processor_config.json"
 _DEFAULTS = {"do_rescale": True, "rescale_factor": 1 / 255}
-_OWN_DEFAULTS: dict[str, dict[str, Any]] = {
-    "Chameleon": {"rescale_factor": 0.0078},
-    "EfficientNet": {"include_top": True},
-    "Vivit": {"rescale_factor": 1 / 127.5, "offset": True},
-}
+_IMAGE_KEYS = {*KEYS, "image_processor_type", "do_resize", "do_rescale", "crop_size"}
+"""Any of these tells an image processor's file from that of an audio feature extractor."""
 _WHITES = [(1 << bits) - 1 for bits in (8, 10, 12, 14, 16)]
 
 
@@ -40,19 +37,24 @@ def export(stats_path: str, config_path: str) -> Updated:
     _check_stats(stats, stats_path)
     file = jsonfile.read(_config_in(config_path) if os.path.isdir(config_path) else config_path)
     config = _nested(file.content) or file.content
-    settings = _settings(config, file.path)
+    _check_config(config, file.path)
+    processor = processors.named(processors.name_in(config))
+    given = {key: value for key, value in config.items() if value is not None}
+    settings = _DEFAULTS | dict(processor.defaults) | given
     _check_channels(len(stats.mean), settings, stats_path, file.path)
     scale, offset = _rescaling(stats, settings, stats_path, file.path)
     with np.errstate(over="ignore"):
         values = np.array([stats.mean * scale - offset, stats.std * scale])
     if not (np.isfinite(values).all() and values[1].all()):
         raise DataError(f"the rescale_factor of {file.path} takes these statistics out of range")
+    if processor.bgr:
+        values = values[:, ::-1]
     old = {key: config.get(key) for key in KEYS}
     new = dict(zip(KEYS, values.tolist(), strict=True))
     if new != old:
         content = file.content | (new if config is file.content else {_NESTED: config | new})
         jsonfile.replace(file, content, indent=2)
-    _remark(settings, file.path)
+    _remark(processor, settings, file.path)
     return Updated(file.path, old, new)
 
 
@@ -90,16 +92,12 @@ def _check_stats(stats: Stats, path: str) -> None:
             )
 
 
-def _settings(config: dict[str, Any], path: str) -> dict[str, Any]:
-    """Return `config` with the defaults that its class would supply."""
-    kind = str(config.get("image_processor_type") or config.get("feature_extractor_type"))
-    if "image_processor_type" not in config and not config.keys() & KEYS:
+def _check_config(config: dict[str, Any], path: str) -> None:
+    if not config.keys() & _IMAGE_KEYS:
         raise DataError(
             f"{path} is not an image processor's file (it has neither image_processor_type nor "
             "image_mean); name the model's preprocessor_config.json"
         )
-    own = next((x for name, x in _OWN_DEFAULTS.items() if kind.startswith(name)), {})
-    return _DEFAULTS | own | {key: value for key, value in config.items() if value is not None}
 
 
 def _check_channels(channels: int, settings: dict[str, Any], stats_path: str, path: str) -> None:
@@ -157,11 +155,25 @@ def _white(dtype: str, factor: float, stats_path: str, path: str) -> int:
     )
 
 
-def _remark(settings: dict[str, Any], path: str) -> None:
-    if not settings.get("do_normalize", True):
+def _remark(processor: processors.Processor, settings: dict[str, Any], path: str) -> None:
+    """Note whatever keeps the processor from using the new values as expected."""
+    name, own_code = processors.name_in(settings), settings.get("auto_map")
+    if processor.ignoring:
+        note(
+            f"{name} never reads image_mean and image_std ({processor.ignoring}), "
+            "so these values will have no effect"
+        )
+    elif not settings.get("do_normalize", True):
         note("do_normalize is off, so the processor ignores these values until it is turned on")
     elif settings.get("include_top"):
         note("include_top is on, so the processor divides by image_std twice")
+    elif isinstance(own_code, dict) and "AutoImageProcessor" in own_code:
+        note(
+            f"the processor is the model's own code ({own_code['AutoImageProcessor']}); "
+            "check that it reads image_mean and image_std"
+        )
+    if processor.bgr:
+        note(f"{name} normalizes in the order blue, green, red, so the values are in that order")
     preferred = _config_in(os.path.dirname(path))
     if preferred != path and os.path.basename(preferred) == _NESTING_FILE:
         note(f"Transformers loads this folder from {preferred}; export to that file too")

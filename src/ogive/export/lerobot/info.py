@@ -1,6 +1,7 @@
 """What `meta/info.json` says of a dataset."""
 
 import os
+import re
 import reprlib
 from typing import Any, Literal, NamedTuple
 
@@ -8,8 +9,10 @@ import pyarrow as pa
 
 from ogive.core.errors import BadFileError, DataError, MissingFileError
 from ogive.export import jsonfile
+from ogive.sources.faults import note
 
 VERSION = "v3.0"
+_PARQUET_STORAGE = "lerobot"
 _VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
 _DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 
@@ -61,16 +64,22 @@ def read(root: str) -> Info:
 
 
 def _check_format(root: str, content: dict[str, Any]) -> None:
-    if (version := content.get("codebase_version")) != VERSION:
+    """Accept what LeRobot loads from Parquet: any version 3, however its number is spelt."""
+    version = content.get("codebase_version")
+    match = re.match(r"\s*[vV]?([0-9]{1,9})(?:\.([0-9]{1,9}))?", str(version))
+    major, minor = map(int, match.groups("0")) if match else (0, 0)
+    if major != 3:
         remedy = "use the tools of the LeRobot that wrote it"
-        if str(version).startswith(("v1", "v2")):
+        if major in (1, 2):
             remedy = (
-                "convert it" + " to v2.1, and then" * (version != "v2.1") + " with "
+                "convert it" + " to v2.1, and then" * ((major, minor) != (2, 1)) + " with "
                 "`python -m lerobot.scripts.convert_dataset_v21_to_v30`"
             )
         raise DataError(f"{root} has codebase_version {version!r}, not {VERSION!r}; {remedy}")
-    if storage := content.get("storage_format"):
+    if (storage := content.get("storage_format") or _PARQUET_STORAGE) != _PARQUET_STORAGE:
         raise DataError(f"{root} has storage_format {storage!r}; export from its Parquet original")
+    if minor:
+        note(f"{root} has codebase_version {version!r}, and is read as {VERSION!r}")
 
 
 def _feature(path: str, name: str, entry: Any) -> Feature | None:
