@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -88,6 +89,32 @@ def test_a_dry_run_prints_each_tensors_sparsity(ogive):
     assert files() == before
 
 
+@pytest.mark.parametrize("flags", [[], ["--select", "wte.*"], ["--include", "*.bias"]])
+def test_the_whole_checkpoints_sparsity_counts_every_zero(ogive, flags):
+    others = {"signed": torch.tensor([0.0, -0.0, 1]), "ids": torch.tensor([0, -128, 2]).char()}
+    save_file(tensors() | others | {"flags": torch.tensor([True, False])}, "more.safetensors")
+    ran = ogive("prune", "more.safetensors", "--amount", 0.55, "-o", "out.safetensors", *flags)
+    values = torch.cat([x.double().ravel() for x in load_file("out.safetensors").values()])
+    [row] = [line.split() for line in ran.out.splitlines() if line.startswith("whole checkpoint")]
+    assert (row[2], row[4]) == (f"{len(values):,}", f"{(values == 0).double().mean():.2%}")
+
+
+def test_fused_experts_are_named_with_flags_that_prune_them(ogive):
+    shapes = {"q.weight": (8, 8), "experts.up": (4, 8, 8), "[it's] down": (4, 8, 4)}
+    weights = {f"{i}.{x}": torch.randn(shape) for i in range(3) for x, shape in shapes.items()}
+    kept = {"wte.weight": (9, 8), "norm.weight": (8,), "0.experts.up_bias": (4, 8)}
+    kept = {name: torch.randn(shape) for name, shape in kept.items()}
+    save_file(weights | kept, "moe.safetensors")
+    command = "prune", "moe.safetensors", "--amount", 0.5, "-o", "out.safetensors"
+    ran = ogive(*command)
+    assert ran.err.startswith("note: left 6 tensors whole (0.experts.up, 1.experts.up, 2.exp")
+    assert "6.59% of all 1,456 values are removed" in ran.err
+    flags = shlex.split(ran.err.partition(", add ")[2])
+    assert (len(flags), ogive(*command, *flags).err) == (4, "")
+    prune(weights, 0.5, select="*")
+    assert same(load_file("out.safetensors"), weights | kept)
+
+
 @pytest.mark.parametrize("source", ["sharded", f"sharded/{INDEX}"])
 def test_shards_share_one_threshold(ogive, source):
     ran = ogive("prune", source, "--amount", 0.55, "-o", "out")
@@ -118,6 +145,7 @@ def test_a_head_that_save_model_kept_in_place_of_its_embedding(ogive):
         ("one.safetensors --dry-run -o out", 2, "either -o OUT"),
         ("one.safetensors --dry-run --amount 90", 2, "--amount must be a share"),
         ("one.safetensors --dry-run --select x", 2, "--select 'x' matches nothing"),
+        ("one.safetensors --dry-run --include x", 2, "'x' matches nothing"),
         ("one.safetensors --dry-run --exclude *", 2, "--exclude '*' leaves nothing"),
         ("one.safetensors -o ./one.safetensors", 2, "overwrite the input"),
         ("one.safetensors -o soft.safetensors", 2, "overwrite the input"),

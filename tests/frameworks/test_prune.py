@@ -1,5 +1,6 @@
 """`ogive.torch.prune`, against a stable sort of all the magnitudes."""
 
+import ast
 import copy
 
 import pytest
@@ -122,6 +123,41 @@ def test_what_is_an_embedding():
     tensors = {f"m.{x}.weight": torch.randn(2, 2) for x in f"{tables} {layers}".split()}
     assert set(prune(tensors, 0.5)) == {f"m.{x}.weight" for x in layers.split()}
     assert list(prune(nn.Sequential(nn.Embedding(3, 2), nn.Linear(2, 2)), 0.5)) == ["1.weight"]
+
+
+def test_weights_that_the_default_passes_over_are_named_with_globs_that_take_them(caplog):
+    model = nn.ModuleDict({"rnn": nn.LSTM(4, 4, 2), "fc": nn.Linear(4, 4), "ln": nn.LayerNorm(4)})
+    for name, shape in {"w1": (2, 3), "w2": (2, 3), "w_norm": (3,), "flat": (99,)}.items():
+        model.register_parameter(name, nn.Parameter(torch.randn(shape)))
+    assert list(prune(model, 0.5)) == ["fc.weight"]
+    [message] = caplog.messages
+    assert message.startswith("left 7 tensors whole (flat, rnn.weight_hh_l0, ")
+    assert "1.73% of all 462 values are removed" in message
+    masks = prune(model, 0.5, include=ast.literal_eval(message.partition("include=")[2]))
+    lstm = [f"rnn.weight_{kind}_l{layer}" for kind in ("hh", "ih") for layer in (0, 1)]
+    assert list(masks) == ["fc.weight", "flat", *lstm, "w1", "w2"]
+    assert caplog.messages == [message]
+
+
+def test_what_is_no_weight_or_was_left_on_purpose_gets_no_note(caplog):
+    shapes = {"fc.weight": (4, 4), "pos_embed": (1, 5, 4), "cls_token": (1, 1, 4)}
+    shapes |= dict.fromkeys(["attn.bias", "attn_mask", "fc.weight_scale_inv"], (9, 9))
+    tensors = {name: torch.randn(shape) for name, shape in shapes.items()}
+    prune(tensors, 0.5)
+    tensors["experts"] = torch.randn(2, 4, 4)
+    prune(tensors, 0.5, exclude="experts")
+    prune(tensors, 0.5, select="fc.weight")
+    assert caplog.messages == []
+
+
+def test_quantised_experts_are_named_too(caplog):
+    prune({"weight": torch.randn(4, 4), "up_blocks": torch.ones(2, 4, 4, dtype=torch.uint8)}, 0.5)
+    assert caplog.messages == ["left out 1 tensor of a dtype not pruned (up_blocks)"]
+
+
+def test_include_adds_to_the_default_and_exclude_has_the_last_word():
+    masks = prune(tied_model(), 0.5, include=["wte.*", "a.*"], exclude=["*.bias", "patch*"])
+    assert list(masks) == ["a.weight", "lm_head.weight"]
 
 
 def test_masks_are_those_of_torch_and_hold_through_training():

@@ -1,6 +1,5 @@
 """`ogive prune`: its flags, where it may write, and its table."""
 
-import math
 import os
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
@@ -34,6 +33,10 @@ def prune(
         list[str] | None,
         Option(metavar="GLOB", help="Prune these tensors, in place of the default. Repeats."),
     ] = None,
+    include: Annotated[
+        list[str] | None,
+        Option(metavar="GLOB", help="Prune these tensors as well as the default. Repeats."),
+    ] = None,
     exclude: Annotated[
         list[str] | None, Option(metavar="GLOB", help="Leave these tensors as they are. Repeats.")
     ] = None,
@@ -45,6 +48,7 @@ def prune(
     """
     from ogive.cli import delivery
     from ogive.measure.pruning import rule, stored
+    from ogive.measure.pruning.choice import Patterns
     from ogive.sources.checkpoint import find
     from ogive.sources.faults import note, some
     from ogive.stats.display.terminal import Printed
@@ -52,11 +56,12 @@ def prune(
     rule.checked_amount(amount)
     if dry_run == (output is not None):
         raise ArgumentError("give either -o OUT, to write the pruned copy, or --dry-run")
+    patterns = Patterns(select or (), include or (), exclude or ())
     with messages.notes(messages.COMPILING):
         checkpoint = find(path)
         to_folder = output is not None and _checked_kind(output, checkpoint) == "folder"
         companions, other_weights = checkpoint.companions() if to_folder else ({}, [])
-        plan = interruptibly(lambda: stored.plan(checkpoint, amount, select or (), exclude or ()))
+        plan = interruptibly(lambda: stored.plan(checkpoint, amount, patterns))
         if other_weights:
             note(f"did not copy {some(other_weights)}, which may hold the weights unpruned")
         if output is not None and to_folder:
@@ -110,11 +115,12 @@ def _table(plan: "Plan") -> "Table":
     from ogive.stats.display.table import Row, Table
 
     names = [" = ".join(name for x in group for name in x.names) for group, _ in plan.losses]
-    counts = [(math.prod(group[0].shape), loss.removed, loss.zeros) for group, loss in plan.losses]
+    counts = [(group[0].size, loss.removed, loss.zeros) for group, loss in plan.losses]
     totals = tuple(map(sum, zip(*counts, strict=True)))
+    labels = [*names, "total", "whole checkpoint"]
     rows = [
         Row(printable(name), "", [f"{size:,}", f"{removed:,}", f"{zeros / max(size, 1):.2%}"])
-        for name, (size, removed, zeros) in zip([*names, "total"], [*counts, totals], strict=True)
+        for name, (size, removed, zeros) in zip(labels, [*counts, totals, plan.whole], strict=True)
     ]
     title = counted(len(names), "tensor")
     if totals[1]:

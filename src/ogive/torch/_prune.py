@@ -17,8 +17,8 @@ from ogive.core.boxes import Box, boxes
 from ogive.core.devices import on_gpu, reachable
 from ogive.core.errors import ArgumentError, ArgumentTypeError, OgiveError
 from ogive.core.pool import each
-from ogive.measure.pruning import cuts, rule
-from ogive.measure.pruning.choice import choose
+from ogive.measure.pruning import cuts, omitted, rule
+from ogive.measure.pruning.choice import Patterns, choose
 from ogive.measure.pruning.weight import PIECE_BYTES, Weight
 from ogive.sources.selection import Globs, as_globs
 
@@ -26,17 +26,24 @@ _DEVICE_PIECE = 1 << 24
 
 
 def prune(
-    model_or_dict: Any, amount: float, *, select: Globs = None, exclude: Globs = None
+    model_or_dict: Any,
+    amount: float,
+    *,
+    select: Globs = None,
+    include: Globs = None,
+    exclude: Globs = None,
 ) -> dict[str, Any]:
     """Zero, in place, the `round(amount * n)` weights of least magnitude among all `n`.
 
-    Ties go to the earliest in name and index order. If it raises, nothing has changed.
+    Ties go to the earliest in name and index order. If it raises, nothing has changed. Weights that
+    the default passes over for their names, such as fused experts', are named in a logged note.
 
     Args:
         model_or_dict: A `torch.nn.Module`, or a dict of tensors such as its `state_dict()`.
         amount: The share to remove, from 0 to 1. Weights that are already zero count towards it.
         select: Globs over names, in place of the default: the floating tensors named `*weight`
             with two or more axes, except embeddings and what is tied to them.
+        include: Globs over names, to prune as well.
         exclude: Globs over names; matches are left as they are.
 
     Returns:
@@ -45,9 +52,16 @@ def prune(
     """
     try:
         amount = rule.checked_amount(amount)
-        globs = as_globs("select", select), as_globs("exclude", exclude)
+        patterns = Patterns(
+            as_globs("select", select), as_globs("include", include), as_globs("exclude", exclude)
+        )
         tensors, embeddings = _named(model_or_dict)
-        return _prune(choose(_weights(tensors), *globs, embeddings).chosen, amount)
+        weights = _weights(tensors)
+        choice = choose(weights, patterns, embeddings)
+        masks = _prune(choice.chosen, amount)
+        removed = round(amount * sum(group[0].size for group in choice.chosen))
+        omitted.remark(choice.omitted, weights, removed, lambda globs: f"include={globs}")
+        return masks
     except OgiveError as error:
         error._call = "prune: "
         raise

@@ -1,13 +1,15 @@
 """Which tensors are pruned. Names decide, since they are all that a checkpoint has."""
 
+import math
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from operator import attrgetter
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from ogive.core.errors import ArgumentError, DataError
+from ogive.measure.pruning.omitted import looks_like_weight
 from ogive.measure.pruning.weight import Weight
 from ogive.sources.faults import counted, note, some
 
@@ -18,60 +20,73 @@ _TABLE = re.compile(r"wte|wpe|shared|.*relative_attention_bias|.*(?<!un)emb(ed.*
 _MAP = re.compile(r"proj|dense|linear|mapping|transform|_out$")
 
 
+class Patterns(NamedTuple):
+    """The user's globs."""
+
+    select: Sequence[str]
+    include: Sequence[str]
+    exclude: Sequence[str]
+
+
 @dataclass
 class Choice(Generic[W]):
     chosen: list[list[W]]
     """In order of name: each weight, then the copies of it that must be cut alike."""
     embeddings: list[str]
     """What was left out for being an embedding, or tied to one."""
+    omitted: list[W]
+    """What looks like a weight, but is not named or shaped as the default expects."""
 
 
-def choose(
-    weights: Sequence[W],
-    select: Sequence[str],
-    exclude: Sequence[str],
-    embeddings: Collection[str] = (),
-) -> Choice[W]:
-    """Apply `select`, or else the default, and then `exclude`. One name speaks for all tied to it.
+def choose(weights: Sequence[W], patterns: Patterns, embeddings: Collection[str] = ()) -> Choice[W]:
+    """Take `select` or else the default, add `include`, and leave out `exclude`.
 
-    `embeddings` are known to be such, whatever they are called.
+    One name speaks for all that are tied to it. `embeddings` are known to be such, whatever they
+    are called.
     """
+    select, include, exclude = patterns
     weights = sorted(weights, key=attrgetter("name"))
     names = sorted(name for weight in weights for name in weight.names)
-    for pattern in select:
-        if not _matches(names, [pattern]):
-            raise ArgumentError(f"select={pattern!r} matches nothing; names are {some(names, 5)}")
-    for pattern in exclude:
-        if not _matches(names, [pattern]):
-            note(f"exclude={pattern!r} matches nothing; names are {some(names)}")
+    _check_patterns(names, patterns)
     if not select:
         _check_unmasked([name for name in names if not _matches([name], exclude)])
 
     tables = [x for x in weights if any(n in embeddings or _is_table(n, x.shape) for n in x.names)]
-    choice: Choice[W] = Choice([], [])
-    excluded, unfit = False, []
+    choice: Choice[W] = Choice([], [], [])
+    excluded, unfit, passed = False, [], []
     for group in _with_copies(weights, tables):
         first, own = group[0], [name for weight in group for name in weight.names]
-        if not _matches(own, select or ["*weight"]) or (not select and len(first.shape) < 2):
-            continue
+        asked = _matches(own, [*select, *include])
+        usual = not select and len(first.shape) > 1 and _matches(own, ["*weight"])
         if _matches(own, exclude):
-            excluded = True
-        elif not select and any(weight in tables for weight in group):
+            excluded |= asked or usual
+        elif not (asked or usual):
+            passed += [] if select else [first]
+        elif not asked and any(weight in tables for weight in group):
             choice.embeddings += own
         elif first.dtype is None:
             unfit.append(first.name)
         else:
             choice.chosen.append(group)
 
+    largest = max((group[0].size for group in choice.chosen), default=math.inf)
+    for weight in (x for x in passed if looks_like_weight(x, largest)):
+        if _is_named_like_table(weight.name):  # Such as a vision transformer's pos_embed.
+            choice.embeddings += weight.names
+        elif weight.dtype is None:
+            unfit.append(weight.name)
+        elif weight.size:
+            choice.omitted.append(weight)
+
     if not any(all(group[0].shape) for group in choice.chosen):
-        if unfit:
+        if unfit and not choice.omitted:
             raise DataError(
                 f"only floats of the usual formats can be pruned, which leaves out {some(unfit)}; "
                 "prune the model before it is quantised"
             )
         if excluded:
             raise ArgumentError(f"exclude={list(exclude)} leaves nothing to prune")
-        if select:
+        if select or include:
             raise DataError("the selected tensors are empty; select others")
         raise DataError(
             f"found nothing to prune in {some(names, 5) or 'no tensors'}: the default is *weight "
@@ -82,14 +97,26 @@ def choose(
     return choice
 
 
+def _check_patterns(names: Sequence[str], patterns: Patterns) -> None:
+    for argument, globs in patterns._asdict().items():
+        for glob in (x for x in globs if not _matches(names, [x])):
+            if argument != "exclude":
+                raise ArgumentError(
+                    f"{argument}={glob!r} matches nothing; names are {some(names, 5)}"
+                )
+            note(f"exclude={glob!r} matches nothing; names are {some(names)}")
+
+
 def _matches(names: Sequence[str], patterns: Sequence[str]) -> bool:
     return any(name == glob or fnmatchcase(name, glob) for name in names for glob in patterns)
 
 
 def _is_table(name: str, shape: tuple[int, ...]) -> bool:
-    """Tell whether a matrix is named like an embedding, or like one in a list of them."""
-    if len(shape) != 2 or not name.endswith("weight"):
-        return False
+    return len(shape) == 2 and name.endswith("weight") and _is_named_like_table(name)
+
+
+def _is_named_like_table(name: str) -> bool:
+    """Tell whether a tensor is named like an embedding, or like one in a list of them."""
     parts = name.removesuffix("weight").rstrip("._").lower().split(".")
     layer = next((part for part in reversed(parts) if not part.isdigit()), "")
     return bool(_TABLE.fullmatch(layer)) and not _MAP.search(layer)

@@ -59,7 +59,7 @@ def losses(
         return float(quantile(pooled(some), q, abs=True, method="inverted_cdf", **options))
 
     filled = [weight for weight in weights if all(weight.shape)]
-    total = sum(math.prod(weight.shape) for weight in filled)
+    total = sum(weight.size for weight in filled)
     wanted = round(amount * total)
     # Half a rank early, so that rounding cannot reach a neighbour.
     threshold = magnitude(filled, max(wanted - 0.5, 0) / total)
@@ -89,7 +89,7 @@ def _counted(
             return cuts.count(bits, cuts.limits_of(threshold, weight.dtype))
 
     pieces = [[(weight, piece) for piece in weight.pieces()] for weight in weights]
-    nbytes = sum(math.prod(x.shape) * x.dtype.itemsize for x in weights if x.dtype)
+    nbytes = sum(x.size * x.dtype.itemsize for x in weights if x.dtype)
     with Progress(nbytes, show, "counting") as progress:
         found = iter(each(count, [job for own in pieces for job in own], threads))
     return [[next(found) for _ in own] for own in pieces]

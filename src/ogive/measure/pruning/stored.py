@@ -1,20 +1,21 @@
 """Pruning a checkpoint on disk into a copy of it, a piece at a time."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import BinaryIO, Self
+from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
 
 from ogive.core import atomic
 from ogive.core.dtypes import Array
 from ogive.core.errors import DataError
-from ogive.core.pool import default_threads
+from ogive.core.pool import default_threads, each
 from ogive.measure.progress import Progress
-from ogive.measure.pruning import cuts, rule
-from ogive.measure.pruning.choice import choose
+from ogive.measure.pruning import cuts, omitted, rule
+from ogive.measure.pruning.choice import Patterns, choose
 from ogive.measure.pruning.weight import PIECE_BYTES, Weight
 from ogive.sources.buffers import borrowed
 from ogive.sources.catalog import Catalog
@@ -50,6 +51,14 @@ class Stored(Weight):
         return True
 
 
+class Totals(NamedTuple):
+    """How many values there are, how many are removed, and how many are then zero."""
+
+    size: int
+    removed: int
+    zeros: int
+
+
 @dataclass(frozen=True)
 class Plan:
     checkpoint: Checkpoint
@@ -57,16 +66,16 @@ class Plan:
     losses: list[tuple[list[Stored], rule.Loss]]
     """That of each weight, which its copies share."""
     embeddings: list[str]
+    whole: Totals
+    """Over every tensor in the files, pruned or not."""
 
 
-def plan(
-    checkpoint: Checkpoint, amount: float, select: Sequence[str], exclude: Sequence[str]
-) -> Plan:
+def plan(checkpoint: Checkpoint, amount: float, patterns: Patterns) -> Plan:
     """Work out what every tensor loses. Nothing is written."""
     found = {entry.name: _stored(entry) for entry in checkpoint.entries}
     for alias, name in checkpoint.aliases.items():
         found[name].names = sorted([*found[name].names, alias])
-    choice = choose(list(found.values()), select, exclude)
+    choice = choose(list(found.values()), patterns)
     held = Counter(entry.name for entry in checkpoint.entries)
     if twice := [x.entry.name for group in choice.chosen for x in group if held[x.entry.name] > 1]:
         raise DataError(
@@ -76,7 +85,14 @@ def plan(
     weights = [group[0] for group in choice.chosen]
     threshold, losses = rule.losses(weights, amount, _pooled, default_threads(), None)
     pairs = list(zip(choice.chosen, losses, strict=True))
-    return Plan(checkpoint, threshold, pairs, choice.embeddings)
+    every = list(found.values())
+    removed = sum(len(group) * loss.removed for group, loss in pairs)
+    omitted.remark(choice.omitted, every, removed, _as_flags)
+    pruned = {x for group in choice.chosen for x in group}
+    zeros = sum(len(group) * loss.zeros for group, loss in pairs)
+    zeros += _zeros([x for x in every if x not in pruned and x.size])
+    whole = Totals(sum(x.size for x in every), removed, zeros)
+    return Plan(checkpoint, threshold, pairs, choice.embeddings, whole)
 
 
 def write_file(plan: Plan, output: str) -> None:
@@ -100,6 +116,26 @@ def _stored(entry: Entry) -> Stored:
         return Stored([entry.name], (0, 0), None, entry)
     dtype = entry.header.dtype
     return Stored([entry.name], entry.header.shape, dtype if dtype.kind == "f" else None, entry)
+
+
+def _as_flags(globs: list[str]) -> str:
+    return " ".join(f"--include {shlex.quote(glob)}" for glob in globs)
+
+
+def _zeros(weights: Sequence[Stored]) -> int:
+    """Count the zeros, of either sign, in tensors of any dtype."""
+
+    def count(job: tuple[Stored, range]) -> int:
+        weight, piece = job
+        with weight.bits(piece) as bits:
+            progress.advance(bits.nbytes)
+            if weight.dtype:
+                bits += bits  # Doubling drops a float's sign bit, in this copy alone.
+            return bits.size - int(np.count_nonzero(bits))
+
+    jobs = [(weight, piece) for weight in weights for piece in weight.pieces()]
+    with Progress(sum(len(piece) for _, piece in jobs), None, "counting zeros") as progress:
+        return sum(each(count, jobs, default_threads()))
 
 
 def _pooled(weights: Sequence[Stored]) -> Dataset:

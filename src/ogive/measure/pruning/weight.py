@@ -1,5 +1,6 @@
 """What pruning needs of a tensor, wherever it lies."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -22,6 +23,10 @@ class Weight(ABC):
     @property
     def name(self) -> str:
         return self.names[0]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
     @abstractmethod
     def pieces(self) -> Sequence[Any]:
