@@ -7,7 +7,7 @@ from ogive.core.batch import Batch
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import Call, Node, Operator
 from ogive.graph.run import Run, running
-from ogive.graph.stage import Stage
+from ogive.graph.stage import Stage, compute_together
 from ogive.kernels.stages.terms import Read
 
 
@@ -34,6 +34,10 @@ class Graph:
                 inputs = call.inputs[: call.operator.data]
                 self._data.update(x._call for x in inputs if isinstance(x, Node))
 
+    @property
+    def draws(self) -> bool:
+        return bool(self._streams)
+
     def uses(self, name: str) -> bool:
         return any(call.operator.name == name for call in self._calls)
 
@@ -49,12 +53,18 @@ class Graph:
                 needed.update(node._call for node in call.nodes)
                 uses.update(set(map(id, call.nodes)))
         results = {call: list(values) for call, values in fed.items()}
+        shared: list[Stage] = []
+        # Each thread takes whole samples through a pass, so there must be enough of them.
+        may_wait = run.gpu is None and run.size >= run.threads
 
         def value(node: Node) -> Lazy:
             x = results[node._call][node._index]
             plain = isinstance(x.term, Read) and not isinstance(x.term.origin, Stage)
             if uses[id(node)] > 1 and not plain:  # Each user would compute it again.
-                x = results[node._call][node._index] = x.computed()
+                x = results[node._call][node._index] = x.staged() if may_wait else x.computed()
+                if may_wait:
+                    shared.append(x.origin)
+                    x.origin.shared = True
             return x
 
         with running(run):
@@ -62,8 +72,12 @@ class Graph:
                 if call in needed:
                     run.stream = self._streams.get(call, 0)
                     results[call] = call.apply(run, value, run.gpu if call in self._data else None)
+            values = list(map(value, outputs))
+            if any(stage._memory is None for stage in shared):
+                values = [x if isinstance(x.origin, Batch) else x.staged() for x in values]
+                compute_together([x.origin for x in values if isinstance(x.origin, Stage)])
             batches = []
-            for node in outputs:
+            for node, x in zip(outputs, values, strict=True):
                 run.operator = node._call.operator.name
-                batches.append(value(node).output(None if node._call.on_host else run.gpu))
+                batches.append(x.output(None if node._call.on_host else run.gpu))
         return batches

@@ -87,7 +87,7 @@ class Lazy(NamedTuple):
             return planner.map(term, shapes, offsets, mixed, last)
 
         stage = None
-        if self.whole and isinstance(self.whole.origin, Stage):
+        if self.whole and isinstance(self.whole.origin, Stage) and not self.whole.origin.shared:
             stage = self.whole.origin.absorbed(term, self.whole, self.operators)
         return stage or Stage("map", self.dtype, shapes, plan, self.operators, gpu=self.gpu)
 

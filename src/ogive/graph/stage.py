@@ -65,6 +65,8 @@ class Stage:
         self.ends = dense_offsets(shapes, dtype.itemsize)
         self.offsets, self._extra = self.ends[:-1], extra
         self._memory: Sample = None
+        self.shared = False
+        """Whether several operators read it. It then feeds only a pass that has them all."""
 
     @property
     def costs(self) -> Array:
@@ -98,7 +100,7 @@ class Stage:
     def _computed(self) -> Array:
         memory = allocated(int(self.ends[-1]))
         if len(memory):
-            _Pass(self, memory.ctypes.data).run()
+            _Pass({self: memory.ctypes.data}).run()
         return memory
 
     def _form(self) -> tuple[int, Any]:
@@ -135,7 +137,7 @@ class Upload(Stage):
         elif size < _LEAST_JOB and isinstance(source, Batch) and source._whole is not None:
             staged.numpy().reshape(source._whole.shape)[...] = source._whole
         elif size:
-            _Pass(self._dense, staged.data_ptr()).run()
+            _Pass({self._dense: staged.data_ptr()}).run()
         current().passes.append([self.title])
         return staged.to(self.gpu, non_blocking=True)
 
@@ -151,35 +153,53 @@ def allocated(nbytes: int) -> Array:
     return current().memory.take(nbytes)
 
 
+def compute_together(outputs: Sequence[Stage]) -> None:
+    """Compute all that is left of a batch in one pass, so that no shared stage is stored whole.
+
+    Several crops of one photograph then need only one decoded image on each thread.
+    """
+    waiting = [stage for stage in outputs if stage._memory is None and stage.ends[-1]]
+    memories = {stage: allocated(int(stage.ends[-1])) for stage in dict.fromkeys(waiting)}
+    if memories:
+        _Pass({stage: memory.ctypes.data for stage, memory in memories.items()}, True).run()
+    for stage, memory in memories.items():
+        stage._memory = memory
+
+
 class _Pass:
-    def __init__(self, last: Stage, output: int) -> None:
-        self._run, self._output = current(), output
+    def __init__(self, outputs: dict[Stage, int], final: bool = False) -> None:
+        """Plan stages that write to some addresses. No pass follows a `final` one."""
+        self._run, self._outputs, self._final = current(), outputs, final
         self._works: dict[Stage, Work] = {}
         self._stored: dict[int, int] = {}
         """By their ids, the base addresses of the origins that are not made in this pass."""
-        self._add(last, is_last=True)
+        for stage in outputs:
+            if stage not in self._works:
+                self._add(stage)
 
-    def _add(self, stage: Stage, is_last: bool) -> None:
-        work: Work = stage.planned(is_last)
+    def _add(self, stage: Stage) -> None:
+        work: Work = stage.planned(stage in self._outputs and not (stage.shared and self._final))
         for origin in work.origins:
             if not isinstance(origin, Stage):
                 self._stored[id(origin)] = 0
             elif origin not in self._works:
                 # Threads could not share a large sample that is made and used in one job.
                 few = len(origin.shapes) < self._run.threads and origin.costs.sum() > 4 * _LEAST_JOB
-                if origin._memory is not None or few or not origin.ends[-1]:
+                needed_later = origin.shared and not self._final
+                if origin._memory is not None or few or needed_later or not origin.ends[-1]:
                     self._stored[id(origin)] = origin.memory().ctypes.data
                 else:
-                    self._add(origin, is_last=False)
+                    self._add(origin)
         self._works[stage] = work
 
     def run(self) -> None:
-        run, (*feeders, last) = self._run, self._works
-        costs = sum((stage.costs for stage in feeders), last.costs)
+        run, (*earlier, last) = self._run, self._works
+        feeders = [stage for stage in earlier if stage not in self._outputs]
+        costs = sum((stage.costs for stage in earlier), last.costs)
         if costs.sum() < 2 * _LEAST_JOB:
             edges = np.array([0, len(costs)])
             rows = [[0, len(work.samples)] for work in self._works.values()]
-        elif feeders:
+        elif earlier:
             edges = _edges(costs, _LEAST_JOB)
             rows = [np.searchsorted(work.samples, edges).tolist() for work in self._works.values()]
         else:
@@ -202,7 +222,7 @@ class _Pass:
         def work(jobs: Iterator[tuple[int, int]]) -> None:
             memory = run.memory.take(room + 64) if room else None
             start = 0 if memory is None else memory.ctypes.data + 63 & -64
-            bases = self._stored | {id(last): self._output}
+            bases = self._stored | {id(stage): at for stage, at in self._outputs.items()}
             for job, _ in jobs:
                 for stage, shift in zip(feeders, shifts, strict=True):
                     bases[id(stage)] = start + shift[job]
