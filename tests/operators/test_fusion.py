@@ -6,8 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from random_chains import Chain
+
+import ogive as og
+from ogive import fn
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -53,3 +57,18 @@ halves = og.Batch([np.float16([-7.5, 2])])
 assert (halves // 2)[0].tolist() == [-4, 1] and (halves % 2)[0].tolist() == [-1.5, 0]
 """
     _apart(code, OGIVE_CPU="x86-64")
+
+
+def test_an_eager_result_keeps_an_unusual_layout():
+    def features(x):
+        power = fn.to_decibels(fn.spectrogram(x, layout="tf"))
+        return fn.mel_filter_bank(power, nfilter=40, sample_rate=16000)
+
+    def mirrored(x):
+        return fn.flip(fn.crop_mirror_normalize(x), horizontal=1)
+
+    rng = np.random.default_rng(0)
+    audio, image = rng.standard_normal(9000, "f4"), rng.integers(0, 256, (5, 6, 3), "u1")
+    assert np.array_equal(features(audio), features(og.Batch([audio]))[0])
+    assert np.array_equal(mirrored(image), image[:, ::-1].transpose(2, 0, 1))
+    assert fn.resize(fn.spectrogram(audio, layout="tf"), size=[8, 9]).shape == (8, 9)

@@ -13,10 +13,11 @@ import numpy as np
 
 from ogive.core.adopt import is_tensor
 from ogive.core.arithmetic import Arithmetic
-from ogive.core.batch import Batch, on_host, to_torch
+from ogive.core.batch import Batch, as_sample, on_host, to_torch
 from ogive.core.devices import on_gpu
 from ogive.core.errors import ArgumentError, ArgumentTypeError
-from ogive.graph.lazy import Lazy
+from ogive.graph import layouts
+from ogive.graph.lazy import Lazy, repeated
 from ogive.graph.run import NotYetKnown, Run, running
 
 P = ParamSpec("P")
@@ -222,7 +223,7 @@ def _at_once(declared: Operator, inputs: Sequence[Any], arguments: Mapping[str, 
         named = {k: Lazy.of(x) if isinstance(x, Batch) else x for k, x in arguments.items()}
         run.place = _gpu_among(operands[: declared.data] or named.values())
         try:
-            results = declared.apply(run, operands, named)
+            results = _applied(declared, run, operands, named)
         except NotYetKnown:
             raise ArgumentError("only samples can tell the result's form; give one") from None
         batches: list[Any] = [x.output(run.place) for x in results]
@@ -230,4 +231,17 @@ def _at_once(declared: Operator, inputs: Sequence[Any], arguments: Mapping[str, 
     if one:
         tensors = any(map(is_tensor, inputs))
         batches = [to_torch(batch[0]) if tensors else batch[0] for batch in batches]
+        for sample, result in zip(batches, results, strict=True):
+            layouts.remember(sample, result.layout)
     return batches[0] if len(batches) == 1 else tuple(batches)
+
+
+def _applied(
+    declared: Operator, run: Run, inputs: list[Any], arguments: Mapping[str, Any]
+) -> list[Lazy]:
+    """Apply an operator, with the layout that an earlier call gave its input if that suits it."""
+    if inputs and (layout := layouts.recalled(inputs[0])):
+        first = repeated(as_sample(inputs[0], "the input"), run.size, run.place)
+        with suppress(ArgumentError):  # A spectrogram, for one, may be resized as an image.
+            return declared.apply(run, [first._replace(layout=layout), *inputs[1:]], arguments)
+    return declared.apply(run, inputs, arguments)
