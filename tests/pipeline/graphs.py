@@ -1,5 +1,7 @@
 """Pipelines that several tests use."""
 
+import random
+
 import ogive as og
 from ogive import fn
 
@@ -25,3 +27,24 @@ def samples(batches):
 
 def order(batches):
     return [int(label[0]) for each in batches for label in each[0]]
+
+
+class Shuffling:
+    """Gives its items in an order of its own in each epoch, and can be asked where it is."""
+
+    def __init__(self, items):
+        self.items, self.resumed, self.state = items, None, {}
+
+    def __iter__(self):
+        state = self.resumed or {"seed": random.random(), "given": 0}
+        self.state, self.resumed = state, None
+        shuffled = random.Random(state["seed"]).sample(self.items, len(self.items))
+        for item in shuffled[state["given"] :]:
+            state["given"] += 1
+            yield item
+
+    def state_dict(self):
+        return self.state
+
+    def load_state_dict(self, state):
+        self.resumed = state

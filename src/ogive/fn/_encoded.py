@@ -9,7 +9,7 @@ import numpy as np
 from ogive.core.dtypes import UINT8, Array
 from ogive.core.errors import ArgumentTypeError
 from ogive.fn._operands import operand
-from ogive.graph.run import current
+from ogive.graph.run import SAMPLES_IN_A_SHARD, current
 
 
 def encoded_files(data: Any) -> tuple[list[Array], Sequence[str]]:
@@ -25,5 +25,6 @@ def encoded_files(data: Any) -> tuple[list[Array], Sequence[str]]:
     if run.broken is None:
         names = x.names or [run.sample(i) for i in range(run.size)]
     else:  # The list of what was skipped must tell one batch from another.
-        names = x.names or [f"sample {number} of the epoch" for number in run.ids.tolist()]
+        numbers = (run.ids % SAMPLES_IN_A_SHARD).tolist()
+        names = x.names or [f"sample {number} of the epoch" for number in numbers]
     return list(map(np.ascontiguousarray, x.batch())), names

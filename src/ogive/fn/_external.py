@@ -1,5 +1,7 @@
 """`external_source`."""
 
+import inspect
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -7,20 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from ogive.core import checks
+from ogive.core import checks, processes
 from ogive.core.batch import Batch, as_sample, checked_layout, copy_of
 from ogive.core.dtypes import DType
-from ogive.core.errors import ArgumentError, DataError, DTypeError, OgiveError
+from ogive.core.errors import ArgumentError, ArgumentTypeError, DataError, DTypeError, OgiveError
 from ogive.core.placement import borrow, name_of
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike
-from ogive.fn._suppliers import Queue, Supplier, supplier_of
+from ogive.fn._iteration import Iteration
+from ogive.fn._suppliers import Function, Queue, Supplier, indexed
 from ogive.fn._users_code import for_each_output, split
 from ogive.graph.feed import Feed, Fetched, Step, count_batches
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import UNKNOWN
 from ogive.graph.node import source as declared
-from ogive.graph.run import Run
+from ogive.graph.run import SAMPLES_IN_A_SHARD, Run
+from ogive.sources.faults import note
 
 
 @dataclass
@@ -59,8 +63,11 @@ class ExternalSource(Feed):
     gives_batches: bool
     copies: bool
     label: str | None
+    shard: int
 
     name = "external_source"
+    seeds_differ = False
+    """Whether each rank is known to have a seed of its own, as in DALI."""
 
     def known(self) -> list[Any]:
         return [
@@ -78,6 +85,24 @@ class ExternalSource(Feed):
             if self.gives_batches
             else count_batches(self.supplier.length, step)
         )
+
+    def is_over(self, step: Step) -> bool:
+        if self.endless or self.supplier.length is None:
+            return False
+        if self.gives_batches:
+            return step.iteration >= self.supplier.length
+        return count_batches(self.supplier.length - step.position, step) <= 0
+
+    def doubt(self, draws: bool) -> str | None:
+        if not draws or self.shard or self.seeds_differ or not (rank := processes.rank()):
+            return None
+        return (
+            f"external_source has shard_id=0 on rank {rank}, so ranks that have one seed make the "
+            f"same draws; pass shard_id={rank}"
+        )
+
+    def forget_before(self, step: Step) -> None:
+        self.supplier.forget_before(step)
 
     def ready(self) -> bool:
         return not isinstance(self.supplier, Queue) or bool(self.supplier.waiting)
@@ -107,9 +132,9 @@ class ExternalSource(Feed):
 
     def fetch(self, step: Step) -> Fetched | None:
         try:
-            items = map(self._parts, self.supplier.items(step, self.gives_batches))
+            items = map(self._parts, self.supplier.items(step))
             if self.gives_batches:
-                columns = next(items, None)
+                columns = next(iter(list(items)), None)
             else:  # The source may fill the same memory for its next sample.
                 rows = [[self._single(x) for x in row] for row in items]
                 enough = len(rows) >= (step.size if step.drop_last else 1)
@@ -139,19 +164,45 @@ class ExternalSource(Feed):
         def load(_: Run, kept: Sequence[int]) -> list[Lazy]:
             return [Lazy.of(x if len(kept) == len(x) else x._taken(kept)) for x in batches]
 
+        ids = step.position + np.arange(sizes[0]) + self.shard * SAMPLES_IN_A_SHARD
+        fetched = Fetched(sizes[0], load, ids if self.shard else None)
         if isinstance(self.supplier, Queue):
-            return Fetched(
-                sizes[0], load, give_back=partial(self.supplier.waiting.appendleft, *batches)
-            )
-        return Fetched(sizes[0], load)
+            return fetched._replace(give_back=partial(self.supplier.waiting.appendleft, *batches))
+        return fetched
+
+    def _owner(self) -> dict[str, int]:
+        return {"shard_id": self.shard, "rank": processes.rank()}
+
+    def state(self, step: Step) -> dict[str, Any]:
+        state = self.supplier.state(step)
+        return state and state | {"owner": self._owner()}
 
     def restorer(self, step: Step, state: dict[str, Any]) -> Callable[[], None]:
-        if self.supplier.spent:
-            raise ArgumentError(
-                "an iterator that has been read cannot be wound back; load the state into a new "
-                "pipeline, or give external_source a list or a generator function"
-            )
-        return super().restorer(step, state)
+        own = state.get("owner", self._owner()) == self._owner()
+        return self.supplier.restorer(step, state, own)
+
+
+def _supplier_of(source: Any, quiet: bool, batches: bool, info: bool, parallel: bool) -> Supplier:
+    iterable = inspect.isgeneratorfunction(source) or isinstance(source, Iterable)
+    if iterable and (isinstance(source, str | bytes | dict) or getattr(source, "ndim", 1) == 0):
+        raise ArgumentTypeError(f"source must give arrays, not be one {type(source).__name__}")
+    if callable(source) and not iterable:
+        return Function(source, batches, info, parallel)
+    # Only indexing can be shared among threads, so it is then preferred to iterating.
+    if _is_dataset(source) and (not iterable or (parallel and not batches)):
+        return indexed(source, quiet, batches, parallel)
+    if iterable or hasattr(source, "__getitem__"):
+        return Iteration(source, quiet, batches)
+    raise ArgumentTypeError(
+        f"source is a function, an iterable or a generator function, not a {type(source).__name__}"
+    )
+
+
+def _is_dataset(source: Any) -> bool:
+    """Tell whether it has a length, and items by number. torch's iterables only seem to."""
+    streams = getattr(sys.modules.get("torch.utils.data"), "IterableDataset", ())
+    indexable = hasattr(source, "__getitem__") and not isinstance(source, (Mapping, streams))
+    return indexable and hasattr(source, "__len__")
 
 
 @declared("external_source")
@@ -169,6 +220,7 @@ def external_source(
     no_copy: bool = False,
     batch_info: bool = False,
     repeat_last: bool = False,
+    shard_id: int = 0,
 ) -> Data:
     """Take samples from Python.
 
@@ -187,6 +239,8 @@ def external_source(
             threads.
         no_copy: Do not copy single samples or fed batches: they will not change while in use.
         repeat_last: Use the last batch that was fed again when there is no other.
+        shard_id: Which rank's part of the data this is. Each gets draws of its own; the source
+            itself must give only that part.
     """
     count = 1 if num_outputs is None else checks.whole("num_outputs", num_outputs, 1, 256)
     cycles = (
@@ -205,13 +259,20 @@ def external_source(
         outputs.append(_Output(letters, read.dtype_of(kind), len(letters) or rank))
     batch, info = read.switch("batch", batch), read.switch("batch_info", batch_info)
     if source is not None:
-        supplier = supplier_of(source, cycles == "quiet", info, read.switch("parallel", parallel))
+        parallel = read.switch("parallel", parallel)
+        supplier = _supplier_of(source, cycles == "quiet", batch, info, parallel)
+        if parallel and not supplier.parallel:
+            note(
+                "external_source reads this source on one thread; parallel=True needs batch=False, "
+                "and a dataset with a length or a function of the sample's place"
+            )
     elif name is None or num_outputs is not None or not batch:
         raise ArgumentError("give a source; or a name to feed batches by, for one output")
     else:
         supplier = Queue(read.switch("repeat_last", repeat_last))
     copies = not read.switch("no_copy", no_copy)
-    feed = ExternalSource(supplier, outputs, num_outputs is not None, batch, copies, name)
+    shard = checks.whole("shard_id", shard_id, 0, (1 << 63) // SAMPLES_IN_A_SHARD - 1)
+    feed = ExternalSource(supplier, outputs, num_outputs is not None, batch, copies, name, shard)
     feed.restartable, feed.endless = supplier.restartable, cycles == "quiet"
     feed.on_caller, feed.listed = source is None, num_outputs is not None
     return feed

@@ -2,21 +2,21 @@
 
 import os
 import stat
-import threading
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from io import FileIO
-from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from ogive.core import checks, hashing
+from ogive.core import checks, hashing, processes
 from ogive.core.batch import Batch
 from ogive.core.dtypes import UINT8, Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError, MissingFileError
+from ogive.core.locks import cached_property, fork_safe_lock
 from ogive.fn import _arguments as read
+from ogive.fn import _samplers
 from ogive.fn._arguments import Data
 from ogive.graph.feed import Feed, Fetched, Step, count_batches
 from ogive.graph.lazy import Lazy
@@ -37,8 +37,6 @@ _FILTERS = tuple(
 )
 _SHUFFLE = 1 << 32
 """Sets a shuffle's keys apart from those of any operator."""
-_MOST_UNSIZED = 1 << 25
-"""A sampler without a length that gives more indices is taken to be endless."""
 
 
 @dataclass(eq=False)
@@ -52,8 +50,9 @@ class FileReader(Feed):
     stick_to_shard: bool
     pad_last_batch: bool
     sampler: Iterable[int] | None
-    _orders: dict[tuple[int, int], Array] = field(default_factory=dict)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
+    _orders: dict[tuple[int, ...], Array] = field(default_factory=dict)
+    _lock: Any = field(default_factory=fork_safe_lock)
+    _process: int = field(default_factory=os.getpid)
 
     name = "readers.file"
     replayable = True
@@ -64,63 +63,82 @@ class FileReader(Feed):
     def _order(self, step: Step) -> Array:
         """Return the indices of this shard's samples in an epoch."""
         with self._lock:
-            if (key := (step.seed, step.epoch)) not in self._orders:
+            if (key := _epoch_of(step)) not in self._orders:
                 self._keep({key: self._drawn(step)})
             return self._orders[key]
 
-    def _keep(self, orders: dict[tuple[int, int], Array]) -> None:
+    def _keep(self, orders: dict[tuple[int, ...], Array]) -> None:
         self._orders.clear()  # In place, since readers of one sampler share it.
         self._orders.update(orders)
 
     def _drawn(self, step: Step) -> Array:
-        def shuffled(indices: Array) -> Array:
-            seed = step.seed if self.seed is None else self.seed
-            return indices[hashing.permutation((_SHUFFLE, seed, step.epoch), len(indices))]
+        if self.sampler is not None:
+            return _samplers.indices_of(self.sampler, len(self.paths))
 
-        order = np.arange(len(self.paths)) if self.sampler is None else self._checked(self.sampler)
+        def shuffled(indices: Array, epoch: int) -> Array:
+            seed = step.seed if self.seed is None else self.seed
+            return indices[hashing.permutation((_SHUFFLE, seed, epoch), len(indices))]
+
+        order = np.arange(len(self.paths))
         if self.shuffle and not self.stick_to_shard:
-            order = shuffled(order)
+            order = shuffled(order, step.epoch)
         order = order[slice(*self._ends(len(order)))]
-        return shuffled(order) if self.shuffle and self.stick_to_shard else order
+        # Ranks may not share the salt, so it must not decide which shard a sample falls in.
+        again = self.shuffle and (self.stick_to_shard or step.salt)
+        return shuffled(order, step.epoch + step.salt) if again else order
 
     def _ends(self, total: int) -> tuple[int, int]:
         return total * self.shard // self.shards, total * (self.shard + 1) // self.shards
 
-    def _checked(self, sampler: Iterable[int]) -> Array:
-        most = None if hasattr(sampler, "__len__") else _MOST_UNSIZED
-        if len(listed := list(islice(sampler, most))) == most:
-            raise ArgumentError(
-                f"the sampler seems to have no end after {most:,} indices; make it stop after an "
-                "epoch, or give it a length"
-            )
-        indices = read.constant("the sampler's indices", listed)
-        if indices.ndim != 1 or (indices.size and indices.dtype.kind == "f"):
-            raise ArgumentTypeError("the sampler must yield whole numbers, one at a time")
-        if (wrong := indices[(indices < 0) | (indices >= len(self.paths))]).size:
-            raise ArgumentError(
-                f"the sampler gave {wrong[0]}, but there are {len(self.paths)} files"
-            )
-        return indices.astype(np.int64)
+    def _length(self, total: int, step: Step, longest: bool = False) -> int:
+        """Return how many of `total` samples this shard, or the `longest`, has with padding."""
+        first, end = self._ends(total)
+        most = -(-total // self.shards)
+        if step.drop_last:  # Then every shard has as many batches.
+            return most if self.pad_last_batch else total // self.shards
+        if self.pad_last_batch:
+            return count_batches(most, step) * step.size
+        return most if longest else end - first
 
-    def _length(self, own: int, total: int, step: Step) -> int:
-        if not (self.pad_last_batch and own):
-            return own
-        return -(-total // (self.shards * step.size)) * step.size
+    def _left(self, step: Step, longest: bool = False) -> int:
+        """Return how many samples the step's batch has: 0 at the end of an epoch."""
+        total = len(self.paths if self.sampler is None else self._order(step))
+        left = min(step.size, self._length(total, step, longest) - step.position)
+        return left if left >= (step.size if step.drop_last else 1) else 0
 
     def batches(self, step: Step) -> int | None:
         # Asking for the length must not start the sampler, whose epoch may not have been set.
         sized: Any = self.paths if self.sampler is None else self.sampler
         if not hasattr(sized, "__len__"):
             return None
-        first, end = self._ends(len(sized))
-        return count_batches(self._length(end - first, len(sized), step), step)
+        return count_batches(self._length(len(sized), step), step)
+
+    def is_over(self, step: Step) -> bool:
+        return not self._left(step)
+
+    def goes_on_elsewhere(self, step: Step) -> bool:
+        return bool(self._left(step, longest=True))
+
+    def doubt(self, draws: bool) -> str | None:
+        worker = processes.loader_worker()
+        inherited = self._process != os.getpid() and self.shards == 1 and self.sampler is None
+        if not (worker and worker.num_workers > 1 and inherited) or worker.id:
+            return None
+        return (
+            f"each of the DataLoader's {worker.num_workers} workers gives all the files of "
+            "readers.file; use ogive.torch.Loader in its place, or build the pipeline in the "
+            "worker with the worker's id as shard_id"
+        )
+
+    @property
+    def needs_common_seed(self) -> bool:
+        """Whether its shards overlap unless all ranks give their pipelines the same seed."""
+        return self.shards > 1 and self.shuffle and not self.stick_to_shard and self.seed is None
 
     def fetch(self, step: Step) -> Fetched | None:
-        order = self._order(step)
-        total = len(self.paths) if self.sampler is None else len(order)
-        end = min(step.position + step.size, self._length(len(order), total, step))
-        if end - step.position < (step.size if step.drop_last else 1):
+        if not (count := self._left(step)):
             return None
+        order, end = self._order(step), step.position + count
         places = np.arange(step.position, end)
         indices = order[np.minimum(places, len(order) - 1)]
         # A sample that a sampler gives twice must not get the same draws twice.
@@ -140,6 +158,7 @@ class FileReader(Feed):
 
         return Fetched(len(paths), load, ids, paths)
 
+    @cached_property
     def _identity(self) -> dict[str, Any]:
         names = "\0".join(map(os.path.basename, self.paths))
         return {
@@ -150,19 +169,33 @@ class FileReader(Feed):
         }
 
     def state(self, step: Step) -> dict[str, Any]:
-        started = self.sampler is not None and step.position
-        return self._identity() | {"order": self._order(step).tolist() if started else None}
+        if self.sampler is None or not step.position:
+            return self._identity | {"order": None}
+        order = self._order(step).tolist()
+        return self._identity | {"order": order, "owner": _samplers.owner(self.sampler)}
 
     def restorer(self, step: Step, state: dict[str, Any]) -> Callable[[], None]:
-        for name, value in self._identity().items():
+        for name, value in self._identity.items():
             if state[name] != value:
                 raise ArgumentError(
                     f"the state is for {name}={state[name]}, but readers.file has {value}; "
                     "build the pipeline as it was"
                 )
-        order = state["order"]
-        orders = {} if order is None else {(step.seed, step.epoch): self._checked(order)}
-        return lambda: self._keep(orders)
+        if state["order"] is None:
+            return lambda: self._keep({})
+        if self.sampler is None:
+            raise ArgumentError(
+                "the state is for a readers.file with a sampler; build the pipeline as it was"
+            )
+        order = _samplers.indices_of(state["order"], len(self.paths))
+        order = _samplers.resumed(
+            self.sampler, len(self.paths), order, state.get("owner"), step.epoch
+        )
+        return lambda: self._keep({_epoch_of(step): order})
+
+
+def _epoch_of(step: Step) -> tuple[int, ...]:
+    return step.seed, step.epoch, step.salt
 
 
 def share_samplers(feeds: Iterable[Feed]) -> None:
@@ -229,7 +262,8 @@ def file(
         sampler: Indices into the list of files, iterated once for each epoch.
         shard_id: Which of `num_shards` disjoint parts of each epoch to read. All need one seed.
         stick_to_shard: Shuffle within the shard, so that it has the same files in every epoch.
-        pad_last_batch: Repeat the last sample until all shards have as many whole batches.
+        pad_last_batch: Repeat the last sample until all shards have as many whole batches. With
+            the pipeline's `drop_last`, only until all are as long as the longest.
         seed: Of the shuffle, and by default the pipeline's: two readers of as many files agree.
     """
     found = _found(

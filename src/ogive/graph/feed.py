@@ -24,6 +24,11 @@ class Step(NamedTuple):
     """The same for batches."""
     gpu: Any = None
     """The pipeline's device, if it has one."""
+    salt: int = 0
+    """In a `DataLoader`'s worker, what sets this copy's draws apart from those of earlier ones."""
+
+    def next_epoch(self) -> "Step":
+        return self._replace(epoch=self.epoch + 1, position=0, iteration=0)
 
 
 class Fetched(NamedTuple):
@@ -62,6 +67,22 @@ class Feed(ABC):
 
     def batches(self, step: Step) -> int | None:
         """Return how many the step's epoch has, if that is known."""
+        return None
+
+    def is_over(self, step: Step) -> bool:
+        """Whether it can tell, without fetching, that the epoch has no batch left at `step`."""
+        return False
+
+    def goes_on_elsewhere(self, step: Step) -> bool:
+        """Whether another shard still has a batch at `step`, where this one has none."""
+        return False
+
+    def doubt(self, draws: bool) -> str | None:
+        """Return why, in this process, it may not give each sample once with draws of its own."""
+        return None
+
+    def forget_before(self, step: Step) -> None:
+        """Forget what it keeps for the places before `step`, where the caller now is."""
         return None
 
     def ready(self) -> bool:

@@ -18,6 +18,8 @@ from ogive.core.recycling import Recycler
 T = TypeVar("T")
 MOST_VALUES = 1 << 31
 """No operator makes a sample grow past this."""
+SAMPLES_IN_A_SHARD = 1 << 40
+"""The ids of an external source's shards start so far apart."""
 _BRIEF = 100e-6
 _eager_memory = Recycler(512 << 20)
 

@@ -1,23 +1,24 @@
 """`Pipeline`."""
 
 import os
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from ogive.core import checks
+from ogive.core import checks, processes
 from ogive.core.batch import Batch
 from ogive.core.errors import ArgumentError, ArgumentTypeError, DataError, named
+from ogive.core.locks import fork_safe_lock
 from ogive.core.placement import place_of, take_over
 from ogive.core.pool import default_threads
 from ogive.fn._external import ExternalSource
-from ogive.fn._file_reader import share_samplers
+from ogive.fn._file_reader import FileReader, share_samplers
 from ogive.graph.executor import Graph
 from ogive.graph.feed import Feed, Step
 from ogive.graph.node import Node
 from ogive.pipeline import state as states
+from ogive.pipeline import workers
 from ogive.pipeline.prefetch import Prefetcher
 from ogive.pipeline.producer import Outcome, Producer
 from ogive.runners.stream import Stream, once, replayed
@@ -62,6 +63,7 @@ class Pipeline:
         prefetch: int = 2,
     ) -> None:
         with named("Pipeline"):
+            unseeded = seed is None
             seed = int.from_bytes(os.urandom(7)) if seed is None else seed
             threads = default_threads() if threads is None else threads
             self._step = Step(
@@ -79,11 +81,20 @@ class Pipeline:
                 raise DataError(f"the readers must have as many samples, not {lengths}")
             depth = checks.whole("prefetch", prefetch, 0, 1024)
         share_samplers(self._feeds)
+        if unseeded and any(isinstance(x, FileReader) and x.needs_common_seed for x in self._feeds):
+            note(
+                "with seed=None each rank shuffles differently, so their shards overlap; give all "
+                "ranks one seed, or readers.file a seed of its own"
+            )
         self._prefetcher = Prefetcher(self._producer, depth, self._step)
         self._skipped: dict[str, None] = {}
         self._abandoned, self._loops = False, 0
         self._passes: list[list[str]] = []
-        self._turn = threading.RLock()
+        self._turn = fork_safe_lock()
+        self._placed_by = os.getpid()
+        """The process that last moved it to a place."""
+        self._begun_in: int | None = None
+        """The process in which it last gave a batch."""
 
     def __del__(self) -> None:
         # A registered finaliser would keep alive a pipeline that its own source refers to.
@@ -120,9 +131,12 @@ class Pipeline:
         """Return the epoch's next batch, or the source that has ended it."""
         while True:
             with self._turn:
+                self._begin()
                 self._prefetcher.pop(made := self._prefetcher.peek(self._step))
                 self._step, result = made
                 del made
+                for feed in self._feeds:
+                    feed.forget_before(self._step)
             if isinstance(result, BaseException):
                 try:
                     raise result
@@ -136,6 +150,27 @@ class Pipeline:
                 tensors = (x for batch in result.batches for x in batch._tensors)
                 take_over(tensors, result.stream, self._step.gpu)
                 return result.batches
+
+    def _begin(self) -> None:
+        """Before its first batch in a process, suit the pipeline to that process."""
+        if self._begun_in == os.getpid():
+            return
+        self._begun_in, step = os.getpid(), self._step
+        # A reader gives the samples their draws, whatever other sources there are.
+        draws = self._producer.graph.draws and not any(x.replayable for x in self._feeds)
+        for doubt in {feed.doubt(draws) for feed in self._feeds} - {None}:
+            note(str(doubt))
+        if not (worker := processes.loader_worker()):
+            return
+        if not step.position:
+            self._step = step._replace(salt=workers.salt_for(self, step.seed, worker.seed))
+            self._prefetcher.move(self._step)
+        elif self._placed_by != os.getpid() and not worker.id:
+            note(
+                f"the pipeline was at batch {step.iteration} of an epoch when this DataLoader's "
+                "worker copied it, and each new worker starts there; use ogive.torch.Loader in "
+                "place of the DataLoader, or persistent_workers=True"
+            )
 
     def _note(self, outcome: Outcome) -> None:
         for error in outcome.skipped:
@@ -154,7 +189,7 @@ class Pipeline:
             for _ in range(2):
                 result = self._next()
                 if not isinstance(result, Feed):
-                    if all(x.replayable for x in self._feeds) and self._feeds and self._at_end():
+                    if all(x.replayable for x in self._feeds) and self._at_end():
                         self.reset()
                     return result
                 if not result.replayable:
@@ -163,24 +198,48 @@ class Pipeline:
         raise DataError(f"run: {_EMPTY_EPOCH}")
 
     def _at_end(self) -> bool:
-        return isinstance(self._producer.fetch(self._step), Feed)
+        """Whether the epoch has begun, and is known to have no batch left."""
+        return bool(self._step.position) and any(x.is_over(self._step) for x in self._feeds)
+
+    @property
+    def _restartable(self) -> bool:
+        return all(feed.restartable for feed in self._feeds)
 
     def reset(self) -> None:
         """Go on to the next epoch, unless this one has not begun."""
         step = self._step
-        self._step = step._replace(epoch=step.epoch + bool(step.position), position=0, iteration=0)
+        self._step = step.next_epoch() if step.position else step
         self._abandoned = False
         # A source that cannot start again would lose what was made ahead.
-        restartable = all(feed.restartable for feed in self._feeds)
-        if step.position or restartable or self._prefetcher.has_ended(step):
+        if step.position or self._restartable or self._prefetcher.has_ended(step):
+            self._prefetcher.move(self._step)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Skip ahead to the start of an epoch, and pass the number on to the readers' samplers.
+
+        It never goes back, so a pipeline that has been resumed within `epoch` keeps its place.
+        """
+        with named("set_epoch"):
+            epoch = checks.whole("epoch", epoch, 0, 1 << 40)
+        for feed in self._feeds:
+            if isinstance(feed, FileReader) and hasattr(feed.sampler, "set_epoch"):
+                feed.sampler.set_epoch(epoch)  # type: ignore[union-attr]
+        if epoch > self.epoch and self._restartable:
+            self._step = self._step._replace(epoch=epoch, position=0, iteration=0)
+            self._abandoned = False
             self._prefetcher.move(self._step)
 
     def __iter__(self) -> Iterator[tuple[Batch, ...]]:
-        """Yield the rest of the epoch; or the next epoch, if the last loop was left early."""
-        if self._abandoned and all(feed.restartable for feed in self._feeds):
+        """Yield the rest of the epoch; or the next, if it is over or a loop was left early."""
+        if self._abandoned and self._restartable:
             self.reset()
         self._abandoned, self._loops = True, (loop := self._loops + 1)
-        while not isinstance(result := self._next(), Feed):
+        result = self._next()
+        ended = isinstance(result, Feed) and not result.goes_on_elsewhere(self._step)
+        if ended and self._step.position and self._restartable:
+            self.reset()
+            self._abandoned, result = True, self._next()
+        while not isinstance(result, Feed):
             yield result
             del result  # The next batch can then have its memory.
             if loop != self._loops:
@@ -189,6 +248,7 @@ class Pipeline:
                     "place; give each loop a pipeline of its own"
                 )
             self._abandoned = True
+            result = self._next()
         self.reset()
 
     def feed_input(self, name: str, data: Any, layout: str = "") -> None:
@@ -217,20 +277,26 @@ class Pipeline:
     def state_dict(self) -> dict[str, Any]:
         """Return where the pipeline is, as plain values.
 
-        The next loop goes on from here, as it does in a pipeline that loads the state.
+        The next loop goes on from here, as it does in a pipeline that loads the state. After a
+        loop's last batch, that is the start of the next epoch.
         """
-        self._abandoned = False
-        return states.encode(self._step, self._feeds, self.skipped)
+        step = self._step
+        if self._abandoned and self._restartable and self._at_end():
+            step = step.next_epoch()  # The loop may still be running, and must find its end.
+        else:
+            self._abandoned = False
+        return states.encode(step, self._feeds, self.skipped)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Resume with the samples and draws that followed `state`, whatever seed was given here.
 
-        An iterable external source is started again and wound forward.
+        An iterable external source gets its own state back if it has a `state_dict`. Otherwise it
+        is started again and wound forward.
         """
         with named("load_state_dict"):
             step, skipped, restorers = states.decode(state, self._step, self._feeds)
         self._prefetcher.move(step)
-        self._step = step
+        self._step, self._placed_by, self._begun_in = step, os.getpid(), None
         for restore in restorers:
             restore()
         self._skipped, self._abandoned = dict.fromkeys(skipped), False

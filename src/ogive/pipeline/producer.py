@@ -59,6 +59,7 @@ class Producer:
     ) -> Outcome:
         """Return the first `count` outputs, or all."""
         ids = next((x.ids for x in parts if x.ids is not None), step.position + np.arange(size))
+        epoch = step.epoch + step.salt
         skipped = {
             i: self._broken[name]
             for part in (parts if self._broken else ())
@@ -66,7 +67,7 @@ class Producer:
             if name in self._broken
         }
         while kept := [i for i in range(size) if i not in skipped]:
-            run = Run(ids[kept], step.seed, step.epoch, step.threads, self._memory, gpu=step.gpu)
+            run = Run(ids[kept], step.seed, epoch, step.threads, self._memory, gpu=step.gpu)
             run.broken, run.positions = {} if self._skip else None, kept
             try:
                 fed = {}

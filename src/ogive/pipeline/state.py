@@ -7,18 +7,23 @@ from ogive.core import checks
 from ogive.core.errors import ArgumentError, ArgumentTypeError, OgiveError
 from ogive.graph.feed import Feed, Step
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 may have a `salt`, and for a source its `owner` and how far an iterable was read."""
 
 
 def encode(step: Step, feeds: Sequence[Feed], skipped: Sequence[str]) -> dict[str, Any]:
+    """A state that needs nothing of format 2 is written as format 1."""
+    sources = [{"operator": feed.name, **feed.state(step)} for feed in feeds]
+    salt = {"salt": step.salt} if step.salt and step.position else {}
     return {
-        "format": FORMAT,
+        "format": FORMAT if salt or any("owner" in source for source in sources) else 1,
         "seed": step.seed,
         "epoch": step.epoch,
         "position": step.position,
         "iteration": step.iteration,
-        "sources": [{"operator": feed.name, **feed.state(step)} for feed in feeds],
+        "sources": sources,
         "skipped": list(skipped),
+        **salt,
     }
 
 
@@ -35,7 +40,8 @@ def decode(
         place: Any = {
             key: checks.whole(key, state[key], 0) for key in ("epoch", "position", "iteration")
         }
-        step = like._replace(seed=checks.seed(state["seed"]), **place)
+        salt = checks.whole("salt", state.get("salt", 0), 0)
+        step = like._replace(seed=checks.seed(state["seed"]), salt=salt, **place)
         saved, own = [x["operator"] for x in state["sources"]], [feed.name for feed in feeds]
         if saved != own:
             raise ArgumentError(f"the state is for the sources {saved}, but the pipeline has {own}")

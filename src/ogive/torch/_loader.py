@@ -1,6 +1,7 @@
 """`Loader`."""
 
 from collections.abc import Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 from ogive.core.batch import Batch, to_torch
@@ -27,6 +28,15 @@ class Loader:
     @property
     def batch_size(self) -> int:
         return self.pipeline.batch_size
+
+    def set_epoch(self, epoch: int) -> None:
+        """See `Pipeline.set_epoch`."""
+        self.pipeline.set_epoch(epoch)
+
+    @property
+    def sampler(self) -> Any:
+        """An object with `set_epoch`, since Lightning and most training loops call it here."""
+        return SimpleNamespace(set_epoch=self.set_epoch)
 
     def __len__(self) -> int:
         return len(self.pipeline)

@@ -50,6 +50,7 @@ _DIFFERENCES = {
     "decoders.audio": _Difference(outputs=2, old_name="audio_decoder"),
     "external_source": _Difference(
         "blocking cuda_stream parallel prefetch_queue_depth use_copy_kernel",
+        hidden="shard_id",
         function=_python.external_source,
         leading=("source", "num_outputs"),
     ),

@@ -21,7 +21,8 @@ def external_source(source: Any = None, num_outputs: int | None = None, **argume
             source = lambda: next(iterator)  # noqa: E731
     with as_dali():  # As in DALI, these errors do not wait for a run.
         nodes = fn.external_source(source, num_outputs, **arguments)
-    (nodes if num_outputs is None else nodes[0])._call.operator.on_caller = True
+    feed = (nodes if num_outputs is None else nodes[0])._call.operator
+    feed.on_caller = feed.seeds_differ = True
     return nodes
 
 
