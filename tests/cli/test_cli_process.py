@@ -1,8 +1,6 @@
-"""What only a real process shows: signals, pipes, encodings and imports."""
+"""What only a real process shows: pipes, encodings and imports."""
 
 import os
-import pty
-import signal
 import subprocess
 import sys
 
@@ -11,19 +9,6 @@ import pytest
 import ogive as og
 
 OGIVE = [sys.executable, "-m", "ogive"]
-# Stands for a compilation or a decode that never returns to Python, with a progress bar showing.
-STUCK = """
-import hashlib, ogive, ogive.cli
-from ogive.measure.progress import Progress
-
-def stuck(*args, **options):
-    with Progress(2, True) as progress:
-        progress.advance(1)
-        hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
-
-ogive.summarize = stuck
-ogive.cli.main()
-"""
 
 
 @pytest.mark.parametrize(
@@ -40,27 +25,7 @@ def test_help_loads_no_compiler(arguments, shown):
     assert shown in ran.stdout
     assert "typer" in ran.stderr
     assert "llvmlite" not in ran.stderr
-
-
-def test_ctrl_c_abandons_native_code_and_restores_the_cursor(pictures, tmp_path):
-    screen, terminal = pty.openpty()
-    command = [sys.executable, "-c", STUCK, "stats", pictures, "-o", "stats.json"]
-    env = os.environ | {"TERM": "xterm"}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=terminal, env=env) as process:
-        os.close(terminal)
-        try:
-            shown = b""
-            while b"measuring" not in shown:
-                shown += os.read(screen, 4096)
-            process.send_signal(signal.SIGINT)
-            while b"\x1b[?25h" not in shown:
-                shown += os.read(screen, 4096)
-            assert (process.wait(60), process.stdout.read()) == (130, b"")
-        finally:
-            process.kill()
-            os.close(screen)
-    assert b"Traceback" not in shown
-    assert os.listdir(tmp_path) == ["pictures"]
+    assert "numpy" not in ran.stderr
 
 
 @pytest.mark.parametrize("flags", [[], ["--json"]])

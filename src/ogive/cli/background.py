@@ -1,4 +1,4 @@
-"""Working off the main thread, which then hears Ctrl-C even while native code runs."""
+"""Working off the main thread, which then hears signals even while native code runs."""
 
 import math
 import threading
@@ -11,10 +11,7 @@ T = TypeVar("T")
 
 
 def interruptibly(work: Callable[[], T], patience: float = math.inf) -> T:
-    """Return `work()`. An interrupt abandons it, so it must write no output.
-
-    So does the end of `patience` seconds, which raises `TimeoutError`.
-    """
+    """Return `work()`. After `patience` seconds, abandon it and raise `TimeoutError`."""
     outcome: Future[T] = Future()
 
     def attempt() -> None:

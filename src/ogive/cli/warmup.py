@@ -9,6 +9,7 @@ from typer import Option
 from ogive.cli import messages
 from ogive.cli.background import interruptibly
 from ogive.core.errors import ArgumentError
+from ogive.core.temporary import removed_afterwards
 
 
 def warmup(
@@ -43,12 +44,13 @@ def warmup(
         disable=not console.is_terminal,
     )
     task = bar.add_task(names[0], total=len(names))
-    with messages.notes() as notes, tempfile.TemporaryDirectory(prefix="ogive-") as folder:
+    folder = Path(tempfile.mkdtemp(prefix="ogive-"))
+    with removed_afterwards(folder), messages.notes() as notes:
         for name in names:
             before = notes.compiled
             with bar:
                 bar.update(task, description=name)
-                calls = workload.calls(name, Path(folder))
+                calls = workload.calls(name, folder)
                 for call in calls:
                     interruptibly(call)
                     bar.advance(task, 1 / len(calls))

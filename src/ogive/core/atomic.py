@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ogive.core.errors import OgiveError, WriteError
+from ogive.core.temporary import removed_afterwards
 
 _STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}
 
@@ -47,16 +48,13 @@ def new_folder(path: str) -> Iterator[Callable[[str], AbstractContextManager[Bin
         (draft / name).parent.mkdir(parents=True, exist_ok=True)
         return _draft_file(str(draft / name))
 
-    with _blamed(path):
-        try:
-            draft.mkdir()
-            yield new
-            if target.exists():
-                shutil.copymode(target, draft)
-                target.rmdir()  # Fails unless it is empty.
-            draft.rename(target)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+    with _blamed(path), removed_afterwards(draft):
+        draft.mkdir()
+        yield new
+        if target.exists():
+            shutil.copymode(target, draft)
+            target.rmdir()  # Fails unless it is empty.
+        draft.rename(target)
 
 
 def check_writable(path: str) -> None:
@@ -69,8 +67,7 @@ def check_writable(path: str) -> None:
 @contextmanager
 def _draft_file(path: str) -> Iterator[BinaryIO]:
     target = _target(path)
-    draft = _beside(target)
-    try:
+    with removed_afterwards(_beside(target)) as draft:
         with draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
@@ -78,8 +75,6 @@ def _draft_file(path: str) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _beside(target: Path) -> Path:

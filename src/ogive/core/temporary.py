@@ -1,0 +1,34 @@
+"""Temporary files and folders, listed so that a process can remove them if it must end at once."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+_in_use: set[Path] = set()
+
+
+@contextmanager
+def removed_afterwards(path: Path) -> Iterator[Path]:
+    """Remove whatever is at `path` when the block ends, however it ends."""
+    try:
+        _in_use.add(path)
+        yield path
+    finally:
+        _remove(path)
+        _in_use.discard(path)
+
+
+def remove_all() -> None:
+    """Remove what every thread has in use. The process must then end."""
+    for path in _in_use.copy():
+        _remove(path)
+
+
+def _remove(path: Path) -> None:
+    if os.path.isdir(path):
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        with suppress(OSError):
+            os.unlink(path)
