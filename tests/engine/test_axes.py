@@ -1,5 +1,6 @@
 """Along any axis, with indices: against NumPy and a sort."""
 
+import pickle
 import warnings
 
 import numpy as np
@@ -167,3 +168,13 @@ def test_index_edge_cases():
 def test_what_return_index_refuses(data, options, message):
     with pytest.raises(ValueError, match=message):
         og.median(data, **{"method": "lower", "return_index": True, **options})
+
+
+@pytest.mark.parametrize("call", [og.median, og.summarize])
+def test_a_missing_axis_is_numpys_error_too(call):
+    with pytest.raises(np.exceptions.AxisError) as caught:
+        call(np.ones((2, 3)), axis=2)
+    message = f"{call.__name__}: axis=2 is out of range for the data, of shape (2, 3); use -2 to 1"
+    for error in caught.value, pickle.loads(pickle.dumps(caught.value)):
+        assert all(isinstance(error, kind) for kind in (og.OgiveError, ValueError, IndexError))
+        assert (str(error), error.axis, error.ndim) == (message, 2, 2)

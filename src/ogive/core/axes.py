@@ -4,7 +4,24 @@ import operator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ogive.core.errors import ArgumentError, ArgumentTypeError, AxisError
+import numpy as np
+
+from ogive.core.errors import ArgumentError, ArgumentTypeError
+
+
+class AxisError(ArgumentError, np.exceptions.AxisError):
+    """An axis or index that the data does not have. Like NumPy's, it is an `IndexError` too."""
+
+    def __init__(self, message: str, axis: int | None = None, ndim: int | None = None) -> None:
+        super().__init__(message)
+        self.args, self.axis, self.ndim = (message,), axis, ndim
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # NumPy keeps `axis` and `ndim` in slots, which an exception's pickle would leave out.
+        return type(self), (*self.args, self.axis, self.ndim), vars(self)
+
+    def __str__(self) -> str:
+        return f"{self._call}{self.args[0]}"
 
 
 @dataclass(frozen=True)
@@ -57,7 +74,9 @@ class Axes:
             if not -limit <= axis < limit:
                 allowed = f"use {-limit} to {limit - 1}" if limit else "it has no axes"
                 raise AxisError(
-                    f"{argument}={axis} is out of range for {name}, of shape {shape}; {allowed}"
+                    f"{argument}={axis} is out of range for {name}, of shape {shape}; {allowed}",
+                    axis,
+                    ndim,
                 )
         chosen = {axis % limit for axis in self.named}
         if len(chosen) < len(self.named):

@@ -2,6 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+# AxisError derives from NumPy's. It is loaded on first use, so that `import ogive` needs no NumPy.
+if TYPE_CHECKING:
+    from ogive.core.axes import AxisError as AxisError
+else:
+
+    def __getattr__(name: str) -> type:
+        if name != "AxisError":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from ogive.core.axes import AxisError
+
+        return AxisError
 
 
 class OgiveError(Exception):
@@ -30,10 +43,6 @@ class ArgumentError(OgiveError, ValueError):
 
 class ArgumentTypeError(OgiveError, TypeError):
     """A bad call: an argument is the wrong kind of thing."""
-
-
-class AxisError(ArgumentError, IndexError):
-    """An axis or index that the data does not have."""
 
 
 class LayoutError(ArgumentError):
