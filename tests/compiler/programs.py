@@ -89,7 +89,8 @@ class Writer:
             lambda: f"FITS({a()} {self.pick('<<', '>>')} SHIFT({self.pick(*[small] * 7, a)}))",
             lambda: f"wrapped({own()} * 6364136223846793005 - ({own()} << {small()}) + 2**63)",
             lambda: f"wrapped(-{own()} ^ ~{own()})",
-            lambda: f"FITS({self.pick('-', '~', 'abs')}({self.pick(a, a, 'p')}))",
+            lambda: f"FITS({self.pick('-', 'abs')}({self.pick(a, a, 'p')}))",
+            lambda: f"(~{own()})",
             lambda: f"{self.pick('min', 'max')}({a()}, {b()}, {b()})",
             lambda: f"({a()} if {self.condition(depth + 1)} else {a()})",
             lambda: f"FITS({self.bool(depth + 1)} + {a()})",
@@ -100,7 +101,7 @@ class Writer:
         )
 
     def index(self, depth):
-        return f"INDEX({self.int(depth + 1)}{self.pick(*[f' % {SIZE}'] * 15, '')})"
+        return f"INDEX(int({self.int(depth + 1)}){self.pick(*[f' % {SIZE}'] * 15, '')})"
 
     def float(self, depth=0):
         if depth > 2 or self.random.random() < 0.25:

@@ -43,6 +43,7 @@ def run(*prelude, **variables):
 
 @pytest.fixture
 def place(tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "is_current", lambda: True)  # Even if a file is edited meanwhile.
     monkeypatch.setenv("OGIVE_CACHE_DIR", str(tmp_path))
     return tmp_path
 
@@ -165,6 +166,29 @@ def test_an_edit_to_any_file_that_kernels_use_compiles_again(edited, install, tm
     assert run(**variables) == COMPILED
 
 
+def test_an_upgrade_under_a_running_process_is_not_cached(install, tmp_path):
+    upgrade = f"""
+import pathlib, time, ogive.kernels.finish
+time.sleep(0.05)
+path = pathlib.Path({str(install / "kernels/cpu/ranks.py")!r})
+path.write_text("# Every line has moved.\\n" + path.read_text())
+"""
+    variables = {"PYTHONPATH": install.parent, "OGIVE_CACHE_DIR": tmp_path / "cache"}
+    assert run(upgrade, **variables) == COMPILED
+    assert not (tmp_path / "cache").exists()
+
+
+def test_a_zipped_install_runs_and_is_not_cached(install, tmp_path):
+    archive = shutil.make_archive(tmp_path / "zipped", "zip", install.parent)
+    assert run(PYTHONPATH=archive, OGIVE_CACHE_DIR=tmp_path / "cache") == COMPILED
+    assert not (tmp_path / "cache").exists()
+
+
+def test_any_spelling_of_the_installs_path_is_cached(install, tmp_path):
+    prelude = f"import sys; sys.path.insert(0, {str(install.parent) + '/./'!r})"
+    assert [run(prelude, OGIVE_CACHE_DIR=tmp_path) for _ in range(2)] == [COMPILED, LOADED]
+
+
 def test_the_digest_covers_every_module_that_the_kernels_import():
     code = """
 import importlib, pkgutil, sys, ogive.kernels.cpu as cpu
@@ -174,7 +198,7 @@ print(*(module.__file__ for name, module in sys.modules.items() if name[:6] == "
 """
     files = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
     assert len(files) > 40
-    assert set(files) <= set(source._FILES)
+    assert set(files) <= set(map(str, source.files()))
 
 
 def test_old_versions_are_pruned_and_nothing_else(place):

@@ -128,7 +128,7 @@ def fingerprint(types: Any, results: int, itemsizes: list[Any]) -> Any:
     known = [kind.ndim if getattr(kind, "strided", False) else kind for kind in leaves(types)]
     number = zlib.crc32(repr((known, results)).encode())
     for itemsize in itemsizes:
-        number = itemsize + number * 9
+        number = itemsize + number * 16  # Each size is at most 8, so it gets a digit of its own.
     return number
 
 

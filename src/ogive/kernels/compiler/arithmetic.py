@@ -23,7 +23,8 @@ _DTYPES = {bool: BOOL, int: INT64, float: FLOAT64}
 _BITWISE = operator.and_, operator.or_, operator.xor
 _SHIFTS = operator.lshift, operator.rshift
 _CHECKED = {operator.add: "sadd", operator.sub: "ssub", operator.mul: "smul"}
-_COMPARISONS = operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne
+_ORDERINGS = operator.lt, operator.le, operator.gt, operator.ge
+_COMPARISONS = (*_ORDERINGS, operator.eq, operator.ne)
 _METHODS: dict[Operator, Operator] = {operator.eq: Value.eq, operator.ne: Value.ne}
 _TOO_WIDE = "an integer does not fit 64 bits"
 MODULAR = (*_CHECKED, *_BITWISE, operator.lshift)
@@ -35,7 +36,7 @@ def wrapped(number: int) -> int:
 
     In a kernel, the `+ - * << & | ^ ~` written inside this call may overflow.
     """
-    return (number + (1 << 63)) % (1 << 64) - (1 << 63)
+    return (int(number) + (1 << 63)) % (1 << 64) - (1 << 63)
 
 
 # Types.
@@ -129,12 +130,29 @@ def binary(op: Operator, a: Number, b: Number, wraps: bool = False) -> Number:
     if op is operator.pow:
         raise TypeError("** takes only constants")
     if is_vector(a) or is_vector(b):
+        _check_beside_vector(op, a, b)
         return _vector_binary(op, *as_vectors(a, b))
     if FLOAT64 in kinds or op is operator.truediv:
         return _float_binary(op, a, b)
     if kinds == {BOOL} and op in _BITWISE:
         return op(lift(a), lift(b))
     return _int_binary(op, a, b, wraps)
+
+
+def _check_beside_vector(op: Operator, a: Number, b: Number) -> None:
+    """An integer beside a vector keeps its low bits, which is wrong for shifts and orderings."""
+    vector, scalar = (a, b) if is_vector(a) else (b, a)
+    if is_vector(scalar) or dtype_of(scalar) is not INT64 or vector.dtype.kind not in "iu":
+        return
+    bits = 8 * vector.dtype.itemsize
+    if op in _SHIFTS and scalar is b:
+        expect(
+            b, lambda n: (n >= 0) & (n < bits), ValueError, f"a shift is not from 0 to {bits - 1}"
+        )
+    elif op in _ORDERINGS and bits < 64:
+        low = -1 << bits - 1 if vector.dtype.kind == "i" else 0
+        reason = f"a scalar that is compared does not fit {vector.dtype}"
+        expect(scalar, lambda x: (x >= low) & (x < low + (1 << bits)), OverflowError, reason)
 
 
 def _vector_binary(op: Operator, a: Value, b: Value) -> Value:

@@ -8,9 +8,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from ogive.core import dtypes
-from ogive.core.dtypes import FLOAT64, INT8, INT64, UINT64, DType
+from ogive.core.dtypes import BOOL, FLOAT64, INT8, INT64, UINT64, DType
 from ogive.kernels.compiler import memory
-from ogive.kernels.compiler.arithmetic import Number, as_int, as_vectors, cast, expect, is_vector
+from ogive.kernels.compiler.arithmetic import (
+    Number,
+    as_int,
+    as_vectors,
+    cast,
+    dtype_of,
+    expect,
+    is_vector,
+)
 from ogive.kernels.compiler.function import checked, current, require
 from ogive.kernels.compiler.roles import primitive
 from ogive.kernels.compiler.values import Value, clamp, intrinsic, maximum, minimum, where
@@ -20,6 +28,8 @@ _OUTSIDE = "an access is out of bounds"
 
 def position(index: Number) -> Value:
     """Return an index or the end of a slice. Unlike Python's, it cannot count from the end."""
+    if dtype_of(index) is BOOL:
+        raise TypeError("an index cannot be a bool, which NumPy would take for a mask")
     value = as_int(index)
     known = not isinstance(index, Value)
     expect(index if known else value, lambda i: i >= 0, IndexError, "an index is negative")
@@ -38,7 +48,7 @@ class Dense:
 
     def address(self, at: Number, count: Number = None) -> Value:
         """Return a pointer to element `at`, from which `count` elements will be touched."""
-        at = as_int(at)
+        at = as_int(at) if count is None or isinstance(at, Value) else position(int(at))
         if count is not None and checked():
             size: Any = math.prod(self.shape)
             require((at >= 0) & (at <= size - as_int(count)), IndexError, _OUTSIDE)
@@ -138,6 +148,7 @@ def load(array: Any, at: int, lanes: int) -> Any:
 def load_some(array: Any, at: int, lanes: int, live: int) -> Any:
     """Like `load`, but touch at most `live` elements; the other lanes are zero."""
     count = as_int(live)
+    expect(live, lambda n: n >= 0, IndexError, "a count of lanes is negative")
     return current().code.choose(
         count >= lanes,
         lambda: [load(array, at, lanes)],

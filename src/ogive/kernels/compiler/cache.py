@@ -26,23 +26,33 @@ KEPT_DAYS = 30
 
 _PREFIX = "ogive-kernels-"
 
+unsaved: list[str] = []
+"""What this process has compiled and could not save."""
+
 
 def cached(name: str, compile_it: Callable[[], bytes]) -> bytes:
     """Return the object file of this name from the cache, or compile it and save it there."""
-    for folder in _folders():
+    folders = _folders if source.is_current() else tuple
+    for folder in folders():
         with suppress(OSError):
             saved = (folder / name).read_bytes()
             if saved[:32] == _checksum(name, code := saved[32:]):
                 _mark_used(folder)
                 return code
     code = compile_it()
-    for folder in _folders():
+    for folder in folders():
         with suppress(OSError):
             _make(folder)
             with atomic.new_file(str(folder / name)) as file:
                 file.write(_checksum(name, code) + code)
-            break
+            return code
+    unsaved.append(name)
     return code
+
+
+def places() -> list[Path]:
+    """Return the folders in which versions are kept."""
+    return [folder.parent for folder in _folders()]
 
 
 def _folders() -> Iterator[Path]:

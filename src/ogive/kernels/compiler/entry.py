@@ -46,8 +46,9 @@ class Header(NamedTuple):
     ndarray: int
     python_bool: int
     numpy_bool: int
+    """These three are the addresses of classes."""
     fail: int
-    """The last four are the addresses of three classes, and of a function that raises."""
+    """The address of a Python function that raises the error."""
 
 
 class Row(NamedTuple):
@@ -59,7 +60,7 @@ class Row(NamedTuple):
     size: int = 0
     """A tuple's length, or an array's number of axes."""
     element: int = 0
-    """An array's item size, above a byte for NumPy's kind; or 0 for any."""
+    """An array's `itemsize << 8 | ord(dtype.kind)`, or 0 for any dtype."""
     flags: int = 0
     """Those that NumPy must have set on an array."""
 

@@ -29,6 +29,7 @@ class Kernel(Generic[P, R]):
     def __init__(
         self, function: Callable[P, R], passes: Passes = Passes.O2, checked: bool = BOUNDS_MODE
     ) -> None:
+        source.keep(function)
         self.function, self._checked = function, checked
         self._passes = Passes.CLEAN_UP if checked else passes
         self.versions: dict[DType | None, Callable[P, R]] = {}
@@ -52,7 +53,10 @@ class Kernel(Generic[P, R]):
         parts = range(len(list(leaves(tuple(types.values())))))
         written = "".join(str(int(part in function.written)) for part in parts).encode() + b"\0"
         memory.read_only(function.code.builder, written, "written").raw.linkage = ""
-        return machine.object_code(unit.module, self._passes)
+        try:
+            return machine.object_code(unit.module, self._passes)
+        except RuntimeError as error:  # A primitive was given operands that it does not check.
+            raise self._refusal(f"LLVM refuses the kernel: {error}") from error
 
     def _load(self, dtype: DType | None) -> Callable[P, R]:
         with machine.compiling():
@@ -81,6 +85,8 @@ class Kernel(Generic[P, R]):
             }
         except TypeError as error:
             raise self._refusal(str(error)) from error
+        except AttributeError as error:
+            raise self._refusal("the kernel needs a dtype: call kernel[dtype](...)") from error
         if arguments.word_count(tuple(types.values())) > entry.MOST_WORDS:
             raise self._refusal(f"a kernel's arguments must fit {entry.MOST_WORDS} words")
         results = annotations.get("return")

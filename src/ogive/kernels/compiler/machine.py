@@ -21,7 +21,7 @@ Compiled: TypeAlias = Callable[..., None]
 
 _KEPT = 256
 
-_lock = threading.Lock()
+_lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     # A child forked during another thread's compile would wait for LLVM for ever.
     os.register_at_fork(
@@ -61,19 +61,24 @@ class Passes(Enum):
 def object_code(written: Any, passes: Passes) -> bytes:
     """Compile a module of llvmlite to an object file for the current target."""
     machine = _target_machine()
-    module = llvm.parse_assembly(str(written), llvm.create_context())
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    module.verify()
-    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2))
-    if passes is Passes.O2:
-        builder.getModulePassManager().run(module, builder)
-    else:
+    # The garbage collector might free the context before the module in it, which is a crash.
+    with llvm.create_context() as context, llvm.parse_assembly(str(written), context) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        _optimise(module, machine, passes)
+        return bytes(machine.emit_object(module))
+
+
+def _optimise(module: Any, machine: Any, passes: Passes) -> None:
+    with llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2)) as builder:
+        if passes is Passes.O2:
+            builder.getModulePassManager().run(module, builder)
+            return
         simplifies = passes is Passes.SIMPLIFY
         manager = builder.getFunctionPassManager() if simplifies else _few_passes(passes)
         for function in module.functions:
             if not function.is_declaration:
                 manager.run(function, builder)
-    return bytes(machine.emit_object(module))
 
 
 def _few_passes(passes: Passes) -> Any:
@@ -100,8 +105,7 @@ class Library:
     """An object file, loaded. Its addresses are valid for as long as this lives."""
 
     def __init__(self, code: bytes) -> None:
-        empty = llvm.parse_assembly("", llvm.create_context())
-        self._engine = llvm.create_mcjit_compiler(empty, _target_machine())
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
 
@@ -122,6 +126,7 @@ def generated(write: Callable[P, Code]) -> Callable[P, Compiled]:
         return function
 
     @wraps(write)
+    @lru_cache(_KEPT)  # A kernel that is at hand need not wait for another's compile.
     def kernel(*arguments: Any) -> Compiled:
         with compiling():
             return build(*arguments)

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any, TypeVar
 
+from ogive.kernels.compiler import source
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -30,6 +32,8 @@ def primitive(function: F) -> F:
 
 def _marked(function: F, role: Role) -> F:
     vars(function)["kernel_role"] = role
+    if role is not Role.PRIMITIVE:
+        source.keep(function)
     return function
 
 

@@ -7,17 +7,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-_PACKAGE = Path(__file__).parents[2]
-FOLDERS = "core", "kernels", "kernels/compiler", "kernels/cpu"
-"""A contract of import-linter keeps the kernels from importing anything outside these."""
+from ogive import core
 
-# They are read as the kernels are imported. If they were read later, an upgrade under a running
-# process would mix two versions, and the cache would keep the mixture.
-_FILES = {
-    str(path): path.read_bytes()
-    for folder in FOLDERS
-    for path in sorted((_PACKAGE / folder).glob("*.py"))
-}
+PACKAGES = "ogive.core", "ogive.kernels", "ogive.kernels.compiler", "ogive.kernels.cpu"
+"""A contract of import-linter keeps the kernels from importing anything outside these."""
 
 
 class CompileError(SyntaxError):
@@ -29,28 +22,50 @@ class CompileError(SyntaxError):
 
 
 @cache
+def files() -> list[Path]:
+    """Return every file that one of ogive's own kernels can use. A zipped install has none."""
+    root = Path(__file__).parents[3]
+    return [
+        path for name in PACKAGES for path in sorted(root.joinpath(*name.split(".")).glob("*.py"))
+    ]
+
+
+@cache
 def digest() -> bytes:
-    """Return a digest of every file that one of ogive's own kernels can use."""
-    return hashlib.sha256(b"\0".join(_FILES.values())).digest()
+    return hashlib.sha256(b"\0".join(path.read_bytes() for path in files())).digest()
+
+
+def is_current() -> bool:
+    """Tell whether `digest` describes the code that runs: no upgrade has come since its import."""
+    try:
+        digest()
+        return bool(files()) and all(path.stat().st_ctime < core.IMPORTED for path in files())
+    except OSError:
+        return False
 
 
 def in_digest(function: Any) -> bool:
     """Tell whether `digest` covers a function, so that its machine code may be cached."""
-    return function.__globals__.get("__file__") in _FILES
+    return function.__module__.rpartition(".")[0] in PACKAGES
+
+
+def keep(function: Any) -> None:
+    """Keep the lines of a function's file, as it is defined. The file may change before its use."""
+    linecache.checkcache(path := function.__code__.co_filename)
+    vars(function)["kernel_source"] = linecache.getlines(path, function.__globals__)
 
 
 @cache
-def _definitions(text: str | bytes) -> dict[int, ast.FunctionDef]:
+def _definitions(text: str) -> dict[int, ast.FunctionDef]:
     """Return a module's functions by their first line, which is that of a decorator if any."""
     functions = (node for node in ast.parse(text).body if isinstance(node, ast.FunctionDef))
     return {min([f.lineno, *(x.lineno for x in f.decorator_list)]): f for f in functions}
 
 
 def syntax(function: Any) -> ast.FunctionDef:
-    """Return the definition of a function."""
-    code, scope = function.__code__, function.__globals__
-    text = _FILES.get(scope.get("__file__")) or "".join(linecache.getlines(code.co_filename, scope))
-    definition = _definitions(text).get(code.co_firstlineno)
+    """Return the definition of a function whose source was kept."""
+    code = function.__code__
+    definition = _definitions("".join(function.kernel_source)).get(code.co_firstlineno)
     if definition is None or definition.name != code.co_name:
         reason = "a kernel's function needs a `def` at the top level of a source file"
         raise CompileError(reason, function, code.co_firstlineno)

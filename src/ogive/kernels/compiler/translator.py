@@ -6,6 +6,7 @@ visited. Anything that is not listed here is refused with its file and line.
 
 import ast
 import builtins
+import inspect
 import operator
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -127,6 +128,9 @@ class _Call:
             others = [field for field, given in ast.iter_fields(definition.args) if given]
             if set(others) - {"args"}:
                 raise TypeError("a kernel's function has only plain parameters, without defaults")
+            code = self._function.__code__
+            if code.co_cellvars or code.co_flags & inspect.CO_GENERATOR:
+                raise TypeError("a kernel's function cannot be a generator, or hold a closure")
             self._block(definition.body)
             if not (ends := self._returns + self._flow.leave_function(None)):
                 raise TypeError("the function never returns")

@@ -132,6 +132,8 @@ def bitmask(mask: Vec) -> Any:
 @primitive
 def from_bitmask(bits: int, like: Vec) -> Vec:
     """Return the vector of booleans, as long as `like`, whose `bitmask` is `bits`."""
+    if like.lanes > width(like):
+        raise TypeError(f"{like.dtype} has too few bits to tell {like.lanes} lanes apart")
     places = like.like([1 << i for i in range(like.lanes)])
     return (cast(bits, like.dtype) & places).eq(places)
 
@@ -175,8 +177,8 @@ def lane(a: Vec, index: int) -> Any:
 
 def _reduction(combine: Callable[[Value, Value], Value]) -> Callable[[Vec], Any]:
     def reduce(x: Value) -> Any:
-        if x.lanes.bit_count() != 1:
-            raise TypeError("only a power of two lanes can be reduced")
+        if x.lanes.bit_count() != 1 or x.dtype is BOOL:
+            raise TypeError("only numbers, in a power of two lanes, can be reduced")
         while half := x.lanes // 2:
             x = combine(pick([x], range(half)), pick([x], range(half, 2 * half)))
         return lane(x, 0)

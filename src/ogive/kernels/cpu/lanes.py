@@ -61,7 +61,8 @@ def lanes_of(view: View, raw: Vec) -> Vec:
     if not is_float(view.values):
         return integer_keys(view.values, raw, view.absolute)
     x = float_bits(view.values, raw)
-    return x & ~(-view.absolute << v.width(x) - 1)
+    sign = -1 << v.width(x) - 1
+    return x & ~(sign & -view.absolute)  # With `absolute`, this clears the sign bit.
 
 
 @inline
