@@ -72,6 +72,17 @@ def test_channels_and_nodata(tmp_path):
     assert (stats.masked.tolist(), stats.max.tolist()) == ([0, 1], [90, 92])
 
 
+def test_cifti_has_the_shape_that_nibabel_gives():
+    path = REAL / "row_major.dconn.nii"
+    same(og.open(path)[0], np.asanyarray(nib.load(path).dataobj))
+
+
+def test_stray_bytes_after_the_compressed_data(tmp_path):
+    values = noise((9, 9, 9), "i2")
+    path = written(tmp_path / "a.nii.gz", gzip.compress(volume(values)) + b"stray")
+    same(og.open(path)[0], values)
+
+
 def test_bad_files_are_named_and_skipped(tmp_path):
     good = volume(noise((20, 20, 20), "i2"))
     zipped = gzip.compress(good)
@@ -86,6 +97,9 @@ def test_bad_files_are_named_and_skipped(tmp_path):
         "flipped.nii.gz": (zipped[:-8] + bytes(4) + zipped[-4:], "CRC"),
         "dims.nii": (good[:40] + b"\x09\0" + good[42:], "no valid shape"),
         "type.nii": (good[:70] + b"\x07\0" + good[72:], "no valid shape and data type"),
+        "inter.nii": (volume(np.ones((2, 2, 2), "u1"), (2, np.nan)), "damaged .*scl_inter"),
+        "pair.nii": (good.replace(b"n+1", b"ni1", 1), "valid, but .*nib-convert"),
+        "rgb.nii": (good[:70] + b"\x80\0" + good[72:], "RGB voxels"),
         "complex.nii": (volume(np.ones((2, 2, 2), "c8")), "complex"),
     }
     for name, (data, reason) in bad.items():

@@ -101,12 +101,13 @@ def test_other_dtypes_are_named(save, dtype, word):
         (header((10**15,)) + bytes(8), "claims 4,000,000,000,000,000 bytes"),
         (header((-1, -2)) + bytes(8), "impossible shape"),
         (header((2,))[:40], "truncated"),
-        (header((2,)).replace(b"shape", b"shap!") + bytes(8), "damaged"),
+        (header((2,)).replace(b"shape", b"shap!") + bytes(8), r"damaged \(its header"),
+        (header((2,)).replace(b"<f4", b"<f1") + bytes(8), "a type that NumPy lacks"),
         (b"\x93NUMPY\2\0\xff\xff\xff\xff{", "truncated"),
         (b"", "empty"),
         (LFS_POINTER, "git lfs pull"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_header(tmp_path, data, reason):
     refused(written(tmp_path / "a.npy", data), reason)
@@ -135,7 +136,21 @@ def test_a_flipped_bit_in_an_archive(tmp_path, saver):
     saver(tmp_path / "a.npz", noise(100_000))
     data = bytearray((tmp_path / "a.npz").read_bytes())
     data[70_000] ^= 1
-    refused(written(tmp_path / "a.npz", data), "damaged")
+    refused(written(tmp_path / "a.npz", data), r"damaged \(its contents do not match")
+
+
+def test_an_archive_that_another_program_packed(tmp_path, caplog):
+    with zipfile.ZipFile(path := tmp_path / "a.npz", "w") as archive:
+        archive.writestr("x.npy", header((2,)) + bytes(8))
+        archive.writestr("y", header((2,)) + bytes(8))
+        archive.writestr("__MACOSX/._x.npy", b"\0\5\26\7")
+    assert og.open(path).names == ("x", "y")
+    assert not caplog.messages
+    for field, value, what in ("compress_type", 9, "method 9"), ("flag_bits", 1, "encrypted"):
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr("x.npy", header((2,)) + bytes(8))
+            setattr(archive.getinfo("x.npy"), field, value)
+        refused(path, f"valid, but .*{what}")
 
 
 def test_a_member_that_claims_too_much(tmp_path):

@@ -117,6 +117,24 @@ def test_objects_are_never_unpickled(tmp_path, form, monkeypatch):
     assert not trap.path.exists()
 
 
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_newer_pickle_protocol_is_not_damage(tmp_path, zipped):
+    path = tmp_path / "a.pt"
+    torch.save({"w": ONES}, path, pickle_protocol=4, _use_new_zipfile_serialization=zipped)
+    refused(path, "valid, but .* pickle_protocol .* weights_only=False")
+    torch.save(torch.load(path, weights_only=False), path)
+    assert og.summarize(path).mean == 1
+
+
+def test_a_checkpoint_without_crcs(tmp_path):
+    torch.serialization.set_crc32_options(False)
+    try:
+        path = saved(tmp_path / "a.pt", {"w": ONES})
+    finally:
+        torch.serialization.set_crc32_options(True)
+    assert og.summarize(path).mean == 1
+
+
 def test_bad_files_are_named_and_skipped(tmp_path):
     old = saved(tmp_path / "old.pt", {"w": torch.ones(999)}, "legacy").read_bytes()
     new = saved(tmp_path / "new.pt", {"w": torch.ones(999)}).read_bytes()

@@ -1,8 +1,12 @@
 """Turning what goes wrong with a file into errors and notes that name it."""
 
+import json
 import logging
+import os
 from collections.abc import Sequence
+from errno import errorcode
 from types import TracebackType
+from typing import Any
 
 from ogive.core.errors import BadFileError, DTypeError, OgiveError, missing_extra
 
@@ -10,7 +14,7 @@ _LFS_POINTER = b"version https://git-lfs"
 
 
 class FormatError(Exception):
-    """Bytes that break their format. `Blame` adds the name of the file they came from."""
+    """Why a file cannot be read. `Blame` adds the name of the file."""
 
 
 class UnmeasurableError(BadFileError, DTypeError):
@@ -20,7 +24,8 @@ class UnmeasurableError(BadFileError, DTypeError):
 class Blame:
     """A context that reports any failure to read as a `BadFileError` naming `path`.
 
-    Decoders fail on damaged input with nearly every built-in exception, so none is singled out.
+    Libraries raise nearly every built-in exception, both for damage and for features that they
+    lack, so only a reader's own `FormatError` can say which of the two it is.
     A lack of memory, or of a package in `extra`, is no fault of the file and must not be skipped.
     """
 
@@ -45,10 +50,10 @@ class Blame:
             reason = str(error)
         elif isinstance(error, EOFError):
             reason = str(cut_short("it ends too soon"))
-        elif isinstance(error, OSError) and error.strerror:
-            reason = error.strerror
+        elif isinstance(error, OSError) and error.errno and error.errno in errorcode:
+            reason = os.strerror(error.errno)  # Some libraries put their own text in `strerror`.
         else:
-            reason = f"it is damaged ({' '.join(str(error).split()) or type(error).__name__})"
+            reason = str(unexplained(str(error) or type(error).__name__))
         raise BadFileError(self.path, reason) from error
 
 
@@ -69,6 +74,22 @@ def damaged(detail: str) -> FormatError:
 def unsupported(what: str, remedy: str) -> FormatError:
     """Return the error for an intact file that holds `what`, which ogive cannot read."""
     return FormatError(f"it is valid, but ogive cannot read {what}; {remedy}")
+
+
+def unexplained(said: str, what: str = "it") -> FormatError:
+    """Return the error for `what`, which a library failed to decode with the message `said`."""
+    return FormatError(
+        f"decoding {what} failed, so either it is damaged or it uses a feature that ogive cannot "
+        f"read (the library says: {' '.join(said.split())})"
+    )
+
+
+def parsed_json(text: bytes, what: str) -> Any:
+    """Parse `text`, which is `what` in a file whose format demands JSON there."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise damaged(f"{what} is not valid JSON: {error}") from error
 
 
 def cut_short(detail: str) -> FormatError:

@@ -1,16 +1,18 @@
 """NIfTI-1 and NIfTI-2 volumes: nibabel parses the header, and voxels follow in Fortran order."""
 
 import gzip
-from io import FileIO
+from io import BufferedIOBase, FileIO
+from math import isfinite
 from typing import Any
 
-from ogive.sources.faults import Blame, FormatError, cut_short, not_a
+from ogive.sources.faults import Blame, FormatError, cut_short, damaged, not_a, unsupported
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
 from ogive.sources.packing import Packing
-from ogive.sources.raw import DEFLATE_RATIO, RawSample, SerialSample, header_of, stamp_of
+from ogive.sources.raw import DEFLATE_RATIO, RawSample, SerialSample, header_of, stamp_of, unzipping
 
 _LONGEST_HEADER = 544
+_CIFTI_INTENTS = range(3000, 3100)
 
 
 class _Gzipped(SerialSample):
@@ -19,6 +21,14 @@ class _Gzipped(SerialSample):
     def unpacked(self, file: FileIO) -> gzip.GzipFile:
         return gzip.GzipFile(fileobj=file)
 
+    def finish(self, stream: BufferedIOBase) -> None:
+        try:
+            super().finish(stream)
+        except gzip.BadGzipFile as error:
+            # Stray bytes may follow the compressed data, whose CRC has been compared by now.
+            if not str(error).startswith("Not a gzipped file"):
+                raise
+
 
 def entries(file: File, options: Options) -> list[Entry]:
     with FileIO(file.path) as stream:
@@ -26,12 +36,16 @@ def entries(file: File, options: Options) -> list[Entry]:
         head = stream.read(_LONGEST_HEADER)
         if zipped := head.startswith(b"\x1f\x8b"):
             stream.seek(0)
-            head = gzip.GzipFile(fileobj=stream).read(_LONGEST_HEADER)
+            with unzipping():
+                head = gzip.GzipFile(fileobj=stream).read(_LONGEST_HEADER)
     with Blame(file.path, "nifti"):
         fields = _parsed(head)
     if not 0 < fields["dim"][0] < 8 or "unknown" in fields.get_value_label("datatype"):
-        raise FormatError("its header gives no valid shape and data type")
-    header = header_of(fields.get_data_dtype(), fields.get_data_shape(), fortran=True)
+        raise damaged("its header gives no valid shape and data type")
+    if (label := fields.get_value_label("datatype")) in ("binary", "RGB", "RGBA", "float128"):
+        reason = f"{label} voxels; save them as integers or floats, with any colours along an axis"
+        return [Unmeasurable(file.name, file.path, reason)]
+    header = header_of(fields.get_data_dtype(), _shape(fields), fortran=True)
     if isinstance(header, str):
         return [Unmeasurable(file.name, file.path, header)]
     # The standard puts the voxels straight after the header if the offset says less.
@@ -40,8 +54,17 @@ def entries(file: File, options: Options) -> list[Entry]:
         raise cut_short(f"its header claims {header.nbytes:,} bytes and the file has {size:,}")
     reader = _Gzipped if zipped else RawSample
     sample = reader(file.name, file.path, stamp, offset, header, options.nodata)
+    if isfinite(fields["scl_slope"]) and fields["scl_slope"] and not isfinite(fields["scl_inter"]):
+        raise damaged("its header has a scl_slope, but its scl_inter is not finite")
     slope, intercept = fields.get_slope_inter()
     return [sample if slope is None else Packing(slope, intercept).applied(sample)]
+
+
+def _shape(fields: Any) -> tuple[int, ...]:
+    """Return the shape that nibabel gives, which for CIFTI lacks the unused space and time."""
+    shape: tuple[int, ...] = fields.get_data_shape()
+    is_cifti = fields["sizeof_hdr"] == 540 and int(fields["intent_code"]) in _CIFTI_INTENTS
+    return shape[4:] if is_cifti and shape[:4] == (1, 1, 1, 1) else shape
 
 
 def _parsed(head: bytes) -> Any:
@@ -56,6 +79,11 @@ def _parsed(head: bytes) -> Any:
                 raise cut_short("it ends inside its header")
             # nibabel's checks are mostly of geometry, and they print.
             fields = version(head[:size], order, check=False)
+            if fields["magic"] == version.pair_magic:
+                raise unsupported(
+                    "a NIfTI header whose voxels lie in another file",
+                    "name the two .hdr and .img, and join them with `nib-convert IN.hdr OUT.nii`",
+                )
             if fields["magic"] != version.single_magic:
                 raise FormatError("it is not a NIfTI volume with its header and voxels in one file")
             return fields

@@ -1,10 +1,11 @@
 """NumPy's .npy files."""
 
 from io import BytesIO, FileIO
+from tokenize import TokenError
 
 from numpy.lib import format as npy_format
 
-from ogive.sources.faults import FormatError, cut_short, not_a, note
+from ogive.sources.faults import FormatError, cut_short, damaged, not_a, note
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
 from ogive.sources.raw import Header, RawSample, Stream, header_of, stamp_of
@@ -32,6 +33,8 @@ def read_header(stream: Stream, size: int) -> tuple[Header | str, int]:
         raise not_a("a .npy file", head)
     version = head[6:8]
     if version not in (b"\1\0", b"\2\0", b"\3\0"):
+        if len(version) < 2:
+            raise cut_short("it ends inside its header")
         raise FormatError(f"its .npy version {tuple(version)} is unknown; save it again")
     start = 10 if version == b"\1\0" else 12
     offset = start + int.from_bytes(head[8:start], "little")
@@ -42,7 +45,12 @@ def read_header(stream: Stream, size: int) -> tuple[Header | str, int]:
     head += stream.read(max(0, offset - len(head))) or b""
     # Version 3 differs from 2 only in how it spells field names, and records are refused anyway.
     parse = npy_format.read_array_header_1_0 if start == 10 else npy_format.read_array_header_2_0
-    shape, fortran, stored = parse(BytesIO(head[8:]), max_header_size=_LONGEST_HEADER)
+    try:
+        shape, fortran, stored = parse(BytesIO(head[8:]), max_header_size=_LONGEST_HEADER)
+    except (ValueError, SyntaxError, TokenError) as error:
+        if str(error).startswith("descr is not"):  # ml_dtypes saves float8_e5m2 as "<f1".
+            return "a type that NumPy lacks; save the values as float32", offset
+        raise damaged("its header does not give a dtype, an order and a shape") from error
     header = header_of(stored, shape, fortran)
     if isinstance(header, Header) and header.nbytes > size - offset:
         raise cut_short(f"its header claims {header.nbytes:,} bytes and {size - offset:,} follow")

@@ -5,13 +5,16 @@ import zipfile
 from collections.abc import Iterator
 from io import FileIO
 
-from ogive.sources.faults import FormatError, cut_short, not_a
+from numpy.lib.format import MAGIC_PREFIX
+
+from ogive.sources.faults import cut_short, damaged, not_a, unsupported
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.npy import read_header
 from ogive.sources.options import Options
-from ogive.sources.raw import DEFLATE_RATIO, Header, SerialSample, Stamp, stamp_of
+from ogive.sources.raw import DEFLATE_RATIO, Header, SerialSample, Stamp, stamp_of, unzipping
 
 _GREATEST_RATIO = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: DEFLATE_RATIO}
+_REPACK = "unpack it with 7-Zip, and read the .npy files in it"
 
 
 def entries(file: File, options: Options) -> Iterator[Entry]:
@@ -22,25 +25,41 @@ def entries(file: File, options: Options) -> Iterator[Entry]:
             raise not_a("a .npz archive", head)
         if not zipfile.is_zipfile(stream):
             raise cut_short("the archive's directory is missing")
-        with zipfile.ZipFile(stream) as archive:
+        with unzipping(), zipfile.ZipFile(stream) as archive:
             # Of members with one name, the last replaces the others, as in `numpy.load`.
             for name, info in {info.filename: info for info in archive.infolist()}.items():
-                if name.endswith("/"):
+                if name.endswith("/") or name.startswith("__MACOSX/"):
                     continue
-                if not name.endswith(".npy"):
+                if not name.endswith(".npy") and not _is_array(archive, info):
                     yield Unmeasurable(name, file.path, "no array; leave it out of select")
                     continue
                 ratio = _GREATEST_RATIO.get(info.compress_type)
                 if ratio and info.file_size > ratio * min(size, info.compress_size):
-                    raise FormatError(f"its member {name} claims more data than the file holds")
-                with archive.open(info) as member:
-                    assert isinstance(member, zipfile.ZipExtFile)
+                    raise damaged(f"its member {name} claims more data than the file holds")
+                with _opened(archive, info) as member:
                     header, offset = read_header(member, info.file_size)
                 key = name.removesuffix(".npy")
                 if isinstance(header, str):
                     yield Unmeasurable(key, file.path, header)
                 else:
                     yield Member(key, file.path, stamp, info, offset, header, options.nodata)
+
+
+def _opened(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> zipfile.ZipExtFile:
+    if info.flag_bits & 1:
+        raise unsupported("an encrypted archive", _REPACK)
+    try:
+        member = archive.open(info)
+    except NotImplementedError:
+        raise unsupported(f"zip's compression method {info.compress_type}", _REPACK) from None
+    assert isinstance(member, zipfile.ZipExtFile)
+    return member
+
+
+def _is_array(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bool:
+    """Whether a member holds an array. `numpy.load` goes by the content, whatever the name."""
+    with _opened(archive, info) as member:
+        return member.read(len(MAGIC_PREFIX)) == MAGIC_PREFIX
 
 
 class Member(SerialSample):

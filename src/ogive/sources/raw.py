@@ -16,7 +16,7 @@ from ogive.core import dtypes
 from ogive.core.boxes import boxes
 from ogive.core.dtypes import Array, DType
 from ogive.sources.buffers import borrowed
-from ogive.sources.faults import Blame, FormatError, changed, cut_short
+from ogive.sources.faults import Blame, changed, cut_short, damaged
 from ogive.sources.sample import Part, Sample, Slab
 
 Stream: TypeAlias = RawIOBase | BufferedIOBase
@@ -33,7 +33,7 @@ _REFUSED = {
     "U": "text",
     "M": "dates",
     "m": "durations",
-    "V": "structured records or raw bytes",
+    "V": "structured records, or a type such as bfloat16 as raw bytes",
 }
 
 
@@ -61,7 +61,7 @@ class Header:
     def __post_init__(self) -> None:
         sizes = all(type(size) is int and size >= 0 for size in self.shape)
         if not sizes or len(self.shape) > 64 or prod(filter(None, self.shape)) >= 1 << 60:
-            raise FormatError(f"its header gives the impossible shape {self.shape}")
+            raise damaged(f"its header gives the impossible shape {self.shape}")
 
     @property
     def nbytes(self) -> int:
@@ -157,12 +157,16 @@ class SerialSample(Sample):
 
     @contextmanager
     def _values(self) -> Iterator[BufferedIOBase]:
-        with reopened(self.path, self.stamp) as file, self.unpacked(file) as stream:
+        with reopened(self.path, self.stamp) as file, unzipping(), self.unpacked(file) as stream:
             for start in range(0, self.offset, _STEP):
                 stream.read(min(_STEP, self.offset - start))
             yield stream
-            while stream.read(_STEP):  # The CRC is compared only at the very end.
-                pass
+            self.finish(stream)
+
+    def finish(self, stream: BufferedIOBase) -> None:
+        """Read what follows the values, since the CRC is compared only at the very end."""
+        while stream.read(_STEP):
+            pass
 
 
 def header_of(stored: np.dtype[Any], shape: tuple[int, ...], fortran: bool = False) -> Header | str:
@@ -187,6 +191,22 @@ def reopened(path: str, stamp: Stamp) -> Iterator[FileIO]:
         if stamp_of(stream) != stamp:
             raise changed()
         yield stream
+
+
+@contextmanager
+def unzipping() -> Iterator[None]:
+    """Report the errors of zlib, gzip and zipfile that only damage can cause."""
+    # Files that are not compressed should not wait for these imports.
+    import zlib
+    from gzip import BadGzipFile
+    from zipfile import BadZipFile
+
+    try:
+        yield
+    except (zlib.error, BadGzipFile, BadZipFile) as error:
+        if "CRC" in str(error):
+            raise damaged("its contents do not match their CRC") from error
+        raise damaged(f"it cannot be unpacked: {error}") from error
 
 
 def fill(stream: Stream, data: Array, step: int = 1 << 26) -> None:

@@ -1,11 +1,10 @@
 """Checkpoints in safetensors: a length, a JSON header, then little-endian tensors in C order."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
 from ogive.core import dtypes
-from ogive.sources.faults import FormatError, cut_short, not_a
+from ogive.sources.faults import cut_short, damaged, not_a, parsed_json
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
 from ogive.sources.raw import Header, RawSample, stamp_of
@@ -34,7 +33,7 @@ def entries(file: File, options: Options) -> Iterator[Entry]:
         if start > size:
             raise cut_short("it ends inside its header")
         stream.seek(8)
-        tensors = json.loads(stream.read(length))
+        tensors = parsed_json(stream.read(length), "its header")
     tensors.pop("__metadata__", None)
     _check_offsets(tensors, size - start)
 
@@ -47,7 +46,7 @@ def entries(file: File, options: Options) -> Iterator[Entry]:
         header = Header(dtype, dtype.storage.newbyteorder("<"), tuple(tensor["shape"]))
         begin, end = tensor["data_offsets"]
         if header.nbytes != end - begin:
-            raise FormatError(
+            raise damaged(
                 f"its header gives {name!r} {end - begin:,} bytes, "
                 f"but {dtype} of shape {header.shape} takes {header.nbytes:,}"
             )
@@ -61,13 +60,13 @@ def _check_offsets(tensors: dict[str, Any], nbytes: int) -> None:
             case {"dtype": str(), "shape": list(), "data_offsets": [int(), int()]}:
                 pass
             case _:
-                raise FormatError(f"its header gives {name!r} no valid dtype, shape and offsets")
+                raise damaged(f"its header gives {name!r} no valid dtype, shape and offsets")
     reached = 0
     for (begin, end), name in sorted((each["data_offsets"], key) for key, each in tensors.items()):
         if begin != reached or end < begin:
-            raise FormatError(f"its header leaves a gap or an overlap at {name!r}")
+            raise damaged(f"its header leaves a gap or an overlap at {name!r}")
         reached = end
     if reached > nbytes:
         raise cut_short(f"its header claims {reached:,} bytes and {nbytes:,} follow")
     if reached < nbytes:
-        raise FormatError(f"it has {nbytes - reached:,} bytes that belong to no tensor")
+        raise damaged(f"it has {nbytes - reached:,} bytes that belong to no tensor")

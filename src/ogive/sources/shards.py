@@ -1,6 +1,5 @@
 """Checkpoints of several files, and folders that hold one model more than once."""
 
-import json
 import os
 import re
 from collections import defaultdict
@@ -9,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from ogive.core.errors import BadFileError
-from ogive.sources.faults import Blame, FormatError, not_a, note, some
+from ogive.sources.faults import Blame, FormatError, not_a, note, parsed_json, some
 from ogive.sources.formats import Entry, File, extension_of, is_index
 
 T = TypeVar("T")
@@ -101,7 +100,7 @@ def _read_index(index: File) -> list[File]:
             text = stream.read()
         if not text.lstrip().startswith(b"{"):
             raise not_a("a checkpoint index", text)
-        homes = json.loads(text).get("weight_map")
+        homes = parsed_json(text, "its text").get("weight_map")
         if not isinstance(homes, dict) or {type(home) for home in homes.values()} != {str}:
             raise FormatError("it has no weight_map from tensor names to shards")
         held: dict[str, set[str]] = defaultdict(set)

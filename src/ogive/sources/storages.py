@@ -12,8 +12,9 @@ from io import BufferedReader, FileIO
 from typing import Any, TypeAlias
 
 from ogive.core.errors import missing_extra
-from ogive.sources.faults import FormatError, cut_short, not_a
+from ogive.sources.faults import FormatError, cut_short, not_a, unexplained, unsupported
 from ogive.sources.npz import start_of
+from ogive.sources.raw import unzipping
 
 try:
     import torch as torch
@@ -24,7 +25,7 @@ Locate: TypeAlias = Callable[[list[Any]], dict[int, int]]
 """Given storages, returns the offset in the file for each address that has one."""
 
 _LEGACY_MAGIC = torch.serialization.MAGIC_NUMBER.to_bytes(10, "little")
-_REMEDY = "if you trust it, load it yourself and save only its state_dict()"
+_UNGUARDED = "torch.load(path, weights_only=False)"
 
 
 def load(path: str, stream: FileIO) -> tuple[Any, Locate]:
@@ -41,7 +42,7 @@ def load(path: str, stream: FileIO) -> tuple[Any, Locate]:
                 if source.tell() > os.path.getsize(path):
                     raise cut_short("it ends inside a tensor")
     if re.match(rb"\x80[\2-\5]", head):
-        raise FormatError(f"it is a plain pickle, which ogive never loads; {_REMEDY}")
+        raise FormatError(f"it is a plain pickle, which ogive never loads; {_remedy('pickle')}")
     raise not_a("a PyTorch checkpoint", head)
 
 
@@ -52,22 +53,33 @@ def _loaded(source: Any, mmap: bool) -> Any:
     except pickle.UnpicklingError as error:
         # torch's own message runs to paragraphs, and suggests turning the guard off.
         if found := re.search(r"GLOBAL ([\w.]+)", str(error)):
-            reason = f"it holds a {found[1]}, and ogive never unpickles objects"
+            what = f"the {found[1]} in it, since it never unpickles objects"
+        elif f"Unsupported operand {pickle.FRAME[0]}" in str(error):
+            what = "a checkpoint saved with a pickle_protocol above 3"
         else:
-            reason = "it is damaged, or holds more than torch.load(weights_only=True) accepts"
-        raise FormatError(f"{reason}; {_REMEDY}") from error
+            said = str(error).rpartition("WeightsUnpickler error:")[2].strip().partition("\n")[0]
+            raise FormatError(f"{unexplained(said)}; {_remedy(_UNGUARDED)}") from error
+        raise unsupported(what, _remedy(_UNGUARDED)) from error
+
+
+def _remedy(loader: str) -> str:
+    return (
+        f"if you trust it, load it with {loader} and torch.save only its tensors, such as a "
+        "model's state_dict()"
+    )
 
 
 def _mapped(path: str, stream: FileIO) -> tuple[Any, Locate]:
     if not zipfile.is_zipfile(stream):
         raise cut_short("the archive's directory is missing")
-    with zipfile.ZipFile(stream) as archive:
+    with unzipping(), zipfile.ZipFile(stream) as archive:
         members = {info.filename.partition("/")[2]: info for info in archive.infolist()}
         if "constants.pkl" in members:
-            raise FormatError(f"it is a TorchScript program, which ogive never loads; {_REMEDY}")
+            raise unsupported("a TorchScript program", _remedy("torch.jit.load"))
         if "data.pkl" not in members:
             raise FormatError("it is a zip archive, but not one that torch.save wrote")
-        little = "byteorder" not in members or archive.read(members["byteorder"]) == b"little"
+    # The record says "little" or "big". zipfile could not read it if torch wrote no CRCs.
+    little = "byteorder" not in members or members["byteorder"].file_size == len("little")
     records = [info for name, info in members.items() if name.startswith("data/")]
     if not little or any(info.compress_type != zipfile.ZIP_STORED for info in records):
         stream.seek(0)
