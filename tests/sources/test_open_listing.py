@@ -9,6 +9,7 @@ from file_checks import encoded, noise, written
 import ogive as og
 from ogive.core.errors import ArgumentError, BadFileError, DataError, MissingFileError
 from ogive.sources.dataset import catalog_of
+from ogive.sources.labelled import in_folders, matcher
 
 PNG = encoded(noise((2, 2, 3)), "PNG")
 
@@ -29,6 +30,50 @@ def test_clutter_is_ignored_without_a_note(tmp_path, caplog):
     for source in (tmp_path, tmp_path / "**", tmp_path / "**/*.jpg", tmp_path / "*"):
         assert og.open(source).names == ("a.jpg", "b.jpg")
     assert not caplog.messages
+
+
+def test_documents_settings_and_code_are_ignored_without_a_note(tmp_path, caplog):
+    images(tmp_path, "a.jpg", "README", "README.md", "LICENSE-2", "COPYING3", "SHA256SUMS")
+    images(tmp_path, "config.json", "data.yaml", "train2.py", "Makefile", "a.tfw", "a.tif.aux.xml")
+    images(tmp_path, "training_args.bin", "Thumbs.db", "blobs/" + "0f" * 32, "2024/notes")
+    assert og.open(tmp_path).names == ("a.jpg",)
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(f"b.{x}" for x in ("csv.gz", "nc", "DCM", "tar", "zip", "arrow", "nrrd", "mat", "gguf")),
+        *("b.tfrecord", "b.tfrecord-00000-of-00002", "b.m4a", "scan/IM0001", "1.2.840.113619.2"),
+    ],
+)
+def test_a_data_file_without_a_reader_is_noted(tmp_path, caplog, name):
+    written(tmp_path / name)
+    with pytest.raises(MissingFileError, match=f"no data files.*{name}"):
+        og.open(tmp_path)
+    np.save(tmp_path / "a.npy", [1])
+    for source in tmp_path, tmp_path / "*", [tmp_path / "*", tmp_path]:
+        caplog.clear()
+        assert og.open(source).names == ("a.npy",)
+        (message,) = caplog.messages
+        assert message.startswith("left out 1 ")
+        assert f"in a format that ogive does not read ({name})" in message
+
+
+def test_the_note_shows_each_unread_format(tmp_path, caplog):
+    images(tmp_path, "a.png", *(f"{i}.dcm" for i in range(9)), "x.mat", "y.nc", "z.csv.gz")
+    og.open(tmp_path)
+    assert caplog.messages == [
+        "left out 12 data files in formats that ogive does not read "
+        "(0.dcm, x.mat, y.nc, z.csv.gz and 8 more); unpack archives and compressed files first"
+    ]
+
+
+def test_class_folders_note_pictures_without_a_reader(tmp_path, caplog):
+    images(tmp_path, "cats/a.png", "cats/b.HEIC", "cats/a.txt", "cats/c.jpg", "labels.mat")
+    found = in_folders(str(tmp_path), matcher(["*.png"], False), matcher(["*"], False))
+    assert found == [(str(tmp_path / "cats/a.png"), 0)]
+    assert caplog.messages == ["left out 1 image in a format that ogive does not read (b.HEIC)"]
 
 
 def test_a_hidden_folder_or_file_is_read_when_named(tmp_path):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
 from ogive.core.errors import ArgumentError, BadFileError, DataError, MissingFileError
-from ogive.sources import shards
+from ogive.sources import shards, unread
 from ogive.sources.faults import Blame, counted, note, some
 from ogive.sources.formats import BY_EXTENSION, Entry, File, foremost, layout_of, weight_of
 from ogive.sources.listing import Search
@@ -99,8 +99,9 @@ def _one_kind(search: Search, kind: str | None, paths: list[str]) -> tuple[str, 
     for file in search.files:
         kinds[file.format.kind].append(file)
     if not kinds:
+        others = f", except {unread.described(search.unread)}" if search.unread else ""
         raise MissingFileError(
-            f"found no data files in {some(paths)}; ogive reads {' '.join(BY_EXTENSION)}"
+            f"found no data files in {some(paths)}{others}; ogive reads {' '.join(BY_EXTENSION)}"
         )
     asked = kind is not None
     if kind is None:
@@ -116,11 +117,8 @@ def _one_kind(search: Search, kind: str | None, paths: list[str]) -> tuple[str, 
             f"reading {counted(len(files), f'{kind} file')} and leaving out {rest}; "
             "kind chooses which"
         )
-    if unread := {"image": search.other_images, "audio": search.other_audio}.get(kind):
-        note(
-            f"left out {counted(len(unread), _NOUNS.get(kind, kind))} in a format that ogive "
-            f"does not read ({some(unread)})"
-        )
+    if search.unread:
+        note(f"left out {unread.described(search.unread)}")
     return kind, files
 
 

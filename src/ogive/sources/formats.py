@@ -94,12 +94,6 @@ BY_EXTENSION = {extension: each for each in FORMATS for extension in each.extens
 ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 """The files that make a folder a Zarr store, whatever its name."""
 
-# Media that no reader takes. Ignoring them like text files would hide part of a dataset.
-OTHER_IMAGES = frozenset(
-    {".avif", ".dng", ".exr", ".heic", ".heif", ".jp2", ".jxl", ".pbm", ".pgm", ".ppm", ".tga"}
-)
-OTHER_AUDIO = frozenset({".aac", ".amr", ".ape", ".caf", ".m4a", ".w64", ".wma", ".wv"})
-
 
 def extension_of(name: str) -> str:
     name = name.lower()

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import TypeAlias
 
 from ogive.core.errors import BadFileError, MissingFileError
+from ogive.sources import unread
 from ogive.sources.faults import Blame, counted, note, some
 from ogive.sources.patterns import is_hidden, leads_down
 
@@ -27,16 +28,25 @@ def in_folders(root: str, wanted: Filter, wanted_folder: Filter) -> Labelled:
     """
     if not os.path.isdir(root):
         raise MissingFileError(f"file_root must be a folder, and there is none at {root!r}")
-    top, folders = _listed(root, wanted)
+    passed_over: list[str] = []
+
+    def kept(name: str) -> object:
+        if not (found := wanted(name)) and unread.is_image_or_audio(name):
+            passed_over.append(name)
+        return found
+
+    top, folders = _listed(root, kept)
     direct: Labelled = []
     deeper: Labelled = []
     classes = [folder for folder in folders if wanted_folder(os.path.basename(folder))]
     for label, folder in enumerate(classes):
-        files, below = _listed(folder, wanted)
+        files, below = _listed(folder, kept)
         direct += [(path, label) for path in files]
-        deeper += [(path, label) for path in _walked(below, wanted, set())]
+        deeper += [(path, label) for path in _walked(below, kept, set())]
     flat = [(path, 0) for path in top]
     found, *rest = [files for files in (direct, deeper, flat) if files] or [[]]
+    if passed_over:
+        note(f"left out {unread.described(passed_over)}")
     if left_out := [path for files in rest for path, _ in files]:
         note(
             f"left out {counted(len(left_out), 'file')} not at the depth of the class folders' "

@@ -8,16 +8,8 @@ from operator import attrgetter
 from typing import TypeAlias
 
 from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError
-from ogive.sources.formats import (
-    BY_EXTENSION,
-    OTHER_AUDIO,
-    OTHER_IMAGES,
-    ZARR,
-    ZARR_MARKS,
-    File,
-    extension_of,
-    format_of,
-)
+from ogive.sources import unread
+from ogive.sources.formats import BY_EXTENSION, ZARR, ZARR_MARKS, File, extension_of, format_of
 from ogive.sources.patterns import expand, is_hidden, leads_down
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -47,9 +39,7 @@ class Search:
     """
 
     def __init__(self, paths: list[str], on_bad: Callable[[BadFileError], None]) -> None:
-        self.other_images: list[str] = []
-        """Names of pictures in formats that have no reader."""
-        self.other_audio: list[str] = []
+        self._unread: dict[str, None] = {}
         self._on_bad = on_bad
         self._files: dict[tuple[_Folder, str], File] = {}
         self._walked: set[_Folder] = set()
@@ -69,6 +59,8 @@ class Search:
             else:
                 self._add_named(full, normal[start:], literal)
         self.files = list(self._files.values())
+        self.unread = list(self._unread)
+        """The names of data files in formats that have no reader."""
 
     def _add_named(self, path: str, name: str, literal: bool) -> None:
         folder, base = os.path.split(path)
@@ -117,10 +109,8 @@ class Search:
                 self._files.setdefault((folder, base), file)
 
     def _pass_over(self, name: str) -> None:
-        if extension_of(name) in OTHER_IMAGES:
-            self.other_images.append(name)
-        elif extension_of(name) in OTHER_AUDIO:
-            self.other_audio.append(name)
+        if unread.is_data(os.path.basename(name)):
+            self._unread[name] = None
 
 
 def _is_zarr_array(folder: str, marks: list[str]) -> bool:
