@@ -77,10 +77,41 @@ def test_packed_values_are_unpacked(tmp_path, form):
         (np.array([1, 3, 9.96921e36], "f4"), {"_FillValue": 9.96921e36}, 2),
         (np.array([1, 241], "u1"), {"_FillValue": -9999}, 121),
         (np.array([2, -2, -1], "i1"), {"_Unsigned": "true", "_FillValue": -1}, 128),
+        (np.array([6, 254, 255], "u1"), {"_Unsigned": np.bytes_("false"), "_FillValue": 255}, 2),
+        (np.array([1, 3], "f4"), {"missing_value": "none"}, 2),
+        (np.array([1, 3, -(2**63)]), {"units": "days since 2020-01-01"}, 2),
     ],
 )
 def test_fill_values_are_compared_as_stored(tmp_path, values, attributes, mean):
     assert og.summarize(stored(tmp_path, "hdf5", {"x": values}, None, attributes)).mean == mean
+
+
+def test_netcdf_dimensions_are_not_data(tmp_path, caplog):
+    with h5py.File(path := tmp_path / "a.h5", "w") as root:
+        axis = root.create_dataset("g/x", (4,), ">f4")
+        axis.make_scale("This is a netCDF dimension but not a netCDF variable.         4")
+        root.create_dataset("g/_nc4_non_coord_x", data=[ONES], chunks=True)
+        root.create_dataset("y", data=ONES).make_scale("y")
+    assert og.open(path).names == ("g/x", "y")
+    assert og.summarize(path).mean == 1
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("writer", ["netCDF", "old netCDF", "h5py"])
+@pytest.mark.parametrize(
+    ("dtype", "fill"), [("f4", 9.969209968386869e36), ("i2", -32767), ("u1", 255)]
+)
+def test_the_default_fill_value_of_netcdf(tmp_path, caplog, writer, dtype, fill):
+    with h5py.File(path := tmp_path / "a.h5", "w") as root:
+        root.create_dataset("v", (4,), dtype, chunks=(2,), fillvalue=fill)[:2] = 1
+        if writer == "netCDF":
+            root.attrs["_NCProperties"] = "version=2"
+        elif writer == "old netCDF":
+            root["v"].attrs["_Netcdf4Dimid"] = 0
+    missing = writer != "h5py" and dtype != "u1"
+    assert og.summarize(path).masked == 2 * missing
+    assert ("never written" in caplog.text) != missing
+    assert og.summarize(og.open(path, nodata=None)).count == 4
 
 
 def test_a_scale_that_cannot_be_applied_is_refused(tmp_path):
@@ -163,13 +194,37 @@ def test_a_missing_filter_or_codec_is_named(tmp_path):
     with h5py.File(path := tmp_path / "a.h5", "w") as root:
         dataset = root.create_dataset("x", (4,), "f4", compression=400, allow_unknown_filter=True)
         dataset.id.write_direct_chunk((0,), b"packed")
-    refused(path, "filter 400 .* hdf5plugin")
+    refused(path, "valid, but .* filter 400 .* hdf5plugin")
     metadata = (path := stored(tmp_path, 2, {"x": ONES})) / "x" / ".zarray"
-    for codec, reason in ("wavpack", "wavpack"), ("pickle", "never unpickled"):
+    for codec, reason in ("wavpack", "valid, but .* 'wavpack'"), ("pickle", "never unpickled"):
         metadata.write_text(
             json.dumps(json.loads(metadata.read_text()) | {"compressor": {"id": codec}})
         )
         refused(path, reason)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"data_type": "bfloat16"}, "bfloat16 values, which cannot be measured"),
+        ({"codecs": [{"name": "bytes"}, {"name": "other"}]}, "valid, but .* codec 'other'"),
+        ({"chunk_grid": {"name": "other"}}, "either it is damaged or it uses a feature"),
+    ],
+)
+def test_an_extension_of_zarr_spoils_only_its_array(tmp_path, change, reason):
+    path = stored(tmp_path, 3, {"x": ONES, "y": ONES})
+    metadata = path / "x" / "zarr.json"
+    metadata.write_text(json.dumps(json.loads(metadata.read_text()) | change))
+    refused(path, reason, select="x")
+    assert og.summarize(og.open(path, exclude="x")).count == 4
+
+
+def test_a_file_whose_writer_never_closed_it(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w", libver="latest") as root:
+        root["x"] = ONES
+        root.flush()
+        path = written(tmp_path / "b.h5", (tmp_path / "a.h5").read_bytes())
+    refused(path, "marked as open for writing.*h5clear -s")
 
 
 def test_bad_hdf5_files_are_named_and_skipped(tmp_path):
@@ -178,7 +233,7 @@ def test_bad_hdf5_files_are_named_and_skipped(tmp_path):
         "empty.h5": (b"", "empty"),
         "lfs.hdf5": (LFS_POINTER, "Git LFS"),
         "half.h5": (good[: len(good) // 2], "truncated"),
-        "hole.h5": (good[:-300] + bytes(300), "damaged"),
+        "hole.h5": (good[:-300] + bytes(300), r"it is damaged \(a chunk of 'x'"),
     }
     for name, (data, reason) in bad.items():
         refused(written(tmp_path / name, data), reason)

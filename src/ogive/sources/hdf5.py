@@ -8,14 +8,17 @@ from io import FileIO
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from ogive.core.boxes import Box
 from ogive.core.dtypes import Array
 from ogive.core.errors import missing_extra
+from ogive.sources import netcdf
 from ogive.sources.chunked import ChunkedSample, Fetch, Unreadable
-from ogive.sources.faults import FormatError, cut_short, not_a
+from ogive.sources.faults import FormatError, cut_short, damaged, not_a, unsupported
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
-from ogive.sources.packing import CF_ATTRIBUTES, Packing
+from ogive.sources.packing import CF_ATTRIBUTES, Packing, missing_tags
 from ogive.sources.raw import Header, RawSample, Stamp, header_of, reopened, stamp_of
 from ogive.sources.sample import Role
 
@@ -45,18 +48,27 @@ class _Dataset(ChunkedSample):
 def _fetch(dataset: Any, box: Box, out: Array) -> Array:
     try:
         dataset.read_direct(out, box or None)
-    except OSError:
+    except OSError as error:
         # A filter may be optional and unused, so its absence is a fault only now.
-        plist = dataset.id.get_create_plist()
-        for code, _, _, label in map(plist.get_filter, range(plist.get_nfilters())):
-            if not h5py.h5z.filter_avail(code):
-                name = label.decode(errors="replace").split(";")[0] or "unnamed"
-                raise FormatError(
-                    f"its entry {dataset.name[1:]!r} needs HDF5 filter {code} ({name}), which h5py "
-                    "lacks; `pip install hdf5plugin` adds the usual ones"
-                ) from None
+        _check_filters(dataset)
+        if "filter returned failure" in str(error):
+            raise damaged(
+                f"a chunk of {dataset.name[1:]!r} does not decompress, or fails its checksum"
+            ) from error
         raise
     return out
+
+
+def _check_filters(dataset: Any) -> None:
+    plist = dataset.id.get_create_plist()
+    for code, _, _, label in map(plist.get_filter, range(plist.get_nfilters())):
+        if not h5py.h5z.filter_avail(code):
+            name = label.decode(errors="replace").split(";")[0] or "unnamed"
+            raise unsupported(
+                f"its entry {dataset.name[1:]!r} without HDF5 filter {code} ({name})",
+                "`pip install hdf5plugin` adds the usual filters, and HDF5_PLUGIN_PATH can name a "
+                "folder of others",
+            ) from None
 
 
 def entries(file: File, options: Options) -> list[Entry]:
@@ -71,14 +83,20 @@ def entries(file: File, options: Options) -> list[Entry]:
     except OSError as error:
         if "truncated file" in str(error):
             raise cut_short("it is shorter than its header says") from error
+        if "h5clear" in str(error):
+            raise FormatError(
+                "it is marked as open for writing; close it there or, if its writer has ended, "
+                "clear the mark with `h5clear -s`"
+            ) from error
         raise
     with root:
-        return list(_Lister(file.path, stamp, options).below(root.id, "", set()))
+        lister = _Lister(file.path, stamp, options, netcdf.wrote(root))
+        return list(lister.below(root.id, "", set()))
 
 
 class _Lister:
-    def __init__(self, path: str, stamp: Stamp, options: Options) -> None:
-        self._path, self._stamp, self._options = path, stamp, options
+    def __init__(self, path: str, stamp: Stamp, options: Options, is_netcdf: bool) -> None:
+        self._path, self._stamp, self._options, self._netcdf = path, stamp, options, is_netcdf
         self._own = _place(path)
 
     def below(self, group: Any, prefix: str, seen: set[Hashable]) -> Iterator[Entry]:
@@ -103,10 +121,15 @@ class _Lister:
             if isinstance(node, h5py.h5g.GroupID):
                 yield from self.below(node, key + "/", seen)
             elif isinstance(node, h5py.h5d.DatasetID):
+                if h5py.h5a.exists(node, b"NAME") and netcdf.is_placeholder(h5py.Dataset(node)):
+                    continue
+                entry: Entry
                 try:
-                    yield self._entry(key, node)
+                    entry = self._entry(key, node)
                 except FormatError as error:
-                    yield Unreadable(key, self._path, str(error))
+                    entry = Unreadable(key, self._path, str(error))
+                entry.name = prefix + netcdf.variable_name(key.removeprefix(prefix))
+                yield entry
 
     def _entry(self, key: str, node: Any) -> Entry:
         try:
@@ -115,6 +138,9 @@ class _Lister:
             return Unmeasurable(key, self._path, "a type that NumPy lacks; exclude it")
         if stored.kind == "O" or shape is None:
             reason = "text, references, ragged rows or nothing; exclude it"
+            return Unmeasurable(key, self._path, reason)
+        if stored.subdtype:
+            reason = "elements that are arrays; save their axes as axes of the dataset"
             return Unmeasurable(key, self._path, reason)
         if isinstance(header := header_of(stored, shape), str):
             return Unmeasurable(key, self._path, header)
@@ -132,11 +158,10 @@ class _Lister:
                 dataset.chunks is not None and sample.nbytes > node.get_storage_size()
             )
         sample.role = Role(identity, sources)
-        if not h5py.h5a.get_num_attrs(node):
+        if not (self._netcdf or h5py.h5a.get_num_attrs(node)):
             return sample
-        held = h5py.Dataset(node).attrs
-        attributes = {name: held[name] for name in CF_ATTRIBUTES if name in held}
-        return Packing.of_cf(attributes, self._options).applied(sample)
+        attributes = _attributes(h5py.Dataset(node), self._netcdf)
+        return Packing.of_cf(attributes, header.dtype, self._options).applied(sample)
 
     def _plain(self, key: str, node: Any, header: Header) -> RawSample | None:
         """Return a dataset that is one run of bytes. Threads read it without HDF5's lock."""
@@ -155,7 +180,7 @@ class _Lister:
             self._note_gaps(dataset, _is_written(dataset))
             return frozenset()
         if depth > _DEEPEST_VIRTUAL:
-            raise FormatError("it is a virtual dataset that draws on itself")
+            raise damaged("it is a virtual dataset that draws on itself")
         found: set[Hashable] = set()
         covered = 0
         plist, home = dataset.id.get_create_plist(), dataset.file.filename
@@ -174,13 +199,29 @@ class _Lister:
         return frozenset(found)
 
     def _note_gaps(self, dataset: Any, whole: bool) -> None:
-        if not whole and "_FillValue" not in dataset.attrs:
+        if whole:
+            return
+        fill = dataset.fillvalue
+        tags = missing_tags(_attributes(dataset, self._netcdf)) if self._options.use_tags else []
+        with np.errstate(over="ignore"):  # A tag may be too large for the dataset's type.
+            is_missing = any(np.isnan(fill) if tag != tag else fill == tag for tag in tags)
+        if not is_missing:
             remark = "has parts that were never written, which count as its fill value"
             self._options.note_once(f"{dataset.file.filename}:{dataset.name}", remark)
 
     def _identity(self, node: Any) -> tuple[str, int]:
         path = os.fsdecode(h5py.h5f.get_name(node))
         return self._own if path == self._path else _place(path), h5py.h5g.get_objinfo(node).objno
+
+
+def _attributes(dataset: Any, is_netcdf: bool) -> dict[str, Any]:
+    """Return a dataset's CF attributes, with the `_FillValue` that netCDF implies."""
+    held = dataset.attrs
+    names = set(held)
+    found = {name: held[name] for name in CF_ATTRIBUTES if name in names}
+    if (fill := netcdf.default_fill(dataset, names, is_netcdf)) is not None:
+        found.setdefault("_FillValue", fill)
+    return found
 
 
 def _check_external(dataset: Any) -> None:

@@ -1,5 +1,6 @@
 """Stored values that stand for others: scaled, or marked as missing."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -8,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.dtypes import Array
+from ogive.core.dtypes import Array, DType
 from ogive.sources.faults import FormatError
 from ogive.sources.options import Options
 from ogive.sources.sample import Part, Sample, Slab
 
-CF_ATTRIBUTES = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")
+CF_ATTRIBUTES = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned", "units")
+_TIME_UNITS = re.compile(r"(day|hour|minute|(milli|micro|nano)?second)s?( since .*)?")
+_NOT_A_TIME = -(2**63)
+"""How xarray stores NaT in 64-bit integers, without declaring it as a fill value."""
 
 
 @dataclass(frozen=True)
@@ -25,22 +29,31 @@ class Packing:
     missing: tuple[float, ...] = ()
     unsigned: bool = False
     """Whether signed integers hold the bits of unsigned ones."""
+    signed: bool = False
+    """Whether unsigned integers hold the bits of signed ones."""
 
     @property
     def scales(self) -> bool:
         return (self.scale, self.offset) != (1, 0)
 
     @classmethod
-    def of_cf(cls, attributes: Mapping[str, Any], options: Options) -> "Packing":
+    def of_cf(cls, attributes: Mapping[str, Any], dtype: DType, options: Options) -> "Packing":
         """Read the attributes of the CF conventions, which netCDF and xarray write."""
-        found = {key: _numbers(attributes, key) for key in CF_ATTRIBUTES[:4] if key in attributes}
-        scale, offset = found.get("scale_factor", [1.0]), found.get("add_offset", [0.0])
+        scale = _numbers(attributes.get("scale_factor", 1))
+        offset = _numbers(attributes.get("add_offset", 0))
         if len(scale) != 1 or len(offset) != 1 or not np.isfinite(scale + offset).all():
-            raise FormatError("its scale_factor and add_offset are not one finite number each")
-        tags = found.get("_FillValue", []) + found.get("missing_value", [])
+            raise FormatError(
+                "its scale_factor and add_offset are not one finite number each; correct them, "
+                "or exclude the entry"
+            )
+        tags = missing_tags(attributes)
+        if dtype is dtypes.INT64 and _TIME_UNITS.fullmatch(_text(attributes.get("units"))):
+            tags.append(_NOT_A_TIME)
         missing = tuple(dict.fromkeys(tags)) if options.use_tags else ()
-        unsigned = "true" in str(attributes.get("_Unsigned")).lower()
-        return cls(float(scale[0]), float(offset[0]), missing, unsigned)
+        flag = _text(attributes.get("_Unsigned")).lower()
+        unsigned = flag == "true" and dtype.kind == "i"
+        signed = flag == "false" and dtype.kind == "u"
+        return cls(float(scale[0]), float(offset[0]), missing, unsigned, signed)
 
     def applied(self, sample: Sample) -> Sample:
         """Return `sample`, whose dtype is known, with the values that its own stand for."""
@@ -50,12 +63,25 @@ class Packing:
 _PLAIN = Packing()
 
 
-def _numbers(attributes: Mapping[str, Any], key: str) -> list[float]:
+def missing_tags(attributes: Mapping[str, Any]) -> list[float]:
+    """Return the stored values that CF attributes declare to be missing."""
+    return [x for key in ("_FillValue", "missing_value") for x in _numbers(attributes.get(key, ()))]
+
+
+def _text(attribute: Any) -> str:
+    """Return an attribute that HDF5 may hold as text, as bytes, or as an array of one of these."""
+    if isinstance(attribute, np.ndarray) and attribute.size == 1:
+        attribute = attribute.item()
+    return attribute.decode(errors="replace") if isinstance(attribute, bytes) else str(attribute)
+
+
+def _numbers(attribute: Any) -> list[float]:
+    """Return the numbers in an attribute. Words such as "none" have none."""
     try:
-        values = np.ravel(attributes[key])
+        values = np.ravel(attribute)
         return list((values if values.dtype.kind in "iu" else values.astype(float)).tolist())
     except (TypeError, ValueError):
-        raise FormatError(f"its {key} is {attributes[key]!r}, which is not a number") from None
+        return []
 
 
 class _Unpacked(Sample):
@@ -67,9 +93,13 @@ class _Unpacked(Sample):
         self.shape, self.role, self.compressed = packed.shape, packed.role, packed.compressed
         self._packed, self._packing = packed, packing
         self._stored, missing = packed.dtype, packing.missing
-        if packing.unsigned and packed.dtype.kind == "i":
+        span = 256**packed.dtype.itemsize
+        if packing.unsigned:
             self._stored = dtypes.magnitude(packed.dtype)
-            missing = tuple(tag + 256**packed.dtype.itemsize if tag < 0 else tag for tag in missing)
+            missing = tuple(tag + span if tag < 0 else tag for tag in missing)
+        elif packing.signed:
+            self._stored = dtypes.named(packed.dtype.name.removeprefix("u"))
+            missing = tuple(tag - span if tag >= span // 2 else tag for tag in missing)
         self._missing = [tag for each in missing if (tag := held(each, self._stored)) is not None]
         self.dtype = dtypes.FLOAT64 if packing.scales else self._stored
 
@@ -91,7 +121,7 @@ class _Unpacked(Sample):
         packing, values = self._packing, slab.values
         if self._stored is not slab.dtype:
             values = values.view(self._stored.storage.newbyteorder(values.dtype.byteorder))
-            top = 256**self._stored.itemsize - 1
+            top = 256**self._stored.itemsize - 1 if self._stored.kind == "u" else None
             slab = replace(slab, values=values, dtype=self._stored, full_scale=top)
         if len(self._missing) == 1 and not packing.scales:
             return replace(slab, nodata=self._missing[0])

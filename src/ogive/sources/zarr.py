@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import struct
 import warnings
 from collections.abc import Iterator
@@ -16,7 +17,16 @@ from ogive.core.boxes import Box
 from ogive.core.dtypes import Array
 from ogive.core.errors import missing_extra
 from ogive.sources.chunked import ChunkedSample, Fetch, Unreadable
-from ogive.sources.faults import Blame, FormatError, changed, cut_short, not_a
+from ogive.sources.faults import (
+    Blame,
+    FormatError,
+    changed,
+    cut_short,
+    damaged,
+    not_a,
+    unexplained,
+    unsupported,
+)
 from ogive.sources.formats import ZARR_MARKS, Entry, File, Unmeasurable
 from ogive.sources.options import Options
 from ogive.sources.packing import Packing
@@ -29,7 +39,8 @@ try:
 except ImportError as error:
     raise missing_extra("reading Zarr stores needs zarr", "zarr") from error
 
-_NUMBERS = ("bool", "int", "uint", "float", "|b", "|i", "|u", "<i", "<u", "<f", ">i", ">u", ">f")
+_NUMBERS = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|[<>|](b1|[iu][1248]|f[248])")
+_MISSING_CODEC = re.compile(r"(?:codec not available|Unknown codec): '+([^']+)")
 
 
 class _BloscStore(zarr.storage.LocalStore):  # type: ignore[misc]
@@ -97,7 +108,7 @@ def _arrays(folder: str, seen: set[str]) -> Iterator[tuple[str, bytes, dict[str,
         try:
             fields = dict(json.loads(text))
         except (TypeError, ValueError):
-            raise FormatError(f"the metadata in {os.path.basename(folder)} is damaged") from None
+            raise damaged(f"the metadata in {os.path.basename(folder)} is not JSON") from None
         if "shape" in fields or fields.get("node_type") == "array":
             yield folder, text, fields
             return
@@ -110,10 +121,10 @@ def _arrays(folder: str, seen: set[str]) -> Iterator[tuple[str, bytes, dict[str,
 def _entry(
     key: str, path: str, folder: str, text: bytes, fields: dict[str, Any], options: Options
 ) -> Entry:
-    if not str(kind := fields.get("dtype") or fields["data_type"]).startswith(_NUMBERS):
-        return Unmeasurable(key, path, f"values of type {kind}, not real numbers; exclude it")
+    if not _NUMBERS.fullmatch(str(kind := fields.get("dtype") or fields["data_type"])):
+        return Unmeasurable(key, path, f"{kind} values, which cannot be measured; exclude it")
     codecs = [*(fields.get("filters") or ()), fields.get("compressor"), *fields.get("codecs", ())]
-    chain = [codec for codec in codecs if codec]
+    chain = [{"name": codec} if isinstance(codec, str) else codec for codec in codecs if codec]
     if "pickle" in str(chain):
         return Unmeasurable(key, path, "pickled chunks, which are never unpickled; exclude it")
     last = chain[-1].get("id") or chain[-1]["name"] if chain else ""
@@ -123,14 +134,17 @@ def _entry(
             array = zarr.open_array(
                 store(folder, read_only=True), mode="r", zarr_format=fields["zarr_format"]
             )
-    except (LookupError, ValueError) as error:
-        raise FormatError(f"zarr refuses it ({error}); install its codec, or exclude it") from None
+    except (LookupError, TypeError, ValueError) as error:
+        if codec := _MISSING_CODEC.search(str(error)):
+            remedy = "install or register that codec for zarr, or exclude the entry"
+            raise unsupported(f"it without the codec {codec[1]!r}", remedy) from None
+        raise unexplained(str(error), "its metadata") from None
     if isinstance(header := header_of(array.dtype, array.shape), str):
         return Unmeasurable(key, path, header)
     sample = _Array(key, path, header, array.chunks, options.nodata)
     sample.folder, sample.text, sample.array = folder, text, array
     sample.compressed = last not in ("", "bytes")
-    return Packing.of_cf(_attributes(array), options).applied(sample)
+    return Packing.of_cf(_attributes(array), header.dtype, options).applied(sample)
 
 
 def _attributes(array: Any) -> dict[str, Any]:

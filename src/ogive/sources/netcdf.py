@@ -1,0 +1,50 @@
+"""What the netCDF-4 format means by the HDF5 datasets in which it stores its variables."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+_PLACEHOLDER = "This is a netCDF dimension but not a netCDF variable"
+_RENAMED = "_nc4_non_coord_"
+_DEFAULT_FILLS = {
+    "int16": -32767,
+    "uint16": 65535,
+    "int32": -2147483647,
+    "uint32": 4294967295,
+    "int64": -9223372036854775806,
+    "uint64": 18446744073709551614,
+    "float32": 9.969209968386869e36,
+    "float64": 9.969209968386869e36,
+}
+"""Bytes have one too, but netCDF's guide tells readers not to assume it, and xarray does not."""
+
+
+def wrote(file: Any) -> bool:
+    """Whether an HDF5 file says that it is netCDF-4, as those from netCDF 4.4.1 on do."""
+    return "_NCProperties" in file.attrs
+
+
+def is_placeholder(dataset: Any) -> bool:
+    """Whether a dataset only gives the length of a dimension, and holds no values."""
+    return "NAME" in dataset.attrs and _PLACEHOLDER in str(dataset.attrs["NAME"])
+
+
+def variable_name(name: str) -> str:
+    """Undo the renaming of a variable that has the name of a dimension without being its axis."""
+    return name.removeprefix(_RENAMED)
+
+
+def default_fill(dataset: Any, names: Collection[str], is_netcdf: bool) -> float | None:
+    """Return the value that marks missing data in a netCDF variable with no `_FillValue`.
+
+    `names` are those of the dataset's attributes, and `is_netcdf` is what its file says.
+    """
+    fill = _DEFAULT_FILLS.get(dataset.dtype.name)
+    if fill is None or "_Unsigned" in names:  # It would lie in the middle of the range.
+        return None
+    if is_netcdf:
+        return fill
+    # An older netCDF file shows itself by its dimensions, and by the fill value it gave to HDF5.
+    has_dimensions = "DIMENSION_LIST" in names or "_Netcdf4Dimid" in names
+    return fill if has_dimensions and dataset.fillvalue == np.array(fill, dataset.dtype) else None
