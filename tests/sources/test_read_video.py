@@ -1,6 +1,7 @@
 """Video. The oracle is PyAV decoding a file from end to end, or the pixels that were written."""
 
 import pickle
+import re
 import struct
 import sys
 import tracemalloc
@@ -106,6 +107,53 @@ def test_whole_and_in_stretches(video, name, codec, options, muxer, cut):
     assert (len(list(sample.parts(1))) > 1) == cut
     same(og.open(path)[0], expected)
     same(assembled(sample, 4 * PAN[0].nbytes), expected)
+
+
+def test_the_build_of_an_old_x264_reaches_every_stretch(video):
+    """FFmpeg predicts lossless frames otherwise if the first packet names an old build."""
+    y, x = np.mgrid[:64, :80]
+    smooth = (128 + 90 * np.sin(x / 7) * np.cos(y / 23) + noise(x.shape) % 4).astype("u1")
+    options = {"qp": "0", "x264-params": "cabac=0:keyint=6:8x8dct=1"}
+    frames = [np.stack([smooth] * 3)] * 18
+    path = video("a.mp4", "libx264", options, frames=frames, given="yuv444p", stored="yuv444p")
+    today = played(path)
+    written(path, re.sub(rb"x264 - core \d{3}", b"x264 - core 142", path.read_bytes()))
+    assert not np.array_equal(played(path)[6:], today[6:])
+    assert len(list(sample_of(path).parts(1))) == 3
+    same(og.open(path)[0], played(path))
+
+
+def test_parameter_sets_that_change_midway(video):
+    plain = {"x264-params": "keyint=6:bframes=0:scenecut=0"}
+    first = video("a.avi", "libx264", plain, frames=PAN[:6])
+    second = video("b.avi", "libx264", {"x264-params": plain["x264-params"] + ":cabac=0"})
+    # Only the first key frame of the second video keeps its sets. The others get filler data.
+    head, *rest = re.split(rb"(?=\0\0\x01[\x67\x68])", second.read_bytes())
+    filled = (b"\0\0\1\x0c" + unit[4:] for unit in rest[2:])
+    written(second, b"".join([head, *rest[:2], *filled]))
+    path = remuxed("both.avi", [first, second])
+    same(og.open(path)[0], played(path))
+
+
+def test_a_palette_that_changes(video):
+    frames = [(PAN[i, ..., 0].copy(), noise((256, 4), seed=i // 9)) for i in range(24)]
+    frames = [av.VideoFrame.from_ndarray(frame, "pal8") for frame in frames]
+    path = video("a.avi", "rawvideo", frames=frames, stored="pal8")
+    same(og.open(path)[0], played(path))
+
+
+def test_hevc_that_starts_between_key_frames(video):
+    source = video("a.mkv", "libx265", {"x265-params": "keyint=6:bframes=0:log-level=none"})
+    same(og.open(remuxed("late.mkv", [source], lambda index: index >= 2))[0], played(source)[6:])
+
+
+def test_what_cannot_be_read_is_not_called_damage(video, tmp_path):
+    for name, codec, what in ("a.ts", "libx264", "MPEG-TS"), ("a.flv", "flv", "FLV"):
+        refused(video(name, codec).rename(tmp_path / "a.mp4"), f"valid, but .*{what}")
+    keys = {"encryption_scheme": "cenc-aes-ctr", "encryption_key": "0" * 32}
+    refused(video("b.mp4", "libx264", GOP, keys | {"encryption_kid": "1" * 32}), "valid.*encrypted")
+    path = video("a.avi", "mpeg4")
+    refused(written(path, path.read_bytes().replace(b"FMP4", b"QQQQ")), "valid, but .*codec")
 
 
 def test_statistics(video, tmp_path):

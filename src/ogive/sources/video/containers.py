@@ -3,21 +3,29 @@
 FFmpeg takes the end of a file for the end of its video, and skips silently over a hole.
 """
 
+import re
 import struct
 from collections.abc import Callable
 from io import FileIO
 
-from ogive.sources.faults import FormatError, cut_short, not_a
+from ogive.sources.faults import FormatError, cut_short, not_a, unsupported
 
 _HEAD = 16
 _FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"free", b"skip", b"wide", b"pnot")
 _EBML = b"\x1a\x45\xdf\xa3"
 _SEGMENT, _CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
+_OTHER_CONTAINERS = {
+    rb"(.{4})?G.{187}(.{4})?G": "MPEG-TS",
+    rb"\0\0\x01\xba": "MPEG-PS",
+    rb"FLV\x01": "FLV",
+    rb"0&\xb2u": "ASF",
+}
+"""How other videos start. Downloaders often save them under a name such as .mp4."""
 
 
 def checked_demuxer(stream: FileIO, size: int) -> str:
     """Return FFmpeg's name for the file's container. None of these refers to other files."""
-    head = stream.read(64)
+    head = stream.read(256)
     if head[4:8] in _FIRST_BOXES:
         _check_boxes(stream, size)
         return "mov"
@@ -27,6 +35,10 @@ def checked_demuxer(stream: FileIO, size: int) -> str:
     if head.startswith(b"RIFF") and head.startswith(b"AVI ", 8):
         _check_nested(stream, size, _chunk)
         return "avi"
+    for pattern, name in _OTHER_CONTAINERS.items():
+        if re.match(pattern, head, re.DOTALL):
+            remedy = "convert it with `ffmpeg -fflags +genpts -i IN -c copy OUT.mkv`"
+            raise unsupported(f"{name} video, whatever the file's name", remedy)
     raise not_a("an MP4, QuickTime, Matroska, WebM or AVI video", head)
 
 

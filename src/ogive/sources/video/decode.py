@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 
 import av
 
-from ogive.sources.faults import FormatError, counted
+from ogive.sources.faults import FormatError, counted, damaged, unexplained, unsupported
+from ogive.sources.video.headers import Parser
+
+_RECODE = "convert it with a program that plays it, as in `ffmpeg -i IN -c:v ffv1 OUT.mkv`"
 
 
 class Stretch(NamedTuple):
@@ -23,6 +26,8 @@ class Stretch(NamedTuple):
     """When its key frame is shown, and that of the next stretch. None is an end of the video."""
     seek: int = 0
     """A time from which reading is sure to reach its key frame."""
+    headers: bytes = b""
+    """What a decoder that starts at its key frame would have read in the first packet."""
 
 
 @contextmanager
@@ -40,7 +45,7 @@ def opened(path: str, demuxer: str) -> Iterator[Any]:
                 raise FormatError("it holds no video")
             codec = streams[0].codec_context
             if codec is None:
-                raise FormatError("PyAV has no decoder for its codec")
+                raise unsupported("its codec, for which PyAV has no decoder", _RECODE)
             codec.thread_count = 1
             # H.264 flags the frames that it patches up, and would also stop at harmless oddities.
             # If not strict, it guesses how far frames are reordered, and drops some while wrong.
@@ -50,7 +55,11 @@ def opened(path: str, demuxer: str) -> Iterator[Any]:
     except av.FFmpegError as error:
         if isinstance(error, MemoryError):
             raise FormatError("it is damaged, or too large to decode") from error
-        raise FormatError(f"it is damaged ({error.strerror})") from error
+        if isinstance(error, av.error.PatchWelcomeError):
+            raise unsupported("a feature of its codec that PyAV lacks", _RECODE) from error
+        if isinstance(error, av.error.InvalidDataError):
+            raise damaged("some of its data breaks its container's or codec's rules") from error
+        raise unexplained(str(error.strerror)) from error
 
 
 def moving(container: Any) -> list[Any]:
@@ -60,6 +69,16 @@ def moving(container: Any) -> list[Any]:
 
 
 def packets_of(stream: Any) -> Iterator[Any]:
+    """Return the packets from the present position on."""
+    packets = _whole_packets(stream)
+    if stream.codec.canonical_name != "hevc":
+        return packets
+    # A cut may leave frames before the first key frame, which this decoder would take for damage.
+    parser = Parser(stream)
+    return dropwhile(lambda packet: not parser.contents(packet).fresh, packets)
+
+
+def _whole_packets(stream: Any) -> Iterator[Any]:
     for packet in stream.container.demux(stream):
         if packet.is_corrupt:
             raise FormatError("it is truncated or damaged (a frame is incomplete)")
@@ -72,7 +91,7 @@ def decoded(stream: Any, packets: Iterable[Any]) -> Iterator[Any]:
     for packet in chain(packets, [None]):
         for frame in decode(packet):
             if frame.is_corrupt:
-                raise FormatError("it is damaged (a frame cannot be decoded in full)")
+                raise damaged("a frame cannot be decoded in full")
             yield frame
 
 
@@ -86,6 +105,8 @@ def frames_of(stream: Any, stretch: Stretch) -> Iterator[Any]:
         ahead = dropwhile(lambda packet: packet.pts != start, packets_of(stream))
         # What is stored after a key frame and shown before it belongs to the stretch before.
         packets = (packet for packet in islice(ahead, stretch.packets) if packet.pts >= start)
+        if stretch.headers:
+            packets = chain((_led_by(stretch.headers, key) for key in islice(packets, 1)), packets)
     count = 0
     for frame in decoded(stream, packets):
         if stop is None or frame.pts < stop:
@@ -93,7 +114,13 @@ def frames_of(stream: Any, stretch: Stretch) -> Iterator[Any]:
             if count <= stretch.frames:
                 yield frame
     if count != stretch.frames:
-        raise FormatError(
-            f"it is damaged ({counted(stretch.frames, 'frame')} from frame {stretch.first:,} on "
-            f"are stored, and {count:,} can be decoded)"
+        raise damaged(
+            f"{counted(stretch.frames, 'frame')} from frame {stretch.first:,} on are stored, "
+            f"and {count:,} can be decoded"
         )
+
+
+def _led_by(headers: bytes, packet: Any) -> Any:
+    joined = av.Packet(headers + bytes(packet))
+    joined.pts, joined.dts, joined.is_keyframe = packet.pts, packet.dts, True
+    return joined

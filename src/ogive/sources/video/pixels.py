@@ -9,7 +9,7 @@ import numpy as np
 
 from ogive.core.dtypes import Array
 from ogive.core.errors import missing_extra
-from ogive.sources.faults import FormatError
+from ogive.sources.faults import FormatError, unsupported
 from ogive.sources.images.limits import check_size
 from ogive.sources.images.picture import Model, Picture
 from ogive.sources.options import Options
@@ -53,7 +53,10 @@ class Look:
         if stored.is_bayer and stored.bits_per_pixel > 8:
             bits = 16
         if bits > 16 or "f16" in stored.name:
-            raise FormatError(f"its pixel format {stored.name} is not supported")
+            raise unsupported(
+                f"its pixel format, {stored.name}",
+                "convert it with `ffmpeg -i IN -c:v ffv1 -pix_fmt gbrp16le OUT.mkv`",
+            )
         if len(parts) < 3 and not stored.has_palette:
             name = "gray" if bits == 8 else f"gray{bits}le"
         elif len(parts) == 4 and options.color == "unchanged":
@@ -77,9 +80,10 @@ class Look:
         try:
             converted = converter.reformat(frame, format=self.format, **_ONE_THREAD)
         except OSError as error:
-            raise FormatError(
-                f"FFmpeg cannot convert its {frame.format.name} pixels, of colour matrix "
-                f"{frame.colorspace}, to RGB"
+            raise unsupported(
+                f"{frame.format.name} pixels of colour matrix {frame.colorspace} as RGB",
+                "an FFmpeg that has the zscale filter converts it: "
+                "`ffmpeg -i IN -vf zscale=m=gbr,format=gbrp -c:v ffv1 OUT.mkv`",
             ) from error
         values = _values(converted)
         model: Model = "gray" if values.shape[2] == 1 else "rgb"

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from ogive.sources.faults import FormatError, cut_short
+from ogive.sources.faults import FormatError, cut_short, unsupported
 from ogive.sources.options import Options
 from ogive.sources.video.decode import Stretch, decoded, moving, opened, packets_of
+from ogive.sources.video.headers import Parser
 from ogive.sources.video.pixels import Look
 
 # Each stretch opens the file anew, which reads its whole index.
@@ -35,6 +36,8 @@ class _Packet(NamedTuple):
     """Whether decoding can start with it."""
     sure: bool
     """Whether it is known to hold one frame."""
+    headers: tuple[bytes, ...]
+    """Those of the first packet, which later ones may need."""
 
 
 def survey(path: str, demuxer: str, options: Options) -> Survey:
@@ -73,31 +76,31 @@ def survey(path: str, demuxer: str, options: Options) -> Survey:
 
 def _listing(stream: Any, listed: list[_Packet]) -> Iterator[Any]:
     """Yield the packets, and describe each in `listed`."""
-    codec = stream.codec.canonical_name
+    codec, parser = stream.codec.canonical_name, Parser(stream)
     regular = codec in _FRAME_TO_A_PACKET or stream.codec.intra_only
+    changed = False
     for packet in packets_of(stream):
-        fresh, sure, pts, dts = packet.is_keyframe, regular, packet.pts, packet.dts
-        if codec == "h264":
-            fresh = fresh and _is_idr(memoryview(packet), stream.codec_context.extradata)
-        elif codec == "mpeg4":
+        if not listed and _has_side_data(packet, "encryption_info"):
+            raise unsupported("an encrypted video", "decrypt it first")
+        headers, fresh = parser.contents(packet)
+        # A stretch is given only the first packet's headers, so none can start after they change.
+        changed |= bool(listed) and not all(each in listed[0].headers for each in headers)
+        changed |= _has_side_data(packet, "palette") or _has_side_data(packet, "new_extradata")
+        fresh = fresh and packet.is_keyframe and not (changed and listed)
+        sure, pts, dts = regular, packet.pts, packet.dts
+        if codec == "mpeg4":
             sure = packet.size > _LONGEST_REPEAT
         elif codec == "vp8":
             sure = bool(memoryview(packet)[0] & 0x10)  # The rest are never shown.
         seek = (pts or 0) if dts is None or pts is None else min(pts, dts)
-        listed.append(_Packet(pts, seek, not packet.is_discard, fresh, sure))
+        listed.append(
+            _Packet(pts, seek, not packet.is_discard, fresh, sure, () if listed else headers)
+        )
         yield packet
 
 
-def _is_idr(data: memoryview, header: bytes | None) -> bool:
-    """Whether an H.264 key frame needs nothing before it. Others may take frames to recover."""
-    if not header or len(header) < 5 or header[0] != 1:  # Units follow start codes, not lengths.
-        return any(unit and unit[0] & 31 == 5 for unit in bytes(data).split(b"\0\0\1"))
-    at, width = 0, (header[4] & 3) + 1
-    while at + width < len(data):
-        if data[at + width] & 31 == 5:
-            return True
-        at += width + int.from_bytes(data[at : at + width], "big")
-    return False
+def _has_side_data(packet: Any, kind: str) -> bool:
+    return hasattr(packet, "has_sidedata") and bool(packet.has_sidedata(kind))  # Not in PyAV 15.
 
 
 def _cut(listed: list[_Packet], times: list[int], least: int) -> Iterator[Stretch]:
@@ -109,11 +112,11 @@ def _cut(listed: list[_Packet], times: list[int], least: int) -> Iterator[Stretc
     for i in range(least, len(listed) - least // 2):
         if listed[i].fresh and listed[i].shown and i - keys[-1] >= least and pts[i] == latest[i]:
             keys.append(i)
-    first = 0
+    first, headers = 0, b"".join(listed[0].headers)
     for key, after in pairwise([*keys, 0]):
         stop = times[after] if after else None
         end = len(shown) if stop is None else int(np.searchsorted(shown, stop))
         packets = None if stop is None else int(np.searchsorted(earliest, stop)) - key
         start = times[key] if key else None
-        yield Stretch(first, end - first, packets, start, stop, listed[key].seek)
+        yield Stretch(first, end - first, packets, start, stop, listed[key].seek, headers)
         first = end
