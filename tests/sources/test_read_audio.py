@@ -7,6 +7,7 @@ import struct
 import sys
 import tracemalloc
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -30,6 +31,7 @@ FORMATS = [
     ("aiff", "AIFF", "PCM_16"),
     ("aifc", "AIFF", "FLOAT"),
     ("au", "AU", "PCM_16"),
+    ("au", "AU", "PCM_24", "LITTLE"),
 ]
 ID3 = b"ID3\3\0\0\0\0\x10\0" + bytes(2048)
 
@@ -43,6 +45,18 @@ def encoded(container="WAV", subtype=None, endian=None, values=NOISE, rate=16_00
 def decoded(data):
     with soundfile.SoundFile(io.BytesIO(data)) as file:
         return file.read(dtype="float32", always_2d=True)
+
+
+def muxed(container, *codecs):
+    """Let FFmpeg write a file, whose audio streams hold the 16-bit values of `NOISE`."""
+    with av.open(data := io.BytesIO(), "w", container) as file:
+        streams = [file.add_stream(codec, 16_000, layout="stereo") for codec in codecs]
+        for stream in streams:
+            values = (NOISE * 2**15).astype("i2").reshape(1, -1)
+            frame = av.AudioFrame.from_ndarray(values, "s16", "stereo")
+            frame.rate, frame.pts = 16_000, 0
+            file.mux(stream.encode(frame) + stream.encode())
+    return data.getvalue()
 
 
 def patched(data, at, patch):
@@ -93,6 +107,58 @@ def test_24_bits():
     values = np.array([-(2**23), 2**22, 2**23 - 1], np.int32) << 8
     found = read(encoded("WAV", "PCM_24", values=values))
     np.testing.assert_array_equal(found, np.float32([[-1], [0.5], [0.99999988]]))
+
+
+@pytest.mark.usefixtures("_either_way")
+@pytest.mark.parametrize("form", [("WAV", "LITTLE"), ("WAV", "BIG"), ("WAVEX", "LITTLE")])
+@pytest.mark.parametrize("bits", [20, 24])
+def test_narrower_samples_in_four_bytes(form, bits):
+    def wav(cells):
+        data = encoded(form[0], "PCM_32", form[1], cells)
+        return patched(data, 34, bits.to_bytes(2, form[1].lower()))
+
+    samples = (NOISE * 2 ** (bits - 1)).astype("i4")
+    for cells in samples, samples % 2**bits, samples << 32 - bits:
+        np.testing.assert_array_equal(read(wav(cells)), samples / 2 ** (bits - 1))
+    found, _ = og.fn.decoders.audio(wav(samples), dtype="int32")
+    np.testing.assert_array_equal(found, samples << 32 - bits)
+    np.testing.assert_array_equal(read(wav(0 * samples)), 0 * NOISE)
+    for cells in samples & -4096, samples * 255:
+        refused(wav(cells), "valid, but .* which bits are padding")
+
+
+@pytest.mark.usefixtures("_either_way")
+@pytest.mark.parametrize("codecs", [("flac",), ("flac", "libopus")])
+def test_flac_in_ogg(codecs):
+    data, expected = muxed("ogg", *codecs), np.trunc(NOISE * 2**15) / 2**15
+    np.testing.assert_array_equal(read(data, "a.oga"), expected)
+    np.testing.assert_array_equal(read(data + data), np.vstack([expected, expected]))
+    np.testing.assert_array_equal(og.fn.decoders.audio(data)[0], expected)
+    refused(data[:-50], "truncated")
+
+
+def test_mpeg_layer_2_in_a_wav():
+    np.testing.assert_array_equal(read(muxed("wav", "mp2")), read(muxed("mp2", "mp2")))
+
+
+@pytest.mark.parametrize(
+    ("container", "codec", "what"),
+    [
+        ("wav", "adpcm_yamaha", "WAV format 0x0020"),
+        ("wav", "pcm_s64le", "bit depth"),
+        ("ipod", "aac", "M4A"),
+        ("adts", "aac", "AAC"),
+        ("webm", "libopus", "WebM"),
+        ("caf", "pcm_s16le", "CAF"),
+    ],
+)
+def test_what_libsndfile_lacks_is_not_called_damage(container, codec, what):
+    refused(muxed(container, codec), f"it is valid, but .*{what}.*ffmpeg")
+
+
+def test_headers_that_name_what_libsndfile_lacks():
+    refused(patched(encoded("AU"), 15, b"\x18"), "valid, but .*AU encoding 24")
+    refused(b"\xff\xfb\x00\x00" + bytes(999), "valid, but .*free-format")
 
 
 @pytest.mark.usefixtures("_either_way")

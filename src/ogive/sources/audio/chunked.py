@@ -4,14 +4,23 @@ import re
 import struct
 from typing import Literal, NamedTuple
 
-from ogive.sources.audio import mp3
-from ogive.sources.audio.track import MOST_STRAY, Encoded, Track, bytes_at, uncounted
-from ogive.sources.faults import FormatError, cut_short
+from ogive.sources.audio import cells, mp3
+from ogive.sources.audio.track import (
+    MOST_STRAY,
+    Encoded,
+    Track,
+    bytes_at,
+    uncounted,
+    unknown_encoding,
+)
+from ogive.sources.faults import FormatError, cut_short, damaged
 
 _PLACEHOLDERS = 0x7F000000, 0x7FFF0000, 0x7FFFF000, 1 << 31, 1 << 32
 """About the lengths that programs write when their output is a pipe."""
 _CHUNK_NAME = re.compile(rb"[ -~]{4}")
-_PCM, _MP3, _EXTENSIBLE = 1, 0x55, 0xFFFE
+_PCM, _MPEG, _EXTENSIBLE = 1, (0x50, 0x55), 0xFFFE
+_DECODED = _PCM, 2, 3, 6, 7, 0x11, 0x31, 0x38, 0x40
+"""The format tags that libsndfile decodes: floats, A-law, mu-law, GSM and four kinds of ADPCM."""
 _Order = Literal["little", "big"]
 
 
@@ -27,7 +36,7 @@ class Plain(NamedTuple):
 def contents(stream: Encoded, start: int, end: int) -> Plain | list[Track]:
     magic = bytes_at(stream, start, 4)
     order: _Order = "big" if magic in (b"RIFX", b"FORM") else "little"
-    at, form, wide = start + 12, b"", None
+    at, form, form_at, wide = start + 12, b"", 0, None
     while True:
         if len(header := bytes_at(stream, at, 8)) < 8:
             raise cut_short("it ends before its samples begin")
@@ -35,9 +44,9 @@ def contents(stream: Encoded, start: int, end: int) -> Plain | list[Track]:
         if name in (b"data", b"SSND"):
             break
         if not any(name):
-            raise FormatError("it is damaged (there are zeros in place of its header)")
+            raise damaged("there are zeros in place of its header")
         if name == b"fmt ":
-            form = bytes_at(stream, at, min(size, 26))
+            form, form_at = bytes_at(stream, at, min(size, 28)), at
         elif name == b"ds64":
             wide = at + 8
         at += size + size % 2
@@ -52,17 +61,29 @@ def contents(stream: Encoded, start: int, end: int) -> Plain | list[Track]:
     elif _is_uncounted(stream, at + size, end, order):
         raise uncounted(size, end - at)
     if name == b"SSND" and size and int.from_bytes(bytes_at(stream, at, 4)) > size - 8:
-        raise FormatError("it is damaged (its header puts the samples past their end)")
-    if order == "little" and len(form) >= 16:
-        codec, channels, rate, _, frame_bytes, bits = struct.unpack_from("<HHIIHH", form)
-        codec = int.from_bytes(form[24:], order) if codec == _EXTENSIBLE else codec
-        if codec == _MP3:
+        raise damaged("its header puts the samples past their end")
+    shift = 0
+    if len(form) >= 16:
+        layout = "<HHIIHH" if order == "little" else ">HHIIHH"
+        codec, channels, rate, _, frame_bytes, bits = struct.unpack_from(layout, form)
+        if codec == _EXTENSIBLE:  # The tag is then the low half of a 32-bit number.
+            codec = int.from_bytes(form[24:26] if order == "little" else form[26:], order)
+        if codec in _MPEG:
             return mp3.tracks(stream, at, at + size)
-        if (codec, bits, frame_bytes) == (_PCM, 16, 2 * channels) and channels and rate:
-            return Plain(rate, channels, size // frame_bytes, at)
+        if codec and codec not in _DECODED:
+            raise unknown_encoding(f"WAV format {codec:#06x}")
+        if codec == _PCM and channels and rate:
+            if (order, bits, frame_bytes) == ("little", 16, 2 * channels):
+                return Plain(rate, channels, size // frame_bytes, at)
+            if 16 < bits <= 24 and frame_bytes == 4 * channels:
+                shift = cells.shift_of(stream, at, size, bits, order)
+                patches += ((form_at + 14, (32).to_bytes(2, order)),)
     if size >= 256**width:
-        raise FormatError("it is past the 4 GiB that its format can count; convert it to RF64")
-    return [Track(start, end, patches)]
+        raise FormatError(
+            "it is past the 4 GiB that its format can count; convert a WAV to RF64 with "
+            "`ffmpeg -ignore_length 1 -i IN.wav -c copy -rf64 always OUT.wav`"
+        )
+    return [Track(start, end, patches, shift=shift)]
 
 
 def _is_placeholder(stream: Encoded, size: int, at: int, end: int, order: _Order) -> bool:

@@ -1,6 +1,7 @@
 """From the bytes of an audio file to its samples. The content decides the format, not the name."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -10,8 +11,16 @@ import numpy as np
 
 from ogive.core.dtypes import Array
 from ogive.sources.audio import chunked, headed, mp3, ogg
-from ogive.sources.audio.track import Encoded, Track, after_tags, bytes_at, handed_over
-from ogive.sources.faults import FormatError, cut_short, not_a
+from ogive.sources.audio.track import (
+    CONVERT,
+    Encoded,
+    Track,
+    after_tags,
+    bytes_at,
+    handed_over,
+    unknown_encoding,
+)
+from ogive.sources.faults import FormatError, cut_short, damaged, not_a, unexplained, unsupported
 
 MOST_CHANNELS = 1024
 BLOCK = 1 << 16
@@ -20,6 +29,18 @@ _PLAUSIBLE = 128
 """A header that claims more values than this for each byte is believed only once they are seen."""
 _UNKNOWN = 2**63 - 1
 _FORMATS = "WAV, FLAC, Ogg, MP3, AIFF, AU or SPHERE audio"
+_OTHER_FORMATS = {
+    rb"....ftyp": "MP4 or M4A",
+    rb"\x1aE\xdf\xa3": "WebM or Matroska",
+    rb"\xff[\xf0\xf1\xf8\xf9]": "AAC",
+    rb"#!AMR": "AMR",
+    rb"0&\xb2u": "WMA",
+    rb"caff": "CAF",
+    rb"riff\.\x91": "Wave64",
+    rb"BW64": "BW64",
+}
+"""How other audio starts. Browsers and phones often save it under a name such as .wav or .mp3."""
+_UNIMPLEMENTED = "File contains data in an unimplemented format"
 
 
 class Sound(NamedTuple):
@@ -39,7 +60,7 @@ def describe(stream: Encoded) -> Sound:
     found = _contents(stream)
     if isinstance(found, chunked.Plain):
         if found.channels > MOST_CHANNELS:
-            raise FormatError(f"its header gives the impossible {found.channels:,} channels")
+            raise damaged(f"its header gives the impossible {found.channels:,} channels")
         return Sound(found.rate, found.channels, found.frames, plain=found.start)
     if stated := _as_flac_states(stream, found[0]):
         return stated
@@ -68,12 +89,21 @@ def blocks(stream: Encoded, sound: Sound, dtype: np.dtype[Any]) -> Iterator[Arra
     for track, frames in sound.tracks:
         with _opened(stream, track) as file:
             if (file.samplerate, file.channels) != (sound.rate, sound.channels):
-                raise FormatError("it is damaged (its headers disagree)")
+                raise damaged("its headers disagree")
             for done in range(0, frames, len(room)):
                 block = room[: frames - done]
-                if (count := len(file.read(out=block))) < len(block):
+                if (count := _read(file, block, track.shift)) < len(block):
                     raise _too_few(done + count, frames)
                 yield block
+
+
+def _read(file: Any, out: Array, shift: int) -> int:
+    """Decode the next frames into `out`, and return how many there were."""
+    if not shift:
+        return len(file.read(out=out))
+    cells = file.read(len(out), "int32", always_2d=True)
+    np.multiply(cells << shift, 2.0**-31, out=out[: len(cells)])
+    return len(cells)
 
 
 def _contents(stream: Encoded) -> chunked.Plain | list[Track]:
@@ -87,12 +117,19 @@ def _contents(stream: Encoded) -> chunked.Plain | list[Track]:
         return [Track(start, end)]
     if head.startswith(b"OggS"):
         return ogg.tracks(stream, start, end)
-    if head.startswith(b".snd"):
+    if head.startswith((b".snd", b"dns.")):
         return headed.au_tracks(stream, start, end)
     if head.startswith(b"NIST_1A"):
         return headed.sphere_tracks(stream, start, end)
     if mp3.begins(stream, start):
         return mp3.tracks(stream, start, end)
+    if mp3.is_free_format(head):
+        raise unsupported(
+            "an MP3 with a free-format bit rate", "convert it with `mpg123 -w OUT.wav IN`"
+        )
+    for pattern, name in _OTHER_FORMATS.items():
+        if re.match(pattern, head, re.DOTALL):
+            raise unsupported(f"{name} audio, whatever the file's name", CONVERT)
     raise not_a(_FORMATS, head)
 
 
@@ -127,14 +164,19 @@ def _too_few(count: int, claimed: int) -> FormatError:
 @contextmanager
 def _opened(stream: Encoded, track: Track) -> Iterator[Any]:
     reader, failure = _soundfile()
+    file = None
     try:
         with handed_over(stream, track) as source, reader(source) as file:
             yield file
     except failure as error:
-        reason = error.error_string.removeprefix("Error : ").rstrip(".")
+        said = error.error_string.removeprefix("Error : ").rstrip(".")
+        if said == _UNIMPLEMENTED:
+            raise unknown_encoding("libsndfile lacks its codec or bit depth") from None
+        if file is None:
+            raise unexplained(said, "its header") from None
         raise FormatError(
-            f"it is truncated, damaged or in an unknown encoding ({reason}); "
-            "copy or download it again, or convert it"
+            f"it is truncated or damaged (not all of its samples can be decoded: {said}); "
+            "copy or download it again"
         ) from None
 
 

@@ -1,21 +1,36 @@
 """Sun AU and NIST SPHERE: a header that tells the length, and then the samples."""
 
 import re
+import struct
 
-from ogive.sources.audio.track import MOST_STRAY, Encoded, Track, bytes_at, uncounted
-from ogive.sources.faults import FormatError, cut_short
+from ogive.sources.audio.track import (
+    CONVERT,
+    MOST_STRAY,
+    Encoded,
+    Track,
+    bytes_at,
+    uncounted,
+    unknown_encoding,
+)
+from ogive.sources.faults import cut_short, unsupported
+
+_AU_ENCODINGS = 1, 2, 3, 4, 5, 6, 7, 23, 25, 26, 27
+"""Those that libsndfile decodes: integers, floats, A-law, mu-law, G.721 and G.723."""
 
 
 def au_tracks(stream: Encoded, start: int, end: int) -> list[Track]:
-    header = bytes_at(stream, start, 12)
-    offset, size = int.from_bytes(header[4:8]), int.from_bytes(header[8:])
-    return _checked(start, end, max(offset, 24), None if size == 0xFFFFFFFF else size)
+    header = bytes_at(stream, start, 16).ljust(16, b"\0")
+    offset, size, encoding = struct.unpack(">4x3I" if header[:4] == b".snd" else "<4x3I", header)
+    found = _checked(start, end, max(offset, 24), None if size == 0xFFFFFFFF else size)
+    if encoding not in _AU_ENCODINGS:
+        raise unknown_encoding(f"AU encoding {encoding}")
+    return found
 
 
 def sphere_tracks(stream: Encoded, start: int, end: int) -> list[Track]:
     header = bytes_at(stream, start, 1024)
     if b"embedded-" in header:
-        raise FormatError("it is a compressed SPHERE file; convert it with sph2pipe")
+        raise unsupported("compressed SPHERE", CONVERT)
     fields = dict(re.findall(rb"\n(\w+) -\w+ (\d+)", header))
     size = None
     if b"sample_count" in fields and b"sample_n_bytes" in fields:

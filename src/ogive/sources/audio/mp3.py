@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ogive.sources.audio.track import Encoded, Track, after_tags, bytes_at
-from ogive.sources.faults import FormatError, cut_short
+from ogive.sources.faults import cut_short, damaged
 
 _KILOBITS = {
     (True, 1): range(32, 449, 32),
@@ -55,6 +55,13 @@ def begins(stream: Encoded, start: int) -> bool:
     return _frame(head.lstrip(b"\0")[:4]) is not None or _first_run(head) is not None
 
 
+def is_free_format(head: bytes) -> bool:
+    """Whether `head` starts with a frame that is valid, but states no bit rate."""
+    if len(head) < 4 or head[2] >> 4:
+        return False
+    return _frame(bytes([head[0], head[1], head[2] | 0x10, head[3]])) is not None
+
+
 def _first_run(data: bytes) -> int | None:
     """Return where four like frames follow each other, which hardly happens by chance."""
     for match in _SYNC.finditer(data):
@@ -89,7 +96,7 @@ def tracks(stream: Encoded, start: int, end: int) -> list[Track]:
         elif (resumed := _next_run(stream, start, end)) is None:
             break
         elif found and not head.startswith(_TAGS) and not _has_xing(stream, resumed):
-            raise FormatError(f"it is damaged (there is no MP3 frame at byte {start:,})")
+            raise damaged(f"there is no MP3 frame at byte {start:,}")
         else:
             start = resumed
     if not found:
@@ -125,7 +132,7 @@ def _track(stream: Encoded, start: int, end: int, first: _Frame) -> Track:
             whole = has_size and int.from_bytes(xing[12:]) in (at - start, at)
             if said > count + bool(whole):
                 if _next_run(stream, at, end) is not None:
-                    raise FormatError(f"it is damaged (there is no MP3 frame at byte {at:,})")
+                    raise damaged(f"there is no MP3 frame at byte {at:,}")
                 raise cut_short(f"it holds {count:,} of {said:,} MP3 frames")
             counts = count.to_bytes(4) + ((at - start) % 2**32).to_bytes(4)
             return Track(start, at, ((place + 8, counts[: 8 if has_size else 4]),))

@@ -1,14 +1,28 @@
-"""Ogg. libsndfile would pass over damaged or missing pages, and all but the first of a chain."""
+"""Ogg. libsndfile would pass over damaged or missing pages, and all but the first of a chain.
+
+It decodes only Vorbis and Opus, and only as a file's first stream. So other streams are cut away
+here, and FLAC is taken out of its pages.
+"""
 
 import struct
 import zlib
+from typing import NamedTuple
 
-from ogive.sources.audio.track import Encoded, Track, bytes_at
-from ogive.sources.faults import FormatError, cut_short
+from ogive.sources.audio.track import Encoded, Track, bytes_at, unknown_encoding
+from ogive.sources.faults import cut_short, damaged
 
 _PAGE = struct.Struct("<4sxB8xIIIB")
 _FIRST, _LAST = 2, 4
 _MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
+_FLAC, _FLAC_PREFIX = b"\x7fFLAC", 9
+"""The first packet has so many bytes before those with which a FLAC file starts."""
+_CODECS = b"\x01vorbis", b"OpusHead", _FLAC
+
+
+class _Page(NamedTuple):
+    start: int
+    body: int
+    end: int
 
 
 def tracks(stream: Encoded, start: int, end: int) -> list[Track]:
@@ -16,12 +30,14 @@ def tracks(stream: Encoded, start: int, end: int) -> list[Track]:
     found: list[Track] = []
     expected: dict[int, int] = {}
     """For each stream that has begun and not ended, the number of its next page."""
+    pages: dict[int, list[_Page]] = {}
+    """Those of each stream in the present link."""
     at = start
     while at < end:
         header = bytes_at(stream, at, _PAGE.size + 255)
         if not b"OggS".startswith(header[:4]):
             if expected or b"OggS\0" in bytes_at(stream, at, 1 << 17):
-                raise FormatError(f"it is damaged (there is no Ogg page at byte {at:,})")
+                raise damaged(f"there is no Ogg page at byte {at:,}")
             break  # Tags or padding.
         if len(header) < _PAGE.size:
             raise cut_short("it ends inside an Ogg page")
@@ -30,19 +46,32 @@ def tracks(stream: Encoded, start: int, end: int) -> list[Track]:
         if at + size > end:
             raise cut_short("it ends inside an Ogg page")
         if _checksum(bytes_at(stream, at, size)) != checksum:
-            raise FormatError(f"it is damaged (the Ogg page at byte {at:,} fails its checksum)")
+            raise damaged(f"the Ogg page at byte {at:,} fails its checksum")
         if not flags & _FIRST and expected.get(serial) != number:
-            raise FormatError(f"it is damaged (an Ogg page is missing before byte {at:,})")
+            raise damaged(f"an Ogg page is missing before byte {at:,}")
         expected[serial] = number + 1
+        pages.setdefault(serial, []).append(_Page(at, at + _PAGE.size + segments, at + size))
         at += size
         if flags & _LAST:
             del expected[serial]
             if not expected:
-                found.append(Track(start, at))
-                start = at
+                found.append(Track(start, at, pieces=_audio(stream, list(pages.values()))))
+                start, pages = at, {}
     if expected:
         raise cut_short("its last Ogg page is missing")
     return found
+
+
+def _audio(stream: Encoded, streams: list[list[_Page]]) -> tuple[tuple[int, int], ...]:
+    """Return the pieces of a link's first audio stream, or none if the link needs no cutting."""
+    heads = [bytes_at(stream, pages[0].body, 8) for pages in streams]
+    for head, pages in zip(heads, streams, strict=True):
+        if head.startswith(_FLAC):
+            first, *rest = pages
+            return (first.body + _FLAC_PREFIX, first.end), *((x.body, x.end) for x in rest)
+        if head.startswith(_CODECS):
+            return tuple((x.start, x.end) for x in pages) if len(streams) > 1 else ()
+    raise unknown_encoding(f"an Ogg stream that starts with {heads[-1]!r}")
 
 
 def _checksum(page: bytes) -> int:

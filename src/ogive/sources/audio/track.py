@@ -1,15 +1,18 @@
 """The part of a file that libsndfile is shown, and how it is handed over."""
 
 import os
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import FileIO, RawIOBase
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
-from ogive.sources.faults import FormatError
+from ogive.sources.faults import FormatError, unsupported
 
 MOST_STRAY = 1024
 """So many unexplained bytes may follow the samples."""
+CONVERT = "convert it with `ffmpeg -i IN -c:a pcm_f32le OUT.wav`"
 _MOST_COPIED = 4 << 20
 
 
@@ -29,7 +32,30 @@ class InMemory:
         return data
 
 
-Encoded: TypeAlias = FileIO | InMemory
+class _Joined:
+    """Some ranges of a stream, one after another, as a stream."""
+
+    def __init__(self, stream: "Encoded", pieces: tuple[tuple[int, int], ...]) -> None:
+        self._stream, self._pieces, self._at = stream, pieces, 0
+        self._ends = list(accumulate(end - start for start, end in pieces))
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._at = (0, self._at, self._ends[-1])[whence] + offset
+        return self._at
+
+    def read(self, count: int) -> bytes:
+        data = bytearray()
+        for index in range(bisect_right(self._ends, self._at), len(self._pieces)):
+            if len(data) == count:
+                break
+            left = self._ends[index] - self._at
+            wanted = min(left, count - len(data))
+            data += bytes_at(self._stream, self._pieces[index][1] - left, wanted)
+            self._at += wanted
+        return bytes(data)
+
+
+Encoded: TypeAlias = FileIO | InMemory | _Joined
 
 
 class Track(NamedTuple):
@@ -43,6 +69,10 @@ class Track(NamedTuple):
     """How many zeros seem to follow it."""
     frames: int | None = None
     """Its length, where libsndfile's would be a guess."""
+    pieces: tuple[tuple[int, int], ...] = ()
+    """The ranges within it that libsndfile is shown, unless that is all of it."""
+    shift: int = 0
+    """How far its 32-bit samples must be shifted left to reach full scale."""
 
 
 def bytes_at(stream: Encoded, start: int, count: int) -> bytes:
@@ -62,8 +92,14 @@ def uncounted(size: int, held: int) -> FormatError:
     """Return the error for a file that has more samples than its header says."""
     return FormatError(
         f"its header counts {size:,} bytes of samples, but {held - size:,} more follow; "
-        "if it is an unfinished recording or several files joined, repair its header"
+        "if it is an unfinished WAV recording, `ffmpeg -ignore_length 1 -i IN.wav -c copy OUT.wav` "
+        "repairs it, and if it is several files joined, read them apart"
     )
+
+
+def unknown_encoding(detail: str) -> FormatError:
+    """Return the error for a whole file whose samples libsndfile has no decoder for."""
+    return unsupported(f"samples in an unknown encoding ({detail})", CONVERT)
 
 
 class _Excerpt(RawIOBase):
@@ -97,6 +133,9 @@ def handed_over(stream: Encoded, track: Track) -> Iterator[int | RawIOBase]:
 
     A file object is read through callbacks, which wait for the GIL.
     """
+    if track.pieces:
+        stream = _Joined(stream, track.pieces)
+        track = Track(0, stream.seek(0, os.SEEK_END))
     if isinstance(stream, FileIO) and track == Track(0, stream.seek(0, os.SEEK_END)):
         stream.seek(0)
         yield os.dup(stream.fileno())
