@@ -13,6 +13,7 @@ from oracles import noise
 
 import ogive as og
 from ogive.core.locks import cached_property, fork_safe_lock
+from ogive.kernels.paged import Paged
 from ogive.runners import store
 
 # Python 3.12 warns of any fork beside threads.
@@ -69,7 +70,7 @@ def check(stats, *batches):
     np.testing.assert_array_equal(stats.quantiles, np.quantile(x, [0.3], 0, method="lower"))
 
 
-@pytest.mark.parametrize("dtype", ["f4"])
+@pytest.mark.parametrize("dtype", ["f4", "f2"])
 def test_a_fork_while_an_update_spills(dtype):
     x = noise(dtype, (1500, 400), kind="normal")
     # Three batches of float32 fit only if the child takes back the room of the one cut short.
@@ -83,6 +84,19 @@ def test_a_fork_while_an_update_spills(dtype):
         check(meter.compute(), x, x + 1, x + 2)
 
     with paused(lambda: meter.update(x - 1), store._File, "move"):
+        forked(child)()
+    check(meter.compute(), x, x - 1)
+
+
+def test_a_fork_while_counters_are_compacted():
+    x, meter = noise("i1", (300, 1000), kind="normal"), og.Meter(**OPTIONS)
+    meter.update(x)
+
+    def child():
+        meter.update(x + 1)
+        check(meter.compute(), x, x + 1)
+
+    with paused(lambda: meter.update(x - 1), Paged, "packed"):
         forked(child)()
     check(meter.compute(), x, x - 1)
 

@@ -13,8 +13,8 @@ from oracles import noise
 
 import ogive as og
 
-SAMPLE = Path(__file__).parents[1] / "data" / "meter-format-1.txt"
-STATES = ast.literal_eval(SAMPLE.read_text())
+SAMPLES = [Path(__file__).parents[1] / "data" / f"meter-format-{n}.txt" for n in (1, 2)]
+STATES = {k: v for path in SAMPLES for k, v in ast.literal_eval(path.read_text()).items()}
 
 
 def through_torch(meter, options):
@@ -54,8 +54,9 @@ def test_a_copy_goes_on_alike(copied, dtype, options):
 
 
 @pytest.mark.parametrize("name", STATES)
-def test_format_1_loads(name):
-    meter = og.Meter(**STATES[name]["settings"])
+@pytest.mark.parametrize("memory", ["1GiB", "1MiB"])
+def test_every_format_loads(name, memory):
+    meter = og.Meter(**STATES[name]["settings"], memory=memory)
     meter.load_state_dict(STATES[name])
     stats = meter.compute()
     x = np.arange(24).reshape(12, 2) ** 2 / 4 - 9
@@ -69,6 +70,11 @@ def test_format_1_loads(name):
         assert stats.std[channel] == pytest.approx(values.std(), 1e-12)
         expected = np.quantile(values, stats.q, method="lower")
         np.testing.assert_allclose(stats.quantiles[:, channel], expected, stats.rtol)
+    if name != "tails":  # Which would pass its max_count.
+        meter.update(x.astype(stats.dtype), where=x != 0)
+        twice = meter.compute()
+        np.testing.assert_array_equal(twice.count, 2 * stats.count)
+        np.testing.assert_allclose([twice.mean, twice.std], [stats.mean, stats.std], 1e-12)
 
 
 def spoiled(name, path, value):
@@ -79,6 +85,9 @@ def spoiled(name, path, value):
     return name, state
 
 
+PACKED = "data", "kept", "counters", "packed", 0
+
+
 def filled(byte):
     return lambda pieces: [bytes([byte]) * len(pieces[0])]
 
@@ -86,7 +95,7 @@ def filled(byte):
 @pytest.mark.parametrize(
     ("name", "state", "message"),
     [
-        (*spoiled("values", ["format"], 2), "has format 2, .* upgrade"),
+        (*spoiled("values", ["format"], 3), "has format 3, .* upgrade"),
         ("values", {}, "no format number"),
         ("values", STATES["tails"], "max_count=20, but this meter has max_count=None"),
         (*spoiled("values", ["data", "kept"], {}), "damaged"),
@@ -95,6 +104,12 @@ def filled(byte):
         (*spoiled("moments", ["data", "kept", "moments", "table", "dtype"], "O"), "damaged"),
         (*spoiled("tails", ["data", "kept", "tails", "sizes", "bytes"], filled(1)), "damaged"),
         (*spoiled("bytes", ["data", "kept", "counters", "places", "bytes"], filled(1)), "damaged"),
+        (*spoiled("packed bytes", [*PACKED, "first"], 1), "damaged"),
+        (*spoiled("packed bytes", [*PACKED, "starts", "bytes"], filled(1)), "damaged"),
+        (*spoiled("packed bytes", [*PACKED, "counts", "bytes"], filled(1)), "damaged"),
+        (*spoiled("packed bytes", [*PACKED, "words", "bytes"], filled(1)), "damaged"),
+        (*spoiled("packed bytes", [*PACKED, "words", "bytes"], filled(0)), "damaged"),
+        (*spoiled("packed bytes", [*PACKED, "words", "bytes"], filled(255)), "damaged"),
     ],
 )
 def test_a_refused_state_changes_nothing(name, state, message):

@@ -39,6 +39,14 @@ KINDS = {
     "moments": (1e9 + normal(5000, 3).astype("f8"), {"per": 1, "ddof": 1}),
     "histogram": (normal(5000, 3), {"per": 1, "histogram": True}),
     "counts": (normal(5000, 3).astype("f2"), {"per": 1, "quantiles": Q, "histogram": True}),
+    "counts, in groups": (
+        normal(2000, 20).astype("f2"),
+        {"per": 1, "quantiles": Q, "memory": "8MiB"},
+    ),
+    "rtol, in groups": (
+        awkward(2000, 20),
+        {"per": 1, "quantiles": Q, "rtol": 0.01, "memory": "1MiB"},
+    ),
     "rtol": (normal(5000, 3), {"per": 1, "quantiles": Q, "rtol": 0.01}),
     "values": (normal(50_000, 2, 2), {"per": (1, 2), "quantiles": Q}),
     "few values": (normal(3), {"quantiles": Q}),

@@ -187,8 +187,8 @@ def test_format_1_loads_and_a_newer_one_is_refused():
         name = type(metric).__name__
         assert metric.state_dict()[PER_RANK][0].keys() == states[name].keys()
         metric.load_state_dict({PER_RANK: [states[name]]})
-        with pytest.raises(ValueError, match=rf"{name}\.load_state_dict: .*format 2.*upgrade"):
-            metric.load_state_dict({PER_RANK: [states[name] | {"format": 2}]})
+        with pytest.raises(ValueError, match=rf"{name}\.load_state_dict: .*format 9.*upgrade"):
+            metric.load_state_dict({PER_RANK: [states[name] | {"format": 9}]})
         with pytest.raises(ValueError, match="state_dict"):
             metric.load_state_dict({PER_RANK: [{}]})
     assert average.compute().tolist() == [3, 20]

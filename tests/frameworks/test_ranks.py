@@ -119,9 +119,10 @@ def check_traffic(outcomes):
         # 4,096 bins of four bytes, then at most three passes of a like size.
         for name in "values", "max_count":
             assert max(sent[name]) < 64 << 10
-        # Sixteen bytes for each counter in use, however much it has counted.
+        # A counter takes a bit more each time that its count doubles.
         for name, counters in ("counts", 1 << 16), ("rtol", 1 << 12):
-            assert sent[name][1] == sent[f"{name}, 1024 times over"] < 16 * counters
+            assert sent[name][1] < counters * 2
+            assert 0 < sent[f"{name}, 1024 times over"] - sent[name][1] < counters * 10 / 8
 
 
 def test_without_a_process_group_it_is_the_meters_own():

@@ -1,6 +1,7 @@
 """`watch`, beside the same tensors computed by hand."""
 
 import copy
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -124,6 +125,35 @@ def test_tails_share_the_memory_too():
     check(watched.compute()["0"], x)
     with watch(model, **options), pytest.raises(OSError, match="give memory=6_"):
         model(x)
+
+
+def test_meters_of_16_bits_share_the_memory_and_never_raise():
+    model = nn.Sequential(*(nn.Identity() for _ in range(8)))
+    x = torch.randn(3, 500, 400).bfloat16()  # Dense counters would take 130 MiB.
+    options = {"per": -1, "memory": "4MiB", "max_count": 10} | MEDIAN
+    with watch(model, **options) as watched:
+        model(x[0])
+    watched.compute()  # The kernels are now compiled.
+    tracemalloc.start()
+    try:
+        with watch(model, **options) as watched:
+            for batch in x:
+                model(batch)
+        stats = watched.compute()
+        assert tracemalloc.get_traced_memory()[1] < 4 << 20
+    finally:
+        tracemalloc.stop()
+    for each in stats.values():
+        check(each, x.float(), -1)
+
+
+def test_counters_take_no_room_from_values_that_would_raise():
+    model, x = nn.ModuleList([nn.Identity(), nn.Identity()]), torch.randn(300, 400)  # 469 KiB.
+    with watch(model, per=1, memory="1MiB", disk=0, **MEDIAN) as watched:
+        model[0](x.half())
+        model[1](x)
+    check(watched.compute()["0"], x.half(), 1)
+    check(watched.compute()["1"], x, 1)
 
 
 def test_errors():

@@ -1,6 +1,6 @@
 """Counters for every code of every slice, of which only the pages in use take memory."""
 
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -9,13 +9,31 @@ from ogive.core.block import Block
 from ogive.core.dtypes import Array
 from ogive.core.scratch import scratch
 from ogive.kernels import coding, scan
-from ogive.kernels.cpu import paging
+from ogive.kernels.compiler.vectors import LANES
+from ogive.kernels.cpu import bit_planes, paging
 from ogive.kernels.cpu.loading import any_view, key_type
 from ogive.kernels.rounding import Grid
-from ogive.kernels.tables import COUNTS
+from ogive.kernels.tables import COUNT, COUNTS, MOMENTS
 
 _WORTH_A_TABLE = 1 << 15
 """Runs of this many 16-bit values are counted as they are stored, and paged afterwards."""
+
+
+class Packed(NamedTuple):
+    """Counters in a few bits each. `cpu/bit_planes.py` describes `starts` and `words`."""
+
+    counts: Array
+    """With a row for each slice, unlike other tables of counts."""
+    starts: Array
+    words: Array
+
+    def is_valid(self, grid: Grid) -> bool:
+        """Tell whether kernels can read it safely, and its counters add up to its counts."""
+        starts, sums = self.starts, np.empty(len(self.counts), np.int64)
+        if starts[0] != 0 or starts[-1] != len(self.words) or (starts[:-1] > starts[1:]).any():
+            return False
+        well_formed = bit_planes.sum_packed(grid, starts, self.words, sums)
+        return bool(well_formed) and np.array_equal(sums, self.counts[:, COUNT])
 
 
 class Paged:
@@ -102,14 +120,38 @@ class Paged:
             self.grid.bits, self._directory, self._pool, self._used, other._directory, other._pool
         )
 
-    def pages(self, slices: range) -> tuple[Array, Array]:
-        """Return the pages of some slices in order: their numbers from the first's, and counts."""
-        directory = self._directory[slices.start * self.grid.pages : slices.stop * self.grid.pages]
-        entries = np.flatnonzero(directory)
-        return entries, self._pool.reshape(-1, 1 << self.grid.bits)[directory[entries] - 1]
+    def add_packed(self, first: int, packed: Packed) -> None:
+        """Add the counters of the slices from `first` on."""
+        self.counts[:, first : first + len(packed.counts)] += packed.counts.T
+        at, directory = 0, self._directory[first * self.grid.pages :]
+        while at < len(packed.words):
+            self._reserve(1)
+            at, self._used = bit_planes.add_packed(
+                self.grid, packed.starts, packed.words, at, directory, self._pool, self._used
+            )
+
+    def packed(self) -> Packed:
+        """Return the counters packed, as scratch."""
+        counts, runs = self.counts[COUNT], -(-(1 << self.grid.bits) // bit_planes.RUN)
+        records = min(self._used * runs, int(counts.sum()))
+        size = records * (1 + int(counts.max()).bit_length())
+        starts, words = np.empty(len(counts) + 1, np.int64), scratch("words", size, np.int64)
+        bit_planes.pack(self.grid, self._directory, self._pool, starts, words)
+        return Packed(self.counts.T, starts, words[: starts[-1]])
 
     def occupied(self) -> tuple[Array, Array]:
         """Return where anything was counted, were all slices' codes laid end to end, and totals."""
-        entries, totals = self.pages(range(self.counts.shape[1]))
-        page, code = np.nonzero(totals)
-        return (entries[page] << self.grid.bits) + code, totals[page, code]
+        most = min(self._used << self.grid.bits, int(self.counts[COUNT].sum()))
+        places, totals = np.empty((2, most + LANES), np.int64)
+        end = paging.list_counters(self.grid.bits, self._directory, self._pool, places, totals)
+        return places[:end], totals[:end]
+
+
+def moments_of(
+    code: coding.Coding, grid: Grid, counts: Array, places: Array, totals: Array
+) -> Array:
+    """Return the table of moments of exact counters, given as `Paged.occupied` gives them."""
+    table, part = np.zeros((MOMENTS, counts.shape[1]), np.int64), np.zeros((MOMENTS, 1), np.int64)
+    paging.sum_listed(code, grid.pages << grid.bits, places, totals, table, part)
+    table[:COUNTS] = counts
+    return table

@@ -48,47 +48,60 @@ class Retain(Plan[Chunks]):
 
     def __init__(self, store: Store | None) -> None:
         """Without a store, the copies are held outside any budget."""
-        self._store, self._epoch = store, store.epoch if store else 0
+        self._store, self._epoch = store, store.begin() if store else 0
 
     def start(self) -> Chunks:
         return Chunks()
 
     def scan(self, tally: Chunks, block: Block) -> None:
-        if block.resident:
-            tally.chunks += self._kept_there(block)
+        if not block.resident:
+            for chunk in host_chunks(block):
+                if chunk.mask is not None and len(chunk.values) == 1:
+                    chunk = chunk._replace(values=chunk.values[chunk.mask][None], mask=None)
+                if chunk.values.size:
+                    tally.chunks.append(self.kept(chunk))
             return
-        for tile in scan.runs(block):
-            values, mask = _rows(tile.values), None if tile.mask is None else _rows(tile.mask)
-            if mask is not None and len(values) == 1:
-                values, mask = values[mask][None], None
-            if values.size:
-                tally.chunks.append(self.kept(Chunk(tile.first, values, mask, tile.nodata)))
-
-    def _kept_there(self, block: Block) -> Iterator[Chunk]:
-        """Keep a copy on the block's GPU while memory lasts, and otherwise spill it in parts."""
-        from ogive.kernels.gpu.packing import packed
-
-        span: Any = packed([block])
+        # The copy stays on the block's GPU while memory lasts.
+        span = _copied_on_device(block)
         nbytes = span.values.nbytes + (span.where.nbytes if span.where else 0)
         if not self._store or self._store.hold(nbytes, self._epoch):
-            yield Chunk(0, span.values, span.where, None)
-            return
-        for rows, columns in boxes(span.values.shape, _SPILLED):
-            values = on_host(span.values[rows, columns], block.dtype)
-            mask = span.where and on_host(span.where[rows, columns], BOOL)
-            yield self.kept(Chunk(rows.start, values, mask, None))
+            tally.chunks.append(Chunk(0, span.values, span.where, None))
+        else:
+            tally.chunks += map(self.kept, _downloaded(span))
 
     def kept(self, chunk: Chunk) -> Chunk:
         """Return a lasting copy of a chunk in memory."""
-        mask = None if chunk.mask is None else self._copy(chunk.mask)
-        return chunk._replace(values=self._copy(chunk.values), mask=mask)
+        mask = None if chunk.mask is None else self.copy(chunk.mask)
+        return chunk._replace(values=self.copy(chunk.values), mask=mask)
 
-    def _copy(self, table: Array | Spilled) -> Array | Spilled:
-        assert not isinstance(table, Spilled)
+    def copy(self, table: Array) -> Array | Spilled:
+        """Return a lasting copy of an array."""
         return self._store.keep(table, self._epoch) if self._store else table.copy()
 
     def finish(self, tally: Chunks) -> Findings:
         return Findings(None)
+
+
+def host_chunks(block: Block) -> Iterator[Chunk]:
+    """Yield a block as chunks in the host's memory, each valid until the next is asked for."""
+    if block.resident:
+        yield from _downloaded(_copied_on_device(block))
+        return
+    for tile in scan.runs(block):
+        values, mask = _rows(tile.values), None if tile.mask is None else _rows(tile.mask)
+        yield Chunk(tile.first, values, mask, tile.nodata)
+
+
+def _copied_on_device(block: Block) -> Any:
+    from ogive.kernels.gpu.packing import packed
+
+    return packed([block])
+
+
+def _downloaded(span: Any) -> Iterator[Chunk]:
+    for rows, columns in boxes(span.values.shape, _SPILLED):
+        mask = span.where and on_host(span.where[rows, columns], BOOL)
+        yield Chunk(rows.start, on_host(span.values[rows, columns], span.dtype), mask, None)
 
 
 def on_host(table: Resident, dtype: DType) -> Array:

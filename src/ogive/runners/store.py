@@ -1,8 +1,10 @@
-"""Where retained values are kept: in memory while it lasts, and then in a file.
+"""Where retained values and packed counters are kept: in memory while it lasts, and then in a file.
 
 The file has no name, so nothing is left behind however the process ends.
 """
 
+import logging
+import math
 import os
 import tempfile
 import weakref
@@ -17,6 +19,9 @@ from ogive.core.errors import WriteError
 from ogive.core.locks import fork_safe_lock
 from ogive.core.scratch import scratch
 
+_MOST_FILES = 512
+"""Past this many in a budget, a store that can do without a file leaves descriptors to others."""
+
 
 class Budget:
     """The bytes that some stores may take together."""
@@ -26,6 +31,7 @@ class Budget:
         self.stores: weakref.WeakSet[Store] = weakref.WeakSet()
         self.meters = 1
         """How many draw on it. Each has an equal part of the memory for a stage and for tails."""
+        self.warned = False
 
     @contextmanager
     def without(self, stores: list["Store"]) -> Iterator[None]:
@@ -79,67 +85,110 @@ def rows_of(table: Array | Spilled, rows: range, use: str | None = None) -> Arra
     """Return rows of what a store kept; if they must be read, into the scratch for `use`."""
     if not isinstance(table, Spilled):
         return table[rows.start : rows.stop]
-    size, dtype = len(rows) * table.shape[1], table.dtype
+    width, dtype = math.prod(table.shape[1:]), table.dtype
+    size = len(rows) * width
     out = np.empty(size, dtype) if use is None else scratch(use, size, dtype)[:size]
-    table.file.move(out, table.offset + rows.start * table.shape[1] * dtype.itemsize, False)
-    return out.reshape(len(rows), -1)
+    table.file.move(out, table.offset + rows.start * width * dtype.itemsize, False)
+    return out.reshape(len(rows), *table.shape[1:])
 
 
 class Store:
-    def __init__(self, budget: Budget, advice: str) -> None:
-        """`advice` is what to do instead when there is no more room."""
-        self._budget, self._advice = budget, advice
+    def __init__(self, budget: Budget, advice: str | None, most_held: float = math.inf) -> None:
+        """`advice` is what to do instead when there is no more room.
+
+        A store without it never refuses, but goes on in memory. It also takes no room from those
+        that would refuse: they do not count it. Past `most_held` bytes, a store prefers the disk.
+        """
+        self._budget, self._advice, self._most_held = budget, advice, most_held
         self.mark = Mark()
-        self.epoch = 0
-        """Threads that an interrupt left running may keep nothing after the `rewind`."""
+        self.overfull = False
+        """Whether it has kept anything for which the budget had no room."""
+        self._others, self._other_files = Mark(), 0
+        self._epoch = 0
         self._file: _File | None = None
         self._lock = fork_safe_lock()
         budget.stores.add(self)
 
+    def empty_like(self) -> "Store":
+        return Store(self._budget, self._advice, self._most_held)
+
+    def begin(self) -> int:
+        """Start a change, during which no other store of the budget grows. Return its epoch.
+
+        Threads that an interrupt left running may keep nothing after the `rewind`.
+        """
+        held = spilled = files = 0
+        for store in self._budget.stores:
+            if store is not self and (store._advice or not self._advice):
+                held, spilled = held + store.mark.held, spilled + store.mark.spilled
+                files += store._file is not None
+        self._others, self._other_files = Mark(held, spilled), files
+        return self._epoch
+
     def keep(self, table: Array, epoch: int) -> Array | Spilled:
         """Return a copy of a table, or where one was written."""
-        budget = self._budget
         with self._lock:
-            if epoch != self.epoch:
+            if epoch != self._epoch:
                 return table
-            marks = [store.mark for store in budget.stores]
-            held, spilled = self.mark
-            if sum(mark.held for mark in marks) + table.nbytes > budget.memory:
-                if sum(mark.spilled for mark in marks) + table.nbytes > budget.disk:
-                    raise WriteError(
-                        "exact quantiles keep every value, and these have filled memory and "
-                        f"disk={budget.disk:,} bytes; {self._advice}"
-                    )
-                self.mark = Mark(held, spilled + table.nbytes)
-                return self._write(np.ascontiguousarray(table), spilled)
-            self.mark = Mark(held + table.nbytes, spilled)
+            fits = self._fits(table.nbytes)
+            if not fits or self.mark.held + table.nbytes > self._most_held:
+                try:
+                    return self._spill(table)
+                except OSError as error:
+                    if not fits:
+                        self._run_out(error)
+            self.mark = Mark(self.mark.held + table.nbytes, self.mark.spilled)
         return table.copy()
 
     def hold(self, nbytes: int, epoch: int) -> bool:
         """Count bytes that are kept elsewhere, such as on a GPU, unless memory has no room."""
         with self._lock:
-            fits = sum(x.mark.held for x in self._budget.stores) + nbytes <= self._budget.memory
-            if fits and epoch == self.epoch:
+            fits = self._fits(nbytes)
+            if fits and epoch == self._epoch:
                 self.mark = Mark(self.mark.held + nbytes, self.mark.spilled)
         return fits
 
-    def _write(self, table: Array, offset: int) -> Spilled:
+    def _fits(self, nbytes: int) -> bool:
+        return self._others.held + self.mark.held + nbytes <= self._budget.memory
+
+    def _spill(self, table: Array) -> Spilled:
+        """Write a table to the file, or raise an `OSError` that ends a sentence on why not."""
+        budget, (held, offset) = self._budget, self.mark
+        if self._others.spilled + offset + table.nbytes > budget.disk:
+            raise OSError(f"these have filled memory and disk={budget.disk:,} bytes;")
+        if not (self._advice or self._file) and self._other_files >= _MOST_FILES:
+            raise OSError(f"these have filled memory and {_MOST_FILES} files;")
         try:
             if self._file is None or self._file.owner != os.getpid():
-                self._file = _File(self._budget.folder)
-            self._file.move(table, offset, True)
+                self._file = _File(budget.folder)
+            self._file.move(np.ascontiguousarray(table), offset, True)
         except OSError as error:
-            raise WriteError(
-                "exact quantiles keep every value, and those past memory cannot be written to "
-                f"{self._budget.folder or tempfile.gettempdir()}: {error.strerror or error}; "
-                f"make room, choose another folder with a Meter's spill_dir, or {self._advice}"
+            raise OSError(
+                f"those past memory cannot be written to {budget.folder or tempfile.gettempdir()}: "
+                f"{error.strerror or error}; make room, choose another folder with a Meter's "
+                "spill_dir, or"
             ) from error
+        self.mark = Mark(held, offset + table.nbytes)
         return Spilled(self._file, offset, table.shape, table.dtype)
+
+    def _run_out(self, error: OSError) -> None:
+        """Raise that there is no more room, or say once that `memory` is being exceeded."""
+        if self._advice:
+            message = f"exact quantiles keep every value, and {error} {self._advice}"
+            raise WriteError(message) from error.__cause__
+        self.overfull = True
+        if not self._budget.warned:
+            self._budget.warned = True
+            logging.getLogger("ogive").warning(
+                "a meter is taking more than its memory: it keeps a count of every value, and %s "
+                "measure fewer slices at a time, or give it more memory or disk",
+                error,
+            )
 
     def rewind(self, mark: Mark) -> None:
         """Forget what was kept since `mark`."""
         with self._lock:
-            self.epoch, self.mark = self.epoch + 1, mark
+            self._epoch, self.mark = self._epoch + 1, mark
             if self._file is None:
                 return
             if not mark.spilled:  # A process that shares the file since a fork can still read it.

@@ -1,92 +1,123 @@
-"""The paged plans, whose tallies have a bounded size however much they count.
+"""Statistics from paged counters, whose size has a bound however much they count.
 
 Data of at most 16 bits is counted exactly, which answers everything. Wider data is rounded first.
 """
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.block import Block
 from ogive.core.dtypes import Array
 from ogive.kernels import finish, rounding
 from ogive.kernels.coding import coding
-from ogive.kernels.paged import Paged
-from ogive.kernels.tables import COUNT, GREATEST, LEAST
+from ogive.kernels.paged import Paged, moments_of
+from ogive.kernels.tables import COUNT, GREATEST, HISTOGRAM_BINS, LEAST
 from ogive.stats.count import summed
 from ogive.stats.counters import locate
-from ogive.stats.plan import Findings, Plan, Question
+from ogive.stats.plan import Findings, Question
 
-_AT_A_TIME = 1 << 18
-"""About how many counters are laid out in order at once."""
+_ROOM = 1 << 21
 _RESERVED = 1 << 25
 """The most counters that a tally has room for in advance. Untouched, they cost nothing."""
 
 
-class Coded(Plan[Paged]):
-    def __init__(self, question: Question, grid: rounding.Grid) -> None:
-        self.question, self.grid = question, grid
-        # Data seldom spans more than twenty powers of two, with either sign.
-        self._likely = min(grid.pages, 40)
-        self.footprint = question.slices * (4 * grid.pages + (8 * self._likely << grid.bits))
+class Coded(ABC):
+    """How many slices to count at a time, and what their counters then show."""
 
-    def start(self) -> Paged:
-        slices = self.question.slices
-        return Paged(self.grid, slices, min(slices * self._likely, _RESERVED >> self.grid.bits))
+    rtol = 0.0
 
-    def scan(self, tally: Paged, block: Block) -> None:
-        tally.add(block, self.question.absolute)
+    def __init__(self, question: Question, grid: rounding.Grid, pages: int) -> None:
+        """`pages` is how many a slice is likely to fill."""
+        self.question, self.grid, self._pages = question, grid, min(pages, grid.pages)
+        self.room = min(_ROOM, question.memory // 4)
+        """The bytes for one thread's dense counters, which should stay near the processor."""
+        self.counters = self._pages << grid.bits
+        """How many a slice is likely to have."""
+        self.packed_bytes = 32 + self.counters // 4
+        """About what those take when packed, after a few thousand values."""
+        self.worth_counting = self.counters // 2
+        """Fewer values in a slice take less time to copy than their counters take to pack."""
+        self.worth_downloading = 4 * self.counters
+        """On a GPU, fewer values are less to copy to the host than their counters, at 16 bytes."""
 
-    def _groups(self, counters: int) -> list[range]:
-        slices, step = range(self.question.slices), max(1, _AT_A_TIME // counters)
-        return [slices[start : start + step] for start in slices[::step]]
+    def _likely_pages(self, length: int | None) -> int:
+        return self._pages if length is None else min(self._pages, length)
 
-    def _codes(self, tally: Paged, ranks: Array) -> Array:
+    def dense_bytes(self, length: int | None = None) -> int:
+        """Return what a slice's counters are likely to take, if it has `length` values."""
+        return 4 * self.grid.pages + (8 * self._likely_pages(length) << self.grid.bits)
+
+    def slices_at_once(self, length: int | None = None) -> int:
+        """Return how many slices have room for dense counters, if each has `length` values."""
+        slices = max(1, self.room // self.dense_bytes(length))
+        return slices if slices < 8 else slices & -8  # Kernels transpose eight at a time.
+
+    def start(self, slices: int, length: int | None = None) -> Paged:
+        """Return the dense counters of no data."""
+        pages = slices * self._likely_pages(length)
+        return Paged(self.grid, slices, min(pages, _RESERVED >> self.grid.bits))
+
+    @abstractmethod
+    def finish(self, tally: Paged, moments: Array | None) -> Findings:
+        """Return the findings of some slices. Rounded counts need their table of `moments`."""
+
+    def _codes(self, counts: Array, places: Array, totals: Array, ranks: Array) -> Array:
         """Return the codes at `ranks[slice, i]`; those of an empty slice are zero's."""
-        bits, width, zero = self.grid[:3]
-        codes = np.full_like(ranks, zero)
-        for group in self._groups(self._likely << bits):
-            entries, totals = tally.pages(group)
-            rows = np.flatnonzero(tally.counts[COUNT, group.start : group.stop])
-            if len(rows):
-                starts = np.searchsorted(entries, rows * width)[:, None] << bits
-                at = starts + locate(totals.ravel(), starts, ranks[group.start + rows])[0]
-                codes[group.start + rows] = (entries[at >> bits] % width << bits) + at % (1 << bits)
+        codes, width = np.full_like(ranks, self.grid.zero), self.grid.pages << self.grid.bits
+        if len(rows := np.flatnonzero(counts[COUNT])):
+            starts = np.searchsorted(places, rows * width)[:, None]
+            codes[rows] = places[starts + locate(totals, starts, ranks[rows])[0]] % width
         return codes
 
 
 class Exact(Coded):
     def __init__(self, question: Question) -> None:
-        super().__init__(question, rounding.exact(question.dtype, question.absolute))
+        grid, code = rounding.exact(question.dtype, question.absolute), question.code
+        # Floats seldom span more than twenty powers of two, with either sign.
+        pages = max(1, 40 << code.mantissa >> grid.bits) if code.floating else grid.pages
+        super().__init__(question, grid, pages)
 
-    def finish(self, tally: Paged) -> Findings:
-        question, counts, (bits, width) = self.question, tally.counts, self.grid[:2]
-        parts = []
-        for group in self._groups(width << bits) if question.moments else ():
-            entries, pages = tally.pages(group)
-            totals = np.zeros((len(group) * width, 1 << bits), np.int64)
-            totals[entries] = pages
-            own, found = question._replace(slices=len(group)), Findings(counts[:, group])
-            parts.append(summed(own, totals.reshape(len(group), -1), found))
+    def finish(self, tally: Paged, moments: Array | None) -> Findings:
+        counts, (places, totals) = tally.counts, tally.occupied()
+        question = self.question._replace(slices=counts.shape[1])
         ranks, weights = question.positions(counts)
-        found = question.answered(counts, self._codes(tally, ranks) + question.code.low, weights)
-        for name, axis in ("moments", 1), ("bins", 0), ("grids", 1):
-            if parts and getattr(parts[0], name) is not None:
-                setattr(found, name, np.concatenate([getattr(x, name) for x in parts], axis))
+        keys = self._codes(counts, places, totals, ranks) + question.code.low
+        found = question.answered(counts, keys, weights)
+        if question.moments:
+            found.moments = moments_of(question.code, self.grid, counts, places, totals)
+        if question.histogram:
+            found.bins, found.grids = self._histograms(question, places, totals)
         return found
+
+    def _histograms(self, question: Question, places: Array, totals: Array) -> tuple[Array, Array]:
+        """Return the bins and grids. They are found from a table with a column for every code."""
+        width, grids = self.grid.pages << self.grid.bits, np.empty((3, question.slices))
+        bins = np.empty((question.slices, HISTOGRAM_BINS), np.int64)
+        step = max(1, self.room // (8 * width))
+        for first in range(0, question.slices, step):
+            own = question._replace(slices=min(step, question.slices - first), moments=False)
+            part = slice(*np.searchsorted(places, [first * width, (first + step) * width]))
+            table = np.zeros((own.slices, width), np.int64)
+            table.ravel()[places[part] - first * width] = totals[part]
+            found = summed(own, table, Findings(None))
+            assert found.bins is not None
+            bins[first : first + step], grids[:, first : first + step] = found.bins, found.grids
+        return bins, grids
 
 
 class Rounded(Coded):
-    def __init__(self, question: Question, rtol: float, moments: Array | None = None) -> None:
-        """To `finish` takes the same data's table of `moments`, for its extremes."""
-        super().__init__(question, rounding.rounded(question.dtype, rtol))
-        self._moments = moments
+    def __init__(self, question: Question, rtol: float) -> None:
+        # A page holds one power of two. Data seldom spans more than twenty, with either sign.
+        super().__init__(question, rounding.rounded(question.dtype, rtol), 40)
+        self.rtol = rtol
 
-    def finish(self, tally: Paged) -> Findings:
-        assert self._moments is not None
+    def finish(self, tally: Paged, moments: Array | None) -> Findings:
+        assert moments is not None
         question, code, counts = self.question, self.question.code, tally.counts
         ranks, weights = question.positions(counts)
-        values = rounding.values_of(self._codes(tally, ranks), self.grid)
-        least, greatest = (self._moments[row, :, None] for row in (LEAST, GREATEST))
+        values = rounding.values_of(self._codes(counts, *tally.occupied(), ranks), self.grid)
+        least, greatest = (moments[row, :, None] for row in (LEAST, GREATEST))
         if code.floating:
             code = coding(dtypes.FLOAT64, False)
             keys, least, greatest = map(_float_keys, (values.view(np.int64), least, greatest))

@@ -22,19 +22,23 @@ from ogive.stats.plan import Findings, Plan, Question, Tally
 _WORTH_PRUNING = 1 << 15
 
 
+def tail_depths(q: Array, most: int) -> dict[bool, int]:
+    """Return how many of `most` keys the quantiles can need, by whether the tail is the upper."""
+    # Every method's two ranks lie within two of `q * count`, which is itself rounded.
+    shares = {False: q[q < 0.5], True: 1 - q[q >= 0.5]}
+    return {
+        upper: min(most, math.ceil(share.max() * most + most * 2.0**-50) + 3)
+        for upper, share in shares.items()
+        if len(share)
+    }
+
+
 class Tail(Plan["Tails"]):
     copies = True
 
     def __init__(self, question: Question, most: int) -> None:
         """No slice may count more than `most` values."""
-        self.question, q = question, question.q
-        # Every method's two ranks lie within two of `q * count`, which is itself rounded.
-        shares = {False: q[q < 0.5], True: 1 - q[q >= 0.5]}
-        self._depths = {
-            upper: min(most, math.ceil(share.max() * most + most * 2.0**-50) + 3)
-            for upper, share in shares.items()
-            if len(share)
-        }
+        self.question, self._depths = question, tail_depths(question.q, most)
         self.keys = sum(self._depths.values()) * question.slices
         """How many keys the quantiles can need."""
         self.nbytes = 6 * self.keys * key_dtype(question.dtype).itemsize

@@ -9,15 +9,18 @@ import numpy as np
 from ogive.kernels import coding
 from ogive.kernels.coding import Coding
 from ogive.kernels.compiler import vectors as v
-from ogive.kernels.compiler.arrays import compress, get, load, prefetch, put, store
-from ogive.kernels.compiler.kernel import Kernel
+from ogive.kernels.compiler.arrays import compress, get, load, load_some, prefetch, put, store
+from ogive.kernels.compiler.kernel import Kernel, compiled_with
+from ogive.kernels.compiler.machine import Passes
 from ogive.kernels.compiler.roles import inline
 from ogive.kernels.compiler.vectors import LANES, Vec
 from ogive.kernels.cpu.annotations import Counters, Ints, IntTable, Keys, Values
 from ogive.kernels.cpu.counting import increment
 from ogive.kernels.cpu.loading import AHEAD, STEP, TILE, AnyView, fetch, slice_length
+from ogive.kernels.cpu.scalars import from_bits, mark_of
+from ogive.kernels.cpu.sums import absorb
 from ogive.kernels.rounding import Grid
-from ogive.kernels.tables import COUNT, COUNTS, MASKED, NANS
+from ogive.kernels.tables import COUNT, COUNTS, GREATEST, LEAST, M2, MASKED, NANS, OFFSET, PIVOT
 
 WORDS = 1 << 16
 WORD_TABLE = WORDS + LANES
@@ -70,7 +73,7 @@ def _codes(tile: Keys, n: int, code: Coding, grid: Grid, codes: Counters) -> int
 
 
 @inline
-def _open_page(pages: Counters, at: int, bits: int, pool: Ints, used: int) -> int:
+def open_page(pages: Counters, at: int, bits: int, pool: Ints, used: int) -> int:
     """Give `pages[at]` a page if it has none. Return `used` anew, or -1 if the pool is full."""
     if get(pages, at):
         return used
@@ -117,14 +120,14 @@ def count_codes(
             n = fetch(view, k, start, count, tile, 0, recent, 0)
             others = _codes(tile, n, code, grid, codes)
             if others < n:
-                more = _open_page(pages, grid.zero >> bits, bits, pool, used)
+                more = open_page(pages, grid.zero >> bits, bits, pool, used)
                 if more < 0:
                     return place, used
                 used = more
             for i in range(others):
                 own = get(codes, i)
                 if not get(pages, own >> bits):
-                    if _open_page(pages, own >> bits, bits, pool, used) < 0:
+                    if open_page(pages, own >> bits, bits, pool, used) < 0:
                         for j in range(i):  # The tile is counted whole or not at all.
                             _add(pages, get(codes, j), bits, pool, -1)
                         return place, used
@@ -188,7 +191,7 @@ def page_words(
             word = start + v.first_bit(met)
             n, code, met = get(table, word), get(columns, word), met & met - 1
             if code >= 0:
-                used = _open_page(pages, code >> grid.bits, grid.bits, pool, used)
+                used = open_page(pages, code >> grid.bits, grid.bits, pool, used)
                 _add(pages, code, grid.bits, pool, n)
             counts[COUNT if code >= 0 else NANS if code == coding.NAN else MASKED, s] += n
         store(table, start, zeros)
@@ -203,7 +206,7 @@ def merge_pages(
     """Add other pages to these; return `used` anew. The pool has room for all of both."""
     for at in range(len(directory)):
         if get(theirs, at):
-            used = _open_page(directory, at, bits, pool, used)
+            used = open_page(directory, at, bits, pool, used)
             to, start = get(directory, at) - 1 << bits, get(theirs, at) - 1 << bits
             whole = 1 << bits & -LANES
             for i in range(0, whole, LANES):
@@ -211,3 +214,33 @@ def merge_pages(
             for i in range(whole, 1 << bits):
                 put(pool, to + i, get(pool, to + i) + get(their_pool, start + i))
     return used
+
+
+@compiled_with(Passes.UNROLL)
+def list_counters(bits: int, directory: Counters, pool: Ints, places: Ints, totals: Ints) -> int:
+    """List in order the counters that are not zero, and return how many. Both lists have slack."""
+    end, live = 0, min(LANES, 1 << bits)
+    for entry in range(len(directory)):
+        page = get(directory, entry) - 1
+        if page >= 0:
+            for i in range(0, 1 << bits, LANES):
+                x = load_some(pool, (page << bits) + i, LANES, live)
+                in_use = v.bitmask(x != 0)
+                compress(places, end, v.iota(x) + (entry << bits) + i, in_use)
+                end = compress(totals, end, x, in_use)
+    return end
+
+
+@compiled_with(Passes.UNROLL)
+def sum_listed(
+    code: Coding, width: int, places: Ints, totals: Ints, tally: IntTable, part: IntTable
+) -> None:
+    """Like `sums.from_totals`, bit for bit, for listed counters with `width` places to a slice."""
+    for i in range(len(places)):
+        mark = mark_of(code, code.low + (places[i] & width - 1))
+        absorb(code.floating, part, 0, totals[i], mark, mark, mark, 0.0, 0.0)
+        if i + 1 == len(places) or places[i + 1] >> 8 != places[i] >> 8:
+            marks = part[LEAST, 0], part[GREATEST, 0], part[PIVOT, 0]
+            sums = from_bits(part[OFFSET, 0]), from_bits(part[M2, 0])
+            absorb(code.floating, tally, places[i] // width, part[COUNT, 0], *marks, *sums)
+            part[COUNT, 0] = 0

@@ -2,6 +2,7 @@
 
 Each rank adds up everyone's tallies in a ledger of its own. Values that a meter keeps stay where
 they are: each rank runs the further passes over its own, and their tallies are merged in turn.
+Counters are exchanged packed, for as many slices at a time as `memory` allows.
 """
 
 import math
@@ -17,10 +18,12 @@ from ogive.core.errors import ArgumentError, ArgumentTypeError, NotComputableErr
 from ogive.kernels.pages import logged
 from ogive.kernels.tables import COUNT
 from ogive.measure import engine
+from ogive.measure.metering.counters import KeptCodes
 from ogive.measure.metering.keepers import KeptTails, KeptValues
 from ogive.measure.metering.ledger import Ledger
 from ogive.measure.metering.meter import Meter
 from ogive.measure.request import Request
+from ogive.runners.counted import CodeCounts, ranges
 from ogive.runners.intake import Form
 from ogive.runners.ranks import Ranks
 from ogive.runners.retained import Chunk, Retained
@@ -47,13 +50,22 @@ def joint_stats(meter: Meter, ranks: Ranks) -> Stats:
         if (book := total.book) is None:
             raise NotComputableError("no rank's meter has seen any values; call update first")
         last = book.keepers[-1]
-        if not isinstance(last, KeptValues | KeptTails):
+        if not isinstance(last, KeptValues | KeptTails | KeptCodes):
             return total.results().stats()
         total.book = book._replace(keepers=book.keepers[:-1])
         results, slices = total.results(), book.intake.slices
-        length = int(book.keepers[0].tally().counts[COUNT].max())
         # Every rank holds the tallies of all, and all must take the slices in the same groups.
-        passes = _Passes(ranks, own.request, length, min(memories) // (2 * len(dumps)))
+        memory = min(memories) // (2 * len(dumps))
+        if isinstance(last, KeptCodes):
+            mine = own.settled(own.book)[-1] if own.book else last
+            assert isinstance(mine, KeptCodes)
+            # A message is copied several times on its way.
+            for some in ranges(range(slices), max(1, memory // (32 * last.coded.packed_bytes))):
+                everyones = last.plus(ranks.merged(CodeCounts(packed=mine.packed(some))))
+                everyones.fill(results, book.keepers[0], some)
+            return results.stats()
+        length = int(book.keepers[0].tally().counts[COUNT].max())
+        passes = _Passes(ranks, own.request, length, memory)
         if isinstance(last, KeptTails):
             results.put(0, slices, passes.over_tails(last, dump and dump["kept"][last.name]))
         else:
@@ -75,6 +87,8 @@ def _without_values(dump: Dump) -> Dump:
     kept = dict(dump["kept"])
     if KeptValues.name in kept:
         kept[KeptValues.name] = {"chunks": []}
+    if KeptCodes.name in kept:
+        kept[KeptCodes.name] = {"chunks": [], "packed": []}
     if tails := kept.get(KeptTails.name):
         kept[KeptTails.name] = tails | {"sizes": tails["sizes"] * 0, "keys": tails["keys"][:0]}
     return {**dump, "kept": kept}

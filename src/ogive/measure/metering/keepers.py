@@ -11,29 +11,31 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ogive.core.dtypes import BOOL, Array
+from ogive.core.dtypes import BOOL, Array, DType
 from ogive.core.resident import Resident
 from ogive.kernels import finish
 from ogive.kernels.coding import key_dtype
-from ogive.kernels.paged import Paged
 from ogive.kernels.pages import logged
-from ogive.kernels.tables import COUNT, COUNTS, HIGH, HISTOGRAM_START, INSIDE, LOW
+from ogive.kernels.tables import COUNTS, HIGH, HISTOGRAM_START, INSIDE, LOW, NANS
 from ogive.measure.metering.saved import array_in, require
 from ogive.runners.retained import Chunk, Chunks, Retain, on_host
 from ogive.runners.store import Mark, Store, rows_of
-from ogive.stats.coded import Coded
 from ogive.stats.histogram import Binned, Bins
 from ogive.stats.moments import Moments, Sums
 from ogive.stats.plan import Plan, Question
 from ogive.stats.tail import Tail, Tails
 
 _MERGES = 256
+_BINNED_AT_ONCE = 256
 
 
 class Keeper(ABC):
     name: ClassVar[str]
     """Its key in a saved state."""
     plan: Plan[Any]
+    store: Store | None = None
+    _mark = Mark()
+    """How much of the store is this keeper's."""
 
     def scanning(self, lasting: bool) -> Plan[Any]:
         """Return the plan for one more batch, which may be only for a look at the results."""
@@ -55,8 +57,24 @@ class Keeper(ABC):
     def read(self, dump: Mapping[str, Any]) -> Any:
         """Return the tally in a dump. It may come from a file, and kernels check no bounds."""
 
-    def restore(self) -> None:  # noqa: B027
+    def has_nan(self) -> bool:
+        """Tell whether the data holds NaN. Only a book's first keeper is asked."""
+        return bool(self.tally().counts[NANS].any())
+
+    def compacted(self) -> Self:
+        """Return a keeper of the same data that takes less room, if that is worth the time."""
+        return self
+
+    def restore(self) -> None:
         """Give back the storage of all keepers that were made from this one."""
+        if self.store:
+            self.store.rewind(self._mark)
+
+    def _writable(self, lasting: bool) -> Store | None:
+        """Return the store for one more batch, or None if that is only for a look."""
+        if lasting and self.store and self.store.mark != self._mark:  # A fork cut a change short.
+            self.restore()
+        return self.store if lasting else None
 
     def _with(self, **fields: Any) -> Self:
         other = object.__new__(type(self))
@@ -64,7 +82,7 @@ class Keeper(ABC):
         return other
 
 
-def _counts_in(dump: Mapping[str, Any], slices: int) -> Array:
+def counts_in(dump: Mapping[str, Any], slices: int) -> Array:
     counts = array_in(dump, "counts", np.int64, (COUNTS, slices))
     require((counts >= 0).all(), "counts")
     return counts
@@ -115,11 +133,15 @@ class KeptBins(Keeper):
         self._tally = self.plan.start()
 
     def tally(self) -> Binned:
-        own = self._tally
-        return Binned(own.code, own.precision, own.counts.copy(), own.table.copy())
+        return self._tally
 
     def plus(self, tally: Binned) -> Self:
-        tally.merge(self.tally())
+        own = self._tally
+        tally.counts += own.counts
+        # Merging destroys the other table, so it gets copies, of a few slices at a time.
+        for first in range(0, len(own.table), _BINNED_AT_ONCE):
+            rows = slice(first, first + _BINNED_AT_ONCE)
+            finish.merge_bins(own.code, own.precision, tally.table[rows], own.table[rows].copy())
         return self._with(_tally=tally)
 
     def dump(self) -> dict[str, Any]:
@@ -127,42 +149,13 @@ class KeptBins(Keeper):
 
     def read(self, dump: Mapping[str, Any]) -> Binned:
         tally = self.plan.start()
-        tally.counts += _counts_in(dump, len(tally.table))
+        tally.counts += counts_in(dump, len(tally.table))
         tally.table[:] = array_in(dump, "table", np.int64, tally.table.shape)
         code, (low, high) = tally.code, tally.table[:, :HISTOGRAM_START].T
         infinite = code.floating
         finite = (low >= code.low + (infinite and code.low < 0)) & (high <= code.high - infinite)
         require((finite | (low == code.high) & (high == code.low)).all(), "the histogram's range")
         return tally
-
-
-class KeptCodes(Keeper):
-    name = "counters"
-
-    def __init__(self, plan: Coded) -> None:
-        self.plan: Coded = plan
-        self._tally = plan.start()
-
-    def tally(self) -> Paged:
-        return self._tally
-
-    def plus(self, tally: Paged) -> Self:
-        tally.merge(self._tally)
-        return self._with(_tally=tally)
-
-    def dump(self) -> dict[str, Any]:
-        places, totals = self._tally.occupied()
-        return {"counts": self._tally.counts, "places": places, "totals": totals}
-
-    def read(self, dump: Mapping[str, Any]) -> Paged:
-        grid, slices = self.plan.grid, self.plan.question.slices
-        counts, places = _counts_in(dump, slices), array_in(dump, "places", np.int64, (None,))
-        totals, codes = array_in(dump, "totals", np.int64, places.shape), grid.pages << grid.bits
-        require((np.diff(places, prepend=-1, append=slices * codes) > 0).all(), "places")
-        sums = np.zeros(slices, np.int64)
-        np.add.at(sums, places // codes, totals)
-        require((totals > 0).all() and np.array_equal(sums, counts[COUNT]), "totals")
-        return Paged.of(grid, counts, places, totals)
 
 
 class KeptTails(Keeper):
@@ -211,7 +204,7 @@ class KeptTails(Keeper):
         require(
             ((bounds >= plan.bounds[:, LOW]) & (bounds <= plan.bounds[:, HIGH])).all(), "bounds"
         )
-        tally.counts += _counts_in(dump, question.slices)
+        tally.counts += counts_in(dump, question.slices)
         tally.bounds[plan.inner], tally.about[plan.on_end] = bounds, on_ends
         tally.about[:, INSIDE] = sizes
         tally.lend([logged(keys, sizes)])
@@ -222,17 +215,15 @@ class KeptValues(Keeper):
     """Its quantiles take further passes, over `Retained(form, keeper.tally().chunks)`."""
 
     name = "values"
+    store: Store
 
     def __init__(self, question: Question, store: Store) -> None:
         self.plan = Retain(None)
         self._question, self.store = question, store
         self._chunks: list[Chunk] = []
-        self._mark = Mark()
 
     def scanning(self, lasting: bool) -> Retain:
-        if lasting and self.store.mark != self._mark:  # A fork cut an update short.
-            self.restore()
-        return Retain(self.store if lasting else None)
+        return Retain(self._writable(lasting))
 
     def tally(self) -> Chunks:
         return Chunks(list(self._chunks))
@@ -242,28 +233,28 @@ class KeptValues(Keeper):
 
     def dump(self) -> dict[str, Any]:
         """The chunks are read one at a time, as they are asked for."""
-        dtype = self._question.dtype
-
-        def loaded(chunk: Chunk) -> dict[str, Any]:
-            if isinstance(chunk.values, Resident):
-                mask = chunk.mask and on_host(chunk.mask, BOOL)
-                return chunk._replace(values=on_host(chunk.values, dtype), mask=mask)._asdict()
-            rows = range(chunk.values.shape[0])
-            mask = None if chunk.mask is None else rows_of(chunk.mask, rows)
-            return chunk._replace(values=rows_of(chunk.values, rows), mask=mask)._asdict()
-
-        return {"chunks": map(loaded, self._chunks)}
+        return {"chunks": (dumped(chunk, self._question.dtype) for chunk in self._chunks)}
 
     def read(self, dump: Mapping[str, Any]) -> Chunks:
-        question, plan, tally = self._question, self.scanning(True), Chunks()
-        for saved in dump["chunks"]:
-            first, nodata = saved["first"], saved["nodata"]
-            values = array_in(saved, "values", question.dtype.storage, (None, None))
-            mask = None if saved["mask"] is None else array_in(saved, "mask", bool, values.shape)
-            require(type(first) is int and 0 <= first <= question.slices - len(values), "first")
-            require(values.size and (nodata is None or isinstance(nodata, int | float)), "a chunk")
-            tally.chunks.append(plan.kept(Chunk(first, values, mask, nodata)))
-        return tally
+        plan = self.scanning(True)
+        return Chunks([plan.kept(chunk_in(saved, self._question)) for saved in dump["chunks"]])
 
-    def restore(self) -> None:
-        self.store.rewind(self._mark)
+
+def dumped(chunk: Chunk, dtype: DType) -> dict[str, Any]:
+    """Return a chunk as plain values and arrays, wherever it is kept."""
+    if isinstance(chunk.values, Resident):
+        mask = chunk.mask and on_host(chunk.mask, BOOL)
+        return chunk._replace(values=on_host(chunk.values, dtype), mask=mask)._asdict()
+    rows = range(chunk.values.shape[0])
+    mask = None if chunk.mask is None else rows_of(chunk.mask, rows)
+    return chunk._replace(values=rows_of(chunk.values, rows), mask=mask)._asdict()
+
+
+def chunk_in(saved: Mapping[str, Any], question: Question) -> Chunk:
+    """Return the chunk that was `dumped`, once it is checked."""
+    first, nodata = saved["first"], saved["nodata"]
+    values = array_in(saved, "values", question.dtype.storage, (None, None))
+    mask = None if saved["mask"] is None else array_in(saved, "mask", bool, values.shape)
+    require(type(first) is int and 0 <= first <= question.slices - len(values), "first")
+    require(values.size and (nodata is None or isinstance(nodata, int | float)), "a chunk")
+    return Chunk(first, values, mask, nodata)

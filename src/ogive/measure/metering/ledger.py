@@ -15,16 +15,10 @@ from ogive.core import dtypes
 from ogive.core.axes import Axes
 from ogive.core.errors import DataError, DTypeError
 from ogive.kernels.coding import coding
-from ogive.kernels.tables import COUNT, NANS
+from ogive.kernels.tables import COUNT
 from ogive.measure import engine
-from ogive.measure.metering.keepers import (
-    Keeper,
-    KeptBins,
-    KeptCodes,
-    KeptMoments,
-    KeptTails,
-    KeptValues,
-)
+from ogive.measure.metering.counters import KeptCodes
+from ogive.measure.metering.keepers import Keeper, KeptBins, KeptMoments, KeptTails, KeptValues
 from ogive.measure.metering.saved import require
 from ogive.measure.request import Request
 from ogive.measure.results import Results, nan_error
@@ -33,11 +27,14 @@ from ogive.runners.retained import Retained
 from ogive.runners.source import Cutting, Source, unlike_shapes
 from ogive.runners.store import Budget, Mark, Store
 from ogive.runners.tensors import pool
-from ogive.stats.coded import Exact, Rounded
+from ogive.stats.coded import Coded, Exact, Rounded
 from ogive.stats.plan import Findings, Question
-from ogive.stats.tail import Tail
+from ogive.stats.tail import Tail, tail_depths
 
 DISK = "8GiB"
+_NOT_WORTH_SAVING = 4 << 20
+_LONGEST_WHOLE = 1 << 24
+"""The most values of a slice that are put in one block."""
 _INSTEAD = (
     "give a Meter max_count=n (exact; it keeps only the tails) or rtol=r (bounded), or more disk"
 )
@@ -51,11 +48,17 @@ def budget_of(request: Request, disk: int, folder: str | None) -> Budget:
 class Book(NamedTuple):
     intake: Intake
     keepers: tuple[Keeper, ...]
-    """The first counts the values."""
+    """The first counts the values, and the last finds the quantiles."""
     allowed: float
     """At least how many more values each slice may take, not counting those staged."""
     staged: int = 0
     """The columns of the intake's stage that the keepers have yet to see."""
+
+
+def _compacted(book: Book) -> Book:
+    """Changes compact first: a thread that an interrupt leaves running then reads only old data."""
+    last = book.keepers[-1].compacted()
+    return book if last is book.keepers[-1] else book._replace(keepers=(*book.keepers[:-1], last))
 
 
 class Ledger:
@@ -76,7 +79,7 @@ class Ledger:
     @property
     def stores(self) -> list[Store]:
         keepers = self.book.keepers if self.book else ()
-        return [keeper.store for keeper in keepers if isinstance(keeper, KeptValues)]
+        return [keeper.store for keeper in keepers if keeper.store]
 
     def add(self, entries: Entries, masks: Masks) -> None:
         """Count a batch, and keep no reference to it."""
@@ -134,7 +137,7 @@ class Ledger:
         keepers: list[Keeper]
         allowed = math.inf
         if form.dtype.itemsize <= 2 and (len(request.q) or request.histogram):
-            keepers = [KeptCodes(Exact(question))]
+            keepers = [self._counting(Exact(question))]
         else:
             keepers = [KeptMoments(question)]
             if request.histogram:
@@ -150,7 +153,7 @@ class Ledger:
     def _ranking(self, question: Question, tails: bool | None) -> Keeper:
         """Return the keeper for the quantiles of data of more than 16 bits."""
         if self.rtol:
-            return KeptCodes(Rounded(question, self.rtol))
+            return self._counting(Rounded(question, self.rtol))
         if self.max_count is None:
             return KeptValues(question, Store(self._budget, self._advice))
         tail = Tail(question, self.max_count)
@@ -163,11 +166,30 @@ class Ledger:
         )
         return KeptValues(question, Store(self._budget, advice))
 
+    def _counting(self, coded: Coded) -> Keeper:
+        """Return the keeper of counters, which never refuses data for want of room."""
+        question, meters, most_held = coded.question, self._budget.meters, math.inf
+        if self.max_count and len(question.q):
+            # It stays exact past max_count, so it cannot drop all but the tails. While there is
+            # disk, it does keep to the memory that those of float32 would take.
+            keys = question.slices * sum(tail_depths(question.q, self.max_count).values())
+            most_held = max(4 * keys, _NOT_WORTH_SAVING // meters)
+        spare = min(_NOT_WORTH_SAVING, self.request.memory // (32 * meters))
+        return KeptCodes(coded, Store(self._budget, None, most_held), self.request, spare)
+
     def _cutting(self, book: Book, batch: Source) -> Cutting:
         plans = [keeper.plan for keeper in book.keepers]
-        return finer(engine.cutting_for(plans, batch, self.request), batch)
+        cutting = finer(engine.cutting_for(plans, batch, self.request), batch)
+        last, slices = book.keepers[-1], book.intake.slices
+        if isinstance(last, KeptCodes) and not (last.dense or batch.resident):
+            # Blocks across many slices would have too few values of each to count them at once.
+            enough, length = last.coded.worth_counting, batch.size // slices
+            if cutting.block // slices < enough <= length <= _LONGEST_WHOLE:
+                return cutting._replace(whole=True)
+        return cutting
 
     def _plus(self, book: Book, batch: Source, cutting: Cutting, lasting: bool) -> Book:
+        book = _compacted(book) if lasting else book
         plans = [keeper.scanning(lasting) for keeper in book.keepers]
         tallies = engine.run(plans, batch, cutting, self.request)
         return self._with(book, tallies, batch.size // book.intake.slices)
@@ -177,7 +199,7 @@ class Ledger:
         keepers = tuple(
             keeper.plus(tally) for keeper, tally in zip(book.keepers, tallies, strict=True)
         )
-        if self.request.nan_policy == "raise" and keepers[0].tally().counts[NANS].any():
+        if self.request.nan_policy == "raise" and keepers[0].has_nan():
             raise nan_error()
         allowed = book.allowed if book.allowed == math.inf else book.allowed - length
         if allowed < 0:  # Unless some did not count.
@@ -232,6 +254,7 @@ class Ledger:
         with self._undoing(book):
             if book.staged and book.allowed < math.inf:
                 self.book = book = self._flushed(book, True)
+            book = _compacted(book)
             self.book = self._with(book, [x.read(kept[x.name]) for x in book.keepers])
 
     def clear(self) -> None:
@@ -249,14 +272,12 @@ class Ledger:
             if isinstance(keeper, KeptValues):
                 ranks = replace(request, moments=False, histogram=False, memory=request.memory // 2)
                 engine.fill(results, Retained(form, keeper.tally().chunks), ranks)
-                continue
-            plan = keeper.plan
-            if isinstance(plan, Rounded):
-                plan = Rounded(plan.question, self.rtol, keepers[0].tally().table)
-                results.rtol = self.rtol
-            found = plan.finish(keeper.tally())
-            assert isinstance(found, Findings)
-            results.put(0, slices, found if request.moments else replace(found, moments=None))
+            elif isinstance(keeper, KeptCodes):
+                keeper.fill(results, keepers[0])
+            else:
+                found = keeper.plan.finish(keeper.tally())
+                assert isinstance(found, Findings)
+                results.put(0, slices, found if request.moments else replace(found, moments=None))
         return results
 
     @contextmanager

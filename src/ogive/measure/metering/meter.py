@@ -43,17 +43,18 @@ def _public(method: Callable[Concatenate["Meter", P], R]) -> Callable[Concatenat
 class Meter:
     """Statistics of data that arrives a batch at a time, as `summarize` would give for all of it.
 
-    Moments, and quantiles of data of up to 16 bits, take memory that does not grow. Quantiles of
-    wider data keep the values, unless `max_count` or `rtol` is given. A call that fails leaves the
-    meter as it was. Threads may share one, and it pickles, retained values included.
+    Moments take memory that does not grow. Quantiles of data of up to 16 bits come from a count of
+    each value, and are always exact. Those of wider data keep the values, unless `max_count` or
+    `rtol` is given. A call that fails leaves the meter as it was. Threads may share one, and it
+    pickles, retained values included.
 
     Args:
         per: The axes of each batch to keep, as numbers or layout letters.
         quantiles: Levels in [0, 1].
         rtol: Allow each order statistic this relative error, and take bounded memory.
         max_count: Stay exact, but keep only the tails that the quantiles can need among this many
-            values in a slice. More raise.
-        disk: The most that retained values may take once they have filled their half of `memory`.
+            values in a slice. More raise, unless the data has 16 bits or fewer.
+        disk: The most that values and counters may take once they have filled half of `memory`.
         spill_dir: The folder for those. By default, the system's temporary one.
 
     See `summarize` for the other arguments.

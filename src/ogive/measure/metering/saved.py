@@ -13,7 +13,8 @@ from ogive.core.checks import not_newer
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError
 
-FORMAT = 1
+FORMAT = 2
+"""It differs from 1 only in the counters, which that lists one by one."""
 _PIECE_BYTES = 1 << 28
 """torch's pickle protocol can hold neither empty bytes nor 4 GiB of them."""
 
