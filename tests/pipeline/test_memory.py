@@ -1,11 +1,12 @@
 """A batch of large photographs needs one decoded image on each thread, not one for each sample."""
 
+import io
 import tracemalloc
 
 import numpy as np
 import pytest
 from graphs import samples
-from PIL import Image
+from PIL import Image, ImageOps
 
 import ogive as og
 from ogive import fn
@@ -45,3 +46,36 @@ def test_several_crops_of_one_image(decoder, tmp_path):
     assert samples([crops(path, 3, **decoder).run()]) == samples([stored])
     assert images_held(crops(path, 3, **decoder)) < BATCH * 2 / 3
     assert crops(path, 3, **decoder).explain().count("decode:") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "orientation", "mode"),
+    [
+        ("photo.jpg", 6, "RGB"),
+        ("photo.jpg", 3, "L"),
+        ("photo.jpg", 1, "CMYK"),
+        ("photo.png", 8, "RGBA"),
+        ("photo.png", 1, "P"),
+        ("photo.webp", 5, "RGB"),
+    ],
+)
+def test_turned_photographs_and_other_formats(name, orientation, mode, tmp_path):
+    path = saved(tmp_path / name, orientation, mode)
+    np.testing.assert_array_equal(fn.decoders.image(path.read_bytes()), og.open(path)[0])
+    crops(path, 1).run()
+    # Each of the two threads holds the stored pixels, their conversion and the upright image.
+    assert images_held(crops(path, 1)) < (BATCH if mode == "CMYK" else BATCH * 2 / 3)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize(
+    "options", [{"format": "JPEG"}, {"format": "WEBP"}, {"format": "WEBP", "lossless": True}]
+)
+@pytest.mark.parametrize("width", [16, 24])
+def test_every_orientation_is_decoded_upright(orientation, options, width):
+    pixels = np.random.default_rng(0).integers(0, 256, (16, width, 3), np.uint8)
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[0x112] = orientation
+    Image.fromarray(pixels).save(file, **options, **({"exif": exif} if orientation > 1 else {}))
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(file)))
+    np.testing.assert_array_equal(fn.decoders.image(file.getvalue()), expected)

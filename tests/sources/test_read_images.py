@@ -30,8 +30,8 @@ def chunk(name, data):
     return struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
 
 
-def png(width, height, bits, rows, extra=b""):
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, bits, 0, 0, 0, 0))
+def png(width, height, bits, rows, extra=b"", color_type=0):
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, bits, color_type, 0, 0, 0))
     return PNG[:8] + header + extra + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
 
 
@@ -234,3 +234,79 @@ def test_real_photographs():
     for name in ("rocket.jpg", "page.png", "logo.png", "no_time_for_that_tiny.gif"):
         with Image.open(f"{skimage.data.__path__[0]}/{name}") as image:
             same(slabs[name].values, image.convert("RGB"))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("format", ["GIF", "WEBP"])
+def test_pillows_limit_does_not_bind_an_animation(read, monkeypatch, format):
+    first, second = (Image.new("RGB", (6, 4), color) for color in ("red", "blue"))
+    data = encoded(first, format, save_all=True, append_images=[second], lossless=True, disposal=2)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    same(read(data), first)
+    if format == "GIF":  # The frame is larger than the canvas.
+        same(read(data[:6] + struct.pack("<HH", 1, 1) + data[10:]), first)
+
+
+def test_a_first_frame_that_covers_part_of_the_canvas(read):
+    first = Image.new("RGBA", (20, 10))
+    first.paste("red", (6, 4, 9, 7))
+    frames = {"save_all": True, "append_images": [first.rotate(180)], "lossless": True}
+    same(read(encoded(first, "WEBP", **frames), color="unchanged"), first)
+
+
+@pytest.mark.parametrize(("channels", "dtype"), [(3, "u1"), (2, "u1"), (1, "u2")])
+def test_a_png_wider_than_libpng_allows(read, channels, dtype):
+    row = np.tile(noise((1, 101, channels), dtype), (1, 9901, 1))
+    color_type, rows = {1: 0, 2: 4, 3: 2}[channels], b"\0" + row.astype(f">{dtype}").tobytes()
+    same(
+        read(png(1_000_001, 1, 8 * row.itemsize, rows, color_type=color_type), color="unchanged"),
+        row,
+    )
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        lambda: PNG[:33] + chunk(b"tEXt", b"k\0" + bytes(9 << 20)) + PNG[33:],
+        lambda: PNG[:33] + chunk(b"zTXt", b"k\0\0" + zlib.compress(bytes(9 << 20))) + PNG[33:],
+        lambda: PNG[:33] + chunk(b"tEXt", b"k\0v") * 2000 + PNG[33:],
+        lambda: PNG[:33] + chunk(b"acTL", b"\xff" * 8) + PNG[33:],
+        lambda: PNG[:33] + chunk(b"tIME", bytes(7))[:-1] + b"?" + PNG[33:],
+        lambda: PNG[:33] + chunk(b"IDAT", b"\x08\x1d" + PNG[43:-16]) + PNG[-12:],
+        lambda: PNG[:-12],
+        lambda: PNG[:-3],
+    ],
+    ids=["text", "packed text", "many", "animation", "checksum", "window", "no end", "half an end"],
+)
+def test_odd_but_whole_pngs_read(read, odd):
+    same(read(odd()), RGB)
+
+
+def test_a_gif_without_its_trailer(read):
+    data = encoded(RGB, "GIF")
+    same(read(data[:-1]), read(data))
+
+
+@pytest.mark.parametrize("name", [b"tEXt", b"zTXt"])
+def test_exif_in_a_pngs_text(read, name):
+    exif = Image.Exif()
+    exif[274] = 3
+    text = f"\nexif\n{len(exif.tobytes()):8}\n{exif.tobytes().hex()}\n".encode()
+    text = text if name == b"tEXt" else b"\0" + zlib.compress(text)
+    same(
+        read(PNG[:33] + chunk(name, b"Raw profile type exif\0" + text) + PNG[33:]), RGB[::-1, ::-1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("data", "what"),
+    [
+        (b"\0\0\0\x1cftypavif" + bytes(30), "AVIF"),
+        (b"\0\0\0\x18ftypheic" + bytes(30), "HEIF"),
+        (PNG[:8] + chunk(b"CgBI", bytes(4)) + PNG[8:], "Apple"),
+        (png(1_000_001, 1, 16, bytes(4_000_005), color_type=4) + bytes(999), "16-bit colour"),
+    ],
+    ids=["avif", "heif", "apple", "wide"],
+)
+def test_another_format_is_named(tmp_path, data, what):
+    refused(written(tmp_path / "a.jpg", data), f"valid, but ogive cannot read {what}")

@@ -188,3 +188,41 @@ def test_a_large_raster_stays_within_memory(raster):
     tracemalloc.stop()
     assert stats.count[3] == valid.sum()
     assert peak < 2 << 20 < values.nbytes // 3
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tag", "gone", "kept"),
+    [
+        ("f4", "-3.39999999999999996e+38", [-3.4028235e38, -3.4e38], [-1e35, 3.4e38]),
+        ("f4", "-3.40282e+38", [-3.4028235e38], [-1e32]),
+        ("f4", "-9999", [-9999, -9999.004], [-9999.005, -9998.995]),
+        ("f4", "-1.7976931348623157e+308", [-np.inf], [-3.4028235e38]),
+        ("f8", "-9999.9", [-9999.9, float(np.float32(-9999.9))], [-9999.91]),
+        ("f8", "-1.79769e+308", [np.finfo("f8").min], [-1e300]),
+        ("f4", "0", [0], [1e-30]),
+        ("i2", "-9999.9", [-9999], [-10000]),
+    ],
+)
+def test_values_that_gdal_takes_for_nodata(raster, dtype, tag, gone, kept):
+    values = np.array([*gone, *kept], dtype)[None, :, None].repeat(2, 2)
+    stats = og.summarize(raster(values, nodata(tag)), per="C")
+    assert (stats.masked.tolist(), stats.count.tolist()) == ([len(gone)] * 2, [len(kept)] * 2)
+    stats = og.summarize(sidecar(raster(values), "", missing(tag)), per="C")
+    assert stats.masked.tolist() == [0, len(gone)]
+
+
+def test_gdals_colour_interpretation_says_what_is_alpha(raster):
+    role = '<Item name="COLORINTERP" sample="3" role="colorinterp">{}</Item>'
+    clear = (VALUES[..., 3:] == 0) & (np.arange(4) < 3)
+    check(raster(VALUES, GEO, metadata(role.format("Alpha"))), VALUES, clear)
+    rgba = {"photometric": "rgb", "extrasamples": ["unassalpha"]}
+    check(raster(VALUES, metadata(role.format("NIR")), **rgba), VALUES, False)
+    path = sidecar(raster(VALUES, GEO, **rgba), "", "", "", "<ColorInterp>Undefined</ColorInterp>")
+    check(path, VALUES, False)
+
+
+def test_absent_tiles_under_a_nodata_out_of_range(tmp_path):
+    path, tiles = tmp_path / "a.tif", iter([np.ones((16, 16), "i2"), None])
+    options = {"shape": (16, 32), "dtype": "i2", "tile": (16, 16)}
+    tifffile.imwrite(path, tiles, extratags=[nodata("-3.4e38")], **options)
+    assert og.open(path)[0][0, -1] == -32768

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tifffile
 from file_checks import assembled, noise, refused, same, sample_of, written
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 
 import ogive as og
 from ogive.sources.images import limits, reader
@@ -108,6 +108,13 @@ def test_a_palette_is_colour_in_a_picture_and_classes_in_a_raster(tiff):
     same(og.open(tiff(classes, GEO, **options))[0], classes[..., None])
 
 
+def test_a_palette_keeps_its_alpha(tmp_path):
+    image = Image.fromarray(noise((4, 5, 3))).quantize(9).convert("PA")
+    image.putalpha(Image.fromarray(noise((4, 5))))
+    image.save(tmp_path / "a.tif")
+    same(og.open(tmp_path, color="unchanged")[0], image.convert("RGBA"))
+
+
 def test_the_nodata_tag(tiff):
     path = tiff(np.float32([[[0.5, 65535], [65535, -0.5]]]), nodata("65535"))
     slab = sample_of(path).load()
@@ -123,7 +130,7 @@ def test_the_nodata_tag(tiff):
     [
         ("f4", "3.402823466e38", float(FLT_MAX)),
         ("f4", "-3.4028235e+38", -float(FLT_MAX)),
-        ("f4", "-1.7e308", -1.7e308),
+        ("f4", "-1.7e308", -np.inf),
         ("f4", "nan", np.nan),
         ("f8", "-1.#INF", -np.inf),
         ("f8", "-9999,5 ", -9999.5),
@@ -204,10 +211,44 @@ def test_a_stack_gives_its_first_page_and_one_note(tmp_path, caplog, options):
     assert "a.tif has several pages" in message
 
 
-def test_other_colour_spaces_are_noted(tiff, caplog):
-    values = noise((4, 4, 3))
-    same(og.open(tiff(values, photometric="cielab"))[0], values)
-    assert "CIELAB" in caplog.text
+@pytest.mark.parametrize(
+    ("photometric", "bands", "name"), [("cielab", 3, "CIELAB"), ("separated", 4, "CMYK")]
+)
+def test_a_raster_in_another_colour_space_is_noted(tiff, caplog, photometric, bands, name):
+    values = noise((4, 4, bands))
+    same(og.open(tiff(values, GEO, photometric=photometric))[0], values)
+    assert f"is {name}; such bands are not converted" in caplog.text
+
+
+def test_cielab_agrees_with_pillow(tiff):
+    lab = noise((20, 30, 3))
+    path = tiff(lab, photometric="cielab")
+    rgb = og.open(path)[0]
+    with Image.open(path) as image:
+        profiles = map(ImageCms.createProfile, ["LAB", "sRGB"])
+        exact = {"outputMode": "RGB", "flags": ImageCms.Flags.NOOPTIMIZE}  # Not through a table.
+        expected = np.array(ImageCms.profileToProfile(image, *profiles, **exact), int)
+    assert np.abs(rgb - expected).max() <= 1
+    same(og.open(path, color="unchanged")[0], lab)
+    same(og.open(path, color="gray")[0][..., 0], Image.fromarray(rgb).convert("L"))
+    offset = lab ^ np.uint8([0, 128, 128])
+    same(og.open(tiff(offset, photometric="icclab"))[0], rgb)
+    for name, deep in {
+        "cielab": lab * np.uint16([257, 256, 256]),
+        "icclab": offset * np.uint16(256),
+    }.items():
+        np.testing.assert_allclose(og.open(tiff(deep, photometric=name))[0] / 257, rgb, atol=0.51)
+    white = tiff(np.uint8([[[255, 0, 0]]]), photometric="cielab")
+    assert og.fn.decoders.image(white.read_bytes()).ravel().tolist() == [255] * 3
+
+
+def test_premultiplied_alpha_is_divided_out(tiff):
+    values = noise((9, 9, 4))
+    values[0, 0, 3] = 0
+    path = tiff(values, photometric="rgb", extrasamples=["assocalpha"])
+    with Image.open(path) as image:
+        same(og.open(path)[0], image.convert("RGB"))
+    same(og.open(path, color="unchanged")[0], values)
 
 
 def test_bad_files(tiff, caplog):

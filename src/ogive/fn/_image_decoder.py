@@ -18,7 +18,7 @@ from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
 from ogive.graph.pointwise import apply, cast, scalar
 from ogive.graph.run import current, refuse
-from ogive.sources.images.decode import decode, decode_into, plain_shape
+from ogive.sources.images.decode import decode, decode_into, outline
 from ogive.sources.images.picture import LUMA
 from ogive.sources.options import Options
 
@@ -33,6 +33,7 @@ class _Image(NamedTuple):
     shape: tuple[int, ...]
     dtype: DType
     white: float
+    in_place: bool = False
 
 
 @cache
@@ -67,8 +68,8 @@ def image(
     run, (contents, names) = current(), encoded_files(data)
 
     def probe(i: int) -> _Image:
-        if plain := plain_shape(data := contents[i].tobytes(), options, names[i]):
-            return _Image(None, plain, UINT8, 255)
+        if known := outline(data := contents[i].tobytes(), options, names[i]):
+            return _Image(None, known.shape, UINT8, 255, known.in_place)
         slab = decode(data, options, names[i])
         shape = (*slab.shape[:2], 3) if color == "rgb" and slab.shape[2] == 1 else slab.shape
         values = dtypes.to_numpy(slab.values, slab.dtype)
@@ -85,7 +86,7 @@ def image(
 
     def fill(i: int, pixels: Array) -> None:
         if images[i].pixels is None:
-            decode_into(contents[i], options, names[i], pixels)
+            decode_into(contents[i], options, names[i], pixels, images[i].in_place)
         else:
             pixels[...] = images[i].pixels
 

@@ -1,20 +1,26 @@
 """From the bytes of an image file to its pixels. The content decides the format, not the name."""
 
 import re
-from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from io import BytesIO
-from typing import TypeAlias
+from types import ModuleType
+from typing import NamedTuple
 
 from ogive.core.dtypes import Array
-from ogive.sources.faults import Blame, not_a
-from ogive.sources.images.picture import Picture
+from ogive.sources.faults import Blame, not_a, unsupported
+from ogive.sources.images.picture import TRANSPOSED, Picture, StoredSize
 from ogive.sources.options import Options
 from ogive.sources.sample import Slab
 
 _JPEG_2000 = b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51"
-_Decoder: TypeAlias = Callable[[bytes, str], Picture]
+# Downloads and phones often put these under the name of a JPEG.
+_OTHERS = {
+    rb"....ftypavi[fs]": "AVIF",
+    rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)": "HEIF",
+    rb"\xff\x0a|\0\0\0\x0cJXL ": "JPEG XL",
+    rb"8BPS": "Photoshop's format",
+}
 
 
 def decode(data: bytes, options: Options, path: str = "the image") -> Slab:
@@ -25,24 +31,38 @@ def decode(data: bytes, options: Options, path: str = "the image") -> Slab:
             from ogive.sources.images import tiff
 
             return tiff.whole(BytesIO(data), options, path)
-        return _decoder(module)(data, options.color).slab(options)
+        picture: Picture = _module(module).decode(data, options.color)
+        return picture.slab(options)
 
 
-def plain_shape(data: bytes, options: Options, path: str) -> tuple[int, int, int] | None:
-    """Return the shape that `decode` will give, if the header tells it and the pixels are bytes."""
+class Outline(NamedTuple):
+    """What the header of an 8-bit image tells about the result of `decode`."""
+
+    shape: tuple[int, int, int]
+    in_place: bool
+    """Whether the decoder can write the result directly, with no turn or change of colours."""
+
+
+def outline(data: bytes, options: Options, path: str) -> Outline | None:
+    """Return the outline of an image, or None if only decoding can tell its shape and dtype."""
     with Blame(path, "images"):
-        if module_for(data) != "jpeg":
+        module = module_for(data)
+        if module not in ("jpeg", "png", "webp"):
             return None
-        from ogive.sources.images import jpeg
+        stored: StoredSize | None = _module(module).stored_size(data)
+    if stored is None or (stored.bands is None and options.color != "rgb"):
+        return None
+    height, width, bands, orientation = stored
+    turned = options.orient and orientation > 1
+    if turned and orientation in TRANSPOSED:
+        height, width = width, height
+    shape = height, width, 3 if bands is None or options.color == "rgb" else bands
+    return Outline(shape, module == "jpeg" and bands != 4 and not turned)
 
-        return jpeg.plain_shape(data, options)
 
-
-def decode_into(data: Array, options: Options, path: str, pixels: Array) -> None:
-    """Decode an image into `pixels`, which are dense and have its `plain_shape`."""
-    from ogive.sources.images import jpeg
-
-    if not jpeg.decode_into(data, pixels):
+def decode_into(data: Array, options: Options, path: str, pixels: Array, in_place: bool) -> None:
+    """Decode an image into `pixels`, which are dense and have the shape of its outline."""
+    if not (in_place and _module("jpeg").decode_into(data, pixels)):
         pixels[...] = decode(data.tobytes(), options, path).values
 
 
@@ -56,12 +76,18 @@ def module_for(head: bytes) -> str:
         return "tiff"
     if head.startswith(b"RIFF") and head.startswith(b"WEBP", 8):
         return "webp"
-    if head.startswith((b"BM", b"GIF87a", b"GIF89a", *_JPEG_2000)) or re.match(rb"P[1-6]\s", head):
+    if head.startswith(b"BM"):
+        return "bmp"
+    if head.startswith((b"GIF87a", b"GIF89a")):
+        return "gif"
+    if head.startswith(_JPEG_2000) or re.match(rb"P[1-6]\s", head):
         return "pillow"
+    for signature, name in _OTHERS.items():
+        if re.match(signature, head, re.DOTALL):
+            raise unsupported(name, "convert it to PNG")
     raise not_a("a JPEG, PNG, TIFF, WebP, BMP or GIF image", head)
 
 
 @cache
-def _decoder(module: str) -> _Decoder:
-    decoder: _Decoder = import_module(f"ogive.sources.images.{module}").decode
-    return decoder
+def _module(name: str) -> ModuleType:
+    return import_module(f"ogive.sources.images.{name}")

@@ -25,6 +25,8 @@ class Records:
         self.blank: list[float | None] = []
         """The values that together make a whole pixel missing, or none."""
         self.names = [""] * bands
+        self.last_is_alpha: bool | None = None
+        """Whether the last band is alpha, if GDAL records that in place of the TIFF's own tag."""
         self.scaled = False
         """Whether some band has a scale or an offset."""
         if isinstance(text := page.tags.valueof(METADATA), str):
@@ -63,6 +65,8 @@ class Records:
             self.names[band] = text.strip()
         elif role == "nodatavalue" and text.strip():
             self.nodata[band] = self._number(text)
+        elif role == "colorinterp" and band == len(self.names) - 1:
+            self.last_is_alpha = text.strip().lower() == "alpha"
         elif role in ("scale", "offset"):
             with suppress(ValueError):
                 self.scaled |= float(text) != (role == "scale")
@@ -87,9 +91,9 @@ class Records:
             raise FormatError(f"its nodata tag {text!r} is not a number") from None
         if self._stored.kind == "f":  # The tag is a rounded decimal: 3.402823466e38 means FLT_MAX.
             with np.errstate(over="ignore"):
-                nearest = float(self._stored.type(value))
-            return nearest if np.isfinite(nearest) else value
-        return value
+                return float(self._stored.type(value))
+        info = np.iinfo(self._stored)
+        return int(value) if info.min <= value <= info.max else value  # GDAL drops a fraction.
 
 
 def holds(dtype: np.dtype[Any], nodata: float | None) -> bool:
@@ -97,8 +101,39 @@ def holds(dtype: np.dtype[Any], nodata: float | None) -> bool:
     if nodata is None:
         return False
     if dtype.kind == "f":
-        return not float(np.finfo(dtype).max) < abs(nodata) < np.inf
+        return True  # `Records` has rounded it.
     return np.iinfo(dtype).min <= nodata <= np.iinfo(dtype).max and nodata == int(nodata)
+
+
+def sparse_value(dtype: np.dtype[Any], nodata: float | None) -> float:
+    """Return what fills a strip or tile that the file leaves out: the nearest to nodata, or 0."""
+    if dtype.kind == "f" and nodata is not None:
+        return nodata
+    if nodata is None or nodata != nodata:
+        return 0
+    return min(max(nodata, np.iinfo(dtype).min), np.iinfo(dtype).max)
+
+
+def nodata_range(dtype: np.dtype[Any], nodata: float | None) -> tuple[float, float] | None:
+    """Return the least and greatest float that GDAL takes for `nodata`, if it is not alone.
+
+    GDAL's test is `|x - nodata| < 2 eps |x + nodata|` in `dtype`, with float32's epsilon. It also
+    passes wherever the sum overflows, so the tag -3.4e38 marks the lowest float32.
+    """
+    if dtype.kind != "f" or dtype.itemsize < 4 or not nodata:
+        return None
+    size, most = abs(nodata), np.finfo(dtype).max
+    if not np.isfinite(size):
+        return None
+    slack = 2 * float(np.finfo(np.float32).eps)
+    low, high = size * ((1 - slack) / (1 + slack)), size * ((1 + slack) / (1 - slack))
+    if high > float(most) / 2:
+        half_step = float(most - np.nextafter(most, 0)) / 2
+        low, high = min(low, float(most) - size + half_step), float(most)
+    least, greatest = dtype.type(low), dtype.type(high)  # Rounding must not widen the range.
+    low = float(least if float(least) >= low else np.nextafter(least, most))
+    high = float(greatest if float(greatest) <= high else np.nextafter(greatest, 0))
+    return (low, high) if nodata > 0 else (-high, -low)
 
 
 def _parsed(sidecar: str) -> ElementTree.Element:

@@ -1,6 +1,6 @@
 """How much may be decoded at once. Decoders ask before they allocate."""
 
-from ogive.sources.faults import FormatError, cut_short
+from ogive.sources.faults import FormatError, cut_short, damaged
 
 MAX_PIXELS = 1 << 29
 MAX_BYTES = 1 << 32
@@ -9,7 +9,7 @@ MAX_BYTES = 1 << 32
 def check_size(height: int, width: int, pixel_bytes: int = 4) -> None:
     pixels = height * width
     if min(height, width) <= 0:
-        raise FormatError(f"its header gives the impossible size {width} x {height}")
+        raise damaged(f"its header gives the impossible size {width} x {height}")
     if pixels > MAX_PIXELS or pixels * pixel_bytes > MAX_BYTES:
         raise FormatError(
             f"{width:,} x {height:,} pixels are past the limit of {MAX_PIXELS:,} pixels or "

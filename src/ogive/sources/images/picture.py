@@ -1,20 +1,19 @@
 """Decoded pixels, and how they become a slab in the colours that were asked for."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.boxes import boxes
 from ogive.core.dtypes import Array
+from ogive.sources.images import colors
+from ogive.sources.images.colors import LUMA as LUMA
 from ogive.sources.options import Options
 from ogive.sources.sample import Slab
 
-Model: TypeAlias = Literal["gray", "rgb", "cmyk", "bands"]
+Model: TypeAlias = Literal["gray", "rgb", "cmyk", "cielab", "icclab", "bands"]
 
-_STEP = 1 << 15  # Pixels converted at a time, so that the wide temporaries stay in cache.
-LUMA = (19595, 38470, 7471)  # ITU-R BT.601 weights, times 2**16.
 # EXIF orientation: whether to transpose, then reverse the rows, then reverse the columns.
 _TURNS = {
     2: (False, False, True),
@@ -25,6 +24,17 @@ _TURNS = {
     7: (True, True, True),
     8: (True, True, False),
 }
+TRANSPOSED = frozenset(orientation for orientation, turn in _TURNS.items() if turn[0])
+
+
+class StoredSize(NamedTuple):
+    """What the header of an 8-bit image says, before the image is turned upright."""
+
+    height: int
+    width: int
+    bands: int | None
+    """None if that depends on more than the header."""
+    orientation: int
 
 
 @dataclass(slots=True)
@@ -42,6 +52,8 @@ class Picture:
     nodata: float | None = None
     hidden: Array | None = None
     """True for what is missing: of a raster each value, and otherwise each pixel, as HW1."""
+    premultiplied: bool = False
+    """Whether the colours have been multiplied by alpha."""
 
     @classmethod
     def plain(cls, values: Array, orientation: int = 1) -> "Picture":
@@ -77,33 +89,14 @@ class Picture:
         values = self.values
         if color == "unchanged" or self.model == "bands":
             return values
+        if self.premultiplied and self.full_scale is not None:
+            values = colors.divided_by_alpha(values, self.full_scale)
         if self.model == "gray":
             gray = values[..., :1]
             return gray if color == "gray" else np.broadcast_to(gray, (*gray.shape[:2], 3))
         if self.model == "cmyk":
             assert self.full_scale is not None
-            values = _cmyk_to_rgb(values, self.full_scale)
-        return values[..., :3] if color == "rgb" else _rgb_to_gray(values)
-
-
-def _cmyk_to_rgb(cmyk: Array, full_scale: int) -> Array:
-    rgb = np.empty((*cmyk.shape[:2], 3), cmyk.dtype)
-    for box in boxes(cmyk.shape[:2], _STEP):
-        paper = full_scale - cmyk[box].astype(np.uint32)
-        rgb[box] = (paper[..., :3] * paper[..., 3:4] + full_scale // 2) // full_scale
-    return rgb
-
-
-def _rgb_to_gray(rgb: Array) -> Array:
-    narrow = rgb.dtype.kind == "u" and rgb.itemsize <= 2
-    gray = np.empty(rgb.shape[:2], rgb.dtype)
-    for box in boxes(gray.shape, _STEP):
-        pixels = rgb[box]
-        if narrow:
-            terms = [pixels[..., i] * np.uint32(weight) for i, weight in enumerate(LUMA)]
-            gray[box] = terms[0] + terms[1] + terms[2] + (1 << 15) >> 16
-        else:
-            with np.errstate(invalid="ignore"):
-                luma = pixels[..., :3] @ (np.array(LUMA) / 2**16)
-                gray[box] = luma if rgb.dtype.kind == "f" else np.rint(luma)
-    return gray[..., None]
+            values = colors.cmyk_to_rgb(values, self.full_scale)
+        elif self.model != "rgb":
+            values = colors.lab_to_rgb(values, icc=self.model == "icclab")
+        return values[..., :3] if color == "rgb" else colors.rgb_to_gray(values)

@@ -1,6 +1,6 @@
-"""The formats that Pillow decodes: BMP, GIF, animated WebP, PNM and JPEG 2000.
+"""The formats that Pillow decodes: PNM, JPEG 2000, GIF, and rare kinds of BMP and PNG.
 
-It narrows the last two to 8 bits if they have colour, which is why `open` does not look for them.
+It narrows the first two to 8 bits if they have colour, which is why `open` does not look for them.
 """
 
 from io import BytesIO
@@ -11,8 +11,8 @@ from PIL import (
     GifImagePlugin,
     ImageFile,
     Jpeg2KImagePlugin,
+    PngImagePlugin,
     PpmImagePlugin,
-    WebPImagePlugin,
 )
 
 from ogive.core.dtypes import Array
@@ -24,7 +24,7 @@ from ogive.sources.images.picture import Picture
 _PLUGINS: dict[bytes, type[ImageFile.ImageFile]] = {
     b"BM": BmpImagePlugin.BmpImageFile,
     b"GI": GifImagePlugin.GifImageFile,
-    b"RI": WebPImagePlugin.WebPImageFile,
+    b"\x89P": PngImagePlugin.PngImageFile,
     **dict.fromkeys((b"\0\0", b"\xff\x4f"), Jpeg2KImagePlugin.Jpeg2KImageFile),
     **dict.fromkeys((b"P%d" % kind for kind in range(1, 7)), PpmImagePlugin.PpmImageFile),
 }
@@ -46,8 +46,6 @@ def decode(data: bytes, color: str) -> Picture:
 
 def first_frame(data: bytes) -> Array:
     """Return grey, RGB or RGBA pixels."""
-    if data.startswith(b"GIF"):  # Opening one may already allocate its canvas.
-        check_size(int.from_bytes(data[8:10], "little"), int.from_bytes(data[6:8], "little"))
     with _PLUGINS[data[:2]]((BytesIO if data[0] in b"P\0\xff" else _Strict)(data)) as image:
         check_size(image.height, image.width)
         if image.mode in ("I", "I;16"):

@@ -1,53 +1,124 @@
-"""PNG, with all 16 bits of grey and colour."""
+"""PNG, with all 16 bits of grey and colour.
+
+libpng is given only the chunks that hold pixels, so no limit of its own on the others, and no
+flaw in them, stops a file from being read.
+"""
 
 import struct
 import zlib
+from contextlib import suppress
 
 import imagecodecs
 
-from ogive.sources.faults import FormatError, cut_short
+from ogive.sources.faults import cut_short, damaged, unsupported
 from ogive.sources.images import exif
 from ogive.sources.images.limits import check_length, check_size
-from ogive.sources.images.picture import Picture
+from ogive.sources.images.picture import Picture, StoredSize
 from ogive.sources.images.quiet import quiet
 
 _CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
 _GREATEST_RATIO = 1032  # Of deflate.
+_LONGEST_SIDE = 1_000_000  # Of libpng, which imagecodecs gives no way to raise.
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
+_EXIF_TEXT = b"Raw profile type exif\0"
+_STEP = 1 << 14
 
 
 def decode(data: bytes, color: str) -> Picture:
+    height, width, bits, color_type = _read_header(data)
+    chunks, orientation = _pixel_chunks(data)
+    bare = b"".join([data[:8], *chunks, _chunk(b"IEND", b"")])
+    if max(height, width) > _LONGEST_SIDE:
+        from ogive.sources.images.pillow import first_frame
+
+        if bits == 16 and color_type != 0:  # Pillow would narrow it.
+            what = f"16-bit colour in a PNG with a side of over {_LONGEST_SIDE:,} pixels"
+            raise unsupported(what, "convert it to TIFF")
+        values = first_frame(bare)
+        grey_with_alpha = color_type in (0, 4) and values.ndim == 3  # Pillow repeats the grey.
+        return Picture.plain(values[..., 2:] if grey_with_alpha else values, orientation)
+    try:
+        with quiet():
+            return Picture.plain(imagecodecs.png_decode(bare), orientation)
+    except (RuntimeError, ValueError) as error:  # libpng's own words arrive garbled.
+        raise damaged("its compressed pixels do not fit its header") from error
+
+
+def stored_size(data: bytes) -> StoredSize | None:
+    height, width, bits, _ = _read_header(data)
+    return None if bits > 8 else StoredSize(height, width, None, _pixel_chunks(data)[1])
+
+
+def _read_header(data: bytes) -> tuple[int, int, int, int]:
+    """Return the height, the width, the bits of a value and the colour type."""
     if len(data) < 33:
         raise cut_short("it ends inside its PNG header")
     first, width, height, bits, color_type = struct.unpack_from(">4sIIBB", data, 12)
+    if first == b"CgBI":
+        raise unsupported("Apple's CgBI variant of PNG", "save it as a standard PNG")
     if first != b"IHDR" or color_type not in _CHANNELS:
-        raise FormatError("its PNG header is damaged")
+        raise damaged("its PNG header is invalid")
     check_size(height, width)
     least = height * width * _CHANNELS[color_type] * bits // 8 // _GREATEST_RATIO
     check_length(height, width, least, len(data))
-    orientation = _check_chunks(data)
-    with quiet():
-        return Picture.plain(imagecodecs.png_decode(data), orientation)
+    return height, width, bits, color_type
 
 
-def _check_chunks(data: bytes) -> int:
-    """Check that the pixels are whole, and return the orientation.
+def _pixel_chunks(data: bytes) -> tuple[list[bytes | memoryview], int]:
+    """Check that the pixels are whole, and return their chunks and the orientation.
 
     libpng would notice too, but each of its errors makes imagecodecs drop a reference to None
     that it does not own, and some thousands of those abort Python 3.11.
     """
-    view, at, orientation = memoryview(data), 8, 1
+    view, at, orientation, started = memoryview(data), 8, 0, False
+    chunks: list[bytes | memoryview] = []
     while at + 12 <= len(data):
         length, name = struct.unpack_from(">I4s", data, at)
         end = at + 8 + length
         if name == b"IEND":
-            return orientation
+            if not started:
+                raise damaged("it holds no pixels")
+            return chunks, orientation
         if end + 4 > len(data):
             break
         if name in _PIXEL_CHUNKS:
             if zlib.crc32(view[at + 4 : end]) != int.from_bytes(view[end : end + 4]):
-                raise FormatError(f"it is damaged (its {name.decode()} chunk fails its checksum)")
+                raise damaged(f"its {name.decode()} chunk fails its checksum")
+            chunks.append(view[at : end + 4])
+            if name == b"IDAT" and length and not started:
+                started = True
+                if length > 1 and data[at + 8] != 0x78:  # Some writers understate zlib's window.
+                    chunks[-1] = _chunk(name, b"\x78\x9c" + data[at + 10 : end])
         elif name == b"eXIf":
             orientation = exif.orientation(data[at + 8 : end])
+        elif name in (b"tEXt", b"zTXt") and data.startswith(_EXIF_TEXT, at + 8):
+            orientation = orientation or _orientation_in_text(name, data[at + 8 : end])
         at = end + 4
-    raise cut_short("the PNG's end chunk is missing")
+    if not _stream_ends(chunks):
+        raise cut_short("it ends before its last pixel")
+    return chunks, orientation
+
+
+def _chunk(name: bytes, body: bytes) -> bytes:
+    return struct.pack(">I4s", len(body), name) + body + zlib.crc32(name + body).to_bytes(4)
+
+
+def _stream_ends(chunks: list[bytes | memoryview]) -> bool:
+    """Whether the compressed pixels are complete, in a file that lacks its end chunk."""
+    stream = zlib.decompressobj()
+    with suppress(zlib.error):
+        for body in (chunk[8:-4] for chunk in chunks if chunk[4:8] == b"IDAT"):
+            for at in range(0, len(body), _STEP):
+                stream.decompress(body[at : at + _STEP])
+    return stream.eof
+
+
+def _orientation_in_text(name: bytes, body: bytes) -> int:
+    """ImageMagick writes EXIF as hexadecimal text, after three lines of its own."""
+    text = body.removeprefix(_EXIF_TEXT)
+    try:
+        if name == b"zTXt":
+            text = zlib.decompressobj().decompress(text[1:], 1 << 20)
+        return exif.orientation(bytes.fromhex(text.split(b"\n", 3)[-1].decode()))
+    except (zlib.error, ValueError):
+        return 1

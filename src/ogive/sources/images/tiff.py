@@ -24,6 +24,10 @@ from ogive.sources.sample import Slab
 _MOST_PAGES_SEARCHED = 256
 _REDUCED, _MASK = 0b001, 0b100
 _SCALED = "gives its bands a scale or an offset; rasters are read as stored, without them"
+_THREE_BYTES = (
+    "has 24-bit samples, whose bytes programs order differently; the first is taken as the "
+    "highest, and a copy with 32 bits would leave no doubt"
+)
 _ALPHA = (
     "has an alpha band, so statistics leave out the pixels where that is 0; if it is a "
     "measurement, such as infrared, set nodata to none or a number"
@@ -76,6 +80,8 @@ def _opened(
             options.note_once(path, "has several pages; only the first of any TIFF is read")
         if meaning.foreign:
             options.note_once(path, f"is {meaning.foreign}; such bands are not converted to RGB")
+        if page.bitspersample == 24 and meaning.stored.kind == "u" and not meaning.by_gdal:
+            options.note_once(path, _THREE_BYTES)
         if on_disk and meaning.records.scaled:
             options.note_once(path, _SCALED)
         if marking and meaning.alpha and mask is None:

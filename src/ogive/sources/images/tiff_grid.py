@@ -10,11 +10,12 @@ import numpy as np
 
 from ogive.core.boxes import Box, boxes
 from ogive.core.dtypes import Array
-from ogive.sources.faults import FormatError, cut_short
-from ogive.sources.images.gdal import holds
+from ogive.sources.faults import FormatError, cut_short, damaged, unsupported
+from ogive.sources.images.gdal import sparse_value
 from ogive.sources.images.limits import check_size
 from ogive.sources.images.picture import Picture
 from ogive.sources.images.quiet import quiet
+from ogive.sources.images.tiff_codec import Codec
 from ogive.sources.images.tiff_meaning import Meaning
 from ogive.sources.raw import fill
 
@@ -28,19 +29,21 @@ class Grid:
         self._stream, self._page, self._meaning = stream, page, meaning
         planes, depth, height, width, self._samples = page.shaped
         if depth != 1:
-            raise FormatError(f"it is a volume of {depth} slices, not an image")
+            raise unsupported(f"a TIFF volume of {depth} slices", "save it as .npy or NIfTI")
         self.shape = (height, width, planes * self._samples)
         self._pixel_bytes = self._samples * meaning.stored.itemsize
         segment = (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, width)
         if min(*self.shape, *segment) <= 0:
-            raise FormatError(f"its header gives the impossible size {width} x {height}")
+            raise damaged(f"its header gives the impossible size {width} x {height}")
         self._segments = (planes, -(-height // segment[0]), -(-width // segment[1]))
-        self._check_segments()
         self._plain = (
             (page.compression, page.predictor, page.fillorder) == (1, 1, 1)
             and page.bitspersample == 8 * meaning.stored.itemsize
-            and not (page.is_tiled or page.is_subsampled or 0 in page.databytecounts)
+            and not (page.is_tiled or page.is_subsampled or meaning.from_ycbcr)
+            and 0 not in page.databytecounts
         )
+        self._codec = Codec(page, meaning)
+        self._check_segments()
         self._cell = (1, width) if self._plain else segment
         self._cells = (planes, height, 1) if self._plain else self._segments
         check_size(self._cell[0], self._cell[1], self._pixel_bytes)
@@ -50,15 +53,22 @@ class Grid:
         page, count, size = self._page, prod(self._segments), self._page.parent.filehandle.size
         listed = min(len(page.dataoffsets), len(page.databytecounts))
         if listed < count:
-            raise FormatError(f"its size takes {count:,} strips or tiles, and it lists {listed:,}")
+            raise damaged(f"its size takes {count:,} strips or tiles, and it lists {listed:,}")
         offsets = np.array(page.dataoffsets[:count], np.float64)
         lengths = np.array(page.databytecounts[:count], np.float64)
+        if self._plain:  # Some writers overstate a length, which the size makes needless.
+            rows = np.diff([*range(0, self.shape[0], page.rowsperstrip), self.shape[0]])
+            needed = np.tile(rows, self._segments[0]) * float(self.shape[1] * self._pixel_bytes)
+            lengths = np.minimum(lengths, needed)
         if (end := int((offsets + lengths).max())) > size:
             raise cut_short(f"its header claims {end:,} bytes and it has {size:,}")
         # GDAL leaves out tiles that hold no data. In a picture, an absent strip is a failed write.
         absent = (offsets == 0) | (lengths == 0)
         if absent.any() and not (page.is_tiled or self._meaning.model == "bands"):
-            raise cut_short("some of its strips were never written")
+            raise FormatError(
+                "some of its strips were never written; if GDAL left them out on purpose "
+                "(SPARSE_OK), give it a nodata value or copy it with gdal_translate"
+            )
 
     def whole(self) -> Box:
         return tuple(slice(0, count) for count in self._cells)
@@ -108,7 +118,8 @@ class Grid:
                 for plane, row, column in product(planes, down, across):
                     y, x = row * self._cell[0] - top, column * self._cell[1] - left
                     cell = block[plane - planes.start, y : y + self._cell[0], x : x + self._cell[1]]
-                    self._decode((plane * self._cells[1] + row) * self._cells[2] + column, cell)
+                    index = (plane * self._cells[1] + row) * self._cells[2] + column
+                    self._decode(index, top + y, left + x, cell)
         return block[0] if len(planes) == 1 else np.moveaxis(block[..., 0], 0, -1)
 
     def _copy_rows(self, plane: int, top: int, rows: Array) -> None:
@@ -123,19 +134,19 @@ class Grid:
             fill(self._stream, rows[:count].reshape(-1).view(np.uint8))
             rows, top = rows[count:], top + count
 
-    def _decode(self, index: int, cell: Array) -> None:
+    def _decode(self, index: int, top: int, left: int, cell: Array) -> None:
         page = self._page
         offset, length = page.dataoffsets[index], page.databytecounts[index]
         if not offset or not length:
             first = index // prod(self._segments[1:])
             own = self._meaning.records.nodata[first : first + self._samples]
-            cell[...] = np.array([x if holds(cell.dtype, x) else 0 for x in own], cell.dtype)
+            cell[...] = np.array([sparse_value(cell.dtype, x) for x in own], cell.dtype)
             return
         self._stream.seek(offset)
         data = self._stream.read(length)
         if len(data) < length:
             raise cut_short(f"it ends inside strip or tile {index}")
-        values, _, _ = page.decode(
-            data, index, jpegtables=page.jpegtables, jpegheader=page.jpegheader
-        )
-        cell[...] = values[0, : cell.shape[0], : cell.shape[1]]
+        values = self._codec.decode(data, index, top, left)[: cell.shape[0], : cell.shape[1]]
+        if values.shape != cell.shape:
+            raise damaged(f"strip or tile {index} has shape {values.shape}, not {cell.shape}")
+        cell[...] = values

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ogive.core.dtypes import Array
-from ogive.sources.images.gdal import holds
+from ogive.sources.images.gdal import holds, nodata_range
 from ogive.sources.images.picture import Picture
 from ogive.sources.images.tiff_grid import Grid
 from ogive.sources.images.tiff_meaning import Meaning
@@ -20,6 +20,12 @@ def marked(picture: Picture, meaning: Meaning, mask: Grid | None) -> Picture:
     shared = own.count(own[0]) == len(own)
     hidden = None if shared else _equal(values, own)
     gone: list[Array] = []
+    if shared and (near := _nearly(values, own[0])) is not None:
+        gone.append(near)
+    elif not shared and hidden is not None:
+        for band, value in enumerate(own):
+            if (near := _nearly(values[..., band], value)) is not None:
+                hidden[..., band] |= near
     if mask is not None:
         gone.append(mask.window(top, left, height, width, range(first, first + bands)) == 0)
     if meaning.records.blank:
@@ -43,6 +49,15 @@ def _equal(values: Array, nodata: Sequence[float | None]) -> Array:
         elif holds(values.dtype, value):
             hidden[..., band] = values[..., band] == values.dtype.type(value)
     return hidden
+
+
+def _nearly(values: Array, nodata: float | None) -> Array | None:
+    """Flag the floats that GDAL takes for `nodata` although they differ from it, if any."""
+    if (limits := nodata_range(values.dtype, nodata)) is None:
+        return None
+    near: Array = values >= limits[0]
+    near &= values <= limits[1]
+    return near if np.count_nonzero(near) > np.count_nonzero(values == nodata) else None
 
 
 def _spread(flags: Array, values: Array, bands: int) -> Array:
