@@ -1,19 +1,32 @@
-"""Compiles for an H100 the kernels that the tests ran, which needs no GPU.
+"""Compiles the kernels that the tests ran, which needs no GPU, and reports the slowest.
 
 The interpreter accepts programs that the compiler refuses. This cannot share its process.
 """
 
 import argparse
 import importlib
+import os
 import pickle
 import pkgutil
+import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from triton.backends.compiler import GPUTarget
 
 from ogive.kernels import gpu
-from ogive.kernels.gpu.launch import Kernel
+from ogive.kernels.gpu.launch import Kernel, Version
+
+ARCHITECTURES = 80, 90
+"""Those of the A100 and the H100."""
+
+
+class Built(NamedTuple):
+    seconds: float
+    what: str
+    version: Version
+    fault: str | None
 
 
 def kernels():
@@ -30,27 +43,38 @@ def parts(value):
     return {f"{name}={x}" for name, item in zip(names, value, strict=True) for x in parts(item)}
 
 
+def traits(launch):
+    """Return what some compiled version must share with this one."""
+    _, kernel, version = launch
+    constants = dict(version.constants)
+    found = {(name, part) for name, value in constants.items() for part in parts(value)}
+    found |= {version.types, (version.types, version.warps)}
+    if kernel == "_settle":  # It holds whole slices, so its time goes by these together.
+        view = constants["view"]
+        found.add((view.height, view.width, view.pooled.bits == 64, constants["sorts"]))
+    return {(launch[:2], x) for x in found}
+
+
 def covering(launched):
-    """Return a few of the versions, among which each kernel has each of its constants' values."""
-    traits = {
-        x: {(x[:2], name, part) for name, value in x[2].constants for part in parts(value)}
-        | {(x[:2], x[2].types)}
-        for x in sorted(launched, key=repr)
-    }
-    missing, chosen = set().union(*traits.values()), []
+    """Return a few of the versions, which have all the traits between them."""
+    own = {x: traits(x) for x in sorted(launched, key=repr)}
+    missing, chosen = set().union(*own.values()), []
     while missing:
-        chosen.append(max(traits, key=lambda x: len(traits[x] & missing)))
-        missing -= traits[chosen[-1]]
+        chosen.append(max(own, key=lambda x: len(own[x] & missing)))
+        missing -= own[chosen[-1]]
     return chosen
 
 
-def build(launch):
+def build(launch, architecture):
     module, name, version = launch
+    kernel, fault = getattr(importlib.import_module(module), name), None
+    start = sum(os.times()[:4])  # This process's time, and that of the assembler, a child.
     try:
-        getattr(importlib.import_module(module), name).compiled(version, GPUTarget("cuda", 90, 32))
+        kernel.compiled(version, GPUTarget("cuda", architecture, 32))
     except Exception as error:
-        return f"{name} {version}\n{error.__cause__ or error}"
-    return None
+        fault = str(error.__cause__ or error)
+    what = f"{module.removeprefix(gpu.__name__ + '.')}.{name} for sm_{architecture}"
+    return Built(sum(os.times()[:4]) - start, what, version, fault)
 
 
 def main():
@@ -60,10 +84,18 @@ def main():
     options = parser.parse_args()
     launched = set().union(*(pickle.loads(x.read_bytes()) for x in options.folder.iterdir()))
     chosen = launched if options.all else covering(launched)
-    with ProcessPoolExecutor() as pool:
-        faults = [fault for fault in pool.map(build, chosen) if fault]
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["TRITON_CACHE_DIR"] = cache  # A kernel from an earlier run would take no time.
+        with ProcessPoolExecutor() as pool:
+            jobs = [pool.submit(build, x, target) for x in chosen for target in ARCHITECTURES]
+            built = sorted((job.result() for job in jobs), key=lambda x: x.seconds)
+    targets = " and ".join(f"sm_{x}" for x in ARCHITECTURES)
+    median, slowest = built[len(built) // 2], built[-1]
+    print(f"Compiled {len(chosen)} of the {len(launched)} versions that ran, for {targets}.")
+    print(f"The median took {median.seconds:.1f} s of processor time.")
+    print(f"The slowest took {slowest.seconds:.1f} s: {slowest.what}, {slowest.version}")
+    faults = [f"{x.what}, {x.version}\n{x.fault}" for x in built if x.fault is not None]
     faults += [f"no test ran {x}" for x in sorted(kernels() - {x[:2] for x in launched})]
-    print(f"Compiled {len(chosen)} of the {len(launched)} versions that ran, for sm_90.")
     raise SystemExit("\n\n".join(faults) or 0)
 
 

@@ -18,7 +18,7 @@ import ogive as og
 import ogive.torch
 from ogive.compat import caffe2, paddle
 from ogive.core import adopt, devices
-from ogive.kernels.gpu import bracketing, layout, selection
+from ogive.kernels.gpu import bracketing, layout, ordering, selection
 from ogive.kernels.gpu.launch import Kernel
 from ogive.stats import bracket, resident
 
@@ -153,6 +153,31 @@ def test_rows_by_sorting_and_by_halving(length):
         for data, axis in (x, 1), (x.T.copy(), 0):
             found = og.quantile(placed(data), q, axis, nan_policy="omit").cpu().numpy()
             np.testing.assert_array_equal(found, og.quantile(data, q, axis, nan_policy="omit"))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("length", [128, 256, 1000, 2048, 4096, layout.SHORT])
+def test_the_rows_that_are_slowest_to_compile(dtype, length):
+    """The widest that are unrolled, sorted and halved, and the tallest tiles between them."""
+    x = noise(dtype, (3, length), kind="normal")
+    x[1, ::3] = np.nan
+    q = np.linspace(0.01, 0.99, 99 if length <= 4096 else 2)
+    for data, axis in (x, 1), (x.T.copy(), 0):
+        found = og.quantile(placed(data), q, axis, nan_policy="omit", method="lower")
+        np.testing.assert_array_equal(found.cpu(), np.nanquantile(data, q, axis, method="lower"))
+        found = og.quantile(placed(data), q, axis, nan_policy="omit")
+        np.testing.assert_array_equal(found.cpu(), og.quantile(data, q, axis, nan_policy="omit"))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_largest_sample_and_selection_that_registers_hold(dtype, monkeypatch, launches):
+    most = ordering.MOST_KEYS * 4 // np.dtype(dtype).itemsize
+    monkeypatch.setattr(bracket, "sample_size", lambda _: most)
+    monkeypatch.setattr(bracketing, "room_for", lambda *_: most)
+    monkeypatch.setattr(resident, "_design", resident._design.__wrapped__)
+    x = noise(dtype, layout.SHORT + 1, kind="normal")
+    assert og.median(placed(x)).item() == np.median(x)
+    assert launches == ["_draw", "_bound", "_bracket", "_in_registers"]
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64])

@@ -9,6 +9,8 @@ import triton.language as tl
 from ogive.kernels.gpu import loading
 
 MOST_KEYS = 1 << 15
+_LONGEST_UNROLLED = tl.constexpr(128)
+"""Up to this width, a loop's own instructions would add half to those of a median."""
 
 
 def warps_for(keys: int) -> int:
@@ -22,23 +24,43 @@ def _log2(size: int) -> int:
 
 
 @triton.jit
-def _exchanged(keys: tl.tensor, run: tl.constexpr, apart: tl.constexpr) -> tl.tensor:
-    """Order the keys that lie `apart`: upwards and downwards, in runs that take turns."""
+def _exchanged(keys: tl.tensor, apart: tl.constexpr) -> tl.tensor:
+    """Of each two keys that lie `apart` in a row, put the lesser first."""
     height: tl.constexpr = keys.shape[0]
     width: tl.constexpr = keys.shape[1]
     pairs = tl.reshape(keys, [height, width // (2 * apart), 2, apart])
-    down = (tl.arange(0, width // (2 * apart)) * (2 * apart) & run != 0)[None, :, None, None]
     second = (tl.arange(0, 2) == 1)[None, None, :, None]
     other = tl.sum(pairs, 2, keep_dims=True) - pairs
-    return tl.reshape(tl.where((pairs < other) == (down == second), pairs, other), [height, width])
+    return tl.reshape(tl.where((pairs < other) != second, pairs, other), [height, width])
+
+
+@triton.jit
+def _merged(keys: tl.tensor, run: tl.tensor) -> tl.tensor:
+    """Merge sorted runs in pairs, into runs of this length that ascend and descend by turns."""
+    width: tl.constexpr = keys.shape[1]
+    # Inverting the bits of a run that must descend lets every exchange go the same way.
+    inverted = tl.where(tl.arange(0, width)[None, :] & run != 0, -1, 0).to(keys.dtype)
+    keys ^= inverted
+    for step in tl.static_range(_log2(width)):
+        if width >> step <= run:
+            keys = _exchanged(keys, width >> step + 1)
+    return keys ^ inverted
 
 
 @triton.jit
 def ascending(keys: tl.tensor) -> tl.tensor:
-    """Sort each row with a bitonic network."""
-    for stage in tl.static_range(_log2(keys.shape[1])):
-        for step in tl.static_range(stage + 1):
-            keys = _exchanged(keys, 2 << stage, 1 << stage - step)
+    """Sort each row with a bitonic network.
+
+    A long row's merges are a loop, whose body has one exchange for each distance. Unrolled, the 78
+    exchanges of 4,096 keys take 15 to 30 seconds to compile, and the 12 of the loop take one.
+    """
+    if keys.shape[1] <= _LONGEST_UNROLLED:
+        for stage in tl.static_range(_log2(keys.shape[1])):
+            keys = _merged(keys, 2 << stage)
+    else:
+        run = 2
+        while run <= keys.shape[1]:
+            keys, run = _merged(keys, run), 2 * run
     return keys
 
 
@@ -48,7 +70,11 @@ def at_ranks(keys: tl.tensor, ranks: tl.tensor) -> tl.tensor:
     if ranks.shape[1] == 1:
         return loading.per_slice(tl.where(tl.arange(0, keys.shape[1])[None, :] == ranks, keys, 0))
     else:
-        return tl.gather(keys, ranks, 1)
+        # Triton gathers along one axis of two with `(width / 32) ** 2` shuffles, soon too many to
+        # compile. From a flat tensor it gathers through shared memory.
+        places = tl.arange(0, keys.shape[0])[:, None] * keys.shape[1] + ranks
+        found = tl.gather(tl.reshape(keys, [keys.numel]), tl.reshape(places, [places.numel]), 0)
+        return tl.reshape(found, ranks.shape)
 
 
 @triton.jit

@@ -21,8 +21,6 @@ from ogive.kernels.gpu.layout import SHORT, opened, power_of_two
 from ogive.kernels.methods import Method
 
 _LONGEST_SORTED = 1 << 12
-_LONGEST_GATHERED = 1 << 10
-"""Triton gathers from a row with `(width / 32) ** 2` shuffles, soon too many to compile."""
 _REMEMBERED = 1 << 16
 
 
@@ -87,7 +85,7 @@ def quantiles(
     segments, view = opened(block, absolute)
     device, width = segments.device, max(power_of_two(segments.length), 4)
     sorts = width <= 128 or (width <= _LONGEST_SORTED and len(q) > 4)
-    at_a_time = min(width, 32) if len(q) > 1 and width <= _LONGEST_GATHERED else 1
+    at_a_time = min(width, 32) if len(q) > 1 else 1
     # Slices that share a sector of memory are taken together, as far as registers allow.
     most = SHORT * 4 // max(block.dtype.itemsize, 4) // width
     together = max(1, min(8, most)) if view.adjacent == "across" else 1
