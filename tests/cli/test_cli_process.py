@@ -55,3 +55,12 @@ def test_an_ascii_stdout(pictures):
     out = subprocess.check_output([*OGIVE, "stats", pictures, "--each"], env=env).decode("ascii")
     assert r"gr\xe5.png" in out
     assert "###" in out
+
+
+def test_a_warmup_that_cannot_save_fails(tmp_path):
+    (tmp_path / "file").touch()
+    env = os.environ | {"OGIVE_CACHE_DIR": str(tmp_path / "file" / "cache")}
+    command = [*OGIVE, "warmup", "--dtype", "uint8"]
+    ran = subprocess.run(command, capture_output=True, text=True, env=env)
+    assert (ran.returncode, ran.stdout) == (1, "")
+    assert f"could not be saved in {tmp_path / 'file' / 'cache'}," in ran.stderr

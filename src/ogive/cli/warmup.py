@@ -8,7 +8,7 @@ from typer import Option
 
 from ogive.cli import messages
 from ogive.cli.background import interruptibly
-from ogive.core.errors import ArgumentError
+from ogive.core.errors import ArgumentError, WriteError
 from ogive.core.temporary import removed_afterwards
 
 
@@ -28,6 +28,7 @@ def warmup(
 
     from ogive.cli import workload
     from ogive.core.dtypes import ALL
+    from ogive.kernels.compiler import cache
     from ogive.sources.faults import counted
 
     names = list(dict.fromkeys(dtype or workload.COMMON))
@@ -43,6 +44,7 @@ def warmup(
         transient=True,
         disable=not console.is_terminal,
     )
+    unsaved = len(cache.unsaved)
     task = bar.add_task(names[0], total=len(names))
     folder = Path(tempfile.mkdtemp(prefix="ogive-"))
     with removed_afterwards(folder), messages.notes() as notes:
@@ -54,6 +56,12 @@ def warmup(
                 for call in calls:
                     interruptibly(call)
                     bar.advance(task, 1 / len(calls))
+            if len(cache.unsaved) > unsaved:
+                raise WriteError(
+                    f"the kernels could not be saved in {' or '.join(map(str, cache.places()))}, "
+                    "so later runs would compile them again; "
+                    "set OGIVE_CACHE_DIR to a folder that can be written"
+                )
             new = notes.compiled - before
             print(
                 f"{name}: " + (f"compiled {counted(new, 'kernel')}" if new else "ready"), flush=True
