@@ -1,4 +1,4 @@
-"""Moments of tables, against only reading them with pyarrow."""
+"""Moments of tables, against only reading them with pyarrow or NumPy."""
 
 import tempfile
 from collections.abc import Callable, Iterator
@@ -41,6 +41,18 @@ def _case(work: str, table: pa.Table, path: Path, read: Callable[[Path], Any]) -
     return Case(work, measure, {"pyarrow reading only": partial(read, path)}, check)
 
 
+def _wide(rows: int, columns: int, path: Path) -> Case:
+    values = np.random.default_rng(0).random((rows, columns)).round(4)
+    header = ",".join(f"c{i}" for i in range(columns))
+    np.savetxt(path, values, "%.4f", ",", header=header, comments="")
+    return Case(
+        f"CSV, {rows:,} rows of {columns:,} columns",
+        partial(og.summarize, path, per="C", threads=THREADS, progress=False),
+        {"np.loadtxt reading only": partial(np.loadtxt, path, delimiter=",", skiprows=1)},
+        lambda stats: assert_allclose(stats.std, values.std(0), rtol=1e-9),
+    )
+
+
 def cases() -> Iterator[Case]:
     pa.set_cpu_count(THREADS)
     with tempfile.TemporaryDirectory() as folder:
@@ -57,3 +69,5 @@ def cases() -> Iterator[Case]:
             pyarrow.csv.write_csv(table := _mixed(rows, columns), path)
             work = f"CSV, {rows:,} rows of {columns} columns"
             yield _case(work, table, path, pyarrow.csv.read_csv)
+        for rows in 20, 400:
+            yield _wide(rows, 50_000, path)

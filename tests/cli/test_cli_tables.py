@@ -1,10 +1,12 @@
 """`ogive stats` on tables."""
 
 import json
+import shlex
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 import ogive as og
 
@@ -45,3 +47,36 @@ def test_a_file_that_breaks_in_one_column_is_left_out_of_each(ogive):
     _, out, err = ogive("stats", ".", "--each", "--skip-bad", "--json")
     found = json.loads(out)
     assert (found["each"]["n"]["count"], len(found["skipped"]), err.count("skipped")) == (5, 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "flag", "means"),
+    [
+        ("s,400,410\na,1,2\nb,3,4\n", "--header 0", [2, 3]),
+        ("2019,2020\n1,2\n", "--header none", [1010, 1011]),
+        ("w h\n640 480\n", "--delimiter ','", [640480]),
+        ("1,5\n2,5\n", "--delimiter ';'", [2]),
+        ("a;b\n1.234;2\n", "--decimal ','", [1234, 2]),
+        ('s\tv\n"Hello\t1\nplain\t2\nsaid"\t3\n', "--quote none", [2]),
+        ("s,v\na,1\nb,2\n'c,d',3\ne,4\n", '--quote "\'"', [2.5]),
+    ],
+)
+def test_a_flag_that_a_message_names_can_be_pasted(ogive, text, flag, means):
+    Path("header=1.csv").write_text(text)
+    err = ogive("stats", "header=1.csv").err
+    assert flag in err
+    assert "header=1.csv" in err
+    status, out, _ = ogive("stats", "header=1.csv", "--json", *shlex.split(flag))
+    assert (status, json.loads(out)["mean"]) == (0, means)
+
+
+def test_the_report_follows_the_flags_and_shows_the_guesses(ogive):
+    Path("t.csv").write_text("1:2\n3:4\n")
+    assert ogive("stats", "t.csv", "--delimiter", ":", "--html", "page.html").status == 0
+    assert "--header 0 takes that row for names" in Path("page.html").read_text()
+
+
+@pytest.mark.parametrize("flag", ["--delimiter", "--header", "--decimal", "--quote"])
+def test_a_bad_value_of_a_csv_flag_is_a_bad_call(ogive, flag):
+    status, _, err = ogive("stats", "t.csv", flag, "ab")
+    assert (status, err.startswith(f"error: {flag} must be")) == (2, True)

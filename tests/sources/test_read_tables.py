@@ -148,6 +148,58 @@ def test_long_integers_never_lose_digits(tmp_path, caplog):
         og.open(saved(tmp_path / "v.parquet", {"id": [BIG, None]}))[0]
 
 
+def test_periods_are_dates_whether_or_not_their_type_is_registered(tmp_path, caplog):
+    period = pa.field("p", pa.int64(), metadata={"ARROW:extension:name": "pandas.period"})
+    schema = pa.schema([period, ("l", pa.list_(period)), ("x", pa.float64())])
+    pq.write_table(pa.table([[600], [[600, 601]], [1.0]], schema=schema), tmp_path / "t.parquet")
+    assert og.open(tmp_path).channels == ("x",)
+    assert "p: dates or times, l: dates or times" in caplog.text
+
+
+@pytest.mark.parametrize("statistics", [True, False])
+def test_whole_decimals_are_integers_if_those_hold_them(tmp_path, statistics):
+    for value, expected in (10**20, np.float64([[1e20]])), (BIG, np.int64([[BIG]])):
+        columns = {"c": pa.array([Decimal(value)], pa.decimal128(38, 0))}
+        path = saved(tmp_path / "t.parquet", columns, write_statistics=statistics)
+        same(og.open(path)[0], expected)
+
+
+def test_list_views_are_lists(tmp_path):
+    column = pa.array([[1.0, 2.0], None, [3.0, 4.0]], pa.list_view(pa.float64()))
+    try:
+        path = saved(tmp_path / "t.parquet", {"v": column})
+    except pa.ArrowNotImplementedError:
+        pytest.skip("this pyarrow cannot write list views")
+    same(og.open(path)[0], [[1, 2], [NAN, NAN], [3, 4]])
+
+
+def test_bytes_that_stand_for_truths_are_truths(tmp_path):
+    column = pa.ExtensionArray.from_storage(pa.bool8(), pa.array([0, -5], pa.int8()))
+    same(og.open(saved(tmp_path / "t.parquet", {"b": column}))[0], [[False], [True]])
+
+
+@pytest.mark.parametrize("metadata", ["{", "[]", '{"index_columns": null}'])
+def test_odd_metadata_of_pandas_is_no_damage(tmp_path, metadata):
+    pq.write_table(pa.table({"x": [1.0]}, metadata={"pandas": metadata}), tmp_path / "t.parquet")
+    assert og.open(tmp_path).channels == ("x",)
+
+
+def test_a_wide_file_is_measured_in_groups_of_columns(tmp_path):
+    values = noise((5, 1500), "float64")
+    path = saved(tmp_path / "t.parquet", {f"c{i}": x for i, x in enumerate(values.T)})
+    same(assembled(sample_of(path), 1 << 20), values)
+    same(og.summarize(path, per="C", memory="1MiB").max, values.max(0))
+
+
+def test_what_pyarrow_cannot_read_is_not_called_damaged(tmp_path):
+    data = saved(tmp_path / "t.parquet", {"x": [1.0]}, compression="gzip").read_bytes()
+    # In the footer, the codec follows the column's name. It is stored doubled: gzip is 2, LZO 3.
+    lzo = data.replace(b"x\x15\x04", b"x\x15\x06")
+    refused(written(tmp_path / "lzo.parquet", lzo), "valid, but ogive cannot read LZO")
+    encrypted = written(tmp_path / "secret.parquet", b"PARE" + data[4:-4] + b"PARE")
+    refused(encrypted, "valid, but ogive cannot read encrypted")
+
+
 def test_nodata_is_compared_in_a_column_s_own_dtype(tmp_path):
     columns = {"a": np.float32([-999.9, 1]), "b": [-999.9, 2]}
     path = saved(tmp_path / "t.parquet", columns)
@@ -168,8 +220,8 @@ def test_broken_files_are_named_and_skipped(tmp_path):
         "truncated": good[:-9],
         "not a Parquet file": b"x,y\n1,2\n",
         "Git LFS": LFS_POINTER,
-        "damaged": good[:-200] + bytes(192) + good[-8:],
-        "checksum": good[:500] + bytes(8) + good[508:],
+        r"damaged \(its footer cannot be decoded\)$": good[:-200] + bytes(192) + good[-8:],
+        r"damaged \(a page fails its checksum\)$": good[:500] + bytes(8) + good[508:],
     }
     for number, (reason, data) in enumerate(faults.items()):
         with pytest.raises(BadFileError, match=f"{number}.parquet: .*{reason}"):

@@ -7,6 +7,7 @@ import re
 
 _REWORDINGS = {
     r"(amount|kind|color|method|ddof|memory|threads) (must .*)": r"--\1 \2",
+    r"(delimiter|header|decimal|quote) (must .*)": r"--\1 \2",
     r"memory (is bytes, .*)": r"--memory \1",
     r"sample_rate (must .*)": r"--sample-rate \1",
     r"(.* Hz); sample_rate=(\d+ resamples .*); mono=True (averages the channels of each)": (
@@ -30,13 +31,11 @@ _REWORDINGS = {
         r"\1; use --each, or --select or --exclude one of them"
     ),
     r"(.* lose digits beside floats .*); select (reads them alone)": r"\1; --select \2",
-    r"(.*); select (only columns of integers|it alone), or exclude it": (
-        r"\1; --select \2, or --exclude it"
-    ),
+    r"(.*); select it alone, or exclude it": r"\1; --select it alone, or --exclude it",
     r"(.* lacks .*); select or exclude (.*)": r"\1; use --each, or --select or --exclude \2",
-    r"(.*(?:cannot be pooled;|mend that, or|decimals, or)) exclude (it|the column)": (
-        r"\1 --exclude \2"
-    ),
+    r"(.*(?:cannot be pooled;|mend that, or|as float64;)) exclude it": r"\1 --exclude it",
+    r"(.* separates its fields, give it as) the delimiter": r"\1 --delimiter",
+    r"(no column of .* is left to read); select names some": r"\1; --select names some",
     r"(found no \w+ files in .*); change kind": r"\1; change --kind",
     r"(reading .* and leaving out .*); kind chooses which": r"\1; --kind chooses which",
     r"(left out .*); select reads them": r"\1; --select reads them",
@@ -46,10 +45,16 @@ _REWORDINGS = {
     r"(found nothing to prune .*); select chooses others": r"\1; --select chooses others",
     r"(.* holds no array); leave it out of select": r"\1; leave it out of --select",
 }
+_CSV_OPTION = re.compile(
+    r"(?<= )(delimiter|header|decimal|quote)=(?:'(none|whitespace)'|(?=['\"\d]))"
+)
+"""Python quotes their values as a shell does."""
 
 
 def with_flags(message: str) -> str:
     for pattern, rewording in _REWORDINGS.items():
         if match := re.fullmatch(pattern, message, re.DOTALL):
             return match.expand(rewording)
-    return message
+    # Only the last clause has remedies. Those before it may quote a file's name or text.
+    fault, gap, remedy = message.rpartition("; ")
+    return fault + gap + _CSV_OPTION.sub(r"--\1 \2", f" {remedy}")[1:] if gap else message

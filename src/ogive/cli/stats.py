@@ -66,6 +66,20 @@ def stats(
         int | None, _flag(metavar="HZ", help="Resample audio to this rate.")
     ] = None,
     mono: Annotated[bool, _flag("--mono", help="Average the channels of audio.")] = False,
+    delimiter: Annotated[
+        str | None,
+        _flag(metavar="C", help="The character between a CSV's fields, or tab or whitespace."),
+    ] = None,
+    header: Annotated[
+        str | None,
+        _flag(metavar="ROW|none", help="The row of a CSV's names, from 0 without blank lines."),
+    ] = None,
+    decimal: Annotated[
+        str | None, _flag(metavar="C", help="A CSV's decimal mark: a point or a comma.")
+    ] = None,
+    quote: Annotated[
+        str | None, _flag(metavar="C|none", help="The character that encloses a CSV's fields.")
+    ] = None,
     skip_bad: Annotated[bool, _flag("--skip-bad", help="List broken files and carry on.")] = False,
     as_json: Annotated[
         bool, _flag("--json", help="Print the Stats file in place of the table.")
@@ -86,13 +100,14 @@ def stats(
     """Print exact statistics of images, audio, video, volumes, tables, arrays or checkpoints."""
     from ogive.cli import delivery, measuring, report
     from ogive.sources.dataset import alike, catalog_of, listed
-    from ogive.sources.options import Options
+    from ogive.sources.options import CsvOptions, Options
 
     job = measuring.Job(
         values.per(per), values.levels(quantiles or ()), method, ddof, absolute, memory, threads
     )
     job.checked()
-    options = Options.checked(color, values.nodata(nodata), sample_rate, mono)
+    csv = CsvOptions.checked(delimiter, values.header(header), decimal, quote)
+    options = replace(Options.checked(color, values.nodata(nodata), sample_rate, mono), csv=csv)
     if address is not None:
         scheduler.host_and_port(address)
     outputs = {flag: path for flag, path in [("-o", output), ("--html", html)] if path is not None}

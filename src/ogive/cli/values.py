@@ -38,3 +38,7 @@ def nodata(text: str) -> float | Literal["auto"] | None:
         return int(text) if text.lstrip("+-").isdecimal() else float(text)
     except ValueError:
         raise ArgumentError(f"--nodata takes a number, auto or none, not {text!r}") from None
+
+
+def header(text: str | None) -> int | str | None:
+    return int(text) if text is not None and text.isdecimal() else text

@@ -162,6 +162,11 @@ class Files(Source):
         other = copy.copy(self)
         other._box, other.shape = box, tuple(part.stop - part.start for part in box)
         other.size = self.size * math.prod(other.shape) // math.prod(self.shape)
+        tables = self._catalog.tables
+        if tables and self._axes.kept(self.first_shape, self._first)[-1]:
+            # Each group of a wide table's columns would otherwise decode all the others too.
+            cropped = tuple(table.cropped(box[-1]) for table in tables)
+            other._catalog = replace(self._catalog, samples=cropped)
         return other
 
     def pieces(self, cutting: Cutting) -> Iterator[Piece]:

@@ -15,7 +15,7 @@ from ogive.sources.catalog import Catalog, build
 from ogive.sources.faults import counted, note, some
 from ogive.sources.formats import KINDS
 from ogive.sources.listing import PathLike, as_paths
-from ogive.sources.options import Options
+from ogive.sources.options import CsvOptions, Options
 from ogive.sources.selection import Globs, as_globs
 
 
@@ -108,6 +108,10 @@ def open(
     nodata: float | Literal["auto"] | None = "auto",
     sample_rate: int | None = None,
     mono: bool = False,
+    delimiter: str | None = None,
+    header: int | Literal["none"] | None = None,
+    decimal: str | None = None,
+    quote: str | Literal[False] | None = None,
     on_error: str = "raise",
 ) -> Dataset:
     """Find images, audio, video, volumes, tables, arrays or checkpoints, as a `Dataset`.
@@ -124,9 +128,16 @@ def open(
             or None to ignore tags.
         sample_rate: Resample audio to this many frames a second. Mixed rates need it.
         mono: Average the channels of audio. Mixed numbers of channels need it.
+        delimiter: The character between a CSV's fields, or "whitespace" for any run of it.
+            This and the next three are worked out from each file if they are None.
+        header: The row of a CSV that names its columns, counted from 0 without blank lines,
+            or "none" (or False) if it has none. Unlike in pandas, None does not say that.
+        decimal: A CSV's decimal mark, "." or ",". The other may then separate thousands.
+        quote: The character that encloses a CSV's fields, or "none" (or False).
         on_error: "raise", or "skip" to leave out broken files and list them in `Stats.skipped`.
     """
-    options = Options.checked(color, nodata, sample_rate, mono)
+    csv = CsvOptions.checked(delimiter, header, decimal, quote)
+    options = replace(Options.checked(color, nodata, sample_rate, mono), csv=csv)
     return alike(listed(path_or_glob_or_list, kind, select, exclude, options, unit, on_error))
 
 

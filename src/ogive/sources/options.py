@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +12,79 @@ from ogive.sources.faults import note
 
 COLORS = ("rgb", "gray", "unchanged")
 _HIGHEST_RATE = 10_000_000
+WHITESPACE = r"\s+"
+"""The delimiter that stands for any run of spaces and tabs, as in pandas."""
+_DELIMITERS = {r"\t": "\t", "tab": "\t", "space": " ", "whitespace": WHITESPACE}
+
+
+@dataclass(frozen=True)
+class CsvOptions:
+    """How CSV files are written. What is None is worked out from each file."""
+
+    delimiter: str | None = None
+    header: int | Literal["none"] | None = None
+    """The row of names, counted from 0 without blank lines."""
+    decimal: str | None = None
+    quote: str | None = None
+    """Empty if quotes are plain text."""
+
+    @classmethod
+    def checked(
+        cls, delimiter: object, header: object, decimal: object, quote: object
+    ) -> "CsvOptions":
+        if not (decimal is None or (isinstance(decimal, str) and decimal in (".", ","))):
+            raise ArgumentError(f"decimal must be '.' or ',', not {decimal!r}")
+        own = cls(_delimiter(delimiter), _header(header), decimal, _quote(quote))
+        if own.quote and own.quote in (own.delimiter, own.decimal):
+            raise ArgumentError(f"quote must differ from the other marks, but two are {quote!r}")
+        return own
+
+
+def _delimiter(value: object) -> str | None:
+    if value is None:
+        return None
+    if isinstance(value, str):
+        named = _DELIMITERS.get(value.lower(), value)
+        if named == WHITESPACE or _is_symbol(named):
+            return named
+    raise ArgumentError(
+        "delimiter must be tab, space, whitespace or one ASCII character that is no letter or "
+        f"digit, not {value!r}"
+    )
+
+
+def _header(value: object) -> int | Literal["none"] | None:
+    if value is None:
+        return None
+    if _says_none(value):
+        return "none"
+    if isinstance(value, bool | np.bool_):
+        return 0
+    if isinstance(value, Integral) and int(value) >= 0:
+        return int(value)
+    raise ArgumentError(f"header must be a row's number, from 0, or 'none', not {value!r}")
+
+
+def _quote(value: object) -> str | None:
+    if value is None:
+        return None
+    if _says_none(value):
+        return ""
+    if isinstance(value, str) and (not value or (_is_symbol(value) and not value.isspace())):
+        return value
+    raise ArgumentError(
+        f"quote must be 'none' or one ASCII character that is no letter or digit, not {value!r}"
+    )
+
+
+def _says_none(value: object) -> bool:
+    return (
+        value is False or value is np.False_ or (isinstance(value, str) and value.lower() == "none")
+    )
+
+
+def _is_symbol(text: str) -> bool:
+    return len(text) == 1 and text.isascii() and not text.isalnum() and text not in "\0\r\n"
 
 
 @dataclass(frozen=True)
@@ -26,12 +100,16 @@ class Options:
     """The rate to which audio is resampled."""
     mono: bool = False
     """Whether the channels of audio are averaged."""
+    csv: CsvOptions = CsvOptions()
     _noted: dict[str, object] = field(default_factory=dict, compare=False, repr=False)
 
-    def note_once(self, path: str, remark: str) -> None:
-        """Remark on the first file of a dataset that calls for it, not on each and every pass."""
+    def note_once(self, path: str, remark: str, topic: str = "") -> None:
+        """Remark on the first file of a dataset that calls for it, not on each and every pass.
+
+        Remarks of one `topic` count as the same, although each may quote from its own file.
+        """
         mine = object()
-        if self._noted.setdefault(remark, mine) is mine:
+        if self._noted.setdefault(topic or remark, mine) is mine:
             note(f"{path} {remark}")
 
     @classmethod

@@ -12,7 +12,7 @@ from ogive.sources.faults import FormatError
 if TYPE_CHECKING:
     from ogive.sources.tables.table import Column
 
-_LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType
+_LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 DTYPES: dict[int, DType] = {
     pa.from_numpy_dtype(np.dtype(name)).id: dtypes.named(name)
@@ -42,7 +42,8 @@ def lengths(lists: Any) -> set[int]:
     """Return the least and the greatest length of the lists that are not null."""
     if isinstance(lists, pa.FixedSizeListArray):
         return {lists.type.list_size}
-    each = np.diff(lists.offsets.to_numpy())
+    views = isinstance(lists, pa.ListViewArray | pa.LargeListViewArray)
+    each = lists.sizes.to_numpy() if views else np.diff(lists.offsets.to_numpy())
     each = each[~_nulls(lists)] if lists.null_count else each
     return {int(each.min()), int(each.max())} if each.size else set()
 
@@ -55,7 +56,11 @@ def numbers(array: Any, column: "Column", depth: int = 0) -> tuple[Array, Array 
         size = rows, int(np.prod(shape))
         return np.zeros(size, np.uint8), np.ones(size, bool)
     if not shape:
-        return _values(array)[:, None], _nulls(array)[:, None] if nulls else None
+        if array.type.id not in DTYPES:  # By way of text, a decimal comes to the nearest float.
+            array = array.cast(pa.string()).cast("int64" if column.whole else "float64")
+        elif column.dtype is dtypes.BOOL:  # The extension bool8 stores them as bytes.
+            array = array.cast(pa.bool_())
+        return values_of(array)[:, None], _nulls(array)[:, None] if nulls else None
     if unlike := lengths(array) - {shape[0]}:
         raise FormatError(
             f"its column {column.name!r} holds lists of {shape[0]} and of {unlike.pop()} values, "
@@ -74,12 +79,9 @@ def numbers(array: Any, column: "Column", depth: int = 0) -> tuple[Array, Array 
     return spread, flags
 
 
-def _values(array: Any) -> Array:
+def values_of(array: Any) -> Array:
     """Return the numbers in place, with anything at all under the nulls."""
-    if (dtype := DTYPES.get(array.type.id)) is None:
-        dtype = dtypes.FLOAT64 if array.type.scale else dtypes.named("int64")
-        # It is decimal. By way of text it comes to the nearest float.
-        array = array.cast(pa.string()).cast(dtype.name)
+    dtype = DTYPES[array.type.id]
     if dtype is dtypes.BOOL:
         return _bits(array, 1)
     start = array.offset * dtype.itemsize

@@ -26,7 +26,9 @@ def listed(
     """Return the chosen files, each with its chosen columns, which may yet differ."""
     opened = {file.name: _opened(file, options) for file in files}
     tables = [x for x in opened.values() if isinstance(x, Table)]
-    names = list(dict.fromkeys(column.name for table in tables for column in table.columns))
+    names = []
+    if select or exclude:
+        names = list(dict.fromkeys([column.name for table in tables for column in table.columns]))
     if not names:  # No glob is to blame.
         select = ()
     wanted, wanted_files = _matches("select", select, names, list(opened))
@@ -36,22 +38,42 @@ def listed(
     if not chosen_files or (names and not chosen):
         raise ArgumentError(f"exclude={list(exclude)} leaves nothing to read")
 
-    found: list[tuple[Table, list[Column]]] = []
+    _note_guesses([x for x in tables if x.name in chosen_files], options)
+    found: list[tuple[Table, Sequence[Column]]] = []
     for name, table in opened.items():
         try:
             if name not in chosen_files:
                 continue
             if isinstance(table, BadFileError):
                 raise table
-            columns = [x for x in table.columns if x.name in chosen]
+            columns = [x for x in table.columns if x.name in chosen] if names else table.columns
             _check(table, columns, select)
             found.append((table, columns))
         except BadFileError as error:
             on_bad(error)
 
-    every = [column for _, columns in found for column in columns]
-    others = {x.name: x.other for x in every if x.other}
-    indices = {x.name: None for x in every if x.index and not wanted and x.name not in others}
+    if gone := _left_out([x for _, columns in found for x in columns], bool(wanted)):
+        found = [(table, [x for x in columns if x.name not in gone]) for table, columns in found]
+    if found and not any(columns for _, columns in found):
+        raise DataError(f"no column of {found[0][0].path} is left to read; select names some")
+    return [_taking(table, columns, bool(wanted)) for table, columns in found]
+
+
+def _note_guesses(tables: Sequence[Table], options: Options) -> None:
+    """Note each kind of guess once, with the first file that called for it."""
+    topics = defaultdict(list)
+    for table in tables:
+        for topic in table.guesses:
+            topics[topic].append(table)
+    for topic, (first, *rest) in topics.items():
+        others = f"(like {some([table.name for table in rest])}) " if rest else ""
+        options.note_once(first.path, others + first.guesses[topic], topic)
+
+
+def _left_out(columns: Sequence[Column], named: bool) -> set[str]:
+    """Note and return the names of the columns that are not measured."""
+    others = {x.name: x.other for x in columns if x.other}
+    indices = {x.name: None for x in columns if x.index and not named and x.name not in others}
     if others:
         told = some([f"{name}: {what}" for name, what in others.items()], 8)
         note(f"left out {counted(len(others), 'column')} without numbers ({told})")
@@ -59,14 +81,11 @@ def listed(
         told = some([*indices])
         note(f"left out {counted(len(indices), 'index column')} ({told}); select reads them")
     # A column that one file leaves blank is text if it is in another.
-    gone = indices.keys() | (others.keys() - {x.name for x in every if x.dtype})
-    kept = [(table, [x for x in columns if x.name not in gone]) for table, columns in found]
-    if found and not any(columns for _, columns in kept):
-        raise DataError(f"no column of {found[0][0].path} is left to read; select names some")
-    return [_taking(table, columns, bool(wanted)) for table, columns in kept]
+    mixed = {x.name for x in columns if x.name in others and x.dtype} if others else set()
+    return indices.keys() | (others.keys() - mixed)
 
 
-def _taking(table: Table, columns: list[Column], named: bool) -> Table:
+def _taking(table: Table, columns: Sequence[Column], named: bool) -> Table:
     table = table.taking(columns, _dtype(columns))
     table.named = named
     return table
@@ -101,7 +120,7 @@ def _matches(
     return found
 
 
-def _check(table: Table, columns: list[Column], select: Sequence[str]) -> None:
+def _check(table: Table, columns: Sequence[Column], select: Sequence[str]) -> None:
     for column in columns:
         if column.doubt:
             raise BadFileError(table.path, f"in its column {column.name!r}, {column.doubt}")
@@ -111,31 +130,33 @@ def _check(table: Table, columns: list[Column], select: Sequence[str]) -> None:
             )
     if columns and all(column.other for column in columns):
         told = some([f"{x.name}: {x.other}" for x in columns])
-        raise UnmeasurableError(table.path, f"it has no column of numbers ({told})")
+        remedy = table.remedy_for_text()
+        raise UnmeasurableError(table.path, f"it has no column of numbers ({told}){remedy}")
 
 
 def pooled(tables: Sequence[Table]) -> list[Table]:
     """Return the tables with their columns in the first one's order, and in one dtype."""
     first, *rest = tables
-    names = dict.fromkeys(column.name for column in first.columns)
+    names = {x.name for x in first.columns} if rest else set()
     for table in rest:
-        own = dict.fromkeys(column.name for column in table.columns)
+        own = {x.name for x in table.columns}
         for a, b, lacking in (first, table, own), (table, first, names):
             if extra := [x.name for x in a.columns if x.name not in lacking]:
                 raise DataError(
                     f"{a.name} has columns that {b.name} lacks ({some(extra, 8)}); "
                     "select or exclude columns or files until they agree"
                 )
-    named = _by_name(tables)
-    typical = {name: _typical(pairs) for name, pairs in named.items()}
-    wide = [name for name, x in typical.items() if x.wide and x.whole]
-    if wide and not first.named and not all(x.whole for x in typical.values() if x.dtype):
+    typical = _typicals(tables)
+    wide = [x.name for x in typical if x.wide and x.whole]
+    if wide and not first.named and not all(x.whole for x in typical if x.dtype):
         note(
             f"left out {counted(len(wide), 'column')} of integers that would lose digits "
             f"beside floats ({some(wide)}); select reads them alone"
         )
-        typical = {name: x for name, x in typical.items() if name not in wide}
-    return _aligned(tables, list(typical.values()))
+        typical = [x for x in typical if not (x.wide and x.whole)]
+    elif not rest:
+        return [first]
+    return _aligned(tables, typical)
 
 
 def apart(tables: Sequence[Table], together: bool) -> list[list[Table]]:
@@ -157,6 +178,14 @@ def _by_name(tables: Iterable[Table]) -> dict[str, list[tuple[Table, Column]]]:
         for column in table.columns:
             named[column.name].append((table, column))
     return named
+
+
+def _typicals(tables: Sequence[Table]) -> Sequence[Column]:
+    """Return what each column of tables with the same names is as a whole."""
+    first, *rest = tables
+    if all(table.columns == first.columns for table in rest):
+        return first.columns
+    return [_typical(pairs) for pairs in _by_name(tables).values()]
 
 
 def _typical(pairs: Sequence[tuple[Table, Column]]) -> Column:
@@ -191,10 +220,9 @@ def _aligned(tables: Sequence[Table], typical: Sequence[Column]) -> list[Table]:
     return found
 
 
-def _dtype(columns: Iterable[Column]) -> DType:
+def _dtype(columns: Sequence[Column]) -> DType:
     """Return the narrowest dtype for all of `columns`, or else float64, which reading checks."""
-    shown = [x for x in columns if x.dtype]
-    kinds = {x.dtype for x in shown if x.dtype}
-    if any(x.wide for x in shown) and all(x.whole for x in shown):
+    kinds = {x.dtype for x in columns if x.dtype}
+    if all(x.whole for x in columns if x.dtype) and any(x.wide for x in columns):
         kinds = {kind for kind in kinds if kind.kind != "f"}  # A CSV's small integers give way.
     return dtypes.of(np.result_type(*(x.storage for x in kinds))) if kinds else dtypes.FLOAT64

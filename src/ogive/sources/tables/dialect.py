@@ -1,30 +1,32 @@
-"""What the first lines of a CSV tell: its encoding, delimiter and header."""
+"""What the first lines of a CSV tell: its delimiter and header, and what else they might be."""
 
-import codecs
 import re
-from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from io import FileIO
-from itertools import islice, pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ogive.sources.faults import FormatError, not_a
-from ogive.sources.tables.numerals import MISSING, is_number
+from ogive.sources.faults import FormatError, counted
+from ogive.sources.options import WHITESPACE, CsvOptions
+from ogive.sources.tables.encoding import head_of
+from ogive.sources.tables.numerals import is_number
+from ogive.sources.tables.rows import (
+    Row,
+    fields,
+    first_rows,
+    is_text,
+    named,
+    numeric_columns,
+    table_start,
+)
 
-_HEAD, _LONGEST_HEAD, _ROWS = 1 << 15, 1 << 26, 40
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
+Remark: TypeAlias = Callable[[str, str], object]
+"""Takes a topic and a note on a file. A dataset gives one note for each topic."""
 _DELIMITERS = "\t;|,"
 """The less likely one is to stand in a field, the earlier it comes."""
-_MISSING = frozenset(MISSING)
-_YEARS = range(1800, 2200)
+_SPACES = " ", WHITESPACE
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class Dialect:
     start: int
     """The byte at which the first row of data starts."""
     width: int
+    quote: str = '"'
+    """Empty if quotes are plain text."""
+    needs_quotes: bool = False
+    """Whether the caller or the first rows show that quotes enclose fields."""
 
     @property
     def unit(self) -> np.dtype[Any]:
@@ -43,174 +49,236 @@ class Dialect:
         order = ">" if self.encoding.endswith("be") else "<"
         return np.dtype(f"{order}u{len(self.ending.encode(self.encoding))}")
 
-
-class _Row(NamedTuple):
-    start: int
-    stop: int
-    cells: list[str]
+    @property
+    def separators(self) -> bytes:
+        """The characters that can stand between two fields."""
+        return b" \t" if self.delimiter == WHITESPACE else self.delimiter.encode()
 
 
 class _Reading(NamedTuple):
     """The first rows as one delimiter splits them."""
 
-    merit: tuple[bool, ...]
     delimiter: str
-    above: list[_Row]
-    first: _Row
-    """The header, or else the first row of data."""
+    rows: list[Row]
+    at: int
+    """The row of the header, or else the first row of data."""
     headed: bool
+    width: int
+    numeric: list[int]
+
+    @property
+    def data(self) -> list[Row]:
+        return self.rows[self.at + self.headed :]
+
+    @property
+    def even(self) -> bool:
+        return all(row.width == self.width for row in self.data)
+
+    @property
+    def worded(self) -> bool:
+        """Whether it has a header without numbers."""
+        return self.headed and not any(map(is_number, self.rows[self.at].cells))
+
+    @property
+    def texts(self) -> int:
+        """How many of its columns hold text."""
+        columns = zip(*(row.cells for row in self.data), strict=False)
+        return sum(any(map(is_text, cells)) for cells in columns)
 
 
-def sniff(stream: FileIO) -> tuple[Dialect, list[str], list[str]]:
-    """Return a file's dialect, the cells of its header, and remarks on what was assumed."""
-    encoding, start, text, whole = _head(stream)
-    delimiters = [x for x in _DELIMITERS if x in text]
-    if stated := re.match(r'"?sep=([^\w\r\n"])"?(?:\r\n|\r|\n)', text):  # A hint for Excel.
-        delimiters, text = [stated[1]], text[stated.end() :]
+def sniff(stream: FileIO, given: CsvOptions, remark: Remark) -> tuple[Dialect, list[str]]:
+    """Return a file's dialect and the cells of its header, and remark on each guess."""
+    header, quote = given.header, '"' if given.quote is None else given.quote
+    # Rows above the header may have blank lines between them, or be several lines each.
+    encoding, start, text, whole = head_of(stream, 8 * header if isinstance(header, int) else 0)
+    delimiter = given.delimiter
+    if stated := re.match(r'"?sep=((?a:[^\w\r\n"\x80-\U0010ffff]))"?(?:\r*\n|\r)', text):
+        # This hint for Excel counts as a row, as it does in pandas.
+        delimiter, text = delimiter or stated[1], text[stated.end() :]
         start += len(stated[0].encode(encoding))
-    elif absent := [x for x in ";|\t," if x not in text]:  # It would leave one column.
-        delimiters.append(absent[0] if "," in text else ",")
+        header = max(header - 1, 0) if isinstance(header, int) else header
     if not text.strip():
         raise FormatError("it is empty")
-    best = max((_reading(text, x, whole) for x in delimiters), key=lambda x: x.merit)
-    names, remarks = [""] * len(best.first.cells), []
-    if best.above:
-        title = text[best.above[0].start : best.above[0].stop].strip()[:40]
-        remarks.append(f"has lines above its table, which are not read ({title!r})")
-    if not best.headed:
-        remarks.append("has no header, so its first row is data and its columns are numbered")
-    else:
-        names = best.first.cells
-        if all(is_number(name) for name in names[1:] or names):
-            remarks.append("has numbers in its first row, which are taken for the columns' names")
-    if len(names) == 1 and best.delimiter != "," and "," in text and best.merit[0]:
-        remarks.append("is read as one column, whose commas belong to its numbers")
-    start += len(text[: best.first.stop if best.headed else best.first.start].encode(encoding))
-    ending = "\r" if text[: best.first.stop].endswith("\r") else "\n"
-    if encoding == "latin-1":  # It keeps every byte, but Windows' own letters are likelier.
-        names = [name.encode(encoding).decode("cp1252", "replace") for name in names]
-    return Dialect(encoding, ending, best.delimiter, start, len(names)), names, remarks
+    quote = "" if quote == delimiter else quote
+    candidates = _candidates(text, delimiter)
+    row = header if isinstance(header, int) else None
+    readings = [x for each in candidates if (x := _reading(text, whole, each, quote, row))]
+    if not readings:
+        raise FormatError(f"it has too few rows; header={given.header} names one past its end")
+    best = max(readings, key=lambda x: _merit(x, text, given))
+    if delimiter is None:
+        _remark_on_rivals(best, readings, text, remark)
+    best = _without_header(best) if header == "none" else best
+    for topic, doubt in _header_doubts(best, text, header, bool(stated)):
+        remark(topic, doubt)
+
+    first, names = best.rows[best.at], [""] * best.width
+    if best.headed:
+        line = text[first.start : first.stop]
+        if encoding == "latin-1":
+            line = line.encode(encoding).decode("cp1252", "replace")
+        names = list(map(str.strip, fields(line, best.delimiter, quote)))
+        # One name too many is NumPy's "#", and one too few is R's gap above its row names.
+        names = ["", *names][-best.width :]
+    start += len(text[: first.stop if best.headed else first.start].encode(encoding))
+    ending = "\r" if text[first.stop - 1] == "\r" else "\n"
+    needed = given.quote is not None or _needs_quotes(best, text)
+    return Dialect(encoding, ending, best.delimiter, start, best.width, quote, needed), names
 
 
-def _head(stream: FileIO) -> tuple[str, int, str, bool]:
-    """Return the encoding, where the text starts, its first lines, and whether they are all."""
-    data = stream.read(_HEAD)
-    while max(data.count(b"\n"), data.count(b"\r")) <= _ROWS and len(data) < _LONGEST_HEAD:
-        if not (more := stream.read(len(data))):
-            break
-        data += more
-    whole = not stream.read(1)
-    mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
-    encoding = _MARKS.get(mark, "utf-8")
-    if not mark and len(data) > 3 and data[:4].count(0) == 2:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    try:
-        text = codecs.getincrementaldecoder(encoding)().decode(data[len(mark) :])
-    except UnicodeDecodeError:
-        encoding, text = "latin-1", data[len(mark) :].decode("latin-1")
-    if "\0" in text or text.startswith(("version https://git-lfs", "PK\3\4")):
-        raise not_a("a CSV file", data)
-    return encoding, len(mark), text, whole
+def _candidates(text: str, given: str | None) -> list[str]:
+    """Return the delimiters to try, in the order that settles a tie."""
+    if given not in (None, " "):
+        return [given]
+    spaces = []
+    if given or (" " in text and "\t" not in text):
+        padded = any(x in f"\n{text}\n" for x in ("  ", "\n ", " \n", "\r ", " \r"))
+        spaces = [WHITESPACE, " "] if padded else [" "]
+    if given:
+        return spaces
+    # One that is absent leaves a single column.
+    absent = [x for x in ",;|\t" if x not in text]
+    return [x for x in _DELIMITERS if x in text] + absent[:1] + spaces
 
 
-def _rows(text: str, delimiter: str, whole: bool) -> list[_Row]:
-    """Return the first rows that are not blank lines."""
-    ends = re.escape(delimiter) + r"\r\n"
-    field = re.compile(rf'(?:"([^"]*+(?:""[^"]*+)*+)"|([^{ends}]*+))(\r\n|[{ends}]|\Z)')
-    rows: list[_Row] = []
-    start, cells = 0, []
-    for match in field.finditer(text):
-        cells.append((match[2] or (match[1] or "").replace('""', '"')).strip())
-        if match[3] != delimiter:
-            if (match[3] or whole or not rows) and text[start : match.end()].strip("\r\n"):
-                rows.append(_Row(start, match.end(), cells))
-            start, cells = match.end(), []
-            if len(rows) == _ROWS or (len(rows) > _ROWS // 5 and match.end() > _HEAD // 2):
-                break
-    return rows
-
-
-def _reading(text: str, delimiter: str, whole: bool) -> _Reading:
-    rows = _rows(text, delimiter, whole)
-    widths = Counter(len(row.cells) for row in rows)
-    with_numbers = {len(row.cells) for row in rows if any(map(is_number, row.cells))}
-    width = max(with_numbers or widths, key=lambda each: (widths[each], each))
-    full = [row.cells for row in rows if len(row.cells) == width]
-    numeric = [i for i, cells in enumerate(zip(*full, strict=True)) if _mostly_numbers(cells)]
-    at, headed = _start(rows, width, numeric)
+def _reading(
+    text: str, whole: bool, delimiter: str, quote: str, header: int | None
+) -> _Reading | None:
+    """Return the table that `delimiter` gives, unless that has no row `header`."""
+    skipped = header or 0
+    rows = first_rows(text, whole, delimiter, quote, skipped)
+    if len(rows) <= skipped:
+        return None
+    width, numeric = numeric_columns(rows[skipped:])
+    at, headed = table_start(rows, width, numeric) if header is None else (header, True)
+    if not headed and at and named(rows[at - 1]) > 1:
+        at, headed = at - 1, True  # It is a header that does not fit, which is refused.
     first = rows[at]
-    if not headed and at and _named(rows[at - 1]) > 1:
-        # It is a header that does not fit, which is refused, unless R wrote it above row names.
-        at, headed, first = at - 1, True, rows[at - 1]
-        if len(first.cells) == width - 1 and text[first.start] == '"':
-            first = first._replace(cells=["", *first.cells])
-    even = all(len(row.cells) == len(first.cells) for row in rows[at + 1 :])
-    worded = headed and not any(map(is_number, first.cells))
-    # A comma can belong to the numbers of a lone column only below a header that has none.
-    lone = delimiter not in text and "," in text
-    sound = bool(numeric) and not (lone and (not worded or "," in text[: first.stop]))
-    if width == 1 and re.search("[\t;|]", text[rows[min(at, 1)].start :]):
+    by_r = first.width == width - 1 and text[first.start] == quote
+    by_numpy = first.width == width + 1 and first.cells[0] == "#" and delimiter in _SPACES
+    width = width if headed and (by_r or by_numpy) else first.width
+    return _Reading(delimiter, rows, at, headed, width, numeric)
+
+
+def _without_header(reading: _Reading) -> _Reading:
+    """Return `reading` with its header as data. Only rows that cannot be data are passed over."""
+    rows, at = reading.rows, reading.at
+    width = numeric_columns(rows)[0]
+    at += reading.headed and rows[at].width != width and bool(reading.data)
+    while at and rows[at - 1].width == rows[at].width == width:
+        if any(is_text(rows[at - 1].cells[i]) for i in reading.numeric):
+            break
+        at -= 1
+    return reading._replace(at=at, headed=False, width=rows[at].width)
+
+
+def _merit(reading: _Reading, text: str, given: CsvOptions) -> tuple[bool, ...]:
+    """Return what ranks a reading: the greatest is the likeliest."""
+    sound, first = bool(reading.numeric), reading.rows[reading.at]
+    if reading.delimiter in _SPACES and given.delimiter is None:
+        if not (sound and _is_split_by_spaces(reading)):
+            return ()
+    elif reading.delimiter not in text and "," in text:
+        # A comma can belong to the numbers of a lone column only below a header that has none.
+        told = given.decimal == "," and not reading.texts
+        sound &= "," not in text[: first.stop] if reading.worded else told
+    if reading.width == 1 and re.search("[\t;|]", text[reading.rows[min(reading.at, 1)].start :]):
         sound = False
-    return _Reading((sound, even and sound, worded, width > 1), delimiter, rows[:at], first, headed)
+    free = reading.delimiter != given.decimal
+    return sound, sound and reading.even, reading.worded, free, reading.width > 1
 
 
-def _start(rows: list[_Row], width: int, numeric: list[int]) -> tuple[int, bool]:
-    """Return at which row the table starts, and whether that is a header."""
-
-    def has_data(row: _Row) -> bool:
-        if len(row.cells) != width:  # A ragged row is refused, and not passed over as a title.
-            return all(map(is_number, row.cells)) and len(row.cells) > 1
-        cells = [row.cells[i] for i in numeric]
-        return any(map(is_number, cells)) and not any(map(_is_text, cells))
-
-    # Titles may hold a number, as "Year, 2024" does, but they are narrower than the header.
-    filled = next((i for i, row in enumerate(rows) if _named(row) > 2), None)
-    titled = filled and not any(is_number(row.cells[0]) for row in rows[:filled])
-    if filled and titled and sum(map(_is_text, rows[filled].cells)) == width:
-        return filled, True
-    data = next((i for i, row in enumerate(rows) if has_data(row)), len(rows))
-    above = [i for i in range(data) if len(rows[i].cells) == width and not _titles(rows[i])]
-    if data == len(rows):
-        return next(iter(above), 0), True
-    if above:  # Of rows that name as many columns the first is the header, unless there is one.
-        return max(above, key=lambda i: _named(rows[i])) if width > 1 else above[-1], True
-    return data, _are_labels(rows[data:], numeric)
-
-
-def _is_text(cell: str) -> bool:
-    return cell not in _MISSING and not is_number(cell)
-
-
-def _mostly_numbers(cells: tuple[str, ...]) -> bool:
-    """Whether the cells from the first number on are numbers, more often than text."""
-    first = next((i for i, cell in enumerate(cells) if is_number(cell)), len(cells))
-    rest = cells[first:]
-    return sum(map(is_number, rest)) > sum(map(_is_text, rest))
-
-
-def _named(row: _Row) -> int:
-    return sum(cell not in _MISSING for cell in row.cells)
-
-
-def _titles(row: _Row) -> bool:
-    """Whether a row is a title or a gap, to which a spreadsheet has added empty cells."""
-    first, *rest = row.cells
-    return bool(rest) and not any(rest) and not is_number(first)
-
-
-def _are_labels(rows: list[_Row], numeric: list[int]) -> bool:
-    """Whether a first row of numbers is a header: years, or the 0, 1, 2 that pandas writes."""
-    if len(rows) < 2 or len(rows[0].cells) != len(rows[1].cells):
+def _is_split_by_spaces(reading: _Reading) -> bool:
+    """Spaces stand in text too, so they are a delimiter only if they give a clean table."""
+    if any(row.width == 1 and is_number(row.cells[0]) for row in reading.rows):
         return False
-    top, below = (
-        [int(x) if x.isdecimal() and len(x) < 9 else -1 for x in (row.cells[i] for i in numeric)]
-        for row in islice(rows, 2)
-    )
-    if not rows[0].cells[0] and numeric[:1] == [0]:  # Above an index.
-        top, below = top[1:], below[1:]
-    if len(top) < 2 or not all(a < b for a, b in pairwise(top)):
+    cells = (cell for row in reading.rows[reading.at :] for cell in row.cells)
+    if any(re.search("[;|]|,$", cell) or ("," in cell and is_text(cell)) for cell in cells):
         return False
-    if all(x in _YEARS for x in top):
-        return not any(x in _YEARS for x in below)
-    counts = top == list(range(len(top))) and (len(top) > 2 or not rows[0].cells[0])
-    return counts and not all(b - a == 1 for a, b in pairwise(below))
+    return reading.width > 1 and reading.even and (reading.worded or not reading.texts)
+
+
+def _remark_on_rivals(best: _Reading, readings: list[_Reading], text: str, remark: Remark) -> None:
+    """Remark on another delimiter that gives as clean a table, but of another width."""
+    for other in readings:
+        if other.width == best.width or not (other.numeric and other.data and other.even):
+            continue
+        if other.delimiter in _SPACES and (
+            best.delimiter in _SPACES or not _is_split_by_spaces(other)
+        ):
+            continue
+        first = other.rows[other.at]
+        if other.width == 1 and other.headed and "," in text[first.start : first.stop]:
+            continue
+        if (other.worded or not best.worded or best.width == 1) and other.texts <= best.texts:
+            guess, rival = (x.delimiter.replace(WHITESPACE, "whitespace") for x in (best, other))
+            line = text[other.data[0].start : other.data[0].stop].strip()[:40]
+            remark(
+                "delimiter",
+                f"is read as {counted(best.width, 'column')}, although rows such as {line!r} "
+                f"could be {counted(other.width, 'field')}; delimiter={rival!r} reads them so, "
+                f"and delimiter={guess!r} confirms the guess",
+            )
+            return
+
+
+def _header_doubts(
+    reading: _Reading, text: str, header: int | str | None, stated: bool
+) -> Iterator[tuple[str, str]]:
+    """Yield a topic and a remark for each guess about the header."""
+    if isinstance(header, int):
+        return
+    row, first = reading.at + stated, reading.rows[reading.at]
+    if reading.at:
+        title = text[reading.rows[0].start : reading.rows[0].stop].strip()[:40]
+        remedy = f"; header={row} confirms which row has the names, and another number changes it"
+        above = f"has lines above its table, which are not read ({title!r})"
+        yield "title", above + remedy * reading.headed
+    if header == "none" or first.width != reading.width or not reading.even:
+        return
+    if not reading.headed:
+        yield (
+            "no header",
+            (
+                "has no header, so its first row is data and its columns are numbered; "
+                f"header={row} takes that row for names, and header='none' keeps it as data"
+            ),
+        )
+        return
+    numeric = [i for i in reading.numeric if i < len(first.cells)]
+    names = [first.cells[i] for i in numeric]
+    if names and (any(map(is_number, names)) or not any(map(is_text, names))):
+        yield (
+            "numeric header",
+            (
+                "has numbers in its first row, which are taken for the columns' names; "
+                f"header='none' reads them as data, and header={row} confirms the guess"
+            ),
+        )
+    elif names and reading.data:
+        below = [reading.data[0].cells[i] for i in numeric]
+        if any(map(is_text, below)) and not any(map(is_number, below)):
+            yield (
+                "units",
+                (
+                    "has a second row of text, such as units, which counts as data; "
+                    f"header={row + 1} takes that row for the names"
+                ),
+            )
+
+
+def _needs_quotes(reading: _Reading, text: str) -> bool:
+    """Whether the first rows would be ragged, or lose their numbers, if quotes were plain text."""
+    for row in reading.data:
+        if '"' in (lines := text[row.start : row.stop].rstrip("\r\n")):
+            for line in re.split("\r*\n|\r", lines):
+                cells = fields(line, reading.delimiter, "")
+                if len(cells) != row.width:
+                    return True
+            if any(
+                re.fullmatch(' *"[-.,0-9]+" *', cells[i])
+                for i in reading.numeric[:8]
+                if i < row.width
+            ):
+                return True
+    return False

@@ -7,63 +7,99 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _WORDS = ["na", "n/a", "n.a.", "null", "none", "missing", "<na>", "#n/a", "#na", "#nv", "nan"]
+_NANS = ["NaN", "-NaN", "-nan", "+nan", "-NAN", "nan(ind)", "-nan(ind)"]
 _ERRORS = ["#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NULL!"]
 MISSING = sorted(
-    {"", "-", "--", "?", ".", r"\N", "NaN", "-NaN", "-nan", *_ERRORS}
+    {"", "-", "--", "?", ".", r"\N", *_NANS, *_ERRORS}
     | {spelt for word in _WORDS for spelt in (word, word.upper(), word.title())}
 )
 TRUE, FALSE = ["true", "True", "TRUE"], ["false", "False", "FALSE"]
 
 _MINUS, _SPACES = "\u2212", " \u00a0\u202f"
 _GAPS = _SPACES + "'\u2019"
-_OTHER = {".": ",", ",": "."}
+OTHER = {".": ",", ",": "."}
+_MISSING = pa.array(MISSING, pa.large_string())
+_TRUTHS = pa.array(TRUE + FALSE, pa.large_string())
 
 
-def _pattern(mark: str) -> str:
-    gap = f"[{_OTHER[mark]}{_GAPS}]"
+def _pattern(mark: str, whole: bool) -> str:
+    gap = f"[{OTHER[mark]}{_GAPS}]"
     lakhs = "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" * (mark == ".")
-    grouped = f"[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+{lakhs}"
-    digits = f"(?:(?:{grouped}|[0-9]+)(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
-    return f"^(?:[-+{_MINUS}]?(?:{digits}|(?i:inf|infinity))|{'|'.join(TRUE + FALSE)})$"
+    grouped = f"(?:[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+{lakhs})"
+    fraction = f"(?:[{mark}][0-9]*)?"
+    real = f"(?:[0-9]+{fraction}|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+    digits = f"[0-9]+|{grouped}" if whole else f"{real}|{grouped}{fraction}|(?i:inf|infinity)"
+    return f"^(?:[-+{_MINUS}]?(?:{digits})|{'|'.join(TRUE + FALSE)})$"
 
 
-_PATTERNS = {mark: _pattern(mark) for mark in _OTHER}
-_NUMBER = re.compile("|".join(_PATTERNS.values()))
+NUMBER = {mark: _pattern(mark, whole=False) for mark in OTHER}
+"""For each decimal mark, the pattern of a number."""
+WHOLE = {mark: _pattern(mark, whole=True) for mark in OTHER}
+SHORT_INTEGER = "^-?[0-9]{1,15}$"
+"""Float64 holds all of these."""
+PLAIN = r"^-?[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?$"
+DECIMAL_POINT = r"^-?0\.|[0-9]{4}\.|\.(?:[0-9]{0,2}|[0-9]{4,})$|\..*[eE]"
+"""Matches a plain number whose point cannot separate thousands."""
+LONG = "(?:[0-9][^0-9]?){16}"
+TRUTH = f"^(?:{'|'.join(TRUE + FALSE)})$"
+SPACED = "^[0-9]{1,3}(?: [0-9]{3})+$"
+"""Thousands that spaces separate, which could also be several numbers."""
+_NUMBER = re.compile("|".join(NUMBER.values()))
 
 
 def is_number(cell: str) -> bool:
     return _NUMBER.match(cell) is not None
 
 
-def trimmed(cells: Any) -> Any:
-    """Return text without the spaces around it, and null where it stands for no value."""
-    cells = pc.utf8_trim_whitespace(cells)
-    return pc.if_else(pc.is_in(cells, pa.array(MISSING)), None, cells)
+def with_nulls(cells: Any) -> Any:
+    """Return new text, which has no nulls yet, with nulls where it stands for no value."""
+    missing = pc.is_in(cells, _MISSING)
+    if not missing.true_count:
+        return cells
+    buffers = [pc.invert(missing).buffers()[1], *cells.buffers()[1:]]
+    return pa.Array.from_buffers(cells.type, len(cells), buffers)
 
 
-def misfit(cells: Any, mark: str) -> int | None:
-    """Return the place of the first cell that is no number if `mark` is the decimal mark."""
-    place: int = pc.index(pc.match_substring_regex(cells, _PATTERNS[mark]), False).as_py()
-    return None if place < 0 else place
+def floats(cells: Any, mark: str | None) -> Any | None:
+    """Return new text as float64 if Arrow reads it directly, with `mark` as the decimal mark."""
+    valid, offsets, buffer = cells.buffers()
+    data = buffer.to_pybytes()
+    # A cast that fails is slow, so separators of thousands are looked for first.
+    if any(x.encode() in data for x in ".,'" if x != mark):
+        return None
+    if mark == ",":
+        buffers = [valid, offsets, pa.py_buffer(data.replace(b",", b"."))]
+        cells = pa.Array.from_buffers(cells.type, len(cells), buffers)
+    try:
+        return cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
 
 
-def first_with(cells: Any, characters: str) -> str | None:
-    found = cells.filter(pc.match_substring_regex(cells, f"[{characters}]"))
-    return str(found[0].as_py()) if len(found) else None
+def truths(cells: Any) -> Any | None:
+    """Return true and false as float64, unless there is anything else."""
+    places = pc.index_in(cells, _TRUTHS)
+    if places.null_count > cells.null_count:
+        return None
+    return pc.less(places, len(TRUE)).cast(pa.float64())
 
 
 def plain(cells: Any, mark: str) -> Any:
     """Return numbers as Arrow's casts read them."""
-    cells = pc.replace_substring_regex(cells, f"[{_OTHER[mark]}{_GAPS}]|^[+]", "")
-    cells = pc.replace_substring(pc.replace_substring(cells, mark, "."), _MINUS, "-")
+    odd = pc.match_substring_regex(cells, "[^-0-9.]" if mark == "." else "[^-0-9]").fill_null(False)
+    some = pc.replace_substring_regex(cells.filter(odd), f"[{OTHER[mark]}{_GAPS}]|^[+]", "")
+    some = pc.replace_substring(pc.replace_substring(some, mark, "."), _MINUS, "-")
     for words, value in (TRUE, "1"), (FALSE, "0"):
-        cells = pc.if_else(pc.is_in(cells, pa.array(words)), value, cells)
-    return cells
+        some = pc.if_else(
+            pc.is_in(some, pa.array(words, some.type)), pa.scalar(value, some.type), some
+        )
+    return pc.replace_with_mask(cells, odd, some)
 
 
 def doubt(cell: str) -> str:
-    mark = "comma" if "," in cell else "point"
+    """Return the reason to refuse a number such as 1.234."""
+    name, mark = ("comma", ",") if "," in cell else ("point", ".")
     return (
-        f"nothing tells whether the {mark} of {cell!r} marks decimals or thousands; save the file "
-        "with commas between fields and points for decimals, or exclude the column"
+        f"nothing tells whether the {name} of {cell!r} marks decimals or thousands; "
+        f"decimal={mark!r} reads decimals, and decimal={OTHER[mark]!r} thousands"
     )

@@ -1,6 +1,8 @@
 """Where the rows of a CSV end, so that threads can each parse some and know their numbers."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
 from io import FileIO
 from itertools import pairwise
@@ -10,38 +12,89 @@ import numpy as np
 
 from ogive.core.dtypes import Array
 from ogive.core.pool import default_threads, each
-from ogive.sources.faults import cut_short
-from ogive.sources.tables.dialect import Dialect
+from ogive.sources.faults import FormatError, cut_short
+from ogive.sources.options import WHITESPACE
+from ogive.sources.tables.dialect import Dialect, Remark
 
 _SHARE = 1 << 22
 _AT_ONCE = 1 << 19
 _STEP = 1 << 13
-_QUOTE, _RETURN, _NEWLINE = b'"\r\n'
+_END_OF_FILE = 0x1A
+"""DOS and some instruments write this character after the last line."""
 
 
 class Records(NamedTuple):
     offsets: Array
-    """Bytes at which a row starts, every few thousand, and then the end of the file."""
+    """Bytes at which a row starts, every few thousand, and then the end of the last."""
     rows: Array
     """How many rows lie before each."""
     quoted: bool
-    """Whether quotes enclose fields. If any is out of place, all are taken for plain text."""
+    """Whether quotes enclose fields."""
 
 
-def survey(path: str, size: int, dialect: Dialect) -> Records:
-    """Threads each take some lines, on the guess that no quote is open where they start."""
-    if size % dialect.unit.itemsize:
+@dataclass
+class _Share:
+    """What a run of lines holds."""
+
+    offsets: list[Array] = field(default_factory=list)
+    counts: list[Array] = field(default_factory=list)
+    """The rows that end at each offset, since the one before."""
+    stray: bool = False
+    """Whether some quote neither opens nor closes a field."""
+    unclosed: str = ""
+    """The text from a quote that is still open at the end."""
+    joins_rows: bool = False
+    """Whether quotes join lines that would each be a row without them."""
+
+
+def survey(path: str, size: int, dialect: Dialect, remark: Remark | None) -> Records:
+    """Find the rows. `remark` is told if quotes leave them in doubt.
+
+    Where some quotes are stray, all are plain text, unless the dialect needs them.
+    """
+    unit = dialect.unit
+    if size % unit.itemsize:
         raise cut_short("it ends inside a character")
+    if np.fromfile(path, unit, 1, offset=size - unit.itemsize)[0] == _END_OF_FILE:
+        size -= unit.itemsize
+    shares = _shares(path, size, dialect)
+    records, unclosed = _joined(shares, dialect), shares[-1].unclosed
+    if any(share.stray for share in shares) and not dialect.needs_quotes:
+        plain = survey(path, size, replace(dialect, quote=""), None)
+        if remark and not unclosed and plain.rows[-1] != records.rows[-1]:
+            remark(
+                "stray quotes",
+                "has stray quotes, so all are read as plain text; quote='\"' lets them join "
+                "lines into one row, and quote='none' confirms the guess",
+            )
+        return plain
+    if unclosed:
+        remedy = "quote='none' reads quotes as plain text"
+        remedy = "close or delete that quote" if dialect.needs_quotes else remedy
+        raise FormatError(
+            f"it may be truncated (a quote is never closed: {unclosed!r}); if not, {remedy}"
+        )
+    if remark and any(share.joins_rows for share in shares):
+        remark(
+            "joining quotes",
+            "has quotes that join lines into one row, although each line could be a row; "
+            "quote='none' reads them so, and quote='\"' confirms the guess",
+        )
+    return records
+
+
+def _shares(path: str, size: int, dialect: Dialect) -> list[_Share]:
+    """Threads each take some lines, on the guess that no quote is open where they start."""
     edges = [dialect.start, *_line_starts(path, size, dialect), size]
-    walk = partial(_walk, path, dialect, size)
-    shares = each(partial(walk, True), list(pairwise(edges)), default_threads())
-    found = [share for share in shares if share is not None]
-    if len(found) < len(shares):
-        whole = dialect.start, size
-        found = list(filter(None, [walk(True, whole) or walk(False, whole)]))
-    offsets = np.concatenate([[dialect.start], *(share.offsets for share in found)])
-    counts = np.concatenate([[0], *(np.diff(share.rows, prepend=0) for share in found)])
-    return Records(offsets, np.cumsum(counts), found[0].quoted)
+    walk = partial(_walk, path, dialect)
+    shares = each(walk, list(pairwise(edges)), default_threads())
+    return [walk((dialect.start, size))] if any(x.unclosed for x in shares[:-1]) else shares
+
+
+def _joined(shares: list[_Share], dialect: Dialect) -> Records:
+    offsets = np.concatenate([[dialect.start], *(x for share in shares for x in share.offsets)])
+    counts = np.concatenate([[0], *(x for share in shares for x in share.counts)])
+    return Records(offsets, np.cumsum(counts), bool(dialect.quote))
 
 
 def _line_starts(path: str, size: int, dialect: Dialect) -> Iterator[int]:
@@ -51,52 +104,98 @@ def _line_starts(path: str, size: int, dialect: Dialect) -> Iterator[int]:
             yield at + (end + 1) * dialect.unit.itemsize
 
 
-def _walk(
-    path: str, dialect: Dialect, size: int, quoted: bool, share: tuple[int, int]
-) -> Records | None:
-    """Return the records after the start of a share of the bytes, or None if quotes are amiss."""
-    (at, stop), unit = share, dialect.unit
-    offsets, rows, count, span = [np.zeros(0, int)], [np.zeros(0, int)], 0, _AT_ONCE
+def _walk(path: str, dialect: Dialect, bounds: tuple[int, int]) -> _Share:
+    (at, stop), unit, span, share = bounds, dialect.unit, _AT_ONCE, _Share()
     with FileIO(path) as stream:
         while at < stop:
             stream.seek(at)
             data = stream.read(min(span, stop - at))
             last, text = len(data) < span or at + span == stop, np.frombuffer(data, unit)
-            ends = np.flatnonzero(text == ord(dialect.ending))
-            if quoted and b'"' in data and len(quotes := np.flatnonzero(text == _QUOTE)):
-                unclosed = last and len(quotes) % 2
-                if not _in_place(text, quotes, ord(dialect.delimiter)):
-                    return None
-                if unclosed and share == (dialect.start, size):
-                    raise cut_short("a quote is never closed")
-                if unclosed:
-                    return None
-                ends = ends[np.searchsorted(quotes, ends) % 2 == 0]
-            if last and len(text) - 1 not in ends[-1:]:
-                ends = np.append(ends, len(text))
+            lines = np.flatnonzero(text == ord(dialect.ending))
+            if last and len(text) - 1 not in lines[-1:]:
+                lines = np.append(lines, len(text))
+            ends = lines
+            if dialect.quote and dialect.quote.encode() in data:
+                quotes, stray = enclosing(text, dialect)
+                share.stray |= stray
+                if last and len(quotes) % 2:
+                    rest = text[quotes[-1] :][:40].tobytes()
+                    return replace(share, unclosed=rest.decode(dialect.encoding, "replace"))
+                ends = outside(lines, quotes)
+                if len(ends) and lines[len(ends) - 1] != ends[-1]:
+                    share.joins_rows |= _are_rows(text, lines, dialect)
             if not len(ends):
                 span *= 2
                 continue
             cuts = np.searchsorted(ends, np.append(np.arange(_STEP, ends[-1], _STEP), ends[-1]))
-            # In a lone column, a blank line is a blank cell.
-            blanks = np.searchsorted(_blank(text, ends), cuts, "right") if dialect.width > 1 else 0
-            offsets.append(np.minimum(at + (ends[cuts] + 1) * unit.itemsize, stop))
-            rows.append(count + cuts + 1 - blanks)
-            at, count = stop if last else int(offsets[-1][-1]), int(rows[-1][-1])
-    return Records(np.concatenate(offsets), np.concatenate(rows), quoted)
+            cuts = np.unique(cuts)
+            blanks = np.searchsorted(blank_lines(text, ends, dialect), cuts, "right")
+            share.offsets.append(np.minimum(at + (ends[cuts] + 1) * unit.itemsize, stop))
+            share.counts.append(np.diff(cuts + 1 - blanks, prepend=0))
+            at = stop if last else int(share.offsets[-1][-1])
+    return share
 
 
-def _blank(text: Array, ends: Array) -> Array:
-    """Return the numbers of the lines that hold nothing but their ends."""
-    lengths = ends + 1
-    lengths[1:] = ends[1:] - ends[:-1]
-    short: Array = np.flatnonzero(lengths <= 2)
-    return short.compress((lengths[short] == 1) | (text[ends[short] - 1] == _RETURN))
+def _are_rows(text: Array, lines: Array, dialect: Dialect) -> bool:
+    """Whether every line that is not blank has the table's width if quotes are ignored."""
+    if dialect.delimiter == WHITESPACE:
+        return True  # Its fields are harder to count, and such files seldom quote a line's end.
+    delimiters = np.flatnonzero(text == ord(dialect.delimiter))
+    counts = np.diff(np.searchsorted(delimiters, lines), prepend=0)
+    return bool((np.delete(counts, blank_lines(text, lines, dialect)) == dialect.width - 1).all())
 
 
-def _in_place(text: Array, quotes: Array, delimiter: int) -> bool:
-    """Whether the quotes take turns to open and to close a field. A doubled one does both."""
+def is_any(text: Array, characters: bytes) -> Array:
+    """Return where `text` has one of a few characters. This is quicker than `np.isin`."""
+    found: Array = text == characters[0]
+    for character in characters[1:]:
+        found |= text == character
+    return found
+
+
+def outside(places: Array, quotes: Array) -> Array:
+    """Return those of `places` that no pair of `quotes` encloses."""
+    return places.compress(np.searchsorted(quotes, places) & 1 == 0)
+
+
+def blank_lines(text: Array, ends: Array, dialect: Dialect) -> Array:
+    """Return the numbers of the lines that hold only spaces, and so are no rows."""
+    if dialect.width == 1 and dialect.delimiter != WHITESPACE:
+        return ends[:0]  # In a lone column, a blank line is a blank cell.
+    spaces = " \t\r\n".replace(dialect.delimiter, "").encode()
+    starts = np.concatenate([[0], ends[:-1] + 1])
+    firsts = text.take(starts, mode="clip")
+    if firsts.min() > ord(" ") or not is_any(firsts, spaces).any():
+        return ends[:0]
+    return np.flatnonzero(~np.logical_or.reduceat(~is_any(text[: ends[-1] + 1], spaces), starts))
+
+
+def enclosing(text: Array, dialect: Dialect, complete: bool = False) -> tuple[Array, bool]:
+    """Return the quotes that open and close fields, by turns, and whether any others exist.
+
+    The last may be left open, unless the text is known to be `complete` rows.
+    """
+    quote, edges = ord(dialect.quote), dialect.separators + b"\r\n"
+    quotes = np.flatnonzero(text == quote)
+    # An opening quote follows a field's edge and a closing one precedes it. A doubled one is both.
     beside = quotes - 1
     beside[1::2] += 2
-    found = text.take(beside, mode="clip")
-    return bool(np.isin(found, [delimiter, _QUOTE, _RETURN, _NEWLINE], kind="table").all())
+    in_place = is_any(text.take(beside, mode="clip"), edges + bytes([quote])).all()
+    if in_place and not (complete and len(quotes) % 2):
+        return quotes, False
+
+    data = np.minimum(text, 0xFF).astype(np.uint8).tobytes()
+    q, edge = re.escape(bytes([quote])), re.escape(edges)
+    whole_field = re.compile(rb"%b(?:[^%b]++|%b%b)*+(?:(%b) *(?![^%b])|\Z)" % (q, q, q, q, q, edge))
+    found, done = [], 0
+    starts = is_any(text.take(quotes - 1), edges + b" ") | (quotes == 0)
+    for at in quotes[starts].tolist():
+        first = at
+        while first > done and data[first - 1] == ord(" ") and ord(" ") not in edges:
+            first -= 1
+        if at < done or (first and data[first - 1] not in edges):
+            continue
+        if (match := whole_field.match(data, at)) and (match[1] or not complete):
+            found += [at, match.start(1)] if match[1] else [at]
+            done = match.end()
+    return np.array(found, int), True

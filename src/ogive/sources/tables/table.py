@@ -2,9 +2,12 @@
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
+from operator import attrgetter
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
@@ -23,8 +26,10 @@ EXACT = 1 << 53
 _LOADED_AT_ONCE = 4 << 20
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Column:
+    """Once a table has it, it is never changed. A frozen class would slow wide tables."""
+
     name: str
     dtype: DType | None = None
     """None if it shows no value, or no number."""
@@ -41,6 +46,13 @@ class Column:
     wide: bool = False
     """Whether it shows an integer past `EXACT`."""
 
+    def __getstate__(self) -> list[Any]:
+        return [getattr(self, name) for name in self.__slots__]
+
+    def __setstate__(self, state: list[Any]) -> None:
+        for name, value in zip(self.__slots__, state, strict=True):
+            setattr(self, name, value)
+
     @property
     def width(self) -> int:
         return math.prod(self.shape)
@@ -48,7 +60,9 @@ class Column:
     @property
     def positions(self) -> list[str]:
         """Where each channel lies in a row's list, as in "[2]"."""
-        return [f"[{','.join(map(str, at))}]" if at else "" for at in np.ndindex(self.shape)]
+        if not self.shape:
+            return [""]
+        return [f"[{','.join(map(str, at))}]" for at in np.ndindex(self.shape)]
 
 
 class Table(Sample):
@@ -56,11 +70,14 @@ class Table(Sample):
 
     dtype: DType
     shape: tuple[int, int]
-    edges: list[int]
+    edges: Sequence[int]
     """The first channel of each column, and then their number."""
     compressed = True
     named = False
     """Whether `select` chose its columns, so that none may be left out."""
+    guesses: Mapping[str, str] = MappingProxyType({})
+    """A note on each topic on which its reader had to guess."""
+    _crop: range | None = None
 
     def __init__(
         self, file: File, stamp: Stamp, rows: int, columns: Sequence[Column], nodata: float | None
@@ -73,13 +90,30 @@ class Table(Sample):
     def taking(self, columns: Sequence[Column], dtype: DType) -> Self:
         other = copy.copy(self)
         other.columns, other.dtype = tuple(columns), dtype
-        other.edges = [0, *accumulate(column.width for column in columns)]
+        other.edges = range(len(columns) + 1)
+        if any(map(attrgetter("shape"), columns)):
+            other.edges = [0, *accumulate(column.width for column in columns)]
         other.shape = self.rows, other.edges[-1]
         return other
+
+    def cropped(self, channels: slice) -> Self:
+        """Return a table of the same shape, whose parts need give only `channels`."""
+        other = copy.copy(self)
+        other._crop = range(channels.start, channels.stop)
+        return other
+
+    @property
+    def wanted(self) -> range:
+        """The channels that parts must give."""
+        return self._crop or range(self.shape[1])
 
     @property
     def channels(self) -> tuple[str, ...]:
         return tuple(column.name + at for column in self.columns for at in column.positions)
+
+    def place_of(self, channel: int) -> int:
+        """Return the number of the column that holds `channel`."""
+        return bisect_right(self.edges, channel) - 1
 
     def load(self) -> Slab:
         """Nulls are NaN, so integers with any become float64."""
@@ -132,11 +166,19 @@ class Table(Sample):
             raise self.too_long(column, value)
         return values, hidden
 
-    def too_long(self, column: Column, value: object) -> DataError:
-        """Return the error for an integer that would be rounded. It is not a fault to skip."""
+    def remedy_for_text(self) -> str:
+        """Return what to add to the error for a table without any column of numbers."""
+        return ""
+
+    def too_long(self, column: Column, value: object, alone: bool = True) -> DataError:
+        """Return the error for an integer that would be rounded. It is not a fault to skip.
+
+        `alone` says whether the column by itself would be read as integers.
+        """
+        alone &= len(self.columns) > 1
         return DataError(
             f"column {column.name!r} of {self.path} holds {value}, which would lose digits as "
-            "float64; select only columns of integers, or exclude it"
+            f"float64; {'select it alone, or ' * alone}exclude it"
         )
 
 
@@ -172,12 +214,16 @@ def _inexact(values: Array, hidden: Array | None) -> int | None:
 
 def unique(names: Sequence[str]) -> list[str]:
     """Tell repeated names apart as pandas does: a, a.1, a.2."""
-    taken, seen, found = set(names), set(), []
+    if len(taken := set(names)) == len(names):
+        return list(names)
+    repeats: dict[str, int] = {}
+    found = []
     for name in names:
-        own, repeat = name, 0
-        while own in seen or (repeat and own in taken):
-            repeat += 1
-            own = f"{name}.{repeat}"
-        seen.add(own)
+        own = name
+        while name in repeats and own in taken:
+            repeats[name] += 1
+            own = f"{name}.{repeats[name]}"
+        repeats.setdefault(name, 0)
+        taken.add(own)
         found.append(own)
     return found

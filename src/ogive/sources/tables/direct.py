@@ -1,0 +1,54 @@
+"""Arrow's own CSV reader, which is the quickest for a narrow table of plain numbers."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+from pyarrow import csv
+
+from ogive.core.dtypes import Array
+from ogive.sources.options import WHITESPACE
+from ogive.sources.tables import numerals
+from ogive.sources.tables.dialect import Dialect
+
+_WIDEST = 256
+"""The reader pays for each column in each block, so a wider table is quicker as `Cells`."""
+_NO_MARK = "\x7f"
+"""A decimal mark that no number has, so that any fraction fails."""
+
+
+def suits(dialect: Dialect) -> bool:
+    return dialect.width <= _WIDEST and dialect.delimiter != WHITESPACE
+
+
+def floats(
+    data: bytes, dialect: Dialect, places: Sequence[int], truths: Sequence[bool], mark: str | None
+) -> Array | None:
+    """Return the columns at `places` with NaN for null, unless one cell or row is odd."""
+    names, wanted = list(map(str, range(dialect.width))), list(map(str, places))
+    kinds = [pa.bool_() if truth else pa.float64() for truth in truths]
+    try:
+        table = csv.read_csv(
+            pa.BufferReader(data),
+            csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+            csv.ParseOptions(
+                delimiter=dialect.delimiter,
+                quote_char=dialect.quote or False,
+                newlines_in_values=not data.endswith(b"\n"),
+                ignore_empty_lines=dialect.width > 1,
+            ),
+            csv.ConvertOptions(
+                column_types=dict(zip(wanted, kinds, strict=True)),
+                include_columns=wanted,
+                null_values=numerals.MISSING,
+                true_values=numerals.TRUE,
+                false_values=numerals.FALSE,
+                decimal_point=mark or _NO_MARK,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if any(truths):
+        table = table.cast(pa.schema((name, pa.float64()) for name in table.schema.names))
+    [batch] = table.combine_chunks().to_batches()
+    values: Array = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+    return values

@@ -1,0 +1,138 @@
+"""What each field of a Parquet file holds, from its schema, its footer and its first rows."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ogive.core import dtypes
+from ogive.sources.tables import arrow
+from ogive.sources.tables.table import EXACT, Column, unique
+
+_INT64 = dtypes.named("int64")
+_VALUES_AT_ONCE, _LISTS_AT_ONCE = 1 << 16, 1 << 10
+_DATES = "dates or times"
+_TEXTS = pa.string(), pa.large_string(), pa.string_view()
+_PERIOD = "pandas.period"
+"""An extension type that stores dates as integers."""
+
+
+def leaves_of(kind: Any) -> int:
+    """Return how many of Parquet's own columns store a field."""
+    if kind.id in arrow.DTYPES:
+        return 1
+    kind = arrow.stored(kind)
+    return sum(leaves_of(kind.field(i).type) for i in range(kind.num_fields)) or 1
+
+
+def described(
+    reader: Any, schema: Any, groups: Sequence[Any], leaves: Sequence[int]
+) -> list[Column]:
+    """Return a column for each field. `leaves` has the first of Parquet's own columns of each."""
+    indices = _indices(schema)
+    columns = [
+        _column(name, field, _Leaf(reader, groups, leaf))
+        for name, field, leaf in zip(unique(schema.names), schema, leaves, strict=False)
+    ]
+    return [replace(x, index=True) if x.name in indices else x for x in columns]
+
+
+def _indices(schema: Any) -> set[str]:
+    """Return the names of the fields that pandas wrote from a frame's index."""
+    with suppress(ValueError, LookupError, TypeError):  # The table is whole without this metadata.
+        return {
+            x for x in json.loads(schema.metadata[b"pandas"])["index_columns"] if isinstance(x, str)
+        }
+    return set()
+
+
+class _Leaf:
+    """One of Parquet's own columns, over all row groups."""
+
+    def __init__(self, reader: Any, groups: Sequence[Any], number: int) -> None:
+        self._reader, self._groups, self._number = reader, groups, number
+
+    def bounds(self) -> tuple[list[Any], bool]:
+        """Return the least and the greatest values in the footer, and whether it has them all."""
+        known = [group.column(self._number).statistics for group in self._groups]
+        ranges = [(x.min, x.max) for x in known if x is not None and x.has_min_max]
+        return [value for pair in ranges for value in pair], len(ranges) == len(known)
+
+    def scanned_bounds(self, depth: int) -> list[Any]:
+        found = []
+        for array in self._arrays(_LISTS_AT_ONCE if depth else _VALUES_AT_ONCE):
+            for _ in range(depth):
+                array = arrow.plain(array).flatten()
+            wide = arrow.plain(array).cast(pa.decimal256(76, 0))
+            found += pc.min_max(wide).as_py().values()
+        return [x for x in found if x is not None]
+
+    def shape(self, depth: int) -> tuple[int, ...] | None:
+        """Return the shape of its lists, with zeros if none has a value, or None if they differ.
+
+        The first rows settle it where the footer's count of values agrees with them.
+        """
+        rows = sum(group.num_rows for group in self._groups)
+        values = sum(group.column(self._number).num_values for group in self._groups)
+        seen: list[set[int]] = [set() for _ in range(depth)]
+        at_once = max(1, min(_LISTS_AT_ONCE, rows * _VALUES_AT_ONCE // max(values, 1)))
+        for array in self._arrays(at_once):
+            each = 1
+            for lengths in seen:
+                array = arrow.plain(array)
+                lengths |= arrow.lengths(array)
+                array, each = array.flatten(), each * max(lengths, default=0)
+            if any(len(lengths) > 1 for lengths in seen):
+                return None
+            if rows * each == values:
+                break
+        return tuple(max(lengths, default=0) for lengths in seen)
+
+    def _arrays(self, rows: int) -> Iterator[Any]:
+        every = range(len(self._groups))
+        for batch in self._reader.iter_batches(rows, every, [self._number], use_threads=False):
+            yield batch.column(0)
+
+
+def _column(name: str, field: Any, leaf: _Leaf) -> Column:
+    depth = 0
+    while arrow.is_list(kind := arrow.stored(field.type)):
+        depth, field = depth + 1, kind.value_field
+    if (extension := _extension(field)) == _PERIOD:
+        return Column(name, other=_DATES)
+    if (dtype := arrow.DTYPES.get(kind.id)) is None and not pa.types.is_decimal(kind):
+        return Column(name) if pa.types.is_null(kind) else Column(name, other=_content(kind))
+    dtype = dtypes.BOOL if extension == "arrow.bool8" else dtype
+    shape = leaf.shape(depth) if depth else ()
+    if shape is None:
+        return Column(name, other="lists of unequal lengths")
+    if 0 in shape:
+        return Column(name)
+    if dtype is None and kind.scale:
+        return Column(name, dtypes.FLOAT64, shape)
+    if dtype is not None and (dtype.kind == "f" or dtype.itemsize < 8):
+        return Column(name, dtype, shape, whole=dtype.kind != "f")
+    bounds, complete = leaf.bounds()
+    if dtype is None:  # Decimals without a fraction are integers, if those can hold them.
+        bounds = bounds if complete or kind.precision <= 18 else leaf.scanned_bounds(depth)
+        if not all(-(1 << 63) <= x < 1 << 63 for x in bounds):
+            return Column(name, dtypes.FLOAT64, shape)
+    wide = any(abs(x) > EXACT for x in bounds)
+    return Column(name, dtype or _INT64, shape, whole=True, wide=wide)
+
+
+def _extension(field: Any) -> str:
+    """Return the name of a field's extension type, which is metadata unless it is registered."""
+    if isinstance(kind := field.type, pa.BaseExtensionType):
+        return str(kind.extension_name)
+    return str((field.metadata or {}).get(b"ARROW:extension:name", b"").decode(errors="replace"))
+
+
+def _content(kind: Any) -> str:
+    if pa.types.is_temporal(kind):
+        return _DATES
+    return "text" if kind in _TEXTS else "records" if kind.num_fields else "bytes"
