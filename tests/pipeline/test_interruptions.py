@@ -14,7 +14,7 @@ from graphs import numbers, order
 import ogive as og
 from ogive import fn
 from ogive.core import pool
-from ogive.fn import _file_reader
+from ogive.fn import _samplers
 
 
 @og.pipeline_def(batch_size=2)
@@ -155,7 +155,7 @@ def test_readers_of_one_sampler_agree(photos):
 
 
 def test_an_endless_sampler_is_refused(photos, monkeypatch):
-    monkeypatch.setattr(_file_reader, "_MOST_UNSIZED", 100)
+    monkeypatch.setattr(_samplers, "_MOST_UNSIZED", 100)
     with pytest.raises(og.OgiveError, match="seems to have no end"):
         numbers(photos, sampler=itertools.repeat(0)).run()
 
