@@ -19,7 +19,7 @@ from numpy.testing import assert_array_equal
 
 import ogive as og
 from benchmarks.timing import THREADS, Case
-from ogive.runners.cluster import tasks
+from ogive.executors.dask import tasks
 
 SEVERAL = [0.01, 0.5, 0.99]
 PERCENTILES = [i / 100 for i in range(1, 100)]

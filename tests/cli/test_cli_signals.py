@@ -40,7 +40,7 @@ os.fsync = fsync
 """
 # Stands for a compilation or a decode that never returns to Python, with a progress bar showing.
 IN_NATIVE_CODE = """
-from ogive.measure.progress import Progress
+from ogive.core.progress import Progress
 
 def stuck(*args, **options):
     with Progress(2, True) as progress:

@@ -5,11 +5,11 @@ import errno
 import pytest
 
 from ogive.core.errors import BadFileError
-from ogive.sources.faults import Blame, damaged, unsupported
+from ogive.sources.faults import damaged, reading, unsupported
 
 
 def reason_for(error):
-    with pytest.raises(BadFileError) as caught, Blame("a.h5"):
+    with pytest.raises(BadFileError) as caught, reading("a.h5"):
         raise error
     assert caught.value.path == "a.h5"
     return caught.value.reason

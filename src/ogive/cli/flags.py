@@ -3,7 +3,11 @@
 Each pattern spans a whole message and captures the names in it, which so stay as they are.
 """
 
+import logging
 import re
+import shlex
+
+from ogive.core.messages import Alternatives, Argument, Message, Part
 
 _REWORDINGS = {
     r"(amount|kind|color|method|ddof|memory|threads) (must .*)": r"--\1 \2",
@@ -51,7 +55,25 @@ _CSV_OPTION = re.compile(
 """Python quotes their values as a shell does."""
 
 
+def text_of(record: logging.LogRecord) -> str:
+    """Return the text of one of the library's notes."""
+    if not (isinstance(record.args, tuple) and record.args):
+        return record.getMessage()
+    return str(record.msg) % tuple(with_flags(x) if isinstance(x, str) else x for x in record.args)
+
+
+def _printed(part: Part) -> str:
+    if isinstance(part, Alternatives):
+        return part.command_line
+    if not isinstance(part, Argument):
+        return part
+    flag = "-q" if part.name == "quantiles" else "--" + part.name.replace("_", "-")
+    return " ".join([flag, *(shlex.quote(str(x)) for x in part.values if x is not True)])
+
+
 def with_flags(message: str) -> str:
+    if isinstance(message, Message):
+        return "".join(map(_printed, message.parts))
     for pattern, rewording in _REWORDINGS.items():
         if match := re.fullmatch(pattern, message, re.DOTALL):
             return match.expand(rewording)

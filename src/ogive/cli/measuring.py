@@ -1,6 +1,5 @@
 """Measuring a dataset as `ogive stats` was asked to: pooled, or each sample apart."""
 
-import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -8,11 +7,12 @@ from typing import Any, NamedTuple
 import ogive as og
 from ogive.core.errors import BadFileError, DataError
 from ogive.core.pool import default_threads, share
-from ogive.measure.progress import Progress
-from ogive.measure.request import Request, request
+from ogive.core.progress import Progress
 from ogive.sources.catalog import Catalog
 from ogive.sources.dataset import Dataset, catalog_of
+from ogive.sources.faults import note_skipped
 from ogive.sources.sample import Sample
+from ogive.stats.request import Request, request
 from ogive.stats.result import Stats
 
 MOST_HISTOGRAMS = 4096
@@ -90,7 +90,7 @@ def apart(dataset: Dataset, job: Job) -> Outcome:
         if not catalog.skip:
             raise error
         if failed.setdefault(error.path, brief := BadFileError(error.path, error.reason)) is brief:
-            logging.getLogger("ogive").warning("skipped %s: %s", error.path, error.reason)
+            note_skipped(error)
 
     def work(supply: Iterator[tuple[int, Sample]]) -> None:
         for index, sample in supply:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from ogive.cli.flags import with_flags
+from ogive.cli.flags import text_of, with_flags
 from ogive.core.errors import OgiveError
 
 COMPILING = "compiling kernels for the first time; later runs reuse them"
@@ -24,7 +24,7 @@ def say(kind: str, message: str) -> None:
 def explained(error: Exception) -> str:
     """Return what to tell someone whose command raised `error`."""
     if isinstance(error, OgiveError):
-        message = with_flags(str(error).removeprefix(error._call))
+        message = with_flags(error._message)
         return "; ".join([message, *getattr(error, "__notes__", ())])
     if isinstance(error, MemoryError):
         return "out of memory; a lower --memory or fewer --threads needs less"
@@ -47,7 +47,7 @@ class Notes(logging.Handler):
             if self.compiled == 1 and self._on_compiling:
                 say("note", self._on_compiling)
         elif record.levelno >= logging.WARNING:
-            say("note", with_flags(record.getMessage()))
+            say("note", text_of(record))
 
 
 @contextmanager

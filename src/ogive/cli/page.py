@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ogive.cli import report
-from ogive.cli.flags import with_flags
+from ogive.cli.flags import text_of, with_flags
 from ogive.cli.measuring import Job, Outcome
-from ogive.measure.inputs import source_of
+from ogive.inputs.files import Files
+from ogive.inputs.kinds import source_of
 from ogive.report import page, surveying
 from ogive.report.channels import Channels
 from ogive.report.content import Content
 from ogive.report.survey import Form, Survey
-from ogive.runners.files import Files
 from ogive.sources.catalog import Catalog
 from ogive.sources.dataset import Dataset
 from ogive.sources.faults import some
@@ -40,11 +40,10 @@ class Recorder(logging.Handler):
         logging.getLogger("ogive").removeHandler(self)
 
     def emit(self, record: logging.LogRecord) -> None:
-        match record.msg, record.args:
-            case "skipped %s: %s", (str(path), str(reason)):
-                self._reasons[path] = reason
-            case _ if record.name == "ogive":
-                self._notes[with_flags(record.getMessage())] = None
+        if error := getattr(record, "skipped", None):
+            self._reasons[error.path] = with_flags(error.reason)
+        elif record.name == "ogive":
+            self._notes[text_of(record)] = None
 
     def run(
         self, measure: Callable[[Job], Outcome], job: Job, catalog: Catalog

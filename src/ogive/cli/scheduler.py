@@ -30,7 +30,7 @@ def connected(address: str | None) -> Iterator[Any]:
     if address is None:
         yield None
         return
-    from ogive.runners.cluster import clients
+    from ogive.inputs.dask import clients
 
     distributed = clients.imported()
 

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive.core import dtypes
+from ogive.core.device_array import DeviceArray
 from ogive.core.devices import on_gpu
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import ArgumentTypeError, DTypeError, OgiveError, missing_extra
-from ogive.core.resident import Resident
 
 _DLPACK_CUDA = 2
 
 
 class Adopted(NamedTuple):
     values: Array
-    """Of `dtype.storage`, in either byte order. From `locate`, perhaps a `Resident`."""
+    """Of `dtype.storage`, in either byte order. From `locate`, perhaps a `DeviceArray`."""
     dtype: DType
     hidden: Array | None = None
     """A masked array's mask."""
@@ -78,7 +78,7 @@ def _locate(data: Any) -> Adopted:
             f"this {type(data).__name__} has no memory of its own; pass the plain tensor that "
             "holds its values, such as a DTensor's to_local()"
         )
-    values: Any = Resident(tensor)
+    values: Any = DeviceArray(tensor)
     return Adopted(values, dtype)
 
 

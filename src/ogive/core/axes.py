@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ogive.core.errors import ArgumentError, ArgumentTypeError
+from ogive.core.messages import alternatives, argument
 
 
 class AxisError(ArgumentError, np.exceptions.AxisError):
@@ -19,9 +20,6 @@ class AxisError(ArgumentError, np.exceptions.AxisError):
     def __reduce__(self) -> tuple[object, ...]:
         # NumPy keeps `axis` and `ndim` in slots, which an exception's pickle would leave out.
         return type(self), (*self.args, self.axis, self.ndim), vars(self)
-
-    def __str__(self) -> str:
-        return f"{self._call}{self.args[0]}"
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ class Axes:
         return self._by_rank[ndim]
 
     def _resolve(self, shape: tuple[int, ...], name: str) -> tuple[bool, ...]:
-        ndim, argument = len(shape), "axis" if self.reduces else "per"
+        ndim, keyword = len(shape), "axis" if self.reduces else "per"
         if self.layout is not None and len(self.layout) != ndim:
             raise AxisError(
                 f"layout {self.layout} has {len(self.layout)} axes, but {name} has shape {shape}"
@@ -74,13 +72,14 @@ class Axes:
             if not -limit <= axis < limit:
                 allowed = f"use {-limit} to {limit - 1}" if limit else "it has no axes"
                 raise AxisError(
-                    f"{argument}={axis} is out of range for {name}, of shape {shape}; {allowed}",
+                    argument(keyword, axis)
+                    + f" is out of range for {name}, of shape {shape}; {allowed}",
                     axis,
                     ndim,
                 )
         chosen = {axis % limit for axis in self.named}
         if len(chosen) < len(self.named):
-            raise AxisError(f"{argument}={self.named} names an axis twice; name each once")
+            raise AxisError(f"{keyword}={self.named} names an axis twice; name each once")
         return tuple((axis in chosen) != self.reduces for axis in range(ndim))
 
 
@@ -88,18 +87,22 @@ def _items(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, tuple | list) else (value,)
 
 
-def _index(argument: str, value: Any) -> int:
+def _index(keyword: str, value: Any) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or getattr(value, "ndim", 0) > 0:
-        also = ", or layout letters" if argument == "per" else ""
-        raise ArgumentTypeError(f"{argument} is an int or a tuple of ints{also}, not {value!r}")
+        also = ", or layout letters" if keyword == "per" else ""
+        raise ArgumentTypeError(f"{keyword} is an int or a tuple of ints{also}, not {value!r}")
     return operator.index(value)
 
 
 def _letters(letters: str, layout: str | None) -> list[int]:
     if layout is None:
         raise ArgumentError(
-            f"per={letters!r} names axes by letter, but the data has no layout; "
-            'give one, such as layout="NCHW", or give per as an axis number'
+            argument("per", letters)
+            + alternatives(
+                " names axes by letter, but the data has no layout; "
+                'give one, such as layout="NCHW", or give per as an axis number',
+                " needs images, audio, video or tables; give an axis number",
+            )
         )
     if not letters or not set(letters) <= set(layout):
         raise AxisError(f"per={letters!r} is not among the letters of layout {layout}")

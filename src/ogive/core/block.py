@@ -20,7 +20,7 @@ class Block(NamedTuple):
     """A value of `dtype` that does not count."""
 
     @property
-    def resident(self) -> bool:
+    def on_device(self) -> bool:
         """Whether it lies on a GPU. It then has every slice, and may come from many tensors."""
         return not isinstance(self.values, np.ndarray)
 

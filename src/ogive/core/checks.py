@@ -8,19 +8,22 @@ from typing import Any
 import numpy as np
 
 from ogive.core.errors import ArgumentError, ArgumentTypeError
+from ogive.core.messages import argument
 
 MOST_THREADS = 1024
 
 
 def choice(name: str, value: object, allowed: Collection[str]) -> str:
     if not isinstance(value, str) or value not in allowed:
-        raise ArgumentError(f"{name} must be one of {', '.join(allowed)}; not {value!r}")
+        raise ArgumentError(argument(name) + f" must be one of {', '.join(allowed)}; not {value!r}")
     return value
 
 
 def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
-        raise ArgumentTypeError(f"{name} must be True or False, not {reprlib.repr(value)}")
+        raise ArgumentTypeError(
+            argument(name) + f" must be True or False, not {reprlib.repr(value)}"
+        )
     return bool(value)
 
 
@@ -28,7 +31,7 @@ def number(name: str, value: Any, kind: type, allowed: str) -> Any:
     if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
         value = value.item()
     if not isinstance(value, kind):
-        raise ArgumentTypeError(f"{name} must be {allowed}, not {reprlib.repr(value)}")
+        raise ArgumentTypeError(argument(name) + f" must be {allowed}, not {reprlib.repr(value)}")
     return value
 
 
@@ -36,7 +39,7 @@ def whole(name: str, value: object, least: int, most: int = 2**63 - 1) -> int:
     count = int(number(name, value, Integral, "a whole number"))
     if not least <= count <= most:
         bounds = f"from {least} to {most}" if count > most or most < 2**31 else f"{least} or more"
-        raise ArgumentError(f"{name} must be {bounds}, not {count}")
+        raise ArgumentError(argument(name) + f" must be {bounds}, not {count}")
     return count
 
 

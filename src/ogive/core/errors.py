@@ -23,8 +23,14 @@ class OgiveError(Exception):
     _call = ""
     """The public function that failed, which leads the message."""
 
+    @property
+    def _message(self) -> str:
+        """The message without the call. It may be a `Message`, which records its arguments."""
+        only_text = len(self.args) == 1 and isinstance(self.args[0], str)
+        return self.args[0] if only_text else super().__str__()
+
     def __str__(self) -> str:
-        return self._call + super().__str__()
+        return f"{self._call}{self._message}"
 
 
 @contextmanager
@@ -93,5 +99,6 @@ class BadFileError(DataError, OSError):
         # Dask would rebuild it as a plain OSError, which fails.
         return type(self), (self.path, self.reason), vars(self)
 
-    def __str__(self) -> str:
-        return f"{self._call}cannot read {self.path}: {self.reason}"
+    @property
+    def _message(self) -> str:
+        return f"cannot read {self.path}: " + self.reason

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ogive.core import atomic
 from ogive.core.errors import MissingFileError, WriteError
-from ogive.sources.faults import Blame, FormatError, not_a
+from ogive.sources.faults import FormatError, not_a, reading
 
 _MOST_BYTES = 1 << 28
 
@@ -22,7 +22,7 @@ class JsonFile(NamedTuple):
 def read(path: str) -> JsonFile:
     if not os.path.lexists(path):
         raise MissingFileError(f"no such file: {path!r}")
-    with Blame(path), open(path, "rb") as stream:
+    with reading(path), open(path, "rb") as stream:
         head = stream.read(1 << 10)
         if not re.match(rb"(\xef\xbb\xbf)?\s*\{", head):
             raise not_a("a JSON object", head)

@@ -17,7 +17,7 @@ from ogive.graph.run import check_growth, current
 from ogive.sources.audio.convert import converted, gather
 from ogive.sources.audio.decode import Sound, describe
 from ogive.sources.audio.track import InMemory
-from ogive.sources.faults import Blame
+from ogive.sources.faults import reading
 
 _FULL_SCALE = {FLOAT32: 1.0, FLOAT64: 1.0, INT16: 2.0**15, INT32: 2.0**31}
 
@@ -47,7 +47,7 @@ def audio(
     run, (contents, names) = current(), encoded_files(data)
 
     def probe(i: int) -> Sound:
-        with Blame(names[i], "audio"):
+        with reading(names[i], "audio"):
             return describe(InMemory(contents[i].data))
 
     sounds = run.each(probe, brief=True)
@@ -58,7 +58,7 @@ def audio(
     shapes = sizes.astype(np.int64)
 
     def fill(i: int, out: Array) -> None:
-        with Blame(names[i], "audio"):
+        with reading(names[i], "audio"):
             stream = InMemory(contents[i].data)
             source = converted(stream, sounds[i], float(rates[i]), mono, out.dtype, level)
             gather(source, out[:, None] if mono else out)

@@ -24,7 +24,7 @@ from ogive.graph.node import source
 from ogive.graph.run import Run
 from ogive.graph.stage import allocated
 from ogive.sources import labelled
-from ogive.sources.faults import Blame
+from ogive.sources.faults import reading
 from ogive.sources.listing import PathLike, as_paths
 
 _FILTERS = tuple(
@@ -208,7 +208,7 @@ def share_samplers(feeds: Iterable[Feed]) -> None:
 
 
 def _size(path: str) -> int:
-    with Blame(path):
+    with reading(path):
         status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):
         raise BadFileError(path, "it is a folder, a pipe or a device, not a regular file")
@@ -217,7 +217,7 @@ def _size(path: str) -> int:
 
 def _read(path: str, out: Array) -> None:
     """Read a file into memory that is used again, since fresh pages cost more than the read."""
-    with Blame(path), FileIO(path) as stream:
+    with reading(path), FileIO(path) as stream:
         room = out.data
         while len(room):
             if not (count := stream.readinto(room)):

@@ -10,7 +10,7 @@ from ogive.core.dtypes import Array, DType
 from ogive.core.errors import BadFileError, OgiveError
 from ogive.graph.run import Run, current
 from ogive.graph.stage import Stage
-from ogive.kernels.stages.dispatch import Planner
+from ogive.kernels.backend import Planner
 
 _Memory = ctypes.c_char * (1 << 40)
 

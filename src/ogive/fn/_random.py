@@ -15,7 +15,7 @@ from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
 from ogive.graph.run import check_growth, current, refuse
 from ogive.graph.stage import Stage
-from ogive.kernels.stages.dispatch import Planner
+from ogive.kernels.backend import Planner
 from ogive.kernels.stages.terms import Table
 
 _FEW = 1 << 12

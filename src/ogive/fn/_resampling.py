@@ -12,7 +12,7 @@ from ogive.fn import _arguments as read
 from ogive.graph.lazy import Lazy
 from ogive.graph.run import check_growth, current, refuse
 from ogive.graph.stage import Stage
-from ogive.kernels.stages.dispatch import Planner
+from ogive.kernels.backend import Planner
 from ogive.kernels.stages.resampling import FILTERS, Sampling
 
 _NAMES = ("nn", "linear", "cubic", "lanczos3", "triangular", "gaussian")

@@ -13,7 +13,7 @@ from ogive.core.placement import name_of
 from ogive.core.ragged import dense_strides
 from ogive.graph.run import current
 from ogive.graph.stage import Stage, Upload
-from ogive.kernels.stages.dispatch import Planner
+from ogive.kernels.backend import Planner
 from ogive.kernels.stages.terms import Inside, Read, Term, walk
 
 _MOST_NODES = 64

@@ -13,7 +13,7 @@ from ogive.graph import pointwise, views
 from ogive.graph.lazy import Lazy
 from ogive.graph.run import refuse
 from ogive.graph.stage import Stage
-from ogive.kernels.stages.dispatch import Planner
+from ogive.kernels.backend import Planner
 from ogive.kernels.stages.terms import Read, Term
 
 

@@ -10,8 +10,8 @@ from ogive.graph import pointwise
 from ogive.graph.lazy import Lazy
 from ogive.graph.run import check_growth, current
 from ogive.graph.stage import Stage
+from ogive.kernels.backend import Planner
 from ogive.kernels.stages import spectral
-from ogive.kernels.stages.dispatch import Planner
 from ogive.kernels.stages.spectral import Frames, Transform
 from ogive.kernels.stages.terms import Apply, Read, Scalar, Term, walk
 

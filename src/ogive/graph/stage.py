@@ -20,7 +20,7 @@ from ogive.core.placement import name_of
 from ogive.core.pool import share
 from ogive.core.ragged import dense_offsets
 from ogive.graph.run import current
-from ogive.kernels.stages.dispatch import Planner, planner_for
+from ogive.kernels.backend import Planner, planner_for
 from ogive.kernels.stages.terms import Read, Term
 
 _LEAST_JOB = 256 << 10

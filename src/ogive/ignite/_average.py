@@ -10,9 +10,9 @@ from ignite.metrics import Metric
 
 from ogive.core.checks import not_newer
 from ogive.core.errors import ArgumentError, ArgumentTypeError, DataError, named
+from ogive.executors.ranks import Ranks
 from ogive.ignite._metric import identity, no_examples, on_all_ranks
 from ogive.ignite._sums import condensed, sum_of_rows
-from ogive.runners.ranks import Ranks
 
 _FORMAT = 1
 _MOST_NUMBERS = 1024

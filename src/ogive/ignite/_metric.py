@@ -7,7 +7,7 @@ import ignite.distributed as idist
 from ignite import exceptions
 
 from ogive.core import errors
-from ogive.runners.ranks import Ranks
+from ogive.executors.ranks import Ranks
 
 R = TypeVar("R")
 

@@ -13,7 +13,7 @@ from ogive.core import errors
 from ogive.core.adopt import is_array
 from ogive.core.devices import reachable
 from ogive.ignite._metric import identity, no_examples, on_all_ranks
-from ogive.measure.metering.joint import joint_stats
+from ogive.measure.metering.distributed import distributed_stats
 from ogive.measure.metering.meter import Meter
 
 _FIELDS = ("count", "nans", "masked", "min", "max", "mean", "var", "std")
@@ -63,7 +63,7 @@ class Summary(Metric):  # type: ignore[misc]
         _as("Summary.update", self._meter.update, output)
 
     def compute(self) -> dict[str, Any]:
-        together, alone = partial(joint_stats, self._meter), self._meter.compute
+        together, alone = partial(distributed_stats, self._meter), self._meter.compute
         try:
             stats = _as("Summary.compute", on_all_ranks, together, alone)
         except errors.NotComputableError:

@@ -73,7 +73,7 @@ class Paged:
             self._pool = pool
 
     def add(self, block: Block, absolute: bool) -> None:
-        if block.resident:
+        if block.on_device:
             from ogive.kernels.gpu.paging import occupied
 
             self.merge(self.of(self.grid, *occupied(block, absolute, self.grid)))

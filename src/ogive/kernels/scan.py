@@ -23,10 +23,10 @@ from ogive.kernels.cpu import (
     collecting,
     columns,
     counting,
-    octets,
     packing,
     selection,
     sorting,
+    uint8,
 )
 from ogive.kernels.cpu import networks as network_kernels
 from ogive.kernels.cpu.loading import TILE, any_view, compiled_as, key_type, view
@@ -65,7 +65,7 @@ def _on_gpu(module: str) -> Callable[[Door[P]], Door[P]]:
     def decorate(door: Door[P]) -> Door[P]:
         @wraps(door)
         def either(block: Block, /, *args: P.args, **kwargs: P.kwargs) -> None:
-            other = block.resident and import_module(f"ogive.kernels.gpu.{module}")
+            other = block.on_device and import_module(f"ogive.kernels.gpu.{module}")
             (getattr(other, door.__name__) if other else door)(block, *args, **kwargs)
 
         return either
@@ -132,26 +132,26 @@ def _sum_bytes(block: Block, tally: Array) -> bool:
     values, channels = _interleaved(block), block.values.shape[1]
     if values is None:
         values, channels = block.values, 1
-    width = math.lcm(channels, octets.STRIP * (1 if channels % 3 == 0 else 2))
+    width = math.lcm(channels, uint8.STRIP * (1 if channels % 3 == 0 else 2))
     outer, _, inner = values.shape
     if (
         not adjacent(values, 2)
         or inner < 16 * width
-        or outer * -(-inner // width) > octets.MOST_ROWS
+        or outer * -(-inner // width) > uint8.MOST_ROWS
     ):
         return False
     sums, extremes = scratch("sums", 2 * width, np.uint32), scratch("ends", 2 * width, np.uint8)
-    octets.sum_bytes[dtypes.UINT8](values, channels, width, block.first, tally, sums, extremes)
+    uint8.sum_bytes[dtypes.UINT8](values, channels, width, block.first, tally, sums, extremes)
     return True
 
 
 def count_bytes(block: Block, absolute: bool, counts: Array, totals: Array) -> None:
     """Add 8-bit values, without a mask, to `totals[slice, key - least key]`."""
     places = coding.key_columns(block.dtype, absolute, block.nodata)
-    tables = scratch("byte tables", octets.PERIOD * octets.BYTE_TABLE, np.uint32)
-    kernel = octets.count_bytes[dtypes.UINT8]
+    tables = scratch("byte tables", uint8.PERIOD * uint8.BYTE_TABLE, np.uint32)
+    kernel = uint8.count_bytes[dtypes.UINT8]
     values, channels = _interleaved(block), block.values.shape[1]
-    if values is not None and octets.PERIOD % channels == 0:
+    if values is not None and uint8.PERIOD % channels == 0:
         kernel(values.view(np.uint8), channels, block.first, places, counts, totals, tables)
         return
     for tile in runs(block):

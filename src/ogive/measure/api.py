@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from ogive.core.adopt import as_tensor
 from ogive.core.checks import flag
 from ogive.core.errors import OgiveError
+from ogive.inputs.kinds import source_of, tensors_in
 from ogive.measure import order, small
-from ogive.measure.inputs import source_of, tensors_in
-from ogive.measure.metering.once import measure
-from ogive.measure.request import request
+from ogive.measure.dispatch import measure
+from ogive.stats.request import request
 from ogive.stats.result import Stats
 
 T = TypeVar("T")

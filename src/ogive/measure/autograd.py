@@ -12,11 +12,11 @@ from ogive.core import dtypes
 from ogive.core.adopt import adopt, dtype_of
 from ogive.core.axes import Axes
 from ogive.core.errors import ArgumentTypeError
+from ogive.inputs.arrays import Arrays
+from ogive.inputs.kinds import arrays_of
+from ogive.inputs.source import kept_shape, with_ones
 from ogive.measure import gradient, order
-from ogive.measure.inputs import arrays_of
-from ogive.measure.request import Request, request
-from ogive.runners.arrays import Arrays
-from ogive.runners.source import kept_shape, with_ones
+from ogive.stats.request import Request, request
 from ogive.stats.result import quantile_dtype
 
 _CALL = (
@@ -108,9 +108,9 @@ def _empty_like(tensor: Any, dtype: Any) -> Any:
 def _differentiate(result: Any, upstream: Any, data: Any, *rest: Any) -> list[Any]:
     source, asked = _prepared(data, *rest)
     wide = torch.float64 if source.dtype is dtypes.FLOAT64 else torch.float32
-    outs = [(torch.empty_like if source.resident else _empty_like)(x, dtype=wide) for x in data]
+    outs = [(torch.empty_like if source.on_device else _empty_like)(x, dtype=wide) for x in data]
     arrays = [tensor.to(wide) for tensor in (result, upstream, *outs)]
-    if not source.resident:
+    if not source.on_device:
         arrays = [adopt(tensor).values for tensor in arrays]
     gradient.backward(source, asked, arrays[0], arrays[1], arrays[2:])
     return [out.to(tensor.dtype) for out, tensor in zip(outs, data, strict=True)]

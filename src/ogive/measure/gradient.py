@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from ogive.core.devices import download
+from ogive.executors.driver import measure
+from ogive.inputs.arrays import Arrays
 from ogive.kernels import finish
 from ogive.measure import order
-from ogive.measure.engine import measure
-from ogive.measure.request import Request
 from ogive.measure.ties import ties_of
-from ogive.runners.arrays import Arrays
+from ogive.stats.request import Request
 
 
 def backward(source: Arrays, request: Request, result: Any, upstream: Any, outs: list[Any]) -> None:
@@ -22,7 +22,7 @@ def backward(source: Arrays, request: Request, result: Any, upstream: Any, outs:
     All are float64 if the source is, and otherwise float32. They are tensors if it lies on a GPU,
     and otherwise NumPy's arrays.
     """
-    xp: Any = sys.modules["torch"] if source.resident else np
+    xp: Any = sys.modules["torch"] if source.on_device else np
     shape, slices = (len(request.q), *source.result_shape), math.prod(source.shape)
     arrays = [ties_of(span, request, source.dtype) for span in source.given]
     targets, shares = result.reshape(shape), upstream.reshape(shape)
@@ -33,7 +33,7 @@ def backward(source: Arrays, request: Request, result: Any, upstream: Any, outs:
         counted = xp.zeros((1, *shape[1:]), dtype=xp.int64, device=shares.device)
         for ties in arrays:
             ties.count(targets[:0], counted)
-        counts = download(counted) if source.resident else counted
+        counts = download(counted) if source.on_device else counted
         if request.nan_policy == "omit":
             shares = xp.where(counted > 0, shares, 0)
 

@@ -8,14 +8,14 @@ from ogive.core import dtypes
 from ogive.core.adopt import adopt, as_tensor
 from ogive.core.axes import Axes
 from ogive.core.errors import ArgumentError
+from ogive.inputs.arrays import Arrays
+from ogive.inputs.source import Source
+from ogive.inputs.streamed import Streamed
 from ogive.kernels.methods import METHODS
-from ogive.measure.metering.once import measure
-from ogive.measure.request import Request
-from ogive.measure.results import Results
+from ogive.measure.dispatch import measure
 from ogive.measure.ties import ties_of
-from ogive.runners.arrays import Arrays
-from ogive.runners.source import Source
-from ogive.runners.streamed import Streamed
+from ogive.stats.builder import ResultBuilder
+from ogive.stats.request import Request
 
 _PICKING = tuple(name for name, method in METHODS.items() if method.picks)
 
@@ -55,7 +55,7 @@ def quantiles(source: Source, request: Request, tensors: bool, indexed: bool) ->
     return values, indices
 
 
-def placed(results: Results, device: Any) -> Any:
+def placed(results: ResultBuilder, device: Any) -> Any:
     """Return the quantiles as a tensor on a GPU."""
     if (rows := results.resident_quantiles()) is not None:
         return rows

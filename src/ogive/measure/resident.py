@@ -7,25 +7,25 @@ import numpy as np
 import torch
 
 from ogive.core import dtypes
+from ogive.core.device_array import DeviceArray
 from ogive.core.devices import upload
 from ogive.core.dtypes import Array, DType
-from ogive.core.resident import Resident
 from ogive.core.spans import Span
+from ogive.inputs.source import Source
 from ogive.kernels.gpu import layout, matching
-from ogive.measure.request import Request
-from ogive.measure.results import Results
-from ogive.runners.source import Source
-from ogive.stats.plan import Findings
+from ogive.stats.builder import ResultBuilder
+from ogive.stats.plan import PlanOutput
+from ogive.stats.request import Request
 
 
-class ResidentResults(Results):
+class ResidentResults(ResultBuilder):
     """The answers of many slices are made on the device, and never visit the host."""
 
     def __init__(self, source: Source, request: Request) -> None:
         super().__init__(source, request)
         self._groups: list[Any] = []
 
-    def put(self, first: int | Array, slices: int, found: Findings) -> None:
+    def put(self, first: int | Array, slices: int, found: PlanOutput) -> None:
         """Groups come in order, and either all have their answers on the device or none has."""
         answers: Any = found.answers
         if isinstance(answers, np.ndarray):
@@ -71,7 +71,7 @@ class ResidentTies:
             matching.count(block, self._absolute, self._rows(targets), counts)
 
     def share_out(self, targets: Any, shares: Any, out: Any) -> None:
-        output: Any = Resident(out)
+        output: Any = DeviceArray(out)
         spans = [span._replace(hidden=output) for span in self._spans]
         for block in layout.blocks_of(spans, self._dtype):
             matching.share_out(block, self._absolute, self._rows(targets), self._rows(shares))

@@ -13,16 +13,16 @@ from ogive.core.adopt import adopt, is_tensor
 from ogive.core.block import Block, canonical
 from ogive.core.devices import download, on_gpu
 from ogive.core.dtypes import Array, DType
+from ogive.inputs.tensors import Flat
 from ogive.kernels import finish, scan
 from ogive.kernels.coding import coding
 from ogive.kernels.tables import COUNT, COUNTS, GREATEST, LEAST, MASKED, MOMENTS, NANS
-from ogive.measure.request import Request
-from ogive.measure.results import decoded
-from ogive.runners.tensors import Flat
-from ogive.stats.networks import Networks
-from ogive.stats.plan import Findings, Plan, Question
+from ogive.stats.builder import decoded
+from ogive.stats.plan import Plan, PlanOutput, Reduction
+from ogive.stats.plans.networks import Networks
+from ogive.stats.plans.rows import Rows
+from ogive.stats.request import Request
 from ogive.stats.result import Stats, element_dtype, quantile_dtype
-from ogive.stats.rows import Rows
 
 MOST = 1 << 15
 _PLAIN = {dtype.storage: dtype for dtype in dtypes.ALL.values() if dtype.storage == dtype.numpy}
@@ -57,7 +57,7 @@ def block_of(data: Any, request: Request, axis: Any = None) -> Block | None:
 def quantiles_along(block: Block, request: Request) -> tuple[Array, DType] | None:
     """Return `[quantile, slice]`, and its dtype."""
     (_, slices, length), absolute, method = block.values.shape, request.absolute, request.method
-    question = Question(
+    reduction = Reduction(
         block.dtype,
         absolute,
         slices,
@@ -70,10 +70,10 @@ def quantiles_along(block: Block, request: Request) -> tuple[Array, DType] | Non
         0,
         False,
     )
-    plan: Plan[Any] = (Networks if Networks.suits(question, False) else Rows)(question)
+    plan: Plan[Any] = (Networks if Networks.suits(reduction, False) else Rows)(reduction)
     plan.scan(tally := plan.start(), block)
     found = plan.finish(tally)
-    assert isinstance(found, Findings)
+    assert isinstance(found, PlanOutput)
     assert found.answers is not None
     if found.met or (found.counts is not None and found.counts[NANS].any()):
         return None
@@ -103,7 +103,7 @@ def _suffices(count: int, block: Block, request: Request) -> bool:
 def stats(block: Block, request: Request) -> Stats | None:
     dtype, absolute = block.dtype, request.absolute
     table, moments = np.zeros((MOMENTS, 1), np.int64), np.empty((3, 1))
-    if block.resident:
+    if block.on_device:
         from ogive.kernels.gpu.moments import summed
 
         table = download(summed(block, absolute))

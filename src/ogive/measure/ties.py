@@ -10,14 +10,14 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.block import Block, canonical
 from ogive.core.boxes import Box, boxes
+from ogive.core.device_array import DeviceArray
 from ogive.core.dtypes import Array, DType
 from ogive.core.pool import default_threads, share
-from ogive.core.resident import Resident
 from ogive.core.spans import Span, joined
 from ogive.kernels import match
 from ogive.kernels.match import Tile
-from ogive.measure.request import Request
-from ogive.measure.strategy import block_bytes
+from ogive.stats.planner import block_bytes
+from ogive.stats.request import Request
 
 _LEAST_SLICES, _MOST_SLICES = 1 << 12, 1 << 15
 """The slices in a box: enough for long runs where they take turns, few enough for the cache."""
@@ -25,7 +25,7 @@ _LEAST_SLICES, _MOST_SLICES = 1 << 12, 1 << 15
 
 def ties_of(span: Span, request: Request, dtype: DType, reorder: bool = True) -> Any:
     """Return the `Ties` of an array that was pooled as `dtype`, on whichever device it lies."""
-    if isinstance(span.values, Resident):
+    if isinstance(span.values, DeviceArray):
         from ogive.measure.resident import ResidentTies
 
         return ResidentTies(span, request, dtype)

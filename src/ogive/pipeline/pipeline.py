@@ -17,11 +17,11 @@ from ogive.fn._file_reader import FileReader, share_samplers
 from ogive.graph.executor import Graph
 from ogive.graph.feed import Feed, Step
 from ogive.graph.node import Node
+from ogive.inputs.stream import Stream, once, replayed
 from ogive.pipeline import state as states
 from ogive.pipeline import workers
 from ogive.pipeline.prefetch import Prefetcher
 from ogive.pipeline.producer import Outcome, Producer
-from ogive.runners.stream import Stream, once, replayed
 from ogive.sources.faults import note
 
 _EMPTY_EPOCH = (

@@ -6,10 +6,10 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from ogive.report import charts, strays, thumbnails
+from ogive.report import charts, outliers, thumbnails
 from ogive.report.content import Content
 from ogive.report.markup import Child, percent, remark, section, share, table, tag
-from ogive.report.strays import Stray
+from ogive.report.outliers import Stray
 from ogive.report.survey import Form
 from ogive.sources.faults import counted
 from ogive.stats.display import cells
@@ -30,9 +30,9 @@ def straying(content: Content) -> Element:
     if content.each and content.kind == "table":
         return section("strays", title, remark("To compare the files, leave out --each."))
     layers = content.kind == "checkpoint"
-    if not (found := strays.furthest(survey, _MOST_STRAYS, layers)):
+    if not (found := outliers.furthest(survey, _MOST_STRAYS, layers)):
         channels = range(survey.channels)
-        few = all(len(strays.comparable(survey, i)) < strays.LEAST_SAMPLES for i in channels)
+        few = all(len(outliers.comparable(survey, i)) < outliers.LEAST_SAMPLES for i in channels)
         why = "Comparing takes three samples with finite values." if few else "They are all alike."
         return section("strays", title, remark(f"None. {why}"))
     scope = " A tensor is compared with its namesakes in other layers, if it has any." * layers
@@ -73,7 +73,7 @@ def _apart(value: float, usual: float) -> list[str]:
 
 def _scatter(content: Content, found: Sequence[Stray]) -> Element:
     survey, channel = content.survey, found[0].channel
-    rows = strays.comparable(survey, channel)
+    rows = outliers.comparable(survey, channel)
     far = [found[0], *(x for x in found[1:] if x.distance > _FAR)]
     ranks = {x.row: rank for rank, x in enumerate(far, 1) if x.row in rows}
     others = rows[~np.isin(rows, list(ranks))]

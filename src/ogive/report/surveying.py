@@ -10,18 +10,19 @@ import numpy as np
 from ogive.core.block import Block
 from ogive.core.boxes import Box
 from ogive.core.dtypes import Array
+from ogive.executors import driver
+from ogive.inputs.dask.files import ClusterFiles
+from ogive.inputs.files import Files
+from ogive.inputs.source import Chunking, Source
 from ogive.kernels import finish, scan
 from ogive.kernels.coding import coding
 from ogive.kernels.tables import COUNT, MASKED, MOMENTS, NANS
-from ogive.measure import engine, strategy
-from ogive.measure.metering import once
-from ogive.measure.request import Request
-from ogive.measure.results import Results
+from ogive.measure import dispatch
 from ogive.report.survey import Form, Survey, affordable
-from ogive.runners.cluster.files import ClusterFiles
-from ogive.runners.files import Files
-from ogive.runners.source import Cutting, Source
 from ogive.sources.sample import Slab
+from ogive.stats import planner
+from ogive.stats.builder import ResultBuilder
+from ogive.stats.request import Request
 from ogive.stats.result import Stats
 
 _COLUMNS = 1 << 11
@@ -30,7 +31,7 @@ _COLUMNS = 1 << 11
 
 def alone(source: Files, request: Request) -> tuple[Stats, Form]:
     """Measure the one sample of `source`."""
-    stats = once.measure(source, request).stats()
+    stats = dispatch.measure(source, request).stats()
     return stats, Form(source.first_shape, stats.dtype)
 
 
@@ -40,20 +41,22 @@ def together(source: Files, request: Request) -> tuple[Stats, Survey]:
     channels = affordable(len(samples), source.shape, request.memory)
     survey = Survey((), channels)
 
-    def fill(results: Results, _: Source, __: Request, advance: Callable[[int], None]) -> None:
+    def fill(
+        results: ResultBuilder, _: Source, __: Request, advance: Callable[[int], None]
+    ) -> None:
         nonlocal survey
         survey = Survey(samples, channels)  # After a restart, all is read again.
         if isinstance(source, ClusterFiles):
-            from ogive.measure import cluster
+            from ogive.executors.dask import executor
 
-            cluster.fill(results, source, request, advance)
+            executor.fill(results, source, request, advance)
             _on_cluster(survey, source, request, advance)
         else:
-            source.witness = witness = _Witness(survey, source, request.absolute)
-            engine.fill(results, source, request, advance)
-            witness.close()
+            source.on_block = on_block = _Surveyor(survey, source, request.absolute)
+            driver.fill(results, source, request, advance)
+            on_block.close()
 
-    stats = engine.measure(source, request, fill).stats()
+    stats = driver.measure(source, request, fill).stats()
     survey.leave_out(stats.skipped)
     return stats, survey
 
@@ -67,7 +70,7 @@ class _Batch:
     """Each sample's first column."""
 
 
-class _Witness:
+class _Surveyor:
     """Adds blocks to a survey as they go by. Tiny samples are concluded many at a time."""
 
     def __init__(self, survey: Survey, source: Source, absolute: bool) -> None:
@@ -124,7 +127,7 @@ def _leading(block: Block, slices: int, first: int) -> Block:
 def _on_cluster(
     survey: Survey, source: ClusterFiles, request: Request, advance: Callable[[int], None]
 ) -> None:
-    from ogive.runners.cluster.passes import Pass
+    from ogive.executors.dask.passes import Pass
 
     if not survey.channels:
         return
@@ -154,11 +157,11 @@ def _of_share(
     """Survey a share on a worker. Return its samples' paths and names in place of the samples."""
     source = opener()
     survey = Survey(source.samples, channels)
-    source.witness = witness = _Witness(survey, source, request.absolute)
-    size = strategy.block_bytes(request.memory) // source.dtype.itemsize
-    for piece in source.pieces(Cutting(size, size, False)):
+    source.on_block = on_block = _Surveyor(survey, source, request.absolute)
+    size = planner.block_bytes(request.memory) // source.dtype.itemsize
+    for piece in source.pieces(Chunking(size, size, False)):
         for _ in piece.blocks:
             pass
-    witness.close()
+    on_block.close()
     survey.samples = ()
     return [(sample.path, sample.name) for sample in source.samples], survey

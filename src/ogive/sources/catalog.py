@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 from ogive.core.errors import ArgumentError, BadFileError, DataError, MissingFileError
 from ogive.sources import shards, unread
-from ogive.sources.faults import Blame, counted, note, some
+from ogive.sources.faults import counted, note, reading, some
 from ogive.sources.formats import BY_EXTENSION, Entry, File, foremost, layout_of, weight_of
 from ogive.sources.listing import Search
 from ogive.sources.options import Options
@@ -76,7 +76,7 @@ def build(
         if kind == "table":
             if unit:
                 raise ArgumentError("unit=True is ambiguous for a table's columns; leave unit out")
-            with Blame(files[0].path, "tables"):
+            with reading(files[0].path, "tables"):
                 from ogive.sources.tables import choice
             samples += choice.listed(files, select, exclude, options, on_bad)
         else:
@@ -131,7 +131,7 @@ def _entries(
     qualify = any(file.name != files[0].name for file in files)  # Shards share one name.
     for file in files:
         try:
-            with Blame(file.path):
+            with reading(file.path):
                 found = list(file.format.entries(file, options))
         except BadFileError as error:
             on_bad(error)

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from ogive.core.errors import ArgumentError, BadFileError, MissingFileError
 from ogive.sources import shards
-from ogive.sources.faults import Blame, some
+from ogive.sources.faults import reading, some
 from ogive.sources.formats import SAFETENSORS, Entry, File, extension_of, format_of, is_index
 from ogive.sources.listing import Search
 from ogive.sources.options import Options
@@ -53,7 +53,7 @@ def find(path: str) -> Checkpoint:
     entries: list[Entry] = []
     aliases: dict[str, str] = {}
     for file in parts:
-        with Blame(file.path):
+        with reading(file.path):
             entries += SAFETENSORS.entries(replace(file, indexed=()), Options())
             aliases |= _metadata(file.path)
     held = {entry.name for entry in entries}
@@ -71,7 +71,7 @@ def _candidates(path: str) -> list[File]:
     if not os.path.exists(path):
         raise MissingFileError(f"{path} does not exist; name a .safetensors file or its folder")
     if os.path.isdir(path):
-        with Blame(path):
+        with reading(path):
             names = sorted(os.listdir(path))
         files = Search([path], _refuse).files
     else:
@@ -106,7 +106,7 @@ def _metadata(path: str) -> dict[str, str]:
 
 def _files(folder: str, prefix: str) -> dict[str, str]:
     """Return the path of each regular file below a folder by its name, but for hidden ones."""
-    with Blame(folder), os.scandir(folder) as scan:
+    with reading(folder), os.scandir(folder) as scan:
         entries = sorted((x for x in scan if not is_hidden(x.name)), key=lambda x: x.name)
     found: dict[str, str] = {}
     for entry in entries:

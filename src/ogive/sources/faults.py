@@ -14,14 +14,14 @@ _LFS_POINTER = b"version https://git-lfs"
 
 
 class FormatError(Exception):
-    """Why a file cannot be read. `Blame` adds the name of the file."""
+    """Why a file cannot be read. `reading` adds the name of the file."""
 
 
 class UnmeasurableError(BadFileError, DTypeError):
     """A sound file, or an entry of one, whose values are not real numbers."""
 
 
-class Blame:
+class reading:
     """A context that reports any failure to read as a `BadFileError` naming `path`.
 
     Libraries raise nearly every built-in exception, both for damage and for features that they
@@ -105,6 +105,12 @@ def changed() -> FormatError:
 def note(message: str) -> None:
     """Tell the user, in one line, about something that was left out or assumed."""
     logging.getLogger("ogive").warning("%s", message)
+
+
+def note_skipped(error: BadFileError) -> None:
+    """Tell the user that a broken file was left out. The log record has the error as `skipped`."""
+    extra = {"skipped": BadFileError(error.path, error.reason)}  # A copy holds no traceback.
+    logging.getLogger("ogive").warning("skipped %s: %s", error.path, error.reason, extra=extra)
 
 
 def some(names: Sequence[str], most: int = 3) -> str:

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from ogive.core.errors import BadFileError, MissingFileError
 from ogive.sources import unread
-from ogive.sources.faults import Blame, counted, note, some
+from ogive.sources.faults import counted, note, reading, some
 from ogive.sources.patterns import is_hidden, leads_down
 
 Labelled: TypeAlias = list[tuple[str, int]]
@@ -56,7 +56,7 @@ def in_folders(root: str, wanted: Filter, wanted_folder: Filter) -> Labelled:
 
 
 def _listed(folder: str, wanted: Filter) -> tuple[list[str], list[str]]:
-    with Blame(folder), os.scandir(folder) as scan:
+    with reading(folder), os.scandir(folder) as scan:
         entries = sorted((x for x in scan if not is_hidden(x.name)), key=attrgetter("name"))
     # A dangling link is missing data, which reading it will report. A pipe might block for ever.
     files = [x.path for x in entries if wanted(x.name) and (x.is_file() or not os.path.exists(x))]
@@ -76,7 +76,7 @@ def in_list(path: str, root: str) -> Labelled:
     """Return the files that a text file lists below `root`: a path and a label on each line."""
     if not os.path.exists(path):
         raise MissingFileError(f"no such file_list: {path!r}")
-    with Blame(path), open(path, encoding="utf-8-sig", errors="surrogateescape") as lines:
+    with reading(path), open(path, encoding="utf-8-sig", errors="surrogateescape") as lines:
         numbered = [(i, line.strip()) for i, line in enumerate(lines, 1) if line.strip()]
     if numbered and os.path.isfile(os.path.join(root, numbered[0][1])):
         return [(os.path.join(root, line), label) for label, (_, line) in enumerate(numbered)]

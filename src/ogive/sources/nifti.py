@@ -5,7 +5,7 @@ from io import BufferedIOBase, FileIO
 from math import isfinite
 from typing import Any
 
-from ogive.sources.faults import Blame, FormatError, cut_short, damaged, not_a, unsupported
+from ogive.sources.faults import FormatError, cut_short, damaged, not_a, reading, unsupported
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
 from ogive.sources.packing import Packing
@@ -38,7 +38,7 @@ def entries(file: File, options: Options) -> list[Entry]:
             stream.seek(0)
             with unzipping():
                 head = gzip.GzipFile(fileobj=stream).read(_LONGEST_HEADER)
-    with Blame(file.path, "nifti"):
+    with reading(file.path, "nifti"):
         fields = _parsed(head)
     if not 0 < fields["dim"][0] < 8 or "unknown" in fields.get_value_label("datatype"):
         raise damaged("its header gives no valid shape and data type")

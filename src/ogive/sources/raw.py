@@ -16,7 +16,7 @@ from ogive.core import dtypes
 from ogive.core.boxes import boxes
 from ogive.core.dtypes import Array, DType
 from ogive.sources.buffers import borrowed
-from ogive.sources.faults import Blame, changed, cut_short, damaged
+from ogive.sources.faults import changed, cut_short, damaged, reading
 from ogive.sources.sample import Part, Sample, Slab
 
 Stream: TypeAlias = RawIOBase | BufferedIOBase
@@ -187,7 +187,7 @@ def stamp_of(stream: Stream) -> Stamp:
 @contextmanager
 def reopened(path: str, stamp: Stamp) -> Iterator[FileIO]:
     """Open a file whose header was read earlier, unless that header may no longer hold."""
-    with Blame(path), FileIO(path) as stream:
+    with reading(path), FileIO(path) as stream:
         if stamp_of(stream) != stamp:
             raise changed()
         yield stream

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from ogive.core.errors import BadFileError
-from ogive.sources.faults import Blame, FormatError, not_a, note, parsed_json, some
+from ogive.sources.faults import FormatError, not_a, note, parsed_json, reading, some
 from ogive.sources.formats import Entry, File, extension_of, is_index
 
 T = TypeVar("T")
@@ -95,7 +95,7 @@ def _place(file: File) -> tuple[str, str]:
 
 
 def _read_index(index: File) -> list[File]:
-    with Blame(index.path):
+    with reading(index.path):
         with open(index.path, "rb") as stream:
             text = stream.read()
         if not text.lstrip().startswith(b"{"):

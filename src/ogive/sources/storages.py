@@ -35,7 +35,7 @@ def load(path: str, stream: FileIO) -> tuple[Any, Locate]:
         return _mapped(path, stream)
     if head.startswith(b"\x80") and _LEGACY_MAGIC in head:
         with open(path, "rb") as buffered:
-            source = _Witness(buffered)
+            source = _Surveyor(buffered)
             try:
                 return _loaded(source, False), lambda storages: source.offsets
             finally:
@@ -103,7 +103,7 @@ def _matched(records: dict[int, int], storages: list[Any]) -> dict[int, int]:
     return {address: address - bases[0] for address in sizes} if len(bases) == 1 else {}
 
 
-class _Witness:
+class _Surveyor:
     """A file in the format before torch 1.6, which cannot be mapped.
 
     It has no `fileno`, so torch asks it to fill each storage. It notes the offset and skips on.

@@ -18,12 +18,12 @@ from ogive.core.dtypes import Array
 from ogive.core.errors import missing_extra
 from ogive.sources.chunked import ChunkedSample, Fetch, Unreadable
 from ogive.sources.faults import (
-    Blame,
     FormatError,
     changed,
     cut_short,
     damaged,
     not_a,
+    reading,
     unexplained,
     unsupported,
 )
@@ -64,7 +64,7 @@ class _Array(ChunkedSample):
 
     @contextmanager
     def opened(self) -> Iterator[Fetch]:
-        with Blame(self.path):
+        with reading(self.path):
             if _metadata(self.folder) != self.text:
                 raise changed()
             yield partial(_fetch, self.array)

@@ -17,7 +17,7 @@ from ogive.kernels.methods import Method
 from ogive.kernels.tables import COUNT, COUNTS
 
 
-class Question(NamedTuple):
+class Reduction(NamedTuple):
     """What is asked of one group of slices."""
 
     dtype: DType
@@ -49,13 +49,13 @@ class Question(NamedTuple):
         """Return the ranks `[slice, 2 * quantile + side]` to find, and their weights."""
         return finish.positions(self.method, counts[COUNT], self.q)
 
-    def answered(self, counts: Array, keys: Array, weights: Array) -> "Findings":
+    def answered(self, counts: Array, keys: Array, weights: Array) -> "PlanOutput":
         """Return the findings, given the keys of the ranks from `positions`."""
-        return Findings(counts, answers=finish.answers(self.code, self.method, keys, weights))
+        return PlanOutput(counts, answers=finish.answers(self.code, self.method, keys, weights))
 
 
 @dataclass
-class Findings:
+class PlanOutput:
     """What a finished plan learned. The last axis follows the slices, except in `bins`."""
 
     counts: Array | None
@@ -106,5 +106,5 @@ class Plan(ABC, Generic[T]):
         return False
 
     @abstractmethod
-    def finish(self, tally: T) -> "Findings | Plan[Any]":
+    def finish(self, tally: T) -> "PlanOutput | Plan[Any]":
         """Return what the tally of all the data shows, or the plan for one more pass."""

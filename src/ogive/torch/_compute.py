@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any
 
 from ogive.core.errors import ArgumentError, named
+from ogive.executors.ranks import Ranks
 from ogive.measure.api import untraced
-from ogive.measure.metering.joint import check_meter, joint_stats
+from ogive.measure.metering.distributed import check_meter, distributed_stats
 from ogive.measure.metering.meter import Meter
-from ogive.runners.ranks import Ranks
 from ogive.stats.result import Stats
 
 
@@ -44,4 +44,4 @@ def _compute(meter: Meter, group: Any) -> Stats:
         dist.all_gather_object(messages, message, group)
         return messages
 
-    return Ranks(all_gather).run(partial(joint_stats, meter))
+    return Ranks(all_gather).run(partial(distributed_stats, meter))

@@ -83,7 +83,7 @@ class Watch:
     def compute(self) -> dict[str, Stats]:
         """Return the statistics so far of each selected module that has run, by its name."""
         meters = ((name, self._meters.get(name)) for name in self._modules)
-        stats = {name: meter.compute() for name, meter in meters if meter and meter._ledger.book}
+        stats = {name: meter.compute() for name, meter in meters if meter and meter._reducer.state}
         if not stats:
             raise NotComputableError(
                 f"watch: no selected module ({some(list(self._modules))}) has had an {self._on}; "

@@ -9,10 +9,10 @@ import numpy as np
 from ogive.core.dtypes import Array
 from ogive.core.errors import BadFileError
 from ogive.core.pool import default_threads, each
+from ogive.core.progress import Progress
 from ogive.export.lerobot.columns import batches, frame_bytes
 from ogive.export.lerobot.info import Feature
 from ogive.measure.api import summarize
-from ogive.measure.progress import Progress
 from ogive.stats.result import Stats
 
 HELD_BYTES = 1 << 30

@@ -13,14 +13,14 @@ import pyarrow.parquet as pq
 from ogive.core.errors import BadFileError, DataError, MissingFileError
 from ogive.core.pool import default_threads, each
 from ogive.export.lerobot.info import Info
-from ogive.sources.faults import Blame, some
+from ogive.sources.faults import reading, some
 from ogive.sources.tables.parquet import checked_stamp
 
 
 @contextmanager
 def opened(path: str) -> Iterator[Any]:
     """Open a Parquet file to be read a page at a time, and blame it for what goes wrong."""
-    with Blame(path, "tables"):
+    with reading(path, "tables"):
         if not os.path.isfile(path):
             raise BadFileError(path, "it is not a file, or is a broken link; download it again")
         checked_stamp(path)
@@ -88,7 +88,7 @@ def _listed(info: Info, prefix: str, template: str, camera: str = "") -> dict[st
                 ):
                     frames[int(chunk), int(number)] += int(length)
     listed: Counter[str] = Counter()
-    with Blame(info.path):
+    with reading(info.path):
         for (chunk, number), length in sorted(frames.items()):
             name = template.format(video_key=camera, chunk_index=chunk, file_index=number)
             listed[os.path.join(info.root, name)] += length

@@ -11,9 +11,9 @@ import triton
 import triton.language as tl
 
 from ogive.core.block import Block
+from ogive.core.device_array import DeviceArray
 from ogive.core.devices import download
 from ogive.core.dtypes import Array
-from ogive.core.resident import Resident
 from ogive.kernels import tables
 from ogive.kernels.gpu import loading
 from ogive.kernels.gpu.launch import Kernel
@@ -224,11 +224,11 @@ class Queued(NamedTuple):
     """A tally that a GPU has made, or soon will have. It never changes."""
 
     floating: bool
-    tally: Resident
+    tally: DeviceArray
 
     @classmethod
     def of(cls, block: Block, absolute: bool) -> "Queued":
-        return cls(block.dtype.kind == "f", Resident(summed(block, absolute), own=True))
+        return cls(block.dtype.kind == "f", DeviceArray(summed(block, absolute), own=True))
 
     @property
     def device(self) -> Any:
@@ -236,7 +236,7 @@ class Queued(NamedTuple):
 
     def plus(self, other: "Queued") -> "Queued":
         both = _pooled(self.floating, self.tally.ready(), other.tally.ready(), 2)
-        return Queued(self.floating, Resident(both, own=True))
+        return Queued(self.floating, DeviceArray(both, own=True))
 
     def table(self) -> Array:
         return download(self.tally.ready())

@@ -6,7 +6,7 @@ import torch
 import triton.language as tl
 
 from ogive.core.block import Block
-from ogive.core.resident import Resident
+from ogive.core.device_array import DeviceArray
 from ogive.core.spans import Span
 from ogive.kernels.gpu import layout, loading
 from ogive.kernels.gpu.launch import Kernel
@@ -60,7 +60,7 @@ def packed(blocks: Sequence[Block]) -> Span:
         )  # fmt: skip
         start += segments.length
 
-    def rows(table: torch.Tensor) -> Resident:
-        return Resident(table.T if across else table, own=True)
+    def rows(table: torch.Tensor) -> DeviceArray:
+        return DeviceArray(table.T if across else table, own=True)
 
     return Span(rows(values), rows(mask) if filtered else None, None, (True, False), dtype)  # type: ignore[arg-type]

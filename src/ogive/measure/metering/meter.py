@@ -13,12 +13,12 @@ from ogive.core.batch import Batch
 from ogive.core.checks import number
 from ogive.core.errors import ArgumentError, ArgumentTypeError, NotComputableError, OgiveError
 from ogive.core.locks import fork_safe_lock
+from ogive.inputs.kinds import batch_of
 from ogive.kernels.rounding import LEAST_RTOL
 from ogive.measure.api import NanPolicy, Per, untraced
-from ogive.measure.inputs import batch_of
-from ogive.measure.metering import saved
-from ogive.measure.metering.ledger import DISK, Ledger, budget_of
-from ogive.measure.request import request, size_in_bytes
+from ogive.measure.metering.reducer import DISK, StreamingReducer, budget_of
+from ogive.stats.accumulators import saved
+from ogive.stats.request import request, size_in_bytes
 from ogive.stats.result import Stats
 
 P = ParamSpec("P")
@@ -91,7 +91,9 @@ class Meter:
         asked = request(quantiles, *options, True, ddof, histogram)
         rtol, max_count = _keeping(rtol, max_count)
         self._budget = budget_of(asked, size_in_bytes("disk", disk), _folder(spill_dir))
-        self._ledger = Ledger(asked, Axes.parse(None, per, layout), self._budget, rtol, max_count)
+        self._reducer = StreamingReducer(
+            asked, Axes.parse(None, per, layout), self._budget, rtol, max_count
+        )
         self._lock = fork_safe_lock()
 
     @_public
@@ -101,11 +103,11 @@ class Meter:
         `where` is a broadcastable mask of the values that count, or one for each array.
         """
         if isinstance(batch, Batch):
-            Axes.parse(None, None, self._ledger.axes.layout, batch.layout or None)
+            Axes.parse(None, None, self._reducer.axes.layout, batch.layout or None)
             batch = list(batch)
         entries, masks = batch_of(batch, where)
         with self._lock:
-            self._ledger.add(entries, masks)
+            self._reducer.add(entries, masks)
 
     @_public
     def merge(self, other: "Meter") -> None:
@@ -117,28 +119,28 @@ class Meter:
         self._check_alike(other._settings(), "the other meter")
         first, second = sorted((self._lock, other._lock), key=id)
         with first, second:
-            if dump := other._ledger.dump():
-                self._ledger.absorb(dump)
+            if dump := other._reducer.dump():
+                self._reducer.absorb(dump)
 
     @_public
     def compute(self) -> Stats:
         """Return the statistics of all the data so far. Updates may go on afterwards."""
         with self._lock:
-            if self._ledger.book is None:
+            if self._reducer.state is None:
                 raise NotComputableError("the meter has seen no values; call update first")
-            return self._ledger.results().stats()
+            return self._reducer.results().stats()
 
     @_public
     def reset(self) -> None:
         """Forget the data, with its dtype and shape, and free its memory and disk."""
         with self._lock:
-            self._ledger.clear()
+            self._reducer.clear()
 
     @_public
     def state_dict(self) -> dict[str, Any]:
         """Return a copy of the state, retained values included, in plain Python values."""
         with self._lock:
-            data = saved.plain(self._ledger.dump())
+            data = saved.plain(self._reducer.dump())
         return {"format": saved.FORMAT, "settings": self._settings(), "data": data}
 
     @_public
@@ -146,8 +148,8 @@ class Meter:
         """Replace the data by that in the state of a meter with the same settings."""
         saved.check_format(state)
         with self._lock:
-            old = self._ledger
-            new = Ledger(old.request, old.axes, self._budget, old.rtol, old.max_count)
+            old = self._reducer
+            new = StreamingReducer(old.request, old.axes, self._budget, old.rtol, old.max_count)
             try:
                 self._check_alike(state["settings"], "the state")
                 if state["data"] is not None:
@@ -157,22 +159,24 @@ class Meter:
                 raise
             except (KeyError, TypeError, ValueError, OverflowError) as error:
                 raise saved.damaged(repr(error)) from error
-            self._ledger = new
+            self._reducer = new
             old.clear()
 
     def _share(self, other: "Meter") -> None:
         """Make this new meter draw on the memory and disk of another."""
-        self._budget, old = other._budget, self._ledger
-        self._ledger = Ledger(old.request, old.axes, self._budget, old.rtol, old.max_count)
+        self._budget, old = other._budget, self._reducer
+        self._reducer = StreamingReducer(
+            old.request, old.axes, self._budget, old.rtol, old.max_count
+        )
 
     def _settings(self) -> dict[str, Any]:
         """Return the arguments that decide the results."""
-        ledger, asked = self._ledger, self._ledger.request
+        reducer, asked = self._reducer, self._reducer.request
         return {
-            "per": sorted(ledger.axes.named),
+            "per": sorted(reducer.axes.named),
             "quantiles": asked.q.tolist(),
-            "rtol": ledger.rtol,
-            "max_count": ledger.max_count,
+            "rtol": reducer.rtol,
+            "max_count": reducer.max_count,
             "method": asked.method_name,
             "ddof": asked.ddof,
             "histogram": asked.histogram,
@@ -191,14 +195,14 @@ class Meter:
                 )
 
     def __getstate__(self) -> dict[str, Any]:
-        ledger, budget = self._ledger, self._budget
+        reducer, budget = self._reducer, self._budget
         arguments = {
-            "layout": ledger.axes.layout,
-            "memory": ledger.request.memory,
-            "threads": ledger.request.threads,
+            "layout": reducer.axes.layout,
+            "memory": reducer.request.memory,
+            "threads": reducer.request.threads,
             "disk": budget.disk,
         }
-        own = {k: v for k, v in vars(self).items() if k not in ("_budget", "_ledger", "_lock")}
+        own = {k: v for k, v in vars(self).items() if k not in ("_budget", "_reducer", "_lock")}
         return self.state_dict() | {"arguments": arguments, "spill_dir": budget.folder, "own": own}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 from ogive.core.checks import number
 from ogive.core.errors import ArgumentError, ArgumentTypeError, DataError
 from ogive.core.pool import each
+from ogive.core.progress import Progress
 from ogive.measure.api import quantile
-from ogive.measure.progress import Progress
 from ogive.measure.pruning import cuts
 from ogive.measure.pruning.cuts import Cut
 from ogive.measure.pruning.weight import Weight

@@ -13,7 +13,7 @@ from ogive.core import atomic
 from ogive.core.dtypes import Array
 from ogive.core.errors import DataError
 from ogive.core.pool import default_threads, each
-from ogive.measure.progress import Progress
+from ogive.core.progress import Progress
 from ogive.measure.pruning import cuts, omitted, rule
 from ogive.measure.pruning.choice import Patterns, choose
 from ogive.measure.pruning.weight import PIECE_BYTES, Weight
@@ -21,7 +21,7 @@ from ogive.sources.buffers import borrowed
 from ogive.sources.catalog import Catalog
 from ogive.sources.checkpoint import Checkpoint
 from ogive.sources.dataset import Dataset
-from ogive.sources.faults import Blame, some
+from ogive.sources.faults import reading, some
 from ogive.sources.formats import Entry
 from ogive.sources.raw import RawSample, Stamp, fill, reopened, stamp_of
 
@@ -181,7 +181,7 @@ def _read(path: str, stamp: Stamp, piece: range) -> Iterator[Array]:
 
 
 def _stamp(path: str) -> Stamp:
-    with Blame(path), open(path, "rb") as stream:
+    with reading(path), open(path, "rb") as stream:
         return stamp_of(stream)
 
 

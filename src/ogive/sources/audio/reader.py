@@ -11,7 +11,7 @@ from ogive.core.errors import BadFileError, DataError
 from ogive.sources.audio.convert import converted, gather, length_at
 from ogive.sources.audio.decode import Sound, describe
 from ogive.sources.buffers import borrowed
-from ogive.sources.faults import Blame, counted
+from ogive.sources.faults import counted, reading
 from ogive.sources.formats import Entry, File
 from ogive.sources.options import Options
 from ogive.sources.raw import Stamp, reopened, stamp_of
@@ -22,7 +22,7 @@ _SLAB_BYTES = 1 << 20
 
 
 def entries(file: File, options: Options) -> list[Entry]:
-    with Blame(file.path, "audio"), FileIO(file.path) as stream:
+    with reading(file.path, "audio"), FileIO(file.path) as stream:
         return [AudioSample(file, stamp_of(stream), describe(stream), options)]
 
 
@@ -70,7 +70,7 @@ class AudioSample(Sample):
                 yield self._slab(room[:held], done)
 
     def _blocks(self) -> Iterator[Array]:
-        with reopened(self.path, self.stamp) as stream, Blame(self.path, "audio"):
+        with reopened(self.path, self.stamp) as stream, reading(self.path, "audio"):
             yield from converted(stream, self.sound, self.rate, self.options.mono, np.float32)
 
     def _slab(self, values: Array, start: int) -> Slab:

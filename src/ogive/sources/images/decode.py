@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from ogive.core.dtypes import Array
-from ogive.sources.faults import Blame, not_a, unsupported
+from ogive.sources.faults import not_a, reading, unsupported
 from ogive.sources.images.picture import TRANSPOSED, Picture, StoredSize
 from ogive.sources.options import Options
 from ogive.sources.sample import Slab
@@ -25,7 +25,7 @@ _OTHERS = {
 
 def decode(data: bytes, options: Options, path: str = "the image") -> Slab:
     """Decode the first frame, upright and HWC. `path` is what errors and notes call it."""
-    with Blame(path, "images"):
+    with reading(path, "images"):
         module = module_for(data)
         if module == "tiff":
             from ogive.sources.images import tiff
@@ -45,7 +45,7 @@ class Outline(NamedTuple):
 
 def outline(data: bytes, options: Options, path: str) -> Outline | None:
     """Return the outline of an image, or None if only decoding can tell its shape and dtype."""
-    with Blame(path, "images"):
+    with reading(path, "images"):
         module = module_for(data)
         if module not in ("jpeg", "png", "webp"):
             return None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from io import FileIO
 
-from ogive.sources.faults import Blame
+from ogive.sources.faults import reading
 from ogive.sources.formats import Entry, File
 from ogive.sources.images.decode import decode, module_for
 from ogive.sources.options import Options
@@ -29,7 +29,7 @@ class ImageSample(Sample):
         self.name, self.path, self.nbytes, self.options = name, path, nbytes, options
 
     def load(self) -> Slab:
-        with Blame(self.path, "images"), FileIO(self.path) as stream:
+        with reading(self.path, "images"), FileIO(self.path) as stream:
             data = self._unless_tiff(stream)
             if data is None:
                 from ogive.sources.images import tiff
@@ -48,7 +48,7 @@ class ImageSample(Sample):
         ]
 
     def _read(self, limit: int, share: int, shares: int) -> Iterator[Slab]:
-        with Blame(self.path, "images"), FileIO(self.path) as stream:
+        with reading(self.path, "images"), FileIO(self.path) as stream:
             data = self._unless_tiff(stream)
             if data is None:
                 from ogive.sources.images import tiff
@@ -71,7 +71,7 @@ class ImageSample(Sample):
 
     def band_names(self) -> list[str] | None:
         """Return a raster's descriptions of its bands, some of them empty; None for a picture."""
-        with Blame(self.path, "images"), FileIO(self.path) as stream:
+        with reading(self.path, "images"), FileIO(self.path) as stream:
             if module_for(stream.read(_HEAD)) != "tiff":
                 return None
             from ogive.sources.images import tiff

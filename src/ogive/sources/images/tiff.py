@@ -13,7 +13,7 @@ import tifffile
 
 from ogive.core.boxes import Box
 from ogive.core.errors import BadFileError
-from ogive.sources.faults import Blame, FormatError, cut_short
+from ogive.sources.faults import FormatError, cut_short, reading
 from ogive.sources.images.quiet import quiet
 from ogive.sources.images.tiff_grid import Grid
 from ogive.sources.images.tiff_meaning import ESSENTIAL_TAGS, Meaning
@@ -103,7 +103,7 @@ def _mask(stream: FileIO | BytesIO, page: Any, image: Grid, meaning: Meaning) ->
 
 def _mask_beside(path: str, files: ExitStack, image: Grid, meaning: Meaning) -> Grid:
     try:
-        with Blame(path):
+        with reading(path):
             stream = files.enter_context(FileIO(path))
             page = _first_image(files.enter_context(tifffile.TiffFile(stream)))[0]
             return _mask(stream, page, image, meaning)

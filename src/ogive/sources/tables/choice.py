@@ -9,7 +9,7 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.dtypes import DType
 from ogive.core.errors import ArgumentError, BadFileError, DataError
-from ogive.sources.faults import Blame, UnmeasurableError, counted, note, some
+from ogive.sources.faults import UnmeasurableError, counted, note, reading, some
 from ogive.sources.formats import File
 from ogive.sources.options import Options
 from ogive.sources.selection import matching
@@ -94,7 +94,7 @@ def _taking(table: Table, columns: Sequence[Column], named: bool) -> Table:
 def _opened(file: File, options: Options) -> Table | BadFileError:
     """A broken file's error waits, as the file may be excluded."""
     try:
-        with Blame(file.path, "tables"):
+        with reading(file.path, "tables"):
             (table,) = file.format.entries(file, options)
     except BadFileError as error:
         return error

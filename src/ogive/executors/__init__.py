@@ -1,0 +1,1 @@
+"""Running passes over a source: on threads, on Dask, or on several ranks."""

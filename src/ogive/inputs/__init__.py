@@ -1,0 +1,1 @@
+"""From the `data` of a call to a `Source`, which gives the values in blocks."""

@@ -1,0 +1,191 @@
+"""Taking in batches that do not outlive the call. The first fixes the dtype and the kept shape.
+
+A scan costs a hundred microseconds before it reads anything, so small batches are copied side by
+side into a stage, and scanned together.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.adopt import Adopted
+from ogive.core.axes import Axes
+from ogive.core.device_array import DeviceArray
+from ogive.core.devices import download
+from ogive.core.dtypes import Array, DType
+from ogive.core.errors import DTypeError
+from ogive.inputs.arrays import Arrays
+from ogive.inputs.cached_chunks import CachedChunks
+from ogive.inputs.source import (
+    Chunking,
+    Source,
+    broadcast_mask,
+    kept_shape,
+    unlike_shapes,
+    with_ones,
+)
+from ogive.inputs.tensors import home_of, pool
+
+Entries: TypeAlias = Sequence[tuple[str, Adopted]]
+"""The arrays of a batch, each with the name by which errors call it."""
+Masks: TypeAlias = Sequence[Array | None]
+
+_STAGE_BYTES = 1 << 19
+_STAGE_LENGTH = 2048
+"""With many slices, a stage has this many values of each, to repay merging their tallies."""
+_LEAST_PIECE_BYTES = 1 << 19
+
+
+class Form(NamedTuple):
+    """What all batches share."""
+
+    dtype: DType
+    shape: tuple[int, ...]
+    keepdims_shape: tuple[int, ...]
+    across: bool = False
+    """Whether the slices took turns in the first batch, so that they should in the stage."""
+
+    @classmethod
+    def of(cls, entries: Entries, axes: Axes) -> Self:
+        name, (values, dtype, _) = next((x for x in entries if x[1].values.size), entries[0])
+        kept = axes.kept(values.shape, name)
+        shape = kept_shape(values.shape, kept)
+        across = math.prod(shape) > 1 and kept[-1]
+        return cls(dtype, shape, with_ones(values.shape, kept), across).holding(entries, axes)
+
+    def holding(self, entries: Entries, axes: Axes) -> Self:
+        """Return this form, in a dtype that holds these arrays too. Raise if none can."""
+        widest = self.dtype
+        for name, (values, dtype, _) in entries:
+            shape = kept_shape(values.shape, axes.kept(values.shape, name))
+            if shape != self.shape:
+                raise unlike_shapes(name, shape, "the data before it", self.shape)
+            if values.size:
+                widest = pooled(widest, dtype, name)
+        return self if widest is self.dtype else self._replace(dtype=widest)
+
+
+def pooled(before: DType, dtype: DType, name: str) -> DType:
+    if (common := dtypes.common(before, dtype)) is None:
+        raise DTypeError(
+            f"{name} is {dtype}, which cannot be pooled exactly with the {before} before it; "
+            "leave it out or convert it"
+        )
+    return common
+
+
+def finer(chunking: Chunking, batch: Source) -> Chunking:
+    """Return how to cut one batch, which all threads must share before the next can be had."""
+    if batch.on_device:
+        return chunking
+    chunking = chunking if chunking.block < 1 << 24 else chunking.on_host()
+    even = max(-(-batch.size // chunking.parts), _LEAST_PIECE_BYTES // batch.dtype.itemsize)
+    block = min(chunking.block, even)
+    return Chunking(block, block if chunking.piece == chunking.block else chunking.piece, False)
+
+
+class BatchBuffer:
+    """The stage has a row for each slice. Whoever fills it keeps count of the columns in use."""
+
+    def __init__(
+        self, form: Form, axes: Axes, nodata: float | None, limit: int, tallies: int = 0
+    ) -> None:
+        """`limit` bounds the bytes in the stage; `tallies` is the bytes made afresh for a scan."""
+        self.form, self._axes, self._nodata = form, axes, nodata
+        self.slices = math.prod(form.shape)
+        column = max(1, self.slices) * form.dtype.itemsize
+        self.room = min(limit // column, max(max(_STAGE_BYTES, tallies) // column, _STAGE_LENGTH))
+        self._values: Array | None = None
+        self._mask: Array | None = None
+        self._known: dict[tuple[int, ...], tuple[int, list[int]]] = {}
+        self._last_shape: tuple[int, ...] | None = None
+        self._again: tuple[CachedChunks, Chunking] | None = None
+
+    def source(self, entries: Entries, masks: Masks) -> Arrays:
+        """Return arrays that the form holds, where they lie."""
+        return pool(entries, masks, self._axes, self._nodata, self.form.dtype)
+
+    def cut(
+        self, entries: Entries, masks: Masks, how: Callable[[Source], Chunking]
+    ) -> tuple[Source, Chunking]:
+        """Like `source`, with how to cut it. Batches of one shape are all cut alike."""
+        values, dtype, hidden = entries[0][1]
+        plain = len(entries) == 1 and masks[0] is hidden is None and dtype is self.form.dtype
+        plain = plain and not home_of(entries)
+        shape = (
+            values.shape if plain and values.flags.c_contiguous and values.dtype.isnative else None
+        )
+        if shape and shape == self._last_shape and self._again:
+            return self._again[0].of(values), self._again[1]
+        source = self.source(entries, masks)
+        chunking, self._again = how(source), None
+        if (
+            shape
+            and shape == self._last_shape
+            and (again := CachedChunks.learned(source, values, chunking))
+        ):
+            self._again = again, chunking
+        self._last_shape = shape
+        return source, chunking
+
+    def columns(self, entries: Entries) -> int:
+        """Return how many columns the arrays would take, or 0 if they are not for the stage."""
+        total = 0
+        for name, (values, dtype, _) in entries:
+            columns = (self._known.get(values.shape) or self._learn(values.shape, name))[0]
+            total += columns
+            if not columns or dtype is not self.form.dtype or 2 * total > self.room:
+                return 0
+            if isinstance(values, DeviceArray):
+                return 0
+        return total
+
+    def _learn(self, shape: tuple[int, ...], name: str) -> tuple[int, list[int]]:
+        """Return the columns of an array of this shape, and the order that has kept axes first."""
+        kept = self._axes.kept(shape, name)
+        suits = self.slices and kept_shape(shape, kept) == self.form.shape
+        order = sorted(range(len(shape)), key=lambda axis: not kept[axis])
+        if len(self._known) > 1024:
+            self._known.clear()
+        self._known[shape] = math.prod(shape) // self.slices if suits else 0, order
+        return self._known[shape]
+
+    def stage(self, entries: Entries, masks: Masks, at: int) -> None:
+        """Copy arrays to the columns from `at` on."""
+        if self._values is None:
+            self._values = self._table(self.form.dtype.storage)
+        if not at:
+            self._mask = None
+        for (name, (values, _, hidden)), mask in zip(entries, masks, strict=True):
+            columns, order = self._known.get(values.shape) or self._learn(values.shape, name)
+            part, turned = slice(at, at + columns), values.transpose(order)
+            self._values[:, part].reshape(turned.shape)[...] = turned
+            at += columns
+            if mask is hidden is self._mask is None:
+                continue
+            if mask is not None:
+                mask = download(mask.tensor) if isinstance(mask, DeviceArray) else mask
+                mask = broadcast_mask(mask, values.shape, name)
+            if hidden is not None:
+                mask = np.asarray(~hidden if mask is None else mask > hidden)
+            if self._mask is None:
+                flags = self._table(np.dtype(bool))
+                flags[:, : part.start] = True
+                self._mask = flags
+            wanted = True if mask is None else mask.transpose(order)
+            self._mask[:, part].reshape(turned.shape)[...] = wanted
+
+    def _table(self, dtype: np.dtype[np.generic]) -> Array:
+        return np.empty((self.slices, self.room), dtype, "F" if self.form.across else "C")
+
+    def staged(self, columns: int) -> Arrays:
+        """Return the first columns, which are valid until the next `stage`."""
+        assert self._values is not None
+        dtype, shape = self.form.dtype, (*self.form.shape, columns)
+        values = Adopted(self._values[:, :columns].reshape(shape), dtype)
+        mask = None if self._mask is None else self._mask[:, :columns].reshape(shape)
+        axes = Axes(tuple(range(len(shape) - 1)))
+        return Arrays([("the stage", values)], [mask], axes, self._nodata, dtype)

@@ -1,0 +1,60 @@
+"""Cutting an array as one of the same shape was cut before.
+
+Between long batches the caches hold none of Python's code, and working out the cuts again would
+take a tenth as long as the scan.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ogive.core.block import Block
+from ogive.core.boxes import Box
+from ogive.core.dtypes import Array
+from ogive.inputs.source import Chunking, Piece, Source
+
+
+class _Cut(NamedTuple):
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    rest: tuple[object, ...]
+    """The block's other fields."""
+
+
+class CachedChunks(Source):
+    in_memory = True
+
+    def __init__(self, pieces: list[tuple[int, list[_Cut]]], like: Source) -> None:
+        self._pieces = pieces
+        self.dtype, self.shape, self.size = like.dtype, like.shape, like.size
+        self._values: Array | None = None
+
+    @classmethod
+    def learned(cls, source: Source, values: Array, chunking: Chunking) -> Self | None:
+        """Return the cuts of a `source` of contiguous `values`, unless some block is a copy."""
+        pieces, start = [], values.ctypes.data
+        for piece in source.pieces(chunking):
+            cuts = []
+            for part, *rest in piece.blocks:
+                if not 0 <= (offset := part.ctypes.data - start) < values.nbytes:
+                    return None
+                cuts.append(_Cut(offset, part.shape, part.strides, tuple(rest)))
+            pieces.append((piece.nbytes, cuts))
+        return cls(pieces, source)
+
+    def of(self, values: Array) -> "CachedChunks":
+        other = CachedChunks(self._pieces, self)
+        other._values = values
+        return other
+
+    def pieces(self, chunking: Chunking) -> Iterator[Piece]:
+        return (Piece(nbytes, map(self._block, cuts)) for nbytes, cuts in self._pieces)
+
+    def _block(self, cut: _Cut) -> Block:
+        values = np.ndarray(cut.shape, self.dtype.storage, self._values, cut.offset, cut.strides)
+        return Block._make((values, *cut.rest))
+
+    def crop(self, box: Box) -> Source:
+        raise AssertionError("a meter scans all its slices at once")

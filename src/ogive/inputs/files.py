@@ -1,0 +1,284 @@
+"""Files as a source: each pass reads them again, in parts of bounded size."""
+
+import copy
+import math
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.axes import Axes
+from ogive.core.block import Block
+from ogive.core.boxes import Box
+from ogive.core.dtypes import Array
+from ogive.core.errors import BadFileError, DataError
+from ogive.core.spans import Span, blocks, simplified, split
+from ogive.inputs.depth import PICTURES, Depth
+from ogive.inputs.source import (
+    Chunking,
+    Piece,
+    Restart,
+    Source,
+    broadcast_mask,
+    kept_shape,
+    unlike_shapes,
+    with_ones,
+)
+from ogive.kernels import scan
+from ogive.kernels.coding import held
+from ogive.sources.catalog import Catalog
+from ogive.sources.faults import note_skipped
+from ogive.sources.sample import Part, Sample, Slab
+
+_PIECE_BYTES = 1 << 18
+OPENING_BYTES = 1 << 13
+"""What opening a file weighs, so that a piece holds only so many tiny ones."""
+
+
+@dataclass
+class ReadState:
+    """What reading has shown so far. Crops of a source share it."""
+
+    depth: Depth | None = None
+    failed: dict[str, None] = field(default_factory=dict)
+    counted: set[str] = field(default_factory=set)
+    """Under "skip", the files that have given a block."""
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+def first_slab(sample: Sample, limit: int) -> Slab:
+    slabs = (slab for part in sample.parts(limit) for slab in part.read())
+    return next(slabs, None) or sample.load()
+
+
+class Files(Source):
+    in_memory = False
+    on_block: Callable[[int, Slab, Box, Iterator[Block]], Iterator[Block]] | None = None
+    """In a crop's first pass, sees a sample's number, each slab, the crop and the slab's blocks."""
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        masks: Sequence[Array | None],
+        axes: Axes,
+        nodata: float | None,
+        limit: int,
+    ) -> None:
+        """`masks` has one for each sample or one for all; `limit` bounds the bytes in a read."""
+        self._catalog, self._masks, self._axes, self._nodata = catalog, masks, axes, nodata
+        self._limit = limit
+        self._read_state = ReadState()
+        self._decoded: dict[Sample, list[Part]] = {}
+        self.unit = catalog.unit
+        for error in catalog.skipped:
+            self._skip(error)
+        first, slab = self._probe()
+        self._first, self.first_shape = first.name, slab.shape
+        kept = axes.kept(slab.shape, first.name)
+        self.shape = self._all_slices = kept_shape(slab.shape, kept)
+        self.keepdims_shape = with_ones(slab.shape, kept)
+        self._box: Box = tuple(slice(0, size) for size in self.shape)
+        self.arrays = len(catalog.samples)
+        self.nbytes = sum(sample.nbytes for sample in catalog.samples)
+        self.decodes = first.shape is None or catalog.kind in (*PICTURES, "audio")
+        self.decodes |= first.compressed
+        guess = max(math.prod(slab.shape), 1) / max(first.nbytes, 1)
+        self.size = 0
+        self._admit(Depth(slab.dtype, slab.full_scale, first.name))
+        for sample in catalog.samples:
+            if sample.shape is None or sample.dtype is None:
+                self.size += int(guess * sample.nbytes)
+                continue
+            # What headers tell is checked before anything is read.
+            self.size += math.prod(sample.shape)
+            self._kept(sample.shape, sample.name)
+            if not catalog.unit and catalog.kind not in PICTURES:
+                self._admit(Depth(sample.dtype, None, sample.name))
+        self._adapt()
+
+    def _probe(self) -> tuple[Sample, Slab]:
+        """Return the first readable sample and its first slab."""
+        for sample in self._catalog.samples:
+            try:
+                slab = self._first_slab(sample)
+            except BadFileError as error:
+                self._skip(error)
+                continue
+            if sample.shape is None and slab.values.shape == slab.shape:
+                if slab.values.nbytes <= self._limit:
+                    hidden = None if slab.hidden is None else slab.hidden.copy("K")
+                    slab = replace(slab, values=slab.values.copy("K"), hidden=hidden)
+                self._decoded[sample] = [Part(sample.nbytes, partial(iter, [slab]))]
+            return sample, slab
+        raise DataError(f"all {len(self._read_state.failed)} files were skipped as broken")
+
+    def _first_slab(self, sample: Sample) -> Slab:
+        # A table's first slab is not kept, so it had better be small.
+        return first_slab(
+            sample, min(self._limit, 1 << 15) if self._catalog.tables else self._limit
+        )
+
+    def _skip(self, error: BadFileError) -> None:
+        if not self._catalog.skip:
+            raise error
+        with self._read_state.lock:
+            if error.path not in self._read_state.failed:
+                self._read_state.failed[error.path] = None
+                note_skipped(error)
+
+    def _admit(self, depth: Depth) -> Depth:
+        with self._read_state.lock:
+            self._read_state.depth = (self._read_state.depth or depth).joined(depth, self._catalog)
+            return self._read_state.depth
+
+    def _adapt(self) -> None:
+        assert self._read_state.depth is not None
+        self._depth = self._read_state.depth
+        self.dtype = self._depth.dtype
+        self.scale = (self.unit and self._depth.full_scale) or 1
+        self._read_state.counted.clear()
+
+    def restarted(self) -> None:
+        self._adapt()
+
+    def passed(self) -> None:
+        self.on_block = None
+        if not self._read_state.counted.isdisjoint(self._read_state.failed):
+            raise Restart  # A file broke after some of it had been counted.
+
+    @property
+    def samples(self) -> tuple[Sample, ...]:
+        return self._catalog.samples
+
+    @property
+    def skipped(self) -> tuple[str, ...]:
+        return tuple(sorted(self._read_state.failed))
+
+    def crop(self, box: Box) -> Self:
+        other = copy.copy(self)
+        other._box, other.shape = box, tuple(part.stop - part.start for part in box)
+        other.size = self.size * math.prod(other.shape) // math.prod(self.shape)
+        tables = self._catalog.tables
+        if tables and self._axes.kept(self.first_shape, self._first)[-1]:
+            # Each group of a wide table's columns would otherwise decode all the others too.
+            cropped = tuple(table.cropped(box[-1]) for table in tables)
+            other._catalog = replace(self._catalog, samples=cropped)
+        return other
+
+    def pieces(self, chunking: Chunking) -> Iterator[Piece]:
+        # Only a tally of many slices asks for pieces longer than a block.
+        limit = max(1, chunking.piece // chunking.block)
+        # A few bytes of video are many pixels.
+        limit *= OPENING_BYTES if self._catalog.kind == "video" else _PIECE_BYTES
+        batch: list[tuple[int, Part]] = []
+        nbytes = 0
+        for index, sample in enumerate(self._catalog.samples):
+            for part in self._decoded.get(sample) or sample.parts(self._limit):
+                batch.append((index, part))
+                nbytes += part.nbytes
+                if nbytes + len(batch) * OPENING_BYTES >= limit:
+                    yield Piece(nbytes, self._read(batch, chunking.block))
+                    batch, nbytes = [], 0
+        if batch:
+            yield Piece(nbytes, self._read(batch, chunking.block))
+
+    def _read(self, batch: list[tuple[int, Part]], limit: int) -> Iterator[Block]:
+        for index, part in batch:
+            sample = self._catalog.samples[index]
+            if sample.path in self._read_state.failed:
+                continue
+            try:
+                for slab in part.read():
+                    if self._catalog.skip:
+                        self._read_state.counted.add(sample.path)
+                    mask = self._masks[index % len(self._masks)]
+                    cut = self._blocks(slab, mask, sample.name, limit)
+                    yield from self.on_block(index, slab, self._box, cut) if self.on_block else cut
+                    del slab
+            except BadFileError as error:
+                self._skip(error)
+
+    def _kept(self, shape: tuple[int, ...], name: str) -> tuple[bool, ...]:
+        kept = self._axes.kept(shape, name)
+        if kept_shape(shape, kept) != self._all_slices:
+            raise unlike_shapes(name, kept_shape(shape, kept), self._first, self._all_slices)
+        return kept
+
+    def _blocks(self, slab: Slab, mask: Array | None, name: str, limit: int) -> Iterator[Block]:
+        if mask is None and (block := self._as_it_is(slab, name, limit)):
+            yield block
+            return
+        factors = 1, 1
+        if (slab.dtype, slab.full_scale) != self._depth[:2]:
+            if self._admit(Depth(slab.dtype, slab.full_scale, name))[:2] != self._depth[:2]:
+                raise Restart
+            factors = self._depth.factors(slab.full_scale) if self.unit else factors
+        for span in self._spans(slab, mask, name):
+            for part in split(simplified(span), limit, False):
+                for block in blocks(part, False):
+                    if block.dtype is self.dtype and factors == (1, 1):
+                        yield block
+                    else:
+                        yield from scan.converted(block, self.dtype, *factors)
+
+    def _as_it_is(self, slab: Slab, name: str, limit: int) -> Block | None:
+        """Return ordinary pixels, pooled or by channel, as a block. Decoding them takes little."""
+        values, kept = slab.values, self._axes.kept(slab.shape, name)
+        if (
+            slab.dtype is dtypes.UINT8 is self.dtype
+            and slab.full_scale == self._depth.full_scale
+            and slab.nodata is self._nodata is None
+            and slab.hidden is None
+            and values.shape[-1:] == slab.shape[-1:]
+            and 0 < values.size <= limit
+            and values.flags.c_contiguous
+            and True not in kept[:-1]
+            and self.shape == self._all_slices == (slab.shape[-1:] if True in kept else ())
+        ):
+            channels = values.reshape(1, -1, *self.shape or (1,))
+            return Block(channels.swapaxes(1, 2), None, slab.dtype, 0, None)
+        return None
+
+    def _spans(self, slab: Slab, mask: Array | None, name: str) -> Iterator[Span]:
+        """Yield the parts of a slab that lie in this crop, each with consecutive slices."""
+        values, kept = slab.values, self._kept(slab.shape, name)
+        if not values.size:
+            return
+        if mask is not None:
+            box = [slice(at, at + n) for at, n in zip(slab.origin, values.shape, strict=True)]
+            mask = np.asarray(broadcast_mask(mask, slab.shape, name)[tuple(box)])
+        nodata = None if slab.nodata is None else held(slab.nodata, slab.dtype)
+        asked = None if self._nodata is None else held(self._nodata, slab.dtype)
+        hidden = slab.hidden
+        if nodata is None:
+            nodata = asked
+        elif asked is not None:  # Kernels take one value, so the call's own becomes a mask.
+            plain = dtypes.to_numpy(values, slab.dtype)
+            equal = np.isnan(plain) if math.isnan(asked) else plain == asked
+            hidden = np.asarray(equal if hidden is None else equal | hidden)
+        span = Span(values, mask, hidden, kept, slab.dtype, 0, nodata)
+        if kept_shape(values.shape, kept) == self.shape == self._all_slices:
+            yield span
+            return
+        # Where the slab and the crop overlap, along each kept axis, counted from the crop's start.
+        corners = kept_shape(slab.origin, kept)
+        shifts = [corner - part.start for corner, part in zip(corners, self._box, strict=True)]
+        overlap = [
+            range(max(shift, 0), min(shift + size, room))
+            for shift, size, room in zip(shifts, span.sizes(True), self.shape, strict=True)
+        ]
+        if not all(overlap):
+            return
+        # Slices are consecutive from the last axis that the overlap does not fill.
+        last = max([0, *(i for i, some in enumerate(overlap) if len(some) < self.shape[i])])
+        for lead in np.ndindex(*map(len, overlap[:last])):
+            ranges = [some[i : i + 1] for i, some in zip(lead, overlap, strict=False)] + overlap[
+                last:
+            ]
+            box = [slice(r.start - by, r.stop - by) for r, by in zip(ranges, shifts, strict=True)]
+            first = int(np.ravel_multi_index([r.start for r in ranges], self.shape))
+            yield span.crop(tuple(box), first)

@@ -1,0 +1,157 @@
+"""Tensors on a GPU, pooled where they lie. A pass over them is a few launches from one thread."""
+
+import math
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, Self
+
+from ogive.core.adopt import Adopted, dtype_of
+from ogive.core.axes import Axes
+from ogive.core.block import Block
+from ogive.core.boxes import Box
+from ogive.core.device_array import DeviceArray
+from ogive.core.devices import download, on_gpu, upload
+from ogive.core.dtypes import Array, DType
+from ogive.core.spans import Span, simplified
+from ogive.inputs.arrays import Arrays
+from ogive.inputs.concatenated import concatenated
+from ogive.inputs.source import Chunking, Piece, Source
+
+_TRAITS = attrgetter("dtype", "layout", "is_nested")
+
+
+def home_of(entries: Iterable[tuple[str, Adopted]]) -> Any:
+    """Return the first GPU on which any of the arrays lies, or None."""
+    for _, entry in entries:
+        if isinstance(entry.values, DeviceArray):
+            return entry.values.tensor.device
+    return None
+
+
+def pool(
+    entries: Sequence[tuple[str, Adopted]],
+    masks: Sequence[Array | None],
+    axes: Axes,
+    nodata: float | None,
+    batch_of: DType | None = None,
+) -> Arrays:
+    """Return the source of some arrays, wherever they lie. The arguments are those of `Arrays`."""
+    if any(mask is not None for mask in masks):
+        moved: dict[tuple[int, Any], Any] = {}
+        masks = [
+            _beside(x.values, mask, moved) for (_, x), mask in zip(entries, masks, strict=True)
+        ]
+    if home_of(entries):
+        return Tensors(entries, masks, axes, nodata, batch_of)
+    return concatenated(Arrays(entries, masks, axes, nodata, batch_of))
+
+
+def _beside(values: Any, mask: Any, moved: dict[tuple[int, Any], Any]) -> Any:
+    """Return a mask where the values are."""
+    device = _device(values)
+    if mask is None or _device(mask) == device:
+        return mask
+    if (key := (id(mask), device)) not in moved:
+        if device is None:
+            moved[key] = download(mask.tensor)
+        else:
+            moved[key] = DeviceArray(
+                mask.tensor.to(device) if _device(mask) else upload(mask, device)
+            )
+    return moved[key]
+
+
+def _device(values: Any) -> Any:
+    return values.tensor.device if isinstance(values, DeviceArray) else None
+
+
+def device_piece(spans: Sequence[Span], dtype: DType, chunking: Chunking) -> Piece:
+    """Return spans on GPUs, each of which has every slice, as one piece."""
+    from ogive.kernels.gpu import layout
+
+    longest = max(1, chunking.block // math.prod(spans[0].sizes(True)))
+    blocks = layout.blocks_of(spans, dtype, longest)
+    return Piece(sum(span.values.nbytes for span in spans), blocks)
+
+
+class Tensors(Arrays):
+    """Some may lie on the host, or on other GPUs, as a large model's weights do."""
+
+    on_device = True
+
+    @property
+    def home(self) -> Any:
+        return next(filter(None, (_device(span.values) for span in self.given)))
+
+    @cached_property
+    def device(self) -> Any:
+        devices = {_device(span.values) for span in self._whole}
+        return devices.pop() if len(devices) == 1 else None
+
+    @cached_property
+    def spans(self) -> list[Span]:
+        return [span if _device(span.values) else simplified(span) for span in self._whole]
+
+    def pieces(self, chunking: Chunking) -> Iterator[Piece]:
+        if spans := [span for span in self._whole if _device(span.values)]:
+            piece = device_piece(spans, self.dtype, chunking)
+            yield _in_one_segment(piece) if chunking.whole and len(spans) > 1 else piece
+        if len(spans) < len(self._whole):
+            rest = self._with(
+                [span for span in self._whole if not _device(span.values)], self.shape
+            )
+            yield from Arrays.pieces(rest, chunking.on_host())
+
+
+def _in_one_segment(piece: Piece) -> Piece:
+    from ogive.kernels.gpu import layout, packing
+
+    span = packing.packed(list(piece.blocks))
+    return piece._replace(blocks=layout.blocks_of([span], span.dtype))
+
+
+class Flat(Source):
+    """Contiguous tensors of one dtype on one GPU, as one slice.
+
+    A GPU reads a large tensor in less time than `Arrays` takes to describe it.
+    """
+
+    in_memory = on_device = True
+    shape = ()
+
+    def __init__(self, block: Block, tensors: Sequence[Any]) -> None:
+        self.block, self.dtype, self.size, self.arrays = block, block.dtype, block.values.size, 1
+        self.nbytes = self.size * self.dtype.itemsize
+        self.device = self.home = tensors[0].device
+        self.keepdims_shape = (1,) * tensors[0].ndim
+
+    @classmethod
+    def of(cls, tensors: Sequence[Any]) -> Self | None:
+        """Return their source, unless they need more than this."""
+        if not tensors or not on_gpu(first := tensors[0]):
+            return None
+        from ogive.kernels.gpu import layout
+
+        torch, kind = sys.modules["torch"], sys.modules["torch"].Tensor
+        if not (
+            set(map(type, tensors)) <= {kind, torch.nn.Parameter}
+            and set(map(_TRAITS, tensors)) == {(first.dtype, torch.strided, False)}
+            and len(set(map(kind.get_device, tensors))) == 1
+            and all(map(kind.is_contiguous, tensors))
+            and not any(map(kind.is_neg, tensors))
+        ):
+            return None
+        sizes = list(map(kind.numel, tensors))
+        if not all(sizes) or sum(sizes) > layout.LONGEST:
+            return None
+        if len(sizes) > 1 and sum(sizes) <= layout.SHORT:
+            return None
+        return cls(layout.plain_block(tensors, sizes, dtype_of(first)), tensors)
+
+    def crop(self, box: Box) -> Source:
+        return self
+
+    def pieces(self, chunking: Chunking) -> Iterator[Piece]:
+        yield Piece(self.nbytes, [self.block])

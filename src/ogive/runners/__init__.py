@@ -1,1 +1,0 @@
-"""Running one pass of some plans over a source of blocks."""

@@ -1,0 +1,1 @@
+"""What a `Meter` keeps between batches."""

@@ -1,0 +1,137 @@
+"""Statistics from paged counters, whose size has a bound however much they count.
+
+Data of at most 16 bits is counted exactly, which answers everything. Wider data is rounded first.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.dtypes import Array
+from ogive.kernels import finish, rounding
+from ogive.kernels.coding import coding
+from ogive.kernels.paged import Paged, moments_of
+from ogive.kernels.tables import COUNT, GREATEST, HISTOGRAM_BINS, LEAST
+from ogive.stats.plan import PlanOutput, Reduction
+from ogive.stats.plans.count import summed
+from ogive.stats.plans.counters import locate
+
+_ROOM = 1 << 21
+_RESERVED = 1 << 25
+"""The most counters that a tally has room for in advance. Untouched, they cost nothing."""
+
+
+class Coded(ABC):
+    """How many slices to count at a time, and what their counters then show."""
+
+    rtol = 0.0
+
+    def __init__(self, reduction: Reduction, grid: rounding.Grid, pages: int) -> None:
+        """`pages` is how many a slice is likely to fill."""
+        self.reduction, self.grid, self._pages = reduction, grid, min(pages, grid.pages)
+        self.room = min(_ROOM, reduction.memory // 4)
+        """The bytes for one thread's dense counters, which should stay near the processor."""
+        self.counters = self._pages << grid.bits
+        """How many a slice is likely to have."""
+        self.packed_bytes = 32 + self.counters // 4
+        """About what those take when packed, after a few thousand values."""
+        self.worth_counting = self.counters // 2
+        """Fewer values in a slice take less time to copy than their counters take to pack."""
+        self.worth_downloading = 4 * self.counters
+        """On a GPU, fewer values are less to copy to the host than their counters, at 16 bytes."""
+
+    def _likely_pages(self, length: int | None) -> int:
+        return self._pages if length is None else min(self._pages, length)
+
+    def dense_bytes(self, length: int | None = None) -> int:
+        """Return what a slice's counters are likely to take, if it has `length` values."""
+        return 4 * self.grid.pages + (8 * self._likely_pages(length) << self.grid.bits)
+
+    def slices_at_once(self, length: int | None = None) -> int:
+        """Return how many slices have room for dense counters, if each has `length` values."""
+        slices = max(1, self.room // self.dense_bytes(length))
+        return slices if slices < 8 else slices & -8  # Kernels transpose eight at a time.
+
+    def start(self, slices: int, length: int | None = None) -> Paged:
+        """Return the dense counters of no data."""
+        pages = slices * self._likely_pages(length)
+        return Paged(self.grid, slices, min(pages, _RESERVED >> self.grid.bits))
+
+    @abstractmethod
+    def finish(self, tally: Paged, moments: Array | None) -> PlanOutput:
+        """Return the findings of some slices. Rounded counts need their table of `moments`."""
+
+    def _codes(self, counts: Array, places: Array, totals: Array, ranks: Array) -> Array:
+        """Return the codes at `ranks[slice, i]`; those of an empty slice are zero's."""
+        codes, width = np.full_like(ranks, self.grid.zero), self.grid.pages << self.grid.bits
+        if len(rows := np.flatnonzero(counts[COUNT])):
+            starts = np.searchsorted(places, rows * width)[:, None]
+            codes[rows] = places[starts + locate(totals, starts, ranks[rows])[0]] % width
+        return codes
+
+
+class Exact(Coded):
+    def __init__(self, reduction: Reduction) -> None:
+        grid, code = rounding.exact(reduction.dtype, reduction.absolute), reduction.code
+        # Floats seldom span more than twenty powers of two, with either sign.
+        pages = max(1, 40 << code.mantissa >> grid.bits) if code.floating else grid.pages
+        super().__init__(reduction, grid, pages)
+
+    def finish(self, tally: Paged, moments: Array | None) -> PlanOutput:
+        counts, (places, totals) = tally.counts, tally.occupied()
+        reduction = self.reduction._replace(slices=counts.shape[1])
+        ranks, weights = reduction.positions(counts)
+        keys = self._codes(counts, places, totals, ranks) + reduction.code.low
+        found = reduction.answered(counts, keys, weights)
+        if reduction.moments:
+            found.moments = moments_of(reduction.code, self.grid, counts, places, totals)
+        if reduction.histogram:
+            found.bins, found.grids = self._histograms(reduction, places, totals)
+        return found
+
+    def _histograms(
+        self, reduction: Reduction, places: Array, totals: Array
+    ) -> tuple[Array, Array]:
+        """Return the bins and grids. They are found from a table with a column for every code."""
+        width, grids = self.grid.pages << self.grid.bits, np.empty((3, reduction.slices))
+        bins = np.empty((reduction.slices, HISTOGRAM_BINS), np.int64)
+        step = max(1, self.room // (8 * width))
+        for first in range(0, reduction.slices, step):
+            own = reduction._replace(slices=min(step, reduction.slices - first), moments=False)
+            part = slice(*np.searchsorted(places, [first * width, (first + step) * width]))
+            table = np.zeros((own.slices, width), np.int64)
+            table.ravel()[places[part] - first * width] = totals[part]
+            found = summed(own, table, PlanOutput(None))
+            assert found.bins is not None
+            bins[first : first + step], grids[:, first : first + step] = found.bins, found.grids
+        return bins, grids
+
+
+class Rounded(Coded):
+    def __init__(self, reduction: Reduction, rtol: float) -> None:
+        # A page holds one power of two. Data seldom spans more than twenty, with either sign.
+        super().__init__(reduction, rounding.rounded(reduction.dtype, rtol), 40)
+        self.rtol = rtol
+
+    def finish(self, tally: Paged, moments: Array | None) -> PlanOutput:
+        assert moments is not None
+        reduction, code, counts = self.reduction, self.reduction.code, tally.counts
+        ranks, weights = reduction.positions(counts)
+        values = rounding.values_of(self._codes(counts, *tally.occupied(), ranks), self.grid)
+        least, greatest = (moments[row, :, None] for row in (LEAST, GREATEST))
+        if code.floating:
+            code = coding(dtypes.FLOAT64, False)
+            keys, least, greatest = map(_float_keys, (values.view(np.int64), least, greatest))
+        else:
+            keys = np.vectorize(int, [object])(values) - abs(code.bias)
+        # The extremes are known exactly, and no other rank may pass them.
+        keys = np.minimum(np.maximum(keys, least), greatest).astype(np.int64)
+        keys = np.where(ranks == counts[COUNT, :, None] - 1, greatest, keys)
+        keys = np.where(ranks == 0, least, keys)
+        return PlanOutput(counts, answers=finish.answers(code, reduction.method, keys, weights))
+
+
+def _float_keys(bits: Array) -> Array:
+    keys: Array = bits ^ (bits >> 63 & np.iinfo(np.int64).max)
+    return keys

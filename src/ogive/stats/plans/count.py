@@ -1,0 +1,98 @@
+"""The count plan: for data of at most 16 bits, one table of every value answers everything."""
+
+from typing import Self
+
+import numpy as np
+
+from ogive.core.block import Block
+from ogive.core.dtypes import Array, DType
+from ogive.kernels import finish, scan
+from ogive.kernels.tables import COUNTS, MOMENTS, SPARE, TIE
+from ogive.stats.plan import Plan, PlanOutput, Reduction
+from ogive.stats.plans import window
+from ogive.stats.plans.counters import locate
+from ogive.stats.plans.histogram import Binned
+from ogive.stats.plans.histogram_select import Spreading
+
+
+class Counted:
+    """Two tables, each made when first needed: for the kernel of bytes, and for that of keys."""
+
+    def __init__(self, reduction: Reduction) -> None:
+        self.counts = reduction.new_counts()
+        self.of_bytes: Array | None = None
+        self.of_keys: Spreading | None = None
+
+    def merge(self, other: Self) -> None:
+        self.counts += other.counts
+        if self.of_bytes is None:
+            self.of_bytes = other.of_bytes
+        elif other.of_bytes is not None:
+            self.of_bytes += other.of_bytes
+        if self.of_keys is None:
+            self.of_keys = other.of_keys
+        elif other.of_keys is not None:
+            self.of_keys.merge(other.of_keys)
+
+
+class Count(Plan[Counted]):
+    def __init__(self, reduction: Reduction) -> None:
+        self._reduction = reduction._replace(verify=False)
+        self._columns = 1 << 8 * reduction.dtype.itemsize
+        self._windows = window.whole_range(reduction.code, reduction.slices, self._columns)
+        self.footprint = self.bytes_per_slice(reduction.dtype) // 2 * reduction.slices
+
+    @staticmethod
+    def bytes_per_slice(dtype: DType) -> int:
+        return 16 << 8 * dtype.itemsize
+
+    def start(self) -> Counted:
+        return Counted(self._reduction)
+
+    def scan(self, tally: Counted, block: Block) -> None:
+        reduction = self._reduction
+        plain = reduction.dtype.itemsize == 1 and block.mask is None and not block.on_device
+        if plain and block.values.size >= 256 * block.values.shape[1]:
+            if tally.of_bytes is None:
+                tally.of_bytes = np.zeros((reduction.slices, self._columns), np.int64)
+            scan.count_bytes(block, reduction.absolute, tally.counts, tally.of_bytes)
+            return
+        if tally.of_keys is None:
+            bins = reduction.slices * (self._columns + SPARE)
+            tally.of_keys = Spreading(reduction, reduction.slices, bins)
+        tally.of_keys.add(block, reduction.absolute, self._windows)
+
+    def finish(self, tally: Counted) -> PlanOutput:
+        reduction, code, counts = self._reduction, self._reduction.code, tally.counts
+        totals = tally.of_bytes
+        if totals is None:
+            totals = np.zeros((reduction.slices, self._columns), np.int64)
+        if tally.of_keys is not None:
+            bins, ties = tally.of_keys.bins_and_ties()
+            tie = self._windows[0, TIE] - code.low
+            totals += bins[:, :-SPARE]
+            totals[:, tie : tie + 2] += ties
+            counts += tally.of_keys.counts
+
+        found = PlanOutput(counts)
+        if len(reduction.q):
+            ranks, weights = reduction.positions(counts)
+            starts = np.arange(reduction.slices)[:, None] * self._columns
+            columns, _, _ = locate(totals.ravel(), starts, ranks)
+            found = reduction.answered(counts, columns + code.low, weights)
+        return summed(reduction, totals, found)
+
+
+def summed(reduction: Reduction, totals: Array, found: PlanOutput) -> PlanOutput:
+    """Add to `found` the moments and histogram asked for, from `totals[slice, key - least key]`."""
+    code = reduction.code
+    if reduction.moments:
+        found.moments = np.zeros((MOMENTS, reduction.slices), np.int64)
+        finish.from_totals(code, totals, found.moments, np.zeros((MOMENTS, 1), np.int64))
+        found.moments[:COUNTS] = found.counts
+    if reduction.histogram:
+        binned = Binned.empty(reduction, code)
+        finish.bin_totals(code, binned.precision, totals, binned.table)
+        histogram = binned.findings()
+        found.bins, found.grids = histogram.bins, histogram.grids
+    return found

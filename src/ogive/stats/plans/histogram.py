@@ -1,0 +1,56 @@
+"""The plan behind `Stats.histogram`."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ogive.core.block import Block
+from ogive.core.dtypes import Array
+from ogive.kernels import finish, scan
+from ogive.kernels.coding import Coding, coding
+from ogive.kernels.tables import HIGH, HISTOGRAM_BINS, HISTOGRAM_START, LOW
+from ogive.stats.plan import Plan, PlanOutput, Reduction
+
+
+@dataclass
+class Binned:
+    code: Coding
+    precision: int
+    """Bins are no finer than the data's mantissa, or than float64 can tell their edges apart."""
+    counts: Array
+    table: Array
+
+    @classmethod
+    def empty(cls, reduction: Reduction, code: Coding) -> Self:
+        table = np.zeros((reduction.slices, HISTOGRAM_START + HISTOGRAM_BINS), np.int64)
+        table[:, LOW], table[:, HIGH] = code.high, code.low
+        precision = min(reduction.code.mantissa, 51) if code.floating else 51
+        return cls(code, precision, reduction.new_counts(), table)
+
+    def merge(self, other: Self) -> None:
+        self.counts += other.counts
+        finish.merge_bins(self.code, self.precision, self.table, other.table)
+
+    def findings(self) -> PlanOutput:
+        grids = np.empty((3, len(self.table)))
+        finish.grids(self.code, self.precision, self.table, grids)
+        return PlanOutput(self.counts, bins=self.table[:, HISTOGRAM_START:], grids=grids)
+
+
+class Bins(Plan[Binned]):
+    BYTES_PER_SLICE = 8 * (HISTOGRAM_START + HISTOGRAM_BINS)
+
+    def __init__(self, reduction: Reduction) -> None:
+        self._reduction = reduction
+        self.footprint = self.BYTES_PER_SLICE * reduction.slices
+
+    def start(self) -> Binned:
+        reduction = self._reduction
+        return Binned.empty(reduction, coding(scan.binned_as(reduction.dtype), reduction.absolute))
+
+    def scan(self, tally: Binned, block: Block) -> None:
+        scan.bins(block, self._reduction.absolute, tally.precision, tally.counts, tally.table)
+
+    def finish(self, tally: Binned) -> PlanOutput:
+        return tally.findings()

@@ -1,0 +1,272 @@
+"""The narrow plan, for anything that can be read again.
+
+One pass counts keys into bins. Each further pass takes the bins that hold a wanted rank, and
+either collects their keys or counts them into finer bins.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ogive.core.block import Block
+from ogive.core.dtypes import Array
+from ogive.core.errors import DataError
+from ogive.kernels import finish, scan
+from ogive.kernels.coding import key_dtype
+from ogive.kernels.pages import Allowance, Pages
+from ogive.kernels.tables import (
+    COLLECTS,
+    COUNT,
+    DROP,
+    FEW,
+    FIRST_BIN,
+    HIGH,
+    LOW,
+    SEEN,
+    SHIFT,
+    SPARE,
+    TIE,
+    UNDER_TIE,
+)
+from ogive.stats.plan import Plan, PlanOutput, Reduction
+from ogive.stats.plans import window
+from ogive.stats.plans.counters import Counters, locate
+
+
+class Spreading:
+    """The tally of a pass that counts keys into bins."""
+
+    def __init__(self, reduction: Reduction, rows: int, bins: int, ranged: bool = False) -> None:
+        self.counts = reduction.new_counts()
+        self.seen = np.zeros((rows, SEEN), np.int64)
+        self.seen[:, LOW], self.seen[:, HIGH] = reduction.code.high, reduction.code.low
+        self.table = Counters(bins)
+        self.checksums = np.zeros(reduction.slices * reduction.verify, np.uint32)
+        empty = np.array([reduction.code.high, reduction.code.low], key_dtype(reduction.dtype))
+        self.ranges = np.tile(empty, (bins * ranged, 1))
+
+    def merge(self, other: Self) -> None:
+        self.counts += other.counts
+        for own, theirs in (self.seen, other.seen), (self.ranges, other.ranges):
+            own[:, LOW] = np.minimum(own[:, LOW], theirs[:, LOW])
+            own[:, HIGH] = np.maximum(own[:, HIGH], theirs[:, HIGH])
+        self.seen[:, UNDER_TIE] += other.seen[:, UNDER_TIE]
+        self.table.merge(other.table)
+        self.checksums += other.checksums
+
+    def add(self, block: Block, absolute: bool, windows: Array) -> None:
+        table = self.table.for_adding(block.values.size)
+        optional = self.checksums, self.ranges.ravel()
+        scan.spread(block, absolute, self.counts, windows, self.seen, table, *optional)
+
+    def bins_and_ties(self) -> tuple[Array, Array]:
+        """Return the totals `[slice, bin]`, and those of each slice's two tied keys."""
+        totals = self.table.totals().reshape(len(self.seen), -1)
+        return totals, totals[:, -SPARE:].reshape(len(totals), 2, -1).sum(axis=2)
+
+
+class _Open(NamedTuple):
+    """Ranks not yet found, in order of slice and key, each with an interval that holds it."""
+
+    place: Array
+    """Where its key belongs in the flat table of keys."""
+    slice: Array
+    bin: Array
+    """The bin of the first pass that holds the interval."""
+    low: Array
+    high: Array
+    rank: Array
+    size: Array
+    """Its rank among the keys in the interval, and their number; tied keys are not counted."""
+
+    def only(self, chosen: Array) -> "_Open":
+        return _Open(*(field[chosen] for field in self))
+
+
+@dataclass
+class _Search:
+    """What the first pass learned, and the keys found since."""
+
+    reduction: Reduction
+    windows: Array
+    stride: int
+    counts: Array
+    checksums: Array
+    keys: Array
+    weights: Array
+
+    def continued(self, wanted: _Open) -> "PlanOutput | RefinePass":
+        settled = wanted.low == wanted.high
+        self.keys.flat[wanted.place[settled]] = wanted.low[settled]
+        if settled.all():
+            return self.reduction.answered(self.counts, self.keys, self.weights)
+        wanted = wanted.only(~settled)
+        return RefinePass(self, wanted.only(np.lexsort((wanted.low, wanted.slice))))
+
+
+class HistogramSelect(Plan[Spreading]):
+    def __init__(self, reduction: Reduction, samples: list[Array] | None = None) -> None:
+        """`samples` holds some keys of each slice, ascending."""
+        bins = self.bins(reduction, samples is not None)
+        self._reduction, self._stride = reduction, bins + SPARE
+        if samples is None:
+            self._windows = window.whole_range(reduction.code, reduction.slices, bins)
+        else:
+            self._windows = window.fitted(reduction.code, samples, bins)
+        # In quantised data a bin tends to hold one value, and knowing its range saves a pass.
+        repeats = samples is not None and all(map(window.repetitive, samples))
+        self._ranged = repeats and bool(self._windows[:, SHIFT].any())
+        per_bin = 4 + 2 * key_dtype(reduction.dtype).itemsize * self._ranged
+        self.footprint = per_bin * self._stride * reduction.slices
+
+    @staticmethod
+    def bins(reduction: Reduction, sampled: bool) -> int:
+        """Return how many bins a slice gets: a power of two."""
+        if sampled:
+            # Few enough to stay in the cache, and enough that the wanted ones hold about 2%.
+            wanted = min(max(512 * len(reduction.q), 1 << 12), 1 << 17, reduction.length >> 7)
+        else:
+            # The leading bits of a float are mostly exponent.
+            wanted = min(
+                1 << 18 if reduction.dtype.itemsize < 8 else 1 << 20, reduction.length >> 3
+            )
+        affordable = reduction.memory // (16 * reduction.slices)
+        return 1 << max(min(wanted, affordable), 256).bit_length() - 1
+
+    def start(self) -> Spreading:
+        slices = self._reduction.slices
+        return Spreading(self._reduction, slices, slices * self._stride, self._ranged)
+
+    def scan(self, tally: Spreading, block: Block) -> None:
+        tally.add(block, self._reduction.absolute, self._windows)
+
+    def finish(self, tally: Spreading) -> "PlanOutput | RefinePass":
+        ranks, weights = self._reduction.positions(tally.counts)
+        totals, ties = tally.bins_and_ties()
+        past = ranks - tally.seen[:, UNDER_TIE, None]
+        tied = ties.sum(axis=1, keepdims=True)
+        keys = self._windows[:, TIE, None] + (past >= ties[:, :1])
+        ranks -= np.where(past >= tied, tied, 0)
+        place = np.flatnonzero(((past < 0) | (past >= tied)) & (tally.counts[COUNT, :, None] > 0))
+        slices = place // ranks.shape[1]
+        bins, rank, size = locate(totals.ravel(), slices * self._stride, ranks.flat[place])
+        low, high = window.key_range(self._windows[slices], bins)
+        low = np.maximum(low, tally.seen[slices, LOW])
+        high = np.minimum(high, tally.seen[slices, HIGH])
+        if self._ranged:
+            low, high = tally.ranges[slices * self._stride + bins].T.astype(np.int64)
+        search = _Search(
+            self._reduction,
+            self._windows,
+            self._stride,
+            tally.counts,
+            tally.checksums,
+            keys,
+            weights,
+        )
+        return search.continued(_Open(place, slices, bins, low, high, rank, size))
+
+
+def counting_only(reduction: Reduction) -> HistogramSelect:
+    """Return the plan for data on a GPU, from which small tables come back and never many keys."""
+    memory = min(reduction.memory, max(4 << 20, reduction.slices << 14))
+    return HistogramSelect(reduction._replace(memory=memory, collects=False))
+
+
+class Sifting(Spreading):
+    def __init__(self, reduction: Reduction, intervals: int, bins: int, limit: Allowance) -> None:
+        super().__init__(reduction, intervals, bins)
+        self.pages = Pages(reduction.dtype, limit)
+        self.sizes = np.zeros(reduction.slices, np.int64)
+
+    def merge(self, other: Self) -> None:
+        super().merge(other)
+        self.pages.merge(other.pages)
+        self.sizes += other.sizes
+
+
+class RefinePass(Plan[Sifting]):
+    """A later pass of the narrow plan."""
+
+    def __init__(self, search: _Search, wanted: _Open) -> None:
+        reduction = search.reduction
+        fresh = np.ones(len(wanted.low), bool)
+        fresh[1:] = (np.diff(wanted.slice) != 0) | (np.diff(wanted.low) != 0)
+        each = wanted.only(fresh)
+        self._search, self._wanted, self._interval = search, wanted, np.cumsum(fresh) - 1
+
+        # Collect the smallest intervals, as far as memory allows, unless counting would be
+        # cheaper and would settle them too.
+        most_bits = min(max(reduction.memory // (16 * len(each.low)), 16).bit_length() - 1, 16)
+        bits = window.bit_length((each.high - each.low).view(np.uint64))
+        nbytes = each.size * key_dtype(reduction.dtype).itemsize
+        tables = 1 << np.minimum(
+            bits, np.minimum(most_bits, window.bit_length(each.size.view(np.uint64)))
+        )
+        cost = np.where(
+            (bits <= most_bits) & (each.size >= 4 * tables), reduction.memory + 1, nbytes
+        )
+        order = np.argsort(cost, kind="stable")
+        collected = np.empty(len(order), bool)
+        collected[order] = np.cumsum(cost[order]) <= reduction.memory
+        collected = collected & reduction.collects | (each.size <= FEW)
+        self._sizes = np.where(collected, each.size, 0)
+        self._allowance = Allowance(2 * int(nbytes[collected].sum()) + reduction.memory)
+        self._totals = np.bincount(each.slice, self._sizes, reduction.slices).astype(np.int64)
+        tables[collected] = 2
+        drop = bits - window.bit_length((tables - 1).view(np.uint64))
+        tables += 16  # Tables a power of two apart would compete for the cache.
+        columns = each.low, each.high, drop, np.cumsum(tables) - tables, collected
+        self._intervals = np.stack(columns, axis=1)
+        self._bins = int(tables.sum())
+        self.footprint = 4 * self._bins
+
+        self._starts = np.searchsorted(each.slice, np.arange(reduction.slices + 1))
+        marked, leads = np.unique(each.slice * search.stride + each.bin, return_index=True)
+        self._flags = np.zeros(reduction.slices * search.stride, np.uint8)
+        self._leads = np.zeros(len(self._flags), np.uint32)
+        self._flags[marked], self._leads[marked] = 1, leads
+
+    def start(self) -> Sifting:
+        return Sifting(self._search.reduction, len(self._intervals), self._bins, self._allowance)
+
+    def scan(self, tally: Sifting, block: Block) -> None:
+        table = tally.table.for_adding(block.values.size)
+        scan.sift(
+            *(block, self._search.reduction.absolute, tally.pages, tally.counts),
+            *(
+                self._search.windows,
+                self._flags,
+                self._leads,
+                self._intervals.ravel(),
+                self._starts,
+            ),
+            *(tally.seen.ravel(), table, tally.sizes, tally.checksums),
+        )
+
+    def finish(self, tally: Sifting) -> "PlanOutput | Plan[Any]":
+        search, wanted, interval = self._search, self._wanted, self._interval
+        if not (
+            np.array_equal(tally.counts, search.counts)
+            and np.array_equal(tally.checksums, search.checksums)
+            and np.array_equal(tally.sizes, self._totals)
+        ):
+            raise DataError(
+                "the data changed between two of the passes that exact quantiles need; "
+                "measure files while nothing writes to them, and make a stream give the same "
+                "values each time or pass its iterator, which is read once"
+            )
+        collected = self._intervals[interval, COLLECTS] > 0
+        if collected.any():
+            places = (np.cumsum(self._sizes) - self._sizes)[interval] + wanted.rank
+            found = finish.select(tally.pages, tally.sizes, places[collected])
+            search.keys.flat[wanted.place[collected]] = found
+        wanted, interval = wanted.only(~collected), interval[~collected]
+        starts, drop = self._intervals[interval, FIRST_BIN], self._intervals[interval, DROP]
+        bins, rank, size = locate(tally.table.totals(), starts, wanted.rank)
+        low = wanted.low + (bins << drop)
+        room = (tally.seen[interval, HIGH] - low).view(np.uint64)
+        high = low + np.minimum(room, ((1 << drop) - 1).view(np.uint64)).view(np.int64)
+        low = np.maximum(low, tally.seen[interval, LOW])
+        return search.continued(wanted._replace(low=low, high=high, rank=rank, size=size))

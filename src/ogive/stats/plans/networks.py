@@ -1,0 +1,68 @@
+"""The networks plan: many short slices that lie whole in one array, sorted side by side."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ogive.core.block import Block
+from ogive.core.dtypes import Array, DType
+from ogive.kernels import finish, scan
+from ogive.stats.plan import Plan, PlanOutput, Reduction
+
+
+@dataclass
+class Sorted:
+    """The answers are zero for the slices that another thread took."""
+
+    answers: Array
+    met: int = 0
+
+    def merge(self, other: Self) -> None:
+        self.answers |= other.answers
+        self.met |= other.met
+
+
+class Networks(Plan[Sorted]):
+    """Slices are so many that no counts are kept for them, and NaN is propagated in the kernel."""
+
+    whole = True
+
+    def __init__(self, reduction: Reduction) -> None:
+        self._reduction = reduction
+        self._positions = finish.positions(
+            reduction.method, np.arange(reduction.length + 1), reduction.q
+        )
+        self.footprint = self.bytes_per_slice(reduction) * reduction.slices
+
+    @staticmethod
+    def suits(reduction: Reduction, across: bool) -> bool:
+        """Tell whether this beats selection, which must transpose slices that lie `across`."""
+        longest = 128 if reduction.dtype.itemsize == 8 else 512 if across else 256
+        return reduction.length <= longest and reduction.slices >= 32
+
+    @staticmethod
+    def bytes_per_slice(reduction: Reduction) -> int:
+        return _word(reduction.dtype).itemsize * len(reduction.q)
+
+    def start(self) -> Sorted:
+        reduction = self._reduction
+        return Sorted(np.zeros((len(reduction.q), reduction.slices), _word(reduction.dtype)))
+
+    def scan(self, tally: Sorted, block: Block) -> None:
+        reduction = self._reduction
+        tally.met |= scan.networks(
+            block,
+            reduction.absolute,
+            reduction.method,
+            reduction.propagate,
+            *self._positions,
+            tally.answers,
+        )
+
+    def finish(self, tally: Sorted) -> PlanOutput:
+        return PlanOutput(None, answers=tally.answers, met=tally.met)
+
+
+def _word(dtype: DType) -> np.dtype[np.uint32] | np.dtype[np.int64]:
+    return np.dtype(np.uint32) if dtype.kind == "f" and dtype.itemsize < 8 else np.dtype(np.int64)

@@ -1,0 +1,50 @@
+"""The rows plan: slices that lie whole in one array, and fit the cache, are settled one by one."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ogive.core.block import Block
+from ogive.core.dtypes import Array
+from ogive.kernels import scan
+from ogive.stats.plan import Plan, PlanOutput, Reduction
+
+
+@dataclass
+class Settled:
+    """Zero for the slices that another thread took."""
+
+    counts: Array
+    answers: Array
+
+    def merge(self, other: Self) -> None:
+        self.counts += other.counts
+        self.answers |= other.answers
+
+
+class Rows(Plan[Settled]):
+    whole = True
+
+    def __init__(self, reduction: Reduction) -> None:
+        self._reduction = reduction
+        self.footprint = self.bytes_per_slice(reduction) * reduction.slices + 32 * reduction.length
+
+    @staticmethod
+    def bytes_per_slice(reduction: Reduction) -> int:
+        return 8 * (3 + len(reduction.q))
+
+    def start(self) -> Settled:
+        reduction = self._reduction
+        return Settled(
+            reduction.new_counts(), np.zeros((len(reduction.q), reduction.slices), np.int64)
+        )
+
+    def scan(self, tally: Settled, block: Block) -> None:
+        reduction = self._reduction
+        scan.rows(
+            block, reduction.absolute, reduction.method, reduction.q, tally.counts, tally.answers
+        )
+
+    def finish(self, tally: Settled) -> PlanOutput:
+        return PlanOutput(tally.counts, answers=tally.answers)

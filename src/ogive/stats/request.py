@@ -1,0 +1,152 @@
+"""Checking a call's options, before any data is read."""
+
+import numbers
+import re
+import reprlib
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.adopt import adopt
+from ogive.core.checks import MOST_THREADS, choice, flag, number
+from ogive.core.devices import on_gpu
+from ogive.core.dtypes import Array
+from ogive.core.errors import ArgumentError, ArgumentTypeError, OgiveError
+from ogive.core.messages import argument
+from ogive.kernels.methods import METHODS, Method
+
+NAN_POLICIES = ("propagate", "omit", "raise")
+LEAST_MEMORY = 1 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    q: Array
+    """As asked, with one axis; read-only."""
+    scalar: bool
+    """Whether `q` was a number, which adds no axis to the result."""
+    ascending: Array
+    order: Array | None
+    """`q` is `ascending[order]`; None where they are the same."""
+    method: Method
+    method_name: str
+    nan_policy: str
+    absolute: bool
+    keepdims: bool
+    nodata: float | None
+    memory: int
+    threads: int | None
+    progress: bool | None
+    moments: bool
+    ddof: float
+    histogram: bool
+
+    @property
+    def options(self) -> tuple[Any, ...]:
+        """What follows `q` in a call of `request`, now of plain types."""
+        return (
+            *(self.method_name, self.nan_policy, self.absolute, self.keepdims),
+            *(self.nodata, self.memory, self.threads, self.progress),
+        )
+
+
+def request(q: Any, *options: Any) -> Request:
+    """Return `_checked(q, *options)`, remembered where the arguments are plain and immutable."""
+    if type(q) is list:
+        q = tuple(q)
+    floats = type(q) is float or (type(q) is tuple and _FLOAT.issuperset(map(type, q)))
+    if floats and _PLAIN.issuperset(map(type, options)):
+        return _remembered(q, *options)
+    return _checked(q, *options)
+
+
+def _checked(
+    q: Any,
+    method: Any,
+    nan_policy: Any,
+    absolute: Any,
+    keepdims: Any,
+    nodata: Any,
+    memory: Any,
+    threads: Any,
+    progress: Any,
+    moments: bool = False,
+    ddof: Any = 0,
+    histogram: Any = False,
+) -> Request:
+    levels = _levels(q)
+    ascending, order = np.unique(levels.ravel(), return_inverse=True)
+    asked = levels.reshape(-1)
+    asked.flags.writeable = False
+    if threads is not None:
+        threads = number("threads", threads, numbers.Integral, "a whole number or None")
+        if not 1 <= threads <= MOST_THREADS:
+            raise ArgumentError(
+                argument("threads") + f" must be from 1 to {MOST_THREADS}, not {threads}"
+            )
+    ddof = number("ddof", ddof, numbers.Real, "a number")
+    if not 0 <= ddof < 2**63:
+        raise ArgumentError(
+            argument("ddof") + f" must be 0 or more (1 gives the sample deviation), not {ddof}"
+        )
+    return Request(
+        q=asked,
+        scalar=levels.ndim == 0,
+        ascending=ascending,
+        order=None if np.array_equal(ascending, asked) else order,
+        method=METHODS[choice("method", method, tuple(METHODS))],
+        method_name=method,
+        nan_policy=choice("nan_policy", nan_policy, NAN_POLICIES),
+        absolute=flag("abs", absolute),
+        keepdims=flag("keepdims", keepdims),
+        nodata=None if nodata is None else number("nodata", nodata, numbers.Real, "a number"),
+        memory=_memory(memory),
+        threads=threads,
+        progress=None if progress is None else flag("progress", progress),
+        moments=moments,
+        ddof=ddof,
+        histogram=flag("histogram", histogram),
+    )
+
+
+_FLOAT = frozenset({float})
+_PLAIN = frozenset({bool, int, float, str, type(None)})
+_remembered = lru_cache(maxsize=64, typed=True)(_checked)
+
+
+def _levels(q: Any) -> Array:
+    try:
+        values, dtype, _ = adopt(q.cpu() if on_gpu(q) else q)
+    except OgiveError:
+        values = None
+    if values is None or values.ndim > 1 or dtype is dtypes.BOOL:
+        raise ArgumentTypeError(
+            f"quantiles are a number or a sequence of numbers in [0, 1], not {reprlib.repr(q)}"
+        )
+    levels = dtypes.to_numpy(values, dtype).astype(np.float64)
+    if (outside := levels[~((levels >= 0) & (levels <= 1))]).size:
+        hint = f"; for that percentile use {outside[0] / 100:g}" if 1 < outside[0] <= 100 else ""
+        raise ArgumentError(
+            argument("quantiles") + f" must lie in [0, 1], but one is {outside[0]:g}{hint}"
+        )
+    return levels
+
+
+def size_in_bytes(name: str, size: Any) -> int:
+    pattern = r"\s*(\d+(?:\.\d*)?(?:e\+?\d\d?)?)\s*(?:([kmgt])(i?))?b?\s*"
+    if not (match := re.fullmatch(pattern, str(size).lower())):
+        raise ArgumentError(
+            argument(name) + f' is bytes, or a size like "256MiB" or "2GB", not {size!r}'
+        )
+    count, prefix, binary = match.groups()
+    unit = (1024 if binary else 1000) ** " kmgt".index(prefix or " ")
+    return min(int(min(float(count), 1e30) * unit), 1 << 60)
+
+
+def _memory(memory: Any) -> int:
+    if (nbytes := size_in_bytes("memory", memory)) < LEAST_MEMORY:
+        raise ArgumentError(argument("memory") + f" must be at least 1MiB, not {memory!r}")
+    return nbytes
