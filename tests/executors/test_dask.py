@@ -23,7 +23,7 @@ from PIL import Image
 import ogive as og
 from ogive.cli import scheduler
 from ogive.cli.app import run
-from ogive.executors import driver
+from ogive.executors import threads
 from ogive.inputs import files
 from ogive.inputs.dask.files import ClusterFiles
 
@@ -247,14 +247,14 @@ def test_mixed_depths(client, pictures, tmp_path):
 
 
 def between_passes(monkeypatch, change):
-    changes, learned = [change], ClusterFiles.learned
+    changes, learned = [change], ClusterFiles.record_skipped
 
     def learn(source, failed):
         learned(source, failed)
         while changes:
             changes.pop()()
 
-    monkeypatch.setattr(ClusterFiles, "learned", learn)
+    monkeypatch.setattr(ClusterFiles, "record_skipped", learn)
 
 
 def test_files_that_change_between_passes(client, tmp_path, monkeypatch):
@@ -405,7 +405,7 @@ def test_a_scheduler_that_cannot_serve(tmp_path, capsys, monkeypatch):
 
 def die_in_a_scan(number, marker):
     """Make the first worker that reaches this many scans kill itself."""
-    scans, scan = itertools.count(1), driver.run
+    scans, scan = itertools.count(1), threads.scan_pieces
 
     def run(*arguments):
         if next(scans) == number:
@@ -416,7 +416,7 @@ def die_in_a_scan(number, marker):
             os.kill(os.getpid(), signal.SIGKILL)
         return scan(*arguments)
 
-    driver.run = run
+    threads.scan_pieces = run
 
 
 def test_a_worker_killed_in_the_middle(client, tmp_path):

@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 from skimage import data as photos
 
 import ogive as og
-from ogive.executors import driver
+from ogive.executors import threads
 
 
 def png(path, pixels, dtype="u1"):
@@ -26,8 +26,8 @@ def raster(path, bands, nodata, **options):
 @pytest.fixture
 def passes(monkeypatch):
     """The plans of each pass over the data."""
-    seen, run = [], driver.run_pass
-    monkeypatch.setattr(driver, "run_pass", lambda plans, *a: seen.append(plans) or run(plans, *a))
+    seen, run = [], threads.scan_pieces
+    monkeypatch.setattr(threads, "scan_pieces", lambda x, *a: seen.append(x) or run(x, *a))
     return seen
 
 
@@ -139,7 +139,7 @@ def test_float32_needs_two_reads(tmp_path, passes):
 
 def test_a_file_that_changes_between_passes_is_refused(tmp_path, monkeypatch):
     x = noise("f4", (2, 400, 400), kind="normal")
-    run = driver.run_pass
+    run = threads.scan_pieces
 
     def write():
         for i, image in enumerate(x):
@@ -152,7 +152,7 @@ def test_a_file_that_changes_between_passes_is_refused(tmp_path, monkeypatch):
         return tallies
 
     write()
-    monkeypatch.setattr(driver, "run_pass", meddling)
+    monkeypatch.setattr(threads, "scan_pieces", meddling)
     with pytest.raises(ValueError, match="changed between"):
         og.median(tmp_path, memory="1MiB")
 

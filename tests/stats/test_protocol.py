@@ -6,11 +6,11 @@ import tracemalloc
 import ml_dtypes
 import numpy as np
 import pytest
-from oracles import noise
+from oracles import forced, noise
 
 import ogive as og
 from ogive.core import scratch
-from ogive.executors import driver
+from ogive.executors import threads
 from ogive.kernels import pages
 
 
@@ -29,10 +29,27 @@ def test_a_pass_may_run_on_copies_of_its_plans(dtype, plan, monkeypatch):
         return tallies
 
     x = noise(dtype, (9000, 2), kind="normal")
-    monkeypatch.setattr(driver, "run_pass", run_apart)
+    monkeypatch.setattr(threads, "scan_pieces", run_apart)
     stats = og.summarize(x, per=1, quantiles=[0.3], method="lower", histogram=True)
     np.testing.assert_array_equal(stats.quantiles, np.quantile(x, [0.3], 0, method="lower"))
     np.testing.assert_allclose(stats.std, x.std(0, np.float64), rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("gather", "Gather"),
+        ("bracket", "Bracket"),
+        ("narrow", "HistogramSelect"),
+        ("count", "Count"),
+    ],
+)
+def test_a_forced_plan_is_the_one_that_runs(name, expected, monkeypatch):
+    ran, scan = [], threads.scan_pieces
+    monkeypatch.setattr(threads, "scan_pieces", lambda x, *rest: ran.append(x) or scan(x, *rest))
+    with forced(name):
+        og.median(noise("i2", 100))
+    assert type(ran[0][0]).__name__ == expected
 
 
 def peak(call):

@@ -8,9 +8,12 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from ogive.executors import threads
 from ogive.kernels.methods import METHODS as _METHODS
 from ogive.measure import small
 from ogive.stats import planner
+from ogive.stats.plan import PlanChoice
+from ogive.stats.plans import choice
 from ogive.stats.plans.gather import Gather
 from ogive.stats.plans.histogram_select import HistogramSelect, counting_only
 
@@ -28,33 +31,33 @@ def forced(plan, block_bytes=1 << 13):
     """Make in-memory calls use one plan, on small blocks and with little memory."""
     makers = {
         "gather": lambda reduction, _: Gather(reduction),
-        "bracket": planner._bracket,
-        "narrow": lambda reduction, _: HistogramSelect(reduction._replace(memory=512, verify=True)),
-        "fitted": planner._sampled_narrow,
+        "bracket": choice._bracket,
+        "narrow": lambda reduction, _: HistogramSelect(reduction.replace(memory=512, verify=True)),
+        "fitted": choice._fitted_select,
         "count": lambda reduction, _: HistogramSelect(reduction),
     }
 
-    def ranking(reduction, source):
-        few = len(reduction.q) <= planner._MOST_BRACKETS or plan != "bracket"
-        return makers[plan if few and source.size else "gather"], 1 << 16
+    def on_host(reduction, source):
+        few = len(reduction.q) <= choice.MOST_BRACKETS or plan != "bracket"
+        return PlanChoice(makers[plan if few and source.size else "gather"], 1 << 16)
 
-    def resident_ranking(reduction, source, usual=planner._device_ranking):
+    def on_device(reduction, source, usual=choice._plan_on_device):
         from ogive.stats.plans import gpu
 
         if plan == "gather" or not source.device:
             return usual(reduction, source)
-        if plan in ("bracket", "fitted") and len(reduction.q) <= planner._MOST_BRACKETS:
-            return (lambda reduction, _: gpu.Bracket(reduction)), 1 << 16
+        if plan in ("bracket", "fitted") and len(reduction.q) <= choice.MOST_BRACKETS:
+            return PlanChoice(lambda reduction, _: gpu.Bracket(reduction), 1 << 16)
         little = {"memory": 1 << 12, "verify": True} if plan == "narrow" else {}
-        return (lambda reduction, _: counting_only(reduction._replace(**little))), 1 << 16
+        return PlanChoice(lambda reduction, _: counting_only(reduction.replace(**little)), 1 << 16)
 
     with pytest.MonkeyPatch.context() as patch:
         if plan != "chosen":
             patch.setattr(small, "MOST", 0)
-            patch.setattr(planner, "block_bytes", lambda _: block_bytes)
-            patch.setattr(planner, "_ranking", ranking)
-            patch.setattr(planner, "_device_ranking", resident_ranking)
-            patch.setattr(planner, "_counts", lambda q, _: plan == "count" and q.dtype.itemsize < 3)
+            patch.setattr(threads, "block_bytes", lambda _: block_bytes)
+            patch.setattr(choice, "_plan_on_host", on_host)
+            patch.setattr(choice, "_plan_on_device", on_device)
+            patch.setattr(planner, "_is_worth_counting", lambda *_: plan == "count")
         yield
 
 

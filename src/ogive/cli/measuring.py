@@ -12,7 +12,7 @@ from ogive.sources.catalog import Catalog
 from ogive.sources.dataset import Dataset, catalog_of
 from ogive.sources.faults import note_skipped
 from ogive.sources.sample import Sample
-from ogive.stats.request import Request, request
+from ogive.stats.request import Request, checked_request
 from ogive.stats.result import Stats
 
 MOST_HISTOGRAMS = 4096
@@ -36,8 +36,10 @@ class Job:
 
     def checked(self) -> Request:
         """Refuse bad values without touching a file or loading the compiler."""
-        options = self.method, "omit", self.absolute, False, None, self.memory, self.threads
-        return request(self.quantiles, *options, None, True, self.ddof)
+        return checked_request(
+            self.quantiles, moments=2, ddof=self.ddof, method=self.method, nan_policy="omit",
+            absolute=self.absolute, memory=self.memory, threads=self.threads,
+        )  # fmt: skip
 
     def axis(self, catalog: Catalog) -> int | str | None:
         # A volume's fourth axis is as often time as it is channels.

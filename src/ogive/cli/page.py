@@ -8,7 +8,8 @@ from ogive.cli import report
 from ogive.cli.flags import text_of, with_flags
 from ogive.cli.measuring import Job, Outcome
 from ogive.inputs.files import Files
-from ogive.inputs.kinds import source_of
+from ogive.inputs.spec import InputSpec
+from ogive.measure.dispatch import source_of
 from ogive.report import page, surveying
 from ogive.report.channels import Channels
 from ogive.report.content import Content
@@ -65,7 +66,7 @@ class Recorder(logging.Handler):
     def _summarize(self, catalog: Catalog, job: Job, histogram: bool, bar: bool | None) -> Stats:
         asked = replace(job.checked(), histogram=histogram, progress=bar)
         per = job.axis(catalog)
-        source = source_of(Dataset(catalog), None, per, None, None, asked, client=job.client)
+        source = source_of(Dataset(catalog), InputSpec(per=per, client=job.client), asked)
         assert isinstance(source, Files)
         if self._each:
             [sample] = catalog.samples

@@ -1,6 +1,6 @@
 """The unit of data that a plan scans."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ class Block(NamedTuple):
     """An `(outer, kept, inner)` view: `values[:, k, :]` belongs to slice `first + k`."""
 
     values: Array
-    """Not empty, in native byte order, with any strides. On a GPU, `Segments` stand for them."""
+    """Not empty, in native byte order, with any strides. On a GPU, this is a `Segments` table."""
     mask: Array | None
     """Booleans of the same shape: which values count."""
     dtype: DType
@@ -20,9 +20,14 @@ class Block(NamedTuple):
     """A value of `dtype` that does not count."""
 
     @property
-    def on_device(self) -> bool:
-        """Whether it lies on a GPU. It then has every slice, and may come from many tensors."""
-        return not isinstance(self.values, np.ndarray)
+    def device(self) -> Any:
+        """Its GPU, or None. A block on a GPU has every slice, and may come from many tensors."""
+        return None if isinstance(self.values, np.ndarray) else self.values.device
+
+
+def block_bytes(memory: int) -> int:
+    """Return the size of a block: large enough to repay a call, and small enough for the cache."""
+    return min(4 << 20, memory >> 4)
 
 
 def canonical(values: Array, dtype: DType) -> Array:

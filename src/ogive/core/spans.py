@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ogive.core.block import Block, canonical
 from ogive.core.boxes import Box, boxes
+from ogive.core.device_array import DeviceArray
 from ogive.core.dtypes import Array, DType
 from ogive.core.scratch import scratch
 
@@ -38,13 +39,25 @@ class Span(NamedTuple):
         self, function: Callable[[Array], Array], kept: tuple[bool, ...], skip: int = 0
     ) -> "Span":
         """Apply `function` to the values and masks; it leaves out the first `skip` slices."""
-        values, where, hidden, _, dtype, first, nodata = self
         return Span(
-            function(values),
-            None if where is None else function(where),
-            None if hidden is None else function(hidden),
-            *(kept, dtype, first + skip, nodata),
+            values=function(self.values),
+            where=None if self.where is None else function(self.where),
+            hidden=None if self.hidden is None else function(self.hidden),
+            kept=kept,
+            dtype=self.dtype,
+            first=self.first + skip,
+            nodata=self.nodata,
         )
+
+    @property
+    def device(self) -> Any:
+        """Its GPU, or None."""
+        values: Any = self.values
+        return values.tensor.device if isinstance(values, DeviceArray) else None
+
+    @property
+    def arrays(self) -> tuple[Array, Array | None, Array | None]:
+        return self.values, self.where, self.hidden
 
     def sizes(self, kept: bool) -> list[int]:
         return [n for n, k in zip(self.values.shape, self.kept, strict=True) if k is kept]
@@ -70,11 +83,11 @@ class Span(NamedTuple):
 
 
 def simplified(span: Span) -> Span:
-    """Put the axes in memory's order, as far as the slices' numbers allow, and join neighbours."""
+    """Sort the axes by stride, without renumbering the slices, and merge contiguous ones."""
     values = span.values
     if span.where is span.hidden is None and values.flags.c_contiguous:
         shape, kept = joined(values.shape, span.kept)
-        return Span(values.reshape(shape), None, None, tuple(kept), *span[4:])
+        return span._replace(values=values.reshape(shape), kept=tuple(kept))
     backwards = [stride < 0 and not k for stride, k in zip(values.strides, span.kept, strict=True)]
     if any(backwards):
         flips = tuple(slice(None, None, -1 if flip else 1) for flip in backwards)
@@ -84,7 +97,7 @@ def simplified(span: Span) -> Span:
     by_stride = sorted(axes, key=lambda i: -abs(values.strides[i]) or -math.inf)
     order = [next(kept_axes) if span.kept[i] else i for i in by_stride]
 
-    strides = [x.strides for x in span[:3] if x is not None]
+    strides = [x.strides for x in span.arrays if x is not None]
     shape, kept = [], []
     for before, axis in zip([-1, *order], order, strict=False):
         size = values.shape[axis]
@@ -98,7 +111,7 @@ def simplified(span: Span) -> Span:
 
 
 def joined(sizes: tuple[int, ...], flags: tuple[bool, ...]) -> tuple[list[int], list[bool]]:
-    """Return the shape of a contiguous array with like neighbours joined, and which are kept."""
+    """Merge neighbouring axes that are both kept or both reduced. Return the shape and flags."""
     shape: list[int] = []
     kept: list[bool] = []
     for size, flag in zip(sizes, flags, strict=True):
@@ -149,7 +162,7 @@ def blocks(span: Span, whole: bool) -> Iterator[Block]:
 
 
 def _packed(span: Span, across: bool) -> Block:
-    """Copy a span to a block, in which the slices take turns if `across`."""
+    """Copy a span to a block, in which the slices are interleaved if `across`."""
     slices, uses = math.prod(span.sizes(True)), iter(range(3))
 
     def copy(array: Array) -> Array:

@@ -1,20 +1,16 @@
-"""Processes that take the same steps, each on its own data, and exchange what they find.
+"""Collective operations among ranks, which take the same steps on their own data.
 
-An error is sent in place of a rank's next message, and the last message says only "done", so
-wherever one rank fails, the others hear of it and do not wait.
+A rank that fails sends its error in place of its next message, and all ranks end with an empty
+message. So wherever one fails, the others raise too, and none waits for ever.
 """
 
-import io
-import math
 import pickle
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from ogive.core import dtypes
-from ogive.core.dtypes import Array
 from ogive.core.errors import OgiveError
-from ogive.kernels.pages import Allowance, Pages, padded
+from ogive.executors import tallies
 from ogive.stats.plan import Tally
 
 R = TypeVar("R")
@@ -46,9 +42,9 @@ class Ranks:
 
     def gather(self, value: R) -> list[R]:
         """Return a copy of each rank's value."""
-        _Pickler(message := io.BytesIO()).dump(value)
+        message = tallies.dumps(value)
         self._listening = False
-        messages = self._all_gather(message.getvalue())
+        messages = self._all_gather(message)
         self._listening = True
         values = [pickle.loads(each) for each in messages]
         for rank, each in enumerate(values):
@@ -71,17 +67,3 @@ def _portable(error: Exception) -> Exception:
         if isinstance(copy := pickle.loads(pickle.dumps(error)), Exception):
             return copy
     return RankError(f"{type(error).__name__}: {error}")
-
-
-class _Pickler(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        """Send only the part of each page that is in use."""
-        if type(value) is not Pages:
-            return NotImplemented
-        return _pages, ([value.last[:0], *(page[:used] for page, used in value)],)
-
-
-def _pages(logs: list[Array]) -> Pages:
-    pages = Pages(dtypes.of(logs[0].dtype), Allowance(math.inf))
-    pages.lend([padded(logs)])
-    return pages

@@ -1,66 +1,123 @@
-"""One pass on the thread pool. The number of threads never changes a bit of its tallies."""
+"""The executor for one process. The number of threads never changes a bit of a result."""
 
-import threading
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
-from ogive.core.pool import share
+import numpy as np
+
+from ogive.core.block import block_bytes
+from ogive.core.boxes import Box, boxes
+from ogive.core.pool import default_threads, share
+from ogive.executors import driver
+from ogive.executors.driver import Advance, Executor
+from ogive.executors.tallies import MergeTree
 from ogive.inputs.source import Chunking, Piece, Source
-from ogive.stats.plan import Plan, Tally
+from ogive.stats.accumulators.base import Put
+from ogive.stats.plan import Plan, PlanOutput, Tally
+from ogive.stats.planner import Strategy
+from ogive.stats.request import Request
+
+_VALUES_PER_TALLY = 2048
+"""A piece has this many values for each slice, to repay making and merging its tally."""
+_PARTS = 4
+"""The least pieces in a batch if their bounds affect rounding, and so cannot follow the threads."""
+_BUFFERS = 1 << 20
+"""About what a thread needs beside its tallies: tiles, a page of keys and a read buffer."""
 
 
-class Tree:
-    """Merges numbered tallies pairwise, as they arrive, in a tree that their numbers fix."""
-
-    def __init__(self, waiting: dict[tuple[int, int], Tally] | None = None) -> None:
-        """`waiting` has tallies by level and number."""
-        self._waiting = waiting or {}
-        self._lock = threading.Lock()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Tree, (self._waiting,)
-
-    def add(self, index: int, tally: Tally, level: int = 0) -> None:
-        while True:
-            with self._lock:
-                sibling = self._waiting.pop((level, index ^ 1), None)
-                if sibling is None:
-                    self._waiting[level, index] = tally
-                    return
-            tally, right = (sibling, tally) if index & 1 else (tally, sibling)
-            tally.merge(right)
-            level, index = level + 1, index >> 1
-
-    def merge(self, other: "Tree") -> None:
-        for (level, index), tally in other._waiting.items():
-            self.add(index, tally, level)
-
-    def total(self) -> Tally:
-        """Return the tally of all, of which there are some, once they have arrived."""
-        total, *rest = self.roots()
-        for root in rest:
-            total.merge(root)
-        return total
-
-    def roots(self) -> list[Tally]:
-        """Return what is left once all have arrived, smallest first."""
-        return [self._waiting[place] for place in sorted(self._waiting)]
+class Job(NamedTuple):
+    slices: slice
+    source: Source
+    """The source of these slices alone."""
+    plans: list[Plan[Any]]
+    threads: int
 
 
-def run_pass(
+class ThreadExecutor(Executor[Job]):
+    def schedule(self, strategy: Strategy, complete: Callable[[list[Job]], None]) -> None:
+        """A thread completes one range of slices before it starts another, to bound memory."""
+        source, slices, most = self.source, strategy.reduction.slices, strategy.slices_at_once
+        threads = self.request.threads or default_threads()
+        if slices <= most:
+            complete([Job(slice(0, slices), source, strategy.plans_for(slices, source), threads)])
+            return
+        # With many ranges in memory, each thread takes its own, so that finishing is parallel too.
+        at_once = 1
+        if source.in_memory and not source.on_device and slices >= 2 * most * threads:
+            at_once = min(threads, self.request.memory // (4 * strategy.reduction.memory))
+
+        def job(box: Box) -> Job:
+            first = int(np.ravel_multi_index([part.start for part in box], source.shape))
+            cropped = source.crop(box)
+            size = math.prod(cropped.shape)
+            plans = strategy.plans_for(size, cropped)
+            return Job(slice(first, first + size), cropped, plans, threads // at_once)
+
+        def work(ranges: Iterator[tuple[int, Box]]) -> None:
+            for _, box in ranges:
+                complete([job(box)])
+
+        share(boxes(source.shape, most), work, at_once)
+
+    def run_pass(self, jobs: list[Job], put: Put) -> list[Job]:
+        (job,), following = jobs, []
+        for outcome in driver.finish(job.plans, self._tallies(job)):
+            if isinstance(outcome, PlanOutput):
+                put(job.slices, outcome)
+            else:
+                following.append(outcome)
+        return [job._replace(plans=following)] if following else []
+
+    def _tallies(self, job: Job) -> list[Any]:
+        return scan(job.plans, job.source, self.request, threads=job.threads, advance=self.advance)
+
+
+def chunking_for(plans: Sequence[Plan[Any]], source: Source, request: Request) -> Chunking:
+    block = block_bytes(request.memory) // source.dtype.itemsize
+    whole = any(plan.whole for plan in plans)
+    if source.on_device:
+        copied = request.memory // 8 // source.dtype.itemsize
+        block = copied if any(plan.copies for plan in plans) else 1 << 62
+        return Chunking(block, block, whole)
+    if any(plan.ordered for plan in plans):
+        piece = max(block, _VALUES_PER_TALLY * math.prod(source.shape))
+        return Chunking(block, piece, whole, _PARTS)
+    return Chunking(block, block, whole, request.threads or default_threads())
+
+
+def scan(
+    plans: Sequence[Plan[Any]],
+    source: Source,
+    request: Request,
+    *,
+    chunking: Chunking | None = None,
+    threads: int | None = None,
+    advance: Advance = driver.no_progress,
+) -> list[Any]:
+    """Return the tallies of one pass, on as many threads as are of use and fit in memory."""
+    chunking = chunking or chunking_for(plans, source, request)
+    threads = threads or request.threads or default_threads()
+    each = sum(plan.footprint for plan in plans) + _BUFFERS
+    useful = -(-source.size // chunking.piece) if source.in_memory else threads
+    workers = 1 if source.on_device else max(1, min(threads, useful, request.memory // (2 * each)))
+    return scan_pieces(plans, source, chunking, workers, advance)
+
+
+def scan_pieces(
     plans: Sequence[Plan[Any]],
     source: Source,
     chunking: Chunking,
     threads: int,
-    advance: Callable[[int], None],
+    advance: Advance,
 ) -> list[Any]:
     """Return each plan's tally of the source. Each block is read once, for all of them.
 
     A plan whose merge is exact has one tally for each thread, and any other one for each piece.
     """
-    trees = {plan: Tree() for plan in plans if plan.ordered}
-    shares: list[dict[Plan[Any], Tally]] = [{} for _ in range(threads)]
+    trees = {plan: MergeTree() for plan in plans if plan.ordered}
+    per_thread: list[dict[Plan[Any], Tally]] = [{} for _ in range(threads)]
     idle: list[dict[Plan[Any], Tally]] = []
     done = 0
 
@@ -80,14 +137,14 @@ def run_pass(
 
     with closing(source.rounds(chunking)) as rounds:
         for pieces in rounds:
-            idle[:] = shares
+            idle[:] = per_thread
             count = len(pieces) if isinstance(pieces, list) else threads
             share(pieces, work, min(threads, count))
             done += count
     source.passed()
     tallies = []
     for plan in plans:
-        parts = trees[plan].roots() if plan.ordered else [own[plan] for own in shares if own]
+        parts = trees[plan].roots() if plan.ordered else [own[plan] for own in per_thread if own]
         tallies.append(parts[0] if parts else plan.start())
         for part in parts[1:]:
             tallies[-1].merge(part)

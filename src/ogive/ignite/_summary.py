@@ -15,8 +15,7 @@ from ogive.core.devices import reachable
 from ogive.ignite._metric import identity, no_examples, on_all_ranks
 from ogive.measure.metering.distributed import distributed_stats
 from ogive.measure.metering.meter import Meter
-
-_FIELDS = ("count", "nans", "masked", "min", "max", "mean", "var", "std")
+from ogive.stats.statistics import FIELDS
 
 
 class Summary(Metric):  # type: ignore[misc]
@@ -68,11 +67,12 @@ class Summary(Metric):  # type: ignore[misc]
             stats = _as("Summary.compute", on_all_ranks, together, alone)
         except errors.NotComputableError:
             raise no_examples(type(self).__name__) from None
-        arrays = {name: getattr(stats, name) for name in _FIELDS}
-        if len(stats.q):
-            arrays["quantiles"] = stats.quantiles
-        if stats.histogram:
-            arrays["histogram"], arrays["edges"] = stats.histogram
+        arrays = {field.name: getattr(stats, field.name) for field in FIELDS}
+        arrays = {name: array for name, array in arrays.items() if array is not None}
+        if not len(stats.q):
+            del arrays["quantiles"]
+        if histogram := arrays.pop("histogram", None):
+            arrays["histogram"], arrays["edges"] = histogram
         return {name: self._tensor(array) for name, array in arrays.items()}
 
     def _tensor(self, array: Any) -> Any:

@@ -1,9 +1,9 @@
-"""Arrays in memory, pooled where they lie."""
+"""Arrays in memory as one source, without a copy."""
 
 import math
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -27,6 +27,10 @@ from ogive.inputs.source import (
 from ogive.kernels import scan
 from ogive.kernels.coding import held
 
+Entries: TypeAlias = Sequence[tuple[str, Adopted]]
+"""Some arrays, each with the name by which errors call it."""
+Masks: TypeAlias = Sequence[Array | None]
+
 
 class Arrays(Source):
     in_memory = True
@@ -35,15 +39,16 @@ class Arrays(Source):
 
     def __init__(
         self,
-        arrays: Sequence[tuple[str, Adopted]],
-        masks: Sequence[Array | None],
+        arrays: Entries,
+        masks: Masks,
         axes: Axes,
         nodata: float | None,
         batch_of: DType | None = None,
     ) -> None:
-        """`arrays` is not empty, and gives each the name by which errors call it.
+        """`arrays` is not empty.
 
-        A `batch_of` more data takes that data's dtype, and numbers its slices in C order.
+        If they are one batch of more data, `batch_of` is that data's dtype. The source then has
+        this dtype, and numbers its slices in C order, so that its tallies merge with the others'.
         """
         first, (values, dtype, _) = next((x for x in arrays if x[1].values.size), arrays[0])
         self.dtype = batch_of or dtype
@@ -69,7 +74,7 @@ class Arrays(Source):
         self.arrays = len(spans)
         reorders = batch_of is None and len(spans) == 1 < len(self.shape)
         self._hold([self._reordered(spans[0])] if reorders else spans)
-        # Whether blocks can hold whole slices, and whether those then take turns in memory.
+        # Whether blocks can hold whole slices, and whether those are then interleaved in memory.
         self.one_array = len(spans) == 1 and spans[0].dtype is self.dtype
         self.across = self.one_array and self.spans[0].kept[-1:] == (True,)
 
@@ -119,13 +124,13 @@ class Arrays(Source):
     def sample(self, count: int) -> "Arrays":
         """Return about `count` values of each slice: one at random from each of as many strata.
 
-        A fixed stride instead would resonate with channels and rows.
+        A fixed stride instead could hit the same channel or column every time.
         """
         lengths = [math.prod(span.sizes(False)) for span in self.spans]
         ends = np.cumsum([0, *lengths])
         places = (_strata(count.bit_length())[:count] * (ends[-1] / count)).astype(np.int64)
         cuts, starts = np.searchsorted(places, ends).tolist(), ends.tolist()
-        # Draws from like arrays are joined, so that a thousand tensors make one block.
+        # Samples of similar arrays are joined, so that a thousand tensors make one block.
         alike: dict[tuple[object, ...], list[Span]] = {}
         for span, start, low, high in zip(self.spans, starts, cuts, cuts[1:], strict=False):
             if low < high:
@@ -161,7 +166,7 @@ def _drawn(span: Span, places: Array) -> Span:
 def _joined(spans: list[Span]) -> Span:
     values, where, hidden = (
         None if arrays[0] is None else np.concatenate(arrays, axis=1)
-        for arrays in zip(*(span[:3] for span in spans), strict=True)
+        for arrays in zip(*(span.arrays for span in spans), strict=True)
     )
     assert values is not None
     return spans[0]._replace(values=values, where=where, hidden=hidden)

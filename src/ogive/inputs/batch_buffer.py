@@ -1,12 +1,12 @@
-"""Taking in batches that do not outlive the call. The first fixes the dtype and the kept shape.
+"""Buffering a stream's batches, which are valid only during the call that delivers them.
 
 A scan costs a hundred microseconds before it reads anything, so small batches are copied side by
-side into a stage, and scanned together.
+side into a buffer, and scanned together. The first batch fixes the dtype and the kept shape.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self, TypeAlias
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from ogive.core.device_array import DeviceArray
 from ogive.core.devices import download
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DTypeError
-from ogive.inputs.arrays import Arrays
+from ogive.inputs.arrays import Arrays, Entries, Masks
 from ogive.inputs.cached_chunks import CachedChunks
 from ogive.inputs.source import (
     Chunking,
@@ -29,24 +29,20 @@ from ogive.inputs.source import (
 )
 from ogive.inputs.tensors import home_of, pool
 
-Entries: TypeAlias = Sequence[tuple[str, Adopted]]
-"""The arrays of a batch, each with the name by which errors call it."""
-Masks: TypeAlias = Sequence[Array | None]
-
-_STAGE_BYTES = 1 << 19
-_STAGE_LENGTH = 2048
-"""With many slices, a stage has this many values of each, to repay merging their tallies."""
+_BUFFER_BYTES = 1 << 19
+_BUFFER_LENGTH = 2048
+"""With many slices, a buffer has this many values of each, to repay merging their tallies."""
 _LEAST_PIECE_BYTES = 1 << 19
 
 
-class Form(NamedTuple):
+class Schema(NamedTuple):
     """What all batches share."""
 
     dtype: DType
     shape: tuple[int, ...]
     keepdims_shape: tuple[int, ...]
     across: bool = False
-    """Whether the slices took turns in the first batch, so that they should in the stage."""
+    """Whether the slices were interleaved in the first batch. The buffer has the same layout."""
 
     @classmethod
     def of(cls, entries: Entries, axes: Axes) -> Self:
@@ -57,7 +53,7 @@ class Form(NamedTuple):
         return cls(dtype, shape, with_ones(values.shape, kept), across).holding(entries, axes)
 
     def holding(self, entries: Entries, axes: Axes) -> Self:
-        """Return this form, in a dtype that holds these arrays too. Raise if none can."""
+        """Return this schema, in a dtype that holds these arrays too. Raise if none can."""
         widest = self.dtype
         for name, (values, dtype, _) in entries:
             shape = kept_shape(values.shape, axes.kept(values.shape, name))
@@ -78,7 +74,7 @@ def pooled(before: DType, dtype: DType, name: str) -> DType:
 
 
 def finer(chunking: Chunking, batch: Source) -> Chunking:
-    """Return how to cut one batch, which all threads must share before the next can be had."""
+    """Return a chunking of one batch that is fine enough for all the threads to share it."""
     if batch.on_device:
         return chunking
     chunking = chunking if chunking.block < 1 << 24 else chunking.on_host()
@@ -88,56 +84,56 @@ def finer(chunking: Chunking, batch: Source) -> Chunking:
 
 
 class BatchBuffer:
-    """The stage has a row for each slice. Whoever fills it keeps count of the columns in use."""
+    """The buffer has a row for each slice. Whoever fills it keeps count of the columns in use."""
 
     def __init__(
-        self, form: Form, axes: Axes, nodata: float | None, limit: int, tallies: int = 0
+        self, schema: Schema, axes: Axes, nodata: float | None, limit: int, tallies: int = 0
     ) -> None:
-        """`limit` bounds the bytes in the stage; `tallies` is the bytes made afresh for a scan."""
-        self.form, self._axes, self._nodata = form, axes, nodata
-        self.slices = math.prod(form.shape)
-        column = max(1, self.slices) * form.dtype.itemsize
-        self.room = min(limit // column, max(max(_STAGE_BYTES, tallies) // column, _STAGE_LENGTH))
+        """`limit` bounds the bytes in the buffer; `tallies` is the bytes that a scan allocates."""
+        self.schema, self._axes, self._nodata = schema, axes, nodata
+        self.slices = math.prod(schema.shape)
+        column = max(1, self.slices) * schema.dtype.itemsize
+        self.room = min(limit // column, max(max(_BUFFER_BYTES, tallies) // column, _BUFFER_LENGTH))
         self._values: Array | None = None
         self._mask: Array | None = None
         self._known: dict[tuple[int, ...], tuple[int, list[int]]] = {}
         self._last_shape: tuple[int, ...] | None = None
-        self._again: tuple[CachedChunks, Chunking] | None = None
+        self._cached: tuple[CachedChunks, Chunking] | None = None
 
     def source(self, entries: Entries, masks: Masks) -> Arrays:
-        """Return arrays that the form holds, where they lie."""
-        return pool(entries, masks, self._axes, self._nodata, self.form.dtype)
+        """Return the source of arrays that fit the schema, without a copy."""
+        return pool(entries, masks, self._axes, self._nodata, self.schema.dtype)
 
     def cut(
         self, entries: Entries, masks: Masks, how: Callable[[Source], Chunking]
     ) -> tuple[Source, Chunking]:
-        """Like `source`, with how to cut it. Batches of one shape are all cut alike."""
+        """Like `source`, with the chunking from `how`, which is reused for batches of one shape."""
         values, dtype, hidden = entries[0][1]
-        plain = len(entries) == 1 and masks[0] is hidden is None and dtype is self.form.dtype
+        plain = len(entries) == 1 and masks[0] is hidden is None and dtype is self.schema.dtype
         plain = plain and not home_of(entries)
         shape = (
             values.shape if plain and values.flags.c_contiguous and values.dtype.isnative else None
         )
-        if shape and shape == self._last_shape and self._again:
-            return self._again[0].of(values), self._again[1]
+        if shape and shape == self._last_shape and self._cached:
+            return self._cached[0].of(values), self._cached[1]
         source = self.source(entries, masks)
-        chunking, self._again = how(source), None
+        chunking, self._cached = how(source), None
         if (
             shape
             and shape == self._last_shape
-            and (again := CachedChunks.learned(source, values, chunking))
+            and (cached := CachedChunks.learned(source, values, chunking))
         ):
-            self._again = again, chunking
+            self._cached = cached, chunking
         self._last_shape = shape
         return source, chunking
 
     def columns(self, entries: Entries) -> int:
-        """Return how many columns the arrays would take, or 0 if they are not for the stage."""
+        """Return how many columns the arrays would take, or 0 if they are not to be buffered."""
         total = 0
         for name, (values, dtype, _) in entries:
             columns = (self._known.get(values.shape) or self._learn(values.shape, name))[0]
             total += columns
-            if not columns or dtype is not self.form.dtype or 2 * total > self.room:
+            if not columns or dtype is not self.schema.dtype or 2 * total > self.room:
                 return 0
             if isinstance(values, DeviceArray):
                 return 0
@@ -146,17 +142,17 @@ class BatchBuffer:
     def _learn(self, shape: tuple[int, ...], name: str) -> tuple[int, list[int]]:
         """Return the columns of an array of this shape, and the order that has kept axes first."""
         kept = self._axes.kept(shape, name)
-        suits = self.slices and kept_shape(shape, kept) == self.form.shape
+        suits = self.slices and kept_shape(shape, kept) == self.schema.shape
         order = sorted(range(len(shape)), key=lambda axis: not kept[axis])
         if len(self._known) > 1024:
             self._known.clear()
         self._known[shape] = math.prod(shape) // self.slices if suits else 0, order
         return self._known[shape]
 
-    def stage(self, entries: Entries, masks: Masks, at: int) -> None:
+    def write(self, entries: Entries, masks: Masks, at: int) -> None:
         """Copy arrays to the columns from `at` on."""
         if self._values is None:
-            self._values = self._table(self.form.dtype.storage)
+            self._values = self._table(self.schema.dtype.storage)
         if not at:
             self._mask = None
         for (name, (values, _, hidden)), mask in zip(entries, masks, strict=True):
@@ -179,13 +175,13 @@ class BatchBuffer:
             self._mask[:, part].reshape(turned.shape)[...] = wanted
 
     def _table(self, dtype: np.dtype[np.generic]) -> Array:
-        return np.empty((self.slices, self.room), dtype, "F" if self.form.across else "C")
+        return np.empty((self.slices, self.room), dtype, "F" if self.schema.across else "C")
 
-    def staged(self, columns: int) -> Arrays:
-        """Return the first columns, which are valid until the next `stage`."""
+    def contents(self, columns: int) -> Arrays:
+        """Return the first columns, which are valid until the next `write`."""
         assert self._values is not None
-        dtype, shape = self.form.dtype, (*self.form.shape, columns)
+        dtype, shape = self.schema.dtype, (*self.schema.shape, columns)
         values = Adopted(self._values[:, :columns].reshape(shape), dtype)
         mask = None if self._mask is None else self._mask[:, :columns].reshape(shape)
         axes = Axes(tuple(range(len(shape) - 1)))
-        return Arrays([("the stage", values)], [mask], axes, self._nodata, dtype)
+        return Arrays([("the buffer", values)], [mask], axes, self._nodata, dtype)

@@ -1,6 +1,6 @@
-"""Cutting an array as one of the same shape was cut before.
+"""Reusing the chunking of one batch for the next, if that has the same shape.
 
-Between long batches the caches hold none of Python's code, and working out the cuts again would
+A long batch evicts Python's own code from the caches, and working out the chunks again would then
 take a tenth as long as the scan.
 """
 
@@ -19,8 +19,8 @@ class _Cut(NamedTuple):
     offset: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
-    rest: tuple[object, ...]
-    """The block's other fields."""
+    block: Block
+    """The block without its values, so that it keeps no batch alive."""
 
 
 class CachedChunks(Source):
@@ -37,10 +37,13 @@ class CachedChunks(Source):
         pieces, start = [], values.ctypes.data
         for piece in source.pieces(chunking):
             cuts = []
-            for part, *rest in piece.blocks:
+            for block in piece.blocks:
+                part = block.values
                 if not 0 <= (offset := part.ctypes.data - start) < values.nbytes:
                     return None
-                cuts.append(_Cut(offset, part.shape, part.strides, tuple(rest)))
+                cuts.append(
+                    _Cut(offset, part.shape, part.strides, block._replace(values=np.empty(0)))
+                )
             pieces.append((piece.nbytes, cuts))
         return cls(pieces, source)
 
@@ -54,7 +57,7 @@ class CachedChunks(Source):
 
     def _block(self, cut: _Cut) -> Block:
         values = np.ndarray(cut.shape, self.dtype.storage, self._values, cut.offset, cut.strides)
-        return Block._make((values, *cut.rest))
+        return cut.block._replace(values=values)
 
     def crop(self, box: Box) -> Source:
         raise AssertionError("a meter scans all its slices at once")

@@ -1,4 +1,4 @@
-"""Many small or thin arrays, joined a piece at a time because a call for each would cost more."""
+"""Many small arrays, concatenated a piece at a time, which is faster than a call for each."""
 
 import copy
 import math
@@ -16,7 +16,7 @@ from ogive.inputs.arrays import Arrays
 from ogive.inputs.source import Chunking, Piece
 
 _THIN = 256
-"""Arrays with fewer values than this for each slice, as in a list of frames, are piled."""
+"""Arrays with fewer values than this for each slice, as in a list of frames, are joined."""
 _TINY = 1 << 13
 _PIECE_BYTES = 1 << 19
 
@@ -41,7 +41,7 @@ def _rows(span: Span, slices: int) -> Array:
 
 class ConcatenatedArrays(Arrays):
     def __init__(self, source: Arrays, rows: list[Array]) -> None:
-        """`rows` sees each array of `source` with a column for each slice."""
+        """`rows` has a 2-D view of each array of `source`, with a column for each slice."""
         vars(self).update(vars(source))
         self._rows = rows
         self.joins = self.one_array = True

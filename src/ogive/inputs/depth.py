@@ -9,7 +9,7 @@ from ogive.core.messages import alternatives, argument
 from ogive.sources.catalog import Catalog
 
 PICTURES = ("image", "video")
-"""The kinds whose integers are shares of a full scale, so that depths do not mix."""
+"""The kinds whose integers are fractions of a full scale, so that bit depths cannot be mixed."""
 
 
 class Depth(NamedTuple):

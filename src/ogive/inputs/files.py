@@ -1,23 +1,24 @@
-"""Files as a source: each pass reads them again, in parts of bounded size."""
+"""The input kind for paths and datasets. Each pass reads the files again, in bounded parts."""
 
 import copy
 import math
+import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.axes import Axes
-from ogive.core.block import Block
+from ogive.core.block import Block, block_bytes
 from ogive.core.boxes import Box
 from ogive.core.dtypes import Array
-from ogive.core.errors import BadFileError, DataError
+from ogive.core.errors import ArgumentError, BadFileError, DataError
 from ogive.core.spans import Span, blocks, simplified, split
 from ogive.inputs.depth import PICTURES, Depth
+from ogive.inputs.masks import masks_for
 from ogive.inputs.source import (
     Chunking,
     Piece,
@@ -28,15 +29,31 @@ from ogive.inputs.source import (
     unlike_shapes,
     with_ones,
 )
+from ogive.inputs.spec import InputSpec
 from ogive.kernels import scan
 from ogive.kernels.coding import held
-from ogive.sources.catalog import Catalog
+from ogive.sources import dataset
 from ogive.sources.faults import note_skipped
 from ogive.sources.sample import Part, Sample, Slab
 
 _PIECE_BYTES = 1 << 18
 OPENING_BYTES = 1 << 13
-"""What opening a file weighs, so that a piece holds only so many tiny ones."""
+"""Opening a file counts as reading this much, which limits the tiny files in one piece."""
+RUNS_ON_CLUSTER = True
+
+
+def accepts(data: object) -> bool:
+    first = data[0] if isinstance(data, list | tuple) and data else data
+    return isinstance(first, str | os.PathLike) or isinstance(data, dataset.Dataset)
+
+
+def open(data: Any, spec: InputSpec) -> Source:
+    data = data if isinstance(data, dataset.Dataset) else dataset.open(data)
+    if spec.client is None:
+        return Files(data, spec)
+    from ogive.inputs.dask.files import ClusterFiles
+
+    return ClusterFiles(data, spec)
 
 
 @dataclass
@@ -58,19 +75,19 @@ def first_slab(sample: Sample, limit: int) -> Slab:
 class Files(Source):
     in_memory = False
     on_block: Callable[[int, Slab, Box, Iterator[Block]], Iterator[Block]] | None = None
-    """In a crop's first pass, sees a sample's number, each slab, the crop and the slab's blocks."""
+    """Wraps each slab's blocks in the first pass. It also gets the sample's number and the crop."""
 
-    def __init__(
-        self,
-        catalog: Catalog,
-        masks: Sequence[Array | None],
-        axes: Axes,
-        nodata: float | None,
-        limit: int,
-    ) -> None:
-        """`masks` has one for each sample or one for all; `limit` bounds the bytes in a read."""
-        self._catalog, self._masks, self._axes, self._nodata = catalog, masks, axes, nodata
-        self._limit = limit
+    def __init__(self, data: dataset.Dataset, spec: InputSpec) -> None:
+        self._axes = axes = spec.axes(data.layout)
+        if spec.axis is not None and len(data) > 1:
+            raise ArgumentError(
+                f"axis needs one array, but the files hold {len(data)}; "
+                "per names the axes of each that are kept"
+            )
+        self._catalog = catalog = dataset.catalog_of(data)
+        self._masks, self._nodata = masks_for(spec.where, data.names), spec.nodata
+        self._limit = block_bytes(spec.memory) // 2
+        """The most bytes in one read."""
         self._read_state = ReadState()
         self._decoded: dict[Sample, list[Part]] = {}
         self.unit = catalog.unit
@@ -117,7 +134,7 @@ class Files(Source):
         raise DataError(f"all {len(self._read_state.failed)} files were skipped as broken")
 
     def _first_slab(self, sample: Sample) -> Slab:
-        # A table's first slab is not kept, so it had better be small.
+        # A table's first slab is not kept, so it should be small.
         return first_slab(
             sample, min(self._limit, 1 << 15) if self._catalog.tables else self._limit
         )
@@ -164,7 +181,7 @@ class Files(Source):
         other.size = self.size * math.prod(other.shape) // math.prod(self.shape)
         tables = self._catalog.tables
         if tables and self._axes.kept(self.first_shape, self._first)[-1]:
-            # Each group of a wide table's columns would otherwise decode all the others too.
+            # Each range of a wide table's columns would otherwise decode all the others too.
             cropped = tuple(table.cropped(box[-1]) for table in tables)
             other._catalog = replace(self._catalog, samples=cropped)
         return other
@@ -172,7 +189,7 @@ class Files(Source):
     def pieces(self, chunking: Chunking) -> Iterator[Piece]:
         # Only a tally of many slices asks for pieces longer than a block.
         limit = max(1, chunking.piece // chunking.block)
-        # A few bytes of video are many pixels.
+        # Video is so compressed that its pieces take fewer bytes.
         limit *= OPENING_BYTES if self._catalog.kind == "video" else _PIECE_BYTES
         batch: list[tuple[int, Part]] = []
         nbytes = 0
@@ -226,7 +243,7 @@ class Files(Source):
                         yield from scan.converted(block, self.dtype, *factors)
 
     def _as_it_is(self, slab: Slab, name: str, limit: int) -> Block | None:
-        """Return ordinary pixels, pooled or by channel, as a block. Decoding them takes little."""
+        """Return 8-bit pixels as one block. Small images decode so fast that this shortcut pays."""
         values, kept = slab.values, self._axes.kept(slab.shape, name)
         if (
             slab.dtype is dtypes.UINT8 is self.dtype
@@ -240,7 +257,9 @@ class Files(Source):
             and self.shape == self._all_slices == (slab.shape[-1:] if True in kept else ())
         ):
             channels = values.reshape(1, -1, *self.shape or (1,))
-            return Block(channels.swapaxes(1, 2), None, slab.dtype, 0, None)
+            return Block(
+                values=channels.swapaxes(1, 2), mask=None, dtype=slab.dtype, first=0, nodata=None
+            )
         return None
 
     def _spans(self, slab: Slab, mask: Array | None, name: str) -> Iterator[Span]:
@@ -256,7 +275,7 @@ class Files(Source):
         hidden = slab.hidden
         if nodata is None:
             nodata = asked
-        elif asked is not None:  # Kernels take one value, so the call's own becomes a mask.
+        elif asked is not None:  # Kernels take one nodata value, so the call's own becomes a mask.
             plain = dtypes.to_numpy(values, slab.dtype)
             equal = np.isnan(plain) if math.isnan(asked) else plain == asked
             hidden = np.asarray(equal if hidden is None else equal | hidden)

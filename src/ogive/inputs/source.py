@@ -1,4 +1,4 @@
-"""What a runner reads: data that can be cut into pieces, as often as a plan needs."""
+"""What an executor reads: data that can be cut into pieces, as often as a plan needs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator
@@ -16,34 +16,36 @@ from ogive.core.messages import alternatives, argument
 
 
 class Piece(NamedTuple):
-    """Work for one thread. Where pieces and their blocks end never depends on the threads."""
+    """Work for one thread. Its bounds, and those of its blocks, never depend on the threads."""
 
     nbytes: int
     blocks: Iterable[Block]
-    """Lazy; each is valid until the next is asked for."""
+    """They are read lazily, and each is valid until the next is asked for."""
 
 
 class Chunking(NamedTuple):
-    """How a pass wants its data cut, in values."""
+    """How a pass wants its data cut: the most values in a block, and in a piece."""
 
     block: int
     piece: int
     whole: bool
     """Whether every slice must lie whole in one block."""
     parts: int = 1
-    """Into how many pieces at least to cut a long batch, which must be done before the next."""
+    """The least number of pieces for a long batch of a stream, so that threads can share it."""
 
     def on_host(self) -> "Chunking":
-        """Return how to cut what lies on the host, beside data on a GPU for which this is meant."""
+        """Adapt a GPU's chunking, whose blocks are huge, to the part of the data on the host."""
         block = min(self.block, 1 << 20)
         return self._replace(block=block, piece=block)
 
 
 class Restart(Exception):
-    """The source has learned something that voids what was read so far."""
+    """What was read so far is void, as when a later file needs a wider dtype or breaks midway."""
 
 
 class Source(ABC):
+    """Values to be measured. A slice is all the values that share an index of the kept axes."""
+
     dtype: DType
     """The dtype of every block."""
     shape: tuple[int, ...]
@@ -61,11 +63,13 @@ class Source(ABC):
     on_device: bool = False
     """Whether any of it lies on a GPU. Its passes then keep to the caller's thread and stream."""
     home: Any = None
-    """The first of those GPUs, where results go that are tensors."""
+    """The first of those GPUs. Results that are tensors are placed on it."""
     device: Any = None
     """The GPU on which all of it lies, if it is in memory and there is one."""
     decodes: bool = False
-    """Whether a pass costs much more than the kernels do."""
+    """Whether reading costs much more than the kernels do, so that passes are worth saving."""
+    tensors: bool = False
+    """Whether a stream has given torch tensors, so that its quantiles should be one too."""
     unit: bool = False
     scale: int = 1
     """Results are divided by this."""
@@ -76,7 +80,7 @@ class Source(ABC):
 
     @abstractmethod
     def crop(self, box: Box) -> "Source":
-        """Return the source of a box of the slices."""
+        """Return the source of some of the slices: a box of the kept axes."""
 
     @abstractmethod
     def pieces(self, chunking: Chunking) -> Iterator[Piece]: ...
@@ -84,7 +88,7 @@ class Source(ABC):
     def rounds(self, chunking: Chunking) -> Generator[Iterable[Piece], None, None]:
         """Yield the pieces in rounds, each of which must be done before the next is asked for.
 
-        Where there are several, each is a list.
+        A stream has a round for each batch, which is a list. Any other source has one round.
         """
         yield self.pieces(chunking)
 

@@ -20,7 +20,7 @@ from ogive.core.locks import fork_safe_lock
 from ogive.core.scratch import scratch
 
 _MOST_FILES = 512
-"""Past this many in a budget, a store that can do without a file leaves descriptors to others."""
+"""Once a budget has this many files, counters stay in memory, to spare file descriptors."""
 
 
 class Budget:
@@ -30,7 +30,7 @@ class Budget:
         self.memory, self.disk, self.folder = memory, disk, folder
         self.stores: weakref.WeakSet[Store] = weakref.WeakSet()
         self.meters = 1
-        """How many draw on it. Each has an equal part of the memory for a stage and for tails."""
+        """How many meters share it. Each gets an equal part for its buffer and its tails."""
         self.warned = False
 
     @contextmanager
@@ -115,7 +115,7 @@ class Store:
     def begin(self) -> int:
         """Start a change, during which no other store of the budget grows. Return its epoch.
 
-        Threads that an interrupt left running may keep nothing after the `rewind`.
+        `rewind` ends the epoch, so that threads which an interrupt left running store no more.
         """
         held = spilled = files = 0
         for store in self._budget.stores:
@@ -152,7 +152,7 @@ class Store:
         return self._others.held + self.mark.held + nbytes <= self._budget.memory
 
     def _spill(self, table: Array) -> Spilled:
-        """Write a table to the file, or raise an `OSError` that ends a sentence on why not."""
+        """Write a table to the file, or raise an `OSError` whose text `_run_out` quotes."""
         budget, (held, offset) = self._budget, self.mark
         if self._others.spilled + offset + table.nbytes > budget.disk:
             raise OSError(f"these have filled memory and disk={budget.disk:,} bytes;")
@@ -185,15 +185,15 @@ class Store:
                 error,
             )
 
-    def rewind(self, mark: Mark) -> None:
-        """Forget what was kept since `mark`."""
+    def rewind(self, mark: tuple[int, int] = (0, 0)) -> None:
+        """Forget what was kept since `mark`; by default, everything."""
         with self._lock:
-            self._epoch, self.mark = self._epoch + 1, mark
+            self._epoch, self.mark = self._epoch + 1, Mark(*mark)
             if self._file is None:
                 return
-            if not mark.spilled:  # A process that shares the file since a fork can still read it.
+            if not self.mark.spilled:  # A forked process that shares the file can still read it.
                 file, self._file = self._file, None
                 file.close()
             elif self._file.owner == os.getpid():
                 with suppress(OSError):
-                    self._file.raw.truncate(mark.spilled)
+                    self._file.raw.truncate(self.mark.spilled)

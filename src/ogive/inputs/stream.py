@@ -1,4 +1,4 @@
-"""Streams: data that arrives a group of arrays at a time."""
+"""Streams: data that arrives a batch of arrays at a time."""
 
 import inspect
 import reprlib
@@ -14,14 +14,14 @@ from ogive.core.errors import ArgumentTypeError
 @dataclass(frozen=True)
 class Stream:
     open: Callable[[], Iterable[Sequence[Any]]]
-    """Starts a pass. An item is a group of arrays of any shapes, each of which `per` indexes.
+    """Starts a pass. An item is a batch: some arrays of any shapes, each of which `per` indexes.
 
-    Groups are asked for on the caller's thread, and each need last only until the next is.
+    Batches are requested on the caller's thread, and each need only last until the next request.
     """
     replayable: bool
     """Whether `open` may be called again, and then gives the same values, in any order."""
     layout: Callable[[], str | None] = lambda: None
-    """The letters of each array, if it has any. Asked once the first group has been read."""
+    """The letters of each array, if it has any. Asked once the first batch has been read."""
     skipped: Callable[[], tuple[str, ...]] = tuple
     """What was left out as broken. Asked after the last pass."""
 
@@ -29,7 +29,7 @@ class Stream:
 def once(arrays: Iterable[Any]) -> Stream:
     """Return the stream of an iterable of arrays."""
     layouts: set[str] = set()
-    return Stream(lambda: _groups(arrays, layouts), False, lambda: max(layouts, default=None))
+    return Stream(lambda: _batches(arrays, layouts), False, lambda: max(layouts, default=None))
 
 
 def replayed(function: Callable[[], Any]) -> Stream:
@@ -52,7 +52,7 @@ def replayed(function: Callable[[], Any]) -> Stream:
                 f"a function given as data returns an iterator of arrays, but {name} returned "
                 f"a {type(arrays).__name__}; yield the arrays, or pass the result itself"
             )
-        return _groups(arrays, layouts)
+        return _batches(arrays, layouts)
 
     layouts: set[str] = set()
     return Stream(open, True, lambda: max(layouts, default=None))
@@ -62,7 +62,7 @@ def _iterates(arrays: object) -> bool:
     return isinstance(arrays, Iterable) or hasattr(arrays, "__getitem__")
 
 
-def _groups(arrays: Iterable[Any], layouts: set[str]) -> Iterator[Sequence[Any]]:
+def _batches(arrays: Iterable[Any], layouts: set[str]) -> Iterator[Sequence[Any]]:
     """Yield each array, or the samples of each `Batch`, whose layout is added to `layouts`."""
     for item in arrays:
         if not is_array(item):

@@ -1,34 +1,60 @@
-"""A stream as a source. A pass takes it a group at a time, and all threads share each group."""
+"""The input kind for streams. A pass takes a batch at a time, and all threads share each batch."""
 
 import copy
 import math
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Self
 
-from ogive.core.adopt import is_tensor, locate
-from ogive.core.axes import Axes
+from ogive.core.adopt import is_array, is_tensor, locate
 from ogive.core.boxes import Box
-from ogive.core.dtypes import Array
-from ogive.core.errors import DataError, OgiveError
-from ogive.inputs.arrays import Arrays
-from ogive.inputs.batch_buffer import BatchBuffer, Entries, Form, finer
+from ogive.core.errors import ArgumentError, DataError, OgiveError
+from ogive.inputs.arrays import Arrays, Entries
+from ogive.inputs.batch_buffer import BatchBuffer, Schema, finer
+from ogive.inputs.masks import lists_masks, mask_of
 from ogive.inputs.source import Chunking, Piece, Restart, Source
-from ogive.inputs.stream import Stream
+from ogive.inputs.spec import InputSpec
+from ogive.inputs.stream import Stream, once, replayed
 from ogive.inputs.tensors import home_of
 
+RUNS_ON_CLUSTER = False
 _LIKELY_SIZE = 1 << 24
+
+
+def accepts(data: object) -> bool:
+    if isinstance(data, Stream) or hasattr(type(data), "_stream"):
+        return True
+    if is_array(data) or isinstance(data, list | tuple | Mapping | range | str | bytes):
+        return False
+    return isinstance(data, Iterable) or callable(data)
+
+
+def open(data: Any, spec: InputSpec) -> Source:
+    if hasattr(type(data), "_stream"):  # This tells a pipeline without importing its modules.
+        data = data._stream()
+    elif not isinstance(data, Stream):
+        data = once(data) if isinstance(data, Iterable) else replayed(data)
+    if spec.axis is not None:
+        raise ArgumentError(
+            f"axis={spec.axis!r} needs one array, not a stream; per names the axes of each to keep"
+        )
+    if isinstance(spec.where, Mapping) or lists_masks(spec.where):
+        raise ArgumentError(
+            "a stream takes one mask as where, for all its arrays; to give each its own, "
+            "yield masked arrays or use Meter.update(batch, where)"
+        )
+    return Streamed(data, spec)
 
 
 @dataclass
 class _ReadState:
     """What reading has shown so far. Crops of a source share it."""
 
-    form: Form
+    schema: Schema
     begun: Generator[Entries, None, None] | None
-    """The first pass, from which one group has been taken to look at, and that group."""
+    """The rest of the first pass, whose first batch has been read and waits in `first`."""
     first: list[Entries]
     values: int | None = None
     """How many a whole pass gave."""
@@ -40,16 +66,9 @@ class Streamed(Source):
     in_memory = False
     nbytes = 0
 
-    def __init__(
-        self,
-        stream: Stream,
-        axes: Callable[[str | None], Axes],
-        mask: Array | None,
-        nodata: float | None,
-        limit: int,
-    ) -> None:
-        """Read the first group. `axes` takes the stream's layout; `limit` bounds a copy's bytes."""
-        self._stream, self.mask, self._nodata, self._limit = stream, mask, nodata, limit
+    def __init__(self, stream: Stream, spec: InputSpec) -> None:
+        """Read the first batch, which tells the dtype and the shape."""
+        self._stream, self._spec, self.mask = stream, spec, mask_of(spec.where)
         self.replayable, self.tensors = stream.replayable, False
         begun, first = self._read(), None
         for first in begun:
@@ -59,10 +78,11 @@ class Streamed(Source):
             raise DataError(
                 "the stream gave no arrays; an iterator that has been read already has none left"
             )
-        self.axes = axes(stream.layout())
-        self.form = Form.of(first, self.axes)
-        self._read_state = _ReadState(self.form, begun, [first], None, home_of(first))
-        self.dtype, self.shape, self.keepdims_shape, _ = self.form
+        self.axes = spec.axes(stream.layout())
+        self.schema = Schema.of(first, self.axes)
+        self._read_state = _ReadState(self.schema, begun, [first], None, home_of(first))
+        self.dtype, self.shape = self.schema.dtype, self.schema.shape
+        self.keepdims_shape = self.schema.keepdims_shape
         self._box: Box | None = None
         self.arrays = len(first)
         self.size = max(_LIKELY_SIZE, math.prod(self.shape), *(x.values.size for _, x in first))
@@ -78,23 +98,23 @@ class Streamed(Source):
     def _read(self) -> Generator[Entries, None, None]:
         count = 0
         try:
-            for group in self._stream.open():
+            for batch in self._stream.open():
                 entries = []
-                for array in group:
+                for array in batch:
                     self.tensors = self.tensors or is_tensor(array)
                     entries.append((name := f"array {count} of the stream", locate(array, name)))
                     count += 1
                 if entries:
                     yield entries
-                group = array = entries = ()  # type: ignore[assignment]
+                batch = array = entries = ()  # type: ignore[assignment]
         except OgiveError:
             raise
         except Exception as error:
             error.add_note(f"The stream raised this after it had given {count} arrays to ogive.")
             raise
 
-    def groups(self) -> Generator[Entries, None, None]:
-        """Make a pass; each group is valid until the next is asked for."""
+    def batches(self) -> Generator[Entries, None, None]:
+        """Make a pass; each batch is valid until the next is asked for."""
         read_state = self._read_state
         rest, read_state.begun = read_state.begun or self._read(), None
         with closing(rest):
@@ -102,39 +122,41 @@ class Streamed(Source):
                 yield read_state.first.pop()
             yield from rest
 
-    def _batches(self) -> Iterator[Arrays]:
+    def _sources(self) -> Iterator[Arrays]:
         read_state = self._read_state
-        buffer = BatchBuffer(read_state.form, self.axes, self._nodata, self._limit)
-        staged = values = 0
-        with closing(self.groups()) as groups:
-            for entries in groups:
+        buffer = BatchBuffer(
+            read_state.schema, self.axes, self._spec.nodata, self._spec.memory // 16
+        )
+        buffered = values = 0
+        with closing(self.batches()) as batches:
+            for entries in batches:
                 values += sum(entry.values.size for _, entry in entries)
                 if read_state.values is not None and values > read_state.values:
                     raise _changed(read_state.values, "more")
                 masks = [self.mask] * len(entries)
                 if columns := buffer.columns(entries):
-                    if staged + columns > buffer.room:
-                        yield buffer.staged(staged)
-                        staged = 0
-                    buffer.stage(entries, masks, staged)
-                    staged += columns
+                    if buffered + columns > buffer.room:
+                        yield buffer.contents(buffered)
+                        buffered = 0
+                    buffer.write(entries, masks, buffered)
+                    buffered += columns
                     continue
-                read_state.form = buffer.form.holding(entries, self.axes)
+                read_state.schema = buffer.schema.holding(entries, self.axes)
                 if not read_state.home and (home := home_of(entries)):
                     read_state.home = home
                     raise Restart  # The plans may be ones that need the data on the host.
-                if read_state.form is not buffer.form:
+                if read_state.schema is not buffer.schema:
                     raise Restart
                 yield buffer.source(entries, masks)
                 del entries
-        if staged:
-            yield buffer.staged(staged)
+        if buffered:
+            yield buffer.contents(buffered)
         if read_state.values not in (None, values):
             raise _changed(read_state.values, f"{values:,}")
         read_state.values = values
 
     def rounds(self, chunking: Chunking) -> Generator[list[Piece], None, None]:
-        for batch in self._batches():
+        for batch in self._sources():
             if batch.size:
                 batch = batch if self._box is None else batch.crop(self._box)
                 yield list(batch.pieces(finer(chunking, batch)))
@@ -151,7 +173,7 @@ class Streamed(Source):
         return other
 
     def restarted(self) -> None:
-        self.dtype = self._read_state.form.dtype
+        self.dtype = self._read_state.schema.dtype
 
     @property
     def skipped(self) -> tuple[str, ...]:

@@ -1,28 +1,29 @@
-"""Tensors on a GPU, pooled where they lie. A pass over them is a few launches from one thread."""
+"""Tensors on a GPU as one source. A pass over them is a few launches from one thread."""
 
 import math
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from operator import attrgetter
 from typing import Any, Self
 
-from ogive.core.adopt import Adopted, dtype_of
+from ogive.core.adopt import dtype_of
 from ogive.core.axes import Axes
 from ogive.core.block import Block
 from ogive.core.boxes import Box
 from ogive.core.device_array import DeviceArray
 from ogive.core.devices import download, on_gpu, upload
-from ogive.core.dtypes import Array, DType
+from ogive.core.dtypes import DType
 from ogive.core.spans import Span, simplified
-from ogive.inputs.arrays import Arrays
+from ogive.inputs.arrays import Arrays, Entries, Masks
 from ogive.inputs.concatenated import concatenated
 from ogive.inputs.source import Chunking, Piece, Source
+from ogive.kernels.backend import backend_for
 
 _TRAITS = attrgetter("dtype", "layout", "is_nested")
 
 
-def home_of(entries: Iterable[tuple[str, Adopted]]) -> Any:
+def home_of(entries: Entries) -> Any:
     """Return the first GPU on which any of the arrays lies, or None."""
     for _, entry in entries:
         if isinstance(entry.values, DeviceArray):
@@ -31,8 +32,8 @@ def home_of(entries: Iterable[tuple[str, Adopted]]) -> Any:
 
 
 def pool(
-    entries: Sequence[tuple[str, Adopted]],
-    masks: Sequence[Array | None],
+    entries: Entries,
+    masks: Masks,
     axes: Axes,
     nodata: float | None,
     batch_of: DType | None = None,
@@ -49,7 +50,7 @@ def pool(
 
 
 def _beside(values: Any, mask: Any, moved: dict[tuple[int, Any], Any]) -> Any:
-    """Return a mask where the values are."""
+    """Return the mask on the device of the values. `moved` caches the copies."""
     device = _device(values)
     if mask is None or _device(mask) == device:
         return mask
@@ -69,10 +70,8 @@ def _device(values: Any) -> Any:
 
 def device_piece(spans: Sequence[Span], dtype: DType, chunking: Chunking) -> Piece:
     """Return spans on GPUs, each of which has every slice, as one piece."""
-    from ogive.kernels.gpu import layout
-
     longest = max(1, chunking.block // math.prod(spans[0].sizes(True)))
-    blocks = layout.blocks_of(spans, dtype, longest)
+    blocks = backend_for(spans[0].device).tensors.blocks_of(spans, dtype, longest)
     return Piece(sum(span.values.nbytes for span in spans), blocks)
 
 
@@ -83,36 +82,34 @@ class Tensors(Arrays):
 
     @property
     def home(self) -> Any:
-        return next(filter(None, (_device(span.values) for span in self.given)))
+        return next(filter(None, (span.device for span in self.given)))
 
     @cached_property
     def device(self) -> Any:
-        devices = {_device(span.values) for span in self._whole}
+        devices = {span.device for span in self._whole}
         return devices.pop() if len(devices) == 1 else None
 
     @cached_property
     def spans(self) -> list[Span]:
-        return [span if _device(span.values) else simplified(span) for span in self._whole]
+        return [span if span.device else simplified(span) for span in self._whole]
 
     def pieces(self, chunking: Chunking) -> Iterator[Piece]:
-        if spans := [span for span in self._whole if _device(span.values)]:
+        if spans := [span for span in self._whole if span.device]:
             piece = device_piece(spans, self.dtype, chunking)
             yield _in_one_segment(piece) if chunking.whole and len(spans) > 1 else piece
         if len(spans) < len(self._whole):
-            rest = self._with(
-                [span for span in self._whole if not _device(span.values)], self.shape
-            )
+            rest = self._with([span for span in self._whole if not span.device], self.shape)
             yield from Arrays.pieces(rest, chunking.on_host())
 
 
 def _in_one_segment(piece: Piece) -> Piece:
-    from ogive.kernels.gpu import layout, packing
+    blocks = list(piece.blocks)
+    kernels = backend_for(blocks[0].device).tensors
+    span = kernels.packed(blocks)
+    return piece._replace(blocks=kernels.blocks_of([span], span.dtype))
 
-    span = packing.packed(list(piece.blocks))
-    return piece._replace(blocks=layout.blocks_of([span], span.dtype))
 
-
-class Flat(Source):
+class FlatTensors(Source):
     """Contiguous tensors of one dtype on one GPU, as one slice.
 
     A GPU reads a large tensor in less time than `Arrays` takes to describe it.
@@ -129,11 +126,9 @@ class Flat(Source):
 
     @classmethod
     def of(cls, tensors: Sequence[Any]) -> Self | None:
-        """Return their source, unless they need more than this."""
+        """Return their source, or None if they need the general one."""
         if not tensors or not on_gpu(first := tensors[0]):
             return None
-        from ogive.kernels.gpu import layout
-
         torch, kind = sys.modules["torch"], sys.modules["torch"].Tensor
         if not (
             set(map(type, tensors)) <= {kind, torch.nn.Parameter}
@@ -143,12 +138,12 @@ class Flat(Source):
             and not any(map(kind.is_neg, tensors))
         ):
             return None
-        sizes = list(map(kind.numel, tensors))
-        if not all(sizes) or sum(sizes) > layout.LONGEST:
+        sizes, kernels = list(map(kind.numel, tensors)), backend_for(first.device).tensors
+        if not all(sizes) or sum(sizes) > kernels.longest:
             return None
-        if len(sizes) > 1 and sum(sizes) <= layout.SHORT:
+        if len(sizes) > 1 and sum(sizes) <= kernels.short:
             return None
-        return cls(layout.plain_block(tensors, sizes, dtype_of(first)), tensors)
+        return cls(kernels.plain_block(tensors, sizes, dtype_of(first)), tensors)
 
     def crop(self, box: Box) -> Source:
         return self

@@ -1,17 +1,32 @@
-"""Choosing between the host's kernels and a GPU's."""
+"""The one place that chooses between the CPU's kernels and a GPU's.
 
-from collections.abc import Callable
-from functools import cache
+A back end is a class here and a folder of kernels. Each of its tables is imported on first use, so
+a call on the CPU never loads Triton, and a statistic never loads the operators.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from ogive.kernels.stages import draws, mapping, moments, resampling, spectral
+from ogive.core.block import Block
+from ogive.core.dtypes import Array
+
+
+class ScanKernels(NamedTuple):
+    """Each adds a block to a tally. `kernels/scan.py` has the arguments, which all devices take."""
+
+    moments: Callable[..., None]
+    small_moments: Callable[[Block, bool], Array]
+    spread: Callable[..., None]
+    sift: Callable[..., None]
+    bins: Callable[..., None]
+    tails: Callable[..., None]
+    count_codes: Callable[..., None]
 
 
 class Planner(NamedTuple):
-    """What plans each kind of stage. All devices take the arguments that the host's do.
-
-    The host's return a `Launch`, and a GPU's a `Pending`.
-    """
+    """Each plans one kind of an operator's stage: a `Launch` on the CPU, a `Pending` on a GPU."""
 
     map: Callable[..., Any]
     resample: Callable[..., Any]
@@ -20,33 +35,132 @@ class Planner(NamedTuple):
     moments: Callable[..., Any]
     draws: Callable[..., Any]
     unlike_powers: Callable[..., Any] | None = None
-    """The host leaves lines of unlike lengths to NumPy."""
+    """Power spectra of lines whose lengths differ. The CPU leaves those to NumPy."""
 
 
-_HOST = Planner(
-    mapping.plan_map,
-    resampling.plan_resample,
-    spectral.plan_spectral,
-    spectral.plan_peaks,
-    moments.plan_moments,
-    draws.plan_draws,
-)
+class TensorKernels(NamedTuple):
+    """How tensors in a device's own memory become blocks, and how those are copied out."""
+
+    blocks_of: Callable[..., Iterable[Block]]
+    plain_block: Callable[..., Block]
+    packed: Callable[..., Any]
+    list_codes: Callable[..., tuple[Array, Array, Array]]
+    longest: int
+    """The most values of one slice in a block."""
+    short: int
+    """The most values of a slice that one program can hold whole."""
+
+
+class Backend(ABC):
+    @property
+    @abstractmethod
+    def scans(self) -> ScanKernels: ...
+
+    @property
+    @abstractmethod
+    def stages(self) -> Planner: ...
+
+    @property
+    @abstractmethod
+    def ties(self) -> Callable[..., Any]:
+        """The class that finds the elements equal to a quantile, like `kernels.ties.Ties`."""
+
+    @property
+    def tensors(self) -> TensorKernels:
+        raise NotImplementedError("arrays on the host become blocks through `core.spans`")
+
+
+class _Cpu(Backend):
+    @cached_property
+    def scans(self) -> ScanKernels:
+        from ogive.kernels import scan
+
+        return ScanKernels(
+            moments=lambda block, absolute, sums: scan.moments(block, absolute, sums.table),
+            small_moments=scan.small_moments,
+            spread=scan.spread,
+            sift=scan.sift,
+            bins=scan.bins,
+            tails=scan.tails,
+            count_codes=lambda block, absolute, counters: counters.add(block, absolute),
+        )
+
+    @cached_property
+    def stages(self) -> Planner:
+        from ogive.kernels.stages import draws, mapping, moments, resampling, spectral
+
+        return Planner(
+            map=mapping.plan_map,
+            resample=resampling.plan_resample,
+            spectral=spectral.plan_spectral,
+            peaks=spectral.plan_peaks,
+            moments=moments.plan_moments,
+            draws=draws.plan_draws,
+        )
+
+    @property
+    def ties(self) -> Callable[..., Any]:
+        from ogive.kernels.ties import Ties
+
+        return Ties
+
+
+class _Cuda(Backend):
+    @cached_property
+    def scans(self) -> ScanKernels:
+        from ogive.kernels.gpu import binning, counting, moments, paging, tails
+
+        return ScanKernels(
+            moments=moments.add_moments,
+            small_moments=moments.small_moments,
+            spread=counting.spread,
+            sift=counting.sift,
+            bins=binning.bins,
+            tails=tails.tails,
+            count_codes=paging.count_codes,
+        )
+
+    @cached_property
+    def stages(self) -> Planner:
+        from ogive.kernels.gpu.operators import draws, mapping, moments, peaks, resampling, spectral
+
+        return Planner(
+            map=mapping.plan_map,
+            resample=resampling.plan_resample,
+            spectral=spectral.plan_spectral,
+            peaks=peaks.plan_peaks,
+            moments=moments.plan_moments,
+            draws=draws.plan_draws,
+            unlike_powers=spectral.plan_unlike_powers,
+        )
+
+    @property
+    def ties(self) -> Callable[..., Any]:
+        from ogive.kernels.gpu.ties import Ties
+
+        return Ties
+
+    @property
+    def tensors(self) -> TensorKernels:
+        from ogive.kernels.gpu import layout, packing, paging
+
+        return TensorKernels(
+            blocks_of=layout.blocks_of,
+            plain_block=layout.plain_block,
+            packed=packing.packed,
+            list_codes=paging.occupied,
+            longest=layout.LONGEST,
+            short=layout.SHORT,
+        )
+
+
+_CPU, _CUDA = _Cpu(), _Cuda()
+
+
+def backend_for(device: Any) -> Backend:
+    """Return the back end for a torch device, or for the host if it is None."""
+    return _CPU if device is None else _CUDA
 
 
 def planner_for(gpu: Any) -> Planner:
-    return _HOST if gpu is None else _gpu_planner()
-
-
-@cache
-def _gpu_planner() -> Planner:
-    from ogive.kernels.gpu.operators import draws, mapping, moments, peaks, resampling, spectral
-
-    return Planner(
-        mapping.plan_map,
-        resampling.plan_resample,
-        spectral.plan_spectral,
-        peaks.plan_peaks,
-        moments.plan_moments,
-        draws.plan_draws,
-        spectral.plan_unlike_powers,
-    )
+    return backend_for(gpu).stages

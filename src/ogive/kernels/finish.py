@@ -46,7 +46,7 @@ def unpack(pages: Pages, sizes: Array, keep: bool = False) -> tuple[Array, Array
 
 
 def select(pages: Pages, sizes: Array, places: Array, keep: bool = False) -> Array:
-    """`unpack`, and return the keys at `places`, were the buckets sorted and laid end to end."""
+    """`unpack`, and return the keys at `places` in the concatenation of the sorted buckets."""
     keys, starts = unpack(pages, sizes, keep)
     wanted, back = np.unique(places, return_inverse=True)
     found, work = np.empty_like(wanted), np.empty(4 * (len(wanted) + 1), np.int64)

@@ -53,7 +53,7 @@ def find(tile: Tile, absolute: bool, targets: Array) -> Array:
 
 
 def count(tile: Tile, absolute: bool, targets: Array) -> Array:
-    """Return how many values equal `targets[row, slice]`; with no rows, how many count at all."""
+    """Return how many values equal `targets[row, slice]`; with no rows, how many are valid."""
     dtype, stride = tile.block.dtype, tile.slices + LANES
     lanes = _lanes(targets, dtype, absolute)
     counts = np.zeros(max(len(lanes), stride), lanes.dtype)

@@ -44,7 +44,7 @@ class Paged:
         self._directory: Array = np.zeros(slices * grid.pages, np.uint32)
         self._pool: Array = np.empty(likely << grid.bits, np.int64)
         self._used = 0
-        if grid.pages == 1:  # Then the pool is a plain table, which the kernel of bytes can fill.
+        if grid.pages == 1:  # Then the pool is a plain table, which the uint8 kernel can fill.
             self._fill(np.arange(slices))
 
     @classmethod
@@ -73,11 +73,7 @@ class Paged:
             self._pool = pool
 
     def add(self, block: Block, absolute: bool) -> None:
-        if block.on_device:
-            from ogive.kernels.gpu.paging import occupied
-
-            self.merge(self.of(self.grid, *occupied(block, absolute, self.grid)))
-            return
+        """Count a block that lies on the host."""
         outer, _, inner = block.values.shape
         if block.dtype.itemsize == 1 and block.mask is None and outer * inner >= 256:
             scan.count_bytes(block, absolute, self.counts, self._pool.reshape(-1, 256))
@@ -140,7 +136,7 @@ class Paged:
         return Packed(self.counts.T, starts, words[: starts[-1]])
 
     def occupied(self) -> tuple[Array, Array]:
-        """Return where anything was counted, were all slices' codes laid end to end, and totals."""
+        """Return the index, `slice * codes + code`, and the total of each counter in use."""
         most = min(self._used << self.grid.bits, int(self.counts[COUNT].sum()))
         places, totals = np.empty((2, most + LANES), np.int64)
         end = paging.list_counters(self.grid.bits, self._directory, self._pool, places, totals)

@@ -1,13 +1,11 @@
-"""Scanning one block into a tally's tables: choose the kernel, lend it buffers and run it.
+"""Scanning one block on the CPU: each function picks a kernel, gives it buffers and runs it.
 
-A block on a GPU takes the doors that are marked for it.
+Plans that can also run on a GPU call these through `kernels/backend.py`.
 """
 
 import math
 from collections.abc import Callable
-from functools import wraps
-from importlib import import_module
-from typing import Any, Concatenate, ParamSpec
+from typing import Any
 
 import numpy as np
 
@@ -30,51 +28,21 @@ from ogive.kernels.cpu import (
 )
 from ogive.kernels.cpu import networks as network_kernels
 from ogive.kernels.cpu.loading import TILE, any_view, compiled_as, key_type, view
-from ogive.kernels.cpu.packing import adjacent, converted, runs
+from ogive.kernels.cpu.packing import adjacent
+from ogive.kernels.cpu.packing import converted as converted
+from ogive.kernels.cpu.packing import runs as runs
 from ogive.kernels.cpu.runs import along_runs
 from ogive.kernels.methods import Method
 from ogive.kernels.pages import Pages
-
-__all__ = [
-    "bins",
-    "bracket",
-    "collect",
-    "converted",
-    "count_bytes",
-    "moments",
-    "networks",
-    "rows",
-    "run_moments",
-    "runs",
-    "short_rows",
-    "sift",
-    "spread",
-]
+from ogive.kernels.tables import MOMENTS
 
 _PANEL_BYTES = 1 << 17
 _SHORT_RUN = 96
 """Slices shorter than this are summed side by side, even if they must be transposed first."""
 
-P = ParamSpec("P")
-Door = Callable[Concatenate[Block, P], None]
-
-
-def _on_gpu(module: str) -> Callable[[Door[P]], Door[P]]:
-    """Send a block that lies on a GPU to the function of the same name in a module of `gpu/`."""
-
-    def decorate(door: Door[P]) -> Door[P]:
-        @wraps(door)
-        def either(block: Block, /, *args: P.args, **kwargs: P.kwargs) -> None:
-            other = block.on_device and import_module(f"ogive.kernels.gpu.{module}")
-            (getattr(other, door.__name__) if other else door)(block, *args, **kwargs)
-
-        return either
-
-    return decorate
-
 
 def _interleaved(block: Block) -> Array | None:
-    """Return the block as `(1, 1, n)` if its slices take turns in one unbroken run."""
+    """Return the block as `(1, 1, n)` if its slices are interleaved in one contiguous run."""
     values = block.values
     outer, kept, _ = values.shape
     if outer == 1 and kept > 1 and values.strides[1:] == (values.itemsize, kept * values.itemsize):
@@ -83,7 +51,7 @@ def _interleaved(block: Block) -> Array | None:
 
 
 def _matrix(array: Array) -> Array | None:
-    """Return a view with a row for each step in memory past all the slices, if there is one."""
+    """Return a 2-D view whose contiguous rows each have values of every slice, if there is one."""
     outer, kept, inner = array.shape
     if outer == 1 and kept > 1 and adjacent(array, 1):
         return array.squeeze(0).T
@@ -94,9 +62,10 @@ def _matrix(array: Array) -> Array | None:
 
 
 def moments(block: Block, absolute: bool, tally: Array) -> None:
-    values, mask, dtype, first, nodata = block
-    dtype, (outer, kept, inner) = compiled_as(dtype), values.shape
-    if dtype is dtypes.UINT8 and mask is None and nodata is None and _sum_bytes(block, tally):
+    """Add a block to a table of moments, which `cpu/sums.py` describes."""
+    values, mask, first = block.values, block.mask, block.first
+    dtype, (outer, kept, inner) = compiled_as(block.dtype), values.shape
+    if dtype is dtypes.UINT8 and mask is None and block.nodata is None and _sum_bytes(block, tally):
         return
     if outer == 1 and inner < _SHORT_RUN <= kept and not adjacent(values, 1):
         for tile in packing.columns(block):
@@ -105,7 +74,7 @@ def moments(block: Block, absolute: bool, tally: Array) -> None:
     matrix, flags = _matrix(values), None if mask is None else _matrix(mask)
     if matrix is None or (mask is not None and flags is None):
         for tile in runs(block):
-            run_moments(tile, absolute, tally)
+            _moments_along_runs(tile, absolute, tally)
         return
     # Rows that follow each other in memory are joined until they fill whole vectors.
     height, width = matrix.shape
@@ -123,9 +92,16 @@ def moments(block: Block, absolute: bool, tally: Array) -> None:
             )
 
 
-def run_moments(block: Block, absolute: bool, tally: Array) -> None:
+def _moments_along_runs(block: Block, absolute: bool, tally: Array) -> None:
     """Like `moments`, for a block that needs no packing."""
     along_runs[compiled_as(block.dtype)](view(block, absolute), block.first, tally)
+
+
+def small_moments(block: Block, absolute: bool) -> Array:
+    """Return the table of moments of one contiguous slice."""
+    table = np.zeros((MOMENTS, 1), np.int64)
+    _moments_along_runs(block, absolute, table)
+    return table
 
 
 def _sum_bytes(block: Block, tally: Array) -> bool:
@@ -164,7 +140,6 @@ def tiles(block: Block) -> tuple[Array, Array]:
     return scratch("keys", size, coding.key_dtype(block.dtype)), scratch("bins", size, np.uint32)
 
 
-@_on_gpu("counting")
 def spread(block: Block, absolute: bool, *tables: Array) -> None:
     """Run `counting.spread`, whose arguments from `counts` to `ranges` are `tables`."""
     kernel: Callable[..., None] = counting.spread[key_type(block.dtype)]
@@ -180,7 +155,7 @@ def _log(
     buckets: int,
     *tables: Any,
 ) -> None:
-    """Run a kernel that writes pages until it has been through a view."""
+    """Run a kernel that collects keys, with a new page whenever it fills one, until it is done."""
     place = 0
     while place < seen[0].size and pages.make_room(buckets * collecting.RESERVE):
         place, pages.used = kernel(seen, first, place, pages.last, pages.used, *tables)
@@ -201,7 +176,7 @@ def bracket(
     about: Array,
     *sums: Array,
 ) -> None:
-    """With `sums`, which is the tally of `moments`, add to that too."""
+    """Count the keys around `bounds`, and collect those between. `sums` is a table of moments."""
     if sums and not (block.values.shape[2] >= bracketing.TILE and adjacent(block.values, 2)):
         moments(block, absolute, *sums)
         sums = ()
@@ -224,7 +199,11 @@ def bracket(
         )
 
 
-@_on_gpu("counting")
+def tails(block: Block, absolute: bool, tally: Any) -> None:
+    """Collect the keys that lie beyond the inner bounds of `stats.plans.tail.Tails`."""
+    bracket(block, absolute, tally, tally.counts, tally.bounds, tally.about)
+
+
 def sift(block: Block, absolute: bool, pages: Pages, *tables: Array) -> None:
     """Run `counting.sift`, whose arguments from `counts` to `checksums` are `tables`."""
     kernel = counting.sift[key_type(block.dtype)]
@@ -258,10 +237,10 @@ def networks(
     weights: Array,
     out: Array,
 ) -> int:
-    """Like `rows`, for short slices; `out` takes float32's bits or words. Return what was met."""
+    """Like `rows`, for short slices; `out` takes 32 or 64 bits. Return the `MET_` flags."""
     dtype, size = block.dtype, sorting.padded(len(ranks) - 1)
     key = coding.key_dtype(dtype)
-    # A panel of strips fits the second cache, and is wide enough that rows are read in long runs.
+    # A panel of strips fits the L2 cache, and is wide enough that rows are read in long runs.
     width = min(max(_PANEL_BYTES // (size * key.itemsize) & -64, 64), 512)
     keys, seen = scratch("keys", width * (size + 1), key), scratch("seen", width, key)[:width]
     singles = out.ravel() if out.itemsize == 4 else np.empty(0, np.uint32)
@@ -282,7 +261,6 @@ def binned_as(dtype: dtypes.DType) -> dtypes.DType:
     return dtypes.FLOAT32 if dtype.kind == "f" and dtype.itemsize < 4 else dtype
 
 
-@_on_gpu("binning")
 def bins(block: Block, absolute: bool, precision: int, counts: Array, table: Array) -> None:
     dtype = binned_as(block.dtype)
     kernel, code = binning.bin_keys[key_type(dtype)], coding.coding(dtype, absolute)

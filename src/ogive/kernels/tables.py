@@ -9,7 +9,7 @@ COUNTS, MOMENTS = 3, 8
 # of keys; one that was seen in the data is empty while LOW > HIGH.
 LOW, HIGH = range(2)
 
-# What lies about a bracket.
+# How many keys lie below a bracket, on its lower bound, inside it and on its upper bound.
 BELOW, ON_LOW, INSIDE, ON_HIGH = range(4)
 
 # A window maps a slice's keys to bins, in order: clamp to LOW..HIGH, close the range -GAP..GAP
@@ -17,7 +17,7 @@ BELOW, ON_LOW, INSIDE, ON_HIGH = range(4)
 # TIE on are counted apart, because half of the data may be zeros.
 GAP, BASE, SHIFT, TIE = range(2, 6)
 UNDER_TIE, SEEN = 2, 3
-"""What was seen of a slice is a range, and how many keys lay under the tie."""
+"""A row of `seen` has the range of a slice's keys, and how many lay below its tied keys."""
 SPARE = 16
 """The bins after a slice's own: eight for each tied key, so that no one counter is a bottleneck."""
 
@@ -31,5 +31,5 @@ FEW = 16
 # A histogram's row is the range of finite keys seen, and then its bins.
 HISTOGRAM_START, HISTOGRAM_BINS = 2, 256
 
-# What was met among slices that are too many to keep counts for.
+# Flags for slices that are too many to keep counts for: some slice had a NaN, or was empty.
 MET_NAN, MET_EMPTY = 1, 2

@@ -2,17 +2,17 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar, Unpack
 
 from numpy.typing import ArrayLike
 
-from ogive.core.adopt import as_tensor
 from ogive.core.checks import flag
 from ogive.core.errors import OgiveError
-from ogive.inputs.kinds import source_of, tensors_in
+from ogive.inputs.in_memory import tensors_in
+from ogive.inputs.spec import InputSpec
 from ogive.measure import order, small
-from ogive.measure.dispatch import measure
-from ogive.stats.request import request
+from ogive.measure.dispatch import measure, source_of
+from ogive.stats.request import Options, checked_request
 from ogive.stats.result import Stats
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ def summarize(
     """Return the exact count, extremes, mean, deviation and quantiles of `data`.
 
     Args:
-        data: An array or tensor; a list, tuple or dict of them, pooled where they lie; a path;
+        data: An array or tensor; a list, tuple or dict of them, measured as one; a path;
             a `Dataset`; a function that returns a fresh iterator of arrays, which is read as often
             as needed; any other iterable of arrays, which is read once; or a Dask array, which is
             read on its scheduler. It is never modified.
@@ -69,10 +69,12 @@ def summarize(
     >>> stats.mean, stats.quantile(0.5)
     (array([ 3., 20.]), array([ 2., 20.]))
     """
-    options = method, nan_policy, abs, keepdims, nodata, memory, threads, progress
+    spec = InputSpec(axis=axis, per=per, layout=layout, where=where, client=client)
     return untraced(_summarize)(
-        data, client, quantiles, axis, per, layout, where, ddof, histogram, *options
-    )
+        data, spec, quantiles, moments=2, ddof=ddof, histogram=histogram,
+        method=method, nan_policy=nan_policy, absolute=abs, keepdims=keepdims,
+        nodata=nodata, memory=memory, threads=threads, progress=progress,
+    )  # fmt: skip
 
 
 def quantile(
@@ -106,8 +108,12 @@ def quantile(
     >>> float(quantile(weights, 0.4, abs=True, method="inverted_cdf"))
     2.0
     """
-    options = method, nan_policy, abs, keepdims, nodata, memory, threads, progress
-    return _route("quantile", data, client, q, axis, per, layout, where, False, *options)
+    spec = InputSpec(axis=axis, per=per, layout=layout, where=where, client=client)
+    return _route(
+        "quantile", data, spec, q,
+        method=method, nan_policy=nan_policy, absolute=abs, keepdims=keepdims,
+        nodata=nodata, memory=memory, threads=threads, progress=progress,
+    )  # fmt: skip
 
 
 def median(
@@ -138,8 +144,14 @@ def median(
     >>> median([[7, 1, 4, 2], [3, 3, 3, 3]], axis=1, method="lower", return_index=True)
     (array([2, 3]), array([3, 0]))
     """
-    options = method, nan_policy, abs, keepdims, nodata, memory, threads, progress
-    return _route("median", data, client, 0.5, axis, per, layout, where, return_index, *options)
+    spec = InputSpec(
+        axis=axis, per=per, layout=layout, where=where, client=client, indexed=return_index
+    )
+    return _route(
+        "median", data, spec, 0.5,
+        method=method, nan_policy=nan_policy, absolute=abs, keepdims=keepdims,
+        nodata=nodata, memory=memory, threads=threads, progress=progress,
+    )  # fmt: skip
 
 
 def _compiling() -> bool:
@@ -158,79 +170,43 @@ def untraced(function: Callable[..., T]) -> Callable[..., T]:
 _UNTRACED: dict[object, Callable[..., Any]] = {}
 
 
-def _route(call: str, data: Any, client: Any, *arguments: Any) -> Any:
-    if client is None and _compiling() and tensors_in(data):
+def _route(call: str, data: Any, spec: InputSpec, q: Any, **options: Unpack[Options]) -> Any:
+    """Under `torch.compile`, tensors go to an operator that the compiler can trace."""
+    if spec.client is None and _compiling() and tensors_in(data):
         from ogive.measure import autograd
 
-        return autograd.quantile(data, *arguments)
-    return untraced(_quantile)(call, data, client, *arguments)
+        return autograd.quantile(data, spec, q, options)
+    return untraced(_quantile)(call, data, spec, q, options)
 
 
-def _summarize(
-    data: Any,
-    client: Any,
-    q: Any,
-    axis: Any,
-    per: Any,
-    layout: Any,
-    where: Any,
-    ddof: Any,
-    histogram: Any,
-    *options: Any,
-) -> Stats:
+def _summarize(data: Any, spec: InputSpec, q: Any, **options: Unpack[Options]) -> Stats:
     try:
-        asked = request(q, *options, True, ddof, histogram)
-        plain = axis is per is layout is where is client is None
-        block = small.block_of(data, asked) if plain else None
-        stats = block and small.stats(block, asked)
-        if stats:
-            return stats
-        source = source_of(data, axis, per, layout, where, asked, client=client)
-        return measure(source, asked).stats()
+        request = checked_request(q, **options)
+        stats = small.summarize(data, spec, request)
+        return stats or measure(source_of(data, spec, request), request).stats()
     except OgiveError as error:
         error._call = "summarize: "
         raise
 
 
-def _quantile(
-    call: str,
-    data: Any,
-    client: Any,
-    q: Any,
-    axis: Any,
-    per: Any,
-    layout: Any,
-    where: Any,
-    indexed: Any,
-    *options: Any,
-) -> Any:
+def _quantile(call: str, data: Any, spec: InputSpec, q: Any, options: Options) -> Any:
     try:
-        asked, tensors = request(q, *options), tensors_in(data)
-        indexed = indexed is not False and flag("return_index", indexed)
-        if (
-            tensors
-            and any(x.requires_grad for x in tensors)
-            and sys.modules["torch"].is_grad_enabled()
-        ):
+        request, tensors = checked_request(q, **options), tensors_in(data)
+        if spec.indexed is not False and flag("return_index", spec.indexed):
+            order.check_indexed(spec, request.method_name)
+        if tensors and _needs_gradients(tensors):
             from ogive.measure import autograd
 
-            source_of(data, axis, per, layout, where, asked, indexed, client)  # For its errors.
-            levels = asked.q.item() if asked.scalar else asked.q.tolist()
-            return autograd.quantile(
-                data, levels, axis, per, layout, where, indexed, *asked.options
-            )
-        plain = per is layout is where is client is None and not indexed and len(asked.q)
-        if plain and (block := small.block_of(data, asked, axis)):
-            found = (small.quantiles if axis is None else small.quantiles_along)(block, asked)
-            if found is not None:
-                values, dtype = found
-                if axis is not None:
-                    axis %= data.ndim
-                    values = values.reshape(-1, *data.shape[:axis], *data.shape[axis + 1 :])
-                values = values[0] if asked.scalar else values
-                return as_tensor(values, dtype) if tensors else values
-        source = source_of(data, axis, per, layout, where, asked, indexed, client)
-        return order.quantiles(source, asked, bool(tensors), indexed)
+            source_of(data, spec, request)  # This raises the errors of bad data.
+            return autograd.checked_quantile(data, spec, request)
+        if (found := small.quantile(data, spec, request)) is not None:
+            return found
+        source = source_of(data, spec, request)
+        return order.quantiles(source, request, bool(tensors), spec.indexed)
     except OgiveError as error:
         error._call = f"{call}: "
         raise
+
+
+def _needs_gradients(tensors: list[Any]) -> bool:
+    return any(x.requires_grad for x in tensors) and sys.modules["torch"].is_grad_enabled()

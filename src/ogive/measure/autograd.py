@@ -13,12 +13,15 @@ from ogive.core.adopt import adopt, dtype_of
 from ogive.core.axes import Axes
 from ogive.core.errors import ArgumentTypeError
 from ogive.inputs.arrays import Arrays
-from ogive.inputs.kinds import arrays_of
+from ogive.inputs.in_memory import arrays_of, no_positions
 from ogive.inputs.source import kept_shape, with_ones
+from ogive.inputs.spec import InputSpec
 from ogive.measure import gradient, order
-from ogive.stats.request import Request, request
-from ogive.stats.result import quantile_dtype
+from ogive.stats.fields import result_type
+from ogive.stats.request import Options, Request, checked_request
 
+_OPTIONS = "method", "nan_policy", "absolute", "keepdims", "nodata", "memory", "threads", "progress"
+"""A torch schema has only flat arguments. These end `_CALL`, in this order."""
 _CALL = (
     "Tensor[] data, Tensor[] masks, Tensor q, int[] named, bool reduces, str? layout, bool indexed,"
     " str method, str nan_policy, bool absolute, bool keepdims, Scalar? nodata, str memory,"
@@ -26,15 +29,21 @@ _CALL = (
 )
 
 
-def quantile(
-    data: Any, q: Any, axis: Any, per: Any, layout: Any, where: Any, indexed: bool, *options: Any
-) -> Any:
-    """`options` are those of `request`."""
-    axes = Axes.parse(axis, per, layout)
-    if axis is not None and isinstance(data, list | tuple):
+def checked_quantile(data: Any, spec: InputSpec, request: Request) -> Any:
+    """Like `quantile`, with the plain values of a request in place of the caller's own."""
+    options: Any = {name: getattr(request, name) for name in _OPTIONS}
+    q = request.q.item() if request.scalar else request.q.tolist()
+    return quantile(data, spec, q, options | {"method": request.method_name})
+
+
+def quantile(data: Any, spec: InputSpec, q: Any, options: Options) -> Any:
+    axes, where, indexed = spec.axes(), spec.where, bool(spec.indexed)
+    if spec.axis is not None and isinstance(data, list | tuple):
         data = torch.stack(_together(data))
     if indexed:
-        order.check_indexed(axes, axis, options[0], isinstance(data, torch.Tensor))
+        order.check_indexed(spec, options["method"])
+        if not isinstance(data, torch.Tensor):
+            raise no_positions()
     if isinstance(data, torch.Tensor):
         data, where = [data], None if where is None else [where]
     elif isinstance(data, dict):
@@ -42,13 +51,13 @@ def quantile(
         data = list(data.values())
     each = isinstance(where, list | tuple) and not isinstance(where[0], bool)
     masks = [] if where is None else where if each else [where]
-    method, nan_policy, absolute, keepdims, nodata, memory, threads, progress = options
+    flat: Any = {**options, "memory": str(options["memory"])}
     values, indices = _forward(
         _together(data),
         [_tensor(True if mask is None else mask) for mask in masks],
         torch.as_tensor(q, dtype=torch.float64).detach(),
         *(list(axes.named), axes.reduces, axes.layout, indexed),
-        *(method, nan_policy, absolute, keepdims, nodata, str(memory), threads, progress),
+        *[flat[name] for name in _OPTIONS],
     )
     return (values, indices) if indexed else values
 
@@ -70,13 +79,18 @@ def _tensor(value: Any) -> Any:
     return torch.as_tensor(value)
 
 
+def _request(q: Any, options: Any) -> Request:
+    named: Any = dict(zip(_OPTIONS, options, strict=True))
+    return checked_request(q, **named)
+
+
 def _prepared(
     data: Any, masks: Any, q: Any, named: Any, reduces: bool, layout: Any, _: bool, *options: Any
 ) -> tuple[Arrays, Request]:
-    asked = request(q.tolist(), *options)
+    asked = _request(q.tolist(), options)
     where = None if not masks else masks[0] if len(masks) == 1 else masks
     axes = Axes(tuple(named), reduces, layout)
-    return arrays_of(data[0] if len(data) == 1 else data, axes, where, asked), asked
+    return arrays_of(data[0] if len(data) == 1 else data, axes, where, asked.nodata), asked
 
 
 def _measure(data: Any, masks: Any, q: Any, *rest: Any) -> tuple[Any, Any]:
@@ -87,13 +101,13 @@ def _measure(data: Any, masks: Any, q: Any, *rest: Any) -> tuple[Any, Any]:
 
 def _shapes(data: Any, masks: Any, q: Any, *rest: Any) -> tuple[Any, Any]:
     named, reduces, layout, indexed, *options = rest
-    asked, shape = request((), *options), tuple(data[0].shape)
+    asked, shape = _request((), options), tuple(data[0].shape)
     kept = Axes(tuple(named), reduces, layout).kept(shape)
     shape = with_ones(shape, kept) if asked.keepdims else kept_shape(shape, kept)
     dtype = dtype_of(data[0])
     for tensor in data:
         dtype = dtypes.common(dtype, dtype_of(tensor)) or dtype
-    name = quantile_dtype(dtype, asked.absolute, False, asked.method.picks).name
+    name = result_type(dtype, asked.absolute, False, asked.method.picks, 0).quantile.name
     values = data[0].new_empty((*q.shape, *shape), dtype=getattr(torch, name))
     return values, data[0].new_empty(shape if indexed else 0, dtype=torch.int64)
 

@@ -1,44 +1,59 @@
-"""Measuring any source: one that cannot be read again goes through a ledger."""
+"""Choosing who reads the data: threads, Dask, or a reducer for a stream that is seen once."""
 
 from contextlib import closing
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from ogive.core.progress import Progress
 from ogive.executors import driver
+from ogive.executors.threads import ThreadExecutor
+from ogive.inputs.kinds import open_input
 from ogive.inputs.source import Source
-from ogive.inputs.streamed import Streamed
+from ogive.inputs.spec import InputSpec
 from ogive.stats.builder import ResultBuilder
-from ogive.stats.request import Request, size_in_bytes
+from ogive.stats.request import Request
 
-_INSTEAD = (
+if TYPE_CHECKING:
+    from ogive.inputs.streamed import Streamed
+
+_ADVICE = (
     "pass a function that returns a fresh iterator, which can be read again, or use a Meter with "
     "max_count=n (exact; it keeps only the tails), rtol=r (bounded) or more disk"
 )
 
 
+def source_of(data: Any, spec: InputSpec, request: Request) -> Source:
+    return open_input(data, replace(spec, nodata=request.nodata, memory=request.memory))
+
+
 def measure(source: Source, request: Request) -> ResultBuilder:
-    if source.in_memory:  # Its first call need not wait for the imports below.
-        return driver.measure(source, request)
-    from ogive.inputs.dask.source import DaskSource
+    if not source.in_memory:  # The first call on an array need not wait for these imports.
+        from ogive.inputs.dask.source import DaskSource
+        from ogive.inputs.streamed import Streamed
+
+        if isinstance(source, DaskSource):
+            from ogive.executors.dask.executor import executor_for
+
+            return driver.measure(source, request, executor_for)
+        if isinstance(source, Streamed) and not source.replayable:
+            return _measure_once(source, request)
+    return driver.measure(source, request, ThreadExecutor)
+
+
+def _measure_once(source: "Streamed", request: Request) -> ResultBuilder:
     from ogive.inputs.retained import Retained
-    from ogive.measure.metering.reducer import DISK, StreamingReducer, budget_of
+    from ogive.measure.metering.reducer import StreamingReducer, retention_of
 
-    if isinstance(source, DaskSource):
-        from ogive.executors.dask import executor
-
-        return driver.measure(source, request, executor.fill)
-    if not isinstance(source, Streamed) or source.replayable:
-        return driver.measure(source, request)
-    budget = budget_of(request, size_in_bytes("disk", DISK), None)
-    reducer = StreamingReducer(request, source.axes, budget, advice=_INSTEAD)
+    reducer = StreamingReducer(source.axes, retention_of(request, _ADVICE))
     try:
-        with Progress(0, request.progress) as progress, closing(source.groups()) as groups:
-            for entries in groups:
+        with Progress(0, request.progress) as progress, closing(source.batches()) as batches:
+            for entries in batches:
                 reducer.add(entries, [source.mask] * len(entries))
                 progress.advance(sum(entry.values.nbytes for _, entry in entries))
                 del entries
         if reducer.state is None:  # Its arrays were all empty.
-            return driver.measure(Retained(source.form), request)
-        source.dtype = reducer.state.buffer.form.dtype
+            return measure(Retained(source.schema), request)
+        source.dtype = reducer.state.buffer.schema.dtype
         return reducer.results(source)
     finally:
         reducer.clear()

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from ogive.core.devices import download
-from ogive.executors.driver import measure
 from ogive.inputs.arrays import Arrays
 from ogive.kernels import finish
 from ogive.measure import order
-from ogive.measure.ties import ties_of
+from ogive.measure.dispatch import measure
 from ogive.stats.request import Request
 
 
@@ -24,7 +23,7 @@ def backward(source: Arrays, request: Request, result: Any, upstream: Any, outs:
     """
     xp: Any = sys.modules["torch"] if source.on_device else np
     shape, slices = (len(request.q), *source.result_shape), math.prod(source.shape)
-    arrays = [ties_of(span, request, source.dtype) for span in source.given]
+    arrays = [order.ties_of(span, request, source.dtype) for span in source.given]
     targets, shares = result.reshape(shape), upstream.reshape(shape)
     like = {"dtype": shares.dtype, "device": shares.device}
     counts = np.array([source.size // max(slices, 1)])

@@ -6,41 +6,40 @@ import numpy as np
 
 from ogive.core import dtypes
 from ogive.core.adopt import adopt, as_tensor
-from ogive.core.axes import Axes
+from ogive.core.dtypes import DType
 from ogive.core.errors import ArgumentError
+from ogive.core.spans import Span
 from ogive.inputs.arrays import Arrays
 from ogive.inputs.source import Source
-from ogive.inputs.streamed import Streamed
+from ogive.inputs.spec import InputSpec
+from ogive.kernels.backend import backend_for
 from ogive.kernels.methods import METHODS
 from ogive.measure.dispatch import measure
-from ogive.measure.ties import ties_of
 from ogive.stats.builder import ResultBuilder
 from ogive.stats.request import Request
 
 _PICKING = tuple(name for name, method in METHODS.items() if method.picks)
 
 
-def check_indexed(axes: Axes, axis: Any, method: str, one_array: bool) -> None:
+def check_indexed(spec: InputSpec, method: str) -> None:
+    """Check that the arguments allow `return_index`. Opening the data checks the rest."""
     if method not in _PICKING:
         raise ArgumentError(
             f"return_index needs a method that picks an element ({', '.join(_PICKING)}), "
             f"not {method!r}"
         )
-    if isinstance(axis, tuple | list) or (axes.named and not axes.reduces):
-        given = f"axis={axis!r}" if axes.reduces else "per"
+    if isinstance(spec.axis, tuple | list) or (
+        spec.axis is None and spec.per not in (None, (), [])
+    ):
+        given = "per" if spec.axis is None else f"axis={spec.axis!r}"
         raise ArgumentError(
             f"return_index needs an int axis, or none for a flat index; not {given}"
-        )
-    if not one_array:
-        raise ArgumentError(
-            "return_index needs one array in memory, not a collection, files, a stream or a "
-            "Dask array"
         )
 
 
 def quantiles(source: Source, request: Request, tensors: bool, indexed: bool) -> Any:
     results = measure(source, request)
-    tensors = tensors or (isinstance(source, Streamed) and source.tensors)
+    tensors = tensors or source.tensors
     if source.home:
         values = placed(results, source.home)
         found = (values, _indices(source, request, values)) if indexed else (values,)
@@ -57,7 +56,7 @@ def quantiles(source: Source, request: Request, tensors: bool, indexed: bool) ->
 
 def placed(results: ResultBuilder, device: Any) -> Any:
     """Return the quantiles as a tensor on a GPU."""
-    if (rows := results.resident_quantiles()) is not None:
+    if (rows := results.device_quantiles()) is not None:
         return rows
     return as_tensor(results.quantiles(), results.dtype).to(device)
 
@@ -73,3 +72,17 @@ def _indices(source: Source, request: Request, values: Any) -> Any:
     # A flat index counts in C order, whatever the strides.
     ties = ties_of(span, request, source.dtype, reorder=span.kept.count(False) < 2)
     return ties.first(values.reshape(source.result_shape)).reshape(values.shape)
+
+
+def ties_of(span: Span, request: Request, dtype: DType, reorder: bool = True) -> Any:
+    """Return the `Ties` of an array that was measured as `dtype`, on whichever device it lies."""
+    from ogive.kernels.ties import TieOptions
+
+    options = TieOptions(
+        dtype=dtype,
+        absolute=request.absolute,
+        memory=request.memory,
+        threads=request.threads,
+        reorder=reorder,
+    )
+    return backend_for(span.device).ties(span, options)

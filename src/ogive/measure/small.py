@@ -1,4 +1,4 @@
-"""The short cut for one small, plain array, where planning would cost more than measuring.
+"""The shortcut for one small, plain array, where planning would cost more than measuring.
 
 It runs the kernels that the plans would, and returns None for whatever it leaves to them. On a
 GPU, the moments of a tensor of any size are quick enough to count as small.
@@ -9,33 +9,90 @@ from typing import Any
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.adopt import adopt, is_tensor
+from ogive.core.adopt import adopt, as_tensor, is_tensor
 from ogive.core.block import Block, canonical
-from ogive.core.devices import download, on_gpu
-from ogive.core.dtypes import Array, DType
-from ogive.inputs.tensors import Flat
+from ogive.core.devices import on_gpu
+from ogive.core.dtypes import Array
+from ogive.inputs.spec import InputSpec
+from ogive.inputs.tensors import FlatTensors
 from ogive.kernels import finish, scan
+from ogive.kernels.backend import backend_for
 from ogive.kernels.coding import coding
-from ogive.kernels.tables import COUNT, COUNTS, GREATEST, LEAST, MASKED, MOMENTS, NANS
-from ogive.stats.builder import decoded
+from ogive.kernels.tables import COUNT, COUNTS, GREATEST, LEAST, MASKED, NANS
+from ogive.stats.fields import ResultType, result_type
 from ogive.stats.plan import Plan, PlanOutput, Reduction
 from ogive.stats.plans.networks import Networks
 from ogive.stats.plans.rows import Rows
 from ogive.stats.request import Request
-from ogive.stats.result import Stats, element_dtype, quantile_dtype
+from ogive.stats.result import Stats
+from ogive.stats.statistics import requested
+from ogive.stats.statistics.base import decoded
 
 MOST = 1 << 15
+_SERVES = frozenset({"moments", "quantiles"})
 _PLAIN = {dtype.storage: dtype for dtype in dtypes.ALL.values() if dtype.storage == dtype.numpy}
 
 
-def block_of(data: Any, request: Request, axis: Any = None) -> Block | None:
-    """Return the array as a block: whole, or with a slice along each line of an int `axis`."""
-    if request.nodata is not None or request.keepdims or request.histogram or request.progress:
+def summarize(data: Any, spec: InputSpec, request: Request) -> Stats | None:
+    block = _block_of(data, spec, request) if spec.axis is None else None
+    if block is None or not requested(request) <= _SERVES:
+        return None
+    dtype, absolute, types = block.dtype, request.absolute, _types(block, request)
+    table, moments = (
+        backend_for(block.device).scans.small_moments(block, absolute),
+        np.empty((3, 1)),
+    )
+    if not _is_defined(table.item(COUNT), block, request):
+        return None
+    words = _of_all(block, request) if len(request.q) else None
+    values = np.empty(0, types.quantile.numpy) if words is None else _typed(words, block, request)
+    values.setflags(write=False)
+    finish.conclude(coding(dtype, absolute), float(request.ddof), table, moments)
+    element, extremes = types.element.numpy.type, decoded(table, dtype, absolute)
+    return Stats(
+        count=table[COUNT, 0],
+        nans=table[NANS, 0],
+        masked=table[MASKED, 0],
+        min=element(extremes.item(LEAST)),
+        max=element(extremes.item(GREATEST)),
+        mean=moments[0, 0],
+        var=moments[1, 0],
+        std=moments[2, 0],
+        q=request.q,
+        quantiles=values,
+        histogram=None,
+        skipped=(),
+        dtype=dtype.name,
+        method=request.method_name,
+        ddof=request.ddof,
+        abs=absolute,
+        unit=False,
+    )
+
+
+def quantile(data: Any, spec: InputSpec, request: Request) -> Any:
+    block = _block_of(data, spec, request) if len(request.q) else None
+    words = block and (_of_all if spec.axis is None else _along_axis)(block, request)
+    if block is None or words is None:
+        return None
+    values = _typed(words, block, request)
+    if spec.axis is not None:
+        axis = spec.axis % data.ndim
+        values = values.reshape(-1, *data.shape[:axis], *data.shape[axis + 1 :])
+    values = values[0] if request.scalar else values
+    if type(data) is np.ndarray:
+        return values
+    return as_tensor(values, _types(block, request).quantile)
+
+
+def _block_of(data: Any, spec: InputSpec, request: Request) -> Block | None:
+    """Return the array as a block: one slice, or a slice for each line along an int `axis`."""
+    if not spec.is_plain or request.nodata is not None or request.keepdims or request.progress:
         return None
     if type(data) is np.ndarray:
         dtype = _PLAIN.get(data.dtype)
     elif on_gpu(data):
-        flat = None if len(request.q) else Flat.of([data])
+        flat = None if len(request.q) else FlatTensors.of([data])
         return flat.block if flat else None
     elif is_tensor(data):
         data, dtype, _ = adopt(data)
@@ -43,7 +100,7 @@ def block_of(data: Any, request: Request, axis: Any = None) -> Block | None:
         return None
     if dtype is None or not 0 < data.size <= MOST:
         return None
-    if axis is None:
+    if (axis := spec.axis) is None:
         values = data.ravel("K")[None, None]
     elif type(axis) is int and -data.ndim <= axis < data.ndim:
         order = list(range(data.ndim))
@@ -51,90 +108,47 @@ def block_of(data: Any, request: Request, axis: Any = None) -> Block | None:
         values = data.transpose(order).reshape(1, -1, data.shape[axis])
     else:
         return None
-    return Block(canonical(values, dtype), None, dtype, 0, None)
+    return Block(values=canonical(values, dtype), mask=None, dtype=dtype, first=0, nodata=None)
 
 
-def quantiles_along(block: Block, request: Request) -> tuple[Array, DType] | None:
-    """Return `[quantile, slice]`, and its dtype."""
-    (_, slices, length), absolute, method = block.values.shape, request.absolute, request.method
-    reduction = Reduction(
-        block.dtype,
-        absolute,
-        slices,
-        length,
-        request.ascending,
-        method,
-        False,
-        False,
-        False,
-        0,
-        False,
-    )
-    plan: Plan[Any] = (Networks if Networks.suits(reduction, False) else Rows)(reduction)
-    plan.scan(tally := plan.start(), block)
-    found = plan.finish(tally)
-    assert isinstance(found, PlanOutput)
-    assert found.answers is not None
-    if found.met or (found.counts is not None and found.counts[NANS].any()):
-        return None
-    return _typed(found.answers, block, request)
-
-
-def _typed(answers: Array, block: Block, request: Request) -> tuple[Array, DType]:
-    values = decoded(answers, block.dtype, request.absolute, request.method.picks)
-    dtype = quantile_dtype(block.dtype, request.absolute, False, request.method.picks)
-    return (values if request.order is None else values[request.order]).astype(dtype.numpy), dtype
-
-
-def quantiles(block: Block, request: Request) -> tuple[Array, DType] | None:
-    """Return the quantiles, with one axis, and their dtype."""
+def _of_all(block: Block, request: Request) -> Array | None:
+    """Return the kernel's words for the quantiles of a block of one slice."""
     table = np.zeros((COUNTS + len(request.ascending), 1), np.int64)
     absolute, method, answers = request.absolute, request.method, table[COUNTS:]
     scan.short_rows(block, absolute, method, request.ascending, table, answers)
-    if not _suffices(table.item(COUNT), block, request):
-        return None
-    return _typed(answers[:, 0], block, request)
+    return answers[:, 0] if _is_defined(table.item(COUNT), block, request) else None
 
 
-def _suffices(count: int, block: Block, request: Request) -> bool:
+def _along_axis(block: Block, request: Request) -> Array | None:
+    """Return the kernel's words `[quantile, slice]`, unless some slice has a NaN."""
+    _, slices, length = block.values.shape
+    reduction = Reduction(
+        statistics=frozenset({"quantiles"}),
+        dtype=block.dtype,
+        absolute=request.absolute,
+        slices=slices,
+        length=length,
+        q=request.ascending,
+        method=request.method,
+    )
+    plan: Plan[Any] = (Networks if Networks.suits(reduction, False) else Rows)(reduction)
+    plan.scan(tally := plan.start(), block)
+    output = plan.finish(tally)
+    assert isinstance(output, PlanOutput)
+    has_nan = output.met or (output.counts is not None and output.counts[NANS].any())
+    return None if has_nan else output.tables["quantiles"]
+
+
+def _is_defined(count: int, block: Block, request: Request) -> bool:
+    """Tell whether the results are numbers. The plans handle NaN results, and their errors."""
     return count == block.values.size or (count > 0 and request.nan_policy == "omit")
 
 
-def stats(block: Block, request: Request) -> Stats | None:
-    dtype, absolute = block.dtype, request.absolute
-    table, moments = np.zeros((MOMENTS, 1), np.int64), np.empty((3, 1))
-    if block.on_device:
-        from ogive.kernels.gpu.moments import summed
+def _types(block: Block, request: Request) -> ResultType:
+    return result_type(block.dtype, request.absolute, False, request.method.picks, len(request.q))
 
-        table = download(summed(block, absolute))
-    else:
-        scan.run_moments(block, absolute, table)
-    if not _suffices(table.item(COUNT), block, request):
-        return None
-    if len(request.q) and (found := quantiles(block, request)):
-        values = found[0]
-    else:
-        values = np.empty(0, quantile_dtype(dtype, absolute, False, request.method.picks).numpy)
-    values.setflags(write=False)
-    finish.conclude(coding(dtype, absolute), float(request.ddof), table, moments)
-    element = element_dtype(dtype, absolute, False).numpy.type
-    words = decoded(table, dtype, absolute)
-    return Stats(
-        table[COUNT, 0],
-        table[NANS, 0],
-        table[MASKED, 0],
-        element(words.item(LEAST)),
-        element(words.item(GREATEST)),
-        moments[0, 0],
-        moments[1, 0],
-        moments[2, 0],
-        request.q,
-        values,
-        None,
-        (),
-        dtype.name,
-        request.method_name,
-        request.ddof,
-        absolute,
-        False,
-    )
+
+def _typed(words: Array, block: Block, request: Request) -> Array:
+    values = decoded(words, block.dtype, request.absolute, request.method.picks)
+    values = values if request.order is None else values[request.order]
+    return values.astype(_types(block, request).quantile.numpy)

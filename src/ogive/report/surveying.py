@@ -4,13 +4,17 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from ogive.core.block import Block
+from ogive.core.block import Block, block_bytes
 from ogive.core.boxes import Box
 from ogive.core.dtypes import Array
+from ogive.core.progress import Progress
 from ogive.executors import driver
+from ogive.executors.driver import Advance, Executor
+from ogive.executors.threads import ThreadExecutor
 from ogive.inputs.dask.files import ClusterFiles
 from ogive.inputs.files import Files
 from ogive.inputs.source import Chunking, Source
@@ -20,8 +24,6 @@ from ogive.kernels.tables import COUNT, MASKED, MOMENTS, NANS
 from ogive.measure import dispatch
 from ogive.report.survey import Form, Survey, affordable
 from ogive.sources.sample import Slab
-from ogive.stats import planner
-from ogive.stats.builder import ResultBuilder
 from ogive.stats.request import Request
 from ogive.stats.result import Stats
 
@@ -39,24 +41,23 @@ def together(source: Files, request: Request) -> tuple[Stats, Survey]:
     """Measure the samples of `source` pooled. On a cluster, their survey takes one more read."""
     samples = source.samples
     channels = affordable(len(samples), source.shape, request.memory)
-    survey = Survey((), channels)
+    survey = Survey(samples, channels)
+    if isinstance(source, ClusterFiles):
+        stats = dispatch.measure(source, request).stats()
+        _on_cluster(survey, source, request)
+    else:
+        surveyors: list[_Surveyor] = []
 
-    def fill(
-        results: ResultBuilder, _: Source, __: Request, advance: Callable[[int], None]
-    ) -> None:
-        nonlocal survey
-        survey = Survey(samples, channels)  # After a restart, all is read again.
-        if isinstance(source, ClusterFiles):
-            from ogive.executors.dask import executor
+        def new_executor(_: Source, __: Request, advance: Advance) -> Executor[Any]:
+            nonlocal survey
+            if surveyors:  # After a restart, all is read again.
+                survey = Survey(samples, channels)
+            source.on_block = surveyor = _Surveyor(survey, source, request.absolute)
+            surveyors[:] = [surveyor]
+            return ThreadExecutor(source, request, advance)
 
-            executor.fill(results, source, request, advance)
-            _on_cluster(survey, source, request, advance)
-        else:
-            source.on_block = on_block = _Surveyor(survey, source, request.absolute)
-            driver.fill(results, source, request, advance)
-            on_block.close()
-
-    stats = driver.measure(source, request, fill).stats()
+        stats = driver.measure(source, request, new_executor).stats()
+        surveyors[0].close()
     survey.leave_out(stats.skipped)
     return stats, survey
 
@@ -71,7 +72,7 @@ class _Batch:
 
 
 class _Surveyor:
-    """Adds blocks to a survey as they go by. Tiny samples are concluded many at a time."""
+    """Adds blocks to a survey as they go by. Many tiny samples share one table of moments."""
 
     def __init__(self, survey: Survey, source: Source, absolute: bool) -> None:
         self._survey, self._absolute, self._scale = survey, absolute, source.scale
@@ -121,12 +122,10 @@ def _leading(block: Block, slices: int, first: int) -> Block:
     values, mask = block.values, block.mask
     if values.shape[1] > slices:
         values, mask = values[:, :slices], None if mask is None else mask[:, :slices]
-    return Block(values, mask, block.dtype, first, block.nodata)
+    return block._replace(values=values, mask=mask, first=first)
 
 
-def _on_cluster(
-    survey: Survey, source: ClusterFiles, request: Request, advance: Callable[[int], None]
-) -> None:
+def _on_cluster(survey: Survey, source: ClusterFiles, request: Request) -> None:
     from ogive.executors.dask.passes import Pass
 
     if not survey.channels:
@@ -138,7 +137,7 @@ def _on_cluster(
         for row, name in enumerate(names):
             if form := part.forms[row]:
                 survey.describe(numbers[name], form)
-        # A long sample's portions are samples of their own, and one share may have several.
+        # A long sample's portions are samples of their own, and one partition may have several.
         rows = np.array([numbers[name] for name in names])
         left = np.arange(len(rows))
         while len(left):
@@ -146,22 +145,23 @@ def _on_cluster(
             survey.add(rows[some].tolist(), part.moments[:, some], part.missing[:, some])
             left = np.setdiff1d(left, some)
 
-    shares = source.shares(tuple(slice(0, survey.channels) for _ in source.shape))
-    work = partial(_of_share, survey.channels, request)
-    Pass(source, request.memory, request.threads, advance).each(work, shares, done)
+    partitions = source.partitions(tuple(slice(0, survey.channels) for _ in source.shape))
+    work = partial(_of_partition, survey.channels, request)
+    with Progress(source.nbytes, request.progress, "comparing") as progress:
+        Pass(source, request, progress.advance).each(work, partitions, done)
 
 
-def _of_share(
+def _of_partition(
     channels: int, request: Request, opener: Callable[[], Files]
 ) -> tuple[list[tuple[str, str]], Survey]:
-    """Survey a share on a worker. Return its samples' paths and names in place of the samples."""
+    """Survey a partition on a worker. Return its samples' paths and names, not the samples."""
     source = opener()
     survey = Survey(source.samples, channels)
-    source.on_block = on_block = _Surveyor(survey, source, request.absolute)
-    size = planner.block_bytes(request.memory) // source.dtype.itemsize
+    source.on_block = surveyor = _Surveyor(survey, source, request.absolute)
+    size = block_bytes(request.memory) // source.dtype.itemsize
     for piece in source.pieces(Chunking(size, size, False)):
         for _ in piece.blocks:
             pass
-    on_block.close()
+    surveyor.close()
     survey.samples = ()
     return [(sample.path, sample.name) for sample in source.samples], survey

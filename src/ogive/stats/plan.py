@@ -1,79 +1,87 @@
-"""The one protocol behind every statistic: scan blocks into tallies, merge them, finish.
+"""The protocol behind every statistic: scan blocks into tallies, merge the tallies, and finish.
 
-Threads and files are only ways to run a pass; they have no statistics code of their own.
+Executors only run passes of plans. They have no statistics code of their own.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
 from ogive.core.block import Block
 from ogive.core.dtypes import Array, DType
-from ogive.kernels import finish
 from ogive.kernels.coding import Coding, coding
 from ogive.kernels.methods import Method
 from ogive.kernels.tables import COUNT, COUNTS
 
 
-class Reduction(NamedTuple):
-    """What is asked of one group of slices."""
+@dataclass(frozen=True, kw_only=True)
+class Reduction:
+    """What a plan must compute for a range of slices, and the memory that it may use."""
 
+    statistics: frozenset[str]
+    """The names of the statistics that are wanted."""
     dtype: DType
     absolute: bool
     slices: int
     length: int
     """About how many values each slice has."""
     q: Array
-    """Ascending, and perhaps empty."""
+    """The quantile levels, ascending. There may be none."""
     method: Method
-    propagate: bool
-    moments: bool
-    histogram: bool
-    memory: int
+    propagate: bool = False
+    """Whether a NaN makes its slice's results NaN."""
+    memory: int = 0
     """The bytes that each of a plan's tables, and its collected keys, may take."""
-    verify: bool
-    """Whether later passes must prove that they read the same data."""
+    verify: bool = False
+    """Whether later passes must check that they read the same data as the first."""
     collects: bool = True
-    """Whether the narrow plan may collect more than the last few keys about a rank."""
+    """Whether histogram select may collect keys, beyond the last few around a rank."""
 
     @property
     def code(self) -> Coding:
         return coding(self.dtype, self.absolute)
+
+    def replace(self, **changes: Any) -> Self:
+        """Like `dataclasses.replace`, which takes several times as long."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), **changes)
+        return other
 
     def new_counts(self) -> Array:
         return np.zeros((COUNTS, self.slices), np.int64)
 
     def positions(self, counts: Array) -> tuple[Array, Array]:
         """Return the ranks `[slice, 2 * quantile + side]` to find, and their weights."""
+        from ogive.kernels import finish
+
         return finish.positions(self.method, counts[COUNT], self.q)
 
     def answered(self, counts: Array, keys: Array, weights: Array) -> "PlanOutput":
-        """Return the findings, given the keys of the ranks from `positions`."""
-        return PlanOutput(counts, answers=finish.answers(self.code, self.method, keys, weights))
+        """Return the quantiles, given the keys at the ranks from `positions`."""
+        from ogive.kernels import finish
+
+        answers = finish.answers(self.code, self.method, keys, weights)
+        return PlanOutput(counts, {"quantiles": answers})
 
 
 @dataclass
 class PlanOutput:
-    """What a finished plan learned. The last axis follows the slices, except in `bins`."""
+    """What a finished plan has computed."""
 
     counts: Array | None
-    moments: Array | None = None
-    answers: Array | None = None
-    """Picked integers, or the bits of float64; arbitrary for a slice with nothing to count."""
-    bins: Array | None = None
-    """`[slice, bin]`."""
-    grids: Array | None = None
-    """The first edge in widths, the width, and the number of bins used."""
+    """For each slice, how many values were valid, NaN and masked."""
+    tables: dict[str, Any] = field(default_factory=dict)
+    """By the name of a statistic, what its `finalize` takes."""
     met: int = 0
-    """Stands in for absent counts. `answers` then has its NaNs, and may be float32's bits.
-
-    From a GPU, both may be tensors there.
-    """
+    """Without counts, the `MET_` flags of all the slices. The quantiles then have their NaNs."""
 
 
 class Tally(Protocol):
+    """A plan's partial result, for the blocks that it has scanned so far."""
+
     def merge(self, other: Self) -> None:
         """Add `other`, which must not be used afterwards."""
 
@@ -90,6 +98,8 @@ class Plan(ABC, Generic[T]):
     """Whether each slice must lie whole in one block."""
     copies = False
     """Whether scanning a block on a GPU may take memory in proportion to it."""
+    gathers = False
+    """Whether its tally holds every value, so that it grows with the data."""
     footprint = 0
     """The bytes that each thread's tally takes."""
 
@@ -107,4 +117,11 @@ class Plan(ABC, Generic[T]):
 
     @abstractmethod
     def finish(self, tally: T) -> "PlanOutput | Plan[Any]":
-        """Return what the tally of all the data shows, or the plan for one more pass."""
+        """Return the output, given the tally of all the data, or the plan for one more pass."""
+
+
+class PlanChoice(NamedTuple):
+    make: Callable[[Reduction, Any], Plan[Any]]
+    """Makes the plan for a range of slices, from its reduction and its source."""
+    bytes_per_slice: int
+    """The memory that the plan needs, which decides how many slices are taken at a time."""

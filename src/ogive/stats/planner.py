@@ -1,160 +1,110 @@
-"""Choosing plans, and how many slices to take at a time. No choice depends on the threads."""
+"""Choosing the plans for a call, and how many slices to take at a time.
 
+Each statistic chooses its own plan, except that for data of up to 16 bits one count of every value
+can serve several of them. No choice depends on the number of threads.
+"""
+
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ogive.core.dtypes import Array
-from ogive.executors.threads import run_pass
-from ogive.inputs.arrays import Arrays
-from ogive.inputs.source import Chunking, Source
-from ogive.kernels.coding import key_dtype
-from ogive.stats.plan import Plan, Reduction
-from ogive.stats.plans import bracket
+from ogive.inputs.source import Source
+from ogive.stats.accumulators.base import Accumulator, Retention
+from ogive.stats.plan import Plan, PlanChoice, Reduction
+from ogive.stats.plans import choice
+from ogive.stats.plans.choice import SMALL
 from ogive.stats.plans.count import Count
-from ogive.stats.plans.gather import Gather, Gathered
-from ogive.stats.plans.histogram import Bins
-from ogive.stats.plans.histogram_select import HistogramSelect, counting_only
-from ogive.stats.plans.moments import Moments
-from ogive.stats.plans.networks import Networks
-from ogive.stats.plans.rows import Rows
-
-_SMALL = 4 << 20
-"""Working memory that is not worth saving, however small the data."""
-_MOST_BRACKETS = 5
-_MOST_RESIDENT_BRACKETS = 8
-_NARROW_SAMPLE = 1 << 12
-
-Maker = Callable[[Reduction, Any], Plan[Any]]
+from ogive.stats.request import Request
+from ogive.stats.statistics import STATISTICS, requested
+from ogive.stats.statistics.base import Statistic
 
 
 class Strategy(NamedTuple):
-    makers: list[Maker]
-    """Each makes a plan for a group of slices, from the question and the group's source."""
-    group: int
-    """The most slices in a group."""
+    reduction: Reduction
+    """What is asked of all the slices."""
+    makers: list[Callable[[Reduction, Any], Plan[Any]]]
+    slices_at_once: int
+
+    def plans_for(self, slices: int, source: Source) -> list[Plan[Any]]:
+        """Return the plans of the first pass over a range of so many slices."""
+        reduction = self.reduction.replace(slices=slices)
+        return [make(reduction, source) for make in self.makers]
 
 
-def block_bytes(memory: int) -> int:
-    """Return the most bytes in a block: many for a call's sake, few for the cache's."""
-    return min(4 << 20, memory >> 4)
-
-
-def share_of(memory: int, source: Source) -> int:
-    """Return the bytes that a table may take: a fraction, as tallies are merged and copied."""
-    if source.device:  # There is one tally, and it stays there.
-        return memory // 2
-    frugal = max(_SMALL, source.nbytes // 24)
-    return min(memory // 6, frugal) if source.in_memory else memory // 6
-
-
-def choose(reduction: Reduction, source: Source) -> Strategy:
-    """Return the plans for `reduction`, which covers every slice of the source."""
-    if _counts(reduction, source):
-        per_slice = Count.bytes_per_slice(reduction.dtype)
-        return Strategy([lambda q, _: Count(q)], max(1, reduction.memory // per_slice))
-    makers: list[Maker] = []
-    per_slice = 0
-    if reduction.moments:
-        makers.append(lambda q, _: Moments(q))
-        per_slice += Moments.BYTES_PER_SLICE
-    if reduction.histogram:
-        makers.append(lambda q, _: Bins(q))
-        per_slice += Bins.BYTES_PER_SLICE
-    if len(reduction.q):
-        maker, nbytes = (_device_ranking if source.on_device else _ranking)(reduction, source)
-        makers.append(maker)
-        per_slice += nbytes
-    group = reduction.memory // max(per_slice, 1)
-    if source.in_memory and not source.on_device:
-        if group < reduction.slices:  # Two groups may then be under way at once.
-            group = max(reduction.memory // 2, min(reduction.memory, _SMALL)) // per_slice
-        # Tallies then stay in the cache, and groups are many enough to share among threads.
-        group = min(
-            group,
-            max(1 << 12, min((1 << 22) // max(reduction.length, 1), _SMALL // 2 // per_slice)),
-        )
-    return Strategy(makers, max(1, group))
-
-
-def _counts(reduction: Reduction, source: Source) -> bool:
-    if reduction.dtype.itemsize > 2 or not (len(reduction.q) or reduction.histogram):
-        return False
-    table = Count.bytes_per_slice(reduction.dtype)
-    if source.device:
-        brackets = len(reduction.q) <= _MOST_RESIDENT_BRACKETS and not reduction.histogram
-        return not brackets and 4 * reduction.length >= table <= 6 * reduction.memory
-    if not source.in_memory and reduction.slices * table <= min(reduction.memory, 4 * _SMALL):
-        return True
-    if reduction.dtype.itemsize == 2 and not reduction.histogram and _brackets(reduction, source):
-        return False
-    return _logged_bytes(reduction, source) >= table and table <= 6 * reduction.memory
-
-
-def _brackets(reduction: Reduction, source: Source) -> bool:
-    few = len(reduction.q) <= _MOST_BRACKETS
-    return source.in_memory and few and _bracket_bytes(reduction) <= reduction.memory
-
-
-def _bracket_bytes(reduction: Reduction) -> int:
-    keys = bracket.collected_share(reduction.q, reduction.length) * reduction.length
-    return int(keys + bracket.sample_size(reduction.length)) * key_dtype(reduction.dtype).itemsize
-
-
-def _logged_bytes(reduction: Reduction, source: Source) -> int:
-    """Return what gathering a slice takes: its keys, and a header for each run of them."""
-    return (reduction.length + 2 * source.arrays) * key_dtype(reduction.dtype).itemsize
-
-
-def _ranking(reduction: Reduction, source: Source) -> tuple[Maker, int]:
-    """Return the plan that finds the quantiles, and the bytes that it takes for each slice."""
-    keys = reduction.length * key_dtype(reduction.dtype).itemsize
-    if isinstance(source, Arrays) and source.one_array:
-        copied = source.joins * reduction.length * reduction.dtype.itemsize
-        if Networks.suits(reduction, source.across):
-            return (lambda q, _: Networks(q)), Networks.bytes_per_slice(reduction) + copied
-        # Slices that share cache lines are packed together, sixteen or so at a time.
-        together = min(reduction.slices, 16) if source.across else 4
-        if keys * together <= min(reduction.memory, _SMALL):
-            return (lambda q, _: Rows(q)), Rows.bytes_per_slice(reduction) + copied
-    ranks = 256 * len(reduction.q)
-    logged = _logged_bytes(reduction, source)
-    everything = reduction.memory if source.decodes else min(reduction.memory, _SMALL)
-    short = logged <= min(reduction.memory, 1 << 17)
-    if short or (not source.in_memory and logged * reduction.slices <= everything):
-        return (lambda q, _: Gather(q)), logged + ranks
-    if _brackets(reduction, source):
-        return _bracket, _bracket_bytes(reduction) + ranks
-    if source.in_memory:
-        bins = HistogramSelect.bins(reduction._replace(slices=1), True)
-        return _sampled_narrow, 16 * bins + keys // 50 + ranks
-    return (lambda q, _: HistogramSelect(q)), 16 * 1024 + ranks
-
-
-def _device_ranking(reduction: Reduction, source: Source) -> tuple[Maker, int]:
-    """Like `_ranking`, for data of which some lies on a GPU."""
-    from ogive.kernels.gpu.layout import SHORT
-    from ogive.stats.plans import gpu
-
-    if source.device and reduction.length <= SHORT:
-        nbytes = gpu.Rows.bytes_per_slice(reduction, source.arrays > 1)
-        return (lambda q, _: gpu.Rows(q)), nbytes
-    few = source.device and len(reduction.q) <= _MOST_RESIDENT_BRACKETS
-    if few and (nbytes := gpu.Bracket.bytes_per_slice(reduction)) <= reduction.memory:
-        return (lambda q, _: gpu.Bracket(q)), nbytes
-    return (lambda q, _: counting_only(q)), 16 * 1024 + 256 * len(reduction.q)
-
-
-def _sample(reduction: Reduction, source: Arrays, count: int) -> list[Array]:
-    plan, chunking = Gather(reduction._replace(memory=1 << 62)), Chunking(1 << 30, 1 << 30, False)
-    tally: Gathered = run_pass([plan], source.sample(count), chunking, 1, lambda _: None)[0]
-    return tally.sorted()
-
-
-def _bracket(reduction: Reduction, source: Arrays) -> Plan[Any]:
-    return bracket.Bracket(
-        reduction, _sample(reduction, source, bracket.sample_size(reduction.length))
+def reduction_of(source: Source, request: Request) -> Reduction:
+    """Return what is asked of a source that has at least one slice."""
+    slices = math.prod(source.shape)
+    return Reduction(
+        statistics=requested(request),
+        dtype=source.dtype,
+        absolute=request.absolute,
+        slices=slices,
+        length=source.size // slices,
+        q=request.ascending,
+        method=request.method,
+        propagate=request.nan_policy == "propagate",
+        memory=_table_bytes(request.memory, source),
+        verify=not source.in_memory,
     )
 
 
-def _sampled_narrow(reduction: Reduction, source: Arrays) -> Plan[Any]:
-    return HistogramSelect(reduction, _sample(reduction, source, _NARROW_SAMPLE))
+def _table_bytes(memory: int, source: Source) -> int:
+    """Return the part of `memory` for one table. Tallies are merged and copied, so it is small."""
+    if source.device:  # A GPU has one tally, which stays there.
+        return memory // 2
+    frugal = max(SMALL, source.nbytes // 24)
+    return min(memory // 6, frugal) if source.in_memory else memory // 6
+
+
+def _wanted(names: frozenset[str], counted: bool) -> list[Statistic]:
+    """Return the statistics that need a plan of their own."""
+    names = names - Count.SERVES if counted else names
+    return [statistic for statistic in STATISTICS if statistic.name in names]
+
+
+def choose(reduction: Reduction, source: Source) -> Strategy:
+    """Return how to compute a reduction from a source that can be read again."""
+    counted = _can_count(reduction) and _is_worth_counting(reduction, source)
+    choices = [each.plan(reduction, source) for each in _wanted(reduction.statistics, counted)]
+    if counted:
+        choices.append(PlanChoice(lambda x, _: Count(x), Count.bytes_per_slice(reduction.dtype)))
+    per_slice, memory = max(sum(x.bytes_per_slice for x in choices), 1), reduction.memory
+    slices = memory // per_slice
+    if source.in_memory and not (source.on_device or counted):
+        if slices < reduction.slices:  # Two ranges of slices may then be under way at once.
+            slices = max(memory // 2, min(memory, SMALL)) // per_slice
+        # Tallies then stay in the cache, and there are enough ranges to share among threads.
+        cached = min((1 << 22) // max(reduction.length, 1), SMALL // 2 // per_slice)
+        slices = min(slices, max(1 << 12, cached))
+    return Strategy(reduction, [x.make for x in choices], max(1, slices))
+
+
+def accumulators(reduction: Reduction, retention: Retention) -> tuple[Accumulator, ...]:
+    """Return the empty accumulators for data that is seen once."""
+    from ogive.stats.accumulators.counters import CountersAccumulator
+    from ogive.stats.plans.coded import Exact
+
+    counted = _can_count(reduction)
+    wanted = _wanted(reduction.statistics | {"moments"}, counted)  # The moments count the values.
+    own = [each.accumulator(reduction, retention) for each in wanted]
+    return (*own, CountersAccumulator(Exact(reduction), retention)) if counted else tuple(own)
+
+
+def _can_count(reduction: Reduction) -> bool:
+    """The moments alone are summed faster than they are counted."""
+    served = reduction.statistics & Count.SERVES
+    return reduction.dtype.itemsize <= 2 and bool(served - {"moments"})
+
+
+def _is_worth_counting(reduction: Reduction, source: Source) -> bool:
+    table, memory = Count.bytes_per_slice(reduction.dtype), reduction.memory
+    histogram = "histogram" in reduction.statistics
+    if source.device:
+        brackets = len(reduction.q) <= choice.MOST_DEVICE_BRACKETS and not histogram
+        return not brackets and 4 * reduction.length >= table <= 6 * memory
+    if not source.in_memory and reduction.slices * table <= min(memory, 4 * SMALL):
+        return True
+    wide = reduction.dtype.itemsize == 2
+    if wide and not histogram and choice.suits_brackets(reduction, source):
+        return False
+    return choice.gathered_bytes(reduction, source) >= table and table <= 6 * memory

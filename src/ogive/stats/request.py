@@ -5,7 +5,7 @@ import re
 import reprlib
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -22,10 +22,28 @@ NAN_POLICIES = ("propagate", "omit", "raise")
 LEAST_MEMORY = 1 << 20
 
 
-@dataclass(frozen=True, slots=True)
+class Options(TypedDict, total=False):
+    """The keywords of a public call, as the caller gave them. `summarize` describes them."""
+
+    method: Any
+    nan_policy: Any
+    absolute: Any
+    keepdims: Any
+    nodata: Any
+    memory: Any
+    threads: Any
+    progress: Any
+    moments: Any
+    ddof: Any
+    histogram: Any
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Request:
+    """What a call asks for, once it is checked."""
+
     q: Array
-    """As asked, with one axis; read-only."""
+    """The quantile levels in the caller's order, as a read-only array with one axis."""
     scalar: bool
     """Whether `q` was a number, which adds no axis to the result."""
     ascending: Array
@@ -40,40 +58,34 @@ class Request:
     memory: int
     threads: int | None
     progress: bool | None
-    moments: bool
+    moments: int
+    """The highest moment that is wanted, or 0 for a call that gives only quantiles."""
     ddof: float
     histogram: bool
 
-    @property
-    def options(self) -> tuple[Any, ...]:
-        """What follows `q` in a call of `request`, now of plain types."""
-        return (
-            *(self.method_name, self.nan_policy, self.absolute, self.keepdims),
-            *(self.nodata, self.memory, self.threads, self.progress),
-        )
 
-
-def request(q: Any, *options: Any) -> Request:
-    """Return `_checked(q, *options)`, remembered where the arguments are plain and immutable."""
+def checked_request(q: Any, **options: Unpack[Options]) -> Request:
+    """Check a call's options. The result is cached if they are plain, immutable values."""
     if type(q) is list:
         q = tuple(q)
     floats = type(q) is float or (type(q) is tuple and _FLOAT.issuperset(map(type, q)))
-    if floats and _PLAIN.issuperset(map(type, options)):
-        return _remembered(q, *options)
-    return _checked(q, *options)
+    if floats and _PLAIN.issuperset(map(type, options.values())):
+        return _cached(q, **options)
+    return _checked(q, **options)
 
 
 def _checked(
     q: Any,
+    *,
     method: Any,
     nan_policy: Any,
     absolute: Any,
-    keepdims: Any,
-    nodata: Any,
     memory: Any,
     threads: Any,
-    progress: Any,
-    moments: bool = False,
+    keepdims: Any = False,
+    nodata: Any = None,
+    progress: Any = None,
+    moments: Any = 0,
     ddof: Any = 0,
     histogram: Any = False,
 ) -> Request:
@@ -114,7 +126,7 @@ def _checked(
 
 _FLOAT = frozenset({float})
 _PLAIN = frozenset({bool, int, float, str, type(None)})
-_remembered = lru_cache(maxsize=64, typed=True)(_checked)
+_cached = lru_cache(maxsize=64, typed=True)(_checked)
 
 
 def _levels(q: Any) -> Array:

@@ -2,70 +2,81 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ogive.core import dtypes
-from ogive.core.dtypes import Array, DType
+from ogive.core.dtypes import Array
 from ogive.stats import levels
+from ogive.stats.statistics import FIELDS
+from ogive.stats.statistics.histogram import Histogram as Histogram
 
 if TYPE_CHECKING:
     from ogive.stats.display.table import Table
 
-
-@cache
-def element_dtype(dtype: DType, absolute: bool, unit: bool) -> DType:
-    """Return the dtype of a result that is one of the data's values."""
-    if unit and dtype.kind != "f":
-        return dtypes.FLOAT64
-    return dtypes.magnitude(dtype) if absolute else dtype
+T = TypeVar("T")
 
 
-@cache
-def quantile_dtype(dtype: DType, absolute: bool, unit: bool, picks: bool) -> DType:
-    """Return the dtype of the quantiles of a method that `picks` an element, or interpolates."""
-    if picks:
-        return element_dtype(dtype, absolute, unit)
-    return dtypes.FLOAT32 if dtype.kind == "f" and dtype.itemsize < 8 else dtypes.FLOAT64
-
-
-class Histogram(NamedTuple):
-    """Exact counts of each slice's finite values in equal bins, which the last axis follows."""
-
-    counts: Array
-    edges: Array
-    """Each slice's own. Bin i holds the values from `edges[..., i]` up to but not the next."""
+def _with_declared_fields(cls: type[T]) -> type[T]:
+    """Add the fields of the statistics that the class does not list, as None by default."""
+    added = [each.name for each in FIELDS if each.name not in cls.__annotations__]
+    cls.__annotations__ = cls.__annotations__ | dict.fromkeys(added, Any)
+    for name in added:
+        setattr(cls, name, field(default=None, kw_only=True))
+    return cls
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+@_with_declared_fields
 class Stats:
-    """Exact statistics, with an entry for each slice: NumPy scalars if no axis was kept.
+    """Exact statistics, as `summarize` and `Meter.compute` return them.
 
-    It prints as a table, and two are equal if all their fields are, NaN being equal to NaN.
+    Each statistic is an array in the shape of the kept axes, or a NumPy scalar if no axis was
+    kept. It prints as a table, and two are equal if all their fields are, NaN being equal to NaN.
     """
 
     count: Any
+    """How many values were measured. NaN and masked values are not among them."""
     nans: Any
+    """How many values were NaN."""
     masked: Any
+    """How many values were left out by `where`, `nodata` or a mask."""
     min: Any
+    """The least value."""
     max: Any
+    """The greatest value."""
     mean: Any
+    """The mean, in float64."""
     var: Any
+    """The variance, whose divisor is `count - ddof`."""
     std: Any
+    """The standard deviation, which is the root of `var`."""
     q: Array
+    """The quantile levels that were asked for."""
     quantiles: Array
+    """The quantiles, with a leading axis that follows `q`."""
     histogram: Histogram | None
+    """The histogram, if one was asked for."""
     skipped: tuple[str, ...]
+    """The paths of the broken files that were left out."""
     dtype: str
+    """The name of the data's dtype."""
     method: str
+    """The quantile method."""
     ddof: float
+    """What was subtracted from `count` in the variance's divisor."""
     abs: bool
+    """Whether magnitudes were measured."""
     unit: bool
+    """Whether integers were mapped to 0..1."""
     rtol: float = 0.0
+    """The relative error that the quantiles may have. It is 0 if they are exact."""
+
+    if TYPE_CHECKING:  # A type checker cannot see the fields that are added above.
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def quantile(self, q: ArrayLike) -> Any:
         """Return the quantile at a level that was asked for; a sequence adds a leading axis."""
@@ -100,7 +111,7 @@ class Stats:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Stats):
             return NotImplemented
-        return all(_same(value, getattr(other, name)) for name, value in vars(self).items())
+        return all(_same(getattr(self, x.name), getattr(other, x.name)) for x in fields(self))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({name: _read_only(value) for name, value in state.items()})

@@ -67,8 +67,8 @@ def test_any_batching_and_merging_is_exact(
     options["max_count"] = len(x) if limited else None
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tail, "_WORTH_PRUNING", 0)
-        patch.setattr(batch_buffer, "_STAGE_BYTES", memory)
-        patch.setattr(batch_buffer, "_STAGE_LENGTH", 1)
+        patch.setattr(batch_buffer, "_BUFFER_BYTES", memory)
+        patch.setattr(batch_buffer, "_BUFFER_LENGTH", 1)
         meter = metered(batches[::2], **options)
         meter.merge(metered(batches[1::2], **options))
         stats = meter.compute()

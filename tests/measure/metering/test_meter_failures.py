@@ -9,7 +9,7 @@ import pytest
 from oracles import noise
 
 import ogive as og
-from ogive.stats.accumulators import base
+from ogive.stats.accumulators.values import ValuesAccumulator
 
 X = noise("f4", (100_000, 3), kind="normal")
 """More than the values' share of 1 MiB."""
@@ -125,7 +125,7 @@ def test_an_interrupted_update(files, monkeypatch):
     meter = started()
     size, before = os.fstat(files[0].fileno()).st_size, meter.compute()
     with monkeypatch.context() as patch:
-        patch.setattr(base.ValuesAccumulator, "plus", interrupt)
+        patch.setattr(ValuesAccumulator, "add", interrupt)
         with pytest.raises(KeyboardInterrupt):
             meter.update(X)
     assert (os.fstat(files[0].fileno()).st_size, meter.compute()) == (size, before)

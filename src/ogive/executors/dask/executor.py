@@ -1,98 +1,112 @@
-"""Measuring through Dask: every group's pass runs at once, and the client gets only findings."""
+"""The executors for Dask. All ranges of slices run at once, and the client gets only outputs."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ogive.core.boxes import Box
 from ogive.core.dtypes import Array
-from ogive.executors import driver
-from ogive.executors.dask.passes import Job, Pass
-from ogive.executors.dask.tasks import Outcome, Plans
-from ogive.inputs.dask.source import DaskSource
+from ogive.executors import driver, threads
+from ogive.executors.dask.passes import Pass
+from ogive.executors.dask.tasks import PackedPlans, PassResult
+from ogive.executors.driver import Advance, Executor
+from ogive.inputs.dask.source import DaskSource, Partition
 from ogive.inputs.source import Source
-from ogive.stats import planner
-from ogive.stats.builder import ResultBuilder
-from ogive.stats.plan import Plan, PlanOutput
-from ogive.stats.plans.gather import Gather
+from ogive.stats.accumulators.base import Put
+from ogive.stats.plan import PlanOutput
+from ogive.stats.planner import Strategy
 from ogive.stats.request import Request
 
+_Outputs = list[tuple[slice | Array, PlanOutput]]
 
-def fill(
-    results: ResultBuilder, source: Source, request: Request, advance: Callable[[int], None]
-) -> None:
-    """Stand in for `engine.fill`."""
+
+def executor_for(source: Source, request: Request, advance: Advance) -> Executor[Any]:
     assert isinstance(source, DaskSource)
-    if not math.prod(source.shape) or not (request.moments or len(request.q)):
-        return
-    # A task takes one of Dask's threads. On a cluster, `threads` may give it more.
-    own = replace(request, threads=(source.client is not None and request.threads) or 1)
-    new_pass = partial(Pass, source, request.memory, request.threads, advance)
-    if whole := source.whole_slices():
+    return (_ChunkExecutor if source.has_whole_slices else DaskExecutor)(source, request, advance)
 
-        def put(number: int, found: list[tuple[int, int, PlanOutput]]) -> None:
-            places = _places(whole[number][0], source.shape)
-            for first, slices, findings in found:
-                results.put(places[first : first + slices], slices, findings)
 
-        new_pass().each(partial(_alone, own), [share for _, share in whole], put)
-        return
+class Job(NamedTuple):
+    box: Box
+    plans: PackedPlans
 
-    reduction = driver.reduction_of(source, request)
-    makers, most = planner.choose(reduction, source)
 
-    @cache
-    def first_plans(slices: int) -> Plans:
-        return Plans.of([make(reduction._replace(slices=slices), source) for make in makers])
+class DaskExecutor(Executor[Job]):
+    """A task scans each partition, and further tasks merge the tallies and finish the plans."""
 
-    def done(groups: list[Box], number: int, outcome: Outcome) -> None:
-        for findings in outcome.findings:
-            places = _places(groups[number], source.shape)
-            results.put(places, len(places), findings)
-        if outcome.following:
-            waiting.append((groups[number], outcome.following))
+    source: DaskSource
 
-    waiting = [(box, first_plans(_size(box))) for box in source.groups(most)]
-    gathers = any(isinstance(make(reduction._replace(slices=1), source), Gather) for make in makers)
-    collected = gathers * source.size * source.dtype.itemsize
-    while waiting:
-        groups = [box for box, _ in waiting]
-        jobs = [Job(plans, source.shares(box)) for box, plans in waiting]
-        waiting.clear()
-        new_pass().run(partial(_scan, own), jobs, collected, partial(done, groups))
+    def schedule(self, strategy: Strategy, complete: Callable[[list[Job]], None]) -> None:
+        source = self.source
+
+        @cache
+        def first_plans(slices: int) -> PackedPlans:
+            return PackedPlans.of(strategy.plans_for(slices, source))
+
+        gathers = any(plan.gathers for plan in strategy.plans_for(1, source))
+        self._collected = gathers * source.size * source.dtype.itemsize
+        sizes = ((box, _size(box)) for box in source.slice_ranges(strategy.slices_at_once))
+        complete([Job(box, first_plans(slices)) for box, slices in sizes])
+
+    def run_pass(self, jobs: list[Job], put: Put) -> list[Job]:
+        source, following = self.source, []
+
+        def done(number: int, result: PassResult) -> None:
+            box = jobs[number].box
+            for output in result.outputs:
+                put(_slice_numbers(box, source.shape), output)
+            if result.following:
+                following.append(Job(box, result.following))
+
+        scan = partial(threads.scan, request=_for_task(self.request, source))
+        work = [(job.plans, source.partitions(job.box)) for job in jobs]
+        Pass(source, self.request, self.advance).run(scan, work, self._collected, done)
+        return following
+
+
+class _ChunkExecutor(Executor[Box]):
+    """For a Dask array whose chunks hold whole slices. A task measures each as an array."""
+
+    source: DaskSource
+
+    def schedule(self, strategy: Strategy, complete: Callable[[list[Box]], None]) -> None:
+        complete(list(self.source.slice_ranges(strategy.reduction.slices)))
+
+    def run_pass(self, jobs: list[Box], put: Put) -> list[Box]:
+        source = self.source
+
+        def done(number: int, outputs: _Outputs) -> None:
+            numbers = _slice_numbers(jobs[number], source.shape)
+            for slices, output in outputs:
+                put(numbers[slices], output)
+
+        work = partial(_measure_chunk, _for_task(self.request, source))
+        partitions: list[Partition] = [source.partitions(box)[0] for box in jobs]
+        Pass(source, self.request, self.advance).each(work, partitions, done)
+        return []
+
+
+def _for_task(request: Request, source: DaskSource) -> Request:
+    """A task takes one of Dask's threads. On a cluster, `threads` may give it more."""
+    return replace(request, threads=(source.client is not None and request.threads) or 1)
+
+
+def _measure_chunk(request: Request, opener: Callable[..., Source], *chunks: Any) -> _Outputs:
+    outputs: _Outputs = []
+    executor = threads.ThreadExecutor(opener(*chunks), request)
+    driver.reduce(executor, lambda slices, output: outputs.append((slices, output)))
+    return outputs
 
 
 def _size(box: Box) -> int:
     return math.prod(part.stop - part.start for part in box)
 
 
-def _places(box: Box, shape: tuple[int, ...]) -> Array:
-    """Return the numbers of a box's slices."""
-    places = np.zeros(1, np.int64)
+def _slice_numbers(box: Box, shape: tuple[int, ...]) -> Array:
+    numbers = np.zeros(1, np.int64)
     for part, size in zip(box, shape, strict=True):
-        places = np.add.outer(places * size, np.arange(part.start, part.stop)).ravel()
-    return places
-
-
-def _scan(request: Request, plans: Sequence[Plan[Any]], source: Source) -> list[Any]:
-    return driver.run(plans, source, driver.chunking_for(plans, source, request), request)
-
-
-class _Recorder(ResultBuilder):
-    """Keeps what is put, for the client's results."""
-
-    def __init__(self) -> None:
-        self.found: list[tuple[Any, int, PlanOutput]] = []
-
-    def put(self, first: int | Array, slices: int, found: PlanOutput) -> None:
-        self.found.append((first, slices, found))
-
-
-def _alone(request: Request, opener: Callable[..., Source], *chunks: Any) -> list[Any]:
-    """Measure a chunk that holds its slices whole, as any array in memory."""
-    driver.fill(recorder := _Recorder(), opener(*chunks), request)
-    return recorder.found
+        numbers = np.add.outer(numbers * size, np.arange(part.start, part.stop)).ravel()
+    return numbers

@@ -1,96 +1,93 @@
-"""One pass as Dask tasks: a scan for each share, a tree of merges, and a finish for each group."""
+"""One pass as Dask tasks: a scan of each partition, a tree of merges, and a finish of each job."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import uuid4
 
 from dask.callbacks import Callback
 from dask.task_spec import Task, TaskRef
 
 from ogive.executors.dask import tasks
-from ogive.executors.dask.tasks import Outcome, Plans, Scan
+from ogive.executors.dask.tasks import PackedPlans, PassResult, Scan
+from ogive.executors.driver import Advance
 from ogive.inputs.dask import clients
 from ogive.inputs.dask.source import DaskSource, Partition
 from ogive.inputs.depth import Depth
 from ogive.inputs.source import Restart
+from ogive.stats.request import Request
 
 FAN_IN = 4
 
 
-class Job(NamedTuple):
-    """A pass over one group of slices."""
-
-    plans: Plans
-    shares: Sequence[Partition]
-
-
 class Pass:
-    """It runs once."""
+    """Builds and computes the task graph of one pass. It is used once."""
 
-    def __init__(
-        self, source: DaskSource, memory: int, threads: int | None, advance: Callable[[int], None]
-    ) -> None:
+    def __init__(self, source: DaskSource, request: Request, advance: Advance) -> None:
         self._source, self._client, self._advance = source, source.client, advance
-        self._memory, self._threads = memory, threads
+        self._memory, self._threads = request.memory, request.threads
         self._graph = dict(source.graph())
         self._token, self._numbers = uuid4().hex, count()
-        self._merge = partial(tasks.merge, memory)
+        self._merge = partial(tasks.merge, request.memory)
         self._weights: dict[Any, int] = {}
         """The bytes read by the tasks that show progress."""
 
     def each(
         self,
         work: Callable[..., Any],
-        shares: Sequence[Partition],
+        partitions: Sequence[Partition],
         done: Callable[[int, Any], None],
     ) -> None:
-        """Give `done` the number of each share, and a task's `work(share.open, *chunks)`."""
-        self._compute([self._reading(partial(work, x.open), x).key for x in shares], done)
+        """Give `done` each partition's number, and a task's `work(partition.open, *chunks)`."""
+        self._compute([self._reading(partial(work, x.open), x).key for x in partitions], done)
 
     def run(
         self,
         scan: Scan,
-        jobs: Sequence[Job],
+        jobs: Sequence[tuple[PackedPlans, Sequence[Partition]]],
         collected: int,
-        done: Callable[[int, Outcome], None],
+        done: Callable[[int, PassResult], None],
     ) -> None:
-        """Give `done` the number and outcome of each job, whose tallies hold `collected` bytes."""
+        """Give `done` each job's number and result. All the tallies gather `collected` bytes."""
         failed: dict[str, str] = {}
         void = False
 
-        def finished(number: int, outcome: Outcome | Depth) -> None:
+        def finished(number: int, result: PassResult | Depth) -> None:
             nonlocal void
-            if isinstance(outcome, Depth):
-                self._source.deepened(outcome)
+            if isinstance(result, Depth):
+                self._source.widen(result)
                 raise Restart
-            failed.update(outcome.failed)
-            void |= outcome.void
-            done(number, outcome)
+            failed.update(result.failed)
+            void |= result.void
+            done(number, result)
 
         leaves = []
-        for plans, shares in jobs:
-            scanning = partial(tasks.scan, scan, self._memory, plans.parcel)
+        for plans, partitions in jobs:
+            scanning = partial(tasks.scan, scan, self._memory, plans.data)
             leaves.append(
-                [self._reading(partial(scanning, i, x.open), x) for i, x in enumerate(shares)]
+                [self._reading(partial(scanning, i, x.open), x) for i, x in enumerate(partitions)]
             )
-        finishes = [partial(tasks.finish, job.plans.parcel) for job in jobs]
-        # Merging as tasks end is for when a worker could hold some tallies of every group at once.
-        held = sum(FAN_IN * plans.exact + len(shares) * plans.ordered for plans, shares in jobs)
+        finishes = [partial(tasks.finish, plans.data) for plans, _ in jobs]
+        # Merging as tasks end needs room on a worker for some tallies of every job at once.
+        held = sum(
+            FAN_IN * plans.exact + len(partitions) * plans.ordered for plans, partitions in jobs
+        )
         if self._client is not None and held + collected <= self._memory:
-            self._merge_where_they_lie(leaves, finishes, finished)
+            self._merge_on_workers(leaves, finishes, finished)
         else:
             roots = [
                 self._tree(self._add, parts, finish).key
                 for parts, finish in zip(leaves, finishes, strict=True)
             ]
-            if self._client is not None:  # It hears only of the tasks whose results it asks for.
-                weights = (sum(share.nbytes for share in job.shares) for job in jobs)
+            if (
+                self._client is not None
+            ):  # A client hears only of the tasks whose results it asks for.
+                weights = (sum(partition.nbytes for partition in some) for _, some in jobs)
                 self._weights = dict(zip(roots, weights, strict=True))
             self._compute(roots, finished)
-        self._source.learned(failed)
+        self._source.record_skipped(failed)
         if void:
             raise Restart
 
@@ -102,9 +99,9 @@ class Pass:
         self._graph[key] = Task(key, function, *inputs)
         return TaskRef(key)
 
-    def _reading(self, function: Callable[..., Any], share: Partition) -> Any:
-        task = self._add("scan", function, [TaskRef(key) for key in share.keys])
-        self._weights[task.key] = share.nbytes
+    def _reading(self, function: Callable[..., Any], partition: Partition) -> Any:
+        task = self._add("scan", function, [TaskRef(key) for key in partition.keys])
+        self._weights[task.key] = partition.nbytes
         return task
 
     def _tree(self, add: Callable[..., Any], parts: list[Any], finish: Callable[..., Any]) -> Any:
@@ -146,19 +143,19 @@ class Pass:
                 self._ended(future.key)
             yield batch
 
-    def _merge_where_they_lie(
+    def _merge_on_workers(
         self,
         leaves: list[list[Any]],
         finishes: Sequence[Callable[..., Any]],
         done: Callable[[int, Any], None],
     ) -> None:
-        """Have each worker merge the tallies that it made, so that it sends one for each group.
+        """Have each worker merge the tallies that it made, so that it sends one for each job.
 
-        A tree fixed beforehand would send about one for each share.
+        A tree fixed beforehand would send about one for each partition.
         """
         client = self._client
-        groups = {leaf.key: number for number, some in enumerate(leaves) for leaf in some}
-        piles: list[dict[str | None, list[Any]]] = [defaultdict(list) for _ in leaves]
+        job_of = {leaf.key: number for number, some in enumerate(leaves) for leaf in some}
+        waiting: list[dict[str | None, list[Any]]] = [defaultdict(list) for _ in leaves]
         with clients.cancelling(client) as futures:
 
             def submit(name: str, function: Any, parts: list[Any], home: str | None = None) -> Any:
@@ -170,21 +167,21 @@ class Pass:
                     futures.pop(part.key).release()
                 return futures[key]
 
-            for batch in self._started(list(groups), futures):
+            for batch in self._started(list(job_of), futures):
                 homes = client.who_has(batch)
                 for future in batch:
                     if future.type is Depth:
-                        done(groups[future.key], future.result())
+                        done(job_of[future.key], future.result())
                     home = next(iter(homes.get(future.key, ())), None)
-                    (pile := piles[groups[future.key]][home]).append(future)
-                    if len(pile) == FAN_IN:
-                        pile[:] = [submit("merge", self._merge, pile, home)]
+                    (held := waiting[job_of[future.key]][home]).append(future)
+                    if len(held) == FAN_IN:
+                        held[:] = [submit("merge", self._merge, held, home)]
             roots = []
-            for own, finish in zip(piles, finishes, strict=True):
+            for own, finish in zip(waiting, finishes, strict=True):
                 parts = [
-                    submit("merge", self._merge, pile, home) if len(pile) > 1 else pile[0]
-                    for home, pile in own.items()
+                    submit("merge", self._merge, held, home) if len(held) > 1 else held[0]
+                    for home, held in own.items()
                 ]
                 roots.append(self._tree(submit, parts, finish))
-            for number, outcome in enumerate(client.gather(roots)):
-                done(number, outcome)
+            for number, result in enumerate(client.gather(roots)):
+                done(number, result)

@@ -1,6 +1,8 @@
-"""What workers do: scan a share, merge tallies, finish a pass.
+"""What workers do: scan a partition, merge tallies, and finish a pass.
 
-A task that meets a deeper sample gives its `Depth` instead, and so does every task after it.
+Tasks exchange pickled bytes, because merging changes a tally and Dask may run a task twice on the
+same input. A task that meets a sample of a wider dtype returns its `Depth` in place of a tally,
+and the tasks after it pass that on to the client, which starts again.
 """
 
 import pickle
@@ -8,9 +10,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeAlias
 
-from ogive.executors.dask.parcels import packed, unzipped, zipped
-from ogive.executors.threads import Tree
-from ogive.inputs.dask.files import FileShare
+from ogive.executors import driver, tallies
+from ogive.executors.tallies import MergeTree
+from ogive.inputs.dask.files import FilePartition
+from ogive.inputs.dask.source import compressed, decompressed
 from ogive.inputs.depth import Depth
 from ogive.inputs.source import Restart, Source
 from ogive.stats.plan import Plan, PlanOutput
@@ -19,10 +22,10 @@ Scan: TypeAlias = Callable[[Sequence[Plan[Any]], Source], list[Any]]
 """Makes a pass on the worker."""
 
 
-class Plans(NamedTuple):
-    """The plans of a group's next pass, which the client has no need to open."""
+class PackedPlans(NamedTuple):
+    """The plans of a job's next pass, pickled, as the client has no need to look at them."""
 
-    parcel: bytes
+    data: bytes
     exact: int
     ordered: int
     """The bytes in the tallies that merge in any order, and in those that merge in a fixed one."""
@@ -30,13 +33,13 @@ class Plans(NamedTuple):
     @classmethod
     def of(cls, plans: Sequence[Plan[Any]]) -> Self:
         ordered = sum(plan.footprint for plan in plans if plan.ordered)
-        return cls(zipped(plans), sum(plan.footprint for plan in plans) - ordered, ordered)
+        return cls(compressed(plans), sum(plan.footprint for plan in plans) - ordered, ordered)
 
 
 @dataclass
 class _Subtotal:
     tallies: list[Any] | None
-    """None if a file broke after some of it had been counted. Ordered ones are in a `Tree`."""
+    """None if a file broke after some of it had been counted. Ordered ones are in a `MergeTree`."""
     failed: dict[str, str]
 
     def merge(self, other: Self) -> None:
@@ -48,27 +51,33 @@ class _Subtotal:
             own.merge(theirs)
 
 
-class Outcome(NamedTuple):
-    """Of one pass over one group."""
+class PassResult(NamedTuple):
+    """What the last task of a job's pass returns."""
 
-    findings: list[PlanOutput]
-    following: Plans | None
+    outputs: list[PlanOutput]
+    following: PackedPlans | None
     failed: dict[str, str]
     void: bool = False
+    """Whether a file broke after some of it had been counted, so that all must start again."""
 
 
 def scan(
-    run: Scan, limit: int, parcel: bytes, index: int, opener: Callable[..., Source], *chunks: Any
+    run: Scan,
+    limit: int,
+    plans_data: bytes,
+    index: int,
+    opener: Callable[..., Source],
+    *chunks: Any,
 ) -> bytes | Depth:
-    plans, source = unzipped(parcel), opener(*chunks)
-    subtotal = _Subtotal(None, source.failed if isinstance(source, FileShare) else {})
+    plans, source = decompressed(plans_data), opener(*chunks)
+    subtotal = _Subtotal(None, source.failed if isinstance(source, FilePartition) else {})
     try:
-        tallies = zip(plans, run(plans, source), strict=True)
-        subtotal.tallies = [Tree({(0, index): x}) if plan.ordered else x for plan, x in tallies]
+        pairs = zip(plans, run(plans, source), strict=True)
+        subtotal.tallies = [MergeTree({(0, index): x}) if plan.ordered else x for plan, x in pairs]
     except Restart:
-        if isinstance(source, FileShare) and (depth := source.deeper()):
+        if isinstance(source, FilePartition) and (depth := source.wider_depth()):
             return depth
-    return packed(subtotal, limit)
+    return tallies.dumps(subtotal, limit)
 
 
 def _merged(parts: Sequence[bytes | Depth]) -> _Subtotal | Depth:
@@ -86,19 +95,17 @@ def _merged(parts: Sequence[bytes | Depth]) -> _Subtotal | Depth:
 
 def merge(limit: int, *parts: bytes | Depth) -> bytes | Depth:
     total = _merged(parts)
-    return total if isinstance(total, Depth) else packed(total, limit)
+    return total if isinstance(total, Depth) else tallies.dumps(total, limit)
 
 
-def finish(parcel: bytes, *parts: bytes | Depth) -> Outcome | Depth:
+def finish(plans_data: bytes, *parts: bytes | Depth) -> PassResult | Depth:
     total = _merged(parts)
     if isinstance(total, Depth):
         return total
     if total.tallies is None:
-        return Outcome([], None, total.failed, True)
-    outcomes = [
-        plan.finish(tally.total() if plan.ordered else tally)
-        for plan, tally in zip(unzipped(parcel), total.tallies, strict=True)
-    ]
+        return PassResult([], None, total.failed, True)
+    totals = [x.total() if isinstance(x, MergeTree) else x for x in total.tallies]
+    outcomes = list(driver.finish(decompressed(plans_data), totals))
     following = [outcome for outcome in outcomes if isinstance(outcome, Plan)]
-    findings = [outcome for outcome in outcomes if isinstance(outcome, PlanOutput)]
-    return Outcome(findings, Plans.of(following) if following else None, total.failed)
+    outputs = [outcome for outcome in outcomes if isinstance(outcome, PlanOutput)]
+    return PassResult(outputs, PackedPlans.of(following) if following else None, total.failed)

@@ -1,4 +1,4 @@
-"""A Dask array as a source. Each chunk is a share, and is scanned where it lies."""
+"""The input kind for Dask arrays. Each chunk is a partition, and is scanned where it lies."""
 
 import math
 import sys
@@ -8,6 +8,8 @@ from functools import cached_property, partial
 from itertools import accumulate, compress, pairwise, product
 from typing import Any
 
+import numpy as np
+
 from ogive.core import dtypes
 from ogive.core.adopt import adopt
 from ogive.core.axes import Axes
@@ -16,24 +18,33 @@ from ogive.core.dtypes import DType
 from ogive.core.errors import ArgumentError, DataError
 from ogive.inputs.arrays import Arrays
 from ogive.inputs.dask.source import DaskSource, Partition
+from ogive.inputs.masks import mask_of
 from ogive.inputs.source import Chunking, Piece, Source, kept_shape, with_ones
+from ogive.inputs.spec import InputSpec
 
+RUNS_ON_CLUSTER = True
 _LIKELY_SIZE = 1 << 24
 
 
-def is_dask_array(data: object) -> bool:
+def accepts(data: object) -> bool:
     """Tell without importing Dask."""
     return isinstance(data, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
-class Chunked(DaskSource):
-    def __init__(
-        self, array: Any, where: Any, axes: Axes, nodata: float | None, client: Any
-    ) -> None:
-        """`where` is None, or a boolean array of NumPy's or Dask's."""
+def open(data: Any, spec: InputSpec) -> Source:
+    return DaskArray(data, spec)
+
+
+class DaskArray(DaskSource):
+    def __init__(self, array: Any, spec: InputSpec) -> None:
         from dask.base import get_scheduler
 
-        self._array, self._nodata = array, nodata
+        axes, where = spec.axes(), spec.where
+        if accepts(where):
+            mask_of(np.zeros(1, where.dtype))  # This checks its dtype without computing it.
+        else:
+            where = mask_of(where)
+        self._array, self._nodata = array, spec.nodata
         self._kept = axes.kept(array.shape)
         self.dtype = dtypes.of(array.dtype)
         self.shape = kept_shape(array.shape, self._kept)
@@ -46,10 +57,11 @@ class Chunked(DaskSource):
         self._where = None if where is None else _aligned(where, array)
         self._edges = [[0, *accumulate(sizes)] for sizes in compress(array.chunks, self._kept)]
         self.arrays = math.prod(compress(array.numblocks, (not kept for kept in self._kept)))
+        self.has_whole_slices = self.arrays == 1
         known = not math.isnan(array.size)
         self.size = int(array.size) if known else _LIKELY_SIZE * math.prod(self.shape)
         self.nbytes = self.size * self.dtype.itemsize * known
-        self.get = get_scheduler(collections=[array], scheduler=client)
+        self.get = get_scheduler(collections=[array], scheduler=spec.client)
         owner = getattr(self.get, "__self__", None)
         self.client = owner if hasattr(owner, "who_has") else None
 
@@ -64,13 +76,13 @@ class Chunked(DaskSource):
     def graph(self) -> Mapping[Any, Any]:
         return self._graph
 
-    def groups(self, most: int) -> Iterator[Box]:
-        """No group crosses the edge of a chunk."""
+    def slice_ranges(self, most: int) -> Iterator[Box]:
+        """No range crosses the edge of a chunk."""
         for ends in product(*map(pairwise, self._edges)):
             for box in boxes([stop - start for start, stop in ends], most):
                 yield _moved(box, [start for start, _ in ends])
 
-    def shares(self, box: Box) -> list[Partition]:
+    def partitions(self, box: Box) -> list[Partition]:
         pairs = list(zip(self._edges, box, strict=True))
         column = [bisect_right(edges, part.start) - 1 for edges, part in pairs]
         ends = [edges[at : at + 2] for edges, at in zip(self._edges, column, strict=True)]
@@ -88,11 +100,6 @@ class Chunked(DaskSource):
             return (chunk,)
         counts = zip(index, self._where.numblocks, strict=True)
         return chunk, (self._where.name, *(min(at, count - 1) for at, count in counts))
-
-    def whole_slices(self) -> list[tuple[Box, Partition]]:
-        if self.arrays > 1:
-            return []
-        return [(box, self.shares(box)[0]) for box in self.groups(math.prod(self.shape))]
 
     def crop(self, box: Box) -> Source:
         raise NotImplementedError("only tasks read a Dask array")
@@ -121,7 +128,7 @@ def _aligned(where: Any, array: Any) -> Any:
         own if n == sum(own) else (1,) for n, own in zip(shape, array.chunks, strict=True)
     )
     where = where[(None,) * (array.ndim - where.ndim) + (...,)]
-    return where.rechunk(chunks) if is_dask_array(where) else from_array(where, chunks, name=False)
+    return where.rechunk(chunks) if accepts(where) else from_array(where, chunks, name=False)
 
 
 def _chunk(

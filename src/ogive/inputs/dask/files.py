@@ -1,25 +1,25 @@
-"""Files that a cluster's workers read. The client lists them, and cuts the list into shares."""
+"""Files that a cluster's workers read. The client lists them, and partitions the list."""
 
 import copy
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
 from ogive.core.boxes import Box, boxes
 from ogive.core.errors import BadFileError
-from ogive.executors.dask.parcels import unzipped, zipped
 from ogive.inputs.dask import clients
-from ogive.inputs.dask.source import DaskSource, Partition
+from ogive.inputs.dask.source import DaskSource, Partition, compressed, decompressed
 from ogive.inputs.depth import Depth
 from ogive.inputs.files import OPENING_BYTES, Files, ReadState, first_slab
+from ogive.inputs.spec import InputSpec
+from ogive.sources.dataset import Dataset
 from ogive.sources.sample import Part, Sample, Slab
 
 _LEAST_BYTES, _USUAL_BYTES = 1 << 18, 64 << 20
-_FEW_SHARES, _MOST_SHARES = 32, 4096
+_FEW_PARTITIONS, _MOST_PARTITIONS = 32, 4096
 
 
 class _Portion(Sample):
@@ -45,8 +45,8 @@ class _Portion(Sample):
 def _divided(samples: Sequence[Sample]) -> Iterator[list[tuple[int, Sample]]]:
     """Yield runs of numbered samples of about equal weight. Long samples are cut."""
     total = sum(sample.nbytes + OPENING_BYTES for sample in samples)
-    count = max(total // _USUAL_BYTES, min(total // _LEAST_BYTES, _FEW_SHARES), 1)
-    weight = -(-total // min(count, _MOST_SHARES))
+    count = max(total // _USUAL_BYTES, min(total // _LEAST_BYTES, _FEW_PARTITIONS), 1)
+    weight = -(-total // min(count, _MOST_PARTITIONS))
     run: list[tuple[int, Sample]] = []
     filled = 0
     for index, sample in enumerate(samples):
@@ -70,13 +70,12 @@ def _described(sample: Sample, limit: int) -> Slab | BadFileError:
 
 
 class ClusterFiles(Files, DaskSource):
-    def __init__(self, client: Any, *arguments: Any) -> None:
-        """`arguments` are those of `Files`."""
-        self.client = client
+    def __init__(self, data: Dataset, spec: InputSpec) -> None:
+        self.client = spec.client
         self._only_pass = True
         """Whether no other pass, before this one or beside it, has read the files."""
-        super().__init__(*arguments)
-        self.decodes = False  # To save a pass by sending every value would be no saving.
+        super().__init__(data, spec)
+        self.decodes = False  # Sending every value would cost more than one more pass.
 
     def _first_slab(self, sample: Sample) -> Slab:
         found: Slab | BadFileError = clients.call(self.client, _described, sample, self._limit)
@@ -86,46 +85,46 @@ class ClusterFiles(Files, DaskSource):
 
     @cached_property
     def _runs(self) -> list[tuple[int, bytes]]:
-        """For each share its bytes, and its samples, their masks and the files that it shares."""
+        """For each partition, its size and a pickle of its samples, masks and shared files."""
         runs = list(_divided(self._catalog.samples))
         readers = Counter(path for run in runs for path in {sample.path for _, sample in run})
-        parcels = []
+        packed = []
         for run in runs:
             samples = tuple(sample for _, sample in run)
             masks = [self._masks[index] for index, _ in run] if len(self._masks) > 1 else None
             shared = {sample.path for sample in samples if readers[sample.path] > 1}
-            parcels.append((sum(x.nbytes for x in samples), zipped((samples, masks, shared))))
-        return parcels
+            packed.append((sum(x.nbytes for x in samples), compressed((samples, masks, shared))))
+        return packed
 
-    def groups(self, most: int) -> Iterator[Box]:
-        groups = list(boxes(self.shape, most))
-        self._only_pass = len(groups) == 1
-        return iter(groups)
+    def slice_ranges(self, most: int) -> Iterator[Box]:
+        ranges = list(boxes(self.shape, most))
+        self._only_pass = len(ranges) == 1
+        return iter(ranges)
 
-    def shares(self, box: Box) -> list[Partition]:
+    def partitions(self, box: Box) -> list[Partition]:
         state = copy.copy(vars(self.crop(box)))
         for name in "client", "_runs", "_read_state":
             state.pop(name, None)
         state["_catalog"] = replace(self._catalog, samples=(), skipped=())
         state["_masks"] = self._masks[:1]
-        opener = partial(FileShare, zipped((state, self.skipped, self._only_pass)))
+        opener = partial(FilePartition, compressed((state, self.skipped, self._only_pass)))
         return [Partition(nbytes, partial(opener, run)) for nbytes, run in self._runs]
 
-    def deepened(self, depth: Depth) -> None:
+    def widen(self, depth: Depth) -> None:
         self._admit(depth)
 
-    def learned(self, failed: Mapping[str, str]) -> None:
+    def record_skipped(self, failed: Mapping[str, str]) -> None:
         self._only_pass = False
         for path in sorted(failed):
             self._skip(BadFileError(path, failed[path]))
 
 
-class FileShare(Files):
-    """One share of `ClusterFiles`, on a worker."""
+class FilePartition(Files):
+    """One partition of `ClusterFiles`, on a worker."""
 
     def __init__(self, common: bytes, run: bytes) -> None:
-        state, skipped, only_pass = unzipped(common)
-        samples, masks, shared = unzipped(run)
+        state, skipped, only_pass = decompressed(common)
+        samples, masks, shared = decompressed(run)
         vars(self).update(state)
         self._catalog, self._masks = replace(self._catalog, samples=samples), masks or self._masks
         # Other tasks may have counted some of these files, so the loss of one voids the pass.
@@ -140,7 +139,7 @@ class FileShare(Files):
         self._read_state.failed[error.path] = None
         self.failed.setdefault(error.path, error.reason)
 
-    def deeper(self) -> Depth | None:
+    def wider_depth(self) -> Depth | None:
         """Return the depth that the samples turned out to need, if it is not that of the pass."""
         depth = self._read_state.depth
         return depth if depth and depth[:2] != self._depth[:2] else None

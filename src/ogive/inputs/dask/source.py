@@ -1,5 +1,7 @@
-"""A source that only Dask's tasks read, a share each."""
+"""A source that Dask's tasks read, one partition to a task."""
 
+import pickle
+import zlib
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,7 +12,7 @@ from ogive.inputs.source import Source
 
 
 class Partition(NamedTuple):
-    """What one task reads. Where shares end never depends on the cluster."""
+    """What one task reads. Its bounds never depend on the cluster."""
 
     nbytes: int
     open: Callable[..., Source]
@@ -24,25 +26,32 @@ class DaskSource(Source):
     """A `distributed.Client`, or None for `get`."""
     get: Any = None
     """One of Dask's local schedulers."""
+    has_whole_slices = False
+    """Whether each slice lies whole in one partition, which is an array in memory."""
 
     def graph(self) -> Mapping[Any, Any]:
-        """Return the tasks behind the shares' keys."""
+        """Return the tasks behind the partitions' keys."""
         return {}
 
     @abstractmethod
-    def groups(self, most: int) -> Iterator[Box]:
+    def slice_ranges(self, most: int) -> Iterator[Box]:
         """Cover the slices with boxes of up to `most`."""
 
     @abstractmethod
-    def shares(self, box: Box) -> Sequence[Partition]:
-        """Return the shares of one of the `groups`, for the next pass."""
+    def partitions(self, box: Box) -> Sequence[Partition]:
+        """Return the partitions of one of the `slice_ranges`, for the next pass."""
 
-    def whole_slices(self) -> list[tuple[Box, Partition]]:
-        """If no slice is divided among shares in memory, return each share with its slices."""
-        return []
+    def widen(self, depth: Depth) -> None:
+        """Record that a worker met a sample which needs a wider dtype or scale."""
 
-    def deepened(self, depth: Depth) -> None:
-        """Learn of a sample that the present depth does not hold."""
+    def record_skipped(self, failed: Mapping[str, str]) -> None:
+        """Record, after a pass, which files the workers skipped, and why."""
 
-    def learned(self, failed: Mapping[str, str]) -> None:
-        """Learn, after a pass, which files were skipped, and why."""
+
+def compressed(value: object) -> bytes:
+    """Pickle what is sent with the tasks: plans, which are mostly zeros, and lists of files."""
+    return zlib.compress(pickle.dumps(value, pickle.HIGHEST_PROTOCOL), 1)
+
+
+def decompressed(data: bytes) -> Any:
+    return pickle.loads(zlib.decompress(data))

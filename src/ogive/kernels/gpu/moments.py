@@ -18,6 +18,7 @@ from ogive.kernels import tables
 from ogive.kernels.gpu import loading
 from ogive.kernels.gpu.launch import Kernel
 from ogive.kernels.gpu.layout import opened, power_of_two
+from ogive.kernels.moment_sums import MomentSums
 
 
 @triton.jit
@@ -226,10 +227,6 @@ class Queued(NamedTuple):
     floating: bool
     tally: DeviceArray
 
-    @classmethod
-    def of(cls, block: Block, absolute: bool) -> "Queued":
-        return cls(block.dtype.kind == "f", DeviceArray(summed(block, absolute), own=True))
-
     @property
     def device(self) -> Any:
         return self.tally.tensor.device
@@ -242,7 +239,15 @@ class Queued(NamedTuple):
         return download(self.tally.ready())
 
 
-def summed(block: Block, absolute: bool) -> Any:
+def add_moments(block: Block, absolute: bool, sums: MomentSums) -> None:
+    sums.queue(Queued(block.dtype.kind == "f", DeviceArray(_summed(block, absolute), own=True)))
+
+
+def small_moments(block: Block, absolute: bool) -> Array:
+    return download(_summed(block, absolute))
+
+
+def _summed(block: Block, absolute: bool) -> Any:
     """Queue the tally of a block."""
     segments, view = opened(block, absolute)
     device, parts = segments.device, segments.parts()

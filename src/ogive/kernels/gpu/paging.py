@@ -15,6 +15,7 @@ from ogive.kernels import tables
 from ogive.kernels.gpu import loading, tallies
 from ogive.kernels.gpu.launch import Kernel
 from ogive.kernels.gpu.layout import opened
+from ogive.kernels.paged import Paged
 from ogive.kernels.rounding import Grid
 
 _UNPAGED = 1 << 18
@@ -93,6 +94,10 @@ def _count(
     if not marking:
         loading.add_counts(tally + own * (tables.COUNTS + 1), counts, unmasked, exist)
         loading.add_total(tally + own * (tables.COUNTS + 1) + tables.COUNTS, zeros, exist)
+
+
+def count_codes(block: Block, absolute: bool, counters: Paged) -> None:
+    counters.merge(Paged.of(counters.grid, *occupied(block, absolute, counters.grid)))
 
 
 def occupied(block: Block, absolute: bool, grid: Grid) -> tuple[Array, Array, Array]:

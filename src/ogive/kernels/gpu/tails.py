@@ -1,27 +1,20 @@
 """The outermost keys of a block, for a meter's `max_count`. Only those leave the device."""
 
+from typing import Any
+
 import numpy as np
 import torch
 
 from ogive.core.block import Block
 from ogive.core.devices import download, upload
-from ogive.core.dtypes import Array
 from ogive.kernels.gpu import bracketing, layout, selection
-from ogive.kernels.pages import Pages, logged
+from ogive.kernels.pages import logged
 from ogive.kernels.tables import BELOW, HIGH, INSIDE, LOW, ON_LOW
 
 
-def outermost(
-    block: Block,
-    absolute: bool,
-    pages: Pages,
-    counts: Array,
-    bounds: Array,
-    about: Array,
-    upper: Array,
-    depths: Array,
-) -> None:
-    """Like `scan.bracket`, but move inner bounds out until at most `depths` keys lie inside."""
+def tails(block: Block, absolute: bool, tally: Any) -> None:
+    """Like `scan.tails`, but first move the inner bounds out until only the needed keys remain."""
+    bounds, upper, depths = tally.bounds, tally.plan.upper, tally.plan.depths
     segments = layout.opened(block, absolute)[0]
     brackets = len(bounds) // segments.slices
     room = bracketing.room_for([block], brackets, 2 * depths.max() / segments.length)
@@ -40,9 +33,10 @@ def outermost(
         else:
             break
         del collected
-    counts += seen.counts[::brackets].T
-    about += seen.about
+    tally.counts += seen.counts[::brackets].T
+    tally.about += seen.about
     if sizes.any():
         used = torch.arange(seen.fullest, device=segments.device) < collected.sizes[..., None]
         steps = download(collected.steps[..., : seen.fullest][used])
-        pages.lend([logged(steps + bounds[:, LOW].astype(steps.dtype).repeat(sizes), sizes)])
+        tally.lend([logged(steps + bounds[:, LOW].astype(steps.dtype).repeat(sizes), sizes)])
+    tally.prune()

@@ -1,1 +1,1 @@
-"""Measuring data that can be read only once."""
+"""`Meter`: statistics of data that arrives a batch at a time."""

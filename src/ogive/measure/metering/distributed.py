@@ -1,12 +1,12 @@
 """The statistics of one meter on each of several ranks.
 
-Each rank adds up everyone's tallies in a ledger of its own. Values that a meter keeps stay where
-they are: each rank runs the further passes over its own, and their tallies are merged in turn.
-Counters are exchanged packed, for as many slices at a time as `memory` allows.
+Every rank adds up everyone's small tallies in a reducer of its own. Retained values and tails stay
+where they are: each rank scans its own in further passes, whose tallies are merged. Counters are
+exchanged packed, for as many slices at a time as `memory` allows.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,17 +16,21 @@ from ogive.core import dtypes
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError, NotComputableError, OgiveError
 from ogive.executors import driver
+from ogive.executors.distributed import DistributedExecutor
 from ogive.executors.ranks import Ranks
-from ogive.inputs.batch_buffer import Form
+from ogive.inputs.batch_buffer import Schema
 from ogive.inputs.retained import Chunk, Retained
 from ogive.inputs.store import Budget
 from ogive.kernels.pages import logged
 from ogive.kernels.tables import COUNT
 from ogive.measure.metering.meter import Meter
 from ogive.measure.metering.reducer import StreamingReducer
-from ogive.stats.accumulators.base import TailsAccumulator, ValuesAccumulator
+from ogive.stats import planner
+from ogive.stats.accumulators.base import Put
 from ogive.stats.accumulators.counters import CountersAccumulator
-from ogive.stats.plan import PlanOutput
+from ogive.stats.accumulators.tails import TailsAccumulator
+from ogive.stats.accumulators.values import ValuesAccumulator
+from ogive.stats.plan import Plan, PlanOutput, Reduction
 from ogive.stats.plans import distributed
 from ogive.stats.plans.count_or_retain import CodeCounts, ranges
 from ogive.stats.request import Request
@@ -40,38 +44,35 @@ def distributed_stats(meter: Meter, ranks: Ranks) -> Stats:
     check_meter(meter)
     with meter._lock:
         own = meter._reducer
-        dump = own.dump()
-        settings, memories, dumps = zip(
-            *ranks.gather((meter._settings(), own.request.memory, dump and _without_values(dump))),
-            strict=True,
-        )
+        message = meter._settings(), own.request.memory, own.dump(shared=True)
+        settings, memories, dumps = zip(*ranks.gather(message), strict=True)
         _check_alike(settings)
         total = _summed(own, dumps)
         if (state := total.state) is None:
             raise NotComputableError("no rank's meter has seen any values; call update first")
-        last = state.accumulators[-1]
+        *others, last = state.accumulators
         if not isinstance(last, ValuesAccumulator | TailsAccumulator | CountersAccumulator):
             return total.results().stats()
-        total.state = state._replace(accumulators=state.accumulators[:-1])
+        # `last` has only what was shared, and `mine` this rank's data.
+        mine: Any = own.current(own.state)[-1] if own.state else None
+        total.state = state._replace(accumulators=tuple(others))
         results, slices = total.results(), state.buffer.slices
-        # Every rank holds the tallies of all, and all must take the slices in the same groups.
+        results.rtol = last.rtol
+        # Every rank holds the tallies of all, and all must cut the slices into the same ranges.
         memory = min(memories) // (2 * len(dumps))
         if isinstance(last, CountersAccumulator):
-            mine = own.settled(own.state)[-1] if own.state else last
-            assert isinstance(mine, CountersAccumulator)
             # A message is copied several times on its way.
             for some in ranges(range(slices), max(1, memory // (32 * last.coded.packed_bytes))):
-                everyones = last.plus(ranks.merged(CodeCounts(packed=mine.packed(some))))
-                everyones.fill(results, state.accumulators[0], some)
+                merged = last.add(ranks.merged(CodeCounts(packed=(mine or last).packed(some))))
+                merged.finish(results.put, others, some)
             return results.stats()
-        length = int(state.accumulators[0].tally().counts[COUNT].max())
-        passes = _Passes(ranks, own.request, length, memory)
+        length = int(others[0].tally().counts[COUNT].max())
+        search = _Search(ranks, own.request, length, memory)
         if isinstance(last, TailsAccumulator):
-            results.put(0, slices, passes.over_tails(last, dump and dump["kept"][last.name]))
+            results.put(slice(None), search.in_tails(last, mine))
         else:
-            chunks = own.settled(own.state)[-1].tally().chunks if own.state else []
-            for group, found in passes.over(state.buffer.form.dtype, slices, chunks):
-                results.put(group.start, group.stop - group.start, found)
+            chunks = mine.tally().chunks if mine else []
+            search.in_values(Retained(state.buffer.schema, chunks), results.put)
         return results.stats()
 
 
@@ -81,20 +82,6 @@ def check_meter(meter: object) -> None:
             f"meter must be an og.Meter, not a {type(meter).__name__}; "
             "give each rank's data to its own with update"
         )
-
-
-def _without_values(dump: Dump) -> Dump:
-    kept = dict(dump["kept"])
-    if ValuesAccumulator.name in kept:
-        kept[ValuesAccumulator.name] = {"chunks": []}
-    if CountersAccumulator.name in kept:
-        kept[CountersAccumulator.name] = {"chunks": [], "packed": []}
-    if tails := kept.get(TailsAccumulator.name):
-        kept[TailsAccumulator.name] = tails | {
-            "sizes": tails["sizes"] * 0,
-            "keys": tails["keys"][:0],
-        }
-    return {**dump, "kept": kept}
 
 
 def _check_alike(settings: Sequence[Dump]) -> None:
@@ -108,7 +95,7 @@ def _check_alike(settings: Sequence[Dump]) -> None:
 
 
 def _summed(like: StreamingReducer, dumps: Sequence[Dump | None]) -> StreamingReducer:
-    total = StreamingReducer(like.request, like.axes, Budget(0, 0, None), like.rtol, like.max_count)
+    total = StreamingReducer(like.axes, replace(like.retention, budget=Budget(0, 0, None)))
     for rank, dump in enumerate(dumps):
         try:
             if dump:
@@ -118,45 +105,44 @@ def _summed(like: StreamingReducer, dumps: Sequence[Dump | None]) -> StreamingRe
     return total
 
 
-class _Passes:
+class _Search:
+    """Finds quantiles among the values of all ranks, which stay where they are."""
+
     def __init__(self, ranks: Ranks, request: Request, length: int, memory: int) -> None:
         """`length` is the most values in a slice, and `memory` the bytes for one rank's tally."""
-        self._ranks, self._length, self._memory = ranks, length, memory
-        self._request = replace(request, moments=False, histogram=False)
+        self._ranks, self._request, self._length, self._memory = ranks, request, length, memory
 
-    def over(
-        self, dtype: dtypes.DType, slices: int, chunks: Sequence[Chunk], wanted: Array | None = None
-    ) -> Iterator[tuple[slice, PlanOutput]]:
-        """Yield the quantiles of each group of slices, or the keys at `wanted[slice, i]`."""
-        source = Retained(Form(dtype, (slices,), (slices,)), chunks)
+    def in_values(self, source: Retained, put: Put, wanted: Array | None = None) -> None:
+        """Put the quantiles of each slice, or the keys at the ranks `wanted[slice, i]`."""
         request = self._request if wanted is None else replace(self._request, absolute=False)
-        reduction = driver.reduction_of(source, request)._replace(length=self._length)
-        most = math.ceil(self._memory / distributed.bytes_per_slice(reduction))
-        for first in range(0, slices, most):
-            group = slice(first, min(first + most, slices))
-            part, asked = source.crop((group,)), reduction._replace(slices=group.stop - first)
-            outcome: Any = distributed.counting(asked, None if wanted is None else wanted[group])
-            while not isinstance(outcome, PlanOutput):
-                chunking = driver.chunking_for([outcome], part, request)
-                (tally,) = driver.run([outcome], part, chunking, request)
-                outcome = outcome.finish(self._ranks.merged(tally))
-            yield group, outcome
+        reduction = planner.reduction_of(source, request).replace(length=self._length)
 
-    def over_tails(self, accumulator: TailsAccumulator, own: Dump | None) -> PlanOutput:
-        """Return the quantiles, given everyone's counts and bounds and this rank's dump."""
-        tails = distributed.TailsApart(accumulator.plan, self._total, self._search)
-        tails.merge(accumulator.tally())  # type: ignore[arg-type]
+        def plan(part: Reduction, cropped: Retained) -> Plan[Any]:
+            return distributed.counting(part, None if wanted is None else wanted[cropped.slices])
+
+        most = math.ceil(self._memory / distributed.bytes_per_slice(reduction))
+        executor = DistributedExecutor(source, request, self._ranks)
+        driver.run(executor, planner.Strategy(reduction, [plan], most), put)
+
+    def in_tails(self, shared: TailsAccumulator, own: TailsAccumulator | None) -> PlanOutput:
+        """Return the quantiles, given everyone's counts and bounds and this rank's keys."""
+        tails = distributed.DistributedTails(shared.plan, self._total, self._keys_at)
+        tails.merge(shared.tally())  # type: ignore[arg-type]
         if own:
-            tails.lend([logged(own["keys"], own["sizes"])])
-        return accumulator.plan.finish(tails)
+            state = own.state()
+            tails.lend([logged(state["keys"], state["sizes"])])
+        return shared.plan.finish(tails)
 
     def _total(self, counts: Array) -> Array:
         total: Array = np.sum(self._ranks.gather(counts), axis=0)
         return total
 
-    def _search(self, keys: list[Array], wanted: Array) -> Array:
+    def _keys_at(self, keys: list[Array], wanted: Array) -> Array:
         chunks = [Chunk(i, each[None], None, None) for i, each in enumerate(keys) if len(each)]
-        found = np.empty_like(wanted)
-        for group, findings in self.over(dtypes.of(keys[0].dtype), len(keys), chunks, wanted):
-            found[group] = findings.answers
+        schema, found = Schema(dtypes.of(keys[0].dtype), (len(keys),), ()), np.empty_like(wanted)
+
+        def put(slices: slice | Array, output: PlanOutput) -> None:
+            found[slices] = output.tables["quantiles"]
+
+        self.in_values(Retained(schema, chunks), put, wanted)
         return found

@@ -1,8 +1,9 @@
-"""`Meter`, the public face of a ledger."""
+"""`Meter`, which checks its arguments and locks around a `StreamingReducer`."""
 
 import numbers
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -13,16 +14,20 @@ from ogive.core.batch import Batch
 from ogive.core.checks import number
 from ogive.core.errors import ArgumentError, ArgumentTypeError, NotComputableError, OgiveError
 from ogive.core.locks import fork_safe_lock
-from ogive.inputs.kinds import batch_of
+from ogive.inputs.in_memory import batch_of
+from ogive.inputs.store import Budget
 from ogive.kernels.rounding import LEAST_RTOL
 from ogive.measure.api import NanPolicy, Per, untraced
-from ogive.measure.metering.reducer import DISK, StreamingReducer, budget_of
+from ogive.measure.metering.reducer import DISK, StreamingReducer, retention_of
 from ogive.stats.accumulators import saved
-from ogive.stats.request import request, size_in_bytes
+from ogive.stats.request import checked_request
 from ogive.stats.result import Stats
 
 P = ParamSpec("P")
 R = TypeVar("R")
+_ADVICE = (
+    "give a Meter max_count=n (exact; it keeps only the tails) or rtol=r (bounded), or more disk"
+)
 
 
 def _public(method: Callable[Concatenate["Meter", P], R]) -> Callable[Concatenate["Meter", P], R]:
@@ -87,13 +92,14 @@ class Meter:
         memory: int | str = "1GiB",
         threads: int | None = None,
     ) -> None:
-        options = method, nan_policy, abs, False, nodata, memory, threads, False
-        asked = request(quantiles, *options, True, ddof, histogram)
-        rtol, max_count = _keeping(rtol, max_count)
-        self._budget = budget_of(asked, size_in_bytes("disk", disk), _folder(spill_dir))
-        self._reducer = StreamingReducer(
-            asked, Axes.parse(None, per, layout), self._budget, rtol, max_count
-        )
+        request = checked_request(
+            quantiles, moments=2, ddof=ddof, histogram=histogram, method=method, absolute=abs,
+            nan_policy=nan_policy, nodata=nodata, memory=memory, threads=threads, progress=False,
+        )  # fmt: skip
+        rtol, max_count = _checked_bounds(rtol, max_count)
+        retention = retention_of(request, _ADVICE, disk, _folder(spill_dir))
+        retention = replace(retention, rtol=rtol, max_count=max_count)
+        self._reducer = StreamingReducer(Axes.parse(None, per, layout), retention)
         self._lock = fork_safe_lock()
 
     @_public
@@ -149,11 +155,11 @@ class Meter:
         saved.check_format(state)
         with self._lock:
             old = self._reducer
-            new = StreamingReducer(old.request, old.axes, self._budget, old.rtol, old.max_count)
+            new = StreamingReducer(old.axes, old.retention)
             try:
                 self._check_alike(state["settings"], "the state")
                 if state["data"] is not None:
-                    with self._budget.without(old.stores):
+                    with old.retention.budget.without(old.stores):
                         new.absorb(state["data"])
             except OgiveError:
                 raise
@@ -162,12 +168,13 @@ class Meter:
             self._reducer = new
             old.clear()
 
+    @property
+    def _budget(self) -> Budget:
+        return self._reducer.retention.budget
+
     def _share(self, other: "Meter") -> None:
         """Make this new meter draw on the memory and disk of another."""
-        self._budget, old = other._budget, self._reducer
-        self._reducer = StreamingReducer(
-            old.request, old.axes, self._budget, old.rtol, old.max_count
-        )
+        self._reducer.retention = replace(self._reducer.retention, budget=other._budget)
 
     def _settings(self) -> dict[str, Any]:
         """Return the arguments that decide the results."""
@@ -175,8 +182,8 @@ class Meter:
         return {
             "per": sorted(reducer.axes.named),
             "quantiles": asked.q.tolist(),
-            "rtol": reducer.rtol,
-            "max_count": reducer.max_count,
+            "rtol": reducer.retention.rtol,
+            "max_count": reducer.retention.max_count,
             "method": asked.method_name,
             "ddof": asked.ddof,
             "histogram": asked.histogram,
@@ -202,7 +209,7 @@ class Meter:
             "threads": reducer.request.threads,
             "disk": budget.disk,
         }
-        own = {k: v for k, v in vars(self).items() if k not in ("_budget", "_reducer", "_lock")}
+        own = {k: v for k, v in vars(self).items() if k not in ("_reducer", "_lock")}
         return self.state_dict() | {"arguments": arguments, "spill_dir": budget.folder, "own": own}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -220,7 +227,7 @@ class Meter:
         return f"Meter({', '.join(given)})"
 
 
-def _keeping(rtol: Any, max_count: Any) -> tuple[float, int | None]:
+def _checked_bounds(rtol: Any, max_count: Any) -> tuple[float, int | None]:
     rtol = number("rtol", rtol, numbers.Real, "a number")
     if rtol != 0 and not LEAST_RTOL <= rtol < 1:
         raise ArgumentError(

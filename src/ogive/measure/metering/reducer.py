@@ -1,7 +1,7 @@
-"""The account of data that is seen once: behind a `Meter`, and behind a one-shot stream.
+"""Reducing data that is seen once: behind a `Meter`, and behind a one-shot stream.
 
-All of it is one `ReducerState`, which a change replaces in one step, so a change that fails or is
-interrupted has not happened.
+All that is kept is one immutable `ReducerState`. A change replaces it in one step, so a change
+that fails or is interrupted has not happened.
 """
 
 import math
@@ -14,41 +14,33 @@ from typing import Any, NamedTuple
 from ogive.core import dtypes
 from ogive.core.axes import Axes
 from ogive.core.errors import DataError, DTypeError
-from ogive.executors import driver
-from ogive.inputs.batch_buffer import BatchBuffer, Entries, Form, Masks, finer, pooled
+from ogive.executors import driver, threads
+from ogive.inputs.arrays import Entries, Masks
+from ogive.inputs.batch_buffer import BatchBuffer, Schema, finer, pooled
 from ogive.inputs.retained import Retained
 from ogive.inputs.source import Chunking, Source, unlike_shapes
-from ogive.inputs.store import Budget, Mark, Store
+from ogive.inputs.store import Budget, Store
 from ogive.inputs.tensors import pool
 from ogive.kernels.coding import coding
 from ogive.kernels.tables import COUNT
-from ogive.stats.accumulators.base import (
-    Accumulator,
-    HistogramAccumulator,
-    MomentsAccumulator,
-    TailsAccumulator,
-    ValuesAccumulator,
-)
-from ogive.stats.accumulators.counters import CountersAccumulator
+from ogive.stats import planner
+from ogive.stats.accumulators.base import Accumulator, Retention
 from ogive.stats.accumulators.saved import require
+from ogive.stats.accumulators.tails import TailsAccumulator
+from ogive.stats.accumulators.values import ValuesAccumulator
 from ogive.stats.builder import ResultBuilder, nan_error
-from ogive.stats.plan import PlanOutput, Reduction
-from ogive.stats.plans.coded import Coded, Exact, Rounded
-from ogive.stats.plans.tail import Tail, tail_depths
-from ogive.stats.request import Request
+from ogive.stats.request import Request, size_in_bytes
+from ogive.stats.statistics import STATISTICS
 
 DISK = "8GiB"
-_NOT_WORTH_SAVING = 4 << 20
-_LONGEST_WHOLE = 1 << 24
-"""The most values of a slice that are put in one block."""
-_INSTEAD = (
-    "give a Meter max_count=n (exact; it keeps only the tails) or rtol=r (bounded), or more disk"
-)
 
 
-def budget_of(request: Request, disk: int, folder: str | None) -> Budget:
+def retention_of(
+    request: Request, advice: str, disk: Any = DISK, folder: str | None = None
+) -> Retention:
     """Retained values get half the memory, and the passes over them the rest."""
-    return Budget(request.memory // 2, disk, folder)
+    budget = Budget(request.memory // 2, size_in_bytes("disk", disk), folder)
+    return Retention(request=request, budget=budget, advice=advice)
 
 
 class ReducerState(NamedTuple):
@@ -56,259 +48,201 @@ class ReducerState(NamedTuple):
     accumulators: tuple[Accumulator, ...]
     """The first counts the values, and the last finds the quantiles."""
     allowed: float
-    """At least how many more values each slice may take, not counting those staged."""
-    staged: int = 0
-    """The columns of the intake's stage that the keepers have yet to see."""
+    """A lower bound on how many more values a slice may take, beside those in the buffer."""
+    buffered: int = 0
+    """How many columns of the buffer the accumulators have yet to see."""
 
-
-def _compacted(state: ReducerState) -> ReducerState:
-    """Changes compact first: a thread that an interrupt leaves running then reads only old data."""
-    last = state.accumulators[-1].compacted()
-    return (
-        state
-        if last is state.accumulators[-1]
-        else state._replace(accumulators=(*state.accumulators[:-1], last))
-    )
+    def compacted(self) -> "ReducerState":
+        """A change compacts first, so a thread that an interrupt leaves running reads old data."""
+        last = self.accumulators[-1].compacted()
+        if last is self.accumulators[-1]:
+            return self
+        return self._replace(accumulators=(*self.accumulators[:-1], last))
 
 
 class StreamingReducer:
-    def __init__(
-        self,
-        request: Request,
-        axes: Axes,
-        budget: Budget,
-        rtol: float = 0,
-        max_count: int | None = None,
-        advice: str = _INSTEAD,
-    ) -> None:
-        """`advice` says what to do when exact quantiles run out of room."""
-        self.request, self.axes, self.rtol, self.max_count = request, axes, rtol, max_count
-        self._budget, self._advice = budget, advice
+    def __init__(self, axes: Axes, retention: Retention) -> None:
+        self.axes, self.retention, self.request = axes, retention, retention.request
         self.state: ReducerState | None = None
 
     @property
     def stores(self) -> list[Store]:
         accumulators = self.state.accumulators if self.state else ()
-        return [accumulator.store for accumulator in accumulators if accumulator.store]
+        return [each.store for each in accumulators if each.store]
 
     def add(self, entries: Entries, masks: Masks) -> None:
         """Count a batch, and keep no reference to it."""
         state = self.state
         if state is None or not (columns := state.buffer.columns(entries)):
             if not any(entry.values.size for _, entry in entries):
-                form = state.buffer.form if state else Form.of(entries, self.axes)
-                pool(entries, masks, self.axes, None)  # For its errors.
-                form.holding(entries, self.axes)
+                schema = state.buffer.schema if state else Schema.of(entries, self.axes)
+                pool(entries, masks, self.axes, None)  # These two only check the empty batch.
+                schema.holding(entries, self.axes)
                 return
-            state = self._suiting(entries)
+            state = self._state_for(entries)
             columns = 0 if state is self.state else state.buffer.columns(entries)
-        # Only what cannot be refused may wait in the stage.
+        # A batch may wait in the buffer only if scanning it later cannot raise an error.
         waits = columns and self.request.nan_policy != "raise"
-        if waits and state.staged + columns <= min(state.buffer.room, state.allowed):
-            state.buffer.stage(entries, masks, state.staged)
-            self.state = ReducerState(*state[:3], state.staged + columns)
+        if waits and state.buffered + columns <= min(state.buffer.room, state.allowed):
+            state.buffer.write(entries, masks, state.buffered)
+            self.state = ReducerState(*state[:3], state.buffered + columns)
             return
-        if state.staged and (waits or state.allowed < math.inf):
+        if state.buffered and (waits or state.allowed < math.inf):
             with self._undoing(state):
                 self.state = self._flushed(state, True)
             return self.add(entries, masks)
         with self._undoing(state):
             batch, chunking = state.buffer.cut(entries, masks, partial(self._chunking, state))
-            self.state = self._plus(state, batch, chunking, True)
+            self.state = self._scanned(state, batch, chunking, True)
 
-    def _suiting(self, entries: Entries) -> ReducerState:
-        """Return the book, or a new one, in a form that holds the arrays."""
+    def _state_for(self, entries: Entries) -> ReducerState:
+        """Return the state, or a new one, with a dtype that holds these arrays."""
         if self.state is None:
-            return self._blank(Form.of(entries, self.axes))
-        form = self.state.buffer.form.holding(entries, self.axes)
-        return self._widened(self.state, form, "this batch")
+            return self._empty(Schema.of(entries, self.axes))
+        schema = self.state.buffer.schema.holding(entries, self.axes)
+        return self._widened(self.state, schema, "this batch")
 
-    def _widened(self, state: ReducerState, form: Form, name: str) -> ReducerState:
-        old = state.buffer.form
-        if form.dtype is old.dtype:
+    def _widened(self, state: ReducerState, schema: Schema, name: str) -> ReducerState:
+        old = state.buffer.schema
+        if schema.dtype is old.dtype:
             return state
-        self._check_convertible(old, form, name)
-        blank = self._blank(form)
-        return blank._replace(
-            accumulators=(blank.accumulators[0].plus(self.settled(state)[0].tally()),)
-        )
+        self._check_widening(old, schema, name)
+        empty = self._empty(schema)
+        pairs = zip(empty.accumulators, self.current(state), strict=True)
+        return empty._replace(accumulators=tuple(new.add(kept.tally()) for new, kept in pairs))
 
-    def _check_convertible(self, old: Form, new: Form, name: str) -> None:
-        """Raise unless what was kept of one dtype serves for a wider one, as moments do."""
-        biases = {coding(form.dtype, self.request.absolute).bias for form in (old, new)}
-        if len(self.request.q) or self.request.histogram or len(biases) > 1:
+    def _check_widening(self, old: Schema, new: Schema, name: str) -> None:
+        """Raise unless what was kept of one dtype is valid for a wider one."""
+        biases = {coding(schema.dtype, self.request.absolute).bias for schema in (old, new)}
+        wanted = (each for each in STATISTICS if each.is_requested(self.request))
+        if len(biases) > 1 or not all(each.survives_widening for each in wanted):
             raise DTypeError(
                 f"{name} needs {new.dtype}, but what was kept of the {old.dtype} data cannot be "
                 f"widened; convert all the data to {new.dtype}"
             )
 
-    def _blank(self, form: Form, tails: bool | None = None) -> ReducerState:
-        """Return the book of no data. `tails` overrides the choice between them and all values."""
-        request = self.request
-        reduction = driver.reduction_of(Retained(form), request)
-        accumulators: list[Accumulator]
-        allowed = math.inf
-        if form.dtype.itemsize <= 2 and (len(request.q) or request.histogram):
-            accumulators = [self._counting(Exact(reduction))]
-        else:
-            accumulators = [MomentsAccumulator(reduction)]
-            if request.histogram:
-                accumulators.append(HistogramAccumulator(reduction))
-            if len(request.q):
-                accumulators.append(self._ranking(reduction, tails))
-                allowed = self.max_count or allowed
-        tallies = sum(accumulator.plan.footprint for accumulator in accumulators)
-        stage = request.memory // (16 * self._budget.meters)
-        buffer = BatchBuffer(form, self.axes, request.nodata, stage, tallies)
-        return ReducerState(buffer, tuple(accumulators), allowed)
-
-    def _ranking(self, reduction: Reduction, tails: bool | None) -> Accumulator:
-        """Return the keeper for the quantiles of data of more than 16 bits."""
-        if self.rtol:
-            return self._counting(Rounded(reduction, self.rtol))
-        if self.max_count is None:
-            return ValuesAccumulator(reduction, Store(self._budget, self._advice))
-        tail = Tail(reduction, self.max_count)
-        needed = tail.nbytes * self._budget.meters
-        if needed <= self.request.memory if tails is None else tails:
-            return TailsAccumulator(tail)
-        advice = (
-            f"give memory={needed:_} for the tails of max_count={self.max_count:_}, "
-            "or rtol=r (bounded) in its place, or more disk"
-        )
-        return ValuesAccumulator(reduction, Store(self._budget, advice))
-
-    def _counting(self, coded: Coded) -> Accumulator:
-        """Return the keeper of counters, which never refuses data for want of room."""
-        reduction, meters, most_held = coded.reduction, self._budget.meters, math.inf
-        if self.max_count and len(reduction.q):
-            # It stays exact past max_count, so it cannot drop all but the tails. While there is
-            # disk, it does keep to the memory that those of float32 would take.
-            keys = reduction.slices * sum(tail_depths(reduction.q, self.max_count).values())
-            most_held = max(4 * keys, _NOT_WORTH_SAVING // meters)
-        spare = min(_NOT_WORTH_SAVING, self.request.memory // (32 * meters))
-        return CountersAccumulator(coded, Store(self._budget, None, most_held), self.request, spare)
+    def _empty(self, schema: Schema, tails: bool | None = None) -> ReducerState:
+        """Return the state of no data. `Retention` describes `tails`."""
+        request, retention = self.request, replace(self.retention, tails=tails)
+        reduction = planner.reduction_of(Retained(schema), request)
+        accumulators = planner.accumulators(reduction, retention)
+        # Counters are exact however many values there are, so max_count does not limit them.
+        limited = isinstance(accumulators[-1], TailsAccumulator | ValuesAccumulator)
+        tallies = sum(each.plan.footprint for each in accumulators)
+        limit = request.memory // (16 * retention.budget.meters)
+        buffer = BatchBuffer(schema, self.axes, request.nodata, limit, tallies)
+        return ReducerState(buffer, accumulators, (limited and retention.max_count) or math.inf)
 
     def _chunking(self, state: ReducerState, batch: Source) -> Chunking:
-        plans = [accumulator.plan for accumulator in state.accumulators]
-        chunking = finer(driver.chunking_for(plans, batch, self.request), batch)
-        last, slices = state.accumulators[-1], state.buffer.slices
-        if isinstance(last, CountersAccumulator) and not (last.dense or batch.on_device):
-            # Blocks across many slices would have too few values of each to count them at once.
-            enough, length = last.coded.worth_counting, batch.size // slices
-            if chunking.block // slices < enough <= length <= _LONGEST_WHOLE:
-                return chunking._replace(whole=True)
-        return chunking
+        plans = [each.plan for each in state.accumulators]
+        chunking = finer(threads.chunking_for(plans, batch, self.request), batch)
+        return state.accumulators[-1].adapted(chunking, batch)
 
-    def _plus(
+    def _scanned(
         self, state: ReducerState, batch: Source, chunking: Chunking, lasting: bool
     ) -> ReducerState:
-        state = _compacted(state) if lasting else state
-        plans = [accumulator.scanning(lasting) for accumulator in state.accumulators]
-        tallies = driver.run(plans, batch, chunking, self.request)
+        """Return the state with one more batch. If that is not `lasting`, no store changes."""
+        state = state.compacted() if lasting else state
+        plans = [each.plan_for_batch(lasting) for each in state.accumulators]
+        tallies = threads.scan(plans, batch, self.request, chunking=chunking)
         return self._with(state, tallies, batch.size // state.buffer.slices)
 
     def _with(
         self, state: ReducerState, tallies: list[Any], length: float = math.inf
     ) -> ReducerState:
-        """Return the book with tallies, which have at most `length` values in a slice."""
-        accumulators = tuple(
-            accumulator.plus(tally)
-            for accumulator, tally in zip(state.accumulators, tallies, strict=True)
-        )
+        """Return the state with more tallies, which have at most `length` values in a slice."""
+        pairs = zip(state.accumulators, tallies, strict=True)
+        accumulators = tuple(each.add(tally) for each, tally in pairs)
         if self.request.nan_policy == "raise" and accumulators[0].has_nan():
             raise nan_error()
         allowed = state.allowed if state.allowed == math.inf else state.allowed - length
-        if allowed < 0:  # Unless some did not count.
-            assert self.max_count is not None
-            allowed = self.max_count - int(accumulators[0].tally().counts[COUNT].max())
+        if allowed < 0:  # NaN and masked values do not count, so look at the real counts.
+            most = self.retention.max_count
+            assert most is not None
+            allowed = most - int(accumulators[0].tally().counts[COUNT].max())
             if allowed < 0:
                 raise DataError(
-                    f"this would bring a slice to {self.max_count - allowed:,} values, past "
-                    f"max_count={self.max_count:_}; measure again with a greater max_count"
+                    f"this would bring a slice to {most - allowed:,} values, past "
+                    f"max_count={most:_}; measure again with a greater max_count"
                 )
-        return ReducerState(state.buffer, accumulators, allowed, state.staged)
+        return ReducerState(state.buffer, accumulators, allowed, state.buffered)
 
     def _flushed(self, state: ReducerState, lasting: bool) -> ReducerState:
-        if not state.staged:
+        if not state.buffered:
             return state
-        stage = state.buffer.staged(state.staged)
-        return self._plus(state, stage, self._chunking(state, stage), lasting)._replace(staged=0)
+        batch = state.buffer.contents(state.buffered)
+        state = self._scanned(state, batch, self._chunking(state, batch), lasting)
+        return state._replace(buffered=0)
 
-    def settled(self, state: ReducerState) -> tuple[Accumulator, ...]:
-        """Return keepers that have seen the stage too, and change nothing."""
+    def current(self, state: ReducerState) -> tuple[Accumulator, ...]:
+        """Return accumulators that include the buffered values, and change nothing."""
         return self._flushed(state, False).accumulators
 
-    def dump(self) -> dict[str, Any] | None:
-        """Return all that was kept, as plain values, arrays and iterators of them."""
+    def dump(self, shared: bool = False) -> dict[str, Any] | None:
+        """Return all that was kept, or the part that ranks share, as plain values and arrays."""
         if self.state is None:
             return None
-        form = self.state.buffer.form
-        return {
-            "dtype": form.dtype.name,
-            "shape": form.shape,
-            "kept": {
-                accumulator.name: accumulator.dump() for accumulator in self.settled(self.state)
-            },
-        }
+        schema, accumulators = self.state.buffer.schema, self.current(self.state)
+        kept = {x.name: x.shared_state() if shared else x.state() for x in accumulators}
+        return {"dtype": schema.dtype.name, "shape": schema.shape, "kept": kept}
 
     def absorb(self, dump: Mapping[str, Any]) -> None:
-        """Add the dump of a ledger that was asked the same."""
+        """Add the dump of a reducer with the same settings."""
         shape, kept, name = tuple(dump["shape"]), dump["kept"], "the other meter"
         require(all(type(size) is int and size > 0 for size in shape), "the shape")
-        form = Form(dtypes.named(dump["dtype"]), shape, shape, len(shape) > 0)
-        state = self.state or self._blank(form, TailsAccumulator.name in kept)
-        own = state.buffer.form
+        schema = Schema(dtypes.named(dump["dtype"]), shape, shape, len(shape) > 0)
+        state = self.state or self._empty(schema, TailsAccumulator.name in kept)
+        own = state.buffer.schema
         if own.shape != shape:
             raise unlike_shapes(name, shape, "this one", own.shape)
-        common = own._replace(dtype=pooled(own.dtype, form.dtype, name))
-        if form.dtype is not common.dtype:
-            self._check_convertible(form, common, "this meter")
+        common = own._replace(dtype=pooled(own.dtype, schema.dtype, name))
+        if schema.dtype is not common.dtype:
+            self._check_widening(schema, common, "this meter")
         state = self._widened(state, common, name)
-        if {TailsAccumulator.name, ValuesAccumulator.name} <= {
-            *kept,
-            *(x.name for x in state.accumulators),
-        }:
+        names = {*kept, *(each.name for each in state.accumulators)}
+        if {TailsAccumulator.name, ValuesAccumulator.name} <= names:
             raise DataError(
                 "one meter has the memory for the tails of max_count and the other keeps every "
                 "value; give both the same memory"
             )
         with self._undoing(state):
-            if state.staged and state.allowed < math.inf:
+            if state.buffered and state.allowed < math.inf:
                 self.state = state = self._flushed(state, True)
-            state = _compacted(state)
-            self.state = self._with(state, [x.read(kept[x.name]) for x in state.accumulators])
+            state = state.compacted()
+            self.state = self._with(state, [x.load(kept[x.name]) for x in state.accumulators])
 
     def clear(self) -> None:
         stores, self.state = self.stores, None
         for store in stores:
-            store.rewind(Mark())
+            store.rewind()
 
     def results(self, source: Source | None = None) -> ResultBuilder:
         """Return the results so far, shaped for `source` if the batches came from one."""
         assert self.state is not None
-        request, form = self.request, self.state.buffer.form
-        results, slices = ResultBuilder(source or Retained(form), request), self.state.buffer.slices
-        accumulators = self.settled(self.state)
-        for accumulator in accumulators:
-            if isinstance(accumulator, ValuesAccumulator):
-                ranks = replace(request, moments=False, histogram=False, memory=request.memory // 2)
-                driver.fill(results, Retained(form, accumulator.tally().chunks), ranks)
-            elif isinstance(accumulator, CountersAccumulator):
-                accumulator.fill(results, accumulators[0])
+        schema, accumulators = self.state.buffer.schema, self.current(self.state)
+        results = ResultBuilder(source or Retained(schema), self.request)
+        results.rtol = max((each.rtol for each in accumulators), default=0.0)
+        for each in accumulators:
+            if isinstance(each, ValuesAccumulator):
+                self._select(Retained(schema, each.tally().chunks), results)
             else:
-                found = accumulator.plan.finish(accumulator.tally())
-                assert isinstance(found, PlanOutput)
-                results.put(0, slices, found if request.moments else replace(found, moments=None))
+                each.finish(results.put, accumulators)
         return results
+
+    def _select(self, retained: Retained, results: ResultBuilder) -> None:
+        """Find the quantiles of the retained values with the usual plans."""
+        request = replace(self.request, memory=self.request.memory // 2)
+        reduction = planner.reduction_of(retained, request)
+        strategy = planner.choose(reduction.replace(statistics=frozenset({"quantiles"})), retained)
+        driver.run(threads.ThreadExecutor(retained, request), strategy, results.put)
 
     @contextmanager
     def _undoing(self, state: ReducerState) -> Iterator[None]:
-        """If a change to `state` fails, give back the storage that it took."""
+        """If a change to `state` fails, free the storage that it took."""
         try:
             yield
         except BaseException:
-            # An interrupt may come just after the change, and that must then stand.
+            # An interrupt may come just after the change, which must then stand.
             for accumulator in (self.state or state).accumulators:
                 accumulator.restore()
             raise

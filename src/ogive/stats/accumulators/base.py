@@ -1,79 +1,108 @@
-"""What a meter keeps of the data for each statistic.
+"""The interface of accumulators, and the one for any plan whose tally is a table of sums.
 
-A keeper never changes. A batch is scanned into a fresh tally, which then takes in the old one, so
-whatever fails on the way leaves the old keeper whole.
+An accumulator is immutable. A batch is scanned into a fresh tally, which then takes in the old
+one, so an update that fails leaves the old accumulator whole.
 """
 
-import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
-from ogive.core.device_array import DeviceArray
-from ogive.core.dtypes import BOOL, Array, DType
-from ogive.inputs.retained import Chunk, Chunks, Retain, on_host
-from ogive.inputs.store import Mark, Store, rows_of
-from ogive.kernels import finish
-from ogive.kernels.coding import key_dtype
-from ogive.kernels.pages import logged
-from ogive.kernels.tables import COUNTS, HIGH, HISTOGRAM_START, INSIDE, LOW, NANS
+from ogive.core.dtypes import Array
+from ogive.inputs.source import Chunking, Source
+from ogive.kernels.tables import COUNTS, NANS
 from ogive.stats.accumulators.saved import array_in, require
-from ogive.stats.plan import Plan, Reduction
-from ogive.stats.plans.histogram import Binned, Bins
-from ogive.stats.plans.moments import Moments, Sums
-from ogive.stats.plans.tail import Tail, Tails
+from ogive.stats.plan import Plan, PlanOutput
+from ogive.stats.request import Request
 
-_MERGES = 256
-_BINNED_AT_ONCE = 256
+if TYPE_CHECKING:
+    from ogive.inputs.store import Budget, Store
+
+Put: TypeAlias = Callable[[slice | Array, PlanOutput], None]
+"""Takes the numbers of some slices, and a plan's output for them."""
+
+_FAN_IN = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retention:
+    """How much of the data a meter may keep, and where."""
+
+    request: Request
+    budget: "Budget"
+    advice: str
+    """What an error suggests when exact quantiles run out of room."""
+    rtol: float = 0
+    max_count: int | None = None
+    tails: bool | None = None
+    """Whether `max_count` keeps the tails or every value. By default, memory decides."""
 
 
 class Accumulator(ABC):
-    name: ClassVar[str]
+    name: str
     """Its key in a saved state."""
     plan: Plan[Any]
-    store: Store | None = None
-    _mark = Mark()
-    """How much of the store is this keeper's."""
+    rtol = 0.0
+    """The relative error that its quantiles may have."""
+    store: "Store | None" = None
+    """Where it keeps data that may spill to disk."""
+    _mark = (0, 0)
+    """How many of the store's bytes, in memory and on disk, belong to this accumulator."""
 
-    def scanning(self, lasting: bool) -> Plan[Any]:
-        """Return the plan for one more batch, which may be only for a look at the results."""
+    def plan_for_batch(self, lasting: bool) -> Plan[Any]:
+        """Return the plan for one more batch. If it is not `lasting`, nothing enters the store."""
         return self.plan
+
+    def adapted(self, chunking: Chunking, batch: Source) -> Chunking:
+        """Return the chunking that suits it for a batch. Only a meter's last one is asked."""
+        return chunking
 
     @abstractmethod
     def tally(self) -> Any:
-        """Return the tally of all the data, which `plan.finish` may have."""
+        """Return the tally of all the data, which `plan.finish` may change."""
 
     @abstractmethod
-    def plus(self, tally: Any) -> Self:
-        """Return the keeper of this data and that of `tally`, which must not be used afterwards."""
+    def add(self, tally: Any) -> Self:
+        """Return the accumulator of this data and that of `tally`, which it takes over."""
 
     @abstractmethod
-    def dump(self) -> dict[str, Any]:
+    def state(self) -> dict[str, Any]:
         """Return the tally as plain values and arrays, which must not be changed."""
 
+    def shared_state(self) -> dict[str, Any]:
+        """Return the part of the state that is small enough to send to every rank."""
+        return self.state()
+
     @abstractmethod
-    def read(self, dump: Mapping[str, Any]) -> Any:
-        """Return the tally in a dump. It may come from a file, and kernels check no bounds."""
+    def load(self, state: Mapping[str, Any]) -> Any:
+        """Check a state and return its tally. It may be damaged, and kernels check no bounds."""
+
+    def finish(self, put: Put, accumulators: Sequence["Accumulator"]) -> None:
+        """Give its output to `put`. `accumulators` are all those of the same data."""
+        output = self.plan.finish(self.tally())
+        assert isinstance(output, PlanOutput)
+        put(slice(None), output)
 
     def has_nan(self) -> bool:
-        """Tell whether the data holds NaN. Only a book's first keeper is asked."""
+        """Tell whether the data holds NaN. Only a meter's first accumulator is asked."""
         return bool(self.tally().counts[NANS].any())
 
     def compacted(self) -> Self:
-        """Return a keeper of the same data that takes less room, if that is worth the time."""
+        """Return an accumulator of the same data that is smaller, if that is worth the time."""
         return self
 
     def restore(self) -> None:
-        """Give back the storage of all keepers that were made from this one."""
+        """Free the storage of all the accumulators that were derived from this one."""
         if self.store:
             self.store.rewind(self._mark)
 
-    def _writable(self, lasting: bool) -> Store | None:
-        """Return the store for one more batch, or None if that is only for a look."""
-        if lasting and self.store and self.store.mark != self._mark:  # A fork cut a change short.
-            self.restore()
+    def _writable(self, lasting: bool) -> "Store | None":
+        """Return the store for one more batch, or None if that is not `lasting`."""
+        if lasting and self.store and self.store.mark != self._mark:
+            self.restore()  # This process was forked in the middle of an update.
         return self.store if lasting else None
 
     def _with(self, **fields: Any) -> Self:
@@ -82,179 +111,41 @@ class Accumulator(ABC):
         return other
 
 
-def counts_in(dump: Mapping[str, Any], slices: int) -> Array:
-    counts = array_in(dump, "counts", np.int64, (COUNTS, slices))
-    require((counts >= 0).all(), "counts")
-    return counts
+class TreeAccumulator(Accumulator):
+    """Merges in a 256-way tree, so rounding error grows with the logarithm of the batch count.
 
+    The plan's tally has an int64 `table` whose first rows are the counts, and its `merge` leaves
+    the other tally as it is.
+    """
 
-class MomentsAccumulator(Accumulator):
-    """Tallies merge like the digits of a counter, so that rounding cannot build up."""
-
-    name = "moments"
-
-    def __init__(self, reduction: Reduction) -> None:
-        self.plan: Moments = Moments(reduction)
-        self._digits: tuple[Sums | None, ...] = ()
+    def __init__(self, name: str, plan: Plan[Any]) -> None:
+        self.name, self.plan = name, plan
+        self._levels: tuple[Any, ...] = ()
+        """The sum that is being built at each level of the tree, or None."""
         self._added = 0
 
-    def tally(self) -> Sums:
+    def tally(self) -> Any:
         total = self.plan.start()
-        for digit in filter(None, self._digits):
-            total.merge(digit)
+        for subtotal in filter(None, self._levels):
+            total.merge(subtotal)
         return total
 
-    def plus(self, tally: Sums) -> Self:
-        digits, level = list(self._digits), 0
+    def add(self, tally: Any) -> Self:
+        levels, level = list(self._levels), 0
         while True:
-            digits += [None] * (level == len(digits))
-            if digit := digits[level]:
-                tally.merge(digit)
-            if (self._added + 1) % _MERGES ** (level + 1):
-                digits[level] = tally
-                return self._with(_digits=tuple(digits), _added=self._added + 1)
-            digits[level], level = None, level + 1
+            levels += [None] * (level == len(levels))
+            if subtotal := levels[level]:
+                tally.merge(subtotal)
+            if (self._added + 1) % _FAN_IN ** (level + 1):
+                levels[level] = tally
+                return self._with(_levels=tuple(levels), _added=self._added + 1)
+            levels[level], level = None, level + 1
 
-    def dump(self) -> dict[str, Any]:
+    def state(self) -> dict[str, Any]:
         return {"table": self.tally().table}
 
-    def read(self, dump: Mapping[str, Any]) -> Sums:
+    def load(self, state: Mapping[str, Any]) -> Any:
         tally = self.plan.start()
-        tally.table[:] = array_in(dump, "table", np.int64, tally.table.shape)
+        tally.table[:] = array_in(state, "table", np.int64, tally.table.shape)
         require((tally.table[:COUNTS] >= 0).all(), "counts")
         return tally
-
-
-class HistogramAccumulator(Accumulator):
-    name = "histogram"
-
-    def __init__(self, reduction: Reduction) -> None:
-        self.plan: Bins = Bins(reduction)
-        self._tally = self.plan.start()
-
-    def tally(self) -> Binned:
-        return self._tally
-
-    def plus(self, tally: Binned) -> Self:
-        own = self._tally
-        tally.counts += own.counts
-        # Merging destroys the other table, so it gets copies, of a few slices at a time.
-        for first in range(0, len(own.table), _BINNED_AT_ONCE):
-            rows = slice(first, first + _BINNED_AT_ONCE)
-            finish.merge_bins(own.code, own.precision, tally.table[rows], own.table[rows].copy())
-        return self._with(_tally=tally)
-
-    def dump(self) -> dict[str, Any]:
-        return {"counts": self._tally.counts, "table": self._tally.table}
-
-    def read(self, dump: Mapping[str, Any]) -> Binned:
-        tally = self.plan.start()
-        tally.counts += counts_in(dump, len(tally.table))
-        tally.table[:] = array_in(dump, "table", np.int64, tally.table.shape)
-        code, (low, high) = tally.code, tally.table[:, :HISTOGRAM_START].T
-        infinite = code.floating
-        finite = (low >= code.low + (infinite and code.low < 0)) & (high <= code.high - infinite)
-        require((finite | (low == code.high) & (high == code.low)).all(), "the histogram's range")
-        return tally
-
-
-class TailsAccumulator(Accumulator):
-    name = "tails"
-
-    def __init__(self, plan: Tail) -> None:
-        self.plan: Tail = plan
-        self._tally = plan.start()
-
-    def scanning(self, lasting: bool) -> Tail:
-        plan = copy.copy(self.plan)
-        plan.bounds = self._tally.bounds
-        return plan
-
-    def tally(self) -> Tails:
-        tally = self.plan.start()
-        tally.merge(self._tally)
-        return tally
-
-    def plus(self, tally: Tails) -> Self:
-        tally.merge(self._tally)
-        tally.prune()
-        return self._with(_tally=tally.frozen())
-
-    def dump(self) -> dict[str, Any]:
-        tally, plan = self.tally(), self.plan
-        tally.tighten()
-        sizes = tally.about[:, INSIDE]
-        keys, starts = finish.unpack(tally, sizes)
-        return {
-            "counts": tally.counts,
-            "bounds": tally.bounds[plan.inner],
-            "on_ends": tally.about[plan.on_end],
-            "sizes": sizes,
-            "keys": keys[: starts[-1]].copy(),
-        }
-
-    def read(self, dump: Mapping[str, Any]) -> Tails:
-        plan, reduction, tally = self.plan, self.plan.reduction, self.plan.start()
-        bounds, on_ends, sizes = (
-            array_in(dump, name, np.int64, plan.ends.shape)
-            for name in ("bounds", "on_ends", "sizes")
-        )
-        keys = array_in(dump, "keys", key_dtype(reduction.dtype), (None,))
-        require(((sizes >= 0) & (sizes <= len(keys))).all() and sizes.sum() == len(keys), "sizes")
-        require(
-            ((bounds >= plan.bounds[:, LOW]) & (bounds <= plan.bounds[:, HIGH])).all(), "bounds"
-        )
-        tally.counts += counts_in(dump, reduction.slices)
-        tally.bounds[plan.inner], tally.about[plan.on_end] = bounds, on_ends
-        tally.about[:, INSIDE] = sizes
-        tally.lend([logged(keys, sizes)])
-        return tally
-
-
-class ValuesAccumulator(Accumulator):
-    """Its quantiles take further passes, over `Retained(form, keeper.tally().chunks)`."""
-
-    name = "values"
-    store: Store
-
-    def __init__(self, reduction: Reduction, store: Store) -> None:
-        self.plan = Retain(None)
-        self._reduction, self.store = reduction, store
-        self._chunks: list[Chunk] = []
-
-    def scanning(self, lasting: bool) -> Retain:
-        return Retain(self._writable(lasting))
-
-    def tally(self) -> Chunks:
-        return Chunks(list(self._chunks))
-
-    def plus(self, tally: Chunks) -> Self:
-        return self._with(_chunks=self._chunks + tally.chunks, _mark=self.store.mark)
-
-    def dump(self) -> dict[str, Any]:
-        """The chunks are read one at a time, as they are asked for."""
-        return {"chunks": (dumped(chunk, self._reduction.dtype) for chunk in self._chunks)}
-
-    def read(self, dump: Mapping[str, Any]) -> Chunks:
-        plan = self.scanning(True)
-        return Chunks([plan.kept(chunk_in(saved, self._reduction)) for saved in dump["chunks"]])
-
-
-def dumped(chunk: Chunk, dtype: DType) -> dict[str, Any]:
-    """Return a chunk as plain values and arrays, wherever it is kept."""
-    if isinstance(chunk.values, DeviceArray):
-        mask = chunk.mask and on_host(chunk.mask, BOOL)
-        return chunk._replace(values=on_host(chunk.values, dtype), mask=mask)._asdict()
-    rows = range(chunk.values.shape[0])
-    mask = None if chunk.mask is None else rows_of(chunk.mask, rows)
-    return chunk._replace(values=rows_of(chunk.values, rows), mask=mask)._asdict()
-
-
-def chunk_in(saved: Mapping[str, Any], reduction: Reduction) -> Chunk:
-    """Return the chunk that was `dumped`, once it is checked."""
-    first, nodata = saved["first"], saved["nodata"]
-    values = array_in(saved, "values", reduction.dtype.storage, (None, None))
-    mask = None if saved["mask"] is None else array_in(saved, "mask", bool, values.shape)
-    require(type(first) is int and 0 <= first <= reduction.slices - len(values), "first")
-    require(values.size and (nodata is None or isinstance(nodata, int | float)), "a chunk")
-    return Chunk(first, values, mask, nodata)

@@ -1,19 +1,20 @@
-"""What a meter keeps of data of up to 16 bits, or under `rtol`: a count of each code."""
+"""A count of each value for data of up to 16 bits, or of each rounded value under `rtol`."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from ogive.core.dtypes import Array
 from ogive.core.pool import default_threads
-from ogive.inputs.store import Mark, Store
+from ogive.inputs.source import Chunking, Source
+from ogive.inputs.store import Store
 from ogive.kernels.paged import Packed, Paged
 from ogive.kernels.tables import COUNT, COUNTS
-from ogive.stats.accumulators.base import Accumulator, chunk_in, counts_in, dumped
-from ogive.stats.accumulators.saved import array_in, require
-from ogive.stats.builder import ResultBuilder
+from ogive.stats.accumulators.base import Accumulator, Put, Retention
+from ogive.stats.accumulators.saved import array_in, counts_in, require
+from ogive.stats.accumulators.values import chunk_in, chunk_state
 from ogive.stats.plans.coded import Coded
 from ogive.stats.plans.count_or_retain import (
     CodeCounts,
@@ -23,13 +24,16 @@ from ogive.stats.plans.count_or_retain import (
     slices_of,
     with_dense_counters,
 )
-from ogive.stats.request import Request
+from ogive.stats.plans.tail import tail_depths
 
 R = TypeVar("R")
 
 _CHUNK_BYTES = 512
 """About what Python's objects take for each chunk."""
 _NOT_WORTH_COMPACTING = 1 << 18
+_NOT_WORTH_SAVING = 4 << 20
+_LONGEST_WHOLE = 1 << 24
+"""The most values of a slice that are put in one block."""
 
 
 class CountersAccumulator(Accumulator):
@@ -38,18 +42,36 @@ class CountersAccumulator(Accumulator):
     name = "counters"
     store: Store
 
-    def __init__(self, coded: Coded, store: Store, request: Request, spare: int) -> None:
-        """Counters that are likely to fit `spare` bytes stay dense, which is the fastest."""
-        self.coded, self.store, self._request = coded, store, request
-        self.dense = coded.reduction.slices * coded.dense_bytes() <= spare
+    def __init__(self, coded: Coded, retention: Retention) -> None:
+        """It never refuses data for want of room."""
+        reduction, request, meters = coded.reduction, retention.request, retention.budget.meters
+        most_held = math.inf
+        if retention.max_count and len(reduction.q):
+            # It stays exact past max_count, so it cannot drop all but the tails. While there is
+            # disk, it does keep to the memory that the tails of float32 would take.
+            keys = reduction.slices * sum(tail_depths(reduction.q, retention.max_count).values())
+            most_held = max(4 * keys, _NOT_WORTH_SAVING // meters)
+        self.coded, self.rtol, self._request = coded, coded.rtol, request
+        self.store = Store(retention.budget, None, most_held)
+        spare = min(_NOT_WORTH_SAVING, request.memory // (32 * meters))
+        self.dense = reduction.slices * coded.dense_bytes() <= spare
+        """Whether the counters are few enough to stay unpacked, which is the fastest."""
         self.plan = CountOrRetain(coded, None, self.dense)
         self._tally = CodeCounts()
         self._compacted = 0
         """The bytes that it took when it was last compacted."""
 
-    def scanning(self, lasting: bool) -> CountOrRetain:
+    def plan_for_batch(self, lasting: bool) -> CountOrRetain:
         finds_nan = self._request.nan_policy == "raise"
         return CountOrRetain(self.coded, self._writable(lasting), self.dense, finds_nan)
+
+    def adapted(self, chunking: Chunking, batch: Source) -> Chunking:
+        """A block across many slices would have too few values of each to count them at once."""
+        slices, enough = self.coded.reduction.slices, self.coded.worth_counting
+        too_thin = chunking.block // slices < enough <= batch.size // slices <= _LONGEST_WHOLE
+        if too_thin and not (self.dense or batch.on_device):
+            return chunking._replace(whole=True)
+        return chunking
 
     def tally(self) -> CodeCounts:
         return self._tally
@@ -57,7 +79,7 @@ class CountersAccumulator(Accumulator):
     def has_nan(self) -> bool:
         return self._tally.has_nan
 
-    def plus(self, tally: CodeCounts) -> Self:
+    def add(self, tally: CodeCounts) -> Self:
         tally.merge(self._tally)
         return self._with(_tally=tally, _mark=self.store.mark)
 
@@ -65,7 +87,7 @@ class CountersAccumulator(Accumulator):
         """Once it has grown threefold, count everything into one set of packed counters.
 
         Compacting takes time in proportion to the counters, which so much new data repays. The
-        result goes to a new store, and the old one is freed when no keeper uses it any more.
+        result goes to a new store, and the old one is freed when nothing refers to it any more.
         """
         coded, tally = self.coded, self._tally
         nbytes = sum(self._mark) + _CHUNK_BYTES * (len(tally.values) + len(tally.packed))
@@ -78,7 +100,7 @@ class CountersAccumulator(Accumulator):
         try:
             self._each(lambda rows, paged: plan.add_packed(compact, rows.start, paged.packed()))
         except BaseException:
-            store.rewind(Mark())
+            store.rewind()
             raise
         nbytes = sum(store.mark) + _CHUNK_BYTES * len(compact.packed)
         return self._with(store=store, _tally=compact, _mark=store.mark, _compacted=nbytes)
@@ -93,35 +115,36 @@ class CountersAccumulator(Accumulator):
         """Return the counters of some slices, in memory."""
         return self._each(lambda rows, paged: in_memory(rows.start, paged), slices)
 
-    def fill(self, results: ResultBuilder, first: Accumulator, slices: range | None = None) -> None:
-        """Put its findings into `results`. `first` is the keeper of moments, if there is one."""
-        moments = None if isinstance(first, CountersAccumulator) else first.tally().table
+    def finish(
+        self, put: Put, accumulators: Sequence[Accumulator], slices: range | None = None
+    ) -> None:
+        moments = accumulators[0].tally().table if self.rtol else None
 
         def finish(rows: range, paged: Paged) -> None:
-            own = None if moments is None else moments[:, rows.start : rows.stop]
-            found = self.coded.finish(paged, own)
-            found = found if self._request.moments else replace(found, moments=None)
-            results.put(rows.start, len(rows), found)
+            part = slice(rows.start, rows.stop)
+            put(part, self.coded.finish(paged, None if moments is None else moments[:, part]))
 
-        results.rtol = self.coded.rtol
         self._each(finish, slices)
 
-    def dump(self) -> dict[str, Any]:
+    def shared_state(self) -> dict[str, Any]:
+        return {"chunks": [], "packed": []}
+
+    def state(self) -> dict[str, Any]:
         """The chunks are read one at a time, as they are asked for."""
         dtype, packed = self.coded.reduction.dtype, self._tally.all_packed()
         return {
-            "chunks": (dumped(chunk, dtype) for chunk in self._tally.values),
+            "chunks": (chunk_state(chunk, dtype) for chunk in self._tally.values),
             "packed": ({"first": x.first, **x.read(slices_of(x))._asdict()} for x in packed),
         }
 
-    def read(self, dump: Mapping[str, Any]) -> CodeCounts:
-        plan, tally = self.scanning(True), CodeCounts()
-        if "places" in dump:
-            plan.add_listed(tally, *self._listed_in(dump))
+    def load(self, state: Mapping[str, Any]) -> CodeCounts:
+        plan, tally = self.plan_for_batch(True), CodeCounts()
+        if "places" in state:
+            plan.add_listed(tally, *self._listed_in(state))
             return tally
-        for saved in dump["chunks"]:
+        for saved in state["chunks"]:
             tally.values.append(plan.retain.kept(chunk_in(saved, self.coded.reduction)))
-        for saved in dump["packed"]:
+        for saved in state["packed"]:
             plan.add_packed(tally, saved["first"], self._packed_in(saved))
         return tally
 
@@ -135,11 +158,11 @@ class CountersAccumulator(Accumulator):
         require(packed.is_valid(self.coded.grid), "words")
         return packed
 
-    def _listed_in(self, dump: Mapping[str, Any]) -> tuple[Array, Array, Array]:
+    def _listed_in(self, state: Mapping[str, Any]) -> tuple[Array, Array, Array]:
         """Return the counts, places and totals of format 1, which lists each counter in use."""
         grid, slices = self.coded.grid, self.coded.reduction.slices
-        counts, places = counts_in(dump, slices), array_in(dump, "places", np.int64, (None,))
-        totals, codes = array_in(dump, "totals", np.int64, places.shape), grid.pages << grid.bits
+        counts, places = counts_in(state, slices), array_in(state, "places", np.int64, (None,))
+        totals, codes = array_in(state, "totals", np.int64, places.shape), grid.pages << grid.bits
         require((np.diff(places, prepend=-1, append=slices * codes) > 0).all(), "places")
         sums = np.zeros(slices, np.int64)
         np.add.at(sums, places // codes, totals)

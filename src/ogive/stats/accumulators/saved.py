@@ -12,9 +12,10 @@ import numpy as np
 from ogive.core.checks import not_newer
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError
+from ogive.kernels.tables import COUNTS
 
 FORMAT = 2
-"""It differs from 1 only in the counters, which that lists one by one."""
+"""Format 1 differs only in its counters, which it lists one by one instead of packing them."""
 _PIECE_BYTES = 1 << 28
 """torch's pickle protocol can hold neither empty bytes nor 4 GiB of them."""
 
@@ -35,7 +36,7 @@ def plain(value: Any) -> Any:
 def array_in(
     content: Mapping[str, Any], key: str, dtype: Any, shape: tuple[int | None, ...]
 ) -> Array:
-    """Return an entry that is an array, or `plain` of one. None in `shape` allows any length."""
+    """Return a state's array, which `plain` may have encoded. None in `shape` is any length."""
     array, dtype = content[key], np.dtype(dtype)
     if not isinstance(array, np.ndarray):
         require(array["dtype"] in (dtype.newbyteorder(order).str for order in "<>"), key)
@@ -46,6 +47,12 @@ def array_in(
     require(all(want in (None, got) for want, got in zip(shape, array.shape, strict=True)), key)
     result: Array = array
     return result
+
+
+def counts_in(state: Mapping[str, Any], slices: int) -> Array:
+    counts = array_in(state, "counts", np.int64, (COUNTS, slices))
+    require((counts >= 0).all(), "counts")
+    return counts
 
 
 def require(holds: Any, what: str) -> None:

@@ -9,14 +9,27 @@ import numpy as np
 from ogive.core.dtypes import Array
 from ogive.stats import levels
 from ogive.stats.display import cells
-from ogive.stats.result import Histogram, Stats
+from ogive.stats.result import Stats
+from ogive.stats.statistics import FIELDS
 
 MOST_ROWS = 36
 """Of a `Stats` with more slices, only those at the ends are shown."""
 _MOST_LABELLED = 128
 _END_ROWS = 10
 _MOST_SKIPPED = 5
-_FIELDS = "count", "nans", "masked", "min", "max", "mean", "var", "std"
+_LAID_OUT = {
+    "count",
+    "nans",
+    "masked",
+    "min",
+    "max",
+    "mean",
+    "var",
+    "std",
+    "quantiles",
+    "histogram",
+}
+"""These have their own place or rounding. Any other field gets a plain column, after `std`."""
 
 
 class Entry(NamedTuple):
@@ -53,7 +66,8 @@ def tabulate(subject: str, entries: Sequence[Entry], skipped: Sequence[str]) -> 
     dtypes = list(dict.fromkeys(stats.dtype for stats in every))
     mixed = len(dtypes) > 1
     percents = [f"{100 * levels.written(level):.13g}%" for level in every[0].q.tolist()]
-    headers = ["dtype"] * mixed + counts + ["min", "max", "mean", "std"] + percents
+    headers = ["dtype"] * mixed + counts + ["min", "max", "mean", "std"]
+    headers += _other_columns(every[0]) + percents
     rows = [row for entry in entries for row in _rows(entry, counts, mixed, len(headers))]
     shape = np.shape(every[0].count)
     whole = len(every) > 1 or 0 < every[0].count.size <= entries[0].most_rows
@@ -66,12 +80,13 @@ def tabulate(subject: str, entries: Sequence[Entry], skipped: Sequence[str]) -> 
 
 def slice_of(stats: Stats, at: tuple[Any, ...]) -> Stats:
     """Return the `Stats` of one slice."""
-    return replace(
-        stats,
-        **{name: getattr(stats, name)[at] for name in _FIELDS},
-        quantiles=stats.quantiles[:, *at],
-        histogram=stats.histogram and Histogram(*(array[at] for array in stats.histogram)),
-    )
+    values = ((field, getattr(stats, field.name)) for field in FIELDS)
+    return replace(stats, **{x.name: x.at(value, at) for x, value in values if value is not None})
+
+
+def _other_columns(stats: Stats) -> list[str]:
+    names = (field.name for field in FIELDS if field.name not in _LAID_OUT)
+    return [name for name in names if getattr(stats, name) is not None]
 
 
 def _settings(stats: Stats) -> list[str]:
@@ -99,6 +114,7 @@ def _rows(entry: Entry, counts: list[str], with_dtype: bool, width: int) -> Iter
             stats.min[at], stats.max[at], stats.mean[at], stats.std[at], stats.quantiles[:, *at]
         )
         texts = [stats.dtype] * with_dtype + [f"{getattr(stats, x)[at]:,}" for x in counts]
-        texts += [low, high, mean, cells.number(stats.std[at]), *quantiles]
+        plain = (getattr(stats, x)[at] for x in ("std", *_other_columns(stats)))
+        texts += [low, high, mean, *map(cells.number, plain), *quantiles]
         label = cells.printable(entry.labels[flat]) if entry.labels else ",".join(map(str, at))
         yield Row(name, label, texts, stats.histogram.counts[at] if stats.histogram else None)

@@ -1,8 +1,8 @@
 """The bracket plan: a few quantiles of long slices in memory, in one pass.
 
 A random sample bounds each quantile. The pass counts what lies below or on the bounds, and
-collects the few percent between them. A miss, or more between them than memory allows, falls to
-the narrow plan, so luck affects only speed.
+collects the few percent between them, as in Floyd and Rivest's selection. If a rank lies outside
+its bounds, or too much lies between them, histogram select takes over, so luck affects only speed.
 """
 
 from typing import Any, Self
@@ -50,6 +50,7 @@ class Bracketed(Gathered):
     def __init__(self, reduction: Reduction, allowance: Allowance) -> None:
         super().__init__(reduction, allowance)
         self.about = np.zeros((reduction.slices * len(reduction.q), 4), np.int64)
+        """For each bracket, how many keys lie below it, on each bound and inside."""
 
     def merge(self, other: Self) -> None:
         super().merge(other)
@@ -57,7 +58,7 @@ class Bracketed(Gathered):
 
 
 def _bounds(sample: Array, q: Array, low: int, high: int) -> Array:
-    """Return a pair of keys about each quantile of a sorted sample that lies from low to high."""
+    """Return a pair of keys around each quantile of a sorted sample that lies from low to high."""
     ranks = len(sample) * q[:, None] + _margin(q[:, None], len(sample)) * [-1, 1]
     if not len(sample):
         return np.where(ranks < 0, low, high)
@@ -103,7 +104,7 @@ class Bracket(Plan[Bracketed]):
         return reduction.answered(tally.counts, keys.reshape(reduction.slices, -1), weights)
 
     def _tightened(self, q: Array) -> Array:
-        """Return bounds about quantile `q[i]` of the keys inside each bracket i."""
+        """Return bounds around quantile `q[i]` of the keys inside each bracket i."""
         pairs = []
         for i, (low, high) in enumerate(self._bounds.tolist()):
             sample = self._samples[i // len(self._reduction.q)]

@@ -14,16 +14,16 @@ from ogive.kernels.coding import coding
 from ogive.kernels.paged import Paged, moments_of
 from ogive.kernels.tables import COUNT, GREATEST, HISTOGRAM_BINS, LEAST
 from ogive.stats.plan import PlanOutput, Reduction
-from ogive.stats.plans.count import summed
+from ogive.stats.plans.count import histogram_of
 from ogive.stats.plans.counters import locate
 
 _ROOM = 1 << 21
 _RESERVED = 1 << 25
-"""The most counters that a tally has room for in advance. Untouched, they cost nothing."""
+"""The most counters that a tally has room for in advance. Untouched pages cost no memory."""
 
 
 class Coded(ABC):
-    """How many slices to count at a time, and what their counters then show."""
+    """Says how many slices to count at a time, and turns their counters into statistics."""
 
     rtol = 0.0
 
@@ -31,7 +31,7 @@ class Coded(ABC):
         """`pages` is how many a slice is likely to fill."""
         self.reduction, self.grid, self._pages = reduction, grid, min(pages, grid.pages)
         self.room = min(_ROOM, reduction.memory // 4)
-        """The bytes for one thread's dense counters, which should stay near the processor."""
+        """The bytes for one thread's dense counters, which should stay in the cache."""
         self.counters = self._pages << grid.bits
         """How many a slice is likely to have."""
         self.packed_bytes = 32 + self.counters // 4
@@ -39,7 +39,7 @@ class Coded(ABC):
         self.worth_counting = self.counters // 2
         """Fewer values in a slice take less time to copy than their counters take to pack."""
         self.worth_downloading = 4 * self.counters
-        """On a GPU, fewer values are less to copy to the host than their counters, at 16 bytes."""
+        """From a GPU, fewer values are cheaper to download than their counters, at 16 bytes."""
 
     def _likely_pages(self, length: int | None) -> int:
         return self._pages if length is None else min(self._pages, length)
@@ -60,10 +60,10 @@ class Coded(ABC):
 
     @abstractmethod
     def finish(self, tally: Paged, moments: Array | None) -> PlanOutput:
-        """Return the findings of some slices. Rounded counts need their table of `moments`."""
+        """Return the output for some slices. Rounded counts need the extremes in `moments`."""
 
     def _codes(self, counts: Array, places: Array, totals: Array, ranks: Array) -> Array:
-        """Return the codes at `ranks[slice, i]`; those of an empty slice are zero's."""
+        """Return the codes at `ranks[slice, i]`; an empty slice gets the code of zero."""
         codes, width = np.full_like(ranks, self.grid.zero), self.grid.pages << self.grid.bits
         if len(rows := np.flatnonzero(counts[COUNT])):
             starts = np.searchsorted(places, rows * width)[:, None]
@@ -80,14 +80,14 @@ class Exact(Coded):
 
     def finish(self, tally: Paged, moments: Array | None) -> PlanOutput:
         counts, (places, totals) = tally.counts, tally.occupied()
-        reduction = self.reduction._replace(slices=counts.shape[1])
+        reduction = self.reduction.replace(slices=counts.shape[1])
         ranks, weights = reduction.positions(counts)
         keys = self._codes(counts, places, totals, ranks) + reduction.code.low
         found = reduction.answered(counts, keys, weights)
-        if reduction.moments:
-            found.moments = moments_of(reduction.code, self.grid, counts, places, totals)
-        if reduction.histogram:
-            found.bins, found.grids = self._histograms(reduction, places, totals)
+        if "moments" in reduction.statistics:
+            found.tables["moments"] = moments_of(reduction.code, self.grid, counts, places, totals)
+        if "histogram" in reduction.statistics:
+            found.tables["histogram"] = self._histograms(reduction, places, totals)
         return found
 
     def _histograms(
@@ -98,13 +98,11 @@ class Exact(Coded):
         bins = np.empty((reduction.slices, HISTOGRAM_BINS), np.int64)
         step = max(1, self.room // (8 * width))
         for first in range(0, reduction.slices, step):
-            own = reduction._replace(slices=min(step, reduction.slices - first), moments=False)
+            own = reduction.replace(slices=min(step, reduction.slices - first))
             part = slice(*np.searchsorted(places, [first * width, (first + step) * width]))
             table = np.zeros((own.slices, width), np.int64)
             table.ravel()[places[part] - first * width] = totals[part]
-            found = summed(own, table, PlanOutput(None))
-            assert found.bins is not None
-            bins[first : first + step], grids[:, first : first + step] = found.bins, found.grids
+            bins[first : first + step], grids[:, first : first + step] = histogram_of(own, table)
         return bins, grids
 
 
@@ -129,7 +127,8 @@ class Rounded(Coded):
         keys = np.minimum(np.maximum(keys, least), greatest).astype(np.int64)
         keys = np.where(ranks == counts[COUNT, :, None] - 1, greatest, keys)
         keys = np.where(ranks == 0, least, keys)
-        return PlanOutput(counts, answers=finish.answers(code, reduction.method, keys, weights))
+        answers = finish.answers(code, reduction.method, keys, weights)
+        return PlanOutput(counts, {"quantiles": answers})
 
 
 def _float_keys(bits: Array) -> Array:

@@ -10,18 +10,18 @@ from ogive.kernels import finish, scan
 from ogive.kernels.tables import COUNTS, MOMENTS, SPARE, TIE
 from ogive.stats.plan import Plan, PlanOutput, Reduction
 from ogive.stats.plans import window
+from ogive.stats.plans.bins import Binned
 from ogive.stats.plans.counters import locate
-from ogive.stats.plans.histogram import Binned
-from ogive.stats.plans.histogram_select import Spreading
+from ogive.stats.plans.histogram_select import BinCounts
 
 
 class Counted:
-    """Two tables, each made when first needed: for the kernel of bytes, and for that of keys."""
+    """Two tables, each made when first needed: the uint8 kernel's, and the general kernel's."""
 
     def __init__(self, reduction: Reduction) -> None:
         self.counts = reduction.new_counts()
         self.of_bytes: Array | None = None
-        self.of_keys: Spreading | None = None
+        self.of_keys: BinCounts | None = None
 
     def merge(self, other: Self) -> None:
         self.counts += other.counts
@@ -36,8 +36,10 @@ class Counted:
 
 
 class Count(Plan[Counted]):
+    SERVES = frozenset({"moments", "histogram", "quantiles"})
+
     def __init__(self, reduction: Reduction) -> None:
-        self._reduction = reduction._replace(verify=False)
+        self._reduction = reduction.replace(verify=False)
         self._columns = 1 << 8 * reduction.dtype.itemsize
         self._windows = window.whole_range(reduction.code, reduction.slices, self._columns)
         self.footprint = self.bytes_per_slice(reduction.dtype) // 2 * reduction.slices
@@ -51,7 +53,7 @@ class Count(Plan[Counted]):
 
     def scan(self, tally: Counted, block: Block) -> None:
         reduction = self._reduction
-        plain = reduction.dtype.itemsize == 1 and block.mask is None and not block.on_device
+        plain = reduction.dtype.itemsize == 1 and block.mask is None and not block.device
         if plain and block.values.size >= 256 * block.values.shape[1]:
             if tally.of_bytes is None:
                 tally.of_bytes = np.zeros((reduction.slices, self._columns), np.int64)
@@ -59,7 +61,7 @@ class Count(Plan[Counted]):
             return
         if tally.of_keys is None:
             bins = reduction.slices * (self._columns + SPARE)
-            tally.of_keys = Spreading(reduction, reduction.slices, bins)
+            tally.of_keys = BinCounts(reduction, reduction.slices, bins)
         tally.of_keys.add(block, reduction.absolute, self._windows)
 
     def finish(self, tally: Counted) -> PlanOutput:
@@ -74,25 +76,23 @@ class Count(Plan[Counted]):
             totals[:, tie : tie + 2] += ties
             counts += tally.of_keys.counts
 
-        found = PlanOutput(counts)
+        output = PlanOutput(counts)
         if len(reduction.q):
             ranks, weights = reduction.positions(counts)
             starts = np.arange(reduction.slices)[:, None] * self._columns
             columns, _, _ = locate(totals.ravel(), starts, ranks)
-            found = reduction.answered(counts, columns + code.low, weights)
-        return summed(reduction, totals, found)
+            output = reduction.answered(counts, columns + code.low, weights)
+        if "moments" in reduction.statistics:
+            moments = output.tables["moments"] = np.zeros((MOMENTS, reduction.slices), np.int64)
+            finish.from_totals(code, totals, moments, np.zeros((MOMENTS, 1), np.int64))
+            moments[:COUNTS] = counts
+        if "histogram" in reduction.statistics:
+            output.tables["histogram"] = histogram_of(reduction, totals)
+        return output
 
 
-def summed(reduction: Reduction, totals: Array, found: PlanOutput) -> PlanOutput:
-    """Add to `found` the moments and histogram asked for, from `totals[slice, key - least key]`."""
-    code = reduction.code
-    if reduction.moments:
-        found.moments = np.zeros((MOMENTS, reduction.slices), np.int64)
-        finish.from_totals(code, totals, found.moments, np.zeros((MOMENTS, 1), np.int64))
-        found.moments[:COUNTS] = found.counts
-    if reduction.histogram:
-        binned = Binned.empty(reduction, code)
-        finish.bin_totals(code, binned.precision, totals, binned.table)
-        histogram = binned.findings()
-        found.bins, found.grids = histogram.bins, histogram.grids
-    return found
+def histogram_of(reduction: Reduction, totals: Array) -> tuple[Array, Array]:
+    """Return the bins and grids of a histogram, from `totals[slice, key - least key]`."""
+    binned = Binned.empty(reduction, reduction.code)
+    finish.bin_totals(reduction.code, binned.precision, totals, binned.table)
+    return binned.bins_and_grids()

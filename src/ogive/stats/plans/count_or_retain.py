@@ -16,13 +16,15 @@ import numpy as np
 from ogive.core.block import Block
 from ogive.core.dtypes import Array, DType
 from ogive.core.pool import each
-from ogive.inputs.retained import Chunk, Retain, host_chunks
+from ogive.inputs.retained import Chunk
 from ogive.inputs.store import Store, rows_of
 from ogive.kernels import scan
+from ogive.kernels.backend import backend_for
 from ogive.kernels.paged import Packed, Paged
 from ogive.kernels.tables import MOMENTS, NANS
 from ogive.stats.plan import Plan, PlanOutput
 from ogive.stats.plans.coded import Coded
+from ogive.stats.plans.retain import Retain, host_chunks
 
 R = TypeVar("R")
 
@@ -102,22 +104,21 @@ class CountOrRetain(Plan[CodeCounts]):
         return CodeCounts()
 
     def scan(self, tally: CodeCounts, block: Block) -> None:
-        coded = self._coded
-        slices = coded.reduction.slices if block.on_device else block.values.shape[1]
+        coded, backend = self._coded, backend_for(block.device)
+        slices = coded.reduction.slices if block.device else block.values.shape[1]
         length = block.values.size // slices
         if self._dense:
             tally.dense = tally.dense or coded.start(coded.reduction.slices)
-            tally.dense.add(block, coded.reduction.absolute)
+            backend.scans.count_codes(block, coded.reduction.absolute, tally.dense)
             tally.has_nan |= self._finds_nan and bool(tally.dense.counts[NANS].any())
-        elif not block.on_device and length >= coded.worth_counting:
+        elif not block.device and length >= coded.worth_counting:
             for rows in ranges(range(slices), coded.slices_at_once()):
                 paged = coded.start(len(rows))
                 paged.add(_cropped(block._replace(first=0), rows), coded.reduction.absolute)
                 self.add_packed(tally, block.first + rows.start, paged.packed())
-        elif block.on_device and length >= coded.worth_downloading:
-            from ogive.kernels.gpu.paging import occupied
-
-            self.add_listed(tally, *occupied(block, coded.reduction.absolute, coded.grid))
+        elif block.device and length >= coded.worth_downloading:
+            listed = backend.tensors.list_codes(block, coded.reduction.absolute, coded.grid)
+            self.add_listed(tally, *listed)
         else:
             for chunk in host_chunks(block):
                 tally.has_nan |= self._finds_nan and _has_nan(chunk, block.dtype)
@@ -186,7 +187,7 @@ def with_dense_counters(
         return done
 
     # A thread takes up to six times its room. The threads get half of the call's memory, which is
-    # three times the question's.
+    # three times the reduction's.
     fitting = reduction.memory // (2 * max(coded.dense_bytes(), coded.room))
     parts = each(count, range(len(reads)), max(1, min(threads, fitting)))
     return [result for part in parts for result in part]
@@ -223,11 +224,13 @@ def _has_nan(chunk: Chunk, dtype: DType) -> bool:
 
 def _block(chunk: Chunk, dtype: DType) -> Block:
     mask = None if chunk.mask is None else chunk.mask[None]
-    return Block(chunk.values[None], mask, dtype, chunk.first, chunk.nodata)
+    return Block(
+        values=chunk.values[None], mask=mask, dtype=dtype, first=chunk.first, nodata=chunk.nodata
+    )
 
 
 def _cropped(block: Block, slices: range) -> Block:
     """Return some slices of a block, numbered from 0."""
     rows = slice(slices.start - block.first, slices.stop - block.first)
     mask = None if block.mask is None else block.mask[:, rows]
-    return Block(block.values[:, rows], mask, block.dtype, 0, block.nodata)
+    return block._replace(values=block.values[:, rows], mask=mask, first=0)

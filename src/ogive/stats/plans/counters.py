@@ -35,7 +35,7 @@ class Counters:
 
 
 def locate(totals: Array, starts: Array, ranks: Array) -> tuple[Array, Array, Array]:
-    """Find each rank among the bins of flat `totals` from its start on.
+    """Find the bin that holds each rank, among the bins of `totals` from its entry of `starts` on.
 
     Return the bin, counting from that start, the rank inside it, and its size.
     """

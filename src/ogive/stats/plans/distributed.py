@@ -1,6 +1,7 @@
-"""Order statistics of values that lie apart, so that tallies may meet but values may not."""
+"""Exact quantiles across processes, which exchange bounded histograms instead of their data."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,22 +25,22 @@ def bytes_per_slice(reduction: Reduction) -> int:
 
 
 def counting(reduction: Reduction, ranks: Array | None = None) -> Plan[Any]:
-    """Return the narrow plan, with tallies whose size has a bound whatever the count.
+    """Return histogram select, with tallies whose size is bounded however many values there are.
 
     Given `ranks[slice, i]`, its answers are their keys, in place of the quantiles.
     """
-    reduction = reduction._replace(
+    reduction = reduction.replace(
         length=min(reduction.length, 8 * _BINS),
         memory=reduction.slices * bytes_per_slice(reduction),
         verify=False,
         collects=False,
     )
     if ranks is not None:
-        reduction = _GivenRanks(*reduction)
-        reduction.ranks = ranks
+        reduction = _GivenRanks(**vars(reduction), ranks=ranks)
     return HistogramSelect(reduction)
 
 
+@dataclass(frozen=True, kw_only=True)
 class _GivenRanks(Reduction):
     ranks: Array
 
@@ -47,11 +48,11 @@ class _GivenRanks(Reduction):
         return self.ranks.copy(), np.empty(0)
 
     def answered(self, counts: Array, keys: Array, weights: Array) -> PlanOutput:
-        return PlanOutput(counts, answers=keys)
+        return PlanOutput(counts, {"quantiles": keys})
 
 
-class TailsApart(Tails):
-    """Tails with the counts and bounds of all the data, but with only the keys that lie here."""
+class DistributedTails(Tails):
+    """Tails with the counts and bounds of all the data, but only this process's keys."""
 
     def __init__(
         self,
@@ -59,9 +60,10 @@ class TailsApart(Tails):
         total: Callable[[Array], Array],
         search: Callable[[list[Array], Array], Array],
     ) -> None:
-        """`total` sums an array over all the holders of keys.
+        """`total` sums an array over all the processes.
 
-        `search` takes each bucket's keys here and `ranks[bucket, i]` among all, and gives those.
+        `search` takes this process's keys of each bucket, and `ranks[bucket, i]` among the keys of
+        all processes. It returns the keys at those ranks.
         """
         super().__init__(plan)
         self._total, self._search = total, search
@@ -75,9 +77,9 @@ class TailsApart(Tails):
 
     def select(self, buckets: Array, depths: Array) -> Array:
         sizes = self.about[:, INSIDE]
-        wanted = np.where(self._plan.upper[buckets], sizes[buckets] - 1 - depths, depths)
-        # A slice's wanted ranks lie together, so these columns keep them apart.
-        ranks = np.zeros((len(sizes), 2 * len(self._plan.reduction.q)), np.int64)
+        wanted = np.where(self.plan.upper[buckets], sizes[buckets] - 1 - depths, depths)
+        # A slice's wanted ranks are consecutive here, so each gets a column of its own.
+        ranks = np.zeros((len(sizes), 2 * len(self.plan.reduction.q)), np.int64)
         columns = np.arange(len(buckets)) % ranks.shape[1]
         ranks[buckets] = wanted[:, None]  # Spare columns then ask for nothing new.
         ranks[buckets, columns] = wanted

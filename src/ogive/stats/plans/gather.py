@@ -37,6 +37,8 @@ class Gathered:
 
 
 class Gather(Plan[Gathered]):
+    gathers = True
+
     def __init__(self, reduction: Reduction) -> None:
         self._reduction = reduction
         self._allowance = Allowance(2 * reduction.memory)
@@ -51,7 +53,7 @@ class Gather(Plan[Gathered]):
         reduction = self._reduction
         if tally.pages.overflowed:  # The files held more than the first of them suggested.
             return HistogramSelect(
-                reduction._replace(length=max(reduction.length, reduction.memory))
+                reduction.replace(length=max(reduction.length, reduction.memory))
             )
         ranks, weights = reduction.positions(tally.counts)
         return reduction.answered(tally.counts, tally.select(ranks), weights)

@@ -1,7 +1,7 @@
 """The rows and bracket plans for slices that lie on one GPU.
 
-They differ from the host's only in where things wait: samples, collected keys and the answers of
-many slices stay on the device, and all of a plan's launches are queued before any is waited for.
+They use the same algorithms as the CPU's. Samples, collected keys and the answers of many slices
+stay on the device, and all of a plan's launches are queued before any is waited for.
 """
 
 import math
@@ -16,7 +16,7 @@ from ogive.core.dtypes import Array, DType
 from ogive.kernels import finish
 from ogive.kernels.coding import key_dtype
 from ogive.kernels.gpu import bracketing, ordering, rows, sampling, selection
-from ogive.kernels.gpu.layout import power_of_two
+from ogive.kernels.gpu.layout import SHORT, power_of_two
 from ogive.kernels.methods import Method
 from ogive.kernels.tables import COUNT, INSIDE
 from ogive.stats.plan import Plan, PlanOutput, Reduction
@@ -24,7 +24,7 @@ from ogive.stats.plans import bracket
 from ogive.stats.plans.histogram_select import counting_only
 
 _MANY = 16
-"""With more brackets than this, each is a quarter wider, so that still few calls meet a miss."""
+"""With more brackets than this, each is a quarter wider, so that a miss stays rare in a call."""
 
 
 class Blocks(list[Block]):
@@ -34,7 +34,7 @@ class Blocks(list[Block]):
         self.extend(other)
 
 
-class _Resident(Plan[Blocks]):
+class _DevicePlan(Plan[Blocks]):
     def __init__(self, reduction: Reduction) -> None:
         self._reduction = reduction
 
@@ -45,8 +45,12 @@ class _Resident(Plan[Blocks]):
         tally.append(block)
 
 
-class Rows(_Resident):
+class Rows(_DevicePlan):
     whole = True
+
+    @staticmethod
+    def suits(reduction: Reduction) -> bool:
+        return reduction.length <= SHORT
 
     @staticmethod
     def bytes_per_slice(reduction: Reduction, packed: bool) -> int:
@@ -57,13 +61,14 @@ class Rows(_Resident):
         answers, met = rows.quantiles(
             block, reduction.absolute, reduction.method, reduction.q, reduction.propagate
         )
-        if not reduction.moments:
-            return PlanOutput(None, answers=answers, met=met)
+        if "moments" not in reduction.statistics:  # The result is then a tensor.
+            return PlanOutput(None, {"quantiles": answers}, met=met)
         words = download(answers)
-        return PlanOutput(None, answers=words.view(np.uint32 if words.itemsize == 4 else np.int64))
+        words = words.view(np.uint32 if words.itemsize == 4 else np.int64)
+        return PlanOutput(None, {"quantiles": words})
 
 
-class Bracket(_Resident):
+class Bracket(_DevicePlan):
     @staticmethod
     def bytes_per_slice(reduction: Reduction) -> int:
         size, _, share, _ = _design_for(reduction)

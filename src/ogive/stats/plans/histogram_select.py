@@ -1,4 +1,4 @@
-"""The narrow plan, for anything that can be read again.
+"""Histogram select: exact quantiles of anything that can be read again.
 
 One pass counts keys into bins. Each further pass takes the bins that hold a wanted rank, and
 either collects their keys or counts them into finer bins.
@@ -12,7 +12,8 @@ import numpy as np
 from ogive.core.block import Block
 from ogive.core.dtypes import Array
 from ogive.core.errors import DataError
-from ogive.kernels import finish, scan
+from ogive.kernels import finish
+from ogive.kernels.backend import backend_for
 from ogive.kernels.coding import key_dtype
 from ogive.kernels.pages import Allowance, Pages
 from ogive.kernels.tables import (
@@ -34,7 +35,7 @@ from ogive.stats.plans import window
 from ogive.stats.plans.counters import Counters, locate
 
 
-class Spreading:
+class BinCounts:
     """The tally of a pass that counts keys into bins."""
 
     def __init__(self, reduction: Reduction, rows: int, bins: int, ranged: bool = False) -> None:
@@ -58,7 +59,8 @@ class Spreading:
     def add(self, block: Block, absolute: bool, windows: Array) -> None:
         table = self.table.for_adding(block.values.size)
         optional = self.checksums, self.ranges.ravel()
-        scan.spread(block, absolute, self.counts, windows, self.seen, table, *optional)
+        spread = backend_for(block.device).scans.spread
+        spread(block, absolute, self.counts, windows, self.seen, table, *optional)
 
     def bins_and_ties(self) -> tuple[Array, Array]:
         """Return the totals `[slice, bin]`, and those of each slice's two tied keys."""
@@ -66,7 +68,7 @@ class Spreading:
         return totals, totals[:, -SPARE:].reshape(len(totals), 2, -1).sum(axis=2)
 
 
-class _Open(NamedTuple):
+class _Unresolved(NamedTuple):
     """Ranks not yet found, in order of slice and key, each with an interval that holds it."""
 
     place: Array
@@ -80,8 +82,8 @@ class _Open(NamedTuple):
     size: Array
     """Its rank among the keys in the interval, and their number; tied keys are not counted."""
 
-    def only(self, chosen: Array) -> "_Open":
-        return _Open(*(field[chosen] for field in self))
+    def only(self, chosen: Array) -> "_Unresolved":
+        return _Unresolved(*(field[chosen] for field in self))
 
 
 @dataclass
@@ -96,7 +98,7 @@ class _Search:
     keys: Array
     weights: Array
 
-    def continued(self, wanted: _Open) -> "PlanOutput | RefinePass":
+    def continued(self, wanted: _Unresolved) -> "PlanOutput | RefinePass":
         settled = wanted.low == wanted.high
         self.keys.flat[wanted.place[settled]] = wanted.low[settled]
         if settled.all():
@@ -105,7 +107,9 @@ class _Search:
         return RefinePass(self, wanted.only(np.lexsort((wanted.low, wanted.slice))))
 
 
-class HistogramSelect(Plan[Spreading]):
+class HistogramSelect(Plan[BinCounts]):
+    """The first pass, which counts all the keys into bins."""
+
     def __init__(self, reduction: Reduction, samples: list[Array] | None = None) -> None:
         """`samples` holds some keys of each slice, ascending."""
         bins = self.bins(reduction, samples is not None)
@@ -134,14 +138,14 @@ class HistogramSelect(Plan[Spreading]):
         affordable = reduction.memory // (16 * reduction.slices)
         return 1 << max(min(wanted, affordable), 256).bit_length() - 1
 
-    def start(self) -> Spreading:
+    def start(self) -> BinCounts:
         slices = self._reduction.slices
-        return Spreading(self._reduction, slices, slices * self._stride, self._ranged)
+        return BinCounts(self._reduction, slices, slices * self._stride, self._ranged)
 
-    def scan(self, tally: Spreading, block: Block) -> None:
+    def scan(self, tally: BinCounts, block: Block) -> None:
         tally.add(block, self._reduction.absolute, self._windows)
 
-    def finish(self, tally: Spreading) -> "PlanOutput | RefinePass":
+    def finish(self, tally: BinCounts) -> "PlanOutput | RefinePass":
         ranks, weights = self._reduction.positions(tally.counts)
         totals, ties = tally.bins_and_ties()
         past = ranks - tally.seen[:, UNDER_TIE, None]
@@ -165,16 +169,16 @@ class HistogramSelect(Plan[Spreading]):
             keys,
             weights,
         )
-        return search.continued(_Open(place, slices, bins, low, high, rank, size))
+        return search.continued(_Unresolved(place, slices, bins, low, high, rank, size))
 
 
 def counting_only(reduction: Reduction) -> HistogramSelect:
-    """Return the plan for data on a GPU, from which small tables come back and never many keys."""
+    """Return the plan for a GPU, which downloads only small tables and never many keys."""
     memory = min(reduction.memory, max(4 << 20, reduction.slices << 14))
-    return HistogramSelect(reduction._replace(memory=memory, collects=False))
+    return HistogramSelect(reduction.replace(memory=memory, collects=False))
 
 
-class Sifting(Spreading):
+class RefineTally(BinCounts):
     def __init__(self, reduction: Reduction, intervals: int, bins: int, limit: Allowance) -> None:
         super().__init__(reduction, intervals, bins)
         self.pages = Pages(reduction.dtype, limit)
@@ -186,10 +190,10 @@ class Sifting(Spreading):
         self.sizes += other.sizes
 
 
-class RefinePass(Plan[Sifting]):
-    """A later pass of the narrow plan."""
+class RefinePass(Plan[RefineTally]):
+    """A later pass, over the intervals of keys that hold the ranks which are not yet found."""
 
-    def __init__(self, search: _Search, wanted: _Open) -> None:
+    def __init__(self, search: _Search, wanted: _Unresolved) -> None:
         reduction = search.reduction
         fresh = np.ones(len(wanted.low), bool)
         fresh[1:] = (np.diff(wanted.slice) != 0) | (np.diff(wanted.low) != 0)
@@ -228,24 +232,21 @@ class RefinePass(Plan[Sifting]):
         self._leads = np.zeros(len(self._flags), np.uint32)
         self._flags[marked], self._leads[marked] = 1, leads
 
-    def start(self) -> Sifting:
-        return Sifting(self._search.reduction, len(self._intervals), self._bins, self._allowance)
-
-    def scan(self, tally: Sifting, block: Block) -> None:
-        table = tally.table.for_adding(block.values.size)
-        scan.sift(
-            *(block, self._search.reduction.absolute, tally.pages, tally.counts),
-            *(
-                self._search.windows,
-                self._flags,
-                self._leads,
-                self._intervals.ravel(),
-                self._starts,
-            ),
-            *(tally.seen.ravel(), table, tally.sizes, tally.checksums),
+    def start(self) -> RefineTally:
+        return RefineTally(
+            self._search.reduction, len(self._intervals), self._bins, self._allowance
         )
 
-    def finish(self, tally: Sifting) -> "PlanOutput | Plan[Any]":
+    def scan(self, tally: RefineTally, block: Block) -> None:
+        table = tally.table.for_adding(block.values.size)
+        search, sift = self._search, backend_for(block.device).scans.sift
+        sift(
+            block, search.reduction.absolute, tally.pages, tally.counts,
+            search.windows, self._flags, self._leads, self._intervals.ravel(), self._starts,
+            tally.seen.ravel(), table, tally.sizes, tally.checksums,
+        )  # fmt: skip
+
+    def finish(self, tally: RefineTally) -> "PlanOutput | Plan[Any]":
         search, wanted, interval = self._search, self._wanted, self._interval
         if not (
             np.array_equal(tally.counts, search.counts)

@@ -1,4 +1,4 @@
-"""The networks plan: many short slices that lie whole in one array, sorted side by side."""
+"""The networks plan: sorting networks over many short slices of one array, one to a SIMD lane."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -37,7 +37,7 @@ class Networks(Plan[Sorted]):
 
     @staticmethod
     def suits(reduction: Reduction, across: bool) -> bool:
-        """Tell whether this beats selection, which must transpose slices that lie `across`."""
+        """Tell whether this beats selection, which must transpose interleaved (`across`) slices."""
         longest = 128 if reduction.dtype.itemsize == 8 else 512 if across else 256
         return reduction.length <= longest and reduction.slices >= 32
 
@@ -61,7 +61,7 @@ class Networks(Plan[Sorted]):
         )
 
     def finish(self, tally: Sorted) -> PlanOutput:
-        return PlanOutput(None, answers=tally.answers, met=tally.met)
+        return PlanOutput(None, {"quantiles": tally.answers}, met=tally.met)
 
 
 def _word(dtype: DType) -> np.dtype[np.uint32] | np.dtype[np.int64]:

@@ -1,4 +1,4 @@
-"""The rows plan: slices that lie whole in one array, and fit the cache, are settled one by one."""
+"""The rows plan: quickselect on each slice, for slices that lie in one array and fit the cache."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,8 +12,8 @@ from ogive.stats.plan import Plan, PlanOutput, Reduction
 
 
 @dataclass
-class Settled:
-    """Zero for the slices that another thread took."""
+class Answers:
+    """Both tables are zero for the slices that another thread took."""
 
     counts: Array
     answers: Array
@@ -23,7 +23,7 @@ class Settled:
         self.answers |= other.answers
 
 
-class Rows(Plan[Settled]):
+class Rows(Plan[Answers]):
     whole = True
 
     def __init__(self, reduction: Reduction) -> None:
@@ -34,17 +34,17 @@ class Rows(Plan[Settled]):
     def bytes_per_slice(reduction: Reduction) -> int:
         return 8 * (3 + len(reduction.q))
 
-    def start(self) -> Settled:
+    def start(self) -> Answers:
         reduction = self._reduction
-        return Settled(
+        return Answers(
             reduction.new_counts(), np.zeros((len(reduction.q), reduction.slices), np.int64)
         )
 
-    def scan(self, tally: Settled, block: Block) -> None:
+    def scan(self, tally: Answers, block: Block) -> None:
         reduction = self._reduction
         scan.rows(
             block, reduction.absolute, reduction.method, reduction.q, tally.counts, tally.answers
         )
 
-    def finish(self, tally: Settled) -> PlanOutput:
-        return PlanOutput(tally.counts, answers=tally.answers)
+    def finish(self, tally: Answers) -> PlanOutput:
+        return PlanOutput(tally.counts, {"quantiles": tally.answers})

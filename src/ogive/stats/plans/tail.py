@@ -1,8 +1,8 @@
 """The tail plan: given a bound on the count, extreme quantiles need only the outermost keys.
 
 Each tail of a slice is a bracket from an end of the key range to an inner bound, which moves
-outwards as keys arrive. Enough keys for any rank lie on or beyond that bound, and those on it are
-all alike, so only those beyond are kept.
+outwards as keys arrive. Enough keys for any wanted rank lie on or beyond that bound. Those on it
+are all equal, so only those beyond it are kept.
 """
 
 import math
@@ -13,11 +13,12 @@ import numpy as np
 from ogive.core.block import Block
 from ogive.core.dtypes import Array
 from ogive.kernels import finish, scan
+from ogive.kernels.backend import backend_for
 from ogive.kernels.coding import key_dtype
+from ogive.kernels.moment_sums import MomentSums
 from ogive.kernels.pages import Allowance, Pages, padded
 from ogive.kernels.tables import COUNT, HIGH, INSIDE, LOW, ON_HIGH, ON_LOW
 from ogive.stats.plan import Plan, PlanOutput, Reduction, Tally
-from ogive.stats.plans.moments import Sums
 
 _WORTH_PRUNING = 1 << 15
 
@@ -42,7 +43,7 @@ class Tail(Plan["Tails"]):
         self.keys = sum(self._depths.values()) * reduction.slices
         """How many keys the quantiles can need."""
         self.nbytes = 6 * self.keys * key_dtype(reduction.dtype).itemsize
-        """Twice those may wait, and pruning takes two copies."""
+        """Up to twice the needed keys are held between prunings, and pruning takes two copies."""
         self.upper = np.tile(list(self._depths), reduction.slices)
         self.depths = np.tile(list(self._depths.values()), reduction.slices)
         rows = np.arange(len(self.upper))
@@ -50,23 +51,16 @@ class Tail(Plan["Tails"]):
         self.on_end = rows, np.where(self.upper, ON_HIGH, ON_LOW)
         self.ends = np.where(self.upper, reduction.code.high, reduction.code.low)
         self.bounds = np.tile([reduction.code.low, reduction.code.high], (len(rows), 1))
-        """Where a tally's bounds start. Those of earlier data spare it most of the collecting."""
+        """A new tally's bounds. A meter sets those of its earlier data, so little is collected."""
 
     def start(self) -> "Tails":
         return Tails(self)
 
     def scan(self, tally: "Tails", block: Block) -> None:
-        tables = tally.counts, tally.bounds, tally.about
-        if block.on_device:
-            from ogive.kernels.gpu.tails import outermost
-
-            outermost(block, self.reduction.absolute, tally, *tables, self.upper, self.depths)
-            tally.prune()
-        else:
-            scan.bracket(block, self.reduction.absolute, tally, *tables)
+        backend_for(block.device).scans.tails(block, self.reduction.absolute, tally)
 
     def scan_beside(self, tally: "Tails", other: Tally, block: Block) -> bool:
-        if block.on_device or not isinstance(other, Sums):
+        if block.device or not isinstance(other, MomentSums):
             return False
         tables = tally.counts, tally.bounds, tally.about, other.table
         scan.bracket(block, self.reduction.absolute, tally, *tables)
@@ -91,7 +85,7 @@ class Tails(Pages):
 
     def __init__(self, plan: Tail) -> None:
         super().__init__(plan.reduction.dtype, Allowance(math.inf))
-        self._plan = plan
+        self.plan = plan
         self.counts = plan.reduction.new_counts()
         self.bounds = plan.bounds.copy()
         self.about = np.zeros((len(self.bounds), 4), np.int64)
@@ -117,12 +111,12 @@ class Tails(Pages):
     def select(self, buckets: Array, depths: Array) -> Array:
         """Return the kept keys that have `depths` others between them and their buckets' ends."""
         sizes = self.about[:, INSIDE]
-        ranks = np.where(self._plan.upper[buckets], sizes[buckets] - 1 - depths, depths)
+        ranks = np.where(self.plan.upper[buckets], sizes[buckets] - 1 - depths, depths)
         return finish.select(self, sizes, (np.cumsum(sizes) - sizes)[buckets] + ranks, keep=True)
 
     def prune(self) -> None:
         """If twice the keys needed are kept, move the bounds as far out as they may go."""
-        plan, sizes = self._plan, self.about[:, INSIDE]
+        plan, sizes = self.plan, self.about[:, INSIDE]
         if sizes.sum() < max(2 * plan.keys, _WORTH_PRUNING):
             return
         depths = plan.depths - 1 - self.about[plan.on_end]
@@ -142,7 +136,7 @@ class Tails(Pages):
         self.about[:, INSIDE] = about[:, INSIDE]
 
     def frozen(self) -> Self:
-        """Give up the pages for copies that fit, and that any number of tallies may then share."""
+        """Replace the pages by exact-size, read-only copies, which several tallies can share."""
         pages = list(self)
         logs = [page for page, _ in pages if page.base is not None]
         own = [page[:used] for page, used in pages if page.base is None and used]

@@ -8,7 +8,7 @@ from ogive.kernels.tables import BASE, GAP, HIGH, LOW, SHIFT, TIE
 
 
 def whole_range(code: Coding, slices: int, bins: int) -> Array:
-    """Return windows that bin every key by its leading bits, and set the zeros apart."""
+    """Return windows that bin every key by its leading bits, and count the zeros separately."""
     zero = -1 if code.floating and code.low < 0 else code.low if code.bias else 0
     return _windows(np.tile([code.low, code.high, 0, zero], (slices, 1)), bins)
 

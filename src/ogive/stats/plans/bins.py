@@ -1,4 +1,8 @@
-"""The plan behind `Stats.histogram`."""
+"""The bins plan: a histogram in one pass, with no range known beforehand.
+
+Bins are anchored at zero and their width is a power of two. When the range of the data outgrows
+them the width doubles, which merges neighbouring bins exactly.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,6 +12,7 @@ import numpy as np
 from ogive.core.block import Block
 from ogive.core.dtypes import Array
 from ogive.kernels import finish, scan
+from ogive.kernels.backend import backend_for
 from ogive.kernels.coding import Coding, coding
 from ogive.kernels.tables import HIGH, HISTOGRAM_BINS, HISTOGRAM_START, LOW
 from ogive.stats.plan import Plan, PlanOutput, Reduction
@@ -32,10 +37,14 @@ class Binned:
         self.counts += other.counts
         finish.merge_bins(self.code, self.precision, self.table, other.table)
 
-    def findings(self) -> PlanOutput:
+    def bins_and_grids(self) -> tuple[Array, Array]:
+        """Return the counts `[slice, bin]`, and three rows with a column for each slice.
+
+        The rows hold the first edge in widths, the width, and the number of bins in use.
+        """
         grids = np.empty((3, len(self.table)))
         finish.grids(self.code, self.precision, self.table, grids)
-        return PlanOutput(self.counts, bins=self.table[:, HISTOGRAM_START:], grids=grids)
+        return self.table[:, HISTOGRAM_START:], grids
 
 
 class Bins(Plan[Binned]):
@@ -50,7 +59,8 @@ class Bins(Plan[Binned]):
         return Binned.empty(reduction, coding(scan.binned_as(reduction.dtype), reduction.absolute))
 
     def scan(self, tally: Binned, block: Block) -> None:
-        scan.bins(block, self._reduction.absolute, tally.precision, tally.counts, tally.table)
+        bins = backend_for(block.device).scans.bins
+        bins(block, self._reduction.absolute, tally.precision, tally.counts, tally.table)
 
     def finish(self, tally: Binned) -> PlanOutput:
-        return tally.findings()
+        return PlanOutput(tally.counts, {"histogram": tally.bins_and_grids()})

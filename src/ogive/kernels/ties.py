@@ -1,47 +1,46 @@
-"""Walking an array beside per-slice results: where they lie, and how many values equal them."""
+"""Finding the elements of an array that equal its quantiles, for indices and gradients."""
 
 import math
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.block import Block, canonical
+from ogive.core.block import Block, block_bytes, canonical
 from ogive.core.boxes import Box, boxes
-from ogive.core.device_array import DeviceArray
 from ogive.core.dtypes import Array, DType
 from ogive.core.pool import default_threads, share
 from ogive.core.spans import Span, joined
 from ogive.kernels import match
 from ogive.kernels.match import Tile
-from ogive.stats.planner import block_bytes
-from ogive.stats.request import Request
 
 _LEAST_SLICES, _MOST_SLICES = 1 << 12, 1 << 15
-"""The slices in a box: enough for long runs where they take turns, few enough for the cache."""
+"""The slices in a box: enough for long runs if they are interleaved, few enough for the cache."""
 
 
-def ties_of(span: Span, request: Request, dtype: DType, reorder: bool = True) -> Any:
-    """Return the `Ties` of an array that was pooled as `dtype`, on whichever device it lies."""
-    if isinstance(span.values, DeviceArray):
-        from ogive.measure.resident import ResidentTies
-
-        return ResidentTies(span, request, dtype)
-    if dtype is dtypes.FLOAT64 and span.dtype is not dtype:
-        values = dtypes.to_numpy(span.values, span.dtype).astype(np.float64)
-        span = span._replace(values=values, dtype=dtype)
-    return Ties(span, request, reorder)
+@dataclass(frozen=True, kw_only=True)
+class TieOptions:
+    dtype: DType
+    """The common dtype of all the arrays that were measured together with this one."""
+    absolute: bool
+    memory: int
+    threads: int | None
+    reorder: bool
+    """Whether the axes may be walked in the order of their strides."""
 
 
 class Ties:
-    """One array's boxes, in memory's order. Per-slice arrays end in the shape of the kept axes."""
+    """Walks one array a box at a time. Per-slice arrays end in the shape of the kept axes."""
 
-    def __init__(self, span: Span, request: Request, reorder: bool = True) -> None:
+    def __init__(self, span: Span, options: TieOptions) -> None:
+        if options.dtype is dtypes.FLOAT64 and span.dtype is not options.dtype:
+            values = dtypes.to_numpy(span.values, span.dtype).astype(np.float64)
+            span = span._replace(values=values, dtype=options.dtype)
         strides = span.values.strides
-        self._order = sorted(range(len(strides)), key=lambda i: -abs(strides[i]) * reorder)
-        self._span, self._request = span.transposed(self._order), request
+        self._order = sorted(range(len(strides)), key=lambda i: -abs(strides[i]) * options.reorder)
+        self._span, self._options = span.transposed(self._order), options
         kept_axes = [axis for axis in self._order if span.kept[axis]]
         self._kept_order = [sorted(kept_axes).index(axis) for axis in kept_axes]
         self._lock = threading.Lock()
@@ -58,33 +57,33 @@ class Ties:
                 return
             tile, _ = self._tile(box)
             places = match.find(
-                tile, self._request.absolute, self._part(targets[None], box).ravel()
+                tile, self._options.absolute, self._part(targets[None], box).ravel()
             )
             places = places.reshape(own.shape)
             if tile.block.values.size == tile.slices * math.prod(self._span.sizes(False)):
                 own[...] = places  # These slices lie whole in the box.
                 return
             places = np.where(places < 0, -1, places + np.int64(offset))
-            with self._lock:  # Without a sign, -1 comes last.
+            with self._lock:  # As unsigned, -1 is greater than any position.
                 np.minimum(own.view(np.uint64), places.view(np.uint64), out=own.view(np.uint64))
 
         self._walk(visit)
         return found
 
     def count(self, targets: Array, counts: Array) -> None:
-        """Add to `counts` the values that equal `targets`; if there are none, those that count."""
+        """Count the values that equal `targets`, or all valid values if there are no targets."""
 
         def visit(box: Box) -> None:
             (tile, _), own = self._tile(box), self._part(counts, box)
             rows = self._part(targets, box).reshape(len(targets), tile.slices)
-            found = match.count(tile, self._request.absolute, rows).reshape(own.shape)
+            found = match.count(tile, self._options.absolute, rows).reshape(own.shape)
             with self._lock:
                 own += found
 
         self._walk(visit)
 
     def share_out(self, targets: Array, shares: Array, out: Array) -> None:
-        """Set each element of `out` to the `shares` of the targets that the array's own equals."""
+        """Set each element of `out` to the sum of the `shares` of the targets that it equals."""
         out = out.transpose(self._order)
 
         def visit(box: Box) -> None:
@@ -93,7 +92,7 @@ class Ties:
             own, shape = out[(*box, ...)].transpose(order), tile.block.values.shape  # type: ignore[arg-type]
             direct = _in_place(own, shape)
             buffer = np.empty(shape, out.dtype) if direct is None else direct
-            match.share_out(tile, self._request.absolute, rows[0], rows[1], buffer)
+            match.share_out(tile, self._options.absolute, rows[0], rows[1], buffer)
             if direct is None:
                 own[...] = buffer.reshape(own.shape)
 
@@ -104,17 +103,17 @@ class Ties:
             for _, box in items:
                 visit(box)
 
-        limit = block_bytes(self._request.memory) // 4
+        limit = block_bytes(self._options.memory) // 4
         useful = -(-self._span.values.size // limit)
-        share(self._boxes(limit), work, min(self._request.threads or default_threads(), useful))
+        share(self._boxes(limit), work, min(self._options.threads or default_threads(), useful))
 
     def _boxes(self, limit: int) -> Iterator[Box]:
         span = self._span
         if not span.values.size:
             return
         slices = min(max(limit // math.prod(span.sizes(False)), _LEAST_SLICES), _MOST_SLICES)
-        for group in boxes(span.sizes(True), slices):
-            parts = iter(group)
+        for slice_range in boxes(span.sizes(True), slices):
+            parts = iter(slice_range)
             outer = [
                 next(parts) if kept else slice(0, size)
                 for kept, size in zip(span.kept, span.values.shape, strict=True)
@@ -151,14 +150,20 @@ class Ties:
         if span.hidden is not None:
             mask = np.asarray(~span.hidden if mask is None else mask > span.hidden)
         mask = None if mask is None else shaped(mask)
-        block = Block(canonical(shaped(span.values), span.dtype), mask, span.dtype, 0, span.nodata)
+        block = Block(
+            values=canonical(shaped(span.values), span.dtype),
+            mask=mask,
+            dtype=span.dtype,
+            first=0,
+            nodata=span.nodata,
+        )
         return Tile(
             block, (False,) * (3 - len(kept)) + tuple(kept), math.prod(span.sizes(True))
         ), order
 
 
 def _in_place(array: Array, shape: tuple[int, ...]) -> Array | None:
-    """Return `array` in `shape`, if it can be seen so, in native order and adjacent at the end."""
+    """Return a view in `shape`, if one exists with native bytes and a contiguous last axis."""
     try:
         array = array.reshape(shape, copy=False)
     except ValueError:

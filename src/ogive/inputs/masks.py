@@ -1,0 +1,39 @@
+"""Checking `where`: one mask for all the data, or one for each array."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.adopt import locate
+from ogive.core.dtypes import Array
+from ogive.core.errors import ArgumentError, DTypeError
+
+
+def masks_for(where: Any, keys: Sequence[Any]) -> list[Array | None]:
+    """Return a mask for each entry, or one for all."""
+    if isinstance(where, Mapping):
+        if missing := [key for key in keys if key not in where]:
+            raise ArgumentError(f"where has no mask for entry {missing[0]!r}; None masks nothing")
+        where = [where[key] for key in keys]
+    if not lists_masks(where):
+        return [mask_of(where)]
+    if len(where) != len(keys):
+        raise ArgumentError(
+            f"where has {len(where)} masks for {len(keys)} arrays; give one each, or one array"
+        )
+    return [mask_of(mask) for mask in where]
+
+
+def lists_masks(where: Any) -> bool:
+    return isinstance(where, list | tuple) and not (where and isinstance(where[0], bool | np.bool_))
+
+
+def mask_of(where: Any) -> Array | None:
+    if where is None:
+        return None
+    values, dtype, hidden = locate(where, "where")
+    if dtype is not dtypes.BOOL and values.size:
+        raise DTypeError(f"where must be boolean, not {dtype}; try where=(mask != 0)")
+    return values if hidden is None else values & ~hidden

@@ -1,0 +1,31 @@
+"""How a call wants its data read."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ogive.core.axes import Axes
+
+
+@dataclass(frozen=True, kw_only=True)
+class InputSpec:
+    """The first five are the caller's own values, which each kind of input checks for itself."""
+
+    axis: Any = None
+    per: Any = None
+    layout: Any = None
+    where: Any = None
+    client: Any = None
+    indexed: bool = False
+    """Whether the positions of values are wanted, which only one array in memory has."""
+    nodata: float | None = None
+    memory: int = 1 << 30
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether at most `axis` is set. The shortcuts decline all else, so add new fields here."""
+        unset = self.per is self.layout is self.where is self.client is self.nodata is None
+        return unset and not self.indexed
+
+    def axes(self, own_layout: str | None = None) -> Axes:
+        """Check `axis`, `per` and `layout`, against the layout that the data brings."""
+        return Axes.parse(self.axis, self.per, self.layout, own_layout)

@@ -1,0 +1,94 @@
+"""Choosing the plan that finds quantiles. No choice depends on the number of threads."""
+
+from typing import Any
+
+from ogive.core.dtypes import Array
+from ogive.inputs.arrays import Arrays
+from ogive.inputs.source import Chunking, Source
+from ogive.kernels.coding import key_dtype
+from ogive.stats.plan import Plan, PlanChoice, Reduction
+from ogive.stats.plans import bracket
+from ogive.stats.plans.gather import Gather
+from ogive.stats.plans.histogram_select import HistogramSelect, counting_only
+from ogive.stats.plans.networks import Networks
+from ogive.stats.plans.rows import Rows
+
+SMALL = 4 << 20
+"""Working memory that is not worth saving, however small the data."""
+MOST_BRACKETS, MOST_DEVICE_BRACKETS = 5, 8
+_SELECT_SAMPLE = 1 << 12
+
+
+def quantile_plan(reduction: Reduction, source: Source) -> PlanChoice:
+    return (_plan_on_device if source.on_device else _plan_on_host)(reduction, source)
+
+
+def suits_brackets(reduction: Reduction, source: Source) -> bool:
+    few = len(reduction.q) <= MOST_BRACKETS
+    return source.in_memory and few and _bracket_bytes(reduction) <= reduction.memory
+
+
+def _bracket_bytes(reduction: Reduction) -> int:
+    keys = bracket.collected_share(reduction.q, reduction.length) * reduction.length
+    return int(keys + bracket.sample_size(reduction.length)) * key_dtype(reduction.dtype).itemsize
+
+
+def gathered_bytes(reduction: Reduction, source: Source) -> int:
+    """Return what gathering a slice takes: its keys, and a header for each run of them."""
+    return (reduction.length + 2 * source.arrays) * key_dtype(reduction.dtype).itemsize
+
+
+def _plan_on_host(reduction: Reduction, source: Source) -> PlanChoice:
+    memory, keys = reduction.memory, reduction.length * key_dtype(reduction.dtype).itemsize
+    if isinstance(source, Arrays) and source.one_array:
+        copied = source.joins * reduction.length * reduction.dtype.itemsize
+        if Networks.suits(reduction, source.across):
+            nbytes = Networks.bytes_per_slice(reduction) + copied
+            return PlanChoice(lambda part, _: Networks(part), nbytes)
+        # Slices that share cache lines are packed together, sixteen or so at a time.
+        together = min(reduction.slices, 16) if source.across else 4
+        if keys * together <= min(memory, SMALL):
+            return PlanChoice(lambda part, _: Rows(part), Rows.bytes_per_slice(reduction) + copied)
+    ranks, gathered = 256 * len(reduction.q), gathered_bytes(reduction, source)
+    # Keeping all the values saves a pass, which is worth more memory if a pass decodes files.
+    all_fit = gathered * reduction.slices <= (memory if source.decodes else min(memory, SMALL))
+    if gathered <= min(memory, 1 << 17) or (all_fit and not source.in_memory):
+        return PlanChoice(lambda part, _: Gather(part), gathered + ranks)
+    if suits_brackets(reduction, source):
+        return PlanChoice(_bracket, _bracket_bytes(reduction) + ranks)
+    if source.in_memory:
+        bins = HistogramSelect.bins(reduction.replace(slices=1), True)
+        return PlanChoice(_fitted_select, 16 * bins + keys // 50 + ranks)
+    return PlanChoice(lambda part, _: HistogramSelect(part), 16 * 1024 + ranks)
+
+
+def _plan_on_device(reduction: Reduction, source: Source) -> PlanChoice:
+    """Choose for data of which some lies on a GPU. `source.device` is set if all lies on one."""
+    from ogive.stats.plans import gpu
+
+    if source.device and gpu.Rows.suits(reduction):
+        nbytes = gpu.Rows.bytes_per_slice(reduction, source.arrays > 1)
+        return PlanChoice(lambda part, _: gpu.Rows(part), nbytes)
+    few = source.device and len(reduction.q) <= MOST_DEVICE_BRACKETS
+    if few and (nbytes := gpu.Bracket.bytes_per_slice(reduction)) <= reduction.memory:
+        return PlanChoice(lambda part, _: gpu.Bracket(part), nbytes)
+    return PlanChoice(lambda part, _: counting_only(part), 16 * 1024 + 256 * len(reduction.q))
+
+
+def _sample(reduction: Reduction, source: Arrays, count: int) -> list[Array]:
+    """Return about `count` random keys of each slice, sorted."""
+    plan = Gather(reduction.replace(memory=1 << 62))
+    tally = plan.start()
+    for piece in source.sample(count).pieces(Chunking(1 << 30, 1 << 30, False)):
+        for block in piece.blocks:
+            plan.scan(tally, block)
+    return tally.sorted()
+
+
+def _bracket(reduction: Reduction, source: Arrays) -> Plan[Any]:
+    size = bracket.sample_size(reduction.length)
+    return bracket.Bracket(reduction, _sample(reduction, source, size))
+
+
+def _fitted_select(reduction: Reduction, source: Arrays) -> Plan[Any]:
+    return HistogramSelect(reduction, _sample(reduction, source, _SELECT_SAMPLE))

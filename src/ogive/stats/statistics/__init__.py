@@ -1,0 +1,22 @@
+"""The statistics. Each is declared in one file, and registered in `STATISTICS`.
+
+`Stats`, its file, its table, the planner and `Meter` all follow from these declarations.
+"""
+
+from ogive.stats.request import Request
+from ogive.stats.statistics import histogram, moments, quantiles
+from ogive.stats.statistics.base import Statistic
+
+STATISTICS: tuple[Statistic, ...] = (
+    moments.MomentsStatistic(),
+    histogram.HistogramStatistic(),
+    quantiles.QuantilesStatistic(),
+)
+"""A meter expects the moments first, as they count the values, and the quantiles last."""
+
+FIELDS = tuple(field for statistic in STATISTICS for field in statistic.fields)
+
+
+def requested(request: Request) -> frozenset[str]:
+    """Return the names of the statistics that a call asks for."""
+    return frozenset([each.name for each in STATISTICS if each.is_requested(request)])
