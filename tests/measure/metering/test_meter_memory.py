@@ -178,7 +178,7 @@ def test_compacting_is_all_or_nothing_and_frees_the_old_file(monkeypatch):
     files, make, pack = [], tempfile.TemporaryFile, Paged.packed
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda **k: files.append(make(**k)) or files[-1])
     x = noise(BFLOAT16, (2000, 400), kind="normal")
-    meter = metered([x], **OPTIONS, memory="1MiB")
+    meter = metered([x], **OPTIONS, memory="1MiB", threads=1)  # No thread outlives the interrupt.
 
     def interrupted(paged):
         if len(files) > 1:
