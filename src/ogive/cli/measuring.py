@@ -1,4 +1,4 @@
-"""Measuring a dataset as `ogive stats` was asked to: pooled, or each sample apart."""
+"""Measuring a dataset as `ogive stats` was asked to: pooled, or each sample by itself."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ _LEAST_MEMORY_EACH = 64 << 20
 @dataclass(frozen=True)
 class Job:
     per: int | str | None
-    """Or "auto", for channels where the data has them."""
+    """The axis to keep, or "auto" for the channels if the data has any."""
     quantiles: list[float]
     method: str
     ddof: int
@@ -32,7 +32,7 @@ class Job:
     threads: int | None
     client: Any = None
     summarize: "Callable[[Catalog, Job, bool, bool | None], Stats] | None" = None
-    """Stands in for the function `summarize`."""
+    """A replacement for `summarize` below, with which the report surveys the samples."""
 
     def checked(self) -> Request:
         """Refuse bad values without touching a file or loading the compiler."""
@@ -53,7 +53,7 @@ class Job:
 
 class Measured(NamedTuple):
     samples: tuple[Sample, ...]
-    """Those that were counted."""
+    """The samples that were counted."""
     stats: Stats
 
 

@@ -5,15 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ogive.core.block import block_bytes
 from ogive.core.boxes import Box, boxes
 from ogive.core.pool import default_threads, share
 from ogive.executors import driver
 from ogive.executors.driver import Advance, Executor
 from ogive.executors.tallies import MergeTree
-from ogive.inputs.source import Chunking, Piece, Source
+from ogive.inputs.source import Chunking, Piece, Source, slice_range
 from ogive.stats.accumulators.base import Put
 from ogive.stats.plan import Plan, PlanOutput, Tally
 from ogive.stats.planner import Strategy
@@ -49,11 +47,9 @@ class ThreadExecutor(Executor[Job]):
             at_once = min(threads, self.request.memory // (4 * strategy.reduction.memory))
 
         def job(box: Box) -> Job:
-            first = int(np.ravel_multi_index([part.start for part in box], source.shape))
             cropped = source.crop(box)
-            size = math.prod(cropped.shape)
-            plans = strategy.plans_for(size, cropped)
-            return Job(slice(first, first + size), cropped, plans, threads // at_once)
+            plans = strategy.plans_for(math.prod(cropped.shape), cropped)
+            return Job(slice_range(box, source.shape), cropped, plans, threads // at_once)
 
         def work(ranges: Iterator[tuple[int, Box]]) -> None:
             for _, box in ranges:

@@ -21,6 +21,7 @@ from ogive.inputs.source import (
     Source,
     broadcast_mask,
     kept_shape,
+    shape_of,
     unlike_shapes,
     with_ones,
 )
@@ -104,9 +105,8 @@ class Arrays(Source):
         other._hold(spans)
         return other
 
-    def crop(self, box: Box) -> "Arrays":
-        shape = tuple(part.stop - part.start for part in box)
-        return self._with([span.crop(box) for span in self._whole], shape)
+    def crop(self, box: Box) -> Any:
+        return self._with([span.crop(box) for span in self._whole], shape_of(box))
 
     def pieces(self, chunking: Chunking) -> Iterator[Piece]:
         parts: list[Span] = []

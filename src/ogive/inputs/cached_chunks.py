@@ -10,7 +10,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ogive.core.block import Block
-from ogive.core.boxes import Box
 from ogive.core.dtypes import Array
 from ogive.inputs.source import Chunking, Piece, Source
 
@@ -58,6 +57,3 @@ class CachedChunks(Source):
     def _block(self, cut: _Cut) -> Block:
         values = np.ndarray(cut.shape, self.dtype.storage, self._values, cut.offset, cut.strides)
         return cut.block._replace(values=values)
-
-    def crop(self, box: Box) -> Source:
-        raise AssertionError("a meter scans all its slices at once")

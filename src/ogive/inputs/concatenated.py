@@ -1,6 +1,5 @@
 """Many small arrays, concatenated a piece at a time, which is faster than a call for each."""
 
-import copy
 import math
 from collections.abc import Iterator
 from functools import cached_property
@@ -13,7 +12,7 @@ from ogive.core.boxes import Box
 from ogive.core.dtypes import Array
 from ogive.core.spans import Span, blocks, simplified
 from ogive.inputs.arrays import Arrays
-from ogive.inputs.source import Chunking, Piece
+from ogive.inputs.source import Chunking, Piece, Source, slice_range
 
 _THIN = 256
 """Arrays with fewer values than this for each slice, as in a list of frames, are joined."""
@@ -56,12 +55,9 @@ class ConcatenatedArrays(Arrays):
         return [self._span(rows) for rows in self._rows]
 
     def crop(self, box: Box) -> Self:
-        other = copy.copy(self)
+        other, columns = Source.crop(self, box), slice_range(box, self.shape)
         vars(other).pop("spans", None)
-        other.shape = tuple(part.stop - part.start for part in box)
-        start = int(np.ravel_multi_index([part.start for part in box], self.shape))
-        other._rows = [rows[:, start : start + math.prod(other.shape)] for rows in self._rows]
-        other.size = self.size // math.prod(self.shape) * math.prod(other.shape)
+        other._rows = [rows[:, columns] for rows in self._rows]
         other.nbytes = other.size * self.dtype.itemsize
         return other
 

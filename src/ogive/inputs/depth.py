@@ -23,7 +23,7 @@ class Depth(NamedTuple):
         return f"{self.full_scale.bit_length()}-bit" if self.full_scale else self.dtype.name
 
     def joined(self, other: Self, catalog: Catalog) -> "Depth":
-        """Return the depth that holds both: this one, if it does."""
+        """Return a depth that holds both, which is this one if possible."""
         if catalog.unit and other.dtype.kind == "i":
             raise DataError(
                 argument("unit", True)

@@ -1,6 +1,5 @@
 """The input kind for paths and datasets. Each pass reads the files again, in bounded parts."""
 
-import copy
 import math
 import os
 import threading
@@ -63,7 +62,7 @@ class ReadState:
     depth: Depth | None = None
     failed: dict[str, None] = field(default_factory=dict)
     counted: set[str] = field(default_factory=set)
-    """Under "skip", the files that have given a block."""
+    """With `on_error="skip"`, the files of which some block has been scanned."""
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -110,7 +109,7 @@ class Files(Source):
             if sample.shape is None or sample.dtype is None:
                 self.size += int(guess * sample.nbytes)
                 continue
-            # What headers tell is checked before anything is read.
+            # Shapes and dtypes that the headers give are checked before any data is read.
             self.size += math.prod(sample.shape)
             self._kept(sample.shape, sample.name)
             if not catalog.unit and catalog.kind not in PICTURES:
@@ -176,9 +175,8 @@ class Files(Source):
         return tuple(sorted(self._read_state.failed))
 
     def crop(self, box: Box) -> Self:
-        other = copy.copy(self)
-        other._box, other.shape = box, tuple(part.stop - part.start for part in box)
-        other.size = self.size * math.prod(other.shape) // math.prod(self.shape)
+        other = super().crop(box)
+        other._box = box
         tables = self._catalog.tables
         if tables and self._axes.kept(self.first_shape, self._first)[-1]:
             # Each range of a wide table's columns would otherwise decode all the others too.

@@ -1,18 +1,15 @@
 """The values that a meter has retained, as a source for further passes."""
 
-import copy
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
-
-import numpy as np
 
 from ogive.core.block import Block
 from ogive.core.boxes import Box
 from ogive.core.device_array import DeviceArray
 from ogive.core.spans import Span
 from ogive.inputs.batch_buffer import Schema
-from ogive.inputs.source import Chunking, Piece, Source
+from ogive.inputs.source import Chunking, Piece, Source, slice_range
 from ogive.inputs.store import rows_of
 from ogive.inputs.tensors import device_piece
 
@@ -43,11 +40,8 @@ class Retained(Source):
         self.on_device = any(isinstance(chunk.values, DeviceArray) for chunk in chunks)
 
     def crop(self, box: Box) -> Self:
-        other = copy.copy(self)
-        other.shape = tuple(part.stop - part.start for part in box)
-        start = int(np.ravel_multi_index([part.start for part in box], self.shape))
-        other.slices = self.slices[start : start + math.prod(other.shape)]
-        other.size = self.size * len(other.slices) // len(self.slices)
+        other = super().crop(box)
+        other.slices = self.slices[slice_range(box, self.shape)]
         return other
 
     def pieces(self, chunking: Chunking) -> Iterator[Piece]:

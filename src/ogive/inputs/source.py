@@ -1,9 +1,11 @@
 """What an executor reads: data that can be cut into pieces, as often as a plan needs."""
 
+import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -78,9 +80,12 @@ class Source(ABC):
     def result_shape(self) -> tuple[int, ...]:
         return tuple(self.shape[axis] for axis in self.order) or self.shape
 
-    @abstractmethod
-    def crop(self, box: Box) -> "Source":
-        """Return the source of some of the slices: a box of the kept axes."""
+    def crop(self, box: Box) -> Self:
+        """Return the source of a box of the kept axes. A subclass adds how to read only that."""
+        other = copy.copy(self)
+        other.shape = shape_of(box)
+        other.size = self.size * math.prod(other.shape) // math.prod(self.shape)
+        return other
 
     @abstractmethod
     def pieces(self, chunking: Chunking) -> Iterator[Piece]: ...
@@ -101,6 +106,16 @@ class Source(ABC):
     @property
     def skipped(self) -> tuple[str, ...]:
         return ()
+
+
+def shape_of(box: Box) -> tuple[int, ...]:
+    return tuple(part.stop - part.start for part in box)
+
+
+def slice_range(box: Box, shape: tuple[int, ...]) -> slice:
+    """Return the numbers of the slices in a box, which is one run in C order."""
+    first = int(np.ravel_multi_index([part.start for part in box], shape))
+    return slice(first, first + math.prod(shape_of(box)))
 
 
 def kept_shape(shape: tuple[int, ...], kept: tuple[bool, ...]) -> tuple[int, ...]:

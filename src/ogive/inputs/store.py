@@ -35,7 +35,7 @@ class Budget:
 
     @contextmanager
     def without(self, stores: list["Store"]) -> Iterator[None]:
-        """Count as free the room of stores that are about to be replaced."""
+        """Leave out of the budget, for a while, stores that are about to be replaced."""
         self.stores.difference_update(stores)
         try:
             yield
@@ -126,7 +126,7 @@ class Store:
         return self._epoch
 
     def keep(self, table: Array, epoch: int) -> Array | Spilled:
-        """Return a copy of a table, or where one was written."""
+        """Return a copy of a table in memory, or its place in the file."""
         with self._lock:
             if epoch != self._epoch:
                 return table
@@ -172,7 +172,7 @@ class Store:
         return Spilled(self._file, offset, table.shape, table.dtype)
 
     def _run_out(self, error: OSError) -> None:
-        """Raise that there is no more room, or say once that `memory` is being exceeded."""
+        """Raise an error for lack of room or, for counters, warn once that `memory` is exceeded."""
         if self._advice:
             message = f"exact quantiles keep every value, and {error} {self._advice}"
             raise WriteError(message) from error.__cause__

@@ -1,6 +1,5 @@
 """The input kind for streams. A pass takes a batch at a time, and all threads share each batch."""
 
-import copy
 import math
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing
@@ -32,7 +31,7 @@ def accepts(data: object) -> bool:
 
 
 def open(data: Any, spec: InputSpec) -> Source:
-    if hasattr(type(data), "_stream"):  # This tells a pipeline without importing its modules.
+    if hasattr(type(data), "_stream"):  # This recognises a pipeline without importing its modules.
         data = data._stream()
     elif not isinstance(data, Stream):
         data = once(data) if isinstance(data, Iterable) else replayed(data)
@@ -57,7 +56,7 @@ class _ReadState:
     """The rest of the first pass, whose first batch has been read and waits in `first`."""
     first: list[Entries]
     values: int | None = None
-    """How many a whole pass gave."""
+    """How many values a whole pass gave."""
     home: Any = None
     """The first GPU that an array lay on."""
 
@@ -167,9 +166,8 @@ class Streamed(Source):
         return chain.from_iterable(self.rounds(chunking))
 
     def crop(self, box: Box) -> Self:
-        other = copy.copy(self)
-        other._box, other.shape = box, tuple(part.stop - part.start for part in box)
-        other.size = self.size * math.prod(other.shape) // math.prod(self.shape)
+        other = super().crop(box)
+        other._box = box
         return other
 
     def restarted(self) -> None:

@@ -10,7 +10,6 @@ from typing import Any, Self
 from ogive.core.adopt import dtype_of
 from ogive.core.axes import Axes
 from ogive.core.block import Block
-from ogive.core.boxes import Box
 from ogive.core.device_array import DeviceArray
 from ogive.core.devices import download, on_gpu, upload
 from ogive.core.dtypes import DType
@@ -76,7 +75,7 @@ def device_piece(spans: Sequence[Span], dtype: DType, chunking: Chunking) -> Pie
 
 
 class Tensors(Arrays):
-    """Some may lie on the host, or on other GPUs, as a large model's weights do."""
+    """Arrays of which some lie on a GPU. Others may lie on the host, or on other GPUs."""
 
     on_device = True
 
@@ -144,9 +143,6 @@ class FlatTensors(Source):
         if len(sizes) > 1 and sum(sizes) <= kernels.short:
             return None
         return cls(kernels.plain_block(tensors, sizes, dtype_of(first)), tensors)
-
-    def crop(self, box: Box) -> Source:
-        return self
 
     def pieces(self, chunking: Chunking) -> Iterator[Piece]:
         yield Piece(self.nbytes, [self.block])

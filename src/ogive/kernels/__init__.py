@@ -1,5 +1,5 @@
 """The few primitives that touch every value.
 
-Plans reach them through `scan` and `finish`; `coding`, `methods`, `pages` and `tables` define
-what passes between the two sides. `cpu/` and `gpu/` hold the kernels themselves.
+`cpu/` and `gpu/` hold the kernels, and `backend` chooses between them. `coding`, `methods`, `pages`
+and `tables` define the data that plans and kernels exchange.
 """

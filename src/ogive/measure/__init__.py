@@ -1,1 +1,1 @@
-"""`summarize`, `quantile` and `median`: choose the source, the plans and the runner."""
+"""The public calls: `summarize`, `quantile`, `median`, `Meter`, and the rule of pruning."""

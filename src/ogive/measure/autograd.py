@@ -113,7 +113,7 @@ def _shapes(data: Any, masks: Any, q: Any, *rest: Any) -> tuple[Any, Any]:
 
 
 def _empty_like(tensor: Any, dtype: Any) -> Any:
-    """NumPy asks for huge pages, which are several times faster to touch than torch's own."""
+    """Allocate through NumPy, whose huge pages are several times faster to fill than torch's."""
     like = torch.empty_like(tensor, dtype=dtype, device="meta")
     storage = torch.from_numpy(np.empty(like.numel(), f"f{like.element_size()}")).untyped_storage()
     return torch.empty(0, dtype=dtype).set_(storage, 0, like.shape, like.stride())

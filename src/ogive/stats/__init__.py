@@ -1,1 +1,1 @@
-"""Plans, their tallies, and `Stats`."""
+"""The statistics, the plans that compute them, and `Stats`, which holds the results."""

@@ -14,8 +14,8 @@ from ogive.executors import driver, threads
 from ogive.executors.dask.passes import Pass
 from ogive.executors.dask.tasks import PackedPlans, PassResult
 from ogive.executors.driver import Advance, Executor
-from ogive.inputs.dask.source import DaskSource, Partition
-from ogive.inputs.source import Source
+from ogive.inputs.dask.source import DaskSource
+from ogive.inputs.source import Source, shape_of
 from ogive.stats.accumulators.base import Put
 from ogive.stats.plan import PlanOutput
 from ogive.stats.planner import Strategy
@@ -48,8 +48,8 @@ class DaskExecutor(Executor[Job]):
 
         gathers = any(plan.gathers for plan in strategy.plans_for(1, source))
         self._collected = gathers * source.size * source.dtype.itemsize
-        sizes = ((box, _size(box)) for box in source.slice_ranges(strategy.slices_at_once))
-        complete([Job(box, first_plans(slices)) for box, slices in sizes])
+        boxes = source.slice_ranges(strategy.slices_at_once)
+        complete([Job(box, first_plans(math.prod(shape_of(box)))) for box in boxes])
 
     def run_pass(self, jobs: list[Job], put: Put) -> list[Job]:
         source, following = self.source, []
@@ -84,7 +84,7 @@ class _ChunkExecutor(Executor[Box]):
                 put(numbers[slices], output)
 
         work = partial(_measure_chunk, _for_task(self.request, source))
-        partitions: list[Partition] = [source.partitions(box)[0] for box in jobs]
+        partitions = [source.partitions(box)[0] for box in jobs]
         Pass(source, self.request, self.advance).each(work, partitions, done)
         return []
 
@@ -99,10 +99,6 @@ def _measure_chunk(request: Request, opener: Callable[..., Source], *chunks: Any
     executor = threads.ThreadExecutor(opener(*chunks), request)
     driver.reduce(executor, lambda slices, output: outputs.append((slices, output)))
     return outputs
-
-
-def _size(box: Box) -> int:
-    return math.prod(part.stop - part.start for part in box)
 
 
 def _slice_numbers(box: Box, shape: tuple[int, ...]) -> Array:

@@ -19,7 +19,7 @@ from ogive.core.errors import ArgumentError, DataError
 from ogive.inputs.arrays import Arrays
 from ogive.inputs.dask.source import DaskSource, Partition
 from ogive.inputs.masks import mask_of
-from ogive.inputs.source import Chunking, Piece, Source, kept_shape, with_ones
+from ogive.inputs.source import Chunking, Piece, Source, kept_shape, shape_of, with_ones
 from ogive.inputs.spec import InputSpec
 
 RUNS_ON_CLUSTER = True
@@ -27,7 +27,7 @@ _LIKELY_SIZE = 1 << 24
 
 
 def accepts(data: object) -> bool:
-    """Tell without importing Dask."""
+    """Recognise a Dask array without importing Dask."""
     return isinstance(data, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
@@ -88,7 +88,7 @@ class DaskArray(DaskSource):
         ends = [edges[at : at + 2] for edges, at in zip(self._edges, column, strict=True)]
         shape, own = tuple(stop - start for start, stop in ends), _moved(box, [-x for x, _ in ends])
         opener = partial(_chunk, self.dtype, self._kept, self._nodata, shape, own)
-        slices, places = math.prod(part.stop - part.start for part in box), iter(column)
+        slices, places = math.prod(shape_of(box)), iter(column)
         nbytes = self.nbytes * slices // (math.prod(self.shape) * self.arrays)
         counts = zip(self._array.numblocks, self._kept, strict=True)
         indices = product(*([next(places)] if kept else range(count) for count, kept in counts))
@@ -100,9 +100,6 @@ class DaskArray(DaskSource):
             return (chunk,)
         counts = zip(index, self._where.numblocks, strict=True)
         return chunk, (self._where.name, *(min(at, count - 1) for at, count in counts))
-
-    def crop(self, box: Box) -> Source:
-        raise NotImplementedError("only tasks read a Dask array")
 
     def pieces(self, chunking: Chunking) -> Iterator[Piece]:
         raise NotImplementedError("only tasks read a Dask array")
@@ -158,4 +155,4 @@ def _chunk(
         where = where if hidden is None else where & ~hidden
     axes = Axes(tuple(compress(range(len(kept)), kept)))
     source = Arrays([(name, array)], [where], axes, nodata, batch_of=dtype)
-    return source if tuple(part.stop - part.start for part in box) == shape else source.crop(box)
+    return source if shape_of(box) == shape else source.crop(box)

@@ -127,7 +127,7 @@ class FilePartition(Files):
         samples, masks, shared = decompressed(run)
         vars(self).update(state)
         self._catalog, self._masks = replace(self._catalog, samples=samples), masks or self._masks
-        # Other tasks may have counted some of these files, so the loss of one voids the pass.
+        # Other tasks may have counted some of these files, so if one breaks, the pass restarts.
         counted = shared if only_pass else {sample.path for sample in samples}
         self._read_state = ReadState(self._depth, dict.fromkeys(skipped), counted - set(skipped))
         self.failed: dict[str, str] = {}

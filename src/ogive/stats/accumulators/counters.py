@@ -43,7 +43,7 @@ class CountersAccumulator(Accumulator):
     store: Store
 
     def __init__(self, coded: Coded, retention: Retention) -> None:
-        """It never refuses data for want of room."""
+        """Unlike retained values, counters never raise an error for lack of room."""
         reduction, request, meters = coded.reduction, retention.request, retention.budget.meters
         most_held = math.inf
         if retention.max_count and len(reduction.q):

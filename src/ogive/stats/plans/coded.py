@@ -1,6 +1,7 @@
 """Statistics from paged counters, whose size has a bound however much they count.
 
-Data of at most 16 bits is counted exactly, which answers everything. Wider data is rounded first.
+A code is the number of a counter. For data of at most 16 bits, each value has its own, which gives
+every statistic exactly. Wider data is first rounded to a short mantissa.
 """
 
 from abc import ABC, abstractmethod
@@ -33,11 +34,11 @@ class Coded(ABC):
         self.room = min(_ROOM, reduction.memory // 4)
         """The bytes for one thread's dense counters, which should stay in the cache."""
         self.counters = self._pages << grid.bits
-        """How many a slice is likely to have."""
+        """How many counters a slice is likely to have."""
         self.packed_bytes = 32 + self.counters // 4
         """About what those take when packed, after a few thousand values."""
         self.worth_counting = self.counters // 2
-        """Fewer values in a slice take less time to copy than their counters take to pack."""
+        """Below this many values in a slice, copying them is faster than packing counters."""
         self.worth_downloading = 4 * self.counters
         """From a GPU, fewer values are cheaper to download than their counters, at 16 bytes."""
 

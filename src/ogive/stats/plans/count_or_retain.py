@@ -70,9 +70,9 @@ class CodeCounts:
     values: list[Chunk] = field(default_factory=list)
     packed: list[PackedChunk] = field(default_factory=list)
     dense: Paged | None = None
-    """Of all the slices, if they are few."""
+    """Unpacked counters for all the slices, if those are few."""
     has_nan: bool = False
-    """It is sure to be set only if the plan `finds_nan`."""
+    """Whether a NaN was seen. Only a plan with `finds_nan` looks everywhere."""
 
     def merge(self, other: Self) -> None:
         """Add `other`, which is left as it is."""
@@ -186,8 +186,8 @@ def with_dense_counters(
             del paged
         return done
 
-    # A thread takes up to six times its room. The threads get half of the call's memory, which is
-    # three times the reduction's.
+    # A thread takes up to six times `coded.room`. Together they may take half of the call's memory,
+    # which is three times `reduction.memory`.
     fitting = reduction.memory // (2 * max(coded.dense_bytes(), coded.room))
     parts = each(count, range(len(reads)), max(1, min(threads, fitting)))
     return [result for part in parts for result in part]

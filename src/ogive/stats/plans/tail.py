@@ -24,7 +24,7 @@ _WORTH_PRUNING = 1 << 15
 
 
 def tail_depths(q: Array, most: int) -> dict[bool, int]:
-    """Return how many of `most` keys the quantiles can need, by whether the tail is the upper."""
+    """Return how many of `most` keys the lower (False) and the upper (True) tail must hold."""
     # Every method's two ranks lie within two of `q * count`, which is itself rounded.
     shares = {False: q[q < 0.5], True: 1 - q[q >= 0.5]}
     return {
