@@ -1,7 +1,8 @@
 """Every `$ ogive ...` line in a console block of the documentation runs, and prints what is shown.
 
 A line that shows no output need only succeed. In shown output, notes and errors come first, and
-`...` stands for any text.
+`...` stands for any text. If Python examples come before a page's first command, they make the
+files that its commands read. Other pages get those of `write_data`.
 """
 
 import doctest
@@ -14,10 +15,9 @@ import numpy as np
 import pytest
 import skimage.data
 import soundfile
+from doc_pages import PAGES, page_name, python_examples, run_doctests
 from robot_datasets import write_example
 from safetensors.numpy import save_file
-
-ROOT = Path(__file__).parents[2]
 
 
 def examples(page):
@@ -30,8 +30,7 @@ def trimmed(text):
     return "".join(line.rstrip() + "\n" for line in text.strip("\n").splitlines())
 
 
-@pytest.fixture
-def _data(tmp_path):
+def write_data(tmp_path):
     (tmp_path / "photos").mkdir()
     for name in "astronaut.png", "coffee.png", "chelsea.png", "rocket.jpg":
         shutil.copy(Path(skimage.data.__path__[0], name), tmp_path / "photos")
@@ -48,12 +47,12 @@ def _data(tmp_path):
     write_example("arm")
 
 
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if examples(page)]
-
-
-@pytest.mark.usefixtures("_data")
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_console_examples(ogive, page):
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=page_name)
+def test_console_examples(ogive, page, tmp_path):
+    if setup := python_examples(page.read_text("utf-8").partition("```console")[0]):
+        run_doctests(setup, page)
+    else:
+        write_data(tmp_path)
     for command, shown in examples(page):
         arguments = shlex.split(command, comments=True)[1:]
         if arguments == ["warmup"]:  # All of it takes too long.

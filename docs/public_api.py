@@ -1,0 +1,56 @@
+"""A Griffe extension that prepares ogive's docstrings for the API reference.
+
+Griffe reads the source without running it. That keeps signatures as they were written, but misses
+the public names that are created on import, such as `fn.math.sqrt` and `compat.dali.ops.Crop`.
+"""
+
+import inspect
+import re
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+import griffe
+
+# A doctest runs from a prompt to the next blank line.
+DOCTEST = re.compile(r"^( *)>>> .*(?:\n *\S.*)*", re.MULTILINE)
+
+
+class PublicApi(griffe.Extension):
+    def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
+        if obj.name.startswith("__") and not obj.docstring:
+            obj.public = False
+        if obj.docstring:  # Outside a code block, Markdown reads `>>>` as a quotation.
+            obj.docstring.value = DOCTEST.sub(r"\1```pycon\n\g<0>\n\1```", obj.docstring.value)
+
+    def on_package(self, *, pkg: griffe.Module, **_: Any) -> None:
+        if pkg.name == "ogive":
+            add_runtime_names(pkg["fn"])
+            add_runtime_names(pkg["compat.dali"])
+
+
+def add_runtime_names(module: griffe.Module) -> None:
+    """Add the names in the imported module's `__all__` that its source does not define."""
+    imported = import_module(module.path)
+    module.exports = list(imported.__all__)
+    for name in imported.__all__:
+        value, known = getattr(imported, name), module.members.get(name)
+        if known is None or (not known.is_alias and known.is_attribute and callable(value)):
+            module.set_member(name, describe(name, value))
+        if isinstance(value, ModuleType):
+            add_runtime_names(module.members[name])
+
+
+def describe(name: str, value: object) -> griffe.Object:
+    if isinstance(value, ModuleType):
+        return griffe.Module(name)
+    if not callable(value):
+        return griffe.Attribute(name, value=str(value))
+    docstring = griffe.Docstring(inspect.getdoc(value) or "")
+    if isinstance(value, type):
+        return griffe.Class(name, docstring=docstring)
+    parameters = [
+        griffe.Parameter(x.name, kind=griffe.ParameterKind[x.kind.name.lower()])
+        for x in inspect.signature(value).parameters.values()
+    ]
+    return griffe.Function(name, parameters=griffe.Parameters(*parameters), docstring=docstring)

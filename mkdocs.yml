@@ -1,0 +1,109 @@
+site_name: ogive
+site_description: Exact statistics of tensors, datasets and checkpoints, and preprocessing for training
+site_dir: build/site
+use_directory_urls: false # So that the pages open from the disk, without a server.
+exclude_docs: |
+  *.py
+  __pycache__/
+
+theme:
+  name: material
+  font: false # The site fetches nothing from other hosts.
+  features: [navigation.footer, navigation.tabs, search.highlight, toc.follow]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+
+# `mkdocs build --strict` fails on any of these.
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      toc_depth: 3
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            extensions: [docs/public_api.py]
+            filters: public
+            group_by_category: false
+            inherited_members: true
+            line_length: 80
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_if_no_docstring: true
+            show_labels: false
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+
+nav:
+  - Home: index.md
+  - Tutorial: tutorial.md
+  - How-to guides:
+      - Normalise a dataset:
+          - Images: how-to/images.md
+          - Speech: how-to/speech.md
+          - CT and MRI volumes: how-to/medical.md
+          - Satellite scenes: how-to/satellite.md
+          - Robot recordings: how-to/robots.md
+          - Tables: how-to/tables.md
+      - Work with a model:
+          - Feed a training loop: how-to/training.md
+          - Prune a model: how-to/pruning.md
+          - Calibrate a model: how-to/calibration.md
+      - Measure large data: how-to/large-data.md
+      - Port from another library: how-to/porting.md
+  - Reference:
+      - Measuring:
+          - Statistics: reference/statistics.md
+          - Streams and meters: reference/streams.md
+          - Memory and Dask: reference/memory.md
+          - The stats file: reference/stats-file.md
+      - Reading data:
+          - Files: reference/files.md
+          - Images: reference/images.md
+          - Rasters and video: reference/rasters.md
+          - Audio: reference/audio.md
+          - Arrays and checkpoints: reference/arrays.md
+          - Tables: reference/tables.md
+      - Preprocessing:
+          - Pipelines: reference/pipelines.md
+          - Operators: reference/operators.md
+      - Commands:
+          - Command line: command-line.md
+          - The HTML report: reference/report.md
+          - Pruning: reference/pruning.md
+          - Exports: reference/exports.md
+      - Other libraries:
+          - PyTorch and Ignite: reference/torch.md
+          - CUDA: reference/cuda.md
+          - DALI: dali.md
+          - Paddle and Caffe2: reference/compat.md
+      - Python API:
+          - ogive: api/ogive.md
+          - ogive.fn: api/fn.md
+          - ogive.torch: api/torch.md
+          - ogive.ignite: api/ignite.md
+          - ogive.compat: api/compat.md
+          - ogive.compat.dali: api/dali.md
+  - Internals:
+      - Architecture: architecture.md
+      - Writing a CPU kernel: kernels.md
+      - Performance: performance.md
+      - Network traffic on a cluster: size.md
