@@ -6,10 +6,11 @@ exclude_docs: |
   *.py
   __pycache__/
 
+extra_css: [site.css]
 theme:
   name: material
   font: false # The site fetches nothing from other hosts.
-  features: [navigation.footer, navigation.tabs, search.highlight, toc.follow]
+  features: [navigation.footer, navigation.sections, navigation.tabs, search.highlight, toc.follow]
   palette:
     - media: "(prefers-color-scheme: light)"
       scheme: default

@@ -6,6 +6,7 @@ the public names that are created on import, such as `fn.math.sqrt` and `compat.
 
 import inspect
 import re
+from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -18,10 +19,28 @@ DOCTEST = re.compile(r"^( *)>>> .*(?:\n *\S.*)*", re.MULTILINE)
 
 class PublicApi(griffe.Extension):
     def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
-        if obj.name.startswith("__") and not obj.docstring:
-            obj.public = False
-        if obj.docstring:  # Outside a code block, Markdown reads `>>>` as a quotation.
+        """Put each doctest in a code block, since Markdown reads `>>>` as a quotation."""
+        if obj.docstring:
             obj.docstring.value = DOCTEST.sub(r"\1```pycon\n\g<0>\n\1```", obj.docstring.value)
+
+    def on_class_members(self, *, cls: griffe.Class, **_: Any) -> None:
+        """Leave out special methods, such as `__repr__`, that have no docstring."""
+        for name, member in list(cls.members.items()):
+            if member.is_special and name != "__init__" and not member.docstring:
+                cls.del_member(name)
+
+    def on_function(self, *, func: griffe.Function, **_: Any) -> None:
+        """Keep the names of constants, and the underscores of private types, out of signatures."""
+        for parameter in func.parameters:
+            default = parameter.default
+            if isinstance(default, griffe.ExprName) and default.name.isupper():
+                with suppress(KeyError):  # The constant belongs to another package.
+                    value = func.modules_collection[default.canonical_path].value
+                    parameter.default = value if isinstance(value, str) else "..."
+        for annotation in func.returns, *(parameter.annotation for parameter in func.parameters):
+            for part in annotation.iterate() if isinstance(annotation, griffe.Expr) else ():
+                if isinstance(part, griffe.ExprName):
+                    part.name = part.name.lstrip("_")
 
     def on_package(self, *, pkg: griffe.Module, **_: Any) -> None:
         if pkg.name == "ogive":

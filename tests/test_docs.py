@@ -69,6 +69,7 @@ def test_the_reference_has_every_public_name_and_no_private_one(site):
     assert public - documented == set()
     assert [name for name in documented if re.search(r"\._(?!_)", name)] == []
     assert {name.split(".")[1] for name in documented} == {name.split(".")[1] for name in public}
+    assert re.findall(r'class="n">(_[A-Za-z]\w*)', html) == [], "a signature has a private name"
     assert "<blockquote>" not in html, "a doctest is shown as a quotation"
 
 
