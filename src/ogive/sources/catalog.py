@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
 from ogive.core.errors import ArgumentError, BadFileError, DataError, MissingFileError
+from ogive.core.messages import argument
 from ogive.sources import shards, unread
 from ogive.sources.faults import counted, note, reading, some
 from ogive.sources.formats import BY_EXTENSION, Entry, File, foremost, layout_of, weight_of
@@ -75,7 +76,12 @@ def build(
             files = shards.resolve(files, on_bad)
         if kind == "table":
             if unit:
-                raise ArgumentError("unit=True is ambiguous for a table's columns; leave unit out")
+                raise ArgumentError(
+                    argument("unit", True)
+                    + " is ambiguous for a table's columns; leave "
+                    + argument("unit")
+                    + " out"
+                )
             with reading(files[0].path, "tables"):
                 from ogive.sources.tables import choice
             samples += choice.listed(files, select, exclude, options, on_bad)
@@ -87,8 +93,10 @@ def build(
                 samples = choose(entries, keys, select, exclude, kind == "checkpoint", on_bad)
     samples = counted_once(samples, bool(select))
     if not samples or kind is None:
-        why = f"; skipped {counted(len(skipped), 'file')}: {skipped[0]}" if skipped else ""
-        raise DataError(f"there is nothing to read in {some(paths)}{why}")
+        message = f"there is nothing to read in {some(paths)}"
+        if skipped:
+            message += f"; skipped {counted(len(skipped), 'file')}: " + skipped[0]._message
+        raise DataError(message)
     layout = layout_of(kind, samples)
     return Catalog(tuple(samples), kind, layout, options.color, unit, skip, tuple(skipped))
 
@@ -108,14 +116,17 @@ def _one_kind(search: Search, kind: str | None, paths: list[str]) -> tuple[str, 
         kind = max(kinds, key=lambda k: weight_of(foremost(kinds[k])))
     rest = ", ".join(counted(len(kinds[k]), f"{k} file") for k in kinds if k != kind)
     if kind not in kinds:
-        raise MissingFileError(f"found no {kind} files in {some(paths)}, only {rest}; change kind")
+        raise MissingFileError(
+            f"found no {kind} files in {some(paths)}, only {rest}; change " + argument("kind")
+        )
     files = foremost(kinds[kind])
     if behind := [file.name for file in kinds[kind] if file.rank > files[0].rank]:
         note(f"left out {some(behind)}, as {files[0].name} comes first; name a file to read it")
     if rest and not asked:
         note(
             f"reading {counted(len(files), f'{kind} file')} and leaving out {rest}; "
-            "kind chooses which"
+            + argument("kind")
+            + " chooses which"
         )
     if search.unread:
         note(f"left out {unread.described(search.unread)}")

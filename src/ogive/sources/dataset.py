@@ -8,9 +8,10 @@ from typing import Literal, SupportsIndex
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.checks import choice
+from ogive.core.checks import choice, flag
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentTypeError, AxisError, BadFileError, DataError
+from ogive.core.messages import argument
 from ogive.sources.catalog import Catalog, build
 from ogive.sources.faults import counted, note, some
 from ogive.sources.formats import KINDS
@@ -67,8 +68,9 @@ class Dataset:
         values = dtypes.to_numpy(slab.values, slab.dtype)
         if self._catalog.unit and slab.dtype.kind == "i":
             raise DataError(
-                f"unit=True is ambiguous for {sample.name}, which holds signed integers "
-                f"({slab.dtype}); leave unit out and scale the values yourself"
+                argument("unit", True)
+                + f" is ambiguous for {sample.name}, which holds signed integers "
+                f"({slab.dtype}); leave " + argument("unit") + " out and scale the values yourself"
             )
         if self._catalog.unit and slab.full_scale is not None:
             exact = np.float32 if slab.dtype.itemsize <= 2 else np.float64
@@ -154,15 +156,14 @@ def listed(
     if kind is not None:
         choice("kind", kind, KINDS)
     choice("on_error", on_error, ("raise", "skip"))
-    if not isinstance(unit, bool | np.bool_):
-        raise ArgumentTypeError(f"unit must be True or False, not {unit!r}")
+    unit = flag("unit", unit)
     catalog = build(
         as_paths(paths),
         kind=kind,
         select=as_globs("select", select),
         exclude=as_globs("exclude", exclude),
         options=options,
-        unit=bool(unit),
+        unit=unit,
         skip=on_error == "skip",
     )
     return Dataset(catalog)

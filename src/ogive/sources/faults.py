@@ -9,12 +9,18 @@ from types import TracebackType
 from typing import Any
 
 from ogive.core.errors import BadFileError, DTypeError, OgiveError, missing_extra
+from ogive.core.messages import argument
 
 _LFS_POINTER = b"version https://git-lfs"
 
 
 class FormatError(Exception):
     """Why a file cannot be read. `reading` adds the name of the file."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        """Unlike `str(error)`, this is still a `Message` if it was one."""
 
 
 class UnmeasurableError(BadFileError, DTypeError):
@@ -47,7 +53,7 @@ class reading:
                 f"reading {self.path} needs {error.name or error}", self.extra
             ) from error
         if isinstance(error, FormatError):
-            reason = str(error)
+            reason = error.reason
         elif isinstance(error, EOFError):
             reason = str(cut_short("it ends too soon"))
         elif isinstance(error, OSError) and error.errno and error.errno in errorcode:
@@ -55,6 +61,11 @@ class reading:
         else:
             reason = str(unexplained(str(error) or type(error).__name__))
         raise BadFileError(self.path, reason) from error
+
+
+def unmeasurable(what: str) -> str:
+    """Return how a message ends that says what an entry holds in place of real numbers."""
+    return f"{what}, which cannot be measured; " + argument("exclude") + " it"
 
 
 def not_a(what: str, head: bytes) -> FormatError:
@@ -111,6 +122,11 @@ def note_skipped(error: BadFileError) -> None:
     """Tell the user that a broken file was left out. The log record has the error as `skipped`."""
     extra = {"skipped": BadFileError(error.path, error.reason)}  # A copy holds no traceback.
     logging.getLogger("ogive").warning("skipped %s: %s", error.path, error.reason, extra=extra)
+
+
+def confirms(name: str, value: object) -> str:
+    """Return how a note on a guess ends: with the argument that makes the note go away."""
+    return argument(name, value) + " confirms the guess"
 
 
 def some(names: Sequence[str], most: int = 3) -> str:

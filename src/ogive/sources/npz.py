@@ -7,6 +7,7 @@ from io import FileIO
 
 from numpy.lib.format import MAGIC_PREFIX
 
+from ogive.core.messages import argument
 from ogive.sources.faults import cut_short, damaged, not_a, unsupported
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.npy import read_header
@@ -31,7 +32,9 @@ def entries(file: File, options: Options) -> Iterator[Entry]:
                 if name.endswith("/") or name.startswith("__MACOSX/"):
                     continue
                 if not name.endswith(".npy") and not _is_array(archive, info):
-                    yield Unmeasurable(name, file.path, "no array; leave it out of select")
+                    yield Unmeasurable(
+                        name, file.path, "no array; leave it out of " + argument("select")
+                    )
                     continue
                 ratio = _GREATEST_RATIO.get(info.compress_type)
                 if ratio and info.file_size > ratio * min(size, info.compress_size):

@@ -8,6 +8,7 @@ import numpy as np
 
 from ogive.core.checks import choice, flag, whole
 from ogive.core.errors import ArgumentError
+from ogive.core.messages import argument
 from ogive.sources.faults import note
 
 COLORS = ("rgb", "gray", "unchanged")
@@ -33,10 +34,12 @@ class CsvOptions:
         cls, delimiter: object, header: object, decimal: object, quote: object
     ) -> "CsvOptions":
         if not (decimal is None or (isinstance(decimal, str) and decimal in (".", ","))):
-            raise ArgumentError(f"decimal must be '.' or ',', not {decimal!r}")
+            raise ArgumentError(argument("decimal") + f" must be '.' or ',', not {decimal!r}")
         own = cls(_delimiter(delimiter), _header(header), decimal, _quote(quote))
         if own.quote and own.quote in (own.delimiter, own.decimal):
-            raise ArgumentError(f"quote must differ from the other marks, but two are {quote!r}")
+            raise ArgumentError(
+                argument("quote") + f" must differ from the other marks, but two are {quote!r}"
+            )
         return own
 
 
@@ -48,7 +51,8 @@ def _delimiter(value: object) -> str | None:
         if named == WHITESPACE or _is_symbol(named):
             return named
     raise ArgumentError(
-        "delimiter must be tab, space, whitespace or one ASCII character that is no letter or "
+        argument("delimiter")
+        + " must be tab, space, whitespace or one ASCII character that is no letter or "
         f"digit, not {value!r}"
     )
 
@@ -62,7 +66,9 @@ def _header(value: object) -> int | Literal["none"] | None:
         return 0
     if isinstance(value, Integral) and int(value) >= 0:
         return int(value)
-    raise ArgumentError(f"header must be a row's number, from 0, or 'none', not {value!r}")
+    raise ArgumentError(
+        argument("header") + f" must be a row's number, from 0, or 'none', not {value!r}"
+    )
 
 
 def _quote(value: object) -> str | None:
@@ -73,7 +79,8 @@ def _quote(value: object) -> str | None:
     if isinstance(value, str) and (not value or (_is_symbol(value) and not value.isspace())):
         return value
     raise ArgumentError(
-        f"quote must be 'none' or one ASCII character that is no letter or digit, not {value!r}"
+        argument("quote")
+        + f" must be 'none' or one ASCII character that is no letter or digit, not {value!r}"
     )
 
 
@@ -110,7 +117,7 @@ class Options:
         """
         mine = object()
         if self._noted.setdefault(topic or remark, mine) is mine:
-            note(f"{path} {remark}")
+            note(f"{path} " + remark)
 
     @classmethod
     def checked(cls, color: str, nodata: object, sample_rate: object, mono: object) -> "Options":

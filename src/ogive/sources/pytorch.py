@@ -9,6 +9,7 @@ import numpy as np
 
 from ogive.core import dtypes
 from ogive.core.dtypes import Array
+from ogive.sources.faults import unmeasurable
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
 from ogive.sources.raw import Header, RawSample, Stamp, stamp_of
@@ -40,13 +41,15 @@ def entries(file: File, options: Options) -> Iterator[Entry]:
     if isinstance(saved, torch.Tensor):
         saved = {os.path.splitext(os.path.basename(file.path))[0]: saved}
     found = _tensors(saved)
-    offsets = locate([tensor.untyped_storage() for _, tensor, _ in found if not _odd(tensor)])
+    offsets = locate(
+        [tensor.untyped_storage() for _, tensor, _ in found if not _why_unmeasurable(tensor)]
+    )
     kept = owned(file, {name: name for name, _, _ in found})
     for name, tensor, extra in found:
         if name not in kept:
             continue
-        if odd := _odd(tensor):
-            yield Unmeasurable(name, file.path, f"{odd}; exclude it")
+        if reason := _why_unmeasurable(tensor):
+            yield Unmeasurable(name, file.path, reason)
             continue
         sample = _sample(name, file.path, stamp, tensor, offsets, options.nodata)
         view = tensor.data_ptr() or name, sample.dtype, sample.shape, tensor.stride()
@@ -74,14 +77,14 @@ def _below(node: Any, name: str, extra: bool, seen: set[int]) -> Iterator[tuple[
             yield from _below(each, f"{name}.{key}" if name else str(key), extra, seen)
 
 
-def _odd(tensor: Any) -> str | None:
-    """Return what a tensor is, unless it is a plain array of real numbers."""
+def _why_unmeasurable(tensor: Any) -> str | None:
+    """Return why a tensor cannot be measured, or None for a plain array of real numbers."""
     if tensor.is_meta:
-        return "a tensor of the meta device, which has no values"
+        return "a tensor of the meta device, which has no values; exclude it"
     if tensor.layout != torch.strided or tensor.is_nested:
-        return "a sparse or nested tensor, which must be made dense"
+        return "a sparse or nested tensor, which must be made dense; exclude it"
     if (name := str(tensor.dtype).removeprefix("torch.")) not in dtypes.ALL:
-        return f"{name} values, which cannot be measured"
+        return unmeasurable(f"{name} values")
     return None
 
 

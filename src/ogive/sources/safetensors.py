@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ogive.core import dtypes
-from ogive.sources.faults import cut_short, damaged, not_a, parsed_json
+from ogive.sources.faults import cut_short, damaged, not_a, parsed_json, unmeasurable
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
 from ogive.sources.raw import Header, RawSample, stamp_of
@@ -40,8 +40,7 @@ def entries(file: File, options: Options) -> Iterator[Entry]:
     for name, tensor in sorted(owned(file, tensors).items()):
         dtype = _DTYPES.get(tensor["dtype"])
         if dtype is None:
-            reason = f"{tensor['dtype']} values, which cannot be measured; exclude it"
-            yield Unmeasurable(name, file.path, reason)
+            yield Unmeasurable(name, file.path, unmeasurable(f"{tensor['dtype']} values"))
             continue
         header = Header(dtype, dtype.storage.newbyteorder("<"), tuple(tensor["shape"]))
         begin, end = tensor["data_offsets"]

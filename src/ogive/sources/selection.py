@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError, DataError
+from ogive.core.messages import alternatives, argument
 from ogive.sources.faults import UnmeasurableError, counted, note, some
 from ogive.sources.formats import Entry, Unmeasurable
 from ogive.sources.sample import Sample
@@ -13,13 +14,13 @@ from ogive.sources.sample import Sample
 Globs: TypeAlias = str | Iterable[str] | None
 
 
-def as_globs(argument: str, value: Globs) -> tuple[str, ...]:
+def as_globs(name: str, value: Globs) -> tuple[str, ...]:
     if value is None:
         return ()
     globs = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
     if not all(isinstance(each, str) for each in globs):
-        raise ArgumentTypeError(f"{argument} must be a glob or a list of globs, not {value!r}")
-    if argument == "select" and not globs:
+        raise ArgumentTypeError(f"{name} must be a glob or a list of globs, not {value!r}")
+    if name == "select" and not globs:
         raise ArgumentError("select is an empty list, which matches nothing; None selects all")
     return globs
 
@@ -37,14 +38,14 @@ def choose(
     chosen: set[int] = set() if select else set(range(len(entries)))
     for pattern in select:
         if not (matches := matching(pattern, names, keys)):
-            raise ArgumentError(f"select={pattern!r} matches nothing; names are {some(names, 5)}")
+            raise ArgumentError(matches_nothing("select", pattern, names, 5))
         chosen |= matches
     for pattern in exclude:
         if not (matches := matching(pattern, names, keys)):
-            note(f"exclude={pattern!r} matches nothing; names are {some(names)}")
+            note(matches_nothing("exclude", pattern, names, 3))
         chosen -= matches
     if not chosen:
-        raise ArgumentError(f"exclude={list(exclude)} leaves nothing to read")
+        raise ArgumentError(argument("exclude", list(exclude)) + " leaves nothing to read")
 
     samples: list[Sample] = []
     buffers: list[str] = []
@@ -63,14 +64,17 @@ def choose(
 
     if buffers and not samples:
         raise DataError(
-            f'the checkpoint holds only integers ({some(buffers)}); use select="*" to read them'
+            f"the checkpoint holds only integers ({some(buffers)}); use "
+            + alternatives('select="*"', "--select '*'")
+            + " to read them"
         )
     if others and not samples:
         on_bad(_refusal(others[0], others[0].name))
     if buffers:
         note(
             f"left out {counted(len(buffers), 'integer buffer')} ({some(buffers)}); "
-            "select reads them"
+            + argument("select")
+            + " reads them"
         )
     if others:
         note(
@@ -90,6 +94,11 @@ def matching(pattern: str, names: Sequence[str], keys: Sequence[str | None]) -> 
     }
 
 
+def matches_nothing(name: str, pattern: str, names: Sequence[str], shown: int) -> str:
+    """Return the message for a glob of the argument `name` that fits none of `names`."""
+    return argument(name, pattern) + f" matches nothing; names are {some(names, shown)}"
+
+
 def _refusal(entry: Unmeasurable, key: str | None) -> UnmeasurableError:
     subject = "it" if key is None else f"its entry {key!r}"
-    return UnmeasurableError(entry.path, f"{subject} holds {entry.reason}")
+    return UnmeasurableError(entry.path, f"{subject} holds " + entry.reason)

@@ -25,6 +25,7 @@ from ogive.sources.faults import (
     not_a,
     reading,
     unexplained,
+    unmeasurable,
     unsupported,
 )
 from ogive.sources.formats import ZARR_MARKS, Entry, File, Unmeasurable
@@ -122,7 +123,7 @@ def _entry(
     key: str, path: str, folder: str, text: bytes, fields: dict[str, Any], options: Options
 ) -> Entry:
     if not _NUMBERS.fullmatch(str(kind := fields.get("dtype") or fields["data_type"])):
-        return Unmeasurable(key, path, f"{kind} values, which cannot be measured; exclude it")
+        return Unmeasurable(key, path, unmeasurable(f"{kind} values"))
     codecs = [*(fields.get("filters") or ()), fields.get("compressor"), *fields.get("codecs", ())]
     chain = [{"name": codec} if isinstance(codec, str) else codec for codec in codecs if codec]
     if "pickle" in str(chain):

@@ -9,9 +9,11 @@ from operator import attrgetter
 from typing import Generic, NamedTuple, TypeVar
 
 from ogive.core.errors import ArgumentError, DataError
+from ogive.core.messages import argument
 from ogive.measure.pruning.omitted import looks_like_weight
 from ogive.measure.pruning.weight import Weight
 from ogive.sources.faults import counted, note, some
+from ogive.sources.selection import matches_nothing
 
 W = TypeVar("W", bound=Weight)
 
@@ -85,12 +87,12 @@ def choose(weights: Sequence[W], patterns: Patterns, embeddings: Collection[str]
                 "prune the model before it is quantised"
             )
         if excluded:
-            raise ArgumentError(f"exclude={list(exclude)} leaves nothing to prune")
+            raise ArgumentError(argument("exclude", list(exclude)) + " leaves nothing to prune")
         if select or include:
             raise DataError("the selected tensors are empty; select others")
         raise DataError(
             f"found nothing to prune in {some(names, 5) or 'no tensors'}: the default is *weight "
-            "with two or more axes, except embeddings; select chooses others"
+            "with two or more axes, except embeddings; " + argument("select") + " chooses others"
         )
     if unfit:
         note(f"left out {counted(len(unfit), 'tensor')} of a dtype not pruned ({some(unfit)})")
@@ -98,13 +100,13 @@ def choose(weights: Sequence[W], patterns: Patterns, embeddings: Collection[str]
 
 
 def _check_patterns(names: Sequence[str], patterns: Patterns) -> None:
-    for argument, globs in patterns._asdict().items():
+    for name, globs in patterns._asdict().items():
         for glob in (x for x in globs if not _matches(names, [x])):
-            if argument != "exclude":
-                raise ArgumentError(
-                    f"{argument}={glob!r} matches nothing; names are {some(names, 5)}"
-                )
-            note(f"exclude={glob!r} matches nothing; names are {some(names)}")
+            if name == "include":
+                raise ArgumentError(f"include={glob!r} matches nothing; names are {some(names, 5)}")
+            if name == "select":
+                raise ArgumentError(matches_nothing(name, glob, names, 5))
+            note(matches_nothing(name, glob, names, 3))
 
 
 def _matches(names: Sequence[str], patterns: Sequence[str]) -> bool:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ogive.core.checks import number
 from ogive.core.errors import ArgumentError, ArgumentTypeError, DataError
+from ogive.core.messages import argument
 from ogive.core.pool import each
 from ogive.core.progress import Progress
 from ogive.measure.api import quantile
@@ -34,11 +35,11 @@ class Loss(NamedTuple):
 
 def checked_amount(amount: object) -> float:
     if isinstance(amount, bool):
-        raise ArgumentTypeError(f"amount must be a number from 0 to 1, not {amount}")
+        raise ArgumentTypeError(argument("amount") + f" must be a number from 0 to 1, not {amount}")
     share = number("amount", amount, Real, "a number from 0 to 1")
     if not 0 <= share <= 1:
         hint = f"; for {float(share):g}% use {float(share) / 100:g}" if 1 < share <= 100 else ""
-        raise ArgumentError(f"amount must be a share from 0 to 1, not {share}{hint}")
+        raise ArgumentError(argument("amount") + f" must be a share from 0 to 1, not {share}{hint}")
     return float(share)
 
 
@@ -65,7 +66,11 @@ def losses(
     threshold = magnitude(filled, max(wanted - 0.5, 0) / total)
     if math.isnan(threshold):
         name = next(weight.name for weight in filled if math.isnan(magnitude([weight], 1.0)))
-        raise DataError(f"{name} holds NaN, which has no magnitude; repair it, or exclude it")
+        raise DataError(
+            f"{name} holds NaN, which has no magnitude; repair it, or "
+            + argument("exclude")
+            + " it"
+        )
 
     counted = _counted(weights, threshold, threads, progress)
     left = wanted - sum(cut.below for own in counted for cut in own)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ogive.core.dtypes import FLOAT32, Array
 from ogive.core.errors import BadFileError, DataError
+from ogive.core.messages import argument
 from ogive.sources.audio.convert import converted, gather, length_at
 from ogive.sources.audio.decode import Sound, describe
 from ogive.sources.buffers import borrowed
@@ -84,12 +85,13 @@ def check_alike(samples: Sequence[Sample]) -> None:
     if other := next((x for x in rest if x.rate != first.rate), None):
         faults.append(
             f"{first.name} is at {first.rate} Hz but {other.name} is at {other.rate} Hz; "
-            f"sample_rate={min(x.rate for x in (first, *rest))} resamples all to one rate"
+            + argument("sample_rate", min(x.rate for x in (first, *rest)))
+            + " resamples all to one rate"
         )
     if other := next((x for x in rest if x.shape[1] != first.shape[1]), None):
         faults.append(
             f"{first.name} has {counted(first.shape[1], 'channel')} but {other.name} has "
-            f"{other.shape[1]}; mono=True averages the channels of each"
+            f"{other.shape[1]}; " + argument("mono", True) + " averages the channels of each"
         )
     if faults:
-        raise DataError(". Also, ".join(faults))
+        raise DataError(faults[0] + ". Also, " + faults[1] if faults[1:] else faults[0])

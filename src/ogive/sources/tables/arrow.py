@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ogive.core import dtypes
 from ogive.core.dtypes import Array, DType
-from ogive.sources.faults import FormatError
+from ogive.sources.faults import FormatError, unmeasurable
 
 if TYPE_CHECKING:
     from ogive.sources.tables.table import Column
@@ -62,10 +62,8 @@ def numbers(array: Any, column: "Column", depth: int = 0) -> tuple[Array, Array 
             array = array.cast(pa.bool_())
         return values_of(array)[:, None], _nulls(array)[:, None] if nulls else None
     if unlike := lengths(array) - {shape[0]}:
-        raise FormatError(
-            f"its column {column.name!r} holds lists of {shape[0]} and of {unlike.pop()} values, "
-            "which cannot be measured; exclude it"
-        )
+        lists = f"lists of {shape[0]} and of {unlike.pop()} values"
+        raise FormatError(f"its column {column.name!r} holds " + unmeasurable(lists))
     values, hidden = (
         x if x is None else x.reshape(rows - nulls, -1)
         for x in numbers(array.flatten(), column, depth + 1)

@@ -9,10 +9,11 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.dtypes import DType
 from ogive.core.errors import ArgumentError, BadFileError, DataError
+from ogive.core.messages import alternatives, argument
 from ogive.sources.faults import UnmeasurableError, counted, note, reading, some
 from ogive.sources.formats import File
 from ogive.sources.options import Options
-from ogive.sources.selection import matching
+from ogive.sources.selection import matches_nothing, matching
 from ogive.sources.tables.table import Column, Table
 
 
@@ -36,7 +37,7 @@ def listed(
     chosen = (wanted or set(names)) - unwanted
     chosen_files = (wanted_files or set(opened)) - unwanted_files
     if not chosen_files or (names and not chosen):
-        raise ArgumentError(f"exclude={list(exclude)} leaves nothing to read")
+        raise ArgumentError(argument("exclude", list(exclude)) + " leaves nothing to read")
 
     _note_guesses([x for x in tables if x.name in chosen_files], options)
     found: list[tuple[Table, Sequence[Column]]] = []
@@ -55,7 +56,11 @@ def listed(
     if gone := _left_out([x for _, columns in found for x in columns], bool(wanted)):
         found = [(table, [x for x in columns if x.name not in gone]) for table, columns in found]
     if found and not any(columns for _, columns in found):
-        raise DataError(f"no column of {found[0][0].path} is left to read; select names some")
+        raise DataError(
+            f"no column of {found[0][0].path} is left to read; "
+            + argument("select")
+            + " names some"
+        )
     return [_taking(table, columns, bool(wanted)) for table, columns in found]
 
 
@@ -79,7 +84,11 @@ def _left_out(columns: Sequence[Column], named: bool) -> set[str]:
         note(f"left out {counted(len(others), 'column')} without numbers ({told})")
     if indices:
         told = some([*indices])
-        note(f"left out {counted(len(indices), 'index column')} ({told}); select reads them")
+        note(
+            f"left out {counted(len(indices), 'index column')} ({told}); "
+            + argument("select")
+            + " reads them"
+        )
     # A column that one file leaves blank is text if it is in another.
     mixed = {x.name for x in columns if x.name in others and x.dtype} if others else set()
     return indices.keys() | (others.keys() - mixed)
@@ -103,7 +112,7 @@ def _opened(file: File, options: Options) -> Table | BadFileError:
 
 
 def _matches(
-    argument: str, patterns: Sequence[str], columns: list[str], files: list[str]
+    name: str, patterns: Sequence[str], columns: list[str], files: list[str]
 ) -> tuple[set[str], set[str]]:
     """Return the columns that `patterns` fit, and the files that those fit which fit no column."""
     found: tuple[set[str], set[str]] = set(), set()
@@ -113,8 +122,8 @@ def _matches(
                 own.update(names[i] for i in fitting)
                 break
         else:
-            message = f"{argument}={pattern!r} matches nothing; names are {some(columns, 8)}"
-            if argument == "select":
+            message = matches_nothing(name, pattern, columns, 8)
+            if name == "select":
                 raise ArgumentError(message)
             note(message)
     return found
@@ -123,7 +132,7 @@ def _matches(
 def _check(table: Table, columns: Sequence[Column], select: Sequence[str]) -> None:
     for column in columns:
         if column.doubt:
-            raise BadFileError(table.path, f"in its column {column.name!r}, {column.doubt}")
+            raise BadFileError(table.path, f"in its column {column.name!r}, " + column.doubt)
         if column.other and column.name in select:
             raise UnmeasurableError(
                 table.path, f"its column {column.name!r} holds {column.other}, not numbers"
@@ -131,7 +140,7 @@ def _check(table: Table, columns: Sequence[Column], select: Sequence[str]) -> No
     if columns and all(column.other for column in columns):
         told = some([f"{x.name}: {x.other}" for x in columns])
         remedy = table.remedy_for_text()
-        raise UnmeasurableError(table.path, f"it has no column of numbers ({told}){remedy}")
+        raise UnmeasurableError(table.path, f"it has no column of numbers ({told})" + remedy)
 
 
 def pooled(tables: Sequence[Table]) -> list[Table]:
@@ -144,14 +153,15 @@ def pooled(tables: Sequence[Table]) -> list[Table]:
             if extra := [x.name for x in a.columns if x.name not in lacking]:
                 raise DataError(
                     f"{a.name} has columns that {b.name} lacks ({some(extra, 8)}); "
-                    "select or exclude columns or files until they agree"
+                    + alternatives("select or exclude", "use --each, or --select or --exclude")
+                    + " columns or files until they agree"
                 )
     typical = _typicals(tables)
     wide = [x.name for x in typical if x.wide and x.whole]
     if wide and not first.named and not all(x.whole for x in typical if x.dtype):
         note(
             f"left out {counted(len(wide), 'column')} of integers that would lose digits "
-            f"beside floats ({some(wide)}); select reads them alone"
+            f"beside floats ({some(wide)}); " + argument("select") + " reads them alone"
         )
         typical = [x for x in typical if not (x.wide and x.whole)]
     elif not rest:
@@ -196,7 +206,9 @@ def _typical(pairs: Sequence[tuple[Table, Column]]) -> Column:
         if (bool(other.other), other.shape) != (bool(column.other), column.shape):
             raise DataError(
                 f"column {column.name!r} holds {_content(column)} in {first.name} but "
-                f"{_content(other)} in {table.name}, so they cannot be pooled; exclude it"
+                f"{_content(other)} in {table.name}, so they cannot be pooled; "
+                + argument("exclude")
+                + " it"
             )
     if column.dtype is None or len(shown) == 1:
         return column

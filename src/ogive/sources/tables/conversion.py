@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from ogive.core import dtypes
 from ogive.core.dtypes import Array
+from ogive.core.messages import argument
 from ogive.sources.faults import FormatError
 from ogive.sources.tables import direct, numerals
 from ogive.sources.tables.arrow import values_of
@@ -93,7 +94,7 @@ class Converter:
             [cell] = cells.at([at], [place])
             raise FormatError(
                 f"its column {name!r} has {cell[:40]!r} in row {row + at + 1:,}, "
-                "unlike the numbers around it; mend that, or exclude it"
+                "unlike the numbers around it; mend that, or " + argument("exclude") + " it"
             )
         either = (misfits["."] < 0) & (misfits[","] < 0)
         if self._remark:
@@ -102,7 +103,7 @@ class Converter:
             return {group.mark: every}
         for place, cell in cells.examples("[.,]", either, 1):
             name = self._columns[group.channels[place]].name
-            raise FormatError(f"in its column {name!r}, {numerals.doubt(cell)}")
+            raise FormatError(f"in its column {name!r}, " + numerals.doubt(cell))
         found = {".": every[misfits["."] < 0], ",": every[misfits["."] >= 0]}
         return {mark: places for mark, places in found.items() if len(places)}
 
@@ -113,11 +114,11 @@ class Converter:
         except pa.ArrowInvalid:
             at = _first_uncastable(text, dtype.name)
         column = self._columns[channels[at % len(channels)]]
-        remedy = "mend that" if column.wide else "select it alone"
+        remedy = "mend that" if column.wide else argument("select") + " it alone"
         raise FormatError(
             f"its column {column.name!r} has {text[at].as_py()[:40]!r} in row "
             f"{row + at // len(channels) + 1:,}, which does not fit the {dtype} that the other "
-            f"values need; {remedy}, or exclude it"
+            "values need; " + remedy + ", or " + argument("exclude") + " it"
         )
 
     def _unrounded(self, array: Any, text: Any, channels: Array) -> Any:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ogive.core.messages import alternatives, argument
 from ogive.sources.faults import FormatError, changed, counted, damaged
 from ogive.sources.formats import Entry, File
 from ogive.sources.options import Options
@@ -82,7 +83,8 @@ class Delimited(Table):
 
     def remedy_for_text(self) -> str:
         lone = self._dialect.width == 1 and self._options.csv.delimiter is None
-        return "; if a character separates its fields, give it as the delimiter" * lone
+        flag = alternatives("the delimiter", "--delimiter")
+        return "; if a character separates its fields, give it as " + flag if lone else ""
 
     def parts(self, limit: int) -> Iterator[Part]:
         offsets, rows, _ = self._records
@@ -151,7 +153,9 @@ class Delimited(Table):
                 quote != dialect.quote
                 and len(fields(line, dialect.delimiter, quote)) == dialect.width
             ):
-                return FormatError(f"{fault}; quote={quote or 'none'!r} gives it {dialect.width}")
+                return FormatError(
+                    f"{fault}; " + argument("quote", quote or "none") + f" gives it {dialect.width}"
+                )
         if row == self._records.rows[-1] and count < dialect.width:
             return FormatError(
                 f"it may be truncated (its last row {has}: {line[:40]!r}); "
@@ -160,6 +164,7 @@ class Delimited(Table):
         numeric = any(map(numerals.is_number, fields(line, dialect.delimiter, dialect.quote)))
         if row == 1 and numeric and self._options.csv.header is None:
             return FormatError(
-                f"{fault}; mend that row, or if a title is above it, give header='none'"
+                f"{fault}; mend that row, or if a title is above it, give "
+                + argument("header", "none")
             )
         return FormatError(f"{fault}; mend that row")

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ogive.sources.faults import FormatError, counted
+from ogive.core.messages import argument
+from ogive.sources.faults import FormatError, confirms, counted
 from ogive.sources.options import WHITESPACE, CsvOptions
 from ogive.sources.tables.encoding import head_of
 from ogive.sources.tables.numerals import is_number
@@ -104,7 +105,9 @@ def sniff(stream: FileIO, given: CsvOptions, remark: Remark) -> tuple[Dialect, l
     row = header if isinstance(header, int) else None
     readings = [x for each in candidates if (x := _reading(text, whole, each, quote, row))]
     if not readings:
-        raise FormatError(f"it has too few rows; header={given.header} names one past its end")
+        raise FormatError(
+            "it has too few rows; " + argument("header", given.header) + " names one past its end"
+        )
     best = max(readings, key=lambda x: _merit(x, text, given))
     if delimiter is None:
         _remark_on_rivals(best, readings, text, remark)
@@ -216,8 +219,10 @@ def _remark_on_rivals(best: _Reading, readings: list[_Reading], text: str, remar
             remark(
                 "delimiter",
                 f"is read as {counted(best.width, 'column')}, although rows such as {line!r} "
-                f"could be {counted(other.width, 'field')}; delimiter={rival!r} reads them so, "
-                f"and delimiter={guess!r} confirms the guess",
+                f"could be {counted(other.width, 'field')}; "
+                + argument("delimiter", rival)
+                + " reads them so, and "
+                + confirms("delimiter", guess),
             )
             return
 
@@ -231,9 +236,13 @@ def _header_doubts(
     row, first = reading.at + stated, reading.rows[reading.at]
     if reading.at:
         title = text[reading.rows[0].start : reading.rows[0].stop].strip()[:40]
-        remedy = f"; header={row} confirms which row has the names, and another number changes it"
+        remedy = (
+            "; "
+            + argument("header", row)
+            + " confirms which row has the names, and another number changes it"
+        )
         above = f"has lines above its table, which are not read ({title!r})"
-        yield "title", above + remedy * reading.headed
+        yield "title", above + remedy if reading.headed else above
     if header == "none" or first.width != reading.width or not reading.even:
         return
     if not reading.headed:
@@ -241,7 +250,10 @@ def _header_doubts(
             "no header",
             (
                 "has no header, so its first row is data and its columns are numbered; "
-                f"header={row} takes that row for names, and header='none' keeps it as data"
+                + argument("header", row)
+                + " takes that row for names, and "
+                + argument("header", "none")
+                + " keeps it as data"
             ),
         )
         return
@@ -252,7 +264,9 @@ def _header_doubts(
             "numeric header",
             (
                 "has numbers in its first row, which are taken for the columns' names; "
-                f"header='none' reads them as data, and header={row} confirms the guess"
+                + argument("header", "none")
+                + " reads them as data, and "
+                + confirms("header", row)
             ),
         )
     elif names and reading.data:
@@ -262,7 +276,8 @@ def _header_doubts(
                 "units",
                 (
                     "has a second row of text, such as units, which counts as data; "
-                    f"header={row + 1} takes that row for the names"
+                    + argument("header", row + 1)
+                    + " takes that row for the names"
                 ),
             )
 

@@ -10,6 +10,8 @@ import pyarrow as pa
 
 from ogive.core import dtypes
 from ogive.core.dtypes import Array
+from ogive.core.messages import argument
+from ogive.sources.faults import confirms
 from ogive.sources.tables import numerals
 from ogive.sources.tables.cells import Cells
 from ogive.sources.tables.dialect import Dialect, Remark
@@ -94,7 +96,9 @@ def infer(
             remark(
                 "decimal commas",
                 f"has commas in numbers such as {cell!r}, which are taken to mark decimals; "
-                "decimal='.' leaves them out as text, and decimal=',' confirms the guess",
+                + argument("decimal", ".")
+                + " leaves them out as text, and "
+                + confirms("decimal", ","),
             )
     _remark_on_totals(cells, kinds.texts, remark)
     return columns, notation
@@ -125,14 +129,16 @@ def remark_on_numbers(
             remark(
                 name,
                 f"has {name} in numbers such as {cell!r}, which are taken to {purpose}; "
-                "decimal=',' reads them the other way, and decimal='.' confirms the guess",
+                + argument("decimal", ",")
+                + " reads them the other way, and "
+                + confirms("decimal", "."),
             )
     if dialect.width > 1:  # In a lone column, spaces are a doubt about the delimiter.
         for _, cell in cells.examples(numerals.SPACED, among, 1):
             remark(
                 "spaces",
                 f"has spaces in numbers such as {cell!r}, which are taken to separate thousands; "
-                f"decimal={notation.mark or '.'!r} confirms the guess",
+                + confirms("decimal", notation.mark or "."),
             )
 
 

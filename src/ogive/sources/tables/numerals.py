@@ -6,6 +6,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ogive.core.messages import argument
+
 _WORDS = ["na", "n/a", "n.a.", "null", "none", "missing", "<na>", "#n/a", "#na", "#nv", "nan"]
 _NANS = ["NaN", "-NaN", "-nan", "+nan", "-NAN", "nan(ind)", "-nan(ind)"]
 _ERRORS = ["#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NULL!"]
@@ -101,5 +103,8 @@ def doubt(cell: str) -> str:
     name, mark = ("comma", ",") if "," in cell else ("point", ".")
     return (
         f"nothing tells whether the {name} of {cell!r} marks decimals or thousands; "
-        f"decimal={mark!r} reads decimals, and decimal={OTHER[mark]!r} thousands"
+        + argument("decimal", mark)
+        + " reads decimals, and "
+        + argument("decimal", OTHER[mark])
+        + " thousands"
     )

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.core.dtypes import Array
+from ogive.core.messages import argument
 from ogive.core.pool import default_threads, each
-from ogive.sources.faults import FormatError, cut_short
+from ogive.sources.faults import FormatError, confirms, cut_short
 from ogive.sources.options import WHITESPACE
 from ogive.sources.tables.dialect import Dialect, Remark
 
@@ -64,21 +65,26 @@ def survey(path: str, size: int, dialect: Dialect, remark: Remark | None) -> Rec
         if remark and not unclosed and plain.rows[-1] != records.rows[-1]:
             remark(
                 "stray quotes",
-                "has stray quotes, so all are read as plain text; quote='\"' lets them join "
-                "lines into one row, and quote='none' confirms the guess",
+                "has stray quotes, so all are read as plain text; "
+                + argument("quote", '"')
+                + " lets them join lines into one row, and "
+                + confirms("quote", "none"),
             )
         return plain
     if unclosed:
-        remedy = "quote='none' reads quotes as plain text"
-        remedy = "close or delete that quote" if dialect.needs_quotes else remedy
+        remedy = "close or delete that quote"
+        if not dialect.needs_quotes:
+            remedy = argument("quote", "none") + " reads quotes as plain text"
         raise FormatError(
-            f"it may be truncated (a quote is never closed: {unclosed!r}); if not, {remedy}"
+            f"it may be truncated (a quote is never closed: {unclosed!r}); if not, " + remedy
         )
     if remark and any(share.joins_rows for share in shares):
         remark(
             "joining quotes",
             "has quotes that join lines into one row, although each line could be a row; "
-            "quote='none' reads them so, and quote='\"' confirms the guess",
+            + argument("quote", "none")
+            + " reads them so, and "
+            + confirms("quote", '"'),
         )
     return records
 

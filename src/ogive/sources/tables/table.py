@@ -15,6 +15,7 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DataError
+from ogive.core.messages import argument
 from ogive.sources.buffers import borrowed
 from ogive.sources.formats import File
 from ogive.sources.raw import Stamp
@@ -175,10 +176,12 @@ class Table(Sample):
 
         `alone` says whether the column by itself would be read as integers.
         """
-        alone &= len(self.columns) > 1
+        remedy = argument("exclude") + " it"
+        if alone and len(self.columns) > 1:
+            remedy = argument("select") + " it alone, or " + remedy
         return DataError(
             f"column {column.name!r} of {self.path} holds {value}, which would lose digits as "
-            f"float64; {'select it alone, or ' * alone}exclude it"
+            "float64; " + remedy
         )
 
 
