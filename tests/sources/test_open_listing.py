@@ -9,6 +9,7 @@ from file_checks import encoded, noise, written
 import ogive as og
 from ogive.core.errors import ArgumentError, BadFileError, DataError, MissingFileError
 from ogive.sources.dataset import catalog_of
+from ogive.sources.filesystem import LOCAL
 from ogive.sources.labelled import in_folders, matcher
 
 PNG = encoded(noise((2, 2, 3)), "PNG")
@@ -71,7 +72,7 @@ def test_the_note_shows_each_unread_format(tmp_path, caplog):
 
 def test_class_folders_note_pictures_without_a_reader(tmp_path, caplog):
     images(tmp_path, "cats/a.png", "cats/b.HEIC", "cats/a.txt", "cats/c.jpg", "labels.mat")
-    found = in_folders(str(tmp_path), matcher(["*.png"], False), matcher(["*"], False))
+    found = in_folders(LOCAL, str(tmp_path), matcher(["*.png"], False), matcher(["*"], False))
     assert found == [(str(tmp_path / "cats/a.png"), 0)]
     assert caplog.messages == ["left out 1 image in a format that ogive does not read (b.HEIC)"]
 

@@ -1,11 +1,9 @@
 """`readers.file`, and the order of its epochs."""
 
 import os
-import stat
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from io import FileIO
 from typing import Any
 
 import numpy as np
@@ -25,6 +23,7 @@ from ogive.graph.run import Run
 from ogive.graph.stage import allocated
 from ogive.sources import labelled
 from ogive.sources.faults import reading
+from ogive.sources.filesystem import LOCAL, FileSystem
 from ogive.sources.listing import PathLike, as_paths
 
 _FILTERS = tuple(
@@ -50,6 +49,7 @@ class FileReader(Feed):
     stick_to_shard: bool
     pad_last_batch: bool
     sampler: Iterable[int] | None
+    fs: FileSystem = LOCAL
     _orders: dict[tuple[int, ...], Array] = field(default_factory=dict)
     _lock: Any = field(default_factory=fork_safe_lock)
     _process: int = field(default_factory=os.getpid)
@@ -150,9 +150,9 @@ class FileReader(Feed):
 
         def load(run: Run, kept: Sequence[int]) -> list[Lazy]:
             names = [paths[i] for i in kept]
-            shapes = np.array(run.each(lambda i: [_size(names[i])], brief=True))
+            shapes = np.array(run.each(lambda i: [_size(self.fs, names[i])], brief=True))
             files = Batch._packed(allocated(int(shapes.sum())), UINT8, shapes)
-            run.each(lambda i: _read(names[i], files[i]), brief=True)
+            run.each(lambda i: _read(self.fs, names[i], files[i]), brief=True)
             labels = Batch(self.labels[indices[list(kept)], None])
             return [Lazy.of(files, own=True)._replace(names=names), Lazy.of(labels, own=True)]
 
@@ -207,17 +207,17 @@ def share_samplers(feeds: Iterable[Feed]) -> None:
             feed._orders, feed._lock = first._orders, first._lock
 
 
-def _size(path: str) -> int:
+def _size(fs: FileSystem, path: str) -> int:
     with reading(path):
-        status = os.stat(path)
-    if not stat.S_ISREG(status.st_mode):
+        info = fs.info(path)
+    if info.kind != "file":
         raise BadFileError(path, "it is a folder, a pipe or a device, not a regular file")
-    return status.st_size
+    return info.size
 
 
-def _read(path: str, out: Array) -> None:
+def _read(fs: FileSystem, path: str, out: Array) -> None:
     """Read a file into memory that is used again, since fresh pages cost more than the read."""
-    with reading(path), FileIO(path) as stream:
+    with reading(path), fs.open(path) as stream:
         room = out.data
         while len(room):
             if not (count := stream.readinto(room)):
@@ -266,8 +266,9 @@ def file(
             the pipeline's `drop_last`, only until all are as long as the longest.
         seed: Of the shuffle, and by default the pipeline's: two readers of as many files agree.
     """
+    fs = LOCAL
     found = _found(
-        file_root, file_list, files, labels, file_filters, dir_filters, case_sensitive_filter
+        fs, file_root, file_list, files, labels, file_filters, dir_filters, case_sensitive_filter
     )
     shards = checks.whole("num_shards", num_shards, 1, len(found))
     checks.whole("initial_fill", initial_fill, 0)
@@ -289,11 +290,19 @@ def file(
         read.switch("stick_to_shard", stick_to_shard),
         read.switch("pad_last_batch", pad_last_batch),
         sampler,
+        fs,
     )
 
 
 def _found(
-    root: Any, listing: Any, files: Any, labels: Any, globs: Any, folder_globs: Any, case: Any
+    fs: FileSystem,
+    root: Any,
+    listing: Any,
+    files: Any,
+    labels: Any,
+    globs: Any,
+    folder_globs: Any,
+    case: Any,
 ) -> labelled.Labelled:
     way = read.at_most_one(file_list=listing, files=files)
     if labels is not None and way != "files":
@@ -308,11 +317,11 @@ def _found(
             raise ArgumentError(f"labels must be {len(paths)} int32 numbers, one for each file")
         return list(zip(paths, numbers.tolist(), strict=True))
     if way:
-        found = labelled.in_list(_path(listing), base or os.path.dirname(_path(listing)))
+        found = labelled.in_list(fs, _path(listing), base or os.path.dirname(_path(listing)))
     else:
         case = read.switch("case_sensitive_filter", case)
         filters = (labelled.matcher(as_paths(x), case) for x in (globs, folder_globs))
-        found = labelled.in_folders(base, *filters)
+        found = labelled.in_folders(fs, base, *filters)
     if not found:
         hint = "" if way else f" that match {' '.join(as_paths(globs))}; see file_filters"
         raise MissingFileError(f"No files found in {_path(listing or root)}{hint}")

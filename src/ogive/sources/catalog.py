@@ -68,12 +68,12 @@ def build(
         # A traceback would keep the reader's buffers alive.
         skipped.append(type(error)(error.path, error.reason))
 
-    search = Search(paths, on_bad)
+    search = Search(options.fs, paths, on_bad)
     samples: list[Sample] = []
     if search.files or not skipped:
         kind, files = _one_kind(search, kind, paths)
         if kind == "checkpoint":
-            files = shards.resolve(files, on_bad)
+            files = shards.resolve(options.fs, files, on_bad)
         if kind == "table":
             if unit:
                 raise ArgumentError(

@@ -9,10 +9,18 @@ from typing import NoReturn
 from ogive.core.errors import ArgumentError, BadFileError, MissingFileError
 from ogive.sources import shards
 from ogive.sources.faults import reading, some
+from ogive.sources.filesystem import (
+    LOCAL,
+    FileSystem,
+    is_file,
+    is_folder,
+    is_subfolder,
+    kind_of,
+    visible_entries,
+)
 from ogive.sources.formats import SAFETENSORS, Entry, File, extension_of, format_of, is_index
 from ogive.sources.listing import Search
 from ogive.sources.options import Options
-from ogive.sources.patterns import is_hidden, leads_down
 
 PICKLED = (".bin", ".ckpt", ".pt", ".pth")
 OTHER_WEIGHTS = (*PICKLED, ".gguf", ".h5", ".msgpack", ".onnx", ".onnx_data", ".ot", ".tflite")
@@ -20,6 +28,7 @@ OTHER_WEIGHTS = (*PICKLED, ".gguf", ".h5", ".msgpack", ".onnx", ".onnx_data", ".
 
 @dataclass(frozen=True)
 class Checkpoint:
+    fs: FileSystem
     path: str
     """As it was named: a file, an index or a folder."""
     shards: dict[str, str]
@@ -33,18 +42,18 @@ class Checkpoint:
 
     def companions(self) -> tuple[dict[str, str], list[str]]:
         """Return a named folder's other files, and apart the names of the weights among them."""
-        if not os.path.isdir(self.path):
+        if not is_folder(self.fs, self.path):
             return {}, []
-        files = _files(self.path, "")
+        files = _files(self.fs, self.path, "")
         others = {x: path for x, path in files.items() if x not in self.shards | self.index}
         weights = [name for name in others if _holds_weights(name)]
         return {name: path for name, path in others.items() if name not in weights}, weights
 
 
-def find(path: str) -> Checkpoint:
+def find(path: str, fs: FileSystem = LOCAL) -> Checkpoint:
     """Read the headers of the checkpoint that a file is, an index lists or a folder holds."""
-    files = _candidates(path)
-    parts = shards.resolve(files, _refuse)
+    files = _candidates(fs, path)
+    parts = shards.resolve(fs, files, _refuse)
     if len(names := list(dict.fromkeys(file.name for file in parts))) > 1:
         raise ArgumentError(f"{path} holds several checkpoints ({some(names)}); name one")
     # The rest of the model would have no say in the threshold.
@@ -54,11 +63,12 @@ def find(path: str) -> Checkpoint:
     aliases: dict[str, str] = {}
     for file in parts:
         with reading(file.path):
-            entries += SAFETENSORS.entries(replace(file, indexed=()), Options())
-            aliases |= _metadata(file.path)
+            entries += SAFETENSORS.entries(replace(file, indexed=()), Options(fs=fs))
+            aliases |= _metadata(fs, file.path)
     held = {entry.name for entry in entries}
     folder = os.path.dirname(files[0].path)
     return Checkpoint(
+        fs,
         path,
         {os.path.relpath(file.path, folder): file.path for file in parts},
         {file.name: file.path for file in files if file.name in names and is_index(file.name)},
@@ -67,16 +77,16 @@ def find(path: str) -> Checkpoint:
     )
 
 
-def _candidates(path: str) -> list[File]:
-    if not os.path.exists(path):
+def _candidates(fs: FileSystem, path: str) -> list[File]:
+    if (kind := kind_of(fs, path)) is None:
         raise MissingFileError(f"{path} does not exist; name a .safetensors file or its folder")
-    if os.path.isdir(path):
+    if kind == "folder":
         with reading(path):
-            names = sorted(os.listdir(path))
-        files = Search([path], _refuse).files
+            names = sorted(entry.name for entry in fs.list(path))
+        files = Search(fs, [path], _refuse).files
     else:
         names = [os.path.basename(path)]
-        files = Search([path], _refuse).files if format_of(names[0]) is SAFETENSORS else []
+        files = Search(fs, [path], _refuse).files if format_of(names[0]) is SAFETENSORS else []
     if files := [x for x in files if x.format is SAFETENSORS and os.sep not in x.name]:
         return files
     if pickled := [name for name in names if extension_of(name.split(".index.")[0]) in PICKLED]:
@@ -94,9 +104,9 @@ def _refuse(error: BadFileError) -> NoReturn:
     raise error
 
 
-def _metadata(path: str) -> dict[str, str]:
+def _metadata(fs: FileSystem, path: str) -> dict[str, str]:
     """Return that of a file whose header has been checked."""
-    with open(path, "rb") as stream:
+    with fs.open(path) as stream:
         found = json.loads(stream.read(int.from_bytes(stream.read(8), "little"))).get(
             "__metadata__"
         )
@@ -104,15 +114,15 @@ def _metadata(path: str) -> dict[str, str]:
     return {key: value for key, value in items if isinstance(value, str)}
 
 
-def _files(folder: str, prefix: str) -> dict[str, str]:
+def _files(fs: FileSystem, folder: str, prefix: str) -> dict[str, str]:
     """Return the path of each regular file below a folder by its name, but for hidden ones."""
-    with reading(folder), os.scandir(folder) as scan:
-        entries = sorted((x for x in scan if not is_hidden(x.name)), key=lambda x: x.name)
+    with reading(folder):
+        entries = visible_entries(fs, folder)
     found: dict[str, str] = {}
     for entry in entries:
-        if leads_down(entry):
-            found |= _files(entry.path, prefix + entry.name + os.sep)
-        elif os.path.isfile(entry.path):
+        if is_subfolder(fs, entry):
+            found |= _files(fs, entry.path, prefix + entry.name + os.sep)
+        elif is_file(fs, entry.path):
             found[prefix + entry.name] = entry.path
     return found
 

@@ -14,7 +14,8 @@ from ogive.core.boxes import Box, boxes
 from ogive.core.dtypes import Array
 from ogive.core.errors import BadFileError
 from ogive.sources.buffers import borrowed
-from ogive.sources.raw import Header
+from ogive.sources.options import Options
+from ogive.sources.raw import ArraySample, Header
 from ogive.sources.sample import Part, Sample, Slab
 
 Fetch: TypeAlias = Callable[[Box, Array], Array]
@@ -23,14 +24,13 @@ Fetch: TypeAlias = Callable[[Box, Array], Array]
 _READS_IN_PART = 4  # Each part opens the file again.
 
 
-class ChunkedSample(Sample):
+class ChunkedSample(ArraySample):
     """Each chunk is decoded once in a pass, and whole, however large it is."""
 
     def __init__(
-        self, name: str, path: str, header: Header, chunks: tuple[int, ...], nodata: float | None
+        self, name: str, path: str, header: Header, chunks: tuple[int, ...], options: Options
     ) -> None:
-        self.name, self.path, self.header, self.nodata = name, path, header, nodata
-        self.dtype, self.shape, self.nbytes = header.dtype, header.shape, header.nbytes
+        super().__init__(name, path, header, options)
         self.chunks = chunks
         self._steps = [max(1, min(pair)) for pair in zip(chunks, header.shape, strict=True)]
 

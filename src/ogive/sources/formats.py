@@ -107,12 +107,14 @@ def is_index(name: str) -> bool:
 
 def format_of(name: str) -> Format | None:
     """Return the format that a file's base name announces."""
-    name, extension = name.lower(), extension_of(name)
+    if found := BY_EXTENSION.get(extension := extension_of(name)):
+        return found
+    name = name.lower()
     if extension == ".json" and ".safetensors.index." in name:
         return SAFETENSORS
     if extension == ".bin" or (extension == ".json" and ".bin.index." in name):
         return PYTORCH if "pytorch_model" in name or name == "adapter_model.bin" else None
-    return BY_EXTENSION.get(extension)
+    return None
 
 
 def layout_of(kind: str, samples: Iterable[Sample]) -> str | None:

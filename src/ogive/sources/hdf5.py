@@ -4,7 +4,6 @@ import os
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from io import FileIO
 from math import prod
 from typing import Any
 
@@ -16,10 +15,11 @@ from ogive.core.errors import missing_extra
 from ogive.sources import netcdf
 from ogive.sources.chunked import ChunkedSample, Fetch, Unreadable
 from ogive.sources.faults import FormatError, cut_short, damaged, not_a, unsupported
+from ogive.sources.filesystem import LOCAL, Stamp, Stream, is_file, kind_of, real_path, stamp_of
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
 from ogive.sources.packing import CF_ATTRIBUTES, Packing, missing_tags
-from ogive.sources.raw import Header, RawSample, Stamp, header_of, reopened, stamp_of
+from ogive.sources.raw import Header, RawSample, header_of, reopened
 from ogive.sources.sample import Role
 
 try:
@@ -31,6 +31,7 @@ with suppress(ImportError):
     import hdf5plugin  # type: ignore[import-not-found]  # noqa: F401  (It registers filters.)
 
 _DEEPEST_VIRTUAL = 16
+_NEEDS_DISK = "it refers to other files; copy them all to a local disk, or exclude the entry"
 
 
 class _Dataset(ChunkedSample):
@@ -41,7 +42,10 @@ class _Dataset(ChunkedSample):
     def opened(self) -> Iterator[Fetch]:
         # Each chunk is read once. But one that the cache cannot hold is read a row at a time.
         cache = prod(self.chunks) * self.header.dtype.itemsize
-        with reopened(self.path, self.stamp), h5py.File(self.path, "r", rdcc_nbytes=cache) as root:
+        with (
+            reopened(self.fs, self.path, self.stamp) as stream,
+            h5py.File(self.fs.local_path(self.path) or stream, "r", rdcc_nbytes=cache) as root,
+        ):
             yield partial(_fetch, root[self.key])
 
 
@@ -72,15 +76,22 @@ def _check_filters(dataset: Any) -> None:
 
 
 def entries(file: File, options: Options) -> list[Entry]:
-    with FileIO(file.path) as stream:
-        stamp = stamp_of(stream)
-        if not h5py.is_hdf5(file.path):
-            raise not_a("an HDF5 file", stream.read(64))
+    with options.fs.open(file.path) as stream:
+        stamp = stamp_of(options.fs, file.path, stream)
+        with _root(options.fs.local_path(file.path), stream) as root:
+            return list(_Lister(root, file.path, stamp, options).below(root.id, "", set()))
+
+
+def _root(local: str | None, stream: Stream) -> Any:
+    """Open a file with h5py, by its `local` path if it has one, and explain the usual failures."""
     try:
-        root = h5py.File(file.path, "r")
+        return h5py.File(local or stream, "r")
     except BlockingIOError:
         raise FormatError("another process has it open for writing; close it there") from None
     except OSError as error:
+        if "file signature not found" in str(error):
+            stream.seek(0)
+            raise not_a("an HDF5 file", stream.read(64)) from None
         if "truncated file" in str(error):
             raise cut_short("it is shorter than its header says") from error
         if "h5clear" in str(error):
@@ -89,15 +100,16 @@ def entries(file: File, options: Options) -> list[Entry]:
                 "clear the mark with `h5clear -s`"
             ) from error
         raise
-    with root:
-        lister = _Lister(file.path, stamp, options, netcdf.wrote(root))
-        return list(lister.below(root.id, "", set()))
 
 
 class _Lister:
-    def __init__(self, path: str, stamp: Stamp, options: Options, is_netcdf: bool) -> None:
-        self._path, self._stamp, self._options, self._netcdf = path, stamp, options, is_netcdf
-        self._own = _place(path)
+    """Walks one file. HDF5 itself opens any others that it refers to, and only on a local disk."""
+
+    def __init__(self, root: Any, path: str, stamp: Stamp, options: Options) -> None:
+        self._path, self._stamp, self._options = path, stamp, options
+        self._netcdf, self._filename = netcdf.wrote(root), root.filename
+        local = options.fs.local_path(path)
+        self._on_disk, self._own = local is not None, path if local is None else _place(local)
 
     def below(self, group: Any, prefix: str, seen: set[Hashable]) -> Iterator[Entry]:
         """Yield the datasets in a group, following links. Those to a group may form a loop."""
@@ -109,6 +121,9 @@ class _Lister:
         group.links.iterate(lambda name, link: links.append((link.type == soft, name)), info=True)
         for _, name in sorted(links):  # A dataset's own name comes before its aliases.
             key = prefix + name.decode(errors="surrogateescape")
+            if not self._on_disk and group.links.get_info(name).type == h5py.h5l.TYPE_EXTERNAL:
+                yield Unreadable(key, self._path, _NEEDS_DISK)
+                continue
             try:
                 node = h5py.h5o.open(group, name)
             except (KeyError, RuntimeError):
@@ -152,7 +167,7 @@ class _Lister:
             dataset = h5py.Dataset(node)
             sources = self._sources(dataset, 0)
             chunks = dataset.chunks or (1,) * len(shape)
-            sample = _Dataset(key, self._path, header, chunks, self._options.nodata)
+            sample = _Dataset(key, self._path, header, chunks, self._options)
             sample.key, sample.stamp = key, self._stamp
             sample.compressed = (
                 dataset.chunks is not None and sample.nbytes > node.get_storage_size()
@@ -170,10 +185,12 @@ class _Lister:
             return None
         if node.get_type() != h5py.h5t.py_create(header.stored, logical=True):
             return None
-        return RawSample(key, self._path, self._stamp, offset, header, self._options.nodata)
+        return RawSample(key, self._path, self._stamp, offset, header, self._options)
 
     def _sources(self, dataset: Any, depth: int) -> frozenset[Hashable]:
         """Return what a virtual dataset draws on. HDF5 would make up whatever is not there."""
+        if not self._on_disk and (dataset.external or dataset.is_virtual):
+            raise FormatError(_NEEDS_DISK)
         if dataset.external:
             _check_external(dataset)
         if not dataset.is_virtual:
@@ -207,11 +224,14 @@ class _Lister:
             is_missing = any(np.isnan(fill) if tag != tag else fill == tag for tag in tags)
         if not is_missing:
             remark = "has parts that were never written, which count as its fill value"
-            self._options.note_once(f"{dataset.file.filename}:{dataset.name}", remark)
+            path = dataset.file.filename if self._on_disk else self._path
+            self._options.note_once(f"{path}:{dataset.name}", remark)
 
     def _identity(self, node: Any) -> tuple[str, int]:
         path = os.fsdecode(h5py.h5f.get_name(node))
-        return self._own if path == self._path else _place(path), h5py.h5g.get_objinfo(node).objno
+        return self._own if path == self._filename else _place(path), h5py.h5g.get_objinfo(
+            node
+        ).objno
 
 
 def _attributes(dataset: Any, is_netcdf: bool) -> dict[str, Any]:
@@ -229,7 +249,7 @@ def _check_external(dataset: Any) -> None:
     left = dataset.nbytes
     for name, start, size in dataset.external:
         if left > 0 and (
-            not os.path.isfile(name) or os.path.getsize(name) < start + min(size, left)
+            not is_file(LOCAL, name) or LOCAL.info(name).size < start + min(size, left)
         ):
             raise FormatError(_lost(f"it keeps its values in {name}"))
         left -= size
@@ -261,14 +281,14 @@ def _resolved(name: str, home: str) -> str:
     """Return the file that HDF5 finds for a source of a virtual dataset in the file `home`."""
     if name == ".":
         return home
-    if os.path.isabs(name) and not os.path.exists(name):
+    if os.path.isabs(name) and not kind_of(LOCAL, name):
         name = os.path.basename(name)
     beside = os.path.join(os.path.dirname(home), name)
-    return beside if os.path.exists(beside) else name
+    return beside if kind_of(LOCAL, beside) else name
 
 
 def _place(path: str) -> str:
-    return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+    return os.path.join(real_path(LOCAL, os.path.dirname(path)), os.path.basename(path))
 
 
 def _lost(what: str) -> str:

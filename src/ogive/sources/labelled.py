@@ -4,13 +4,22 @@ import fnmatch
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from operator import attrgetter
+from io import StringIO
 from typing import TypeAlias
 
 from ogive.core.errors import BadFileError, MissingFileError
 from ogive.sources import unread
 from ogive.sources.faults import counted, note, reading, some
-from ogive.sources.patterns import is_hidden, leads_down
+from ogive.sources.filesystem import (
+    FileSystem,
+    is_file,
+    is_folder,
+    is_subfolder,
+    kind_of,
+    read_bytes,
+    real_path,
+    visible_entries,
+)
 
 Labelled: TypeAlias = list[tuple[str, int]]
 Filter: TypeAlias = Callable[[str], object]
@@ -21,12 +30,12 @@ def matcher(globs: Sequence[str], case_sensitive: bool) -> Filter:
     return re.compile(pattern, 0 if case_sensitive else re.IGNORECASE).match
 
 
-def in_folders(root: str, wanted: Filter, wanted_folder: Filter) -> Labelled:
+def in_folders(fs: FileSystem, root: str, wanted: Filter, wanted_folder: Filter) -> Labelled:
     """Return the files in the folders of `root`, which are numbered in order as the classes.
 
     If they hold none, return the files that lie deeper in them, and failing that those of `root`.
     """
-    if not os.path.isdir(root):
+    if not is_folder(fs, root):
         raise MissingFileError(f"file_root must be a folder, and there is none at {root!r}")
     passed_over: list[str] = []
 
@@ -35,14 +44,14 @@ def in_folders(root: str, wanted: Filter, wanted_folder: Filter) -> Labelled:
             passed_over.append(name)
         return found
 
-    top, folders = _listed(root, kept)
+    top, folders = _listed(fs, root, kept)
     direct: Labelled = []
     deeper: Labelled = []
     classes = [folder for folder in folders if wanted_folder(os.path.basename(folder))]
     for label, folder in enumerate(classes):
-        files, below = _listed(folder, kept)
+        files, below = _listed(fs, folder, kept)
         direct += [(path, label) for path in files]
-        deeper += [(path, label) for path in _walked(below, kept, set())]
+        deeper += [(path, label) for path in _walked(fs, below, kept, set())]
     flat = [(path, 0) for path in top]
     found, *rest = [files for files in (direct, deeper, flat) if files] or [[]]
     if passed_over:
@@ -55,30 +64,32 @@ def in_folders(root: str, wanted: Filter, wanted_folder: Filter) -> Labelled:
     return found
 
 
-def _listed(folder: str, wanted: Filter) -> tuple[list[str], list[str]]:
-    with reading(folder), os.scandir(folder) as scan:
-        entries = sorted((x for x in scan if not is_hidden(x.name)), key=attrgetter("name"))
+def _listed(fs: FileSystem, folder: str, wanted: Filter) -> tuple[list[str], list[str]]:
+    """Return the paths of the wanted files in a folder, and those of its subfolders."""
+    with reading(folder):
+        entries = visible_entries(fs, folder)
     # A dangling link is missing data, which reading it will report. A pipe might block for ever.
-    files = [x.path for x in entries if wanted(x.name) and (x.is_file() or not os.path.exists(x))]
-    return files, [x.path for x in entries if leads_down(x)]
+    files = [x.path for x in entries if wanted(x.name) and (x.is_file() or not kind_of(fs, x.path))]
+    return files, [x.path for x in entries if is_subfolder(fs, x)]
 
 
-def _walked(folders: list[str], wanted: Filter, seen: set[str]) -> Iterator[str]:
+def _walked(fs: FileSystem, folders: list[str], wanted: Filter, seen: set[str]) -> Iterator[str]:
     for folder in folders:
-        if (real := os.path.realpath(folder)) not in seen:
+        if (real := real_path(fs, folder)) not in seen:
             seen.add(real)
-            files, below = _listed(folder, wanted)
+            files, below = _listed(fs, folder, wanted)
             yield from files
-            yield from _walked(below, wanted, seen)
+            yield from _walked(fs, below, wanted, seen)
 
 
-def in_list(path: str, root: str) -> Labelled:
+def in_list(fs: FileSystem, path: str, root: str) -> Labelled:
     """Return the files that a text file lists below `root`: a path and a label on each line."""
-    if not os.path.exists(path):
+    if kind_of(fs, path) is None:
         raise MissingFileError(f"no such file_list: {path!r}")
-    with reading(path), open(path, encoding="utf-8-sig", errors="surrogateescape") as lines:
-        numbered = [(i, line.strip()) for i, line in enumerate(lines, 1) if line.strip()]
-    if numbered and os.path.isfile(os.path.join(root, numbered[0][1])):
+    with reading(path):
+        lines = StringIO(read_bytes(fs, path).decode("utf-8-sig", "surrogateescape"), newline=None)
+    numbered = [(i, line.strip()) for i, line in enumerate(lines, 1) if line.strip()]
+    if numbered and is_file(fs, os.path.join(root, numbered[0][1])):
         return [(os.path.join(root, line), label) for label, (_, line) in enumerate(numbered)]
     found = []
     for number, line in numbered:

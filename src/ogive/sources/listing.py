@@ -2,18 +2,17 @@
 
 import json
 import os
-import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from operator import attrgetter
 from typing import TypeAlias
 
 from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError
 from ogive.sources import unread
+from ogive.sources.filesystem import FileSystem, is_folder, is_hidden, is_subfolder, read_bytes
 from ogive.sources.formats import BY_EXTENSION, ZARR, ZARR_MARKS, File, extension_of, format_of
-from ogive.sources.patterns import expand, is_hidden, leads_down
+from ogive.sources.patterns import expand
 
 PathLike: TypeAlias = str | os.PathLike[str]
-_Folder: TypeAlias = tuple[int, int]
 
 
 def as_paths(source: PathLike | Iterable[PathLike]) -> list[str]:
@@ -38,15 +37,19 @@ class Search:
     content stay two files: that is how a Hugging Face snapshot stores files that are equal.
     """
 
-    def __init__(self, paths: list[str], on_bad: Callable[[BadFileError], None]) -> None:
+    def __init__(
+        self, fs: FileSystem, paths: list[str], on_bad: Callable[[BadFileError], None]
+    ) -> None:
+        self._fs = fs
+        self._identities: dict[str, Hashable] = {}
         self._unread: dict[str, None] = {}
         self._on_bad = on_bad
-        self._files: dict[tuple[_Folder, str], File] = {}
-        self._walked: set[_Folder] = set()
+        self._files: dict[tuple[Hashable, str], File] = {}
+        self._walked: set[Hashable] = set()
 
-        roots = [root for path in paths for root in expand(path)]
+        roots = [root for path in paths for root in expand(fs, path)]
         plain = [os.path.abspath(path) for path, _ in roots]
-        folders = {path for path in plain if os.path.isdir(path)}
+        folders = {path for path in plain if is_folder(fs, path)}
         base = os.path.commonpath(
             list({path if path in folders else os.path.dirname(path) for path in plain})
         )
@@ -71,8 +74,8 @@ class Search:
                     path, f"its extension is not one that ogive reads ({' '.join(BY_EXTENSION)})"
                 )
             self._pass_over(name)
-        elif (size := _size(path)) is not None:
-            key = (_identity(folder), base)
+        elif (size := _size(self._fs, path)) is not None:
+            key = (self._identity(folder), base)
             file = self._files.setdefault(key, File(path, name, size, found, True))
             file.named, file.literal = True, file.literal or literal
         elif literal:
@@ -81,12 +84,11 @@ class Search:
     def _walk(self, path: str, prefix: str, literal: bool = False, stored: bool = False) -> None:
         """Search a folder. `stored` tells that it lies in a Zarr store, which is one file."""
         try:
-            folder = _identity(path)
+            folder = self._identity(path)
             if folder in self._walked:
                 return
             self._walked.add(folder)
-            with os.scandir(path) as scan:
-                entries = sorted(scan, key=attrgetter("name"))
+            entries = sorted(self._fs.list(path), key=attrgetter("name"))
         except OSError as error:
             self._on_bad(BadFileError(path, error.strerror or str(error)))
             return
@@ -94,43 +96,44 @@ class Search:
         if not stored and (marks or (not entries and extension_of(path) == ".zarr")):
             name = prefix.rstrip(os.sep) or os.path.basename(path)
             self._files[folder, ""] = File(path, name, 0, ZARR, literal)
-        if marks and _is_zarr_array(path, marks):
+        if marks and _is_zarr_array(self._fs, path, marks):
             return
         for entry in entries:
             base = entry.name
             if is_hidden(base):
                 continue
-            if leads_down(entry):
+            if is_subfolder(self._fs, entry):
                 self._walk(entry.path, prefix + base + os.sep, stored=stored or bool(marks))
             elif (found := format_of(base)) is None:
                 self._pass_over(prefix + base)
-            elif (size := _size(entry.path)) is not None:
+            elif (size := _size(self._fs, entry.path)) is not None:
                 file = File(entry.path, prefix + base, size, found, False)
                 self._files.setdefault((folder, base), file)
+
+    def _identity(self, folder: str) -> Hashable:
+        """Return a key that is equal for every path to a folder."""
+        if folder not in self._identities:
+            self._identities[folder] = self._fs.info(folder).identity or os.path.normpath(folder)
+        return self._identities[folder]
 
     def _pass_over(self, name: str) -> None:
         if unread.is_data(os.path.basename(name)):
             self._unread[name] = None
 
 
-def _is_zarr_array(folder: str, marks: list[str]) -> bool:
+def _is_zarr_array(fs: FileSystem, folder: str, marks: list[str]) -> bool:
     """Whether a node of a store holds only chunks, of which there may be millions."""
     try:
-        with open(os.path.join(folder, "zarr.json"), "rb") as stream:
-            return bool(json.load(stream)["node_type"] == "array")
+        metadata = json.loads(read_bytes(fs, os.path.join(folder, "zarr.json")))
+        return bool(metadata["node_type"] == "array")
     except (OSError, ValueError, LookupError, TypeError):
         return ".zarray" in marks
 
 
-def _identity(folder: str) -> _Folder:
-    status = os.stat(folder)
-    return status.st_dev, status.st_ino
-
-
-def _size(path: str) -> int | None:
+def _size(fs: FileSystem, path: str) -> int | None:
     """Return a file's size, or None for a pipe or device, which might block for ever."""
     try:
-        status = os.stat(path)
+        info = fs.info(path)
     except OSError:
         return 0  # A dangling link is missing data: reading it will say so.
-    return status.st_size if stat.S_ISREG(status.st_mode) else None
+    return info.size if info.kind == "file" else None

@@ -1,15 +1,16 @@
 """NIfTI-1 and NIfTI-2 volumes: nibabel parses the header, and voxels follow in Fortran order."""
 
 import gzip
-from io import BufferedIOBase, FileIO
+from io import BufferedIOBase
 from math import isfinite
 from typing import Any
 
 from ogive.sources.faults import FormatError, cut_short, damaged, not_a, reading, unsupported
+from ogive.sources.filesystem import Stream, stamp_of
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
 from ogive.sources.packing import Packing
-from ogive.sources.raw import DEFLATE_RATIO, RawSample, SerialSample, header_of, stamp_of, unzipping
+from ogive.sources.raw import DEFLATE_RATIO, RawSample, SerialSample, header_of, unzipping
 
 _LONGEST_HEADER = 544
 _CIFTI_INTENTS = range(3000, 3100)
@@ -18,7 +19,7 @@ _CIFTI_INTENTS = range(3000, 3100)
 class _Gzipped(SerialSample):
     compressed = True
 
-    def unpacked(self, file: FileIO) -> gzip.GzipFile:
+    def unpacked(self, file: Stream) -> gzip.GzipFile:
         return gzip.GzipFile(fileobj=file)
 
     def finish(self, stream: BufferedIOBase) -> None:
@@ -31,8 +32,8 @@ class _Gzipped(SerialSample):
 
 
 def entries(file: File, options: Options) -> list[Entry]:
-    with FileIO(file.path) as stream:
-        stamp = size, _ = stamp_of(stream)
+    with options.fs.open(file.path) as stream:
+        stamp = size, _ = stamp_of(options.fs, file.path, stream)
         head = stream.read(_LONGEST_HEADER)
         if zipped := head.startswith(b"\x1f\x8b"):
             stream.seek(0)
@@ -53,7 +54,7 @@ def entries(file: File, options: Options) -> list[Entry]:
     if offset + header.nbytes > size * (DEFLATE_RATIO if zipped else 1):
         raise cut_short(f"its header claims {header.nbytes:,} bytes and the file has {size:,}")
     reader = _Gzipped if zipped else RawSample
-    sample = reader(file.name, file.path, stamp, offset, header, options.nodata)
+    sample = reader(file.name, file.path, stamp, offset, header, options)
     if isfinite(fields["scl_slope"]) and fields["scl_slope"] and not isfinite(fields["scl_inter"]):
         raise damaged("its header has a scl_slope, but its scl_inter is not finite")
     slope, intercept = fields.get_slope_inter()

@@ -1,34 +1,35 @@
 """NumPy's .npy files."""
 
-from io import BytesIO, FileIO
+from io import BytesIO
 from tokenize import TokenError
 
 from numpy.lib import format as npy_format
 
 from ogive.sources.faults import FormatError, cut_short, damaged, not_a, note
+from ogive.sources.filesystem import Stream, stamp_of
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
-from ogive.sources.raw import Header, RawSample, Stream, header_of, stamp_of
+from ogive.sources.raw import Header, RawSample, header_of
 
 _LONGEST_HEADER = 1 << 16
 
 
 def entries(file: File, options: Options) -> list[Entry]:
-    with FileIO(file.path) as stream:
-        stamp = size, _ = stamp_of(stream)
+    with options.fs.open(file.path) as stream:
+        stamp = size, _ = stamp_of(options.fs, file.path, stream)
         header, offset = read_header(stream, size)
     if isinstance(header, str):
         return [Unmeasurable(file.name, file.path, header)]
     if spare := size - offset - header.nbytes:
         note(f"{file.path} has {spare:,} bytes after its first array, which are not read")
-    return [RawSample(file.name, file.path, stamp, offset, header, options.nodata)]
+    return [RawSample(file.name, file.path, stamp, offset, header, options)]
 
 
 def read_header(stream: Stream, size: int) -> tuple[Header | str, int]:
     """Return the header of `size` bytes of .npy, or what they hold in place of real numbers, and
     where the values start.
     """
-    head = stream.read(128) or b""
+    head = stream.read(128)
     if not head.startswith(npy_format.MAGIC_PREFIX):
         raise not_a("a .npy file", head)
     version = head[6:8]
@@ -42,7 +43,7 @@ def read_header(stream: Stream, size: int) -> tuple[Header | str, int]:
         raise cut_short("it ends inside its header")
     if offset > _LONGEST_HEADER:
         raise FormatError(f"its header of {offset:,} bytes is too long for an array of numbers")
-    head += stream.read(max(0, offset - len(head))) or b""
+    head += stream.read(max(0, offset - len(head)))
     # Version 3 differs from 2 only in how it spells field names, and records are refused anyway.
     parse = npy_format.read_array_header_1_0 if start == 10 else npy_format.read_array_header_2_0
     try:

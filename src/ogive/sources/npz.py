@@ -3,24 +3,24 @@
 import struct
 import zipfile
 from collections.abc import Iterator
-from io import FileIO
 
 from numpy.lib.format import MAGIC_PREFIX
 
 from ogive.core.messages import argument
 from ogive.sources.faults import cut_short, damaged, not_a, unsupported
+from ogive.sources.filesystem import Stamp, Stream, stamp_of
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.npy import read_header
 from ogive.sources.options import Options
-from ogive.sources.raw import DEFLATE_RATIO, Header, SerialSample, Stamp, stamp_of, unzipping
+from ogive.sources.raw import DEFLATE_RATIO, Header, SerialSample, unzipping
 
 _GREATEST_RATIO = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: DEFLATE_RATIO}
 _REPACK = "unpack it with 7-Zip, and read the .npy files in it"
 
 
 def entries(file: File, options: Options) -> Iterator[Entry]:
-    with FileIO(file.path) as stream:
-        stamp = size, _ = stamp_of(stream)
+    with options.fs.open(file.path) as stream:
+        stamp = size, _ = stamp_of(options.fs, file.path, stream)
         head = stream.read(64)
         if not head.startswith(b"PK"):
             raise not_a("a .npz archive", head)
@@ -45,7 +45,7 @@ def entries(file: File, options: Options) -> Iterator[Entry]:
                 if isinstance(header, str):
                     yield Unmeasurable(key, file.path, header)
                 else:
-                    yield Member(key, file.path, stamp, info, offset, header, options.nodata)
+                    yield Member(key, file.path, stamp, info, offset, header, options)
 
 
 def _opened(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> zipfile.ZipExtFile:
@@ -76,18 +76,18 @@ class Member(SerialSample):
         info: zipfile.ZipInfo,
         offset: int,
         header: Header,
-        nodata: float | None,
+        options: Options,
     ) -> None:
-        super().__init__(name, path, stamp, offset, header, nodata)
+        super().__init__(name, path, stamp, offset, header, options)
         self.info, self.nbytes = info, info.compress_size
 
-    def unpacked(self, file: FileIO) -> zipfile.ZipExtFile:
+    def unpacked(self, file: Stream) -> zipfile.ZipExtFile:
         # Going through ZipFile would parse the whole directory again for each member.
         file.seek(start_of(self.info, file))
         return zipfile.ZipExtFile(file, "r", self.info)
 
 
-def start_of(info: zipfile.ZipInfo, archive: FileIO) -> int:
+def start_of(info: zipfile.ZipInfo, archive: Stream) -> int:
     """Return where a member's bytes start."""
     archive.seek(info.header_offset)
     name, extra = struct.unpack("<26xHH", archive.read(30))

@@ -10,6 +10,7 @@ from ogive.core.checks import choice, flag, whole
 from ogive.core.errors import ArgumentError
 from ogive.core.messages import argument
 from ogive.sources.faults import note
+from ogive.sources.filesystem import LOCAL, FileSystem
 
 COLORS = ("rgb", "gray", "unchanged")
 _HIGHEST_RATE = 10_000_000
@@ -108,6 +109,8 @@ class Options:
     mono: bool = False
     """Whether the channels of audio are averaged."""
     csv: CsvOptions = CsvOptions()
+    fs: FileSystem = LOCAL
+    """Where the files are stored."""
     _noted: dict[str, object] = field(default_factory=dict, compare=False, repr=False)
 
     def note_once(self, path: str, remark: str, topic: str = "") -> None:

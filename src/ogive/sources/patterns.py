@@ -1,67 +1,79 @@
-"""From what a user typed to the paths it stands for."""
+"""Expanding `~` and glob patterns into paths."""
 
-import glob
+import fnmatch
 import os
 from collections.abc import Iterator
 
 from ogive.core.errors import MissingFileError
+from ogive.sources.filesystem import (
+    FileSystem,
+    is_folder,
+    is_subfolder,
+    name_exists,
+    real_path,
+    visible_entries,
+)
 
 
-def expand(path: str) -> list[tuple[str, bool]]:
-    """Return the paths that `path` stands for, sorted, and whether each was spelt out."""
-    if not os.path.lexists(path.split(os.sep)[0]):
+def expand(fs: FileSystem, path: str) -> list[tuple[str, bool]]:
+    """Return the sorted paths that `path` names, each with whether it was given literally."""
+    if not name_exists(fs, path.split(os.sep)[0]):
         path = os.path.expanduser(path)
-    if os.path.lexists(path):
+    if name_exists(fs, path):
         return [(path, True)]
-    # Leading folders that exist are names too, whatever characters they hold.
+    # Leading folders that exist are taken literally, even if their names contain wildcards.
     root, steps = path, list[str]()
-    while not os.path.isdir(root) and root != os.path.dirname(root):
+    while not is_folder(fs, root) and root != os.path.dirname(root):
         root, step = os.path.split(root)
         steps.insert(0, step)
-    if not any(character in step for step in steps for character in "*?["):
+    if not any(map(_has_wildcards, steps)):
         raise MissingFileError(f"no such file or folder: {path!r}")
-    matches = sorted(set(_matches(root, steps)), key=lambda match: match.split(os.sep))
+    matches = sorted(set(_matches(fs, root, steps)), key=lambda match: match.split(os.sep))
     if not matches:
         raise MissingFileError(f"no file or folder matches {path!r}")
     return [(match, False) for match in matches]
 
 
-def is_hidden(name: str) -> bool:
-    return name[0] == "." or name == "__MACOSX"
+def _has_wildcards(step: str) -> bool:
+    return any(character in step for character in "*?[")
 
 
-def leads_down(entry: os.DirEntry[str]) -> bool:
-    """Whether `entry` is a folder, or a link to one other than those that it lies in."""
-    if not entry.is_symlink():
-        return entry.is_dir()
-    if not os.path.isdir(entry):
-        return False
-    here = os.path.realpath(os.path.dirname(entry.path))
-    return not os.path.join(here, "").startswith(os.path.join(os.path.realpath(entry), ""))
-
-
-def _matches(folder: str, steps: list[str]) -> Iterator[str]:
+def _matches(fs: FileSystem, folder: str, steps: list[str]) -> Iterator[str]:
+    """Yield the paths below `folder` that match `steps`, the components of a pattern."""
     if not steps:
         yield folder or os.curdir
-    elif steps[0] == "":  # After a final slash.
-        if os.path.isdir(folder):
+    elif steps[0] == "":  # The pattern ends in a slash.
+        if is_folder(fs, folder):
             yield folder
-    elif steps[0] == "**":  # `glob` would follow a loop of links round and round.
-        for below in _folders(folder, set()):
-            yield from _matches(below, steps[1:])
+    elif steps[0] == "**":
+        for below in _folders(fs, folder, set()):
+            yield from _matches(fs, below, steps[1:])
     else:
-        for name in glob.glob(steps[0], root_dir=folder or None):
+        for name in _names(fs, folder, steps[0]):
             if name != "__MACOSX":
-                yield from _matches(os.path.join(folder, name), steps[1:])
+                yield from _matches(fs, os.path.join(folder, name), steps[1:])
 
 
-def _folders(folder: str, seen: set[str]) -> Iterator[str]:
-    real = os.path.realpath(folder)
-    if real in seen or not os.path.isdir(real) or not os.access(real, os.R_OK):
+def _names(fs: FileSystem, folder: str, step: str) -> list[str]:
+    """Return the names in a folder that match. As in a shell, `*` skips a leading dot."""
+    if not _has_wildcards(step):
+        return [step] if name_exists(fs, os.path.join(folder, step)) else []
+    try:
+        names = [entry.name for entry in fs.list(folder or os.curdir)]
+    except OSError:
+        return []
+    return fnmatch.filter((name for name in names if name[0] != "." or step[0] == "."), step)
+
+
+def _folders(fs: FileSystem, folder: str, seen: set[str]) -> Iterator[str]:
+    """Yield a folder and all readable ones below it, each once even if links form a loop."""
+    if (real := real_path(fs, folder)) in seen:
+        return
+    try:
+        entries = visible_entries(fs, folder or os.curdir)
+    except OSError:
         return
     seen.add(real)
     yield folder
-    with os.scandir(real) as scan:
-        names = sorted(each.name for each in scan if not is_hidden(each.name) and leads_down(each))
-    for name in names:
-        yield from _folders(os.path.join(folder, name), seen)
+    for name in [entry.name for entry in entries if is_subfolder(fs, entry)]:
+        yield from _folders(fs, os.path.join(folder, name), seen)

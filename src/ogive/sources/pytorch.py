@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from io import FileIO
 from typing import Any
 
 import numpy as np
@@ -10,24 +9,24 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.dtypes import Array
 from ogive.sources.faults import unmeasurable
+from ogive.sources.filesystem import Stamp, stamp_of
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
-from ogive.sources.raw import Header, RawSample, Stamp, stamp_of
-from ogive.sources.sample import Role, Sample, Slab
+from ogive.sources.raw import ArraySample, Header, RawSample, fill
+from ogive.sources.sample import Role, Slab
 from ogive.sources.shards import owned
 from ogive.sources.storages import load, torch
 
 _WEIGHTS = ("state_dict", "model_state_dict", "model_state", "model", "module", "net")
 
 
-class _Held(Sample):
+class _Held(ArraySample):
     """A tensor that is not one run of the file's bytes, and so stays in memory."""
 
     def __init__(
-        self, name: str, path: str, header: Header, values: Array, nodata: float | None
+        self, name: str, path: str, header: Header, values: Array, options: Options
     ) -> None:
-        self.name, self.path, self.header, self.nodata = name, path, header, nodata
-        self.dtype, self.shape, self.nbytes = header.dtype, header.shape, header.nbytes
+        super().__init__(name, path, header, options)
         self._values = values
 
     def load(self) -> Slab:
@@ -35,9 +34,9 @@ class _Held(Sample):
 
 
 def entries(file: File, options: Options) -> Iterator[Entry]:
-    with FileIO(file.path) as stream:
-        stamp = stamp_of(stream)
-        saved, locate = load(file.path, stream)
+    with options.fs.open(file.path) as stream:
+        stamp = stamp_of(options.fs, file.path, stream)
+        saved, locate = load(options.fs, file.path, stream)
     if isinstance(saved, torch.Tensor):
         saved = {os.path.splitext(os.path.basename(file.path))[0]: saved}
     found = _tensors(saved)
@@ -51,7 +50,7 @@ def entries(file: File, options: Options) -> Iterator[Entry]:
         if reason := _why_unmeasurable(tensor):
             yield Unmeasurable(name, file.path, reason)
             continue
-        sample = _sample(name, file.path, stamp, tensor, offsets, options.nodata)
+        sample = _sample(name, file.path, stamp, tensor, offsets, options)
         view = tensor.data_ptr() or name, sample.dtype, sample.shape, tensor.stride()
         sample.role = Role((file.path, view), extra=extra)
         yield sample
@@ -89,7 +88,7 @@ def _why_unmeasurable(tensor: Any) -> str | None:
 
 
 def _sample(
-    name: str, path: str, stamp: Stamp, tensor: Any, offsets: dict[int, int], nodata: float | None
+    name: str, path: str, stamp: Stamp, tensor: Any, offsets: dict[int, int], options: Options
 ) -> RawSample | _Held:
     dtype, shape = dtypes.named(str(tensor.dtype).removeprefix("torch.")), tuple(tensor.shape)
     order = None
@@ -101,11 +100,14 @@ def _sample(
         start += tensor.storage_offset() * dtype.itemsize
         if dense and not tensor.is_neg():
             header = Header(dtype, dtype.storage.newbyteorder("<"), shape, order)
-            return RawSample(name, path, stamp, start, header, nodata)
+            return RawSample(name, path, stamp, start, header, options)
         last = sum((size - 1) * step for size, step in zip(shape, tensor.stride(), strict=True))
-        span = np.fromfile(path, np.uint8, (last + 1) * dtype.itemsize, offset=start)
+        span = np.empty((last + 1) * dtype.itemsize, np.uint8)
+        with options.fs.open(path) as stream:
+            stream.seek(start)
+            fill(stream, span)
         view = torch.from_numpy(span).view(tensor.dtype).as_strided(shape, tensor.stride())
         tensor = -view if tensor.is_neg() else view
     packed = tensor.detach().resolve_neg().clone(memory_format=torch.contiguous_format)
     values = packed.as_strided([packed.numel()], [1]).view(torch.uint8).numpy()
-    return _Held(name, path, Header(dtype, dtype.storage, shape), values, nodata)
+    return _Held(name, path, Header(dtype, dtype.storage, shape), values, options)

@@ -1,14 +1,13 @@
 """Arrays that lie in a file as a plain run of bytes."""
 
-import os
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from io import BufferedIOBase, FileIO, RawIOBase
+from io import BufferedIOBase
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +16,9 @@ from ogive.core.boxes import boxes
 from ogive.core.dtypes import Array, DType
 from ogive.sources.buffers import borrowed
 from ogive.sources.faults import changed, cut_short, damaged, reading
+from ogive.sources.filesystem import LOCAL, FileSystem, Stamp, Stream, stamp_of
+from ogive.sources.options import Options
 from ogive.sources.sample import Part, Sample, Slab
-
-Stream: TypeAlias = RawIOBase | BufferedIOBase
-Stamp: TypeAlias = tuple[int, int]
 
 DEFLATE_RATIO = 1032
 """The most that deflate can shrink anything."""
@@ -94,17 +92,29 @@ class Header:
         return Slab(values, self.dtype, self.shape, origin, nodata, full_scale)
 
 
-class RawSample(Sample):
-    """An array at a known offset. It is read, not mapped: a mapped file swells the resident size,
-    and kills the process if it shrinks.
+class ArraySample(Sample):
+    """An array whose dtype and shape are known from a header."""
+
+    fs: FileSystem = LOCAL  # The default serves pickles that have none.
+
+    def __init__(self, name: str, path: str, header: Header, options: Options) -> None:
+        self.name, self.path, self.header = name, path, header
+        self.fs, self.nodata = options.fs, options.nodata
+        self.dtype, self.shape, self.nbytes = header.dtype, header.shape, header.nbytes
+
+
+class RawSample(ArraySample):
+    """An uncompressed array at a known offset in a file.
+
+    It is read and not memory-mapped, because a mapping inflates the process's resident size, and
+    crashes the process if the file shrinks.
     """
 
     def __init__(
-        self, name: str, path: str, stamp: Stamp, offset: int, header: Header, nodata: float | None
+        self, name: str, path: str, stamp: Stamp, offset: int, header: Header, options: Options
     ) -> None:
-        self.name, self.path, self.stamp, self.offset = name, path, stamp, offset
-        self.header, self.nodata = header, nodata
-        self.dtype, self.shape, self.nbytes = header.dtype, header.shape, header.nbytes
+        super().__init__(name, path, header, options)
+        self.stamp, self.offset = stamp, offset
 
     def load(self) -> Slab:
         run = self.header.whole()
@@ -118,25 +128,24 @@ class RawSample(Sample):
             yield self._fetch(run, data)
 
     def _fetch(self, run: Run, data: Array) -> Slab:
-        with reopened(self.path, self.stamp) as stream:
+        with reopened(self.fs, self.path, self.stamp) as stream:
             stream.seek(self.offset + run.start)
             fill(stream, data)
         return self.header.slab(data, run, self.nodata)
 
 
-class SerialSample(Sample):
-    """An array in a stream that one thread reads from end to end, which checks its CRC."""
+class SerialSample(ArraySample):
+    """An array in a zip or gzip stream. One thread reads it to the end, which checks its CRC."""
 
     def __init__(
-        self, name: str, path: str, stamp: Stamp, offset: int, header: Header, nodata: float | None
+        self, name: str, path: str, stamp: Stamp, offset: int, header: Header, options: Options
     ) -> None:
         """`offset` counts bytes of the stream that `unpacked` gives."""
-        self.name, self.path, self.stamp, self.offset = name, path, stamp, offset
-        self.header, self.nodata = header, nodata
-        self.dtype, self.shape, self.nbytes = header.dtype, header.shape, stamp[0]
+        super().__init__(name, path, header, options)
+        self.stamp, self.offset, self.nbytes = stamp, offset, stamp[0]
 
     @abstractmethod
-    def unpacked(self, file: FileIO) -> AbstractContextManager[BufferedIOBase]: ...
+    def unpacked(self, file: Stream) -> AbstractContextManager[BufferedIOBase]: ...
 
     def load(self) -> Slab:
         run = self.header.whole()
@@ -157,7 +166,11 @@ class SerialSample(Sample):
 
     @contextmanager
     def _values(self) -> Iterator[BufferedIOBase]:
-        with reopened(self.path, self.stamp) as file, unzipping(), self.unpacked(file) as stream:
+        with (
+            reopened(self.fs, self.path, self.stamp) as file,
+            unzipping(),
+            self.unpacked(file) as stream,
+        ):
             for start in range(0, self.offset, _STEP):
                 stream.read(min(_STEP, self.offset - start))
             yield stream
@@ -178,17 +191,11 @@ def header_of(stored: np.dtype[Any], shape: tuple[int, ...], fortran: bool = Fal
     return Header(dtypes.of(stored), np.dtype(stored.str), shape, order)
 
 
-def stamp_of(stream: Stream) -> Stamp:
-    """Return an open file's size and time of modification."""
-    status = os.fstat(stream.fileno())
-    return status.st_size, status.st_mtime_ns
-
-
 @contextmanager
-def reopened(path: str, stamp: Stamp) -> Iterator[FileIO]:
-    """Open a file whose header was read earlier, unless that header may no longer hold."""
-    with reading(path), FileIO(path) as stream:
-        if stamp_of(stream) != stamp:
+def reopened(fs: FileSystem, path: str, stamp: Stamp) -> Iterator[Stream]:
+    """Open a file whose header was read earlier. Raise if the file has changed since then."""
+    with reading(path), fs.open(path) as stream:
+        if stamp_of(fs, path, stream) != stamp:
             raise changed()
         yield stream
 

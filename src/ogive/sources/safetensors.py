@@ -5,9 +5,10 @@ from typing import Any
 
 from ogive.core import dtypes
 from ogive.sources.faults import cut_short, damaged, not_a, parsed_json, unmeasurable
+from ogive.sources.filesystem import stamp_of
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
-from ogive.sources.raw import Header, RawSample, stamp_of
+from ogive.sources.raw import Header, RawSample
 from ogive.sources.shards import owned
 
 _LONGEST_HEADER = 100_000_000  # The format's own limit.
@@ -23,8 +24,8 @@ _DTYPES = {
 
 
 def entries(file: File, options: Options) -> Iterator[Entry]:
-    with open(file.path, "rb") as stream:
-        stamp = size, _ = stamp_of(stream)
+    with options.fs.open(file.path) as stream:
+        stamp = size, _ = stamp_of(options.fs, file.path, stream)
         head = stream.read(64)
         length = int.from_bytes(head[:8], "little")
         if length > _LONGEST_HEADER or not head[8:].lstrip().startswith(b"{"):
@@ -49,7 +50,7 @@ def entries(file: File, options: Options) -> Iterator[Entry]:
                 f"its header gives {name!r} {end - begin:,} bytes, "
                 f"but {dtype} of shape {header.shape} takes {header.nbytes:,}"
             )
-        yield RawSample(name, file.path, stamp, start + begin, header, options.nodata)
+        yield RawSample(name, file.path, stamp, start + begin, header, options)
 
 
 def _check_offsets(tensors: dict[str, Any], nbytes: int) -> None:

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from ogive.core.errors import BadFileError
 from ogive.sources.faults import FormatError, not_a, note, parsed_json, reading, some
+from ogive.sources.filesystem import FileSystem, is_file, read_bytes, real_path
 from ogive.sources.formats import Entry, File, extension_of, is_index
 
 T = TypeVar("T")
@@ -31,16 +32,18 @@ class _Checkpoint:
         return self.file.named or any(shard.named for shard in self.shards)
 
 
-def resolve(files: list[File], on_bad: Callable[[BadFileError], None]) -> list[File]:
+def resolve(
+    fs: FileSystem, files: list[File], on_bad: Callable[[BadFileError], None]
+) -> list[File]:
     """Replace each index by its shards, which share one name, and leave out second copies."""
     folders: dict[str, list[_Checkpoint]] = defaultdict(list)
-    for checkpoint in _checkpoints(files, on_bad):
-        folders[_place(checkpoint.file)[0]].append(checkpoint)
+    for checkpoint in _checkpoints(fs, files, on_bad):
+        folders[_place(fs, checkpoint.file)[0]].append(checkpoint)
     return [
         replace(shard, name=checkpoint.name)
         for neighbours in folders.values()
         for checkpoint in _without_copies(neighbours)
-        for shard in _present(checkpoint, on_bad)
+        for shard in _present(fs, checkpoint, on_bad)
     ]
 
 
@@ -66,38 +69,39 @@ def note_repeats(entries: Sequence[Entry], keys: Sequence[str | None]) -> None:
             return
 
 
-def _checkpoints(files: list[File], on_bad: Callable[[BadFileError], None]) -> list[_Checkpoint]:
+def _checkpoints(
+    fs: FileSystem, files: list[File], on_bad: Callable[[BadFileError], None]
+) -> list[_Checkpoint]:
     """Group files by their index, or failing that by `-00001-of-00003` in their names."""
     indexes: dict[str, list[File]] = {}
     for file in files:
         if is_index(os.path.basename(file.path)):
             try:
-                indexes[file.path] = _read_index(file)
+                indexes[file.path] = _read_index(fs, file)
             except BadFileError as error:
                 on_bad(error)
                 indexes[file.path] = []
-    claimed = {_place(shard) for shards in indexes.values() for shard in shards}
+    claimed = {_place(fs, shard) for shards in indexes.values() for shard in shards}
     found: dict[str, _Checkpoint] = {}
     for file in files:
         if indexes.get(file.path):
             found[file.name] = _Checkpoint(file, file.name, indexes[file.path], True)
-        elif file.path not in indexes and _place(file) not in claimed:
+        elif file.path not in indexes and _place(fs, file) not in claimed:
             numbered = _NUMBERED.fullmatch(file.name)
             name = numbered.expand(r"\1-*-of-\3\4") if numbered else file.name
             found.setdefault(name, _Checkpoint(file, name, [], bool(numbered))).shards.append(file)
     return list(found.values())
 
 
-def _place(file: File) -> tuple[str, str]:
+def _place(fs: FileSystem, file: File) -> tuple[str, str]:
     """Return a file's folder, however that was reached, and its name there."""
     folder, name = os.path.split(file.path)
-    return os.path.realpath(folder), name
+    return real_path(fs, folder), name
 
 
-def _read_index(index: File) -> list[File]:
+def _read_index(fs: FileSystem, index: File) -> list[File]:
     with reading(index.path):
-        with open(index.path, "rb") as stream:
-            text = stream.read()
+        text = read_bytes(fs, index.path)
         if not text.lstrip().startswith(b"{"):
             raise not_a("a checkpoint index", text)
         homes = parsed_json(text, "its text").get("weight_map")
@@ -148,7 +152,9 @@ def _family(checkpoint: _Checkpoint) -> str:
     return re.split(r"-\*-of-|\.safetensors|\.bin\b", name, maxsplit=1, flags=re.IGNORECASE)[0]
 
 
-def _present(checkpoint: _Checkpoint, on_bad: Callable[[BadFileError], None]) -> list[File]:
+def _present(
+    fs: FileSystem, checkpoint: _Checkpoint, on_bad: Callable[[BadFileError], None]
+) -> list[File]:
     """Return the shards that exist, reporting the others."""
     if not checkpoint.sharded:
         return checkpoint.shards
@@ -162,7 +168,7 @@ def _present(checkpoint: _Checkpoint, on_bad: Callable[[BadFileError], None]) ->
         return checkpoint.shards
     present = []
     for shard in checkpoint.shards:
-        if os.path.isfile(shard.path):
+        if is_file(fs, shard.path):
             present.append(shard)
         else:
             index = os.path.basename(checkpoint.file.path)

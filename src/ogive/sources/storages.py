@@ -1,18 +1,18 @@
 """Loading a PyTorch checkpoint with `weights_only`, to learn where in the file its storages lie."""
 
 import ctypes
-import os
 import pickle
 import re
 import warnings
 import zipfile
 from collections.abc import Callable
 from functools import partial
-from io import BufferedReader, FileIO
+from io import BufferedReader
 from typing import Any, TypeAlias
 
 from ogive.core.errors import missing_extra
 from ogive.sources.faults import FormatError, cut_short, not_a, unexplained, unsupported
+from ogive.sources.filesystem import FileSystem, Stream
 from ogive.sources.npz import start_of
 from ogive.sources.raw import unzipping
 
@@ -28,18 +28,19 @@ _LEGACY_MAGIC = torch.serialization.MAGIC_NUMBER.to_bytes(10, "little")
 _UNGUARDED = "torch.load(path, weights_only=False)"
 
 
-def load(path: str, stream: FileIO) -> tuple[Any, Locate]:
+def load(fs: FileSystem, path: str, stream: Stream) -> tuple[Any, Locate]:
     """Return what a checkpoint holds. A storage that can be located may have been left unread."""
     head = stream.read(64)
     if head.startswith(b"PK"):
-        return _mapped(path, stream)
+        return _mapped(fs.local_path(path), stream)
     if head.startswith(b"\x80") and _LEGACY_MAGIC in head:
-        with open(path, "rb") as buffered:
-            source = _Surveyor(buffered)
+        file: Any = fs.open(path)
+        with BufferedReader(file) as buffered:  # Unpickling makes many tiny reads.
+            source = _OffsetRecorder(buffered)
             try:
                 return _loaded(source, False), lambda storages: source.offsets
             finally:
-                if source.tell() > os.path.getsize(path):
+                if source.tell() > fs.info(path).size:
                     raise cut_short("it ends inside a tensor")
     if re.match(rb"\x80[\2-\5]", head):
         raise FormatError(f"it is a plain pickle, which ogive never loads; {_remedy('pickle')}")
@@ -69,7 +70,8 @@ def _remedy(loader: str) -> str:
     )
 
 
-def _mapped(path: str, stream: FileIO) -> tuple[Any, Locate]:
+def _mapped(local: str | None, stream: Stream) -> tuple[Any, Locate]:
+    """Memory-map a zip checkpoint at its `local` path. If that cannot be done, load it whole."""
     if not zipfile.is_zipfile(stream):
         raise cut_short("the archive's directory is missing")
     with unzipping(), zipfile.ZipFile(stream) as archive:
@@ -81,11 +83,15 @@ def _mapped(path: str, stream: FileIO) -> tuple[Any, Locate]:
     # The record says "little" or "big". zipfile could not read it if torch wrote no CRCs.
     little = "byteorder" not in members or members["byteorder"].file_size == len("little")
     records = [info for name, info in members.items() if name.startswith("data/")]
-    if not little or any(info.compress_type != zipfile.ZIP_STORED for info in records):
+    if (
+        local is None
+        or not little
+        or any(info.compress_type != zipfile.ZIP_STORED for info in records)
+    ):
         stream.seek(0)
         return _loaded(stream, False), lambda storages: {}
     sizes = {start_of(info, stream): info.file_size for info in records}
-    return _loaded(path, True), partial(_matched, sizes)
+    return _loaded(local, True), partial(_matched, sizes)
 
 
 def _matched(records: dict[int, int], storages: list[Any]) -> dict[int, int]:
@@ -103,7 +109,7 @@ def _matched(records: dict[int, int], storages: list[Any]) -> dict[int, int]:
     return {address: address - bases[0] for address in sizes} if len(bases) == 1 else {}
 
 
-class _Surveyor:
+class _OffsetRecorder:
     """A file in the format before torch 1.6, which cannot be mapped.
 
     It has no `fileno`, so torch asks it to fill each storage. It notes the offset and skips on.

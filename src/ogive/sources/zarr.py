@@ -8,6 +8,7 @@ import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -28,15 +29,23 @@ from ogive.sources.faults import (
     unmeasurable,
     unsupported,
 )
+from ogive.sources.filesystem import (
+    FileSystem,
+    is_file,
+    is_folder,
+    is_subfolder,
+    read_bytes,
+    real_path,
+    visible_entries,
+)
 from ogive.sources.formats import ZARR_MARKS, Entry, File, Unmeasurable
 from ogive.sources.options import Options
 from ogive.sources.packing import Packing
-from ogive.sources.patterns import is_hidden, leads_down
 from ogive.sources.raw import header_of
 
 try:
     import zarr
-    from zarr.core.buffer.cpu import NDBuffer
+    from zarr.core.buffer.cpu import Buffer, NDBuffer
 except ImportError as error:
     raise missing_extra("reading Zarr stores needs zarr", "zarr") from error
 
@@ -45,15 +54,45 @@ _MISSING_CODEC = re.compile(r"(?:codec not available|Unknown codec): '+([^']+)")
 
 
 class _BloscStore(zarr.storage.LocalStore):  # type: ignore[misc]
-    """Blosc trusts the length in a chunk's header, and reads past the end of one that is cut."""
+    """A local store that checks each Blosc chunk before it is decoded."""
 
     async def get(self, key: str, prototype: Any = None, byte_range: Any = None) -> Any:
         data = await super().get(key, prototype, byte_range)
-        if data is not None and key not in (*ZARR_MARKS, ".zattrs"):
-            head = data.as_numpy_array()[:16].tobytes()
-            if len(head) < 16 or int.from_bytes(head[12:], "little") > len(data):
-                raise cut_short(f"its chunk {self.root.name}/{key} is shorter than its header says")
+        if data is not None:
+            _check_blosc(data, self.root.name, key)
         return data
+
+
+@dataclass(frozen=True)
+class _FolderMapping:
+    """The files of an array that is not on a local disk, as the mapping behind a `MemoryStore`."""
+
+    fs: FileSystem
+    folder: str
+    blosc: bool
+
+    def __getitem__(self, key: str) -> Any:
+        try:
+            data = Buffer.from_bytes(read_bytes(self.fs, os.path.join(self.folder, key)))
+        except FileNotFoundError:
+            raise KeyError(key) from None
+        if self.blosc:
+            _check_blosc(data, os.path.basename(self.folder), key)
+        return data
+
+
+def _check_blosc(data: Any, array: str, key: str) -> None:
+    """Blosc trusts the length in a chunk's header, and would read past the end of a short one."""
+    if key not in (*ZARR_MARKS, ".zattrs"):
+        head = data.as_numpy_array()[:16].tobytes()
+        if len(head) < 16 or int.from_bytes(head[12:], "little") > len(data):
+            raise cut_short(f"its chunk {array}/{key} is shorter than its header says")
+
+
+def _store(fs: FileSystem, folder: str, blosc: bool) -> Any:
+    if (local := fs.local_path(folder)) is None:
+        return zarr.storage.MemoryStore(_FolderMapping(fs, folder, blosc), read_only=True)
+    return (_BloscStore if blosc else zarr.storage.LocalStore)(local, read_only=True)
 
 
 class _Array(ChunkedSample):
@@ -66,7 +105,7 @@ class _Array(ChunkedSample):
     @contextmanager
     def opened(self) -> Iterator[Fetch]:
         with reading(self.path):
-            if _metadata(self.folder) != self.text:
+            if _metadata(self.fs, self.folder) != self.text:
                 raise changed()
             yield partial(_fetch, self.array)
 
@@ -79,11 +118,11 @@ def _fetch(array: Any, box: Box, out: Array) -> Array:
 
 
 def entries(file: File, options: Options) -> Iterator[Entry]:
-    if not os.path.isdir(file.path):
+    if not is_folder(options.fs, file.path):
         raise FormatError("it is a file, and a Zarr store is a folder; unpack it")
-    if _metadata(file.path) is None:
+    if _metadata(options.fs, file.path) is None:
         raise not_a("a Zarr store", b"")
-    for folder, text, fields in _arrays(file.path, set()):
+    for folder, text, fields in _arrays(options.fs, file.path, set()):
         key = os.path.relpath(folder, file.path).replace(os.sep, "/")
         key = os.path.splitext(os.path.basename(file.path))[0] if key == "." else key
         try:
@@ -92,20 +131,21 @@ def entries(file: File, options: Options) -> Iterator[Entry]:
             yield Unreadable(key, file.path, str(error))
 
 
-def _metadata(folder: str) -> bytes | None:
+def _metadata(fs: FileSystem, folder: str) -> bytes | None:
     for mark in ZARR_MARKS:
-        if os.path.isfile(path := os.path.join(folder, mark)):
-            with open(path, "rb") as stream:
-                return stream.read()
+        if is_file(fs, path := os.path.join(folder, mark)):
+            return read_bytes(fs, path)
     return None
 
 
-def _arrays(folder: str, seen: set[str]) -> Iterator[tuple[str, bytes, dict[str, Any]]]:
+def _arrays(
+    fs: FileSystem, folder: str, seen: set[str]
+) -> Iterator[tuple[str, bytes, dict[str, Any]]]:
     """Yield each array's folder and metadata. zarr's own walk fails for all if it fails for one."""
-    if (real := os.path.realpath(folder)) in seen:
+    if (real := real_path(fs, folder)) in seen:
         return
     seen.add(real)
-    if (text := _metadata(folder)) is not None:
+    if (text := _metadata(fs, folder)) is not None:
         try:
             fields = dict(json.loads(text))
         except (TypeError, ValueError):
@@ -113,10 +153,9 @@ def _arrays(folder: str, seen: set[str]) -> Iterator[tuple[str, bytes, dict[str,
         if "shape" in fields or fields.get("node_type") == "array":
             yield folder, text, fields
             return
-    with os.scandir(folder) as scan:
-        below = sorted(each.path for each in scan if not is_hidden(each.name) and leads_down(each))
-    for path in below:
-        yield from _arrays(path, seen)
+    for entry in visible_entries(fs, folder):
+        if is_subfolder(fs, entry):
+            yield from _arrays(fs, entry.path, seen)
 
 
 def _entry(
@@ -129,12 +168,10 @@ def _entry(
     if "pickle" in str(chain):
         return Unmeasurable(key, path, "pickled chunks, which are never unpickled; exclude it")
     last = chain[-1].get("id") or chain[-1]["name"] if chain else ""
-    store = _BloscStore if last.endswith("blosc") else zarr.storage.LocalStore
+    store = _store(options.fs, folder, last.endswith("blosc"))
     try:
         with warnings.catch_warnings(action="ignore"):  # They are advice to the store's writer.
-            array = zarr.open_array(
-                store(folder, read_only=True), mode="r", zarr_format=fields["zarr_format"]
-            )
+            array = zarr.open_array(store, mode="r", zarr_format=fields["zarr_format"])
     except (LookupError, TypeError, ValueError) as error:
         if codec := _MISSING_CODEC.search(str(error)):
             remedy = "install or register that codec for zarr, or exclude the entry"
@@ -142,7 +179,7 @@ def _entry(
         raise unexplained(str(error), "its metadata") from None
     if isinstance(header := header_of(array.dtype, array.shape), str):
         return Unmeasurable(key, path, header)
-    sample = _Array(key, path, header, array.chunks, options.nodata)
+    sample = _Array(key, path, header, array.chunks, options)
     sample.folder, sample.text, sample.array = folder, text, array
     sample.compressed = last not in ("", "bytes")
     return Packing.of_cf(_attributes(array), header.dtype, options).applied(sample)

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ogive.core.errors import BadFileError, DataError, MissingFileError
 from ogive.core.pool import default_threads, each
 from ogive.export.lerobot.info import Info
 from ogive.sources.faults import reading, some
-from ogive.sources.tables.parquet import checked_stamp
+from ogive.sources.filesystem import LOCAL
+from ogive.sources.tables.parquet import arrow_file, checked_stamp
 
 
 @contextmanager
@@ -23,8 +23,8 @@ def opened(path: str) -> Iterator[Any]:
     with reading(path, "tables"):
         if not os.path.isfile(path):
             raise BadFileError(path, "it is not a file, or is a broken link; download it again")
-        checked_stamp(path)
-        with pa.OSFile(os.fsencode(path)) as source:  # A name might be taken for an address.
+        checked_stamp(LOCAL, path)
+        with arrow_file(LOCAL, path) as source:
             yield pq.ParquetFile(
                 source, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
             )

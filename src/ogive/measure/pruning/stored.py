@@ -22,8 +22,9 @@ from ogive.sources.catalog import Catalog
 from ogive.sources.checkpoint import Checkpoint
 from ogive.sources.dataset import Dataset
 from ogive.sources.faults import reading, some
+from ogive.sources.filesystem import FileSystem, Stamp, stamp_of
 from ogive.sources.formats import Entry
-from ogive.sources.raw import RawSample, Stamp, fill, reopened, stamp_of
+from ogive.sources.raw import RawSample, fill, reopened
 
 
 @dataclass(eq=False)
@@ -40,7 +41,7 @@ class Stored(Weight):
 
     @contextmanager
     def bits(self, piece: range) -> Iterator[Array]:
-        with _read(self.sample.path, self.sample.stamp, piece) as data:
+        with _read(self.sample.fs, self.sample.path, self.sample.stamp, piece) as data:
             yield data.view(f"<i{self.sample.header.dtype.itemsize}")
 
     def equals(self, other: Self) -> bool:
@@ -98,14 +99,17 @@ def plan(checkpoint: Checkpoint, amount: float, patterns: Patterns) -> Plan:
 def write_file(plan: Plan, output: str) -> None:
     """Write a checkpoint of one file."""
     [path] = plan.checkpoint.shards.values()
-    with _progress([path]) as progress, atomic.new_file(output) as file:
+    with _progress(plan.checkpoint.fs, [path]) as progress, atomic.new_file(output) as file:
         _copy(plan, path, file, progress)
 
 
 def write_folder(plan: Plan, output: str, companions: dict[str, str]) -> None:
     """Write the shards, their index and the `companions`, each under its own name."""
     paths = plan.checkpoint.shards | plan.checkpoint.index | companions
-    with _progress(list(paths.values())) as progress, atomic.new_folder(output) as new:
+    with (
+        _progress(plan.checkpoint.fs, list(paths.values())) as progress,
+        atomic.new_folder(output) as new,
+    ):
         for name, path in paths.items():
             with new(name) as file:
                 _copy(plan, path, file, progress)
@@ -146,7 +150,8 @@ def _pooled(weights: Sequence[Stored]) -> Dataset:
 def _copy(plan: Plan, path: str, file: BinaryIO, progress: Progress) -> None:
     """Copy a file byte for byte, but for the weights that it loses."""
     own = [(x, loss) for group, loss in plan.losses for x in group if x.sample.path == path]
-    stamp, reached = own[0][0].sample.stamp if own else _stamp(path), 0
+    fs = plan.checkpoint.fs
+    stamp, reached = own[0][0].sample.stamp if own else _stamp(fs, path), 0
 
     def put(source: AbstractContextManager[Array], cut: cuts.Cut | None = None) -> None:
         with source as data:
@@ -157,7 +162,7 @@ def _copy(plan: Plan, path: str, file: BinaryIO, progress: Progress) -> None:
 
     def pass_on(stop: int) -> None:
         for piece in _pieces(reached, stop):
-            put(_read(path, stamp, piece))
+            put(_read(fs, path, stamp, piece))
 
     for weight, loss in sorted(own, key=lambda pair: pair[0].sample.offset):
         for piece, cut in zip(weight.pieces(), loss.cuts, strict=True):
@@ -172,18 +177,18 @@ def _pieces(start: int, stop: int) -> list[range]:
 
 
 @contextmanager
-def _read(path: str, stamp: Stamp, piece: range) -> Iterator[Array]:
+def _read(fs: FileSystem, path: str, stamp: Stamp, piece: range) -> Iterator[Array]:
     with borrowed(len(piece)) as data:
-        with reopened(path, stamp) as stream:
+        with reopened(fs, path, stamp) as stream:
             stream.seek(piece.start)
             fill(stream, data)
         yield data
 
 
-def _stamp(path: str) -> Stamp:
-    with reading(path), open(path, "rb") as stream:
-        return stamp_of(stream)
+def _stamp(fs: FileSystem, path: str) -> Stamp:
+    with reading(path), fs.open(path) as stream:
+        return stamp_of(fs, path, stream)
 
 
-def _progress(paths: Sequence[str]) -> Progress:
-    return Progress(sum(_stamp(path)[0] for path in paths), None, "writing")
+def _progress(fs: FileSystem, paths: Sequence[str]) -> Progress:
+    return Progress(sum(_stamp(fs, path)[0] for path in paths), None, "writing")

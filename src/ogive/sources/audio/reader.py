@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from io import FileIO
 
 import numpy as np
 
@@ -13,9 +12,10 @@ from ogive.sources.audio.convert import converted, gather, length_at
 from ogive.sources.audio.decode import Sound, describe
 from ogive.sources.buffers import borrowed
 from ogive.sources.faults import counted, reading
+from ogive.sources.filesystem import Stamp, stamp_of
 from ogive.sources.formats import Entry, File
 from ogive.sources.options import Options
-from ogive.sources.raw import Stamp, reopened, stamp_of
+from ogive.sources.raw import reopened
 from ogive.sources.sample import Part, Sample, Slab
 
 MOST_LOADED = 1 << 31
@@ -23,8 +23,10 @@ _SLAB_BYTES = 1 << 20
 
 
 def entries(file: File, options: Options) -> list[Entry]:
-    with reading(file.path, "audio"), FileIO(file.path) as stream:
-        return [AudioSample(file, stamp_of(stream), describe(stream), options)]
+    with reading(file.path, "audio"), options.fs.open(file.path) as stream:
+        return [
+            AudioSample(file, stamp_of(options.fs, file.path, stream), describe(stream), options)
+        ]
 
 
 class AudioSample(Sample):
@@ -71,7 +73,10 @@ class AudioSample(Sample):
                 yield self._slab(room[:held], done)
 
     def _blocks(self) -> Iterator[Array]:
-        with reopened(self.path, self.stamp) as stream, reading(self.path, "audio"):
+        with (
+            reopened(self.options.fs, self.path, self.stamp) as stream,
+            reading(self.path, "audio"),
+        ):
             yield from converted(stream, self.sound, self.rate, self.options.mono, np.float32)
 
     def _slab(self, values: Array, start: int) -> Slab:

@@ -9,6 +9,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
 from ogive.sources.faults import FormatError, unsupported
+from ogive.sources.filesystem import Stream
 
 MOST_STRAY = 1024
 """So many unexplained bytes may follow the samples."""
@@ -55,7 +56,7 @@ class _Joined:
         return bytes(data)
 
 
-Encoded: TypeAlias = FileIO | InMemory | _Joined
+Encoded: TypeAlias = Stream | InMemory | _Joined
 
 
 class Track(NamedTuple):

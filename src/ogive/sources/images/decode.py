@@ -30,7 +30,7 @@ def decode(data: bytes, options: Options, path: str = "the image") -> Slab:
         if module == "tiff":
             from ogive.sources.images import tiff
 
-            return tiff.whole(BytesIO(data), options, path)
+            return tiff.whole(BytesIO(data), options, path, in_file=False)
         picture: Picture = _module(module).decode(data, options.color)
         return picture.slab(options)
 

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ogive.sources.faults import FormatError
+from ogive.sources.filesystem import FileSystem, is_file, read_bytes
 
 METADATA, NODATA = 42112, 42113
 
@@ -17,8 +18,9 @@ METADATA, NODATA = 42112, 42113
 class Records:
     """Where the sidecar and a tag disagree, the sidecar wins, as it does in GDAL."""
 
-    def __init__(self, page: Any, stored: np.dtype[Any], path: str | None) -> None:
-        """`path` is None for a TIFF that lies in no file."""
+    def __init__(
+        self, page: Any, stored: np.dtype[Any], sidecar: ElementTree.Element | None
+    ) -> None:
         self._stored, bands = stored, page.samplesperpixel
         self.nodata = [self._number(page.tags.valueof(NODATA))] * bands
         """The value that is missing, in each band by itself."""
@@ -32,8 +34,8 @@ class Records:
         if isinstance(text := page.tags.valueof(METADATA), str):
             with suppress(ElementTree.ParseError):  # Other programs put free text there.
                 self._take_tag(ElementTree.fromstring(text))
-        if path is not None and os.path.isfile(sidecar := f"{path}.aux.xml"):
-            self._take_sidecar(_parsed(sidecar))
+        if sidecar is not None:
+            self._take_sidecar(sidecar)
 
     def _take_tag(self, root: ElementTree.Element) -> None:
         for item in root.iterfind("Item"):
@@ -136,10 +138,12 @@ def nodata_range(dtype: np.dtype[Any], nodata: float | None) -> tuple[float, flo
     return (low, high) if nodata > 0 else (-high, -low)
 
 
-def _parsed(sidecar: str) -> ElementTree.Element:
+def read_sidecar(fs: FileSystem, path: str) -> ElementTree.Element | None:
+    """Parse the `.aux.xml` file beside the TIFF at `path`, if there is one."""
+    if not is_file(fs, sidecar := f"{path}.aux.xml"):
+        return None
     try:
-        with open(sidecar, encoding="utf-8-sig", errors="replace") as stream:
-            return ElementTree.fromstring(stream.read())
+        return ElementTree.fromstring(read_bytes(fs, sidecar).decode("utf-8-sig", "replace"))
     except (OSError, ElementTree.ParseError) as error:
         raise FormatError(
             f"{os.path.basename(sidecar)}, which may give its nodata, cannot be read ({error}); "

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from functools import partial
-from io import FileIO
 
 from ogive.sources.faults import reading
+from ogive.sources.filesystem import Stream
 from ogive.sources.formats import Entry, File
 from ogive.sources.images.decode import decode, module_for
 from ogive.sources.options import Options
@@ -29,7 +29,7 @@ class ImageSample(Sample):
         self.name, self.path, self.nbytes, self.options = name, path, nbytes, options
 
     def load(self) -> Slab:
-        with reading(self.path, "images"), FileIO(self.path) as stream:
+        with reading(self.path, "images"), self.options.fs.open(self.path) as stream:
             data = self._unless_tiff(stream)
             if data is None:
                 from ogive.sources.images import tiff
@@ -48,7 +48,7 @@ class ImageSample(Sample):
         ]
 
     def _read(self, limit: int, share: int, shares: int) -> Iterator[Slab]:
-        with reading(self.path, "images"), FileIO(self.path) as stream:
+        with reading(self.path, "images"), self.options.fs.open(self.path) as stream:
             data = self._unless_tiff(stream)
             if data is None:
                 from ogive.sources.images import tiff
@@ -58,22 +58,22 @@ class ImageSample(Sample):
         if share == 0:
             yield decode(data, self.options, self.path)
 
-    def _unless_tiff(self, stream: FileIO) -> bytes | None:
+    def _unless_tiff(self, stream: Stream) -> bytes | None:
         """Return the file's bytes, or None for a TIFF, which is read in pieces."""
         most = _HEAD if self.named_tiff() else _FIRST_READ
         data = stream.read(min(max(self.nbytes + 1, _HEAD), most))
         if module_for(data) == "tiff":
             return None
-        return data if len(data) == self.nbytes < most else data + stream.readall()
+        return data if len(data) == self.nbytes < most else data + stream.read()
 
     def named_tiff(self) -> bool:
         return self.path[-5:].lower().endswith((".tif", ".tiff"))
 
     def band_names(self) -> list[str] | None:
         """Return a raster's descriptions of its bands, some of them empty; None for a picture."""
-        with reading(self.path, "images"), FileIO(self.path) as stream:
+        with reading(self.path, "images"), self.options.fs.open(self.path) as stream:
             if module_for(stream.read(_HEAD)) != "tiff":
                 return None
             from ogive.sources.images import tiff
 
-            return tiff.band_names(stream, self.path)
+            return tiff.band_names(stream, self.options, self.path)

@@ -4,7 +4,6 @@ import os
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from io import BytesIO, FileIO
 from itertools import chain, islice
 from typing import Any
 
@@ -14,10 +13,12 @@ import tifffile
 from ogive.core.boxes import Box
 from ogive.core.errors import BadFileError
 from ogive.sources.faults import FormatError, cut_short, reading
+from ogive.sources.filesystem import FileSystem, Stream, is_file
+from ogive.sources.images.gdal import read_sidecar
 from ogive.sources.images.quiet import quiet
 from ogive.sources.images.tiff_grid import Grid
-from ogive.sources.images.tiff_meaning import ESSENTIAL_TAGS, Meaning
 from ogive.sources.images.tiff_missing import marked
+from ogive.sources.images.tiff_photometric import ESSENTIAL_TAGS, Photometric
 from ogive.sources.options import Options
 from ogive.sources.sample import Slab
 
@@ -34,79 +35,88 @@ _ALPHA = (
 )
 
 
-def whole(stream: FileIO | BytesIO, options: Options, path: str) -> Slab:
-    with _opened(stream, options, path) as (grid, read):
+def whole(stream: Stream, options: Options, path: str, in_file: bool = True) -> Slab:
+    with _opened(stream, options, path, in_file) as (grid, read):
         return read(grid.whole())
 
 
 def slabs(
-    stream: FileIO, options: Options, path: str, limit: int, share: int, shares: int
+    stream: Stream, options: Options, path: str, limit: int, share: int, shares: int
 ) -> Iterator[Slab]:
     """Yield one of `shares` shares of the image, in whole strips or tiles, `limit` bytes a time."""
-    with _opened(stream, options, path) as (grid, read):
+    with _opened(stream, options, path, in_file=True) as (grid, read):
         yield from map(read, islice(grid.boxes(limit), share, None, shares))
 
 
-def band_names(stream: FileIO, path: str) -> list[str] | None:
+def band_names(stream: Stream, options: Options, path: str) -> list[str] | None:
     """Return a raster's descriptions of its bands, empty where it has none; None for a picture."""
     stream.seek(0)
     with quiet(), tifffile.TiffFile(stream) as file:
-        meaning = Meaning(_first_image(file)[0], path)
-    return meaning.records.names if meaning.model == "bands" else None
+        photometric = Photometric(_first_image(file)[0], read_sidecar(options.fs, path))
+    return photometric.records.names if photometric.model == "bands" else None
 
 
 @contextmanager
 def _opened(
-    stream: FileIO | BytesIO, options: Options, path: str
+    stream: Stream, options: Options, path: str, in_file: bool
 ) -> Iterator[tuple[Grid, Callable[[Box], Slab]]]:
-    """Yield the image's grid, and what reads a box of it. Bytes in memory give only values."""
-    on_disk = isinstance(stream, FileIO)
-    marking = on_disk and options.use_tags
+    """Yield the image's grid, and a function that reads a box of it.
+
+    Bytes that are not `in_file` have no sidecar files, and their nodata and masks are ignored.
+    """
+    fs, marking = options.fs, in_file and options.use_tags
     stream.seek(0)
     with ExitStack() as files:
         with quiet():
             file = files.enter_context(tifffile.TiffFile(stream))
             page, inner, more = _first_image(file)
             _check_tags(file, page)
-            meaning = Meaning(page, path if on_disk else None)
-            grid, mask = Grid(stream, page, meaning), None
+            photometric = Photometric(page, read_sidecar(fs, path) if in_file else None)
+            grid, mask = Grid(stream, page, photometric), None
             if marking and inner is not None:
-                mask = _mask(stream, inner, grid, meaning)
-            elif marking and os.path.isfile(f"{path}.msk"):
-                mask = _mask_beside(f"{path}.msk", files, grid, meaning)
-            elif marking and meaning.model == "bands" and not more:
+                mask = _mask(stream, inner, grid, photometric)
+            elif marking and is_file(fs, f"{path}.msk"):
+                mask = _mask_beside(fs, f"{path}.msk", files, grid, photometric)
+            elif marking and photometric.model == "bands" and not more:
                 _check_last_page(file)
         if more:
             options.note_once(path, "has several pages; only the first of any TIFF is read")
-        if meaning.foreign:
-            options.note_once(path, f"is {meaning.foreign}; such bands are not converted to RGB")
-        if page.bitspersample == 24 and meaning.stored.kind == "u" and not meaning.by_gdal:
+        if photometric.foreign:
+            options.note_once(
+                path, f"is {photometric.foreign}; such bands are not converted to RGB"
+            )
+        if page.bitspersample == 24 and photometric.stored.kind == "u" and not photometric.by_gdal:
             options.note_once(path, _THREE_BYTES)
-        if on_disk and meaning.records.scaled:
+        if in_file and photometric.records.scaled:
             options.note_once(path, _SCALED)
-        if marking and meaning.alpha and mask is None:
+        if marking and photometric.alpha and mask is None:
             options.note_once(path, _ALPHA)
 
         def read(box: Box) -> Slab:
             picture = grid.read(box)
-            return (marked(picture, meaning, mask) if marking else picture).slab(options)
+            return (marked(picture, photometric, mask) if marking else picture).slab(options)
 
         yield grid, read
 
 
-def _mask(stream: FileIO | BytesIO, page: Any, image: Grid, meaning: Meaning) -> Grid:
-    mask, (height, width, bands) = Grid(stream, page, Meaning(page)), image.shape
-    if mask.shape not in ((height, width, 1), (height, width, meaning.model == "bands" and bands)):
+def _mask(stream: Stream, page: Any, image: Grid, photometric: Photometric) -> Grid:
+    mask, (height, width, bands) = Grid(stream, page, Photometric(page)), image.shape
+    if mask.shape not in (
+        (height, width, 1),
+        (height, width, photometric.model == "bands" and bands),
+    ):
         raise FormatError(f"its mask has shape {mask.shape}, and its values have {image.shape}")
     return mask
 
 
-def _mask_beside(path: str, files: ExitStack, image: Grid, meaning: Meaning) -> Grid:
+def _mask_beside(
+    fs: FileSystem, path: str, files: ExitStack, image: Grid, photometric: Photometric
+) -> Grid:
     try:
         with reading(path):
-            stream = files.enter_context(FileIO(path))
+            files.enter_context(stream := fs.open(path))
             page = _first_image(files.enter_context(tifffile.TiffFile(stream)))[0]
-            return _mask(stream, page, image, meaning)
+            return _mask(stream, page, image, photometric)
     except BadFileError as error:  # It is the image that must be skipped.
         name = os.path.basename(path)
         raise FormatError(f"{name}, beside it, cannot be used: {error.reason}") from error

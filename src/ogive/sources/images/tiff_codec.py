@@ -12,7 +12,7 @@ from ogive.core.dtypes import Array
 from ogive.sources.faults import FormatError, damaged, unexplained, unsupported
 from ogive.sources.images import libtiff
 from ogive.sources.images.limits import check_size
-from ogive.sources.images.tiff_meaning import JPEG, Meaning
+from ogive.sources.images.tiff_photometric import JPEG, Photometric
 
 # tifffile misreads some fax codes, and drops the mask in which LERC keeps NaN and alpha.
 _BY_LIBTIFF = (2, 3, 4, 32771, COMPRESSION.LERC)
@@ -22,12 +22,12 @@ _REMEDY = "save it with Deflate compression and no predictor"
 
 
 class Codec:
-    def __init__(self, page: Any, meaning: Meaning) -> None:
-        self._page, self._meaning = page, meaning
+    def __init__(self, page: Any, photometric: Photometric) -> None:
+        self._page, self._photometric = page, photometric
         compression = page.compression
         if compression == COMPRESSION.OJPEG and page.planarconfig == 1 and not page.is_ndpi:
             self._decode = self._cut_from_page
-        elif compression in _BY_LIBTIFF or (meaning.from_ycbcr and compression not in JPEG):
+        elif compression in _BY_LIBTIFF or (photometric.from_ycbcr and compression not in JPEG):
             self._decode = self._by_libtiff
         elif compression not in tifffile.TIFF.DECOMPRESSORS:
             name = getattr(compression, "name", f"number {compression}")
@@ -65,7 +65,7 @@ class Codec:
             values = page.decode(data, 0, **tables)[0][0]
         if page.bitspersample == 24 and values.dtype.kind == "u" and page.parent.byteorder == ">":
             # Here tifffile takes the first byte as the lowest, and leaves a zero byte below it.
-            values = values >> 8 if self._meaning.by_gdal else values.byteswap()
+            values = values >> 8 if self._photometric.by_gdal else values.byteswap()
         return values
 
     def _by_libtiff(self, data: bytes, index: int, top: int, left: int) -> Array:

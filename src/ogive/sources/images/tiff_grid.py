@@ -1,7 +1,6 @@
 """A TIFF page as a grid of strips or tiles, any box of which can be read on its own."""
 
 from collections.abc import Iterator
-from io import BytesIO, FileIO
 from itertools import product
 from math import prod
 from typing import Any
@@ -11,12 +10,13 @@ import numpy as np
 from ogive.core.boxes import Box, boxes
 from ogive.core.dtypes import Array
 from ogive.sources.faults import FormatError, cut_short, damaged, unsupported
+from ogive.sources.filesystem import Stream
 from ogive.sources.images.gdal import sparse_value
 from ogive.sources.images.limits import check_size
 from ogive.sources.images.picture import Picture
 from ogive.sources.images.quiet import quiet
 from ogive.sources.images.tiff_codec import Codec
-from ogive.sources.images.tiff_meaning import Meaning
+from ogive.sources.images.tiff_photometric import Photometric
 from ogive.sources.raw import fill
 
 
@@ -25,24 +25,24 @@ class Grid:
     an uncompressed strip: such strips often hold a whole image.
     """
 
-    def __init__(self, stream: FileIO | BytesIO, page: Any, meaning: Meaning) -> None:
-        self._stream, self._page, self._meaning = stream, page, meaning
+    def __init__(self, stream: Stream, page: Any, photometric: Photometric) -> None:
+        self._stream, self._page, self._photometric = stream, page, photometric
         planes, depth, height, width, self._samples = page.shaped
         if depth != 1:
             raise unsupported(f"a TIFF volume of {depth} slices", "save it as .npy or NIfTI")
         self.shape = (height, width, planes * self._samples)
-        self._pixel_bytes = self._samples * meaning.stored.itemsize
+        self._pixel_bytes = self._samples * photometric.stored.itemsize
         segment = (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, width)
         if min(*self.shape, *segment) <= 0:
             raise damaged(f"its header gives the impossible size {width} x {height}")
         self._segments = (planes, -(-height // segment[0]), -(-width // segment[1]))
         self._plain = (
             (page.compression, page.predictor, page.fillorder) == (1, 1, 1)
-            and page.bitspersample == 8 * meaning.stored.itemsize
-            and not (page.is_tiled or page.is_subsampled or meaning.from_ycbcr)
+            and page.bitspersample == 8 * photometric.stored.itemsize
+            and not (page.is_tiled or page.is_subsampled or photometric.from_ycbcr)
             and 0 not in page.databytecounts
         )
-        self._codec = Codec(page, meaning)
+        self._codec = Codec(page, photometric)
         self._check_segments()
         self._cell = (1, width) if self._plain else segment
         self._cells = (planes, height, 1) if self._plain else self._segments
@@ -64,7 +64,7 @@ class Grid:
             raise cut_short(f"its header claims {end:,} bytes and it has {size:,}")
         # GDAL leaves out tiles that hold no data. In a picture, an absent strip is a failed write.
         absent = (offsets == 0) | (lengths == 0)
-        if absent.any() and not (page.is_tiled or self._meaning.model == "bands"):
+        if absent.any() and not (page.is_tiled or self._photometric.model == "bands"):
             raise FormatError(
                 "some of its strips were never written; if GDAL left them out on purpose "
                 "(SPARSE_OK), give it a nodata value or copy it with gdal_translate"
@@ -75,9 +75,9 @@ class Grid:
 
     def boxes(self, limit: int) -> Iterator[Box]:
         """Cover the page with boxes of at most `limit` bytes, or failing that of one cell."""
-        cell_bytes = prod(self._cell) * self._pixel_bytes * self._meaning.growth
-        meaning = self._meaning
-        if meaning.model == "bands" and not (meaning.alpha or meaning.records.blank):
+        cell_bytes = prod(self._cell) * self._pixel_bytes * self._photometric.growth
+        photometric = self._photometric
+        if photometric.model == "bands" and not (photometric.alpha or photometric.records.blank):
             return boxes(self._cells, max(1, limit // cell_bytes))
         planes = self._cells[0]  # Converting colours, or judging pixels, takes all of them at once.
         areas = boxes(self._cells[1:], max(1, limit // (cell_bytes * planes)))
@@ -85,7 +85,7 @@ class Grid:
 
     def read(self, box: Box) -> Picture:
         origin = box[1].start * self._cell[0], box[2].start * self._cell[1], box[0].start
-        return self._meaning.picture(self._stored(box), self.shape, origin)
+        return self._photometric.picture(self._stored(box), self.shape, origin)
 
     def window(self, top: int, left: int, height: int, width: int, bands: range) -> Array:
         """Return any rectangle's stored values. A page of one band has it stand for all."""
@@ -107,7 +107,7 @@ class Grid:
         height = min(down.stop * self._cell[0], self.shape[0]) - top
         width = min(across.stop * self._cell[1], self.shape[1]) - left
         check_size(height, width, len(planes) * self._pixel_bytes)
-        block = np.empty((len(planes), height, width, self._samples), self._meaning.stored)
+        block = np.empty((len(planes), height, width, self._samples), self._photometric.stored)
         if self._plain:
             for plane, rows in zip(planes, block, strict=True):
                 self._copy_rows(plane, top, rows)
@@ -139,7 +139,7 @@ class Grid:
         offset, length = page.dataoffsets[index], page.databytecounts[index]
         if not offset or not length:
             first = index // prod(self._segments[1:])
-            own = self._meaning.records.nodata[first : first + self._samples]
+            own = self._photometric.records.nodata[first : first + self._samples]
             cell[...] = np.array([sparse_value(cell.dtype, x) for x in own], cell.dtype)
             return
         self._stream.seek(offset)

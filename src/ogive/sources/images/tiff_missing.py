@@ -9,14 +9,14 @@ from ogive.core.dtypes import Array
 from ogive.sources.images.gdal import holds, nodata_range
 from ogive.sources.images.picture import Picture
 from ogive.sources.images.tiff_grid import Grid
-from ogive.sources.images.tiff_meaning import Meaning
+from ogive.sources.images.tiff_photometric import Photometric
 
 
-def marked(picture: Picture, meaning: Meaning, mask: Grid | None) -> Picture:
+def marked(picture: Picture, photometric: Photometric, mask: Grid | None) -> Picture:
     """Return a box of the image with all that is missing in it, as nodata or as hidden."""
     values, (top, left, first) = picture.values, picture.origin
     height, width, bands = values.shape
-    own = meaning.records.nodata[first : first + bands]
+    own = photometric.records.nodata[first : first + bands]
     shared = own.count(own[0]) == len(own)
     hidden = None if shared else _equal(values, own)
     gone: list[Array] = []
@@ -28,14 +28,14 @@ def marked(picture: Picture, meaning: Meaning, mask: Grid | None) -> Picture:
                 hidden[..., band] |= near
     if mask is not None:
         gone.append(mask.window(top, left, height, width, range(first, first + bands)) == 0)
-    if meaning.records.blank:
-        alike = _equal(values, meaning.records.blank)
+    if photometric.records.blank:
+        alike = _equal(values, photometric.records.blank)
         gone.append(np.logical_and.reduce(np.moveaxis(alike, 2, 0).copy())[..., None])
     for flags in gone:
         if flags.any():
             flags = flags if picture.model != "bands" else _spread(flags, values, bands)
             hidden = flags if hidden is None else hidden | flags
-    if meaning.alpha and mask is None and (clear := values[..., -1:] == 0).any():
+    if photometric.alpha and mask is None and (clear := values[..., -1:] == 0).any():
         hidden = _spread(clear, values, bands - 1)
     return replace(picture, nodata=own[0] if shared else None, hidden=hidden)
 

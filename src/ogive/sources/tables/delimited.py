@@ -8,7 +8,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from io import FileIO
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,10 @@ import pyarrow as pa
 
 from ogive.core.messages import alternatives, argument
 from ogive.sources.faults import FormatError, changed, counted, damaged
+from ogive.sources.filesystem import Stream, stamp_of
 from ogive.sources.formats import Entry, File
 from ogive.sources.options import Options
-from ogive.sources.raw import reopened, stamp_of
+from ogive.sources.raw import reopened
 from ogive.sources.sample import Part, Slab
 from ogive.sources.tables import numerals
 from ogive.sources.tables.cells import Cells, RaggedError, split
@@ -35,7 +35,7 @@ _BLOCK = 1 << 21
 
 
 def entries(file: File, options: Options) -> list[Entry]:
-    with FileIO(file.path) as stream:
+    with options.fs.open(file.path) as stream:
         return [Delimited(file, stream, options)]
 
 
@@ -43,12 +43,13 @@ class Delimited(Table):
     _options = Options()
     _assumed = False
 
-    def __init__(self, file: File, stream: FileIO, options: Options) -> None:
-        stamp = size, _ = stamp_of(stream)
+    def __init__(self, file: File, stream: Stream, options: Options) -> None:
+        stamp = size, _ = stamp_of(options.fs, file.path, stream)
         self._options, self.guesses = options, {}
         given, remark = options.csv, self.guesses.setdefault
         dialect, header = sniff(stream, given, remark)
-        self._records = survey(file.path, size, dialect, remark if given.quote is None else None)
+        on_quotes = remark if given.quote is None else None
+        self._records = survey(partial(options.fs.open, file.path), size, dialect, on_quotes)
         self._dialect = dialect if self._records.quoted else replace(dialect, quote="")
         if not self._records.rows[-1]:
             raise FormatError("it has no rows below its first")
@@ -63,14 +64,14 @@ class Delimited(Table):
                 columns[place] = replace(column, other="nothing")
             elif column.name == "Unnamed: 0":
                 columns[place] = replace(column, index=True)
-        super().__init__(file, stamp, int(self._records.rows[-1]), columns, options.nodata)
+        super().__init__(file, stamp, int(self._records.rows[-1]), columns, options)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if not self._records.quoted:  # An earlier release pickled no quote in the dialect.
             self._dialect = replace(self._dialect, quote="")
 
-    def _sample(self, stream: FileIO) -> Cells:
+    def _sample(self, stream: Stream) -> Cells:
         """Return the cells at both ends of the file."""
         offsets, last = self._records.offsets, len(self._records.offsets) - 1
         head = min(int(np.searchsorted(offsets, offsets[0] + _SAMPLED)), last)
@@ -107,7 +108,7 @@ class Delimited(Table):
         row, stop = self._records.rows[[steps.start, steps.stop]].tolist()
         if row == stop:
             return
-        with reopened(self.path, self.stamp) as stream:
+        with reopened(self.fs, self.path, self.stamp) as stream:
             data = self._text(stream, steps)
             values, nulls = converter.directly(data), None
             if values is None or len(values) != stop - row:
@@ -122,7 +123,7 @@ class Delimited(Table):
     def _note(self, topic: str, remark: str) -> None:
         self._options.note_once(self.path, remark, topic)
 
-    def _text(self, stream: FileIO, steps: range) -> bytes:
+    def _text(self, stream: Stream, steps: range) -> bytes:
         """Return the rows between two of the records' offsets, as UTF-8 if they are text at all."""
         start, stop = self._records.offsets[[steps.start, steps.stop]].tolist()
         stream.seek(start)

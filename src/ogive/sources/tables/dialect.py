@@ -3,13 +3,13 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from io import FileIO
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ogive.core.messages import argument
 from ogive.sources.faults import FormatError, confirms, counted
+from ogive.sources.filesystem import Stream
 from ogive.sources.options import WHITESPACE, CsvOptions
 from ogive.sources.tables.encoding import head_of
 from ogive.sources.tables.numerals import is_number
@@ -87,7 +87,7 @@ class _Reading(NamedTuple):
         return sum(any(map(is_text, cells)) for cells in columns)
 
 
-def sniff(stream: FileIO, given: CsvOptions, remark: Remark) -> tuple[Dialect, list[str]]:
+def sniff(stream: Stream, given: CsvOptions, remark: Remark) -> tuple[Dialect, list[str]]:
     """Return a file's dialect and the cells of its header, and remark on each guess."""
     header, quote = given.header, '"' if given.quote is None else given.quote
     # Rows above the header may have blank lines between them, or be several lines each.

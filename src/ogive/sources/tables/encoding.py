@@ -1,12 +1,12 @@
 """The first lines of a CSV, as text."""
 
 import codecs
-from io import FileIO
 from typing import NamedTuple
 
 from charset_normalizer import from_bytes
 
 from ogive.sources.faults import FormatError, damaged, not_a
+from ogive.sources.filesystem import Stream
 
 _LEAST, _LONG, _MOST = 1 << 15, 1 << 20, 1 << 26
 _LINES, _LONG_LINES = 40, 3
@@ -26,7 +26,7 @@ class Head(NamedTuple):
     """Whether the text is all of the file."""
 
 
-def head_of(stream: FileIO, skipped: int) -> Head:
+def head_of(stream: Stream, skipped: int) -> Head:
     """Return enough text to judge a table that starts below `skipped` lines."""
     data = stream.read(_LEAST)
     while not _is_enough(data, skipped) and (more := stream.read(len(data))):

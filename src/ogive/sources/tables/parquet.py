@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
-from io import FileIO
 from itertools import accumulate
 from typing import Any
 
@@ -13,9 +12,10 @@ import pyarrow.parquet as pq
 
 from ogive.core.errors import OgiveError
 from ogive.sources.faults import cut_short, damaged, not_a, unsupported
+from ogive.sources.filesystem import FileSystem, Stamp, stamp_of
 from ogive.sources.formats import Entry, File
 from ogive.sources.options import Options
-from ogive.sources.raw import Stamp, reopened, stamp_of
+from ogive.sources.raw import reopened
 from ogive.sources.sample import Part, Slab
 from ogive.sources.tables.parquet_columns import described, leaves_of
 from ogive.sources.tables.table import Table
@@ -40,10 +40,10 @@ _UNSUPPORTED = {
 """Words in pyarrow's errors that show an intact file, with what it holds and a remedy."""
 
 
-def checked_stamp(path: str) -> Stamp:
+def checked_stamp(fs: FileSystem, path: str) -> Stamp:
     """Refuse a file that does not begin and end as Parquet does."""
-    with FileIO(path) as stream:
-        stamp = size, _ = stamp_of(stream)
+    with fs.open(path) as stream:
+        stamp = size, _ = stamp_of(fs, path, stream)
         head = stream.read(64)
         if head.startswith(b"PARE"):
             raise unsupported(*_ENCRYPTED)
@@ -55,19 +55,27 @@ def checked_stamp(path: str) -> Stamp:
     return stamp
 
 
+def arrow_file(fs: FileSystem, path: str) -> Any:
+    """Open a file for Arrow, which reads a local one without Python's lock."""
+    if (local := fs.local_path(path)) is None:
+        return pa.PythonFile(fs.open(path), "r")
+    return pa.OSFile(os.fsencode(local))  # Arrow would take some plain strings for URLs.
+
+
 def entries(file: File, options: Options) -> list[Entry]:
-    with _opened(file.path, stamp := checked_stamp(file.path)) as reader:
-        return [Parquet(file, stamp, reader, options.nodata)]
+    stamp = checked_stamp(options.fs, file.path)
+    with _opened(options.fs, file.path, stamp) as reader:
+        return [Parquet(file, stamp, reader, options)]
 
 
 class Parquet(Table):
-    def __init__(self, file: File, stamp: Stamp, reader: Any, nodata: float | None) -> None:
+    def __init__(self, file: File, stamp: Stamp, reader: Any, options: Options) -> None:
         schema, footer = reader.schema_arrow, reader.metadata
         groups = [footer.row_group(i) for i in range(footer.num_row_groups)]
         self._starts = [0, *accumulate(group.num_rows for group in groups)]
         self._leaves = [0, *accumulate(map(leaves_of, schema.types))]
         columns = described(reader, schema, groups, self._leaves)
-        super().__init__(file, stamp, self._starts[-1], columns, nodata)
+        super().__init__(file, stamp, self._starts[-1], columns, options)
 
     def parts(self, limit: int) -> Iterator[Part]:
         """A long row group gives each column a part, so that threads share even a single one."""
@@ -109,7 +117,7 @@ class Parquet(Table):
             return
         widest = max(self.edges[run.stop] - self.edges[run.start] for run in runs)
         short = (stop - start) * widest * self.dtype.itemsize <= 2 * limit
-        with _opened(self.path, self.stamp, 0 if short else _BUFFER) as reader:
+        with _opened(self.fs, self.path, self.stamp, 0 if short else _BUFFER) as reader:
             for run in runs:
                 leaves = [self._leaves[self.places[self.columns[i].name]] for i in run]
                 each = (self.edges[run.stop] - self.edges[run.start]) * self.dtype.itemsize
@@ -122,16 +130,16 @@ class Parquet(Table):
 
 
 @contextmanager
-def _opened(path: str, stamp: Stamp, buffer: int = _BUFFER) -> Iterator[Any]:
+def _opened(fs: FileSystem, path: str, stamp: Stamp, buffer: int = _BUFFER) -> Iterator[Any]:
     """Open a reader that takes columns by number, as names may repeat or hold dots.
 
     Without a `buffer` it takes a row group's column whole, which is faster.
     """
-    with reopened(path, stamp), pa.OSFile(os.fsencode(path)) as stream, _explained("a page"):
+    with reopened(fs, path, stamp), arrow_file(fs, path) as stream, _explained("a page"):
         reader = pq.ParquetReader()
         reader.open(
             stream,
-            metadata=_footer(path, stamp),
+            metadata=_footer(fs, path, stamp),
             buffer_size=buffer,
             pre_buffer=False,
             page_checksum_verification=True,
@@ -140,8 +148,8 @@ def _opened(path: str, stamp: Stamp, buffer: int = _BUFFER) -> Iterator[Any]:
 
 
 @lru_cache(maxsize=8)
-def _footer(path: str, stamp: Stamp) -> Any:
-    with pa.OSFile(os.fsencode(path)) as stream, _explained("its footer"):
+def _footer(fs: FileSystem, path: str, stamp: Stamp) -> Any:
+    with arrow_file(fs, path) as stream, _explained("its footer"):
         # Arrow's own limits would refuse a sound footer of over a million columns or 100 MB.
         limit = min(max(stamp[0], 1 << 20), (1 << 31) - 1)
         reader = pq.ParquetReader()

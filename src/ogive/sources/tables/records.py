@@ -1,12 +1,11 @@
 """Where the rows of a CSV end, so that threads can each parse some and know their numbers."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from io import FileIO
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,8 +13,12 @@ from ogive.core.dtypes import Array
 from ogive.core.messages import argument
 from ogive.core.pool import default_threads, each
 from ogive.sources.faults import FormatError, confirms, cut_short
+from ogive.sources.filesystem import Stream
 from ogive.sources.options import WHITESPACE
 from ogive.sources.tables.dialect import Dialect, Remark
+
+_Opener: TypeAlias = Callable[[], Stream]
+"""Opens the file, so that each thread has a stream of its own."""
 
 _SHARE = 1 << 22
 _AT_ONCE = 1 << 19
@@ -48,7 +51,7 @@ class _Share:
     """Whether quotes join lines that would each be a row without them."""
 
 
-def survey(path: str, size: int, dialect: Dialect, remark: Remark | None) -> Records:
+def survey(opener: _Opener, size: int, dialect: Dialect, remark: Remark | None) -> Records:
     """Find the rows. `remark` is told if quotes leave them in doubt.
 
     Where some quotes are stray, all are plain text, unless the dialect needs them.
@@ -56,12 +59,14 @@ def survey(path: str, size: int, dialect: Dialect, remark: Remark | None) -> Rec
     unit = dialect.unit
     if size % unit.itemsize:
         raise cut_short("it ends inside a character")
-    if np.fromfile(path, unit, 1, offset=size - unit.itemsize)[0] == _END_OF_FILE:
-        size -= unit.itemsize
-    shares = _shares(path, size, dialect)
+    with opener() as stream:
+        if _units_at(stream, size - unit.itemsize, 1, dialect)[0] == _END_OF_FILE:
+            size -= unit.itemsize
+        edges = [dialect.start, *_line_starts(stream, size, dialect), size]
+    shares = _shares(opener, edges, dialect)
     records, unclosed = _joined(shares, dialect), shares[-1].unclosed
     if any(share.stray for share in shares) and not dialect.needs_quotes:
-        plain = survey(path, size, replace(dialect, quote=""), None)
+        plain = survey(opener, size, replace(dialect, quote=""), None)
         if remark and not unclosed and plain.rows[-1] != records.rows[-1]:
             remark(
                 "stray quotes",
@@ -89,12 +94,11 @@ def survey(path: str, size: int, dialect: Dialect, remark: Remark | None) -> Rec
     return records
 
 
-def _shares(path: str, size: int, dialect: Dialect) -> list[_Share]:
+def _shares(opener: _Opener, edges: list[int], dialect: Dialect) -> list[_Share]:
     """Threads each take some lines, on the guess that no quote is open where they start."""
-    edges = [dialect.start, *_line_starts(path, size, dialect), size]
-    walk = partial(_walk, path, dialect)
+    walk = partial(_walk, opener, dialect)
     shares = each(walk, list(pairwise(edges)), default_threads())
-    return [walk((dialect.start, size))] if any(x.unclosed for x in shares[:-1]) else shares
+    return [walk((edges[0], edges[-1]))] if any(x.unclosed for x in shares[:-1]) else shares
 
 
 def _joined(shares: list[_Share], dialect: Dialect) -> Records:
@@ -103,16 +107,21 @@ def _joined(shares: list[_Share], dialect: Dialect) -> Records:
     return Records(offsets, np.cumsum(counts), bool(dialect.quote))
 
 
-def _line_starts(path: str, size: int, dialect: Dialect) -> Iterator[int]:
+def _units_at(stream: Stream, at: int, count: int, dialect: Dialect) -> Array:
+    stream.seek(at)
+    return np.frombuffer(stream.read(count * dialect.unit.itemsize), dialect.unit)
+
+
+def _line_starts(stream: Stream, size: int, dialect: Dialect) -> Iterator[int]:
     for at in range(dialect.start + _SHARE, size - _SHARE // 2, _SHARE):
-        text = np.fromfile(path, dialect.unit, _SHARE // 64, offset=at)
+        text = _units_at(stream, at, _SHARE // 64, dialect)
         for end in np.flatnonzero(text == ord(dialect.ending))[:1].tolist():
             yield at + (end + 1) * dialect.unit.itemsize
 
 
-def _walk(path: str, dialect: Dialect, bounds: tuple[int, int]) -> _Share:
+def _walk(opener: _Opener, dialect: Dialect, bounds: tuple[int, int]) -> _Share:
     (at, stop), unit, span, share = bounds, dialect.unit, _AT_ONCE, _Share()
-    with FileIO(path) as stream:
+    with opener() as stream:
         while at < stop:
             stream.seek(at)
             data = stream.read(min(span, stop - at))

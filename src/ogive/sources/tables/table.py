@@ -17,8 +17,9 @@ from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DataError
 from ogive.core.messages import argument
 from ogive.sources.buffers import borrowed
+from ogive.sources.filesystem import LOCAL, FileSystem, Stamp
 from ogive.sources.formats import File
-from ogive.sources.raw import Stamp
+from ogive.sources.options import Options
 from ogive.sources.sample import Sample, Slab
 from ogive.sources.tables.arrow import numbers
 
@@ -78,13 +79,15 @@ class Table(Sample):
     """Whether `select` chose its columns, so that none may be left out."""
     guesses: Mapping[str, str] = MappingProxyType({})
     """A note on each topic on which its reader had to guess."""
+    fs: FileSystem = LOCAL  # The default serves pickles that have none.
     _crop: range | None = None
 
     def __init__(
-        self, file: File, stamp: Stamp, rows: int, columns: Sequence[Column], nodata: float | None
+        self, file: File, stamp: Stamp, rows: int, columns: Sequence[Column], options: Options
     ) -> None:
         self.name, self.path, self.nbytes, self.stamp = file.name, file.path, file.size, stamp
-        self.rows, self.columns, self.nodata = rows, tuple(columns), nodata
+        self.rows, self.columns, self.nodata = rows, tuple(columns), options.nodata
+        self.fs = options.fs
         self.places = {column.name: place for place, column in enumerate(columns)}
         """Where each column lies in the file."""
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from io import FileIO
 from math import prod
 
 import numpy as np
@@ -12,10 +11,11 @@ from ogive.core.dtypes import UINT8, UINT16, Array, DType
 from ogive.core.errors import BadFileError
 from ogive.core.pool import default_threads, each
 from ogive.sources.buffers import borrowed
+from ogive.sources.filesystem import stamp_of
 from ogive.sources.formats import File
 from ogive.sources.images.limits import MAX_BYTES
 from ogive.sources.options import Options
-from ogive.sources.raw import reopened, stamp_of
+from ogive.sources.raw import reopened
 from ogive.sources.sample import Part, Sample, Slab
 from ogive.sources.video.containers import checked_demuxer
 from ogive.sources.video.decode import Stretch, frames_of, opened
@@ -35,8 +35,8 @@ class VideoSample(Sample):
 
     def __init__(self, file: File, options: Options) -> None:
         self.name, self.path, self.nbytes, self.options = file.name, file.path, file.size, options
-        with FileIO(file.path) as stream:
-            self.stamp = stamp_of(stream)
+        with options.fs.open(file.path) as stream:
+            self.stamp = stamp_of(options.fs, file.path, stream)
             self.demuxer = checked_demuxer(stream, self.stamp[0])
         self.look, self.shape, self.stretches = survey(file.path, self.demuxer, options)
         self.dtype = UINT8 if self.look.full_scale == 255 else UINT16
@@ -81,7 +81,8 @@ class VideoSample(Sample):
                     yield self._slab(room[: before + 1], index - before)
 
     def _frames(self, stretch: Stretch) -> Iterator[tuple[int, Array]]:
-        with reopened(self.path, self.stamp), opened(self.path, self.demuxer) as stream:
+        fs = self.options.fs
+        with reopened(fs, self.path, self.stamp), opened(fs, self.path, self.demuxer) as stream:
             converter = VideoReformatter()
             for index, frame in enumerate(frames_of(stream, stretch), stretch.first):
                 yield index, self.look.pixels(frame, converter, self.options)

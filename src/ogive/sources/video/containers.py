@@ -6,9 +6,9 @@ FFmpeg takes the end of a file for the end of its video, and skips silently over
 import re
 import struct
 from collections.abc import Callable
-from io import FileIO
 
 from ogive.sources.faults import FormatError, cut_short, not_a, unsupported
+from ogive.sources.filesystem import Stream
 
 _HEAD = 16
 _FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"free", b"skip", b"wide", b"pnot")
@@ -23,7 +23,7 @@ _OTHER_CONTAINERS = {
 """How other videos start. Downloaders often save them under a name such as .mp4."""
 
 
-def checked_demuxer(stream: FileIO, size: int) -> str:
+def checked_demuxer(stream: Stream, size: int) -> str:
     """Return FFmpeg's name for the file's container. None of these refers to other files."""
     head = stream.read(256)
     if head[4:8] in _FIRST_BOXES:
@@ -42,7 +42,7 @@ def checked_demuxer(stream: FileIO, size: int) -> str:
     raise not_a("an MP4, QuickTime, Matroska, WebM or AVI video", head)
 
 
-def _head_at(stream: FileIO, at: int) -> bytes:
+def _head_at(stream: Stream, at: int) -> bytes:
     stream.seek(at)
     return stream.read(_HEAD).ljust(_HEAD, b"\1")
 
@@ -52,7 +52,7 @@ def _check_end(end: int, size: int) -> None:
         raise cut_short(f"it claims at least {end:,} bytes and has {size:,}")
 
 
-def _check_boxes(stream: FileIO, size: int) -> None:
+def _check_boxes(stream: Stream, size: int) -> None:
     """Walk the outermost boxes of an MP4. Phones append other things to them."""
     at, seen = 0, [b""]
     while at + 8 <= size:
@@ -71,7 +71,7 @@ def _check_boxes(stream: FileIO, size: int) -> None:
 
 
 def _check_nested(
-    stream: FileIO, size: int, parse: Callable[[bytes], tuple[int, int | None] | None]
+    stream: Stream, size: int, parse: Callable[[bytes], tuple[int, int | None] | None]
 ) -> None:
     """Walk down to each frame. `parse` gives the step to the next header, and a stated length."""
     at, stated, open_ended = 0, 0, False

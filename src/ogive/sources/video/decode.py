@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import chain, dropwhile, islice
 from typing import Any, NamedTuple
 
 import av
 
 from ogive.sources.faults import FormatError, counted, damaged, unexplained, unsupported
+from ogive.sources.filesystem import FileSystem
 from ogive.sources.video.headers import Parser
 
 _RECODE = "convert it with a program that plays it, as in `ffmpeg -i IN -c:v ffv1 OUT.mkv`"
@@ -31,16 +32,21 @@ class Stretch(NamedTuple):
 
 
 @contextmanager
-def opened(path: str, demuxer: str) -> Iterator[Any]:
+def opened(fs: FileSystem, path: str, demuxer: str) -> Iterator[Any]:
     """Yield the first video stream, ready to decode on the calling thread."""
-    # Left to itself, FFmpeg takes a name for an address and some contents for a playlist.
-    address, only = f"file:{os.path.abspath(path)}", {"protocol_whitelist": "file"}
+    # By default FFmpeg treats some names as URLs, and some contents as playlists of other files.
+    local, only = fs.local_path(path), {"protocol_whitelist": "file"}
     if demuxer == "mov":  # Its header says enough, and to probe is to decode several frames.
         only["codec_whitelist"] = "none"
     try:
-        with av.open(
-            address, format=demuxer, container_options=only, metadata_errors="replace"
-        ) as container:
+        with (
+            fs.open(path)
+            if local is None
+            else nullcontext(f"file:{os.path.abspath(local)}") as file,
+            av.open(
+                file, "r", format=demuxer, container_options=only, metadata_errors="replace"
+            ) as container,
+        ):
             if not (streams := moving(container)):
                 raise FormatError("it holds no video")
             codec = streams[0].codec_context

@@ -42,7 +42,7 @@ class _Packet(NamedTuple):
 
 def survey(path: str, demuxer: str, options: Options) -> Survey:
     """Read every packet, and decode the first frame. Only odd files need all decoded."""
-    with opened(path, demuxer) as stream:
+    with opened(options.fs, path, demuxer) as stream:
         if len(moving(stream.container)) > 1:
             options.note_once(path, "has several video streams; only the first of any is read")
         # An MP4's data may claim no length, but its frames do. PyAV shows them from version 17.
@@ -64,7 +64,7 @@ def survey(path: str, demuxer: str, options: Options) -> Survey:
     timed = timed and len(set(times)) == len(listed)
     early = timed and any(x.shown and t < times[0] for x, t in zip(listed, times, strict=True))
     if paired or early or not listed[0].fresh or not all(packet.sure for packet in listed):
-        with opened(path, demuxer) as stream:
+        with opened(options.fs, path, demuxer) as stream:
             stretches = [Stretch(0, sum(1 for _ in decoded(stream, packets_of(stream))))]
     elif timed:
         least = max(_LEAST_FRAMES, _LEAST_PIXELS // (shape[0] * shape[1]))

@@ -1,6 +1,7 @@
 """What the numbers in a TIFF page stand for: grey, colours, or the bands of a raster."""
 
 from typing import Any
+from xml.etree.ElementTree import Element
 
 import numpy as np
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
@@ -30,9 +31,11 @@ _CHANNELS: dict[int, tuple[Model, int]] = {
 }
 
 
-class Meaning:
-    def __init__(self, page: Any, path: str | None = None) -> None:
-        """`path` tells where to look for GDAL's sidecar."""
+class Photometric:
+    """The photometric interpretation of a page: how its stored samples become pixel values."""
+
+    def __init__(self, page: Any, sidecar: Element | None = None) -> None:
+        """`sidecar` is the content of the `.aux.xml` file that GDAL keeps beside the TIFF."""
         if page.dtype is None:
             kind = {2: "signed ", 3: "floating-point "}.get(page.sampleformat, "")
             raise unsupported(f"{kind}samples of {page.bitspersample} bits", _WIDEN)
@@ -53,7 +56,7 @@ class Meaning:
         )
         """Whether the decoder turns YCbCr into RGB."""
         photometric = PHOTOMETRIC.RGB if self.from_ycbcr else photometric
-        self.records = Records(page, self.stored, path)
+        self.records = Records(page, self.stored, sidecar)
         self.model = self._model(page, photometric)
         self.foreign = None
         """The name of a colour space that is left as it is."""

@@ -1,0 +1,151 @@
+"""The only module that opens, lists or inspects data files.
+
+Readers are given a `FileSystem` in `Options.fs`, and samples keep it for later reads. Another kind
+of storage therefore needs four methods and no change to any reader.
+"""
+
+import os
+import stat
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from io import BufferedIOBase, FileIO
+from operator import attrgetter
+from typing import Literal, Protocol, TypeAlias
+
+Stream: TypeAlias = FileIO | BufferedIOBase
+"""A binary file that is open for reading. It must support `seek` and `readinto`."""
+Stamp: TypeAlias = tuple[int, Hashable]
+"""A file's size and version. If either changes, a header that was read earlier is out of date."""
+
+
+@dataclass(slots=True)
+class FileInfo:
+    """What a path names, after following links."""
+
+    kind: Literal["file", "folder", "other"]
+    """Pipes and devices are "other". They are never opened, since reading may block for ever."""
+    size: int = 0
+    version: Hashable = None
+    """Changes when the file is written, as a modification time or an ETag does."""
+    identity: Hashable = None
+    """Equal for all paths to one folder. It may be None where each folder has only one path."""
+
+
+class ListEntry(Protocol):
+    """One name in a folder. This is part of `os.DirEntry`, which answers without a `stat` call."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def path(self) -> str: ...
+    def is_dir(self) -> bool: ...
+    def is_file(self) -> bool: ...
+    def is_symlink(self) -> bool: ...
+
+
+class FileSystem(Hashable, Protocol):
+    """Where data files are stored. Paths are joined and split with `os.path`.
+
+    It must be hashable and safe to share among threads. It must also pickle, because samples are
+    sent to Dask and DataLoader workers. Its methods report failure with `OSError`.
+    """
+
+    def open(self, path: str) -> Stream:
+        """Open a file for reading."""
+
+    def list(self, path: str) -> Iterable[ListEntry]:
+        """Return the contents of a folder, in any order."""
+
+    def info(self, path: str) -> FileInfo:
+        """Describe a file or folder."""
+
+    def local_path(self, path: str) -> str | None:
+        """Return the path on this machine's disk, or None if there is none.
+
+        Libraries such as HDF5 and FFmpeg read a path faster than a Python stream.
+        """
+
+
+@dataclass(frozen=True)
+class LocalFileSystem:
+    def open(self, path: str) -> FileIO:
+        return FileIO(path)  # It has no buffer, so `readinto` fills an array without a copy.
+
+    def list(self, path: str) -> Iterable[ListEntry]:
+        with os.scandir(path) as scan:
+            return tuple(scan)
+
+    def info(self, path: str) -> FileInfo:
+        status = os.stat(path)
+        if stat.S_ISREG(status.st_mode):
+            return FileInfo("file", status.st_size, status.st_mtime_ns)
+        if stat.S_ISDIR(status.st_mode):
+            return FileInfo("folder", identity=(status.st_dev, status.st_ino))
+        return FileInfo("other")
+
+    def local_path(self, path: str) -> str:
+        return path
+
+
+LOCAL: FileSystem = LocalFileSystem()
+
+
+def read_bytes(fs: FileSystem, path: str) -> bytes:
+    with fs.open(path) as stream:
+        return stream.read()
+
+
+def stamp_of(fs: FileSystem, path: str, stream: Stream) -> Stamp:
+    """Return the stamp of `path`, which is open as `stream`."""
+    if isinstance(stream, FileIO):  # The descriptor is right even if the path has been replaced.
+        status = os.fstat(stream.fileno())
+        return status.st_size, status.st_mtime_ns
+    info = fs.info(path)
+    return info.size, info.version
+
+
+def kind_of(fs: FileSystem, path: str) -> str | None:
+    """Return the `FileInfo.kind` of a path, or None if it is missing or is a dangling link."""
+    try:
+        return fs.info(path).kind
+    except (OSError, ValueError):  # A path with a NUL character raises ValueError.
+        return None
+
+
+def is_file(fs: FileSystem, path: str) -> bool:
+    return kind_of(fs, path) == "file"
+
+
+def is_folder(fs: FileSystem, path: str) -> bool:
+    return kind_of(fs, path) == "folder"
+
+
+def name_exists(fs: FileSystem, path: str) -> bool:
+    """Return whether anything has this path, even a dangling link."""
+    local = fs.local_path(path)
+    return kind_of(fs, path) is not None if local is None else os.path.lexists(local)
+
+
+def real_path(fs: FileSystem, path: str) -> str:
+    """Return a path with its links resolved, for comparing with others. Only a disk has links."""
+    local = fs.local_path(path)
+    return os.path.normpath(path) if local is None else os.path.realpath(local)
+
+
+def is_hidden(name: str) -> bool:
+    return name[0] == "." or name == "__MACOSX"
+
+
+def visible_entries(fs: FileSystem, folder: str) -> list[ListEntry]:
+    """Return the contents of a folder that are not hidden, sorted by name."""
+    return sorted((x for x in fs.list(folder) if not is_hidden(x.name)), key=attrgetter("name"))
+
+
+def is_subfolder(fs: FileSystem, entry: ListEntry) -> bool:
+    """Return whether a search should enter `entry`. It does not follow a link to an ancestor."""
+    if not entry.is_symlink():
+        return entry.is_dir()
+    if not is_folder(fs, entry.path):
+        return False
+    here = real_path(fs, os.path.dirname(entry.path))
+    return not os.path.join(here, "").startswith(os.path.join(real_path(fs, entry.path), ""))
