@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import ogive as og
-from ogive.sources.video import survey
+from ogive.sources.video import probe
 
 SCENE = np.random.default_rng(0).integers(0, 256, (16, 30, 3), "u1").repeat(8, 0).repeat(8, 1)
 X264 = [
@@ -71,8 +71,8 @@ PIXELS = [
 @pytest.fixture(autouse=True)
 def _short_stretches(monkeypatch):
     monkeypatch.setenv("SVT_LOG", "1")
-    monkeypatch.setattr(survey, "_LEAST_FRAMES", 2)
-    monkeypatch.setattr(survey, "_LEAST_PIXELS", 1)
+    monkeypatch.setattr(probe, "_LEAST_FRAMES", 2)
+    monkeypatch.setattr(probe, "_LEAST_PIXELS", 1)
 
 
 def written(path, codec, options, stored, times=range(26), size=(128, 96), muxer=None):

@@ -46,13 +46,13 @@ def tiles(page):
     return {label: count for count, label in map(texts, page.find(".//nav"))}
 
 
-def strays(page):
+def outliers(page):
     found = page.findall(".//ol/li")
     return [(x.find(".//b").text, float(x[-1].text.replace(",", ""))) for x in found]
 
 
 def ranked(arrays):
-    """The strays of arrays that are measured along their last axis."""
+    """The outliers of arrays that are measured along their last axis."""
     features = np.array([[np.nanmean(x, 0), np.nanstd(x, 0)] for x in arrays], float)
     gaps = abs(features - np.median(features, 0))
     scales = np.maximum(1.4826 * np.median(gaps, 0), 0.01 * np.median(features[:, 1], 0))
@@ -71,7 +71,7 @@ def test_the_table_and_its_quantiles(page):
         marks = [(x[0].text, x.get("x1")) for x in chart.findall("line[@class='quantile']")]
         assert marks == [(f"{q}%", f"{(q + 0.5) / 102:.1%}") for q in (1, 50, 99)]  # 34 bars of 3.
     assert len(found.findall(".//svg[@class='histogram']")) == 2
-    assert "takes three samples" in texts(found.find(".//*[@id='strays']"))[1]
+    assert "takes three samples" in texts(found.find(".//*[@id='outliers']"))[1]
 
 
 def test_bars_follow_the_counts(page):
@@ -82,13 +82,13 @@ def test_bars_follow_the_counts(page):
 
 
 @pytest.mark.parametrize("flags", [(), ("--each",), ("--threads", 1), ("--memory", "1MiB")])
-def test_strays(page, flags):
+def test_outliers(page, flags):
     arrays = [noise(40_000 if i < 2 else 50 + i, 3) * (1 + i / 99) + i / 50 for i in range(20)]
     arrays[7][:, 2] += 9
     arrays[11][:, 0] *= 4
     arrays[3][:5] = np.nan
     found = page(saved(arrays), "--per", 1, *flags)
-    assert strays(found) == ranked(arrays)
+    assert outliers(found) == ranked(arrays)
     reasons = {x[0].text: x[1].text for x in found.findall(".//div[@class='why']")}
     assert reasons["007.npy"].startswith(f"mean of channel 2 is {arrays[7][:, 2].mean():.3f};")
     assert reasons["011.npy"].startswith("std of channel 0 is")
@@ -100,7 +100,7 @@ def test_many_channels_and_samples(page, memory, compared):
     arrays = noise(40, 9, 700)
     arrays[:, :, 699] = 5 * (compared < 700) or arrays[:, :, 699]
     found = page(saved(arrays), "--per", 1, "--memory", memory)
-    assert strays(found) == ranked(arrays[:, :, :compared])
+    assert outliers(found) == ranked(arrays[:, :, :compared])
     assert len(rows(found, "table")) - 1 == len(found.findall(".//figure/p")) == 512
     said = " ".join(texts(found))
     assert "Only the first 512 of 700 channels are shown" in said
@@ -110,12 +110,12 @@ def test_many_channels_and_samples(page, memory, compared):
 
 def test_samples_that_differ_only_by_rounding_do_not_stray(page):
     arrays = [(x - x.mean()) / x.std() for x in noise(9, 99)]
-    assert strays(page(saved(arrays))) == []
+    assert outliers(page(saved(arrays))) == []
 
 
 def test_one_sample_among_equal_constants(page):
     found = page(saved([np.full(4, 0.1)] * 5 + [np.full(4, 0.7)]))
-    assert strays(found) == [("005.npy", 4.8)]
+    assert outliers(found) == [("005.npy", 4.8)]
     assert len(rows(found, "constant")) == 1 + 6
 
 
@@ -170,14 +170,14 @@ def test_awkward_data_gives_a_sound_page(page, arrays, flags):
     assert not re.search("nan|inf", places)
 
 
-def test_images_are_read_once_and_strays_are_pictured(page, monkeypatch):
+def test_images_are_read_once_and_outliers_are_pictured(page, monkeypatch):
     os.mkdir("data")
     for i in range(12):
         Image.new("RGB", (6 + i % 2, 4), (100 + i, 50, 250 * (i == 5))).save(f"data/{i:02}.png")
     reads, read = [], ImageSample._read
     monkeypatch.setattr(ImageSample, "_read", lambda x, *a: reads.append(x.name) or read(x, *a))
     found = page("data")
-    assert sorted(reads) == sorted([*os.listdir("data"), *dict(strays(found))])
+    assert sorted(reads) == sorted([*os.listdir("data"), *dict(outliers(found))])
     assert texts(found.find(".//div[@class='why']")) == ["05.png", "mean of B is 250; usually 0"]
     png = base64.b64decode(found.find(".//img").get("src").partition(",")[2])
     assert Image.open(io.BytesIO(png)).getcolors() == [(28, (105, 50, 250, 255))]
@@ -206,7 +206,7 @@ def test_a_raster_is_pictured_in_the_band_that_strays(page):
         options = {"photometric": "minisblack", "planarconfig": "separate", "tile": (16, 16)}
         tifffile.imwrite(f"data/{i}.tif", bands, extratags=[(42113, "s", 0, "0")], **options)
     found = page("data")
-    assert [name for name, _ in strays(found)] == ["2.tif"]
+    assert [name for name, _ in outliers(found)] == ["2.tif"]
     png = base64.b64decode(found.find(".//img").get("src").partition(",")[2])
     pixels = np.asarray(Image.open(io.BytesIO(png)))
     assert pixels[[0, 8, 31], 20].tolist() == [[0, 0], [0, 255], [255, 255]]  # Grey, alpha.
@@ -217,7 +217,7 @@ def test_each_tensor_of_a_checkpoint(page):
     save_file(tensors | {"steps": np.arange(3), "zero": np.zeros(3, "f2")}, "model.safetensors")
     found = page("model.safetensors", "--each")
     assert [row[0] for row in rows(found, "table")[1:]] == [*sorted(tensors), "zero"]
-    assert strays(found)[0][0] == "layer2"
+    assert outliers(found)[0][0] == "layer2"
     assert rows(found, "constant")[1:] == [["zero", "0", "3"]]
     assert rows(found, "shapes")[-1][:2] == ["4 others", "4"]
     assert "Dtypes: float32 (13), float16 (1)." in texts(found)
@@ -227,7 +227,7 @@ def test_each_tensor_of_a_checkpoint(page):
 def test_tensors_are_compared_with_their_namesakes(page):
     tensors = {f"h.{i}.fc": noise(99) * (0.5 if i == 3 else 0.02) for i in range(12)}
     save_file(tensors | {f"h.{i}.norm": np.ones(9) for i in range(9)}, "model.safetensors")
-    assert [name for name, _ in strays(page("model.safetensors"))] == ["h.3.fc"]
+    assert [name for name, _ in outliers(page("model.safetensors"))] == ["h.3.fc"]
 
 
 def test_tables(page):
@@ -236,7 +236,7 @@ def test_tables(page):
         Path(f"data/{i}.csv").write_text(f"<script>,one\n{i**5},1\n{i**5 + 1},1\n,1\n")
     pooled, apart = page("data"), page("data", "--each")
     assert texts(pooled.find(".//ol/li"))[1:3] == ["3.csv", "mean of <script> is 243.5; usually 17"]
-    assert strays(apart) == []
+    assert outliers(apart) == []
     for found in pooled, apart:
         assert [tiles(found)[x] for x in ("samples", "nodata", "constant column")] == [*"441"]
         assert rows(found, "missing")[1] == ["<script>", "0", "4", "33.3%", "0"]
@@ -310,4 +310,4 @@ def test_a_cluster_gives_the_same_page(page, tmp_path):
         for flags in ("--per", 1, "--memory", "8MiB"), ("--each",):
             there = page("data", "--skip-bad", *flags, "--scheduler", cluster.scheduler_address)
             assert texts(there) == texts(page("data", "--skip-bad", *flags))
-            assert len(strays(there)) == 6
+            assert len(outliers(there)) == 6

@@ -13,7 +13,7 @@ from file_checks import LFS_POINTER, assembled, noise, same, sample_of, written
 
 import ogive as og
 from ogive.core.errors import BadFileError
-from ogive.sources.video import clip, survey
+from ogive.sources.video import clip, probe
 
 SCENE = noise((12, 26, 3)).repeat(8, 0).repeat(8, 1)
 PAN = np.stack([SCENE[:64, 2 * i : 2 * i + 80] for i in range(24)])
@@ -24,8 +24,8 @@ FRAGMENTS = {"movflags": "frag_keyframe+empty_moov"}
 @pytest.fixture(autouse=True)
 def _short_stretches(monkeypatch):
     monkeypatch.setenv("SVT_LOG", "1")
-    monkeypatch.setattr(survey, "_LEAST_FRAMES", 4)
-    monkeypatch.setattr(survey, "_LEAST_PIXELS", 1)
+    monkeypatch.setattr(probe, "_LEAST_FRAMES", 4)
+    monkeypatch.setattr(probe, "_LEAST_PIXELS", 1)
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def interruptibly(work: Callable[[], T], patience: float = math.inf) -> T:
-    """Return `work()`. After `patience` seconds, abandon it and raise `TimeoutError`."""
+def interruptibly(work: Callable[[], T], timeout: float = math.inf) -> T:
+    """Return `work()`. After `timeout` seconds, abandon it and raise `TimeoutError`."""
     outcome: Future[T] = Future()
 
     def attempt() -> None:
@@ -22,7 +22,7 @@ def interruptibly(work: Callable[[], T], patience: float = math.inf) -> T:
 
     thread = threading.Thread(target=attempt, name="ogive", daemon=True)
     thread.start()
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while thread.is_alive() and time.monotonic() < deadline:
         thread.join(0.1)  # A signal that lands on another thread would not end an endless wait.
     return outcome.result(timeout=0)

@@ -12,16 +12,16 @@ from ogive.sources.tables.table import Table
 from ogive.stats.display.table import slice_of
 
 
-def apart(catalog: Catalog, job: Job) -> Outcome:
+def measure_each(catalog: Catalog, job: Job) -> Outcome:
     order = dict.fromkeys(column.name for table in catalog.tables for column in table.columns)
-    skipped, untold = {error.path for error in catalog.skipped}, catalog.skipped
+    skipped, unreported = {error.path for error in catalog.skipped}, catalog.skipped
     found: dict[str, Measured] = {}
     # A file that breaks in one column is left out of all.
     while tables := [table for table in catalog.tables if table.path not in skipped]:
         found.clear()
-        for group in choice.apart(tables, job.by_channel(catalog)):
-            results = list(_measured(replace(catalog, skipped=untold), group, job))
-            untold = ()
+        for group in choice.by_column(tables, job.by_channel(catalog)):
+            results = list(_measured(replace(catalog, skipped=unreported), group, job))
+            unreported = ()
             if broken := set(results[0].stats.skipped) - skipped:
                 skipped |= broken
                 break

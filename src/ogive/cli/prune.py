@@ -11,7 +11,7 @@ from ogive.cli.background import interruptibly
 from ogive.core.errors import ArgumentError, WriteError
 
 if TYPE_CHECKING:
-    from ogive.measure.pruning.stored import Plan
+    from ogive.measure.pruning.stored import PruningPlan
     from ogive.sources.checkpoint import Checkpoint
     from ogive.stats.display.table import Table
 
@@ -46,7 +46,7 @@ def prune(
     By default it takes the floating tensors named *weight with two or more axes, except
     embeddings.
     """
-    from ogive.cli import delivery
+    from ogive.cli import writing
     from ogive.measure.pruning import rule, stored
     from ogive.measure.pruning.choice import Patterns
     from ogive.sources.checkpoint import find
@@ -68,7 +68,7 @@ def prune(
             stored.write_folder(plan, output, companions)
         elif output is not None:
             stored.write_file(plan, output)
-    delivery.deliver(delivery.Parcel("", "", Printed(_table(plan))), {})
+    writing.print_table(Printed(_table(plan)))
 
 
 def _checked_kind(output: str, checkpoint: "Checkpoint") -> str:
@@ -109,7 +109,7 @@ def _check_folder(output: str, real: str) -> None:
         raise ArgumentError(f"-o {output} cannot be replaced; name a new folder inside it")
 
 
-def _table(plan: "Plan") -> "Table":
+def _table(plan: "PruningPlan") -> "Table":
     from ogive.sources.faults import counted, some
     from ogive.stats.display.cells import number, printable
     from ogive.stats.display.table import Row, Table

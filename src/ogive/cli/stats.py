@@ -98,7 +98,7 @@ def stats(
     ] = None,
 ) -> None:
     """Print exact statistics of images, audio, video, volumes, tables, arrays or checkpoints."""
-    from ogive.cli import delivery, measuring, report
+    from ogive.cli import measuring, report, writing
     from ogive.sources.dataset import alike, catalog_of, listed
     from ogive.sources.options import CsvOptions, Options
 
@@ -111,30 +111,30 @@ def stats(
     if address is not None:
         scheduler.host_and_port(address)
     outputs = {flag: path for flag, path in [("-o", output), ("--html", html)] if path is not None}
-    delivery.check_paths(outputs)
+    writing.check_paths(outputs)
     recorder = None
     if html is not None:
         from ogive.cli.page import Recorder
 
         recorder = Recorder(paths, each)
 
-    def work() -> delivery.Parcel:
+    def work() -> writing.Rendered:
         on_error = "skip" if skip_bad else "raise"
         dataset = listed(paths, kind, select or None, exclude, options, unit, on_error)
         catalog = catalog_of(dataset)
-        delivery.check_not_inputs(outputs, catalog)
+        writing.check_not_inputs(outputs, catalog)
 
         def measure(own: measuring.Job) -> measuring.Outcome:
             if each and catalog.tables:
                 from ogive.cli import columns
 
-                return columns.apart(catalog, own)
+                return columns.measure_each(catalog, own)
             return measuring.apart(dataset, own) if each else measuring.pooled(alike(dataset), own)
 
         with scheduler.connected(address) as client:
             own = replace(job, client=client)
             found, page = recorder.run(measure, own, catalog) if recorder else (measure(own), "")
-        return delivery.Parcel(
+        return writing.Rendered(
             json=report.as_json(found) if as_json or output is not None else "",
             html=page,
             screen=None if as_json else report.for_screen(found),
@@ -142,9 +142,9 @@ def stats(
 
     with messages.notes(messages.COMPILING), recorder or nullcontext():
         try:
-            parcel = interruptibly(work)
+            rendered = interruptibly(work)
         except BadFileError as error:
             if not skip_bad:
                 error.add_note("--skip-bad leaves broken files out")
             raise
-    delivery.deliver(parcel, outputs)
+    writing.write_and_print(rendered, outputs)

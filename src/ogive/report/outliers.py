@@ -17,7 +17,7 @@ _NEGLIGIBLE = 0.01
 """Of the deviation within a usual sample. Samples that were normalised differ only by rounding."""
 
 
-class Stray(NamedTuple):
+class Outlier(NamedTuple):
     row: int
     distance: float
     channel: int
@@ -27,14 +27,14 @@ class Stray(NamedTuple):
     """The median of that feature over the samples it was compared with."""
 
 
-def furthest(survey: Survey, most: int, layers: bool) -> list[Stray]:
+def furthest(survey: Survey, most: int, layers: bool) -> list[Outlier]:
     """Rank samples by the robust z-score of the mean or deviation in which each is oddest.
 
     With `layers`, a tensor that other layers have too is compared only with theirs.
     """
     distances, usuals = np.zeros((2, len(survey.samples)))
     causes = np.zeros(len(survey.samples), np.int32)
-    for group in [None, *(_namesakes(survey) if layers else ())]:
+    for group in [None, *(_layer_groups(survey) if layers else ())]:
         if group is not None:
             distances[group] = 0
         for channel in range(survey.channels):
@@ -48,16 +48,16 @@ def furthest(survey: Survey, most: int, layers: bool) -> list[Stray]:
                 at = rows[further]
                 distances[at], usuals[at] = scores[further], medians[feature]
                 causes[at] = 2 * channel + feature
-    strays = []
+    outliers = []
     for row in np.argsort(-distances, kind="stable")[:most].tolist():
         if distances[row]:
             channel, feature = divmod(int(causes[row]), 2)
             numbers = survey.moments[1 + feature, row, channel], usuals[row]
-            strays.append(Stray(row, distances[row], channel, FEATURES[feature], *numbers))
-    return strays
+            outliers.append(Outlier(row, distances[row], channel, FEATURES[feature], *numbers))
+    return outliers
 
 
-def _namesakes(survey: Survey) -> list[Array]:
+def _layer_groups(survey: Survey) -> list[Array]:
     """Return the groups of samples whose names differ only in their numbers."""
     groups = defaultdict(list)
     for row, sample in enumerate(survey.samples):

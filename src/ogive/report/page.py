@@ -40,7 +40,7 @@ def render(content: Content) -> str:
             "main",
             values.histograms(content, shown, found),
             values.statistics(content, shown, found),
-            samples.straying(content),
+            samples.furthest_samples(content),
             samples.shapes(content),
             values.missing(content),
             values.constant(content),

@@ -9,12 +9,12 @@ import numpy as np
 from ogive.report import charts, outliers, thumbnails
 from ogive.report.content import Content
 from ogive.report.markup import Child, percent, remark, section, share, table, tag
-from ogive.report.outliers import Stray
+from ogive.report.outliers import Outlier
 from ogive.report.survey import Form
 from ogive.sources.faults import counted
 from ogive.stats.display import cells
 
-_MOST_STRAYS = 8
+_MOST_OUTLIERS = 8
 _MOST_FORMS = 10
 _FAR = 3.5
 """The usual bound on the robust z-score of an ordinary value."""
@@ -25,45 +25,45 @@ _MEASURE = (
 )
 
 
-def straying(content: Content) -> Element:
+def furthest_samples(content: Content) -> Element:
     survey, title = content.survey, "Samples that stray furthest"
     if content.each and content.kind == "table":
-        return section("strays", title, remark("To compare the files, leave out --each."))
+        return section("outliers", title, remark("To compare the files, leave out --each."))
     layers = content.kind == "checkpoint"
-    if not (found := outliers.furthest(survey, _MOST_STRAYS, layers)):
+    if not (found := outliers.furthest(survey, _MOST_OUTLIERS, layers)):
         channels = range(survey.channels)
         few = all(len(outliers.comparable(survey, i)) < outliers.LEAST_SAMPLES for i in channels)
         why = "Comparing takes three samples with finite values." if few else "They are all alike."
-        return section("strays", title, remark(f"None. {why}"))
+        return section("outliers", title, remark(f"None. {why}"))
     scope = " A tensor is compared with its namesakes in other layers, if it has any." * layers
     if not content.each and survey.channels < len(content.channels):
         scope += (
             f" Samples are compared, here and below, in only the first {survey.channels:,} of "
             f"{len(content.channels):,} channels."
         )
-    ranked = tag("ol.strays", *(_stray(content, x, rank) for rank, x in enumerate(found, 1)))
+    ranked = tag("ol.outliers", *(_outlier(content, x, rank) for rank, x in enumerate(found, 1)))
     both = tag("div.columns", ranked, _scatter(content, found))
-    return section("strays", title, remark(_MEASURE + scope), both)
+    return section("outliers", title, remark(_MEASURE + scope), both)
 
 
-def _stray(content: Content, stray: Stray, rank: int) -> Element:
-    sample, picture = content.survey.samples[stray.row], None
+def _outlier(content: Content, outlier: Outlier, rank: int) -> Element:
+    sample, picture = content.survey.samples[outlier.row], None
     if content.kind == "image":
-        uri = thumbnails.data_uri(sample, stray.channel if content.bands else None)
+        uri = thumbnails.data_uri(sample, outlier.channel if content.bands else None)
         picture = tag("div.picture", None if uri is None else tag("img", src=uri, alt=""))
-    value, usual = _apart(stray.value, stray.usual)
-    where = f" of {content.compared[stray.channel]}" if content.compared else ""
-    why = f"{stray.feature}{where} is {value}; usually {usual}"
-    distance = f"{stray.distance:,.1f}" if stray.distance < 1e5 else f"{stray.distance:.0e}"
+    value, usual = _distinct_texts(outlier.value, outlier.usual)
+    where = f" of {content.compared[outlier.channel]}" if content.compared else ""
+    why = f"{outlier.feature}{where} is {value}; usually {usual}"
+    distance = f"{outlier.distance:,.1f}" if outlier.distance < 1e5 else f"{outlier.distance:.0e}"
     return tag(
-        "li.far" if stray.distance > _FAR else "li",
+        "li.far" if outlier.distance > _FAR else "li",
         *(tag("span.rank", str(rank)), picture),
         tag("div.why", tag("b", sample.name), tag("span", why)),
         tag("span.distance", distance),
     )
 
 
-def _apart(value: float, usual: float) -> list[str]:
+def _distinct_texts(value: float, usual: float) -> list[str]:
     """Return two numbers, with enough digits to tell them apart."""
     for digits in range(cells.DIGITS, 18):
         if len(set(texts := [cells.number(x, digits) for x in (value, usual)])) > 1:
@@ -71,7 +71,7 @@ def _apart(value: float, usual: float) -> list[str]:
     return texts
 
 
-def _scatter(content: Content, found: Sequence[Stray]) -> Element:
+def _scatter(content: Content, found: Sequence[Outlier]) -> Element:
     survey, channel = content.survey, found[0].channel
     rows = outliers.comparable(survey, channel)
     far = [found[0], *(x for x in found[1:] if x.distance > _FAR)]

@@ -38,14 +38,14 @@ def data_uri(sample: Sample, band: int | None) -> str | None:
 
 def _picked(sample: Sample, band: int | None) -> Array | None:
     """Return every so many pixels, from 0 for black to 1 for white, with NaN where missing."""
-    grid, octets = None, False
+    grid, is_uint8 = None, False
     for slab in (slab for part in sample.parts(_SLAB_BYTES) for slab in part.read()):
         height, width, depth = slab.shape
         step = max(1, -(-max(height, width) // _FINE))
         bands = range(3) if band is None and depth >= 3 else [min(band or 0, depth - 1)]
         if grid is None:
             grid = np.full((-(-height // step), -(-width // step), len(bands)), np.nan)
-            octets = slab.full_scale == 255
+            is_uint8 = slab.full_scale == 255
         top, left = (-(-at // step) for at in slab.origin[:2])
         for layer, own in enumerate(x - slab.origin[2] for x in bands):
             if 0 <= own < slab.values.shape[2]:
@@ -54,7 +54,7 @@ def _picked(sample: Sample, band: int | None) -> Array | None:
     if grid is None or not (finite := grid[np.isfinite(grid)]).size:
         return None
     # Deeper data seldom fills its dtype's range.
-    low, high = (0, 255) if octets else np.quantile(finite / 2, [0.01, 0.99]) * 2
+    low, high = (0, 255) if is_uint8 else np.quantile(finite / 2, [0.01, 0.99]) * 2
     with np.errstate(all="ignore"):
         scaled: Array = (grid / 2 - low / 2) / (high / 2 - low / 2 or 1)
         return scaled

@@ -9,12 +9,11 @@ from ogive.core.errors import ArgumentError, BadFileError, DataError, MissingFil
 from ogive.core.messages import argument
 from ogive.sources import shards, unread
 from ogive.sources.faults import counted, note, reading, some
-from ogive.sources.formats import BY_EXTENSION, Entry, File, foremost, layout_of, weight_of
+from ogive.sources.formats import BY_EXTENSION, Entry, File, kind_score, layout_of, preferred
 from ogive.sources.listing import Search
 from ogive.sources.options import Options
-from ogive.sources.roles import counted_once
 from ogive.sources.sample import Sample
-from ogive.sources.selection import choose
+from ogive.sources.selection import choose, counted_once
 
 if TYPE_CHECKING:
     from ogive.sources.tables.table import Table
@@ -113,13 +112,13 @@ def _one_kind(search: Search, kind: str | None, paths: list[str]) -> tuple[str, 
         )
     asked = kind is not None
     if kind is None:
-        kind = max(kinds, key=lambda k: weight_of(foremost(kinds[k])))
+        kind = max(kinds, key=lambda k: kind_score(preferred(kinds[k])))
     rest = ", ".join(counted(len(kinds[k]), f"{k} file") for k in kinds if k != kind)
     if kind not in kinds:
         raise MissingFileError(
             f"found no {kind} files in {some(paths)}, only {rest}; change " + argument("kind")
         )
-    files = foremost(kinds[kind])
+    files = preferred(kinds[kind])
     if behind := [file.name for file in kinds[kind] if file.rank > files[0].rank]:
         note(f"left out {some(behind)}, as {files[0].name} comes first; name a file to read it")
     if rest and not asked:

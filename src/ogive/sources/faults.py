@@ -55,7 +55,7 @@ class reading:
         if isinstance(error, FormatError):
             reason = error.reason
         elif isinstance(error, EOFError):
-            reason = str(cut_short("it ends too soon"))
+            reason = str(truncated("it ends too soon"))
         elif isinstance(error, OSError) and error.errno and error.errno in errorcode:
             reason = os.strerror(error.errno)  # Some libraries put their own text in `strerror`.
         else:
@@ -103,7 +103,7 @@ def parsed_json(text: bytes, what: str) -> Any:
         raise damaged(f"{what} is not valid JSON: {error}") from error
 
 
-def cut_short(detail: str) -> FormatError:
+def truncated(detail: str) -> FormatError:
     """Return the error for a file that ends too soon."""
     return FormatError(f"it is truncated ({detail}); copy or download it again")
 

@@ -125,13 +125,13 @@ def layout_of(kind: str, samples: Iterable[Sample]) -> str | None:
     return {3: LAYOUTS[kind], 4: LAYOUTS[kind] + "C"}.get(ranks.pop()) if len(ranks) == 1 else None
 
 
-def weight_of(files: Sequence[File]) -> tuple[float, int, int]:
+def kind_score(files: Sequence[File]) -> tuple[float, int, int]:
     """Return what files of one rank count for, when a search must choose among kinds."""
     rank = files[0].rank
     return len(files) / (1, 2, 10)[rank], -rank, sum(file.size for file in files)
 
 
-def foremost(files: Collection[File]) -> list[File]:
+def preferred(files: Collection[File]) -> list[File]:
     """Return the files of the lowest rank."""
     lowest = min(file.rank for file in files)
     return [file for file in files if file.rank == lowest]

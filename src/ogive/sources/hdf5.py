@@ -14,7 +14,7 @@ from ogive.core.dtypes import Array
 from ogive.core.errors import missing_extra
 from ogive.sources import netcdf
 from ogive.sources.chunked import ChunkedSample, Fetch, Unreadable
-from ogive.sources.faults import FormatError, cut_short, damaged, not_a, unsupported
+from ogive.sources.faults import FormatError, damaged, not_a, truncated, unsupported
 from ogive.sources.filesystem import LOCAL, Stamp, Stream, is_file, kind_of, real_path, stamp_of
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
@@ -93,7 +93,7 @@ def _root(local: str | None, stream: Stream) -> Any:
             stream.seek(0)
             raise not_a("an HDF5 file", stream.read(64)) from None
         if "truncated file" in str(error):
-            raise cut_short("it is shorter than its header says") from error
+            raise truncated("it is shorter than its header says") from error
         if "h5clear" in str(error):
             raise FormatError(
                 "it is marked as open for writing; close it there or, if its writer has ended, "

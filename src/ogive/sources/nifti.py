@@ -5,7 +5,7 @@ from io import BufferedIOBase
 from math import isfinite
 from typing import Any
 
-from ogive.sources.faults import FormatError, cut_short, damaged, not_a, reading, unsupported
+from ogive.sources.faults import FormatError, damaged, not_a, reading, truncated, unsupported
 from ogive.sources.filesystem import Stream, stamp_of
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
@@ -52,7 +52,7 @@ def entries(file: File, options: Options) -> list[Entry]:
     # The standard puts the voxels straight after the header if the offset says less.
     offset = max(fields.get_data_offset(), fields.single_vox_offset)
     if offset + header.nbytes > size * (DEFLATE_RATIO if zipped else 1):
-        raise cut_short(f"its header claims {header.nbytes:,} bytes and the file has {size:,}")
+        raise truncated(f"its header claims {header.nbytes:,} bytes and the file has {size:,}")
     reader = _Gzipped if zipped else RawSample
     sample = reader(file.name, file.path, stamp, offset, header, options)
     if isfinite(fields["scl_slope"]) and fields["scl_slope"] and not isfinite(fields["scl_inter"]):
@@ -77,7 +77,7 @@ def _parsed(head: bytes) -> Any:
             if head[:4] != size.to_bytes(4, name):
                 continue
             if len(head) < size:
-                raise cut_short("it ends inside its header")
+                raise truncated("it ends inside its header")
             # nibabel's checks are mostly of geometry, and they print.
             fields = version(head[:size], order, check=False)
             if fields["magic"] == version.pair_magic:

@@ -5,7 +5,7 @@ from tokenize import TokenError
 
 from numpy.lib import format as npy_format
 
-from ogive.sources.faults import FormatError, cut_short, damaged, not_a, note
+from ogive.sources.faults import FormatError, damaged, not_a, note, truncated
 from ogive.sources.filesystem import Stream, stamp_of
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
@@ -35,12 +35,12 @@ def read_header(stream: Stream, size: int) -> tuple[Header | str, int]:
     version = head[6:8]
     if version not in (b"\1\0", b"\2\0", b"\3\0"):
         if len(version) < 2:
-            raise cut_short("it ends inside its header")
+            raise truncated("it ends inside its header")
         raise FormatError(f"its .npy version {tuple(version)} is unknown; save it again")
     start = 10 if version == b"\1\0" else 12
     offset = start + int.from_bytes(head[8:start], "little")
     if offset > size:
-        raise cut_short("it ends inside its header")
+        raise truncated("it ends inside its header")
     if offset > _LONGEST_HEADER:
         raise FormatError(f"its header of {offset:,} bytes is too long for an array of numbers")
     head += stream.read(max(0, offset - len(head)))
@@ -54,5 +54,5 @@ def read_header(stream: Stream, size: int) -> tuple[Header | str, int]:
         raise damaged("its header does not give a dtype, an order and a shape") from error
     header = header_of(stored, shape, fortran)
     if isinstance(header, Header) and header.nbytes > size - offset:
-        raise cut_short(f"its header claims {header.nbytes:,} bytes and {size - offset:,} follow")
+        raise truncated(f"its header claims {header.nbytes:,} bytes and {size - offset:,} follow")
     return header, offset

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from numpy.lib.format import MAGIC_PREFIX
 
 from ogive.core.messages import argument
-from ogive.sources.faults import cut_short, damaged, not_a, unsupported
+from ogive.sources.faults import damaged, not_a, truncated, unsupported
 from ogive.sources.filesystem import Stamp, Stream, stamp_of
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.npy import read_header
@@ -25,7 +25,7 @@ def entries(file: File, options: Options) -> Iterator[Entry]:
         if not head.startswith(b"PK"):
             raise not_a("a .npz archive", head)
         if not zipfile.is_zipfile(stream):
-            raise cut_short("the archive's directory is missing")
+            raise truncated("the archive's directory is missing")
         with unzipping(), zipfile.ZipFile(stream) as archive:
             # Of members with one name, the last replaces the others, as in `numpy.load`.
             for name, info in {info.filename: info for info in archive.infolist()}.items():

@@ -15,7 +15,7 @@ from ogive.core import dtypes
 from ogive.core.boxes import boxes
 from ogive.core.dtypes import Array, DType
 from ogive.sources.buffers import borrowed
-from ogive.sources.faults import changed, cut_short, damaged, reading
+from ogive.sources.faults import changed, damaged, reading, truncated
 from ogive.sources.filesystem import LOCAL, FileSystem, Stamp, Stream, stamp_of
 from ogive.sources.options import Options
 from ogive.sources.sample import Part, Sample, Slab
@@ -222,5 +222,5 @@ def fill(stream: Stream, data: Array, step: int = 1 << 26) -> None:
     while len(view):
         count = stream.readinto(view[:step])
         if not count:
-            raise cut_short("it ends inside an array")
+            raise truncated("it ends inside an array")
         view = view[count:]

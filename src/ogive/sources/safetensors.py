@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ogive.core import dtypes
-from ogive.sources.faults import cut_short, damaged, not_a, parsed_json, unmeasurable
+from ogive.sources.faults import damaged, not_a, parsed_json, truncated, unmeasurable
 from ogive.sources.filesystem import stamp_of
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
@@ -32,7 +32,7 @@ def entries(file: File, options: Options) -> Iterator[Entry]:
             raise not_a("a safetensors file", head)
         start = 8 + length
         if start > size:
-            raise cut_short("it ends inside its header")
+            raise truncated("it ends inside its header")
         stream.seek(8)
         tensors = parsed_json(stream.read(length), "its header")
     tensors.pop("__metadata__", None)
@@ -67,6 +67,6 @@ def _check_offsets(tensors: dict[str, Any], nbytes: int) -> None:
             raise damaged(f"its header leaves a gap or an overlap at {name!r}")
         reached = end
     if reached > nbytes:
-        raise cut_short(f"its header claims {reached:,} bytes and {nbytes:,} follow")
+        raise truncated(f"its header claims {reached:,} bytes and {nbytes:,} follow")
     if reached < nbytes:
         raise damaged(f"it has {nbytes - reached:,} bytes that belong to no tensor")

@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeAlias
 
 from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError, DataError
@@ -102,3 +102,26 @@ def matches_nothing(name: str, pattern: str, names: Sequence[str], shown: int) -
 def _refusal(entry: Unmeasurable, key: str | None) -> UnmeasurableError:
     subject = "it" if key is None else f"its entry {key!r}"
     return UnmeasurableError(entry.path, f"{subject} holds " + entry.reason)
+
+
+def counted_once(samples: list[Sample], selected: bool) -> list[Sample]:
+    """Leave out repeats and, unless `select` chose them or there is nothing else, extras."""
+    extras = [each.name for each in samples if each.role and each.role.extra]
+    if not selected and 0 < len(extras) < len(samples):
+        note(f"left out what is saved beside the weights ({some(extras)}); select reads it")
+        samples = [each for each in samples if not (each.role and each.role.extra)]
+
+    present = {each.role.identity for each in samples if each.role}
+    seen: set[Hashable] = set()
+    kept, repeats = [], []
+    for each in samples:
+        role = each.role
+        if role and (role.identity in seen or (role.sources and role.sources <= present)):
+            repeats.append(each.name)
+            continue
+        kept.append(each)
+        if role:
+            seen.add(role.identity)
+    if repeats:
+        note(f"left out {some(repeats)}, whose values are counted under another name")
+    return kept

@@ -11,7 +11,7 @@ from io import BufferedReader
 from typing import Any, TypeAlias
 
 from ogive.core.errors import missing_extra
-from ogive.sources.faults import FormatError, cut_short, not_a, unexplained, unsupported
+from ogive.sources.faults import FormatError, not_a, truncated, unexplained, unsupported
 from ogive.sources.filesystem import FileSystem, Stream
 from ogive.sources.npz import start_of
 from ogive.sources.raw import unzipping
@@ -41,7 +41,7 @@ def load(fs: FileSystem, path: str, stream: Stream) -> tuple[Any, Locate]:
                 return _loaded(source, False), lambda storages: source.offsets
             finally:
                 if source.tell() > fs.info(path).size:
-                    raise cut_short("it ends inside a tensor")
+                    raise truncated("it ends inside a tensor")
     if re.match(rb"\x80[\2-\5]", head):
         raise FormatError(f"it is a plain pickle, which ogive never loads; {_remedy('pickle')}")
     raise not_a("a PyTorch checkpoint", head)
@@ -73,7 +73,7 @@ def _remedy(loader: str) -> str:
 def _mapped(local: str | None, stream: Stream) -> tuple[Any, Locate]:
     """Memory-map a zip checkpoint at its `local` path. If that cannot be done, load it whole."""
     if not zipfile.is_zipfile(stream):
-        raise cut_short("the archive's directory is missing")
+        raise truncated("the archive's directory is missing")
     with unzipping(), zipfile.ZipFile(stream) as archive:
         members = {info.filename.partition("/")[2]: info for info in archive.infolist()}
         if "constants.pkl" in members:

@@ -21,10 +21,10 @@ from ogive.sources.chunked import ChunkedSample, Fetch, Unreadable
 from ogive.sources.faults import (
     FormatError,
     changed,
-    cut_short,
     damaged,
     not_a,
     reading,
+    truncated,
     unexplained,
     unmeasurable,
     unsupported,
@@ -86,7 +86,7 @@ def _check_blosc(data: Any, array: str, key: str) -> None:
     if key not in (*ZARR_MARKS, ".zattrs"):
         head = data.as_numpy_array()[:16].tobytes()
         if len(head) < 16 or int.from_bytes(head[12:], "little") > len(data):
-            raise cut_short(f"its chunk {array}/{key} is shorter than its header says")
+            raise truncated(f"its chunk {array}/{key} is shorter than its header says")
 
 
 def _store(fs: FileSystem, folder: str, blosc: bool) -> Any:

@@ -66,7 +66,7 @@ def _measure_group(
             replay if rest or feature.shape[-1] > 1 else head, per=1, quantiles=levels
         )
         if stats.nans.any() or not np.isfinite([stats.min, stats.max]).all():
-            _blame_non_finite(paths, feature)
+            _raise_for_non_finite(paths, feature)
         return stats
 
     return {feature.name: summary(index, feature) for index, feature in enumerate(group)}
@@ -81,7 +81,7 @@ def _read(paths: Sequence[str], group: Sequence[Feature]) -> Iterator[list[Array
             yield from filter(None, taken)
 
 
-def _blame_non_finite(paths: Sequence[str], feature: Feature) -> None:
+def _raise_for_non_finite(paths: Sequence[str], feature: Feature) -> None:
     for path in paths:
         before = 0
         for (values,) in batches(path, [feature]):

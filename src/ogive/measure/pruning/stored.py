@@ -61,7 +61,7 @@ class Totals(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class PruningPlan:
     checkpoint: Checkpoint
     threshold: float
     losses: list[tuple[list[Stored], rule.Loss]]
@@ -71,7 +71,7 @@ class Plan:
     """Over every tensor in the files, pruned or not."""
 
 
-def plan(checkpoint: Checkpoint, amount: float, patterns: Patterns) -> Plan:
+def plan(checkpoint: Checkpoint, amount: float, patterns: Patterns) -> PruningPlan:
     """Work out what every tensor loses. Nothing is written."""
     found = {entry.name: _stored(entry) for entry in checkpoint.entries}
     for alias, name in checkpoint.aliases.items():
@@ -93,17 +93,17 @@ def plan(checkpoint: Checkpoint, amount: float, patterns: Patterns) -> Plan:
     zeros = sum(len(group) * loss.zeros for group, loss in pairs)
     zeros += _zeros([x for x in every if x not in pruned and x.size])
     whole = Totals(sum(x.size for x in every), removed, zeros)
-    return Plan(checkpoint, threshold, pairs, choice.embeddings, whole)
+    return PruningPlan(checkpoint, threshold, pairs, choice.embeddings, whole)
 
 
-def write_file(plan: Plan, output: str) -> None:
+def write_file(plan: PruningPlan, output: str) -> None:
     """Write a checkpoint of one file."""
     [path] = plan.checkpoint.shards.values()
     with _progress(plan.checkpoint.fs, [path]) as progress, atomic.new_file(output) as file:
         _copy(plan, path, file, progress)
 
 
-def write_folder(plan: Plan, output: str, companions: dict[str, str]) -> None:
+def write_folder(plan: PruningPlan, output: str, companions: dict[str, str]) -> None:
     """Write the shards, their index and the `companions`, each under its own name."""
     paths = plan.checkpoint.shards | plan.checkpoint.index | companions
     with (
@@ -147,7 +147,7 @@ def _pooled(weights: Sequence[Stored]) -> Dataset:
     return Dataset(Catalog(samples, "checkpoint", None, "rgb", unit=False, skip=False, skipped=()))
 
 
-def _copy(plan: Plan, path: str, file: BinaryIO, progress: Progress) -> None:
+def _copy(plan: PruningPlan, path: str, file: BinaryIO, progress: Progress) -> None:
     """Copy a file byte for byte, but for the weights that it loses."""
     own = [(x, loss) for group, loss in plan.losses for x in group if x.sample.path == path]
     fs = plan.checkpoint.fs

@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive.core.dtypes import Array
-from ogive.sources.audio import chunked, headed, mp3, ogg
+from ogive.sources.audio import au_sphere, mp3, ogg, wav_aiff
 from ogive.sources.audio.track import (
     CONVERT,
     Encoded,
     Track,
     after_tags,
     bytes_at,
-    handed_over,
+    for_soundfile,
     unknown_encoding,
 )
-from ogive.sources.faults import FormatError, cut_short, damaged, not_a, unexplained, unsupported
+from ogive.sources.faults import FormatError, damaged, not_a, truncated, unexplained, unsupported
 
 MOST_CHANNELS = 1024
 BLOCK = 1 << 16
@@ -58,7 +58,7 @@ class Sound(NamedTuple):
 def describe(stream: Encoded) -> Sound:
     """Read a file's headers, and check that it is complete."""
     found = _contents(stream)
-    if isinstance(found, chunked.Plain):
+    if isinstance(found, wav_aiff.Plain):
         if found.channels > MOST_CHANNELS:
             raise damaged(f"its header gives the impossible {found.channels:,} channels")
         return Sound(found.rate, found.channels, found.frames, plain=found.start)
@@ -83,7 +83,7 @@ def blocks(stream: Encoded, sound: Sound, dtype: np.dtype[Any]) -> Iterator[Arra
             block = room[: sound.frames - done]
             data = bytes_at(stream, sound.plain + 2 * done * sound.channels, 2 * block.size)
             if len(data) < 2 * block.size:
-                raise cut_short("it ends inside its samples")
+                raise truncated("it ends inside its samples")
             values = np.frombuffer(data, "<i2").reshape(block.shape)
             yield np.multiply(values, dtype.type(2**-15), out=block)
     for track, frames in sound.tracks:
@@ -106,21 +106,21 @@ def _read(file: Any, out: Array, shift: int) -> int:
     return len(cells)
 
 
-def _contents(stream: Encoded) -> chunked.Plain | list[Track]:
+def _contents(stream: Encoded) -> wav_aiff.Plain | list[Track]:
     start, end = after_tags(stream, 0), stream.seek(0, os.SEEK_END)
     if start and start >= end:
-        raise cut_short("nothing follows its ID3 tag")
+        raise truncated("nothing follows its ID3 tag")
     head = bytes_at(stream, start, 32)
     if head[:4] in (b"RIFF", b"RIFX", b"RF64", b"FORM") and head[8:12] in b"WAVE AIFF AIFC".split():
-        return chunked.contents(stream, start, end)
+        return wav_aiff.contents(stream, start, end)
     if head.startswith(b"fLaC"):  # Its frames have checksums, and its header counts them.
         return [Track(start, end)]
     if head.startswith(b"OggS"):
         return ogg.tracks(stream, start, end)
     if head.startswith((b".snd", b"dns.")):
-        return headed.au_tracks(stream, start, end)
+        return au_sphere.au_tracks(stream, start, end)
     if head.startswith(b"NIST_1A"):
-        return headed.sphere_tracks(stream, start, end)
+        return au_sphere.sphere_tracks(stream, start, end)
     if mp3.begins(stream, start):
         return mp3.tracks(stream, start, end)
     if mp3.is_free_format(head):
@@ -158,7 +158,7 @@ def _length(file: Any, track: Track) -> int:
 
 
 def _too_few(count: int, claimed: int) -> FormatError:
-    return cut_short(f"it holds {count:,} of the {claimed:,} frames that its header claims")
+    return truncated(f"it holds {count:,} of the {claimed:,} frames that its header claims")
 
 
 @contextmanager
@@ -166,7 +166,7 @@ def _opened(stream: Encoded, track: Track) -> Iterator[Any]:
     reader, failure = _soundfile()
     file = None
     try:
-        with handed_over(stream, track) as source, reader(source) as file:
+        with for_soundfile(stream, track) as source, reader(source) as file:
             yield file
     except failure as error:
         said = error.error_string.removeprefix("Error : ").rstrip(".")

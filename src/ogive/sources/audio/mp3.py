@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ogive.sources.audio.track import Encoded, Track, after_tags, bytes_at
-from ogive.sources.faults import cut_short, damaged
+from ogive.sources.faults import damaged, truncated
 
 _KILOBITS = {
     (True, 1): range(32, 449, 32),
@@ -92,7 +92,7 @@ def tracks(stream: Encoded, start: int, end: int) -> list[Track]:
         elif head.startswith(b"TAG") and start + 128 <= end:
             start += 128
         elif head.startswith(b"\xff") and len(head) < 4:
-            raise cut_short("it ends inside an MP3 frame")
+            raise truncated("it ends inside an MP3 frame")
         elif (resumed := _next_run(stream, start, end)) is None:
             break
         elif found and not head.startswith(_TAGS) and not _has_xing(stream, resumed):
@@ -100,7 +100,7 @@ def tracks(stream: Encoded, start: int, end: int) -> list[Track]:
         else:
             start = resumed
     if not found:
-        raise cut_short("it has no whole MP3 frames")
+        raise truncated("it has no whole MP3 frames")
     return found
 
 
@@ -121,7 +121,7 @@ def _track(stream: Encoded, start: int, end: int, first: _Frame) -> Track:
             break
         at, count = at + frame.size, count + 1
     if at > end:
-        raise cut_short("it ends inside an MP3 frame")
+        raise truncated("it ends inside an MP3 frame")
     place = start + first.xing
     xing = bytes_at(stream, place, 16)
     if xing.startswith(_XING):
@@ -133,7 +133,7 @@ def _track(stream: Encoded, start: int, end: int, first: _Frame) -> Track:
             if said > count + bool(whole):
                 if _next_run(stream, at, end) is not None:
                     raise damaged(f"there is no MP3 frame at byte {at:,}")
-                raise cut_short(f"it holds {count:,} of {said:,} MP3 frames")
+                raise truncated(f"it holds {count:,} of {said:,} MP3 frames")
             counts = count.to_bytes(4) + ((at - start) % 2**32).to_bytes(4)
             return Track(start, at, ((place + 8, counts[: 8 if has_size else 4]),))
         start += first.size

@@ -9,7 +9,7 @@ import zlib
 from typing import NamedTuple
 
 from ogive.sources.audio.track import Encoded, Track, bytes_at, unknown_encoding
-from ogive.sources.faults import cut_short, damaged
+from ogive.sources.faults import damaged, truncated
 
 _PAGE = struct.Struct("<4sxB8xIIIB")
 _FIRST, _LAST = 2, 4
@@ -40,11 +40,11 @@ def tracks(stream: Encoded, start: int, end: int) -> list[Track]:
                 raise damaged(f"there is no Ogg page at byte {at:,}")
             break  # Tags or padding.
         if len(header) < _PAGE.size:
-            raise cut_short("it ends inside an Ogg page")
+            raise truncated("it ends inside an Ogg page")
         _, flags, serial, number, checksum, segments = _PAGE.unpack_from(header)
         size = _PAGE.size + segments + sum(header[_PAGE.size :][:segments])
         if at + size > end:
-            raise cut_short("it ends inside an Ogg page")
+            raise truncated("it ends inside an Ogg page")
         if _checksum(bytes_at(stream, at, size)) != checksum:
             raise damaged(f"the Ogg page at byte {at:,} fails its checksum")
         if not flags & _FIRST and expected.get(serial) != number:
@@ -58,7 +58,7 @@ def tracks(stream: Encoded, start: int, end: int) -> list[Track]:
                 found.append(Track(start, at, pieces=_audio(stream, list(pages.values()))))
                 start, pages = at, {}
     if expected:
-        raise cut_short("its last Ogg page is missing")
+        raise truncated("its last Ogg page is missing")
     return found
 
 

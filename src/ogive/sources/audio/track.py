@@ -129,7 +129,7 @@ class _Excerpt(RawIOBase):
 
 
 @contextmanager
-def handed_over(stream: Encoded, track: Track) -> Iterator[int | RawIOBase]:
+def for_soundfile(stream: Encoded, track: Track) -> Iterator[int | RawIOBase]:
     """Give what soundfile can open: if possible a descriptor, which it then has to close.
 
     A file object is read through callbacks, which wait for the GIL.

@@ -10,7 +10,7 @@ import numpy as np
 
 from ogive.core.boxes import boxes
 from ogive.core.dtypes import Array
-from ogive.sources.faults import cut_short, damaged, unsupported
+from ogive.sources.faults import damaged, truncated, unsupported
 from ogive.sources.images.limits import check_size
 from ogive.sources.images.picture import Picture
 
@@ -28,7 +28,7 @@ def decode(data: bytes, color: str) -> Picture:
     if len(data) >= 18 and size not in (_CORE_HEADER, *range(16, 65), *_WINDOWS_HEADERS):
         raise damaged(f"its BMP header claims {size:,} bytes")
     if len(data) < max(_FILE_HEADER + size, 18):
-        raise cut_short("it ends inside its BMP header")
+        raise truncated("it ends inside its BMP header")
     end = _FILE_HEADER + size
     form = "<HHxxH" if size == _CORE_HEADER else "<iixxHI12xI"
     fields = struct.unpack_from(form, data[18:end].ljust(36, b"\0"))  # OS/2 may leave out the rest.
@@ -74,7 +74,7 @@ def _rows(data: bytes, offset: int, width: int, height: int, bits: int) -> Array
     """Return the bytes of each row, top first. A positive height means the bottom is first."""
     length, stride = -(-width * bits // 8), -(-width * bits // 32) * 4
     if offset + (abs(height) - 1) * stride + length > len(data):
-        raise cut_short("it ends before its last pixel")
+        raise truncated("it ends before its last pixel")
     rows = np.ndarray((abs(height), length), np.uint8, data, offset, (stride, 1))
     return rows[::-1] if height > 0 else rows
 

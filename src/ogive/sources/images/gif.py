@@ -2,7 +2,7 @@
 
 import struct
 
-from ogive.sources.faults import cut_short
+from ogive.sources.faults import truncated
 from ogive.sources.images.limits import check_size
 from ogive.sources.images.picture import Picture
 from ogive.sources.images.pillow import first_frame
@@ -16,7 +16,7 @@ def decode(data: bytes, color: str) -> Picture:
     So the canvas is enlarged here, as Pillow would, and the first frame is left in place.
     """
     if len(data) < 13:
-        raise cut_short("it ends inside its GIF header")
+        raise truncated("it ends inside its GIF header")
     changed, (width, height, flags) = bytearray(data), struct.unpack_from("<HHB", data, 6)
     at = 13 + (6 << flags % 8 if flags & 0x80 else 0)  # Past the palette.
     while at + 10 <= len(data) and data[at] != _IMAGE:
@@ -28,7 +28,7 @@ def decode(data: bytes, color: str) -> Picture:
                 at += data[at] + 1
         at += 1
     if at + 10 > len(data):
-        raise cut_short("it ends before its first frame")
+        raise truncated("it ends before its first frame")
     left, top, across, down = struct.unpack_from("<4H", data, at + 1)
     width, height = max(width, left + across), max(height, top + down)
     check_size(height, width)

@@ -11,7 +11,7 @@ import numpy as np
 import simplejpeg  # type: ignore[import-untyped, unused-ignore]
 
 from ogive.core.dtypes import Array
-from ogive.sources.faults import cut_short, damaged, unsupported
+from ogive.sources.faults import damaged, truncated, unsupported
 from ogive.sources.images import exif
 from ogive.sources.images.limits import check_length, check_size
 from ogive.sources.images.picture import Model, Picture, StoredSize
@@ -89,7 +89,7 @@ def _read_header(data: bytes) -> _Header:
         elif marker == _APP1 and not header.orientation and data.startswith(b"Exif\0", at + 4):
             header.orientation = exif.orientation(data[at + 10 : end])
         at = end
-    raise cut_short("it ends inside its JPEG header")
+    raise truncated("it ends inside its JPEG header")
 
 
 def _read_frame(header: _Header, marker: int, data: bytes, at: int) -> None:

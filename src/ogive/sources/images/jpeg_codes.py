@@ -39,7 +39,7 @@ def is_intact(layout: Layout) -> bool:
                     codes.skip_unit(unit)
             except _BadCodeError:
                 return False
-            if not codes.only_strays_follow():
+            if not codes.only_stray_bytes_follow():
                 return False
     return True
 
@@ -74,7 +74,7 @@ class _Codes:
         if self._at > self._end:
             raise _BadCodeError
 
-    def only_strays_follow(self) -> bool:
+    def only_stray_bytes_follow(self) -> bool:
         """Judge what is left after the last unit."""
         if self._end - self._at <= 8 * MOST_SLACK:
             return True

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ogive.sources.faults import cut_short, damaged
+from ogive.sources.faults import damaged, truncated
 
 _HUFFMAN_TABLES, _END, _SCAN, _RESTART_INTERVAL, _JFIF, _ADOBE = 0xC4, 0xD9, 0xDA, 0xDD, 0xE0, 0xEE
 _TABLES = (_HUFFMAN_TABLES, 0xCC, 0xDB, _RESTART_INTERVAL)
@@ -57,12 +57,12 @@ class Layout:
             if marker >= 0xC0 and not 0xD0 <= marker <= _END:  # Only these have a length.
                 end = at + max(2, int.from_bytes(data[at : at + 2]))
                 if end > len(data):
-                    raise cut_short("it ends inside a JPEG header")
+                    raise truncated("it ends inside a JPEG header")
                 at = self._take(marker, data[at + 2 : end], end)
         self.ended = data.find(b"\xff\xd9", at - 2) >= 0
         """Whether the file has its end marker."""
         if not (self.complete() or self.ended):
-            raise cut_short("its later scans are missing")
+            raise truncated("its later scans are missing")
         if not self._sampling or any(
             (name, 0) not in self._missing_bits for name in self._sampling
         ):
@@ -168,7 +168,7 @@ class Layout:
             if len(intervals) == count and (in_order or not more):
                 return intervals, end
             if not found:
-                raise cut_short("it ends before its last pixel")
+                raise truncated("it ends before its last pixel")
             if not more or len(intervals) == count:
                 raise damaged("its restart markers show that data is missing or repeated")
             in_order &= data[end + 1] == _RESTARTS[(len(intervals) - 1) % 8]

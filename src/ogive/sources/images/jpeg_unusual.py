@@ -6,7 +6,7 @@ import numpy as np
 import simplejpeg  # type: ignore[import-untyped, unused-ignore]
 
 from ogive.core.dtypes import Array
-from ogive.sources.faults import FormatError, cut_short, damaged, unexplained
+from ogive.sources.faults import FormatError, damaged, truncated, unexplained
 from ogive.sources.images.jpeg_codes import MOST_SLACK, is_intact
 from ogive.sources.images.jpeg_layout import Layout
 
@@ -18,7 +18,7 @@ def decode(data: bytes, height: int, model: str) -> Array:
     # libjpeg reports only its first warning, so an oddity in a header could hide real damage.
     layout = Layout(data, height)
     if layout.arithmetic and not layout.ended:  # Running out of such data is no error.
-        raise cut_short("the JPEG's end marker is missing")
+        raise truncated("the JPEG's end marker is missing")
     result = _strictly(layout.joined(), model)
     if isinstance(result, str) and _stray_bytes(result) > MOST_SLACK:
         if not layout.complete():
@@ -72,4 +72,4 @@ def _without_padding(interval: bytes) -> bytes:
 def _broken(layout: Layout) -> FormatError:
     if layout.ended:
         return damaged("some of its compressed pixels are missing or altered")
-    return cut_short("it ends before its last pixel")
+    return truncated("it ends before its last pixel")

@@ -1,6 +1,6 @@
 """How much may be decoded at once. Decoders ask before they allocate."""
 
-from ogive.sources.faults import FormatError, cut_short, damaged
+from ogive.sources.faults import FormatError, damaged, truncated
 
 MAX_PIXELS = 1 << 29
 MAX_BYTES = 1 << 32
@@ -20,4 +20,4 @@ def check_size(height: int, width: int, pixel_bytes: int = 4) -> None:
 def check_length(height: int, width: int, least: int, nbytes: int) -> None:
     """Refuse a file of `nbytes` whose pixels need `least` at its format's best compression."""
     if nbytes < least:
-        raise cut_short(f"{nbytes:,} bytes cannot hold its {width:,} x {height:,} pixels")
+        raise truncated(f"{nbytes:,} bytes cannot hold its {width:,} x {height:,} pixels")

@@ -16,7 +16,7 @@ from PIL import (
 )
 
 from ogive.core.dtypes import Array
-from ogive.sources.faults import cut_short
+from ogive.sources.faults import truncated
 from ogive.sources.images.limits import check_size
 from ogive.sources.images.picture import Picture
 
@@ -36,7 +36,7 @@ class _Strict(BytesIO):
     def read(self, size: int | None = -1, /) -> bytes:
         data = super().read(size)
         if size and not data:
-            raise cut_short("it ends before its last pixel")
+            raise truncated("it ends before its last pixel")
         return data
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import imagecodecs
 
-from ogive.sources.faults import cut_short, damaged, unsupported
+from ogive.sources.faults import damaged, truncated, unsupported
 from ogive.sources.images import exif
 from ogive.sources.images.limits import check_length, check_size
 from ogive.sources.images.picture import Picture, StoredSize
@@ -52,7 +52,7 @@ def stored_size(data: bytes) -> StoredSize | None:
 def _read_header(data: bytes) -> tuple[int, int, int, int]:
     """Return the height, the width, the bits of a value and the colour type."""
     if len(data) < 33:
-        raise cut_short("it ends inside its PNG header")
+        raise truncated("it ends inside its PNG header")
     first, width, height, bits, color_type = struct.unpack_from(">4sIIBB", data, 12)
     if first == b"CgBI":
         raise unsupported("Apple's CgBI variant of PNG", "save it as a standard PNG")
@@ -95,7 +95,7 @@ def _pixel_chunks(data: bytes) -> tuple[list[bytes | memoryview], int]:
             orientation = orientation or _orientation_in_text(name, data[at + 8 : end])
         at = end + 4
     if not _stream_ends(chunks):
-        raise cut_short("it ends before its last pixel")
+        raise truncated("it ends before its last pixel")
     return chunks, orientation
 
 

@@ -12,12 +12,12 @@ import tifffile
 
 from ogive.core.boxes import Box
 from ogive.core.errors import BadFileError
-from ogive.sources.faults import FormatError, cut_short, reading
+from ogive.sources.faults import FormatError, reading, truncated
 from ogive.sources.filesystem import FileSystem, Stream, is_file
 from ogive.sources.images.gdal import read_sidecar
 from ogive.sources.images.quiet import quiet
 from ogive.sources.images.tiff_grid import Grid
-from ogive.sources.images.tiff_missing import marked
+from ogive.sources.images.tiff_missing import mark_missing
 from ogive.sources.images.tiff_photometric import ESSENTIAL_TAGS, Photometric
 from ogive.sources.options import Options
 from ogive.sources.sample import Slab
@@ -81,9 +81,9 @@ def _opened(
                 _check_last_page(file)
         if more:
             options.note_once(path, "has several pages; only the first of any TIFF is read")
-        if photometric.foreign:
+        if photometric.unconverted_space:
             options.note_once(
-                path, f"is {photometric.foreign}; such bands are not converted to RGB"
+                path, f"is {photometric.unconverted_space}; such bands are not converted to RGB"
             )
         if page.bitspersample == 24 and photometric.stored.kind == "u" and not photometric.by_gdal:
             options.note_once(path, _THREE_BYTES)
@@ -94,7 +94,7 @@ def _opened(
 
         def read(box: Box) -> Slab:
             picture = grid.read(box)
-            return (marked(picture, photometric, mask) if marking else picture).slab(options)
+            return (mark_missing(picture, photometric, mask) if marking else picture).slab(options)
 
         yield grid, read
 
@@ -128,13 +128,13 @@ def _check_last_page(file: Any) -> None:
     handle.seek(file.pages.next_page_offset)
     link = handle.read(layout.offsetsize).ljust(layout.offsetsize, b"\0")
     if struct.unpack(layout.offsetformat, link)[0] >= handle.size:
-        raise cut_short("a later page, which may be its mask, is missing")
+        raise truncated("a later page, which may be its mask, is missing")
 
 
 def _first_image(file: Any) -> tuple[Any, Any, bool]:
     """Return the first page that is no overview or mask, its mask, and whether others follow."""
     if not file.pages:
-        raise cut_short("it holds no TIFF page")
+        raise truncated("it holds no TIFF page")
     first = file.pages.first
     later = (page.aspage() for page in islice(file.pages, 1, _MOST_PAGES_SEARCHED))
     # Cameras and scanners put a thumbnail first and hang the image below it.

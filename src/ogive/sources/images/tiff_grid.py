@@ -9,7 +9,7 @@ import numpy as np
 
 from ogive.core.boxes import Box, boxes
 from ogive.core.dtypes import Array
-from ogive.sources.faults import FormatError, cut_short, damaged, unsupported
+from ogive.sources.faults import FormatError, damaged, truncated, unsupported
 from ogive.sources.filesystem import Stream
 from ogive.sources.images.gdal import sparse_value
 from ogive.sources.images.limits import check_size
@@ -61,7 +61,7 @@ class Grid:
             needed = np.tile(rows, self._segments[0]) * float(self.shape[1] * self._pixel_bytes)
             lengths = np.minimum(lengths, needed)
         if (end := int((offsets + lengths).max())) > size:
-            raise cut_short(f"its header claims {end:,} bytes and it has {size:,}")
+            raise truncated(f"its header claims {end:,} bytes and it has {size:,}")
         # GDAL leaves out tiles that hold no data. In a picture, an absent strip is a failed write.
         absent = (offsets == 0) | (lengths == 0)
         if absent.any() and not (page.is_tiled or self._photometric.model == "bands"):
@@ -129,7 +129,7 @@ class Grid:
             index = plane * self._segments[1] + strip
             count = min(len(rows), page.rowsperstrip - skipped)
             if (skipped + count) * row_bytes > page.databytecounts[index]:
-                raise cut_short(f"strip {index} is shorter than its rows")
+                raise truncated(f"strip {index} is shorter than its rows")
             self._stream.seek(page.dataoffsets[index] + skipped * row_bytes)
             fill(self._stream, rows[:count].reshape(-1).view(np.uint8))
             rows, top = rows[count:], top + count
@@ -145,7 +145,7 @@ class Grid:
         self._stream.seek(offset)
         data = self._stream.read(length)
         if len(data) < length:
-            raise cut_short(f"it ends inside strip or tile {index}")
+            raise truncated(f"it ends inside strip or tile {index}")
         values = self._codec.decode(data, index, top, left)[: cell.shape[0], : cell.shape[1]]
         if values.shape != cell.shape:
             raise damaged(f"strip or tile {index} has shape {values.shape}, not {cell.shape}")

@@ -12,7 +12,7 @@ from ogive.sources.images.tiff_grid import Grid
 from ogive.sources.images.tiff_photometric import Photometric
 
 
-def marked(picture: Picture, photometric: Photometric, mask: Grid | None) -> Picture:
+def mark_missing(picture: Picture, photometric: Photometric, mask: Grid | None) -> Picture:
     """Return a box of the image with all that is missing in it, as nodata or as hidden."""
     values, (top, left, first) = picture.values, picture.origin
     height, width, bands = values.shape

@@ -58,11 +58,11 @@ class Photometric:
         photometric = PHOTOMETRIC.RGB if self.from_ycbcr else photometric
         self.records = Records(page, self.stored, sidecar)
         self.model = self._model(page, photometric)
-        self.foreign = None
+        self.unconverted_space = None
         """The name of a colour space that is left as it is."""
         if self.model == "bands" and photometric > PHOTOMETRIC.PALETTE:
             name = getattr(photometric, "name", "in an unknown colour space")
-            self.foreign = "CMYK" if photometric == PHOTOMETRIC.SEPARATED else name
+            self.unconverted_space = "CMYK" if photometric == PHOTOMETRIC.SEPARATED else name
         self.by_gdal = any(code in page.tags for code in (*_RASTER_TAGS, METADATA)) or (
             _SAMPLE_FORMAT in page.tags and _SOFTWARE not in page.tags
         )

@@ -7,7 +7,7 @@ import imagecodecs
 import numpy as np
 
 from ogive.core.dtypes import Array
-from ogive.sources.faults import cut_short, damaged
+from ogive.sources.faults import damaged, truncated
 from ogive.sources.images import exif
 from ogive.sources.images.limits import check_size
 from ogive.sources.images.picture import Picture, StoredSize
@@ -19,7 +19,7 @@ _KEY_FRAME, _LOSSLESS = b"\x9d\x01\x2a", b"\x2f"  # The signatures of the two ki
 def decode(data: bytes, color: str) -> Picture:
     end = 8 + int.from_bytes(data[4:8], "little")
     if end > len(data):
-        raise cut_short(f"its header claims {end:,} bytes and it has {len(data):,}")
+        raise truncated(f"its header claims {end:,} bytes and it has {len(data):,}")
     orientation, canvas, frame = 1, None, None
     for name, body in _chunks(memoryview(data)[12:end]):
         if name == b"VP8X":  # Other sizes have 14 bits, and are within the limit.

@@ -61,7 +61,7 @@ def listed(
             + argument("select")
             + " names some"
         )
-    return [_taking(table, columns, bool(wanted)) for table, columns in found]
+    return [_with_columns(table, columns, bool(wanted)) for table, columns in found]
 
 
 def _note_guesses(tables: Sequence[Table], options: Options) -> None:
@@ -77,15 +77,15 @@ def _note_guesses(tables: Sequence[Table], options: Options) -> None:
 
 def _left_out(columns: Sequence[Column], named: bool) -> set[str]:
     """Note and return the names of the columns that are not measured."""
-    others = {x.name: x.other for x in columns if x.other}
+    others = {x.name: x.non_numeric for x in columns if x.non_numeric}
     indices = {x.name: None for x in columns if x.index and not named and x.name not in others}
     if others:
-        told = some([f"{name}: {what}" for name, what in others.items()], 8)
-        note(f"left out {counted(len(others), 'column')} without numbers ({told})")
+        listing = some([f"{name}: {what}" for name, what in others.items()], 8)
+        note(f"left out {counted(len(others), 'column')} without numbers ({listing})")
     if indices:
-        told = some([*indices])
+        listing = some([*indices])
         note(
-            f"left out {counted(len(indices), 'index column')} ({told}); "
+            f"left out {counted(len(indices), 'index column')} ({listing}); "
             + argument("select")
             + " reads them"
         )
@@ -94,8 +94,8 @@ def _left_out(columns: Sequence[Column], named: bool) -> set[str]:
     return indices.keys() | (others.keys() - mixed)
 
 
-def _taking(table: Table, columns: Sequence[Column], named: bool) -> Table:
-    table = table.taking(columns, _dtype(columns))
+def _with_columns(table: Table, columns: Sequence[Column], named: bool) -> Table:
+    table = table.with_columns(columns, _dtype(columns))
     table.named = named
     return table
 
@@ -131,16 +131,16 @@ def _matches(
 
 def _check(table: Table, columns: Sequence[Column], select: Sequence[str]) -> None:
     for column in columns:
-        if column.doubt:
-            raise BadFileError(table.path, f"in its column {column.name!r}, " + column.doubt)
-        if column.other and column.name in select:
+        if column.ambiguity:
+            raise BadFileError(table.path, f"in its column {column.name!r}, " + column.ambiguity)
+        if column.non_numeric and column.name in select:
             raise UnmeasurableError(
-                table.path, f"its column {column.name!r} holds {column.other}, not numbers"
+                table.path, f"its column {column.name!r} holds {column.non_numeric}, not numbers"
             )
-    if columns and all(column.other for column in columns):
-        told = some([f"{x.name}: {x.other}" for x in columns])
+    if columns and all(column.non_numeric for column in columns):
+        listing = some([f"{x.name}: {x.non_numeric}" for x in columns])
         remedy = table.remedy_for_text()
-        raise UnmeasurableError(table.path, f"it has no column of numbers ({told})" + remedy)
+        raise UnmeasurableError(table.path, f"it has no column of numbers ({listing})" + remedy)
 
 
 def pooled(tables: Sequence[Table]) -> list[Table]:
@@ -156,27 +156,27 @@ def pooled(tables: Sequence[Table]) -> list[Table]:
                     + alternatives("select or exclude", "use --each, or --select or --exclude")
                     + " columns or files until they agree"
                 )
-    typical = _typicals(tables)
-    wide = [x.name for x in typical if x.wide and x.whole]
-    if wide and not first.named and not all(x.whole for x in typical if x.dtype):
+    merged = _merged_columns(tables)
+    wide = [x.name for x in merged if x.wide and x.whole]
+    if wide and not first.named and not all(x.whole for x in merged if x.dtype):
         note(
             f"left out {counted(len(wide), 'column')} of integers that would lose digits "
             f"beside floats ({some(wide)}); " + argument("select") + " reads them alone"
         )
-        typical = [x for x in typical if not (x.wide and x.whole)]
+        merged = [x for x in merged if not (x.wide and x.whole)]
     elif not rest:
         return [first]
-    return _aligned(tables, typical)
+    return _aligned(tables, merged)
 
 
-def apart(tables: Sequence[Table], together: bool) -> list[list[Table]]:
+def by_column(tables: Sequence[Table], together: bool) -> list[list[Table]]:
     """Return for each column the tables that have it, holding only it, in its own dtype.
 
     If `together`, plain columns of one dtype and the same files stay together, for one read.
     """
     groups: dict[object, tuple[list[Table], list[Column]]] = {}
     for name, pairs in _by_name(tables).items():
-        column, holders = _typical(pairs), [table for table, _ in pairs]
+        column, holders = _merged_column(pairs), [table for table, _ in pairs]
         key = (column.dtype, *holders) if together and not column.shape else name
         groups.setdefault(key, (holders, []))[1].append(column)
     return [_aligned(holders, columns) for holders, columns in groups.values()]
@@ -190,20 +190,20 @@ def _by_name(tables: Iterable[Table]) -> dict[str, list[tuple[Table, Column]]]:
     return named
 
 
-def _typicals(tables: Sequence[Table]) -> Sequence[Column]:
+def _merged_columns(tables: Sequence[Table]) -> Sequence[Column]:
     """Return what each column of tables with the same names is as a whole."""
     first, *rest = tables
     if all(table.columns == first.columns for table in rest):
         return first.columns
-    return [_typical(pairs) for pairs in _by_name(tables).values()]
+    return [_merged_column(pairs) for pairs in _by_name(tables).values()]
 
 
-def _typical(pairs: Sequence[tuple[Table, Column]]) -> Column:
+def _merged_column(pairs: Sequence[tuple[Table, Column]]) -> Column:
     """Return what the columns of one name are as a whole."""
-    shown = [(table, x) for table, x in pairs if x.dtype or x.other] or pairs[:1]
+    shown = [(table, x) for table, x in pairs if x.dtype or x.non_numeric] or pairs[:1]
     first, column = shown[0]
     for table, other in shown:
-        if (bool(other.other), other.shape) != (bool(column.other), column.shape):
+        if (bool(other.non_numeric), other.shape) != (bool(column.non_numeric), column.shape):
             raise DataError(
                 f"column {column.name!r} holds {_content(column)} in {first.name} but "
                 f"{_content(other)} in {table.name}, so they cannot be pooled; "
@@ -219,15 +219,15 @@ def _typical(pairs: Sequence[tuple[Table, Column]]) -> Column:
 
 def _content(column: Column) -> str:
     lists = f"lists of {' by '.join(map(str, column.shape))}"
-    return column.other or (lists if column.shape else "numbers")
+    return column.non_numeric or (lists if column.shape else "numbers")
 
 
-def _aligned(tables: Sequence[Table], typical: Sequence[Column]) -> list[Table]:
-    dtype, found = _dtype(typical), []
+def _aligned(tables: Sequence[Table], merged: Sequence[Column]) -> list[Table]:
+    dtype, found = _dtype(merged), []
     for table in tables:
         own = {column.name: column for column in table.columns}
         found.append(
-            table.taking([own[x.name] if own[x.name].dtype else x for x in typical], dtype)
+            table.with_columns([own[x.name] if own[x.name].dtype else x for x in merged], dtype)
         )
     return found
 

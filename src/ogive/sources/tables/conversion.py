@@ -1,5 +1,6 @@
 """A block of a CSV's rows as the numbers of a table's channels."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ class _Group(NamedTuple):
 
     channels: Array
     mark: str | None
-    truths: bool
+    booleans: bool
 
 
 class Converter:
@@ -42,10 +43,10 @@ class Converter:
         self._columns = columns[wanted]
         self._places = np.array([table.places[column.name] for column in self._columns])
         self._groups = [_Group(np.arange(len(self._columns)), notation.mark, False)]
-        if notation.marks or notation.truths:
+        if notation.marks or notation.booleans:
             alike: dict[tuple[str | None, bool], list[int]] = {}
             for channel, name in enumerate(column.name for column in self._columns):
-                kind = notation.marks.get(name, notation.mark), name in notation.truths
+                kind = notation.marks.get(name, notation.mark), name in notation.booleans
                 alike.setdefault(kind, []).append(channel)
             self._groups = [_Group(np.array(x), *kind) for kind, x in alike.items()]
 
@@ -56,8 +57,8 @@ class Converter:
             return None
         if not direct.suits(self._dialect):
             return None
-        truths = [column.name in self._notation.truths for column in self._columns]
-        values = direct.floats(data, self._dialect, self._places.tolist(), truths, marks.pop())
+        booleans = [column.name in self._notation.booleans for column in self._columns]
+        values = direct.floats(data, self._dialect, self._places.tolist(), booleans, marks.pop())
         return values if values is not None and _are_small(values.ravel("K")) else None
 
     def from_cells(self, cells: Cells, row: int) -> tuple[Array, Array | None]:
@@ -74,7 +75,7 @@ class Converter:
         cells = every.columns(self._places[group.channels]).stripped(self._dialect)
         if self._table.dtype is dtypes.FLOAT64:
             text = cells.array
-            array = numerals.truths(text) if group.truths else numerals.floats(text, group.mark)
+            array = numerals.booleans(text) if group.booleans else numerals.floats(text, group.mark)
             if array is not None:
                 yield group.channels, self._unrounded(array, text, group.channels)
                 return
@@ -103,7 +104,7 @@ class Converter:
             return {group.mark: every}
         for place, cell in cells.examples("[.,]", either, 1):
             name = self._columns[group.channels[place]].name
-            raise FormatError(f"in its column {name!r}, " + numerals.doubt(cell))
+            raise FormatError(f"in its column {name!r}, " + numerals.ambiguity(cell))
         found = {".": every[misfits["."] < 0], ",": every[misfits["."] >= 0]}
         return {mark: places for mark, places in found.items() if len(places)}
 
@@ -147,16 +148,16 @@ def _joined(found: list[tuple[Array, Array]], shape: tuple[int, int]) -> Array:
 
 
 def _first_uncastable(text: Any, dtype: str) -> int:
-    """Find by bisection the first cell that fails a cast, as some cell does."""
-    start, stop = 0, len(text)
-    while stop - start > 1:
-        middle = (start + stop) // 2
+    """Return the index of the first cell that cannot be cast. There must be one."""
+
+    def fails(last: int) -> bool:
         try:
-            text[start:middle].cast(dtype)
-            start = middle
+            text[: last + 1].cast(dtype)
         except pa.ArrowInvalid:
-            stop = middle
-    return start
+            return True
+        return False
+
+    return bisect_left(range(len(text)), True, key=fails)
 
 
 def _are_small(values: Array) -> bool:

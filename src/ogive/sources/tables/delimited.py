@@ -25,7 +25,7 @@ from ogive.sources.tables.cells import Cells, RaggedError, split
 from ogive.sources.tables.conversion import Converter
 from ogive.sources.tables.dialect import sniff
 from ogive.sources.tables.inference import Notation, infer
-from ogive.sources.tables.records import survey
+from ogive.sources.tables.records import index_rows
 from ogive.sources.tables.rows import fields
 from ogive.sources.tables.table import Column, Table, unique
 
@@ -49,7 +49,7 @@ class Delimited(Table):
         given, remark = options.csv, self.guesses.setdefault
         dialect, header = sniff(stream, given, remark)
         on_quotes = remark if given.quote is None else None
-        self._records = survey(partial(options.fs.open, file.path), size, dialect, on_quotes)
+        self._records = index_rows(partial(options.fs.open, file.path), size, dialect, on_quotes)
         self._dialect = dialect if self._records.quoted else replace(dialect, quote="")
         if not self._records.rows[-1]:
             raise FormatError("it has no rows below its first")
@@ -61,7 +61,7 @@ class Delimited(Table):
         self._mark, self._assumed, self._marks, self._truths = notation
         for place, column in enumerate(columns):
             if column.dtype is None and column == Column(f"Unnamed: {place}"):
-                columns[place] = replace(column, other="nothing")
+                columns[place] = replace(column, non_numeric="nothing")
             elif column.name == "Unnamed: 0":
                 columns[place] = replace(column, index=True)
         super().__init__(file, stamp, int(self._records.rows[-1]), columns, options)

@@ -56,32 +56,32 @@ class Dialect:
         return b" \t" if self.delimiter == WHITESPACE else self.delimiter.encode()
 
 
-class _Reading(NamedTuple):
+class _Candidate(NamedTuple):
     """The first rows as one delimiter splits them."""
 
     delimiter: str
     rows: list[Row]
     at: int
     """The row of the header, or else the first row of data."""
-    headed: bool
+    has_header: bool
     width: int
     numeric: list[int]
 
     @property
     def data(self) -> list[Row]:
-        return self.rows[self.at + self.headed :]
+        return self.rows[self.at + self.has_header :]
 
     @property
-    def even(self) -> bool:
+    def is_rectangular(self) -> bool:
         return all(row.width == self.width for row in self.data)
 
     @property
-    def worded(self) -> bool:
+    def has_text_header(self) -> bool:
         """Whether it has a header without numbers."""
-        return self.headed and not any(map(is_number, self.rows[self.at].cells))
+        return self.has_header and not any(map(is_number, self.rows[self.at].cells))
 
     @property
-    def texts(self) -> int:
+    def text_columns(self) -> int:
         """How many of its columns hold text."""
         columns = zip(*(row.cells for row in self.data), strict=False)
         return sum(any(map(is_text, cells)) for cells in columns)
@@ -101,35 +101,35 @@ def sniff(stream: Stream, given: CsvOptions, remark: Remark) -> tuple[Dialect, l
     if not text.strip():
         raise FormatError("it is empty")
     quote = "" if quote == delimiter else quote
-    candidates = _candidates(text, delimiter)
+    delimiters = _delimiters_to_try(text, delimiter)
     row = header if isinstance(header, int) else None
-    readings = [x for each in candidates if (x := _reading(text, whole, each, quote, row))]
-    if not readings:
+    candidates = [x for each in delimiters if (x := _candidate(text, whole, each, quote, row))]
+    if not candidates:
         raise FormatError(
             "it has too few rows; " + argument("header", given.header) + " names one past its end"
         )
-    best = max(readings, key=lambda x: _merit(x, text, given))
+    best = max(candidates, key=lambda x: _score(x, text, given))
     if delimiter is None:
-        _remark_on_rivals(best, readings, text, remark)
+        _remark_on_other_delimiters(best, candidates, text, remark)
     best = _without_header(best) if header == "none" else best
-    for topic, doubt in _header_doubts(best, text, header, bool(stated)):
-        remark(topic, doubt)
+    for topic, guess in _header_guesses(best, text, header, bool(stated)):
+        remark(topic, guess)
 
     first, names = best.rows[best.at], [""] * best.width
-    if best.headed:
+    if best.has_header:
         line = text[first.start : first.stop]
         if encoding == "latin-1":
             line = line.encode(encoding).decode("cp1252", "replace")
         names = list(map(str.strip, fields(line, best.delimiter, quote)))
         # One name too many is NumPy's "#", and one too few is R's gap above its row names.
         names = ["", *names][-best.width :]
-    start += len(text[: first.stop if best.headed else first.start].encode(encoding))
+    start += len(text[: first.stop if best.has_header else first.start].encode(encoding))
     ending = "\r" if text[first.stop - 1] == "\r" else "\n"
     needed = given.quote is not None or _needs_quotes(best, text)
     return Dialect(encoding, ending, best.delimiter, start, best.width, quote, needed), names
 
 
-def _candidates(text: str, given: str | None) -> list[str]:
+def _delimiters_to_try(text: str, given: str | None) -> list[str]:
     """Return the delimiters to try, in the order that settles a tie."""
     if given not in (None, " "):
         return [given]
@@ -144,108 +144,126 @@ def _candidates(text: str, given: str | None) -> list[str]:
     return [x for x in _DELIMITERS if x in text] + absent[:1] + spaces
 
 
-def _reading(
+def _candidate(
     text: str, whole: bool, delimiter: str, quote: str, header: int | None
-) -> _Reading | None:
+) -> _Candidate | None:
     """Return the table that `delimiter` gives, unless that has no row `header`."""
     skipped = header or 0
     rows = first_rows(text, whole, delimiter, quote, skipped)
     if len(rows) <= skipped:
         return None
     width, numeric = numeric_columns(rows[skipped:])
-    at, headed = table_start(rows, width, numeric) if header is None else (header, True)
-    if not headed and at and named(rows[at - 1]) > 1:
-        at, headed = at - 1, True  # It is a header that does not fit, which is refused.
+    at, has_header = table_start(rows, width, numeric) if header is None else (header, True)
+    if not has_header and at and named(rows[at - 1]) > 1:
+        at, has_header = at - 1, True  # It is a header that does not fit, which is refused.
     first = rows[at]
     by_r = first.width == width - 1 and text[first.start] == quote
     by_numpy = first.width == width + 1 and first.cells[0] == "#" and delimiter in _SPACES
-    width = width if headed and (by_r or by_numpy) else first.width
-    return _Reading(delimiter, rows, at, headed, width, numeric)
+    width = width if has_header and (by_r or by_numpy) else first.width
+    return _Candidate(delimiter, rows, at, has_header, width, numeric)
 
 
-def _without_header(reading: _Reading) -> _Reading:
-    """Return `reading` with its header as data. Only rows that cannot be data are passed over."""
-    rows, at = reading.rows, reading.at
+def _without_header(candidate: _Candidate) -> _Candidate:
+    """Return `candidate` with its header as data. Only rows that cannot be data are passed over."""
+    rows, at = candidate.rows, candidate.at
     width = numeric_columns(rows)[0]
-    at += reading.headed and rows[at].width != width and bool(reading.data)
+    at += candidate.has_header and rows[at].width != width and bool(candidate.data)
     while at and rows[at - 1].width == rows[at].width == width:
-        if any(is_text(rows[at - 1].cells[i]) for i in reading.numeric):
+        if any(is_text(rows[at - 1].cells[i]) for i in candidate.numeric):
             break
         at -= 1
-    return reading._replace(at=at, headed=False, width=rows[at].width)
+    return candidate._replace(at=at, has_header=False, width=rows[at].width)
 
 
-def _merit(reading: _Reading, text: str, given: CsvOptions) -> tuple[bool, ...]:
-    """Return what ranks a reading: the greatest is the likeliest."""
-    sound, first = bool(reading.numeric), reading.rows[reading.at]
-    if reading.delimiter in _SPACES and given.delimiter is None:
-        if not (sound and _is_split_by_spaces(reading)):
+def _score(candidate: _Candidate, text: str, given: CsvOptions) -> tuple[bool, ...]:
+    """Return what ranks a candidate: the greatest is the likeliest."""
+    plausible, first = bool(candidate.numeric), candidate.rows[candidate.at]
+    if candidate.delimiter in _SPACES and given.delimiter is None:
+        if not (plausible and _is_split_by_spaces(candidate)):
             return ()
-    elif reading.delimiter not in text and "," in text:
+    elif candidate.delimiter not in text and "," in text:
         # A comma can belong to the numbers of a lone column only below a header that has none.
-        told = given.decimal == "," and not reading.texts
-        sound &= "," not in text[: first.stop] if reading.worded else told
-    if reading.width == 1 and re.search("[\t;|]", text[reading.rows[min(reading.at, 1)].start :]):
-        sound = False
-    free = reading.delimiter != given.decimal
-    return sound, sound and reading.even, reading.worded, free, reading.width > 1
+        told = given.decimal == "," and not candidate.text_columns
+        plausible &= "," not in text[: first.stop] if candidate.has_text_header else told
+    if candidate.width == 1 and re.search(
+        "[\t;|]", text[candidate.rows[min(candidate.at, 1)].start :]
+    ):
+        plausible = False
+    free = candidate.delimiter != given.decimal
+    return (
+        plausible,
+        plausible and candidate.is_rectangular,
+        candidate.has_text_header,
+        free,
+        candidate.width > 1,
+    )
 
 
-def _is_split_by_spaces(reading: _Reading) -> bool:
+def _is_split_by_spaces(candidate: _Candidate) -> bool:
     """Spaces stand in text too, so they are a delimiter only if they give a clean table."""
-    if any(row.width == 1 and is_number(row.cells[0]) for row in reading.rows):
+    if any(row.width == 1 and is_number(row.cells[0]) for row in candidate.rows):
         return False
-    cells = (cell for row in reading.rows[reading.at :] for cell in row.cells)
+    cells = (cell for row in candidate.rows[candidate.at :] for cell in row.cells)
     if any(re.search("[;|]|,$", cell) or ("," in cell and is_text(cell)) for cell in cells):
         return False
-    return reading.width > 1 and reading.even and (reading.worded or not reading.texts)
+    return (
+        candidate.width > 1
+        and candidate.is_rectangular
+        and (candidate.has_text_header or not candidate.text_columns)
+    )
 
 
-def _remark_on_rivals(best: _Reading, readings: list[_Reading], text: str, remark: Remark) -> None:
+def _remark_on_other_delimiters(
+    best: _Candidate, candidates: list[_Candidate], text: str, remark: Remark
+) -> None:
     """Remark on another delimiter that gives as clean a table, but of another width."""
-    for other in readings:
-        if other.width == best.width or not (other.numeric and other.data and other.even):
+    for other in candidates:
+        if other.width == best.width or not (other.numeric and other.data and other.is_rectangular):
             continue
         if other.delimiter in _SPACES and (
             best.delimiter in _SPACES or not _is_split_by_spaces(other)
         ):
             continue
         first = other.rows[other.at]
-        if other.width == 1 and other.headed and "," in text[first.start : first.stop]:
+        if other.width == 1 and other.has_header and "," in text[first.start : first.stop]:
             continue
-        if (other.worded or not best.worded or best.width == 1) and other.texts <= best.texts:
-            guess, rival = (x.delimiter.replace(WHITESPACE, "whitespace") for x in (best, other))
+        if (
+            other.has_text_header or not best.has_text_header or best.width == 1
+        ) and other.text_columns <= best.text_columns:
+            guess, alternative = (
+                x.delimiter.replace(WHITESPACE, "whitespace") for x in (best, other)
+            )
             line = text[other.data[0].start : other.data[0].stop].strip()[:40]
             remark(
                 "delimiter",
                 f"is read as {counted(best.width, 'column')}, although rows such as {line!r} "
                 f"could be {counted(other.width, 'field')}; "
-                + argument("delimiter", rival)
+                + argument("delimiter", alternative)
                 + " reads them so, and "
                 + confirms("delimiter", guess),
             )
             return
 
 
-def _header_doubts(
-    reading: _Reading, text: str, header: int | str | None, stated: bool
+def _header_guesses(
+    candidate: _Candidate, text: str, header: int | str | None, stated: bool
 ) -> Iterator[tuple[str, str]]:
     """Yield a topic and a remark for each guess about the header."""
     if isinstance(header, int):
         return
-    row, first = reading.at + stated, reading.rows[reading.at]
-    if reading.at:
-        title = text[reading.rows[0].start : reading.rows[0].stop].strip()[:40]
+    row, first = candidate.at + stated, candidate.rows[candidate.at]
+    if candidate.at:
+        title = text[candidate.rows[0].start : candidate.rows[0].stop].strip()[:40]
         remedy = (
             "; "
             + argument("header", row)
             + " confirms which row has the names, and another number changes it"
         )
         above = f"has lines above its table, which are not read ({title!r})"
-        yield "title", above + remedy if reading.headed else above
-    if header == "none" or first.width != reading.width or not reading.even:
+        yield "title", above + remedy if candidate.has_header else above
+    if header == "none" or first.width != candidate.width or not candidate.is_rectangular:
         return
-    if not reading.headed:
+    if not candidate.has_header:
         yield (
             "no header",
             (
@@ -257,7 +275,7 @@ def _header_doubts(
             ),
         )
         return
-    numeric = [i for i in reading.numeric if i < len(first.cells)]
+    numeric = [i for i in candidate.numeric if i < len(first.cells)]
     names = [first.cells[i] for i in numeric]
     if names and (any(map(is_number, names)) or not any(map(is_text, names))):
         yield (
@@ -269,8 +287,8 @@ def _header_doubts(
                 + confirms("header", row)
             ),
         )
-    elif names and reading.data:
-        below = [reading.data[0].cells[i] for i in numeric]
+    elif names and candidate.data:
+        below = [candidate.data[0].cells[i] for i in numeric]
         if any(map(is_text, below)) and not any(map(is_number, below)):
             yield (
                 "units",
@@ -282,17 +300,17 @@ def _header_doubts(
             )
 
 
-def _needs_quotes(reading: _Reading, text: str) -> bool:
+def _needs_quotes(candidate: _Candidate, text: str) -> bool:
     """Whether the first rows would be ragged, or lose their numbers, if quotes were plain text."""
-    for row in reading.data:
+    for row in candidate.data:
         if '"' in (lines := text[row.start : row.stop].rstrip("\r\n")):
             for line in re.split("\r*\n|\r", lines):
-                cells = fields(line, reading.delimiter, "")
+                cells = fields(line, candidate.delimiter, "")
                 if len(cells) != row.width:
                     return True
             if any(
                 re.fullmatch(' *"[-.,0-9]+" *', cells[i])
-                for i in reading.numeric[:8]
+                for i in candidate.numeric[:8]
                 if i < row.width
             ):
                 return True

@@ -21,11 +21,11 @@ def suits(dialect: Dialect) -> bool:
 
 
 def floats(
-    data: bytes, dialect: Dialect, places: Sequence[int], truths: Sequence[bool], mark: str | None
+    data: bytes, dialect: Dialect, places: Sequence[int], booleans: Sequence[bool], mark: str | None
 ) -> Array | None:
     """Return the columns at `places` with NaN for null, unless one cell or row is odd."""
     names, wanted = list(map(str, range(dialect.width))), list(map(str, places))
-    kinds = [pa.bool_() if truth else pa.float64() for truth in truths]
+    kinds = [pa.bool_() if boolean else pa.float64() for boolean in booleans]
     try:
         table = csv.read_csv(
             pa.BufferReader(data),
@@ -47,7 +47,7 @@ def floats(
         )
     except pa.ArrowInvalid:
         return None
-    if any(truths):
+    if any(booleans):
         table = table.cast(pa.schema((name, pa.float64()) for name in table.schema.names))
     [batch] = table.combine_chunks().to_batches()
     values: Array = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()

@@ -29,7 +29,7 @@ class Notation(NamedTuple):
     """Whether that is the usual one, which no number has shown to be right."""
     marks: dict[str, str]
     """The columns that show another decimal mark."""
-    truths: set[str]
+    booleans: set[str]
     """The columns of true and false."""
 
 
@@ -79,7 +79,7 @@ def infer(
     for i in np.flatnonzero(~np.any(kinds, 0)).tolist():
         columns[i] = Column(names[i])
     for i, cell in _texts(cells, kinds.texts, decimal):
-        columns[i] = Column(names[i], other=f"text such as {cell[:20]!r}")
+        columns[i] = Column(names[i], non_numeric=f"text such as {cell[:20]!r}")
     for i, _ in cells.examples(numerals.LONG, whole):
         digits = numerals.plain(cells.columns(np.array([i])).array, "," if commas[i] else ".")
         columns[i] = _long_integers(names[i], digits)
@@ -87,7 +87,7 @@ def infer(
     if notation.mark is None or notation.assumed:
         for i, cell in cells.examples("[.,]", kinds.either):
             if notation.mark is None or ("," in cell and dialect.delimiter != ","):
-                columns[i] = Column(names[i], dtypes.FLOAT64, doubt=numerals.doubt(cell))
+                columns[i] = Column(names[i], dtypes.FLOAT64, ambiguity=numerals.ambiguity(cell))
                 guessed[i] = False
 
     if decimal is None:
@@ -115,8 +115,8 @@ def _notation(
     assumed = not shown and dialect.delimiter != ";" and dialect.unit.itemsize == 1
     mark = min(shown) if len(shown) == 1 else "." if assumed else None
     marks = {names[i]: x for x in own if x != mark for i in np.flatnonzero(own[x])}
-    truths = cells.all_match(numerals.TRUTH, kinds.points | kinds.commas | kinds.either)
-    return Notation(mark, assumed, marks, {names[i] for i in np.flatnonzero(truths)})
+    booleans = cells.all_match(numerals.BOOLEAN, kinds.points | kinds.commas | kinds.either)
+    return Notation(mark, assumed, marks, {names[i] for i in np.flatnonzero(booleans)})
 
 
 def remark_on_numbers(
@@ -169,4 +169,4 @@ def _long_integers(name: str, digits: Any) -> Column:
         except pa.ArrowInvalid:
             continue
         return Column(name, dtypes.named(dtype), whole=True, wide=True)
-    return Column(name, other="integers of more than 64 bits")
+    return Column(name, non_numeric="integers of more than 64 bits")

@@ -21,7 +21,7 @@ _MINUS, _SPACES = "\u2212", " \u00a0\u202f"
 _GAPS = _SPACES + "'\u2019"
 OTHER = {".": ",", ",": "."}
 _MISSING = pa.array(MISSING, pa.large_string())
-_TRUTHS = pa.array(TRUE + FALSE, pa.large_string())
+_BOOLEANS = pa.array(TRUE + FALSE, pa.large_string())
 
 
 def _pattern(mark: str, whole: bool) -> str:
@@ -43,7 +43,7 @@ PLAIN = r"^-?[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?$"
 DECIMAL_POINT = r"^-?0\.|[0-9]{4}\.|\.(?:[0-9]{0,2}|[0-9]{4,})$|\..*[eE]"
 """Matches a plain number whose point cannot separate thousands."""
 LONG = "(?:[0-9][^0-9]?){16}"
-TRUTH = f"^(?:{'|'.join(TRUE + FALSE)})$"
+BOOLEAN = f"^(?:{'|'.join(TRUE + FALSE)})$"
 SPACED = "^[0-9]{1,3}(?: [0-9]{3})+$"
 """Thousands that spaces separate, which could also be several numbers."""
 _NUMBER = re.compile("|".join(NUMBER.values()))
@@ -78,9 +78,9 @@ def floats(cells: Any, mark: str | None) -> Any | None:
         return None
 
 
-def truths(cells: Any) -> Any | None:
+def booleans(cells: Any) -> Any | None:
     """Return true and false as float64, unless there is anything else."""
-    places = pc.index_in(cells, _TRUTHS)
+    places = pc.index_in(cells, _BOOLEANS)
     if places.null_count > cells.null_count:
         return None
     return pc.less(places, len(TRUE)).cast(pa.float64())
@@ -98,7 +98,7 @@ def plain(cells: Any, mark: str) -> Any:
     return pc.replace_with_mask(cells, odd, some)
 
 
-def doubt(cell: str) -> str:
+def ambiguity(cell: str) -> str:
     """Return the reason to refuse a number such as 1.234."""
     name, mark = ("comma", ",") if "," in cell else ("point", ".")
     return (

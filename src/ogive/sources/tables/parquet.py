@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ogive.core.errors import OgiveError
-from ogive.sources.faults import cut_short, damaged, not_a, unsupported
+from ogive.sources.faults import damaged, not_a, truncated, unsupported
 from ogive.sources.filesystem import FileSystem, Stamp, stamp_of
 from ogive.sources.formats import Entry, File
 from ogive.sources.options import Options
@@ -51,7 +51,7 @@ def checked_stamp(fs: FileSystem, path: str) -> Stamp:
             raise not_a("a Parquet file", head)
         stream.seek(size - len(_MAGIC))
         if size == len(_MAGIC) or stream.read() != _MAGIC:
-            raise cut_short("its footer is missing")
+            raise truncated("its footer is missing")
     return stamp
 
 

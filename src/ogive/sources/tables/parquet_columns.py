@@ -103,13 +103,13 @@ def _column(name: str, field: Any, leaf: _Leaf) -> Column:
     while arrow.is_list(kind := arrow.stored(field.type)):
         depth, field = depth + 1, kind.value_field
     if (extension := _extension(field)) == _PERIOD:
-        return Column(name, other=_DATES)
+        return Column(name, non_numeric=_DATES)
     if (dtype := arrow.DTYPES.get(kind.id)) is None and not pa.types.is_decimal(kind):
-        return Column(name) if pa.types.is_null(kind) else Column(name, other=_content(kind))
+        return Column(name) if pa.types.is_null(kind) else Column(name, non_numeric=_content(kind))
     dtype = dtypes.BOOL if extension == "arrow.bool8" else dtype
     shape = leaf.shape(depth) if depth else ()
     if shape is None:
-        return Column(name, other="lists of unequal lengths")
+        return Column(name, non_numeric="lists of unequal lengths")
     if 0 in shape:
         return Column(name)
     if dtype is None and kind.scale:

@@ -12,7 +12,7 @@ import numpy as np
 from ogive.core.dtypes import Array
 from ogive.core.messages import argument
 from ogive.core.pool import default_threads, each
-from ogive.sources.faults import FormatError, confirms, cut_short
+from ogive.sources.faults import FormatError, confirms, truncated
 from ogive.sources.filesystem import Stream
 from ogive.sources.options import WHITESPACE
 from ogive.sources.tables.dialect import Dialect, Remark
@@ -37,7 +37,7 @@ class Records(NamedTuple):
 
 
 @dataclass
-class _Share:
+class _Segment:
     """What a run of lines holds."""
 
     offsets: list[Array] = field(default_factory=list)
@@ -51,22 +51,22 @@ class _Share:
     """Whether quotes join lines that would each be a row without them."""
 
 
-def survey(opener: _Opener, size: int, dialect: Dialect, remark: Remark | None) -> Records:
+def index_rows(opener: _Opener, size: int, dialect: Dialect, remark: Remark | None) -> Records:
     """Find the rows. `remark` is told if quotes leave them in doubt.
 
     Where some quotes are stray, all are plain text, unless the dialect needs them.
     """
     unit = dialect.unit
     if size % unit.itemsize:
-        raise cut_short("it ends inside a character")
+        raise truncated("it ends inside a character")
     with opener() as stream:
         if _units_at(stream, size - unit.itemsize, 1, dialect)[0] == _END_OF_FILE:
             size -= unit.itemsize
         edges = [dialect.start, *_line_starts(stream, size, dialect), size]
-    shares = _shares(opener, edges, dialect)
-    records, unclosed = _joined(shares, dialect), shares[-1].unclosed
-    if any(share.stray for share in shares) and not dialect.needs_quotes:
-        plain = survey(opener, size, replace(dialect, quote=""), None)
+    segments = _segments(opener, edges, dialect)
+    records, unclosed = _joined(segments, dialect), segments[-1].unclosed
+    if any(segment.stray for segment in segments) and not dialect.needs_quotes:
+        plain = index_rows(opener, size, replace(dialect, quote=""), None)
         if remark and not unclosed and plain.rows[-1] != records.rows[-1]:
             remark(
                 "stray quotes",
@@ -83,7 +83,7 @@ def survey(opener: _Opener, size: int, dialect: Dialect, remark: Remark | None) 
         raise FormatError(
             f"it may be truncated (a quote is never closed: {unclosed!r}); if not, " + remedy
         )
-    if remark and any(share.joins_rows for share in shares):
+    if remark and any(segment.joins_rows for segment in segments):
         remark(
             "joining quotes",
             "has quotes that join lines into one row, although each line could be a row; "
@@ -94,16 +94,18 @@ def survey(opener: _Opener, size: int, dialect: Dialect, remark: Remark | None) 
     return records
 
 
-def _shares(opener: _Opener, edges: list[int], dialect: Dialect) -> list[_Share]:
+def _segments(opener: _Opener, edges: list[int], dialect: Dialect) -> list[_Segment]:
     """Threads each take some lines, on the guess that no quote is open where they start."""
     walk = partial(_walk, opener, dialect)
-    shares = each(walk, list(pairwise(edges)), default_threads())
-    return [walk((edges[0], edges[-1]))] if any(x.unclosed for x in shares[:-1]) else shares
+    segments = each(walk, list(pairwise(edges)), default_threads())
+    return [walk((edges[0], edges[-1]))] if any(x.unclosed for x in segments[:-1]) else segments
 
 
-def _joined(shares: list[_Share], dialect: Dialect) -> Records:
-    offsets = np.concatenate([[dialect.start], *(x for share in shares for x in share.offsets)])
-    counts = np.concatenate([[0], *(x for share in shares for x in share.counts)])
+def _joined(segments: list[_Segment], dialect: Dialect) -> Records:
+    offsets = np.concatenate(
+        [[dialect.start], *(x for segment in segments for x in segment.offsets)]
+    )
+    counts = np.concatenate([[0], *(x for segment in segments for x in segment.counts)])
     return Records(offsets, np.cumsum(counts), bool(dialect.quote))
 
 
@@ -119,8 +121,8 @@ def _line_starts(stream: Stream, size: int, dialect: Dialect) -> Iterator[int]:
             yield at + (end + 1) * dialect.unit.itemsize
 
 
-def _walk(opener: _Opener, dialect: Dialect, bounds: tuple[int, int]) -> _Share:
-    (at, stop), unit, span, share = bounds, dialect.unit, _AT_ONCE, _Share()
+def _walk(opener: _Opener, dialect: Dialect, bounds: tuple[int, int]) -> _Segment:
+    (at, stop), unit, span, segment = bounds, dialect.unit, _AT_ONCE, _Segment()
     with opener() as stream:
         while at < stop:
             stream.seek(at)
@@ -132,23 +134,23 @@ def _walk(opener: _Opener, dialect: Dialect, bounds: tuple[int, int]) -> _Share:
             ends = lines
             if dialect.quote and dialect.quote.encode() in data:
                 quotes, stray = enclosing(text, dialect)
-                share.stray |= stray
+                segment.stray |= stray
                 if last and len(quotes) % 2:
                     rest = text[quotes[-1] :][:40].tobytes()
-                    return replace(share, unclosed=rest.decode(dialect.encoding, "replace"))
+                    return replace(segment, unclosed=rest.decode(dialect.encoding, "replace"))
                 ends = outside(lines, quotes)
                 if len(ends) and lines[len(ends) - 1] != ends[-1]:
-                    share.joins_rows |= _are_rows(text, lines, dialect)
+                    segment.joins_rows |= _are_rows(text, lines, dialect)
             if not len(ends):
                 span *= 2
                 continue
             cuts = np.searchsorted(ends, np.append(np.arange(_STEP, ends[-1], _STEP), ends[-1]))
             cuts = np.unique(cuts)
             blanks = np.searchsorted(blank_lines(text, ends, dialect), cuts, "right")
-            share.offsets.append(np.minimum(at + (ends[cuts] + 1) * unit.itemsize, stop))
-            share.counts.append(np.diff(cuts + 1 - blanks, prepend=0))
-            at = stop if last else int(share.offsets[-1][-1])
-    return share
+            segment.offsets.append(np.minimum(at + (ends[cuts] + 1) * unit.itemsize, stop))
+            segment.counts.append(np.diff(cuts + 1 - blanks, prepend=0))
+            at = stop if last else int(segment.offsets[-1][-1])
+    return segment
 
 
 def _are_rows(text: Array, lines: Array, dialect: Dialect) -> bool:

@@ -37,9 +37,9 @@ class Column:
     """None if it shows no value, or no number."""
     shape: tuple[int, ...] = ()
     """Of each row's list."""
-    other: str = ""
+    non_numeric: str = ""
     """What it holds in place of numbers."""
-    doubt: str = ""
+    ambiguity: str = ""
     """Why its numbers cannot be read for certain."""
     index: bool = False
     """Whether it numbers the rows."""
@@ -68,7 +68,7 @@ class Column:
 
 
 class Table(Sample):
-    """One file. A reader gives all its columns, and `taking` those that are to be read."""
+    """One file. A reader gives all its columns, and `with_columns` those that are to be read."""
 
     dtype: DType
     shape: tuple[int, int]
@@ -91,7 +91,7 @@ class Table(Sample):
         self.places = {column.name: place for place, column in enumerate(columns)}
         """Where each column lies in the file."""
 
-    def taking(self, columns: Sequence[Column], dtype: DType) -> Self:
+    def with_columns(self, columns: Sequence[Column], dtype: DType) -> Self:
         other = copy.copy(self)
         other.columns, other.dtype = tuple(columns), dtype
         other.edges = range(len(columns) + 1)
@@ -143,7 +143,7 @@ class Table(Sample):
         channel = self.edges[first]
         pairs = zip(self.columns[first : first + len(arrays)], arrays, strict=True)
         # Floats keep their width, in which nodata is compared, and lists their order in memory.
-        for (dtype, _), run in groupby(pairs, self._likeness):
+        for (dtype, _), run in groupby(pairs, self._run_key):
             found = [self._checked(column, *numbers(x, column), dtype) for column, x in run]
             edges = [0, *accumulate(values.shape[1] for values, _ in found)]
             values, hidden = found[0]
@@ -155,7 +155,7 @@ class Table(Sample):
                 yield Slab(values, dtype, self.shape, (row, channel), self.nodata, None, hidden)
             channel += edges[-1]
 
-    def _likeness(self, pair: tuple[Column, Any]) -> tuple[DType, str | None]:
+    def _run_key(self, pair: tuple[Column, Any]) -> tuple[DType, str | None]:
         column = pair[0]
         floats = column.dtype is not None and column.dtype.kind == self.dtype.kind == "f"
         return column.dtype if floats and column.dtype else self.dtype, (

@@ -19,7 +19,7 @@ from ogive.sources.raw import reopened
 from ogive.sources.sample import Part, Sample, Slab
 from ogive.sources.video.containers import checked_demuxer
 from ogive.sources.video.decode import Stretch, frames_of, opened
-from ogive.sources.video.survey import survey
+from ogive.sources.video.probe import probe
 
 _SLAB_BYTES = 1 << 19
 """Small frames are gathered into slabs of this size, since each slab costs some Python."""
@@ -38,7 +38,7 @@ class VideoSample(Sample):
         with options.fs.open(file.path) as stream:
             self.stamp = stamp_of(options.fs, file.path, stream)
             self.demuxer = checked_demuxer(stream, self.stamp[0])
-        self.look, self.shape, self.stretches = survey(file.path, self.demuxer, options)
+        self.look, self.shape, self.stretches = probe(file.path, self.demuxer, options)
         self.dtype = UINT8 if self.look.full_scale == 255 else UINT16
 
     def load(self) -> Slab:

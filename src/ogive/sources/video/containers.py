@@ -7,7 +7,7 @@ import re
 import struct
 from collections.abc import Callable
 
-from ogive.sources.faults import FormatError, cut_short, not_a, unsupported
+from ogive.sources.faults import FormatError, not_a, truncated, unsupported
 from ogive.sources.filesystem import Stream
 
 _HEAD = 16
@@ -49,7 +49,7 @@ def _head_at(stream: Stream, at: int) -> bytes:
 
 def _check_end(end: int, size: int) -> None:
     if end > size:
-        raise cut_short(f"it claims at least {end:,} bytes and has {size:,}")
+        raise truncated(f"it claims at least {end:,} bytes and has {size:,}")
 
 
 def _check_boxes(stream: Stream, size: int) -> None:
@@ -65,9 +65,9 @@ def _check_boxes(stream: Stream, size: int) -> None:
             seen.append(name)
         at += length
     if b"moov" not in seen:
-        raise cut_short("it lacks the index that is written last, the moov box")
+        raise truncated("it lacks the index that is written last, the moov box")
     if b"moof" in seen and (seen[-1] == b"moof" or at < size):
-        raise cut_short("it ends inside a fragment")
+        raise truncated("it ends inside a fragment")
 
 
 def _check_nested(

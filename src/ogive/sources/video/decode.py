@@ -47,7 +47,7 @@ def opened(fs: FileSystem, path: str, demuxer: str) -> Iterator[Any]:
                 file, "r", format=demuxer, container_options=only, metadata_errors="replace"
             ) as container,
         ):
-            if not (streams := moving(container)):
+            if not (streams := video_streams(container)):
                 raise FormatError("it holds no video")
             codec = streams[0].codec_context
             if codec is None:
@@ -68,7 +68,7 @@ def opened(fs: FileSystem, path: str, demuxer: str) -> Iterator[Any]:
         raise unexplained(str(error.strerror)) from error
 
 
-def moving(container: Any) -> list[Any]:
+def video_streams(container: Any) -> list[Any]:
     """Return the video streams that are not cover art."""
     still = av.stream.Disposition.attached_pic
     return [stream for stream in container.streams.video if not stream.disposition & still]
@@ -81,7 +81,7 @@ def packets_of(stream: Any) -> Iterator[Any]:
         return packets
     # A cut may leave frames before the first key frame, which this decoder would take for damage.
     parser = Parser(stream)
-    return dropwhile(lambda packet: not parser.contents(packet).fresh, packets)
+    return dropwhile(lambda packet: not parser.contents(packet).can_start, packets)
 
 
 def _whole_packets(stream: Any) -> Iterator[Any]:
@@ -112,7 +112,9 @@ def frames_of(stream: Any, stretch: Stretch) -> Iterator[Any]:
         # What is stored after a key frame and shown before it belongs to the stretch before.
         packets = (packet for packet in islice(ahead, stretch.packets) if packet.pts >= start)
         if stretch.headers:
-            packets = chain((_led_by(stretch.headers, key) for key in islice(packets, 1)), packets)
+            packets = chain(
+                (_with_headers(stretch.headers, key) for key in islice(packets, 1)), packets
+            )
     count = 0
     for frame in decoded(stream, packets):
         if stop is None or frame.pts < stop:
@@ -126,7 +128,7 @@ def frames_of(stream: Any, stretch: Stretch) -> Iterator[Any]:
         )
 
 
-def _led_by(headers: bytes, packet: Any) -> Any:
+def _with_headers(headers: bytes, packet: Any) -> Any:
     joined = av.Packet(headers + bytes(packet))
     joined.pts, joined.dts, joined.is_keyframe = packet.pts, packet.dts, True
     return joined

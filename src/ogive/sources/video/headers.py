@@ -17,7 +17,7 @@ _HEVC_KEYS, _HEVC_SETS = range(16, 24), (32, 33, 34)
 class Contents(NamedTuple):
     headers: tuple[bytes, ...]
     """Each as it is stored, so that it can be put in front of another packet."""
-    fresh: bool
+    can_start: bool
     """Whether decoding can start with the packet, given the headers before it."""
 
 
@@ -41,18 +41,20 @@ class Parser:
             return Contents((before,) if before else (), packet.is_keyframe)
         if self._codec not in ("h264", "hevc"):
             return Contents((), packet.is_keyframe)
-        headers, fresh = [], False
+        headers, can_start = [], False
         for first, unit in self._units(data):
             if self._codec == "hevc":
-                fresh |= first >> 1 in _HEVC_KEYS
-                lasts = first >> 1 in _HEVC_SETS
+                can_start |= first >> 1 in _HEVC_KEYS
+                needed_later = first >> 1 in _HEVC_SETS
             else:  # Its other key frames may take several frames to recover.
                 kind = first & 31
-                fresh |= kind == _H264_IDR
-                lasts = kind in _H264_SETS or (kind == _H264_SEI and b"x264 - " in bytes(unit))
-            if lasts:
+                can_start |= kind == _H264_IDR
+                needed_later = kind in _H264_SETS or (
+                    kind == _H264_SEI and b"x264 - " in bytes(unit)
+                )
+            if needed_later:
                 headers.append(bytes(unit))
-        return Contents(tuple(headers), fresh)
+        return Contents(tuple(headers), can_start)
 
     def _units(self, data: memoryview) -> Iterator[tuple[int, memoryview]]:
         """Yield the byte that gives each unit's type, and the unit with its length or code."""

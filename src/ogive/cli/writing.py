@@ -16,7 +16,7 @@ _UNLIMITED = 1 << 30
 _USUAL_NAMES = {"-o": "stats.json", "--html": "report.html"}
 
 
-class Parcel(NamedTuple):
+class Rendered(NamedTuple):
     json: str
     html: str
     screen: RenderableType | None
@@ -53,24 +53,24 @@ def check_not_inputs(outputs: Mapping[str, str], catalog: Catalog) -> None:
                     raise ArgumentError(f"{flag} {output} would overwrite the input {path}")
 
 
-def deliver(parcel: Parcel, outputs: Mapping[str, str]) -> None:
+def write_and_print(rendered: Rendered, outputs: Mapping[str, str]) -> None:
     """Save, then print. Long work is not lost to a failure of only one of them."""
     failures = []
     for flag, output in outputs.items():
         try:
-            atomic.write_text(output, parcel.html if flag == "--html" else parcel.json)
+            atomic.write_text(output, rendered.html if flag == "--html" else rendered.json)
         except WriteError as error:
             failures.append(str(error))
-    _print(parcel)
+    if rendered.screen is None:
+        print(rendered.json, end="", flush=True)
+    else:
+        print_table(rendered.screen)
     if failures:
         raise WriteError("; ".join(failures))
 
 
-def _print(parcel: Parcel) -> None:
-    if parcel.screen is None:
-        print(parcel.json, end="", flush=True)
-        return
+def print_table(table: RenderableType) -> None:
     console = Console()
     if not console.is_terminal and "COLUMNS" not in os.environ:
         console.width = _UNLIMITED  # A line for each row, as grep and sort expect.
-    console.print(parcel.screen, crop=False)
+    console.print(table, crop=False)

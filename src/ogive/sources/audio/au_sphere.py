@@ -12,7 +12,7 @@ from ogive.sources.audio.track import (
     uncounted,
     unknown_encoding,
 )
-from ogive.sources.faults import cut_short, unsupported
+from ogive.sources.faults import truncated, unsupported
 
 _AU_ENCODINGS = 1, 2, 3, 4, 5, 6, 7, 23, 25, 26, 27
 """Those that libsndfile decodes: integers, floats, A-law, mu-law, G.721 and G.723."""
@@ -41,9 +41,9 @@ def sphere_tracks(stream: Encoded, start: int, end: int) -> list[Track]:
 
 def _checked(start: int, end: int, header_size: int, size: int | None) -> list[Track]:
     if (held := end - start - header_size) < 0:
-        raise cut_short("it ends before its samples begin")
+        raise truncated("it ends before its samples begin")
     if size and size > held:
-        raise cut_short(f"it holds {held:,} of {size:,} bytes of samples")
+        raise truncated(f"it holds {held:,} of {size:,} bytes of samples")
     if size and held > size + MOST_STRAY:
         raise uncounted(size, held)
     return [Track(start, start + header_size + size if size else end)]

@@ -4,7 +4,9 @@ import re
 import struct
 from typing import Literal, NamedTuple
 
-from ogive.sources.audio import cells, mp3
+import numpy as np
+
+from ogive.sources.audio import mp3
 from ogive.sources.audio.track import (
     MOST_STRAY,
     Encoded,
@@ -13,7 +15,7 @@ from ogive.sources.audio.track import (
     uncounted,
     unknown_encoding,
 )
-from ogive.sources.faults import FormatError, cut_short, damaged
+from ogive.sources.faults import FormatError, damaged, truncated, unsupported
 
 _PLACEHOLDERS = 0x7F000000, 0x7FFF0000, 0x7FFFF000, 1 << 31, 1 << 32
 """About the lengths that programs write when their output is a pipe."""
@@ -22,6 +24,7 @@ _PCM, _MPEG, _EXTENSIBLE = 1, (0x50, 0x55), 0xFFFE
 _DECODED = _PCM, 2, 3, 6, 7, 0x11, 0x31, 0x38, 0x40
 """The format tags that libsndfile decodes: floats, A-law, mu-law, GSM and four kinds of ADPCM."""
 _Order = Literal["little", "big"]
+_STEP = 1 << 20
 
 
 class Plain(NamedTuple):
@@ -39,7 +42,7 @@ def contents(stream: Encoded, start: int, end: int) -> Plain | list[Track]:
     at, form, form_at, wide = start + 12, b"", 0, None
     while True:
         if len(header := bytes_at(stream, at, 8)) < 8:
-            raise cut_short("it ends before its samples begin")
+            raise truncated("it ends before its samples begin")
         name, size, at = header[:4], int.from_bytes(header[4:], order), at + 8
         if name in (b"data", b"SSND"):
             break
@@ -57,7 +60,7 @@ def contents(stream: Encoded, start: int, end: int) -> Plain | list[Track]:
         size = end - at
         patches = ((field, min(size, 256**width - 1).to_bytes(width, order)),)
     elif size > end - at:
-        raise cut_short(f"it holds {end - at:,} of {size:,} bytes of samples")
+        raise truncated(f"it holds {end - at:,} of {size:,} bytes of samples")
     elif _is_uncounted(stream, at + size, end, order):
         raise uncounted(size, end - at)
     if name == b"SSND" and size and int.from_bytes(bytes_at(stream, at, 4)) > size - 8:
@@ -76,7 +79,7 @@ def contents(stream: Encoded, start: int, end: int) -> Plain | list[Track]:
             if (order, bits, frame_bytes) == ("little", 16, 2 * channels):
                 return Plain(rate, channels, size // frame_bytes, at)
             if 16 < bits <= 24 and frame_bytes == 4 * channels:
-                shift = cells.shift_of(stream, at, size, bits, order)
+                shift = _shift_of(stream, at, size, bits, order)
                 patches += ((form_at + 14, (32).to_bytes(2, order)),)
     if size >= 256**width:
         raise FormatError(
@@ -105,3 +108,27 @@ def _is_uncounted(stream: Encoded, at: int, end: int, order: _Order) -> bool:
         return False
     rest = bytes_at(stream, at, 1 << 16).lstrip(b"\0")
     return bool(rest) and not rest.startswith((b"ID3", b"id3 ", b"LIST", b"TAG", b"APETAGEX"))
+
+
+def _shift_of(stream: Encoded, start: int, size: int, bits: int, order: _Order) -> int:
+    """Return the left shift that puts samples of 17 to 24 bits at the top of their four bytes.
+
+    WAV puts such a sample in the high bits, but ALSA's arecord puts it in the low bits and writes
+    the same header. Only the samples themselves can show which bits are padding.
+    """
+    spare, end = 32 - bits, start + size - size % 4
+    high = low = silent = True
+    for at in range(start, end, _STEP):
+        data = bytes_at(stream, at, min(_STEP, end - at))
+        cells = np.frombuffer(data, "<i4" if order == "little" else ">i4")
+        silent = silent and not cells.any()
+        high = high and not (cells & ((1 << spare) - 1)).any()
+        # The bits above a sample are zeros, or copies of its sign.
+        low = low and bool(((cells >> bits == 0) | (cells >> (bits - 1) == -1)).all())
+    if high == low and not silent:
+        raise unsupported(
+            f"{bits}-bit samples in 4-byte cells that do not show which bits are padding",
+            "convert it with `ffmpeg -c:a pcm_s32le -i IN.wav -c:a pcm_s24le OUT.wav`, with "
+            f"`-af volume={1 << spare}` before OUT.wav if arecord wrote it",
+        )
+    return 0 if high else spare

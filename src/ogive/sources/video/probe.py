@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from ogive.sources.faults import FormatError, cut_short, unsupported
+from ogive.sources.faults import FormatError, truncated, unsupported
 from ogive.sources.options import Options
-from ogive.sources.video.decode import Stretch, decoded, moving, opened, packets_of
+from ogive.sources.video.decode import Stretch, decoded, opened, packets_of, video_streams
 from ogive.sources.video.headers import Parser
 from ogive.sources.video.pixels import Look
 
@@ -20,7 +20,7 @@ _LONGEST_REPEAT = 19
 """The bytes of an MPEG-4 packet that may only say to show the last frame again."""
 
 
-class Survey(NamedTuple):
+class Probe(NamedTuple):
     look: Look
     shape: tuple[int, ...]
     """FHWC, upright and in the colours that were asked for."""
@@ -32,23 +32,23 @@ class _Packet(NamedTuple):
     seek: int
     shown: bool
     """False if an edit list trims it away."""
-    fresh: bool
+    can_start: bool
     """Whether decoding can start with it."""
-    sure: bool
+    one_frame: bool
     """Whether it is known to hold one frame."""
     headers: tuple[bytes, ...]
     """Those of the first packet, which later ones may need."""
 
 
-def survey(path: str, demuxer: str, options: Options) -> Survey:
+def probe(path: str, demuxer: str, options: Options) -> Probe:
     """Read every packet, and decode the first frame. Only odd files need all decoded."""
     with opened(options.fs, path, demuxer) as stream:
-        if len(moving(stream.container)) > 1:
+        if len(video_streams(stream.container)) > 1:
             options.note_once(path, "has several video streams; only the first of any is read")
         # An MP4's data may claim no length, but its frames do. PyAV shows them from version 17.
         index: Any = getattr(stream, "index_entries", ())
         if demuxer == "mov" and len(index) and index[-1].pos >= stream.container.size:
-            raise cut_short("its index lists frames past its end")
+            raise truncated("its index lists frames past its end")
         listed: list[_Packet] = []
         packets = _listing(stream, listed)
         if (frame := next(decoded(stream, packets), None)) is None:
@@ -63,7 +63,7 @@ def survey(path: str, demuxer: str, options: Options) -> Survey:
     times = [packet.pts for packet in listed if packet.pts is not None]
     timed = timed and len(set(times)) == len(listed)
     early = timed and any(x.shown and t < times[0] for x, t in zip(listed, times, strict=True))
-    if paired or early or not listed[0].fresh or not all(packet.sure for packet in listed):
+    if paired or early or not listed[0].can_start or not all(packet.one_frame for packet in listed):
         with opened(options.fs, path, demuxer) as stream:
             stretches = [Stretch(0, sum(1 for _ in decoded(stream, packets_of(stream))))]
     elif timed:
@@ -71,7 +71,7 @@ def survey(path: str, demuxer: str, options: Options) -> Survey:
         stretches = list(_cut(listed, times, max(least, len(listed) // _MOST_STRETCHES)))
     else:
         stretches = [Stretch(0, sum(packet.shown for packet in listed))]
-    return Survey(look, (sum(x.frames for x in stretches), *shape), tuple(stretches))
+    return Probe(look, (sum(x.frames for x in stretches), *shape), tuple(stretches))
 
 
 def _listing(stream: Any, listed: list[_Packet]) -> Iterator[Any]:
@@ -82,19 +82,21 @@ def _listing(stream: Any, listed: list[_Packet]) -> Iterator[Any]:
     for packet in packets_of(stream):
         if not listed and _has_side_data(packet, "encryption_info"):
             raise unsupported("an encrypted video", "decrypt it first")
-        headers, fresh = parser.contents(packet)
+        headers, can_start = parser.contents(packet)
         # A stretch is given only the first packet's headers, so none can start after they change.
         changed |= bool(listed) and not all(each in listed[0].headers for each in headers)
         changed |= _has_side_data(packet, "palette") or _has_side_data(packet, "new_extradata")
-        fresh = fresh and packet.is_keyframe and not (changed and listed)
-        sure, pts, dts = regular, packet.pts, packet.dts
+        can_start = can_start and packet.is_keyframe and not (changed and listed)
+        one_frame, pts, dts = regular, packet.pts, packet.dts
         if codec == "mpeg4":
-            sure = packet.size > _LONGEST_REPEAT
+            one_frame = packet.size > _LONGEST_REPEAT
         elif codec == "vp8":
-            sure = bool(memoryview(packet)[0] & 0x10)  # The rest are never shown.
+            one_frame = bool(memoryview(packet)[0] & 0x10)  # The rest are never shown.
         seek = (pts or 0) if dts is None or pts is None else min(pts, dts)
         listed.append(
-            _Packet(pts, seek, not packet.is_discard, fresh, sure, () if listed else headers)
+            _Packet(
+                pts, seek, not packet.is_discard, can_start, one_frame, () if listed else headers
+            )
         )
         yield packet
 
@@ -110,7 +112,12 @@ def _cut(listed: list[_Packet], times: list[int], least: int) -> Iterator[Stretc
     latest, earliest = np.maximum.accumulate(pts), np.minimum.accumulate(pts[::-1])[::-1]
     keys = [0]
     for i in range(least, len(listed) - least // 2):
-        if listed[i].fresh and listed[i].shown and i - keys[-1] >= least and pts[i] == latest[i]:
+        if (
+            listed[i].can_start
+            and listed[i].shown
+            and i - keys[-1] >= least
+            and pts[i] == latest[i]
+        ):
             keys.append(i)
     first, headers = 0, b"".join(listed[0].headers)
     for key, after in pairwise([*keys, 0]):
