@@ -1,4 +1,4 @@
-"""The `ogive` command: parse, call, print."""
+"""The `ogive` command, which parses flags, calls the library and prints the results."""
 
 import gc
 import io
@@ -18,6 +18,6 @@ def main() -> NoReturn:
     from ogive.cli.app import run
 
     status = run(sys.argv[1:])
-    # All output is flushed. A normal exit would take the compiler apart object by object, under
-    # threads that may still be inside it.
+    # All output has been flushed. A normal exit would destroy the compiler's objects while other
+    # threads may still be using them.
     os._exit(status)

@@ -1,4 +1,4 @@
-"""The commands, and the exit status of each way in which they can end."""
+"""The list of commands, and the mapping from errors to exit statuses."""
 
 import sys
 from collections.abc import Sequence

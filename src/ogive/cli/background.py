@@ -1,4 +1,4 @@
-"""Working off the main thread, which then hears signals even while native code runs."""
+"""Running work on another thread, so that the main one handles signals during native calls."""
 
 import math
 import threading
@@ -24,5 +24,5 @@ def interruptibly(work: Callable[[], T], timeout: float = math.inf) -> T:
     thread.start()
     deadline = time.monotonic() + timeout
     while thread.is_alive() and time.monotonic() < deadline:
-        thread.join(0.1)  # A signal that lands on another thread would not end an endless wait.
+        thread.join(0.1)  # Without a timeout, a signal sent to another thread would go unhandled.
     return outcome.result(timeout=0)

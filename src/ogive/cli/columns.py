@@ -1,4 +1,4 @@
-"""`--each` for tables: every column by itself and in its own dtype, over the files that have it."""
+"""`--each` for tables: each column is measured in its own dtype, over the files that have it."""
 
 import copy
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ def measure_each(catalog: Catalog, job: Job) -> Outcome:
     order = dict.fromkeys(column.name for table in catalog.tables for column in table.columns)
     skipped, unreported = {error.path for error in catalog.skipped}, catalog.skipped
     found: dict[str, Measured] = {}
-    # A file that breaks in one column is left out of all.
+    # A file that fails in one column is left out of all columns, so start again without it.
     while tables := [table for table in catalog.tables if table.path not in skipped]:
         found.clear()
         for group in choice.by_column(tables, job.by_channel(catalog)):
@@ -33,7 +33,7 @@ def measure_each(catalog: Catalog, job: Job) -> Outcome:
 
 
 def _measured(catalog: Catalog, tables: list[Table], job: Job) -> Iterator[Measured]:
-    """Yield a result for each column of `tables`, with samples that bear its name."""
+    """Yield a result for each column of `tables`, with samples that are named after the column."""
     columns = tables[0].columns
     if len(columns) == 1 and not columns[0].shape and job.by_channel(catalog):
         job = replace(job, per=None)

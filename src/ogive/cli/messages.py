@@ -22,7 +22,7 @@ def say(kind: str, message: str) -> None:
 
 
 def explained(error: Exception) -> str:
-    """Return what to tell someone whose command raised `error`."""
+    """Return the message to print for an error that ended a command."""
     if isinstance(error, OgiveError):
         message = with_flags(error._message)
         return "; ".join([message, *getattr(error, "__notes__", ())])

@@ -72,7 +72,10 @@ def prune(
 
 
 def _checked_kind(output: str, checkpoint: "Checkpoint") -> str:
-    """Return "file" or "folder", unless `output` cannot be written, or only at a loss."""
+    """Return whether `output` is a "file" or a "folder".
+
+    Raise if writing it would fail or lose data.
+    """
     from ogive.core import atomic
     from ogive.sources.checkpoint import OTHER_WEIGHTS
     from ogive.sources.formats import extension_of

@@ -79,18 +79,18 @@ def _normalize_call(measured: Measured) -> str | None:
 
 
 def _full_scale(measured: Measured) -> int | None:
-    """Return the measured value that stands for 1."""
+    """Return the pixel value that corresponds to 1, or None if that is not known."""
     samples, stats = measured
-    if stats.unit:  # It leaves floats as they are.
+    if stats.unit:  # `unit` does not rescale floats.
         return 1 if stats.min.min() >= 0 and stats.max.max() <= 1 else None
     if not stats.dtype.startswith("uint"):
         return None
     if stats.dtype == "uint8" and _first_tiff(samples) is None:
         return 255
-    # A wide raster holds a sensor's counts or a height, for which its dtype's range means nothing.
+    # A raster of over 8 bits holds sensor counts or heights, so its dtype's range means nothing.
     if stats.dtype != "uint8" and _bands(samples):
         return None
-    # Pooled images have one depth, so the smallest can tell it.
+    # Pooled images have one bit depth, so it is read from the smallest file.
     parts = min(samples, key=lambda sample: sample.nbytes).parts(1 << 16)
     return next((slab.full_scale for part in parts for slab in part.read()), None)
 

@@ -15,7 +15,10 @@ PATIENCE = 5
 
 
 def host_and_port(address: str) -> tuple[str, int]:
-    """Refuse what Dask would complete by guessing: for an empty address it starts a cluster."""
+    """Parse a complete address.
+
+    Dask would guess missing parts, and start a cluster if it is empty.
+    """
     match = re.fullmatch(r"(?:(?:tcp|tls|wss?)://)?([^/\s]+):(\d{1,5})", address)
     if not (match and 0 < int(match[2]) < 1 << 16):
         raise ArgumentError(
@@ -35,7 +38,7 @@ def connected(address: str | None) -> Iterator[Any]:
     distributed = clients.imported()
 
     def connect() -> Any:
-        # Dask would knock on a closed port until its time was up.
+        # This fails at once on a closed port, which Dask would retry until its timeout.
         socket.create_connection(host_and_port(address), PATIENCE).close()
         return distributed.Client(address, timeout=PATIENCE, set_as_default=False)
 
@@ -48,7 +51,7 @@ def connected(address: str | None) -> Iterator[Any]:
             logger.setLevel(logging.CRITICAL + 1)
         try:
             client = interruptibly(connect, PATIENCE)  # Dask waits for ever on a silent port.
-        except Exception as error:  # Whatever else may listen there fails in its own way.
+        except Exception as error:  # Another service on that port can cause any kind of error.
             raise ClusterError(
                 f"cannot reach a Dask scheduler at {address} ({_reason(error)}); "
                 "check the address, or start one with `dask scheduler`"

@@ -19,7 +19,10 @@ def listen() -> None:
 
 
 def _end(number: int, _: object) -> NoReturn:
-    """End the process here. An exception would reach only one thread, and `__del__` drops it."""
+    """End the process at once.
+
+    An exception would reach only one thread, and is lost in `__del__`.
+    """
     temporary.remove_all()
     if os.isatty(2):
         with suppress(OSError):  # A progress bar may be showing.

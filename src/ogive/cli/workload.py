@@ -27,7 +27,7 @@ def calls(name: str, folder: Path) -> list[Callable[[], object]]:
     cases: list[tuple[Any, dict[str, Any]]] = [
         (path, {"per": per, "memory": memory})
         for per in (None, 2, 0)
-        for memory in ("1GiB", "4MiB")  # Too little to keep the values takes further passes.
+        for memory in ("1GiB", "4MiB")  # With little memory, the plans of several passes are used.
     ]
     if name not in _SAFETENSORS:  # NumPy has no arrays of the others.
         cases += [(values, {"per": per}) for per in (None, 2, 0)]

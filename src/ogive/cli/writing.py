@@ -1,4 +1,4 @@
-"""Where the results of `ogive stats` go: stdout, and the files that `-o` and `--html` name."""
+"""Writing results to stdout, and to the files that `-o` and `--html` name."""
 
 import os
 from collections.abc import Mapping
@@ -17,6 +17,8 @@ _USUAL_NAMES = {"-o": "stats.json", "--html": "report.html"}
 
 
 class Rendered(NamedTuple):
+    """The results of `ogive stats` in each form that was asked for."""
+
     json: str
     html: str
     screen: RenderableType | None
@@ -24,7 +26,7 @@ class Rendered(NamedTuple):
 
 
 def check_paths(outputs: Mapping[str, str]) -> None:
-    """Refuse the output of a flag if it cannot be written, is named like data, or is another's."""
+    """Refuse an output that cannot be written, is named like a data file, or is given twice."""
     for flag, output in outputs.items():
         usual = _USUAL_NAMES[flag]
         if output == "-" and flag == "-o":
@@ -54,7 +56,7 @@ def check_not_inputs(outputs: Mapping[str, str], catalog: Catalog) -> None:
 
 
 def write_and_print(rendered: Rendered, outputs: Mapping[str, str]) -> None:
-    """Save, then print. Long work is not lost to a failure of only one of them."""
+    """Write the files and then print. A file that fails does not stop the other outputs."""
     failures = []
     for flag, output in outputs.items():
         try:

@@ -21,7 +21,7 @@ class OgiveError(Exception):
     """The base of every error that ogive raises on purpose."""
 
     _call = ""
-    """The public function that failed, which leads the message."""
+    """The name of the public function that failed, which starts the message."""
 
     @property
     def _message(self) -> str:
@@ -35,7 +35,7 @@ class OgiveError(Exception):
 
 @contextmanager
 def named(call: str) -> Iterator[None]:
-    """Lead the messages of errors that have no such name yet with that of a public function."""
+    """Prefix errors with the name of a public function, unless they already have one."""
     try:
         yield
     except OgiveError as error:

@@ -20,7 +20,7 @@ KEYS = "image_mean", "image_std"
 _NESTED, _NESTING_FILE = "image_processor", "processor_config.json"
 _DEFAULTS = {"do_rescale": True, "rescale_factor": 1 / 255}
 _IMAGE_KEYS = {*KEYS, "image_processor_type", "do_resize", "do_rescale", "crop_size"}
-"""Any of these tells an image processor's file from that of an audio feature extractor."""
+"""Any of these keys distinguishes an image processor's file from an audio feature extractor's."""
 _WHITES = [(1 << bits) - 1 for bits in (8, 10, 12, 14, 16)]
 
 
@@ -141,10 +141,10 @@ def _rescaling(
 
 
 def _white(dtype: str, factor: float, stats_path: str, path: str) -> int:
-    """Return the pixel that the processor is given where `unit` measured 1."""
+    """Return the pixel value, as the processor receives it, that `unit` measured as 1."""
     if dtype == "uint8":
         return 255
-    # Deeper images may be converted on their way. The factor takes white to 1, or to 2.
+    # Deeper images may be converted before they reach it. The factor maps white to 1 or to 2.
     for span in 1, 2:
         for white in [1] * ("float" in dtype) + _WHITES:
             if math.isclose(white * factor, span, rel_tol=0.01):

@@ -34,7 +34,7 @@ def read(path: str) -> JsonFile:
 
 
 def check_writable(path: str) -> None:
-    # The cache names a blob by its hash, and gives it to every revision with that content.
+    # Blobs in the cache are shared by every revision with that content, so none may be changed.
     if os.path.islink(path) and re.search(r"/blobs/[0-9a-f]{40,64}$", os.path.realpath(path)):
         raise WriteError(
             f"cannot write {path}: it is a link into the Hugging Face cache; replace the link "
@@ -44,7 +44,7 @@ def check_writable(path: str) -> None:
 
 
 def replace(old: JsonFile, content: dict[str, Any], indent: int) -> None:
-    """Write `content` in the manner of the old file, so that a diff shows only what changed."""
+    """Write `content` with the old file's formatting, so that a diff shows only what changed."""
     check_writable(old.path)
     before = old.text or "\n"
     if match := re.search(r'\{\s*\n( +)"', before):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 class Processor(NamedTuple):
     defaults: tuple[tuple[str, Any], ...] = ()
-    """Its settings where the file has none, as far as they are unusual."""
+    """Its unusual default settings, which apply where the file has none."""
     ignoring: str | None = None
     """If it never reads `image_mean` and `image_std`, what it does instead."""
     bgr: bool = False
@@ -19,7 +19,7 @@ _OFF = Processor((("do_normalize", False),))
 _UNNORMALIZED = Processor(ignoring="it does not normalize")
 _BY_IMAGE = Processor(ignoring="it normalizes each image by that image's own mean and deviation")
 
-# By how the name of the class begins.
+# Keyed by a prefix of the class name.
 _UNUSUAL = {
     "Chameleon": Processor((("rescale_factor", 0.0078),)),
     "EfficientLoFTR": _UNNORMALIZED,

@@ -35,11 +35,13 @@ _FILTERS = tuple(
     for extension in kind.split()
 )
 _SHUFFLE = 1 << 32
-"""Sets a shuffle's keys apart from those of any operator."""
+"""Keeps the random keys of a shuffle distinct from those of any operator."""
 
 
 @dataclass(eq=False)
 class FileReader(Feed):
+    """The feed behind `readers.file`. A batch depends only on its `Step`, so it can be replayed."""
+
     paths: list[str]
     labels: Array
     shuffle: bool
@@ -72,6 +74,7 @@ class FileReader(Feed):
         self._orders.update(orders)
 
     def _drawn(self, step: Step) -> Array:
+        """Compute what `_order` returns, from the sampler or by shuffling and sharding."""
         if self.sampler is not None:
             return _samplers.indices_of(self.sampler, len(self.paths))
 
@@ -83,15 +86,16 @@ class FileReader(Feed):
         if self.shuffle and not self.stick_to_shard:
             order = shuffled(order, step.epoch)
         order = order[slice(*self._ends(len(order)))]
-        # Ranks may not share the salt, so it must not decide which shard a sample falls in.
+        # Ranks may have different salts, so the salt must not decide which shard a sample is in.
         again = self.shuffle and (self.stick_to_shard or step.salt)
         return shuffled(order, step.epoch + step.salt) if again else order
 
     def _ends(self, total: int) -> tuple[int, int]:
+        """Return the start and the stop of this shard among `total` samples."""
         return total * self.shard // self.shards, total * (self.shard + 1) // self.shards
 
     def _length(self, total: int, step: Step, longest: bool = False) -> int:
-        """Return how many of `total` samples this shard, or the `longest`, has with padding."""
+        """Return this shard's length with padding, or that of the `longest` shard."""
         first, end = self._ends(total)
         most = -(-total // self.shards)
         if step.drop_last:  # Then every shard has as many batches.
@@ -199,7 +203,7 @@ def _epoch_of(step: Step) -> tuple[int, ...]:
 
 
 def share_samplers(feeds: Iterable[Feed]) -> None:
-    """Make readers that have one sampler and as many files read it once between them."""
+    """Make readers with the same sampler and number of files share one iteration of it."""
     firsts: dict[tuple[int, int], FileReader] = {}
     for feed in feeds:
         if isinstance(feed, FileReader) and feed.sampler is not None:
@@ -216,7 +220,7 @@ def _size(fs: FileSystem, path: str) -> int:
 
 
 def _read(fs: FileSystem, path: str, out: Array) -> None:
-    """Read a file into memory that is used again, since fresh pages cost more than the read."""
+    """Read a file into `out`, which is reused because new pages cost more than the read."""
     with reading(path), fs.open(path) as stream:
         room = out.data
         while len(room):
@@ -257,6 +261,7 @@ def file(
         labels: One for each of `files`. Without labels, a file's is its position.
         file_filters: Globs for the names in `file_root`. By default, images and audio.
         dir_filters: Globs for the names of the class folders.
+        case_sensitive_filter: Whether both kinds of glob distinguish upper from lower case.
         random_shuffle: Shuffle the whole set anew for each epoch. `shuffle_after_epoch` is the
             same, and `initial_fill` has no effect, since no buffer limits the shuffle.
         sampler: Indices into the list of files, iterated once for each epoch.
@@ -264,7 +269,8 @@ def file(
         stick_to_shard: Shuffle within the shard, so that it has the same files in every epoch.
         pad_last_batch: Repeat the last sample until all shards have as many whole batches. With
             the pipeline's `drop_last`, only until all are as long as the longest.
-        seed: Of the shuffle, and by default the pipeline's: two readers of as many files agree.
+        seed: The seed of the shuffle. By default it is the pipeline's, so two readers with equally
+            many files shuffle alike. `shuffle_after_epoch_seed` overrides it.
     """
     fs = LOCAL
     found = _found(
@@ -304,6 +310,7 @@ def _found(
     folder_globs: Any,
     case: Any,
 ) -> labelled.Labelled:
+    """Return the paths and labels that the arguments of `file` describe."""
     way = read.at_most_one(file_list=listing, files=files)
     if labels is not None and way != "files":
         raise ArgumentError("labels go with files; a folder or a file_list has its own")
@@ -329,5 +336,5 @@ def _found(
 
 
 def _path(given: Any) -> str:
-    """Return a path that stays right if the working folder changes."""
+    """Return an absolute path, which stays valid if the working folder changes."""
     return os.path.join(os.getcwd(), os.path.expanduser(as_paths([given])[0]))

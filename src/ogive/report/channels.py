@@ -1,4 +1,4 @@
-"""The slices of one or several `Stats`, numbered in one run. The page calls them channels."""
+"""The slices of one or several `Stats`, numbered consecutively. The page calls them channels."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -20,7 +20,7 @@ class Channels:
         self.infinite = self._joined(lambda stats: np.isinf(stats.min) | np.isinf(stats.max))
         """Whether each holds an infinity."""
         self.infinities = None
-        """How many, which only histograms tell."""
+        """How many infinities each holds. This is known only if there are histograms."""
         if all(entry.stats.histogram for entry in entries):
             self.infinities = self.count - self._joined(lambda x: x.histogram.counts.sum(-1))
 

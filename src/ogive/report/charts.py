@@ -23,7 +23,10 @@ _MARGIN = 0.05
 
 
 def histogram(stats: Stats, headers: Sequence[str], texts: Sequence[str]) -> Element | None:
-    """Draw one slice, if it has finite values, with its quantiles, which `headers` name."""
+    """Draw the histogram of one slice, or return None if it has no finite values.
+
+    `headers` labels its quantiles, and `texts` its minimum and maximum.
+    """
     assert stats.histogram is not None
     if not len(used := np.flatnonzero(stats.histogram.counts)):
         return None
@@ -32,7 +35,7 @@ def histogram(stats: Stats, headers: Sequence[str], texts: Sequence[str]) -> Ele
     # An integer is drawn as a bar from itself to the next, so it is marked in the middle.
     half = 0.5 * (not stats.unit and "float" not in stats.dtype)
     places = _places(stats.quantiles.astype(float) + half, *edges)
-    # Bins are joined where they are too thin to tell much.
+    # Neighbouring bins are merged if there are too many for the number of values.
     most = min(max(4 * int(counts.sum()) ** (1 / 3), _FEWEST_BINS), _MOST_BINS)
     joined = math.ceil(len(counts) / most)
     sums = np.add.reduceat(counts, np.arange(0, len(counts), joined))
@@ -65,7 +68,7 @@ def histogram(stats: Stats, headers: Sequence[str], texts: Sequence[str]) -> Ele
 
 
 def _places(values: Array, low: float, high: float) -> Array:
-    """Return where values lie between two others, whose difference may overflow."""
+    """Map `low` to 0 and `high` to 1, even if their difference overflows."""
     with np.errstate(all="ignore"):
         unit = 0.5 if math.isinf(high - low) else 1
         if high == low:
@@ -75,7 +78,7 @@ def _places(values: Array, low: float, high: float) -> Array:
 
 
 def _outline(sizes: Array) -> str:
-    """Return the path around some bars. Only an empty one has no height."""
+    """Return the SVG path of some bars. A bin that is not empty is always visible."""
     heights = np.maximum(np.rint(_HEIGHT * (sizes / sizes.max())), _LEAST_BAR * (sizes > 0))
     steps = (f"V{_HEIGHT - height:.0f}h{len([*run])}" for height, run in groupby(heights))
     return f"M0 {_HEIGHT}{''.join(steps)}V{_HEIGHT}z"
@@ -96,7 +99,10 @@ def _marks(places: Array, headers: Sequence[str]) -> Iterator[Element]:
 
 
 def scatter(points: Array, names: Sequence[str], ranks: Sequence[int]) -> Element:
-    """Draw samples at `points[mean or deviation, sample]`. The last few have `ranks`."""
+    """Draw a scatter plot of `points`, whose two rows are the samples' means and deviations.
+
+    The last `len(ranks)` samples are outliers, and are labelled with their rank.
+    """
     ends = [(row.min(), row.max()) for row in points]
     xs, ys = (
         _MARGIN + (1 - 2 * _MARGIN) * _places(row, *end)

@@ -17,15 +17,15 @@ class Content:
     channels: Channels
     survey: Survey
     each: bool
-    """Whether every sample, or every column of tables, was measured apart."""
+    """Whether each sample, or each column of the tables, was measured separately."""
     compared: Sequence[str]
-    """The names of the survey's channels; none if a sample is taken whole."""
+    """The names of the channels in which samples are compared, or none if they are pooled."""
     bands: bool
     """Whether the survey's channels are the bands of images, and not colours."""
     code: str | None
     """A line to paste into a program."""
     skipped: Mapping[str, str]
-    """Why each file was."""
+    """The reason why each file was skipped."""
     notes: Sequence[str]
 
     @property

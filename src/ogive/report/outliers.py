@@ -1,4 +1,4 @@
-"""The samples that stray furthest from the rest."""
+"""Finding outliers: the samples whose mean or deviation differs most from the others'."""
 
 import re
 from collections import defaultdict
@@ -12,9 +12,12 @@ from ogive.report.survey import Survey
 LEAST_SAMPLES = 3
 FEATURES = ("mean", "std")
 _PER_MEDIAN, _PER_MEAN = 1.4826, 1.2533
-"""A normal distribution's deviation, in its median and its mean absolute deviations."""
+"""Factors from the median and the mean absolute deviation to a normal distribution's sigma."""
 _NEGLIGIBLE = 0.01
-"""Of the deviation within a usual sample. Samples that were normalised differ only by rounding."""
+"""The least scale of a score, as a fraction of the median sample's deviation.
+
+Without it, samples that were already normalised would be ranked by their rounding errors.
+"""
 
 
 class Outlier(NamedTuple):
@@ -28,9 +31,9 @@ class Outlier(NamedTuple):
 
 
 def furthest(survey: Survey, most: int, layers: bool) -> list[Outlier]:
-    """Rank samples by the robust z-score of the mean or deviation in which each is oddest.
+    """Rank samples by their greatest robust z-score, over each channel's mean and deviation.
 
-    With `layers`, a tensor that other layers have too is compared only with theirs.
+    With `layers`, a tensor that recurs in several layers is compared only with its counterparts.
     """
     distances, usuals = np.zeros((2, len(survey.samples)))
     causes = np.zeros(len(survey.samples), np.int32)
@@ -82,6 +85,6 @@ def _scores(features: Array, medians: Array) -> Array:
         gaps = np.abs(features - medians[:, None])
         scales = np.maximum(_PER_MEDIAN * _median(gaps), _NEGLIGIBLE * medians[1])
         scales = np.where(scales > 0, scales, _PER_MEAN * gaps.mean(1))
-        # Rounded, so that the order in which threads merged a sample's parts breaks no tie.
+        # Rounding keeps ties from depending on the order in which threads merged a sample's parts.
         scores: Array = np.nan_to_num(np.round(gaps / scales[:, None], 6))
         return scores

@@ -1,4 +1,4 @@
-"""The whole page: one file with no script, which asks the network for nothing."""
+"""The whole page, which is one file with no script and no network requests."""
 
 from collections.abc import Iterator
 from importlib.resources import files
@@ -54,7 +54,7 @@ def render(content: Content) -> str:
 
 
 def _tiles(content: Content) -> Iterator[Element]:
-    """Yield the totals. Those that should be 0 and are not stand out, and lead to their section."""
+    """Yield a tile for each total. A count of problems is highlighted and linked unless it is 0."""
     channels = content.channels
     yield _tile(sum(map(bool, content.survey.forms)), "samples", "shapes", False)
     yield _tile(channels.count.sum(), "values", "table", False)

@@ -1,4 +1,4 @@
-"""The sections on the samples: their shapes, and those that stray furthest."""
+"""The sections on the samples: their shapes, and the outliers."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -107,7 +107,7 @@ def _shape(sizes: Sequence[object]) -> str:
 
 
 def _ranges(forms: Sequence[tuple[Form, int]]) -> str:
-    """Say what a table of only the commonest forms may hide."""
+    """Summarize all shapes and dtypes, if the table shows only the commonest."""
     if len(forms) <= _MOST_FORMS:
         return ""
     dtypes: Counter[str] = Counter()

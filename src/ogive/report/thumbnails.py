@@ -18,7 +18,7 @@ _SLAB_BYTES = 1 << 20
 
 
 def data_uri(sample: Sample, band: int | None) -> str | None:
-    """Return a PNG of one band, or with None of the colours. A large file is not read again."""
+    """Return a PNG of one band, or of the colours if `band` is None. A large file gets none."""
     from PIL import Image
 
     if sample.nbytes > _MOST_BYTES:
@@ -37,7 +37,7 @@ def data_uri(sample: Sample, band: int | None) -> str | None:
 
 
 def _picked(sample: Sample, band: int | None) -> Array | None:
-    """Return every so many pixels, from 0 for black to 1 for white, with NaN where missing."""
+    """Return a subsampled image, from 0 for black to 1 for white, with NaN where it is missing."""
     grid, is_uint8 = None, False
     for slab in (slab for part in sample.parts(_SLAB_BYTES) for slab in part.read()):
         height, width, depth = slab.shape

@@ -1,4 +1,4 @@
-"""A buffer for each thread to read into: fresh pages cost more than the read that fills them."""
+"""A reusable read buffer for each thread. Faulting in new pages costs more than filling them."""
 
 import threading
 from collections.abc import Iterator
@@ -15,7 +15,10 @@ _spare = threading.local()
 
 @contextmanager
 def borrowed(nbytes: int) -> Iterator[Array]:
-    """Lend `nbytes` bytes that start on a cache line. Loans that overlap in time share nothing."""
+    """Lend a buffer of `nbytes` bytes, aligned to a cache line.
+
+    Nested loans get separate memory.
+    """
     buffer = vars(_spare).pop("buffer", None)
     if buffer is None or buffer.size < nbytes:
         buffer = np.empty(nbytes + _ALIGNMENT, np.uint8)

@@ -23,10 +23,10 @@ _NOUNS = {"checkpoint": "tensor", "audio": "audio file"}
 
 @dataclass(frozen=True)
 class Catalog:
-    """What a `Dataset` holds, and how it was asked to be read."""
+    """The samples of a `Dataset`, and the options that apply to all of them."""
 
     samples: tuple[Sample, ...]
-    """Never empty."""
+    """There is always at least one."""
     kind: str
     layout: str | None
     color: str
@@ -58,7 +58,7 @@ def build(
     unit: bool,
     skip: bool,
 ) -> Catalog:
-    """List the samples under `paths`. Headers are read, except those of images."""
+    """List the samples under `paths`. This reads the header of each file, except for images."""
     skipped: list[BadFileError] = []
 
     def on_bad(error: BadFileError) -> None:
@@ -135,7 +135,10 @@ def _one_kind(search: Search, kind: str | None, paths: list[str]) -> tuple[str, 
 def _entries(
     files: list[File], options: Options, on_bad: Callable[[BadFileError], None]
 ) -> tuple[list[Entry], list[str | None]]:
-    """Return the entries of `files` under their full names, and their names inside containers."""
+    """Return the entries of `files`, and the key of each within its container, or None.
+
+    If there are several containers, an entry's name becomes `file:key`.
+    """
     entries: list[Entry] = []
     keys: list[str | None] = []
     qualify = any(file.name != files[0].name for file in files)  # Shards share one name.

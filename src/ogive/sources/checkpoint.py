@@ -1,4 +1,4 @@
-"""One safetensors checkpoint as a whole: its shards, its tied names, and the files around it."""
+"""Finding one safetensors checkpoint: its shards, its tied tensors and the files beside it."""
 
 import json
 import os
@@ -30,18 +30,21 @@ OTHER_WEIGHTS = (*PICKLED, ".gguf", ".h5", ".msgpack", ".onnx", ".onnx_data", ".
 class Checkpoint:
     fs: FileSystem
     path: str
-    """As it was named: a file, an index or a folder."""
+    """The file, index or folder that the user gave."""
     shards: dict[str, str]
-    """The path of each, by its name in the checkpoint's folder."""
+    """The path of each shard, by its name in the checkpoint's folder."""
     index: dict[str, str]
-    """Likewise; empty if there is none."""
+    """The path of the index file, by its name. It is empty if there is no index."""
     entries: list[Entry]
-    """All that the shards hold, even where a name repeats."""
+    """Every tensor in the shards, even if two have the same name."""
     aliases: dict[str, str]
-    """The tensor that stands for each name which `safetensors.torch.save_model` dropped."""
+    """For each tied name that `safetensors.torch.save_model` dropped, the name that it kept."""
 
     def companions(self) -> tuple[dict[str, str], list[str]]:
-        """Return a named folder's other files, and apart the names of the weights among them."""
+        """Return the folder's other files by name, and separately the names of other weights.
+
+        Both are empty unless the checkpoint was given as a folder.
+        """
         if not is_folder(self.fs, self.path):
             return {}, []
         files = _files(self.fs, self.path, "")
@@ -51,12 +54,12 @@ class Checkpoint:
 
 
 def find(path: str, fs: FileSystem = LOCAL) -> Checkpoint:
-    """Read the headers of the checkpoint that a file is, an index lists or a folder holds."""
+    """Read the headers of a checkpoint, given as a file, an index or a folder."""
     files = _candidates(fs, path)
     parts = shards.resolve(fs, files, _refuse)
     if len(names := list(dict.fromkeys(file.name for file in parts))) > 1:
         raise ArgumentError(f"{path} holds several checkpoints ({some(names)}); name one")
-    # The rest of the model would have no say in the threshold.
+    # A threshold that is computed from one shard would ignore the rest of the model.
     if files[0].named and names != [files[0].name] and not re.search(r"-of-0*1\D", names[0]):
         raise ArgumentError(f"{path} is one shard of a checkpoint; name its folder or its index")
     entries: list[Entry] = []
@@ -78,6 +81,7 @@ def find(path: str, fs: FileSystem = LOCAL) -> Checkpoint:
 
 
 def _candidates(fs: FileSystem, path: str) -> list[File]:
+    """Return the safetensors files and indexes at `path`, without those in subfolders."""
     if (kind := kind_of(fs, path)) is None:
         raise MissingFileError(f"{path} does not exist; name a .safetensors file or its folder")
     if kind == "folder":
@@ -105,7 +109,7 @@ def _refuse(error: BadFileError) -> NoReturn:
 
 
 def _metadata(fs: FileSystem, path: str) -> dict[str, str]:
-    """Return that of a file whose header has been checked."""
+    """Return the `__metadata__` of a safetensors file whose header has already been checked."""
     with fs.open(path) as stream:
         found = json.loads(stream.read(int.from_bytes(stream.read(8), "little"))).get(
             "__metadata__"
@@ -115,7 +119,7 @@ def _metadata(fs: FileSystem, path: str) -> dict[str, str]:
 
 
 def _files(fs: FileSystem, folder: str, prefix: str) -> dict[str, str]:
-    """Return the path of each regular file below a folder by its name, but for hidden ones."""
+    """Return the path of each regular file below a folder by its name, leaving out hidden ones."""
     with reading(folder):
         entries = visible_entries(fs, folder)
     found: dict[str, str] = {}
@@ -128,7 +132,10 @@ def _files(fs: FileSystem, folder: str, prefix: str) -> dict[str, str]:
 
 
 def _holds_weights(name: str) -> bool:
-    """Tell whether a loader might take a file for the model. Subfolders hold its other parts."""
+    """Return whether a loader might take a file for the model's weights.
+
+    Safetensors files in subfolders do not count, since they belong to other parts of the model.
+    """
     if format_of(os.path.basename(name)) is SAFETENSORS:
         return os.sep not in name
     return extension_of(name) in OTHER_WEIGHTS or is_index(os.path.basename(name))

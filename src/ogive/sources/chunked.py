@@ -1,4 +1,4 @@
-"""Arrays that a library reads by index, and stores in chunks."""
+"""Arrays that are stored in chunks and read by slicing, as in HDF5 and Zarr."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
@@ -19,13 +19,13 @@ from ogive.sources.raw import ArraySample, Header
 from ogive.sources.sample import Part, Sample, Slab
 
 Fetch: TypeAlias = Callable[[Box, Array], Array]
-"""Returns the values in a box, in the array that it is given or in one of its own."""
+"""Reads a box of the array. It may fill the array that it is given, or return a new one."""
 
 _READS_IN_PART = 4  # Each part opens the file again.
 
 
 class ChunkedSample(ArraySample):
-    """Each chunk is decoded once in a pass, and whole, however large it is."""
+    """A chunked array. Reads follow chunk boundaries, so a pass decodes each chunk only once."""
 
     def __init__(
         self, name: str, path: str, header: Header, chunks: tuple[int, ...], options: Options
@@ -53,7 +53,7 @@ class ChunkedSample(ArraySample):
             yield Part(nbytes, partial(self._read, some, most))
 
     def _aligned(self, most: int) -> Iterator[Box]:
-        """Cover the array with boxes of whole chunks: of `most` values, or else of one chunk."""
+        """Cover the array with boxes of whole chunks: at most `most` values, or else one chunk."""
         axes = list(zip(self.header.shape, self._steps, strict=True))
         grid = [-(-size // step) for size, step in axes]
         for cells in boxes(grid, max(1, most // prod(self._steps))):
@@ -75,7 +75,7 @@ class ChunkedSample(ArraySample):
 
 
 class Unreadable(Sample):
-    """An entry that fails only when it is read, so that `exclude` can save the rest of its file."""
+    """An entry that fails only when it is read, so that it can be left out with `exclude`."""
 
     def __init__(self, name: str, path: str, reason: str) -> None:
         self.name, self.path, self.nbytes = name, path, 0

@@ -21,9 +21,15 @@ from ogive.sources.selection import Globs, as_globs
 
 
 class Dataset:
-    """The arrays in some files, each read when it is asked for. `ogive.open` makes one.
+    """A sequence of arrays that are stored in files. `ogive.open` makes one.
 
-    It holds no open file, pickles, and works as a torch map-style dataset.
+    Each array is called a sample: an image, a recording, a video, a volume, a table, or one array
+    or tensor of a file that holds several. `dataset[i]` reads one sample, iterating reads each in
+    turn, and `len(dataset)` counts them. Passing the dataset to `ogive.summarize` or
+    `ogive.quantile` streams its values, so it may be larger than memory.
+
+    A dataset holds no open file and can be pickled, so it also works as a map-style dataset for
+    PyTorch's `DataLoader`.
     """
 
     __slots__ = ("_catalog", "_names")
@@ -39,12 +45,19 @@ class Dataset:
 
     @property
     def layout(self) -> str | None:
-        """The letters of each sample's axes: "HWC" for images, "NC" for tables, and so on."""
+        """A letter for each axis of a sample, or None for arrays and checkpoints.
+
+        It is "HWC" for images, "tC" for audio, "FHWC" for video and "NC" for tables. For volumes
+        it is "DHW" or "DHWC", if all have three axes or all have four.
+        """
         return self._catalog.layout
 
     @property
     def channels(self) -> tuple[str, ...] | None:
-        """The name of each channel of a table: its column's, or `state[0]` within a list."""
+        """The name of each channel of a table, or None for other kinds of data.
+
+        A channel has its column's name. A column of lists gives `state[0]`, `state[1]` and so on.
+        """
         tables = self._catalog.tables
         return tables[0].channels if tables else None
 
@@ -52,7 +65,16 @@ class Dataset:
         return len(self._names)
 
     def __getitem__(self, index: SupportsIndex) -> Array:
-        """Read one sample into a new C-contiguous array. A bad file raises, even under "skip"."""
+        """Read one sample into a new, writable, C-contiguous NumPy array.
+
+        Args:
+            index: The sample's position, which may be negative. `names.index(name)` finds the
+                position of a name.
+
+        Raises:
+            BadFileError: The file cannot be read. This is raised even with `on_error="skip"`.
+            IndexError: There is no such sample.
+        """
         try:
             sample = self._catalog.samples[operator.index(index)]
         except TypeError:
@@ -82,7 +104,11 @@ class Dataset:
         return (values for _, values in self.items())
 
     def items(self) -> Iterator[tuple[str, Array]]:
-        """Yield each name with its array. Under "skip", bad files are left out with a note."""
+        """Yield the name and the array of each sample, in order.
+
+        With `on_error="skip"`, a broken file is left out, and a warning is logged to the `ogive`
+        logger. Iterating over the dataset itself does the same, and yields only the arrays.
+        """
         for index, name in enumerate(self._names):
             try:
                 values = self[index]
@@ -118,13 +144,20 @@ def open(
 ) -> Dataset:
     """Find images, audio, video, volumes, tables, arrays or checkpoints, as a `Dataset`.
 
+    This lists the files and reads what is needed to know their shapes. Values are read when a
+    sample is indexed or measured, and images are not opened until then. A dataset holds one kind
+    of data. Data files that are left out, and guesses about a CSV, are reported as warnings to the
+    `ogive` logger.
+
     Args:
-        path_or_glob_or_list: Files, folders (searched recursively) or glob patterns.
+        path_or_glob_or_list: Files, folders or glob patterns, alone or in a list. Folders are
+            searched recursively in sorted order, without hidden files.
         kind: "image", "audio", "video", "volume", "table", "array" or "checkpoint". By default,
             the kind with most files.
         select: Globs over the names of files, tensors, arrays or columns; only matches are read.
         exclude: Globs over the same names; matches are left out.
-        color: "rgb", "gray" or "unchanged". Rasters keep every band whatever this is.
+        color: The channels of images and video: "rgb", "gray" or "unchanged". Rasters, such as
+            GeoTIFFs, keep every band whatever this is.
         unit: Map unsigned integers to 0..1, each sample by its own bit depth.
         nodata: The value that statistics leave out: a number, "auto" for each file's own tag,
             or None to ignore tags.
@@ -137,6 +170,17 @@ def open(
         decimal: A CSV's decimal mark, "." or ",". The other may then separate thousands.
         quote: The character that encloses a CSV's fields, or "none" (or False).
         on_error: "raise", or "skip" to leave out broken files and list them in `Stats.skipped`.
+
+    Returns:
+        A `Dataset` with at least one sample.
+
+    Raises:
+        MissingFileError: A path does not exist, or the search finds no file of the kind asked for.
+        BadFileError: A file is damaged or cannot be read, and `on_error` is "raise".
+        DataError: Nothing is left to read, or the files cannot be pooled: they mix sample rates,
+            numbers of audio channels or sets of columns.
+        ArgumentError: An argument's value is not allowed, or `select` matches nothing.
+        MissingExtraError: The library that reads the format is not installed.
     """
     csv = CsvOptions.checked(delimiter, header, decimal, quote)
     options = replace(Options.checked(color, nodata, sample_rate, mono), csv=csv)
@@ -152,7 +196,10 @@ def listed(
     unit: bool,
     on_error: str,
 ) -> Dataset:
-    """Do what `open` does, but let recordings and tables differ, for those who take them apart."""
+    """Do what `open` does, without checking that recordings or tables can be pooled.
+
+    `ogive stats --each` measures them separately, so they may differ.
+    """
     if kind is not None:
         choice("kind", kind, KINDS)
     choice("on_error", on_error, ("raise", "skip"))
@@ -170,7 +217,10 @@ def listed(
 
 
 def alike(dataset: Dataset) -> Dataset:
-    """Return `dataset`, unless it mixes sample rates, numbers of audio channels or columns."""
+    """Return `dataset` ready for pooling, with the columns of its tables in one order.
+
+    Raise if it mixes sample rates, numbers of audio channels or sets of columns.
+    """
     if tables := dataset._catalog.tables:
         from ogive.sources.tables.choice import pooled
 

@@ -1,4 +1,4 @@
-"""Turning what goes wrong with a file into errors and notes that name it."""
+"""Errors and notes about files, worded alike for every format."""
 
 import json
 import logging
@@ -24,15 +24,16 @@ class FormatError(Exception):
 
 
 class UnmeasurableError(BadFileError, DTypeError):
-    """A sound file, or an entry of one, whose values are not real numbers."""
+    """An intact file, or an entry of one, whose values are not real numbers."""
 
 
 class reading:
     """A context that reports any failure to read as a `BadFileError` naming `path`.
 
     Libraries raise nearly every built-in exception, both for damage and for features that they
-    lack, so only a reader's own `FormatError` can say which of the two it is.
-    A lack of memory, or of a package in `extra`, is no fault of the file and must not be skipped.
+    lack, so only a reader's own `FormatError` can say which of the two it is. Running out of memory
+    is not the file's fault, and neither is a missing package of the pip extra `extra`. Those errors
+    keep other types, so that `on_error="skip"` does not hide them.
     """
 
     __slots__ = ("extra", "path")
@@ -64,7 +65,7 @@ class reading:
 
 
 def unmeasurable(what: str) -> str:
-    """Return how a message ends that says what an entry holds in place of real numbers."""
+    """Return the `Unmeasurable.reason` for an entry that holds `what`."""
     return f"{what}, which cannot be measured; " + argument("exclude") + " it"
 
 
@@ -78,7 +79,7 @@ def not_a(what: str, head: bytes) -> FormatError:
 
 
 def damaged(detail: str) -> FormatError:
-    """Return the error for a file that is known to break its format."""
+    """Return the error for a file that is known to violate its format."""
     return FormatError(f"it is damaged ({detail})")
 
 
@@ -96,7 +97,7 @@ def unexplained(said: str, what: str = "it") -> FormatError:
 
 
 def parsed_json(text: bytes, what: str) -> Any:
-    """Parse `text`, which is `what` in a file whose format demands JSON there."""
+    """Parse JSON that a format requires. The error calls it `what`."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -109,7 +110,7 @@ def truncated(detail: str) -> FormatError:
 
 
 def changed() -> FormatError:
-    """Return the error for a file whose header, read earlier, may no longer hold."""
+    """Return the error for a file that was modified after its header was read."""
     return FormatError("it has changed since ogive.open listed it; open it again")
 
 
@@ -125,7 +126,7 @@ def note_skipped(error: BadFileError) -> None:
 
 
 def confirms(name: str, value: object) -> str:
-    """Return how a note on a guess ends: with the argument that makes the note go away."""
+    """Return the end of a note about a guess, which names the argument that silences the note."""
     return argument(name, value) + " confirms the guess"
 
 

@@ -1,7 +1,8 @@
 """The table of formats.
 
-A reader is a module with `entries(file: File, options: Options) -> Iterable[Entry]`. It may raise
-anything for a bad file: the catalog names the file.
+A reader is a module with `entries(file: File, options: Options) -> Iterable[Entry]`. It opens files
+only through `options.fs`. It may raise any exception for a bad file, and the catalog turns that
+into a `BadFileError`.
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -30,12 +31,12 @@ Entry: TypeAlias = Sample | Unmeasurable
 class Format:
     kind: str
     module: str
-    """The reader, imported on first use."""
+    """The reader's module within `ogive.sources`, which is imported on first use."""
     extensions: str
     container: bool = False
     """Whether a file holds entries with names of their own."""
     rank: int = 0
-    """Files that a search finds give way to those of their kind with a lower rank."""
+    """Among the files of one kind that a search finds, only those of the lowest rank are read."""
 
     @cached_property
     def entries(self) -> "Reader":
@@ -49,17 +50,17 @@ class File:
 
     path: str
     name: str
-    """Its path below the folder common to all that was asked for."""
+    """Its path relative to the common folder of all the paths that the user gave."""
     size: int
     format: Format
     named: bool
-    """Whether it was asked for by name or pattern, and not merely lay in a folder."""
+    """Whether a path or a pattern matched it directly, and not just its folder."""
     owns: Collection[str] = ()
     """For a shard, the tensors that its index puts in it."""
     indexed: Collection[str] = ()
     """For a shard, all the tensors that its index lists."""
     literal: bool = False
-    """Whether its own path was spelt out."""
+    """Whether the user gave its exact path, which overrides the rank of its format."""
 
     @property
     def rank(self) -> int:
@@ -85,7 +86,7 @@ FORMATS = (
     Format("volume", "nifti", ".nii .nii.gz", rank=1),
     Format("video", "video.reader", ".mp4 .m4v .mov .mkv .webm .avi", rank=1),
     Format("table", "tables.parquet", ".parquet .pq", container=True, rank=1),
-    # Labels and logs lie beside data of every kind, often in a file for each sample.
+    # CSV ranks last, since labels and logs lie beside data of every kind, often one per sample.
     Format("table", "tables.delimited", ".csv .tsv", container=True, rank=2),
 )
 KINDS = tuple(dict.fromkeys(each.kind for each in FORMATS))
@@ -106,7 +107,7 @@ def is_index(name: str) -> bool:
 
 
 def format_of(name: str) -> Format | None:
-    """Return the format that a file's base name announces."""
+    """Return the format that a file's base name indicates, or None if ogive does not read it."""
     if found := BY_EXTENSION.get(extension := extension_of(name)):
         return found
     name = name.lower()
@@ -118,7 +119,7 @@ def format_of(name: str) -> Format | None:
 
 
 def layout_of(kind: str, samples: Iterable[Sample]) -> str | None:
-    """Return the letters of the axes that all of `samples` have."""
+    """Return the layout, such as "HWC", that all of `samples` share, or None if there is none."""
     if kind != "volume":
         return LAYOUTS.get(kind)
     ranks = {len(sample.shape or ()) for sample in samples}
@@ -126,7 +127,11 @@ def layout_of(kind: str, samples: Iterable[Sample]) -> str | None:
 
 
 def kind_score(files: Sequence[File]) -> tuple[float, int, int]:
-    """Return what files of one rank count for, when a search must choose among kinds."""
+    """Return a sort key for choosing which kind of files to read. The greatest wins.
+
+    `files` share one rank. The key is their number, discounted for higher ranks, and then their
+    size.
+    """
     rank = files[0].rank
     return len(files) / (1, 2, 10)[rank], -rank, sum(file.size for file in files)
 

@@ -40,7 +40,8 @@ class _Dataset(ChunkedSample):
 
     @contextmanager
     def opened(self) -> Iterator[Fetch]:
-        # Each chunk is read once. But one that the cache cannot hold is read a row at a time.
+        # Each chunk is read only once, so the cache needs room for just one. With less, HDF5 would
+        # read a chunk one row at a time.
         cache = prod(self.chunks) * self.header.dtype.itemsize
         with (
             reopened(self.fs, self.path, self.stamp) as stream,
@@ -53,7 +54,7 @@ def _fetch(dataset: Any, box: Box, out: Array) -> Array:
     try:
         dataset.read_direct(out, box or None)
     except OSError as error:
-        # A filter may be optional and unused, so its absence is a fault only now.
+        # A filter may be optional and unused, so a missing one matters only once a read has failed.
         _check_filters(dataset)
         if "filter returned failure" in str(error):
             raise damaged(
@@ -112,7 +113,7 @@ class _Lister:
         self._on_disk, self._own = local is not None, path if local is None else _place(local)
 
     def below(self, group: Any, prefix: str, seen: set[Hashable]) -> Iterator[Entry]:
-        """Yield the datasets in a group, following links. Those to a group may form a loop."""
+        """Yield the datasets in a group, following links. `seen` stops links that form a loop."""
         if (identity := self._identity(group)) in seen:
             return
         seen.add(identity)
@@ -179,7 +180,7 @@ class _Lister:
         return Packing.of_cf(attributes, header.dtype, self._options).applied(sample)
 
     def _plain(self, key: str, node: Any, header: Header) -> RawSample | None:
-        """Return a dataset that is one run of bytes. Threads read it without HDF5's lock."""
+        """Return a contiguous dataset as a `RawSample`, which threads read without HDF5's lock."""
         offset = node.get_offset()
         if offset is None or node.get_storage_size() != header.nbytes:
             return None
@@ -188,7 +189,10 @@ class _Lister:
         return RawSample(key, self._path, self._stamp, offset, header, self._options)
 
     def _sources(self, dataset: Any, depth: int) -> frozenset[Hashable]:
-        """Return what a virtual dataset draws on. HDF5 would make up whatever is not there."""
+        """Return the identities of a virtual dataset's sources, and check that they exist.
+
+        HDF5 would silently give the fill value for a missing source.
+        """
         if not self._on_disk and (dataset.external or dataset.is_virtual):
             raise FormatError(_NEEDS_DISK)
         if dataset.external:
@@ -216,6 +220,7 @@ class _Lister:
         return frozenset(found)
 
     def _note_gaps(self, dataset: Any, whole: bool) -> None:
+        """Note a dataset that was not written in full, unless its fill value counts as missing."""
         if whole:
             return
         fill = dataset.fillvalue
@@ -228,10 +233,10 @@ class _Lister:
             self._options.note_once(f"{path}:{dataset.name}", remark)
 
     def _identity(self, node: Any) -> tuple[str, int]:
+        """Return a node's file and object number, which are the same under each of its names."""
         path = os.fsdecode(h5py.h5f.get_name(node))
-        return self._own if path == self._filename else _place(path), h5py.h5g.get_objinfo(
-            node
-        ).objno
+        file = self._own if path == self._filename else _place(path)
+        return file, h5py.h5g.get_objinfo(node).objno
 
 
 def _attributes(dataset: Any, is_netcdf: bool) -> dict[str, Any]:
@@ -256,6 +261,7 @@ def _check_external(dataset: Any) -> None:
 
 
 def _is_written(dataset: Any) -> bool:
+    """Return whether storage has been allocated for all of a dataset."""
     if dataset.chunks is None:
         return bool(dataset.id.get_storage_size() or not dataset.size)
     grid = (-(-size // step) for size, step in zip(dataset.shape, dataset.chunks, strict=True))
@@ -288,6 +294,7 @@ def _resolved(name: str, home: str) -> str:
 
 
 def _place(path: str) -> str:
+    """Return a path with the links in its folders resolved."""
     return os.path.join(real_path(LOCAL, os.path.dirname(path)), os.path.basename(path))
 
 

@@ -31,9 +31,10 @@ def matcher(globs: Sequence[str], case_sensitive: bool) -> Filter:
 
 
 def in_folders(fs: FileSystem, root: str, wanted: Filter, wanted_folder: Filter) -> Labelled:
-    """Return the files in the folders of `root`, which are numbered in order as the classes.
+    """Return the files in the class folders of `root`, labelled by the folder's sorted position.
 
-    If they hold none, return the files that lie deeper in them, and failing that those of `root`.
+    If the class folders hold no files directly, return those in their subfolders. If there are none
+    there either, return the files in `root` itself with the label 0.
     """
     if not is_folder(fs, root):
         raise MissingFileError(f"file_root must be a folder, and there is none at {root!r}")
@@ -68,7 +69,8 @@ def _listed(fs: FileSystem, folder: str, wanted: Filter) -> tuple[list[str], lis
     """Return the paths of the wanted files in a folder, and those of its subfolders."""
     with reading(folder):
         entries = visible_entries(fs, folder)
-    # A dangling link is missing data, which reading it will report. A pipe might block for ever.
+    # A dangling link is kept, so that reading it reports the missing data. A pipe is left out,
+    # since it might block for ever.
     files = [x.path for x in entries if wanted(x.name) and (x.is_file() or not kind_of(fs, x.path))]
     return files, [x.path for x in entries if is_subfolder(fs, x)]
 

@@ -1,4 +1,4 @@
-"""Finding the data files that paths, folders and patterns name, without opening any."""
+"""Finding the data files that paths, folders and patterns name, without reading their data."""
 
 import json
 import os
@@ -31,10 +31,10 @@ def as_paths(source: PathLike | Iterable[PathLike]) -> list[str]:
 
 
 class Search:
-    """The files under some paths, in the order given and sorted within each.
+    """The files under some paths, in the order given and sorted within each folder.
 
-    A file is one name in one folder, however the folder is reached. Two links to the same
-    content stay two files: that is how a Hugging Face snapshot stores files that are equal.
+    A file is identified by its folder and its name, whichever path leads to that folder. Two links
+    to the same content count as two files, since that is how Hugging Face stores equal files.
     """
 
     def __init__(
@@ -66,6 +66,7 @@ class Search:
         """The names of data files in formats that have no reader."""
 
     def _add_named(self, path: str, name: str, literal: bool) -> None:
+        """Add a file that a path or a pattern matched directly."""
         folder, base = os.path.split(path)
         found = format_of(base)
         if found is None:
@@ -82,7 +83,7 @@ class Search:
             self._on_bad(BadFileError(path, "it is a pipe or a device; copy it to a regular file"))
 
     def _walk(self, path: str, prefix: str, literal: bool = False, stored: bool = False) -> None:
-        """Search a folder. `stored` tells that it lies in a Zarr store, which is one file."""
+        """Search a folder. `stored` is true inside a Zarr store, which counts as a single file."""
         try:
             folder = self._identity(path)
             if folder in self._walked:
@@ -117,12 +118,13 @@ class Search:
         return self._identities[folder]
 
     def _pass_over(self, name: str) -> None:
+        """Remember a file that has no reader, if it looks like data."""
         if unread.is_data(os.path.basename(name)):
             self._unread[name] = None
 
 
 def _is_zarr_array(fs: FileSystem, folder: str, marks: list[str]) -> bool:
-    """Whether a node of a store holds only chunks, of which there may be millions."""
+    """Return whether a Zarr folder is an array. Its chunks, maybe millions, are not searched."""
     try:
         metadata = json.loads(read_bytes(fs, os.path.join(folder, "zarr.json")))
         return bool(metadata["node_type"] == "array")
@@ -135,5 +137,5 @@ def _size(fs: FileSystem, path: str) -> int | None:
     try:
         info = fs.info(path)
     except OSError:
-        return 0  # A dangling link is missing data: reading it will say so.
+        return 0  # A dangling link is kept, so that reading it reports the missing data.
     return info.size if info.kind == "file" else None

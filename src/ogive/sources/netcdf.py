@@ -1,4 +1,4 @@
-"""What the netCDF-4 format means by the HDF5 datasets in which it stores its variables."""
+"""The conventions by which netCDF-4 stores its variables as HDF5 datasets."""
 
 from collections.abc import Collection
 from typing import Any
@@ -17,7 +17,10 @@ _DEFAULT_FILLS = {
     "float32": 9.969209968386869e36,
     "float64": 9.969209968386869e36,
 }
-"""Bytes have one too, but netCDF's guide tells readers not to assume it, and xarray does not."""
+"""netCDF's default fill values.
+
+Its guide tells readers not to assume the one for bytes, and xarray does not.
+"""
 
 
 def wrote(file: Any) -> bool:
@@ -31,7 +34,7 @@ def is_placeholder(dataset: Any) -> bool:
 
 
 def variable_name(name: str) -> str:
-    """Undo the renaming of a variable that has the name of a dimension without being its axis."""
+    """Remove the prefix of a variable that shares a dimension's name but is not its coordinate."""
     return name.removeprefix(_RENAMED)
 
 
@@ -41,10 +44,11 @@ def default_fill(dataset: Any, names: Collection[str], is_netcdf: bool) -> float
     `names` are those of the dataset's attributes, and `is_netcdf` is what its file says.
     """
     fill = _DEFAULT_FILLS.get(dataset.dtype.name)
-    if fill is None or "_Unsigned" in names:  # It would lie in the middle of the range.
+    # As unsigned, the default would be an ordinary value in the middle of the range.
+    if fill is None or "_Unsigned" in names:
         return None
     if is_netcdf:
         return fill
-    # An older netCDF file shows itself by its dimensions, and by the fill value it gave to HDF5.
+    # An older netCDF file is recognised by its dimension attributes and its HDF5 fill value.
     has_dimensions = "DIMENSION_LIST" in names or "_Netcdf4Dimid" in names
     return fill if has_dimensions and dataset.fillvalue == np.array(fill, dataset.dtype) else None

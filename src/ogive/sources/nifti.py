@@ -49,7 +49,7 @@ def entries(file: File, options: Options) -> list[Entry]:
     header = header_of(fields.get_data_dtype(), _shape(fields), fortran=True)
     if isinstance(header, str):
         return [Unmeasurable(file.name, file.path, header)]
-    # The standard puts the voxels straight after the header if the offset says less.
+    # If the stated offset is too small, the standard puts the voxels right after the header.
     offset = max(fields.get_data_offset(), fields.single_vox_offset)
     if offset + header.nbytes > size * (DEFLATE_RATIO if zipped else 1):
         raise truncated(f"its header claims {header.nbytes:,} bytes and the file has {size:,}")

@@ -26,8 +26,9 @@ def entries(file: File, options: Options) -> list[Entry]:
 
 
 def read_header(stream: Stream, size: int) -> tuple[Header | str, int]:
-    """Return the header of `size` bytes of .npy, or what they hold in place of real numbers, and
-    where the values start.
+    """Return the header of a .npy stream of `size` bytes, and the offset of its values.
+
+    If the values are not real numbers, the first item is a string that says what they are.
     """
     head = stream.read(128)
     if not head.startswith(npy_format.MAGIC_PREFIX):

@@ -99,7 +99,10 @@ def _is_symbol(text: str) -> bool:
 class Options:
     color: str = "rgb"
     nodata: float | None = None
-    """The missing value of every sample that has no tag of its own in use."""
+    """The missing value of every sample.
+
+    If `use_tags` is true, a file's own tag is used instead.
+    """
     use_tags: bool = True
     """Whether a file's nodata tag is honoured."""
     orient: bool = True
@@ -114,9 +117,9 @@ class Options:
     _noted: dict[str, object] = field(default_factory=dict, compare=False, repr=False)
 
     def note_once(self, path: str, remark: str, topic: str = "") -> None:
-        """Remark on the first file of a dataset that calls for it, not on each and every pass.
+        """Log a note about the first file that needs it, and not again for other files or passes.
 
-        Remarks of one `topic` count as the same, although each may quote from its own file.
+        Notes with the same `topic` count as one, although each may quote from its own file.
         """
         mine = object()
         if self._noted.setdefault(topic or remark, mine) is mine:

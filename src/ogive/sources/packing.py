@@ -1,4 +1,4 @@
-"""Stored values that stand for others: scaled, or marked as missing."""
+"""Packed values, as in CF and NIfTI: a scale, an offset, and values that mark missing data."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -56,7 +56,7 @@ class Packing:
         return cls(float(scale[0]), float(offset[0]), missing, unsigned, signed)
 
     def applied(self, sample: Sample) -> Sample:
-        """Return `sample`, whose dtype is known, with the values that its own stand for."""
+        """Wrap `sample`, whose dtype must be known, so that it gives unpacked values."""
         return sample if self == _PLAIN else _Unpacked(sample, self)
 
 
@@ -106,7 +106,8 @@ class _Unpacked(Sample):
     def load(self) -> Slab:
         slab = self._unpacked(self._packed.load())
         if self._packing.scales and slab.hidden is not None:
-            slab.values[slab.hidden] = np.nan  # Scaled, a fill value would look like any other.
+            # After scaling, a fill value could not be recognised.
+            slab.values[slab.hidden] = np.nan
         return slab
 
     def parts(self, limit: int) -> Iterator[Part]:

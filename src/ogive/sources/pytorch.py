@@ -21,7 +21,7 @@ _WEIGHTS = ("state_dict", "model_state_dict", "model_state", "model", "module", 
 
 
 class _Held(ArraySample):
-    """A tensor that is not one run of the file's bytes, and so stays in memory."""
+    """A tensor that is not one contiguous range of its file, and so is kept in memory."""
 
     def __init__(
         self, name: str, path: str, header: Header, values: Array, options: Options
@@ -57,7 +57,7 @@ def entries(file: File, options: Options) -> Iterator[Entry]:
 
 
 def _tensors(saved: Any) -> list[tuple[str, Any, bool]]:
-    """Return each tensor with its name, and whether it is anything but the model's own."""
+    """Return each tensor with its name, and whether it is training state and not a weight."""
     for key in _WEIGHTS if isinstance(saved, dict) else ():
         seen = {id(saved)}
         if isinstance(saved.get(key), dict) and (own := list(_below(saved[key], key, False, seen))):
@@ -67,6 +67,7 @@ def _tensors(saved: Any) -> list[tuple[str, Any, bool]]:
 
 
 def _below(node: Any, name: str, extra: bool, seen: set[int]) -> Iterator[tuple[str, Any, bool]]:
+    """Yield the tensors in nested dicts, lists and tuples, under dotted names."""
     if isinstance(node, torch.Tensor):
         yield name, node, extra
     elif isinstance(node, dict | list | tuple) and id(node) not in seen:
@@ -90,6 +91,7 @@ def _why_unmeasurable(tensor: Any) -> str | None:
 def _sample(
     name: str, path: str, stamp: Stamp, tensor: Any, offsets: dict[int, int], options: Options
 ) -> RawSample | _Held:
+    """Return a sample that reads a tensor from its file if possible, or else holds a copy."""
     dtype, shape = dtypes.named(str(tensor.dtype).removeprefix("torch.")), tuple(tensor.shape)
     order = None
     if not tensor.is_contiguous():

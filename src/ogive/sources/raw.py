@@ -1,4 +1,4 @@
-"""Arrays that lie in a file as a plain run of bytes."""
+"""Arrays that a file stores as contiguous bytes, possibly inside a compressed stream."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ from ogive.sources.sample import Part, Sample, Slab
 
 DEFLATE_RATIO = 1032
 """The most that deflate can shrink anything."""
-_STEP = 1 << 18  # zipfile and gzip copy what they read, so the pieces had better stay in cache.
+_STEP = 1 << 18  # zipfile and gzip copy what they read, so each read should fit the cache.
 _REFUSED = {
     "O": "Python objects, which are never unpickled",
     "c": "complex numbers",
@@ -37,7 +37,7 @@ _REFUSED = {
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """Consecutive bytes of an array, and the box they fill, with axes in the stored order."""
+    """A contiguous range of an array's bytes, and the box that it fills, in stored axis order."""
 
     start: int
     nbytes: int
@@ -47,7 +47,7 @@ class Run:
 
 @dataclass(frozen=True, slots=True)
 class Header:
-    """How an array's bytes are to be understood."""
+    """An array's dtype, shape and memory order, as its file stores them."""
 
     dtype: DType
     stored: np.dtype[Any]
@@ -79,7 +79,7 @@ class Header:
             yield run
 
     def slab(self, data: Array, run: Run, nodata: float | None) -> Slab:
-        """Interpret `data`, the bytes of `run`."""
+        """Return `data`, the bytes of `run`, as a slab with its axes in their logical order."""
         values, origin = np.ndarray(run.shape, self.stored, data), run.origin
         if self.order:
             back = [self.order.index(axis) for axis in range(len(origin))]
@@ -87,7 +87,7 @@ class Header:
         return self.box(values, origin, nodata)
 
     def box(self, values: Array, origin: tuple[int, ...], nodata: float | None) -> Slab:
-        """Describe `values`, which lie at `origin` in the array."""
+        """Return `values`, which lie at `origin` in the array, as a slab."""
         full_scale = (1 << 8 * self.dtype.itemsize) - 1 if self.dtype.kind == "u" else None
         return Slab(values, self.dtype, self.shape, origin, nodata, full_scale)
 
@@ -183,7 +183,7 @@ class SerialSample(ArraySample):
 
 
 def header_of(stored: np.dtype[Any], shape: tuple[int, ...], fortran: bool = False) -> Header | str:
-    """Return the header of an array, or what it holds in place of real numbers."""
+    """Return the header of an array. If it holds no real numbers, return what it holds as text."""
     if stored.kind not in "buif" or stored.name not in dtypes.ALL:
         what = _REFUSED.get(stored.kind, stored.name)
         return f"{what}; save the values as bool, integers or floats of up to 64 bits"

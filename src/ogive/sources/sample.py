@@ -1,4 +1,9 @@
-"""What a reader gives: samples, which are read whole or a slab at a time."""
+"""Samples, which are the arrays that readers find in files.
+
+A sample is read whole with `load`, or streamed. For streaming, `parts` divides it into tasks that
+threads can run independently, and each part yields slabs, which are rectangular regions of the
+array.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -9,10 +14,10 @@ from ogive.core.dtypes import Array, DType
 
 @dataclass(frozen=True)
 class Slab:
-    """A box of one sample's values."""
+    """A rectangular region of one sample's values."""
 
     values: Array
-    """Of `dtype.storage`, in any byte order and with any strides; as many axes as the sample."""
+    """They have the type `dtype.storage` in any byte order, any strides, and the sample's rank."""
     dtype: DType
     shape: tuple[int, ...]
     """The shape of the whole sample."""
@@ -28,7 +33,7 @@ class Slab:
 
 @dataclass(frozen=True)
 class Part:
-    """A share of a sample that one thread can read while others read the rest."""
+    """A portion of a sample that one thread can read while others read the rest."""
 
     nbytes: int
     """Its share of the sample's `nbytes`."""
@@ -38,7 +43,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Role:
-    """How an entry of a container stands to the others."""
+    """How an entry relates to the others in its file, so that no value is counted twice."""
 
     identity: Hashable
     """Equal for entries that are one array under several names."""
@@ -57,10 +62,10 @@ class Sample(ABC):
     """What `Dataset.names` shows."""
     path: str
     nbytes: int
-    """Its size on disk, which weighs it for scheduling and progress."""
+    """Its size on disk, which is used to balance work and to show progress."""
     dtype: DType | None = None
     shape: tuple[int, ...] | None = None
-    """Like `dtype`, None where only decoding tells."""
+    """This and `dtype` are None if they are known only after decoding."""
     rate: int | None = None
     """For audio, the frames in a second."""
     role: Role | None = None
@@ -72,8 +77,8 @@ class Sample(ABC):
         """Read the whole sample into memory that the caller then owns."""
 
     def parts(self, limit: int) -> Iterable[Part]:
-        """Divide the sample, reading nothing, into slabs of about `limit` bytes at most.
+        """Divide the sample into parts whose slabs have about `limit` bytes at most.
 
-        Formats that can only be decoded whole give one slab of any size.
+        This reads nothing. Formats that can only be decoded whole give one slab of any size.
         """
         return [Part(self.nbytes, lambda: iter([self.load()]))]

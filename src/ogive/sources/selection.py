@@ -1,4 +1,4 @@
-"""Choosing entries by name: `select`, `exclude`, and what is left out by default."""
+"""Choosing the entries to read: `select`, `exclude`, and what is left out by default."""
 
 import fnmatch
 import re
@@ -33,7 +33,7 @@ def choose(
     floats_only: bool,
     on_bad: Callable[[BadFileError], None],
 ) -> list[Sample]:
-    """Return the entries to measure. `keys` are their names inside containers, if in one."""
+    """Return the entries to measure. `keys` has each one's name within its container, or None."""
     names = [entry.name for entry in entries]
     chosen: set[int] = set() if select else set(range(len(entries)))
     for pattern in select:
@@ -85,7 +85,7 @@ def choose(
 
 
 def matching(pattern: str, names: Sequence[str], keys: Sequence[str | None]) -> set[int]:
-    """Return where `pattern` fits a name or a key, as a glob or letter for letter."""
+    """Return the positions of the names or keys that match `pattern`, as a glob or literally."""
     fits = re.compile(fnmatch.translate(pattern)).match
     return {
         index
@@ -105,7 +105,11 @@ def _refusal(entry: Unmeasurable, key: str | None) -> UnmeasurableError:
 
 
 def counted_once(samples: list[Sample], selected: bool) -> list[Sample]:
-    """Leave out repeats and, unless `select` chose them or there is nothing else, extras."""
+    """Leave out entries that would distort a pooled result.
+
+    These are arrays that also appear under another name, and training state such as an optimizer's.
+    Training state is kept if `select` chose it, or if there is nothing else.
+    """
     extras = [each.name for each in samples if each.role and each.role.extra]
     if not selected and 0 < len(extras) < len(samples):
         note(f"left out what is saved beside the weights ({some(extras)}); select reads it")

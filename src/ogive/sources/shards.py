@@ -1,4 +1,4 @@
-"""Checkpoints of several files, and folders that hold one model more than once."""
+"""Sharded checkpoints, and folders that hold several copies of one model."""
 
 import os
 import re
@@ -57,7 +57,7 @@ def owned(file: File, tensors: dict[str, T]) -> dict[str, T]:
 
 
 def note_repeats(entries: Sequence[Entry], keys: Sequence[str | None]) -> None:
-    """Say so if neighbouring files hold a tensor of one name, as copies of a model would."""
+    """Log a note if two files in a folder have a tensor name in common, as copies would."""
     first: dict[tuple[str, str | None], str] = {}
     for entry, key in zip(entries, keys, strict=True):
         other = first.setdefault((os.path.dirname(entry.path), key), entry.path)
@@ -94,7 +94,7 @@ def _checkpoints(
 
 
 def _place(fs: FileSystem, file: File) -> tuple[str, str]:
-    """Return a file's folder, however that was reached, and its name there."""
+    """Return the real path of a file's folder, and the file's name in it."""
     folder, name = os.path.split(file.path)
     return real_path(fs, folder), name
 
@@ -120,10 +120,10 @@ def _read_index(fs: FileSystem, index: File) -> list[File]:
 
 
 def _without_copies(checkpoints: list[_Checkpoint]) -> list[_Checkpoint]:
-    """Leave out what merely lies beside the folder's main checkpoint.
+    """Keep the main checkpoint of a folder and any that the user named, and drop likely copies.
 
-    Names of tensors cannot settle this: `consolidated.safetensors` calls the same weights by
-    other names than the shards beside it do.
+    Tensor names cannot identify a copy: `consolidated.safetensors` uses other names for the same
+    weights than the shards beside it do.
     """
     families: dict[str, _Checkpoint] = {}
     for each in sorted(checkpoints, key=lambda each: (not each.sharded, len(each.name))):
@@ -147,7 +147,7 @@ def _without_copies(checkpoints: list[_Checkpoint]) -> list[_Checkpoint]:
 
 
 def _family(checkpoint: _Checkpoint) -> str:
-    """Return what a checkpoint's name has in common with those of its copies."""
+    """Return a checkpoint's name without its precision, shard numbers and extension."""
     name = _VARIANT.sub("", os.path.basename(checkpoint.name))
     return re.split(r"-\*-of-|\.safetensors|\.bin\b", name, maxsplit=1, flags=re.IGNORECASE)[0]
 

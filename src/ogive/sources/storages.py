@@ -1,4 +1,4 @@
-"""Loading a PyTorch checkpoint with `weights_only`, to learn where in the file its storages lie."""
+"""Loading a PyTorch checkpoint with `weights_only`, and finding each storage's file offset."""
 
 import ctypes
 import pickle
@@ -22,14 +22,17 @@ except ImportError as error:
     raise missing_extra("reading PyTorch checkpoints needs torch", "torch") from error
 
 Locate: TypeAlias = Callable[[list[Any]], dict[int, int]]
-"""Given storages, returns the offset in the file for each address that has one."""
+"""Takes storages, and maps the memory address of each to its file offset, where that is known."""
 
 _LEGACY_MAGIC = torch.serialization.MAGIC_NUMBER.to_bytes(10, "little")
 _UNGUARDED = "torch.load(path, weights_only=False)"
 
 
 def load(fs: FileSystem, path: str, stream: Stream) -> tuple[Any, Locate]:
-    """Return what a checkpoint holds. A storage that can be located may have been left unread."""
+    """Return the saved object, and a function that locates its storages in the file.
+
+    A storage that can be located may not have been read, so its values must be taken from the file.
+    """
     head = stream.read(64)
     if head.startswith(b"PK"):
         return _mapped(fs.local_path(path), stream)
@@ -95,7 +98,11 @@ def _mapped(local: str | None, stream: Stream) -> tuple[Any, Locate]:
 
 
 def _matched(records: dict[int, int], storages: list[Any]) -> dict[int, int]:
-    """Find where torch mapped the file: the one address that puts every storage on a record."""
+    """Return the file offset of each storage, by finding the address of torch's memory map.
+
+    `records` has the size of each zip member by its offset. The right address is the only one that
+    puts every storage on a member of its own size.
+    """
     sizes = {each.data_ptr(): each.nbytes() for each in storages if each.nbytes()}
     if not sizes:
         return {}
@@ -110,9 +117,10 @@ def _matched(records: dict[int, int], storages: list[Any]) -> dict[int, int]:
 
 
 class _OffsetRecorder:
-    """A file in the format before torch 1.6, which cannot be mapped.
+    """Wraps a file in the format from before torch 1.6, which cannot be memory-mapped.
 
-    It has no `fileno`, so torch asks it to fill each storage. It notes the offset and skips on.
+    It has no `fileno`, so torch calls `readinto` for each storage. That records the offset and
+    skips the data.
     """
 
     def __init__(self, file: BufferedReader) -> None:

@@ -1,4 +1,7 @@
-"""Data files that no reader takes. Ignoring them like a README would hide part of a dataset."""
+"""Recognising data files in formats that ogive cannot read, so that a note can list them.
+
+Ignoring them silently, like a README, would hide part of a dataset.
+"""
 
 import os
 import re
@@ -38,7 +41,7 @@ def is_data(name: str) -> bool:
 
 
 def is_image_or_audio(name: str) -> bool:
-    """Whether a file's name announces an image or a recording in a format that has no reader."""
+    """Whether a file's name indicates an image or a recording in a format that has no reader."""
     return _NOUNS.get(os.path.splitext(name)[1].lower()) in ("image", "audio file")
 
 

@@ -98,7 +98,7 @@ def _store(fs: FileSystem, folder: str, blosc: bool) -> Any:
 class _Array(ChunkedSample):
     folder: str
     text: bytes
-    """Its metadata, as listed."""
+    """The metadata when the array was listed, by which a later change is detected."""
     array: Any
     """A `zarr.Array`, which pickles, and opens files only while it reads."""
 
@@ -141,7 +141,7 @@ def _metadata(fs: FileSystem, folder: str) -> bytes | None:
 def _arrays(
     fs: FileSystem, folder: str, seen: set[str]
 ) -> Iterator[tuple[str, bytes, dict[str, Any]]]:
-    """Yield each array's folder and metadata. zarr's own walk fails for all if it fails for one."""
+    """Yield each array's folder and metadata. zarr's own walk gives up at the first bad array."""
     if (real := real_path(fs, folder)) in seen:
         return
     seen.add(real)
@@ -170,7 +170,8 @@ def _entry(
     last = chain[-1].get("id") or chain[-1]["name"] if chain else ""
     store = _store(options.fs, folder, last.endswith("blosc"))
     try:
-        with warnings.catch_warnings(action="ignore"):  # They are advice to the store's writer.
+        # The warnings are meant for the store's writer.
+        with warnings.catch_warnings(action="ignore"):
             array = zarr.open_array(store, mode="r", zarr_format=fields["zarr_format"])
     except (LookupError, TypeError, ValueError) as error:
         if codec := _MISSING_CODEC.search(str(error)):

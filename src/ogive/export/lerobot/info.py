@@ -32,7 +32,7 @@ class Info(NamedTuple):
     path: str
     frames: int
     features: list[Feature]
-    """Those that have statistics: not text."""
+    """The features that have statistics, which leaves out text."""
     data_path: str
     video_path: str
 

@@ -16,9 +16,12 @@ from ogive.measure.api import summarize
 from ogive.stats.result import Stats
 
 HELD_BYTES = 1 << 30
-"""The most decoded values that are kept. The rest are decoded again for each pass."""
+"""How many bytes of decoded values are kept. The rest are decoded again for each pass."""
 _LANES = 8
-"""Files read side by side. It sets the order of sums, so it must not follow the threads."""
+"""How many files are read at once.
+
+This fixes the order of sums, so it must not depend on the number of threads.
+"""
 
 
 def measure(
@@ -61,7 +64,8 @@ def _measure_group(
         def replay() -> Iterator[Array]:
             return chain(head, (arrays[0] for arrays in _read(rest, [feature])))
 
-        # A stream's plan is a third faster for several columns, and a list's for one.
+        # Passing a stream is a third faster for several columns, and passing a list is faster for
+        # one.
         stats = summarize(
             replay if rest or feature.shape[-1] > 1 else head, per=1, quantiles=levels
         )
@@ -82,6 +86,7 @@ def _read(paths: Sequence[str], group: Sequence[Feature]) -> Iterator[list[Array
 
 
 def _raise_for_non_finite(paths: Sequence[str], feature: Feature) -> None:
+    """Find the first NaN or infinity of a feature, and raise an error that names its row."""
     for path in paths:
         before = 0
         for (values,) in batches(path, [feature]):

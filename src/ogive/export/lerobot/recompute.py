@@ -36,7 +36,7 @@ def entries(info: Info, with_cameras: bool) -> dict[str, Entry]:
 
 
 def _entry(stats: Stats, frames: int, white: int | None) -> Entry:
-    """`white` is the measured value that stands for 1, if the feature is a camera."""
+    """Return a feature's entry. For a camera, `white` is the pixel value that corresponds to 1."""
 
     def listed(values: Any) -> Any:
         if white is not None:

@@ -19,7 +19,7 @@ from ogive.sources.tables.parquet import arrow_file, checked_stamp
 
 @contextmanager
 def opened(path: str) -> Iterator[Any]:
-    """Open a Parquet file to be read a page at a time, and blame it for what goes wrong."""
+    """Open a Parquet file to be read a page at a time. Any failure names the file."""
     with reading(path, "tables"):
         if not os.path.isfile(path):
             raise BadFileError(path, "it is not a file, or is a broken link; download it again")

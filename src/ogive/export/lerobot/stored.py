@@ -19,7 +19,10 @@ from ogive.export.lerobot.recompute import Entry
 from ogive.sources.faults import note
 
 TOLERANCE = 1e-6
-"""Of `|value| + std`. Policies normalize in float32, and so cannot tell much finer."""
+"""Relative to `|value| + std`.
+
+Policies normalize in float32, so finer differences hardly matter.
+"""
 _FLOOR = 1e-9
 """LeRobot's own quantiles of a constant are off by up to 1e-10, and it adds 1e-8 to a divisor."""
 
@@ -30,7 +33,7 @@ class Difference(NamedTuple):
     statistic: str
     entry: int
     old: float | str
-    """Or what is there in place of a number."""
+    """The stored number, or a description of what is stored instead."""
     new: float
     differing: int
     entries: int

@@ -1,5 +1,6 @@
 """Pruning by global magnitude, for tensors in memory and for checkpoints alike.
 
-`choice` says which tensors take part, `rule` what each piece of them loses, and `cuts` removes it.
-`omitted` tells of the weights that the default passes over.
+`choice` selects the tensors, `rule` finds the threshold and how many weights each piece loses, and
+`cuts` zeroes them. `stored` applies all this to a checkpoint on disk. `omitted` writes the note
+about weights that the default selection leaves out.
 """

@@ -1,4 +1,4 @@
-"""Which tensors are pruned. Names decide, since they are all that a checkpoint has."""
+"""Choosing the tensors to prune. This goes by name, since a checkpoint has no module types."""
 
 import math
 import re
@@ -17,7 +17,8 @@ from ogive.sources.selection import matches_nothing
 
 W = TypeVar("W", bound=Weight)
 
-# GPT-2's and T5's tables, then any layer called an embedding that is not a map to or from one.
+# Embedding tables: GPT-2's and T5's names, and any layer called an embedding. `_MAP` excludes
+# projections to or from one.
 _TABLE = re.compile(r"wte|wpe|shared|.*relative_attention_bias|.*(?<!un)emb(ed.*|s?(_.*)?|\d+)")
 _MAP = re.compile(r"proj|dense|linear|mapping|transform|_out$")
 
@@ -33,18 +34,21 @@ class Patterns(NamedTuple):
 @dataclass
 class Choice(Generic[W]):
     chosen: list[list[W]]
-    """In order of name: each weight, then the copies of it that must be cut alike."""
+    """Groups in order of name.
+
+    Each has a weight and then its copies, which are pruned identically.
+    """
     embeddings: list[str]
-    """What was left out for being an embedding, or tied to one."""
+    """The names that were left out because they are embeddings, or are tied to one."""
     omitted: list[W]
-    """What looks like a weight, but is not named or shaped as the default expects."""
+    """Tensors that look like weights, but are not named or shaped as the default expects."""
 
 
 def choose(weights: Sequence[W], patterns: Patterns, embeddings: Collection[str] = ()) -> Choice[W]:
     """Take `select` or else the default, add `include`, and leave out `exclude`.
 
-    One name speaks for all that are tied to it. `embeddings` are known to be such, whatever they
-    are called.
+    A pattern that matches one name of a tied tensor applies to all its names. The names in
+    `embeddings` are treated as embeddings, whatever they look like.
     """
     select, include, exclude = patterns
     weights = sorted(weights, key=attrgetter("name"))
@@ -125,9 +129,9 @@ def _is_named_like_table(name: str) -> bool:
 
 
 def _with_copies(weights: Sequence[W], tables: Sequence[W]) -> list[list[W]]:
-    """Group each embedding with its exact copies, which is what saving makes of a tied head.
+    """Group each embedding with its exact copies, since saving turns a tied head into a copy.
 
-    Other tensors may be equal without being tied, as the layers of a new model often are.
+    Other tensors are not grouped, as the layers of a new model are often equal without being tied.
     """
     leaders: dict[W, W] = {}
     for table in tables:

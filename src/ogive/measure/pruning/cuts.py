@@ -1,6 +1,7 @@
-"""Counting and removing the small weights of one piece.
+"""Counting and zeroing the small weights of one piece of a tensor.
 
-The host has kernels. What else there is to do reads the same in NumPy and in torch.
+Floats are compared by their bits, as integers. Arrays in host memory use compiled kernels, and the
+other code works for both NumPy and torch.
 """
 
 from bisect import bisect_left, bisect_right
@@ -15,14 +16,14 @@ from ogive.kernels.emit.thresholds import clear_kernel, count_kernel
 
 
 class Limits(NamedTuple):
-    """The first bit patterns of a dtype that reach a threshold, and that pass it."""
+    """The least bit patterns of a dtype whose values are >= a threshold, and > it."""
 
     reaching: int
     passing: int
 
 
 class Cut(NamedTuple):
-    """A piece loses all that is `below` the threshold, and the first `taken` of the `tied`."""
+    """A piece loses the `below` weights under the threshold, and the first `taken` of `tied`."""
 
     limits: Limits
     below: int
@@ -32,7 +33,7 @@ class Cut(NamedTuple):
 
 @lru_cache(maxsize=16)
 def limits_of(threshold: float, dtype: DType) -> Limits:
-    """The two are equal where `dtype` cannot hold the threshold, which a wider tensor set."""
+    """Return the limits of a threshold. They are equal if `dtype` cannot represent it."""
 
     def value(bits: int) -> float:
         stored = np.array(bits, f"u{dtype.itemsize}").view(dtype.storage)
@@ -43,7 +44,7 @@ def limits_of(threshold: float, dtype: DType) -> Limits:
 
 
 def count(bits: Any, limits: Limits) -> Cut:
-    """Return the cut that takes no ties."""
+    """Count the weights below the threshold and equal to it. No ties are taken yet."""
     if isinstance(bits, np.ndarray):
         counts: Any = np.zeros(2, np.int64)
         count_kernel(bits.itemsize)(bits.ctypes.data, bits.size, *limits, counts.ctypes.data)
@@ -57,7 +58,7 @@ def count(bits: Any, limits: Limits) -> Cut:
 def remove(bits: Any, cut: Cut, mask: Any = None) -> None:
     """Zero what `cut` says, and set the dense `mask` where a weight stays."""
     limit = cut.limits.passing if cut.taken else cut.limits.reaching
-    split = 0 < cut.taken < cut.tied  # True of one piece at most.
+    split = 0 < cut.taken < cut.tied  # This is true of at most one piece in the model.
     if isinstance(bits, np.ndarray) and not split:
         clear = clear_kernel(bits.itemsize, mask is not None)
         clear(bits.ctypes.data, bits.size, limit, 0 if mask is None else mask.ctypes.data)

@@ -1,4 +1,4 @@
-"""Weights that the default passes over for their names, and the note that tells the user so."""
+"""The note about weights that the default selection leaves out because of their names."""
 
 import glob
 import re
@@ -28,7 +28,7 @@ def remark(
     removed: int,
     spelt: Callable[[list[str]], str],
 ) -> None:
-    """Name the `omitted` weights. `spelt` writes globs as the caller's `include` takes them."""
+    """Log a note about the `omitted` weights. `spelt` formats globs as the caller's `include`."""
     if not omitted:
         return
     names = [weight.name for weight in sorted(omitted, key=lambda weight: -weight.size)]
@@ -45,7 +45,7 @@ def remark(
 
 
 def _globs(names: Sequence[str], others: set[str]) -> list[str]:
-    """Return globs for `names` that match no `others`. Where it can, one serves all layers."""
+    """Return globs that match `names` and no `others`, with one for all layers where possible."""
     families: dict[str, list[str]] = {}
     for name in map(glob.escape, names):
         families.setdefault(re.sub(r"[0-9]+", "*", name), []).append(name)

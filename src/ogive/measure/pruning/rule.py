@@ -1,7 +1,8 @@
-"""The rule: exactly `round(amount * n)` weights go, the least first, and of equals the earliest.
+"""The rule: the `round(amount * n)` smallest weights are zeroed, and ties go in order of position.
 
-One search finds the magnitude of the last to go. One pass counts, in each piece, what lies below it
-and on it. The ties that must go are then dealt out in order, so pieces are cut independently.
+A quantile search finds the threshold. One pass then counts the weights below it and equal to it in
+each piece. The ties to remove are assigned to pieces in order, so that each piece can be pruned
+independently.
 """
 
 import math
@@ -24,13 +25,13 @@ _MEMORY = "256MiB"
 
 
 class Loss(NamedTuple):
-    """What one tensor loses."""
+    """The weights that are removed from one tensor."""
 
     cuts: list[Cut]
     """One for each piece."""
     removed: int
     zeros: int
-    """How many it has afterwards, which is more if it was sparser than asked."""
+    """How many zeros it has afterwards. This exceeds `removed` if it was already sparser."""
 
 
 def checked_amount(amount: object) -> float:
@@ -50,9 +51,9 @@ def losses(
     threads: int,
     progress: bool | None,
 ) -> tuple[float, list[Loss]]:
-    """Return the threshold, and the loss of each of `weights`, which are in order of name.
+    """Return the threshold and the `Loss` of each of `weights`, which are in order of name.
 
-    `pooled` gives some of them as data for `quantile`. Nothing is changed.
+    `pooled` turns some of them into input for `quantile`. No tensor is changed.
     """
 
     def magnitude(some: Sequence[W], q: float) -> float:
@@ -62,7 +63,7 @@ def losses(
     filled = [weight for weight in weights if all(weight.shape)]
     total = sum(weight.size for weight in filled)
     wanted = round(amount * total)
-    # Half a rank early, so that rounding cannot reach a neighbour.
+    # Ask for half a rank less, so that rounding cannot select the next weight.
     threshold = magnitude(filled, max(wanted - 0.5, 0) / total)
     if math.isnan(threshold):
         name = next(weight.name for weight in filled if math.isnan(magnitude([weight], 1.0)))

@@ -29,6 +29,8 @@ from ogive.sources.raw import RawSample, fill, reopened
 
 @dataclass(eq=False)
 class Stored(Weight):
+    """A tensor in a safetensors file."""
+
     entry: Entry
 
     @property
@@ -62,10 +64,12 @@ class Totals(NamedTuple):
 
 @dataclass(frozen=True)
 class PruningPlan:
+    """What pruning will remove from a checkpoint."""
+
     checkpoint: Checkpoint
     threshold: float
     losses: list[tuple[list[Stored], rule.Loss]]
-    """That of each weight, which its copies share."""
+    """Each group of identical tensors, with what is removed from each tensor in it."""
     embeddings: list[str]
     whole: Totals
     """Over every tensor in the files, pruned or not."""
@@ -116,7 +120,8 @@ def write_folder(plan: PruningPlan, output: str, companions: dict[str, str]) -> 
 
 
 def _stored(entry: Entry) -> Stored:
-    if not isinstance(entry, RawSample):  # Of unknown shape, but such dtypes are for matrices.
+    # Its shape is unknown, but such dtypes are used for matrices.
+    if not isinstance(entry, RawSample):
         return Stored([entry.name], (0, 0), None, entry)
     dtype = entry.header.dtype
     return Stored([entry.name], entry.header.shape, dtype if dtype.kind == "f" else None, entry)
@@ -148,7 +153,7 @@ def _pooled(weights: Sequence[Stored]) -> Dataset:
 
 
 def _copy(plan: PruningPlan, path: str, file: BinaryIO, progress: Progress) -> None:
-    """Copy a file byte for byte, but for the weights that it loses."""
+    """Copy a file byte for byte, except for the weights that are zeroed."""
     own = [(x, loss) for group, loss in plan.losses for x in group if x.sample.path == path]
     fs = plan.checkpoint.fs
     stamp, reached = own[0][0].sample.stamp if own else _stamp(fs, path), 0

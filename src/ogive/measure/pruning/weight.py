@@ -1,4 +1,4 @@
-"""What pruning needs of a tensor, wherever it lies."""
+"""The interface through which pruning reads a tensor, in a file or in memory."""
 
 import math
 from abc import ABC, abstractmethod
@@ -15,7 +15,7 @@ PIECE_BYTES = 1 << 21
 @dataclass(eq=False)
 class Weight(ABC):
     names: list[str]
-    """Sorted. A tied tensor has several."""
+    """Its names, sorted. A tied tensor has several."""
     shape: tuple[int, ...]
     dtype: DType | None
     """None unless it holds floats that ogive knows."""
@@ -30,11 +30,11 @@ class Weight(ABC):
 
     @abstractmethod
     def pieces(self) -> Sequence[Any]:
-        """Return what `bits` takes, to cover the tensor in C order."""
+        """Return pieces that cover the tensor in C order, each of which can be passed to `bits`."""
 
     @abstractmethod
     def bits(self, piece: Any) -> AbstractContextManager[Any]:
-        """Lend a piece as dense, flat, signed integers: an array, or a tensor off the host."""
+        """Lend a piece's bits as flat, contiguous signed integers, in an array or a GPU tensor."""
 
     @abstractmethod
     def equals(self, other: Self) -> bool:

@@ -1,1 +1,1 @@
-"""Audio. libsndfile decodes it, once a module for each container has found it complete."""
+"""Audio. Each container's module checks that a file is complete, and libsndfile decodes it."""

@@ -1,4 +1,4 @@
-"""Sun AU and NIST SPHERE: a header that tells the length, and then the samples."""
+"""Sun AU and NIST SPHERE headers, whose stated length is checked against the file's size."""
 
 import re
 import struct

@@ -1,4 +1,4 @@
-"""Downmixing and resampling, a block at a time. Where blocks end does not change a value."""
+"""Downmixing and resampling, a block at a time. The result does not depend on the block size."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -12,7 +12,7 @@ from ogive.sources.audio.decode import BLOCK, Sound, blocks
 from ogive.sources.audio.track import Encoded
 
 _WIDEST = 1024
-"""The greatest ratio of one step. soxr's time and memory grow with it."""
+"""The greatest resampling ratio in one step, since soxr's time and memory grow with it."""
 
 
 def length_at(sound: Sound, rate: float) -> int:
@@ -30,7 +30,7 @@ def converted(
 
 
 def gather(source: Iterable[Array], out: Array) -> None:
-    """Write blocks one after another."""
+    """Concatenate blocks into `out`, which they must fill exactly."""
     at = 0
     for block in source:
         out[at : at + len(block)] = block
@@ -85,7 +85,7 @@ def _step(
             if len(made):
                 yield made
     if resampler is not None and length:
-        # soxr rounds the length to the nearest, so it is given zeros for more than is missing.
+        # soxr rounds the output length to the nearest frame, so pad with extra zeros and then trim.
         missing = max(0, length - resampler.delay()) + 2
         zeros = np.zeros((math.ceil(missing * in_rate / out_rate), channels), block.dtype)
         yield resampler.resample_chunk(zeros, last=True)[:length]

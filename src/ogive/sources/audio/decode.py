@@ -26,7 +26,7 @@ MOST_CHANNELS = 1024
 BLOCK = 1 << 16
 """How many values are worked on at once."""
 _PLAUSIBLE = 128
-"""A header that claims more values than this for each byte is believed only once they are seen."""
+"""If a header claims more values per byte than this, the file is decoded to count them."""
 _UNKNOWN = 2**63 - 1
 _FORMATS = "WAV, FLAC, Ogg, MP3, AIFF, AU or SPHERE audio"
 _OTHER_FORMATS = {
@@ -39,18 +39,18 @@ _OTHER_FORMATS = {
     rb"riff\.\x91": "Wave64",
     rb"BW64": "BW64",
 }
-"""How other audio starts. Browsers and phones often save it under a name such as .wav or .mp3."""
+"""Signatures of unsupported formats, which browsers and phones often name .wav or .mp3."""
 _UNIMPLEMENTED = "File contains data in an unimplemented format"
 
 
 class Sound(NamedTuple):
-    """What a file holds, and where."""
+    """An audio file's rate, channels and length, and where its samples are stored."""
 
     rate: int
     channels: int
     frames: int
     tracks: tuple[tuple[Track, int], ...] = ()
-    """Each with its number of frames."""
+    """Each track with its number of frames."""
     plain: int | None = None
     """Where the samples begin, if they are little-endian int16 and so need no tracks."""
 
@@ -134,7 +134,7 @@ def _contents(stream: Encoded) -> wav_aiff.Plain | list[Track]:
 
 
 def _as_flac_states(stream: Encoded, track: Track) -> Sound | None:
-    """Return what a FLAC's header says, if it is plausible. That saves opening it twice."""
+    """Describe a FLAC file from its header if that is plausible, which saves opening a decoder."""
     head = bytes_at(stream, track.start, 26)
     if len(head) < 26 or not head.startswith((b"fLaC\0", b"fLaC\x80")):
         return None
@@ -146,6 +146,7 @@ def _as_flac_states(stream: Encoded, track: Track) -> Sound | None:
 
 
 def _length(file: Any, track: Track) -> int:
+    """Return a track's number of frames, counting them if the header's claim is implausible."""
     claimed = int(file.frames if track.frames is None else track.frames)
     if claimed * file.channels <= _PLAUSIBLE * (track.end - track.start):
         return claimed
@@ -188,7 +189,7 @@ def _soundfile() -> tuple[Any, Any]:
         raise ImportError(name="soundfile with libsndfile") from error
 
     class Forward(soundfile.SoundFile):  # type: ignore[misc]
-        """soundfile seeks after each read if it can, which makes MP3 click and lose its place."""
+        """Never seeks. soundfile would seek after each read, which corrupts MP3 output."""
 
         def seekable(self) -> bool:
             return False

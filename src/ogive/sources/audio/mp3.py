@@ -1,7 +1,7 @@
 """MP3, whose frames are counted here.
 
-libsndfile stops at the length in a Xing header, or without one at a guess from the first frame,
-and its decoder reports gaps and odd tags only by printing them.
+libsndfile stops at the length in a Xing header, or without one at a guess from the first frame. Its
+decoder reports gaps and unusual tags only by printing them.
 """
 
 import re
@@ -19,7 +19,7 @@ _KILOBITS = {
     (False, 2): (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160),
     (False, 3): (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160),
 }
-"""By whether the version is MPEG-1, and by layer."""
+"""Bit rates, keyed by whether the version is MPEG-1 and by the layer."""
 _SYNC = re.compile(rb"\xff(?=[\xe2-\xff])")
 _WINDOW = 1 << 16
 _XING = b"Xing", b"Info"
@@ -63,7 +63,7 @@ def is_free_format(head: bytes) -> bool:
 
 
 def _first_run(data: bytes) -> int | None:
-    """Return where four like frames follow each other, which hardly happens by chance."""
+    """Return where four frames of one kind follow each other, which rarely happens by chance."""
     for match in _SYNC.finditer(data):
         at, kinds = match.start(), list[object]()
         while len(kinds) < 4 and (frame := _frame(data[at : at + 4])):
@@ -137,7 +137,7 @@ def _track(stream: Encoded, start: int, end: int, first: _Frame) -> Track:
             counts = count.to_bytes(4) + ((at - start) % 2**32).to_bytes(4)
             return Track(start, at, ((place + 8, counts[: 8 if has_size else 4]),))
         start += first.size
-    # The padding, which is never decoded, makes libsndfile's guess too long.
+    # Padding, which is never decoded, ensures that libsndfile's guess is not too short.
     size = (_frame(bytes_at(stream, start, 4)) or first).size
     padding = max(0, (count + 2) * (size + 4) - (at - start))
     return Track(start, at, padding=padding, frames=count * first.samples)

@@ -1,7 +1,8 @@
-"""Ogg. libsndfile would pass over damaged or missing pages, and all but the first of a chain.
+"""Ogg, whose pages are checked here.
 
-It decodes only Vorbis and Opus, and only as a file's first stream. So other streams are cut away
-here, and FLAC is taken out of its pages.
+libsndfile skips damaged or missing pages, and reads only the first link of a chained file. It
+decodes only Vorbis and Opus, and only as a file's first stream. Other streams are therefore removed
+here, and FLAC is extracted from its pages.
 """
 
 import struct
@@ -15,7 +16,7 @@ _PAGE = struct.Struct("<4sxB8xIIIB")
 _FIRST, _LAST = 2, 4
 _MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 _FLAC, _FLAC_PREFIX = b"\x7fFLAC", 9
-"""The first packet has so many bytes before those with which a FLAC file starts."""
+"""In Ogg FLAC, this many bytes of the first packet precede the ordinary FLAC header."""
 _CODECS = b"\x01vorbis", b"OpusHead", _FLAC
 
 
@@ -31,7 +32,7 @@ def tracks(stream: Encoded, start: int, end: int) -> list[Track]:
     expected: dict[int, int] = {}
     """For each stream that has begun and not ended, the number of its next page."""
     pages: dict[int, list[_Page]] = {}
-    """Those of each stream in the present link."""
+    """The pages of each stream in the current link."""
     at = start
     while at < end:
         header = bytes_at(stream, at, _PAGE.size + 255)
@@ -63,7 +64,7 @@ def tracks(stream: Encoded, start: int, end: int) -> list[Track]:
 
 
 def _audio(stream: Encoded, streams: list[list[_Page]]) -> tuple[tuple[int, int], ...]:
-    """Return the pieces of a link's first audio stream, or none if the link needs no cutting."""
+    """Return the byte ranges of a link's first audio stream, or none if that is all of it."""
     heads = [bytes_at(stream, pages[0].body, 8) for pages in streams]
     for head, pages in zip(heads, streams, strict=True):
         if head.startswith(_FLAC):

@@ -1,4 +1,4 @@
-"""The part of a file that libsndfile is shown, and how it is handed over."""
+"""Presenting a range of a file to libsndfile as if it were a whole file."""
 
 import os
 from bisect import bisect_right
@@ -12,7 +12,7 @@ from ogive.sources.faults import FormatError, unsupported
 from ogive.sources.filesystem import Stream
 
 MOST_STRAY = 1024
-"""So many unexplained bytes may follow the samples."""
+"""How many unexplained bytes may follow the samples."""
 CONVERT = "convert it with `ffmpeg -i IN -c:a pcm_f32le OUT.wav`"
 _MOST_COPIED = 4 << 20
 
@@ -60,18 +60,18 @@ Encoded: TypeAlias = Stream | InMemory | _Joined
 
 
 class Track(NamedTuple):
-    """A range of a file's bytes that decodes by itself. Most files are one."""
+    """A range of a file's bytes that can be decoded by itself. Most files are a single track."""
 
     start: int
     end: int
     patches: tuple[tuple[int, bytes], ...] = ()
     """Corrections of its header, each with its place in the file."""
     padding: int = 0
-    """How many zeros seem to follow it."""
+    """How many zero bytes are appended to what libsndfile reads."""
     frames: int | None = None
     """Its length, where libsndfile's would be a guess."""
     pieces: tuple[tuple[int, int], ...] = ()
-    """The ranges within it that libsndfile is shown, unless that is all of it."""
+    """The byte ranges that libsndfile reads, if it should not read the whole track."""
     shift: int = 0
     """How far its 32-bit samples must be shifted left to reach full scale."""
 
@@ -99,7 +99,7 @@ def uncounted(size: int, held: int) -> FormatError:
 
 
 def unknown_encoding(detail: str) -> FormatError:
-    """Return the error for a whole file whose samples libsndfile has no decoder for."""
+    """Return the error for an intact file whose samples libsndfile cannot decode."""
     return unsupported(f"samples in an unknown encoding ({detail})", CONVERT)
 
 
@@ -130,9 +130,9 @@ class _Excerpt(RawIOBase):
 
 @contextmanager
 def for_soundfile(stream: Encoded, track: Track) -> Iterator[int | RawIOBase]:
-    """Give what soundfile can open: if possible a descriptor, which it then has to close.
+    """Yield a track in a form that soundfile can open: if possible a descriptor, which it closes.
 
-    A file object is read through callbacks, which wait for the GIL.
+    A file object is slower, because it is read through callbacks that wait for the GIL.
     """
     if track.pieces:
         stream = _Joined(stream, track.pieces)

@@ -1,4 +1,4 @@
-"""WAV, RF64 and AIFF. libsndfile would shorten a truncated one without a word."""
+"""WAV, RF64 and AIFF headers. They are parsed here because libsndfile ignores truncation."""
 
 import re
 import struct
@@ -18,7 +18,7 @@ from ogive.sources.audio.track import (
 from ogive.sources.faults import FormatError, damaged, truncated, unsupported
 
 _PLACEHOLDERS = 0x7F000000, 0x7FFF0000, 0x7FFFF000, 1 << 31, 1 << 32
-"""About the lengths that programs write when their output is a pipe."""
+"""The lengths, roughly, that programs put in the header when they write to a pipe."""
 _CHUNK_NAME = re.compile(rb"[ -~]{4}")
 _PCM, _MPEG, _EXTENSIBLE = 1, (0x50, 0x55), 0xFFFE
 _DECODED = _PCM, 2, 3, 6, 7, 0x11, 0x31, 0x38, 0x40
@@ -37,6 +37,7 @@ class Plain(NamedTuple):
 
 
 def contents(stream: Encoded, start: int, end: int) -> Plain | list[Track]:
+    """Check the chunks between `start` and `end`, and return where and how samples are stored."""
     magic = bytes_at(stream, start, 4)
     order: _Order = "big" if magic in (b"RIFX", b"FORM") else "little"
     at, form, form_at, wide = start + 12, b"", 0, None
@@ -90,6 +91,7 @@ def contents(stream: Encoded, start: int, end: int) -> Plain | list[Track]:
 
 
 def _is_placeholder(stream: Encoded, size: int, at: int, end: int, order: _Order) -> bool:
+    """Return whether the header's `size` was written before the real size was known."""
     if not size:
         return at < end and not _is_chunk(stream, at, end, order)
     near = size == 2**64 - 1 or any(abs(size - usual) <= 256 for usual in _PLACEHOLDERS)

@@ -1,7 +1,7 @@
 """BMP.
 
-Pillow knows few layouts of bit fields, and misreads some grey palettes, so it is left only
-run-length coding. The rest is rows of plain numbers.
+Pillow supports few layouts of bit fields and misreads some grey palettes, so it is used only for
+run-length coding. Uncompressed rows are read here with NumPy.
 """
 
 import struct
@@ -101,7 +101,7 @@ def _from_fields(rows: Array, pixel_bytes: int, masks: tuple[int, ...]) -> Pictu
 
 
 def _run_lengths(coded: bytes, width: int, height: int, bits: int, coding: int) -> Array:
-    """Return the indices, which Pillow gives as they are under a palette of all 256 greys."""
+    """Decode run-length data to palette indices, using Pillow with an identity palette."""
     from ogive.sources.images.pillow import first_frame
 
     palette = np.arange(256, dtype=np.uint8).repeat(4).tobytes()
@@ -110,7 +110,7 @@ def _run_lengths(coded: bytes, width: int, height: int, bits: int, coding: int) 
 
 
 def _looked_up(indices: Array, palette: Array) -> Array:
-    """Return colours, or as Pillow does grey if the palette counts up from 0 or is 0 and 255."""
+    """Apply a palette. As in Pillow, the result is grey if it counts up from 0 or is 0 and 255."""
     greys = [0, 255] if len(palette) == 2 else np.arange(len(palette))
     table = np.zeros((256, 3), np.uint8)
     table[: len(palette)] = palette

@@ -59,7 +59,7 @@ def lab_to_rgb(lab: Array, icc: bool) -> Array:
 
 
 def divided_by_alpha(values: Array, full_scale: int) -> Array:
-    """Return the colours that were multiplied by the last channel, and 0 where that is 0."""
+    """Undo premultiplication by the last channel. Pixels whose alpha is 0 become 0."""
     colors = np.empty_like(values[..., :-1])
     for box in boxes(values.shape[:2], _STEP):
         pixels = values[box].astype(np.float64)

@@ -14,7 +14,7 @@ from ogive.sources.options import Options
 from ogive.sources.sample import Slab
 
 _JPEG_2000 = b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51"
-# Downloads and phones often put these under the name of a JPEG.
+# Unsupported formats that downloads and phones often save with a JPEG's extension.
 _OTHERS = {
     rb"....ftypavi[fs]": "AVIF",
     rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)": "HEIF",
@@ -36,11 +36,11 @@ def decode(data: bytes, options: Options, path: str = "the image") -> Slab:
 
 
 class Outline(NamedTuple):
-    """What the header of an 8-bit image tells about the result of `decode`."""
+    """The shape that `decode` will give for an 8-bit image, as known from its header."""
 
     shape: tuple[int, int, int]
     in_place: bool
-    """Whether the decoder can write the result directly, with no turn or change of colours."""
+    """Whether the decoder can write straight into the output, with no rotation or conversion."""
 
 
 def outline(data: bytes, options: Options, path: str) -> Outline | None:

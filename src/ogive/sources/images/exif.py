@@ -1,4 +1,4 @@
-"""The one EXIF tag that changes pixels. Pillow's parser costs a good part of a small decode."""
+"""Reading the EXIF orientation. Pillow's parser would add much to the time of a small decode."""
 
 import struct
 
@@ -7,7 +7,7 @@ _INTEGERS = {1: "B", 3: "H", 4: "I"}
 
 
 def orientation(exif: bytes) -> int:
-    """Return the orientation in an EXIF block: upright, as in any viewer, if that is damaged."""
+    """Return the orientation in an EXIF block, or 1 (upright) if it is missing or damaged."""
     exif = exif.removeprefix(b"Exif\0\0")
     order = "<" if exif.startswith(b"II") else ">"
     try:

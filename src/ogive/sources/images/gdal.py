@@ -1,4 +1,4 @@
-"""What GDAL records of a TIFF's bands: in two tags, and in the `.aux.xml` beside the file."""
+"""GDAL's metadata about a TIFF's bands, from two TIFF tags and the `.aux.xml` sidecar file."""
 
 import html
 import os
@@ -16,16 +16,19 @@ METADATA, NODATA = 42112, 42113
 
 
 class Records:
-    """Where the sidecar and a tag disagree, the sidecar wins, as it does in GDAL."""
+    """The metadata of one page.
+
+    Where the sidecar and a tag disagree, the sidecar wins, as in GDAL.
+    """
 
     def __init__(
         self, page: Any, stored: np.dtype[Any], sidecar: ElementTree.Element | None
     ) -> None:
         self._stored, bands = stored, page.samplesperpixel
         self.nodata = [self._number(page.tags.valueof(NODATA))] * bands
-        """The value that is missing, in each band by itself."""
+        """The nodata value of each band."""
         self.blank: list[float | None] = []
-        """The values that together make a whole pixel missing, or none."""
+        """GDAL's NODATA_VALUES, if set: a pixel is missing if every band equals its value here."""
         self.names = [""] * bands
         self.last_is_alpha: bool | None = None
         """Whether the last band is alpha, if GDAL records that in place of the TIFF's own tag."""
@@ -108,7 +111,7 @@ def holds(dtype: np.dtype[Any], nodata: float | None) -> bool:
 
 
 def sparse_value(dtype: np.dtype[Any], nodata: float | None) -> float:
-    """Return what fills a strip or tile that the file leaves out: the nearest to nodata, or 0."""
+    """Return the fill value of a sparse strip or tile: the nearest value to nodata, or else 0."""
     if dtype.kind == "f" and nodata is not None:
         return nodata
     if nodata is None or nodata != nodata:
@@ -117,7 +120,7 @@ def sparse_value(dtype: np.dtype[Any], nodata: float | None) -> float:
 
 
 def nodata_range(dtype: np.dtype[Any], nodata: float | None) -> tuple[float, float] | None:
-    """Return the least and greatest float that GDAL takes for `nodata`, if it is not alone.
+    """Return the range of floats that GDAL treats as `nodata`, or None if it must match exactly.
 
     GDAL's test is `|x - nodata| < 2 eps |x + nodata|` in `dtype`, with float32's epsilon. It also
     passes wherever the sum overflows, so the tag -3.4e38 marks the lowest float32.

@@ -11,9 +11,10 @@ _EXTENSION, _IMAGE, _CONTROL, _DISPOSAL = 0x21, 0x2C, 0xF9, 0b11100
 
 
 def decode(data: bytes, color: str) -> Picture:
-    """Pillow applies its own pixel limit to a frame that exceeds the canvas or is to be cleared.
+    """Decode the first frame.
 
-    So the canvas is enlarged here, as Pillow would, and the first frame is left in place.
+    Pillow applies its own pixel limit to a frame that exceeds the canvas or that has a disposal
+    method. To avoid that, the header is patched to enlarge the canvas and to clear the method.
     """
     if len(data) < 13:
         raise truncated("it ends inside its GIF header")

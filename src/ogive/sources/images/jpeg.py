@@ -1,7 +1,7 @@
 """JPEG.
 
-libjpeg paints what is missing from a damaged file grey, and only warns. simplejpeg raises those
-warnings, so it decodes first. What it refuses goes to `jpeg_unusual`.
+libjpeg fills the missing parts of a damaged file with grey, and only warns. simplejpeg raises those
+warnings as errors, so it is tried first. Files that it rejects go to `jpeg_unusual`.
 """
 
 import struct
@@ -38,7 +38,7 @@ def decode(data: bytes, color: str) -> Picture:
     header = _read_header(data)
     model = _MODELS[header.components]
     if model == "gray" and color == "rgb" and header.bits == 8:
-        model = "rgb"  # The decoder repeats grey faster than a strided view is read.
+        model = "rgb"  # Letting the decoder repeat grey is faster than reading a broadcast view.
     try:
         values = simplejpeg.decode_jpeg(data, model, strict=True)
     except ValueError:
@@ -95,7 +95,7 @@ def _read_header(data: bytes) -> _Header:
 def _read_frame(header: _Header, marker: int, data: bytes, at: int) -> None:
     header.bits, height, width, header.components = struct.unpack_from(">BHHB", data, at + 4)
     if not height and (found := data.find(_NUMBER_OF_LINES, at)) >= 0:
-        height = int.from_bytes(data[found + 4 : found + 6])  # A scanner gives it at the end.
+        height = int.from_bytes(data[found + 4 : found + 6])  # Scanners give it after the scan.
     check_size(height, width)
     header.height, header.width = height, width
     if marker in _HUFFMAN_FRAMES:  # An 8 x 8 block takes at least a bit.

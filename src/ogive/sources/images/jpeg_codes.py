@@ -1,8 +1,8 @@
-"""Telling stray bytes after a JPEG's scan from the sign of damage inside it.
+"""Deciding whether extra bytes after a JPEG's scan are harmless or a sign of damage.
 
-Damage can make libjpeg count too many blocks, so that it finishes before the data does. It
-reports what is left as extraneous bytes, just as it does for harmless ones. Following the Huffman
-codes (ITU-T T.81, annexes F and G) without computing pixels shows which of the two it is.
+Damage can make libjpeg count too many blocks, so that it finishes before the data does. It reports
+what is left as extraneous bytes, just as it does for harmless padding. Following the Huffman codes
+(ITU-T T.81, annexes F and G) without computing pixels shows which of the two it is.
 """
 
 from collections import defaultdict
@@ -75,7 +75,7 @@ class _Codes:
             raise _BadCodeError
 
     def only_stray_bytes_follow(self) -> bool:
-        """Judge what is left after the last unit."""
+        """Return whether the bits after the last unit are harmless, and not part of the image."""
         if self._end - self._at <= 8 * MOST_SLACK:
             return True
         byte = self._at // 8
@@ -86,7 +86,7 @@ class _Codes:
         return self._nonzero is not None or not self._only_units_follow()
 
     def _only_units_follow(self) -> bool:
-        """Whole units that end exactly where the data does are the image's own last ones."""
+        """Return whether the rest decodes as whole units, which would then belong to the image."""
         try:
             while self._end - self._at >= 8 or not self._padded():
                 self.skip_unit(0)
@@ -134,7 +134,7 @@ class _Codes:
             self._nonzero[block] |= found
 
     def _skip_refinement(self, table: _Lookup, block: int) -> None:
-        """Each coefficient that is already nonzero takes one bit wherever it is passed."""
+        """Skip a refinement block. Each coefficient that is already nonzero takes one bit."""
         assert self._nonzero is not None
         k, stop, known = self._scan.band.start, self._scan.band.stop, self._nonzero[block]
         while k < stop and not self._empty_blocks:
@@ -155,7 +155,7 @@ class _Codes:
 
 
 def _lookup(table: bytes) -> _Lookup:
-    """Codes count upwards in order of length, so each takes the next range of 16-bit values."""
+    """Build a lookup table. Codes ascend by length, each taking the next 16-bit range."""
     lengths = np.repeat(np.arange(1, 17, dtype=np.uint8), list(table[:16]))
     spans = 1 << 16 - lengths.astype(int)
     by_length, by_symbol = (
@@ -167,5 +167,5 @@ def _lookup(table: bytes) -> _Lookup:
 
 @cache
 def _standard_tables() -> dict[int, bytes]:
-    """Frames of Motion JPEG leave out their tables, and mean those that libjpeg writes."""
+    """Return libjpeg's default Huffman tables, which Motion JPEG frames use but do not store."""
     return Layout(simplejpeg.encode_jpeg(np.zeros((8, 8, 3), np.uint8)), 8).scans[0].huffman

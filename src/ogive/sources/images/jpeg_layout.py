@@ -34,7 +34,10 @@ class Scan:
 
 
 class Layout:
-    """Raises if a scan or a restart interval is missing. It does not look into the coded data."""
+    """A JPEG's structure. Parsing raises if a scan or a restart interval is missing.
+
+    The entropy-coded data itself is not inspected.
+    """
 
     def __init__(self, data: bytes, height: int) -> None:
         """`height` replaces the header's, which may be 0."""
@@ -80,7 +83,10 @@ class Layout:
         return b"".join([*parts, b"\xff\xd9"])
 
     def complete(self) -> bool:
-        """Whether the scans give every bit of every coefficient, which the format leaves open."""
+        """Whether the scans give every bit of every coefficient.
+
+        The format does not require that.
+        """
         bits = self._missing_bits
         return len(bits) == 64 * len(self._sampling) > 0 and not any(bits.values())
 

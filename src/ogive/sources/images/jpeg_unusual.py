@@ -1,4 +1,4 @@
-"""JPEGs that libjpeg warns about or simplejpeg does not take: read if no pixel is affected."""
+"""JPEGs that libjpeg warns about or simplejpeg rejects. They are read if no pixel is affected."""
 
 import re
 
@@ -50,7 +50,7 @@ def _strictly(data: bytes, model: str) -> Array | str:
 
 
 def _leniently(data: bytes) -> Array:
-    """imagecodecs ignores warnings, and takes any depth and subsampling."""
+    """Decode with imagecodecs, which ignores warnings and takes any depth and subsampling."""
     import imagecodecs
 
     try:
@@ -65,7 +65,7 @@ def _stray_bytes(warning: str) -> int:
 
 
 def _without_padding(interval: bytes) -> bytes:
-    """Cut a final run of one byte down to two, which may still belong to the last code."""
+    """Shorten a trailing run of equal bytes to two, since those may belong to the last code."""
     return interval[: len(interval.rstrip(interval[-1:])) + 2]
 
 

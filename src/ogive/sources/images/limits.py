@@ -1,4 +1,4 @@
-"""How much may be decoded at once. Decoders ask before they allocate."""
+"""Limits on the size of a decoded image, which decoders check before they allocate."""
 
 from ogive.sources.faults import FormatError, damaged, truncated
 
@@ -18,6 +18,6 @@ def check_size(height: int, width: int, pixel_bytes: int = 4) -> None:
 
 
 def check_length(height: int, width: int, least: int, nbytes: int) -> None:
-    """Refuse a file of `nbytes` whose pixels need `least` at its format's best compression."""
+    """Refuse a file of `nbytes` if its pixels would need `least` even at the best compression."""
     if nbytes < least:
         raise truncated(f"{nbytes:,} bytes cannot hold its {width:,} x {height:,} pixels")

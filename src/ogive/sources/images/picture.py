@@ -51,7 +51,7 @@ class Picture:
     origin: tuple[int, int, int] = (0, 0, 0)
     nodata: float | None = None
     hidden: Array | None = None
-    """True for what is missing: of a raster each value, and otherwise each pixel, as HW1."""
+    """A mask of missing values. For a raster it is HWC, and otherwise it has one channel."""
     premultiplied: bool = False
     """Whether the colours have been multiplied by alpha."""
 

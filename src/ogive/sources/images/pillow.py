@@ -1,6 +1,6 @@
 """The formats that Pillow decodes: PNM, JPEG 2000, GIF, and rare kinds of BMP and PNG.
 
-It narrows the first two to 8 bits if they have colour, which is why `open` does not look for them.
+Pillow reduces colour PNM and JPEG 2000 to 8 bits, so `ogive.open` does not search for those files.
 """
 
 from io import BytesIO
@@ -31,7 +31,10 @@ _PLUGINS: dict[bytes, type[ImageFile.ImageFile]] = {
 
 
 class _Strict(BytesIO):
-    """Raises at its end, where Pillow would pad if the program set `LOAD_TRUNCATED_IMAGES`."""
+    """A stream that raises at its end.
+
+    Pillow would pad the image if `LOAD_TRUNCATED_IMAGES` is set.
+    """
 
     def read(self, size: int | None = -1, /) -> bytes:
         data = super().read(size)

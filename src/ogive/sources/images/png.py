@@ -1,7 +1,7 @@
-"""PNG, with all 16 bits of grey and colour.
+"""PNG, keeping all 16 bits of grey and colour.
 
-libpng is given only the chunks that hold pixels, so no limit of its own on the others, and no
-flaw in them, stops a file from being read.
+libpng is given only the chunks that hold pixels. A metadata chunk that is damaged, or too large for
+libpng, therefore does not stop a file from being read.
 """
 
 import struct

@@ -38,7 +38,7 @@ class ImageSample(Sample):
         return decode(data, self.options, self.path)
 
     def parts(self, limit: int) -> list[Part]:
-        """Divide a large TIFF among threads by its size alone; a share may turn out empty."""
+        """Divide a large TIFF among threads by its file size alone, so a part may be empty."""
         shares = 1
         if self.nbytes >= 2 * _SHARE and self.named_tiff():
             shares = min(self.nbytes // _SHARE, _MOST_SHARES)
@@ -70,7 +70,7 @@ class ImageSample(Sample):
         return self.path[-5:].lower().endswith((".tif", ".tiff"))
 
     def band_names(self) -> list[str] | None:
-        """Return a raster's descriptions of its bands, some of them empty; None for a picture."""
+        """Return a raster's band descriptions, which may be empty, or None for a picture."""
         with reading(self.path, "images"), self.options.fs.open(self.path) as stream:
             if module_for(stream.read(_HEAD)) != "tiff":
                 return None

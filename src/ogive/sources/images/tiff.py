@@ -1,4 +1,4 @@
-"""TIFF and GeoTIFF: which page is the data, and reading it whole or in slabs."""
+"""TIFF and GeoTIFF: choosing the page that holds the image, and reading it whole or in slabs."""
 
 import os
 import struct
@@ -43,13 +43,13 @@ def whole(stream: Stream, options: Options, path: str, in_file: bool = True) -> 
 def slabs(
     stream: Stream, options: Options, path: str, limit: int, share: int, shares: int
 ) -> Iterator[Slab]:
-    """Yield one of `shares` shares of the image, in whole strips or tiles, `limit` bytes a time."""
+    """Yield part number `share` of `shares`, in slabs of whole strips or tiles of `limit` bytes."""
     with _opened(stream, options, path, in_file=True) as (grid, read):
         yield from map(read, islice(grid.boxes(limit), share, None, shares))
 
 
 def band_names(stream: Stream, options: Options, path: str) -> list[str] | None:
-    """Return a raster's descriptions of its bands, empty where it has none; None for a picture."""
+    """Return a raster's band descriptions, some of which may be empty, or None for a picture."""
     stream.seek(0)
     with quiet(), tifffile.TiffFile(stream) as file:
         photometric = Photometric(_first_image(file)[0], read_sidecar(options.fs, path))
@@ -117,7 +117,7 @@ def _mask_beside(
             files.enter_context(stream := fs.open(path))
             page = _first_image(files.enter_context(tifffile.TiffFile(stream)))[0]
             return _mask(stream, page, image, photometric)
-    except BadFileError as error:  # It is the image that must be skipped.
+    except BadFileError as error:  # Report it against the image, which is the file to skip.
         name = os.path.basename(path)
         raise FormatError(f"{name}, beside it, cannot be used: {error.reason}") from error
 
@@ -137,7 +137,7 @@ def _first_image(file: Any) -> tuple[Any, Any, bool]:
         raise truncated("it holds no TIFF page")
     first = file.pages.first
     later = (page.aspage() for page in islice(file.pages, 1, _MOST_PAGES_SEARCHED))
-    # Cameras and scanners put a thumbnail first and hang the image below it.
+    # Cameras and scanners put a thumbnail first, and the image in one of its SubIFDs.
     below = first.pages if first.is_reduced and first.subifds else ()
     pages = (page for page in chain([first], below, later) if not page.subfiletype & _REDUCED)
     page = next((page for page in pages if not page.subfiletype & _MASK), first)

@@ -16,12 +16,15 @@ from ogive.sources.images.tiff_photometric import JPEG, Photometric
 
 # tifffile misreads some fax codes, and drops the mask in which LERC keeps NaN and alpha.
 _BY_LIBTIFF = (2, 3, 4, 32771, COMPRESSION.LERC)
-# None, LZW, Deflate twice, PackBits, LZMA and Zstandard, whose decoders lack no feature.
+# None, LZW, Deflate (two codes), PackBits, LZMA and Zstandard. Their decoders are complete, so a
+# failure means damage.
 _COMPLETE = (1, 5, 8, 32946, 32773, 34925, 50000)
 _REMEDY = "save it with Deflate compression and no predictor"
 
 
 class Codec:
+    """Chooses the decoder for a page's compression, or raises if there is none."""
+
     def __init__(self, page: Any, photometric: Photometric) -> None:
         self._page, self._photometric = page, photometric
         compression = page.compression
@@ -76,7 +79,10 @@ class Codec:
         return libtiff.decode_segment(page, data, height, page.imagewidth)
 
     def _jpeg_bands(self, data: bytes, index: int, top: int, left: int) -> Array:
-        """Naming one colour space as both input and output stops libjpeg from converting."""
+        """Decode JPEG bands as stored.
+
+        Equal input and output colour spaces prevent any conversion.
+        """
         tables, space = self._page.jpegtables, "RGB" if self._page.shaped[4] == 3 else None
         return np.atleast_3d(
             imagecodecs.jpeg_decode(data, tables=tables, colorspace=space, outcolorspace=space)
@@ -87,7 +93,7 @@ class Codec:
 
     @cached_property
     def _whole_page(self) -> Array:
-        """The strips of old-style JPEG cannot be decoded apart."""
+        """The whole page, since the strips of old-style JPEG cannot be decoded separately."""
         check_size(self._page.imagelength, self._page.imagewidth)
         return libtiff.decode_page(self._page)
 

@@ -21,8 +21,10 @@ from ogive.sources.raw import fill
 
 
 class Grid:
-    """Boxes count (planes, cells down, cells across). A cell is a strip or a tile, or one row of
-    an uncompressed strip: such strips often hold a whole image.
+    """Reads boxes of a page, indexed by (plane, cell row, cell column).
+
+    A cell is a strip or a tile. In an uncompressed file it is one row, because a single strip there
+    often holds the whole image.
     """
 
     def __init__(self, stream: Stream, page: Any, photometric: Photometric) -> None:
@@ -56,7 +58,7 @@ class Grid:
             raise damaged(f"its size takes {count:,} strips or tiles, and it lists {listed:,}")
         offsets = np.array(page.dataoffsets[:count], np.float64)
         lengths = np.array(page.databytecounts[:count], np.float64)
-        if self._plain:  # Some writers overstate a length, which the size makes needless.
+        if self._plain:  # Some writers overstate a strip's length, so use what its rows need.
             rows = np.diff([*range(0, self.shape[0], page.rowsperstrip), self.shape[0]])
             needed = np.tile(rows, self._segments[0]) * float(self.shape[1] * self._pixel_bytes)
             lengths = np.minimum(lengths, needed)
@@ -79,7 +81,7 @@ class Grid:
         photometric = self._photometric
         if photometric.model == "bands" and not (photometric.alpha or photometric.records.blank):
             return boxes(self._cells, max(1, limit // cell_bytes))
-        planes = self._cells[0]  # Converting colours, or judging pixels, takes all of them at once.
+        planes = self._cells[0]  # Colour conversion and per-pixel masks need all planes at once.
         areas = boxes(self._cells[1:], max(1, limit // (cell_bytes * planes)))
         return ((slice(0, planes), *area) for area in areas)
 
@@ -88,7 +90,7 @@ class Grid:
         return self._photometric.picture(self._stored(box), self.shape, origin)
 
     def window(self, top: int, left: int, height: int, width: int, bands: range) -> Array:
-        """Return any rectangle's stored values. A page of one band has it stand for all."""
+        """Return the stored values of any rectangle. A page with one band serves for every band."""
         bands = bands if self.shape[2] > 1 else range(1)
         down, across = self._cell
         box = (

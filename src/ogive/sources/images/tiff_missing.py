@@ -1,4 +1,4 @@
-"""Which of a TIFF's values are missing, where one nodata value cannot say it."""
+"""Missing values in a TIFF: nodata for each band, mask pages and alpha bands."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ from ogive.sources.images.tiff_photometric import Photometric
 
 
 def mark_missing(picture: Picture, photometric: Photometric, mask: Grid | None) -> Picture:
-    """Return a box of the image with all that is missing in it, as nodata or as hidden."""
+    """Return `picture` with its missing values marked, by one `nodata` value and by `hidden`."""
     values, (top, left, first) = picture.values, picture.origin
     height, width, bands = values.shape
     own = photometric.records.nodata[first : first + bands]
@@ -61,7 +61,7 @@ def _nearly(values: Array, nodata: float | None) -> Array | None:
 
 
 def _spread(flags: Array, values: Array, bands: int) -> Array:
-    """Repeat flags of pixels over the first `bands`, in the layout of the values."""
+    """Broadcast a per-pixel mask over the first `bands` bands, in the memory order of `values`."""
     hidden = np.zeros_like(values, bool)
     for band in range(bands):  # NumPy broadcasts slowly along so short an axis.
         hidden[..., band] = flags[..., band % flags.shape[2]]

@@ -1,4 +1,4 @@
-"""What the numbers in a TIFF page stand for: grey, colours, or the bands of a raster."""
+"""What the samples of a TIFF page represent: grey, colours, or the bands of a raster."""
 
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -12,8 +12,8 @@ from ogive.sources.images.gdal import METADATA, NODATA, Records, holds
 from ogive.sources.images.picture import Model, Picture
 
 _PHOTOMETRIC, _ORIENTATION, _SOFTWARE, _SAMPLE_FORMAT = 262, 274, 305, 339
-# Pixel scale, tie points, transformation, GeoTIFF keys, rational polynomials; and GDAL's nodata,
-# whose value converting colours would lose.
+# Tags that mark a raster: pixel scale, tie points, transformation, GeoTIFF keys and rational
+# polynomials. GDAL's nodata is one too, since converting colours would lose that value.
 _RASTER_TAGS = (33550, 33922, 34264, 34735, 50844, NODATA)
 ESSENTIAL_TAGS = frozenset(
     {256, 257, 258, 259, 262, 273, 277, 278, 279, 284, 317, 320, 322, 323, 324, 325, 338, 339, 347}
@@ -59,7 +59,7 @@ class Photometric:
         self.records = Records(page, self.stored, sidecar)
         self.model = self._model(page, photometric)
         self.unconverted_space = None
-        """The name of a colour space that is left as it is."""
+        """The name of its colour space, if that is one that is not converted to RGB."""
         if self.model == "bands" and photometric > PHOTOMETRIC.PALETTE:
             name = getattr(photometric, "name", "in an unknown colour space")
             self.unconverted_space = "CMYK" if photometric == PHOTOMETRIC.SEPARATED else name
@@ -82,7 +82,7 @@ class Photometric:
 
     @property
     def growth(self) -> int:
-        """How many times more bytes `picture` may give than it takes."""
+        """The factor by which `picture` may enlarge the data, which is 3 for a palette."""
         return 1 if self._palette is None else 3
 
     def _model(self, page: Any, photometric: int) -> Model:
@@ -102,7 +102,10 @@ class Photometric:
         return model if extra == 0 or (extra == 1 and alpha) else "bands"
 
     def _masks_by_alpha(self, page: Any) -> bool:
-        """GDAL's rule. It writes any fourth band of bytes as alpha, so nodata goes first."""
+        """Return whether GDAL would use the last band as a mask.
+
+        GDAL labels any fourth band of bytes as alpha, so a nodata value takes precedence.
+        """
         if (alpha := self.records.last_is_alpha) is None:
             alpha = any(kind != EXTRASAMPLE.UNSPECIFIED for kind in page.extrasamples[-1:])
         return (

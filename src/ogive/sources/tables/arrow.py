@@ -1,4 +1,4 @@
-"""Arrow's arrays as NumPy's, with their nulls beside them."""
+"""Converting Arrow arrays to NumPy values and a mask of nulls."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -56,7 +56,7 @@ def numbers(array: Any, column: "Column", depth: int = 0) -> tuple[Array, Array 
         size = rows, int(np.prod(shape))
         return np.zeros(size, np.uint8), np.ones(size, bool)
     if not shape:
-        if array.type.id not in DTYPES:  # By way of text, a decimal comes to the nearest float.
+        if array.type.id not in DTYPES:  # Casting a decimal through text gives the nearest float.
             array = array.cast(pa.string()).cast("int64" if column.whole else "float64")
         elif column.dtype is dtypes.BOOL:  # The extension bool8 stores them as bytes.
             array = array.cast(pa.bool_())
@@ -78,7 +78,7 @@ def numbers(array: Any, column: "Column", depth: int = 0) -> tuple[Array, Array 
 
 
 def values_of(array: Any) -> Array:
-    """Return the numbers in place, with anything at all under the nulls."""
+    """Return the values without a copy, except for booleans. Those under nulls are arbitrary."""
     dtype = DTYPES[array.type.id]
     if dtype is dtypes.BOOL:
         return _bits(array, 1)

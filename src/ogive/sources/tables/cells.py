@@ -1,4 +1,4 @@
-"""A block of a CSV's rows as one Arrow array of text, so that no work is done for each column."""
+"""A block of CSV rows as one flat Arrow array of strings, which avoids any cost per column."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from ogive.sources.tables.records import blank_lines, enclosing, is_any, outside
 
 _SPACES = " \t\r\n"
 _FEW = 1 << 12
-"""Cells that are matched at once. Of more, the first rows settle most of the columns that fail."""
+"""A larger block is matched in two steps, since its first rows rule out most columns cheaply."""
 
 
 class RaggedError(Exception):
@@ -48,7 +48,7 @@ class Cells:
         return list(self.array.take(np.multiply(rows, self.width) + places).to_pylist())
 
     def stripped(self, dialect: Dialect) -> "Cells":
-        """Return fields without what surrounds them, and null where they stand for no value."""
+        """Strip spaces, delimiters and quotes from fields, and turn missing values into nulls."""
         array = pc.ascii_trim(self.array, _SPACES + dialect.separators.decode())
         if dialect.quote and (quoted := pc.starts_with(array, dialect.quote)).true_count:
             inner = pc.binary_slice(array.view(pa.large_binary()), 1, -1).view(array.type)
@@ -57,7 +57,7 @@ class Cells:
         return Cells(numerals.with_nulls(array), self.width)
 
     def decoded(self) -> "Cells":
-        """Return valid text, also without Unicode's spaces. Only a closer look needs this."""
+        """Return valid UTF-8 with Unicode spaces stripped too. Plain numbers never need this."""
         raw = self.array.view(pa.large_binary())
         try:
             array = raw.cast(pa.large_string())
@@ -90,14 +90,14 @@ class Cells:
     def examples(
         self, pattern: str, among: Array, most: int | None = None
     ) -> list[tuple[int, str]]:
-        """Return each column of the mask `among` in which a cell matches, with the first such."""
+        """Return the index and first match of each column in the mask `among` that has one."""
         places = np.flatnonzero(among)
         rows = self.first(pattern, places)
         places, rows = places[rows >= 0][:most], rows[rows >= 0][:most]
         return list(zip(places.tolist(), self.at(rows, places), strict=True))
 
     def all_match(self, pattern: str, among: Array) -> Array:
-        """Return which columns, of those that the mask `among` chooses, match in every value."""
+        """Return a mask of the columns in the mask `among` whose values all match `pattern`."""
         found = among.copy()
         found[among] = self.first(pattern, np.flatnonzero(among), matching=False) < 0
         return found

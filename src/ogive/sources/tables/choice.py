@@ -1,4 +1,4 @@
-"""Which tables and columns are read, and how those of several files pool."""
+"""Choosing the tables and columns to read, and aligning the columns of several files."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -24,13 +24,13 @@ def listed(
     options: Options,
     on_bad: Callable[[BadFileError], None],
 ) -> list[Table]:
-    """Return the chosen files, each with its chosen columns, which may yet differ."""
+    """Return the chosen files, each with its chosen columns. These may differ between files."""
     opened = {file.name: _opened(file, options) for file in files}
     tables = [x for x in opened.values() if isinstance(x, Table)]
     names = []
     if select or exclude:
         names = list(dict.fromkeys([column.name for table in tables for column in table.columns]))
-    if not names:  # No glob is to blame.
+    if not names:  # If no table could be read, its own error is reported and not the glob.
         select = ()
     wanted, wanted_files = _matches("select", select, names, list(opened))
     unwanted, unwanted_files = _matches("exclude", exclude, names, list(opened))
@@ -65,7 +65,7 @@ def listed(
 
 
 def _note_guesses(tables: Sequence[Table], options: Options) -> None:
-    """Note each kind of guess once, with the first file that called for it."""
+    """Log each kind of guess once, naming the first file that needed it."""
     topics = defaultdict(list)
     for table in tables:
         for topic in table.guesses:
@@ -89,7 +89,8 @@ def _left_out(columns: Sequence[Column], named: bool) -> set[str]:
             + argument("select")
             + " reads them"
         )
-    # A column that one file leaves blank is text if it is in another.
+    # A column that is blank in one file and text in another is text. One that has numbers in some
+    # file is kept, so that pooling reports the conflict.
     mixed = {x.name for x in columns if x.name in others and x.dtype} if others else set()
     return indices.keys() | (others.keys() - mixed)
 
@@ -101,7 +102,7 @@ def _with_columns(table: Table, columns: Sequence[Column], named: bool) -> Table
 
 
 def _opened(file: File, options: Options) -> Table | BadFileError:
-    """A broken file's error waits, as the file may be excluded."""
+    """Open a table. An error is returned and not raised, since the file may yet be excluded."""
     try:
         with reading(file.path, "tables"):
             (table,) = file.format.entries(file, options)
@@ -114,7 +115,7 @@ def _opened(file: File, options: Options) -> Table | BadFileError:
 def _matches(
     name: str, patterns: Sequence[str], columns: list[str], files: list[str]
 ) -> tuple[set[str], set[str]]:
-    """Return the columns that `patterns` fit, and the files that those fit which fit no column."""
+    """Return the matching columns and files. A pattern is tried on files if it fits no column."""
     found: tuple[set[str], set[str]] = set(), set()
     for pattern in patterns:
         for names, own in zip((columns, files), found, strict=True):
@@ -130,6 +131,7 @@ def _matches(
 
 
 def _check(table: Table, columns: Sequence[Column], select: Sequence[str]) -> None:
+    """Raise if a column is ambiguous, if a named one has no numbers, or if none has any."""
     for column in columns:
         if column.ambiguity:
             raise BadFileError(table.path, f"in its column {column.name!r}, " + column.ambiguity)
@@ -170,9 +172,10 @@ def pooled(tables: Sequence[Table]) -> list[Table]:
 
 
 def by_column(tables: Sequence[Table], together: bool) -> list[list[Table]]:
-    """Return for each column the tables that have it, holding only it, in its own dtype.
+    """Split tables by column, for `--each`. Each group has the tables that hold its column.
 
-    If `together`, plain columns of one dtype and the same files stay together, for one read.
+    A column keeps its own dtype. If `together`, scalar columns that have the same dtype and the
+    same files share a group, so that they are read in one pass.
     """
     groups: dict[object, tuple[list[Table], list[Column]]] = {}
     for name, pairs in _by_name(tables).items():
@@ -191,7 +194,7 @@ def _by_name(tables: Iterable[Table]) -> dict[str, list[tuple[Table, Column]]]:
 
 
 def _merged_columns(tables: Sequence[Table]) -> Sequence[Column]:
-    """Return what each column of tables with the same names is as a whole."""
+    """Return one description of each column across `tables`, which have the same column names."""
     first, *rest = tables
     if all(table.columns == first.columns for table in rest):
         return first.columns
@@ -199,7 +202,7 @@ def _merged_columns(tables: Sequence[Table]) -> Sequence[Column]:
 
 
 def _merged_column(pairs: Sequence[tuple[Table, Column]]) -> Column:
-    """Return what the columns of one name are as a whole."""
+    """Merge the descriptions that several files give of one column, or raise if they conflict."""
     shown = [(table, x) for table, x in pairs if x.dtype or x.non_numeric] or pairs[:1]
     first, column = shown[0]
     for table, other in shown:
@@ -223,6 +226,7 @@ def _content(column: Column) -> str:
 
 
 def _aligned(tables: Sequence[Table], merged: Sequence[Column]) -> list[Table]:
+    """Return the tables with the columns `merged`, in that order and in one dtype."""
     dtype, found = _dtype(merged), []
     for table in tables:
         own = {column.name: column for column in table.columns}
@@ -233,8 +237,12 @@ def _aligned(tables: Sequence[Table], merged: Sequence[Column]) -> list[Table]:
 
 
 def _dtype(columns: Sequence[Column]) -> DType:
-    """Return the narrowest dtype for all of `columns`, or else float64, which reading checks."""
+    """Return the narrowest dtype for all of `columns`.
+
+    If that is float64, reading checks for integers that it would round.
+    """
     kinds = {x.dtype for x in columns if x.dtype}
     if all(x.whole for x in columns if x.dtype) and any(x.wide for x in columns):
-        kinds = {kind for kind in kinds if kind.kind != "f"}  # A CSV's small integers give way.
+        # A CSV's small integers are described as float64, but here they join the 64-bit integers.
+        kinds = {kind for kind in kinds if kind.kind != "f"}
     return dtypes.of(np.result_type(*(x.storage for x in kinds))) if kinds else dtypes.FLOAT64

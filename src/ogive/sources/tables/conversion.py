@@ -1,4 +1,4 @@
-"""A block of a CSV's rows as the numbers of a table's channels."""
+"""Converting a block of CSV rows to the numbers of a table's channels."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -28,9 +28,9 @@ class _Group(NamedTuple):
 
 
 class Converter:
-    """Reads the channels that `table` wants, which are numbered from the first of them.
+    """Converts the channels in `table.wanted`, which are numbered from 0 here.
 
-    `remark` is told of numbers that have two readings.
+    `remark` is called for numbers that could be read in two ways.
     """
 
     def __init__(
@@ -51,7 +51,10 @@ class Converter:
             self._groups = [_Group(np.array(x), *kind) for kind, x in alike.items()]
 
     def directly(self, data: bytes) -> Array | None:
-        """Return whole rows as float64 with NaN for null, if Arrow's reader alone can read them."""
+        """Try the fast path of Arrow's CSV reader.
+
+        Return float64 with NaN for null, or else None.
+        """
         marks = {group.mark for group in self._groups}
         if self._table.dtype is not dtypes.FLOAT64 or len(marks) > 1:
             return None
@@ -62,7 +65,7 @@ class Converter:
         return values if values is not None and _are_small(values.ravel("K")) else None
 
     def from_cells(self, cells: Cells, row: int) -> tuple[Array, Array | None]:
-        """Return the rows from `row` on, and which values are null, unless NaN shows that."""
+        """Return the values of `cells`, which start at `row`, and for integers a mask of nulls."""
         found = [pair for group in self._groups for pair in self._numbers(cells, group, row)]
         shape = cells.rows, len(self._columns)
         if self._table.dtype.kind == "f":
@@ -86,7 +89,7 @@ class Converter:
             yield channels, self._unrounded(self._cast(text, channels, row), text, channels)
 
     def _by_mark(self, cells: Cells, group: _Group, row: int) -> dict[str, Array]:
-        """Return the columns of `cells` that each decimal mark reads, unless one has none."""
+        """Group the columns of `cells` by their decimal mark. Raise if no mark fits one of them."""
         every = np.arange(cells.width)
         misfits = {x: cells.first(numerals.NUMBER[x], every, matching=False) for x in ".,"}
         allowed = np.array([misfits[mark] for mark in group.mark or ".,"])
@@ -123,7 +126,7 @@ class Converter:
         )
 
     def _unrounded(self, array: Any, text: Any, channels: Array) -> Any:
-        """Return `array`, unless it has rounded a value in a column of integers."""
+        """Return `array`, after checking that it has rounded no value in a column of integers."""
         if self._table.dtype.kind != "f" or _are_small(values := values_of(array)):
             return array
         large = (np.abs(values) >= EXACT).reshape(-1, len(channels))
@@ -138,7 +141,7 @@ class Converter:
 
 
 def _joined(found: list[tuple[Array, Array]], shape: tuple[int, int]) -> Array:
-    """Put the values of some channels, each given row after row, side by side."""
+    """Assemble a block from groups of channels, each of which is given in row-major order."""
     if len(found) == 1:
         return found[0][1].reshape(shape)
     block = np.empty(shape, found[0][1].dtype)
@@ -161,4 +164,5 @@ def _first_uncastable(text: Any, dtype: str) -> int:
 
 
 def _are_small(values: Array) -> bool:
+    """Return whether all values lie in the range in which float64 holds every integer."""
     return not (np.fmin.reduce(values) <= -EXACT or np.fmax.reduce(values) >= EXACT)

@@ -1,7 +1,8 @@
 """CSV and TSV files, parsed a block of rows at a time.
 
-The rows at both ends tell what each column holds. Arrow then reads a block's numbers directly, and
-only a block that it cannot read is taken as text and looked at more closely.
+Column types are inferred from the rows at both ends of the file. Arrow's reader then parses each
+block directly. A block that it rejects is split into text cells, which is slower but handles other
+notations and gives exact errors.
 """
 
 import math
@@ -30,7 +31,7 @@ from ogive.sources.tables.rows import fields
 from ogive.sources.tables.table import Column, Table, unique
 
 _SAMPLED = 1 << 17
-"""The bytes at each end of a file that tell what its columns hold."""
+"""How many bytes at each end of a file are used to infer the column types."""
 _BLOCK = 1 << 21
 
 
@@ -68,7 +69,7 @@ class Delimited(Table):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        if not self._records.quoted:  # An earlier release pickled no quote in the dialect.
+        if not self._records.quoted:  # The dialect in a pickle of the first release has no `quote`.
             self._dialect = replace(self._dialect, quote="")
 
     def _sample(self, stream: Stream) -> Cells:
@@ -124,7 +125,7 @@ class Delimited(Table):
         self._options.note_once(self.path, remark, topic)
 
     def _text(self, stream: Stream, steps: range) -> bytes:
-        """Return the rows between two of the records' offsets, as UTF-8 if they are text at all."""
+        """Return the bytes between two of the indexed offsets, converted to UTF-8 if need be."""
         start, stop = self._records.offsets[[steps.start, steps.stop]].tolist()
         stream.seek(start)
         data, encoding = stream.read(stop - start), self._dialect.encoding

@@ -1,4 +1,4 @@
-"""What the first lines of a CSV tell: its delimiter and header, and what else they might be."""
+"""Detecting a CSV's delimiter and header from its first lines, and noting what is a guess."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -26,7 +26,7 @@ from ogive.sources.tables.rows import (
 Remark: TypeAlias = Callable[[str, str], object]
 """Takes a topic and a note on a file. A dataset gives one note for each topic."""
 _DELIMITERS = "\t;|,"
-"""The less likely one is to stand in a field, the earlier it comes."""
+"""Delimiters in the order that breaks a tie: those least likely to occur inside a field first."""
 _SPACES = " ", WHITESPACE
 
 
@@ -46,7 +46,7 @@ class Dialect:
 
     @property
     def unit(self) -> np.dtype[Any]:
-        """That of which a line's end, a quote and the delimiter are each one."""
+        """The dtype of one code unit. A line ending, a quote and the delimiter each take one."""
         order = ">" if self.encoding.endswith("be") else "<"
         return np.dtype(f"{order}u{len(self.ending.encode(self.encoding))}")
 
@@ -57,7 +57,7 @@ class Dialect:
 
 
 class _Candidate(NamedTuple):
-    """The first rows as one delimiter splits them."""
+    """The table that the first rows give if they are split by one delimiter."""
 
     delimiter: str
     rows: list[Row]
@@ -73,6 +73,7 @@ class _Candidate(NamedTuple):
 
     @property
     def is_rectangular(self) -> bool:
+        """Whether all rows of data have the table's width."""
         return all(row.width == self.width for row in self.data)
 
     @property
@@ -121,7 +122,7 @@ def sniff(stream: Stream, given: CsvOptions, remark: Remark) -> tuple[Dialect, l
         if encoding == "latin-1":
             line = line.encode(encoding).decode("cp1252", "replace")
         names = list(map(str.strip, fields(line, best.delimiter, quote)))
-        # One name too many is NumPy's "#", and one too few is R's gap above its row names.
+        # `numpy.savetxt` adds a "#" before the names, and R writes no name above its row names.
         names = ["", *names][-best.width :]
     start += len(text[: first.stop if best.has_header else first.start].encode(encoding))
     ending = "\r" if text[first.stop - 1] == "\r" else "\n"
@@ -139,7 +140,7 @@ def _delimiters_to_try(text: str, given: str | None) -> list[str]:
         spaces = [WHITESPACE, " "] if padded else [" "]
     if given:
         return spaces
-    # One that is absent leaves a single column.
+    # A delimiter that does not occur stands for a file with a single column.
     absent = [x for x in ",;|\t" if x not in text]
     return [x for x in _DELIMITERS if x in text] + absent[:1] + spaces
 
@@ -147,7 +148,7 @@ def _delimiters_to_try(text: str, given: str | None) -> list[str]:
 def _candidate(
     text: str, whole: bool, delimiter: str, quote: str, header: int | None
 ) -> _Candidate | None:
-    """Return the table that `delimiter` gives, unless that has no row `header`."""
+    """Return the table that `delimiter` gives, or None if it has no row number `header`."""
     skipped = header or 0
     rows = first_rows(text, whole, delimiter, quote, skipped)
     if len(rows) <= skipped:
@@ -155,7 +156,7 @@ def _candidate(
     width, numeric = numeric_columns(rows[skipped:])
     at, has_header = table_start(rows, width, numeric) if header is None else (header, True)
     if not has_header and at and named(rows[at - 1]) > 1:
-        at, has_header = at - 1, True  # It is a header that does not fit, which is refused.
+        at, has_header = at - 1, True  # This header has the wrong width, which raises later.
     first = rows[at]
     by_r = first.width == width - 1 and text[first.start] == quote
     by_numpy = first.width == width + 1 and first.cells[0] == "#" and delimiter in _SPACES
@@ -176,13 +177,13 @@ def _without_header(candidate: _Candidate) -> _Candidate:
 
 
 def _score(candidate: _Candidate, text: str, given: CsvOptions) -> tuple[bool, ...]:
-    """Return what ranks a candidate: the greatest is the likeliest."""
+    """Return a sort key that is greatest for the likeliest candidate."""
     plausible, first = bool(candidate.numeric), candidate.rows[candidate.at]
     if candidate.delimiter in _SPACES and given.delimiter is None:
         if not (plausible and _is_split_by_spaces(candidate)):
             return ()
     elif candidate.delimiter not in text and "," in text:
-        # A comma can belong to the numbers of a lone column only below a header that has none.
+        # In a single column, commas can be part of the numbers only if the header has no comma.
         told = given.decimal == "," and not candidate.text_columns
         plausible &= "," not in text[: first.stop] if candidate.has_text_header else told
     if candidate.width == 1 and re.search(
@@ -200,7 +201,7 @@ def _score(candidate: _Candidate, text: str, given: CsvOptions) -> tuple[bool, .
 
 
 def _is_split_by_spaces(candidate: _Candidate) -> bool:
-    """Spaces stand in text too, so they are a delimiter only if they give a clean table."""
+    """Return whether spaces give a clean table. They also occur in text, so the test is strict."""
     if any(row.width == 1 and is_number(row.cells[0]) for row in candidate.rows):
         return False
     cells = (cell for row in candidate.rows[candidate.at :] for cell in row.cells)

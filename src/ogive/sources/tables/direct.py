@@ -1,4 +1,4 @@
-"""Arrow's own CSV reader, which is the quickest for a narrow table of plain numbers."""
+"""The fast path for narrow tables of plain numbers, which is Arrow's own CSV reader."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from ogive.sources.tables import numerals
 from ogive.sources.tables.dialect import Dialect
 
 _WIDEST = 256
-"""The reader pays for each column in each block, so a wider table is quicker as `Cells`."""
+"""Arrow's reader has a cost per column and block, so a wider table is faster as `Cells`."""
 _NO_MARK = "\x7f"
 """A decimal mark that no number has, so that any fraction fails."""
 
@@ -23,7 +23,7 @@ def suits(dialect: Dialect) -> bool:
 def floats(
     data: bytes, dialect: Dialect, places: Sequence[int], booleans: Sequence[bool], mark: str | None
 ) -> Array | None:
-    """Return the columns at `places` with NaN for null, unless one cell or row is odd."""
+    """Return the columns at `places` with NaN for null, or None if any cell or row is rejected."""
     names, wanted = list(map(str, range(dialect.width))), list(map(str, places))
     kinds = [pa.bool_() if boolean else pa.float64() for boolean in booleans]
     try:

@@ -1,4 +1,4 @@
-"""The first lines of a CSV, as text."""
+"""Reading the first lines of a CSV, and detecting their encoding."""
 
 import codecs
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class Head(NamedTuple):
 
 
 def head_of(stream: Stream, skipped: int) -> Head:
-    """Return enough text to judge a table that starts below `skipped` lines."""
+    """Return enough text to detect the dialect of a table that starts after `skipped` lines."""
     data = stream.read(_LEAST)
     while not _is_enough(data, skipped) and (more := stream.read(len(data))):
         data += more
@@ -57,16 +57,17 @@ def _is_enough(data: bytes, skipped: int) -> bool:
 
 
 def _encoding(data: bytes, whole: bool) -> str:
-    """Return the documented encoding in which `data` is valid."""
-    # The library refuses text that is cut inside a character.
+    """Return which of UTF-8, UTF-16, UTF-32 and Latin-1 `data` is valid in, preferring UTF-8."""
+    # charset-normalizer rejects text that ends inside a character, so cut it after ASCII.
     stop = len(data) - len(data) % 2 if 0 in data else len(data)
     while not whole and stop and not data[stop - 2 : stop].isascii():
         stop -= 4
     allowed = ["utf_8", "utf_16", "utf_32", "latin_1"]
     if data[:4].count(0) == 2 and not data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         allowed = ["utf_16_le" if data[0] else "utf_16_be"]
-    # Its scores are made for prose, and take rows of numbers for UTF-16 or for no text at all.
-    # They are therefore turned off, and UTF-16 needs a byte-order mark or the zeros above.
+    # The library's scores are made for prose, and take rows of numbers for UTF-16 or for binary
+    # data. They are turned off here, so UTF-16 needs a byte-order mark or the zero bytes tested
+    # above.
     found = from_bytes(
         data[:stop], 1, 1, float("inf"), cp_isolation=allowed, preemptive_behaviour=False
     ).best()

@@ -1,4 +1,4 @@
-"""What the rows at the ends of a CSV tell about each column: text or numbers, and of what kind."""
+"""Inferring each CSV column's type and decimal mark from a sample of rows."""
 
 import re
 from collections.abc import Iterator
@@ -24,9 +24,9 @@ class Notation(NamedTuple):
     """How a file writes its numbers."""
 
     mark: str | None
-    """The file's decimal mark, unless nothing tells it."""
+    """The file's decimal mark, or None if it cannot be determined."""
     assumed: bool
-    """Whether that is the usual one, which no number has shown to be right."""
+    """Whether the mark is a point only by default, with no number to confirm it."""
     marks: dict[str, str]
     """The columns that show another decimal mark."""
     booleans: set[str]
@@ -37,11 +37,11 @@ class _Kinds(NamedTuple):
     """For each kind of content, a mask of the columns that hold it. The others are blank."""
 
     integers: Array
-    """Plain ones, of up to 15 digits."""
+    """Integers of up to 15 digits, without separators."""
     plain: Array
-    """Floats without separators, of which some show that the point marks decimals."""
+    """Floats without thousands separators, at least one of which must have a decimal point."""
     points: Array
-    """Other numbers that only a decimal point reads."""
+    """Other numbers that are valid only with a decimal point."""
     commas: Array
     either: Array
     texts: Array
@@ -110,7 +110,7 @@ def _notation(
     own = {".": kinds.plain | kinds.points, ",": kinds.commas}
     shown = {decimal} if decimal else {mark for mark in own if own[mark].any()}
     if decimal is None and "," in shown and dialect.delimiter == ",":
-        shown.add(".")  # Its "1,2" may be no number at all.
+        shown.add(".")  # Between commas, "1,2" may not be a number at all.
     # Spreadsheets write semicolons and UTF-16 where the comma may be a decimal mark.
     assumed = not shown and dialect.delimiter != ";" and dialect.unit.itemsize == 1
     mark = min(shown) if len(shown) == 1 else "." if assumed else None
@@ -122,7 +122,7 @@ def _notation(
 def remark_on_numbers(
     cells: Cells, among: Array, notation: Notation, dialect: Dialect, remark: Remark
 ) -> None:
-    """Remark on numbers with two readings, in columns that would take either decimal mark."""
+    """Note numbers that could be read in two ways, in columns that fit either decimal mark."""
     guesses = (".", "points", "mark decimals"), (",", "commas", "separate thousands")
     for symbol, name, purpose in guesses if notation.assumed else ():
         for _, cell in cells.examples(f"[{symbol}]", among, 1):
@@ -133,7 +133,7 @@ def remark_on_numbers(
                 + " reads them the other way, and "
                 + confirms("decimal", "."),
             )
-    if dialect.width > 1:  # In a lone column, spaces are a doubt about the delimiter.
+    if dialect.width > 1:  # In a single column, the note about the delimiter covers spaces.
         for _, cell in cells.examples(numerals.SPACED, among, 1):
             remark(
                 "spaces",
@@ -143,6 +143,7 @@ def remark_on_numbers(
 
 
 def _remark_on_totals(cells: Cells, texts: Array, remark: Remark) -> None:
+    """Note a last row that is labelled like a total, since it would distort the statistics."""
     for label in cells.at([cells.rows - 1], np.flatnonzero(texts)[:1]):
         if label and _TOTAL.fullmatch(label) and cells.rows > 1:
             remark(
@@ -153,13 +154,14 @@ def _remark_on_totals(cells: Cells, texts: Array, remark: Remark) -> None:
 
 
 def _texts(cells: Cells, among: Array, decimal: str | None) -> Iterator[tuple[int, str]]:
-    """Yield each column of `among` with the cell from which on no decimal mark makes it numbers."""
+    """Yield each column of `among` with a cell that shows why it is text and not numbers."""
     places = np.flatnonzero(among)
     rows = [cells.first(numerals.NUMBER[mark], places, matching=False) for mark in decimal or ".,"]
     return zip(places.tolist(), cells.at(np.max(rows, 0), places), strict=True)
 
 
 def _long_integers(name: str, digits: Any) -> Column:
+    """Describe a column with integers of 16 digits or more, which float64 may not hold."""
     values = digits.cast(pa.float64()).to_numpy(zero_copy_only=False)
     if np.nanmax(np.abs(values)) < EXACT:
         return Column(name, dtypes.FLOAT64, whole=True)

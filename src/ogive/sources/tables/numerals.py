@@ -1,4 +1,4 @@
-"""How numbers, and the lack of one, are written in a CSV."""
+"""The ways in which a CSV may write numbers, booleans and missing values."""
 
 import re
 from typing import Any
@@ -54,7 +54,10 @@ def is_number(cell: str) -> bool:
 
 
 def with_nulls(cells: Any) -> Any:
-    """Return new text, which has no nulls yet, with nulls where it stands for no value."""
+    """Turn the cells that spell a missing value into nulls.
+
+    `cells` must be a newly computed array, with no offset and no nulls.
+    """
     missing = pc.is_in(cells, _MISSING)
     if not missing.true_count:
         return cells
@@ -63,7 +66,10 @@ def with_nulls(cells: Any) -> Any:
 
 
 def floats(cells: Any, mark: str | None) -> Any | None:
-    """Return new text as float64 if Arrow reads it directly, with `mark` as the decimal mark."""
+    """Cast cells to float64 with `mark` as the decimal mark, or return None if that fails.
+
+    `cells` must be a newly computed array, with no offset.
+    """
     valid, offsets, buffer = cells.buffers()
     data = buffer.to_pybytes()
     # A cast that fails is slow, so separators of thousands are looked for first.
@@ -79,7 +85,7 @@ def floats(cells: Any, mark: str | None) -> Any | None:
 
 
 def booleans(cells: Any) -> Any | None:
-    """Return true and false as float64, unless there is anything else."""
+    """Return true and false as 1.0 and 0.0, or None if any cell is something else."""
     places = pc.index_in(cells, _BOOLEANS)
     if places.null_count > cells.null_count:
         return None
@@ -87,7 +93,7 @@ def booleans(cells: Any) -> Any | None:
 
 
 def plain(cells: Any, mark: str) -> Any:
-    """Return numbers as Arrow's casts read them."""
+    """Rewrite numbers in the notation that Arrow can cast, without thousands separators."""
     odd = pc.match_substring_regex(cells, "[^-0-9.]" if mark == "." else "[^-0-9]").fill_null(False)
     some = pc.replace_substring_regex(cells.filter(odd), f"[{OTHER[mark]}{_GAPS}]|^[+]", "")
     some = pc.replace_substring(pc.replace_substring(some, mark, "."), _MINUS, "-")
@@ -99,7 +105,7 @@ def plain(cells: Any, mark: str) -> Any:
 
 
 def ambiguity(cell: str) -> str:
-    """Return the reason to refuse a number such as 1.234."""
+    """Return the reason to refuse a number such as 1.234, whose decimal mark is unknown."""
     name, mark = ("comma", ",") if "," in cell else ("point", ".")
     return (
         f"nothing tells whether the {name} of {cell!r} marks decimals or thousands; "

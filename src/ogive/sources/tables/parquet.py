@@ -37,11 +37,11 @@ _UNSUPPORTED = {
         "upgrade pyarrow, or write them as ordinary lists",
     ),
 }
-"""Words in pyarrow's errors that show an intact file, with what it holds and a remedy."""
+"""Phrases in pyarrow's errors that mean an unsupported feature, each with its name and remedy."""
 
 
 def checked_stamp(fs: FileSystem, path: str) -> Stamp:
-    """Refuse a file that does not begin and end as Parquet does."""
+    """Return a file's stamp, after checking that it begins and ends as Parquet does."""
     with fs.open(path) as stream:
         stamp = size, _ = stamp_of(fs, path, stream)
         head = stream.read(64)
@@ -78,7 +78,7 @@ class Parquet(Table):
         super().__init__(file, stamp, self._starts[-1], columns, options)
 
     def parts(self, limit: int) -> Iterator[Part]:
-        """A long row group gives each column a part, so that threads share even a single one."""
+        """Divide the file by row groups and columns, so that threads can share a single group."""
         done = weighed = 0
         # Opening a reader takes longer with every column of the file.
         at_once = max(1 + min(self._leaves[-1] // 100, 15), len(self.columns) // _MOST_COLUMNS // 4)
@@ -93,6 +93,7 @@ class Parquet(Table):
                 yield Part(share, partial(self._read, groups, some, limit))
 
     def _runs_of_groups(self) -> Iterator[range]:
+        """Yield runs of row groups, joining short ones so that each run is worth a read."""
         first = 0
         for stop, row in enumerate(self._starts):
             rows = row - self._starts[first]
@@ -101,7 +102,7 @@ class Parquet(Table):
                 first = stop
 
     def _runs_of_columns(self, room: int) -> Iterator[range]:
-        """Yield as many columns as have `room` channels, or else one."""
+        """Yield runs of columns that have at most `room` channels together, or else one column."""
         first = 0
         while first < len(self.columns):
             stop = max(
@@ -131,9 +132,9 @@ class Parquet(Table):
 
 @contextmanager
 def _opened(fs: FileSystem, path: str, stamp: Stamp, buffer: int = _BUFFER) -> Iterator[Any]:
-    """Open a reader that takes columns by number, as names may repeat or hold dots.
+    """Open a reader that takes columns by number, since names may repeat or contain dots.
 
-    Without a `buffer` it takes a row group's column whole, which is faster.
+    With a `buffer` of 0 it reads each column chunk whole, which is faster but takes more memory.
     """
     with reopened(fs, path, stamp), arrow_file(fs, path) as stream, _explained("a page"):
         reader = pq.ParquetReader()
@@ -150,7 +151,7 @@ def _opened(fs: FileSystem, path: str, stamp: Stamp, buffer: int = _BUFFER) -> I
 @lru_cache(maxsize=8)
 def _footer(fs: FileSystem, path: str, stamp: Stamp) -> Any:
     with arrow_file(fs, path) as stream, _explained("its footer"):
-        # Arrow's own limits would refuse a sound footer of over a million columns or 100 MB.
+        # Arrow's default limits would refuse a valid footer of over a million columns or 100 MB.
         limit = min(max(stamp[0], 1 << 20), (1 << 31) - 1)
         reader = pq.ParquetReader()
         reader.open(stream, thrift_string_size_limit=limit, thrift_container_size_limit=limit)
@@ -159,7 +160,7 @@ def _footer(fs: FileSystem, path: str, stamp: Stamp) -> Any:
 
 @contextmanager
 def _explained(part: str) -> Iterator[None]:
-    """Say in plain words why pyarrow fails to read `part` of a file."""
+    """Translate pyarrow's errors about `part` of a file into a `FormatError`."""
     try:
         yield
     except (pa.ArrowException, OSError, UnicodeError) as error:

@@ -22,7 +22,7 @@ _PERIOD = "pandas.period"
 
 
 def leaves_of(kind: Any) -> int:
-    """Return how many of Parquet's own columns store a field."""
+    """Return how many leaf columns store a field."""
     if kind.id in arrow.DTYPES:
         return 1
     kind = arrow.stored(kind)
@@ -32,7 +32,7 @@ def leaves_of(kind: Any) -> int:
 def described(
     reader: Any, schema: Any, groups: Sequence[Any], leaves: Sequence[int]
 ) -> list[Column]:
-    """Return a column for each field. `leaves` has the first of Parquet's own columns of each."""
+    """Return a column for each field. `leaves` has the number of each field's first leaf column."""
     indices = _indices(schema)
     columns = [
         _column(name, field, _Leaf(reader, groups, leaf))
@@ -43,7 +43,8 @@ def described(
 
 def _indices(schema: Any) -> set[str]:
     """Return the names of the fields that pandas wrote from a frame's index."""
-    with suppress(ValueError, LookupError, TypeError):  # The table is whole without this metadata.
+    # The table can be read without this metadata.
+    with suppress(ValueError, LookupError, TypeError):
         return {
             x for x in json.loads(schema.metadata[b"pandas"])["index_columns"] if isinstance(x, str)
         }
@@ -51,7 +52,7 @@ def _indices(schema: Any) -> set[str]:
 
 
 class _Leaf:
-    """One of Parquet's own columns, over all row groups."""
+    """A leaf column of a Parquet file, across all its row groups."""
 
     def __init__(self, reader: Any, groups: Sequence[Any], number: int) -> None:
         self._reader, self._groups, self._number = reader, groups, number
@@ -63,6 +64,7 @@ class _Leaf:
         return [value for pair in ranges for value in pair], len(ranges) == len(known)
 
     def scanned_bounds(self, depth: int) -> list[Any]:
+        """Return the least and the greatest value of each batch, by reading the column."""
         found = []
         for array in self._arrays(_LISTS_AT_ONCE if depth else _VALUES_AT_ONCE):
             for _ in range(depth):
@@ -74,7 +76,7 @@ class _Leaf:
     def shape(self, depth: int) -> tuple[int, ...] | None:
         """Return the shape of its lists, with zeros if none has a value, or None if they differ.
 
-        The first rows settle it where the footer's count of values agrees with them.
+        Reading stops early if the first rows agree with the footer's count of values.
         """
         rows = sum(group.num_rows for group in self._groups)
         values = sum(group.column(self._number).num_values for group in self._groups)

@@ -1,4 +1,4 @@
-"""Where the rows of a CSV end, so that threads can each parse some and know their numbers."""
+"""An index of where a CSV's rows start, so that threads can parse blocks independently."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -29,20 +29,20 @@ _END_OF_FILE = 0x1A
 
 class Records(NamedTuple):
     offsets: Array
-    """Bytes at which a row starts, every few thousand, and then the end of the last."""
+    """The byte offset of a row every few thousand characters, and lastly the end of the data."""
     rows: Array
-    """How many rows lie before each."""
+    """How many rows come before each offset."""
     quoted: bool
     """Whether quotes enclose fields."""
 
 
 @dataclass
 class _Segment:
-    """What a run of lines holds."""
+    """The index of the lines that one thread scanned."""
 
     offsets: list[Array] = field(default_factory=list)
     counts: list[Array] = field(default_factory=list)
-    """The rows that end at each offset, since the one before."""
+    """How many rows lie between each offset and the one before it."""
     stray: bool = False
     """Whether some quote neither opens nor closes a field."""
     unclosed: str = ""
@@ -52,9 +52,10 @@ class _Segment:
 
 
 def index_rows(opener: _Opener, size: int, dialect: Dialect, remark: Remark | None) -> Records:
-    """Find the rows. `remark` is told if quotes leave them in doubt.
+    """Index the rows. `remark` is called if the quotes could be read in two ways.
 
-    Where some quotes are stray, all are plain text, unless the dialect needs them.
+    If some quote neither opens nor closes a field, all quotes are taken as plain text, unless the
+    dialect needs them.
     """
     unit = dialect.unit
     if size % unit.itemsize:
@@ -95,7 +96,10 @@ def index_rows(opener: _Opener, size: int, dialect: Dialect, remark: Remark | No
 
 
 def _segments(opener: _Opener, edges: list[int], dialect: Dialect) -> list[_Segment]:
-    """Threads each take some lines, on the guess that no quote is open where they start."""
+    """Scan the lines between `edges` in parallel, assuming that no edge is inside quotes.
+
+    If one turns out to be, the file is scanned again on one thread.
+    """
     walk = partial(_walk, opener, dialect)
     segments = each(walk, list(pairwise(edges)), default_threads())
     return [walk((edges[0], edges[-1]))] if any(x.unclosed for x in segments[:-1]) else segments
@@ -115,6 +119,7 @@ def _units_at(stream: Stream, at: int, count: int, dialect: Dialect) -> Array:
 
 
 def _line_starts(stream: Stream, size: int, dialect: Dialect) -> Iterator[int]:
+    """Yield the start of a line about every `_SHARE` bytes, for dividing the file among threads."""
     for at in range(dialect.start + _SHARE, size - _SHARE // 2, _SHARE):
         text = _units_at(stream, at, _SHARE // 64, dialect)
         for end in np.flatnonzero(text == ord(dialect.ending))[:1].tolist():
@@ -122,6 +127,7 @@ def _line_starts(stream: Stream, size: int, dialect: Dialect) -> Iterator[int]:
 
 
 def _walk(opener: _Opener, dialect: Dialect, bounds: tuple[int, int]) -> _Segment:
+    """Index the rows between two byte offsets."""
     (at, stop), unit, span, segment = bounds, dialect.unit, _AT_ONCE, _Segment()
     with opener() as stream:
         while at < stop:
@@ -178,7 +184,7 @@ def outside(places: Array, quotes: Array) -> Array:
 def blank_lines(text: Array, ends: Array, dialect: Dialect) -> Array:
     """Return the numbers of the lines that hold only spaces, and so are no rows."""
     if dialect.width == 1 and dialect.delimiter != WHITESPACE:
-        return ends[:0]  # In a lone column, a blank line is a blank cell.
+        return ends[:0]  # In a single column, a blank line is an empty cell.
     spaces = " \t\r\n".replace(dialect.delimiter, "").encode()
     starts = np.concatenate([[0], ends[:-1] + 1])
     firsts = text.take(starts, mode="clip")
@@ -188,9 +194,9 @@ def blank_lines(text: Array, ends: Array, dialect: Dialect) -> Array:
 
 
 def enclosing(text: Array, dialect: Dialect, complete: bool = False) -> tuple[Array, bool]:
-    """Return the quotes that open and close fields, by turns, and whether any others exist.
+    """Return the positions of opening and closing quotes, and whether there are stray ones.
 
-    The last may be left open, unless the text is known to be `complete` rows.
+    The last quote may be left open, unless the text is known to hold `complete` rows.
     """
     quote, edges = ord(dialect.quote), dialect.separators + b"\r\n"
     quotes = np.flatnonzero(text == quote)

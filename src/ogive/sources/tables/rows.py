@@ -1,4 +1,4 @@
-"""The first rows of a CSV as one delimiter splits them, and which of them is the header."""
+"""Splitting the first rows of a CSV, and finding the header among them."""
 
 import re
 from collections import Counter
@@ -11,7 +11,7 @@ from ogive.sources.tables.numerals import MISSING, is_number
 
 _ROWS, _FEW_ROWS, _LONG_TEXT = 40, 8, 1 << 14
 _SEEN = 128
-"""The cells at each end of a row by which it is judged."""
+"""Only this many cells at each end of a wide row are inspected."""
 _MISSING = frozenset(MISSING)
 _YEARS = range(1800, 2200)
 
@@ -21,7 +21,7 @@ class Row(NamedTuple):
     stop: int
     width: int
     cells: list[str]
-    """Of a wide row, only those at its ends."""
+    """Its cells, or for a wide row only those at its two ends."""
 
 
 @lru_cache(maxsize=32)
@@ -87,7 +87,8 @@ def table_start(rows: list[Row], width: int, numeric: list[int]) -> tuple[int, b
     """Return at which row the table starts, and whether that is a header."""
 
     def has_data(row: Row) -> bool:
-        if row.width != width:  # A ragged row is refused, and not passed over as a title.
+        # A ragged row of numbers counts as data, so that it raises and is not skipped as a title.
+        if row.width != width:
             return all(map(is_number, row.cells)) and row.width > 1
         cells = [row.cells[i] for i in numeric]
         return any(map(is_number, cells)) and not any(map(is_text, cells))
@@ -102,7 +103,9 @@ def table_start(rows: list[Row], width: int, numeric: list[int]) -> tuple[int, b
     above = [i for i in range(data) if rows[i].width == width and (lone or not _titles(rows[i]))]
     if data == len(rows):
         return next(iter(above), 0), True
-    if above:  # The header names the most columns. Ties go to the first, unless there is one.
+    # The header is the row with most names. A tie goes to the first, or in a single column to the
+    # last.
+    if above:
         return max(reversed(above) if lone else above, key=lambda i: named(rows[i])), True
     return data, rows[data].width == width and _are_labels(rows[data:], numeric)
 
@@ -137,7 +140,7 @@ def _are_labels(rows: list[Row], numeric: list[int]) -> bool:
         [int(x) if x.isdecimal() and len(x) < 9 else -1 for x in (row.cells[i] for i in numeric)]
         for row in rows[:2]
     )
-    if not rows[0].cells[0] and numeric[:1] == [0]:  # Above an index.
+    if not rows[0].cells[0] and numeric[:1] == [0]:  # The empty cell is above an index column.
         top, below = top[1:], below[1:]
     if len(top) < 2 or not all(a < b for a, b in pairwise(top)):
         return False

@@ -1,4 +1,4 @@
-"""A table as a sample: its columns, and the slabs that Arrow's batches of them become."""
+"""A table as a sample of shape (rows, channels), where a list column gives several channels."""
 
 import copy
 import math
@@ -30,23 +30,26 @@ _LOADED_AT_ONCE = 4 << 20
 
 @dataclass(slots=True)
 class Column:
-    """Once a table has it, it is never changed. A frozen class would slow wide tables."""
+    """What is known about one column.
+
+    It must not be changed once it is in a table. It is not frozen, as that would slow wide tables.
+    """
 
     name: str
     dtype: DType | None = None
-    """None if it shows no value, or no number."""
+    """None if the column is empty or not numeric."""
     shape: tuple[int, ...] = ()
-    """Of each row's list."""
+    """The shape of each row's list, or () for a scalar column."""
     non_numeric: str = ""
-    """What it holds in place of numbers."""
+    """If it is not numeric, what it holds, such as "text"."""
     ambiguity: str = ""
-    """Why its numbers cannot be read for certain."""
+    """If its numbers could be read in two ways, the message that says so."""
     index: bool = False
-    """Whether it numbers the rows."""
+    """Whether it is the row index that pandas wrote."""
     whole: bool = False
-    """Whether it shows only integers."""
+    """Whether all the values seen so far are integers."""
     wide: bool = False
-    """Whether it shows an integer past `EXACT`."""
+    """Whether an integer beyond `EXACT` has been seen."""
 
     def __getstate__(self) -> list[Any]:
         return [getattr(self, name) for name in self.__slots__]
@@ -68,12 +71,12 @@ class Column:
 
 
 class Table(Sample):
-    """One file. A reader gives all its columns, and `with_columns` those that are to be read."""
+    """One table file. A reader lists all its columns, and `with_columns` picks those to read."""
 
     dtype: DType
     shape: tuple[int, int]
     edges: Sequence[int]
-    """The first channel of each column, and then their number."""
+    """The first channel of each column, and lastly the number of channels."""
     compressed = True
     named = False
     """Whether `select` chose its columns, so that none may be left out."""
@@ -101,7 +104,7 @@ class Table(Sample):
         return other
 
     def cropped(self, channels: slice) -> Self:
-        """Return a table of the same shape, whose parts need give only `channels`."""
+        """Return a copy with the same shape, whose parts may leave out all but `channels`."""
         other = copy.copy(self)
         other._crop = range(channels.start, channels.stop)
         return other
@@ -120,7 +123,7 @@ class Table(Sample):
         return bisect_right(self.edges, channel) - 1
 
     def load(self) -> Slab:
-        """Nulls are NaN, so integers with any become float64."""
+        """Read the whole table. Nulls become NaN, so integers with nulls become float64."""
         values, hidden = np.empty(self.shape, self.dtype.storage), np.zeros(self.shape, bool)
         for part in self.parts(_LOADED_AT_ONCE):
             for slab in part.read():
@@ -139,10 +142,11 @@ class Table(Sample):
         return Slab(values, dtypes.of(values.dtype), self.shape, (0, 0), self.nodata, None, hidden)
 
     def slabs(self, arrays: Sequence[Any], row: int, first: int = 0) -> Iterator[Slab]:
-        """Yield Arrow's `arrays`, whose columns start at `first` and whose rows at `row`."""
+        """Convert Arrow `arrays` to slabs. They start at the row `row` and the column `first`."""
         channel = self.edges[first]
         pairs = zip(self.columns[first : first + len(arrays)], arrays, strict=True)
-        # Floats keep their width, in which nodata is compared, and lists their order in memory.
+        # Floats keep their own dtype, in which nodata is compared. A list column gets a slab of its
+        # own, which keeps its memory order.
         for (dtype, _), run in groupby(pairs, self._run_key):
             found = [self._checked(column, *numbers(x, column), dtype) for column, x in run]
             edges = [0, *accumulate(values.shape[1] for values, _ in found)]
@@ -156,6 +160,7 @@ class Table(Sample):
             channel += edges[-1]
 
     def _run_key(self, pair: tuple[Column, Any]) -> tuple[DType, str | None]:
+        """Return a key that is equal for neighbouring columns that can share a slab."""
         column = pair[0]
         floats = column.dtype is not None and column.dtype.kind == self.dtype.kind == "f"
         return column.dtype if floats and column.dtype else self.dtype, (
@@ -175,9 +180,9 @@ class Table(Sample):
         return ""
 
     def too_long(self, column: Column, value: object, alone: bool = True) -> DataError:
-        """Return the error for an integer that would be rounded. It is not a fault to skip.
+        """Return the error for an integer that would be rounded. Skipping files does not hide it.
 
-        `alone` says whether the column by itself would be read as integers.
+        `alone` says whether the column would be read as integers if it were selected by itself.
         """
         remedy = argument("exclude") + " it"
         if alone and len(self.columns) > 1:

@@ -1,1 +1,1 @@
-"""Video. PyAV decodes it, once its container has been found complete."""
+"""Video. The container is checked for completeness, and PyAV decodes the frames."""

@@ -1,4 +1,4 @@
-"""A video as a sample: frames in order, a stretch of them to a thread."""
+"""A video as a sample. Each thread decodes a stretch of frames that starts at a key frame."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -22,7 +22,7 @@ from ogive.sources.video.decode import Stretch, frames_of, opened
 from ogive.sources.video.probe import probe
 
 _SLAB_BYTES = 1 << 19
-"""Small frames are gathered into slabs of this size, since each slab costs some Python."""
+"""Small frames are gathered into slabs of this size, since each slab has a fixed overhead."""
 
 
 class VideoSample(Sample):
@@ -72,7 +72,8 @@ class VideoSample(Sample):
                 # A large frame is copied only if its rows are padded, which slows the kernels.
                 if most == 1 and (pixels.flags.c_contiguous or not pixels[0].flags.c_contiguous):
                     yield self._slab(pixels[None], index)
-                    del pixels  # The next frame is then converted into the same, warm, memory.
+                    # This lets the next frame reuse the same memory, which is in the cache.
+                    del pixels
                     continue
                 before = (index - stretch.first) % most
                 room[before] = pixels

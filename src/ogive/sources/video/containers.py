@@ -1,6 +1,6 @@
-"""Telling containers apart, and checking that one is whole.
+"""Identifying a video's container, and checking that it is complete.
 
-FFmpeg takes the end of a file for the end of its video, and skips silently over a hole.
+FFmpeg treats a truncated file as a shorter video, and silently skips damaged regions.
 """
 
 import re
@@ -20,7 +20,7 @@ _OTHER_CONTAINERS = {
     rb"FLV\x01": "FLV",
     rb"0&\xb2u": "ASF",
 }
-"""How other videos start. Downloaders often save them under a name such as .mp4."""
+"""Signatures of unsupported containers, which downloaders often name .mp4."""
 
 
 def checked_demuxer(stream: Stream, size: int) -> str:
@@ -53,7 +53,7 @@ def _check_end(end: int, size: int) -> None:
 
 
 def _check_boxes(stream: Stream, size: int) -> None:
-    """Walk the outermost boxes of an MP4. Phones append other things to them."""
+    """Check the top-level boxes of an MP4, ignoring the other data that phones append."""
     at, seen = 0, [b""]
     while at + 8 <= size:
         length, name, long = struct.unpack(">I4sQ", _head_at(stream, at))
@@ -73,12 +73,15 @@ def _check_boxes(stream: Stream, size: int) -> None:
 def _check_nested(
     stream: Stream, size: int, parse: Callable[[bytes], tuple[int, int | None] | None]
 ) -> None:
-    """Walk down to each frame. `parse` gives the step to the next header, and a stated length."""
+    """Check the nested elements down to each frame.
+
+    `parse` takes a header, and returns the step to the next header and the length that it states.
+    """
     at, stated, open_ended = 0, 0, False
     while at < size:
         head = _head_at(stream, at)
         if at and at >= stated and not open_ended and not head.startswith((_SEGMENT, b"RIFF")):
-            return  # Whatever follows a finished container is not its business.
+            return  # Data after the end of a complete container is ignored.
         if (parsed := parse(head)) is None:
             raise FormatError(f"it is damaged or truncated (no frame starts at byte {at:,})")
         step, length = parsed

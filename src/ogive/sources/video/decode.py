@@ -24,11 +24,14 @@ class Stretch(NamedTuple):
     """How many packets, from its key frame on, hold them all. None is all that are left."""
     start: int | None = None
     stop: int | None = None
-    """When its key frame is shown, and that of the next stretch. None is an end of the video."""
+    """The presentation times of its key frame and of the next stretch's.
+
+    None is an end of the video.
+    """
     seek: int = 0
     """A time from which reading is sure to reach its key frame."""
     headers: bytes = b""
-    """What a decoder that starts at its key frame would have read in the first packet."""
+    """Codec headers from the video's first packet, which a decoder that starts here needs."""
 
 
 @contextmanager
@@ -36,7 +39,7 @@ def opened(fs: FileSystem, path: str, demuxer: str) -> Iterator[Any]:
     """Yield the first video stream, ready to decode on the calling thread."""
     # By default FFmpeg treats some names as URLs, and some contents as playlists of other files.
     local, only = fs.local_path(path), {"protocol_whitelist": "file"}
-    if demuxer == "mov":  # Its header says enough, and to probe is to decode several frames.
+    if demuxer == "mov":  # Its header is enough, and probing would decode several frames.
         only["codec_whitelist"] = "none"
     try:
         with (
@@ -53,8 +56,9 @@ def opened(fs: FileSystem, path: str, demuxer: str) -> Iterator[Any]:
             if codec is None:
                 raise unsupported("its codec, for which PyAV has no decoder", _RECODE)
             codec.thread_count = 1
-            # H.264 flags the frames that it patches up, and would also stop at harmless oddities.
-            # If not strict, it guesses how far frames are reordered, and drops some while wrong.
+            # H.264 flags the frames that it conceals errors in, and "explode" would also stop it at
+            # harmless oddities. Unless it is strict, it guesses the reordering depth and drops
+            # frames while the guess is wrong.
             h264 = codec.name == "h264"
             codec.options = {"strict": "strict"} if h264 else {"err_detect": "explode"}
             yield streams[0]
@@ -109,7 +113,7 @@ def frames_of(stream: Any, stretch: Stretch) -> Iterator[Any]:
     else:
         stream.container.seek(stretch.seek, stream=stream)
         ahead = dropwhile(lambda packet: packet.pts != start, packets_of(stream))
-        # What is stored after a key frame and shown before it belongs to the stretch before.
+        # Frames stored after the key frame but shown before it belong to the previous stretch.
         packets = (packet for packet in islice(ahead, stretch.packets) if packet.pts >= start)
         if stretch.headers:
             packets = chain(

@@ -1,7 +1,7 @@
-"""What H.264, HEVC and MPEG-4 packets tell a decoder about the packets after them.
+"""Finding the codec headers in H.264, HEVC and MPEG-4 packets.
 
 A key frame needs no earlier picture, but it may need earlier headers: parameter sets, and the name
-of the encoder, by which FFmpeg makes up for the bugs of old versions.
+of the encoder, which FFmpeg uses to work around bugs in old versions.
 """
 
 import re
@@ -46,7 +46,7 @@ class Parser:
             if self._codec == "hevc":
                 can_start |= first >> 1 in _HEVC_KEYS
                 needed_later = first >> 1 in _HEVC_SETS
-            else:  # Its other key frames may take several frames to recover.
+            else:  # Key frames other than IDR may need several frames before the picture is right.
                 kind = first & 31
                 can_start |= kind == _H264_IDR
                 needed_later = kind in _H264_SETS or (

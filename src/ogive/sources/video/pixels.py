@@ -34,7 +34,7 @@ _ORIENTATIONS: dict[tuple[int, ...], int] = {
 
 @dataclass(frozen=True, slots=True)
 class Look:
-    """What the first frame of a video tells about all of them."""
+    """The size, pixel format and orientation of a video, as taken from its first frame."""
 
     size: tuple[int, int]
     """Width and height, as stored."""
@@ -94,7 +94,7 @@ def _values(frame: Any) -> Array:
     if frame.format.name == "rgb24" or len(planes := frame.planes) == 1:
         values: Array = frame.to_ndarray()
         return values if values.ndim == 3 else values[..., None]
-    # Deep colour comes in planes, which cost less to stack than to interleave.
+    # Colour of more than 8 bits comes in planes, and stacking costs less than interleaving.
     green, blue, red, *alpha = (
         np.frombuffer(plane, "<u2").reshape(frame.height, -1)[:, : frame.width] for plane in planes
     )

@@ -1,4 +1,4 @@
-"""Counting a video's frames, which headers omit or misstate, and cutting it at key frames."""
+"""Counting a video's frames, which headers omit or misstate, and splitting it at key frames."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -17,7 +17,7 @@ from ogive.sources.video.pixels import Look
 _LEAST_FRAMES, _LEAST_PIXELS, _MOST_STRETCHES = 48, 1 << 23, 256
 _FRAME_TO_A_PACKET = frozenset({"av1", "ffv1", "h264", "hevc", "mpeg4", "vp8", "vp9"})
 _LONGEST_REPEAT = 19
-"""The bytes of an MPEG-4 packet that may only say to show the last frame again."""
+"""An MPEG-4 packet of up to this many bytes may only repeat the previous frame."""
 
 
 class Probe(NamedTuple):
@@ -37,15 +37,18 @@ class _Packet(NamedTuple):
     one_frame: bool
     """Whether it is known to hold one frame."""
     headers: tuple[bytes, ...]
-    """Those of the first packet, which later ones may need."""
+    """The codec headers, for the first packet only. Later packets may need them."""
 
 
 def probe(path: str, demuxer: str, options: Options) -> Probe:
-    """Read every packet, and decode the first frame. Only odd files need all decoded."""
+    """Read every packet and decode the first frame.
+
+    All frames are decoded only if the packets do not show how many there are.
+    """
     with opened(options.fs, path, demuxer) as stream:
         if len(video_streams(stream.container)) > 1:
             options.note_once(path, "has several video streams; only the first of any is read")
-        # An MP4's data may claim no length, but its frames do. PyAV shows them from version 17.
+        # An MP4's data box may state no length, so check its index, which PyAV 17 exposes.
         index: Any = getattr(stream, "index_entries", ())
         if demuxer == "mov" and len(index) and index[-1].pos >= stream.container.size:
             raise truncated("its index lists frames past its end")
@@ -112,12 +115,8 @@ def _cut(listed: list[_Packet], times: list[int], least: int) -> Iterator[Stretc
     latest, earliest = np.maximum.accumulate(pts), np.minimum.accumulate(pts[::-1])[::-1]
     keys = [0]
     for i in range(least, len(listed) - least // 2):
-        if (
-            listed[i].can_start
-            and listed[i].shown
-            and i - keys[-1] >= least
-            and pts[i] == latest[i]
-        ):
+        is_key = listed[i].can_start and listed[i].shown and pts[i] == latest[i]
+        if is_key and i - keys[-1] >= least:
             keys.append(i)
     first, headers = 0, b"".join(listed[0].headers)
     for key, after in pairwise([*keys, 0]):
