@@ -1,7 +1,7 @@
 """netCDF-4 files and Zarr stores read as xarray reads them. Run it with `make test-peers`.
 
-The differences that docs/reference/arrays.md states are allowed for: scaling is in float64, times stay the
-numbers that are stored, and netCDF's default fill value is missing, as it is for netCDF4.
+The differences that docs/reference/arrays.md states are allowed for: scaling is in float64,
+times stay the numbers that are stored, and netCDF's default fill value is missing, as in netCDF4.
 """
 
 import itertools

@@ -116,7 +116,7 @@ def test_a_level_that_was_not_asked_is_refused():
     for wanted in 1, 0.5000001, float("nan"), 1e300:
         with pytest.raises(ValueError, match=r"were 0\.5, 0\.99999999\."):
             stats.quantile(wanted)
-    with pytest.raises(og.OgiveError, match="were none"):
+    with pytest.raises(og.OgiveError, match="none was asked for"):
         og.summarize(BYTES).quantile(0.5)
     with pytest.raises(TypeError, match="a number"):
         stats.quantile("0.5")

@@ -5,7 +5,7 @@ import shlex
 
 from ogive.core.messages import Alternatives, Argument, Part, parts_of
 
-_GLOBS = "select", "exclude"
+_GLOBS = "select", "exclude", "include"
 
 
 def with_flags(message: str) -> str:

@@ -80,7 +80,7 @@ class Dataset:
         except TypeError:
             raise ArgumentTypeError(
                 f"a Dataset's index is an integer, not {index!r}; "
-                "dataset.names.index(name) finds a name's"
+                "dataset.names.index(name) gives the index of a name"
             ) from None
         except IndexError:
             raise AxisError(

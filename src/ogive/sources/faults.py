@@ -85,7 +85,7 @@ def damaged(detail: str) -> FormatError:
 
 def unsupported(what: str, remedy: str) -> FormatError:
     """Return the error for an intact file that holds `what`, which ogive cannot read."""
-    return FormatError(f"it is valid, but ogive cannot read {what}; {remedy}")
+    return FormatError(f"it is valid, but ogive cannot read {what}; " + remedy)
 
 
 def unexplained(said: str, what: str = "it") -> FormatError:

@@ -12,6 +12,7 @@ import numpy as np
 from ogive.core.boxes import Box
 from ogive.core.dtypes import Array
 from ogive.core.errors import missing_extra
+from ogive.core.messages import argument
 from ogive.sources import netcdf
 from ogive.sources.chunked import ChunkedSample, Fetch, Unreadable
 from ogive.sources.faults import FormatError, damaged, not_a, truncated, unsupported
@@ -31,7 +32,11 @@ with suppress(ImportError):
     import hdf5plugin  # type: ignore[import-not-found]  # noqa: F401  (It registers filters.)
 
 _DEEPEST_VIRTUAL = 16
-_NEEDS_DISK = "it refers to other files; copy them all to a local disk, or exclude the entry"
+_NEEDS_DISK = (
+    "it refers to other files; copy them all to a local disk, or "
+    + argument("exclude")
+    + " the entry"
+)
 
 
 class _Dataset(ChunkedSample):
@@ -151,9 +156,11 @@ class _Lister:
         try:
             stored, shape = node.dtype, node.shape
         except (TypeError, ValueError):
-            return Unmeasurable(key, self._path, "a type that NumPy lacks; exclude it")
+            return Unmeasurable(
+                key, self._path, "a type that NumPy lacks; " + argument("exclude") + " it"
+            )
         if stored.kind == "O" or shape is None:
-            reason = "text, references, ragged rows or nothing; exclude it"
+            reason = "text, references, ragged rows or nothing; " + argument("exclude") + " it"
             return Unmeasurable(key, self._path, reason)
         if stored.subdtype:
             reason = "elements that are arrays; save their axes as axes of the dataset"
@@ -299,4 +306,8 @@ def _place(path: str) -> str:
 
 
 def _lost(what: str) -> str:
-    return f"{what}, which is missing or incomplete; restore that, or exclude the entry"
+    return (
+        f"{what}, which is missing or incomplete; restore that, or "
+        + argument("exclude")
+        + " the entry"
+    )

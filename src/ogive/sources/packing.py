@@ -10,6 +10,7 @@ import numpy as np
 
 from ogive.core import dtypes
 from ogive.core.dtypes import Array, DType
+from ogive.core.messages import argument
 from ogive.sources.faults import FormatError
 from ogive.sources.options import Options
 from ogive.sources.sample import Part, Sample, Slab
@@ -44,7 +45,7 @@ class Packing:
         if len(scale) != 1 or len(offset) != 1 or not np.isfinite(scale + offset).all():
             raise FormatError(
                 "its scale_factor and add_offset are not one finite number each; correct them, "
-                "or exclude the entry"
+                "or " + argument("exclude") + " the entry"
             )
         tags = missing_tags(attributes)
         if dtype is dtypes.INT64 and _TIME_UNITS.fullmatch(_text(attributes.get("units"))):

@@ -8,6 +8,7 @@ import numpy as np
 
 from ogive.core import dtypes
 from ogive.core.dtypes import Array
+from ogive.core.messages import argument
 from ogive.sources.faults import unmeasurable
 from ogive.sources.filesystem import Stamp, stamp_of
 from ogive.sources.formats import Entry, File, Unmeasurable
@@ -80,9 +81,9 @@ def _below(node: Any, name: str, extra: bool, seen: set[int]) -> Iterator[tuple[
 def _why_unmeasurable(tensor: Any) -> str | None:
     """Return why a tensor cannot be measured, or None for a plain array of real numbers."""
     if tensor.is_meta:
-        return "a tensor of the meta device, which has no values; exclude it"
+        return "a tensor of the meta device, which has no values; " + argument("exclude") + " it"
     if tensor.layout != torch.strided or tensor.is_nested:
-        return "a sparse or nested tensor, which must be made dense; exclude it"
+        return "a sparse or nested tensor, which must be made dense; " + argument("exclude") + " it"
     if (name := str(tensor.dtype).removeprefix("torch.")) not in dtypes.ALL:
         return unmeasurable(f"{name} values")
     return None

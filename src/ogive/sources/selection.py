@@ -112,7 +112,11 @@ def counted_once(samples: list[Sample], selected: bool) -> list[Sample]:
     """
     extras = [each.name for each in samples if each.role and each.role.extra]
     if not selected and 0 < len(extras) < len(samples):
-        note(f"left out what is saved beside the weights ({some(extras)}); select reads it")
+        note(
+            f"left out what is saved beside the weights ({some(extras)}); "
+            + argument("select")
+            + " reads it"
+        )
         samples = [each for each in samples if not (each.role and each.role.extra)]
 
     present = {each.role.identity for each in samples if each.role}

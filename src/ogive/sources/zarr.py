@@ -17,6 +17,7 @@ import numpy as np
 from ogive.core.boxes import Box
 from ogive.core.dtypes import Array
 from ogive.core.errors import missing_extra
+from ogive.core.messages import argument
 from ogive.sources.chunked import ChunkedSample, Fetch, Unreadable
 from ogive.sources.faults import (
     FormatError,
@@ -166,7 +167,9 @@ def _entry(
     codecs = [*(fields.get("filters") or ()), fields.get("compressor"), *fields.get("codecs", ())]
     chain = [{"name": codec} if isinstance(codec, str) else codec for codec in codecs if codec]
     if "pickle" in str(chain):
-        return Unmeasurable(key, path, "pickled chunks, which are never unpickled; exclude it")
+        return Unmeasurable(
+            key, path, "pickled chunks, which are never unpickled; " + argument("exclude") + " it"
+        )
     last = chain[-1].get("id") or chain[-1]["name"] if chain else ""
     store = _store(options.fs, folder, last.endswith("blosc"))
     try:
@@ -175,7 +178,9 @@ def _entry(
             array = zarr.open_array(store, mode="r", zarr_format=fields["zarr_format"])
     except (LookupError, TypeError, ValueError) as error:
         if codec := _MISSING_CODEC.search(str(error)):
-            remedy = "install or register that codec for zarr, or exclude the entry"
+            remedy = (
+                "install or register that codec for zarr, or " + argument("exclude") + " the entry"
+            )
             raise unsupported(f"it without the codec {codec[1]!r}", remedy) from None
         raise unexplained(str(error), "its metadata") from None
     if isinstance(header := header_of(array.dtype, array.shape), str):

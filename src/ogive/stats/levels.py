@@ -39,7 +39,8 @@ def _position(asked: list[float], level: float) -> int:
     names = [str(each) for each in short]
     if len(names) > _MOST_LISTED:
         names[_MOST_LISTED - 2 : -1] = ["..."]
+    others = f"those asked for were {', '.join(names)}" if names else "none was asked for"
     raise ArgumentError(
-        f"quantile {written(level)} was not measured; those asked for were "
-        f"{', '.join(names) or 'none'}. Add it to quantiles=[...] and measure again"
+        f"quantile {written(level)} was not measured; {others}. "
+        "Add it to quantiles=[...] and measure again"
     )

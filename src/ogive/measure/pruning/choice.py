@@ -107,7 +107,9 @@ def _check_patterns(names: Sequence[str], patterns: Patterns) -> None:
     for name, globs in patterns._asdict().items():
         for glob in (x for x in globs if not _matches(names, [x])):
             if name == "include":
-                raise ArgumentError(f"include={glob!r} matches nothing; names are {some(names, 5)}")
+                raise ArgumentError(
+                    argument("include", glob) + f" matches nothing; names are {some(names, 5)}"
+                )
             if name == "select":
                 raise ArgumentError(matches_nothing(name, glob, names, 5))
             note(matches_nothing(name, glob, names, 3))

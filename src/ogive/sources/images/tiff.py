@@ -12,6 +12,7 @@ import tifffile
 
 from ogive.core.boxes import Box
 from ogive.core.errors import BadFileError
+from ogive.core.messages import argument
 from ogive.sources.faults import FormatError, reading, truncated
 from ogive.sources.filesystem import FileSystem, Stream, is_file
 from ogive.sources.images.gdal import read_sidecar
@@ -31,7 +32,7 @@ _THREE_BYTES = (
 )
 _ALPHA = (
     "has an alpha band, so statistics leave out the pixels where that is 0; if it is a "
-    "measurement, such as infrared, set nodata to none or a number"
+    "measurement, such as infrared, set " + argument("nodata") + " to none or a number"
 )
 
 
