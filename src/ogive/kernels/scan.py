@@ -22,6 +22,7 @@ from ogive.kernels.cpu import (
     columns,
     counting,
     packing,
+    power_sums,
     selection,
     sorting,
     uint8,
@@ -61,35 +62,68 @@ def _matrix(array: Array) -> Array | None:
     return None
 
 
-def moments(block: Block, absolute: bool, tally: Array) -> None:
-    """Add a block to a table of moments, which `cpu/sums.py` describes."""
-    values, mask, first = block.values, block.mask, block.first
-    dtype, (outer, kept, inner) = compiled_as(block.dtype), values.shape
-    if dtype is dtypes.UINT8 and mask is None and block.nodata is None and _sum_bytes(block, tally):
-        return
-    if outer == 1 and inner < _SHORT_RUN <= kept and not adjacent(values, 1):
-        for tile in packing.columns(block):
-            moments(tile, absolute, tally)
-        return
-    matrix, flags = _matrix(values), None if mask is None else _matrix(mask)
-    if matrix is None or (mask is not None and flags is None):
-        for tile in runs(block):
-            _moments_along_runs(tile, absolute, tally)
-        return
+def _has_short_runs(block: Block) -> bool:
+    outer, kept, inner = block.values.shape
+    return outer == 1 and inner < _SHORT_RUN <= kept and not adjacent(block.values, 1)
+
+
+def _column_tiles(block: Block) -> list[Block]:
+    """Return the block as `(rows, 1, columns)` tiles, or none if it must be summed along runs."""
+    matrix, flags = _matrix(block.values), None if block.mask is None else _matrix(block.mask)
+    if matrix is None or (block.mask is not None and flags is None):
+        return []
     # Rows that follow each other in memory are joined until they fill whole vectors.
     height, width = matrix.shape
     unbroken = matrix.flags.c_contiguous and (flags is None or flags.flags.c_contiguous)
     fold = LANES // math.gcd(width, LANES) if unbroken and width < 8 * LANES else 1
-    floats = scratch("panel floats", columns.FLOAT_STATE, np.float64)
-    lanes = scratch("panel lanes", columns.LANE_STATE, coding.key_dtype(dtype))
-    cut = height - height % fold
+    cut, found = height - height % fold, []
     for part, joined in ((slice(cut), width * fold), (slice(cut, height), width)):
         if matrix[part].size:
             part_mask = None if flags is None else flags[part].reshape(-1, 1, joined)
-            tile = block._replace(values=matrix[part].reshape(-1, 1, joined), mask=part_mask)
+            found.append(block._replace(values=matrix[part].reshape(-1, 1, joined), mask=part_mask))
+    return found
+
+
+def moments(block: Block, absolute: bool, tally: Array) -> None:
+    """Add a block to a table of moments, which `cpu/sums.py` describes."""
+    mask, first = block.mask, block.first
+    dtype, (outer, kept, inner) = compiled_as(block.dtype), block.values.shape
+    if dtype is dtypes.UINT8 and mask is None and block.nodata is None and _sum_bytes(block, tally):
+        return
+    if _has_short_runs(block):
+        for tile in packing.columns(block):
+            moments(tile, absolute, tally)
+    elif across := _column_tiles(block):
+        floats = scratch("panel floats", columns.FLOAT_STATE, np.float64)
+        lanes = scratch("panel lanes", columns.LANE_STATE, coding.key_dtype(dtype))
+        for tile in across:
             columns.across_columns[dtype](
                 view(tile, absolute), first, kept, inner if outer > 1 else 1, tally, floats, lanes
             )
+    else:
+        for tile in runs(block):
+            _moments_along_runs(tile, absolute, tally)
+
+
+def higher_moments(block: Block, absolute: bool, tally: Array) -> None:
+    """Add a block to a table of central moments, which `cpu/central_moments.py` describes."""
+    dtype, (outer, kept, inner) = compiled_as(block.dtype), block.values.shape
+    if _has_short_runs(block):
+        for tile in packing.columns(block):
+            higher_moments(tile, absolute, tally)
+    elif across := _column_tiles(block):
+        size = len(tally) * (power_sums.PANEL + LANES)  # Padded, so its rows share no cache set.
+        panel = scratch("panel table", size, np.int64)[:size].reshape(len(tally), -1)
+        floats = scratch("panel floats", power_sums.FLOAT_STATE, np.float64)
+        lanes = scratch("panel lanes", power_sums.LANE_STATE, coding.key_dtype(dtype))
+        for tile in across:
+            power_sums.across_columns[dtype](
+                view(tile, absolute), block.first, kept, inner if outer > 1 else 1,
+                tally, panel, floats, lanes,
+            )  # fmt: skip
+    else:
+        for tile in runs(block):
+            power_sums.along_runs[dtype](view(tile, absolute), tile.first, tally)
 
 
 def _moments_along_runs(block: Block, absolute: bool, tally: Array) -> None:

@@ -28,6 +28,7 @@ def summarize(
     quantiles: ArrayLike = (),
     method: str = "linear",
     ddof: float = 0,
+    moments: int = 2,
     histogram: bool = False,
     nan_policy: NanPolicy = "omit",
     per: Per = None,
@@ -52,6 +53,8 @@ def summarize(
         quantiles: Levels in [0, 1].
         method: Any of the 13 of `numpy.quantile`.
         ddof: The variance's divisor is `count - ddof`.
+        moments: 4 adds `skew` and `kurtosis`, as SciPy's defaults define them: biased, and 0 for
+            a normal distribution. They are NaN for a constant slice, and `ddof` does not apply.
         histogram: Also count the finite values of each slice in at most 256 equal bins.
         nan_policy: "omit" leaves NaN out, "propagate" makes its slice NaN, "raise" refuses it.
         per: The axes of each array or sample to keep, as numbers or layout letters.
@@ -71,7 +74,7 @@ def summarize(
     """
     spec = InputSpec(axis=axis, per=per, layout=layout, where=where, client=client)
     return untraced(_summarize)(
-        data, spec, quantiles, moments=2, ddof=ddof, histogram=histogram,
+        data, spec, quantiles, moments=moments, ddof=ddof, histogram=histogram,
         method=method, nan_policy=nan_policy, absolute=abs, keepdims=keepdims,
         nodata=nodata, memory=memory, threads=threads, progress=progress,
     )  # fmt: skip

@@ -20,6 +20,8 @@ from ogive.kernels.methods import METHODS, Method
 
 NAN_POLICIES = ("propagate", "omit", "raise")
 LEAST_MEMORY = 1 << 20
+_ONLY_QUANTILES = object()
+"""Stands for `moments` in the calls that have no such keyword."""
 
 
 class Options(TypedDict, total=False):
@@ -85,7 +87,7 @@ def _checked(
     keepdims: Any = False,
     nodata: Any = None,
     progress: Any = None,
-    moments: Any = 0,
+    moments: Any = _ONLY_QUANTILES,
     ddof: Any = 0,
     histogram: Any = False,
 ) -> Request:
@@ -118,7 +120,7 @@ def _checked(
         memory=_memory(memory),
         threads=threads,
         progress=None if progress is None else flag("progress", progress),
-        moments=moments,
+        moments=0 if moments is _ONLY_QUANTILES else _moments(moments),
         ddof=ddof,
         histogram=flag("histogram", histogram),
     )
@@ -145,6 +147,13 @@ def _levels(q: Any) -> Array:
             argument("quantiles") + f" must lie in [0, 1], but one is {outside[0]:g}{hint}"
         )
     return levels
+
+
+def _moments(moments: Any) -> int:
+    allowed = "2 (mean and variance) or 4 (also skew and kurtosis)"
+    if (highest := number("moments", moments, numbers.Integral, allowed)) not in (2, 4):
+        raise ArgumentError(argument("moments") + f" must be {allowed}, not {highest}")
+    return int(highest)
 
 
 def size_in_bytes(name: str, size: Any) -> int:

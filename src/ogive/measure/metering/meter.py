@@ -28,6 +28,8 @@ R = TypeVar("R")
 _ADVICE = (
     "give a Meter max_count=n (exact; it keeps only the tails) or rtol=r (bounded), or more disk"
 )
+_OPTIONAL_SETTINGS = {"moments": 2}
+"""A state leaves these out at their defaults, so that the first release can load it."""
 
 
 def _public(method: Callable[Concatenate["Meter", P], R]) -> Callable[Concatenate["Meter", P], R]:
@@ -85,6 +87,7 @@ class Meter:
         layout: str | None = None,
         method: str = "linear",
         ddof: float = 0,
+        moments: int = 2,
         histogram: bool = False,
         abs: bool = False,
         nodata: float | None = None,
@@ -93,8 +96,9 @@ class Meter:
         threads: int | None = None,
     ) -> None:
         request = checked_request(
-            quantiles, moments=2, ddof=ddof, histogram=histogram, method=method, absolute=abs,
-            nan_policy=nan_policy, nodata=nodata, memory=memory, threads=threads, progress=False,
+            quantiles, moments=moments, ddof=ddof, histogram=histogram, method=method,
+            absolute=abs, nan_policy=nan_policy, nodata=nodata, memory=memory, threads=threads,
+            progress=False,
         )  # fmt: skip
         rtol, max_count = _checked_bounds(rtol, max_count)
         retention = retention_of(request, _ADVICE, disk, _folder(spill_dir))
@@ -147,7 +151,10 @@ class Meter:
         """Return a copy of the state, retained values included, in plain Python values."""
         with self._lock:
             data = saved.plain(self._reducer.dump())
-        return {"format": saved.FORMAT, "settings": self._settings(), "data": data}
+        settings = {
+            k: v for k, v in self._settings().items() if (k, v) not in _OPTIONAL_SETTINGS.items()
+        }
+        return {"format": saved.FORMAT, "settings": settings, "data": data}
 
     @_public
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -186,6 +193,7 @@ class Meter:
             "max_count": reducer.retention.max_count,
             "method": asked.method_name,
             "ddof": asked.ddof,
+            "moments": asked.moments,
             "histogram": asked.histogram,
             "abs": asked.absolute,
             "nodata": asked.nodata,
@@ -193,7 +201,13 @@ class Meter:
         }
 
     def _check_alike(self, settings: Mapping[str, Any], name: str) -> None:
-        for key, own in self._settings().items():
+        settings, known = {**_OPTIONAL_SETTINGS, **settings}, self._settings()
+        if unknown := [key for key in settings if key not in known]:
+            raise ArgumentError(
+                f"{name} has {unknown[0]}={settings[unknown[0]]!r}, a setting that this version "
+                "of ogive does not have; upgrade ogive"
+            )
+        for key, own in known.items():
             theirs = settings[key]
             if theirs != own and (own == own or theirs == theirs):  # nodata may be NaN.
                 raise ArgumentError(

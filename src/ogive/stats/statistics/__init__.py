@@ -4,11 +4,12 @@
 """
 
 from ogive.stats.request import Request
-from ogive.stats.statistics import histogram, moments, quantiles
+from ogive.stats.statistics import higher_moments, histogram, moments, quantiles
 from ogive.stats.statistics.base import Statistic
 
 STATISTICS: tuple[Statistic, ...] = (
     moments.MomentsStatistic(),
+    higher_moments.HigherMomentsStatistic(),
     histogram.HistogramStatistic(),
     quantiles.QuantilesStatistic(),
 )
