@@ -54,7 +54,7 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
         "operators": [pipelines.operators],
         "audio": [audio.features],
         "audio-operators": [audio.operators],
-        "axes": [axes.medians, axes.moments],
+        "axes": [axes.medians, axes.moments, axes.higher_moments],
         "sweep": [axes.sweep],
         "distributions": [arrays.distributions],
     }

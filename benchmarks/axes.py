@@ -8,6 +8,8 @@ from typing import Any
 import bottleneck
 import numbagg
 import numpy as np
+import polars as pl
+import scipy.stats
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -122,6 +124,23 @@ def _moments(x: Array, axis: int) -> Case:
 def moments() -> Iterator[Case]:
     x = _array((256, 512, 512))
     return (_moments(x, axis) for axis in range(3))
+
+
+def higher_moments() -> Iterator[Case]:
+    x = np.abs(_array((1 << 26,)))
+    series = pl.Series(x)
+    peers: dict[str, Call] = {
+        "Polars": lambda: (series.skew(), series.kurtosis()),
+        "SciPy": lambda: (scipy.stats.skew(x), scipy.stats.kurtosis(x)),
+    }
+
+    def check(stats: og.Stats) -> None:
+        doubles = x.astype(np.float64)
+        assert_allclose(stats.skew, scipy.stats.skew(doubles), rtol=1e-9)
+        assert_allclose(stats.kurtosis, scipy.stats.kurtosis(doubles), rtol=1e-9)
+
+    call = partial(og.summarize, x, 0, moments=4, threads=THREADS)
+    yield _case(f"skew and kurtosis: {x.shape} along 0", x, call, peers, check)
 
 
 def sweep() -> Iterator[Case]:

@@ -109,6 +109,14 @@ def _add(values: Values, sums: Sums, x: Vec, d: Vec) -> Sums:
 
 
 @inline
+def _add_wanted(values: Values, sums: Sums, x: Vec, wanted: Vec, centre: Centre) -> Sums:
+    """Add and count the lanes where `wanted` is -1, except NaN. The other lanes of `x` are 0."""
+    nan = v.convert(is_nan(values, x), x)
+    d = v.as_signed(_deviation(values, x, centre)) & v.convert(wanted & ~nan, np.int64)
+    return (*_add(values, sums, x & ~nan, v.as_float(d))[:5], sums[5] - nan, sums[6] - wanted)
+
+
+@inline
 def _sweep_filtered(view: View, walk: Walk, start: int, centre: Centre, sums: Sums) -> Sums:
     """Add the vectors from the `start`-th on, without NaN or what the view leaves out."""
     values = view.values
@@ -116,25 +124,30 @@ def _sweep_filtered(view: View, walk: Walk, start: int, centre: Centre, sums: Su
     for r in range(start, rows):
         raw, bits = load_filtered(view, at + r * step, mask_at + r * mask_step, live - r * fewer)
         x = lanes_of(view, raw)
-        wanted = v.from_bitmask(bits, x)
-        nan = is_nan(values, x) & wanted
-        usable = wanted & ~nan
-        d = v.where(usable, _deviation(values, x, centre), 0.0)
-        sums = _add(values, sums, v.where(usable, x, 0), d)
-        sums = (*sums[:5], sums[5] - v.convert(nan, x), sums[6] - v.convert(wanted, x))
+        wanted = v.convert(v.from_bitmask(bits, x), x)
+        sums = _add_wanted(values, sums, x & wanted, wanted, centre)
     return sums
 
 
 @inline
-def _sweep(view: View, walk: Walk, whole: int, ahead: int, centre: Centre, sums: Sums) -> Sums:
-    """Add all the vectors. The first `whole` are tried as if they were full and held no NaN."""
-    values, at, step, plain = view.values, walk[0], walk[1], sums
-    for r in range(whole):
+def _sweep(view: View, walk: Walk, ahead: int, hopeful: bool, centre: Centre, sums: Sums) -> Sums:
+    """Add all the vectors, by the fastest loop that suits each.
+
+    If `hopeful`, first try as if they held no NaN.
+    """
+    values = view.values
+    at, step, _, _, rows, live, fewer = walk
+    whole = 0 if view.filtered else live // LANES if fewer else rows * (live >= LANES)
+    plain = sums
+    for r in range(whole if hopeful else 0):
         prefetch(values, at + r * step + ahead)
         x = lanes_of(view, load(values, at + r * step, LANES))
         plain = _add(values, plain, x, _deviation(values, x, centre))
-    if is_float(values) and v.bitmask(plain[1] != plain[1]):
-        whole = 0
+    if is_float(values) and (not hopeful or v.bitmask(plain[1] != plain[1]) != 0):
+        for r in range(whole):
+            prefetch(values, at + r * step + ahead)
+            x = lanes_of(view, load(values, at + r * step, LANES))
+            sums = _add_wanted(values, sums, x, key_lanes(values) - 1, centre)
     else:
         sums = (*plain[:6], plain[6] + whole)
     return _sweep_filtered(view, walk, whole, centre, sums)
@@ -222,10 +235,10 @@ def _absorb_run(view: View, at: int, mask_at: int, count: int, table: IntTable, 
     pivots, found = _pivots(view, walk, 1)
     pivot = v.lane(pivots, v.first_bit(found) & LANES - 1)
     centre = _centre_at(values, v.splat(pivot, pivots, 1), 1)
-    whole = 0 if view.filtered or table[NANS, s] else count // LANES
+    hopeful = not is_float(values) or table[NANS, s] == 0
     for attempt in range(ATTEMPTS):
         centres = _spread(centre[0]), _spread(centre[1]), _spread(centre[2])
-        sums = _pooled(_sweep(view, walk, whole, AHEAD, centres, _no_sums(values)))
+        sums = _pooled(_sweep(view, walk, AHEAD, hopeful, centres, _no_sums(values)))
         better, again = _improved(values, centre, sums)
         if not again or attempt == ATTEMPTS - 1:
             absorb(table, s, 1, *_central(values, centre, sums, count))
@@ -296,9 +309,9 @@ def _sum_panel(
         for c in range(0, width, LANES):
             sums = _saved_sums(values, floats, lanes, c) if row else _no_sums(values)
             centre = _centre_at(values, load(lanes, _PIVOT + c, LANES), LANES)
-            whole = 0 if view.filtered or c + LANES > width or v.bitmask(sums[5] != 0) else height
+            hopeful = not is_float(values) or v.bitmask(sums[5] != 0) == 0
             walk = _down(view, top + row, height, left + c)
-            _save_sums(values, floats, lanes, c, _sweep(view, walk, whole, ahead, centre, sums))
+            _save_sums(values, floats, lanes, c, _sweep(view, walk, ahead, hopeful, centre, sums))
 
 
 @inline

@@ -151,9 +151,8 @@ class Meter:
         """Return a copy of the state, retained values included, in plain Python values."""
         with self._lock:
             data = saved.plain(self._reducer.dump())
-        settings = {
-            k: v for k, v in self._settings().items() if (k, v) not in _OPTIONAL_SETTINGS.items()
-        }
+        defaults = _OPTIONAL_SETTINGS.items()
+        settings = dict(item for item in self._settings().items() if item not in defaults)
         return {"format": saved.FORMAT, "settings": settings, "data": data}
 
     @_public
