@@ -30,6 +30,7 @@ CASES = {
     "no slices": (BYTES[:0], {"per": 0, "histogram": True, **PICK}),
     "no slices, first axis": (BYTES[:0], {"per": (0, 2), "histogram": True, **PICK}),
     "no slices, last axis": (BYTES[:, :0], {"per": (0, 1), "histogram": True}),
+    "skew and kurtosis": (BYTES, {"per": 2, "where": NO_BLUE, "moments": 4}),
     "bool": (BYTES > 3, PICK),
     "int64": (np.array([2**62 + 1, -(2**63), 2**63 - 1]), PICK),
     "uint64": (np.array([2**64 - 1, 2**63 + 1], np.uint64), PICK),
@@ -65,7 +66,9 @@ def test_a_file_is_strict_json_that_loads_back_identical(case, tmp_path):
     stats.save(path := tmp_path / "stats.json")
     content = json.loads(path.read_text("ascii"), parse_constant=pytest.fail)
     assert content == stats.to_dict()
-    assert list(content) == ["format", *(field.name for field in dataclasses.fields(stats))]
+    optional = [field.name for field in dataclasses.fields(stats) if field.default is None]
+    written = [x for x, value in vars(stats).items() if value is not None or x not in optional]
+    assert list(content) == ["format", *written]
     assert_identical(og.Stats.load(path), stats)
     assert_identical(og.Stats.from_dict(content), stats)
 

@@ -29,7 +29,7 @@ _ADVICE = (
     "give a Meter max_count=n (exact; it keeps only the tails) or rtol=r (bounded), or more disk"
 )
 _OPTIONAL_SETTINGS = {"moments": 2}
-"""A state leaves these out at their defaults, so that the first release can load it."""
+"""Settings that a state leaves out when they have their default values, which are given here."""
 
 
 def _public(method: Callable[Concatenate["Meter", P], R]) -> Callable[Concatenate["Meter", P], R]:

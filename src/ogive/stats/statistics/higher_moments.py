@@ -16,7 +16,7 @@ from ogive.stats.statistics.base import Measurement, Statistic
 
 
 class HigherMomentsStatistic(Statistic):
-    """`skew` is the biased skewness, and `kurtosis` is Fisher's, which is 0 for a normal law.
+    """`skew` is the biased skewness, and `kurtosis` is Fisher's excess kurtosis.
 
     Both are NaN for a slice that is empty, is constant or holds an infinity. `ddof` does not apply.
     """
