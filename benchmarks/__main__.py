@@ -76,13 +76,10 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
             report.write(name, charts.curves(rows) if name == "sweep" else report.table(rows))
             if name == "pipelines":
                 report.write("epochs", report.growth(pipelines.memory_by_epoch()))
-                report.write("readme-" + name, report.summary(rows), README)
             if name == "audio":
                 report.write("clips", audio.long_clips())
-                report.write("readme-audio", report.summary(rows[:1]), README)
             if name == "jobs":
                 report.write("pruning-memory", pruning.memory())
-                report.write("readme-jobs", report.summary(rows[:1]), README)
             if name == "size":
                 report.write("size-files", size.files())
                 report.write("tallies", size.tallies(), report.DOCS / "size.md")

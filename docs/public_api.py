@@ -44,8 +44,17 @@ class PublicApi(griffe.Extension):
 
     def on_package(self, *, pkg: griffe.Module, **_: Any) -> None:
         if pkg.name == "ogive":
+            add_declared_fields(pkg["stats.result.Stats"])
             add_runtime_names(pkg["fn"])
             add_runtime_names(pkg["compat.dali"])
+
+
+def add_declared_fields(stats: griffe.Class) -> None:
+    """Add the fields that `Stats` gets from the declarations of statistics."""
+    for field in import_module("ogive.stats.statistics").FIELDS:
+        if field.name not in stats.members:
+            attribute = griffe.Attribute(field.name, docstring=griffe.Docstring(field.doc))
+            stats.set_member(field.name, attribute)
 
 
 def add_runtime_names(module: griffe.Module) -> None:

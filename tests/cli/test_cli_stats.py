@@ -79,6 +79,15 @@ def test_twelve_bits_are_scaled_by_4095(ogive, tmp_path):
     assert line == "Normalize(mean=[1.0, 1.0, 1.0], std=[0.0, 0.0, 0.0])  # of pixels / 4095"
 
 
+def test_skewness_and_kurtosis(ogive):
+    np.save("x.npy", [0, 0, 0, 4])
+    stats = measured(ogive, "x.npy", "--moments", 4)
+    assert (stats.skew, stats.kurtosis) == pytest.approx((2 / 3**0.5, -2 / 3))
+    status, out, _ = ogive("stats", "x.npy", "--moments", 4, "--each", "--html", "x.html")
+    assert (status, out.split()[7:10]) == (0, ["std", "skew", "kurtosis"])
+    assert ogive("stats", "x.npy", "--moments", 3).err.startswith("error: --moments must be 2")
+
+
 def test_flags_mean_what_the_arguments_do(ogive):
     np.savez("a.npz", w=np.arange(-6.0, 6).reshape(4, 3), v=np.ones((1, 3)), x=np.zeros(2))
     flags = "--per -1 -q 0.9,0.1 -q 0.5 --method lower --ddof 1 --abs --nodata -6 --kind array"

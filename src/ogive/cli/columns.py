@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ogive.cli.measuring import MOST_HISTOGRAMS, Job, Measured, Outcome, summarize
+from ogive.cli.measuring import MOST_HISTOGRAMS, Measured, StatsOptions, StatsRun, summarize
 from ogive.core.errors import DataError
 from ogive.sources.catalog import Catalog
 from ogive.sources.tables import choice
@@ -12,7 +12,7 @@ from ogive.sources.tables.table import Table
 from ogive.stats.display.table import slice_of
 
 
-def measure_each(catalog: Catalog, job: Job) -> Outcome:
+def measure_each(catalog: Catalog, job: StatsOptions) -> StatsRun:
     order = dict.fromkeys(column.name for table in catalog.tables for column in table.columns)
     skipped, unreported = {error.path for error in catalog.skipped}, catalog.skipped
     found: dict[str, Measured] = {}
@@ -28,11 +28,11 @@ def measure_each(catalog: Catalog, job: Job) -> Outcome:
             found |= {x.samples[0].name: x for x in results}
         else:
             results = [found[name] for name in order if name in found]
-            return Outcome(catalog, job, True, results, tuple(sorted(skipped)))
+            return StatsRun(catalog, job, True, results, tuple(sorted(skipped)))
     raise DataError("every file was skipped as broken")
 
 
-def _measured(catalog: Catalog, tables: list[Table], job: Job) -> Iterator[Measured]:
+def _measured(catalog: Catalog, tables: list[Table], job: StatsOptions) -> Iterator[Measured]:
     """Yield a result for each column of `tables`, with samples that are named after the column."""
     columns = tables[0].columns
     if len(columns) == 1 and not columns[0].shape and job.by_channel(catalog):

@@ -20,8 +20,10 @@ _MOST_AT_ONCE = 16
 _LEAST_MEMORY_EACH = 64 << 20
 
 
-@dataclass(frozen=True)
-class Job:
+@dataclass(frozen=True, kw_only=True)
+class StatsOptions:
+    """The flags of `ogive stats` that say what to measure."""
+
     per: int | str | None
     """The axis to keep, or "auto" for the channels if the data has any."""
     quantiles: list[float]
@@ -30,15 +32,16 @@ class Job:
     absolute: bool
     memory: int | str
     threads: int | None
+    moments: int = 2
     client: Any = None
-    summarize: "Callable[[Catalog, Job, bool, bool | None], Stats] | None" = None
+    summarize: "Callable[[Catalog, StatsOptions, bool, bool | None], Stats] | None" = None
     """A replacement for `summarize` below, with which the report surveys the samples."""
 
     def checked(self) -> Request:
         """Refuse bad values without touching a file or loading the compiler."""
         return checked_request(
-            self.quantiles, moments=2, ddof=self.ddof, method=self.method, nan_policy="omit",
-            absolute=self.absolute, memory=self.memory, threads=self.threads,
+            self.quantiles, moments=self.moments, ddof=self.ddof, method=self.method,
+            nan_policy="omit", absolute=self.absolute, memory=self.memory, threads=self.threads,
         )  # fmt: skip
 
     def axis(self, catalog: Catalog) -> int | str | None:
@@ -57,24 +60,24 @@ class Measured(NamedTuple):
     stats: Stats
 
 
-class Outcome(NamedTuple):
+class StatsRun(NamedTuple):
     catalog: Catalog
-    job: Job
+    job: StatsOptions
     each: bool
     results: list[Measured]
     skipped: tuple[str, ...]
 
 
-def pooled(dataset: Dataset, job: Job) -> Outcome:
+def pooled(dataset: Dataset, job: StatsOptions) -> StatsRun:
     catalog = catalog_of(dataset)
     histogram = _slices(catalog, catalog.samples[0], job) <= MOST_HISTOGRAMS
     stats = summarize(catalog, job, histogram, None)
     skipped = set(stats.skipped)
     samples = tuple(sample for sample in catalog.samples if sample.path not in skipped)
-    return Outcome(catalog, job, False, [Measured(samples, stats)], stats.skipped)
+    return StatsRun(catalog, job, False, [Measured(samples, stats)], stats.skipped)
 
 
-def apart(dataset: Dataset, job: Job) -> Outcome:
+def measure_each(dataset: Dataset, job: StatsOptions) -> StatsRun:
     catalog, memory = catalog_of(dataset), job.checked().memory
     samples, threads = catalog.samples, job.threads or default_threads()
     histogram = sum(_slices(catalog, sample, job) for sample in samples) <= MOST_HISTOGRAMS
@@ -110,10 +113,10 @@ def apart(dataset: Dataset, job: Job) -> Outcome:
     results = [Measured((x,), found[i]) for i, x in enumerate(samples) if x.path not in failed]
     if not results:
         raise DataError("every file was skipped as broken")
-    return Outcome(catalog, job, True, results, tuple(sorted(failed)))
+    return StatsRun(catalog, job, True, results, tuple(sorted(failed)))
 
 
-def summarize(catalog: Catalog, job: Job, histogram: bool, progress: bool | None) -> Stats:
+def summarize(catalog: Catalog, job: StatsOptions, histogram: bool, progress: bool | None) -> Stats:
     if job.summarize is not None:
         return job.summarize(catalog, job, histogram, progress)
     return og.summarize(
@@ -122,6 +125,7 @@ def summarize(catalog: Catalog, job: Job, histogram: bool, progress: bool | None
         quantiles=job.quantiles,
         method=job.method,
         ddof=job.ddof,
+        moments=job.moments,
         abs=job.absolute,
         histogram=histogram,
         memory=job.memory,
@@ -131,7 +135,7 @@ def summarize(catalog: Catalog, job: Job, histogram: bool, progress: bool | None
     )
 
 
-def _slices(catalog: Catalog, sample: Sample, job: Job) -> int:
+def _slices(catalog: Catalog, sample: Sample, job: StatsOptions) -> int:
     """Return about how many slices `sample` has, without decoding it."""
     axis, shape = job.axis(catalog), sample.shape
     if axis is None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ogive.cli import report
 from ogive.cli.flags import text_of, with_flags
-from ogive.cli.measuring import Job, Outcome
+from ogive.cli.measuring import StatsOptions, StatsRun
 from ogive.inputs.files import Files
 from ogive.inputs.spec import InputSpec
 from ogive.measure.dispatch import source_of
@@ -47,8 +47,8 @@ class Recorder(logging.Handler):
             self._notes[text_of(record)] = None
 
     def run(
-        self, measure: Callable[[Job], Outcome], job: Job, catalog: Catalog
-    ) -> tuple[Outcome, str]:
+        self, measure: Callable[[StatsOptions], StatsRun], job: StatsOptions, catalog: Catalog
+    ) -> tuple[StatsRun, str]:
         """Return the outcome that `measure(job)` would have, and its page."""
         own = replace(job, quantiles=job.quantiles or _LEVELS)
         if self._each and catalog.tables:  # Columns have nothing in common to be compared by.
@@ -63,7 +63,9 @@ class Recorder(logging.Handler):
             found = found._replace(results=plain)
         return found, html
 
-    def _summarize(self, catalog: Catalog, job: Job, histogram: bool, bar: bool | None) -> Stats:
+    def _summarize(
+        self, catalog: Catalog, job: StatsOptions, histogram: bool, bar: bool | None
+    ) -> Stats:
         asked = replace(job.checked(), histogram=histogram, progress=bar)
         per = job.axis(catalog)
         source = source_of(Dataset(catalog), InputSpec(per=per, client=job.client), asked)
@@ -75,7 +77,7 @@ class Recorder(logging.Handler):
             stats, self._survey = surveying.together(source, asked)
         return stats
 
-    def _content(self, outcome: Outcome) -> Content:
+    def _content(self, outcome: StatsRun) -> Content:
         catalog, job, each, results, skipped = outcome
         entries, survey = report.entries(outcome), self._survey
         if survey is None:

@@ -7,7 +7,7 @@ import numpy as np
 from rich.console import Group, RenderableType
 from rich.segment import Segment, Segments
 
-from ogive.cli.measuring import Measured, Outcome
+from ogive.cli.measuring import Measured, StatsRun
 from ogive.sources.faults import counted
 from ogive.sources.images.reader import ImageSample
 from ogive.sources.sample import Sample
@@ -16,28 +16,28 @@ from ogive.stats.display.table import Entry, tabulate
 from ogive.stats.display.terminal import Printed
 
 
-def as_json(outcome: Outcome) -> str:
+def as_json(outcome: StatsRun) -> str:
     if not outcome.each:
         return file.dumps(outcome.results[0].stats.to_dict())
     each = {samples[0].name: stats.to_dict() for samples, stats in outcome.results}
     return file.dumps({"format": document.FORMAT, "each": each, "skipped": list(outcome.skipped)})
 
 
-def for_screen(outcome: Outcome) -> RenderableType:
+def for_screen(outcome: StatsRun) -> RenderableType:
     table = Printed(tabulate(subject(outcome), entries(outcome), outcome.skipped))
     if line := normalize_line(outcome):
         return Group(table, Segments([Segment.line(), Segment(line), Segment.line()]))
     return table
 
 
-def entries(outcome: Outcome) -> list[Entry]:
+def entries(outcome: StatsRun) -> list[Entry]:
     return [
         Entry(x.stats, x.samples[0].name if outcome.each else "", _labels(outcome, x))
         for x in outcome.results
     ]
 
 
-def _labels(outcome: Outcome, measured: Measured) -> Sequence[str]:
+def _labels(outcome: StatsRun, measured: Measured) -> Sequence[str]:
     """Return the names of a result's channels, or none if they go by their numbers."""
     if not outcome.job.by_channel(outcome.catalog) or not measured.stats.count.shape:
         return ()
@@ -46,14 +46,14 @@ def _labels(outcome: Outcome, measured: Measured) -> Sequence[str]:
     return _channel_names(measured)
 
 
-def subject(outcome: Outcome) -> str:
+def subject(outcome: StatsRun) -> str:
     if tables := [x for x in outcome.catalog.tables if x.path not in outcome.skipped]:
         rows = counted(sum(table.rows for table in tables), "row")
         return f"{outcome.catalog.subject(len(tables))}, {rows}"
     return outcome.catalog.subject(sum(len(x.samples) for x in outcome.results))
 
 
-def normalize_line(outcome: Outcome) -> str | None:
+def normalize_line(outcome: StatsRun) -> str | None:
     catalog, job, each, results, _ = outcome
     whole = not each and (job.by_channel(catalog) or job.per is None)
     return _normalize_call(results[0]) if catalog.kind == "image" and whole else None

@@ -34,6 +34,7 @@ def stats(
         str, _flag(metavar="NAME", help="A method of numpy.quantile; linear by default.")
     ] = "linear",
     ddof: Annotated[int, _flag(metavar="N", help="Divide the variance by count - N.")] = 0,
+    moments: Annotated[int, _flag(metavar="2|4", help="4 adds skewness and kurtosis.")] = 2,
     absolute: Annotated[bool, _flag("--abs", help="Measure magnitudes.")] = False,
     each: Annotated[
         bool, _flag("--each", help="Measure every file, tensor or column apart.")
@@ -102,8 +103,15 @@ def stats(
     from ogive.sources.dataset import alike, catalog_of, listed
     from ogive.sources.options import CsvOptions, Options
 
-    job = measuring.Job(
-        values.per(per), values.levels(quantiles or ()), method, ddof, absolute, memory, threads
+    job = measuring.StatsOptions(
+        per=values.per(per),
+        quantiles=values.levels(quantiles or ()),
+        method=method,
+        ddof=ddof,
+        moments=moments,
+        absolute=absolute,
+        memory=memory,
+        threads=threads,
     )
     job.checked()
     csv = CsvOptions.checked(delimiter, values.header(header), decimal, quote)
@@ -124,12 +132,16 @@ def stats(
         catalog = catalog_of(dataset)
         writing.check_not_inputs(outputs, catalog)
 
-        def measure(own: measuring.Job) -> measuring.Outcome:
+        def measure(own: measuring.StatsOptions) -> measuring.StatsRun:
             if each and catalog.tables:
                 from ogive.cli import columns
 
                 return columns.measure_each(catalog, own)
-            return measuring.apart(dataset, own) if each else measuring.pooled(alike(dataset), own)
+            return (
+                measuring.measure_each(dataset, own)
+                if each
+                else measuring.pooled(alike(dataset), own)
+            )
 
         with scheduler.connected(address) as client:
             own = replace(job, client=client)

@@ -52,6 +52,7 @@ def _meter(values: Array) -> None:
 
 def _measure(data: Any, options: dict[str, Any]) -> None:
     og.summarize(data, progress=False, **options)
+    og.summarize(data, moments=4, progress=False, **options)
     og.summarize(data, quantiles=_FEW, histogram=True, progress=False, **options)
     for q in _FEW, _MANY:
         og.quantile(data, q, progress=False, **options)

@@ -22,7 +22,8 @@ class Summary(Metric):  # type: ignore[misc]
     """A `Meter` as a metric: exact moments and quantiles of every value, on all ranks.
 
     The result is a dict of tensors on `device`: `count`, `nans`, `masked`, `min`, `max`, `mean`,
-    `var` and `std`, and if they were asked for, `quantiles`, and `histogram` with its `edges`.
+    `var` and `std`. If they were asked for, it also has `skew`, `kurtosis`, `quantiles`, and
+    `histogram` with its `edges`.
     `meter_args` are those of `Meter`; the other arguments are Ignite's.
 
     >>> summary = Summary(per=1, quantiles=[0.5])

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 from ogive.core.block import Block
 from ogive.core.boxes import Box
 from ogive.core.device_array import DeviceArray
+from ogive.core.dtypes import DType
 from ogive.core.spans import Span
 from ogive.inputs.batch_buffer import Schema
 from ogive.inputs.source import Chunking, Piece, Source, slice_range
@@ -22,6 +23,13 @@ class Chunk(NamedTuple):
     mask: Any
     """Each is an array, a `Spilled` table or a `DeviceArray`. The mask may be None."""
     nodata: float | None
+
+    def block(self, dtype: DType) -> Block:
+        """Return a chunk that is in the host's memory as a block."""
+        mask = None if self.mask is None else self.mask[None]
+        return Block(
+            values=self.values[None], mask=mask, dtype=dtype, first=self.first, nodata=self.nodata
+        )
 
 
 class Retained(Source):
@@ -59,7 +67,7 @@ class Retained(Source):
             yield device_piece(spans, self.dtype, chunking)
 
     def _read(self, chunk: Chunk, rows: range) -> Iterator[Block]:
-        values = rows_of(chunk.values, rows, "retained values")[None]
-        mask = None if chunk.mask is None else rows_of(chunk.mask, rows, "retained mask")[None]
+        values = rows_of(chunk.values, rows, "retained values")
+        mask = None if chunk.mask is None else rows_of(chunk.mask, rows, "retained mask")
         first = chunk.first + rows.start - self.slices.start
-        yield Block(values=values, mask=mask, dtype=self.dtype, first=first, nodata=chunk.nodata)
+        yield chunk._replace(first=first, values=values, mask=mask).block(self.dtype)

@@ -21,7 +21,7 @@ __all__ = ["bin_totals", "conclude", "from_totals", "grids", "merge_bins", "merg
 def positions(method: Method, n: Array, q: Array) -> tuple[Array, Array]:
     """Return, for slices of `n` values, two ranks and a weight for each quantile."""
     wanted, weights = np.empty((len(n), 2 * len(q)), np.int64), np.empty((len(n), len(q)))
-    ranks.positions(method, n, q, wanted, weights)
+    ranks.positions(method, np.ascontiguousarray(n), q, wanted, weights)
     return wanted, weights
 
 

@@ -4,6 +4,8 @@
 # `cpu/sums.py` explains the rest.
 COUNT, NANS, MASKED, LEAST, GREATEST, PIVOT, OFFSET, M2 = range(8)
 COUNTS, MOMENTS = 3, 8
+CENTRAL_MOMENTS = COUNTS + 6
+"""The rows of the table that `cpu/central_moments.py` describes."""
 
 # The other tables have a row for each slice, bracket or interval. Most begin with a closed range
 # of keys; one that was seen in the data is empty while LOW > HIGH.

@@ -160,7 +160,7 @@ class _Lister:
                 key, self._path, "a type that NumPy lacks; " + argument("exclude") + " it"
             )
         if stored.kind == "O" or shape is None:
-            reason = "text, references, ragged rows or nothing; " + argument("exclude") + " it"
+            reason: str = "text, references, ragged rows or nothing; " + argument("exclude") + " it"
             return Unmeasurable(key, self._path, reason)
         if stored.subdtype:
             reason = "elements that are arrays; save their axes as axes of the dataset"

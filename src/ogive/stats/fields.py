@@ -46,6 +46,8 @@ class Field:
 
     name: str
     kind: Literal["count", "element", "float", "quantile"] = "float"
+    doc: str = ""
+    """Its line in the API reference, unless `Stats` lists the field itself."""
 
     def _dtype(self, types: ResultType) -> np.dtype[Any]:
         if self.kind in ("count", "float"):

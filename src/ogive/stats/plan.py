@@ -59,7 +59,7 @@ class Reduction:
 
         return finish.positions(self.method, counts[COUNT], self.q)
 
-    def answered(self, counts: Array, keys: Array, weights: Array) -> "PlanOutput":
+    def quantile_output(self, counts: Array, keys: Array, weights: Array) -> "PlanOutput":
         """Return the quantiles, given the keys at the ranks from `positions`."""
         from ogive.kernels import finish
 
@@ -72,11 +72,14 @@ class PlanOutput:
     """What a finished plan has computed."""
 
     counts: Array | None
-    """For each slice, how many values were valid, NaN and masked."""
+    """For each slice, how many values were valid, NaN and masked. `nan_policy` relies on them."""
     tables: dict[str, Any] = field(default_factory=dict)
     """By the name of a statistic, what its `finalize` takes."""
     met: int = 0
-    """Without counts, the `MET_` flags of all the slices. The quantiles then have their NaNs."""
+    """For a plan that keeps no counts: whether any slice had a NaN or was empty, as `MET_` flags.
+
+    Such a plan must itself set the results of those slices to NaN.
+    """
 
 
 class Tally(Protocol):
@@ -97,7 +100,7 @@ class Plan(ABC, Generic[T]):
     whole = False
     """Whether each slice must lie whole in one block."""
     copies = False
-    """Whether scanning a block on a GPU may take memory in proportion to it."""
+    """Whether it copies a block on a GPU. The blocks of its whole pass are then kept small."""
     gathers = False
     """Whether its tally holds every value, so that it grows with the data."""
     footprint = 0

@@ -91,7 +91,7 @@ def accumulators(reduction: Reduction, retention: Retention) -> tuple[Accumulato
 
 
 def _can_count(reduction: Reduction) -> bool:
-    """The moments alone are summed faster than they are counted."""
+    """Counting pays only for quantiles or a histogram. For moments alone, summing is faster."""
     served = reduction.statistics & Count.SERVES
     return reduction.dtype.itemsize <= 2 and bool(served - {"moments"})
 

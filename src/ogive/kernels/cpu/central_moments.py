@@ -21,9 +21,9 @@ from ogive.kernels.compiler.roles import inline, routine
 from ogive.kernels.compiler.vectors import LANES, Vec
 from ogive.kernels.cpu.annotations import FloatTable, IntTable
 from ogive.kernels.cpu.scalars import from_bits
-from ogive.kernels.tables import COUNT, COUNTS, MASKED, NANS
+from ogive.kernels.tables import CENTRAL_MOMENTS, COUNT, COUNTS, MASKED, NANS
 
-PEAK, HIGH, LOW, M2, M3, M4, HEIGHT = range(COUNTS, COUNTS + 7)
+PEAK, HIGH, LOW, M2, M3, M4 = range(COUNTS, CENTRAL_MOMENTS)
 
 Counts: TypeAlias = tuple[Vec, Vec, Vec]
 """The rows COUNT, NANS and MASKED."""

@@ -23,7 +23,7 @@ from ogive.inputs.retained import Chunk, Retained
 from ogive.inputs.store import Budget
 from ogive.kernels.pages import logged
 from ogive.kernels.tables import COUNT
-from ogive.measure.metering.meter import Meter
+from ogive.measure.metering.meter import Meter, first_difference
 from ogive.measure.metering.reducer import StreamingReducer
 from ogive.stats import planner
 from ogive.stats.accumulators.base import Put
@@ -86,12 +86,11 @@ def check_meter(meter: object) -> None:
 
 def _check_alike(settings: Sequence[Dump]) -> None:
     for rank, each in enumerate(settings):
-        for key, first in settings[0].items():
-            if each[key] != first and (first == first or each[key] == each[key]):  # Not both NaN.
-                raise ArgumentError(
-                    f"rank {rank} has {key}={each[key]!r}, but rank 0 has {key}={first!r}; "
-                    "make every rank's meter with the same settings"
-                )
+        if key := first_difference(settings[0], each):
+            raise ArgumentError(
+                f"rank {rank} has {key}={each[key]!r}, but rank 0 has {key}={settings[0][key]!r}; "
+                "make every rank's meter with the same settings"
+            )
 
 
 def _summed(like: StreamingReducer, dumps: Sequence[Dump | None]) -> StreamingReducer:

@@ -206,13 +206,11 @@ class Meter:
                 f"{name} has {unknown[0]}={settings[unknown[0]]!r}, a setting that this version "
                 "of ogive does not have; upgrade ogive"
             )
-        for key, own in known.items():
-            theirs = settings[key]
-            if theirs != own and (own == own or theirs == theirs):  # nodata may be NaN.
-                raise ArgumentError(
-                    f"{name} has {key}={theirs!r}, but this meter has {key}={own!r}; "
-                    "make both with the same settings"
-                )
+        if key := first_difference(known, settings):
+            raise ArgumentError(
+                f"{name} has {key}={settings[key]!r}, but this meter has {key}={known[key]!r}; "
+                "make both with the same settings"
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         reducer, budget = self._reducer, self._budget
@@ -238,6 +236,12 @@ class Meter:
         usual = Meter()._settings()
         given = (f"{k}={v!r}" for k, v in self._settings().items() if v != usual[k])
         return f"Meter({', '.join(given)})"
+
+
+def first_difference(own: Mapping[str, Any], other: Mapping[str, Any]) -> str | None:
+    """Return the name of a setting that differs. `nodata` may be NaN, which equals NaN here."""
+    pairs = ((key, value, other[key]) for key, value in own.items())
+    return next((key for key, a, b in pairs if a != b and (a == a or b == b)), None)
 
 
 def _checked_bounds(rtol: Any, max_count: Any) -> tuple[float, int | None]:

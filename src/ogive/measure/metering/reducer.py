@@ -53,7 +53,11 @@ class ReducerState(NamedTuple):
     """How many columns of the buffer the accumulators have yet to see."""
 
     def compacted(self) -> "ReducerState":
-        """A change compacts first, so a thread that an interrupt leaves running reads old data."""
+        """Return the state with its counters compacted, if they have grown enough.
+
+        An update calls this before it scans. Compacting afterwards could leave a thread reading
+        the new data, which an interrupt would free.
+        """
         last = self.accumulators[-1].compacted()
         if last is self.accumulators[-1]:
             return self
@@ -139,11 +143,11 @@ class StreamingReducer:
         return state.accumulators[-1].adapted(chunking, batch)
 
     def _scanned(
-        self, state: ReducerState, batch: Source, chunking: Chunking, lasting: bool
+        self, state: ReducerState, batch: Source, chunking: Chunking, keep: bool
     ) -> ReducerState:
-        """Return the state with one more batch. If that is not `lasting`, no store changes."""
-        state = state.compacted() if lasting else state
-        plans = [each.plan_for_batch(lasting) for each in state.accumulators]
+        """Return the state with one more batch. Without `keep`, no store changes."""
+        state = state.compacted() if keep else state
+        plans = [each.plan_for_batch(keep) for each in state.accumulators]
         tallies = threads.scan(plans, batch, self.request, chunking=chunking)
         return self._with(state, tallies, batch.size // state.buffer.slices)
 
@@ -167,11 +171,11 @@ class StreamingReducer:
                 )
         return ReducerState(state.buffer, accumulators, allowed, state.buffered)
 
-    def _flushed(self, state: ReducerState, lasting: bool) -> ReducerState:
+    def _flushed(self, state: ReducerState, keep: bool) -> ReducerState:
         if not state.buffered:
             return state
         batch = state.buffer.contents(state.buffered)
-        state = self._scanned(state, batch, self._chunking(state, batch), lasting)
+        state = self._scanned(state, batch, self._chunking(state, batch), keep)
         return state._replace(buffered=0)
 
     def current(self, state: ReducerState) -> tuple[Accumulator, ...]:

@@ -52,8 +52,8 @@ class Accumulator(ABC):
     _mark = (0, 0)
     """How many of the store's bytes, in memory and on disk, belong to this accumulator."""
 
-    def plan_for_batch(self, lasting: bool) -> Plan[Any]:
-        """Return the plan for one more batch. If it is not `lasting`, nothing enters the store."""
+    def plan_for_batch(self, keep: bool) -> Plan[Any]:
+        """Return the plan for one more batch. Without `keep`, nothing enters the store."""
         return self.plan
 
     def adapted(self, chunking: Chunking, batch: Source) -> Chunking:
@@ -99,11 +99,11 @@ class Accumulator(ABC):
         if self.store:
             self.store.rewind(self._mark)
 
-    def _writable(self, lasting: bool) -> "Store | None":
-        """Return the store for one more batch, or None if that is not `lasting`."""
-        if lasting and self.store and self.store.mark != self._mark:
+    def _writable(self, keep: bool) -> "Store | None":
+        """Return the store for one more batch, or None unless it is to `keep` that."""
+        if keep and self.store and self.store.mark != self._mark:
             self.restore()  # This process was forked in the middle of an update.
-        return self.store if lasting else None
+        return self.store if keep else None
 
     def _with(self, **fields: Any) -> Self:
         other = object.__new__(type(self))
@@ -114,8 +114,8 @@ class Accumulator(ABC):
 class TreeAccumulator(Accumulator):
     """Merges in a 256-way tree, so rounding error grows with the logarithm of the batch count.
 
-    The plan's tally has an int64 `table` whose first rows are the counts, and its `merge` leaves
-    the other tally as it is.
+    The plan's tally has an int64 `table`, and `counts`, which are that table's first rows. Its
+    `merge` leaves the other tally as it is.
     """
 
     def __init__(self, name: str, plan: Plan[Any]) -> None:

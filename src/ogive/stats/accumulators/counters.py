@@ -61,9 +61,9 @@ class CountersAccumulator(Accumulator):
         self._compacted = 0
         """The bytes that it took when it was last compacted."""
 
-    def plan_for_batch(self, lasting: bool) -> CountOrRetain:
+    def plan_for_batch(self, keep: bool) -> CountOrRetain:
         finds_nan = self._request.nan_policy == "raise"
-        return CountOrRetain(self.coded, self._writable(lasting), self.dense, finds_nan)
+        return CountOrRetain(self.coded, self._writable(keep), self.dense, finds_nan)
 
     def adapted(self, chunking: Chunking, batch: Source) -> Chunking:
         """A block across many slices would have too few values of each to count them at once."""

@@ -22,7 +22,7 @@ class TailsAccumulator(Accumulator):
         self.plan: Tail = plan
         self._tally = plan.start()
 
-    def plan_for_batch(self, lasting: bool) -> Tail:
+    def plan_for_batch(self, keep: bool) -> Tail:
         plan = copy.copy(self.plan)
         plan.bounds = self._tally.bounds
         return plan

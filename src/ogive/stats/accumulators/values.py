@@ -24,8 +24,8 @@ class ValuesAccumulator(Accumulator):
         self._reduction, self.store = reduction, store
         self._chunks: list[Chunk] = []
 
-    def plan_for_batch(self, lasting: bool) -> Retain:
-        return Retain(self._writable(lasting))
+    def plan_for_batch(self, keep: bool) -> Retain:
+        return Retain(self._writable(keep))
 
     def tally(self) -> Chunks:
         return Chunks(list(self._chunks))

@@ -101,7 +101,7 @@ class Bracket(Plan[Bracketed]):
         sizes = about[:, INSIDE]
         places = (np.cumsum(sizes) - sizes)[:, None] + ranks
         keys[wanted] = finish.select(pages, sizes, places[wanted])
-        return reduction.answered(tally.counts, keys.reshape(reduction.slices, -1), weights)
+        return reduction.quantile_output(tally.counts, keys.reshape(reduction.slices, -1), weights)
 
     def _tightened(self, q: Array) -> Array:
         """Return bounds around quantile `q[i]` of the keys inside each bracket i."""

@@ -84,7 +84,7 @@ class Exact(Coded):
         reduction = self.reduction.replace(slices=counts.shape[1])
         ranks, weights = reduction.positions(counts)
         keys = self._codes(counts, places, totals, ranks) + reduction.code.low
-        found = reduction.answered(counts, keys, weights)
+        found = reduction.quantile_output(counts, keys, weights)
         if "moments" in reduction.statistics:
             found.tables["moments"] = moments_of(reduction.code, self.grid, counts, places, totals)
         if "histogram" in reduction.statistics:

@@ -81,7 +81,7 @@ class Count(Plan[Counted]):
             ranks, weights = reduction.positions(counts)
             starts = np.arange(reduction.slices)[:, None] * self._columns
             columns, _, _ = locate(totals.ravel(), starts, ranks)
-            output = reduction.answered(counts, columns + code.low, weights)
+            output = reduction.quantile_output(counts, columns + code.low, weights)
         if "moments" in reduction.statistics:
             moments = output.tables["moments"] = np.zeros((MOMENTS, reduction.slices), np.int64)
             finish.from_totals(code, totals, moments, np.zeros((MOMENTS, 1), np.int64))

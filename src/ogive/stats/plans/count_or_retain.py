@@ -213,20 +213,13 @@ def _joined(chunks: Iterable[Chunk], slices: range, dtype: DType, room: int) -> 
             values = np.hstack(list(map(rows_of, (chunk.values for chunk in some), rows)))
             masks = map(rows_of, (chunk.mask for chunk in some), rows)
             mask = None if unmasked else np.hstack(list(masks))
-            yield _block(Chunk(own.start, values, mask, nodata), dtype)
+            yield Chunk(own.start, values, mask, nodata).block(dtype)
 
 
 def _has_nan(chunk: Chunk, dtype: DType) -> bool:
     table = np.zeros((MOMENTS, len(chunk.values)), np.int64)
-    scan.moments(_block(chunk._replace(first=0), dtype), False, table)
+    scan.moments(chunk._replace(first=0).block(dtype), False, table)
     return bool(table[NANS].any())
-
-
-def _block(chunk: Chunk, dtype: DType) -> Block:
-    mask = None if chunk.mask is None else chunk.mask[None]
-    return Block(
-        values=chunk.values[None], mask=mask, dtype=dtype, first=chunk.first, nodata=chunk.nodata
-    )
 
 
 def _cropped(block: Block, slices: range) -> Block:

@@ -47,7 +47,7 @@ class _GivenRanks(Reduction):
     def positions(self, counts: Array) -> tuple[Array, Array]:
         return self.ranks.copy(), np.empty(0)
 
-    def answered(self, counts: Array, keys: Array, weights: Array) -> PlanOutput:
+    def quantile_output(self, counts: Array, keys: Array, weights: Array) -> PlanOutput:
         return PlanOutput(counts, {"quantiles": keys})
 
 

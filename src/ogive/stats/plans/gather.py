@@ -56,4 +56,4 @@ class Gather(Plan[Gathered]):
                 reduction.replace(length=max(reduction.length, reduction.memory))
             )
         ranks, weights = reduction.positions(tally.counts)
-        return reduction.answered(tally.counts, tally.select(ranks), weights)
+        return reduction.quantile_output(tally.counts, tally.select(ranks), weights)

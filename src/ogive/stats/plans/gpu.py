@@ -104,7 +104,7 @@ class Bracket(_DevicePlan):
         ranks, wanted = bracket.settle(seen.bounds, seen.about, ranks, wanted, keys)
         first = ranks[:, :1].clip(0, seen.about[:, INSIDE, None] - 1)
         keys[wanted] = np.where(ranks > first, seen.selected[:, 1:], seen.selected[:, :1])[wanted]
-        return reduction.answered(counts, keys.reshape(reduction.slices, -1), weights)
+        return reduction.quantile_output(counts, keys.reshape(reduction.slices, -1), weights)
 
 
 class _Design(NamedTuple):

@@ -102,7 +102,7 @@ class _Search:
         settled = wanted.low == wanted.high
         self.keys.flat[wanted.place[settled]] = wanted.low[settled]
         if settled.all():
-            return self.reduction.answered(self.counts, self.keys, self.weights)
+            return self.reduction.quantile_output(self.counts, self.keys, self.weights)
         wanted = wanted.only(~settled)
         return RefinePass(self, wanted.only(np.lexsort((wanted.low, wanted.slice))))
 

@@ -1,6 +1,6 @@
 """The retain plan, which copies a stream's values so that further passes can read them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -74,6 +74,11 @@ def host_chunks(block: Block) -> Iterator[Chunk]:
     for tile in scan.runs(block):
         values, mask = _rows(tile.values), None if tile.mask is None else _rows(tile.mask)
         yield Chunk(tile.first, values, mask, tile.nodata)
+
+
+def host_blocks(block: Block) -> Iterable[Block]:
+    """Return a block as it is or, for a plan with no GPU kernel, downloaded a part at a time."""
+    return (x.block(block.dtype) for x in host_chunks(block)) if block.device else [block]
 
 
 def _copied_on_device(block: Block) -> Any:

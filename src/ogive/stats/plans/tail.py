@@ -77,7 +77,7 @@ class Tail(Plan["Tails"]):
         keys = np.where(depths < 0, self.ends[buckets], tally.bounds[self.inner][buckets])
         kept = (depths >= 0) & (depths < tally.about[buckets, INSIDE])
         keys[kept] = tally.select(buckets[kept], depths[kept])
-        return reduction.answered(tally.counts, keys, weights)
+        return reduction.quantile_output(tally.counts, keys, weights)
 
 
 class Tails(Pages):

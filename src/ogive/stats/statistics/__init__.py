@@ -13,7 +13,7 @@ STATISTICS: tuple[Statistic, ...] = (
     histogram.HistogramStatistic(),
     quantiles.QuantilesStatistic(),
 )
-"""A meter expects the moments first, as they count the values, and the quantiles last."""
+"""The moments come first and the quantiles last, as one kernel can serve those two plans."""
 
 FIELDS = tuple(field for statistic in STATISTICS for field in statistic.fields)
 

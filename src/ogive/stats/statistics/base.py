@@ -67,4 +67,4 @@ class Statistic(ABC):
 
     @abstractmethod
     def finalize(self, output: PlanOutput, measurement: Measurement) -> dict[str, Any]:
-        """Return the values of its fields by name, for the slices of a plan's output."""
+        """Return the values of its fields by name. It is called once, and may change `output`."""

@@ -7,29 +7,32 @@ import numpy as np
 from ogive.core.block import Block
 from ogive.core.dtypes import Array
 from ogive.inputs.source import Source
-from ogive.kernels.tables import COUNTS
+from ogive.kernels.tables import CENTRAL_MOMENTS, COUNTS
 from ogive.stats.accumulators.base import Accumulator, Retention, TreeAccumulator
 from ogive.stats.fields import Field
 from ogive.stats.plan import Plan, PlanChoice, PlanOutput, Reduction
 from ogive.stats.request import Request
 from ogive.stats.statistics.base import Measurement, Statistic
 
+_BYTES_PER_SLICE = 8 * CENTRAL_MOMENTS * 4
+"""About four tallies wait in the merging tree."""
+
 
 class HigherMomentsStatistic(Statistic):
-    """`skew` is the biased skewness, and `kurtosis` is Fisher's excess kurtosis.
-
-    Both are NaN for a slice that is empty, is constant or holds an infinity. `ddof` does not apply.
-    """
+    """Both are NaN for a slice that is empty, is constant or holds an infinity."""
 
     name = "higher_moments"
-    fields = (Field("skew"), Field("kurtosis"))
+    fields = (
+        Field("skew", doc="The biased skewness, if `moments=4` was asked for."),
+        Field("kurtosis", doc="Fisher's excess kurtosis, if `moments=4` was asked for."),
+    )
     survives_widening = True
 
     def is_requested(self, request: Request) -> bool:
         return request.moments == 4
 
     def plan(self, reduction: Reduction, source: Source) -> PlanChoice:
-        return PlanChoice(lambda part, _: HigherMoments(part), _bytes_per_slice())
+        return PlanChoice(lambda part, _: HigherMoments(part), _BYTES_PER_SLICE)
 
     def accumulator(self, reduction: Reduction, retention: Retention) -> Accumulator:
         return TreeAccumulator(self.name, HigherMoments(reduction))
@@ -42,20 +45,11 @@ class HigherMomentsStatistic(Statistic):
         return {"skew": out[0], "kurtosis": out[1]}
 
 
-def _bytes_per_slice() -> int:
-    """About four tallies wait in the merging tree."""
-    from ogive.kernels.cpu.central_moments import HEIGHT
-
-    return 8 * HEIGHT * 4
-
-
 class CentralMoments:
     """The table that `kernels/cpu/central_moments.py` describes."""
 
     def __init__(self, slices: int) -> None:
-        from ogive.kernels.cpu.central_moments import HEIGHT
-
-        self.table = np.zeros((HEIGHT, slices), np.int64)
+        self.table = np.zeros((CENTRAL_MOMENTS, slices), np.int64)
 
     @property
     def counts(self) -> Array:
@@ -74,7 +68,7 @@ class HigherMoments(Plan[CentralMoments]):
 
     def __init__(self, reduction: Reduction) -> None:
         self._reduction = reduction
-        self.footprint = _bytes_per_slice() * reduction.slices
+        self.footprint = _BYTES_PER_SLICE * reduction.slices
 
     def start(self) -> CentralMoments:
         return CentralMoments(self._reduction.slices)
@@ -82,16 +76,10 @@ class HigherMoments(Plan[CentralMoments]):
     def scan(self, tally: CentralMoments, block: Block) -> None:
         """The kernel is the CPU's, so a block on a GPU is downloaded a chunk at a time."""
         from ogive.kernels import scan
-        from ogive.stats.plans.retain import host_chunks
+        from ogive.stats.plans.retain import host_blocks
 
-        if not block.device:
-            scan.higher_moments(block, self._reduction.absolute, tally.table)
-            return
-        for first, values, mask, nodata in host_chunks(block):
-            flags = None if mask is None else mask[None]
-            self.scan(
-                tally, block._replace(values=values[None], mask=flags, first=first, nodata=nodata)
-            )
+        for part in host_blocks(block):
+            scan.higher_moments(part, self._reduction.absolute, tally.table)
 
     def finish(self, tally: CentralMoments) -> PlanOutput:
         return PlanOutput(tally.counts, {HigherMomentsStatistic.name: tally.table})
