@@ -36,7 +36,8 @@ __all__ = [
     "summarize",
 ]
 
-# Loaded on first use, so that importing the package loads no compiler.
+# The module that defines each public name. It is imported on first use, so that importing the
+# package loads neither NumPy nor the compiler.
 _HOMES = {
     "Batch": "core.batch",
     "Pipeline": "pipeline.pipeline",

@@ -1,1 +1,1 @@
-"""Other libraries' statistics, with their arguments, dtypes and errors, and exact answers."""
+"""Stand-ins for functions of other libraries, with the same arguments, dtypes and errors."""

@@ -24,11 +24,16 @@ class _Refused(ArgumentError, RuntimeError):
 def summarize(x: Any, to_file: str | os.PathLike[str] | TextIO | None = None) -> Any:
     """Return float32 `[min, max, mean, std]` of a float32 array or tensor that is not empty.
 
-    The deviation divides by n - 1, and is 0 for one value. Any NaN makes the others NaN. `to_file`
-    is a path or an open file, to which the four numbers are added as one line.
+    The standard deviation divides by n - 1, and is 0 for a single value. Any NaN makes all four
+    NaN.
 
-    >>> summarize(np.float32([1, 2, 4]))
-    array([1.       , 4.       , 2.3333333, 1.5275252], dtype=float32)
+    Args:
+        x: The values.
+        to_file: A path or an open file, to which the four numbers are appended as one line.
+
+    Examples:
+        >>> summarize(np.float32([1, 2, 4]))
+        array([1.       , 4.       , 2.3333333, 1.5275252], dtype=float32)
     """
     if to_file and not (isinstance(to_file, str | os.PathLike) or hasattr(to_file, "write")):
         raise _Refused(f"caffe2.summarize: to_file is a path or an open file, not {to_file!r}")
@@ -54,13 +59,19 @@ def _log(line: str, target: Any) -> None:
 
 
 def quantile(tensors: Any, quantile: float, abs: bool = True, tol: float = 1e-3) -> Any:
-    """Return, with shape (1,), the k-th least of all the tensors' values, or of their magnitudes.
+    """Return the k-th smallest of all the tensors' values, as an array of shape (1,).
 
-    k is `ceil(n * quantile)` on the decimal form of `quantile`, and at least 1. The tensors are all
-    float32 or all float64. The answer is exact, so it meets any `tol`. Any NaN makes it NaN.
+    Any NaN makes the result NaN.
 
-    >>> quantile([np.float32([-4, 1]), np.float32([3, -2, 5])], 0.4)
-    array([2.], dtype=float32)
+    Args:
+        tensors: One array or tensor, or several. They must be all float32 or all float64.
+        quantile: Gives k as `ceil(n * quantile)`, computed from its decimal form, and at least 1.
+        abs: Whether to use the magnitudes of the values.
+        tol: Caffe2's tolerance. The result is exact, so it meets any.
+
+    Examples:
+        >>> quantile([np.float32([-4, 1]), np.float32([3, -2, 5])], 0.4)
+        array([2.], dtype=float32)
     """
     if not isinstance(quantile, Real) or not 0 <= quantile <= 1:
         raise _Refused(f"caffe2.quantile: quantile must be a number in [0, 1], not {quantile!r}")
@@ -71,7 +82,7 @@ def quantile(tensors: Any, quantile: float, abs: bool = True, tol: float = 1e-3)
     tensors = list(tensors) if hasattr(tensors, "__iter__") and not is_array(tensors) else [tensors]
     n = _size("quantile", tensors, dtypes.FLOAT32, dtypes.FLOAT64)
     k = max(math.ceil(n * Fraction(str(quantile + 0))), 1)
-    # Half a rank from either neighbour, this level is safe from rounding.
+    # This level is half a rank away from both neighbours, so rounding cannot change the result.
     arrays = [x.detach() if is_tensor(x) else x if is_array(x) else np.asarray(x) for x in tensors]
     return api.quantile(arrays, [(k - 0.5) / n], method="inverted_cdf", abs=bool(abs))
 

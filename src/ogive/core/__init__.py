@@ -3,4 +3,7 @@
 import time
 
 IMPORTED = time.time()
-"""When this process began to import ogive. A source file that is newer may not be what runs."""
+"""The time at which this process began to import ogive.
+
+A source file that was modified later may differ from the code that is running.
+"""

@@ -1,4 +1,4 @@
-"""Seeing other libraries' arrays as NumPy's, without a copy."""
+"""Zero-copy conversion of other libraries' arrays to NumPy arrays."""
 
 import sys
 from collections.abc import Callable
@@ -18,11 +18,13 @@ _DLPACK_CUDA = 2
 
 
 class Adopted(NamedTuple):
+    """An input array, with its logical dtype and its mask."""
+
     values: Array
-    """Of `dtype.storage`, in either byte order. From `locate`, perhaps a `DeviceArray`."""
+    """The values, as `dtype.storage` in either byte order. `locate` may give a `DeviceArray`."""
     dtype: DType
     hidden: Array | None = None
-    """A masked array's mask."""
+    """The mask of a masked array, which is True where a value is left out."""
 
 
 def is_tensor(data: object) -> bool:
@@ -42,13 +44,13 @@ def is_array(data: object) -> bool:
 def adopt(data: Any, name: str = "") -> Adopted:
     """Return an array, a tensor, a number or nested lists of numbers as a NumPy array.
 
-    Errors call it `name`.
+    Error messages refer to the data as `name`.
     """
     return _named(_adopt, data, name)
 
 
 def locate(data: Any, name: str = "") -> Adopted:
-    """Like `adopt`, but leave what is on a GPU there."""
+    """Like `adopt`, but leave data that is on a GPU there, wrapped in a `DeviceArray`."""
     return _named(_locate, data, name)
 
 
@@ -150,7 +152,7 @@ def _tensor(tensor: Any) -> Adopted:
 
 
 def _plain(tensor: Any) -> tuple[Any, DType]:
-    """Return a tensor whose memory holds the values, and their dtype."""
+    """Return a strided tensor without a gradient or a lazy negation, and its dtype."""
     if tensor.layout is not sys.modules["torch"].strided or tensor.is_nested:
         raise ArgumentTypeError("the tensor is sparse or nested; pass to_dense() or unbind() of it")
     dtype = dtype_of(tensor)

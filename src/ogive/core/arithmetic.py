@@ -1,4 +1,4 @@
-"""Python's operators, for batches and for the outputs of operators in a graph."""
+"""Python's arithmetic operators, for batches and for the nodes of a graph."""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,7 +17,7 @@ def _both(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
 
 class Arithmetic:
     __slots__ = ()
-    __array_ufunc__ = None  # So that `array + batch` comes here.
+    __array_ufunc__ = None  # Makes NumPy defer to the reflected operator in `array + batch`.
     __hash__ = object.__hash__
 
     def _operated(self, name: str, operands: tuple[Any, ...]) -> Any:

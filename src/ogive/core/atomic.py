@@ -1,4 +1,7 @@
-"""Writing a file or a folder whole or not at all."""
+"""Atomic writes of files and folders.
+
+The output is written under a temporary name beside its target, and renamed once it is complete.
+"""
 
 import errno
 import os
@@ -19,7 +22,7 @@ _STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:
-    """Replace the file at `path`, or the one that it links to. Streams are written in place."""
+    """Replace the file at `path` atomically, following links. Pipes and devices are written to."""
     path = os.fsdecode(path)
     with _blamed(path):
         if (stream := _stream(path)) is not None:
@@ -33,14 +36,17 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
 
 @contextmanager
 def new_file(path: str) -> Iterator[BinaryIO]:
-    """Yield a file that replaces the one at `path`, or the one it links to, if all goes well."""
+    """Yield a temporary file, which replaces the target of `path` if the block raises nothing."""
     with _blamed(path), _draft_file(path) as draft:
         yield draft
 
 
 @contextmanager
 def new_folder(path: str) -> Iterator[Callable[[str], AbstractContextManager[BinaryIO]]]:
-    """Yield what makes files, by relative name, in a folder that appears if all goes well."""
+    """Build a folder under a temporary name, and rename it to `path` if the block raises nothing.
+
+    The yielded function takes a relative name and opens a new file in that folder.
+    """
     target = Path(os.path.realpath(path))
     draft = _beside(target)
 
@@ -58,7 +64,7 @@ def new_folder(path: str) -> Iterator[Callable[[str], AbstractContextManager[Bin
 
 
 def check_writable(path: str) -> None:
-    """Raise now what `write_text` would raise later, as far as that can be known."""
+    """Raise early the error that `write_text` would raise, as far as it can be predicted."""
     with _blamed(path):
         if _stream(path) is None:
             tempfile.TemporaryFile(dir=_target(path).parent).close()
@@ -105,7 +111,7 @@ def _target(path: str) -> Path:
 def _blamed(path: str) -> Iterator[None]:
     try:
         yield
-    except OgiveError:  # An input that failed on the way.
+    except OgiveError:  # An error from reading an input must not be reported as a write error.
         raise
     except OSError as error:
         raise WriteError(f"cannot write {path}: {error.strerror or error}") from error

@@ -1,4 +1,4 @@
-"""`Batch`: samples of one dtype and rank, of any shapes."""
+"""`Batch`, a list of samples that share a dtype and a number of axes but may differ in shape."""
 
 import operator
 import sys
@@ -30,7 +30,7 @@ Sample: TypeAlias = Any
 
 
 def as_sample(data: Any, name: str) -> Sample:
-    """Return an array that kernels can read: in place, unless its byte order is foreign."""
+    """Return `data` as an array that kernels can read. Only a foreign byte order causes a copy."""
     if type(data) is np.ndarray and data.dtype in _PLAIN:
         return data
     try:
@@ -65,7 +65,7 @@ def _named(dtype: Any) -> DType:
 
 
 def gpu_of(sample: Sample) -> Any:
-    """Return the torch device that it lies on, or None for the host."""
+    """Return the sample's torch device, or None if it is on the host."""
     return None if isinstance(sample, np.ndarray) else sample.device
 
 
@@ -74,7 +74,7 @@ def copy_of(sample: Sample) -> Sample:
 
 
 def on_host(data: Any) -> Any:
-    """Return a copy of a GPU's tensor as an array, and anything else as it is."""
+    """Copy a GPU tensor to a NumPy array, and return anything else unchanged."""
     if not on_gpu(data):
         return data
     narrow = data.is_floating_point() and data.itemsize < 4  # NumPy lacks some of these.
@@ -95,33 +95,39 @@ def checked_layout(layout: object, ndim: int | None, name: str = "layout") -> st
 
 
 class Meaning(NamedTuple):
-    """What operators have learned of some values, beyond their dtype."""
+    """Metadata that operators pass along with a batch's values."""
 
     scale: float | None = None
-    """The value of a white pixel."""
+    """The value of a white pixel, such as 255, if the values are pixels."""
     rates: Array | None = None
-    """The sample rate of each, for audio and its spectra."""
+    """The sample rate of each sample, if the values are audio or its spectra."""
 
 
 class Batch(Arithmetic):
-    """Samples of one dtype and rank, of any shapes, on which operators and arithmetic run at once.
+    """A list of samples that share a dtype and a number of axes, but may differ in shape.
+
+    Operators in `ogive.fn` and Python's arithmetic operators process all samples in one call.
+    Indexing with a number gives a sample, and with a slice gives another `Batch`.
 
     Args:
-        samples: Arrays or tensors, or one whose first axis numbers them. None is copied. Those on
-            a GPU stay there, and are given back as tensors; the rest are given as NumPy arrays.
-        layout: A letter for each axis of a sample, such as "HWC".
+        samples: A list of arrays or tensors, or one array whose first axis indexes the samples. The
+            data is not copied. Samples on a GPU stay there and are returned as tensors; the others
+            are returned as NumPy arrays.
+        layout: One letter for each axis of a sample, such as "HWC".
 
-    >>> batch = Batch([np.zeros((2, 3), np.uint8), np.ones((4, 3), np.uint8)], layout="WC")
-    >>> batch
-    Batch(2 samples, shape (2..4, 3), uint8, layout 'WC')
-    >>> (batch * 0.5)[1].sum()
-    np.float32(6.0)
+    Examples:
+        >>> batch = Batch([np.zeros((2, 3), np.uint8), np.ones((4, 3), np.uint8)], layout="WC")
+        >>> batch
+        Batch(2 samples, shape (2..4, 3), uint8, layout 'WC')
+        >>> (batch * 0.5)[1].sum()
+        np.float32(6.0)
     """
 
-    # Operators see a batch through `_dtype`, `_shapes`, `_offsets`, `_strides` and `_gpu`.
+    # Operators read a batch through `_dtype`, `_shapes`, `_offsets`, `_strides` and `_gpu`. The
+    # values are held in `_whole` (one stacked array), in `_flat`, or in the list `_samples`.
     _whole: Sample = None
     _flat: Sample = None
-    """The values of unlike samples, if they are dense and lie end to end."""
+    """One flat array that holds contiguous samples of different shapes, back to back."""
     _gpu: Any = None
     _meaning = Meaning()
     _dtype: DType
@@ -147,7 +153,7 @@ class Batch(Arithmetic):
 
     @classmethod
     def _packed(cls, values: Sample, dtype: DType, shapes: Array, layout: str = "") -> "Batch":
-        """Return the batch of dense samples that lie end to end in a tensor, or in some bytes."""
+        """Wrap a flat tensor or byte array that holds contiguous samples back to back."""
         batch = cls.__new__(cls)
         batch._dtype, batch._shapes, batch._layout = dtype, shapes, layout
         if isinstance(values, np.ndarray):
@@ -190,23 +196,24 @@ class Batch(Arithmetic):
 
     @property
     def _tensors(self) -> list[Any]:
-        """Those that hold its memory on a GPU."""
+        """The tensors that own the batch's GPU memory, or an empty list on the host."""
         if self._gpu is None:
             return []
         return [x for x in (self._whole, self._flat) if x is not None] or self._samples
 
     @property
     def layout(self) -> str:
-        """A letter for each axis of a sample, or none."""
+        """One letter for each axis of a sample, or an empty string if the axes have no names."""
         return self._layout
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The dtype of every sample."""
         return self._dtype.numpy
 
     @property
     def ndim(self) -> int:
-        """The rank of a sample."""
+        """The number of axes of a sample."""
         return int(self._shapes.shape[1])
 
     @property
@@ -216,7 +223,7 @@ class Batch(Arithmetic):
 
     @property
     def device(self) -> str:
-        """Where the samples lie: "cpu", or a GPU such as "cuda:0"."""
+        """The device that holds the samples: "cpu", or a GPU such as "cuda:0"."""
         return name_of(self._gpu)
 
     def __len__(self) -> int:
@@ -278,15 +285,19 @@ class Batch(Arithmetic):
         return (np if self._gpu is None else sys.modules["torch"]).stack(self._samples)
 
     def numpy(self) -> Array:
-        """Return the samples as one array. For an operator's output on the CPU that is no copy.
+        """Return the samples, which must have one shape, stacked into a NumPy array.
 
-        From a GPU it is a copy, which waits for the current stream.
+        An operator's output on the CPU is not copied. A batch on a GPU is copied to the host, which
+        waits for the current CUDA stream.
         """
         values: Array = self._stacked() if self._gpu is None else download(self._stacked())
         return values
 
     def torch(self) -> Any:
-        """Return the samples as one tensor on their device: for an operator's output, no copy."""
+        """Return the samples, which must have one shape, stacked into a tensor on their device.
+
+        An operator's output is not copied.
+        """
         return to_torch(self._stacked())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -305,7 +316,7 @@ class Batch(Arithmetic):
         return (1, 0) if self._gpu is None else self._tensors[0].__dlpack_device__()
 
     def __getstate__(self) -> dict[str, Any]:
-        """Leave out the addresses and the views, which a copy does not share."""
+        """Leave out the cached addresses and views, since a copy has its own memory."""
         listed = self._whole is None and self._flat is None
         stale = {"_offsets", "_strides"} | (set() if listed else {"_samples"})
         return {name: value for name, value in vars(self).items() if name not in stale}

@@ -1,4 +1,4 @@
-"""Cutting an index space into boxes of bounded size."""
+"""Splitting an array's index space into boxes (tuples of slices) of bounded size."""
 
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -8,10 +8,11 @@ Box: TypeAlias = tuple[slice, ...]
 
 
 def boxes(shape: Sequence[int], limit: int) -> Iterator[Box]:
-    """Cover `shape` with boxes of at most `limit` elements, each a run in C order, in order.
+    """Cover `shape` with boxes of at most `limit` elements, each contiguous in C order.
 
-    >>> [(rows.start, rows.stop) for rows, _ in boxes((5, 3), 6)]
-    [(0, 2), (2, 4), (4, 5)]
+    Examples:
+        >>> [(rows.start, rows.stop) for rows, _ in boxes((5, 3), 6)]
+        [(0, 2), (2, 4), (4, 5)]
     """
     if 0 in shape:
         return

@@ -1,4 +1,4 @@
-"""Tensors that stay on their GPU, described as NumPy describes its arrays."""
+"""A wrapper that gives a GPU tensor the shape and indexing interface of a NumPy array."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,12 +8,16 @@ from ogive.core.placement import take_over
 
 
 class DeviceArray:
-    """Stands where spans and checks expect an array. Nothing here reads a value."""
+    """A GPU tensor, for code that only inspects and slices arrays. No method reads a value."""
 
     __slots__ = ("_stream", "shape", "size", "tensor")
 
     def __init__(self, tensor: Any, own: bool = False) -> None:
-        """If it is ogive's `own`, the current stream is making it, and a later call may use it."""
+        """Wrap `tensor`.
+
+        `own` means that ogive is writing the tensor on the current stream. The stream is remembered
+        so that a later call on another stream can wait for it.
+        """
         self.tensor, self.shape, self.size = tensor, tuple(tensor.shape), tensor.numel()
         self._stream = devices.current_stream(tensor.device) if own else None
 
@@ -27,7 +31,7 @@ class DeviceArray:
 
     @property
     def strides(self) -> tuple[int, ...]:
-        """In elements."""
+        """The strides, in elements rather than bytes."""
         return tuple(self.tensor.stride())
 
     def transpose(self, order: Sequence[int]) -> "DeviceArray":
@@ -43,6 +47,6 @@ class DeviceArray:
             raise ValueError(str(error)) from None
 
     def ready(self) -> Any:
-        """Return the tensor, for work on the current stream, whichever made it."""
+        """Return the tensor, after making the current stream wait for the one that writes it."""
         take_over([self.tensor], self._stream, self.tensor.device)
         return self.tensor

@@ -1,4 +1,4 @@
-"""Telling what lies on a GPU, and moving small tables to and from it. torch supplies both."""
+"""Detecting GPU tensors, and copying small arrays to and from a GPU through torch."""
 
 import sys
 from functools import cache
@@ -20,7 +20,7 @@ def on_gpu(data: object) -> bool:
 
 
 def reachable(tensor: Any) -> Any:
-    """Return a tensor as it is where ogive has kernels, and otherwise as a copy on the host."""
+    """Return the tensor if ogive has kernels for its device, and otherwise a copy on the host."""
     return tensor if on_gpu(tensor) and _has_triton() else tensor.cpu()
 
 
@@ -30,9 +30,9 @@ def _has_triton() -> bool:
 
 
 def pinned(shape: int | tuple[int, ...], dtype: Any) -> Any:
-    """Return host memory that a GPU can copy while the host goes on.
+    """Allocate pinned host memory, which a GPU can copy from asynchronously.
 
-    torch reuses it only once the copies that were queued from it are done.
+    torch reuses the memory only after the copies that were queued from it have finished.
     """
     return sys.modules["torch"].empty(shape, dtype=dtype, device="cpu", pin_memory=GPU == "cuda")
 
@@ -45,7 +45,7 @@ def upload(table: Array, device: Any) -> Any:
 
 
 def download(table: Any) -> Array:
-    """Return a copy of a tally on the host, once the current stream has made it."""
+    """Copy a tensor to a NumPy array, waiting for the current stream."""
     copy: Array = table.to("cpu", copy=True).numpy()
     return copy
 

@@ -99,7 +99,10 @@ def every_value(dtype: DType) -> Array:
 
 
 def common(a: DType, b: DType) -> DType | None:
-    """Return a dtype that holds every value of both, or None if they must not be pooled."""
+    """Return a dtype that holds every value of both dtypes, or None if they must not be mixed.
+
+    Integers are never mixed with floats, nor promoted to them.
+    """
     if a is b:
         return a
     if a.kind == b.kind == "f":

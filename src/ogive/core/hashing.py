@@ -1,6 +1,7 @@
-"""Randomness by address: a draw is a hash of what it is for, so no order of work can change it.
+"""Counter-based random numbers.
 
-The generator is SplitMix64. Saved pipeline state relies on these values staying as they are.
+Each draw is a hash of its purpose and index, so it does not depend on the order in which work is
+done. The generator is SplitMix64. Saved pipeline states rely on these values never changing.
 """
 
 from typing import Any
@@ -14,7 +15,7 @@ ROUNDS, LAST_SHIFT = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)), 31
 
 
 def scrambled(bits: Any) -> Any:
-    """Mix 64 bits one to one: those of an int, of an array or of a kernel's value."""
+    """Apply SplitMix64's bijective mixing function to an int, an array or a kernel's value."""
     for shift, factor in ROUNDS:
         bits = (bits ^ bits >> shift) * factor
         bits = bits % 2**64 if isinstance(bits, int) else bits
@@ -22,7 +23,7 @@ def scrambled(bits: Any) -> Any:
 
 
 def keys_of(purpose: tuple[int, ...], numbers: Array) -> Array:
-    """Return an unrelated key for each of some `numbers`, and for each `purpose`."""
+    """Return an independent random key for each of `numbers`, seeded by the tuple `purpose`."""
     key = 0
     for part in purpose:
         key = scrambled((key + part + GAMMA) % 2**64)

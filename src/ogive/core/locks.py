@@ -18,8 +18,8 @@ _locks: weakref.WeakSet[Any] = weakref.WeakSet()
 def fork_safe_lock() -> "threading.RLock":
     """Return a reentrant lock that is free in a forked child if another thread held it.
 
-    That thread's work stops there half done, so whatever the lock guards must be usable at every
-    step. Build a new state on the side, and put it in place with one assignment.
+    In the child, that thread's work stays half done, so whatever the lock guards must be consistent
+    at every step. Build the new state separately, and install it with one assignment.
     """
     lock = threading.RLock()
     _locks.add(lock)
@@ -27,7 +27,7 @@ def fork_safe_lock() -> "threading.RLock":
 
 
 class cached_property(functools.cached_property[T]):
-    """Like that of `functools`, which in Python 3.11 holds one lock for all instances."""
+    """A fork-safe `functools.cached_property`, which in Python 3.11 takes a lock."""
 
     def __init__(self, function: Callable[[Any], T]) -> None:
         super().__init__(function)

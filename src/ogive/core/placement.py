@@ -1,6 +1,6 @@
 """Choosing the GPU on which operators run, and keeping their work on the caller's stream.
 
-A place is a torch device, or None for the host.
+A "place" is where work runs: a torch device, or None for the host.
 """
 
 import re
@@ -47,18 +47,19 @@ def name_of(place: Any) -> str:
 
 
 def stream_of(place: Any) -> Any:
-    """Return this thread's current stream there, or None for the host."""
+    """Return this thread's current stream on the device, or None for the host."""
     return None if place is None else devices.current_stream(place)
 
 
 def on_this_stream(place: Any, work: Callable[..., T]) -> Callable[..., T]:
-    """Return `work` for other threads, each of which would otherwise use the default stream."""
+    """Wrap `work` so that other threads run it on this thread's stream, not the default one."""
     if (stream := stream_of(place)) is None:
         return work
     cuda = _runtime()
 
     def moved(*arguments: Any) -> T:
-        # Without the device, leaving the stream would start CUDA on a thread's first GPU.
+        # Select the device too, or leaving the stream would initialise CUDA on the thread's default
+        # GPU.
         with cuda.device(place), cuda.stream(stream):
             return work(*arguments)
 
@@ -66,7 +67,7 @@ def on_this_stream(place: Any, work: Callable[..., T]) -> Callable[..., T]:
 
 
 def borrow(tensors: Iterable[Any]) -> None:
-    """Keep torch from reusing some memory before the current stream has finished with it."""
+    """Keep torch from reusing the tensors' memory until the current stream has finished with it."""
     stream = None
     for tensor in tensors:
         if tensor.is_cuda:

@@ -1,4 +1,4 @@
-"""The one thread pool. It is safe under concurrent and nested callers, and after a fork."""
+"""The shared thread pool. It is safe for concurrent and nested callers, and after a fork."""
 
 import os
 import threading
@@ -20,10 +20,11 @@ def default_threads() -> int:
 def share(
     items: Iterable[T], work: Callable[[Iterator[tuple[int, T]]], R], threads: int
 ) -> list[R]:
-    """Run `work` on up to `threads` threads, the caller's included; return what each returned.
+    """Run `work` on up to `threads` threads, including the caller's, and return each one's result.
 
-    Each is given an iterator that draws numbered items from the same supply. An error ends the
-    supply, and the error of the earliest item is raised, whichever thread met it.
+    Each call of `work` gets an iterator of `(index, item)` pairs, and all iterators draw from one
+    queue. After an error no more items are handed out. If several items fail, the error of the one
+    with the lowest index is raised, so the error does not depend on timing.
     """
     if threads <= 1:
         return [work(enumerate(items))]
@@ -40,11 +41,13 @@ def each(work: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
 
 
 def dismiss() -> None:
-    """End the pool's threads as they fall idle. It starts others when it next needs them."""
+    """End the pool's threads once they are idle. New ones are started when they are next needed."""
     _pool.dismiss()
 
 
 class _Job(Generic[T, R]):
+    """One call of `share`. The calling thread runs `lead`, and the pool's threads run `help`."""
+
     def __init__(self, items: Iterable[T], work: Callable[[Iterator[tuple[int, T]]], R]) -> None:
         self._items = enumerate(items)
         self._work: Callable[[Iterator[tuple[int, T]]], R] | None = work
@@ -58,9 +61,10 @@ class _Job(Generic[T, R]):
         try:
             self._take_part(Exception)
         finally:
-            # An interrupt leaves at once; helpers stop by themselves after their current item.
+            # An interrupt propagates at once, and the helpers stop after their current item.
             self._open = False
-        with self._lock:  # No helper joins after this, so a busy pool delays nobody.
+        # No helper joins after this, so the caller never waits for a thread that is busy elsewhere.
+        with self._lock:
             helpers = self._helpers
             self._work, self._items = None, enumerate(())
         for busy in helpers:
@@ -119,7 +123,7 @@ class _Pool:
             self._tasks.put(task)
 
     def dismiss(self) -> None:
-        # A finaliser may call this on any thread at any moment, so it waits for nothing.
+        # A finaliser may call this on any thread at any moment, so it must not block.
         if self._lock.acquire(blocking=False):
             for _ in range(self._size):
                 self._tasks.put(None)

@@ -1,4 +1,4 @@
-"""Which of a training job's processes this is, as far as torch knows. torch is never imported."""
+"""This process's rank and `DataLoader` worker, found without importing torch."""
 
 import sys
 from typing import Any

@@ -1,4 +1,4 @@
-"""Arithmetic on the shapes of a batch: an int64 array with a row for each sample."""
+"""Helpers for the shapes of a ragged batch, held as an int64 array with one row per sample."""
 
 import math
 from functools import lru_cache
@@ -8,11 +8,11 @@ import numpy as np
 from ogive.core.dtypes import Array
 
 _MOST_REMEMBERED = 1 << 12
-"""In samples."""
+"""The offsets of uniform batches are cached up to this many samples."""
 
 
 def is_uniform(rows: Array) -> bool:
-    """Tell whether all rows have the same bits. This costs less than any reduction of NumPy's."""
+    """Tell whether all rows are equal. Comparing bytes is faster than any NumPy reduction."""
     bits, count = rows.tobytes(), len(rows)
     return count < 2 or bits.startswith(bits[len(bits) // count :])
 
@@ -34,7 +34,7 @@ def dense_strides(shapes: Array, itemsize: int) -> Array:
 
 
 def dense_offsets(shapes: Array, itemsize: int) -> Array:
-    """Return where samples start that lie end to end, and lastly where they end."""
+    """Return the byte offset of each sample, stored back to back, then the total size."""
     if 0 < len(shapes) <= _MOST_REMEMBERED and is_uniform(shapes):
         return _spaced(len(shapes), math.prod(shapes[0].tolist()) * itemsize)
     offsets = np.zeros(len(shapes) + 1, np.int64)
@@ -48,7 +48,7 @@ def _spaced(count: int, size: int) -> Array:
 
 
 def frozen(values: Array) -> Array:
-    """Return an array that is about to be shared, made read-only."""
+    """Make an array read-only, so that it can be shared, and return it."""
     values.flags.writeable = False
     return values
 

@@ -1,4 +1,4 @@
-"""Memory for outputs, used again once its last reference is gone: fresh pages are slow."""
+"""A pool of output buffers. Reusing them avoids the page faults of freshly allocated memory."""
 
 from collections import deque
 from contextlib import suppress
@@ -8,14 +8,14 @@ import numpy as np
 from ogive.core.dtypes import Array
 
 _SMALL = 64 << 10
-"""Below this the allocator does as well."""
+"""Smaller requests go to NumPy, whose allocator is just as fast for them."""
 _ALIGNMENT = 64
 
 
 class Recycler:
-    """Keeps the last few blocks that were dropped, up to `limit` bytes.
+    """Keeps the most recently released buffers for reuse, up to `limit` bytes in total.
 
-    It takes no lock, since a block may come back from a finaliser on any thread at any moment.
+    It takes no lock, because a finaliser may return a buffer on any thread at any moment.
     """
 
     def __init__(self, limit: int) -> None:
@@ -23,7 +23,7 @@ class Recycler:
         self._spare: deque[Array] = deque(maxlen=12)
 
     def take(self, nbytes: int) -> Array:
-        """Return `nbytes` bytes that start on a cache line, and that nothing else refers to."""
+        """Return an unshared buffer of `nbytes` bytes, aligned to a cache line unless small."""
         if nbytes < _SMALL:
             return np.empty(nbytes, np.uint8)
         with suppress(IndexError):
@@ -45,7 +45,10 @@ class Recycler:
 
 
 class _Loan:
-    """The base of every view and tensor of a block, which therefore outlives them all."""
+    """The base object of every view of a buffer.
+
+    It returns the buffer once the last view is gone.
+    """
 
     def __init__(self, lender: Recycler, block: Array, nbytes: int) -> None:
         self._lender, self._block = lender, block

@@ -1,4 +1,4 @@
-"""Working buffers that a thread reuses, since fresh pages cost more than a kernel's work."""
+"""Per-thread scratch buffers, reused because page faults can cost more than a kernel's work."""
 
 import threading
 from typing import Any

@@ -1,4 +1,4 @@
-"""Temporary files and folders, listed so that a process can remove them if it must end at once."""
+"""Temporary files and folders, tracked so that a process that must exit at once can remove them."""
 
 import os
 import shutil
@@ -21,7 +21,7 @@ def removed_afterwards(path: Path) -> Iterator[Path]:
 
 
 def remove_all() -> None:
-    """Remove what every thread has in use. The process must then end."""
+    """Remove the temporary paths of all threads. The process must exit afterwards."""
     for path in _in_use.copy():
         _remove(path)
 

@@ -1,8 +1,12 @@
 """Preprocessing operators, with DALI's names, arguments and results.
 
-Given an array, which is one sample, or a `Batch`, an operator runs at once. Given another
-operator's output inside a `pipeline_def`, it adds to a graph, which is fused. An argument of type
-`PerSample` may be a constant, or have a value for each sample: a `Batch` or an operator's output.
+An operator can be called in two ways. Given an array, which is one sample, or a `Batch`, it runs
+immediately and returns the same kind of object. Given another operator's output inside a
+`pipeline_def`, it adds a node to a graph, whose operators are fused when the pipeline runs.
+
+An argument of type `PerSample` is either a constant or has one value per sample, given as a `Batch`
+or as an operator's output. A layout names a sample's axes by letters: H, W and D are height, width
+and depth, C is channels, F is frames, t is time and f is frequency.
 """
 
 from ogive.fn import decoders, math, random, readers

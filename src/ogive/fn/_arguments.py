@@ -1,4 +1,7 @@
-"""Reading an operator's arguments. Numbers come back with a row for each sample, or one for all."""
+"""Parsing and validating operators' arguments.
+
+Numbers are returned as arrays with one row per sample, or with one row that all samples share.
+"""
 
 import marshal
 import reprlib
@@ -33,27 +36,28 @@ else:
     DTypeLike = Any
 _FARTHEST = 2.0**48
 quietly = np.errstate(all="ignore")
-"""Decorates an operator whose factors may overflow to infinity or NaN, as its values may."""
+"""A decorator that silences NumPy's warnings, for operators whose factors may overflow."""
 
 
 def varies(value: object) -> bool:
+    """Whether an argument has a value per sample, rather than being a constant."""
     return isinstance(value, Lazy) or value is UNKNOWN
 
 
 def _is_plain(value: Any) -> bool:
-    """Whether a value needs no checks. Most arguments are such, and are read for every batch."""
+    """Whether a value is a Python number that needs no checks. This is the common, fast case."""
     return type(value) in (int, float) and abs(value) < _FARTHEST
 
 
 _PLAIN = frozenset({int, float, bool, str, type(None)})
 _MOST_REMEMBERED = 256
-"""Results of a function, or numbers in a list."""
+"""The most results that a function caches, and the longest list that it caches them for."""
 
 
 def remembered(read: Callable[..., T]) -> Callable[..., T]:
-    """Keep the results for Python's own numbers, strings and lists, which come with every batch.
+    """Cache a function's results for plain Python arguments, which recur with every batch.
 
-    They are shared, so nobody may change them.
+    The results are shared, so callers must not modify them.
     """
     results: dict[bytes, T] = {}
 
@@ -66,7 +70,7 @@ def remembered(read: Callable[..., T]) -> Callable[..., T]:
                 and _PLAIN.issuperset(map(type, x))
             ):
                 return read(*arguments)
-        # Unlike equality, this tells 1 from 1.0 and True, and 0.0 from -0.0.
+        # Unlike ==, marshal distinguishes 1 from 1.0 and True, and 0.0 from -0.0.
         if (found := results.get(key := marshal.dumps(arguments, 2))) is None:
             if len(results) >= _MOST_REMEMBERED:
                 results.clear()
@@ -77,7 +81,7 @@ def remembered(read: Callable[..., T]) -> Callable[..., T]:
 
 
 def constant(name: str, value: Any) -> Array:
-    """Return numbers that are the same for all samples: int64 or uint64 if whole, or float64."""
+    """Return a constant argument as an array of int64, uint64 or float64."""
     if varies(value):
         raise ArgumentTypeError(f"{name} is the same for all samples; give a constant")
     try:
@@ -124,7 +128,7 @@ def seed_of(value: Any) -> int | None:
 
 @remembered
 def dtype_of(value: Any) -> DType | None:
-    """Return the dtype that NumPy's, torch's or a name stands for."""
+    """Return the dtype for a NumPy dtype, a torch dtype or a name, and None for None."""
     if value is None:
         return None
     try:
@@ -140,7 +144,7 @@ def dtype_of(value: Any) -> DType | None:
 
 
 def ragged_rows(name: str, value: Any, finite: bool = True) -> tuple[Array, Array]:
-    """Return lists of numbers, filled up with zeros, and the length of each."""
+    """Return an argument's list of numbers for each sample, zero-padded, and each list's length."""
     if not varies(value):
         return _constant_row(name, value, finite)
     if value is UNKNOWN:
@@ -173,7 +177,10 @@ def _finite(name: str, values: Array) -> Array:
 
 
 def rows(name: str, value: Any, sizes: Sequence[int], finite: bool = True) -> Array:
-    """Return lists of numbers, all of one of the lengths `sizes`."""
+    """Return an argument's list of numbers for each sample.
+
+    All must have one length from `sizes`.
+    """
     values, lengths = ragged_rows(name, value, finite)
     if not len(values):
         return values.reshape(0, sizes[-1])
@@ -199,7 +206,10 @@ def each(name: str, value: Any, finite: bool = True) -> Array:
 
 
 def even_rows(name: str, value: Any) -> Array:
-    """Return lists of numbers that are equally long. Their length may decide an output's rank."""
+    """Return an argument's list of numbers for each sample, all of the same, arbitrary length.
+
+    The length may decide an output's rank, so an empty batch raises `NotYetKnown`.
+    """
     values, lengths = ragged_rows(name, value)
     if not len(values):
         raise NotYetKnown
@@ -213,12 +223,12 @@ def even_rows(name: str, value: Any) -> Array:
 
 
 def reals(name: str, value: Any) -> Array:
-    """Return `each` as floats, whose products do not wrap."""
+    """Like `each`, but as float64, so that products cannot overflow as integers would."""
     return each(name, value).astype(np.float64)
 
 
 def single(name: str, values: Array) -> Array:
-    """Return coordinates, with floats in single precision, as a per-sample argument has them."""
+    """Return coordinates as int64 or float32, so that constants round as per-sample values do."""
     far = np.abs(values, dtype=np.float64) > _FARTHEST
     refuse(far, lambda i: f"{name} is far too large: {shown(values[i])}")
     return values.astype(np.float32 if values.dtype.kind == "f" else np.int64)
@@ -229,7 +239,7 @@ def shown(values: Array) -> str:
 
 
 def at_most_one(**arguments: Any) -> str | None:
-    """Return the name of the argument that was given."""
+    """Return the name of the one argument that is not None, if any. Raise if there are several."""
     given = [name for name, value in arguments.items() if value is not None]
     if len(given) > 1:
         raise ArgumentError(f"give {given[0]} or {given[1]}, not both")

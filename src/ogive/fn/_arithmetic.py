@@ -45,7 +45,10 @@ def _promoted(a: DType, b: DType) -> DType:
 
 
 def _weak(values: Any) -> DType:
-    """Return the dtype that a constant counts as: what Python writes by default is narrowed."""
+    """Return the dtype of a constant in promotion: float64 counts as float32, and int64 as int32.
+
+    An int64 keeps its dtype if a value does not fit in 32 bits.
+    """
     dtype = dtype_of(values)
     if dtype is INT64 and ((values >= -(2**31)) & (values < 2**31)).all():
         return INT32
@@ -75,7 +78,7 @@ def _broadcast(operands: Sequence[Lazy]) -> tuple[Lazy, list[Term]]:
 
 
 def _check_divisor(divisor: Any) -> Any:
-    """Return an integer divisor, in memory, if it holds no zero."""
+    """Raise if an integer divisor contains a zero. Return the divisor, computed."""
     if not isinstance(divisor, Lazy):
         sound = divisor.all().reshape(1)
     elif (divisor := divisor.computed()).gpu:
@@ -91,15 +94,15 @@ def _check_divisor(divisor: Any) -> Any:
 
 
 def _wrapped(x: Any) -> Any:
-    """Return uint64 as the int64 of the same bits, so that sums and masks keep the low ones."""
+    """Reinterpret uint64 as int64, so that sums and masks wrap instead of saturating."""
     if not isinstance(x, Lazy):
         return x.view(np.int64) if x.dtype == np.uint64 else x
     return x._replace(term=apply("bits", x.term, dtype=INT64)) if x.dtype is UINT64 else x
 
 
 def computed(name: str, *given: Any) -> Lazy:
-    """Return an operation on some operands."""
-    # With nothing but arrays, the first of the greatest rank is the sample.
+    """Apply the elementwise operation `name` to operands, with promotion and broadcasting."""
+    # If all operands are arrays, the first one of the highest rank is taken as the sample.
     values: list[Any] = [operand(x) if varies(x) else as_sample(x, "an operand") for x in given]
     if not any(isinstance(x, Lazy) for x in values):
         at = max(range(len(values)), key=lambda i: values[i].ndim)
@@ -172,4 +175,4 @@ def _operator(name: str) -> Callable[..., Any]:
 
 
 OPERATORS = {name: _operator(name) for name in (*_KEEP_DTYPE, *_BITWISE, *_COMPARISONS, "truediv")}
-"""What Python's operators call."""
+"""The operators behind `+`, `<` and the like, by the names that `core.arithmetic` uses."""

@@ -1,4 +1,4 @@
-"""`decoders.audio`."""
+"""The `decoders.audio` operator."""
 
 import numpy as np
 
@@ -32,12 +32,20 @@ def audio(
     downmix: bool = False,
     dtype: DTypeLike = "float32",
 ) -> Data:
-    """Decode the bytes of an audio file, with the decoder of `og.open`. Returns samples and rate.
+    """Decode the bytes of an audio file, with the same decoder as `og.open`.
 
-    The samples are (frames, channels), or with `downmix` the channels' mean as (frames,). Full
-    scale is 1 for float32, and the whole range for int16 and int32. A `sample_rate` other than 0
-    resamples as `audio_resample` does, with its `quality`. The rate is a float32 scalar; in a
-    graph or a `Batch` the samples also carry it to later operators. An eager call takes `bytes`.
+    Args:
+        data: The file's contents, as a one-dimensional uint8 array. An eager call also takes
+            `bytes`.
+        sample_rate: The rate to resample to, as `audio_resample` does. 0 keeps the file's rate.
+        quality: The quality of resampling, from 0 to 100, as in `audio_resample`.
+        downmix: Whether to average the channels into one.
+        dtype: float32, whose full scale is 1, or int16 or int32, which use their whole range.
+
+    Returns:
+        The audio and its sample rate. The audio has shape (frames, channels), or (frames,) with
+        `downmix`, and the rate is a float32 scalar. In a graph or a `Batch`, the audio also carries
+        its rate to later operators.
     """
     wanted, mono = read.dtype_of(dtype) or FLOAT32, read.switch("downmix", downmix)
     if wanted not in (FLOAT32, INT16, INT32):

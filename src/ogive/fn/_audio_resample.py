@@ -1,4 +1,4 @@
-"""`audio_resample`."""
+"""The `audio_resample` operator."""
 
 from typing import Any
 
@@ -49,16 +49,29 @@ def audio_resample(
     quality: float = 50,
     dtype: DTypeLike = None,
 ) -> Data:
-    """Resample (frames,) or (frames, channels), filtering out what the new rate cannot hold.
+    """Resample audio to another rate, filtering out the frequencies that the new rate cannot hold.
 
-    Give one of `out_rate`, `scale` and `out_length`. The length is `ceil(frames * ratio)`.
-    `in_rate` is by default the rate that decoded audio carries, and may not contradict it; the
-    output carries that rate times the ratio. `quality` chooses among soxr's low (below 20), medium
-    (below 40), high (below 80) and very high presets. `dtype` maps full range to full range, where
-    that of floats is -1 to 1. A NaN spreads to some thousand frames around it.
+    Give exactly one of `out_rate`, `scale` and `out_length`. A NaN in the input spreads to a few
+    thousand frames around it.
 
-    >>> audio_resample(np.zeros((441, 2), np.float32), in_rate=44100, out_rate=16000).shape
-    (160, 2)
+    Args:
+        data: Audio of shape (frames,) or (frames, channels).
+        in_rate: The input's rate, for use with `out_rate`. The default is the rate that decoded
+            audio carries, which it must not contradict.
+        out_rate: The output's rate.
+        scale: The ratio of the output's rate to the input's.
+        out_length: The number of output frames.
+        quality: Selects soxr's preset: low below 20, medium below 40, high below 80, and very high
+            up to 100.
+        dtype: The output's dtype, by default the input's. The full range of one is mapped to the
+            full range of the other, which for floats is -1 to 1.
+
+    Returns:
+        Audio of `ceil(frames * ratio)` frames, which carries the input's rate times the ratio.
+
+    Examples:
+        >>> audio_resample(np.zeros((441, 2), np.float32), in_rate=44100, out_rate=16000).shape
+        (160, 2)
     """
     given = read.at_most_one(out_rate=out_rate, scale=scale, out_length=out_length)
     if given is None or (in_rate is not None and out_rate is None):
@@ -140,7 +153,7 @@ def _in_rates(stated: Array | None, carried: Array | None, count: int) -> Array:
 
 
 def _range(dtype: DType) -> tuple[float, float]:
-    """Return the values of silence, and from there to full scale."""
+    """Return the value of silence, and the distance from it to full scale."""
     top = 1 if dtype.kind == "f" else np.iinfo(dtype.numpy).max
     return (top / 2, top / 2) if dtype.kind == "u" else (0, top)
 
@@ -153,7 +166,7 @@ def _resampled(
     (zero, reach), (new_zero, new_reach) = _range(x.dtype), _range(wanted)
     gpu = x.gpu
     if (old != new).any():
-        x = x.placed(None)  # soxr runs only there.
+        x = x.placed(None)  # soxr runs only on the host.
     term = cast(x.term, work)
     if (zero, reach) != (new_zero, new_reach):
         term = apply("sub", term, scalar(zero, work))

@@ -17,7 +17,8 @@ from ogive.graph.run import refuse
 
 _TO_YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.321], [0.211, -0.523, 0.311]])
 _TO_RGB = np.linalg.inv(_TO_YIQ)
-# A twist is these three matrices times 1, s cos h and s sin h.
+# Rotating the hue by h and scaling the saturation by s is the matrix _GREY + s * (cos(h) * _COSINE
+# + sin(h) * _SINE).
 _GREY, _COSINE, _SINE = (
     _TO_RGB @ np.array(part) @ _TO_YIQ
     for part in (np.diag([1, 0, 0]), np.diag([0, 1, 1]), [[0, 0, 0], [0, 0, 1], [0, -1, 0]])
@@ -56,13 +57,23 @@ def brightness_contrast(
     contrast_center: PerSample | None = None,
     dtype: DTypeLike = None,
 ) -> Data:
-    """Compute `brightness_shift * white + brightness * (center + contrast * (x - center))`.
+    """Adjust the brightness and contrast of an image.
 
-    White is 1 for a float output, and otherwise its dtype's greatest value. The centre is by
-    default half of the input's white: 0.5, or 128 for uint8. Another `dtype` does not rescale.
+    The result is `brightness_shift * white + brightness * (center + contrast * (x - center))`,
+    where white is 1 for a float output and otherwise the largest value of the output's dtype.
 
-    >>> brightness_contrast(np.uint8([[100, 200]]), contrast=2)
-    array([[ 72, 255]], dtype=uint8)
+    Args:
+        data: The image.
+        brightness: The factor that multiplies the values.
+        brightness_shift: The amount to add, as a fraction of white.
+        contrast: The factor that multiplies each value's distance from the centre.
+        contrast_center: The value that contrast leaves unchanged. The default is half of the
+            input's white: 0.5 for floats and 128 for uint8.
+        dtype: The output's dtype, by default the input's. Changing it does not rescale the values.
+
+    Examples:
+        >>> brightness_contrast(np.uint8([[100, 200]]), contrast=2)
+        array([[ 72, 255]], dtype=uint8)
     """
     return _adjusted(data, dtype, brightness, brightness_shift, contrast, contrast_center)
 
@@ -76,7 +87,10 @@ def brightness(
     brightness_shift: PerSample = 0,
     dtype: DTypeLike = None,
 ) -> Data:
-    """Compute `brightness_shift * white + brightness * x`, as `brightness_contrast` does."""
+    """Adjust the brightness of an image to `brightness_shift * white + brightness * x`.
+
+    The arguments are those of `brightness_contrast`.
+    """
     return _adjusted(data, dtype, brightness, brightness_shift, 1, None)
 
 
@@ -89,7 +103,10 @@ def contrast(
     contrast_center: PerSample | None = None,
     dtype: DTypeLike = None,
 ) -> Data:
-    """Compute `center + contrast * (x - center)`, as `brightness_contrast` does."""
+    """Adjust the contrast of an image to `center + contrast * (x - center)`.
+
+    The arguments are those of `brightness_contrast`.
+    """
     return _adjusted(data, dtype, 1, 0, contrast, contrast_center)
 
 
@@ -127,13 +144,22 @@ def color_twist(
     contrast: PerSample = 1,
     dtype: DTypeLike = None,
 ) -> Data:
-    """Turn RGB colours by `hue` degrees about grey, scale their saturation, then adjust them.
+    """Adjust the hue, saturation, brightness and contrast of an RGB image.
 
-    This is a linear map through YIQ, not true HSV. Contrast is about 0.5 for floats, and about 128
-    for every integer dtype. Another `dtype` does not rescale.
+    As in DALI, this is a linear map through the YIQ colour space, which only approximates HSV.
 
-    >>> color_twist(np.uint8([[[255, 0, 0]]]), saturation=0)
-    array([[[76, 76, 76]]], dtype=uint8)
+    Args:
+        data: An image with three channels.
+        hue: The angle in degrees by which colours are rotated about the grey axis.
+        saturation: The factor for the saturation. 0 gives grey.
+        brightness: The factor that multiplies the values.
+        contrast: The factor for each value's distance from the centre, which is 0.5 for floats and
+            128 for every integer dtype.
+        dtype: The output's dtype, by default the input's. Changing it does not rescale the values.
+
+    Examples:
+        >>> color_twist(np.uint8([[[255, 0, 0]]]), saturation=0)
+        array([[[76, 76, 76]]], dtype=uint8)
     """
     given = {"hue": hue, "saturation": saturation, "brightness": brightness, "contrast": contrast}
     return _twisted(data, read.dtype_of(dtype), **given)
@@ -149,7 +175,11 @@ def hsv(
     value: PerSample = 1,
     dtype: DTypeLike = "uint8",
 ) -> Data:
-    """Do as `color_twist` does, with `value` as the brightness. It gives uint8, even of floats."""
+    """Adjust the hue, saturation and value of an RGB image.
+
+    This is `color_twist` with `value` as the brightness. The default `dtype` is uint8, even for a
+    float input.
+    """
     return _twisted(
         data, read.dtype_of(dtype) or UINT8, hue=hue, saturation=saturation, value=value
     )
@@ -157,11 +187,14 @@ def hsv(
 
 @operator()
 def hue(data: Data, /, *, hue: PerSample = 0, dtype: DTypeLike = None) -> Data:
-    """Turn RGB colours by `hue` degrees, as `color_twist` does."""
+    """Rotate the colours of an RGB image by `hue` degrees. See `color_twist` for the arguments."""
     return _twisted(data, read.dtype_of(dtype), hue=hue)
 
 
 @operator()
 def saturation(data: Data, /, *, saturation: PerSample = 1, dtype: DTypeLike = None) -> Data:
-    """Scale the saturation of RGB colours, as `color_twist` does: 0 gives grey."""
+    """Multiply an RGB image's saturation, where 0 gives grey.
+
+    See `color_twist` for the arguments.
+    """
     return _twisted(data, read.dtype_of(dtype), saturation=saturation)

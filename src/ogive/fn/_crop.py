@@ -1,4 +1,4 @@
-"""`crop`, and `crop_mirror_normalize`."""
+"""The `crop` and `crop_mirror_normalize` operators."""
 
 from typing import Any
 
@@ -32,7 +32,7 @@ class _Window:
         self._sizes = _sizes(crop, *sizes)
 
     def of(self, x: Lazy) -> tuple[Array, Array]:
-        """Return where it starts in each sample, and its shape."""
+        """Return the window's start and shape in each sample."""
         places, shapes = np.zeros(x.shapes.shape), x.shapes.copy()
         letters = "DHW" if "D" in x.layout else "FHW"
         for letter, size, position in zip(letters, self._sizes, self._positions, strict=True):
@@ -89,15 +89,28 @@ def crop(
     fill_values: Numbers = 0,
     dtype: DTypeLike = None,
 ) -> Data:
-    """Take a window of an image, volume or sequence.
+    """Crop a window from an image, a volume or a sequence of frames.
 
-    Its size is `crop`, as (H, W) or (D, H, W), or `crop_h`, `crop_w` and `crop_d`; 0 keeps an axis
-    whole. Without an axis D, depth selects frames. On each axis it starts at
-    `position * (extent - size)`, which `rounding` is to "round" or "truncate". See `slice` for
-    `out_of_bounds_policy` and `fill_values`.
+    On each axis the window starts at `position * (extent - size)`, so a position of 0.5 centres it.
+    A size of 0 keeps the whole axis. If the input has no axis D, the depth selects frames.
 
-    >>> crop(np.arange(12).reshape(3, 4), crop=[1, 2])
-    array([[5, 6]])
+    Args:
+        data: The image, volume or sequence.
+        crop: The window's size, as (H, W) or (D, H, W).
+        crop_h: The window's height. Give it with `crop_w`, instead of `crop`.
+        crop_w: The window's width.
+        crop_d: The window's depth.
+        crop_pos_x: The window's position along W, from 0 to 1.
+        crop_pos_y: The window's position along H, from 0 to 1.
+        crop_pos_z: The window's position along D, from 0 to 1.
+        rounding: How the start becomes an integer: "round" or "truncate".
+        out_of_bounds_policy: What to do if the window does not fit. See `slice` for the choices.
+        fill_values: The padding for the policy "pad": one number, or one per channel.
+        dtype: The output's dtype, by default the input's.
+
+    Examples:
+        >>> crop(np.arange(12).reshape(3, 4), crop=[1, 2])
+        array([[5, 6]])
     """
     policy, wanted = policy_of(out_of_bounds_policy), read.dtype_of(dtype)
     positions = [crop_pos_z, crop_pos_y, crop_pos_x]
@@ -133,16 +146,31 @@ def crop_mirror_normalize(
     pad_output: bool = False,
     dtype: DTypeLike = "float32",
 ) -> Data:
-    """Take `crop`'s window, compute `scale * (x - mean) / std + shift`, mirror and transpose.
+    """Crop, normalise, mirror and transpose an image in one step.
 
-    `mean` and `std` are one number, or one for each channel; `stats` stands for both, converted to
-    the input's scale. W is reversed where `mirror` is not 0. `output_layout` reorders the input's
-    letters, and "" keeps them. `pad_output` adds channels up to a power of two. They are 0, or
-    under the policy "pad" take `fill_values`, which are output values and are not normalised.
+    The values become `scale * (x - mean) / std + shift`. The arguments from `crop` to
+    `out_of_bounds_policy` choose the window, as they do for the `crop` operator.
 
-    >>> pixels = np.uint8([[[10, 20, 30], [40, 50, 60]]])
-    >>> crop_mirror_normalize(pixels, mean=[10, 20, 30], std=10, mirror=1)[0]
-    array([[3., 0.]], dtype=float32)
+    Args:
+        data: The image, volume or sequence.
+        fill_values: The padding for the policy "pad". These are output values, and are not
+            normalised.
+        mirror: The axis W is reversed where this is not 0.
+        mean: The mean to subtract: one number, or one per channel. The default is 0.
+        std: The standard deviation to divide by: one number, or one per channel. The default is 1.
+        stats: A result of `og.summarize`, instead of `mean` and `std`. It is converted to the
+            input's scale.
+        scale: The factor that is applied after normalising.
+        shift: The offset that is added last.
+        output_layout: The order of the output's axes, in the input's letters. "" keeps the order.
+        pad_output: Whether to add channels up to a power of two. They are 0, or `fill_values` under
+            the policy "pad".
+        dtype: The output's dtype.
+
+    Examples:
+        >>> pixels = np.uint8([[[10, 20, 30], [40, 50, 60]]])
+        >>> crop_mirror_normalize(pixels, mean=[10, 20, 30], std=10, mirror=1)[0]
+        array([[3., 0.]], dtype=float32)
     """
     policy, wanted = policy_of(out_of_bounds_policy), read.dtype_of(dtype) or FLOAT32
     scale, shift = read.number("scale", scale), read.number("shift", shift)
@@ -179,7 +207,8 @@ def crop_mirror_normalize(
         term = pointwise.apply("fma", term, factor, pointwise.scalar(shift, work))
         return x._replace(term=pointwise.cast(term, wanted), meaning=Meaning(None, x.meaning.rates))
 
-    # Fill values are not normalised. Without any, the views come first and have less to move.
+    # Padding must come after normalising, since fill values are not normalised. Without padding,
+    # the views come first, when the expression has fewer leaves to update.
     start, shapes = window.of(x)
     padded = pad_output or policy == "pad"
     x = normalized(x) if padded else x

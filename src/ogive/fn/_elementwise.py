@@ -1,4 +1,4 @@
-"""`cast` and `lookup_table`."""
+"""The `cast` and `lookup_table` operators."""
 
 from collections.abc import Sequence
 
@@ -18,13 +18,18 @@ _KEYS = 1 << 16
 
 @operator()
 def cast(data: Data, /, *, dtype: DTypeLike) -> Data:
-    """Convert to `dtype`, without rescaling.
+    """Convert the values to another dtype, without rescaling them.
 
-    Integers saturate, ties go away from zero, and NaN becomes 0. Floats round as IEEE 754 does.
-    Any value but zero is True.
+    Conversion to an integer saturates, rounds ties away from zero, and turns NaN into 0. Conversion
+    to a float rounds as IEEE 754 does. Conversion to bool gives True for any value but zero.
 
-    >>> cast(np.array([-3.0, 0.5, 2.5, 300.0]), dtype=np.uint8)
-    array([  0,   1,   3, 255], dtype=uint8)
+    Args:
+        data: The values to convert.
+        dtype: The output's dtype.
+
+    Examples:
+        >>> cast(np.array([-3.0, 0.5, 2.5, 300.0]), dtype=np.uint8)
+        array([  0,   1,   3, 255], dtype=uint8)
     """
     if (wanted := read.dtype_of(dtype)) is None:
         raise ArgumentTypeError('dtype must be given, such as "float32"')
@@ -42,12 +47,19 @@ def lookup_table(
     default_value: float = 0,
     dtype: DTypeLike = "float32",
 ) -> Data:
-    """Replace each integer that is one of `keys` by its value, and any other by `default_value`.
+    """Map integers to other values through a table.
 
-    Keys run from 0 to 65535, and the last of equal ones counts.
+    Args:
+        data: The integers to look up.
+        keys: The table's keys, from 0 to 65535. If a key is repeated, the last one counts.
+        values: The value for each key.
+        default_value: The result for an integer that is not among the keys.
+        dtype: The output's dtype.
 
-    >>> lookup_table(np.array([7, -1, 26]), keys=[7, 26], values=[0, 1], default_value=9, dtype=int)
-    array([0, 9, 1])
+    Examples:
+        >>> labels = np.array([7, -1, 26])
+        >>> lookup_table(labels, keys=[7, 26], values=[0, 1], default_value=9, dtype=int)
+        array([0, 9, 1])
     """
     wanted = read.dtype_of(dtype) or FLOAT32
     places, entries = read.constant("keys", keys).ravel(), read.constant("values", values).ravel()

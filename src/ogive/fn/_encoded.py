@@ -1,4 +1,4 @@
-"""The input of a decoder."""
+"""Validating the input of a decoder, which is the bytes of a file for each sample."""
 
 import os
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from ogive.graph.run import SAMPLES_IN_A_SHARD, current
 
 
 def encoded_files(data: Any) -> tuple[list[Array], Sequence[str]]:
-    """Return each sample's bytes, and what errors call it."""
+    """Return each sample's bytes, and its name for error messages."""
     if isinstance(data, str | os.PathLike):
         raise ArgumentTypeError("the input is a file's bytes, not its path; use Path.read_bytes")
     x = operand(np.frombuffer(data, np.uint8) if isinstance(data, bytes) else data, on_host=True)
@@ -24,7 +24,7 @@ def encoded_files(data: Any) -> tuple[list[Array], Sequence[str]]:
     run = current()
     if run.broken is None:
         names = x.names or [run.sample(i) for i in range(run.size)]
-    else:  # The list of what was skipped must tell one batch from another.
+    else:  # Skipped samples are listed by name, so the name must be unique across batches.
         numbers = (run.ids % SAMPLES_IN_A_SHARD).tolist()
         names = x.names or [f"sample {number} of the epoch" for number in numbers]
     return list(map(np.ascontiguousarray, x.batch())), names

@@ -1,4 +1,4 @@
-"""`external_source`."""
+"""The `external_source` operator."""
 
 import inspect
 import sys
@@ -29,7 +29,7 @@ from ogive.sources.faults import note
 
 @dataclass
 class _Output:
-    """What is known of an output: what was declared, and then what its first batch showed."""
+    """The layout, dtype and rank of an output, as declared or as seen in its first batch."""
 
     layout: str
     dtype: DType | None
@@ -59,7 +59,7 @@ class ExternalSource(Feed):
     supplier: Supplier
     outputs: list[_Output]
     split: bool
-    """Whether an item is a sequence, with an entry for each output."""
+    """Whether each item is a sequence that has one entry per output."""
     gives_batches: bool
     copies: bool
     label: str | None
@@ -135,7 +135,7 @@ class ExternalSource(Feed):
             items = map(self._parts, self.supplier.items(step))
             if self.gives_batches:
                 columns = next(iter(list(items)), None)
-            else:  # The source may fill the same memory for its next sample.
+            else:  # Copy each sample now, since the source may reuse its memory for the next one.
                 rows = [[self._single(x) for x in row] for row in items]
                 enough = len(rows) >= (step.size if step.drop_last else 1)
                 columns = list(zip(*rows, strict=True)) if enough else None
@@ -154,7 +154,8 @@ class ExternalSource(Feed):
                 )
             borrow(batch._tensors)
         if self.on_caller and self.gives_batches and not isinstance(self.supplier, Queue):
-            batches = [self._kept(batch) for batch in batches]  # They are used later.
+            # They are used later, when the source may have reused their memory.
+            batches = [self._kept(batch) for batch in batches]
         sizes = sorted({len(batch) for batch in batches})
         if len(sizes) > 1 or not sizes[0]:
             raise DataError(
@@ -188,7 +189,7 @@ def _supplier_of(source: Any, quiet: bool, batches: bool, info: bool, parallel: 
         raise ArgumentTypeError(f"source must give arrays, not be one {type(source).__name__}")
     if callable(source) and not iterable:
         return Function(source, batches, info, parallel)
-    # Only indexing can be shared among threads, so it is then preferred to iterating.
+    # Only indexing can run on several threads, so `parallel` prefers it to iterating.
     if _is_dataset(source) and (not iterable or (parallel and not batches)):
         return indexed(source, quiet, batches, parallel)
     if iterable or hasattr(source, "__getitem__"):
@@ -199,7 +200,7 @@ def _supplier_of(source: Any, quiet: bool, batches: bool, info: bool, parallel: 
 
 
 def _is_dataset(source: Any) -> bool:
-    """Tell whether it has a length, and items by number. torch's iterables only seem to."""
+    """Whether it is a map-style dataset. torch's `IterableDataset` only appears to be one."""
     streams = getattr(sys.modules.get("torch.utils.data"), "IterableDataset", ())
     indexable = hasattr(source, "__getitem__") and not isinstance(source, (Mapping, streams))
     return indexable and hasattr(source, "__len__")
@@ -222,25 +223,34 @@ def external_source(
     repeat_last: bool = False,
     shard_id: int = 0,
 ) -> Data:
-    """Take samples from Python.
+    """Feed a pipeline with samples from Python code.
 
     Args:
-        source: An iterable, a dataset or a generator function, which is started again for each
-            epoch; or a function, which ends an epoch with StopIteration. It is used on the prefetch
-            thread. Without it, give each batch to `Pipeline.feed_input` under `name`.
-        num_outputs: If given, each item is a sequence of that many, and so is the result.
-        batch: Whether an item is a batch, as a list or an array, or else one sample. A function's
-            argument is the batch's number, or with `batch_info` has `iteration` and `epoch_idx`.
-            For a sample it has those, `idx_in_epoch` and `idx_in_batch`.
-        cycle: "quiet" starts an iterable again without ending the epoch.
-        layout: Given to the data. With it, `dtype` and `ndim` let the graph be checked as it is
-            built. They are checked against the data, and convert nothing.
-        parallel: Take single samples from a dataset, or from a function of their place, on all
-            threads.
-        no_copy: Do not copy single samples or fed batches: they will not change while in use.
-        repeat_last: Use the last batch that was fed again when there is no other.
-        shard_id: Which rank's part of the data this is. Each gets draws of its own; the source
-            itself must give only that part.
+        source: An iterable, a dataset or a generator function, which is restarted for each epoch,
+            or a function, which ends an epoch by raising `StopIteration`. It is called on the
+            prefetch thread. Without a source, pass each batch to `Pipeline.feed_input`.
+        num_outputs: If given, each item of the source is a sequence with this many entries.
+        batch: Whether an item is a whole batch, as a list or an array, or a single sample. A
+            function that gives batches is passed the batch's number. One that gives samples is
+            passed an object with `idx_in_epoch`, `idx_in_batch`, `iteration` and `epoch_idx`.
+        cycle: "quiet" restarts an exhausted iterable without ending the epoch.
+        name: The name under which `Pipeline.feed_input` supplies the data.
+        layout: The layout of the samples, for all outputs or for each.
+        dtype: The expected dtype. The data is checked against it, and is not converted. With
+            `layout`, it lets the graph be checked while it is built.
+        ndim: The expected number of axes of a sample.
+        parallel: Whether to fetch single samples on all threads. It needs a dataset, or a function
+            that takes the sample's position.
+        no_copy: Promises that single samples and fed batches do not change while they are in use,
+            so that they need not be copied.
+        batch_info: Whether a function that gives batches is passed an object with `iteration` and
+            `epoch_idx`, instead of the batch's number.
+        repeat_last: Whether to reuse the last batch that was fed when no other is queued.
+        shard_id: Which rank's part of the data this is, so that each rank gets different random
+            draws. The source itself must give only that part.
+
+    Returns:
+        The source's output, or a tuple of outputs if `num_outputs` is given.
     """
     count = 1 if num_outputs is None else checks.whole("num_outputs", num_outputs, 1, 256)
     cycles = (

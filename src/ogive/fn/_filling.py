@@ -18,9 +18,9 @@ _Memory = ctypes.c_char * (1 << 40)
 def filled(
     kind: str, dtype: DType, shapes: Array, fill: Callable[[int, Array], None], extra: Array
 ) -> Stage:
-    """Return the stage that calls `fill(index, out)` for each sample, from all threads.
+    """Return a stage that calls `fill(index, out)` for each sample, on the thread pool.
 
-    That happens just before the values are used, and into memory that is in the cache.
+    The calls happen just before the values are used, so `out` is a buffer that is in cache.
     """
     run, operator = current(), current().operator
 

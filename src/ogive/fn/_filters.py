@@ -1,4 +1,4 @@
-"""`mel_filter_bank` and `mfcc`: products with a matrix along the frequency axis."""
+"""The `mel_filter_bank` and `mfcc` operators, which apply a matrix along the frequency axis."""
 
 import warnings
 from collections.abc import Iterator
@@ -23,11 +23,11 @@ _MOST_WEIGHTS = 1 << 27
 _MOST_BINS = 1 << 22
 _WEIGHTS_AT_ONCE = 1 << 20
 _DCT_GROUP = 8
-"""Rows of a full matrix share their loads, and hide each other's latency."""
+"""The DCT's rows are computed in groups, which share their loads and hide each other's latency."""
 
 
 def _bins(x: Lazy, axis: int, rows: int) -> int:
-    """Return the length of an axis, which all samples must share; or 2 if there are none."""
+    """Return the length of `axis`, which all samples must share, or 2 for an empty batch."""
     lengths = x.shapes[:, axis]
     refuse(
         (lengths != lengths[:1]) | (lengths == 0),
@@ -44,7 +44,7 @@ def _bins(x: Lazy, axis: int, rows: int) -> int:
 
 
 def _some_rows(count: int, columns: int, group: int) -> Iterator[Array]:
-    """Yield the numbers of a matrix's rows, a few groups at a time, each as a column."""
+    """Yield a matrix's row indices as column vectors, in chunks of whole groups to bound memory."""
     step = group * max(_WEIGHTS_AT_ONCE // (group * columns), 1)
     for first in range(0, count, step):
         yield np.arange(first, min(first + step, count))[:, None]
@@ -90,16 +90,27 @@ def mel_filter_bank(
     mel_formula: str = "slaney",
     normalize: bool = True,
 ) -> Data:
-    """Sum a spectrum's bins through `nfilter` triangles that are evenly spaced in mels.
+    """Convert a spectrogram to a mel spectrogram, by applying triangular filters to its bins.
 
-    The bins lie along f, or without a layout along the last axis but one, and run evenly from 0 to
-    half the `sample_rate`. That is by default the rate of the decoded audio, which it must not
-    contradict, or else 44100. The triangles span `freq_low` to `freq_high`, where 0 means half the
-    rate. `mel_formula` is "slaney" or "htk", and `normalize` gives each triangle the same area. A
-    filter that covers no bin gives 0, with a warning.
+    A filter that covers no bin gives 0, with a warning.
 
-    >>> mel_filter_bank(np.ones((257, 5)), nfilter=80, sample_rate=16000).shape
-    (80, 5)
+    Args:
+        data: A spectrogram whose bins run evenly from 0 to half the sample rate. They lie along the
+            axis f, or without a layout along the second to last axis.
+        nfilter: The number of filters, which are evenly spaced on the mel scale.
+        sample_rate: The audio's sample rate. The default is the rate that decoded audio carries,
+            which it must not contradict, or else 44100.
+        freq_low: The lowest frequency that the filters cover, in hertz.
+        freq_high: The highest frequency that the filters cover. 0 means half the sample rate.
+        mel_formula: The mel scale to use: "slaney" or "htk".
+        normalize: Whether to give every filter the same area.
+
+    Returns:
+        A float32 spectrogram with `nfilter` bins.
+
+    Examples:
+        >>> mel_filter_bank(np.ones((257, 5)), nfilter=80, sample_rate=16000).shape
+        (80, 5)
     """
     count = checks.whole("nfilter", nfilter, 1, 1 << 16)
     formula = read.choice("mel_formula", mel_formula, ("slaney", "htk"))
@@ -180,14 +191,24 @@ def mfcc(
     axis: int | None = None,
     lifter: float = 0,
 ) -> Data:
-    """Return the first `n_mfcc` coefficients of a cosine transform. Take the logarithm before.
+    """Compute mel-frequency cepstral coefficients, by a discrete cosine transform (DCT).
 
-    `axis` is by default f, or else 0. `dct_type` is 1 to 4. The values are half of SciPy's, or
-    with `normalize`, which type 1 lacks, those of its "ortho". A `lifter` L multiplies coefficient
-    k by `1 + L / 2 * sin(pi * (k + 1) / L)`.
+    Args:
+        data: A mel spectrogram, of which the logarithm has already been taken.
+        n_mfcc: The number of coefficients to keep, at most the number of bins.
+        dct_type: The type of DCT, from 1 to 4.
+        normalize: Whether to match SciPy's `norm="ortho"`, which type 1 does not support here.
+            Otherwise the values are half of SciPy's.
+        axis: The axis to transform. The default is the axis f, or else 0.
+        lifter: A value L other than 0 multiplies coefficient k by
+            `1 + L / 2 * sin(pi * (k + 1) / L)`.
 
-    >>> mfcc(np.ones((4, 1)), n_mfcc=1)
-    array([[4.]], dtype=float32)
+    Returns:
+        The coefficients, as float32.
+
+    Examples:
+        >>> mfcc(np.ones((4, 1)), n_mfcc=1)
+        array([[4.]], dtype=float32)
     """
     count, kind = checks.whole("n_mfcc", n_mfcc, 1), checks.whole("dct_type", dct_type, 1, 4)
     normalize, lifter = read.switch("normalize", normalize), read.number("lifter", lifter)

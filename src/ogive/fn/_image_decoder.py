@@ -1,4 +1,4 @@
-"""`decoders.image`."""
+"""The `decoders.image` operator."""
 
 from functools import cache
 from typing import NamedTuple
@@ -29,7 +29,7 @@ _TO_YCBCR = np.array([[65.481, 128.553, 24.966], [-37.797, -74.203, 112], [112, 
 
 class _Image(NamedTuple):
     pixels: Array | None
-    """None if the header tells the shape, so that decoding can wait."""
+    """The decoded pixels, or None if the header gives the shape and decoding can be deferred."""
     shape: tuple[int, ...]
     dtype: DType
     white: float
@@ -38,7 +38,7 @@ class _Image(NamedTuple):
 
 @cache
 def _options(color: str, orient: bool) -> Options:
-    """All batches share them, so that a remark on the files is made once."""
+    """Return options that all batches share, so that each note about the files is logged once."""
     return Options(color, orient=orient)
 
 
@@ -52,12 +52,20 @@ def image(
     adjust_orientation: bool = True,
     use_fast_idct: bool = False,
 ) -> Data:
-    """Decode the bytes of an image file to HWC, with the decoder of `og.open`.
+    """Decode the bytes of an image file, with the same decoder as `og.open`.
 
-    `output_type` is "rgb", "bgr", "gray", "ycbcr" (BT.601, limited range) or "any_data", which
-    keeps the file's channels; the others drop alpha. Unlike elsewhere, `dtype` rescales: white
-    becomes its greatest value, or 1 for floats. `adjust_orientation` applies EXIF. `use_fast_idct`
-    has no effect. An eager call also takes `bytes`.
+    Args:
+        data: The file's contents, as a one-dimensional uint8 array. An eager call also takes
+            `bytes`.
+        output_type: "rgb", "bgr", "gray" or "ycbcr" (BT.601, limited range), which drop an alpha
+            channel, or "any_data", which keeps the file's channels.
+        dtype: The output's dtype. Unlike in other operators, the values are rescaled: white becomes
+            the dtype's largest value, or 1 for floats.
+        adjust_orientation: Whether to apply the EXIF orientation.
+        use_fast_idct: Accepted for compatibility with DALI. It has no effect.
+
+    Returns:
+        The image, with layout HWC.
     """
     kind, wanted = read.choice("output_type", output_type, _TYPES), read.dtype_of(dtype) or UINT8
     if wanted.kind == "b":

@@ -1,4 +1,4 @@
-"""An iterable as a source: starting it for each epoch, and finding a place in it again."""
+"""Reading an iterable for `external_source`: restarting it each epoch, and resuming within one."""
 
 import copy
 import inspect
@@ -16,17 +16,17 @@ from ogive.graph.feed import Step
 from ogive.sources.faults import note
 
 _FIRST_CHECKED = 16
-"""So many items go into the checksum, and after them those at powers of two."""
+"""The checksum covers this many first items, and then those whose index is a power of two."""
 _OWN_STATE = "give the source a state_dict and a load_state_dict, or a seed"
 
 
 class _Mark(NamedTuple):
-    """What is known of the source after some items of an epoch."""
+    """A snapshot of the source after some number of items in an epoch."""
 
     checksum: int | None = None
-    """Of some of those items. It tells whether a source that starts again repeats its order."""
+    """A checksum of some of those items, which shows whether a restart repeats their order."""
     state: Any = None
-    """The source's own, if it has one."""
+    """The source's own `state_dict`, if it has one."""
     ended: bool = False
 
 
@@ -49,7 +49,7 @@ class Iteration(Supplier):
         self._epoch: int | None = None
         self._given, self._checksum, self._ended = 0, 0, False
         self._marks: dict[tuple[int, int], _Mark] = {}
-        """By epoch and item, from the caller's place to where the source has been read ahead."""
+        """The snapshots by (epoch, item), from the caller's position to the prefetcher's."""
 
     def _place(self, step: Step) -> tuple[int, int]:
         return step.epoch, step.iteration if self._batches else step.position
@@ -71,7 +71,7 @@ class Iteration(Supplier):
         if item is ENDED and self._quiet:
             self._iterator = iter(self._start())
             item = next(self._iterator, ENDED)
-        if item is ENDED:  # Some iterators would start again if they were asked once more.
+        if item is ENDED:  # Drop the iterator, since some would start again on another `next`.
             self._iterator, self._given, self._ended = iter(()), self._given - 1, True
         elif not self._ordered and (self._given <= _FIRST_CHECKED or self._given.bit_count() == 1):
             self._checksum = _checksum(item, self._checksum)
@@ -84,7 +84,7 @@ class Iteration(Supplier):
         return None
 
     def _seek(self, epoch: int, first: int) -> None:
-        """Make item `first` of an epoch the next."""
+        """Position the iterator so that the next item is item `first` of `epoch`."""
         mark = self._marks.get((epoch, first), _Mark())
         rewinds = self.restartable or mark.state is not None
         starts = self._epoch != epoch or (self._given > first and rewinds)
@@ -146,7 +146,8 @@ def _checksum(item: Any, checksum: int) -> int:
         for part in item[:_FIRST_CHECKED]:
             checksum = _checksum(part, checksum)
         return checksum
-    with suppress(TypeError, ValueError, RuntimeError):  # It may lie on a GPU, or be no array.
+    # The item may be on a GPU, or may not be an array.
+    with suppress(TypeError, ValueError, RuntimeError):
         values = np.frombuffer(item, np.uint8) if isinstance(item, bytes) else np.asarray(item)
         if not values.dtype.hasobject:
             return zlib.crc32(values.flat[:: values.size // 4096 + 1].tobytes(), checksum)

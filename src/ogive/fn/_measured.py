@@ -1,4 +1,4 @@
-"""The argument `stats`, which stands for a mean and a standard deviation."""
+"""The `stats` argument of the normalising operators, which replaces a mean and a deviation."""
 
 from typing import Any
 
@@ -32,7 +32,10 @@ def check_stats(stats: Any, **replaced: Any) -> None:
 
 
 def mean_and_std(stats: Stats, x: Lazy) -> tuple[Array, Array]:
-    """Return them on the scale of `x`. Only pixels have one: other values are taken as they are."""
+    """Return the mean and standard deviation of `stats`, converted to the pixel scale of `x`.
+
+    Values that are not known to be pixels are not converted.
+    """
     measured, given = 1 if stats.unit else _WHITE.get(stats.dtype), x.meaning.scale
     if given is None and x.dtype.kind == "f" and (measured or 1) > 1:
         raise ArgumentError(

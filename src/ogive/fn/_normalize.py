@@ -1,4 +1,4 @@
-"""`normalize`."""
+"""The `normalize` operator."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -38,18 +38,32 @@ def normalize(
     batch: bool = False,
     dtype: DTypeLike = "float32",
 ) -> Data:
-    """Compute `scale * (x - mean) / sqrt(stddev**2 + epsilon) + shift`.
+    """Standardise the values to `scale * (x - mean) / sqrt(stddev**2 + epsilon) + shift`.
 
-    What is not given is measured over `axes` or `axis_names`, by default all: in each sample, or
-    with `batch` in all together. The deviation is about the mean in use, with the divisor
-    `count - ddof`. Where a measured one is 0, the result is `shift`. Given arrays broadcast.
+    A mean or standard deviation that is not given is computed from the data. The deviation is taken
+    about the mean in use. Where a computed deviation is 0, the result is `shift`.
 
-    `stats` stands for both, converted to the input's scale. Its values lie along the axes that
-    `axes` leaves, or else along C, f or the last.
+    Args:
+        data: The values to normalise.
+        axes: The axes over which the statistics are computed. The default is all axes, or those
+            along which a given `mean` or `stddev` is constant.
+        axis_names: The same axes, as letters of the layout.
+        mean: The mean, which is broadcast against a sample.
+        stddev: The standard deviation, which is broadcast against a sample.
+        stats: A result of `og.summarize`, instead of `mean` and `stddev`. It is converted to the
+            input's scale. Its values lie along the axes that are not in `axes`, or else along C, f
+            or the last axes.
+        ddof: The variance is divided by `count - ddof`.
+        epsilon: A constant that is added to the variance.
+        scale: The factor that is applied after normalising.
+        shift: The offset that is added last.
+        batch: Whether to compute the statistics over the whole batch instead of each sample.
+        dtype: The output's dtype.
 
-    >>> normalize(np.array([[1, 10], [3, 10]]), axes=[0])
-    array([[-1.,  0.],
-           [ 1.,  0.]], dtype=float32)
+    Examples:
+        >>> normalize(np.array([[1, 10], [3, 10]]), axes=[0])
+        array([[-1.,  0.],
+               [ 1.,  0.]], dtype=float32)
     """
     wanted, pooled = read.dtype_of(dtype) or FLOAT32, read.switch("batch", batch)
     ddof, epsilon = checks.whole("ddof", ddof, 0), read.number("epsilon", epsilon)
@@ -90,7 +104,8 @@ def normalize(
     elif not epsilon:
         factors = scale / spread.values
 
-    # The mean is subtracted in two parts, so that its rounding does not show in a small deviation.
+    # Subtract the mean as a high and a low part. Rounded to one float32, its error could be large
+    # next to a small standard deviation.
     work = dtypes.work(x.dtype)
     coarse = pointwise.saturated(centre.values, work)
     fine = np.nan_to_num(centre.values - coarse)
@@ -103,7 +118,7 @@ def normalize(
 
 
 def _placed(x: Lazy, values: Array, reduced: list[int] | None) -> Array:
-    """Return measured values with an axis for each of a sample's."""
+    """Insert axes into the `values` of a `Stats`, so that they broadcast against a sample."""
     if values.ndim == x.ndim or not values.ndim:
         return values
     if reduced is not None:
@@ -147,7 +162,7 @@ def _given(x: Lazy, name: str, value: Any) -> Slices:
 
 
 def _constant_along(x: Lazy, given: Slices | None) -> list[int]:
-    """Return the axes over which to measure what is missing, to match what is given."""
+    """Return the axes along which the given statistic is constant, to reduce the other over."""
     return [axis for axis in range(x.ndim) if given is None or (given.shapes[:, axis] == 1).all()]
 
 

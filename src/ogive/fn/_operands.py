@@ -16,7 +16,7 @@ from ogive.graph.node import UNKNOWN
 from ogive.graph.run import NotYetKnown, current, refuse
 
 FRAMES = {2: "HW", 3: "HWC", 4: "FHWC", 5: "FDHWC"}
-"""How operators read samples without a layout, by their rank."""
+"""The layout that operators assume for a sample without one, by its number of axes."""
 VOLUMES = FRAMES | {4: "DHWC"}
 
 
@@ -27,7 +27,7 @@ def white(dtype: DType) -> float:
 
 
 def operand(data: Any, on_host: bool = False) -> Lazy:
-    """Return an input on the operator's device, or `on_host` for code that runs only there."""
+    """Return an input as a `Lazy` on the operator's device, or on the host if `on_host`."""
     if data is UNKNOWN:
         raise NotYetKnown
     run = current()
@@ -40,12 +40,15 @@ def operand(data: Any, on_host: bool = False) -> Lazy:
 
 
 def rescaled(x: Lazy) -> Lazy:
-    """Return `x`, whose values are no longer on the scale of the pixels that they came from."""
+    """Return `x` without its pixel scale, for operators that change the range of the values."""
     return x._replace(meaning=Meaning(None, x.meaning.rates))
 
 
 def image(data: Any, defaults: dict[int, str] = FRAMES, needs: str = "HW") -> Lazy:
-    """Return an input with a layout that has the letters `needs`."""
+    """Return an input whose layout has the letters `needs`.
+
+    A missing layout comes from `defaults`.
+    """
     x = operand(data)
     layout = x.layout or defaults.get(x.ndim, "")
     if missing := [letter for letter in needs if layout.count(letter) != 1]:
@@ -89,7 +92,7 @@ def numbered_axes(x: Lazy, axes: Any, negative: bool = True) -> Array:
 
 
 def scattered(base: Array, axes: Array | Sequence[int], values: Array) -> Array:
-    """Return `base`, which has a column for each axis, with `values` in those of `axes`."""
+    """Return a copy of `base` (one column per axis) with `values` in the columns `axes`."""
     result = base.copy()
     result[np.arange(len(base))[:, None], axes] = values
     return result
@@ -100,7 +103,10 @@ def gathered(base: Array, axes: Array | Sequence[int]) -> Array:
 
 
 def per_channel(x: Lazy, name: str, value: Any, finite: bool = True) -> tuple[int | None, Array]:
-    """Return the channel axis of `x`, and rows of one number or of one for each channel."""
+    """Return the channel axis of `x` and the argument's values per channel.
+
+    The axis is None if the argument is a single number.
+    """
     values, lengths = ragged_rows(name, value, finite)
     common = lengths.item(0) if len(lengths) and is_uniform(lengths) else None
     if common == 1 or not len(lengths):
@@ -118,7 +124,8 @@ def per_channel(x: Lazy, name: str, value: Any, finite: bool = True) -> tuple[in
             "give one for each, or one for all"
         ),
     )
-    if (lengths == 1).any():  # Those samples may have more channels than any list is long.
+    # Repeat single numbers, whose samples may have more channels than the longest list.
+    if (lengths == 1).any():
         values = values[:, np.arange(channels.max()).clip(max=values.shape[1] - 1)]
         values = np.where(lengths[:, None] == 1, values[:, :1], values)
     return axis, values

@@ -1,4 +1,4 @@
-"""`flip`, `coord_flip` and `transpose`."""
+"""The `flip`, `coord_flip` and `transpose` operators."""
 
 from collections.abc import Sequence
 
@@ -20,11 +20,18 @@ from ogive.graph.run import refuse
 def flip(
     data: Data, /, *, horizontal: PerSample = 1, vertical: PerSample = 0, depthwise: PerSample = 0
 ) -> Data:
-    """Reverse W, H and D where their argument is not 0. Frames are never reversed.
+    """Flip an image or a volume. The frames of a sequence are never reversed.
 
-    >>> flip(np.array([[1, 2], [3, 4]]), vertical=1)
-    array([[4, 3],
-           [2, 1]])
+    Args:
+        data: The image, volume or sequence.
+        horizontal: The axis W is reversed where this is not 0.
+        vertical: The axis H is reversed where this is not 0.
+        depthwise: The axis D is reversed where this is not 0.
+
+    Examples:
+        >>> flip(np.array([[1, 2], [3, 4]]), vertical=1)
+        array([[4, 3],
+               [2, 1]])
     """
     wanted = {
         "W": read.each("horizontal", horizontal),
@@ -52,12 +59,24 @@ def coord_flip(
     center_z: PerSample = 0.5,
     layout: str = "",
 ) -> Data:
-    """Mirror points of shape (points, 1 to 3): a flipped column becomes `2 * center - value`.
+    """Mirror points about a centre, so that a flipped coordinate becomes `2 * center - value`.
 
-    `layout` orders the columns, and is "x", "xy" or "xyz" by default. Integers become float32.
+    Args:
+        data: Points of shape (points, coordinates), with 1 to 3 coordinates.
+        flip_x: The x coordinate is flipped where this is not 0.
+        flip_y: The same for y.
+        flip_z: The same for z.
+        center_x: The x coordinate of the centre.
+        center_y: The same for y.
+        center_z: The same for z.
+        layout: The order of the coordinates. The default is "x", "xy" or "xyz".
 
-    >>> coord_flip(np.float32([[0.25, 0.125]]))
-    array([[0.75 , 0.125]], dtype=float32)
+    Returns:
+        The mirrored points. Integers become float32.
+
+    Examples:
+        >>> coord_flip(np.float32([[0.25, 0.125]]))
+        array([[0.75 , 0.125]], dtype=float32)
     """
     given = {"x": (flip_x, center_x), "y": (flip_y, center_y), "z": (flip_z, center_z)}
     layout = checked_layout(layout, None)
@@ -96,13 +115,17 @@ def transpose(
     transpose_layout: bool = True,
     output_layout: str | None = None,
 ) -> Data:
-    """Make axis `perm[i]` the i-th; by default, reverse the axes.
+    """Permute the axes of each sample.
 
-    The layout's letters move with them unless `transpose_layout` is False, or `output_layout`
-    replaces them.
+    Args:
+        data: The samples.
+        perm: Axis `perm[i]` of the input becomes axis `i`. The default reverses the axes.
+        transpose_layout: Whether the layout's letters move with their axes.
+        output_layout: The output's layout, which overrides `transpose_layout`.
 
-    >>> transpose(np.zeros((4, 6, 3)), perm=[2, 0, 1]).shape
-    (3, 4, 6)
+    Examples:
+        >>> transpose(np.zeros((4, 6, 3)), perm=[2, 0, 1]).shape
+        (3, 4, 6)
     """
     order = [] if perm is None else read.constant("perm", perm).ravel().tolist()
     if sorted(order) != list(range(len(order))):

@@ -1,4 +1,4 @@
-"""`python_function`."""
+"""The `python_function` operator."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -28,15 +28,23 @@ def python_function(
     batch_processing: bool = False,
     output_layouts: str | Sequence[str] | None = None,
 ) -> Data:
-    """Call `function` with a NumPy array for each input. It returns one, or a tuple of several.
+    """Apply a Python function to each sample.
 
-    It is called for each sample, from several threads and in any order, and may change its arrays.
-    With `batch_processing` it is called once, and takes and returns lists of arrays. Layouts are
-    dropped unless `output_layouts` names them. Its exceptions reach the caller, with a note. Inputs
-    on a GPU are copied to the host for it, and it may return arrays or tensors of either device.
+    The function is called from several threads and in any order, and it may modify its arguments.
+    Its exceptions reach the caller, with a note added. Inputs on a GPU are copied to the host for
+    it, and it may return arrays or tensors on either device.
 
-    >>> python_function([3, 1, 2], function=sorted)
-    array([1, 2, 3])
+    Args:
+        *inputs: The inputs, each of which `function` receives as a NumPy array.
+        function: Returns one array, or a tuple of `num_outputs` arrays.
+        num_outputs: The number of outputs.
+        batch_processing: Whether to call `function` once per batch, with lists of arrays as its
+            arguments and results.
+        output_layouts: The layout of all outputs, or of each. By default they have none.
+
+    Examples:
+        >>> python_function([3, 1, 2], function=sorted)
+        array([1, 2, 3])
     """
     if not callable(function):
         raise ArgumentTypeError(f"function must be callable, not a {type(function).__name__}")

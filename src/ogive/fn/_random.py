@@ -1,4 +1,4 @@
-"""`coin_flip` and `uniform`."""
+"""The `random.coin_flip` and `random.uniform` operators."""
 
 from typing import Any
 
@@ -19,7 +19,10 @@ from ogive.kernels.backend import Planner
 from ogive.kernels.stages.terms import Table
 
 _FEW = 1 << 12
-"""So few draws are often arguments. The host makes them, since its bits are the same."""
+"""Up to this many draws are made on the host, as they are often arguments.
+
+The bits are the same.
+"""
 
 
 def _drawn(like: Any, shape: Any, seed: Any, dtype: DType, scale: list[Any], coin: bool) -> Lazy:
@@ -55,10 +58,18 @@ def coin_flip(
     dtype: DTypeLike = "int32",
     seed: int | None = None,
 ) -> Data:
-    """Draw 1 with `probability`, and otherwise 0. See `uniform` for the shape and the seed.
+    """Draw 1 with a given probability, and otherwise 0.
 
-    >>> coin_flip(probability=1, shape=[3])
-    array([1, 1, 1], dtype=int32)
+    Args:
+        like: An input whose shape each sample takes.
+        probability: The probability of a 1.
+        shape: The shape of a sample, instead of `like`. The default is a scalar.
+        dtype: The output's dtype.
+        seed: The operator's own seed, as for `uniform`.
+
+    Examples:
+        >>> coin_flip(probability=1, shape=[3])
+        array([1, 1, 1], dtype=int32)
     """
     scale = [-read.reals("probability", probability), 1, np.inf]
     return _drawn(like, shape, seed, read.dtype_of(dtype) or INT32, scale, coin=True)
@@ -76,14 +87,23 @@ def uniform(
     dtype: DTypeLike = "float32",
     seed: int | None = None,
 ) -> Data:
-    """Draw from `range`, short of its upper end, or else from the equally likely `values`.
+    """Draw uniformly from a range, or from a list of values.
 
-    A sample has `shape`, or the shape of the input, or is one number. An integer `dtype` rounds, so
-    both ends of the range occur, at half the weight. In a pipeline, a draw depends only on the
-    seed, the operator, the epoch and the sample. Operators given equal seeds draw alike.
+    In a pipeline, a draw depends only on the seed, the operator, the epoch and the sample.
 
-    >>> uniform(values=[7], shape=[2], dtype=int)
-    array([7, 7])
+    Args:
+        like: An input whose shape each sample takes.
+        range: The lower bound, which is included, and the upper bound, which is not. An integer
+            `dtype` rounds the draws, so both bounds occur, with half the weight of other values.
+        values: Equally likely values to choose from, instead of `range`.
+        shape: The shape of a sample, instead of `like`. The default is a scalar.
+        dtype: The output's dtype.
+        seed: The operator's own seed, instead of the pipeline's. Operators with the same seed make
+            the same draws.
+
+    Examples:
+        >>> uniform(values=[7], shape=[2], dtype=int)
+        array([7, 7])
     """
     wanted = read.dtype_of(dtype) or FLOAT32
     if values is None:

@@ -1,4 +1,4 @@
-"""`random_resized_crop`."""
+"""The `random_resized_crop` operator."""
 
 from typing import Any
 
@@ -32,15 +32,25 @@ def random_resized_crop(
     dtype: DTypeLike = None,
     seed: int | None = None,
 ) -> Data:
-    """Resize a random window to `size`, which is (H, W) or one number. See `resize` for filters.
+    """Crop a random window from an image, and resize it.
 
-    The window's share of the area is uniform in `random_area`, and its width over its height is
-    log-uniform in `random_aspect_ratio`. If none of `num_attempts` fits, the largest window of an
-    allowed ratio and area is taken. Its position is uniform. All frames share the window, and so
-    do operators with equal seeds on equally large samples: an image and its mask, for example.
+    The window's position is uniform. All frames of a sequence share one window. So do operators
+    with the same `seed` on samples of the same size, such as an image and its mask. The arguments
+    from `interp_type` to `antialias` choose the filter, as they do for `resize`.
 
-    >>> random_resized_crop(np.zeros((375, 500, 3), np.uint8), size=224).shape
-    (224, 224, 3)
+    Args:
+        data: The image or sequence.
+        size: The output's size, as (H, W) or as one number for both.
+        random_area: The range from which the window's fraction of the area is drawn uniformly.
+        random_aspect_ratio: The range from which its width over its height is drawn log-uniformly.
+        num_attempts: How many windows are drawn. If none fits, the largest window with an allowed
+            ratio and area is taken.
+        dtype: The output's dtype, by default the input's.
+        seed: The operator's own seed, instead of the pipeline's.
+
+    Examples:
+        >>> random_resized_crop(np.zeros((375, 500, 3), np.uint8), size=224).shape
+        (224, 224, 3)
     """
     wanted, filters = read.dtype_of(dtype), Filters(interp_type, min_filter, mag_filter, antialias)
     sides = read.single("size", read.rows("size", read.constant("size", size), [1, 2]))
@@ -69,7 +79,7 @@ def _range(name: str, value: Any) -> tuple[float, float]:
 def _window(
     extents: Array, draws: Array, areas: tuple[float, float], ratios: tuple[float, float]
 ) -> Array:
-    """Return the height and width of the first attempt that fits, or of the last resort."""
+    """Return the height and width of the first attempt that fits, or of the fallback window."""
     height, width = extents[:, :1], extents[:, 1:]
     area = height * width * (areas[0] + (areas[1] - areas[0]) * draws[:, ::2])
     ratio = ratios[0] * (ratios[1] / ratios[0]) ** draws[:, 1::2]

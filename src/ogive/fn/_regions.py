@@ -1,4 +1,4 @@
-"""`erase` and `pad`, which fill part of a sample."""
+"""The `erase` and `pad` operators, which fill part of a sample."""
 
 from collections.abc import Sequence
 
@@ -41,14 +41,27 @@ def erase(
     normalized: bool | None = None,
     centered_anchor: bool = False,
 ) -> Data:
-    """Fill regions with `fill_value`: one number, or one for each channel.
+    """Fill rectangular regions of a sample with a constant.
 
-    With k axes, each k numbers of `anchor` and `shape` make a region. The axes are `axis_names`,
-    or else `axes`, or else all of the layout but C. Normalised numbers are fractions of the
-    extent, and `normalized` stands for both flags. Both ends are truncated, then clipped.
+    With k axes, every k numbers of `anchor` and `shape` describe one region. Both ends of a region
+    are truncated to integers and clipped to the sample.
 
-    >>> erase(np.ones(7, int), anchor=[1, 5], shape=[2, 9], axes=[0])
-    array([1, 0, 0, 1, 1, 0, 0])
+    Args:
+        data: The samples.
+        anchor: The start of each region.
+        shape: The size of each region.
+        axis_names: The axes that the numbers refer to, as letters of the layout.
+        axes: The same axes as indices, used without `axis_names`. The default is all axes of the
+            layout except C.
+        fill_value: One number, or one per channel.
+        normalized_anchor: Whether `anchor` holds fractions of the sample's extent.
+        normalized_shape: Whether `shape` holds fractions of the sample's extent.
+        normalized: Sets both `normalized_anchor` and `normalized_shape`.
+        centered_anchor: Whether `anchor` is the centre of a region instead of its start.
+
+    Examples:
+        >>> erase(np.ones(7, int), anchor=[1, 5], shape=[2, 9], axes=[0])
+        array([1, 0, 0, 1, 1, 0, 0])
     """
     fractions = []
     for name, value in (
@@ -81,7 +94,7 @@ def erase(
     )
     fill = pointwise.along(x, *per_channel(x, "fill_value", fill_value, False), x.dtype)
     extents = x.shapes[:, chosen]
-    # Without samples, a per-sample argument has one column, whatever the other has.
+    # In an empty batch a per-sample argument has one column, so the two widths may differ.
     for at in range(0, min(anchors.shape[1], sizes.shape[1]) - len(chosen) + 1, len(chosen)):
         start, size = (
             _cells(name, values[:, at : at + len(chosen)], extents if fraction else None)
@@ -116,15 +129,22 @@ def pad(
     align: PerSample = 1,
     fill_value: PerSample = 0,
 ) -> Data:
-    """Add `fill_value` at the end of some axes, or of all. Nothing is cut.
+    """Pad samples at the end of their axes. Nothing is ever cropped.
 
-    An axis grows to `shape`, or where that is -1 or 0 to its longest in the batch, and then to a
-    multiple of `align`. Each has a number for each axis, or one for all.
+    Args:
+        data: The samples.
+        axes: The axes to pad. The default is all.
+        axis_names: The same axes, as letters of the layout.
+        shape: The size to pad to, for each of those axes or for all. -1 or 0 means the largest size
+            in the batch.
+        align: The size is then rounded up to a multiple of this, given for each axis or for all.
+        fill_value: The value of the padding.
 
-    >>> from ogive import Batch
-    >>> pad(Batch([np.array([1]), np.array([2, 3, 4])]), align=2).numpy()
-    array([[1, 0, 0, 0],
-           [2, 3, 4, 0]])
+    Examples:
+        >>> from ogive import Batch
+        >>> pad(Batch([np.array([1]), np.array([2, 3, 4])]), align=2).numpy()
+        array([[1, 0, 0, 0],
+               [2, 3, 4, 0]])
     """
     axis_names = letters_of(axis_names)
     read.at_most_one(axis_names=axis_names, axes=axes)

@@ -16,11 +16,11 @@ from ogive.kernels.backend import Planner
 from ogive.kernels.stages.resampling import FILTERS, Sampling
 
 _NAMES = ("nn", "linear", "cubic", "lanczos3", "triangular", "gaussian")
-"""A per-sample filter is a number: its place here, as in DALI."""
+"""A per-sample filter is given as an index into this tuple, as in DALI."""
 _PLACES = np.array([FILTERS.index(name.replace("triangular", "linear")) for name in _NAMES])
 _LONGEST = 1 << 28
 _NUDGE = 2.0**-32
-"""A centre on the border of two cells is in the second, even if its step was rounded down."""
+"""Puts a centre on the border of two cells into the second, even if its step was rounded down."""
 
 
 class Filters:

@@ -1,4 +1,4 @@
-"""`resize`."""
+"""The `resize` operator."""
 
 from typing import Any
 
@@ -41,21 +41,37 @@ def resize(
     roi_relative: bool = False,
     dtype: DTypeLike = None,
 ) -> Data:
-    """Resample the axes H and W, and D if there is one.
+    """Resize an image, a volume or a sequence along H and W, and along D if it has that axis.
 
-    Give `size` in the layout's order; or any of `resize_x`, `resize_y` and `resize_z`; or
-    `resize_shorter`; or `resize_longer`. A size of 0 is missing. `mode` "default" scales missing
-    axes by the geometric mean of the other scales, and "stretch" leaves them. "not_larger" and
-    "not_smaller" apply the least or the greatest scale to all. `max_size` caps the result.
+    Give the size in one of four ways: `size`, `resize_shorter`, `resize_longer`, or any of
+    `resize_x`, `resize_y` and `resize_z`. A size of 0 counts as not given, and a negative size
+    flips the axis. An empty axis stays empty.
 
-    The filter is "nn", "linear", "cubic", "lanczos3" or "gaussian": `min_filter` on an axis that
-    shrinks, `mag_filter` on one that grows, and by default `interp_type`. `antialias` widens it
-    when shrinking. With `subpixel_scale`, a fractional size keeps its exact scale. Only the region
-    from `roi_start` to `roi_end` is resampled; a reversed one or a negative size flips the axis.
-    An empty axis stays empty.
+    Args:
+        data: The image, volume or sequence.
+        size: The output's size in the layout's order, or one number for all axes.
+        resize_x: The output's width.
+        resize_y: The output's height.
+        resize_z: The output's depth.
+        resize_shorter: The length of the shorter side. The aspect ratio is kept.
+        resize_longer: The length of the longer side. The aspect ratio is kept.
+        mode: "default" scales the axes without a size by the geometric mean of the other scales,
+            and "stretch" leaves them unchanged. "not_larger" and "not_smaller" keep the aspect
+            ratio, by applying the smallest or the largest scale to all axes.
+        max_size: An upper limit on the output's size, for each axis or for all.
+        interp_type: The filter: "nn", "linear", "cubic", "lanczos3" or "gaussian".
+        min_filter: The filter for axes that shrink, instead of `interp_type`.
+        mag_filter: The filter for axes that grow, instead of `interp_type`.
+        antialias: Whether to widen the filter when shrinking.
+        subpixel_scale: Whether a fractional size keeps its exact scale after it is rounded.
+        roi_start: The start of the region to resize. The default is the whole input.
+        roi_end: The end of that region. An end before the start flips the axis.
+        roi_relative: Whether the region is given in fractions of the input's size.
+        dtype: The output's dtype, by default the input's.
 
-    >>> resize(np.zeros((375, 500, 3), np.uint8), resize_shorter=256).shape
-    (256, 341, 3)
+    Examples:
+        >>> resize(np.zeros((375, 500, 3), np.uint8), resize_shorter=256).shape
+        (256, 341, 3)
     """
     wanted, filters = read.dtype_of(dtype), Filters(interp_type, min_filter, mag_filter, antialias)
     subpixel = read.switch("subpixel_scale", subpixel_scale)
@@ -104,7 +120,7 @@ def resize(
 
 
 def _sizes(asked: Array, spans: Array, mode: str, caps: Array) -> Array:
-    """Return the real-valued size of each axis, given those that were asked for, or 0."""
+    """Return the unrounded size of each axis. `asked` is 0 where no size was given."""
     given, scales = asked > 0, asked / spans
     if mode in ("default", "stretch"):
         product = np.where(given, scales, 1).prod(axis=1, keepdims=True)
@@ -117,5 +133,5 @@ def _sizes(asked: Array, spans: Array, mode: str, caps: Array) -> Array:
             scale = scales.max(axis=1, keepdims=True)
         scale = np.where(given.any(axis=1, keepdims=True), scale, 1)
         exact = spans * np.minimum(scale, (caps / spans).min(axis=1, keepdims=True))
-    # In single precision, a size that is whole or a tie on paper is so here too.
+    # Rounding to float32 removes float64's error from sizes that should be integers or exact ties.
     return np.clip(exact, 1e-30, 1e30).astype(np.float32).astype(np.float64)

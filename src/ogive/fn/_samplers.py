@@ -1,4 +1,4 @@
-"""Reading a sampler's indices, and resuming from those that some rank has saved."""
+"""Reading a sampler's indices, and resuming from a state that any rank may have saved."""
 
 import copy
 from collections.abc import Iterable, Sequence
@@ -19,7 +19,7 @@ _OWN_STATES = "save a state on each rank, and load each rank's own"
 
 
 def indices_of(sampler: Iterable[int], files: int) -> Array:
-    """Read a sampler whole."""
+    """Return all indices of a sampler, checked against the number of `files`."""
     most = None if hasattr(sampler, "__len__") else _MOST_UNSIZED
     if len(listed := list(islice(sampler, most))) == most:
         raise ArgumentError(
@@ -40,17 +40,17 @@ def _is_distributed(sampler: Any) -> bool:
 
 
 def owner(sampler: Any) -> dict[str, int]:
-    """Return whose indices a sampler gives, to be saved beside them."""
+    """Describe the rank that a sampler belongs to. This is saved together with its indices."""
     if not _is_distributed(sampler):
         return {"rank": processes.rank()}
     return {name: int(getattr(sampler, name)) for name in ("rank", "num_replicas", "epoch")}
 
 
 def resumed(sampler: Any, files: int, order: Array, saver: Any, epoch: int) -> Array:
-    """Return this rank's indices in the epoch in which `saver`, an `owner`, had `order`.
+    """Return this rank's indices for a resumed epoch, given the `order` that `saver` saved.
 
-    Many programs save only rank 0's state, and load it on every rank. A state of format 1 does not
-    name its `saver`.
+    `saver` is a result of `owner`, or None for a state of format 1. It may be another rank, because
+    many programs save only rank 0's state and load it on every rank.
     """
     own = owner(sampler)
     if saver and saver.get("num_replicas") != own.get("num_replicas"):
@@ -64,7 +64,7 @@ def resumed(sampler: Any, files: int, order: Array, saver: Any, epoch: int) -> A
     if _is_distributed(sampler):
         twin = copy.copy(sampler)
         twin.rank, twin.epoch = (saver["rank"], saver["epoch"]) if saver else (0, epoch)
-        if np.array_equal(indices_of(twin, files), order):  # So the sampler repeats itself.
+        if np.array_equal(indices_of(twin, files), order):  # The sampler is reproducible.
             twin.rank = own["rank"]
             return indices_of(twin, files)
     if saver:
@@ -81,7 +81,10 @@ def resumed(sampler: Any, files: int, order: Array, saver: Any, epoch: int) -> A
 
 
 def _note_other_indices(sampler: Any, order: Array) -> None:
-    """A fixed list of indices is how ranks are often told apart without `torch.distributed`."""
+    """Warn if `order` has indices that a sampler with a fixed list of indices could not give.
+
+    Without `torch.distributed`, ranks often differ only in such lists.
+    """
     fixed = getattr(sampler, "indices", sampler)
     if isinstance(fixed, Sequence | np.ndarray) and not np.isin(order, fixed).all():
         note(

@@ -1,4 +1,4 @@
-"""`to_decibels` and `preemphasis_filter`."""
+"""The `to_decibels` and `preemphasis_filter` operators."""
 
 import numpy as np
 
@@ -25,13 +25,21 @@ def to_decibels(
     reference: float | None = None,
     cutoff_db: float = -200,
 ) -> Data:
-    """Compute `multiplier * log10(x / reference)`, but no less than `cutoff_db`.
+    """Convert powers or magnitudes to decibels, as `multiplier * log10(x / reference)`.
 
-    `reference` is by default the sample's own greatest value, or 1 if none is positive. Zeros and
-    negative values give the cutoff, and NaN stays. For magnitudes, pass a `multiplier` of 20.
+    Args:
+        data: The values, such as a spectrogram.
+        multiplier: 10 for powers, or 20 for magnitudes.
+        reference: The value that becomes 0 dB. The default is the sample's maximum, or 1 if no
+            value is positive.
+        cutoff_db: The lowest result. Zeros and negative values give it, while NaN stays NaN.
 
-    >>> to_decibels(np.array([100, 1, 0]), cutoff_db=-80)
-    array([  0., -20., -80.], dtype=float32)
+    Returns:
+        The decibels, as float32.
+
+    Examples:
+        >>> to_decibels(np.array([100, 1, 0]), cutoff_db=-80)
+        array([  0., -20., -80.], dtype=float32)
     """
     multiplier, cutoff = read.number("multiplier", multiplier), read.number("cutoff_db", cutoff_db)
     if not multiplier:
@@ -49,7 +57,7 @@ def to_decibels(
     floor = scalar(10 ** np.clip(cutoff / multiplier, -44.8, 38.5), FLOAT32)
     ratio = apply("truediv", cast(x.term, FLOAT32), divisor)
     decibels = apply("mul", apply("log10", apply("max", ratio, floor)), scalar(multiplier, FLOAT32))
-    # The cutoff is exact, whatever the rounding of the floor.
+    # Select the cutoff itself, since the logarithm of the rounded floor would only be close to it.
     term = apply("where", apply("le", ratio, floor, dtype=BOOL), scalar(cutoff, FLOAT32), decibels)
     return rescaled(x)._replace(term=term)
 
@@ -63,13 +71,18 @@ def preemphasis_filter(
     border: str = "clamp",
     dtype: DTypeLike = "float32",
 ) -> Data:
-    """Compute `x[t] - preemph_coeff * x[t - 1]` in each channel, without rescaling.
+    """Boost high frequencies by computing `x[t] - preemph_coeff * x[t - 1]` in each channel.
 
-    Time is the axis t, or else the first that is longer than 1. Before the start lies 0 if `border`
-    is "zero", `x[0]` if "clamp", and `x[1]` if "reflect".
+    Args:
+        data: The audio. Time is the axis t, or else the first axis that is longer than 1.
+        preemph_coeff: The weight of the previous value.
+        border: The value before the start: 0 for "zero", `x[0]` for "clamp", or `x[1]` for
+            "reflect".
+        dtype: The output's dtype. The values are not rescaled.
 
-    >>> preemphasis_filter(np.array([2, 4, 4]), preemph_coeff=0.5)
-    array([1., 3., 2.], dtype=float32)
+    Examples:
+        >>> preemphasis_filter(np.array([2, 4, 4]), preemph_coeff=0.5)
+        array([1., 3., 2.], dtype=float32)
     """
     wanted, factor = read.dtype_of(dtype) or FLOAT32, read.each("preemph_coeff", preemph_coeff)
     border = read.choice("border", border, ("zero", "clamp", "reflect"))

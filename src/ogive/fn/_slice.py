@@ -1,4 +1,4 @@
-"""`slice`."""
+"""The `slice` operator."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -45,18 +45,36 @@ def slice(
     fill_values: Numbers = 0,
     dtype: DTypeLike = None,
 ) -> Data:
-    """Take a window along any axes: by default "WH", or (1, 0) without a layout, so x comes first.
+    """Extract a window along any axes.
 
-    Give it as two more inputs, its anchor and its shape, or by name. Floats in those inputs are
-    fractions of the extent unless `normalized_anchor` or `normalized_shape` is False, as `rel_`
-    arguments always are. Both ends are rounded. A negative start lies outside the sample.
+    Give the window either by the two positional inputs or by keyword arguments. Both ends are
+    rounded to integers. A negative start lies outside the sample, and does not count from the end.
 
-    `out_of_bounds_policy` is "error"; "pad" (or "constant"), with one of `fill_values` for each
-    channel or one for all; "trim_to_shape"; "clamp" (or "edge"); "reflect" (or "reflect_1001"),
-    which repeats the edge; "reflect_101", which does not; or "wrap".
+    Args:
+        data: The samples.
+        anchor: The window's start, as a positional input.
+        extent: The window's shape, as a positional input.
+        start: The window's start.
+        rel_start: The window's start, as a fraction of the sample's extent.
+        end: The window's end, which is excluded.
+        rel_end: The window's end, as a fraction of the sample's extent.
+        shape: The window's shape.
+        rel_shape: The window's shape, as a fraction of the sample's extent.
+        axis_names: The axes that the numbers refer to. The default is "WH", so x comes first.
+        axes: The same axes as indices. Without a layout, the default is (1, 0).
+        normalized_anchor: Whether floats in `anchor` are fractions of the sample's extent.
+        normalized_shape: Whether floats in `extent` are fractions of the sample's extent.
+        out_of_bounds_policy: What to do if the window does not fit. "error" raises an error,
+            "trim_to_shape" shrinks the window, and "pad" (or "constant") uses `fill_values`.
+            "clamp" (or "edge") repeats the edge, and "wrap" continues from the other side.
+            "reflect" (or "reflect_1001") mirrors the sample including its edge, and "reflect_101"
+            without it.
+        fill_values: The padding: one number, or one per channel.
+        dtype: The output's dtype, by default the input's.
 
-    >>> slice(np.arange(4), start=[-2], end=[5], axes=[0], out_of_bounds_policy="reflect_101")
-    array([2, 1, 0, 1, 2, 3, 2])
+    Examples:
+        >>> slice(np.arange(4), start=[-2], end=[5], axes=[0], out_of_bounds_policy="reflect_101")
+        array([2, 1, 0, 1, 2, 3, 2])
     """
     policy, wanted = policy_of(out_of_bounds_policy), read.dtype_of(dtype)
     axis_names = letters_of(axis_names)
@@ -87,7 +105,7 @@ def slice(
     if anchor is not None and given["the anchor"].dtype != given["the shape"].dtype:
         raise DTypeError("the anchor and the shape must both be integers, or both be floats")
 
-    # Each product has the precision that it has in DALI, which decides the ties.
+    # Each product uses the same precision as in DALI, because that decides how ties are rounded.
     def cells(name: str) -> Any:
         values = given[name]
         if name.startswith("rel"):

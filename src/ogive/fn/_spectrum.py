@@ -1,4 +1,4 @@
-"""`spectrogram` and `power_spectrum`."""
+"""The `spectrogram` and `power_spectrum` operators."""
 
 from collections.abc import Callable
 from typing import Any
@@ -54,16 +54,29 @@ def spectrogram(
     reflect_padding: bool = True,
     layout: str = "ft",
 ) -> Data:
-    """Return `|DFT| ** power` of the windowed frames of a mono signal, in `nfft // 2 + 1` bins.
+    """Compute the spectrogram of a mono signal: `|DFT| ** power` of each windowed frame.
 
-    `nfft` is any size from `window_length`, its default. `window_fn` has a weight for each place
-    of the window; the default is a Hann window sampled half a place on, which is neither the
-    periodic nor the symmetric one. With `center_windows`, frame t is centred on sample
-    `t * window_step`, and the signal is mirrored at its ends, or without `reflect_padding` is zero
-    there. Otherwise frames lie wholly inside it. `layout` is "ft" or "tf".
+    Args:
+        data: The signal. At most one of its axes may be longer than 1.
+        window_length: The number of samples in a frame.
+        window_step: The number of samples from one frame to the next.
+        nfft: The size of the FFT, which may be any number from `window_length` up. The default is
+            `window_length`.
+        window_fn: One weight per sample of a frame. The default is a Hann window that is sampled at
+            half-integer positions, so it is neither the periodic nor the symmetric one.
+        power: 2 for power, or 1 for magnitude.
+        center_windows: Whether frame t is centred on sample `t * window_step`. Otherwise all frames
+            lie wholly inside the signal.
+        reflect_padding: Whether centred frames see the signal mirrored at its ends, instead of
+            zeros.
+        layout: "ft" to put frequency first, or "tf" to put time first.
 
-    >>> spectrogram(np.zeros(16000), nfft=512, window_length=400, window_step=160).shape
-    (257, 101)
+    Returns:
+        A float32 spectrogram with `nfft // 2 + 1` bins.
+
+    Examples:
+        >>> spectrogram(np.zeros(16000), nfft=512, window_length=400, window_step=160).shape
+        (257, 101)
     """
     length = checks.whole("window_length", window_length, 1, _LONGEST_FRAME)
     step = checks.whole("window_step", window_step, 1, 1 << 40)
@@ -109,12 +122,21 @@ def spectrogram(
 def power_spectrum(
     data: Data, /, *, nfft: int | None = None, axis: int = -1, power: int = 2
 ) -> Data:
-    """Return `|DFT| ** power` along an axis, with no window or scaling, in `nfft // 2 + 1` bins.
+    """Compute `|DFT| ** power` along an axis, with no window and no scaling.
 
-    The axis is cut or filled with zeros to `nfft`, which is by default its length.
+    Args:
+        data: The signal.
+        nfft: The size of the FFT, to which the axis is cut or zero-padded. The default is its
+            length.
+        axis: The axis to transform.
+        power: 2 for power, or 1 for magnitude.
 
-    >>> power_spectrum(np.array([1, 0, -1, 0]))
-    array([0., 4., 0.], dtype=float32)
+    Returns:
+        A float32 spectrum with `nfft // 2 + 1` bins.
+
+    Examples:
+        >>> power_spectrum(np.array([1, 0, -1, 0]))
+        array([0., 4., 0.], dtype=float32)
     """
     size = None if nfft is None else checks.whole("nfft", nfft, 1, _LONGEST_PADDED)
     root, axis = _takes_root(power), checks.whole("axis", axis, -64, 64)
@@ -139,7 +161,8 @@ def power_spectrum(
     samples = x.batch()
 
     def fill(i: int, out: Array) -> None:
-        # A sample's bits must not depend on the rest of the batch.
+        # Use the kernel that this sample would get alone, so that its bits do not depend on the
+        # rest of the batch.
         if spectral.way_of(int(sizes[i]), last):
             out[...] = power_spectrum(samples[i], axis=axis, power=power)
             return

@@ -1,4 +1,7 @@
-"""The kinds of thing that `external_source` takes its items from. See also `_iteration`."""
+"""Adapters that give `external_source` one interface to queues, functions and datasets.
+
+The adapter for iterables is in `_iteration`.
+"""
 
 import inspect
 from collections import deque
@@ -27,31 +30,39 @@ class BatchInfo(NamedTuple):
 
 
 class Supplier:
+    """The interface through which `external_source` reads items, which are batches or samples."""
+
     restartable = True
     parallel = False
     length: int | None = None
     """How many items an epoch has."""
     spent = False
-    """Whether it has given items that it cannot give again, so that no state can be loaded."""
+    """Whether it has consumed items that it cannot repeat, so that no state can be loaded."""
 
     def items(self, step: Step) -> Iterator[Any]:
-        """Yield the step's batch, or its samples; fewer at the end of an epoch."""
+        """Yield the step's batch, or its samples.
+
+        At the end of an epoch there may be fewer or none.
+        """
         raise NotImplementedError
 
     def forget_before(self, step: Step) -> None:
-        """Forget what it keeps for the places before `step`."""
+        """Discard what is kept for the steps before `step`."""
 
     def state(self, step: Step) -> dict[str, Any]:
         """Return what it needs, beside `step`, to resume there."""
         return {}
 
     def restorer(self, step: Step, state: Mapping[str, Any], own: bool) -> Callable[[], None]:
-        """Check a state, which is this rank's `own` or another's; return what puts it in force."""
+        """Validate a state and return a function that restores it.
+
+        `own` means this rank saved it.
+        """
         return lambda: None
 
 
 class Queue(Supplier):
-    """Batches that are fed by name."""
+    """The batches that `Pipeline.feed_input` has queued."""
 
     restartable = False
 
@@ -66,7 +77,7 @@ class Queue(Supplier):
 
 
 class Function(Supplier):
-    """A function of no argument, or of the place in the epoch."""
+    """A function that takes either no argument or the position in the epoch."""
 
     def __init__(
         self, function: Callable[..., Any], batches: bool, info: bool, parallel: bool
@@ -119,7 +130,7 @@ def takes_argument(function: Callable[..., Any]) -> bool:
 
 
 def indexed(dataset: Any, quiet: bool, batches: bool, parallel: bool) -> Supplier:
-    """Read a dataset up to its length, since many raise no IndexError past it."""
+    """Read a map-style dataset by index, up to its length, since many never raise `IndexError`."""
 
     def item(place: SampleInfo | BatchInfo) -> Any:
         index = place.idx_in_epoch if isinstance(place, SampleInfo) else place.iteration

@@ -1,4 +1,4 @@
-"""Calling a user's function, and reading what it gives."""
+"""Calling a user's function, and unpacking its outputs."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ def called(where: str, function: Callable[..., Any], *arguments: Any) -> Any:
     """Return the function's result. Its exceptions keep their types, and say `where` in a note."""
     try:
         return function(*arguments)
-    except StopIteration as error:  # It would pass for the end of an epoch.
+    except StopIteration as error:  # It would be mistaken for the end of an epoch.
         raise RuntimeError(f"{where}: the function raised StopIteration") from error
     except Exception as error:
         error.add_note(f"in {where}")
@@ -18,7 +18,7 @@ def called(where: str, function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def split(item: Any, count: int, who: str) -> Sequence[Any]:
-    """Return the `count` outputs in an item. One may come bare."""
+    """Return the `count` outputs in an item. A single output need not be wrapped in a tuple."""
     if count == 1 and item is not None and not isinstance(item, tuple):
         return [item]
     if isinstance(item, tuple | list) and len(item) == count:
@@ -31,7 +31,7 @@ def split(item: Any, count: int, who: str) -> Sequence[Any]:
 
 
 def for_each_output(name: str, value: Any, count: int) -> list[Any]:
-    """Return an argument that is given for each output, for the first few, or once for all."""
+    """Expand an argument to one value per output. A short list is padded with None."""
     if not isinstance(value, list | tuple):
         return [value] * count
     if len(value) > count:

@@ -32,7 +32,7 @@ def policy_of(value: Any) -> str:
 
 
 def taken(x: Lazy, start: Array, shapes: Array, policy: str, fill: Any) -> Lazy:
-    """Return the window of `shapes` at `start`."""
+    """Crop the window of `shapes` at `start`, applying an out-of-bounds `policy`."""
     outside = (start < 0) | (start + shapes > x.shapes)
     if policy == "error":
         refuse(

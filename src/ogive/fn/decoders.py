@@ -1,4 +1,4 @@
-"""From the bytes of a file to its values."""
+"""Decoders, which turn the bytes of a file into an image or audio."""
 
 from ogive.fn._audio_decoder import audio
 from ogive.fn._image_decoder import image

@@ -1,10 +1,12 @@
-"""Functions of each value. Operands broadcast within a sample, as in NumPy.
+"""Elementwise mathematical functions. Operands broadcast within a sample, as in NumPy.
 
-`abs`, `pow`, `min`, `max` and `clamp` keep integers; the others make float32 of them.
+`abs`, `pow`, `min`, `max` and `clamp` keep an integer dtype. The others convert integers to
+float32.
 
->>> import numpy as np
->>> clamp(sqrt(np.uint8([4, 25, 100])), 3, 8)
-array([3., 5., 8.], dtype=float32)
+Examples:
+    >>> import numpy as np
+    >>> clamp(sqrt(np.uint8([4, 25, 100])), 3, 8)
+    array([3., 5., 8.], dtype=float32)
 """
 
 from collections.abc import Callable as _Callable
@@ -64,7 +66,7 @@ atan2 = _binary("atan2", "the angle of the point whose y is a and whose x is b")
 
 @_operator("math.clamp")
 def clamp(x: _Data, low: _Data, high: _Data, /) -> _Data:
-    """Return each value, raised to `low` and then lowered to `high`."""
+    """Limit each value to the range from `low` to `high`. If they cross, `high` wins."""
     return _computed("clamp", x, low, high)
 
 

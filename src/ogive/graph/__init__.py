@@ -1,5 +1,7 @@
-"""Graphs of operators, and how a batch runs through them in a few fused stages.
+"""Graphs of operators, and the execution of a batch in a few fused stages.
 
-An operator turns `Lazy` values into another, for a whole batch at once, and touches no data. A
-`Stage` runs when its values are needed. An eager call is the same with one operator.
+An operator takes `Lazy` values and returns another, without touching any data. A `Lazy` is an
+expression for a whole batch. A `Stage` is one kernel that writes such an expression to memory, and
+it runs only when its values are needed. A "pass" is a group of stages that run together, a few
+samples at a time. An eager call works the same way, with a single operator.
 """

@@ -1,4 +1,4 @@
-"""Taking one batch through a graph."""
+"""Executing a graph for one batch."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from ogive.kernels.stages.terms import Read
 
 
 class Graph:
-    """The calls that some outputs depend on, in the order in which they were made."""
+    """The operator calls that `outputs` depend on, in the order in which they were created."""
 
     def __init__(self, outputs: Sequence[Node]) -> None:
         self.outputs = outputs
@@ -28,7 +28,7 @@ class Graph:
         drawing = [call for call in self._calls if call.operator.draws]
         self._streams = {call: stream for stream, call in enumerate(drawing)}
         self._data = {node._call for node in outputs}
-        """The calls that a pipeline's GPU runs. The rest make arguments, which the host reads."""
+        """The calls that run on the pipeline's GPU. The rest compute arguments on the host."""
         for call in reversed(self._calls):
             if call in self._data:
                 inputs = call.inputs[: call.operator.data]
@@ -44,7 +44,7 @@ class Graph:
     def run(
         self, run: Run, fed: Mapping[Call, Sequence[Lazy]], count: int | None = None
     ) -> list[Batch]:
-        """Return the first `count` outputs, or all, given those of each source."""
+        """Compute the first `count` outputs, or all of them. `fed` holds each source's outputs."""
         outputs = self.outputs[:count]
         uses = Counter(map(id, outputs))
         needed = {node._call for node in outputs}
@@ -54,13 +54,14 @@ class Graph:
                 uses.update(set(map(id, call.nodes)))
         results = {call: list(values) for call, values in fed.items()}
         shared: list[Stage] = []
-        # Each thread takes whole samples through a pass, so there must be enough of them.
+        # Deferring a shared stage fuses it into the final pass, where each thread takes whole
+        # samples. That keeps all threads busy only if there are enough samples.
         may_wait = run.gpu is None and run.size >= run.threads
 
         def value(node: Node) -> Lazy:
             x = results[node._call][node._index]
             plain = isinstance(x.term, Read) and not isinstance(x.term.origin, Stage)
-            if uses[id(node)] > 1 and not plain:  # Each user would compute it again.
+            if uses[id(node)] > 1 and not plain:  # Otherwise each consumer would recompute it.
                 x = results[node._call][node._index] = x.staged() if may_wait else x.computed()
                 if may_wait:
                     shared.append(x.origin)

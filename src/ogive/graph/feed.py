@@ -1,4 +1,4 @@
-"""What a pipeline asks of the sources of its graph."""
+"""`Feed`, the interface between a pipeline and the sources of its graph."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -10,63 +10,65 @@ from ogive.graph.run import Run
 
 
 class Step(NamedTuple):
-    """A place in a pipeline's life, and what is wanted there."""
+    """A pipeline's position in its data, with the settings for the batch that starts there."""
 
     seed: int
     size: int
-    """How many samples."""
+    """The batch size."""
     drop_last: bool
     threads: int
     epoch: int = 0
     position: int = 0
-    """How many samples of the epoch came before."""
+    """The number of samples that came earlier in this epoch."""
     iteration: int = 0
-    """The same for batches."""
+    """The number of batches that came earlier in this epoch."""
     gpu: Any = None
     """The pipeline's device, if it has one."""
     salt: int = 0
-    """In a `DataLoader`'s worker, what sets this copy's draws apart from those of earlier ones."""
+    """Added to the epoch for random draws, so that each copy in a `DataLoader` worker differs."""
 
     def next_epoch(self) -> "Step":
         return self._replace(epoch=self.epoch + 1, position=0, iteration=0)
 
 
 class Fetched(NamedTuple):
+    """The samples that a source has chosen for one batch. They may not have been read yet."""
+
     size: int
     load: Callable[[Run, Sequence[int]], list[Lazy]]
-    """Gives the source's outputs for some of these samples."""
+    """Returns the source's outputs for the samples at the given indices."""
     ids: Array | None = None
-    """What each sample's draws follow, if not its position."""
+    """The id that seeds each sample's random draws. The default is its position in the epoch."""
     names: Sequence[str] | None = None
     give_back: Callable[[], None] | None = None
-    """Makes the source give these samples again, since they were never used."""
+    """Returns the samples to the source, if the batch is dropped without being used."""
 
 
 class Feed(ABC):
-    """A source. Only one thread fetches at a time, but it may be asked for any step."""
+    """A source of samples. Only one thread fetches at a time, but steps may come in any order."""
 
     name: str
     replayable = False
-    """Whether a step gives the same samples again, and asking for it changes nothing."""
+    """Whether fetching has no side effects, and the same step always gives the same samples."""
     restartable = True
     """Whether a new epoch starts from the beginning."""
     endless = False
     on_caller = False
-    """Whether it must be asked on the thread that runs the pipeline."""
+    """Whether it must be fetched on the thread that runs the pipeline, not on a prefetch thread."""
 
     listed = False
     """Whether even a single output is given as a tuple."""
 
     @abstractmethod
     def known(self) -> list[Any]:
-        """Return for each output a `Lazy` of no samples, or `UNKNOWN`."""
+        """Describe each output by an empty `Lazy`, or by `UNKNOWN` if only the data can tell."""
 
     @abstractmethod
     def fetch(self, step: Step) -> Fetched | None:
         """Return at most `step.size` samples, or None at the end of the epoch."""
 
     def batches(self, step: Step) -> int | None:
-        """Return how many the step's epoch has, if that is known."""
+        """Return the number of batches in the step's epoch, or None if it is unknown."""
         return None
 
     def is_over(self, step: Step) -> bool:
@@ -78,19 +80,22 @@ class Feed(ABC):
         return False
 
     def doubt(self, draws: bool) -> str | None:
-        """Return why, in this process, it may not give each sample once with draws of its own."""
+        """Return a warning if this process may repeat samples or random draws, and otherwise None.
+
+        `draws` tells whether the graph has random operators that take their ids from this source.
+        """
         return None
 
     def forget_before(self, step: Step) -> None:
-        """Forget what it keeps for the places before `step`, where the caller now is."""
+        """Discard what is kept for the steps before `step`, which the caller has reached."""
         return None
 
     def ready(self) -> bool:
-        """Whether it can be asked ahead of time, and need not be fed first."""
+        """Whether it can be prefetched from. It cannot while it waits for `feed_input`."""
         return True
 
     def starved(self) -> bool:
-        """Whether `fetch` would fail for want of being fed."""
+        """Whether `fetch` would fail because `feed_input` has not been called."""
         return not self.ready()
 
     def state(self, step: Step) -> dict[str, Any]:
@@ -98,7 +103,7 @@ class Feed(ABC):
         return {}
 
     def restorer(self, step: Step, state: dict[str, Any]) -> Callable[[], None]:
-        """Check a `state`, and return what puts it in force."""
+        """Validate a saved `state`, and return a function that restores it."""
         return lambda: None
 
 

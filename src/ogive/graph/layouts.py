@@ -1,7 +1,7 @@
 """The layouts of the plain arrays that eager calls have returned.
 
-An array has nowhere to carry a layout. Without this, the next operator would read channels-first
-pixels as channels-last, or a spectrogram's time as its frequency.
+An array has no attribute for a layout, so it is kept here. Otherwise the next operator would read
+channels-first pixels as channels-last, or a spectrogram's time axis as its frequency axis.
 """
 
 import weakref
@@ -9,10 +9,10 @@ from functools import partial
 from typing import Any
 
 _ASSUMED = frozenset({"", "HW", "HWC", "FHWC", "DHWC", "FDHWC", "t", "tC", "ft"})
-"""What operators take an array without a layout to have."""
+"""The layouts that operators assume by default, which need not be remembered."""
 
 _known: dict[int, tuple[Any, str, tuple[int, ...]]] = {}
-"""By the array's id: a weak reference that deletes the entry, the layout, and the shape."""
+"""Maps an array's id to a weak reference that deletes the entry, its layout and its shape."""
 
 
 def remember(array: Any, layout: str) -> None:
@@ -22,6 +22,6 @@ def remember(array: Any, layout: str) -> None:
 
 
 def recalled(array: Any) -> str:
-    """Return the layout with which an eager call returned this very array, if it was unusual."""
+    """Return the layout that was remembered for this array object, or an empty string."""
     _, layout, shape = _known.get(id(array), (None, "", ()))
     return layout if layout and tuple(array.shape) == shape else ""

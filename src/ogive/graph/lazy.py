@@ -1,4 +1,7 @@
-"""A batch that is known by its formula. `views` and `pointwise` build on it."""
+"""`Lazy`, a batch that is described by an expression and has not been computed yet.
+
+The modules `views` and `pointwise` transform such expressions.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -17,26 +20,34 @@ from ogive.kernels.backend import Planner
 from ogive.kernels.stages.terms import Inside, Read, Term, walk
 
 _MOST_NODES = 64
-"""A longer formula is cut, since compiling it would take longer than fusing it saves."""
+"""A larger expression is split, because compiling it would take longer than fusing it saves."""
 
 
 class Lazy(NamedTuple):
+    """A batch as an expression (`term`) for each element, with the shape of each sample.
+
+    The leaves of the term read from "origins", which are batches in memory or outputs of stages.
+    """
+
     term: Term
     shapes: Array
     layout: str = ""
     mixed: int | None = None
-    """The axis whose values the term combines, and which must therefore stay whole."""
+    """The axis along which the term combines values, as a colour matrix does.
+
+    It must stay whole.
+    """
     operators: tuple[str, ...] = ()
-    """Those that are fused in the term."""
+    """The names of the operators that are fused into the term."""
     whole: Read | None = None
-    """If it is the term, the values are just those of its origin."""
+    """A read of an entire origin. While `term` is this very object, the values are the origin's."""
     own: bool = False
-    """Whether that origin is no caller's memory."""
+    """Whether ogive allocated that origin's memory, so that it can be returned without a copy."""
     names: Sequence[str] | None = None
     """The file that each sample came from."""
     meaning: Meaning = Meaning()
     gpu: Any = None
-    """The device that holds its batches and runs its stages, or None for the host."""
+    """The device on which its inputs are held and its stages run, or None for the host."""
 
     @staticmethod
     def of(origin: Batch | Stage, layout: str = "", own: bool = False) -> "Lazy":
@@ -58,7 +69,7 @@ class Lazy(NamedTuple):
 
     @property
     def origin(self) -> Any:
-        """The batch or stage that has just these values, if there is one."""
+        """The batch or stage that holds exactly these values, or None."""
         return self.whole.origin if self.whole is self.term and self.whole else None
 
     def shape(self, index: int) -> tuple[int, ...]:
@@ -73,7 +84,7 @@ class Lazy(NamedTuple):
         )
 
     def staged(self) -> "Lazy":
-        """Return the same values, dense, as the output of a stage."""
+        """Return the same values as the contiguous output of a stage, which has not run yet."""
         if isinstance(self.origin, Stage):
             return self
         return Lazy.of(self._stage(), self.layout)._replace(names=self.names, meaning=self.meaning)
@@ -92,7 +103,7 @@ class Lazy(NamedTuple):
         return stage or Stage("map", self.dtype, shapes, plan, self.operators, gpu=self.gpu)
 
     def placed(self, gpu: Any) -> "Lazy":
-        """Return the same values on a GPU, or for None on the host."""
+        """Return the same values on the device `gpu`, or on the host if it is None."""
         if gpu == self.gpu:
             return self
         if self.gpu is None:
@@ -105,7 +116,8 @@ class Lazy(NamedTuple):
         elif isinstance(origin := self.origin, Upload) and origin._memory is None:
             moved = Lazy.of(origin.source, own=origin.own)
         else:
-            listed = isinstance(origin, Batch) and len(origin._tensors) > 1  # Gather, then copy.
+            # Separate tensors are gathered on the GPU first, so that one transfer is enough.
+            listed = isinstance(origin, Batch) and len(origin._tensors) > 1
             moved = Lazy.of(self.batch(fresh=listed)._downloaded(), own=True)
         return moved._replace(layout=self.layout, names=self.names, meaning=self.meaning)
 
@@ -118,11 +130,15 @@ class Lazy(NamedTuple):
         return found
 
     def bounded(self) -> "Lazy":
-        """Return the same values, with a formula that is not too long."""
+        """Return the same values, ending the stage if the expression has grown too large."""
         return self if len(walk(self.term)) <= _MOST_NODES else self.staged()
 
     def read(self, dense_from: int = 0) -> tuple[Read, tuple[str, ...]]:
-        """Return the values in memory, dense from an axis on, and the views that lead to them."""
+        """Return a plain read of the values that is contiguous from axis `dense_from` on.
+
+        A stage is added if the term is not such a read. The second result names the operators that
+        are fused into the read.
+        """
         term = self.term
         if isinstance(term, Read) and not self.boxed():
             dense = term.strides == dense_strides(self.shapes, self.dtype.itemsize)
@@ -142,18 +158,18 @@ class Lazy(NamedTuple):
         return batch
 
     def output(self, gpu: Any) -> Batch:
-        """Compute the values on a GPU or the host, in memory that is no caller's."""
+        """Compute the values on `gpu` or on the host, in memory that no input shares."""
         x = self.placed(gpu)
         return x.batch(fresh=not x.own)
 
     def computed(self) -> "Lazy":
-        """Return the same values, in memory."""
+        """Compute the values now, and return a `Lazy` that reads them."""
         own = self.own or self.origin is None
         return Lazy.of(self.batch(), own=own)._replace(names=self.names)
 
 
 def repeated(sample: Sample, count: int, gpu: Any = None) -> Lazy:
-    """Return the batch that has one array for each sample. One for a `gpu` is sent only once."""
+    """Return a batch that repeats one array `count` times. It is uploaded to `gpu` only once."""
     if isinstance(sample, np.ndarray):
         if gpu is None:
             return Lazy.of(Batch(np.broadcast_to(sample, (count, *sample.shape))))

@@ -1,4 +1,7 @@
-"""Declaring an operator once, for eager calls and for graphs."""
+"""The `operator` and `source` decorators, and the nodes of a graph.
+
+One decorated function serves both eager calls and graphs.
+"""
 
 import inspect
 import itertools
@@ -22,7 +25,8 @@ from ogive.graph.run import NotYetKnown, Run, running
 
 P = ParamSpec("P")
 UNKNOWN = type("Unknown", (), {})()
-"""Stands, while a graph is built, for a value whose dtype or rank only the data can tell."""
+"""A placeholder, used while a graph is built, for a value whose dtype or rank depends on the data.
+"""
 _serials = itertools.count()
 _defining: ContextVar[bool] = ContextVar("defining", default=False)
 _on_host: ContextVar[bool] = ContextVar("on_host", default=False)
@@ -31,10 +35,16 @@ _on_host: ContextVar[bool] = ContextVar("on_host", default=False)
 class Operator(NamedTuple):
     name: str
     lower: Callable[..., Any]
-    """Takes `Lazy` values and constants. Returns a `Lazy`, or a list of them."""
+    """The operator's body.
+
+    It takes `Lazy` values and constants, and returns one `Lazy` or a list.
+    """
     draws: bool = False
     data: int | None = None
-    """How many of the first inputs are data, if the rest are read as arguments."""
+    """How many leading inputs are data, or None for all.
+
+    The others are arguments, read on the host.
+    """
 
     def apply(self, run: Run, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[Lazy]:
         run.operator = self.name
@@ -58,7 +68,7 @@ class Call:
     ) -> None:
         self.operator, self.serial = operator, next(_serials)
         self.on_host = _on_host.get()
-        """Whether it stays there even in a pipeline that has a GPU."""
+        """Whether the call runs on the host even if the pipeline has a GPU."""
         self.inputs = [x.copy() if isinstance(x, np.ndarray) else x for x in inputs]
         self.arguments = {name: _frozen(value) for name, value in arguments.items()}
 
@@ -67,7 +77,7 @@ class Call:
         return [x for x in (*self.inputs, *self.arguments.values()) if isinstance(x, Node)]
 
     def apply(self, run: Run, value: Callable[["Node"], Any], gpu: Any = None) -> list[Lazy]:
-        """Run it on `gpu`, or without one where its inputs are."""
+        """Apply the operator on `gpu`, or if that is None on the device of its inputs."""
         inputs = [value(x) if isinstance(x, Node) else x for x in self.inputs]
         arguments = {k: value(x) if isinstance(x, Node) else x for k, x in self.arguments.items()}
         run.place = (
@@ -78,7 +88,7 @@ class Call:
 
 
 def _gpu_among(values: Iterable[Any]) -> Any:
-    """Return the device of the first that lies on a GPU."""
+    """Return the device of the first value that is on a GPU, or None."""
     for x in values:
         if gpu := x.gpu if isinstance(x, Lazy) else on_gpu(x) and x.device:
             return gpu
@@ -86,7 +96,7 @@ def _gpu_among(values: Iterable[Any]) -> Any:
 
 
 def _frozen(value: Any) -> Any:
-    """Return a copy of an argument, which is read again for every batch."""
+    """Copy an argument, since it is read again for every batch and the caller might change it."""
     value = on_host(value)
     if isinstance(value, list | np.ndarray):
         with suppress(ValueError, TypeError):
@@ -96,14 +106,14 @@ def _frozen(value: Any) -> Any:
 
 
 class Node(Arithmetic):
-    """An operator's output in a graph. It holds no data: pass it on, or return it."""
+    """An operator's output in a graph. It holds no data: pass it to an operator, or return it."""
 
     __slots__ = ("_call", "_index", "_known")
 
     def __init__(self, call: Call, index: int, known: Any) -> None:
         self._call, self._index = call, index
         self._known = known
-        """A `Lazy` of no samples, which has the dtype, rank and layout, or `UNKNOWN`."""
+        """An empty `Lazy` that gives the dtype, rank and layout, or `UNKNOWN`."""
 
     def __bool__(self) -> bool:
         raise ArgumentTypeError(
@@ -116,14 +126,14 @@ class Node(Arithmetic):
 
 
 def nodes_of(call: Call, known: Sequence[Any]) -> Any:
-    """Return the call's output, or a tuple if it has not just one."""
+    """Return the node for a call's only output, or a tuple of nodes for several."""
     nodes = tuple(Node(call, index, each) for index, each in enumerate(known))
     return nodes[0] if len(nodes) == 1 else nodes
 
 
 @contextmanager
 def defining(on_host: bool = False) -> Iterator[None]:
-    """Make operators without an input, such as random ones, add to a graph."""
+    """Within this block, operators without a node as input, such as random ones, add to a graph."""
     token, place = _defining.set(True), _on_host.set(on_host)
     try:
         yield
@@ -137,19 +147,25 @@ def operator(
     outputs: Callable[[Mapping[str, Any]], int] = lambda _: 1,
     data: int | None = None,
 ) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
-    """Make an operator of a function from `Lazy` inputs, which are its positional parameters.
+    """Turn a function of `Lazy` inputs, which are its positional parameters, into an operator.
 
-    While a graph is built, the function runs on a batch of no samples, so that it raises what it
-    can. It should check its constants before it looks at an input, which may still be `UNKNOWN`.
-    `outputs` tells from the arguments how many it has. Only its first `data` inputs, or all,
-    decide on which device it runs.
+    While a graph is built, the function runs on an empty batch so that errors are raised early. It
+    should validate its constant arguments before it looks at an input, which may be `UNKNOWN`.
+
+    Args:
+        name: The name in error messages. The default is the function's name.
+        outputs: Returns the number of outputs, given the keyword arguments.
+        data: How many leading inputs decide the device on which it runs. The default is all.
     """
 
     def declare(lower: Callable[P, Any]) -> Callable[P, Any]:
         signature = inspect.signature(lower)
         declared = Operator(name or lower.__name__, lower, "seed" in signature.parameters, data)
         sound: set[tuple[Any, ...]] = set()
-        """The forms of call that have been checked, which costs more than planning some."""
+        """The call signatures already validated.
+
+        Validating takes longer than planning some calls.
+        """
 
         @wraps(lower)
         def call(*inputs: Any, **arguments: Any) -> Any:
@@ -168,7 +184,7 @@ def operator(
 
 
 def source(name: str) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
-    """Make a function that returns a `Feed` return its outputs in a graph."""
+    """Turn a function that returns a `Feed` into one that returns the feed's nodes in a graph."""
 
     def declare(make: Callable[P, Any]) -> Callable[P, Any]:
         signature = inspect.signature(make)
@@ -202,6 +218,7 @@ def check_call(
 
 
 def _built(call: Call, outputs: Callable[[Mapping[str, Any]], int]) -> Any:
+    """Add a call to the graph, after checking it on an empty batch, and return its nodes."""
     run = Run(np.zeros(0, np.int64), operator=call.operator.name)
     with running(run):
         if any(isinstance(x, Batch) for x in (*call.inputs, *call.arguments.values())):
@@ -214,6 +231,7 @@ def _built(call: Call, outputs: Callable[[Mapping[str, Any]], int]) -> Any:
 
 
 def _at_once(declared: Operator, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> Any:
+    """Run an operator eagerly. Single arrays give arrays or tensors, and batches give batches."""
     sizes = sorted({len(x) for x in (*inputs, *arguments.values()) if isinstance(x, Batch)})
     run = Run(np.arange(sizes[0] if sizes else 1), operator=declared.name)
     with running(run):
@@ -239,9 +257,9 @@ def _at_once(declared: Operator, inputs: Sequence[Any], arguments: Mapping[str, 
 def _applied(
     declared: Operator, run: Run, inputs: list[Any], arguments: Mapping[str, Any]
 ) -> list[Lazy]:
-    """Apply an operator, with the layout that an earlier call gave its input if that suits it."""
+    """Apply an operator, first trying the layout that an earlier eager call gave its input."""
     if inputs and (layout := layouts.recalled(inputs[0])):
         first = repeated(as_sample(inputs[0], "the input"), run.size, run.place)
-        with suppress(ArgumentError):  # A spectrogram, for one, may be resized as an image.
+        with suppress(ArgumentError):  # For example, a spectrogram may be resized as an image.
             return declared.apply(run, [first._replace(layout=layout), *inputs[1:]], arguments)
     return declared.apply(run, inputs, arguments)

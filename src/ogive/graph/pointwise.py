@@ -1,4 +1,4 @@
-"""Operations on each value, which only add to a formula."""
+"""Elementwise operations. They add nodes to an expression and compute nothing."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -13,14 +13,15 @@ from ogive.graph.lazy import Lazy
 from ogive.kernels.stages.terms import Apply, Read, Scalar, Term
 
 _MOST_REMEMBERED = 1 << 10
-"""In numbers. Constant arguments come again with every batch."""
+"""Rows of up to this many numbers are cached, since constant arguments recur with every batch."""
 
 
 def cast(term: Term, dtype: DType) -> Term:
     if term.dtype is dtype:
         return term
     if isinstance(term, Apply) and term.name == "where" and dtype.itemsize > term.dtype.itemsize:
-        # The values often come from wide registers, and need not be packed just to be chosen.
+        # Cast each side before selecting. The sides are often computed in wide registers, and this
+        # avoids narrowing them only to widen the result again.
         mask, *sides = term.operands
         return Apply(dtype, "where", (mask, *(cast(side, dtype) for side in sides)))
     return Apply(dtype, "cast", (term,))
@@ -31,7 +32,7 @@ def apply(name: str, *operands: Term, dtype: DType | None = None) -> Term:
 
 
 def saturated(values: Array, dtype: DType) -> Array:
-    """Convert a few numbers as kernels do."""
+    """Convert an array on the host with the rounding and saturation that kernels use."""
     if dtype.kind in "fb":
         with np.errstate(over="ignore"):
             return values.astype(dtype.numpy)
@@ -48,9 +49,10 @@ def saturated(values: Array, dtype: DType) -> Array:
 
 
 def scalar(values: Array | float, dtype: DType) -> Term:
-    """Return a number for each sample, or one for all."""
+    """Return a term for one number per sample, or for one number that all samples share."""
     if type(values) is float or type(values) is int:
-        return _number(repr(values), values, dtype)  # Equal numbers can differ, as 0.0 and -0.0 do.
+        # The repr keeps 0.0 and -0.0 apart in the cache.
+        return _number(repr(values), values, dtype)
     return Scalar(dtype, saturated(np.atleast_1d(values), dtype))
 
 
@@ -60,7 +62,11 @@ def _number(_: str, value: float, dtype: DType) -> Term:
 
 
 def along(x: Lazy, axis: int | None, values: Array, dtype: DType) -> Term:
-    """Return a row of numbers for each sample or for all: one, or one for each index of `axis`."""
+    """Return a term that varies along `axis`.
+
+    `values` has one row per sample or one for all, and one column per index of `axis` or one for
+    all.
+    """
     if values.shape[1] == 1:
         return scalar(values[:, 0], dtype)
     if len(values) == 1 and values.size <= _MOST_REMEMBERED:
@@ -94,7 +100,10 @@ def mixed(x: Lazy, axis: int, matrices: Array, offsets: Array) -> Lazy:
 
 
 def joined(operands: Sequence[Lazy]) -> tuple[Lazy, list[Term]]:
-    """Return what describes a result of equally shaped operands, and their terms for it."""
+    """Prepare equally shaped operands to be combined.
+
+    Return the result's metadata and their terms.
+    """
     axis = next((x.mixed for x in operands if x.mixed is not None), None)
     if axis is not None:
         operands = [

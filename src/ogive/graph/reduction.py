@@ -1,4 +1,4 @@
-"""The mean and scatter of each sample's slices. They end a stage, since all values come first."""
+"""Per-sample mean and variance. A reduction needs all its inputs first, so it ends a stage."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -18,10 +18,10 @@ from ogive.kernels.stages.terms import Read, Term
 
 
 class Slices(NamedTuple):
-    """Small arrays that broadcast to the samples of a batch: one for each, or one for all."""
+    """Small arrays, such as means, that broadcast against the samples: one each, or one for all."""
 
     values: Array
-    """Those of all the arrays, end to end."""
+    """The flattened arrays, back to back."""
     shapes: Array
     samples: int
 
@@ -32,7 +32,7 @@ class Slices(NamedTuple):
         return dense_offsets(self.shapes, itemsize)[rows], strides[rows]
 
     def broadcast(self, shapes: Array) -> Array:
-        """Return the values of the arrays of `shapes` that these broadcast to, end to end."""
+        """Broadcast the arrays to `shapes`, and return them flattened and back to back."""
         (offsets, strides), ends = self._places(len(shapes), 1), dense_offsets(shapes, 1)
         row = np.repeat(np.arange(len(shapes)), np.diff(ends))
         flat = np.arange(len(row)) - ends[row]
@@ -46,9 +46,10 @@ class Slices(NamedTuple):
 
 
 def moments(x: Lazy, axes: Sequence[int], pooled: bool) -> tuple[Lazy, Slices, Array, Array]:
-    """Return `x` in memory; and for each slice its mean, scatter and number of values.
+    """Reduce `x` over `axes`. Return `x` in memory, and each slice's mean, scatter and count.
 
-    The scatter is the sum of squared deviations. If `pooled`, all samples share their slices.
+    The scatter is the sum of squared deviations from the mean. If `pooled`, the reduction also runs
+    over the samples of the batch.
     """
     x = x if isinstance(x.term, Read) and not isinstance(x.term.origin, Stage) else x.computed()
     reduced, kept = sorted(axes), [axis for axis in range(x.ndim) if axis not in axes]

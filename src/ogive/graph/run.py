@@ -1,4 +1,4 @@
-"""What operators know of the batch that they are working on."""
+"""`Run`, the context that operators share while one batch is processed."""
 
 import os
 import time
@@ -19,38 +19,38 @@ T = TypeVar("T")
 MOST_VALUES = 1 << 31
 """No operator makes a sample grow past this."""
 SAMPLES_IN_A_SHARD = 1 << 40
-"""The ids of an external source's shards start so far apart."""
+"""The distance between the sample ids of consecutive shards of an external source."""
 _BRIEF = 100e-6
 _eager_memory = Recycler(512 << 20)
 
 
 class NotYetKnown(Exception):
-    """While a graph is built, an operator needs what only the data can tell."""
+    """Raised while a graph is built, when an operator needs what only the data can tell."""
 
 
 class Skipped(Exception):
-    """Some samples are broken, so the batch starts again without them."""
+    """Raised when some samples are broken, so that the batch is computed again without them."""
 
 
 class Unfit(BadFileError):
-    """A sample cannot be used as it now is. With other draws, its file may give one that can."""
+    """A sample is unusable this time, but other random draws may make its file usable."""
 
 
 @dataclass
 class Run:
     ids: Array
-    """A number for each sample, which its draws follow. There is none while a graph is built."""
+    """The id that seeds each sample's random draws. It is empty while a graph is built."""
     seed: int | None = None
     epoch: int = 0
     threads: int = field(default_factory=pool.default_threads)
     memory: Recycler = _eager_memory
     broken: dict[int, BadFileError] | None = None
-    """By position in the batch, if such samples are to be skipped."""
+    """The errors of broken samples by their index in the batch, or None if errors are raised."""
     passes: list[list[str]] = field(default_factory=list)
     """The stages that have run, grouped by the pass over memory that they share."""
     operator: str = ""
     stream: int = 0
-    """Numbers the current operator among those of its graph that can draw."""
+    """The current operator's index among the graph's random operators, which selects its stream."""
     names: Sequence[str] | None = None
     """The file of each sample of the current operator's input."""
     positions: Sequence[int] | None = None
@@ -60,14 +60,17 @@ class Run:
     place: Any = None
     """The device on which the current operator runs, or None for the host."""
     uploads: dict[int, Any] = field(default_factory=dict)
-    """By the ids of their sources, so that what two operators read is sent once."""
+    """The uploads by the id of their source, so that data that two operators read is sent once."""
 
     @property
     def size(self) -> int:
         return len(self.ids)
 
     def keys(self, seed: int | None) -> Array:
-        """Return each sample's key. Operators with equal seeds of their own draw alike."""
+        """Return each sample's random key.
+
+        Operators that are given the same `seed` get the same keys.
+        """
         if seed is not None:
             return keys_of((0, seed, self.epoch), self.ids)
         seed = int.from_bytes(os.urandom(8)) if self.seed is None else self.seed
@@ -78,10 +81,10 @@ class Run:
         return f"sample {number}" + (f" ({self.names[index]})" if self.names else "")
 
     def each(self, work: Callable[[int], T], brief: bool = False) -> list[T]:
-        """Return `work(index)` for each sample, from all threads.
+        """Return `work(index)` for each sample, computed on the thread pool.
 
-        Work that may be `brief` stays on this thread while it is, since threads would spend
-        longer in handing each other the GIL.
+        If `brief`, the work stays on this thread for as long as it proves to be quick, because
+        threads would lose more time contending for the GIL.
         """
 
         def attempt(index: int) -> Any:
@@ -100,7 +103,7 @@ class Run:
         return results
 
     def give_up(self, index: int, error: BadFileError) -> None:
-        """Raise a sample's error, or note it so that `check` can act on it."""
+        """Raise a sample's error, or if broken samples are skipped, record it for `check`."""
         if self.broken is None:
             raise error
         self.broken[index] = error
@@ -115,7 +118,7 @@ current = _current.get
 
 
 class running:
-    """Makes a run current, and puts the operator's name on errors that have none."""
+    """A context manager that makes a run current, and adds the operator's name to errors."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -132,14 +135,17 @@ class running:
 def refuse(
     wrong: Array, reason: Callable[[int], str], kind: type[OgiveError] = ArgumentError
 ) -> None:
-    """Raise for the first row of `wrong` that holds True: a sample, or an argument of all."""
+    """Raise `reason(row)` for the first row of `wrong` that contains True.
+
+    The message names the sample if `wrong` has one row per sample.
+    """
     if np.count_nonzero(wrong):
         run, index = current(), int(wrong.reshape(len(wrong), -1).any(axis=1).argmax())
         raise kind((f"{run.sample(index)}: " if len(wrong) == run.size else "") + reason(index))
 
 
 def check_growth(shapes: Array, given: Array | None = None) -> None:
-    """Refuse shapes past the limit, unless the input was that large already."""
+    """Raise if an output shape exceeds `MOST_VALUES`, unless the input `given` was as large."""
     if float(shapes.max(initial=1)) <= MOST_VALUES ** (1 / max(shapes.shape[1], 1)) - 1:
         return
     sizes = np.maximum(shapes, 1).prod(axis=1, dtype=np.float64)

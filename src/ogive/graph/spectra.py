@@ -1,4 +1,7 @@
-"""Transforms along an axis. Those that follow each other, and arithmetic, become one stage."""
+"""Spectral stages: FFTs and matrix products along one axis.
+
+Consecutive transforms, and the arithmetic between them, are fused into one stage.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -16,10 +19,12 @@ from ogive.kernels.stages.spectral import Frames, Transform
 from ogive.kernels.stages.terms import Apply, Read, Scalar, Term, walk
 
 _LARGEST_KEPT = 8 << 20
-"""A longer clip's spectrum is computed twice, for its peak and for itself, and never stored."""
+"""A spectrum of more bytes is not stored but computed twice: for its peak, then for its values."""
 
 
 class _Recipe(NamedTuple):
+    """The input of a spectral stage, how it is cut into frames, and the transforms that follow."""
+
     read: Read
     given: Array
     frames: Frames | None
@@ -67,7 +72,7 @@ def _floats(x: Lazy) -> Lazy:
 
 
 def _pending(x: Lazy) -> _Recipe | None:
-    """Return how `x` is made, if that is by a spectral stage that has not run."""
+    """Return the recipe of `x` if it is the output of a spectral stage that has not run yet."""
     origin = x.staged().origin if x.whole and isinstance(x.whole.origin, _Spectral) else None
     return origin.recipe if isinstance(origin, _Spectral) and origin._memory is None else None
 
@@ -79,7 +84,7 @@ def _result(x: Lazy, recipe: _Recipe, shapes: Array, layout: str) -> Lazy:
 
 
 def framed(x: Lazy, frames: Frames, transform: Transform, shapes: Array, layout: str) -> Lazy:
-    """Transform the frames of signals that are not empty, into `shapes` of layout ft or tf."""
+    """Cut non-empty signals into frames and transform them. `layout` is "ft" or "tf"."""
     read, operators = _floats(x).read()
     recipe = _Recipe(read, x.shapes, frames, (), layout.index("f"), operators)
     return _result(x, recipe.then(transform, [current().operator]), shapes, layout)
@@ -98,7 +103,7 @@ def transformed(x: Lazy, axis: int, transform: Transform, size: int) -> Lazy:
 
 
 def long_powers(x: Lazy, size: int, root: bool) -> Lazy:
-    """Return the power spectra of lines of `size` along the last axis, singly, on the host."""
+    """Return the power spectra of long lines along the last axis, one at a time on the host."""
     (read, operators), shapes = _floats(x).read(), x.shapes.copy()
     lines, shapes[:, -1] = shapes[:, :-1].prod(axis=1), size // 2 + 1
 
@@ -111,7 +116,7 @@ def long_powers(x: Lazy, size: int, root: bool) -> Lazy:
 
 
 def unlike_powers(x: Lazy, axis: int, root: bool) -> Lazy:
-    """Return the power spectra of lines that are as long as each sample has them, on a GPU."""
+    """Return the power spectra of lines whose length differs between samples, on a GPU."""
     (read, operators), given, shapes = _floats(x).read(), x.shapes, x.shapes.copy()
     shapes[:, axis] = given[:, axis] // 2 + 1
 

@@ -1,8 +1,9 @@
-"""Running stages on the thread pool, each with the stages that feed it.
+"""Stages, and how they run on the thread pool.
 
-A stage that feeds another writes a few samples at a time into a thread's own memory, from which
-the next reads them while they are in the cache. Only the last stage writes a batch. On a GPU each
-stage writes its whole output, and the host only queues the work.
+On the CPU, a stage runs in one pass together with the stages that feed it. A feeding stage writes a
+few samples at a time into a per-thread buffer, and the next stage reads them while they are still
+in cache. Only the last stage writes a whole batch. On a GPU, each stage writes its whole output and
+the host only queues the kernels.
 """
 
 import os
@@ -24,14 +25,17 @@ from ogive.kernels.backend import Planner, planner_for
 from ogive.kernels.stages.terms import Read, Term
 
 _LEAST_JOB = 256 << 10
-"""In bytes touched. Less would not repay a call, and much more would leave the cache."""
+"""The bytes that one job touches.
+
+Less would not repay a call, and much more would leave the cache.
+"""
 _JOBS_PER_THREAD = 8
 _MOST_WORKING = 1 << 30
-"""In bytes, what a kernel may need for itself on each thread."""
+"""The most scratch memory, in bytes, that a kernel may use on each thread."""
 
 
 class Work(Protocol):
-    """A stage once it is planned: a `Launch`, or Python code that acts like one."""
+    """A planned stage: a kernel's `Launch`, or Python code with the same interface."""
 
     @property
     def samples(self) -> Array: ...
@@ -43,7 +47,7 @@ class Work(Protocol):
 
 
 class Stage:
-    """Work that gives dense samples, and has not been done yet."""
+    """A deferred computation whose output is contiguous samples, stored back to back."""
 
     def __init__(
         self,
@@ -55,9 +59,11 @@ class Stage:
         extra: Array | int = 0,
         gpu: Any = None,
     ) -> None:
-        """`plan` takes the device's planner, each sample's offset, and whether a batch is written.
+        """Describe a stage without running it.
 
-        `extra` is what a sample costs beyond writing it, in bytes.
+        `plan` is called with the device's planner, each sample's output offset, and whether the
+        output is a whole batch rather than a per-thread buffer. `extra` is a sample's cost beyond
+        writing its output, in bytes, and is used to balance the threads.
         """
         self.dtype, self.shapes, self.plan, self.gpu = dtype, shapes, plan, gpu
         self.operators = operators or [current().operator or "copy"]
@@ -66,14 +72,17 @@ class Stage:
         self.offsets, self._extra = self.ends[:-1], extra
         self._memory: Sample = None
         self.shared = False
-        """Whether several operators read it. It then feeds only a pass that has them all."""
+        """Whether several operators read it.
+
+        It is then fused only into a pass that has them all.
+        """
 
     @property
     def costs(self) -> Array:
         return np.asarray(self.ends[1:] - self.offsets + self._extra)
 
     def absorbed(self, term: Term, whole: Read, operators: Sequence[str]) -> "Stage | None":
-        """Return a stage like this that goes on to compute `term` of its output `whole`, if any."""
+        """Return a stage that also computes `term` from this stage's output `whole`, or None."""
         return None
 
     def batch(self, layout: str = "") -> Batch:
@@ -83,7 +92,7 @@ class Stage:
         """Return the output's bytes, or on a GPU its values, running the stage if need be."""
         if self._memory is None:
             self._memory = self._computed() if self.gpu is None else self._queued()
-            del self.plan  # It holds the inputs.
+            del self.plan  # Release the inputs, which the plan refers to.
         return self._memory
 
     def planned(self, last: bool) -> Any:
@@ -93,7 +102,7 @@ class Stage:
                 f"it needs {work.working_bytes / 2**30:,.1f} GiB of working memory, past the limit "
                 f"of {_MOST_WORKING >> 30} GiB; shorten the axis first, or shrink it in two steps"
             )
-            error._call = f"{self.operators[-1]}: "  # By now, another may be the current one.
+            error._call = f"{self.operators[-1]}: "  # Another operator may be current by now.
             raise error
         return work
 
@@ -123,10 +132,13 @@ def _unplanned(*_: Any) -> Any:
 
 
 class Upload(Stage):
-    """A copy on a GPU of what a stage on the host gives, which writes it into pinned memory."""
+    """A copy from the host to a GPU. The host's stage writes directly into pinned memory."""
 
     def __init__(self, dense: Stage, source: Batch | Stage, own: bool, gpu: Any) -> None:
-        """`source` has the same values as `dense`, perhaps already, and may be no caller's."""
+        """`dense` computes the values.
+
+        `source` may hold them already, and `own` is as in `Lazy`.
+        """
         super().__init__("upload", dense.dtype, dense.shapes, _unplanned, [name_of(gpu)], gpu=gpu)
         self._dense, self.source, self.own = dense, source, own
 
@@ -154,9 +166,9 @@ def allocated(nbytes: int) -> Array:
 
 
 def compute_together(outputs: Sequence[Stage]) -> None:
-    """Compute all that is left of a batch in one pass, so that no shared stage is stored whole.
+    """Compute a batch's remaining outputs in one pass, so that no shared stage is stored whole.
 
-    Several crops of one photograph then need only one decoded image on each thread.
+    Several crops of one photograph then need only one decoded image per thread.
     """
     waiting = [stage for stage in outputs if stage._memory is None and stage.ends[-1]]
     memories = {stage: allocated(int(stage.ends[-1])) for stage in dict.fromkeys(waiting)}
@@ -167,12 +179,14 @@ def compute_together(outputs: Sequence[Stage]) -> None:
 
 
 class _Pass:
+    """Stages that run together on the CPU, a few samples at a time."""
+
     def __init__(self, outputs: dict[Stage, int], final: bool = False) -> None:
-        """Plan stages that write to some addresses. No pass follows a `final` one."""
+        """Plan `outputs`, which maps stages to output addresses. No pass follows a `final` one."""
         self._run, self._outputs, self._final = current(), outputs, final
         self._works: dict[Stage, Work] = {}
         self._stored: dict[int, int] = {}
-        """By their ids, the base addresses of the origins that are not made in this pass."""
+        """The base address, by id, of each origin that is not computed in this pass."""
         for stage in outputs:
             if stage not in self._works:
                 self._add(stage)
@@ -183,7 +197,8 @@ class _Pass:
             if not isinstance(origin, Stage):
                 self._stored[id(origin)] = 0
             elif origin not in self._works:
-                # Threads could not share a large sample that is made and used in one job.
+                # A fused sample stays on one thread, so a few large samples would leave threads
+                # idle.
                 few = len(origin.shapes) < self._run.threads and origin.costs.sum() > 4 * _LEAST_JOB
                 needed_later = origin.shared and not self._final
                 if origin._memory is not None or few or needed_later or not origin.ends[-1]:
@@ -207,7 +222,7 @@ class _Pass:
             costs = (costs // np.maximum(np.bincount(samples, minlength=len(costs)), 1))[samples]
             edges = _edges(costs, max(_LEAST_JOB, costs.sum() // (_JOBS_PER_THREAD * run.threads)))
             rows = [edges.tolist()]
-        # A thread's memory holds what the kernels need for themselves, then each feeder's output.
+        # A thread's buffer holds the kernels' scratch space, then each feeding stage's output.
         room = max(work.working_bytes for work in self._works.values()) + 63 & -64
         shifts = []
         for stage in feeders:
@@ -235,6 +250,6 @@ class _Pass:
 
 
 def _edges(costs: Array, target: int) -> Array:
-    """Return where to cut a list of work into runs that cost about `target`."""
+    """Return the indices that split a list of costs into jobs of about `target` each."""
     jobs = (np.cumsum(costs) - costs) // target
     return np.concatenate([[0], np.flatnonzero(jobs[1:] != jobs[:-1]) + 1, [len(costs)]])

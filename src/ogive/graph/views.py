@@ -1,4 +1,7 @@
-"""Operations that only change where a value is read. Arrays have a row for each sample."""
+"""Crops, padding, flips and transposes, which only change where a term reads its values.
+
+The array arguments have one row per sample and one column per axis.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,17 +16,17 @@ _FAR = 1 << 60
 
 
 def _whole(x: Lazy, changed: Array) -> Lazy:
-    """Return `x`, so that the axes where `changed` holds may change."""
+    """End the stage of `x` if its mixed axis is among the `changed` ones."""
     return x.staged() if x.mixed is not None and changed[:, x.mixed].any() else x
 
 
 def _whole_in(x: Lazy, start: Array, shapes: Array) -> Lazy:
-    """Return `x`, so that a window of it may be taken."""
+    """End the stage of `x` if the window would cut its mixed axis."""
     return x if x.mixed is None else _whole(x, (start != 0) | (shapes != x.shapes))
 
 
 def window(x: Lazy, start: Array, shapes: Array) -> Lazy:
-    """Return the box of `shapes` at `start`. Past the edges, `x` must have been extended."""
+    """Crop a window of `shapes` at `start`. To reach past the edges, use `padded` or `bordered`."""
     x = _whole_in(x, start, shapes)
 
     def move(leaf: Any) -> Term:
@@ -37,7 +40,10 @@ def window(x: Lazy, start: Array, shapes: Array) -> Lazy:
 
 
 def padded(x: Lazy, start: Array, shapes: Array) -> tuple[Lazy, Inside | None]:
-    """Return a window that may reach past the edges, and where its values are real, if not all."""
+    """Crop a window that may reach past the edges.
+
+    The second result is the mask of the values that lie inside `x`, or None if all do.
+    """
     if not ((start < 0) | (start + shapes > x.shapes)).any():
         return window(x, start, shapes), None
     x = _whole_in(x, start, shapes)
@@ -45,7 +51,7 @@ def padded(x: Lazy, start: Array, shapes: Array) -> tuple[Lazy, Inside | None]:
     def limit(leaf: Read | Inside) -> Term:
         if isinstance(leaf, Inside) or leaf.border != "void":
             return leaf
-        # An operand that is the same all along an axis can be read anywhere on it.
+        # An operand that is constant along an axis can be read at any index of it.
         free = (leaf.strides == 0) & (x.shapes > 0)
         low, high = np.where(free, -_FAR, 0), np.where(free, _FAR, x.shapes)
         if leaf.box is not None:
@@ -57,7 +63,7 @@ def padded(x: Lazy, start: Array, shapes: Array) -> tuple[Lazy, Inside | None]:
 
 
 def bordered(x: Lazy, start: Array, shapes: Array, border: str) -> Lazy:
-    """Return a window of `x`, which is not empty, continued past its edges by `border`."""
+    """Crop a window of a non-empty `x`, extended past its edges by the rule `border`."""
     x = _unboxed(_whole_in(x, start, shapes))
     box = Box(np.zeros_like(x.shapes), x.shapes)
     term = moved(x.term, lambda leaf: leaf._replace(box=box, border=border))
@@ -70,7 +76,7 @@ def _unboxed(x: Lazy) -> Lazy:
 
 
 def filled(x: Lazy, mask: Inside, fill: Term, inside: bool) -> Lazy:
-    """Return `x` with `fill` in a box, or outside it."""
+    """Replace the values of `x` by `fill`, either `inside` the mask's box or outside it."""
     sides = (fill, x.term) if inside else (x.term, fill)
     return x._replace(term=Apply(x.dtype, "where", (mask, *sides)))
 
@@ -98,7 +104,7 @@ def flipped(x: Lazy, flips: Array) -> Lazy:
 
 
 def transposed(x: Lazy, order: Sequence[int], layout: str) -> Lazy:
-    """Make axis `order[i]` the i-th."""
+    """Permute the axes, so that axis `order[i]` of the input becomes axis `i`."""
     columns = np.array(order, np.intp)
 
     def move(leaf: Any) -> Term:

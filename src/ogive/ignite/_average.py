@@ -1,4 +1,4 @@
-"""`Average`."""
+"""`Average`, a replacement for Ignite's metric of that name."""
 
 import numbers
 from collections import OrderedDict
@@ -23,16 +23,23 @@ class ShapeError(DataError, RuntimeError):
 
 
 class Average(Metric):  # type: ignore[misc]
-    """Stands in for `ignite.metrics.Average`. It also pickles, and allows ranks with no data.
+    """The running mean of the outputs, as a drop-in replacement for `ignite.metrics.Average`.
 
-    A number or a tensor of up to one axis is one example. A tensor of more axes is a batch of
-    examples along its first. The result is a float64 tensor on `device`.
+    Unlike Ignite's metric, it can be pickled and allows ranks that have no data. A number or a
+    tensor with at most one axis counts as one example. A tensor with more axes is a batch of
+    examples along its first axis. `compute` returns a float64 tensor on `device`.
 
-    >>> average = Average()
-    >>> average.update(torch.tensor([[1.0, 10.0], [2.0, 20.0]]))
-    >>> average.update(torch.tensor([6.0, 30.0]))
-    >>> average.compute()
-    tensor([ 3., 20.], dtype=torch.float64)
+    Args:
+        output_transform: Picks the value to average from the engine's output.
+        device: The device that holds the sum and the result.
+        skip_unrolling: Whether to pass a nested output to `update` whole, as in Ignite.
+
+    Examples:
+        >>> average = Average()
+        >>> average.update(torch.tensor([[1.0, 10.0], [2.0, 20.0]]))
+        >>> average.update(torch.tensor([6.0, 30.0]))
+        >>> average.compute()
+        tensor([ 3., 20.], dtype=torch.float64)
     """
 
     required_output_keys = None
@@ -57,9 +64,11 @@ class Average(Metric):  # type: ignore[misc]
         self._numbers: list[float] = []
 
     def reset(self) -> None:
+        """Forget all examples."""
         self.accumulator, self.num_examples = 0.0, 0
 
     def update(self, output: Any) -> None:
+        """Add a number, a tensor, or a batch of examples."""
         if type(output) is not float:
             if isinstance(output, torch.Tensor):
                 if output.ndim or not output.is_cpu or output.is_complex():
@@ -87,6 +96,7 @@ class Average(Metric):  # type: ignore[misc]
         self.num_examples += output.shape[0] if batched else 1
 
     def compute(self) -> Any:
+        """Return the mean of the examples of all ranks."""
         total, count = on_all_ranks(self._pooled, lambda: (self.accumulator, self.num_examples))
         if count < 1:
             raise no_examples(type(self).__name__)
@@ -133,7 +143,7 @@ def _check_shapes(total: Any, more: Any, name: str) -> None:
 
 
 def _check_state(state: Any) -> None:
-    """Ignite's own state has no format number, and is the same as format 1."""
+    """Validate a saved state. Ignite's own state has no format number, and counts as format 1."""
     number = state.get("format", 1) if isinstance(state, Mapping) else None
     if type(number) is int:
         not_newer(number, _FORMAT)

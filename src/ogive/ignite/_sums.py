@@ -18,11 +18,11 @@ _PIECE_ROWS = 64
 
 
 def condensed(numbers: list[float]) -> list[float]:
-    """Return the sum of the numbers, and what rounding it lost."""
+    """Return the sum of the numbers and its rounding error, which together replace them."""
     try:
         total = math.fsum(numbers)
         return [total, math.fsum([*numbers, -total])] if math.isfinite(total) else [total]
-    except (OverflowError, ValueError):  # fsum gives neither inf nor NaN.
+    except (OverflowError, ValueError):  # fsum raises where a plain sum gives inf or NaN.
         return [sum(numbers)]
 
 

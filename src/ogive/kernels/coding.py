@@ -1,8 +1,8 @@
-"""Keys: the signed integers that stand for values, in the same order, on every device.
+"""Keys: signed integers that represent values and sort in the same order, on every device.
 
-A float's key is its bit pattern without the sign, inverted if it is negative, so -0.0 lies just
-below 0.0. NaN has no key. An integer is its own key, less a bias if it would not otherwise fit.
-Keys have 64 bits for 64-bit data, and 32 for the rest.
+A float's key is its bit pattern without the sign, inverted if the float is negative, so -0.0 lies
+just below 0.0. NaN has no key. An integer is its own key, minus a bias if it would not otherwise
+fit. Keys have 64 bits for 64-bit data, and 32 bits for the rest.
 """
 
 import math
@@ -30,21 +30,21 @@ def key_dtype(dtype: DType) -> np.dtype[Any]:
 
 
 class Coding(NamedTuple):
-    """What it takes to turn keys back into values."""
+    """The parameters that convert the keys of one dtype back into values."""
 
     floating: bool
     low: int
     high: int
     """The least and greatest key."""
     bias: int = 0
-    """An integer is its key plus this, modulo 2^64; it is unsigned unless this is 0."""
+    """An integer equals its key plus this, modulo 2^64. It is unsigned unless this is 0."""
     mantissa: int = 0
     rebias: int = 0
-    """float64's exponent bias less this format's."""
+    """The exponent bias of float64 minus that of this format."""
     tiny: float = 0.0
-    """The least subnormal."""
+    """The smallest subnormal number."""
     infinity: int = -1
-    """The key of infinity, if the format has one."""
+    """The key of infinity, or -1 if the format has none."""
 
 
 @cache
@@ -68,7 +68,11 @@ def coding(dtype: DType, absolute: bool) -> Coding:
 
 @lru_cache(maxsize=256)
 def held(value: float, dtype: DType) -> float | None:
-    """Return the value of `dtype` that stands for `value`, or None if it can hold no such."""
+    """Round `value` to `dtype`, or return None if the dtype cannot represent it.
+
+    A float is rounded to the nearest value unless it overflows or underflows. An integer must be
+    exact.
+    """
     if dtype.kind != "f":
         low, high = (0, 1) if dtype is dtypes.BOOL else _limits(dtype)
         return int(value) if low <= value <= high and value == int(value) else None
@@ -92,9 +96,10 @@ def _limits(dtype: DType) -> tuple[int, int]:
 
 @lru_cache(maxsize=256)
 def nodata_bits(value: float, dtype: DType) -> tuple[int, int, int]:
-    """Return `(select, low, span)`: bits equal `value` if `0 <= (bits & select) - low < span`.
+    """Return `(select, low, span)`, which test a bit pattern for the nodata `value`.
 
-    `value` is one that `held` returned.
+    A pattern matches if `0 <= (bits & select) - low < span`. This also covers both zeros and every
+    NaN. `value` must be a result of `held`.
     """
     magnitude = (1 << 8 * dtype.itemsize - 1) - 1
     if dtype.kind == "f" and math.isnan(value):
@@ -113,7 +118,10 @@ NAN, LEFT_OUT = -1, -2
 
 @lru_cache(maxsize=32)
 def key_columns(dtype: DType, absolute: bool, nodata: float | None) -> Array:
-    """Return for each pattern of up to 16 bits its key less the least key, NAN or LEFT_OUT."""
+    """Map each bit pattern of an 8- or 16-bit dtype to its key minus the lowest key.
+
+    NaN maps to NAN, and the nodata value to LEFT_OUT.
+    """
     size, ones = dtype.itemsize, (1 << 8 * dtype.itemsize) - 1
     raw = np.arange(ones + 1, dtype=f"u{size}").view(f"i{size}").astype(np.int64)
     if dtype.kind == "f":

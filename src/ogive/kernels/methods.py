@@ -9,12 +9,15 @@ LINEAR, LOWER, HIGHER, NEAREST, MIDPOINT, PLOTTING, INVERTED, AVERAGED, CLOSEST 
 class Method(NamedTuple):
     rule: int
     picks: bool = False
-    """Whether the answer is always an element of the data."""
+    """Whether the result is always an element of the data, and never interpolated."""
     alpha: float = 0.0
     beta: float = 0.0
     """Hyndman and Fan's constants, for the PLOTTING rule."""
     paired: bool = False
-    """Whether each level is given twice, and stands for its two neighbours, as gradients need."""
+    """Whether each level is given twice, to return the two elements around it.
+
+    Gradients need this.
+    """
 
 
 METHODS = {

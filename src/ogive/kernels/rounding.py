@@ -1,9 +1,9 @@
-"""Codes: the few numbers under which keys are counted, in the same order as the keys.
+"""Codes: the bin numbers under which keys are counted, in the same order as the keys.
 
-For data of at most 16 bits a code is the key less the least key, and loses nothing. Wider data is
-rounded to the nearest float with `bits` of mantissa and no subnormals, integers by way of float64.
-Such codes count the steps from zero, a page to each power of two. Rounding is monotone, so the code
-at a rank is the code of the value at that rank.
+For data of at most 16 bits, a code is the key minus the lowest key, which loses nothing. Wider data
+is rounded to the nearest float with `bits` bits of mantissa and no subnormals; integers are
+converted to float64 first. Such a code is the number of steps from zero, with one page of codes per
+power of two. Rounding is monotonic, so the code at a rank is the code of the value at that rank.
 """
 
 import math
@@ -16,19 +16,22 @@ from ogive.core.dtypes import Array, DType
 from ogive.kernels.coding import coding
 
 LEAST_RTOL = 1e-6
-"""Its codes still fit 32 bits."""
+"""The smallest tolerance whose codes still fit in 32 bits."""
 
 
 class Grid(NamedTuple):
+    """The mapping from keys to codes, which are split into pages."""
+
     bits: int
     """A page counts 2^bits codes."""
     pages: int
-    """How many a slice could have."""
+    """The number of pages that cover all codes of one slice."""
     zero: int
     """The code of zero."""
     mantissa: int = 0
     infinity: int = 0
-    """Those of the floats that are rounded, if any are."""
+    """The mantissa width and infinity key of the float format that is rounded, or 0 if it is exact.
+    """
 
 
 def exact(dtype: DType, absolute: bool) -> Grid:
@@ -38,7 +41,7 @@ def exact(dtype: DType, absolute: bool) -> Grid:
 
 
 def rounded(dtype: DType, rtol: float) -> Grid:
-    """Return the coarsest grid that moves no value of a wider dtype by `rtol` of itself."""
+    """Return the coarsest grid whose relative rounding error is below `rtol`, for a wide dtype."""
     code = coding(dtype if dtype.kind == "f" else dtypes.FLOAT64, False)
     bits = max(1, -math.frexp(rtol)[1])
     half = (code.infinity >> code.mantissa) + code.mantissa + 1
@@ -52,7 +55,7 @@ def values_of(codes: Array, grid: Grid) -> Array:
     power, fraction = np.divmod(steps, 1 << grid.bits)
     with np.errstate(over="ignore"):
         sizes = np.ldexp(1 + fraction / (1 << grid.bits), power - 1 + floats.minexp - floats.nmant)
-    # The greatest numbers round up to a step short of infinity's.
+    # The largest finite numbers round up to the code just below infinity's, so cap them.
     finite = steps <= grid.zero - (1 << grid.bits)
     values: Array = np.sign(codes - grid.zero) * np.where(
         finite, np.minimum(sizes, floats.max), np.inf

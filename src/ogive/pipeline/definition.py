@@ -1,4 +1,4 @@
-"""`pipeline_def`."""
+"""The `pipeline_def` decorator."""
 
 import inspect
 from collections.abc import Callable
@@ -17,17 +17,27 @@ def pipeline_def(function: Callable[..., Any], /, **options: Any) -> Callable[..
 @overload
 def pipeline_def(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., Pipeline]]: ...
 def pipeline_def(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
-    """Turn a function that returns operators' outputs into one that returns their `Pipeline`.
+    """Turn a function that defines a graph of operators into a factory for its `Pipeline`.
 
-    The options are those of `Pipeline`. Each may also be given in the call, where the function
-    gets it too if it has a parameter of that name.
+    Use it as a decorator, with or without options. Each option can also be given when the factory
+    is called. The decorated function then receives it too, if it has a parameter of that name.
 
-    >>> from ogive import fn
-    >>> @pipeline_def(batch_size=2)
-    ... def doubled(numbers):
-    ...     return fn.external_source(numbers, batch=False) * 2
-    >>> [batch.numpy().tolist() for (batch,) in doubled([1, 2, 3])]
-    [[2, 4], [6]]
+    Args:
+        function: Calls operators of `ogive.fn`, and returns one of their outputs or a tuple of
+            them.
+        **options: The keyword arguments of `Pipeline`. `batch_size` is required, here or in the
+            call.
+
+    Returns:
+        A function that takes the arguments of `function` and returns a `Pipeline`.
+
+    Examples:
+        >>> from ogive import fn
+        >>> @pipeline_def(batch_size=2)
+        ... def doubled(numbers):
+        ...     return fn.external_source(numbers, batch=False) * 2
+        >>> [batch.numpy().tolist() for (batch,) in doubled([1, 2, 3])]
+        [[2, 4], [6]]
     """
     for unknown in options.keys() - _OPTIONS:
         raise ArgumentTypeError(

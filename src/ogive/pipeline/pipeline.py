@@ -1,4 +1,4 @@
-"""`Pipeline`."""
+"""`Pipeline`, which runs a graph of operators over the epochs of its sources."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -32,22 +32,26 @@ _MOST_SAMPLES = 1 << 24
 
 
 class Pipeline:
-    """A graph of operators that gives batches, epoch after epoch. `pipeline_def` makes one.
+    """A graph of operators that produces batches, epoch after epoch. Create one with
+    `pipeline_def`.
 
-    Iterating gives the rest of the epoch, a tuple of batches at a time, and `len` counts those of
-    a whole one. No result depends on `threads`, `prefetch` or `batch_size`, but for operators
-    that look at a whole batch. Outputs are the caller's, and are never overwritten.
+    Iterating yields the rest of the current epoch, as tuples with one `Batch` per output. `len` is
+    the number of batches in a whole epoch. Results do not depend on `threads`, `prefetch` or
+    `batch_size`, except with operators that look at a whole batch. The outputs belong to the caller
+    and are never overwritten.
 
     Args:
-        outputs: Of operators.
-        batch_size: The most samples in a batch.
-        seed: Of all shuffles and draws. None takes one from the system.
-        device: "cpu", or a GPU such as "cuda" or "cuda:1". Operators then run there, on the
-            caller's current stream, and all outputs lie there.
-        threads: By default, as many as the process has cores.
-        drop_last: Leave out an epoch's last batch if it is short.
-        on_error: "skip" leaves a broken file out of its batch and lists it in `skipped`.
-        prefetch: How many batches are made ahead. With 0, each is made when it is asked for.
+        outputs: An operator's output, or a list or tuple of them.
+        batch_size: The number of samples in a full batch.
+        seed: The seed of all shuffling and random draws. None takes one from the operating system.
+        device: "cpu", or a GPU such as "cuda" or "cuda:1". Operators run there, on the caller's
+            current stream, and all outputs are placed there.
+        threads: The number of threads. The default is the number of cores that the process may use.
+        drop_last: Whether to leave out an epoch's last batch if it is not full.
+        on_error: "raise", or "skip" to leave a broken file out of its batch and list it in
+            `skipped`.
+        prefetch: How many batches are computed ahead. With 0, each is computed when it is
+            requested.
     """
 
     def __init__(
@@ -92,17 +96,18 @@ class Pipeline:
         self._passes: list[list[str]] = []
         self._turn = fork_safe_lock()
         self._placed_by = os.getpid()
-        """The process that last moved it to a place."""
+        """The id of the process that created the pipeline or last loaded a state into it."""
         self._begun_in: int | None = None
-        """The process in which it last gave a batch."""
+        """The id of the process in which it last produced a batch."""
 
     def __del__(self) -> None:
-        # A registered finaliser would keep alive a pipeline that its own source refers to.
+        # `weakref.finalize` would keep alive a pipeline that its own source refers to.
         with suppress(Exception):  # It may be half built, or the interpreter shutting down.
             self._prefetcher.close()
 
     @property
     def batch_size(self) -> int:
+        """The number of samples in a full batch."""
         return self._step.size
 
     @property
@@ -152,11 +157,11 @@ class Pipeline:
                 return result.batches
 
     def _begin(self) -> None:
-        """Before its first batch in a process, suit the pipeline to that process."""
+        """Warn about this process's setup and reseed in a `DataLoader` worker, once per process."""
         if self._begun_in == os.getpid():
             return
         self._begun_in, step = os.getpid(), self._step
-        # A reader gives the samples their draws, whatever other sources there are.
+        # If there is a reader, its sample ids seed the draws, whatever the other sources are.
         draws = self._producer.graph.draws and not any(x.replayable for x in self._feeds)
         for doubt in {feed.doubt(draws) for feed in self._feeds} - {None}:
             note(str(doubt))
@@ -181,8 +186,9 @@ class Pipeline:
     def run(self) -> tuple[Batch, ...]:
         """Return the next batch of each output.
 
-        A reader goes on into its next epoch. When an external source is exhausted, this raises
-        StopIteration until `reset`. After another error, the next call goes on to the next batch.
+        At the end of an epoch, a reader continues with the next one. When an external source is
+        exhausted, this raises `StopIteration` until `reset` is called. After any other error, the
+        next call continues with the next batch.
         """
         self._abandoned = False
         with self._turn:
@@ -206,18 +212,19 @@ class Pipeline:
         return all(feed.restartable for feed in self._feeds)
 
     def reset(self) -> None:
-        """Go on to the next epoch, unless this one has not begun."""
+        """Move to the start of the next epoch, unless the current one has not begun."""
         step = self._step
         self._step = step.next_epoch() if step.position else step
         self._abandoned = False
-        # A source that cannot start again would lose what was made ahead.
+        # Moving drops the prefetched batches, which a source that cannot restart would lose.
         if step.position or self._restartable or self._prefetcher.has_ended(step):
             self._prefetcher.move(self._step)
 
     def set_epoch(self, epoch: int) -> None:
-        """Skip ahead to the start of an epoch, and pass the number on to the readers' samplers.
+        """Skip ahead to the start of `epoch`, and pass the number on to the readers' samplers.
 
-        It never goes back, so a pipeline that has been resumed within `epoch` keeps its place.
+        The pipeline never moves back, so one that was resumed in the middle of `epoch` keeps its
+        position.
         """
         with named("set_epoch"):
             epoch = checks.whole("epoch", epoch, 0, 1 << 40)
@@ -230,7 +237,9 @@ class Pipeline:
             self._prefetcher.move(self._step)
 
     def __iter__(self) -> Iterator[tuple[Batch, ...]]:
-        """Yield the rest of the epoch; or the next, if it is over or a loop was left early."""
+        """Yield the rest of the epoch, or the next epoch if this one is over or a loop was left
+        early.
+        """
         if self._abandoned and self._restartable:
             self.reset()
         self._abandoned, self._loops = True, (loop := self._loops + 1)
@@ -241,7 +250,7 @@ class Pipeline:
             self._abandoned, result = True, self._next()
         while not isinstance(result, Feed):
             yield result
-            del result  # The next batch can then have its memory.
+            del result  # Let the next batch reuse its memory.
             if loop != self._loops:
                 raise ArgumentError(
                     "another loop over this pipeline began inside this one, which has lost its "
@@ -252,7 +261,13 @@ class Pipeline:
         self.reset()
 
     def feed_input(self, name: str, data: Any, layout: str = "") -> None:
-        """Queue a batch for the `external_source` of this name."""
+        """Queue a batch for an `external_source` that has no source of its own.
+
+        Args:
+            name: The `name` that was given to `external_source`.
+            data: The samples, as a list of arrays or as one array whose first axis indexes them.
+            layout: One letter for each axis of a sample. The default is the source's layout.
+        """
         with named("feed_input"):
             sources = {x.label: x for x in self._feeds if isinstance(x, ExternalSource) and x.label}
             if not sources:
@@ -260,10 +275,11 @@ class Pipeline:
             sources[checks.choice("name", name, sources)].feed(data, layout)
 
     def explain(self) -> str:
-        """Return the fused stages, a line for each pass over a batch.
+        """Describe how the operators are fused, with one line for each pass over a batch.
 
-        The stages of one pass hand each sample on while it is in the cache. Since they depend on
-        the data, a pipeline that has not run makes its first batch, which is not lost.
+        The stages of one pass hand each sample on while it is in cache. Fusion depends on the data,
+        so a pipeline that has not run yet computes its first batch, which `run` then returns as
+        usual.
         """
         if not self._passes:
             result = self._prefetcher.peek(self._step).result
@@ -275,23 +291,26 @@ class Pipeline:
         return "\n".join(lines)
 
     def state_dict(self) -> dict[str, Any]:
-        """Return where the pipeline is, as plain values.
+        """Return the pipeline's position as plain values, for `load_state_dict`.
 
-        The next loop goes on from here, as it does in a pipeline that loads the state. After a
-        loop's last batch, that is the start of the next epoch.
+        The next loop continues from this position, both here and in a pipeline that loads the
+        state. After a loop's last batch, the position is the start of the next epoch.
         """
         step = self._step
         if self._abandoned and self._restartable and self._at_end():
-            step = step.next_epoch()  # The loop may still be running, and must find its end.
+            # The loop may still be running, so `self._step` must stay at the epoch's end.
+            step = step.next_epoch()
         else:
             self._abandoned = False
         return states.encode(step, self._feeds, self.skipped)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Resume with the samples and draws that followed `state`, whatever seed was given here.
+        """Resume from a `state_dict`, with the samples and random draws that would have followed
+        it.
 
-        An iterable external source gets its own state back if it has a `state_dict`. Otherwise it
-        is started again and wound forward.
+        The seed in the state replaces this pipeline's seed. An iterable external source gets its
+        own state back if it has a `state_dict`. Otherwise it is restarted and advanced to the saved
+        position.
         """
         with named("load_state_dict"):
             step, skipped, restorers = states.decode(state, self._step, self._feeds)
@@ -302,7 +321,7 @@ class Pipeline:
         self._skipped, self._abandoned = dict.fromkeys(skipped), False
 
     def _stream(self) -> Stream:
-        """Return the first output over the current epoch, to be measured."""
+        """Return the first output over the current epoch, as the stream that `summarize` reads."""
         if all(feed.endless for feed in self._feeds):
             raise ArgumentError("the pipeline has no end; measure some of its batches with a Meter")
         if not all(feed.replayable for feed in self._feeds):

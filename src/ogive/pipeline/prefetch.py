@@ -1,4 +1,4 @@
-"""Making the next batches of an epoch on a thread while the caller uses this one."""
+"""Computing the next batches of an epoch on background threads while the caller uses this one."""
 
 import atexit
 import os
@@ -17,24 +17,32 @@ from ogive.graph.feed import Feed, Fetched, Step
 from ogive.pipeline.producer import Outcome, Producer, after
 
 _PATIENCE = 1.0
-"""How many seconds an exit waits for a source, which may be blocked for good."""
+"""How many seconds to wait at exit for a source, which may be blocked forever."""
 
 
 class Made(NamedTuple):
+    """The result of one step, and the step that follows it."""
+
     following: Step
     result: Outcome | Feed | BaseException
-    """A feed is the one that ended the epoch."""
+    """The batches, the source that ended the epoch, or the error that was raised."""
 
 
 class _Task:
-    """One batch. Unlike a `Future`, it survives an interrupt at any moment of a wait."""
+    """The future of one batch.
+
+    Unlike a `Future`, it survives an interrupt at any point of a wait.
+    """
 
     def __init__(self, inline: bool = False) -> None:
         self.inline, self.dropped = inline, False
         self.compute: Callable[[], Made] | None = None
-        """Set once the sources have been asked, and until the batch is made."""
+        """Computes the batch.
+
+        It is set from when the sources are fetched until the batch is done.
+        """
         self.returns: Sequence[Callable[[], None]] = ()
-        """What hands their data back, should the batch be dropped."""
+        """The callbacks that return the data to the sources if the batch is dropped."""
         self._result: Made | BaseException | None = None
         self._busy = threading.Lock()
         self._busy.acquire()
@@ -53,15 +61,18 @@ def _serve(jobs: "SimpleQueue[Callable[[], None] | None]") -> None:
     for job in iter(jobs.get, None):
         job()
         del job
-    jobs.put(None)  # For the next thread.
+    jobs.put(None)  # Pass the stop signal on to the next thread.
 
 
 class Prefetcher:
-    """It has no reference to its pipeline, so that dropping the pipeline can end its threads."""
+    """A queue of batches that are computed ahead.
+
+    It holds no reference to its pipeline, so that dropping the pipeline can end its threads.
+    """
 
     def __init__(self, producer: Producer, depth: int, step: Step) -> None:
         self._producer, self._depth = producer, depth
-        # One batch is planned while another's kernels run, unless users' code could tell.
+        # Plan one batch while another's kernels run, unless the user's code could notice.
         self._overlaps = step.threads > 1 and all(feed.replayable for feed in producer.feeds)
         self._overlaps &= not producer.graph.uses("python_function")
         self._on_caller = self._overlaps or any(feed.on_caller for feed in producer.feeds)
@@ -74,7 +85,7 @@ class Prefetcher:
         self._closed = self._fetching = self._moving = False
         self._next = step
         self._stop: Feed | BaseException | None = None
-        """Why nothing more may be fetched."""
+        """The source that ended the epoch, or the error, after which nothing more is fetched."""
         _living.add(self)
 
     def _fetch(self, task: _Task) -> None:
@@ -87,7 +98,7 @@ class Prefetcher:
         try:
             fetched = self._producer.fetch(step)
         except Exception as error:
-            # Other sources have lost the batch. Readers lose nothing, and are asked again.
+            # Readers can repeat the step. Other sources have consumed the batch, so move past it.
             again = all(feed.replayable for feed in self._producer.feeds)
             self._stop = error
             task.compute = partial(Made, step if again else after(step, step.size), error)
@@ -116,7 +127,7 @@ class Prefetcher:
             and all(feed.ready() for feed in feeds)
         ):
             while len(self._workers) <= self._overlaps:
-                # An exit would wait without end for a thread that is no daemon.
+                # The thread is a daemon, or the interpreter would wait for it forever at exit.
                 worker = threading.Thread(None, _serve, "ogive-prefetch", [self._jobs], daemon=True)
                 worker.start()
                 self._workers.append(worker)
@@ -128,7 +139,7 @@ class Prefetcher:
             self._fetch(task)
         try:
             self._queue.append(task)
-        finally:  # An interrupt must not come between the two.
+        finally:  # An interrupt must not leave a task queued without its job.
             if not task.inline:
                 self._jobs.put(job)
 
@@ -138,7 +149,7 @@ class Prefetcher:
                 self._fetch(task)
             if task.compute and not (task.dropped or self._closed):
                 task.finish(task.compute())
-            else:  # Nobody asks for a batch that was dropped.
+            else:  # A dropped batch is never requested, so only a closed pipeline shows this error.
                 task.finish(ArgumentError("the pipeline has stopped, since Python is exiting"))
         except BaseException as error:
             task.finish(error)
@@ -146,8 +157,9 @@ class Prefetcher:
             pool.dismiss()
 
     def peek(self, step: Step) -> Made:
-        """Return the batch at `step`, which is where the caller is."""
-        if self._moving or self._process != os.getpid():  # An interrupt, or a fork.
+        """Return the result for `step`, the caller's position, and leave it in the queue."""
+        # A move was interrupted or is due, or the process has forked.
+        if self._moving or self._process != os.getpid():
             self.move(step)
         self._fill(self._depth)
         if not self._queue:
@@ -162,7 +174,7 @@ class Prefetcher:
         return made
 
     def pop(self, made: Made) -> None:
-        """Pass the batch that `peek` gave."""
+        """Remove the result that `peek` returned from the queue, and prefetch another."""
         self._fill(self._depth + 1)  # First, so that an interrupt here leaves the batch in place.
         self._moving = made.result is self._stop and isinstance(made.result, BaseException)
         self._queue.popleft()
@@ -172,7 +184,7 @@ class Prefetcher:
         return isinstance(self._stop, Feed) and self._next == step
 
     def move(self, step: Step) -> None:
-        """Drop what was made ahead, wait until no source is in use, and go on from `step`."""
+        """Drop the prefetched batches, wait until no source is in use, and continue from `step`."""
         self._moving = True
         if self._process == os.getpid():
             for task in self._queue:
@@ -188,14 +200,16 @@ class Prefetcher:
         self._next, self._stop, self._process, self._moving = step, None, os.getpid(), False
 
     def close(self) -> None:
-        """Let the threads end. This is a finaliser, so it must take no lock."""
+        """Tell the threads to end. A finaliser calls this, so it must not take a lock."""
         self._closed = True
         self._queue.clear()
         self._jobs.put(None)
         pool.dismiss()
 
     def finish(self) -> None:
-        """Close, and wait for the batch in hand, whose kernels must not outlive the interpreter."""
+        """Close, and wait for the batch in progress, whose kernels must not outlive the
+        interpreter.
+        """
         self.close()
         for worker in self._workers:
             worker.join(_PATIENCE)

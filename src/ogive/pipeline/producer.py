@@ -1,4 +1,4 @@
-"""Making one batch: fetch from the sources, then run the graph, leaving out broken samples."""
+"""Producing one batch: fetch from the sources, run the graph, and leave out broken samples."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -17,12 +17,14 @@ _SPARE_BYTES = 4 << 30
 
 
 class Outcome(NamedTuple):
+    """The outputs of one step, with the files that were skipped and the passes that ran."""
+
     batches: tuple[Batch, ...]
-    """None at all if every sample was skipped."""
+    """One batch per output, or an empty tuple if every sample was skipped."""
     skipped: list[BadFileError]
     passes: list[list[str]]
     stream: Any = None
-    """On which a GPU is making the batches."""
+    """The CUDA stream on which the batches are being computed."""
 
 
 class Producer:
@@ -31,13 +33,16 @@ class Producer:
         self.feeds: list[Feed] = [call.operator for call in graph.sources]
         self._memory = Recycler(_SPARE_BYTES)
         self._broken: dict[str, BadFileError] = {}
-        """A file that failed once is not tried again, since each failure costs a second run."""
+        """The files that have failed.
+
+        They are not tried again, since each failure reruns a batch.
+        """
 
     def fetch(self, step: Step) -> tuple[int, list[Fetched]] | Feed:
         """Return the size of the step's batch and each source's part, or a source that ended."""
         parts: dict[Feed, Fetched] = {}
         size = step.size
-        # A reader's last batch is short, and other sources follow it.
+        # Fetch from readers first: their last batch is short, and other sources must match it.
         for feed in sorted(self.feeds, key=lambda feed: not feed.replayable):
             with running(Run(np.zeros(0, np.int64), operator=feed.name)):
                 part = feed.fetch(step if feed.replayable else step._replace(size=size))
@@ -57,7 +62,7 @@ class Producer:
     def compute(
         self, step: Step, size: int, parts: list[Fetched], count: int | None = None
     ) -> Outcome:
-        """Return the first `count` outputs, or all."""
+        """Run the graph on the fetched `parts`, for the first `count` outputs or for all."""
         ids = next((x.ids for x in parts if x.ids is not None), step.position + np.arange(size))
         epoch = step.epoch + step.salt
         skipped = {
@@ -80,7 +85,7 @@ class Producer:
                 return Outcome(tuple(batches), left_out, run.passes, stream_of(step.gpu))
             except Skipped:
                 for i, error in (run.broken or {}).items():
-                    # A new error holds no traceback, and so none of the batch's memory.
+                    # A new error has no traceback, which would keep the batch's memory alive.
                     skipped[kept[i]] = BadFileError(error.path, error.reason)
                     if not isinstance(error, Unfit):
                         self._broken[error.path] = skipped[kept[i]]
@@ -90,7 +95,7 @@ class Producer:
         """Yield the first output over the whole of a step's epoch, from replayable sources."""
         step = step._replace(position=0, iteration=0)
         while not isinstance(fetched := self.fetch(step), Feed):
-            # A fault in another output leaves the sample out of the first too.
+            # When skipping, compute all outputs: a failure in any of them leaves the sample out.
             outcome = self.compute(step, *fetched, count=None if self._skip else 1)
             yield outcome._replace(batches=outcome.batches[:1])
             del outcome

@@ -1,4 +1,4 @@
-"""The state of a pipeline, as plain values that JSON and `torch.save` both keep."""
+"""Saving and loading a pipeline's state, as plain values that JSON and `torch.save` can store."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -8,11 +8,12 @@ from ogive.core.errors import ArgumentError, ArgumentTypeError, OgiveError
 from ogive.graph.feed import Feed, Step
 
 FORMAT = 2
-"""Format 2 may have a `salt`, and for a source its `owner` and how far an iterable was read."""
+"""Format 2 adds an optional `salt`, and for a source its `owner` and how far an iterable was read.
+"""
 
 
 def encode(step: Step, feeds: Sequence[Feed], skipped: Sequence[str]) -> dict[str, Any]:
-    """A state that needs nothing of format 2 is written as format 1."""
+    """Return the state at `step`. It is written as format 1 unless it needs a field of format 2."""
     sources = [{"operator": feed.name, **feed.state(step)} for feed in feeds]
     salt = {"salt": step.salt} if step.salt and step.position else {}
     return {
@@ -30,7 +31,10 @@ def encode(step: Step, feeds: Sequence[Feed], skipped: Sequence[str]) -> dict[st
 def decode(
     state: Mapping[str, Any], like: Step, feeds: Sequence[Feed]
 ) -> tuple[Step, list[str], list[Callable[[], None]]]:
-    """Return the place, the skipped files, and what restores each source. Nothing changes yet."""
+    """Validate a state without applying it.
+
+    Return its step, its skipped files, and for each source a function that restores it.
+    """
     if not isinstance(state, Mapping):
         raise ArgumentTypeError(
             f"the state is a dict from state_dict, not a {type(state).__name__}"

@@ -1,7 +1,8 @@
-"""New draws for each epoch of a pipeline that runs in a `DataLoader`'s worker.
+"""Fresh random draws for each epoch of a pipeline that runs in a `DataLoader` worker.
 
-A worker gets a fresh copy of the pipeline for each of the loader's epochs, or builds a new one, so
-the pipeline's own epoch stays at 0. The worker's seed, which torch draws anew, tells them apart.
+In each of the loader's epochs, a worker gets a new copy of the pipeline or builds one, so the
+pipeline's own epoch stays at 0. The epochs are told apart by the worker's seed, which torch
+changes.
 """
 
 import os
@@ -15,17 +16,17 @@ from ogive.core.hashing import keys_of
 
 _running: "defaultdict[int, weakref.WeakSet[Any]]" = defaultdict(weakref.WeakSet)
 _generations: Counter[int] = Counter()
-"""For each seed: the pipelines that have begun in this process, and how often all were replaced."""
+"""By seed: the live pipelines that began in this process, and how often all were replaced."""
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_running.clear)
 
 
 def salt_for(pipeline: Any, seed: int, worker_seed: int) -> int:
-    """Return a number that sets a pipeline's draws apart from those of the loader's other epochs.
+    """Return a number that makes a pipeline's draws differ from those of the loader's other epochs.
 
     A persistent worker keeps its seed, so a pipeline that replaces an earlier one counts as a new
-    generation. Pipelines that run side by side get the same number, and so still pair up.
+    generation. Pipelines that run side by side get the same number, so their draws still match.
     """
     if not _running[seed]:
         _generations[seed] += 1

@@ -30,12 +30,12 @@ def _axes() -> dict[type, int]:
 
 
 def feature_axis(module: Any) -> int | None:
-    """Return the axis that the module's type fixes, if it fixes one."""
+    """Return the feature axis that the module's type implies, or None."""
     return next((_axes()[kind] for kind in type(module).__mro__ if kind in _axes()), None)
 
 
 def entry_of(module: Any) -> Any:
-    """Return the module that a `Sequential` gives its input to."""
+    """Return the innermost first module of a `Sequential`, which receives its input."""
     from torch import nn
 
     while isinstance(module, nn.Sequential) and len(module):

@@ -1,4 +1,4 @@
-"""`Loader`."""
+"""`Loader`, which lets a pipeline replace a torch `DataLoader`."""
 
 from collections.abc import Iterator, Mapping
 from types import SimpleNamespace
@@ -10,11 +10,15 @@ from ogive.pipeline.pipeline import Pipeline
 
 
 class Loader:
-    """Stands in for a `DataLoader`: each loop gives an epoch of a pipeline, as tuples of tensors.
+    """A replacement for `DataLoader` that yields one epoch of a pipeline per loop.
 
-    The tensors share the batches' memory. An output whose samples differ in shape is a list of
-    tensors. The labels of `fn.readers.file` have shape (batch, 1) and are int32, as in DALI, so a
-    loss needs `labels.squeeze(1).long()`.
+    Each item is a tuple with one tensor per output, which shares the memory of the pipeline's
+    batch. An output whose samples differ in shape is a list of tensors instead. As in DALI, the
+    labels of `fn.readers.file` are int32 with shape (batch, 1), so a loss needs
+    `labels.squeeze(1).long()`.
+
+    Args:
+        pipeline: The pipeline to iterate over.
     """
 
     def __init__(self, pipeline: Pipeline) -> None:
@@ -27,15 +31,18 @@ class Loader:
 
     @property
     def batch_size(self) -> int:
+        """The number of samples in a full batch."""
         return self.pipeline.batch_size
 
     def set_epoch(self, epoch: int) -> None:
-        """See `Pipeline.set_epoch`."""
+        """Skip ahead to the start of `epoch`, as `Pipeline.set_epoch` does."""
         self.pipeline.set_epoch(epoch)
 
     @property
     def sampler(self) -> Any:
-        """An object with `set_epoch`, since Lightning and most training loops call it here."""
+        """An object with a `set_epoch` method, which Lightning and most training loops look for
+        here.
+        """
         return SimpleNamespace(set_epoch=self.set_epoch)
 
     def __len__(self) -> int:
@@ -45,9 +52,11 @@ class Loader:
         return map(lambda batches: tuple(map(_tensors, batches)), self.pipeline)  # noqa: C417
 
     def state_dict(self) -> dict[str, Any]:
+        """Return the pipeline's position, as `Pipeline.state_dict` does."""
         return self.pipeline.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Resume from a saved position, as `Pipeline.load_state_dict` does."""
         self.pipeline.load_state_dict(state)
 
 

@@ -1,4 +1,4 @@
-"""`prune`, which zeroes the least weights of a model where they lie."""
+"""`prune`: global magnitude pruning of a torch model, in place."""
 
 import reprlib
 import sys
@@ -33,22 +33,25 @@ def prune(
     include: Globs = None,
     exclude: Globs = None,
 ) -> dict[str, Any]:
-    """Zero, in place, the `round(amount * n)` weights of least magnitude among all `n`.
+    """Zero, in place, the `round(amount * n)` weights of smallest magnitude among all `n`.
 
-    Ties go to the earliest in name and index order. If it raises, nothing has changed. Weights that
-    the default passes over for their names, such as fused experts', are named in a logged note.
+    Among equal magnitudes, those that come first in name and index order are zeroed. If the call
+    raises an error, nothing has been changed. Weights that the default selection leaves out because
+    of their names, such as those of fused experts, are listed in a logged note.
 
     Args:
         model_or_dict: A `torch.nn.Module`, or a dict of tensors such as its `state_dict()`.
-        amount: The share to remove, from 0 to 1. Weights that are already zero count towards it.
-        select: Globs over names, in place of the default: the floating tensors named `*weight`
-            with two or more axes, except embeddings and what is tied to them.
-        include: Globs over names, to prune as well.
-        exclude: Globs over names; matches are left as they are.
+        amount: The fraction to remove, from 0 to 1. Weights that are already zero count towards it.
+        select: Glob patterns for the names of the tensors to prune. The default is the
+            floating-point tensors named `*weight` with two or more axes, except embeddings and
+            tensors tied to them.
+        include: Glob patterns for further tensors to prune.
+        exclude: Glob patterns for tensors to leave unchanged.
 
     Returns:
-        For each pruned tensor, a boolean mask on its device that is True where a weight stays, as
-        `torch.nn.utils.prune.custom_from_mask` takes it. Tied tensors have one, by the first name.
+        A boolean mask for each pruned tensor, by name and on the tensor's device. It is True where
+        a weight is kept, as `torch.nn.utils.prune.custom_from_mask` expects. Tied tensors share one
+        mask, under the first of their names.
     """
     try:
         amount = rule.checked_amount(amount)
@@ -77,7 +80,7 @@ class _Tensor(Weight):
 
     @cached_property
     def integers(self) -> Any:
-        """The same memory, with at least one axis; an array if kernels can reach it."""
+        """An integer view of the tensor with at least one axis. On the host it is a NumPy array."""
         torch = sys.modules["torch"]
         kind = getattr(torch, f"int{8 * self.tensor.itemsize}")
         view = torch.atleast_1d(self.tensor.detach()).view(kind)
@@ -89,14 +92,16 @@ class _Tensor(Weight):
 
     def bits(self, piece: Box) -> AbstractContextManager[Any]:
         view = self.integers[piece]
-        return nullcontext(view.ravel())  # Dense in both libraries, by a copy if need be.
+        # `ravel` makes it contiguous in NumPy and torch, by a copy if needed.
+        return nullcontext(view.ravel())
 
     def equals(self, other: Self) -> bool:
         torch = sys.modules["torch"]
         if not (_has_memory(self.tensor) and _has_memory(other.tensor)):
             return False
         a, b = torch.as_tensor(self.integers), torch.as_tensor(other.integers)
-        corner = (slice(8),) * a.ndim  # Most differ at once, which spares a copy between devices.
+        # Most tensors differ in the first corner, which saves a full copy between devices.
+        corner = (slice(8),) * a.ndim
         return all(torch.equal(a[box], b[box].to(a.device)) for box in (corner, ...))
 
     def new_mask(self) -> Any:
@@ -119,7 +124,7 @@ def _prune(groups: list[list[_Tensor]], amount: float) -> dict[str, Any]:
     torch = sys.modules["torch"]
     _check_writable([weight for group in groups for weight in group])
     weights = [group[0] for group in groups]
-    # Work for a device is queued on the caller's stream, so from the caller's thread.
+    # GPU work must be queued on the caller's stream, so it stays on the caller's thread.
     threads = torch.get_num_threads() if all(x.on_host for x in weights) else 1
     _, losses = rule.losses(weights, amount, _pooled, threads, False)
     masks = {weight.name: weight.new_mask() for weight in weights}
@@ -128,12 +133,13 @@ def _prune(groups: list[list[_Tensor]], amount: float) -> dict[str, Any]:
         for weight, loss in zip(weights, losses, strict=True)
         for piece, cut in zip(weight.pieces(), loss.cuts, strict=True)
     ]
-    with torch.inference_mode():  # Tensors made in that mode change only in it.
+    # Tensors that were created in inference mode can be modified only in that mode.
+    with torch.inference_mode():
         each(lambda job: _Tensor.cut(*job), jobs, threads)
         for first, *copies in groups:
             for copy in copies:
                 copy.tensor.copy_(first.tensor)
-    # So that autograd refuses a graph that saved the old values.
+    # Make autograd reject a backward pass through a graph that saved the old values.
     torch.autograd.graph.increment_version([weight.tensor for weight in weights])
     return masks
 
@@ -161,7 +167,7 @@ def _named(model: Any) -> tuple[dict[str, Any], set[str]]:
             f"expected a torch.nn.Module or a dict of tensors, not {reprlib.repr(model)}; "
             "the command `ogive prune` takes files"
         )
-    saved = model.state_dict(keep_vars=True)  # Its hooks may give copies, so only names are used.
+    saved = model.state_dict(keep_vars=True)  # Hooks may return copies, so only the names are used.
     tensors = {name: x for name, x in model.named_buffers(remove_duplicate=False) if name in saved}
     tensors.update(model.named_parameters(remove_duplicate=False))
     embeddings = {
@@ -173,7 +179,7 @@ def _named(model: Any) -> tuple[dict[str, Any], set[str]]:
 
 
 def _weights(tensors: Mapping[str, Any]) -> list[_Tensor]:
-    """Return each tensor once, with all the names of its memory."""
+    """Return each distinct tensor once, with the names of all tensors that share its memory."""
     torch = sys.modules.get("torch")
     found: dict[object, _Tensor] = {}
     for name, tensor in sorted(tensors.items()):
@@ -194,9 +200,9 @@ def _has_memory(tensor: Any) -> bool:
 
 
 def _place(tensor: Any) -> tuple[str, int, tuple[tuple[int, int], ...]]:
-    """Return a device, an address, and steps in bytes with their counts, the shortest first.
+    """Identify a tensor's memory by its device, its address and its (byte stride, count) pairs.
 
-    A tensor has the same place as its transposes and reshapes.
+    The pairs are sorted and merged, so a tensor's transposes and reshapes give the same result.
     """
     steps = [(tensor.itemsize, 1)]
     for stride, size in sorted(zip(tensor.stride(), tensor.shape, strict=True)):
@@ -226,7 +232,7 @@ def _check_writable(weights: Sequence[_Tensor]) -> None:
                 raise ArgumentError(f"{weight.name} is an expanded view; pass a clone() of it")
             reach += step * (count - 1)
         extents.append((device, start, start + reach, len(steps) == 1, weight.name))
-    # Tensors with gaps, such as the columns of one matrix, may lie between each other.
+    # Strided tensors, such as the columns of one matrix, may interleave without overlapping.
     for (device, _, stop, dense, a), (other, start, _, solid, b) in pairwise(sorted(extents)):
         if device == other and start < stop and (dense or solid):
             raise ArgumentError(f"{a} and {b} share part of their memory; exclude one of them")

@@ -1,4 +1,4 @@
-"""The audio operators that in DALI believe the rate that they are given."""
+"""DALI's audio operators, which use the sample rate they are given without checking it."""
 
 import inspect
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from ogive.graph.node import operator
 
 
 def believing(native: Callable[..., Any], rate: str) -> Callable[..., Any]:
-    """Return the operator that prefers its argument `rate` to the rate that the graph carries."""
+    """Wrap an operator so that its argument `rate` overrides the rate that the audio carries."""
     lower = inspect.unwrap(native)
 
     @wraps(lower)

@@ -92,7 +92,7 @@ class Entry:
         ]
 
     def checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Return `device` and the arguments that have an effect, under today's names."""
+        """Return `device` and the arguments that have an effect, with deprecated names replaced."""
         kept: dict[str, Any] = {}
         for name, value in given.items():
             name = "dtype" if name == "output_dtype" and "dtype" in self.arguments else name

@@ -1,4 +1,4 @@
-"""The decoders that also crop. They decode the whole image, and take a view of it."""
+"""The decoders that also crop. They decode the whole image, and then take a window of it."""
 
 import inspect
 from collections.abc import Callable
@@ -26,7 +26,7 @@ def _random_crop(
     num_attempts: int = 10,
     seed: int | None = None,
 ) -> Data:
-    """Take the window that `random_resized_crop` would, from HWC."""
+    """Crop from an HWC image the window that `random_resized_crop` would choose."""
     areas = _range("random_area", random_area)
     ratios = _range("random_aspect_ratio", random_aspect_ratio)
     attempts, x = checks.whole("num_attempts", num_attempts, 0, 10_000), operand(data)

@@ -20,7 +20,7 @@ class Unsupported(OgiveError, NotImplementedError):
 
 
 class _UnsupportedName(Unsupported, AttributeError):
-    """As an AttributeError, it lets `hasattr` and imports work."""
+    """It is also an AttributeError, so that `hasattr` and imports keep working."""
 
 
 def unsupported(what: str, kind: type[Unsupported] = Unsupported) -> Unsupported:
@@ -38,7 +38,7 @@ def missing_from(owner: str) -> Callable[[str], Any]:
 
 @contextmanager
 def as_dali() -> Iterator[None]:
-    """Give ogive's own errors DALI's classes."""
+    """Re-raise ogive's errors as the classes that DALI raises."""
     try:
         yield
     except (Refused, Unsupported):

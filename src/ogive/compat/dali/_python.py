@@ -1,4 +1,4 @@
-"""The operators that call a program's own code, when and where DALI calls it."""
+"""The operators that call the user's code, at the same time and on the same thread as DALI does."""
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
@@ -19,7 +19,7 @@ def external_source(source: Any = None, num_outputs: int | None = None, **argume
         if isinstance(source, Iterable) and not isinstance(source, str | bytes | dict):
             iterator = iter(source)
             source = lambda: next(iterator)  # noqa: E731
-    with as_dali():  # As in DALI, these errors do not wait for a run.
+    with as_dali():  # As in DALI, these errors are raised now and not deferred to `run`.
         nodes = fn.external_source(source, num_outputs, **arguments)
     feed = (nodes if num_outputs is None else nodes[0])._call.operator
     feed.on_caller = feed.seeds_differ = True

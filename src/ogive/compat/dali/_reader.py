@@ -1,4 +1,4 @@
-"""`readers.file` with DALI's epochs: one endless stream, cut into batches wherever they fall."""
+"""`readers.file` as in DALI: one endless stream of samples, whose batches may span two epochs."""
 
 from bisect import bisect_right
 from typing import Any
@@ -14,11 +14,14 @@ from ogive.graph.feed import Feed, Fetched, Step
 from ogive.graph.node import UNKNOWN, Call, nodes_of
 
 _ALL_FILES, _ONE_SHARD = 2 << 32, 3 << 32
-"""These set the keys of the two shuffles apart from any others."""
+"""Constants that keep the random keys of the two shuffles distinct from all others."""
 
 
 class EndlessReader(Feed):
-    """The files are a native reader's. A refusal waits for `bind`, as DALI's waits for `build`."""
+    """An endless stream over a native reader's files.
+
+    Bad arguments are reported by `bind`, because DALI reports them in `build`.
+    """
 
     name = "readers.file"
     endless = True
@@ -70,7 +73,9 @@ class EndlessReader(Feed):
         return self._files.fetched(indices, None)
 
     def _located(self, position: int) -> tuple[int, int]:
-        """Return the epoch of a place in the stream, and the place within that epoch."""
+        """Return the epoch that a position in the stream falls in, and the offset within that
+        epoch.
+        """
         files, starts = self._files, self._starts
         if files.pad_last_batch:
             return divmod(position, self._padded)
@@ -84,7 +89,8 @@ class EndlessReader(Feed):
         files, total = self._files, self._starts[-1]
         order = np.arange(total)
         if self._shuffles or self._after_epoch:
-            # It mixes the classes among the shards. All ranks agree on it, whatever their seeds.
+            # This shuffle mixes the classes across shards. It ignores the pipeline's seed, so that
+            # all ranks agree on it.
             key = _ALL_FILES, self._common_seed, epoch if self._after_epoch else 0
             order = hashing.permutation(key, total)
         shard = files.shard if self._sticks else (files.shard + epoch) % files.shards

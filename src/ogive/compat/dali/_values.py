@@ -61,7 +61,7 @@ def _as(dtype: DALIDataType) -> Callable[["ScalarConstant"], "ScalarConstant"]:
 
 @dataclass
 class ScalarConstant:
-    """A number with a dtype, which counts in arithmetic: `x * Constant(2).uint8()` stays uint8."""
+    """A number with a dtype that takes part in promotion: `x * Constant(2).uint8()` stays uint8."""
 
     value: Any
     dtype: DALIDataType | None = None

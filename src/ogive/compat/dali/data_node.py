@@ -1,4 +1,4 @@
-"""`DataNode`, and adding to a graph with DALI's timing of errors."""
+"""`DataNode`, and building a graph so that errors are raised when DALI would raise them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -53,7 +53,7 @@ def _constant(array: Array, layout: str = "") -> DataNode:
 
 
 def _as_output(node: DataNode) -> Node:
-    """Return a native node that a pipeline with a GPU gives on the node's device."""
+    """Return a native node whose result is placed on the device that `node` asks for."""
     with defining(on_host=node.device == "cpu"):
         return Node(Call(Operator("output", operand), [node._node]), 0, UNKNOWN)
 
@@ -63,7 +63,7 @@ def _as_node(value: Any) -> DataNode:
 
 
 def _computed(name: str, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
-    """Return the node of some arithmetic. Python's numbers stay as they are, which is faster."""
+    """Return the node of an arithmetic operation. Python numbers stay scalars, which is faster."""
     beside_node = any(isinstance(x, DataNode) for x in operands)
     inputs = [x if beside_node and type(x) in (int, float) else _as_node(x) for x in operands]
     return _added(name, function, inputs, {})[0]
@@ -77,7 +77,10 @@ def _added(
     device: str | None = None,
     outputs: int = 1,
 ) -> list[DataNode]:
-    """Return the nodes of a native call. If it is refused, `outputs` nodes that fail when run."""
+    """Call a native operator, and return its nodes.
+
+    If it raises an error, return `outputs` nodes that raise it when the pipeline runs, as in DALI.
+    """
     nodes = [x for x in (*inputs, *arguments.values()) if isinstance(x, DataNode)]
     on_gpu = device != "cpu" if device else any(x.device == "gpu" for x in nodes)
     try:

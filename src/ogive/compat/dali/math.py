@@ -1,4 +1,4 @@
-"""Functions of each value: all those of `ogive.fn.math`."""
+"""Elementwise functions: all those of `ogive.fn.math`."""
 
 from collections.abc import Callable as _Callable
 from typing import Any as _Any

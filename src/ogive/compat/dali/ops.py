@@ -6,7 +6,10 @@ from ogive.compat.dali import _catalog, _errors, _namespaces
 
 
 class _Operator:
-    """It keeps some arguments. Each call adds to the graph, with inputs and more arguments."""
+    """An operator with stored arguments.
+
+    Each call adds it to the graph, with inputs and more arguments.
+    """
 
     _entry: _catalog.Entry
 

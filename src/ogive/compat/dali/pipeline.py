@@ -36,12 +36,13 @@ _entered: ContextVar[tuple["Pipeline", ...]] = ContextVar("entered", default=())
 
 
 class Pipeline:
-    """A graph that gives batches. Define it with `pipeline_def`, `set_outputs` or `define_graph`.
+    """DALI's `Pipeline`. Define its graph with `pipeline_def`, `set_outputs` or `define_graph`.
 
-    A `seed` that is None or negative comes from the system. `prefetch_queue_depth` counts the
-    batch that is being returned; without `exec_pipelined` or `exec_async`, none is made ahead and
-    all Python code runs on the caller's thread. Operators that ask for a GPU run on `device_id`, or
-    if that is None on the current one. The other options only tune DALI, and are ignored.
+    A `seed` that is None or negative is taken from the operating system. `prefetch_queue_depth`
+    includes the batch that is being returned. Without `exec_pipelined` or `exec_async`, nothing is
+    prefetched and all Python code runs on the caller's thread. Operators that ask for a GPU run on
+    `device_id`, or on the current GPU if that is None. The other options only tune DALI, and are
+    ignored.
     """
 
     def __init__(
@@ -132,7 +133,7 @@ class Pipeline:
             for reader in _readers(native):
                 reader.bind(native.batch_size)
         if wants_gpu and not on_gpu:
-            # From one place, so that Python's default filter shows it once for all pipelines.
+            # With stacklevel=1, Python's default filter shows the warning once for all pipelines.
             warnings.warn('ogive runs "gpu" and "mixed" operators on the CPU', stacklevel=1)
         self.__native = native
         return native

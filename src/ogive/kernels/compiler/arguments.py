@@ -1,4 +1,4 @@
-"""The types of a kernel's arguments, and how they travel as an array of 64-bit words.
+"""The types of a kernel's arguments, and how they are passed as an array of 64-bit words.
 
 A type is `bool`, `int`, `float`, an `ArrayType`, `Callee`, or a tuple or record of types.
 """
@@ -25,7 +25,10 @@ _SCALARS = {BOOL: bool, INT64: int, FLOAT64: float}
 
 @dataclass(frozen=True)
 class ArrayType:
-    """Its words are its address and shape, then if it is strided its strides and item size."""
+    """An array.
+
+    It is passed as its address and shape, then if strided its strides and item size.
+    """
 
     ndim: int
     dtype: DType | None
@@ -35,7 +38,7 @@ class ArrayType:
 
 @dataclass(frozen=True, eq=False)
 class Callee:
-    """Another kernel, which a kernel was given as an argument. These are its words."""
+    """A kernel that is passed to another kernel, as its address and its signature's fingerprint."""
 
     address: Value
     fingerprint: Value
@@ -121,9 +124,10 @@ def _words(x: Any) -> Iterator[Value]:
 
 
 def fingerprint(types: Any, results: int, itemsizes: list[Any]) -> Any:
-    """Return a number on which a kernel and whoever calls it must agree.
+    """Return a hash of a signature, with which a caller checks a kernel that it was passed.
 
-    The caller may not know the dtypes of its strided arrays, so only their `itemsizes` count.
+    The caller may not know the dtypes of its strided arrays, so only their `itemsizes` are
+    included.
     """
     known = [kind.ndim if getattr(kind, "strided", False) else kind for kind in leaves(types)]
     number = zlib.crc32(repr((known, results)).encode())
@@ -145,7 +149,7 @@ def call(function: Any, arguments: tuple[Any, ...], result_types: Any, may_fail:
 
 @primitive
 def call_kernel(kernel: Any, results: int, *arguments: Any) -> tuple[Any, ...]:
-    """Call a kernel that was passed as an argument, and that returns so many integers."""
+    """Call a kernel that was passed as an argument, and that returns `results` integers."""
     itemsizes = [x.itemsize for x in leaves(arguments) if isinstance(x, Strided)]
     expected = fingerprint(type_of(arguments), results, itemsizes)
     reason = "a kernel that was passed as an argument takes other types"

@@ -1,8 +1,9 @@
 """What Python's operators and built-in functions mean inside a kernel.
 
-A number is a Python one while it is known, and a `Value` otherwise. A scalar `Value` is a bool, an
-int64 or a float64, and behaves as Python's would. Where it cannot, a constant is refused and any
-other value is checked in bounds mode. Vectors follow the rules in `vectors`.
+A number is a Python number if it is known at compile time, and otherwise a `Value`. A scalar
+`Value` is a bool, an int64 or a float64, and behaves as Python's would. Where it cannot, as on
+overflow, a constant is rejected and any other value is checked in bounds mode
+(OGIVE_BOUNDSCHECK=1). Vectors follow the rules in `vectors`.
 """
 
 import math
@@ -103,7 +104,7 @@ def common_type(*numbers: Number) -> tuple[DType, int]:
 
 
 def as_vectors(*numbers: Number) -> list[Value]:
-    """Return vectors of one type, and scalars beside them, all as such vectors."""
+    """Broadcast scalars to the type of the vectors among `numbers`, which must have one type."""
     if not (vectors := [x for x in numbers if is_vector(x)]):
         raise TypeError("a vector is needed, not a scalar")
     dtype, lanes = common_type(*vectors)
@@ -140,7 +141,9 @@ def binary(op: Operator, a: Number, b: Number, wraps: bool = False) -> Number:
 
 
 def _check_beside_vector(op: Operator, a: Number, b: Number) -> None:
-    """An integer beside a vector keeps its low bits, which is wrong for shifts and orderings."""
+    """Check a scalar operand that is truncated to the lane type, where that would change the
+    result.
+    """
     vector, scalar = (a, b) if is_vector(a) else (b, a)
     if is_vector(scalar) or dtype_of(scalar) is not INT64 or vector.dtype.kind not in "iu":
         return
@@ -202,7 +205,7 @@ def _floor_division(op: Operator, x: Value, y: Value | int) -> Value:
     y = as_int(y)
     if checked() and op is operator.floordiv:
         require(x.ne(-1 << 63) | y.ne(-1), OverflowError, _TOO_WIDE)
-    # The processor would end the process for a divisor of 0, or for the least integer over -1.
+    # The processor would trap on a divisor of 0, or on the lowest integer divided by -1.
     x, y = where(y.eq(-1), -x, x), where((y + 1).bits(UINT64) < 2, 1, y)
     rest = x % y
     too_high = rest.ne(0) & ((rest ^ y) < 0)
@@ -228,7 +231,7 @@ def inverted(x: Number) -> Number:
     return ~x if is_vector(x) and x.dtype is BOOL else binary(operator.xor, x, -1)
 
 
-# Built-in functions, for scalars of which one at least is not known.
+# Built-in functions, for scalars of which at least one is known only at run time.
 
 
 def _extreme(beats: Operator, *numbers: Number) -> Value:

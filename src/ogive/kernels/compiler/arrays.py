@@ -44,7 +44,7 @@ class Dense:
     shape: tuple[Value, ...]
     dtype: DType
     origin: int
-    """Which of the function's arguments this is, or is a part of."""
+    """The index of the function argument that this array is, or is a view of."""
 
     def address(self, at: Number, count: Number = None) -> Value:
         """Return a pointer to element `at`, from which `count` elements will be touched."""
@@ -111,7 +111,10 @@ class Strided:
     ) -> None:
         self.data, self.shape, self.strides, self.itemsize = data, shape, strides, itemsize
         self.logical = logical
-        """What the bits stand for. If this is None, they can only be passed to another kernel."""
+        """The logical dtype of the bits.
+
+        If it is None, the array can only be passed to another kernel.
+        """
         if checked():
             self._low, self._high = as_int(0), itemsize
             for length, stride in zip(shape, strides, strict=True):
@@ -186,7 +189,7 @@ def put(array: Any, at: int, value: int) -> None:
 
 @primitive
 def prefetch(array: Any, at: int) -> None:
-    """Ask for a cache line. Any address is safe."""
+    """Prefetch a cache line. Any address is safe."""
     memory.prefetch(array.address(at))
 
 

@@ -1,4 +1,4 @@
-"""Making a compiled kernel a built-in function of Python, with the table that `entry` follows."""
+"""Wrapping a compiled kernel as a built-in Python function, with the table that `entry` reads."""
 
 import builtins
 import ctypes
@@ -77,7 +77,7 @@ def bound(name: str, library: Library, types: dict[str, Any], results: Any) -> C
 
 
 def _rows(types: dict[str, Any], written: bytes) -> tuple[list[Row], list[str]]:
-    """Return the rows of a kernel's table, and in words what each of them needs."""
+    """Return the rows of a kernel's table, and for error messages what each row requires."""
     rows, needs = [Row(entry.IS_TUPLE, 0, 0, len(types))], [f"{len(types)} arguments"]
     positions = count()
 

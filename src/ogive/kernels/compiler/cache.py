@@ -77,7 +77,7 @@ def _version() -> str:
 
 
 def _checksum(name: str, code: bytes) -> bytes:
-    """It covers the name too, so that an intact file in the wrong place is not run."""
+    """Hash the code and its name, so that an intact file under the wrong name is not run."""
     return hashlib.sha256(f"{_version()}/{name}\0".encode() + code).digest()
 
 

@@ -1,7 +1,7 @@
-"""A function that is being written: its arguments, control flow and stack.
+"""`Code`, the builder of one LLVM function: its arguments, control flow and stack.
 
-Arguments and addresses are int64. In a kernel that is built by hand nothing checks an address, so
-whoever plans a call answers for its bounds. The tests put their arrays against unreadable pages.
+Arguments and addresses are int64. A generated kernel checks no address, so the planner of a call is
+responsible for its bounds. The tests check this by placing their arrays next to unreadable pages.
 """
 
 import itertools
@@ -34,7 +34,10 @@ class Code:
     def __init__(
         self, arguments: int, module: Any = None, name: str = "kernel", returns: bool = False
     ) -> None:
-        """Begin a function of so many int64. If it `returns`, its result is an int64 too."""
+        """Begin a function of `arguments` int64 parameters.
+
+        If it `returns`, it returns an int64.
+        """
         self.module = module or ir.Module()
         result = llvm_type(INT64) if returns else ir.VoidType()
         signature = ir.FunctionType(result, [llvm_type(INT64)] * arguments)
@@ -53,7 +56,7 @@ class Code:
         return Variable(self._entry.alloca(first.raw.type), first)
 
     def buffer(self, nbytes: int) -> Value:
-        """Return the address of room on the stack."""
+        """Allocate `nbytes` on the stack, and return their address."""
         room = self._entry.alloca(ir.ArrayType(llvm_type(UINT8), nbytes))
         room.align = 64
         return Value(self.builder, self._entry.ptrtoint(room, llvm_type(INT64)), INT64)

@@ -37,9 +37,11 @@ def convert(value: Value, dtype: DType) -> Value:
 
 
 def _before_truncation(value: Value, dtype: DType) -> Value:
-    """Return floats within the range of an integer `dtype`, whose whole parts are the rounded."""
+    """Round and clamp floats, so that truncating them gives the nearest value of the integer
+    `dtype`.
+    """
     real, limits = value.dtype.numpy.type, np.iinfo(dtype.numpy)
-    # Adding a whole half would carry the number just below a half up to 1.
+    # Adding 0.5 itself would round the float just below 0.5 up to 1.
     half = float(np.nextafter(real(0.5), real(0)))
     top = float(real(limits.max))
     top = top if top == limits.max else float(np.nextafter(real(top), real(0)))
@@ -64,7 +66,9 @@ def through(value: Value, dtype: DType) -> Value:
 
 
 def _rounded_to_odd(value: Value) -> Value:
-    """Narrow float64 to float32 so that rounding it again gives what rounding once would."""
+    """Narrow float64 to float32 by rounding to odd, which avoids double rounding on the way to
+    float16.
+    """
     near = value.to(FLOAT32)
     back = near.to(FLOAT64)
     toward_zero = near.bits(INT32) - (abs(back) > abs(value)).to(INT32)
@@ -72,7 +76,10 @@ def _rounded_to_odd(value: Value) -> Value:
 
 
 def _half_type(lanes: int) -> object:
-    """Return LLVM's type, if the processor converts it. LLVM's own routines are not linked."""
+    """Return LLVM's half type if the processor converts it.
+
+    LLVM's software fallback is not linked.
+    """
     if not (has_feature("f16c") or has_feature("neon")):
         return None
     return ir.VectorType(ir.HalfType(), lanes) if lanes else ir.HalfType()
@@ -97,7 +104,8 @@ def _to_half(value: Value) -> Value:
         return value.new(builder.bitcast(builder.fptrunc(value.raw, half), stored), FLOAT16)
     size = abs(value).bits(INT32)
     normal = size - (112 << 23) + 0xFFF + (size >> 13 & 1) >> 13
-    # Beside one half, float32 has the spacing of float16's subnormals, so the sum rounds for us.
+    # Just above 0.5, float32 has the spacing of float16's subnormals, so adding 0.5 does the
+    # rounding.
     subnormal = (abs(value) + 0.5).bits(INT32) - (126 << 23)
     finite = where(size < 113 << 23, subnormal, minimum(normal, 0x7C00))
     bits = where(value.ne(value), 0x7E00, finite) | value.bits(INT32) >> 16 & 0x8000

@@ -1,7 +1,7 @@
 """The C function through which Python calls every fixed kernel. It is itself written as a kernel.
 
-It follows a kernel's table of parameters, which `binding` makes, checks each argument and copies it
-into words. It then runs the kernel without the GIL.
+It checks each argument against the kernel's table of parameters, which `binding` builds, and copies
+it into an array of 64-bit words. It then runs the kernel without the GIL.
 """
 
 import ctypes
@@ -52,7 +52,7 @@ class Header(NamedTuple):
 
 
 class Row(NamedTuple):
-    """The table then has these words for each tuple and leaf of the arguments, in order."""
+    """The words that follow the header for each tuple and each leaf of the arguments, in order."""
 
     what: int
     parent: int
@@ -62,7 +62,7 @@ class Row(NamedTuple):
     element: int = 0
     """An array's `itemsize << 8 | ord(dtype.kind)`, or 0 for any dtype."""
     flags: int = 0
-    """Those that NumPy must have set on an array."""
+    """The NumPy flags that an array must have."""
 
 
 _HEADER_BYTES, _ROW_BYTES = 8 * len(Header._fields), 8 * len(Row._fields)
@@ -150,7 +150,8 @@ def _read_array(array: int, table: Header, row: Row, words: Array, end: int) -> 
     ):
         return -1
     words[end] = _peek(array + _DATA)
-    for axis in range(ndim):  # What a contiguous array does not need is overwritten later.
+    # A contiguous array needs no strides, so the next argument overwrites them.
+    for axis in range(ndim):
         words[end + 1 + axis] = _peek(_peek(array + _SHAPE) + 8 * axis)
         words[end + 1 + ndim + axis] = _peek(_peek(array + _STRIDES) + 8 * axis)
     words[end + 1 + 2 * ndim] = itemsize

@@ -19,7 +19,7 @@ class Path(NamedTuple):
     block: Any
     variables: dict[str, Any]
     result: Any = None
-    """The value of the expression or function that it has been through."""
+    """The value of the expression or function call that the path has just evaluated."""
 
 
 Fork: TypeAlias = tuple[list[Path], list[Path]]
@@ -39,7 +39,7 @@ class _Loop(NamedTuple):
 
 
 def _unroll_only_if_counted(back_edge: Any) -> None:
-    """Keep LLVM from unrolling a loop whose turns it does not know."""
+    """Keep LLVM from unrolling a loop whose trip count is not a constant."""
     module = back_edge.module
     option = module.add_metadata(["llvm.loop.unroll.runtime.disable"])
     loop = module.add_metadata([f"loop {len(module.metadata)}"])
@@ -48,7 +48,7 @@ def _unroll_only_if_counted(back_edge: Any) -> None:
 
 
 class Flow:
-    """The paths through one call of a function. One of them at most is being written."""
+    """The paths through one call of a function. At most one is being emitted at a time."""
 
     def __init__(self, builder: Any, variables: dict[str, Any]) -> None:
         self._builder = builder
@@ -183,7 +183,7 @@ class Flow:
         self.join(breaks)
 
     def _carry(self, phi: Any, value: Any) -> None:
-        """Make `value` what a variable holds at the start of a loop's next turn."""
+        """Make `value` what a variable holds at the start of the loop's next iteration."""
         if isinstance(value, Conflict):
             raise TypeError(value.reason)
         if not isinstance(phi, Value):

@@ -25,7 +25,7 @@ class Unit:
     checked: bool
     """Whether it is compiled in bounds mode."""
     unrolls_any_loop: bool = False
-    """Whether LLVM may unroll loops whose turns it does not know, which is slow to compile."""
+    """Whether LLVM may unroll loops with an unknown trip count, which is slow to compile."""
     module: Any = field(default_factory=ir.Module)
     routines: dict[Any, Any] = field(default_factory=dict)
     place: str = ""
@@ -36,7 +36,7 @@ class Function:
     def __init__(self, unit: Unit, code: Code) -> None:
         self.unit, self.code = unit, code
         self.written: set[int] = set()
-        """The positions, among all its arguments' parts, of the arrays that it may write to."""
+        """The indices, among the flattened arguments, of the arrays that it may write to."""
         self.may_fail = False
         self._failures: dict[str, Any] = {}
 

@@ -49,7 +49,7 @@ class Kernel(Generic[P, R]):
         function, returned = define(unit, "kernel", self.function, tuple(types.values()))
         if mapped(lambda kind: int if kind is bool else kind, returned) != results:
             raise self._refusal("the kernel does not return what its annotation says")
-        # The caller must know which arrays may not be read-only, without translating the kernel.
+        # Record which arrays are written, so that a cached kernel can reject read-only ones.
         parts = range(len(list(leaves(tuple(types.values())))))
         written = "".join(str(int(part in function.written)) for part in parts).encode() + b"\0"
         memory.read_only(function.code.builder, written, "written").raw.linkage = ""
@@ -100,5 +100,5 @@ class Kernel(Generic[P, R]):
 
 
 def compiled_with(passes: Passes) -> Callable[[Callable[P, R]], Kernel[P, R]]:
-    """Decorate a kernel that runs no faster for all of O2, and so is spared the wait for it."""
+    """Decorate a kernel that gains nothing from O2, so that it is compiled faster with `passes`."""
     return partial(Kernel, passes=passes)

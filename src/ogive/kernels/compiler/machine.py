@@ -51,11 +51,11 @@ class Passes(Enum):
 
     CLEAN_UP = auto()
     UNROLL = auto()
-    """Clean up, and unroll the loops of a few turns."""
+    """Clean up, and unroll loops with a small constant trip count."""
     SIMPLIFY = auto()
     """The first half of O2, which also moves work out of loops."""
     O2 = auto()
-    """Kernels that read the user's values take up to 45% longer with less."""
+    """Full optimisation. Kernels that read the user's values are up to 45% slower without it."""
 
 
 def object_code(written: Any, passes: Passes) -> bytes:
@@ -114,7 +114,7 @@ class Library:
 
 
 def generated(write: Callable[P, Code]) -> Callable[P, Compiled]:
-    """Make a function that writes a kernel return it compiled, once for equal arguments."""
+    """Decorate a function that builds a kernel, so that it returns it compiled and cached."""
 
     @lru_cache(_KEPT)
     def build(*arguments: Hashable) -> Compiled:
@@ -126,7 +126,8 @@ def generated(write: Callable[P, Code]) -> Callable[P, Compiled]:
         return function
 
     @wraps(write)
-    @lru_cache(_KEPT)  # A kernel that is at hand need not wait for another's compile.
+    # This second cache lets a compiled kernel be returned without taking the lock.
+    @lru_cache(_KEPT)
     def kernel(*arguments: Any) -> Compiled:
         with compiling():
             return build(*arguments)
@@ -135,6 +136,6 @@ def generated(write: Callable[P, Code]) -> Callable[P, Compiled]:
 
 
 def generated_code(code: Code) -> bytes:
-    """End a kernel that was built by hand, and return its object file."""
+    """Finish a generated kernel, and return its object file."""
     code.builder.ret_void()
     return object_code(code.module, Passes.CLEAN_UP)

@@ -12,7 +12,7 @@ from ogive.kernels.compiler.values import POINTER, Value, call, constant, llvm_t
 
 
 def pointer(address: Value) -> Value:
-    """Return an address as a pointer. LLVM optimises steps from a pointer better than sums."""
+    """Return an address as a pointer. LLVM optimises pointer offsets better than integer sums."""
     if address.dtype is POINTER:
         return address
     return address.new(address.builder.inttoptr(address.raw, llvm_type(POINTER)), POINTER)
@@ -53,7 +53,7 @@ def gather(addresses: Sequence[Value], dtype: DType) -> Value:
 
 
 def store(address: Value, value: Value, stream: bool = False) -> None:
-    """Store a value. To `stream` past the caches needs alignment, and a `fence` at the end."""
+    """Store a value. A `stream` store is non-temporal, and needs alignment and a final `fence`."""
     value, builder = value.to(UINT8) if value.dtype is BOOL else value, address.builder
     align = min(64, value.lanes * value.dtype.itemsize) if stream else 1
     written = builder.store(value.raw, pointer(address).raw, align=align)
@@ -62,7 +62,7 @@ def store(address: Value, value: Value, stream: bool = False) -> None:
 
 
 def prefetch(address: Value) -> None:
-    """Ask for a cache line. Any address is safe."""
+    """Prefetch a cache line. Any address is safe."""
     builder, flag = address.builder, llvm_type(INT32)
     signature = ir.FunctionType(ir.VoidType(), [llvm_type(POINTER), flag, flag, flag])
     function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
@@ -82,8 +82,8 @@ def read_only(builder: Any, data: bytes, name: str = "", align: int = 1) -> Valu
 
 
 def _shuffle_instruction() -> tuple[str, DType, int] | None:
-    """Return the instruction that reorders a register by a table, its unit and their number."""
-    if has_feature("avx512vl"):  # It compresses by itself.
+    """Return the intrinsic that permutes a register by a table, its element type and count."""
+    if has_feature("avx512vl"):  # AVX-512 has a compress instruction of its own.
         return None
     if has_feature("avx2"):
         return "llvm.x86.avx2.permd", INT32, 8
@@ -106,7 +106,7 @@ def compressible_lanes(vector: Value) -> int:
 
 
 def compressed(vector: Value, start: int, chosen: Value) -> Value:
-    """Return `compressible_lanes` from `start` on, with those whose bits are set moved first."""
+    """Take `compressible_lanes` lanes from `start`, and move those set in `chosen` to the front."""
     builder, lanes = vector.builder, compressible_lanes(vector)
     part = pick([vector], range(start, start + lanes))
     if not (instruction := _shuffle_instruction()):

@@ -21,7 +21,7 @@ def inline(function: F) -> F:
 
 
 def routine(function: F) -> F:
-    """Mark a function that is seldom run. It is compiled once, for size, and really called."""
+    """Mark a function that is rarely run. It is compiled once, for size, and is not inlined."""
     return _marked(function, Role.ROUTINE)
 
 

@@ -36,7 +36,7 @@ def digest() -> bytes:
 
 
 def is_current() -> bool:
-    """Tell whether `digest` describes the code that runs: no upgrade has come since its import."""
+    """Tell whether `digest` describes the running code: no file has changed since the import."""
     try:
         digest()
         return bool(files()) and all(path.stat().st_ctime < core.IMPORTED for path in files())
@@ -50,7 +50,7 @@ def in_digest(function: Any) -> bool:
 
 
 def keep(function: Any) -> None:
-    """Keep the lines of a function's file, as it is defined. The file may change before its use."""
+    """Save the source of a function's file now, since the file may change before it is compiled."""
     linecache.checkcache(path := function.__code__.co_filename)
     vars(function)["kernel_source"] = linecache.getlines(path, function.__globals__)
 

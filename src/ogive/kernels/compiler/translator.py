@@ -1,7 +1,7 @@
 """From a kernel's Python to LLVM's instructions, in one walk over its syntax.
 
-Whatever is known during the walk is computed then, and a branch that a constant rules out is never
-visited. Anything that is not listed here is refused with its file and line.
+Compile-time constants are folded during the walk, and a branch that a constant rules out is never
+visited. Syntax that is not handled here is rejected, with its file and line.
 """
 
 import ast
@@ -215,7 +215,8 @@ class _Call:
         def advance() -> None:
             current().unit.place = place
             flow.variables[counter] = binary(operator.add, flow.variables[counter], stride)
-            flow.variables[counter].raw.flags.append("nsw")  # LLVM can then count the turns.
+            # With no signed wrap, LLVM can compute the trip count.
+            flow.variables[counter].raw.flags.append("nsw")
 
         flow.variables[counter] = start
         flow.loop(_assigned(node) | {counter}, test, body, advance)

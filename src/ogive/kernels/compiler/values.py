@@ -1,7 +1,7 @@
-"""Scalars and vectors of a kernel that is being written. Using one emits an instruction.
+"""The scalars and vectors of a kernel under construction. Each operation emits an instruction.
 
 Arithmetic wraps in the dtype, a Python number takes the other operand's dtype, and a scalar is
-spread over the lanes of a vector. Nothing is contracted or reordered unless `fma` asks for it.
+broadcast over the lanes of a vector. Nothing is contracted or reordered unless `fma` asks for it.
 """
 
 from collections.abc import Callable, Sequence
@@ -84,7 +84,7 @@ class Value:
         return self.new(self.builder.extract_element(self.raw, _I32(index)))
 
     def to(self, dtype: DType) -> "Value":
-        """Convert as C does, but for float16. Floats must fit the integers that they become."""
+        """Convert as C does. float16 is not supported, and floats must fit the integer dtype."""
         if dtype is self.dtype:
             return self
         if dtype is BOOL:
@@ -139,7 +139,10 @@ def constant(builder: Any, number: float | Sequence[float], dtype: DType, lanes:
 
 
 def aligned(*operands: Operand) -> list[Value]:
-    """Return operands of one dtype, of which one at least is a `Value`, with as many lanes."""
+    """Broadcast operands of one dtype to the same number of lanes.
+
+    At least one must be a `Value`.
+    """
     values = [x for x in operands if isinstance(x, Value)]
     widest = max(values, key=lambda x: x.lanes)
     assert all(x.dtype is widest.dtype for x in values), [x.dtype for x in values]
@@ -187,7 +190,7 @@ def clamp(value: Value, low: Operand, high: Operand) -> Value:
 
 
 def pick(vectors: Sequence[Value], lanes: Sequence[int]) -> Value:
-    """Return the vector of some `lanes` of equally long `vectors` laid end to end."""
+    """Shuffle: return the given `lanes` of the concatenation of equally long `vectors`."""
     size, first = vectors[0].lanes, vectors[0]
     used = sorted({lane // size for lane in lanes})
     if len(used) > 2:  # One instruction draws from two vectors.

@@ -94,7 +94,7 @@ def _extreme(name: str) -> Callable[[Vec, Any], Vec]:
         a, b = as_vectors(a, b)
         if a.dtype.kind != "f":
             return intrinsic(("s" if a.dtype.kind == "i" else "u") + name, a, b)
-        # Told that there is no NaN, every processor needs one instruction.
+        # With the no-NaN flag, this is one instruction on every processor.
         result = intrinsic(name + "num", a, b)
         result.raw.fastmath.add("nnan")
         return result

@@ -1,6 +1,6 @@
-"""The types of kernels' arrays.
+"""Type annotations for the array arguments of kernels.
 
-Each alias carries a function from the dtype that a kernel is compiled for to the array's type.
+Each alias carries a function that maps the dtype a kernel is compiled for to the array's type.
 """
 
 from typing import Annotated, TypeAlias
@@ -10,12 +10,12 @@ from ogive.core.dtypes import BOOL, FLOAT64, INT64, UINT8, UINT32, Array
 from ogive.kernels.coding import key_dtype
 from ogive.kernels.compiler.arguments import ArrayType
 
-# Three axes with any strides. They are read-only, and addressed by byte.
+# These have three axes with any strides. They are read-only, and indexed by byte offset.
 Values: TypeAlias = Annotated[Array, lambda dtype: ArrayType(3, dtype, strided=True)]
 AnyValues: TypeAlias = Annotated[Array, lambda _: ArrayType(3, None, strided=True)]
 Mask: TypeAlias = Annotated[Array, lambda _: ArrayType(3, BOOL, strided=True)]
 
-# Contiguous.
+# These are contiguous.
 Keys: TypeAlias = Annotated[Array, lambda dtype: ArrayType(1, dtypes.of(key_dtype(dtype)))]
 Stored: TypeAlias = Annotated[Array, lambda dtype: ArrayType(1, dtypes.of(dtype.storage))]
 Bytes: TypeAlias = Annotated[Array, lambda _: ArrayType(1, UINT8)]

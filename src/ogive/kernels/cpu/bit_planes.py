@@ -1,11 +1,11 @@
-"""Bit-packing the pages of `paging.py`, so that a counter takes about as many bits as its count.
+"""Bit-plane compression of the counters of `paging.py`, so that small counts take few bits.
 
-A slice is a sequence of records, one for each run of 64 counters that are not all zero. A record's
-first word is `first code << 8 | planes`, and that many words follow: bit `i` of word `p` is bit `p`
-of the run's counter `i`. Where pages have fewer than 64 counters, a run is a page.
+A slice is stored as one record for each run of 64 counters that are not all zero. A record's first
+word is `first code << 8 | planes`, and `planes` words follow: bit `i` of word `p` is bit `p` of the
+run's counter `i`. If pages have fewer than 64 counters, a run is one page.
 
-Slice `s` has the words from `starts[s]` up to `starts[s + 1]`. Meter states hold these words, so
-their meaning must not change.
+Slice `s` has the words from `starts[s]` up to `starts[s + 1]`. Saved meter states contain these
+words, so the format must not change.
 """
 
 from typing import Any
@@ -37,7 +37,7 @@ def _bits_of(word: Any) -> Vec:
 
 @compiled_with(Passes.UNROLL)
 def pack(grid: Grid, directory: Counters, pool: Ints, starts: Ints, words: Ints) -> None:
-    """Fill `starts`, and `words`, which has room for every record."""
+    """Pack the counters into `words`, which must have room for every record, and fill `starts`."""
     width, end = min(RUN, 1 << grid.bits), 0
     for s in range(len(starts) - 1):
         starts[s] = end
@@ -49,7 +49,7 @@ def pack(grid: Grid, directory: Counters, pool: Ints, starts: Ints, words: Ints)
                 x = load_some(pool, (page << grid.bits) + i, RUN, width)
                 greatest, planes = v.greatest(x), 0
                 while greatest >> planes:
-                    # The planes are taken from bytes, of which one register holds many more.
+                    # Narrow to bytes first, so that fewer registers are tested for each plane.
                     low = v.convert(x >> planes, np.uint8)
                     for bit in range(8):
                         if greatest >> planes:
@@ -71,7 +71,7 @@ def add_packed(
     pool: Ints,
     used: int,
 ) -> tuple[int, int]:
-    """Add the records from word `at` on, until the pool is full; return `at` and `used` anew."""
+    """Add the records from word `at` on, until the pool is full. Return the new `at` and `used`."""
     bits = grid.bits
     for s in range(len(starts) - 1):
         pages = directory[s * grid.pages :]

@@ -1,4 +1,8 @@
-"""Counting keys into the bins of a window, and sifting out the keys of chosen bins."""
+"""The two passes of histogram select, which finds order statistics without sorting.
+
+`spread` counts keys into the bins of a window, which shows the bins that hold the wanted ranks.
+`sift` is the refine pass: it collects the keys of those bins, or counts them in finer bins.
+"""
 
 import numpy as np
 
@@ -60,7 +64,7 @@ def _widen_ranges(ranges: Keys, tile: Keys, bins: Counters, n: int) -> None:
 
 @inline
 def _checksum(tile: Keys, n: int) -> int:
-    """Return a sum of hashed keys that depends on neither their order nor the tiling."""
+    """Return a sum of hashed keys, which does not depend on their order or on the tile size."""
     sums = v.splat(0, np.uint32, LANES)
     for i in range((n + LANES - 1) // LANES):
         wide = v.convert(load(tile, i * LANES, LANES), np.int64)
@@ -85,9 +89,10 @@ def spread(
     tile: Keys,
     bins: Counters,
 ) -> None:
-    """Add each key to its bin in `table`, which has equally many for each slice.
+    """Count each key in its bin of `table`, which has the same number of bins for each slice.
 
-    Unless they are empty, update each slice's checksum and each bin's pair in `ranges`.
+    Also update each slice's entry in `checksums` and each bin's minimum and maximum in `ranges`,
+    unless those arrays are empty.
     """
     length, stride = slice_length(view), len(table) // len(windows)
     for k in range(view.values.shape[1]):
@@ -121,7 +126,8 @@ def spread(
                 v.where(v.iota(least) == 0, bottom, least * 0 + top), low, high, gap, base, shift
             )
             if v.lane(ends, 0) == v.lane(ends, 1) and (top < tie or bottom > tie + 1):
-                # Sorted data: one counter, which would otherwise wait for itself n times.
+                # All keys fall in one bin, as in sorted data. One addition replaces n dependent
+                # ones.
                 table[s * stride + v.lane(ends, 0)] += n
             else:
                 increment(table, s * stride, bins, n)
@@ -143,7 +149,7 @@ def _interval(intervals: Ints, at: int, stop: int, key: int) -> int:
 def _sort_out(
     key: int, at: int, stop: int, intervals: Ints, seen: Ints, table: Counters, page: Keys, end: int
 ) -> int:
-    """Collect or count a key whose bin begins with interval `at`; return the page's end."""
+    """Collect or count a key, searching from interval `at`. Return the page's new end."""
     if key > get(intervals, INTERVAL * at + HIGH):
         at = _interval(intervals, at + 1, stop, key)
         if at == stop:
@@ -151,7 +157,7 @@ def _sort_out(
     low = get(intervals, INTERVAL * at + LOW)
     if key < low:
         return end
-    # Every key is both counted and written, because a branch between the two is mispredicted.
+    # Always both count and write the key, since a branch between the two would be mispredicted.
     step = v.unsigned_shift(wrapped(key - low), get(intervals, INTERVAL * at + DROP))
     finer = get(intervals, INTERVAL * at + FIRST_BIN) + step
     put(table, finer, get(table, finer) + 1)
@@ -183,10 +189,11 @@ def sift(
     tile: Keys,
     bins: Counters,
 ) -> tuple[int, int]:
-    """Like `collect_all`, but only for keys in `intervals`, which ascend within each slice.
+    """The refine pass: like `collect_all`, but only for the keys in `intervals`.
 
-    `flags` marks the bins that meet an interval, and `leads` names the first such. An interval
-    counts its keys in finer bins of `table` or logs them. It and `seen` are flattened tables.
+    Intervals ascend within each slice. Each one either counts its keys in finer bins of `table`, or
+    records them in `page`. `flags` is set for the bins that overlap an interval, and `leads` holds
+    the first such interval. `intervals` and `seen` are flattened tables.
     """
     length, stride = slice_length(view), len(flags) // len(windows)
     while place < length * view.values.shape[1] and used + RESERVE <= len(page):

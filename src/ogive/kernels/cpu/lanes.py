@@ -1,8 +1,9 @@
-"""Minimum, maximum, mean and variance in one read: what `runs` and `columns` share.
+"""Minimum, maximum, mean and variance in one pass: the arithmetic that `runs` and `columns` share.
 
-Each lane sums `x - pivot` and its square in float64 over at most ROWS values. The pivot starts as
-one of the values, and stands in for those that do not count: it adds nothing to the sums and is
-never a new extreme. Lanes hold integers' keys or floats' bits.
+This is the shifted-data algorithm. Each lane sums `x - pivot` and its square in float64, over at
+most ROWS values. The pivot starts as one of the values. It also replaces NaN and masked values,
+since it adds nothing to the sums and is never a new extreme. A lane holds an integer's key or a
+float's bits.
 """
 
 import math
@@ -29,21 +30,22 @@ from ogive.kernels.cpu.scalars import from_bits
 from ogive.kernels.cpu.sums import absorb, moved, scale_for
 
 ROWS = 256
-"""With CANCELLATION, this bounds the rounding error of the deviation below 1e-12."""
+"""Together with CANCELLATION, this keeps the standard deviation's rounding error below 1e-12."""
 CANCELLATION = 16
-"""Sums are made again about their own mean if the squares exceed M2 by this factor."""
+"""If the sum of squares exceeds M2 by this factor, the values are summed again about their mean."""
 ATTEMPTS = 3
-"""The first, one to rescale and one to move the pivot."""
+"""The most times that values are summed: once, again to rescale, and again to move the pivot."""
 
 Sums: TypeAlias = tuple[Vec, Vec, Vec, Vec, Vec, Vec]
-"""For each lane: the sum, the sum of squares, the least, the greatest, NaNs and values wanted."""
+"""Per lane: the sum, sum of squares, minimum, maximum, count of NaNs and count of unmasked values.
+"""
 Walk: TypeAlias = tuple[int, int, int, int, int]
-"""The first byte; the rounds; the bytes between rounds, between streams, and to prefetch ahead."""
+"""The first byte, the number of rounds, and in bytes the round step, stream step and prefetch."""
 
 
 @inline
 def float_bits(values: Values, raw: Vec) -> Vec:
-    """Return raw floats as the bits of float32, or of float64 if that is what they are."""
+    """Convert raw floats to the bits of float32. float64 is left as it is."""
     x = v.convert(v.as_unsigned(raw), key_lanes(values))
     if item_size(values) >= 4:
         return x
@@ -121,7 +123,7 @@ def _add(values: Values, sums: Sums, x: Vec, pivot: Vec, scale: Vec) -> Sums:
 
 @inline
 def _sweep_clean(values: Values, walk: Walk, sums: Sums, pivot: Vec, scale: Vec) -> Sums:
-    """Like `_sweep`, but a third faster for knowing nothing of `abs` or NaN."""
+    """The fast path of `sweep`, which is a third faster because it ignores `abs` and NaN."""
     at, rounds, step, apart, ahead = walk
     total, squares, least, greatest, nans, wanted = sums
     low, high = v.as_float(least), v.as_float(greatest)
@@ -142,7 +144,10 @@ def _sweep_clean(values: Values, walk: Walk, sums: Sums, pivot: Vec, scale: Vec)
 
 @inline
 def sweep(view: View, walk: Walk, hopeful: bool, sums: Sums, pivot: Vec, scale: Vec) -> Sums:
-    """Add whole, unfiltered vectors; if `hopeful`, first try as if none held NaN."""
+    """Add whole, unfiltered vectors to `sums`.
+
+    If `hopeful`, try the fast path first, and fall back if its sum shows that there was a NaN.
+    """
     if hopeful and not view.absolute:
         clean = _sweep_clean(view.values, walk, sums, pivot, scale)
         if not v.bitmask(clean[0] != clean[0]):
@@ -168,7 +173,7 @@ def add_filtered(
 
 @inline
 def candidates(view: View, at: int, mask_at: int, live: int) -> tuple[Vec, int]:
-    """Return lanes, and a bit for each that could be a pivot."""
+    """Load a vector, and return it with a bit mask of the lanes that can serve as a pivot."""
     raw, wanted = load_filtered(view, at, mask_at, live)
     x = lanes_of(view, raw)
     return x, wanted & ~v.bitmask(is_nan(view.values, x))
@@ -185,7 +190,7 @@ def improve(
     total: float,
     squares: float,
 ) -> tuple[int, float]:
-    """Return the pivot lane and scale with which to sum again, or the same if the sums will do."""
+    """Return a better pivot and scale to sum again with, or the same ones if the sums are good."""
     floating = is_float(values)
     if n == 0 or (floating and (math.isinf(from_bits(least)) or math.isinf(from_bits(greatest)))):
         return pivot, scale

@@ -1,9 +1,9 @@
-"""Finding the elements that equal an order statistic: the first, their number, their gradient.
+"""Finding the elements that equal an order statistic, for its index and its gradient.
 
-These kernels take any three axes, the last adjacent. An element's slice is the sum of its
-indices times `steps`, and its position in that slice likewise by `places`. A slice's targets are
-lanes as `lanes_of` gives them; the two zeros are equal, and so are all NaNs. `nan` tells
-whether any target is NaN.
+These kernels take a view of any three axes, the last of them contiguous. An element's slice is the
+dot product of its indices with `steps`, and its position in that slice the dot product with
+`places`. A slice's targets are in the format that `lanes_of` returns. The two zeros compare equal,
+and so do all NaNs. `nan` tells whether any target is NaN.
 """
 
 from typing import NamedTuple, TypeAlias
@@ -18,7 +18,7 @@ from ogive.kernels.cpu.lanes import float_bits, is_nan, lanes_of
 from ogive.kernels.cpu.loading import AHEAD, View, is_float, item_size, load_filtered
 
 STRETCH = 1024
-"""How many values meet each target in turn; they stay in the nearest cache."""
+"""The number of values that are compared with each target in turn, while they are in L1 cache."""
 
 Run: TypeAlias = tuple[int, int, int]
 """Where a run starts in the values, in the mask and among the slices."""
@@ -40,13 +40,16 @@ def _start(view: View, o: int, m: int, steps: Steps) -> Run:
 
 @inline
 def _each(array: Keys, s: int, i: int, across: bool) -> Vec:
-    """Return the entries for the lanes from value `i` of a run on. `array` has LANES to spare."""
+    """Return the entry of `array` for each lane's slice, from value `i` of a run on.
+
+    If `across`, each lane has its own slice. `array` must be padded by LANES elements.
+    """
     return load(array, s + i, LANES) if across else v.splat(get(array, s), array, LANES)
 
 
 @inline
 def _equal(view: View, run: Run, i: int, target: Vec, plain: bool) -> tuple[Vec, Vec]:
-    """Return the raw lanes from value `i` of a run on, and -1 for each that matches.
+    """Load the raw lanes from value `i` of a run on. Return them, and -1 in each lane that matches.
 
     `plain` promises a whole vector, no filter, and no NaN among the targets.
     """
@@ -133,9 +136,9 @@ def _count_part(
 
 @Kernel
 def count(view: View, steps: Steps, nan: bool, targets: Keys, counts: Keys, stride: int) -> None:
-    """Add to each row of `counts`, `stride` long, the values that equal that row of `targets`.
+    """Count the values that equal each row of `targets` into the same row of `counts`.
 
-    With no targets, count the values that are neither left out nor NaN.
+    A row has `stride` entries. Without targets, count the values that are neither masked nor NaN.
     """
     (outer, middle, inner), plain = view.values.shape, _plain_part(view, nan or not len(targets))
     rows, across = len(counts) // stride, steps.inner != 0
@@ -197,9 +200,9 @@ def share_out(
     out: Keys,
     strides: Ints,
 ) -> None:
-    """Write for each value the sum of the `shares` of the targets that it equals.
+    """Write each value's gradient: the sum of the `shares` of the targets that it equals.
 
-    `shares` and `out` hold floats' bits. `strides` leads through `out` along the first two axes.
+    `shares` and `out` hold the bits of floats. `strides` are those of `out` on the first two axes.
     """
     (outer, middle, inner), plain = view.values.shape, _plain_part(view, nan)
     rows, across = len(targets) // stride, steps.inner != 0

@@ -1,4 +1,7 @@
-"""Bringing a block into a form that kernels read, a cache-sized tile at a time."""
+"""Copying a block into the memory layout that a kernel needs, one cache-sized tile at a time.
+
+A block's axes are (outer, kept, inner), where `kept` indexes the slices.
+"""
 
 from collections.abc import Iterator
 
@@ -31,14 +34,15 @@ def _row(values: Values, at: int, ahead: int, live: int) -> Vec:
 
 @Kernel
 def transpose(values: Values, out: Stored, stride: int) -> None:
-    """Copy a `(1, kept, inner)` view that is adjacent along `kept` to rows `stride` apart."""
+    """Transpose a `(1, kept, inner)` view, contiguous along `kept`, into rows `stride` apart."""
     _, kept, inner = values.shape
     size, step = item_size(values), values.strides[2]
     ahead, last = max(4 * LANES, 2048 // max(1, abs(step))) * step, (inner - 1) * step + kept * size
     for i in range(0, inner & -LANES, LANES):
         for k in range(0, kept, LANES):
             at = i * step + k * size
-            # Lanes past the last column are dropped, and may be read if they lie inside the view.
+            # Lanes past the last column are discarded, and are safe to read while they lie in the
+            # view.
             live = LANES if step > 0 and at + 7 * step + LANES * size <= last else kept - k
             columns = v.transpose((
                 _row(values, at, ahead, live),
@@ -60,7 +64,7 @@ def transpose(values: Values, out: Stored, stride: int) -> None:
 
 @Kernel
 def widen(values: Values, out: Counters) -> None:
-    """Write the bits, as float32, of a view of narrower floats that is adjacent along `inner`."""
+    """Convert a view of 8- or 16-bit floats, contiguous along `inner`, to the bits of float32."""
     outer, kept, inner = values.shape
     for o in range(outer):
         for k in range(kept):
@@ -76,9 +80,9 @@ def adjacent(array: Array | None, axis: int) -> bool:
 
 
 def runs(block: Block, whole: bool = False) -> Iterator[Block]:
-    """Yield the block as tiles in which each slice is in long runs, and uncut if `whole`.
+    """Yield the block as tiles in which each slice consists of long contiguous runs.
 
-    A tile is valid until the next is asked for.
+    If `whole`, no slice is split between tiles. A tile is valid until the next one is requested.
     """
     values, mask = block.values, block.mask
     outer, kept, inner = values.shape
@@ -87,7 +91,7 @@ def runs(block: Block, whole: bool = False) -> Iterator[Block]:
         yield block
         return
     length, size = outer * inner, TILE_BYTES // values.itemsize
-    # A tile takes several cache lines' worth of the slices that share lines.
+    # Slices can share cache lines, so take enough of them to use several whole lines.
     lines = 1 if whole else 4
     across = max(1, lines * LINE // max(1, abs(values.strides[1])))
     width = min(kept, max(across, size // length // LANES * LANES))
@@ -103,7 +107,7 @@ def runs(block: Block, whole: bool = False) -> Iterator[Block]:
 
 
 def columns(block: Block) -> Iterator[Block]:
-    """Yield the block as tiles of whole slices that are adjacent along `kept`."""
+    """Yield the block as tiles of whole slices that are contiguous along `kept`."""
     values, mask = block.values, block.mask
     if adjacent(values, 1) and adjacent(mask, 1):
         yield block
@@ -125,7 +129,7 @@ def columns(block: Block) -> Iterator[Block]:
 def _packed(array: Array, use: str) -> Array:
     outer, kept, inner = array.shape
     length, dtype = outer * inner, _BY_SIZE[array.itemsize]
-    # Rows a power of two apart would compete for the same few lines of the cache.
+    # Pad the rows, since a stride that is a power of two maps them all to the same cache sets.
     stride = length + LINE // array.itemsize * (length >= 256)
     buffer = scratch(use, kept * stride, dtype.storage)
     out = buffer[: kept * stride].view(array.dtype).reshape(1, kept, stride)[:, :, :length]
@@ -137,7 +141,10 @@ def _packed(array: Array, use: str) -> Array:
 
 
 def converted(block: Block, dtype: DType, times: int = 1, over: int = 1) -> Iterator[Block]:
-    """Yield the block as tiles of `dtype`, which must hold its values `times` or `over` a scale."""
+    """Yield the block as tiles of `dtype`, multiplied by `times` and divided by `over`.
+
+    `dtype` must be able to hold the results.
+    """
     nodata = block.nodata
     if nodata is not None:
         nodata = nodata * times if over == 1 else nodata / over

@@ -1,7 +1,7 @@
-"""Counting keys, exact or rounded, in pages that exist only once something falls in them.
+"""A sparse histogram of exact or rounded keys, whose pages are allocated on first use.
 
-`directory[slice, code >> bits]` is 0, or one more than the number of the page of `pool` that counts
-that code. `kernels/rounding.py` says what a code is.
+`directory[slice, code >> bits]` is 0 if the code has no page yet, and otherwise one more than the
+page's index in `pool`. `kernels/rounding.py` defines the codes.
 """
 
 import numpy as np
@@ -25,7 +25,7 @@ from ogive.kernels.tables import COUNT, COUNTS, GREATEST, LEAST, M2, MASKED, NAN
 WORDS = 1 << 16
 WORD_TABLE = WORDS + LANES
 FEW_ZEROS = 6
-"""With more in a step, `count_words` gives zeros a counter a lane, so that none is a bottleneck."""
+"""With more zeros than this in a step, each lane gets its own counter for zero, to avoid stalls."""
 
 
 @inline
@@ -38,7 +38,7 @@ def _rounded(x: Vec, grid: Grid) -> Vec:
     steps -= v.convert(size == grid.infinity, x)
     steps = v.where(size == 0, 0, steps)
     tiny = (size > 0) & (size < 1 << grid.mantissa)
-    if v.bitmask(tiny):  # A subnormal's bits are an integer, which converting normalises.
+    if v.bitmask(tiny):  # Normalise subnormals by converting their bits, as an integer, to a float.
         normal = v.as_signed(v.convert(size, v.as_float(size)))
         below = (grid.infinity >> grid.mantissa + 1) - 1
         steps = v.where(tiny, ((normal + half) >> drop) - (below << grid.bits), steps)
@@ -47,7 +47,7 @@ def _rounded(x: Vec, grid: Grid) -> Vec:
 
 @inline
 def _as_float_keys(x: Vec, code: Coding) -> Vec:
-    """Return the keys of the float64 nearest to each integer that `x` is the key of."""
+    """Convert the keys of integers to the keys of the nearest float64 values."""
     wide = v.convert(x, np.int64) + code.bias
     if code.bias:
         return v.as_signed(v.convert(v.as_unsigned(wide), np.float64))
@@ -57,7 +57,7 @@ def _as_float_keys(x: Vec, code: Coding) -> Vec:
 
 @inline
 def _codes(tile: Keys, n: int, code: Coding, grid: Grid, codes: Counters) -> int:
-    """Write the codes of `n` keys, without those of zeros, which may be many; return how many."""
+    """Write the codes of `n` keys and return their number. Zeros may be many, and are left out."""
     end = 0
     for i in range((n + LANES - 1) // LANES):
         x = load(tile, i * LANES, LANES)
@@ -74,7 +74,10 @@ def _codes(tile: Keys, n: int, code: Coding, grid: Grid, codes: Counters) -> int
 
 @inline
 def open_page(pages: Counters, at: int, bits: int, pool: Ints, used: int) -> int:
-    """Give `pages[at]` a page if it has none. Return `used` anew, or -1 if the pool is full."""
+    """Allocate a page for `pages[at]` if it has none.
+
+    Return the new `used`, or -1 if out of room.
+    """
     if get(pages, at):
         return used
     if used + 1 << bits > len(pool):
@@ -106,9 +109,9 @@ def count_codes(
     codes: Counters,
     recent: IntTable,
 ) -> tuple[int, int]:
-    """Count from value `place` on, until the pool is full; return that place, and `used` anew.
+    """Count from value `place` on, until the pool is full. Return the new `place` and `used`.
 
-    `directory` is flattened, and `recent` is a table of counts with one column.
+    `directory` is flattened, and `recent` is scratch space: a table of counts with one column.
     """
     length, bits = slice_length(view), grid.bits
     for k in range(place // length, view.values.shape[1]):
@@ -128,7 +131,7 @@ def count_codes(
                 own = get(codes, i)
                 if not get(pages, own >> bits):
                     if open_page(pages, own >> bits, bits, pool, used) < 0:
-                        for j in range(i):  # The tile is counted whole or not at all.
+                        for j in range(i):  # Undo the tile, which is counted whole or not at all.
                             _add(pages, get(codes, j), bits, pool, -1)
                         return place, used
                     used += 1
@@ -143,7 +146,7 @@ def count_codes(
 
 @Kernel
 def count_words(values: Values, k: int, table: Counters, bins: Counters) -> None:
-    """Count the bit patterns in slice `k` of 16-bit values, into a zeroed WORD_TABLE."""
+    """Count the bit patterns of the 16-bit values of slice `k`, in WORD_TABLE zeroed counters."""
     outer, _, inner = values.shape
     spare = v.iota(v.splat(0, bins, LANES)) + WORDS
     for o in range(outer):
@@ -181,7 +184,10 @@ def page_words(
     pool: Ints,
     used: int,
 ) -> int:
-    """Empty a WORD_TABLE into slice `s`; return `used` anew. The pool has room for all pages."""
+    """Move the counts of `count_words` into the pages of slice `s`, and return the new `used`.
+
+    The pool must have room for all pages.
+    """
     pages, zeros = directory[s * grid.pages :], v.splat(0, table, 32)
     for start in range(0, WORDS, 32):
         met = v.bitmask(load(table, start, 32) != 0)
@@ -203,7 +209,7 @@ def page_words(
 def merge_pages(
     bits: int, directory: Counters, pool: Ints, used: int, theirs: Counters, their_pool: Ints
 ) -> int:
-    """Add other pages to these; return `used` anew. The pool has room for all of both."""
+    """Add another histogram to this one, and return the new `used`. The pool must fit both."""
     for at in range(len(directory)):
         if get(theirs, at):
             used = open_page(directory, at, bits, pool, used)
@@ -218,7 +224,7 @@ def merge_pages(
 
 @compiled_with(Passes.UNROLL)
 def list_counters(bits: int, directory: Counters, pool: Ints, places: Ints, totals: Ints) -> int:
-    """List in order the counters that are not zero, and return how many. Both lists have slack."""
+    """List the non-zero counters in order and return their number. Both outputs need padding."""
     end, live = 0, min(LANES, 1 << bits)
     for entry in range(len(directory)):
         page = get(directory, entry) - 1
@@ -235,7 +241,7 @@ def list_counters(bits: int, directory: Counters, pool: Ints, places: Ints, tota
 def sum_listed(
     code: Coding, width: int, places: Ints, totals: Ints, tally: IntTable, part: IntTable
 ) -> None:
-    """Like `sums.from_totals`, bit for bit, for listed counters with `width` places to a slice."""
+    """Like `sums.from_totals`, bit for bit, for listed counters with `width` codes per slice."""
     for i in range(len(places)):
         mark = mark_of(code, code.low + (places[i] & width - 1))
         absorb(code.floating, part, 0, totals[i], mark, mark, mark, 0.0, 0.0)

@@ -1,4 +1,4 @@
-"""Moments of slices that lie in long runs."""
+"""Moments of slices that consist of long contiguous runs. `lanes.py` describes the arithmetic."""
 
 import numpy as np
 
@@ -35,7 +35,10 @@ RUN = ROWS * LANES // STREAMS
 def absorb_run(
     view: View, at: int, mask_at: int, count: int, apart: int, tally: IntTable, s: int
 ) -> None:
-    """Absorb `count` values, at most ROWS to a lane: adjacent, or in streams that lie `apart`."""
+    """Add the moments of `count` values, at most ROWS per lane, to slice `s` of `tally`.
+
+    The values are adjacent, or in STREAMS streams that lie `apart`.
+    """
     values, size = view.values, item_size(view.values)
     pivot, scale = 0, 1.0
     for i in range(0, count, LANES):
@@ -81,6 +84,7 @@ def absorb_run(
 
 @Kernel
 def along_runs(view: View, first: int, tally: IntTable) -> None:
+    """Add the moments of each slice of a view to `tally`, from its column `first` on."""
     values, mask = view.values, view.mask
     outer, kept, inner = values.shape
     apart = 0 if view.filtered else stream_length(inner, RUN)

@@ -1,4 +1,8 @@
-"""Single values. A *mark* is a value in an int64: a float64's bits, or an integer's key."""
+"""Conversions of single values.
+
+A "word" is a value stored in an int64: the bits of a float64, or the key of an integer. It lets one
+table type and one kernel serve all dtypes.
+"""
 
 import math
 
@@ -48,7 +52,7 @@ def before(floating: bool, a: int, b: int) -> bool:
 
 @inline
 def difference(floating: bool, a: int, b: int, scale: float) -> float:
-    """Return `(a - b) * scale` of two marks, rounded once. Integers are never scaled."""
+    """Return `(a - b) * scale` for two words, rounded once. Integers are never scaled."""
     if floating:
         return from_bits(a) * scale - from_bits(b) * scale
     return float((a >> 32) - (b >> 32)) * 2.0**32 + float((a & 0xFFFFFFFF) - (b & 0xFFFFFFFF))

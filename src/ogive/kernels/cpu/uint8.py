@@ -1,4 +1,4 @@
-"""Kernels for 8-bit data, which skip keys and floats: tables of bytes, and exact sums."""
+"""Kernels for 8-bit data, which count bytes directly and sum them exactly in integers."""
 
 import numpy as np
 
@@ -13,15 +13,16 @@ from ogive.kernels.cpu.sums import absorb
 from ogive.kernels.tables import COUNT, MASKED, NANS
 
 PERIOD = 12
-"""`count_bytes` keeps this many tables, and serves any number of channels that divides it."""
+"""`count_bytes` rotates through this many tables, so it serves any channel count that divides it.
+"""
 BYTE_TABLE = 256 + 16
 """Padded so that equal bytes in different tables do not alias in the cache."""
 STRIP = 32
 """The bytes in a vector."""
 GROUP = 64
-"""How many rows are summed in registers. 256 would still fit 16 bits."""
+"""The number of rows that are summed in registers. Up to 256 would fit 16-bit sums."""
 MOST_ROWS = 66_000
-"""The most that `sum_bytes` takes for a slice: its sums of squares then fit 32 bits."""
+"""The most rows of a slice that `sum_bytes` accepts, so that its sums of squares fit 32 bits."""
 
 
 @Kernel
@@ -34,9 +35,9 @@ def count_bytes(
     totals: IntTable,
     tables: Counters,
 ) -> None:
-    """Count 8-bit values into `totals[slice, columns[byte]]`; `tables` is working space.
+    """Count 8-bit values into `totals[slice, columns[byte]]`, using `tables` as scratch space.
 
-    Along the last axis the values belong to `channels` slices in turn.
+    The last axis interleaves `channels` slices.
     """
     outer, kept, inner = values.shape
     for k in range(kept):
@@ -75,10 +76,14 @@ def _sum_strip(
     sums: Counters,
     extremes: Bytes,
 ) -> None:
-    """Add `rows` of a strip to its state, in which byte 4i + j of a strip has lane 8j + i."""
+    """Add `rows` vectors, one below the other, to the sums and extremes of columns `c` onwards.
+
+    The sums are permuted: those of byte 4i + j of the vector are at index 8j + i.
+    """
     least, greatest = load(extremes, c, STRIP), load(extremes, step + c, STRIP)
     even = odd = v.splat(0, np.uint16, 16)
-    # Two squares share each 32-bit lane. Sum the lanes whole, wrapping, and their upper halves.
+    # Two 16-bit squares share each 32-bit lane. Sum the whole lanes, with wrapping, and their upper
+    # halves; the lower sums follow by subtraction.
     even_both = even_upper = odd_both = odd_upper = v.splat(0, np.uint32, 8)
     for turn in range(rows // STREAMS):
         for stream in range(STREAMS):
@@ -116,9 +121,10 @@ def sum_bytes(
     sums: Counters,
     extremes: Bytes,
 ) -> None:
-    """Absorb the moments of unsigned bytes that belong to `channels` slices in turn.
+    """Add the moments of unsigned bytes, whose last axis interleaves `channels` slices, to `tally`.
 
-    Runs are cut into rows of `width`, a multiple of STRIP and `channels`; the buffers hold two.
+    Runs are cut into rows of `width`, a multiple of both STRIP and `channels`. `sums` and
+    `extremes` must each hold two rows.
     """
     outer, kept, inner = values.shape
     rows = inner // width & -STREAMS

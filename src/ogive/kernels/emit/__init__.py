@@ -1,5 +1,5 @@
-"""CPU kernels that are built while the program runs, one for each fused stage.
+"""CPU kernels that are generated at run time, one for each fused stage.
 
 A stage's kernel depends on its whole chain of operators, dtypes and strides, so it cannot be
-written ahead. These modules build it with `kernels.compiler`, in tens of milliseconds.
+written in advance. These modules build it with `kernels.compiler`, in tens of milliseconds.
 """

@@ -1,4 +1,7 @@
-"""How a map's kernel gets a tile of an operand: `lanes` positions of each unrolled channel."""
+"""Generating the loads of a map kernel.
+
+An operand is loaded as a "tile": `lanes` consecutive positions of a row, for each unrolled channel.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
@@ -9,31 +12,31 @@ from ogive.kernels.compiler.memory import gather, load, prefetch, store
 from ogive.kernels.compiler.values import Value, clamp, maximum, minimum, pick, where
 
 Tile: TypeAlias = Sequence[Value]
-"""As many vectors as there are channels."""
+"""One vector per channel."""
 Row: TypeAlias = Callable[[Value], Tile]
-"""Gives the tile that starts at a position of the current row."""
+"""Returns the tile that starts at a given position of the current row."""
 
 _AHEAD = 2048
 
 
 class Bounds(NamedTuple):
     axes: tuple[int, ...]
-    """The loops along which a box is smaller than the output."""
+    """The loops along which a box does not cover the whole output."""
     live: range
-    """The channels inside it."""
+    """The channels that lie inside the box."""
 
 
 class Access(NamedTuple):
-    """What is the same about an operand in all samples, and so is built into the kernel."""
+    """The properties of an operand that all samples share, which are compiled into the kernel."""
 
     origin: int
     pitch: int | None
-    """How many values lie from one position of a row to the next, if few."""
+    """The stride along a row, in values, or None if it is large or differs between samples."""
     gap: int | None
-    """The same from channel to channel, if they are interleaved."""
+    """The stride between interleaved channels, in values, or None if they are not interleaved."""
     reversible: bool
     fixed: bool
-    """Whether only the channel matters."""
+    """Whether the operand depends only on the channel, so that it is loaded once."""
     bounds: Bounds
     border: str
 
@@ -43,7 +46,10 @@ class Tiling(NamedTuple):
     lanes: int
     channels: int
     interleaved: bool
-    """Whether a tile's values follow each other as in pixels. If not, a vector is a channel."""
+    """Whether a tile's channels are interleaved, as in pixels.
+
+    If not, each vector is one channel.
+    """
     short: bool
     """Whether a row may be shorter than a tile."""
 
@@ -55,25 +61,25 @@ class Tiling(NamedTuple):
         return [pairs[at : at + self.lanes] for at in range(0, len(pairs), self.lanes)]
 
     def arranged(self, vectors: Tile, lane_of: Callable[[int, int], int]) -> Tile:
-        """Return the tile that has lane `lane_of(channel, position)` of `vectors` in each place."""
+        """Shuffle `vectors` into a tile, with each value from lane `lane_of(channel, position)`."""
         return [pick(vectors, [lane_of(*place) for place in row]) for row in self.places()]
 
     def of_channels(self, planes: Tile) -> Tile:
-        """Return the tile of a vector, or a scalar, for each channel."""
+        """Build a tile from one vector or scalar per channel."""
         planes = [plane.spread(self.lanes) for plane in planes]
         return (
             self.arranged(planes, lambda c, x: c * self.lanes + x) if self.interleaved else planes
         )
 
     def slot(self, channel: int, position: Value) -> Value:
-        """Return where a value lies in a tile that is stored."""
+        """Return the index of a value in a tile that has been stored to memory."""
         if self.interleaved:
             return position * self.channels + channel
         return position + channel * self.lanes
 
 
 class _Limits:
-    """A box, as the table gives it."""
+    """The bounds of a box, read from a row of the job table."""
 
     def __init__(self, fields: Iterator[Value], bounds: Bounds) -> None:
         lows = [next(fields) for _ in bounds.axes]
@@ -92,7 +98,7 @@ class _Limits:
 
 
 def located(at: Value, low: Value, high: Value, border: str) -> Value:
-    """Return the index within a range that stands for `at`."""
+    """Map the index `at` into the range from `low` to `high`, by the rule `border`."""
     if border == "clamp":
         return clamp(at, low, high - 1)
     size = high - low
@@ -103,7 +109,7 @@ def located(at: Value, low: Value, high: Value, border: str) -> Value:
 
 
 class Mask(NamedTuple):
-    """Which values of a tile lie in a box: those of its live channels from `low` up to `high`."""
+    """The part of a tile that lies in a box: positions `low` up to `high` of the live channels."""
 
     tiling: Tiling
     bounds: Bounds
@@ -123,7 +129,7 @@ class Mask(NamedTuple):
             positions = [code.constant([x for _, x in row], dtype) for row in places]
             return list(map(where, [(x >= low) & (x < high) for x in positions], inside, outside))
 
-        # Few tiles lie on an edge.
+        # Few tiles cross an edge, so test for the two uniform cases before blending.
         return code.choose(
             (self.low >= lanes) | (self.high <= 0),
             lambda: outside,
@@ -136,7 +142,7 @@ class Mask(NamedTuple):
 def masker(
     tiling: Tiling, fields: Iterator[Value], bounds: Bounds
 ) -> Callable[[Sequence[Value], Value], Callable[[Value], Mask]]:
-    """Return what gives, for a row's index and end and then a tile's start, the tile's mask."""
+    """Return a function `f` such that `f(row index, row end)(tile start)` is the tile's mask."""
     limits = _Limits(fields, bounds)
 
     def row(index: Sequence[Value], end: Value) -> Callable[[Value], Mask]:
@@ -147,7 +153,7 @@ def masker(
 
 
 class Reader:
-    """An operand in memory. It touches no byte that is not one of the operand's values."""
+    """Loads the tiles of an operand. It never reads outside the operand's own memory."""
 
     def __init__(
         self,
@@ -163,7 +169,7 @@ class Reader:
         self.address = base + next(fields)
         *self.strides, self.stride, self.gap = (next(fields) for _ in range(loops + 1))
         self.limits = _Limits(fields, access.bounds)
-        # The processor cannot foresee short, cropped or reversed rows, so a later one is fetched.
+        # The hardware prefetcher misses short, cropped and reversed rows, so prefetch a later row.
         row = self.strides[-1] if self.strides else self.stride.like(_AHEAD * 8)
         rows = row * (_AHEAD / maximum(abs(row), 1) + 1)
         self.ahead = where(
@@ -232,7 +238,8 @@ class Reader:
             address += start * self.stride + minimum(self.stride, 0) * (lanes - 1)
         else:
             address += start * (pitch * size)
-        # A group of channels is covered by whole vectors, of which the last is moved back to fit.
+        # Cover each group of channels with whole vectors, moving the last one back so that it does
+        # not overrun.
         gap = access.gap or 0
         groups = [live] if access.gap is not None else [range(c, c + 1) for c in live]
         vectors: list[Value] = []
@@ -270,7 +277,7 @@ class Reader:
         )
 
     def _shifted(self, address: Value, start: Value, inside: Value) -> Tile:
-        """Load the nearest tile that lies `inside`, and move its values to their places."""
+        """Load the nearest whole tile, which starts at `inside`, and shift it into place."""
         code, tiling, size = self.code, self.tiling, self.dtype.itemsize
         nbytes = tiling.channels * tiling.lanes * size
         room = code.buffer(3 * nbytes) + nbytes

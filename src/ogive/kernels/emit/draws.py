@@ -1,4 +1,4 @@
-"""The kernel of random draws. It computes what `core.hashing.uniform` does, a vector at a time."""
+"""The kernel of random draws: a vectorised form of `core.hashing.uniform`."""
 
 from ogive.core.dtypes import FLOAT64, UINT64, DType
 from ogive.core.hashing import GAMMA, scrambled
@@ -13,7 +13,7 @@ _LANES = 16
 
 @generated
 def draw_kernel(dtype: DType, coin: bool) -> Code:
-    """Write `min(low + span * u, top)`, or for a `coin` whether that is negative."""
+    """Write `min(low + span * u, top)` for uniform u, or for a `coin` whether that is negative."""
     code = Code(4)
     table, count, _, output = code.arguments
     with code.rows(table, count) as fields:

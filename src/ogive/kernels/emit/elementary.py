@@ -1,8 +1,9 @@
 """Elementary functions of float32 and float64 scalars and vectors.
 
-float32 is vectorised, good to 3 ulp over its whole range with or without fused multiply-adds, and
-has C's special cases. float64 calls the C library for each lane, except in `sqrt`, `rsqrt`, `exp`
-and `log`. A lane's result never depends on the other lanes or on their number.
+The float32 functions are vectorised, are accurate to 3 ulp over their whole range with or without
+fused multiply-adds, and follow C's special cases. The float64 functions call the C library for each
+lane, except `sqrt`, `rsqrt`, `exp` and `log`. A lane's result never depends on the other lanes or
+on their number.
 """
 
 import math
@@ -39,23 +40,24 @@ __all__ = [
     "exp", "log", "log2", "log10", "pow", "rsqrt", "sin", "sinh", "sqrt", "tan", "tanh",
 ]  # fmt: skip
 
-# Minimax fits of the relative error: P in x + x³ P(x²), and the whole of the cosine in x².
+# Minimax polynomials for the relative error. They give P in x + x³ P(x²), except that the cosine's
+# is the whole function of x².
 _SIN = (-0.16666655, 0.008332189, -0.00019518292)
 _COS = (1, -0.5, 0.041666646, -0.0013887311, 2.4432557e-05)
-"""Both up to π / 4."""
+"""The sine and the cosine are valid up to π / 4."""
 _ASIN = (0.16666752, 0.074953094, 0.04546915, 0.024184778, 0.042158306)
-"""Up to ½."""
+"""Valid up to ½."""
 _ATAN = (
     *(-0.33333153, 0.19993769, -0.14211024, 0.10665893),
     *(-0.075519934, 0.043209426, -0.01636652, 0.0029203598),
 )
-"""Up to 1."""
+"""Valid up to 1."""
 
 _RIGHT = math.pi / 2
 _RIGHT_EXCESS = 4.371139e-08
-"""By how much float32 overstates π / 2."""
+"""The amount by which π / 2 in float32 exceeds the true value."""
 _RIGHT_PARTS = (421657428 / 2**28, 9.920935796805404e-10)
-"""The first part is so short that its product with a count below 2^24 is exact in float64."""
+"""π / 2 in two parts (Cody-Waite). The first times an integer below 2^24 is exact in float64."""
 
 
 def sqrt(x: Value) -> Value:
@@ -68,10 +70,10 @@ def rsqrt(x: Value) -> Value:
 
 @single
 def cbrt(x: Value) -> Value:
-    # Moving toward 1 makes subnormals normal, and keeps the cubes below from overflowing.
+    # Scaling towards 1 normalises subnormals, and keeps the cubes below from overflowing.
     small = abs(x) < 1
     size = abs(x) * where(small, x.like(2.0**24), 2.0**-24)
-    # The bits are nearly a logarithm, so a third of them is the root to 4 %.
+    # A float's bits approximate its logarithm, so dividing them by 3 gives the root within 4 %.
     root = fma(raw_bits(size).to(FLOAT32), 1 / 3, (127 * 2 / 3 - 0.033) * 2**23)
     root = root.to(INT32).bits(FLOAT32)
     cube = root * root * root
@@ -90,7 +92,7 @@ def _quadrant(x: Value) -> tuple[Value, Value]:
 
 
 def _unless_huge(name: str, x: Value, result: Value) -> Value:
-    """Leave to the C library the lanes that need more digits of π than `_quadrant` has."""
+    """Call the C library for lanes that are too large for the range reduction in `_quadrant`."""
     huge = abs(x) > 2.0**24
     return mended([result], huge, lambda: [where(huge, library(name, x), result)])[0]
 
@@ -123,7 +125,8 @@ def cos(x: Value) -> Value:
 def tan(x: Value) -> Value:
     n, r = _quadrant(x)
     square, odd = r * r, n << 31 < 0
-    # Lambert's continued fraction, cut after five terms. The cotangent is the same, upside down.
+    # Lambert's continued fraction, truncated to five terms. Odd quadrants take the negated
+    # reciprocal.
     above = (r * polynomial(square, (1, -1 / 9, 1 / 945))).to(FLOAT32)
     below = polynomial(square, (1, -4 / 9, 1 / 63)).to(FLOAT32)
     result = where(odd, -below, above) / where(odd, above, below)
@@ -131,7 +134,7 @@ def tan(x: Value) -> Value:
 
 
 def _arc(x: Value) -> tuple[Value, Value]:
-    """Return whether |x| is over ½, and acos |x| / 2 if it is or asin |x| if not."""
+    """Return whether |x| > ½, and acos(|x|) / 2 if so or else asin(|x|)."""
     size = abs(x)
     far = size > 0.5
     square = where(far, fma(size, -0.5, 0.5), x * x)
@@ -169,7 +172,7 @@ def atan2(y: Value, x: Value) -> Value:
     rise, run = abs(y), abs(x)
     steep = rise > run
     slope = where(steep, run, rise) / where(steep, rise, run)
-    # Two zeros lie on the axis and two infinities on the diagonal, though their ratio is NaN.
+    # The ratio of two zeros or of two infinities is NaN, but C defines their slopes as 0 and 1.
     angle = _angle(where(rise.eq(run), where(run > 0, x.like(1), 0), slope), steep)
     return signed(where(raw_bits(x) < 0, math.pi - angle, angle), y)
 

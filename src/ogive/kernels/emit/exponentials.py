@@ -1,4 +1,4 @@
-"""Logarithms, powers and hyperbolic functions. `elementary` says what they promise."""
+"""Logarithms, powers and hyperbolic functions. `elementary` states their accuracy."""
 
 import math
 
@@ -27,7 +27,7 @@ _EXP = (0.49999994, 0.16666521, 0.041668262, 0.008368673, 0.0013820995)
 _SINH = (0.16666716, 0.0083302725, 0.00020373079)
 """sinh(x) = x + x³ P(x²), up to 1."""
 _TANH = (-0.3333328, 0.13331406, -0.053736515, 0.020628167, -0.005692296)
-"""Likewise, up to 0.625."""
+"""tanh(x) = x + x³ P(x²), up to 0.625."""
 
 # Taylor series, for float64.
 _LOG_WIDE = tuple(2 / n for n in range(3, 23, 2))
@@ -39,7 +39,7 @@ _LN2_PARTS = {
     FLOAT32: (0.693359375, _LN2 - 0.693359375),
     FLOAT64: (2977044471 / 2**32, 1.9082149292705877e-10),
 }
-"""The first part is so short that its product with an exponent is exact."""
+"""log 2 in two parts (Cody-Waite). The first is short, so its product with an exponent is exact."""
 
 
 def _fraction_bits(x: Value) -> int:
@@ -54,7 +54,10 @@ def _split_normal(x: Value) -> tuple[Value, Value]:
 
 
 def _split(x: Value) -> tuple[Value, Value]:
-    """Return k and f for which x = 2^k (1 + f). A logarithm that is not finite is left in k."""
+    """Return k and f such that x = 2^k (1 + f).
+
+    If log x is infinite or NaN, k holds that result.
+    """
     width, tiny = _fraction_bits(x), x.like(float(np.finfo(x.dtype.numpy).tiny))
 
     def mend() -> tuple[Value, Value]:
@@ -72,12 +75,12 @@ def _split(x: Value) -> tuple[Value, Value]:
 
 
 def _log_near_one(f: Value, terms: int = len(_LOG_WIDE)) -> Value:
-    """Return log(1 + f), in float64 from so many `terms`."""
+    """Return log(1 + f). In float64 the series is truncated to `terms` terms."""
     if f.dtype is FLOAT32:
         return fma(f * f, polynomial(f, _LOG), f)
     s = f / (f + 2)
     square = s * s
-    # As 2 s = f - s f, the rounding of s reaches only the smaller term.
+    # Using 2 s = f - s f, the rounding error of s affects only the smaller term.
     return fma(s, fma(square, polynomial(square, _LOG_WIDE[:terms]), -f), f)
 
 
@@ -106,7 +109,7 @@ def _two_to(n: Value, like: Value) -> Value:
 
 
 def _within(x: Value, limit: float) -> Value:
-    """Clamp, and keep NaN."""
+    """Clamp x to ±limit, keeping NaN."""
     x = where(x > limit, limit, x)
     return where(x < -limit, -limit, x)
 
@@ -120,7 +123,7 @@ def _exp_parts(x: Value, terms: int = len(_EXP_WIDE)) -> tuple[Value, Value]:
 
 
 def _scaled(m: Value, n: Value) -> Value:
-    """Return 2^n m, in two steps so that it overflows and underflows as it should."""
+    """Return 2^n m, multiplying in two steps so that overflow and underflow are correct."""
     half = n >> 1
     return m * _two_to(half, m) * _two_to(n - half, m)
 
@@ -146,7 +149,7 @@ def pow(x: Value, y: Value) -> Value:
 
 
 def _half_exp(size: Value) -> Value:
-    """Return exp(size) / 2, which is finite a little further than exp is."""
+    """Return exp(size) / 2, which overflows slightly later than exp does."""
     n, m = _exp_parts(where(size > 90, 90, size))
     return _scaled(m, n - 1)
 
@@ -176,12 +179,12 @@ def _log_one_plus(y: Value, doublings: Value | float = 0) -> Value:
     """Return log(2^doublings (1 + y)), for y from 0 to 2^126."""
     k, _ = _split_normal(y + 1)
     scale = _two_to(-k, y)
-    # The sum has lost the low bits of y, so it gives only the exponent.
+    # y + 1 has lost the low bits of y, so it is used only for its exponent.
     return fma(k.to(FLOAT32) + doublings, _LN2, _log_near_one(fma(y, scale, scale - 1)))
 
 
 def _area(size: Value, y: Value) -> Value:
-    """Return log(1 + y), where y tends to 2 size but overflows on the way."""
+    """Return log(1 + y) for asinh and acosh. For a large `size`, y overflows and 2 size is used."""
     far = size > 2.0**60
     result = _log_one_plus(where(far, size * 2.0**-8, y), where(far, y.like(9), 0))
     return where(size < math.inf, result, size)

@@ -1,4 +1,4 @@
-"""A term as a kernel is built for it, and computing it on the tiles of its leaves."""
+"""A term flattened into a list of instructions, and its evaluation on tiles."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -10,15 +10,23 @@ from ogive.kernels.emit.operations import operate
 
 
 class Step(NamedTuple):
+    """One node of a flattened term.
+
+    It is hashable, so that it can be part of a kernel's cache key.
+    """
+
     name: str
     dtype: DType
     operands: tuple[int, ...] = ()
-    """Earlier steps."""
+    """The indices of the earlier instructions that give its operands."""
     detail: Any = None
 
 
 def evaluated(steps: Sequence[Step], leaf: Callable[[int], Tile | Mask]) -> Tile:
-    """Return the tile of the last step. `leaf` gives that of a step without operands."""
+    """Evaluate the instructions and return the last one's tile.
+
+    `leaf(i)` gives the tile of leaf i.
+    """
     tiles: list[Any] = []
     for i, step in enumerate(steps):
         tiles.append(_applied(step, steps, tiles) if step.operands else leaf(i))

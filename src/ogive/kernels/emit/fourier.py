@@ -1,7 +1,8 @@
-"""Power spectra of real frames, one frame to a vector lane, so that no lane needs another.
+"""Power spectra of real frames by FFT, with one frame per vector lane so that lanes are
+independent.
 
-An even size whose prime factors are small is a complex transform of half the length, done in
-place. Any other size is Bluestein's convolution, through two transforms of such a length.
+An even size with small prime factors uses an in-place, mixed-radix complex FFT of half the length.
+Any other size uses Bluestein's algorithm, which is a convolution by two such FFTs.
 """
 
 import cmath
@@ -49,7 +50,7 @@ class Complex(NamedTuple):
 
 def _radices(length: int, allowed: Sequence[int] = _RADICES) -> list[int] | None:
     found = []
-    # Radix 8 is a fifth faster on what fits the first cache, and slower on the rest.
+    # Radix 8 is a fifth faster while the data fits the L1 cache, and slower beyond that.
     for radix in (8, *allowed) if length <= 512 else allowed:
         while length % radix == 0:
             found.append(radix)
@@ -58,15 +59,16 @@ def _radices(length: int, allowed: Sequence[int] = _RADICES) -> list[int] | None
 
 
 def is_direct(size: int) -> bool:
-    """Tell whether a size needs no convolution."""
+    """Tell whether a size can be transformed without Bluestein's algorithm."""
     return size % 2 == 0 and _radices(size // 2) is not None
 
 
 class Fourier(NamedTuple):
     length: int
-    """Of the complex transform."""
+    """The length of the complex FFT."""
     tables: Array
-    """Bytes: its twiddles, where it leaves each frequency, then the factors used around it."""
+    """As bytes: the twiddle factors, the offset of each frequency, and the pre- and post-factors.
+    """
 
 
 @lru_cache(16)
@@ -88,14 +90,14 @@ def fourier_of(size: int) -> Fourier:
         kernel[-n], kernel[: size // 2 + 1] = chirp.conj(), chirp[: size // 2 + 1].conj()
         factors = [np.fft.fft(kernel) / length, chirp]
     twiddles = np.exp(-2j * np.pi * np.arange(length) / length).astype(np.complex64)
-    # Frequency `length` is frequency 0 again.
+    # Append frequency `length`, which equals frequency 0.
     tables = [twiddles, (np.append(places, 0) * PAIR).astype(np.int32)]
     tables += [factor.astype(np.complex64) for factor in factors]
     return Fourier(length, np.concatenate([table.view(np.uint8) for table in tables]))
 
 
 def butterfly(x: Sequence[Complex]) -> list[Complex]:
-    """Return the transform of a few values."""
+    """Return the DFT of a few values."""
     radix = len(x)
     if radix == 2:
         return [x[0].plus(x[1]), x[0].minus(x[1])]
@@ -141,7 +143,10 @@ class Transform:
         store(address + VECTOR, value.im)
 
     def transform(self, buffer: Value) -> None:
-        """Decimate in frequency, which leaves the frequencies where `at` finds them."""
+        """Run a decimation-in-frequency FFT in place.
+
+        Its output is permuted, so read it with `at`.
+        """
         span = self.length
         for radix in _radices(self.length) or ():
             part = span // radix
@@ -158,9 +163,10 @@ class Transform:
 
 
 def two_powers(a: Complex, b: Complex, twiddle: Complex) -> tuple[Value, Value]:
-    """Return a real signal's power at two frequencies that mirror each other.
+    """Return a real signal's power at the frequencies k and n / 2 - k.
 
-    Neighbouring samples were transformed as one complex value, which gave `a` and `b` there.
+    Pairs of adjacent samples were transformed as complex values, and `a` and `b` are that
+    transform's results at the two frequencies.
     """
     even = Complex(a.re + b.re, a.im - b.im)
     odd = Complex(a.im + b.im, b.re - a.re).times(twiddle)
@@ -170,9 +176,9 @@ def two_powers(a: Complex, b: Complex, twiddle: Complex) -> tuple[Value, Value]:
 def write_power(
     code: Code, size: int, tables: Value, root: bool, given: Value, wanted: Value
 ) -> None:
-    """Turn the `size` vectors at `given` into `size // 2 + 1` at `wanted`, using up both.
+    """Write the power spectrum of `size` vectors at `given` as `size // 2 + 1` vectors at `wanted`.
 
-    They are squared magnitudes, or with `root` magnitudes.
+    Both buffers are overwritten. With `root`, the results are magnitudes instead of their squares.
     """
     fourier = Transform(code, size, tables)
     length = fourier.length
@@ -197,7 +203,8 @@ def write_power(
     fourier.transform(wanted)
     with code.loop(0, length) as k:
         fourier.put(given + k * PAIR, fourier.at(wanted, k).times(_factor(fourier.factors, k)))
-    # Transforming again reverses the order, and the last chirp would change only the phases.
+    # A second forward FFT is the inverse in reversed order. The final chirp is left out, since it
+    # changes only the phases.
     fourier.transform(given)
     with code.loop(0, size // 2 + 1) as k:
         put(k, fourier.at(given, length - k).power())

@@ -1,6 +1,7 @@
-"""The power spectrum of one long line, whose every eighth pair of samples goes to the same lane.
+"""The power spectrum of one long line, by a Cooley-Tukey split across the eight vector lanes.
 
-Each lane is transformed by itself. A transform of length eight across the lanes then joins them.
+Every eighth pair of samples goes to the same lane, and each lane is transformed separately. A DFT
+of length eight across the lanes then combines them.
 """
 
 from functools import lru_cache
@@ -33,7 +34,7 @@ def takes(size: int) -> bool:
 
 @lru_cache(4)
 def twiddles_of(size: int) -> Array:
-    """Return those that join the lanes, then those that tell neighbouring samples apart."""
+    """Return the twiddle factors that combine the lanes, then those that unpack the real FFT."""
     joining = np.outer(np.arange(size // (2 * LANES)), 2 * np.arange(LANES))
     parting = np.arange(size // 4 + LANES).reshape(-1, LANES)
     roots = np.exp(-2j * np.pi * np.vstack([joining, parting]) / size)

@@ -1,7 +1,7 @@
-"""The kernel of a map: views and pointwise arithmetic between one read and one write.
+"""The kernel of a map stage, which fuses views and elementwise arithmetic into one loop nest.
 
-A row of its table holds where each loop begins, where each ends, the output's offset and
-strides, and then what each leaf needs, in the order of the steps.
+A row of its job table holds the start of each loop, the end of each loop, the output's offset and
+strides, and then the fields of each leaf, in the order of the instructions.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -21,8 +21,10 @@ _BURST = 2048
 
 
 class Nest(NamedTuple):
+    """The shape of a map kernel's loop nest."""
+
     outer: int
-    """How many loops lie around the one along a row."""
+    """The number of loops around the vectorised one."""
     lanes: int
     channels: int
     packed: bool
@@ -94,7 +96,10 @@ def _stream_planes(
     begin: Value,
     end: Value,
 ) -> None:
-    """Write a row of whole tiles a plane at a time: streams that take turns are twice as slow."""
+    """Write a row of whole tiles one channel plane at a time, through a small buffer.
+
+    Non-temporal stores that alternate between planes are twice as slow.
+    """
     size, stored = dtype.itemsize, UINT8 if dtype is BOOL else dtype
     room = code.buffer(nest.channels * _BURST)
     with code.loop(begin, end, _BURST // size) as first:

@@ -1,7 +1,8 @@
-"""The kernel for the mean and scatter of dense `(outer, reduced, inner)` samples.
+"""The kernel for the mean and the sum of squared deviations of `(outer, reduced, inner)` samples.
 
-It sums in float64 about each slice's first value, so an offset costs no precision and constant
-data has no scatter. The order of the sums depends on the sample's own shape alone.
+It sums differences from each slice's first value in float64, so an offset costs no precision and
+constant data has a variance of exactly zero. The order of the sums depends only on the sample's own
+shape.
 """
 
 from ogive.core.dtypes import FLOAT64, DType
@@ -17,7 +18,7 @@ _ROWS = 64
 
 @generated
 def moments_kernel(dtype: DType) -> Code:
-    """Rows of `width` values, a multiple of `inner`, are summed, and their columns then folded."""
+    """Sum rows of `width` values, a multiple of `inner`, then add up the columns of each slice."""
     code = Code(5)
     table, count, working, output, source = code.arguments
 

@@ -1,4 +1,4 @@
-"""The pointwise operations of a map. Their operands have the dtype in which they compute."""
+"""The elementwise operations of a map stage. Operands already have the dtype to compute in."""
 
 import operator
 from collections.abc import Callable
@@ -12,9 +12,9 @@ from ogive.kernels.emit.elementary import FUNCTIONS
 
 
 def _divisor(a: Value, b: Value) -> tuple[Value, Value]:
-    """Return operands that cannot trap: not zero, nor the least integer over -1.
+    """Adjust the operands so that division cannot trap on zero, or on the lowest integer over -1.
 
-    Callers have refused zeros, but padding and unused lanes may still hold them.
+    Callers have rejected zero divisors, but padding and unused lanes may still contain them.
     """
     if a.dtype.kind == "i":
         return where(b.eq(-1), -a, a), where(b.eq(0) | b.eq(-1), 1, b)
@@ -27,7 +27,7 @@ def _quotient(a: Value, b: Value) -> Value:
     a, b = _divisor(a, b)
     if a.dtype.itemsize > 4:
         return a / b
-    # No processor divides vectors of integers, and these floats are wide enough to be exact.
+    # x86 has no vector integer division, and these floats are wide enough to give exact results.
     real = FLOAT32 if a.dtype.itemsize < 4 else FLOAT64
     return (a.to(real) / b.to(real)).to(INT32 if a.dtype.itemsize < 4 else a.dtype).to(a.dtype)
 
@@ -43,7 +43,7 @@ def _integer_power(base: Value, exponent: Value) -> Value:
         square = square * square
     if base.dtype.kind == "u":
         return result
-    return where((exponent < 0) & abs(base).ne(1), 0, result)  # Toward zero.
+    return where((exponent < 0) & abs(base).ne(1), 0, result)  # Negative powers truncate to zero.
 
 
 def _extreme(choose: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:

@@ -1,7 +1,7 @@
-"""The kernel of a resampling: down the rows, then along them, eight output rows at a time.
+"""The kernel of a separable resampling: a vertical pass, then a horizontal one, on eight rows.
 
-The first pass runs along contiguous memory. Its eight rows are then transposed, so that a vector
-holds one column, and the second pass is as plain for any number of channels.
+The vertical pass reads contiguous memory. Its eight output rows are then transposed so that each
+vector holds one column, which makes the horizontal pass equally simple for any number of channels.
 """
 
 import math
@@ -49,7 +49,7 @@ FILTERS: dict[str, tuple[float, Callable[[Value], Value]]] = {
     "lanczos3": (3, _lanczos),
     "gaussian": (1, lambda t: FUNCTIONS["exp"](t * t * -4)),
 }
-"""Each one's radius, and its weight at a distance within that."""
+"""Each filter's radius, and its weight as a function of a distance within that radius."""
 
 
 class Resampling(NamedTuple):
@@ -57,15 +57,15 @@ class Resampling(NamedTuple):
     work: DType
     output: DType
     outer: int
-    """How many axes number the planes."""
+    """The number of leading axes, which index the planes."""
     channels: int
-    """How many share a pass over the weights; 0 if rows keep their length."""
+    """The number of channels that share a loop over the weights, or 0 for no horizontal pass."""
     filters: tuple[int, ...]
-    """Those in use, by their place in `FILTERS`."""
+    """The filters in use, as indices into `FILTERS`."""
 
 
 class _Axis:
-    """For each output of a job's range, the cells that it takes and their weights."""
+    """The input indices ("cells") and the weights of each output along one axis of a job."""
 
     def __init__(self, code: Code, fields: Iterator[Value], kind: Resampling, room: Value) -> None:
         self.begin, end, self.extent, self.taps, chosen = (next(fields) for _ in range(5))
@@ -100,7 +100,7 @@ class _Axis:
                 for i, (_, weigh) in zip(kind.filters, filters, strict=True):
                     weight = where(chosen.eq(i), weigh(distance), weight)
                 weight = where((distance < radius) | chosen.eq(0), weight, 0).to(kind.work)
-                # A cell without weight must not bring in its NaN.
+                # Redirect taps of zero weight to the centre, since 0 * NaN would be NaN.
                 index = cell(where(weight.eq(0), position, index)).to(INT32) - self.low.to(INT32)
                 store(self.cells + self._slot(at, tap) * 4, index)
                 store(self._weight(at, tap), weight)
@@ -166,7 +166,7 @@ class _Job:
         self.output = output + down.begin * self.output_stride + begin * kind.output.itemsize
 
     def _blended(self, y: Value, start: Value, lanes: int) -> Value:
-        """Return part of an output row that has been resampled only down the rows."""
+        """Return part of an output row after the vertical pass."""
         address = self.source + start * self.kind.source.itemsize
         ahead = (self.down.taps + 1) * self.source_stride
 
@@ -187,7 +187,7 @@ class _Job:
         )
 
     def _transpose(self, length: Value, to_columns: bool) -> None:
-        """Transpose one buffer into the other, and swap them. No lane in use sees the rest."""
+        """Transpose one buffer into the other and swap them. Unused rows never affect used ones."""
         work, (given, wanted) = self.kind.work, self.buffers
         with self.code.loop(0, length, 8) as at:
             rows = [self.pitch * i + at * work.itemsize for i in range(ROWS)]
@@ -212,7 +212,7 @@ class _Job:
         self.buffers = wanted, given
 
     def _pick(self) -> None:
-        """Copy the nearest cells, which needs no arithmetic."""
+        """Nearest-neighbour resampling, which copies values without any arithmetic."""
         code, given, wanted = self.code, self.kind.source, self.kind.output
         with code.loop(0, self.down.count) as y:
             source = self.source + self.down.cell(y, y.like(0)) * self.source_stride

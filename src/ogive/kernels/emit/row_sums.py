@@ -12,7 +12,10 @@ _ROWS, _LANES = 8, 16
 
 @generated
 def row_sum_kernel(dtype: DType) -> Code:
-    """Add dense rows to float64 sums. It widens values as it loads them, where torch copies."""
+    """Add contiguous rows to float64 sums.
+
+    Values are widened on load, which avoids torch's copy.
+    """
     code = Code(4)
     source, rows, width, sums = code.arguments
 

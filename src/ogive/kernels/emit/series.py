@@ -1,4 +1,4 @@
-"""What the elementary functions are made of: polynomials, rare paths and the C library."""
+"""Building blocks of the elementary functions: polynomials, slow paths and C library calls."""
 
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -11,7 +11,7 @@ from ogive.kernels.compiler.values import Operand, Value, aligned, call, fma, in
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     """Evaluate a polynomial whose constant term comes first."""
-    if len(coefficients) > 5:  # Two chains of half the length run side by side.
+    if len(coefficients) > 5:  # Split into even and odd terms, whose chains run in parallel.
         square = x * x
         return fma(_horner(square, coefficients[1::2]), x, _horner(square, coefficients[::2]))
     return _horner(x, coefficients)
@@ -38,8 +38,11 @@ def signed(size: Operand, sign: Value) -> Value:
 
 
 def nearest(x: Value, scale: float) -> tuple[Value, Value]:
-    """Round a modest x * scale to a whole number, and return it as a float and as an integer."""
-    # Floats of this size are 1 apart, so the sum rounds, with no instruction that SSE2 lacks.
+    """Round x * scale, which must be small, to the nearest integer.
+
+    Return it as float and as int.
+    """
+    # Floats of this size are 1 apart, so adding one rounds. SSE2 has no rounding instruction.
     shift = x.like(1.5 * 2.0 ** (23 if x.dtype is FLOAT32 else 52))
     total = fma(x, scale, shift)
     return total - shift, raw_bits(total) - raw_bits(shift)
@@ -48,7 +51,7 @@ def nearest(x: Value, scale: float) -> tuple[Value, Value]:
 def mended(
     usual: Sequence[Value], rare: Value, mend: Callable[[], Sequence[Value]]
 ) -> Sequence[Value]:
-    """Return `usual`, or `mend()` if any lane is `rare`. The other lanes must stay as they are."""
+    """Return `usual`, or `mend()` if any lane is `rare`. `mend` must not change the other lanes."""
     builder, flags = rare.builder, ir.IntType(rare.lanes or 1)
     before = builder.block
     any_rare = builder.icmp_unsigned("!=", builder.bitcast(rare.raw, flags), flags(0))
@@ -75,7 +78,7 @@ def library(name: str, *operands: Value) -> Value:
 
 
 def single(write: Callable[..., Value]) -> Callable[..., Value]:
-    """Use a function for float32, and its namesake in the C library for float64."""
+    """Decorate a float32 function, so that float64 calls the C function of the same name."""
 
     @wraps(write)
     def function(*operands: Value) -> Value:

@@ -1,7 +1,8 @@
-"""The kernel of a spectral stage: from frames to features, a tile of eight frames at a time.
+"""The kernel of a spectral stage, which turns frames into features eight frames at a time.
 
-A tile is a buffer with a vector for each sample or bin, and a frame in each lane. Each link of
-the chain reads one buffer and writes the other, and only the last is written out.
+A tile is a buffer with one vector per sample or bin, and one frame per lane. The stage is a chain
+of links, such as an FFT and a matrix product. Each link reads one buffer and writes the other, and
+only the last result goes to the output. A link's "fields" are its entries in the job table.
 """
 
 from collections.abc import Callable, Iterator
@@ -20,7 +21,7 @@ from ogive.kernels.emit.fourier import LANES, VECTOR, fourier_of, write_power
 
 
 class Power(NamedTuple):
-    """The power spectrum of the frame, with zeros added. Its field is its Fourier tables."""
+    """The power spectrum of the zero-padded frame. Its field is the address of its FFT tables."""
 
     size: int
     root: bool
@@ -37,9 +38,9 @@ class Matrix(NamedTuple):
 
 
 class Formula(NamedTuple):
-    """A function of each value. Its leaves are "input", "scalar" and "bins".
+    """An elementwise formula, whose leaves are "input", "scalar" and "bins".
 
-    The last has two fields: the address of a value for each bin, and their stride.
+    A "bins" leaf has two fields: the address of one value per bin, and their stride.
     """
 
     steps: tuple[Step, ...]
@@ -54,14 +55,14 @@ Link: TypeAlias = Power | Matrix | Formula | Peak
 
 class Chain(NamedTuple):
     length: int
-    """Of a frame."""
+    """The length of a frame."""
     border: str | None
-    """For windowed frames of a signal, what lies outside it: "void" (zeros) or "reflect_101"."""
+    """What lies outside the signal: "void" (zeros) or "reflect_101". None if it is not framed."""
     reads_rows: bool
-    """Whether a frame's values are neighbours in memory. If not, the frames are."""
+    """Whether a frame's values are contiguous in memory. If not, adjacent frames are."""
     writes_rows: bool
     links: tuple[tuple[str, Link], ...]
-    """Each with the name of its class, since tuples of unlike classes can be equal."""
+    """Each link with its class name, since named tuples of different classes can compare equal."""
 
     @property
     def buffer_bytes(self) -> int:
@@ -169,7 +170,7 @@ class _Tile:
         self.swap(1)
 
     def linked(self, link: Link, fields: Iterator[Value]) -> Callable[[], None]:
-        """Take a link's fields, and return what writes its code."""
+        """Read a link's fields, and return a function that emits its code."""
         if isinstance(link, Formula):
             counts = [{"scalar": 1, "bins": 2}.get(step.name, 0) for step in link.steps]
             own = {i: [next(fields) for _ in range(count)] for i, count in enumerate(counts)}
@@ -182,7 +183,10 @@ class _Tile:
 def _frame(
     code: Code, chain: Chain, signal: Value, size: Value, start: Value, room: Value
 ) -> Value:
-    """Return the address of a frame, which is put together in `room` if it passes an end."""
+    """Return the address of a frame.
+
+    One that crosses an end of the signal is assembled in `room`.
+    """
 
     def assembled() -> list[Value]:
         with code.loop(0, chain.length) as i:

@@ -1,6 +1,6 @@
-"""Kernels that hold dense floats against a magnitude.
+"""Kernels that compare the magnitudes of contiguous floats with a threshold, for pruning.
 
-Floats are read as signed integers: without the sign bit, those are in order of magnitude.
+The floats are read as integers, which sort by magnitude once the sign bit is cleared.
 """
 
 from ogive.core.dtypes import INT32, INT64, DType, named
@@ -27,7 +27,7 @@ def _stretches(size: Value) -> list[tuple[Value | int, Value, int]]:
 
 @generated
 def count_kernel(itemsize: int) -> Code:
-    """Of fewer than 2^31 floats, add to two int64 how many lie below each of two magnitudes."""
+    """Count the magnitudes below each of two limits into two int64. `size` must be below 2^31."""
     code, dtype = Code(5), _integers(itemsize)
     source, size, *limits, totals = code.arguments
     for start, stop, lanes in _stretches(size):
@@ -44,7 +44,7 @@ def count_kernel(itemsize: int) -> Code:
 
 @generated
 def clear_kernel(itemsize: int, masked: bool) -> Code:
-    """Zero the floats below a magnitude. If `masked`, write a bool for each: whether it stays."""
+    """Zero the floats below a magnitude. If `masked`, also write True for each one that is kept."""
     code, dtype = Code(4), _integers(itemsize)
     source, size, limit, mask = code.arguments
     for start, stop, lanes in _stretches(size):

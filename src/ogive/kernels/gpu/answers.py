@@ -1,4 +1,4 @@
-"""From two keys and a weight to the answer, rounded at each step as `cpu/ranks.py` rounds it."""
+"""Quantile interpolation between two keys, which rounds exactly as `cpu/ranks.py` does."""
 
 import triton
 import triton.language as tl

@@ -1,4 +1,4 @@
-"""The histogram of a block: one pass finds each slice's finite range, and one counts in it."""
+"""The histogram of a block, in two passes: one finds each slice's finite range, and one counts."""
 
 import numpy as np
 import triton
@@ -59,7 +59,7 @@ def _bin(
     copies: tl.tensor,
     view: tl.constexpr,
 ) -> None:
-    """`grids` has the exponent of each slice's width, and the number of its first bin."""
+    """Count values into bins. `grids` holds each slice's bin width exponent and first bin index."""
     own, exist, part = loading.place(tl.program_id(0), slices, view)
     exponent = tl.load(grids + 2 * own, exist, 0)[None]
     first = tl.load(grids + 2 * own + 1, exist, 0)[None]

@@ -1,7 +1,8 @@
-"""The bracket pass: count what lies below or on two bounds, and collect what lies between.
+"""The filtering pass of sampling-based selection, as in `cpu/bracketing.py`.
 
-Each program fills a region of its own, so none waits for another. Tiles are dealt to the programs
-in turn, which keeps the regions equally full even if the data is sorted.
+It counts the keys below or on a bracket's two bounds, and collects those between them. Each program
+writes to its own region of the output, so none waits for another. Tiles are assigned to programs
+round-robin, which keeps the regions equally full even if the data is sorted.
 """
 
 import math
@@ -19,7 +20,8 @@ from ogive.kernels import tables
 from ogive.kernels.gpu import layout, loading
 from ogive.kernels.gpu.launch import Kernel
 
-# A bracket's tally: counts; what lies about it; its fullest region; its bounds; two selected keys.
+# The fields of a bracket's tally: the value counts, the counts around its bounds, the size of its
+# fullest region, its bounds, and two selected keys.
 _STARTS = 0, 3, 7, 8, 10, 12
 ABOUT, FULLEST, BOUNDS, SELECTED, FIELDS = map(tl.constexpr, _STARTS[1:])
 _FIELDS = [slice(*ends) for ends in pairwise(_STARTS)]
@@ -28,14 +30,15 @@ _FIELDS = [slice(*ends) for ends in pairwise(_STARTS)]
 class Collected(NamedTuple):
     tally: Any
     steps: Any
-    """`[bracket, region, i]`: how far each key lies past the low bound, without a sign."""
+    """The collected keys as unsigned distances from the low bound, indexed `[bracket, region, i]`.
+    """
     sizes: Any
-    """How many keys each region was given. Those past its end are lost."""
+    """The number of keys that each region received. Those beyond its capacity are lost."""
     length: int
 
 
 class Tallied(NamedTuple):
-    """Each has a row for each bracket."""
+    """The results of the pass on the host. Each array has one row per bracket."""
 
     counts: Array
     about: Array
@@ -60,7 +63,7 @@ def _bracket(
     room: tl.tensor,
     view: tl.constexpr,
 ) -> None:
-    """A slice's brackets have neighbouring programs, so that all but one read from the cache."""
+    """A slice's brackets get consecutive programs, so that all but one read the data from cache."""
     own, exist, part = loading.place(tl.program_id(0) // brackets.to(tl.int32), slices, view)
     bracket = own * brackets + tl.program_id(0) % brackets
     key: tl.constexpr = loading.key_type(view.pooled.bits)
@@ -68,7 +71,9 @@ def _bracket(
     tally += bracket * FIELDS
     tl.store(tally + BOUNDS + tables.LOW, low, exist & (part == 0))
     tl.store(tally + BOUNDS + tables.HIGH, high, exist & (part == 0))
-    if view.height == 1:  # Were they tensors, each layout would load its own and compare again.
+    # Reduce the bounds to scalars. As tensors, they would be loaded and compared again for each
+    # layout.
+    if view.height == 1:
         low, high = tl.max(low).to(key), tl.max(high).to(key)
     else:
         low, high = low.to(key)[None], high.to(key)[None]
@@ -81,12 +86,12 @@ def _bracket(
     row = loading.row_of(table, tile, view)
     stored = loading.fetch(row, tile, own, exist, view)
     while tile < tiles:
-        # The next tile is on its way while this one is sorted out.
+        # Start loading the next tile before processing this one.
         next_row = loading.row_of(row, tl.minimum(tile + parts, tiles - 1), view)
         following = loading.fetch(next_row, tile + parts, own, exist, view)
         bits, wanted = loading.settle_tile(row, tile, own, exist, stored, view)
         keys, counted = loading.keys_of(bits, wanted, view)
-        # One word counts all five cases for a thread's part of the tile, in 6 bits each.
+        # One word counts all five cases for a thread's part of the tile, with 6 bits for each.
         case = tl.where(keys < high, 1 << 24, tl.where(keys == high, 1 << 12, 1 << 18))
         case = tl.where(keys < low, 1, tl.where(keys == low, 1 << 6, case))
         case = tl.where(counted, case, 0)
@@ -112,7 +117,7 @@ def _bracket(
 
 
 def _dealt(blocks: Sequence[Block], brackets: int) -> list[tuple[layout.Segments, int]]:
-    """Return each block's segments with its regions, which are large beside a tile."""
+    """Return each block's segments and number of regions. A region spans many tiles."""
     opened = [layout.opened(block, False)[0] for block in blocks]
     return [(x, max(1, min(x.parts(brackets), x.tiles // 16))) for x in opened]
 
@@ -129,7 +134,7 @@ def room_for(blocks: Sequence[Block], brackets: int, share: float) -> int:
 
 
 def nbytes(blocks: Sequence[Block], brackets: int, room: int) -> int:
-    """Return what the regions take."""
+    """Return the memory that the regions need."""
     dealt = _dealt(blocks, brackets)
     regions = dealt[0][0].slices * brackets * sum(parts for _, parts in dealt)
     return regions * room * max(blocks[0].dtype.itemsize, 2)
@@ -154,7 +159,7 @@ def collect(blocks: Sequence[Block], absolute: bool, bounds: Any, room: int) -> 
 
 
 def tallied(collected: Collected) -> Tallied:
-    """Wait for the pass, and for a selection if one was queued."""
+    """Download the tally, which waits for the pass and for any selection that was queued."""
     rows = download(collected.tally)
     rows[:, tables.MASKED] += collected.length
     counts, about, fullest, bounds, selected = (rows[:, field] for field in _FIELDS)

@@ -1,4 +1,7 @@
-"""The passes of the count and narrow plans. `cpu/counting.py` says what their tables hold."""
+"""The two passes of histogram select on a GPU. `cpu/counting.py` describes their tables.
+
+The count plan uses the first pass too.
+"""
 
 from typing import Any
 
@@ -17,7 +20,7 @@ from ogive.kernels.gpu.launch import Kernel, constant
 from ogive.kernels.gpu.layout import opened
 from ogive.kernels.pages import Pages, logged
 
-# What follows a slice's counts in its tally.
+# The fields that follow a slice's counts in its tally.
 _CHECKSUM, _LOW, _HIGH, _UNDER, _ON_TIE, _PAST_TIE, _FIELDS = map(tl.constexpr, range(3, 10))
 _WINDOW = tl.constexpr(tables.TIE + 1)
 
@@ -37,7 +40,7 @@ def _window(at: tl.tensor, exist: tl.tensor, view: tl.constexpr) -> tuple[tl.ten
 
 @triton.jit
 def _bins(keys: tl.tensor, window: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
-    """Return each key's bin, and how far it lies past the first tied key."""
+    """Return each key's bin, and its unsigned distance from the first tied key."""
     low, high, gap, base, shift, tie = window
     x = tl.minimum(tl.maximum(keys, low), high)
     x -= tl.minimum(tl.maximum(x, 0 - gap), gap)
@@ -111,7 +114,10 @@ def spread(
     checksums: Array,
     _: Array,
 ) -> None:
-    """Bins' ranges are not kept: only a plan made from a sample on the host asks for them."""
+    """Count a block's keys into bins, like the CPU's `spread`.
+
+    The last argument, the range of each bin, is ignored: only plans that sample on the host use it.
+    """
     segments, view = opened(block, absolute)
     device, parts, code = segments.device, segments.parts(), coding(block.dtype, absolute)
     tally = tallies.per_slice(segments, 0, code.high, code.low, 0, 0, 0)
@@ -166,9 +172,11 @@ def _sift(
     collects: tl.constexpr,
     view: tl.constexpr,
 ) -> None:
-    """A key's interval is less than `2 * reach` past its bin's lead, which is -1 if it has none.
+    """The refine pass: count each key of an interval in its finer bin, and collect it if asked to.
 
-    `log` is a count, and then that many pairs of a slice and a key, if it has `room` for them.
+    `leads` holds each bin's first interval, or -1 if it has none. A key's interval is found by
+    binary search among the `2 * reach` intervals from there. `log` holds a count followed by that
+    many (slice, key) pairs, up to `room` of them.
     """
     own, exist, part = loading.place(tl.program_id(0), slices, view)
     window = _window(windows + own * _WINDOW, exist, view)
@@ -225,7 +233,11 @@ def sift(
     sizes: Array,
     checksums: Array,
 ) -> None:
-    """Only intervals of a few keys may collect them, as the plan's `collects=False` ensures."""
+    """Run the refine pass on a block, like the CPU's `sift`.
+
+    Only intervals with at most FEW keys may collect them, which the plan's `collects=False`
+    ensures.
+    """
     segments, view = opened(block, absolute)
     device, parts, each = segments.device, segments.parts(), intervals.reshape(-1, tables.INTERVAL)
     marked = np.flatnonzero(flags.view(bool))
@@ -243,7 +255,8 @@ def sift(
     )  # fmt: skip
     table += download(tallies.summed(counters)).view(np.uint32)
     _taken(tally, counts, checksums)
-    # What was seen of an interval only saves passes, so all of it will do.
+    # The range of keys seen in an interval only serves to save passes, so report the whole
+    # interval.
     seen.reshape(-1, tables.SEEN)[:, : tables.HIGH + 1] = each[:, : tables.HIGH + 1]
     if room and (entries := download(log))[0]:
         owners, keys = entries[1:].reshape(-1, 2)[: entries[0]].T

@@ -1,9 +1,9 @@
-"""Compiling a Triton kernel once for each set of constants, and queueing it.
+"""Compiling a Triton kernel once for each set of constants, and launching it.
 
-Triton's own launcher compiles again for every integer that is 1, a multiple of 16 or wider than 32
-bits, and costs more than a small kernel runs. Here an integer is always an int64 and a float a
-float32, and a tensor is the caller's own allocation, so it starts on 16 bytes. Users' memory is
-passed by address.
+Triton's own launcher recompiles for every integer that is 1, a multiple of 16 or wider than 32
+bits, and takes longer than a small kernel runs. Here an integer is always an int64 and a float a
+float32. A tensor argument must be ogive's own allocation, which is aligned to 16 bytes; the user's
+memory is passed by address.
 """
 
 from collections.abc import Callable
@@ -40,7 +40,7 @@ class Version(NamedTuple):
 
 
 class Kernel:
-    """Decorates a function whose constants, annotated `tl.constexpr`, follow its arguments."""
+    """A decorator for a kernel whose `tl.constexpr` parameters come after its other parameters."""
 
     def __init__(self, function: Callable[..., None]) -> None:
         self.function = triton.jit(function)
@@ -50,7 +50,7 @@ class Kernel:
     def __call__(
         self, device: Any, programs: int, *arguments: Any, warps: int = 4, **constants: Any
     ) -> None:
-        """Queue `programs` of it on the device's current stream."""
+        """Queue a grid of `programs` programs on the device's current stream."""
         if programs:
             types = tuple([_NUMBERS.get(type(x)) or _POINTERS[x.dtype] for x in arguments])
             self.run(Version(types, tuple(constants.items()), warps), device, programs, arguments)
@@ -73,14 +73,14 @@ class Kernel:
         aligned = {(i,): [["tt.divisibility", 16]] for i, x in enumerate(kinds) if x[0] == "*"}
         constants = {name: _for_compiler(value) for name, value in version.constants}
         source = ASTSource(self.function, dict(zip(names, kinds, strict=True)), constants, aligned)
-        # A contracted multiply and add would round differently from the same two apart.
+        # Do not fuse multiplies and adds, which would round differently from the host.
         options = {"num_warps": version.warps, "enable_fp_fusion": False}
         options["enable_reflect_ftz"] = False  # Subnormal numbers are kept, as on the host.
         return triton.compile(source, target, options)
 
 
 def _for_compiler(value: Any) -> Any:
-    """Only fields that are marked as constants may be passed on, or stand in a shape."""
+    """Wrap the fields of a record in `tl.constexpr`, so that a kernel may pass them on."""
     return value._make(map(tl.constexpr, value)) if getattr(value, "marked", False) else value
 
 
@@ -93,14 +93,14 @@ def processors(device: Any) -> int:
 
 
 def stream_key(device: Any) -> int:
-    """Return a number for the device's current stream, which is far quicker than its object."""
+    """Return the handle of the current stream, which is much faster to get than its object."""
     if device.type == "cpu":
         return 0
     return int(triton.runtime.driver.active.get_current_stream(device.index))
 
 
 def constant(table: Array, device: Any) -> Any:
-    """Return a table that kernels only read, flat, on the device. A small one goes there once."""
+    """Upload a read-only table as a flat tensor. Small tables are cached on the device."""
     if table.nbytes > _REMEMBERED_BYTES:
         return upload(table.ravel(), device)
     return _remembered(table.tobytes(), table.dtype, device, stream_key(device))

@@ -1,8 +1,8 @@
-"""Spans on a GPU as a table of segments, which one launch walks a tile at a time.
+"""Describing GPU tensors as a table of segments, which one kernel launch walks tile by tile.
 
-A segment is a tensor, or a box of one. Its kept and its reduced axes are each joined into as few
-levels as their strides allow, innermost first. A tile has `height` slices, and `depth * width`
-consecutive values of each.
+A "segment" is a tensor or a box of one. Its kept axes and its reduced axes are each merged into as
+few "levels" as their strides allow, innermost first. A tile covers `height` slices, and
+`depth * width` consecutive values of each.
 """
 
 import math
@@ -22,8 +22,9 @@ from ogive.core.spans import Span
 from ogive.kernels.coding import nodata_bits
 from ogive.kernels.gpu.launch import processors, stream_key
 
-# A row of the table: the range of its tiles; the values of a slice before it and in it; nodata, as
-# `nodata_bits` gives it; three addresses; and then the levels, each a size and three strides.
+# A row of the table holds: the segment's range of tiles; the number of values of a slice before it
+# and in it; nodata, as `nodata_bits` gives it; the addresses of the values, mask and output; and
+# the levels, each as a size and three strides.
 FIRST_TILE, END_TILE, START, LENGTH, SELECT, NODATA, NODATA_SPAN, ADDRESSES = range(8)
 VALUES, MASK, OUT = range(3)
 LEVELS, LEVEL = ADDRESSES + 3, 4
@@ -31,10 +32,10 @@ LEVELS, LEVEL = ADDRESSES + 3, 4
 LONGEST = (1 << 31) - (1 << 25)
 """The most values of a slice in one block, so that positions and counts fit 32 bits."""
 SHORT = 1 << 14
-"""A slice of at most so many values fits a program's registers."""
+"""A slice of at most this many values fits in the registers of one program."""
 THREADS = 128
 PROGRAMS = 8
-"""For each multiprocessor."""
+"""The number of programs to launch per multiprocessor."""
 MOST_PARTS = 2048
 
 Levels = tuple[tuple[int, ...], ...]
@@ -53,22 +54,22 @@ def format_of(dtype: DType) -> Format:
 
 
 class View(NamedTuple):
-    """What is compiled into a kernel about the segments that it reads."""
+    """The properties of a table's segments that are compiled into a kernel."""
 
     stored: Format
     pooled: Format
-    """Values are converted to this as they are loaded."""
+    """The format that values are converted to as they are loaded."""
     absolute: bool
     masked: bool
     nodata: bool
     many: bool
     kept: int
     reduced: int
-    """How many levels there are of each kind."""
+    """The numbers of kept and of reduced levels."""
     adjacent: str
-    """Whether neighbours in memory lie "along" a slice, "across" the slices, or neither."""
+    """Whether values are contiguous "along" a slice, "across" the slices, or neither ("")."""
     vector: int
-    """So many of those neighbours are loaded at once."""
+    """The number of contiguous values that one instruction loads."""
     ragged: bool
     """Whether a segment may start or end within a vector."""
     alike: bool
@@ -79,12 +80,12 @@ class View(NamedTuple):
 
     @property
     def marked(self) -> bool:
-        """Kernels pass its fields on, for which `Kernel` must mark them as constants."""
+        """Tells `Kernel` to wrap the fields in `tl.constexpr`, since kernels pass them on."""
         return True
 
 
 class Segments(NamedTuple):
-    """Stands for the values of a `Block`, and holds its mask and nodata too."""
+    """The values of a `Block` on a GPU, together with its mask and nodata."""
 
     table: Any
     view: View
@@ -107,7 +108,7 @@ class Segments(NamedTuple):
         return -(-self.slices // self.view.height)
 
     def parts(self, copies: int = 1) -> int:
-        """Return among how many programs each group's tiles are dealt, to fill the device."""
+        """Return how many programs must share each group of slices to fill the device."""
         wanted = PROGRAMS * processors(self.device) // (self.groups * copies)
         return max(1, min(wanted, self.tiles // 2, MOST_PARTS))
 
@@ -131,7 +132,7 @@ def power_of_two(least: int) -> int:
 
 
 def plain_block(tensors: Sequence[Any], sizes: Sequence[int], dtype: DType) -> Block:
-    """Return contiguous tensors of one dtype and device as one slice; `sizes` are not 0."""
+    """Return contiguous, non-empty tensors of one dtype and device as a block with one slice."""
     zeros, addresses = repeat(0), map(torch.Tensor.data_ptr, tensors)
     rows = tuple(zip(addresses, zeros, zeros, sizes, repeat(1), zeros, zeros, strict=False))
     return _block(_Kind(tensors[0].device, dtype, dtype, None, 0, 1), rows, tensors)
@@ -140,9 +141,10 @@ def plain_block(tensors: Sequence[Any], sizes: Sequence[int], dtype: DType) -> B
 def blocks_of(
     spans: Iterable[Span], dtype: DType, longest: int = 1 << 62, ordered: bool = False
 ) -> Iterator[Block]:
-    """Yield spans that are not empty as few blocks, with at most `longest` values of a slice.
+    """Combine non-empty spans into few blocks, each with at most `longest` values per slice.
 
-    If `ordered`, positions count in C order. A span's `hidden` is the output, if there is one.
+    If `ordered`, positions are counted in C order. A span's `hidden` field holds the output tensor,
+    if there is one.
     """
     kinds: dict[_Kind, tuple[list[tuple[int, ...]], list[Any]]] = {}
     room = longest = min(longest, LONGEST)
@@ -222,7 +224,7 @@ def _block(kind: _Kind, rows: Levels, owners: Any) -> Block:
 
 @lru_cache(maxsize=256)
 def _tabled(kind: _Kind, rows: Levels, _: int) -> tuple[Any, View, int, int, int]:
-    """A loop's batches return to the same few addresses, so their tables are remembered."""
+    """Build and upload a table. It is cached, since a loop's batches reuse a few addresses."""
     table = np.zeros((len(rows), ADDRESSES + len(rows[0])), np.int64)
     table[:, ADDRESSES:] = rows
     addresses, levels = table[:, ADDRESSES:LEVELS], table[:, LEVELS:].reshape(len(rows), -1, LEVEL)
@@ -265,7 +267,7 @@ def _vectors(kind: _Kind, addresses: Array, levels: Array) -> tuple[str, int, bo
 def _tile(adjacent: str, vector: int, size: int, slices: int, length: int) -> tuple[int, int, int]:
     """Return the depth, height and width of a tile, in which each thread has about 64 bytes."""
     depth = max(1, min(64 // size, 32 if vector > 4 else 16) // vector)
-    # Few shapes, since each is compiled.
+    # Round the sizes up, because each tile shape needs its own compilation.
     slices, length = power_of_two(slices), 1 << (max(length - 1, 0).bit_length() + 1 & -2)
     if adjacent == "across":
         height = min(slices, 32 * vector if length > 64 else THREADS * vector)

@@ -1,7 +1,8 @@
-"""Loading a tile: strides, `where`, `nodata`, `abs` and NaN are all settled here.
+"""Loading a tile on a GPU. Strides, `where`, `nodata`, `abs` and NaN are all handled here.
 
-Values travel as their bits, sign-extended to the width of a key. A tile has the axes (value,
-slice, lane), and each thread holds all of the first, so that it sums along it alone.
+Values are passed around as their bits, sign-extended to the width of a key. A tile has the axes
+(value, slice, lane). Each thread holds the whole first axis, so reducing along it needs no
+communication.
 """
 
 import triton
@@ -39,7 +40,7 @@ def unsigned(x: tl.tensor) -> tl.tensor:
 def place(
     program: tl.tensor, slices: tl.tensor, view: tl.constexpr
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
-    """Return a program's slices, as a column; which of them exist; and which part it takes."""
+    """Return a program's slice indices as a column, a mask of those that exist, and its part."""
     groups = tl.cdiv(slices, view.height).to(tl.int32)
     own = program % groups * view.height + tl.arange(0, view.height)[:, None]
     across: tl.constexpr = view.vector if view.adjacent == "across" else 1
@@ -49,7 +50,7 @@ def place(
 
 @triton.jit
 def row_of(row: tl.tensor, tile: tl.tensor, view: tl.constexpr) -> tl.tensor:
-    """Return the row of the segment that has a tile, given that of an earlier tile."""
+    """Advance from the table row of an earlier tile to the row of the segment that has `tile`."""
     if view.many:
         while tile >= tl.load(row + layout.END_TILE):
             row += layout.LEVELS + layout.LEVEL * (view.kept + view.reduced)
@@ -83,7 +84,7 @@ def pointers(
     kind: tl.constexpr,
     view: tl.constexpr,
 ) -> tl.tensor:
-    """Return where some positions of some slices lie in a segment's values, mask or output."""
+    """Return pointers to `index` of slices `own` in a segment's values, mask or output."""
     strides: tl.constexpr = layout.VALUES if view.alike else which
     unit: tl.constexpr = view.adjacent if strides == layout.VALUES else ""
     levels = row + layout.LEVELS
@@ -101,12 +102,14 @@ def pointers(
 def tiled(
     base: tl.tensor, offsets: tl.tensor, vector: tl.constexpr, view: tl.constexpr
 ) -> tl.tensor:
-    """Return a tile of pointers, of which so many neighbours are adjacent and aligned.
+    """Return a tile of pointers, with hints that runs of `vector` are contiguous and aligned.
 
-    The compiler spreads threads over the axes in order of the runs that it is told of, and joins
-    only what is aligned too. Runs of 4, 2 and 1 so keep every tile in the same threads.
+    Triton assigns threads to axes in the order of their hinted contiguity, and vectorises only what
+    is also aligned. Claiming runs of 4, 2 and 1 therefore gives every tile the same thread layout,
+    without making any load wider.
     """
-    at = base + offsets  # A hint is lost unless it is given in the function that made the value.
+    # Triton drops a hint unless it is given in the function that computed the value.
+    at = base + offsets
     size: tl.constexpr = at.dtype.element_ty.primitive_bitwidth // 8
     aligned: tl.constexpr = min(size * vector, 16)
     across: tl.constexpr = view.adjacent == "across"
@@ -120,11 +123,12 @@ def tiled(
 def positions(
     row: tl.tensor, tile: tl.tensor, exist: tl.tensor, view: tl.constexpr
 ) -> tuple[tl.tensor, tl.tensor]:
-    """Return a tile's positions in its segment, and which lie in vectors that have any value."""
+    """Return a tile's positions in its segment, and a mask of the vectors that hold any value."""
     start = (tile - tl.load(row + layout.FIRST_TILE)).to(tl.int32) * (view.depth * view.width)
     steps = tl.arange(0, view.depth)[:, None, None] * view.width
     steps += tl.arange(0, view.width)[None, None, :]
-    if view.ragged:  # An aligned vector cannot cross into another page.
+    # Start at an aligned address. Reading early is safe, as an aligned vector stays in its page.
+    if view.ragged:
         start -= (tl.load(row + layout.ADDRESSES) % 16 // (view.stored.bits // 8)).to(tl.int32)
     left = tl.load(row + layout.LENGTH).to(tl.int32) - start
     along: tl.constexpr = view.vector if view.adjacent == "along" else 1
@@ -146,7 +150,7 @@ def by_thread(x: tl.tensor, view: tl.constexpr) -> tl.tensor:
 def fetch(
     row: tl.tensor, tile: tl.tensor, own: tl.tensor, exist: tl.tensor, view: tl.constexpr
 ) -> tl.tensor:
-    """Return a tile as it is stored."""
+    """Load a tile's raw bits, without applying any filter."""
     index, inside = positions(row, tile, exist, view)
     at = pointers(row, own[None], index, layout.VALUES, signed(view.stored.bits), view)
     return tl.load(at, inside)
@@ -173,7 +177,10 @@ def _filtered(
 def load_in_order(
     row: tl.tensor, tile: tl.tensor, own: tl.tensor, exist: tl.tensor, view: tl.constexpr
 ) -> tuple[tl.tensor, tl.tensor]:
-    """Return the bits at a tile's `positions`, and which are wanted."""
+    """Load a tile in the order of `positions`.
+
+    Return its bits and the mask of unfiltered values.
+    """
     return _filtered(row, tile, own, exist, fetch(row, tile, own, exist, view), view)
 
 
@@ -186,7 +193,7 @@ def settle_tile(
     stored: tl.tensor,
     view: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor]:
-    """Return the bits of a tile that was fetched, and which are wanted, `by_thread`."""
+    """Apply the filters to a fetched tile. Return its bits and mask, rearranged by `by_thread`."""
     bits, wanted = _filtered(row, tile, own, exist, stored, view)
     return by_thread(bits, view), by_thread(wanted, view)
 
@@ -202,7 +209,7 @@ def load_tile(
 def settled(
     row: tl.tensor, stored: tl.tensor, wanted: tl.tensor, view: tl.constexpr
 ) -> tuple[tl.tensor, tl.tensor]:
-    """Return stored bits as those of the pooled dtype, and leave nodata out of the `wanted`."""
+    """Convert stored bits to those of the pooled dtype, and remove nodata from `wanted`."""
     bits = stored.to(key_type(view.stored.bits))
     if view.stored.kind == "b":
         bits = (bits != 0).to(tl.int32)
@@ -240,7 +247,7 @@ def floats_of(bits: tl.tensor, form: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def keys_of(bits: tl.tensor, wanted: tl.tensor, view: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
-    """Return the keys that `kernels/coding.py` defines, and which count."""
+    """Return the keys that `kernels/coding.py` defines, and `wanted` without the NaNs."""
     width: tl.constexpr = view.pooled.bits
     if view.pooled.kind == "f":
         keys = bits & (1 << width - 1) - 1
@@ -305,7 +312,10 @@ def add_total(at: tl.tensor, counts: tl.tensor, exist: tl.tensor) -> None:
 
 @triton.jit
 def add_counts(at: tl.tensor, counted: tl.tensor, wanted: tl.tensor, exist: tl.tensor) -> None:
-    """Add to the counts that begin each slice's tally. MASKED starts from the slice's length."""
+    """Add to the counts at the start of each slice's tally.
+
+    MASKED starts at the slice's length, and the unmasked values are subtracted from it.
+    """
     add_total(at + tables.COUNT, counted, exist)
     add_total(at + tables.NANS, wanted - counted, exist)
     add_total(at + tables.MASKED, 0 - wanted, exist)
@@ -323,7 +333,7 @@ def no_range(view: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
 def extended(
     least: tl.tensor, greatest: tl.tensor, keys: tl.tensor, chosen: tl.tensor
 ) -> tuple[tl.tensor, tl.tensor]:
-    """Return each thread's range, with the chosen keys of a tile in it."""
+    """Extend each thread's minimum and maximum by the `chosen` keys of a tile."""
     top: tl.constexpr = greatest_key(keys.dtype.primitive_bitwidth)
     least = tl.minimum(least, tl.min(tl.where(chosen, keys, top), 0))
     return least, tl.maximum(greatest, tl.max(tl.where(chosen, keys, -top - 1), 0))
@@ -331,7 +341,7 @@ def extended(
 
 @triton.jit
 def widen(at: tl.tensor, least: tl.tensor, greatest: tl.tensor, exist: tl.tensor) -> None:
-    """Make each slice's range of keys, which other programs widen too, hold those of its lanes."""
+    """Merge the threads' minimum and maximum into each slice's range, with atomics."""
     least, greatest = tl.min(least, 1, keep_dims=True), tl.max(greatest, 1, keep_dims=True)
     tl.atomic_min(at + tables.LOW, least.to(tl.int64), exist, sem="relaxed")
     tl.atomic_max(at + tables.HIGH, greatest.to(tl.int64), exist, sem="relaxed")

@@ -1,6 +1,6 @@
-"""Order statistics of keys that one program holds in its registers, a slice to a row.
+"""Order statistics of keys that one program holds in its registers, with one slice per row.
 
-Keys that do not count are replaced by the greatest, and so are never reached.
+NaN and masked keys are replaced by the largest key, so no valid rank ever reaches them.
 """
 
 import triton
@@ -10,7 +10,7 @@ from ogive.kernels.gpu import loading
 
 MOST_KEYS = 1 << 15
 _LONGEST_UNROLLED = tl.constexpr(128)
-"""Up to this width, a loop's own instructions would add half to those of a median."""
+"""Rows up to this width are sorted unrolled: a loop would add half to a median's instructions."""
 
 
 def warps_for(keys: int) -> int:
@@ -36,7 +36,7 @@ def _exchanged(keys: tl.tensor, apart: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def _merged(keys: tl.tensor, run: tl.tensor) -> tl.tensor:
-    """Merge sorted runs in pairs, into runs of this length that ascend and descend by turns."""
+    """Merge pairs of sorted runs into runs of `run`, alternately ascending and descending."""
     width: tl.constexpr = keys.shape[1]
     # Inverting the bits of a run that must descend lets every exchange go the same way.
     inverted = tl.where(tl.arange(0, width)[None, :] & run != 0, -1, 0).to(keys.dtype)
@@ -81,12 +81,13 @@ def at_ranks(keys: tl.tensor, ranks: tl.tensor) -> tl.tensor:
 def neighbours(
     keys: tl.tensor, rank: tl.tensor, low: tl.tensor, high: tl.tensor
 ) -> tuple[tl.tensor, tl.tensor]:
-    """Return each row's keys at `rank` and at the next; the first lies from `low` to `high`."""
+    """Return each row's keys at `rank` and `rank + 1`, by bisecting the range `low` to `high`."""
     top: tl.constexpr = loading.greatest_key(keys.dtype.primitive_bitwidth)
     while tl.max((low < high).to(tl.int32)) > 0:
         middle = low + (loading.unsigned(high - low) >> 1).to(keys.dtype)
         reached = loading.per_slice((keys <= middle).to(tl.int32))
-        # A cut just after the rank ends the search, long before the bits run out.
+        # Stop as soon as exactly rank + 1 keys lie at or below the midpoint, which is usually long
+        # before the range is one key wide.
         low = tl.where(reached <= rank, middle + 1, tl.where(reached == rank + 1, middle, low))
         high = tl.where(reached <= rank, high, middle)
         low = tl.minimum(low, high)

@@ -1,4 +1,4 @@
-"""Copying blocks side by side, for what must outlast a batch or have each slice in one piece."""
+"""Copying blocks into one contiguous tensor, to outlive a batch or to join each slice's parts."""
 
 from collections.abc import Sequence
 
@@ -42,7 +42,7 @@ def _pack(
 
 
 def packed(blocks: Sequence[Block]) -> Span:
-    """Return a copy of one device's blocks with a row for each slice, and nodata in its mask."""
+    """Copy the blocks of one device into one row per slice. Nodata becomes part of the mask."""
     opened = [layout.opened(block, False) for block in blocks]
     (first, view), dtype = opened[0], blocks[0].dtype
     across, length = view.adjacent == "across", sum(segments.length for segments, _ in opened)

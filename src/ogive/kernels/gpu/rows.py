@@ -1,7 +1,8 @@
-"""Quantiles of slices that fit a program's registers, from one read and left on the device.
+"""Quantiles of slices that fit in a program's registers, in one pass and without leaving the GPU.
 
-Short slices, or those of which much is asked, are sorted. In the others each rank is found by
-halving the range of keys. Ranks come from a table that the CPU's rule fills for every count.
+Slices are sorted if they are short or if many quantiles are wanted. Otherwise each rank is found by
+bisecting the range of keys. The ranks come from a table that the CPU's rule fills for every
+possible count.
 """
 
 from functools import lru_cache
@@ -37,7 +38,11 @@ def _settle(
     sorts: tl.constexpr,
     view: tl.constexpr,
 ) -> None:
-    """`positions[count, level]` is a rank and the bits of a weight. It `sorts` so many levels."""
+    """Compute the quantiles of each slice.
+
+    `positions[count, level]` holds a rank and the bits of a weight. `sorts` is the number of levels
+    to pick at a time from the sorted keys, or 0 to bisect instead.
+    """
     own, exist, tile = loading.place(tl.program_id(0), slices, view)
     bits, wanted = loading.load_in_order(table, tile, own, exist, view)
     bits, wanted = tl.reshape(bits, bits.shape[1:]), tl.reshape(wanted, wanted.shape[1:])
@@ -78,15 +83,16 @@ def _settle(
 def quantiles(
     block: Block, absolute: bool, method: Method, q: Array, propagate: bool
 ) -> tuple[Any, Any]:
-    """Return `[quantile, slice]` of a block of one segment, and the flags of what was met.
+    """Return the quantiles of a one-segment block, as `[quantile, slice]`, and the MET flags.
 
-    Answers are int64 if integers are picked, float32 for floats up to that, and else float64.
+    The results are int64 if the method picks integers, float32 for floats of up to 32 bits, and
+    otherwise float64.
     """
     segments, view = opened(block, absolute)
     device, width = segments.device, max(power_of_two(segments.length), 4)
     sorts = width <= 128 or (width <= _LONGEST_SORTED and len(q) > 4)
     at_a_time = min(width, 32) if len(q) > 1 else 1
-    # Slices that share a sector of memory are taken together, as far as registers allow.
+    # Give one program the slices that share a memory sector, as far as its registers allow.
     most = SHORT * 4 // max(block.dtype.itemsize, 4) // width
     together = max(1, min(8, most)) if view.adjacent == "across" else 1
     height = max(1024 // width, together)

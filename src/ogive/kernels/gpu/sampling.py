@@ -1,4 +1,4 @@
-"""Bounds about quantiles from a random sample, which never leaves the device."""
+"""Estimating brackets around quantiles from a random sample, entirely on the device."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +14,7 @@ from ogive.kernels.gpu import layout, loading, ordering
 from ogive.kernels.gpu.launch import Kernel, constant
 
 _DRAWS = tl.constexpr(128)
-"""By each program."""
+"""The number of keys that each program draws."""
 
 
 @Kernel
@@ -29,7 +29,7 @@ def _draw(
     counted: tl.tensor,
     view: tl.constexpr,
 ) -> None:
-    """Fill `draws` columns from `start` on, with one key at random from each of as many strata."""
+    """Draw a stratified sample of `draws` keys per slice, into the columns from `start` on."""
     each = tl.cdiv(draws, _DRAWS).to(tl.int32)
     own = tl.program_id(0) // each
     stratum = tl.program_id(0) % each * _DRAWS + tl.arange(0, _DRAWS)
@@ -87,9 +87,10 @@ def _bound(
 
 
 def bounds_of(blocks: Sequence[Block], absolute: bool, size: int, rules: Array) -> Any:
-    """Return `[slice, side]`: keys of a sample of each slice, or the ends of the range of keys.
+    """Return bracket bounds, indexed `[slice, side]`, from a sample of `size` keys per slice.
 
-    Of `n` sampled keys that count, a side's has rank `rules[side] @ (n, sqrt(n), 1)`.
+    If `n` sampled keys are valid, a bound is the one at rank `rules[side] @ (n, sqrt(n), 1)`. A
+    rank outside the sample gives the lowest or highest possible key.
     """
     opened, code = [layout.opened(x, absolute) for x in blocks], coding(blocks[0].dtype, absolute)
     device, slices = opened[0][0].device, opened[0][0].slices

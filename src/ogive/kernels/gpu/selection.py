@@ -1,7 +1,8 @@
-"""Selecting two neighbouring ranks among the keys that a bracket collected.
+"""Selecting two adjacent ranks among the keys that a bracket has collected.
 
-Few keys are taken into one program's registers. More are narrowed a byte at a time, by a launch
-for each, in which every program first works out for itself what the launch before has shown.
+A few keys are handled in the registers of one program. More take a radix select with one launch per
+byte, in which every program first works out the digits so far from the earlier launches' counts. A
+"step" is a key's distance from the bracket's low bound.
 """
 
 import torch
@@ -17,14 +18,14 @@ from ogive.kernels.gpu.launch import Kernel, constant
 _BINS, _AT_A_TIME = tl.constexpr(256), tl.constexpr(1024)
 _IN_REGISTERS = ordering.MOST_KEYS
 _CROWDED = 1 << 16
-"""More keys than this are counted in each program first, or they would queue for the counters."""
+"""Above this many keys, each program builds a local histogram, to avoid contention on atomics."""
 
 
 @triton.jit
 def _aim(
     tally: tl.tensor, ranks: tl.tensor, bracket: tl.tensor
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]:
-    """Return the low bound, the span, the nearest rank inside, and how many keys lie there."""
+    """Return a bracket's low bound, its span, the wanted rank clamped to it, and its key count."""
     about, bounds = tally + bracket * FIELDS + ABOUT, tally + bracket * FIELDS + BOUNDS
     low = tl.load(bounds + tables.LOW)
     rank = tl.load(ranks + bracket) - tl.load(about + tables.BELOW) - tl.load(about + tables.ON_LOW)
@@ -68,9 +69,10 @@ def _in_registers(
 def _narrowed(
     counters: tl.tensor, span: tl.tensor, rank: tl.tensor, size: tl.tensor, done: tl.tensor
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]:
-    """Return the leading bits of the wanted step and how many bits follow them, after some rounds.
+    """Replay `done` rounds of the radix select from their counts.
 
-    Also return its rank among the steps that have those bits, and their number.
+    Return the known leading bits of the wanted step, the number of bits that remain, its rank among
+    the steps with those leading bits, and the number of such steps.
     """
     left = tl.sum((loading.unsigned(span) >> tl.arange(0, 64).to(tl.uint64) != 0).to(tl.int64))
     leading, bins = tl.zeros_like(left), tl.arange(0, _BINS)
@@ -134,7 +136,7 @@ def _conclude(
     counters: tl.tensor,
     rounds: tl.tensor,
 ) -> None:
-    """Store the key that the rounds found, and lower the one after to the next in this region."""
+    """Store the selected key, and find its successor as an atomic minimum over all regions."""
     region = tl.program_id(0).to(tl.int64)
     bracket = region // regions
     low, span, rank, size = _aim(tally, ranks, bracket)
@@ -154,9 +156,9 @@ def _conclude(
 
 
 def select(collected: Collected, ranks: Array) -> None:
-    """Queue the search for each bracket's rank, counted among all the slice's keys, and the next.
+    """Queue the search for each bracket's rank and the rank after it.
 
-    A rank outside its bracket stands for the nearest inside.
+    `ranks` count from the start of the whole slice. One outside its bracket is clamped to it.
     """
     tally, steps, sizes, _ = collected
     (rows, regions, room), device = steps.shape, steps.device

@@ -1,4 +1,4 @@
-"""Tables that many programs add to. They start at zero and are read once the launch is over."""
+"""Tables that many programs add to atomically, and that the host reads after the launch."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,11 +12,11 @@ from ogive.kernels.gpu.layout import Segments
 from ogive.kernels.tables import COUNTS
 
 _COUNTERS = 1 << 21
-"""Copies of a table may take this many together, which the second cache still holds."""
+"""The most counters in all copies of a table together, so that they fit in the L2 cache."""
 
 
 def per_slice(segments: Segments, *more: int) -> Any:
-    """Return a row for each slice: the counts of no values, and then `more`."""
+    """Return an initial tally with one row per slice: the value counts, followed by `more`."""
     row: Sequence[int] = (0, 0, segments.length, *more)
     return constant(np.array(row, np.int64), segments.device).repeat(segments.slices, 1)
 
@@ -26,7 +26,7 @@ def add_counts(counts: Array, rows: Array) -> None:
 
 
 def copies(segments: Segments, parts: int, size: int) -> Any:
-    """Return copies of a table of counters, so that few programs wait for the same one."""
+    """Return zeroed copies of a table of counters, so that few programs contend for each."""
     count = max(1, min(parts, _COUNTERS // size))
     return torch.zeros((count, size), dtype=torch.int32, device=segments.device)
 

@@ -1,6 +1,6 @@
-"""The few kinds of work that operators lower to, each planned for a whole batch at once.
+"""CPU planners for the few kinds of stage that operators are lowered to.
 
-Planning is NumPy arithmetic on a row for each sample, so its cost hardly grows with the batch.
-It ends in a `Launch`: a kernel from `emit`, and the table that the kernel walks.
-`dispatch` gives the same stages on a GPU.
+A stage is planned for a whole batch at once, by NumPy arithmetic on one row per sample, so the cost
+hardly grows with the batch. The result is a `Launch`: a kernel from `emit`, and the table of jobs
+that it loops over. `kernels.backend` chooses between these planners and a GPU's.
 """

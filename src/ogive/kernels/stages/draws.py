@@ -1,4 +1,4 @@
-"""Planning random draws, each a function of its sample's key and its own position."""
+"""Planning random draws. Each is a function of its sample's key and its position in the sample."""
 
 import numpy as np
 

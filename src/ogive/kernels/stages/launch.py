@@ -1,4 +1,4 @@
-"""A kernel with the table of jobs that it walks."""
+"""`Launch`, a kernel together with its table of jobs."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -9,20 +9,23 @@ from ogive.core.dtypes import Array
 from ogive.kernels.compiler.machine import Compiled
 
 JOB_BYTES = 1 << 20
-"""A sample that takes much more is cut into jobs, which threads can share."""
+"""A sample much larger than this is split into several jobs, so that threads can share it."""
 
 
 class Launch(NamedTuple):
     kernel: Compiled
-    """Takes the address of some rows of the table, their count, the address of its working
-    memory, and the base addresses of its output and of each origin."""
+    """The compiled function.
+
+    Its arguments are the address of some table rows, their count, the address of its scratch
+    memory, and the base addresses of its output and of each origin.
+    """
     table: Array
     samples: Array
-    """To which each row belongs, in order. An empty sample needs none."""
+    """The sample of each row, in ascending order. An empty sample needs no row."""
     origins: Sequence[Any]
     working_bytes: int = 0
     keeps: Any = None
-    """What the table points into."""
+    """The objects that the table holds addresses of, which must stay alive."""
 
     def bound(self) -> Callable[..., None]:
         """Return `run(first row, end row, working memory, output, *origins)`, on addresses."""
@@ -31,7 +34,7 @@ class Launch(NamedTuple):
 
 
 def table_of(count: int, columns: Sequence[Array]) -> Array:
-    """Lay vectors and matrices, each with `count` rows or one, side by side as int64."""
+    """Stack vectors and matrices as the columns of an int64 table. Each has `count` rows or one."""
     blocks = [x[:, None] if x.ndim == 1 else x for x in columns]
     table = np.empty((count, sum(block.shape[1] for block in blocks)), np.int64)
     at = 0
@@ -48,7 +51,10 @@ def as_fields(values: Array) -> Array:
 def cut(
     table: Array, samples: Array, begin: int, end: int, pieces: Array, unit: int
 ) -> tuple[Array, Array]:
-    """Cut each row's range, which starts at 0, into about `pieces` rows of `unit` or more."""
+    """Split each job into about `pieces` jobs, at multiples of `unit`.
+
+    A job's range is in the columns `begin` and `end`, and must start at 0.
+    """
     units = np.maximum(table[:, end] // unit, 1)
     pieces = np.minimum(np.maximum(pieces, 1), units)
     if not (pieces > 1).any():

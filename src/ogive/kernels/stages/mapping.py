@@ -1,8 +1,8 @@
-"""Planning a map: the loops in which a term is computed, read once and written once.
+"""Planning a map stage: the loop nest that computes a term with one read and one write.
 
-Axes that are contiguous in every operand merge. One of the rest is taken a vector at a time, a
-short one (channels) may be unrolled beside it, and the others are plain loops. The plan depends
-on the batch, but no value does: each is computed by the same instructions in any plan.
+Axes that are contiguous in every operand are merged. One of the remaining axes is vectorised, a
+short one (the channels) may be unrolled, and the others are plain loops. The plan depends on the
+batch but the results do not, because every plan computes a value with the same instructions.
 """
 
 import itertools
@@ -20,11 +20,12 @@ from ogive.kernels.stages.terms import Inside, Read, Scalar, Term, steps_of, wal
 
 _MOST_UNROLLED = 15
 _MOST_SPLIT = 4
-"""Shuffles beat loads of single values for up to this many interleaved channels."""
+"""Up to this many interleaved channels, shuffles are faster than loading single values."""
 _STRIP = 128
-"""Values whose cache lines stay at hand while a transpose comes back for their neighbours."""
+"""The block length of a transpose, short enough that its cache lines are still there on reuse."""
 _STREAMED_BYTES = 6 << 20
-"""An output this large would leave the caches before it is read, so it is written past them."""
+"""A larger output would leave the cache before it is read, so it is written by non-temporal stores.
+"""
 
 
 class _Loops:
@@ -69,7 +70,7 @@ class _Loops:
         return left
 
     def unrollable(self, axis: int, most: int) -> bool:
-        """Whether an axis is short, and the same in every sample, bounds and all."""
+        """Whether an axis is short, and has the same length and box bounds in every sample."""
         if not 1 < (_common(self.shapes[:, axis]) or 0) <= most:
             return False
         return all(
@@ -81,16 +82,16 @@ class _Loops:
 
 
 def _common(column: Array) -> int | None:
-    """Return the value that all entries have."""
+    """Return the value that all entries share, or None if they differ."""
     values = set(column.tolist())
     return values.pop() if len(values) == 1 else None
 
 
 def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last: bool) -> Launch:
-    """Plan to write dense samples, not all empty, at `offsets`.
+    """Plan to compute `term` into contiguous samples at `offsets`. Not all may be empty.
 
-    `mixed` is the axis that "channel" nodes index. An output is `last` if no stage is about to
-    read it; its base address is then a multiple of 64.
+    `mixed` is the axis that "channel" nodes index. `last` means that no stage reads the output in
+    the same pass, and promises that its base address is a multiple of 64.
     """
     nodes = walk(term)
     reads = [x for x in nodes if isinstance(x, Read)]
@@ -129,7 +130,8 @@ def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last:
     widest = max(node.dtype.itemsize for node in nodes)
     lanes = min(64 // widest, 64 if channel is None else 16 if channels <= _MOST_SPLIT else 8)
     if channel is None and widest > term.dtype.itemsize:
-        lanes = min(2 * lanes, 64 // term.dtype.itemsize)  # Fuller vectors are packed for less.
+        # Narrowing is cheaper per value when the output fills more of a vector.
+        lanes = min(2 * lanes, 64 // term.dtype.itemsize)
     lanes = min(lanes, max(4, 1 << int(lengths.mean()).bit_length() - 1))
 
     def bounds(leaf: Read | Inside) -> Bounds:
@@ -147,7 +149,8 @@ def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last:
         own, size = strides[index], leaf.dtype.itemsize
         columns.extend([_of(leaf.offsets, rows), own[:, [*order, channel or 0]]])
         limits = bounds(leaf)
-        # A row of one value takes no step, unless a border sends it elsewhere.
+        # The stride of a row with one value does not matter, unless a border rule redirects the
+        # read.
         steps = set(own[lengths > (leaf.border == "void"), inner].tolist()) or {size}
         pitch: int | None = abs(min(steps)) // size
         if any(abs(step) != size * (pitch or 0) for step in steps):
@@ -214,7 +217,7 @@ def _cut(
 
 
 def _widened(leaf: Read | Inside, rows: slice | Array) -> Read | Inside:
-    """Return a leaf whose box has only some rows, and the leading axis."""
+    """Restrict a leaf's box to some `rows`, and add the leading axis of length 1 to it."""
     assert leaf.box is not None
     box = np.empty((2, len(leaf.box.low), 1 + leaf.box.low.shape[1]), np.int64)
     box[0, :, 0], box[1, :, 0] = 0, 1

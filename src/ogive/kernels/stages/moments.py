@@ -1,4 +1,4 @@
-"""Planning the mean and scatter of the slices of each sample."""
+"""Planning the mean and the sum of squared deviations of the slices of each sample."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Planning a separable resampling of one axis, or of two neighbours."""
+"""Planning a separable resampling of one axis, or of two adjacent axes."""
 
 from typing import NamedTuple
 
@@ -15,18 +15,21 @@ from ogive.kernels.stages.terms import Read
 FILTERS = tuple(resampling.FILTERS)
 _RADII = np.array([radius for radius, _ in resampling.FILTERS.values()])
 _STRIP = 2048
-"""About how many values of a row a job takes, so that its buffers stay in the caches."""
+"""The approximate number of values of a row in one job, so that its buffers stay in cache."""
 
 
 class Sampling(NamedTuple):
-    """Along one axis, output i is centred at `origin + (i + 0.5) * step`, in cells."""
+    """The sampling of one axis.
+
+    Output i is centred at input position `origin + (i + 0.5) * step`.
+    """
 
     origin: Array
     step: Array
     filter: Array
-    """By its place in `FILTERS`."""
+    """The filter, as an index into `FILTERS`."""
     width: Array
-    """By how much the filter is stretched."""
+    """The factor by which the filter is widened, for antialiasing."""
 
     @property
     def taps(self) -> Array:
@@ -42,9 +45,10 @@ def plan_resample(
     axis: int,
     samplings: list[Sampling],
 ) -> Launch:
-    """Plan to resample `axis`, and the next if there are two samplings, from shapes `given`.
+    """Plan to resample `axis`, and the next axis too if there are two samplings.
 
-    The axes after `axis` are dense in `read`, which has no box and no empty axis among these.
+    `given` holds the input's shapes. `read` must have no box, and its axes after `axis` must be
+    contiguous and not empty.
     """
     count, work = len(shapes), dtypes.work(read.dtype)
     strides = dense_strides(shapes, dtype.itemsize)
@@ -77,7 +81,7 @@ def plan_resample(
         span = np.minimum(
             (length * growth[samples]).astype(np.int64) + taps + 5, table[:, across + 2]
         )
-        # An odd number of cache lines keeps the eight rows out of each other's way.
+        # A pitch of an odd number of cache lines maps the eight rows to different cache sets.
         lines = (np.maximum(span, length) * channels[samples] + 8) * work.itemsize // 64 + 1 | 1
         table[:, pitch] = 64 * lines
         working += (length + 8) * taps * 12 + 2 * ROWS * table[:, pitch]

@@ -19,10 +19,11 @@ _LONGEST_LINE = 1 << 22
 
 
 def way_of(size: int, last: bool) -> str | None:
-    """Return how lines of a size are transformed, along the `last` axis or another.
+    """Choose the FFT kernel for lines of `size`, or return None to leave them to NumPy.
 
-    A kernel is compiled for each size, so only few have one. Long lines come few at a time, which
-    would leave the lanes of "tiles" empty, so they go "alone".
+    "tiles" transforms one line per vector lane. Long lines are usually too few to fill the lanes,
+    so along the `last` axis they are transformed "alone", one at a time. Each size needs its own
+    compiled kernel, so only sizes with small prime factors get one.
     """
     if size <= _LONGEST_TILED:
         return "tiles" if is_direct(size) else None
@@ -39,13 +40,15 @@ class Frames(NamedTuple):
 
 
 class Transform(NamedTuple):
+    """One link of a spectral chain, with the data that it needs at run time."""
+
     link: Link
     arrays: Sequence[Array] = ()
     """The matrices of a product."""
     chosen: Array | None = None
-    """Which of them each sample takes, or all."""
+    """The index of the matrix for each sample, or one index for all."""
     leaves: Sequence[Read | Scalar] = ()
-    """Those of a formula, in the order of its steps, but for its input."""
+    """The leaves of a formula other than its input, in the order of its steps."""
 
 
 PEAK = Transform(Peak())
@@ -71,12 +74,15 @@ def banded(matrix: Array, group: int) -> Array:
 
 
 def product(matrices: Sequence[Array], chosen: Array, rows: int, group: int) -> Transform:
-    """Multiply each sample, or all, by the `chosen` one of some `banded` matrices."""
+    """Multiply each sample by its `chosen` matrix. The matrices come from `banded`."""
     return Transform(Matrix(rows, group), matrices, chosen)
 
 
 def formula(term: Term, given: Read) -> Transform:
-    """Apply a term whose leaves, but for `given`, are stored and vary at most along the axis."""
+    """Apply an elementwise term to the input `given`.
+
+    Its other leaves must be in memory, and may vary only along the transformed axis.
+    """
     leaves = []
 
     def leaf(node: Any) -> Step:
@@ -95,7 +101,7 @@ def _leaf_fields(leaf: Read | Scalar, axis: int) -> list[Array]:
 
 
 def _strides(shapes: Array, axis: int) -> tuple[Array, Array, list[Array]]:
-    """Return how many planes and frames dense samples have; and their strides, then a value's."""
+    """Return the numbers of planes and frames, and the strides of a plane, a frame and a value."""
     outer, inner = shapes[:, :axis].prod(axis=1), shapes[:, axis + 1 :].prod(axis=1)
     one, size = np.ones(1, np.int64), 4 * shapes[:, axis]
     if axis + 1 == shapes.shape[1]:

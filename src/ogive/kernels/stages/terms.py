@@ -1,7 +1,7 @@
-"""The formula for one element of a stage's output, over all the samples of a batch.
+"""Terms: expression trees that give one element of a stage's output, for all samples of a batch.
 
-Arrays here have a row for each sample, or for a constant operand one for all, and a column for each
-axis of the output. Crops, flips and transposes therefore change only the leaves, and arithmetic
+The arrays in a term have one row per sample, or a single row for a constant operand, and one column
+per axis of the output. Crops, flips and transposes therefore change only the leaves, and arithmetic
 only adds nodes above them.
 """
 
@@ -13,7 +13,7 @@ from ogive.kernels.emit.formula import Step
 
 
 class Box(NamedTuple):
-    """The indices from `low` up to but not `high`."""
+    """The indices from `low` up to, but excluding, `high`."""
 
     low: Array
     high: Array
@@ -27,9 +27,9 @@ class Read(NamedTuple):
     offsets: Array
     strides: Array
     box: Box | None = None
-    """Where the memory exists, if not everywhere."""
+    """The indices that may be read, or None for all."""
     border: str = "void"
-    """What lies outside the box: any value, or "clamp", "reflect", "reflect_101" or "wrap"."""
+    """The rule outside the box: "void" (any value), "clamp", "reflect", "reflect_101" or "wrap"."""
 
 
 class Inside(NamedTuple):
@@ -47,14 +47,17 @@ class Scalar(NamedTuple):
 
 
 class Table(NamedTuple):
-    """The second operand of "lookup", whose first must not exceed its last index."""
+    """The table of a "lookup" operation, whose index operand must be in range."""
 
     dtype: DType
     values: Array
 
 
 class Apply(NamedTuple):
-    """One of `emit.operations`, or "channel": its operand at index `channel` of the mixed axis."""
+    """An operation from `emit.operations`, applied to other terms.
+
+    The name "channel" instead gives its operand at index `channel` of the mixed axis.
+    """
 
     dtype: DType
     name: str
@@ -71,7 +74,8 @@ def walk(term: Term) -> list[Term]:
 
 
 def _visited(node: Term, found: dict[int, Term]) -> dict[int, Term]:
-    # As a closure this would be a cycle, which would hold batches until the collector ran.
+    # A recursive closure would form a reference cycle, which keeps batches alive until it is
+    # collected.
     if type(node) is Apply:
         for operand in node.operands:
             if type(operand) is not Apply:
@@ -83,7 +87,7 @@ def _visited(node: Term, found: dict[int, Term]) -> dict[int, Term]:
 
 
 def steps_of(term: Term, leaf: Callable[[Any], Step]) -> tuple[Step, ...]:
-    """Return what a kernel must know of a term. `leaf` describes each leaf, in their order."""
+    """Flatten a term into instructions, operands first. `leaf` makes the one for each leaf."""
     steps: list[Step] = []
     places: dict[int, int] = {}
     for key, x in _visited(term, {}).items():

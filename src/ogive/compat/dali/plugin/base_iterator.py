@@ -1,4 +1,4 @@
-"""`LastBatchPolicy`, and how many batches it gives to each epoch of an endless pipeline."""
+"""`LastBatchPolicy`, and the number of batches that each policy gives an epoch."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum
@@ -49,7 +49,9 @@ def _by_reader(
             yield _Epoch(whole, 0, size, [sizes[x["shard_id"]] for x in metas])
         elif padded:
             yield _Epoch(whole, 0, size)
-        else:  # What filled the last batch belonged to the next epoch, which is that much shorter.
+        # The samples that filled the last batch came from the next epoch, which is that much
+        # shorter.
+        else:
             left = [own - read for own, read in zip(sizes, ahead, strict=True)]
             left = left if max(left) > 0 else sizes
             steps = _steps(max(left), batch)

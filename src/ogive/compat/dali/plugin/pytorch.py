@@ -124,7 +124,8 @@ class DALIGenericIterator:
         except StopIteration:
             if self._done or self.size < 0:
                 raise
-        pipe.reset()  # That was the end of the last epoch, which stopped at its size.
+        # The previous epoch stopped at its size, so this was its end and not this epoch's.
+        pipe.reset()
         return pipe.run()
 
     def _tensors(self, outputs: Sequence[Any], count: int) -> dict[str, Any]:

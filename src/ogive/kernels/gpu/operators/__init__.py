@@ -1,6 +1,6 @@
-"""The stages of operators on a GPU, for the plans and terms of `kernels.stages`.
+"""The stages of operators on a GPU, with the same terms and arguments as `kernels.stages`.
 
-One launch serves a whole batch, however ragged. Its programs each take a tile of one sample, which
-they find in a small table of jobs. A formula is a constant of the kernel, which walks it while it
-is compiled.
+One launch processes a whole batch, even a ragged one. Each program takes one tile of one sample,
+which it looks up in a small table of jobs. A formula is a compile-time constant of the kernel,
+which Triton unrolls.
 """

@@ -20,7 +20,7 @@ _GAMMA, _ROUNDS, _LAST_SHIFT = map(
 def draw(
     table: tl.tensor, width: tl.tensor, share: tl.tensor, dtype: tl.constexpr, coin: tl.constexpr
 ) -> None:
-    """Write `min(low + span * u, top)`, or for a `coin` whether that is negative."""
+    """Write `min(low + span * u, top)` for uniform u, or for a `coin` whether that is negative."""
     fields, tile, exists = job(table, width, share)
     if exists:
         at = tile.to(tl.int64) * _BLOCK + tl.arange(0, _BLOCK)

@@ -1,6 +1,6 @@
-"""The kernel that lists, for each output along an axis, the cells that it takes and their weights.
+"""The kernel that computes the input indices ("cells") and weights of a resampling filter.
 
-It computes what `emit.resampling` does. A list has a row for each tap and a column for each output.
+It matches `emit.resampling`. Each result has one row per tap and one column per output.
 """
 
 import math
@@ -16,8 +16,11 @@ from ogive.kernels.gpu.operators.numbers import divided, from_field, pointer, st
 
 BLOCK = tl.constexpr(128)
 FIELDS = tl.constexpr(9)
-"""Of an axis: its outputs, cells and taps; the addresses of its cells and weights; its filter; and
-its origin, step and width."""
+"""The number of fields per axis.
+
+They are the numbers of outputs, cells and taps; the addresses of the cells and weights; the filter;
+and the origin, step and width.
+"""
 _NAMES = tl.constexpr(tuple(FILTERS))
 _RADII = tl.constexpr(tuple(float(radius) for radius, _ in FILTERS.values()))
 _PI = tl.constexpr(math.pi)
@@ -58,7 +61,7 @@ def _tap(
 def list_taps(
     table: tl.tensor, width: tl.tensor, share: tl.tensor, work: tl.constexpr, filters: tl.constexpr
 ) -> None:
-    """A job has two axes, which take its tiles in turn."""
+    """Write the cells and weights for a job's two axes, which take its tiles alternately."""
     fields, tile, exists = job(table, width, share)
     fields += tile % 2 * FIELDS
     count, start = tl.load(fields), (tile // 2).to(tl.int64) * BLOCK
@@ -81,7 +84,7 @@ def list_taps(
             tap -= 1
             index = first + tap.to(tl.float64)
             weight = _tap(index, centre, stretch, chosen, filters)
-            # A cell without weight must not bring in its NaN.
+            # Redirect taps of zero weight to the centre, since 0 * NaN would be NaN.
             cell = tl.minimum(tl.maximum(tl.where(weight == 0, tl.floor(centre), index), 0), last)
             tl.store(cells + tap * count + at, cell.to(tl.int32), at < count)
             tl.store(weights + tap * count + at, divided(weight.to(total.dtype), total), at < count)

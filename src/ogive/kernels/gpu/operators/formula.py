@@ -1,4 +1,4 @@
-"""Computing a formula on the tiles of its leaves. `emit.operations` is the same on the host."""
+"""Evaluating a formula on the tiles of its leaves, as `emit.operations` does on the host."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,17 +11,19 @@ from ogive.kernels.gpu.operators.numbers import convert, divided, from_memory, l
 
 
 class Step(NamedTuple):
+    """One node of a flattened term, in the plain values that Triton accepts as constants."""
+
     name: str
     dtype: str
     operands: tuple[int, ...]
-    """Earlier steps."""
+    """The indices of the earlier instructions that give its operands."""
     detail: Any
-    """A channel, or what a leaf needs."""
+    """The channel of a "channel" node, or where a leaf finds its data."""
 
 
 @triton.constexpr_function
 def step_at(steps: Sequence[Step], at: int) -> Step:
-    """A subscript would try to make Triton's values of the step's fields.
+    """Return `steps[at]`. A subscript inside a kernel would convert its fields to Triton values.
 
     `steps` must be wrapped in `tl.constexpr`, or the interpreter drops the names of the fields.
     """
@@ -32,7 +34,10 @@ def step_at(steps: Sequence[Step], at: int) -> Step:
 def applied(
     steps: tl.constexpr, at: tl.constexpr, values: tl.tensor, channels: tl.constexpr
 ) -> tl.tensor:
-    """Return a tile for each channel of a step. `values` has those of the earlier steps."""
+    """Evaluate instruction `at`, giving one tile per channel.
+
+    `values` holds the earlier results.
+    """
     step: tl.constexpr = step_at(steps, at)
     name: tl.constexpr = step.name
     dtype: tl.constexpr = step.dtype
@@ -60,7 +65,8 @@ def _of_one(name: tl.constexpr, dtype: tl.constexpr, x: tl.tensor) -> tl.tensor:
     elif name == "bits":
         y = x.to(stored(dtype), bitcast=True)
     elif name == "neg":
-        y = x * -1 if x.dtype.is_floating() else -x  # A difference from 0 would not be -0.
+        # Triton negates by computing 0 - x, which would not turn 0 into -0.
+        y = x * -1 if x.dtype.is_floating() else -x
     elif name == "abs":
         y = tl.abs(x)
     elif name == "floor":
@@ -108,7 +114,7 @@ def _of_two(name: tl.constexpr, dtype: tl.constexpr, a: tl.tensor, b: tl.tensor)
         y = tl.floor(divided(a, b)) if a.dtype.is_floating() else _quotient(a, b)
     elif name == "mod":
         y = libdevice.fmod(a, b) if a.dtype.is_floating() else a - _quotient(a, b) * b
-    elif name == "pow":  # In float32, even whole powers of whole numbers would be inexact.
+    elif name == "pow":  # In float32, even integer powers of integers would be inexact.
         y = libdevice.pow(a.to(tl.float64), b.to(tl.float64)).to(a.dtype)
     else:
         y = libdevice.atan2(a, b)

@@ -1,4 +1,4 @@
-"""The table from which the programs of one launch learn their samples and tiles."""
+"""The job table, from which each program of a launch reads its sample and its tile."""
 
 from collections.abc import Callable
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeAlias
@@ -18,7 +18,7 @@ from ogive.kernels.stages.terms import Read
 
 P = ParamSpec("P")
 Column: TypeAlias = Any
-"""An integer for each sample, or an `int` for all, with which planning is many times faster."""
+"""An array with one integer per sample, or one `int` for all, which makes planning much faster."""
 
 
 class Pending(NamedTuple):
@@ -28,7 +28,7 @@ class Pending(NamedTuple):
 
 
 def deferred(queue: Callable[Concatenate[Any, P], None]) -> Callable[P, Pending]:
-    """Make a planner of a function that takes the output first."""
+    """Turn a function whose first parameter is the output into a planner that returns `Pending`."""
     return lambda *given, **named: Pending(lambda output: queue(output, *given, **named))
 
 
@@ -43,7 +43,7 @@ def columns_of(rows: Array) -> list[Column]:
 
 
 def bits_of(values: Array) -> Column:
-    """Return numbers of any dtype as `from_field` takes them."""
+    """Encode numbers of any dtype as table fields, for `from_field` to decode."""
     if len(values) == 1:
         return int.from_bytes(values.tobytes().ljust(8, b"\0"), "little", signed=True)
     return as_fields(values)
@@ -63,32 +63,32 @@ def most_of(column: Column) -> int:
 
 
 def base_of(origin: Any) -> int:
-    """Return the address that a read's offsets count from. A stage is queued now, if it was not."""
+    """Return the base address of a read's offsets. A stage that has not run is queued first."""
     if isinstance(origin, Batch):
         return 0
     return int((origin if isinstance(origin, torch.Tensor) else origin.memory()).data_ptr())
 
 
 class Attached(NamedTuple):
-    """The address of some bytes that travel with the table."""
+    """A field that holds the address of data which is uploaded together with the table."""
 
     offset: Column
 
 
 class Jobs:
-    """A row of fields for each sample. A kernel gets its row from `job`."""
+    """A job table, with one row of fields per sample. A kernel finds its row with `job`."""
 
     def __init__(self, samples: int, *fields: Column) -> None:
         self.samples, self.fields = samples, list(fields)
         self._attached = bytearray()
 
     def add(self, *fields: Column) -> int:
-        """Return the place of the first."""
+        """Append fields, and return the index of the first."""
         self.fields += fields
         return len(self.fields) - len(fields)
 
     def attach(self, values: Array, offsets: Column = 0) -> int:
-        """Send an array along, and add the field for the address `offsets` bytes into it."""
+        """Upload an array with the table, and add a field that points `offsets` bytes into it."""
         place = self.add(Attached(offsets + len(self._attached)))
         self._attached += values.tobytes() + bytes(-values.nbytes % 16)
         return place
@@ -110,7 +110,8 @@ class Jobs:
         if not share:
             return
         if share > 2 * mean_of(tiles):
-            # Every row has as many programs, so a large sample among small ones takes several.
+            # Every row gets `share` programs, so give a large sample several rows rather than give
+            # every small one idle programs.
             share = mean_of(tiles)
             counts = -(-tiles // share)
             samples = np.repeat(np.arange(self.samples), counts)
@@ -137,7 +138,7 @@ class Jobs:
 
 @triton.jit
 def job(table: tl.tensor, width: tl.tensor, share: tl.tensor) -> tl.tensor:
-    """Return this program's fields, the number of its tile, and whether its sample has that."""
+    """Return this program's fields, its tile's index, and whether its sample has such a tile."""
     number = tl.program_id(0) // share.to(tl.int32)
     row = table + number * width
     tile = tl.load(row + 1).to(tl.int32) + (tl.program_id(0) - number * share.to(tl.int32))
@@ -146,7 +147,10 @@ def job(table: tl.tensor, width: tl.tensor, share: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def split(tile: tl.tensor, extent: tl.tensor, size: tl.constexpr) -> tl.tensor:
-    """Take an axis off a tile's number. Return where the tile starts on it, and the rest."""
+    """Split one axis off a flat tile index.
+
+    Return the tile's start on it, and the remaining index.
+    """
     count = ((extent + (size - 1)) // size).to(tl.int32)
     rest = tile // count
     return (tile - rest * count).to(tl.int64) * size, rest

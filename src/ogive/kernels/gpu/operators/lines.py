@@ -1,7 +1,7 @@
-"""The kernels of a spectral stage, before and after cuFFT. They work on lines along one axis.
+"""The kernels of a spectral stage that run before and after cuFFT, on lines along one axis.
 
-A job is a range of one sample's lines. Its first fields are the range's start and end, then the
-`Lines` that it reads and those that it writes.
+A job is a range of one sample's lines. Its first fields are the start and end of that range, then
+the location of the lines that it reads, and of those that it writes.
 """
 
 from typing import NamedTuple
@@ -18,13 +18,16 @@ from ogive.kernels.gpu.operators.tiles import continued
 
 class Finish(NamedTuple):
     power: int
-    """2 or 1 if the lines are complex, and that power of their magnitudes is meant; or else 0."""
+    """For complex lines, the power to which their magnitudes are raised: 1 or 2.
+
+    For real lines, 0.
+    """
     group: int
     """How many rows of the banded matrix share their columns, or 0 without one."""
     steps: tuple[Step, ...]
-    """A formula, whose leaves have the places of their fields. Step 0 is its input."""
+    """A formula, whose leaves hold the indices of their fields. Instruction 0 is its input."""
     reads_rows: bool
-    """Whether the values of a line are neighbours in memory. If not, the lines are."""
+    """Whether a line's values are contiguous in memory. If not, adjacent lines are."""
     writes_rows: bool
     lines: int
     bins: int
@@ -34,9 +37,9 @@ class Finish(NamedTuple):
 def _places(
     fields: tl.tensor, line: tl.tensor, length: tl.tensor, in_rows: tl.constexpr
 ) -> tl.tensor:
-    """Return where dense lines of `length` start, and the stride along them.
+    """Return the start of each line of `length` in a contiguous sample, and the stride along it.
 
-    The two fields are a sample's address, and how many of its lines lie side by side.
+    The two fields are the sample's address and the number of lines that are interleaved.
     """
     first = pointer(tl.load(fields), "float32")
     if in_rows:
@@ -69,10 +72,11 @@ def lay_out(
     lines: tl.constexpr,
     bins: tl.constexpr,
 ) -> None:
-    """Write lines of `length` as rows of `size`, of real numbers or of complex ones in two `parts`.
+    """Copy lines of `length` into zero-padded rows of `size`, as the input of cuFFT.
 
-    With a `border` they are the windowed frames of a signal, and the last fields are its length,
-    the step, the lead and the window's address.
+    The rows are real if `parts` is 1, and complex if it is 2. With a `border`, the lines are the
+    windowed frames of a signal, and the last fields are its length, the step, the lead and the
+    window's address.
     """
     fields, tile, exists = job(table, width, share)
     if exists:
@@ -137,7 +141,7 @@ def finish(
 ) -> None:
     """Turn lines of `length` floats into lines of `size`: power, banded matrix, then formula.
 
-    A matrix has two fields: its address, and that of where each of its groups starts in it.
+    A matrix has two fields: its address, and the address of the offsets of its row groups.
     """
     fields, tile, exists = job(table, width, share)
     if exists:

@@ -1,7 +1,7 @@
-"""Planning a map: which axes merge, and which two a tile spans.
+"""Planning a map stage on a GPU: which axes are merged, and which two a tile spans.
 
-The plan depends on the batch, but no value does: each is computed by the same instructions in any
-plan.
+The plan depends on the batch but the results do not, because every plan computes a value with the
+same instructions.
 """
 
 from functools import lru_cache
@@ -32,7 +32,7 @@ _WARPS = 4
 
 
 class _Blank(NamedTuple):
-    """Stands for a column that a plan only passes on, so that the plan serves other batches."""
+    """A placeholder for a column that a plan only passes on, so that the plan can be cached."""
 
     place: int
     typical: int = 0
@@ -40,7 +40,7 @@ class _Blank(NamedTuple):
 
 
 class _Leaf(NamedTuple):
-    """Each number is an `int`, a `_Blank`, or in a ragged batch a column."""
+    """A leaf of a term. Each number is an `int`, a `_Blank`, or in a ragged batch a column."""
 
     value: _Blank
     """An address, or a scalar's bits."""
@@ -49,7 +49,7 @@ class _Leaf(NamedTuple):
     """The low and high end along each axis."""
     border: str = "void"
     alignment: int = 1
-    """Of the address, in bytes."""
+    """The alignment of the address, in bytes."""
 
 
 class _Plan(NamedTuple):
@@ -65,7 +65,7 @@ class _Axis:
     def __init__(self, extent: Column, strides: list[Any]) -> None:
         self.extent, self.strides = extent, strides
         self.boxes: dict[int, tuple[Any, Any]] = {}
-        """Of the operands whose boxes may be smaller than the output."""
+        """The bounds along this axis, by operand, of the boxes that may not cover the output."""
 
     def absorbs(self, outer: "_Axis", bordered: set[int]) -> bool:
         """Merge the axis before it into this one, if they are contiguous in every operand."""
@@ -118,7 +118,7 @@ def _arranged(
         ):
             left.append(axis)
 
-    # The operand that varies along most axes is the one whose reads should be near each other.
+    # Order the loops for the operand that varies along the most axes, to keep its reads local.
     strides = [[x.distance(i) for x in left] for i, leaf in enumerate(leaves, 1) if leaf.strides]
     main = min(strides, key=lambda own: own.count(0), default=[0] * len(left))
     distance = {axis: stride or 1 << 62 for axis, stride in zip(left, main, strict=True)}
@@ -136,7 +136,7 @@ def _arranged(
 
 
 def lanes_for(length: Column, most: int) -> int:
-    """Return the widest of a few tiles that would leave few lanes idle on such rows."""
+    """Return the widest tile width, from a short list, that leaves few lanes idle on such rows."""
     mean = mean_of(length)
     for lanes in (2048, 1024, 256, 64):
         idle = -mean % lanes if type(length) is int else lanes // 2
@@ -179,7 +179,7 @@ def _planned(extents: tuple[Column, ...], mixed: int | None, given: tuple[HostSt
     for axis in outer:
         tiles = tiles * axis.extent
 
-    # Loads are spread over the threads as stores are, so those of single values limit the stores.
+    # Loads and stores share one thread layout, so a scalar load limits the width of the stores.
     most = min(16 // size, lanes, max(lanes * rows // (32 * _WARPS), 1))
     for step, (_, dtype, _, leaf) in zip(inner.strides[1:], ends, strict=True):
         if type(step) is not int or step not in (0, dtype.itemsize):

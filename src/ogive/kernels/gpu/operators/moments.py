@@ -1,7 +1,8 @@
-"""The mean and scatter of the slices of dense `(outer, reduced, inner)` samples.
+"""The mean and the sum of squared deviations of the slices of `(outer, reduced, inner)` samples.
 
-As on the host, sums are in float64 about each slice's first value, and their order depends on the
-sample's own shape alone. A long slice is summed in parts, which a second kernel adds in order.
+As on the host, differences from each slice's first value are summed in float64, in an order that
+depends only on the sample's own shape. A long slice is summed in parts, which a second kernel adds
+up in order.
 """
 
 from typing import Any
@@ -19,7 +20,7 @@ from ogive.kernels.stages.terms import Read
 
 _TILE = 1024
 _LEAST_PART = 16
-"""In tiles."""
+"""The smallest part of a slice, in tiles."""
 _MOST_PARTS = 512
 _FOLDED = tl.constexpr(128)
 

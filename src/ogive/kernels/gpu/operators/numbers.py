@@ -25,7 +25,7 @@ def _unsigned(dtype: str) -> tl.dtype:
 
 @triton.constexpr_function
 def _half(real: tl.dtype) -> float:
-    """Adding a whole half would carry the number just below a half up to 1."""
+    """Return the float just below 0.5. Adding 0.5 itself would round that very number up to 1."""
     return 0.5 - 2.0 ** (-2 - int(real.fp_mantissa_width))
 
 
@@ -46,10 +46,11 @@ def pointer(address: tl.tensor, dtype: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def gathered(place: tl.tensor, inside: tl.tensor) -> tl.tensor:
-    """Load a tile so that a warp's threads lie along its rows, where the addresses are nearest.
+    """Load a tile with a warp's threads along its rows, where the addresses are closest together.
 
-    Triton lays them along the axis that it believes most contiguous, or else down the columns. As
-    no alignment is claimed, it still loads single values. The addresses must vary along the rows.
+    Triton puts the threads along the axis that it believes most contiguous, and otherwise down the
+    columns. Since no alignment is claimed, it still loads single values. The addresses must vary
+    along the rows.
     """
     if len(place.shape) == 2 and place.shape[1] > 1:
         place = place.to(tl.int64).to(place.dtype)  # Hints are kept only on a new value.
@@ -78,7 +79,7 @@ def like(x: tl.tensor, number: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def divided(a: tl.tensor, b: tl.tensor) -> tl.tensor:
-    """Triton's own quotient of float32 is only near."""
+    """Return a / b, correctly rounded. Triton's float32 division is only approximate."""
     return tl.div_rn(a, b) if a.dtype == tl.float32 else a / b
 
 

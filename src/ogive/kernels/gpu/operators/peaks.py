@@ -20,7 +20,8 @@ def raise_peaks(table: tl.tensor, width: tl.tensor, share: tl.tensor) -> None:
     if exists:
         at = tile.to(tl.int64) * _BLOCK + tl.arange(0, _BLOCK)
         x = tl.load(pointer(tl.load(fields + 2), "float32") + at, at < tl.load(fields + 1), 0)
-        # Positive floats are in the order of their bits, and a maximum is the same in any order.
+        # Positive floats sort like their bits, and a maximum does not depend on the order of
+        # updates.
         bits = tl.where(x > 0, x, 0).to(tl.int32, bitcast=True)
         tl.atomic_max(pointer(tl.load(fields), "int32"), tl.max(bits), sem="relaxed")
 

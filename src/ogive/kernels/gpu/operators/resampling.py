@@ -1,7 +1,7 @@
-"""A separable resampling of one axis, or of two neighbours: along the rows, then down them.
+"""Separable resampling of one axis or two adjacent ones: horizontally, then vertically.
 
-One launch does both, and finds again in the cache the pixels that neighbours share. Where filters
-are wide, each axis has a launch of its own. The sums and their order are the same either way.
+Normally one launch does both, and relies on the cache for pixels that neighbouring outputs share.
+With wide filters, each axis gets its own launch. The sums and their order are the same either way.
 """
 
 from typing import Any, NamedTuple
@@ -45,7 +45,7 @@ from ogive.kernels.stages.terms import Read
 _TILE = 512
 _WARPS = 4
 _MOST_TAPS = 64
-"""Of both axes together, for one launch."""
+"""The largest product of the two axes' taps that is handled in a single launch."""
 
 
 class Blend(NamedTuple):
@@ -53,9 +53,9 @@ class Blend(NamedTuple):
     work: str
     output: str
     outer: int
-    """How many axes number the planes."""
+    """The number of leading axes, which index the planes."""
     channels: int
-    """How many are unrolled: all, or else one, and a lane takes each."""
+    """The number of unrolled channels: all of them, or 1 if they are `spread` over the lanes."""
     spread: bool
     """Whether the lanes run over channels as well as pixels."""
     nearest: bool
@@ -84,9 +84,11 @@ def _added(sums: tl.tensor, tiles: tl.tensor, weight: tl.tensor) -> tl.tensor:
 
 @Kernel
 def blend(table: tl.tensor, width: tl.tensor, share: tl.tensor, kind: tl.constexpr) -> None:
-    """A job has, down and then across, the outputs, the taps and the addresses of their lists.
+    """Compute each output pixel as the weighted sum of its input pixels.
 
-    Then come the channels, the output, the source and its row stride, and each outer axis.
+    For the vertical and then the horizontal axis, a job holds the numbers of outputs and taps and
+    the addresses of the cells and weights. Then come the channels, the output, the source and its
+    row stride, and each outer axis.
     """
     fields, tile, exists = job(table, width, share)
     if exists:
@@ -118,7 +120,8 @@ def blend(table: tl.tensor, width: tl.tensor, share: tl.tensor, kind: tl.constex
             tiles = _pixels(place, kind, dtype)
         else:
             down, across = tl.load(fields + 3), tl.load(fields + 7)
-            nothing = tl.full((kind.rows, kind.lanes), 0, stored(work)) * -1  # Keeps a -0.
+            # Start from -0, so that a sum of -0 keeps its sign.
+            nothing = tl.full((kind.rows, kind.lanes), 0, stored(work)) * -1
             channels: tl.constexpr = kind.channels
             zeros = (nothing,) * channels
             sums, i = zeros, tl.full((), 0, tl.int64)
@@ -143,7 +146,7 @@ class _Axis(NamedTuple):
     taps: Column = 1
     filter: Column = 0
     shape: tuple[Array, Array, Array] = (np.zeros(1), np.ones(1), np.ones(1))
-    """The origin, step and width. By default each cell is kept."""
+    """The origin, step and width. The default leaves the axis unchanged."""
 
 
 def plan_resample(
@@ -190,7 +193,7 @@ def _queue(
     depth: Column,
 ) -> None:
     count, device, work = len(offsets), output.device, dtypes.work(read.dtype)
-    # The lists of a sample lie end to end, each weight and each cell in a slot of a weight's size.
+    # A sample's cells and weights are stored back to back, each in a slot the size of a weight.
     slots = [axis.outputs * axis.taps * work.itemsize for axis in (down, across)]
     sizes = np.zeros(count, np.int64) + 2 * sum(slots)
     ends = np.add.accumulate(sizes)

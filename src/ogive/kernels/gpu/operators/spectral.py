@@ -1,7 +1,8 @@
-"""Planning a spectral stage: frames for cuFFT, then a launch for each matrix, or else one.
+"""Planning a spectral stage on a GPU: framing, cuFFT, then one launch per matrix product.
 
-The power before a matrix and the formulas after it share its launch. Lines go a bounded number at
-a time, so a long clip needs no spectrogram in memory.
+The power before a matrix and the formulas after it are fused into its launch. Without a matrix they
+get one launch. Lines are processed in bounded chunks, so a long clip's whole spectrogram is never
+in memory.
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,7 +24,7 @@ from ogive.kernels.stages.spectral import Frames, Transform, power
 from ogive.kernels.stages.terms import Read, Scalar
 
 _MOST_VALUES = 1 << 25
-"""About how many the lines in hand may have."""
+"""The approximate number of values in one chunk of lines."""
 _TILE = 1024
 _BANDED = 16, 16
 """The lines and bins of a tile of a product."""
@@ -35,7 +36,7 @@ class _Lines(NamedTuple):
     addresses: Array
     length: int
     beside: Column = 1
-    """How many lines lie side by side, between one value of a line and the next."""
+    """The number of interleaved lines, which is the stride from one value of a line to the next."""
     memory: Any = None
 
     @property
@@ -75,7 +76,7 @@ def _starts(matrix: Array, link: Matrix) -> list[int]:
 
 
 class _Share:
-    """Some ranges of lines, each of one of `samples`, that go through the chain together."""
+    """A chunk: ranges of lines, each from one of `samples`, that go through the chain together."""
 
     def __init__(self, device: Any, samples: Array, begin: Array, end: Array) -> None:
         self.device, self.samples, self.begin, self.end = device, samples, begin, end
@@ -106,10 +107,11 @@ class _Share:
         return np.asarray(-((self.begin - self.end) // lines) * -(-size // bins))
 
     def fourier(self, source: _Lines, size: int, frames: Frames | None, signals: Array) -> _Lines:
-        """Return the spectra of lines, or of the frames of signals that are so long."""
-        # cuFFT makes a plan for each number of lines, so there are only a few such numbers.
+        """Return the spectra of lines, or of the frames of signals whose lengths are `signals`."""
+        # cuFFT makes a plan for each number of lines, so round that number up to one of a few.
         unit = max(power_of_two(self.count) // 16, 1)
-        # It may pair real lines of an awkward size, which would share their errors and NaNs.
+        # For sizes with large prime factors, cuFFT may transform two real lines as one complex
+        # line, which would mix their rounding errors and NaNs. Pass those as complex.
         real = is_direct(size)
         dtype, parts = (torch.float32, 1) if real else (torch.complex64, 2)
         rows = torch.empty(-(-self.count // unit) * unit, size, dtype=dtype, device=self.device)
@@ -156,7 +158,7 @@ class _Share:
         jobs.launch(finish, self.device, tiles, source.length, target.length, kind=kind)
 
     def _extend(self, steps: list[Step], jobs: Jobs, formula: Transform, axis: int) -> None:
-        """Add a formula of the last step."""
+        """Append a formula, whose input is the result of the last instruction."""
         assert isinstance(formula.link, Formula)
         given, places, leaves = len(steps) - 1, list[int](), iter(formula.leaves)
         for name, dtype, operands, _ in formula.link.steps:

@@ -1,8 +1,8 @@
-"""The kernel of a map: views and pointwise arithmetic between one read and one write.
+"""The GPU kernel of a map stage, which fuses views and elementwise arithmetic.
 
-Loop 0 runs along the lanes of a tile and loop 1 down its rows; a tile has one index of each of the
-others. The channels, if some are unrolled, count as a last loop. A job's fields are the extent of
-each loop, the output's address and strides, and then what each leaf needs.
+Loop 0 runs along the lanes of a tile and loop 1 down its rows. A tile covers one index of each
+other loop. Unrolled channels count as a last loop. A job's fields are the extent of each loop, the
+output's address and strides, and then the fields of each leaf.
 """
 
 from typing import NamedTuple
@@ -24,29 +24,32 @@ from ogive.kernels.gpu.operators.numbers import (
 
 
 class Access(NamedTuple):
-    """What is the same about an operand in all samples, and so is built into the kernel."""
+    """The properties of an operand that all samples share, which are compiled into the kernel."""
 
     field: int
-    """Where its fields start: an address, a stride for each loop that "moves", and the low and
-    high ends of its box for each that is bounded."""
+    """The index of its first field.
+
+    The fields are an address, a stride for each loop that "moves", and the low and high bounds of
+    its box for each loop that is bounded.
+    """
     moves: tuple[str, ...] = ()
     """For each loop: "stays", "steps" to the next value in memory, or "moves" by any stride."""
     bounded: tuple[bool, ...] = ()
     border: str = "void"
     vector: int = 1
-    """Each row starts on a multiple of so many values."""
+    """The alignment of each row, in values."""
 
 
 class Tiling(NamedTuple):
     lanes: int
     rows: int
     loops: int
-    """Without that of the channels."""
+    """The number of loops, not counting the channels."""
     channels: int
     packed: bool
     """Whether the output's channels are interleaved."""
     transposes: bool
-    """Whether the input's neighbours lie down the rows of a tile."""
+    """Whether the input is contiguous down the rows of a tile, instead of along its lanes."""
     output: Access
 
 
@@ -120,7 +123,7 @@ def _leaf(
 def _located(
     fields: tl.tensor, index: tl.tensor, live: tl.tensor, access: tl.constexpr, dtype: tl.constexpr
 ) -> tl.tensor:
-    """Return an operand's pointers, and which of them may be used. Both are as small as may be."""
+    """Return an operand's pointers and their mask, without broadcasting them to a whole tile."""
     size: tl.constexpr = size_of(dtype)
     place = tl.load(fields + access.field).to(tl.pointer_type(stored(dtype)))
     inside = tl.full((), 1, tl.int1)
@@ -166,7 +169,7 @@ def _along(
 
 @triton.jit
 def continued(at: tl.tensor, low: tl.tensor, high: tl.tensor, border: tl.constexpr) -> tl.tensor:
-    """Return the index within a range that stands for `at`."""
+    """Map the index `at` into the range from `low` to `high`, by the rule `border`."""
     if border == "clamp":
         at = tl.minimum(tl.maximum(at, low), high - 1)
     else:
