@@ -6,6 +6,7 @@ The names in ``__all__`` are the public interface; the subpackages behind them a
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
+from ogive.core import arithmetic as _arithmetic
 from ogive.core.errors import NotComputableError, OgiveError
 
 if TYPE_CHECKING:
@@ -51,6 +52,16 @@ _HOMES = {
     "quantile": "measure.api",
     "summarize": "measure.api",
 }
+
+
+def _operators() -> _arithmetic.Operators:
+    from ogive.fn._arithmetic import OPERATORS
+
+    return OPERATORS
+
+
+# Python runs this file before any submodule, so even an unpickled `Batch` has its arithmetic.
+_arithmetic.provide(_operators)
 
 
 def __getattr__(name: str) -> object:

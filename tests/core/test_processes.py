@@ -1,6 +1,7 @@
 """Threads, forks and other processors."""
 
 import os
+import pickle
 import subprocess
 import sys
 import threading
@@ -101,3 +102,25 @@ except og.OgiveError as error:
     print(error)
 """
     assert "cannot run OGIVE_CPU=z80; unset it" in python(code, OGIVE_CPU="z80")
+
+
+def test_import_loads_no_numpy_and_no_operators():
+    assert python("import sys, ogive; print({'numpy', 'ogive.fn'} & {*sys.modules})") == "set()"
+
+
+def test_statistics_load_no_operators():
+    code = "import sys, ogive as og; print(og.median([1, 2, 4]), 'ogive.fn' in sys.modules)"
+    assert python(code) == "2.0 False"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        "import ogive as og; batch = og.Batch([[1, 2]])",
+        f"import pickle; batch = pickle.loads({pickle.dumps(og.Batch([[1, 2]]))!r})",
+    ],
+    ids=["constructed", "unpickled"],
+)
+def test_a_batch_has_arithmetic_before_fn_is_imported(make):
+    code = f"import sys; {make}; print('ogive.fn' in sys.modules, (batch + 1).numpy().tolist())"
+    assert python(code) == "False [[2, 3]]"

@@ -1,7 +1,22 @@
-"""Python's arithmetic operators, for batches and for the nodes of a graph."""
+"""Python's arithmetic operators, for batches and for the nodes of a graph.
 
-from collections.abc import Callable
-from typing import Any
+`batch + 1` runs an operator of `ogive.fn`, which is a higher layer than this one. The top-level
+package therefore supplies the operators, by calling `provide` when it is imported.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+Operators: TypeAlias = Mapping[str, Callable[..., Any]]
+"""The function for each operator, by a name such as "add" or "lt"."""
+
+_load_operators: Callable[[], Operators]
+
+
+def provide(load: Callable[[], Operators]) -> None:
+    """Set the function that returns the operators. It is not called until one is used."""
+    global _load_operators
+    _load_operators = load
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
@@ -16,14 +31,14 @@ def _both(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
 
 
 class Arithmetic:
+    """A base class that forwards each of Python's operators to `_operated`."""
+
     __slots__ = ()
     __array_ufunc__ = None  # Makes NumPy defer to the reflected operator in `array + batch`.
     __hash__ = object.__hash__
 
     def _operated(self, name: str, operands: tuple[Any, ...]) -> Any:
-        from ogive.fn._arithmetic import OPERATORS
-
-        return OPERATORS[name](*operands)
+        return _load_operators()[name](*operands)
 
     __add__, __radd__ = _both("add")
     __sub__, __rsub__ = _both("sub")
