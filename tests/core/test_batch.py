@@ -1,5 +1,6 @@
 import copy
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -33,6 +34,13 @@ def test_a_copy_reads_its_own_memory(clone, second):
     other = clone(batch)
     batch[1][:] = 0
     assert (other + 0)[1].tolist() == [2] * second
+
+
+def test_a_pickle_of_the_first_release_keeps_its_pixel_scale():
+    path = Path(__file__).parents[1] / "data" / "pickles-1" / "batch-of-pixels.pickle"
+    white = pickle.loads(path.read_bytes())  # float32 pixels, which were cast from uint8.
+    stats = og.summarize(np.uint8([0, 255]))  # Floats of an unknown scale would be refused.
+    np.testing.assert_allclose(fn.normalize(white, stats=stats).numpy(), 127.5 / stats.std, 1e-6)
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def item(i):
 
 
 class Dataset:
-    """Like many, it does not check its index."""
+    """Like many datasets, it does not check its index."""
 
     def __len__(self):
         return 7

@@ -109,7 +109,7 @@ class Job:
             pipeline.load_state_dict(json.loads(state))
 
     def fork(self):
-        """A child gives the rest of the epoch, and the parent is none the worse."""
+        """A forked child gives the rest of the epoch, and does not disturb the parent."""
 
         def in_child(most):
             context = multiprocessing.get_context("fork")

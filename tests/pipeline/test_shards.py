@@ -1,4 +1,4 @@
-"""Ranks and DataLoader workers: as many batches, draws of their own, and a word when in doubt."""
+"""Ranks and DataLoader workers get equally many batches and distinct draws, or else a warning."""
 
 import json
 import random

@@ -24,7 +24,7 @@ _STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}
 def write_text(path: str | os.PathLike[str], text: str) -> None:
     """Replace the file at `path` atomically, following links. Pipes and devices are written to."""
     path = os.fsdecode(path)
-    with _blamed(path):
+    with _as_write_error(path):
         if (stream := _stream(path)) is not None:
             print(end="", file=sys.stdout, flush=True)  # What was printed earlier comes first.
             with open(stream, "w", encoding="utf-8", closefd=isinstance(stream, str)) as file:
@@ -37,7 +37,7 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
 @contextmanager
 def new_file(path: str) -> Iterator[BinaryIO]:
     """Yield a temporary file, which replaces the target of `path` if the block raises nothing."""
-    with _blamed(path), _draft_file(path) as draft:
+    with _as_write_error(path), _draft_file(path) as draft:
         yield draft
 
 
@@ -54,7 +54,7 @@ def new_folder(path: str) -> Iterator[Callable[[str], AbstractContextManager[Bin
         (draft / name).parent.mkdir(parents=True, exist_ok=True)
         return _draft_file(str(draft / name))
 
-    with _blamed(path), removed_afterwards(draft):
+    with _as_write_error(path), removed_afterwards(draft):
         draft.mkdir()
         yield new
         if target.exists():
@@ -65,7 +65,7 @@ def new_folder(path: str) -> Iterator[Callable[[str], AbstractContextManager[Bin
 
 def check_writable(path: str) -> None:
     """Raise early the error that `write_text` would raise, as far as it can be predicted."""
-    with _blamed(path):
+    with _as_write_error(path):
         if _stream(path) is None:
             tempfile.TemporaryFile(dir=_target(path).parent).close()
 
@@ -108,7 +108,7 @@ def _target(path: str) -> Path:
 
 
 @contextmanager
-def _blamed(path: str) -> Iterator[None]:
+def _as_write_error(path: str) -> Iterator[None]:
     try:
         yield
     except OgiveError:  # An error from reading an input must not be reported as a write error.

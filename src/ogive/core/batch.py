@@ -94,13 +94,17 @@ def checked_layout(layout: object, ndim: int | None, name: str = "layout") -> st
     return layout
 
 
-class Meaning(NamedTuple):
+class ValueInfo(NamedTuple):
     """Metadata that operators pass along with a batch's values."""
 
     scale: float | None = None
     """The value of a white pixel, such as 255, if the values are pixels."""
     rates: Array | None = None
     """The sample rate of each sample, if the values are audio or its spectra."""
+
+
+Meaning = ValueInfo
+"""The name under which pickles of version 0.1.0 refer to `ValueInfo`."""
 
 
 class Batch(Arithmetic):
@@ -129,7 +133,7 @@ class Batch(Arithmetic):
     _flat: Sample = None
     """One flat array that holds contiguous samples of different shapes, back to back."""
     _gpu: Any = None
-    _meaning = Meaning()
+    _meaning = ValueInfo()  # Pickles store it under this name.
     _dtype: DType
     _shapes: Array
 
@@ -271,7 +275,7 @@ class Batch(Arithmetic):
             samples = samples if self._gpu is None else to_torch(samples).to(self._gpu)
         batch = Batch(samples, self.layout)
         scale, rates = self._meaning
-        batch._meaning = Meaning(scale, None if rates is None else rates[list(indices)])
+        batch._meaning = ValueInfo(scale, None if rates is None else rates[list(indices)])
         return batch
 
     def _stacked(self) -> Sample:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive.core.dtypes import Array
 
-_MOST_REMEMBERED = 1 << 12
+_MOST_CACHED = 1 << 12
 """The offsets of uniform batches are cached up to this many samples."""
 
 
@@ -35,7 +35,7 @@ def dense_strides(shapes: Array, itemsize: int) -> Array:
 
 def dense_offsets(shapes: Array, itemsize: int) -> Array:
     """Return the byte offset of each sample, stored back to back, then the total size."""
-    if 0 < len(shapes) <= _MOST_REMEMBERED and is_uniform(shapes):
+    if 0 < len(shapes) <= _MOST_CACHED and is_uniform(shapes):
         return _spaced(len(shapes), math.prod(shapes[0].tolist()) * itemsize)
     offsets = np.zeros(len(shapes) + 1, np.int64)
     np.add.accumulate(shapes.prod(axis=1) * itemsize, out=offsets[1:])

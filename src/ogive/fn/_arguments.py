@@ -34,8 +34,8 @@ if TYPE_CHECKING:
     DTypeLike: TypeAlias = _DTypeLike | None
 else:
     DTypeLike = Any
-_FARTHEST = 2.0**48
-quietly = np.errstate(all="ignore")
+_MOST_COORDINATE = 2.0**48
+ignore_float_errors = np.errstate(all="ignore")
 """A decorator that silences NumPy's warnings, for operators whose factors may overflow."""
 
 
@@ -46,15 +46,15 @@ def varies(value: object) -> bool:
 
 def _is_plain(value: Any) -> bool:
     """Whether a value is a Python number that needs no checks. This is the common, fast case."""
-    return type(value) in (int, float) and abs(value) < _FARTHEST
+    return type(value) in (int, float) and abs(value) < _MOST_COORDINATE
 
 
 _PLAIN = frozenset({int, float, bool, str, type(None)})
-_MOST_REMEMBERED = 256
+_MOST_CACHED = 256
 """The most results that a function caches, and the longest list that it caches them for."""
 
 
-def remembered(read: Callable[..., T]) -> Callable[..., T]:
+def memoized(read: Callable[..., T]) -> Callable[..., T]:
     """Cache a function's results for plain Python arguments, which recur with every batch.
 
     The results are shared, so callers must not modify them.
@@ -66,13 +66,13 @@ def remembered(read: Callable[..., T]) -> Callable[..., T]:
         for x in arguments:
             if type(x) not in _PLAIN and not (
                 type(x) in (list, tuple)
-                and len(x) <= _MOST_REMEMBERED
+                and len(x) <= _MOST_CACHED
                 and _PLAIN.issuperset(map(type, x))
             ):
                 return read(*arguments)
         # Unlike ==, marshal distinguishes 1 from 1.0 and True, and 0.0 from -0.0.
         if (found := results.get(key := marshal.dumps(arguments, 2))) is None:
-            if len(results) >= _MOST_REMEMBERED:
+            if len(results) >= _MOST_CACHED:
                 results.clear()
             found = results[key] = read(*arguments)
         return found
@@ -126,7 +126,7 @@ def seed_of(value: Any) -> int | None:
     return None if value is None else checks.seed(value)
 
 
-@remembered
+@memoized
 def dtype_of(value: Any) -> DType | None:
     """Return the dtype for a NumPy dtype, a torch dtype or a name, and None for None."""
     if value is None:
@@ -164,7 +164,7 @@ def ragged_rows(name: str, value: Any, finite: bool = True) -> tuple[Array, Arra
     return _finite(name, values) if finite else values, lengths
 
 
-@remembered
+@memoized
 def _constant_row(name: str, value: Any, finite: bool) -> tuple[Array, Array]:
     values = frozen(constant(name, value).reshape(1, -1))
     return _finite(name, values) if finite else values, frozen(np.array([values.size]))
@@ -229,7 +229,7 @@ def reals(name: str, value: Any) -> Array:
 
 def single(name: str, values: Array) -> Array:
     """Return coordinates as int64 or float32, so that constants round as per-sample values do."""
-    far = np.abs(values, dtype=np.float64) > _FARTHEST
+    far = np.abs(values, dtype=np.float64) > _MOST_COORDINATE
     refuse(far, lambda i: f"{name} is far too large: {shown(values[i])}")
     return values.astype(np.float32 if values.dtype.kind == "f" else np.int64)
 

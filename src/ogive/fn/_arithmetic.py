@@ -73,8 +73,8 @@ def _broadcast(operands: Sequence[Lazy]) -> tuple[Lazy, list[Term]]:
     if not all(layouts[-1].endswith(layout) for layout in layouts):
         raise LayoutError(f"layouts {' and '.join(filter(None, layouts))} differ; transpose one")
     result, terms = pointwise.joined([views.broadcast(x, shapes) for x in operands])
-    meaning = max(operands, key=lambda x: x.meaning.rates is not None).meaning
-    return result._replace(layout=layouts[-1] * (len(layouts[-1]) == ndim), meaning=meaning), terms
+    info = max(operands, key=lambda x: x.info.rates is not None).info
+    return result._replace(layout=layouts[-1] * (len(layouts[-1]) == ndim), info=info), terms
 
 
 def _check_divisor(divisor: Any) -> Any:

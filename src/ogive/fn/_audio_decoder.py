@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ogive.core.batch import Batch, Meaning
+from ogive.core.batch import Batch, ValueInfo
 from ogive.core.dtypes import FLOAT32, FLOAT64, INT16, INT32, Array
 from ogive.core.errors import DTypeError
 from ogive.fn import _arguments as read
@@ -84,4 +84,4 @@ def audio(
         factor = scalar(_FULL_SCALE[wanted] / _FULL_SCALE[x.dtype], real)
         x = x._replace(term=cast(apply("mul", cast(x.term, real), factor), wanted))
     rate = Lazy.of(Batch(rates.astype(np.float32)), own=True)
-    return [x._replace(meaning=Meaning(rates=rates)), rate]
+    return [x._replace(info=ValueInfo(rates=rates)), rate]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive.core.batch import Meaning
+from ogive.core.batch import ValueInfo
 from ogive.core.dtypes import FLOAT32, FLOAT64, Array, DType
 from ogive.core.errors import ArgumentError, DataError, DTypeError, LayoutError
 from ogive.fn import _arguments as read
@@ -25,7 +25,7 @@ def checked_quality(quality: Any) -> float:
     return level
 
 
-@read.quietly
+@read.ignore_float_errors
 def positive(name: str, value: Any, or_zero: bool = False) -> Array:
     """Return a rate or ratio for each sample or for all, rounded to float32 as DALI's are."""
     given = read.reals(name, value)
@@ -89,7 +89,7 @@ def audio_resample(
             lambda i: f"out_length must be a whole number, 0 or more, not {new[i]:g}",
         )
     x = _signal(data)
-    frames, rates = x.shapes[:, 0].astype(np.float64), x.meaning.rates
+    frames, rates = x.shapes[:, 0].astype(np.float64), x.info.rates
     new = np.broadcast_to(new, frames.shape)
     if out_length is not None:
         refuse(
@@ -108,7 +108,7 @@ def audio_resample(
     elif rates is not None:
         rates = np.where(new > 0, rates * new / old, rates)
     y = _resampled(x, wanted or x.dtype, sizes.astype(np.int64), old, new, level)
-    return y._replace(meaning=Meaning(rates=rates))
+    return y._replace(info=ValueInfo(rates=rates))
 
 
 def _check_dtype(name: str, dtype: DType) -> None:

@@ -31,7 +31,7 @@ def _checked_white(dtype: DType) -> float:
     return white(dtype)
 
 
-@read.quietly
+@read.ignore_float_errors
 def _adjusted(data: Any, dtype: Any, gain: Any, shift: Any, contrast: Any, center: Any) -> Lazy:
     wanted, gain = read.dtype_of(dtype), read.reals("brightness", gain)
     shift, contrast = read.reals("brightness_shift", shift), read.reals("contrast", contrast)
@@ -110,7 +110,7 @@ def contrast(
     return _adjusted(data, dtype, 1, 0, contrast, contrast_center)
 
 
-@read.quietly
+@read.ignore_float_errors
 def _twisted(data: Any, wanted: DType | None, **given: Any) -> Lazy:
     values = {name: read.reals(name, value) for name, value in given.items()}
     one = np.ones(1)

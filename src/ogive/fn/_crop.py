@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.batch import Meaning, checked_layout
+from ogive.core.batch import ValueInfo, checked_layout
 from ogive.core.dtypes import FLOAT32, Array
 from ogive.core.errors import ArgumentError, LayoutError
 from ogive.core.ragged import rounded
@@ -46,7 +46,7 @@ class _Window:
         return places.astype(np.int64) if self._truncate else rounded(places), shapes
 
 
-@read.remembered
+@read.memoized
 def _sizes(crop: Any, *sizes: Any) -> list[Array]:
     named = {f"crop_{letter}": size for letter, size in zip("dhw", sizes, strict=True)}
     for name, size in named.items():
@@ -60,7 +60,7 @@ def _sizes(crop: Any, *sizes: Any) -> list[Array]:
     return [read.single("crop", column).astype(np.int64) for column in columns]
 
 
-@read.remembered
+@read.memoized
 def _position(name: str, value: Any) -> Array:
     position = read.each(name, value, finite=False)
     if np.count_nonzero((position >= 0) & (position <= 1)) < len(position):
@@ -121,7 +121,7 @@ def crop(
 
 
 @operator()
-@read.quietly
+@read.ignore_float_errors
 def crop_mirror_normalize(
     data: Data,
     /,
@@ -205,7 +205,7 @@ def crop_mirror_normalize(
         ]
         term = pointwise.apply("sub", pointwise.cast(x.term, work), subtrahend)
         term = pointwise.apply("fma", term, factor, pointwise.scalar(shift, work))
-        return x._replace(term=pointwise.cast(term, wanted), meaning=Meaning(None, x.meaning.rates))
+        return x._replace(term=pointwise.cast(term, wanted), info=ValueInfo(None, x.info.rates))
 
     # Padding must come after normalising, since fill values are not normalised. Without padding,
     # the views come first, when the expression has fewer leaves to update.

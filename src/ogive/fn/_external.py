@@ -16,10 +16,10 @@ from ogive.core.errors import ArgumentError, ArgumentTypeError, DataError, DType
 from ogive.core.placement import borrow, name_of
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike
-from ogive.fn._iteration import Iteration
-from ogive.fn._suppliers import Function, Queue, Supplier, indexed
+from ogive.fn._iteration import IterableAdapter
+from ogive.fn._suppliers import FunctionAdapter, QueueAdapter, SourceAdapter, indexed
 from ogive.fn._users_code import for_each_output, split
-from ogive.graph.feed import Feed, Fetched, Step, count_batches
+from ogive.graph.feed import Feed, Fetched, PipelineStep, count_batches
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import UNKNOWN
 from ogive.graph.node import source as declared
@@ -56,7 +56,7 @@ def _sample(data: Any) -> Any:
 
 @dataclass(eq=False)
 class ExternalSource(Feed):
-    supplier: Supplier
+    adapter: SourceAdapter
     outputs: list[_Output]
     split: bool
     """Whether each item is a sequence that has one entry per output."""
@@ -77,21 +77,19 @@ class ExternalSource(Feed):
             for x in self.outputs
         ]
 
-    def batches(self, step: Step) -> int | None:
-        if self.endless or self.supplier.length is None:
+    def batches(self, step: PipelineStep) -> int | None:
+        if self.endless or self.adapter.length is None:
             return None
         return (
-            self.supplier.length
-            if self.gives_batches
-            else count_batches(self.supplier.length, step)
+            self.adapter.length if self.gives_batches else count_batches(self.adapter.length, step)
         )
 
-    def is_over(self, step: Step) -> bool:
-        if self.endless or self.supplier.length is None:
+    def is_over(self, step: PipelineStep) -> bool:
+        if self.endless or self.adapter.length is None:
             return False
         if self.gives_batches:
-            return step.iteration >= self.supplier.length
-        return count_batches(self.supplier.length - step.position, step) <= 0
+            return step.iteration >= self.adapter.length
+        return count_batches(self.adapter.length - step.position, step) <= 0
 
     def doubt(self, draws: bool) -> str | None:
         if not draws or self.shard or self.seeds_differ or not (rank := processes.rank()):
@@ -101,19 +99,19 @@ class ExternalSource(Feed):
             f"same draws; pass shard_id={rank}"
         )
 
-    def forget_before(self, step: Step) -> None:
-        self.supplier.forget_before(step)
+    def forget_before(self, step: PipelineStep) -> None:
+        self.adapter.forget_before(step)
 
     def ready(self) -> bool:
-        return not isinstance(self.supplier, Queue) or bool(self.supplier.waiting)
+        return not isinstance(self.adapter, QueueAdapter) or bool(self.adapter.waiting)
 
     def starved(self) -> bool:
-        return not self.ready() and getattr(self.supplier, "last", None) is None
+        return not self.ready() and getattr(self.adapter, "last", None) is None
 
     def feed(self, data: Any, layout: str) -> None:
-        if not isinstance(self.supplier, Queue):
+        if not isinstance(self.adapter, QueueAdapter):
             raise ArgumentError(f"{self.label!r} has a source, so it cannot also be fed")
-        self.supplier.waiting.append(self._kept(self.outputs[0].checked(data, layout)))
+        self.adapter.waiting.append(self._kept(self.outputs[0].checked(data, layout)))
 
     def _kept(self, batch: Batch) -> Batch:
         return batch._copied() if self.copies else batch
@@ -130,9 +128,9 @@ class ExternalSource(Feed):
             item = list(item) if several and len(self.outputs) > 1 else [item]
         return split(tuple(item), len(self.outputs), "the source") if self.split else [item]
 
-    def fetch(self, step: Step) -> Fetched | None:
+    def fetch(self, step: PipelineStep) -> Fetched | None:
         try:
-            items = map(self._parts, self.supplier.items(step))
+            items = map(self._parts, self.adapter.items(step))
             if self.gives_batches:
                 columns = next(iter(list(items)), None)
             else:  # Copy each sample now, since the source may reuse its memory for the next one.
@@ -153,7 +151,7 @@ class ExternalSource(Feed):
                     f'move the data, or give the pipeline device="{batch.device}"'
                 )
             borrow(batch._tensors)
-        if self.on_caller and self.gives_batches and not isinstance(self.supplier, Queue):
+        if self.on_caller and self.gives_batches and not isinstance(self.adapter, QueueAdapter):
             # They are used later, when the source may have reused their memory.
             batches = [self._kept(batch) for batch in batches]
         sizes = sorted({len(batch) for batch in batches})
@@ -167,33 +165,35 @@ class ExternalSource(Feed):
 
         ids = step.position + np.arange(sizes[0]) + self.shard * SAMPLES_IN_A_SHARD
         fetched = Fetched(sizes[0], load, ids if self.shard else None)
-        if isinstance(self.supplier, Queue):
-            return fetched._replace(give_back=partial(self.supplier.waiting.appendleft, *batches))
+        if isinstance(self.adapter, QueueAdapter):
+            return fetched._replace(give_back=partial(self.adapter.waiting.appendleft, *batches))
         return fetched
 
     def _owner(self) -> dict[str, int]:
         return {"shard_id": self.shard, "rank": processes.rank()}
 
-    def state(self, step: Step) -> dict[str, Any]:
-        state = self.supplier.state(step)
+    def state(self, step: PipelineStep) -> dict[str, Any]:
+        state = self.adapter.state(step)
         return state and state | {"owner": self._owner()}
 
-    def restorer(self, step: Step, state: dict[str, Any]) -> Callable[[], None]:
+    def restorer(self, step: PipelineStep, state: dict[str, Any]) -> Callable[[], None]:
         own = state.get("owner", self._owner()) == self._owner()
-        return self.supplier.restorer(step, state, own)
+        return self.adapter.restorer(step, state, own)
 
 
-def _supplier_of(source: Any, quiet: bool, batches: bool, info: bool, parallel: bool) -> Supplier:
+def _adapter_for(
+    source: Any, quiet: bool, batches: bool, info: bool, parallel: bool
+) -> SourceAdapter:
     iterable = inspect.isgeneratorfunction(source) or isinstance(source, Iterable)
     if iterable and (isinstance(source, str | bytes | dict) or getattr(source, "ndim", 1) == 0):
         raise ArgumentTypeError(f"source must give arrays, not be one {type(source).__name__}")
     if callable(source) and not iterable:
-        return Function(source, batches, info, parallel)
+        return FunctionAdapter(source, batches, info, parallel)
     # Only indexing can run on several threads, so `parallel` prefers it to iterating.
     if _is_dataset(source) and (not iterable or (parallel and not batches)):
         return indexed(source, quiet, batches, parallel)
     if iterable or hasattr(source, "__getitem__"):
-        return Iteration(source, quiet, batches)
+        return IterableAdapter(source, quiet, batches)
     raise ArgumentTypeError(
         f"source is a function, an iterable or a generator function, not a {type(source).__name__}"
     )
@@ -270,8 +270,8 @@ def external_source(
     batch, info = read.switch("batch", batch), read.switch("batch_info", batch_info)
     if source is not None:
         parallel = read.switch("parallel", parallel)
-        supplier = _supplier_of(source, cycles == "quiet", batch, info, parallel)
-        if parallel and not supplier.parallel:
+        adapter = _adapter_for(source, cycles == "quiet", batch, info, parallel)
+        if parallel and not adapter.parallel:
             note(
                 "external_source reads this source on one thread; parallel=True needs batch=False, "
                 "and a dataset with a length or a function of the sample's place"
@@ -279,10 +279,10 @@ def external_source(
     elif name is None or num_outputs is not None or not batch:
         raise ArgumentError("give a source; or a name to feed batches by, for one output")
     else:
-        supplier = Queue(read.switch("repeat_last", repeat_last))
+        adapter = QueueAdapter(read.switch("repeat_last", repeat_last))
     copies = not read.switch("no_copy", no_copy)
     shard = checks.whole("shard_id", shard_id, 0, (1 << 63) // SAMPLES_IN_A_SHARD - 1)
-    feed = ExternalSource(supplier, outputs, num_outputs is not None, batch, copies, name, shard)
-    feed.restartable, feed.endless = supplier.restartable, cycles == "quiet"
+    feed = ExternalSource(adapter, outputs, num_outputs is not None, batch, copies, name, shard)
+    feed.restartable, feed.endless = adapter.restartable, cycles == "quiet"
     feed.on_caller, feed.listed = source is None, num_outputs is not None
     return feed

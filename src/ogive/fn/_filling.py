@@ -55,4 +55,4 @@ class _Filling(NamedTuple):
                 error._call = f"{self.operator}: "
                 if not isinstance(error, BadFileError):
                     raise
-                self.run.give_up(i, error)
+                self.run.record_failure(i, error)

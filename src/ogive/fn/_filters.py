@@ -135,7 +135,7 @@ def mel_filter_bank(
     if not x.ndim or (x.layout and x.layout.count("f") != 1):
         raise LayoutError(f"the input needs one axis f, but has {x.ndim} axes, layout {x.layout!r}")
     axis = x.layout.index("f") if x.layout else max(x.ndim - 2, 0)
-    rates = np.full(len(x.shapes), rate) if x.meaning.rates is None else x.meaning.rates
+    rates = np.full(len(x.shapes), rate) if x.info.rates is None else x.info.rates
     refuse(
         (np.abs(rates - rate) > 1e-6 * rate) & (sample_rate is not None),
         lambda i: (

@@ -101,7 +101,7 @@ def image(
     x = Lazy.of(filled("decode", stored, shapes, fill, 8 * shapes.prod(axis=1)), "HWC")
     x = x.placed(run.place)
     x = _in_colors(x, kind, np.array([image.white for image in images], np.float64), wanted)
-    return x._replace(meaning=x.meaning._replace(scale=white(wanted)))
+    return x._replace(info=x.info._replace(scale=white(wanted)))
 
 
 def _in_colors(x: Lazy, kind: str, whites: Array, wanted: DType) -> Lazy:

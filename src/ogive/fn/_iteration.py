@@ -11,8 +11,8 @@ import numpy as np
 
 from ogive.core.adopt import is_tensor
 from ogive.core.errors import ArgumentError, ArgumentTypeError
-from ogive.fn._suppliers import ENDED, Supplier, takes_argument
-from ogive.graph.feed import Step
+from ogive.fn._suppliers import ENDED, SourceAdapter, takes_argument
+from ogive.graph.feed import PipelineStep
 from ogive.sources.faults import note
 
 _FIRST_CHECKED = 16
@@ -20,7 +20,7 @@ _FIRST_CHECKED = 16
 _OWN_STATE = "give the source a state_dict and a load_state_dict, or a seed"
 
 
-class _Mark(NamedTuple):
+class _Snapshot(NamedTuple):
     """A snapshot of the source after some number of items in an epoch."""
 
     checksum: int | None = None
@@ -30,7 +30,7 @@ class _Mark(NamedTuple):
     ended: bool = False
 
 
-class Iteration(Supplier):
+class IterableAdapter(SourceAdapter):
     """An iterable, or a generator function, which is started again for each epoch."""
 
     def __init__(self, source: Any, quiet: bool, batches: bool) -> None:
@@ -48,13 +48,13 @@ class Iteration(Supplier):
         self._iterator: Iterator[Any] = iter(())
         self._epoch: int | None = None
         self._given, self._checksum, self._ended = 0, 0, False
-        self._marks: dict[tuple[int, int], _Mark] = {}
+        self._snapshots: dict[tuple[int, int], _Snapshot] = {}
         """The snapshots by (epoch, item), from the caller's position to the prefetcher's."""
 
-    def _place(self, step: Step) -> tuple[int, int]:
+    def _place(self, step: PipelineStep) -> tuple[int, int]:
         return step.epoch, step.iteration if self._batches else step.position
 
-    def items(self, step: Step) -> Iterator[Any]:
+    def items(self, step: PipelineStep) -> Iterator[Any]:
         self._seek(*self._place(step))
         try:
             for _ in range(1 if self._batches else step.size):
@@ -62,8 +62,12 @@ class Iteration(Supplier):
                     return
                 yield item
         finally:
-            mark = _Mark(ended=True) if self._ended else _Mark(self._checksum, self._own_state())
-            self._marks[step.epoch, self._given] = mark
+            snapshot = (
+                _Snapshot(ended=True)
+                if self._ended
+                else _Snapshot(self._checksum, self._own_state())
+            )
+            self._snapshots[step.epoch, self._given] = snapshot
 
     def _take(self) -> Any:
         self._given += 1  # An item that raises counts too.
@@ -85,51 +89,59 @@ class Iteration(Supplier):
 
     def _seek(self, epoch: int, first: int) -> None:
         """Position the iterator so that the next item is item `first` of `epoch`."""
-        mark = self._marks.get((epoch, first), _Mark())
-        rewinds = self.restartable or mark.state is not None
+        snapshot = self._snapshots.get((epoch, first), _Snapshot())
+        rewinds = self.restartable or snapshot.state is not None
         starts = self._epoch != epoch or (self._given > first and rewinds)
         if starts:
             self._given, self._checksum, self._ended = 0, 0, False
-            if first and (mark.ended or mark.state is not None):
-                self._given, self._checksum, self._ended = first, mark.checksum or 0, mark.ended
-                if not mark.ended:
-                    self._source.load_state_dict(copy.deepcopy(mark.state))
+            if first and (snapshot.ended or snapshot.state is not None):
+                self._given, self._checksum, self._ended = (
+                    first,
+                    snapshot.checksum or 0,
+                    snapshot.ended,
+                )
+                if not snapshot.ended:
+                    self._source.load_state_dict(copy.deepcopy(snapshot.state))
             self._iterator, self._epoch = iter(() if self._ended else self._start()), epoch
         self.spent = not self.restartable
         while self._given < first and self._take() is not ENDED:
             pass
-        if starts and mark.checksum not in (None, self._checksum) and not self._ordered:
+        if starts and snapshot.checksum not in (None, self._checksum) and not self._ordered:
             note(
                 "external_source gave other items when it was started again to resume, so the "
                 f"rest of this epoch may repeat some samples and miss others; {_OWN_STATE}"
             )
 
-    def forget_before(self, step: Step) -> None:
-        for place in list(self._marks):
+    def forget_before(self, step: PipelineStep) -> None:
+        for place in list(self._snapshots):
             if place < self._place(step):
-                self._marks.pop(place, None)
+                self._snapshots.pop(place, None)
 
-    def state(self, step: Step) -> dict[str, Any]:
-        mark = self._marks.get(self._place(step))
-        if self._ordered or mark is None or not step.position:
+    def state(self, step: PipelineStep) -> dict[str, Any]:
+        snapshot = self._snapshots.get(self._place(step))
+        if self._ordered or snapshot is None or not step.position:
             return {}
-        return copy.deepcopy(mark._asdict())
+        return copy.deepcopy(snapshot._asdict())
 
-    def restorer(self, step: Step, state: Mapping[str, Any], own: bool) -> Callable[[], None]:
-        mark = _Mark(**{key: state[key] for key in _Mark._fields if own and key in state})
-        if mark.state is not None and not self._stateful:
+    def restorer(
+        self, step: PipelineStep, state: Mapping[str, Any], own: bool
+    ) -> Callable[[], None]:
+        snapshot = _Snapshot(
+            **{key: state[key] for key in _Snapshot._fields if own and key in state}
+        )
+        if snapshot.state is not None and not self._stateful:
             raise ArgumentError(
                 "the state holds that of a source with a state_dict, but this source has none; "
                 "build the pipeline as it was"
             )
-        if self.spent and mark.state is None:
+        if self.spent and snapshot.state is None:
             raise ArgumentError(
                 "an iterator that has been read cannot be wound back; load the state into a new "
                 "pipeline, or give external_source a list or a generator function"
             )
 
         def restore() -> None:
-            self._marks, self._epoch = {self._place(step): mark}, None
+            self._snapshots, self._epoch = {self._place(step): snapshot}, None
             if step.position and not (own or self._ordered):
                 note(
                     "the state is another rank's, so external_source is started again and wound "

@@ -36,7 +36,7 @@ def mean_and_std(stats: Stats, x: Lazy) -> tuple[Array, Array]:
 
     Values that are not known to be pixels are not converted.
     """
-    measured, given = 1 if stats.unit else _WHITE.get(stats.dtype), x.meaning.scale
+    measured, given = 1 if stats.unit else _WHITE.get(stats.dtype), x.info.scale
     if given is None and x.dtype.kind == "f" and (measured or 1) > 1:
         raise ArgumentError(
             f"stats were measured on {stats.dtype}, and this {x.dtype} input may run to 1 or to "

@@ -21,7 +21,7 @@ from ogive.stats.result import Stats
 
 
 @operator()
-@read.quietly
+@read.ignore_float_errors
 def normalize(
     data: Data,
     /,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive.core.batch import Meaning, as_sample, checked_layout
+from ogive.core.batch import ValueInfo, as_sample, checked_layout
 from ogive.core.dtypes import UINT8, UINT16, Array, DType
 from ogive.core.errors import ArgumentError, ArgumentTypeError, AxisError, LayoutError
 from ogive.core.ragged import is_uniform
@@ -34,14 +34,14 @@ def operand(data: Any, on_host: bool = False) -> Lazy:
     gpu = None if on_host else run.place
     x = data if isinstance(data, Lazy) else repeated(as_sample(data, "the input"), run.size, gpu)
     x = x.placed(gpu)
-    if x.dtype in (UINT8, UINT16) and (x.meaning.scale or 1) == 1:
-        return x._replace(meaning=Meaning(white(x.dtype), x.meaning.rates))
+    if x.dtype in (UINT8, UINT16) and (x.info.scale or 1) == 1:
+        return x._replace(info=ValueInfo(white(x.dtype), x.info.rates))
     return x
 
 
 def rescaled(x: Lazy) -> Lazy:
     """Return `x` without its pixel scale, for operators that change the range of the values."""
-    return x._replace(meaning=Meaning(None, x.meaning.rates))
+    return x._replace(info=ValueInfo(None, x.info.rates))
 
 
 def image(data: Any, defaults: dict[int, str] = FRAMES, needs: str = "HW") -> Lazy:

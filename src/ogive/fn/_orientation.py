@@ -46,7 +46,7 @@ def flip(
 
 
 @operator()
-@read.quietly
+@read.ignore_float_errors
 def coord_flip(
     data: Data,
     /,

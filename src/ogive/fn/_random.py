@@ -76,7 +76,7 @@ def coin_flip(
 
 
 @operator("random.uniform")
-@read.quietly
+@read.ignore_float_errors
 def uniform(
     like: Data = None,
     /,

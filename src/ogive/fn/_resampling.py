@@ -92,4 +92,4 @@ def _stage(x: Lazy, shapes: Array, axis: int, samplings: list[Sampling], dtype: 
 
     operators = (*views, current().operator)
     stage = Stage("resample", dtype, shapes, plan, operators, sizes_of(given), x.gpu)
-    return Lazy.of(stage, x.layout)._replace(meaning=x.meaning)
+    return Lazy.of(stage, x.layout)._replace(info=x.info)

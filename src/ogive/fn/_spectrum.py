@@ -16,7 +16,7 @@ from ogive.fn._windows import taken
 from ogive.graph import spectra
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
-from ogive.graph.run import Unfit, check_growth, current, refuse
+from ogive.graph.run import UnusableSample, check_growth, current, refuse
 from ogive.kernels.stages import spectral
 
 _LONGEST_FRAME = 1 << 20
@@ -35,7 +35,7 @@ def _refuse_clips(unfit: Array, reason: Callable[[int], str]) -> None:
     run = current()
     if run.broken is not None and run.names:
         for i in np.flatnonzero(unfit).tolist():
-            run.give_up(i, Unfit(run.names[i], reason(i)))
+            run.record_failure(i, UnusableSample(run.names[i], reason(i)))
         run.check()
     refuse(unfit, reason, DataError)
 
@@ -151,9 +151,9 @@ def power_spectrum(
     shapes[:, axis] = sizes
     check_growth(shapes, x.shapes)
     last, size = axis + 1 == x.ndim, int(sizes[0])
-    if (sizes == size).all() and (way := "tiles" if x.gpu else spectral.way_of(size, last)):
+    if (sizes == size).all() and (method := "tiles" if x.gpu else spectral.fft_method(size, last)):
         x = x if (lengths == size).all() else taken(x, np.zeros_like(shapes), shapes, "pad", 0)
-        if way == "alone":
+        if method == "alone":
             return spectra.long_powers(x, size, root)
         return spectra.transformed(x, axis, spectral.power(size, root), size // 2 + 1)
     if x.gpu:
@@ -163,7 +163,7 @@ def power_spectrum(
     def fill(i: int, out: Array) -> None:
         # Use the kernel that this sample would get alone, so that its bits do not depend on the
         # rest of the batch.
-        if spectral.way_of(int(sizes[i]), last):
+        if spectral.fft_method(int(sizes[i]), last):
             out[...] = power_spectrum(samples[i], axis=axis, power=power)
             return
         with np.errstate(all="ignore"):
@@ -173,4 +173,4 @@ def power_spectrum(
 
     cost, shapes[:, axis] = 64 * shapes.prod(axis=1), sizes // 2 + 1
     result = Lazy.of(filled("python", FLOAT32, shapes, fill, cost), x.layout)
-    return result._replace(meaning=x.meaning._replace(scale=None))
+    return result._replace(info=x.info._replace(scale=None))

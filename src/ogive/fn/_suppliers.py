@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ogive.core import pool
 from ogive.core.errors import ArgumentTypeError
 from ogive.core.placement import on_this_stream
-from ogive.graph.feed import Step
+from ogive.graph.feed import PipelineStep
 from ogive.sources.faults import note
 
 ENDED = object()
@@ -29,7 +29,7 @@ class BatchInfo(NamedTuple):
     epoch_idx: int
 
 
-class Supplier:
+class SourceAdapter:
     """The interface through which `external_source` reads items, which are batches or samples."""
 
     restartable = True
@@ -39,21 +39,23 @@ class Supplier:
     spent = False
     """Whether it has consumed items that it cannot repeat, so that no state can be loaded."""
 
-    def items(self, step: Step) -> Iterator[Any]:
+    def items(self, step: PipelineStep) -> Iterator[Any]:
         """Yield the step's batch, or its samples.
 
         At the end of an epoch there may be fewer or none.
         """
         raise NotImplementedError
 
-    def forget_before(self, step: Step) -> None:
+    def forget_before(self, step: PipelineStep) -> None:
         """Discard what is kept for the steps before `step`."""
 
-    def state(self, step: Step) -> dict[str, Any]:
+    def state(self, step: PipelineStep) -> dict[str, Any]:
         """Return what it needs, beside `step`, to resume there."""
         return {}
 
-    def restorer(self, step: Step, state: Mapping[str, Any], own: bool) -> Callable[[], None]:
+    def restorer(
+        self, step: PipelineStep, state: Mapping[str, Any], own: bool
+    ) -> Callable[[], None]:
         """Validate a state and return a function that restores it.
 
         `own` means this rank saved it.
@@ -61,7 +63,7 @@ class Supplier:
         return lambda: None
 
 
-class Queue(Supplier):
+class QueueAdapter(SourceAdapter):
     """The batches that `Pipeline.feed_input` has queued."""
 
     restartable = False
@@ -70,13 +72,13 @@ class Queue(Supplier):
         self.waiting: deque[Any] = deque()
         self._repeats, self.last = repeat_last, None
 
-    def items(self, step: Step) -> Iterator[Any]:
+    def items(self, step: PipelineStep) -> Iterator[Any]:
         item = self.waiting.popleft() if self.waiting else self.last
         self.last = item if self._repeats else None
         yield item
 
 
-class Function(Supplier):
+class FunctionAdapter(SourceAdapter):
     """A function that takes either no argument or the position in the epoch."""
 
     def __init__(
@@ -86,7 +88,9 @@ class Function(Supplier):
         self.restartable = takes_argument(function)
         self.parallel = parallel and self.restartable and not batches
 
-    def restorer(self, step: Step, state: Mapping[str, Any], own: bool) -> Callable[[], None]:
+    def restorer(
+        self, step: PipelineStep, state: Mapping[str, Any], own: bool
+    ) -> Callable[[], None]:
         def restore() -> None:
             if step.position and not self.restartable:
                 note(
@@ -102,7 +106,7 @@ class Function(Supplier):
         except StopIteration:
             return ENDED
 
-    def items(self, step: Step) -> Iterator[Any]:
+    def items(self, step: PipelineStep) -> Iterator[Any]:
         places: list[Any] = [
             BatchInfo(step.iteration, step.epoch) if self._info else step.iteration
         ]
@@ -129,7 +133,7 @@ def takes_argument(function: Callable[..., Any]) -> bool:
     return bool(required)
 
 
-def indexed(dataset: Any, quiet: bool, batches: bool, parallel: bool) -> Supplier:
+def indexed(dataset: Any, quiet: bool, batches: bool, parallel: bool) -> SourceAdapter:
     """Read a map-style dataset by index, up to its length, since many never raise `IndexError`."""
 
     def item(place: SampleInfo | BatchInfo) -> Any:
@@ -138,6 +142,6 @@ def indexed(dataset: Any, quiet: bool, batches: bool, parallel: bool) -> Supplie
             raise StopIteration
         return dataset[index % length]
 
-    supplier = Function(item, batches, True, parallel)
-    supplier.length = len(dataset)
-    return supplier
+    adapter = FunctionAdapter(item, batches, True, parallel)
+    adapter.length = len(dataset)
+    return adapter

@@ -6,7 +6,7 @@ import numpy as np
 
 from ogive.core.dtypes import Array
 from ogive.core.errors import DataError
-from ogive.fn._arguments import choice, remembered
+from ogive.fn._arguments import choice, memoized
 from ogive.fn._operands import per_channel
 from ogive.graph import pointwise, views
 from ogive.graph.lazy import Lazy
@@ -26,7 +26,7 @@ _POLICIES = {
 }
 
 
-@remembered
+@memoized
 def policy_of(value: Any) -> str:
     return _POLICIES[choice("out_of_bounds_policy", value, list(_POLICIES))]
 

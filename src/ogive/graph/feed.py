@@ -9,7 +9,7 @@ from ogive.graph.lazy import Lazy
 from ogive.graph.run import Run
 
 
-class Step(NamedTuple):
+class PipelineStep(NamedTuple):
     """A pipeline's position in its data, with the settings for the batch that starts there."""
 
     seed: int
@@ -27,8 +27,11 @@ class Step(NamedTuple):
     salt: int = 0
     """Added to the epoch for random draws, so that each copy in a `DataLoader` worker differs."""
 
-    def next_epoch(self) -> "Step":
+    def next_epoch(self) -> "PipelineStep":
         return self._replace(epoch=self.epoch + 1, position=0, iteration=0)
+
+
+Step = PipelineStep
 
 
 class Fetched(NamedTuple):
@@ -64,18 +67,18 @@ class Feed(ABC):
         """Describe each output by an empty `Lazy`, or by `UNKNOWN` if only the data can tell."""
 
     @abstractmethod
-    def fetch(self, step: Step) -> Fetched | None:
+    def fetch(self, step: PipelineStep) -> Fetched | None:
         """Return at most `step.size` samples, or None at the end of the epoch."""
 
-    def batches(self, step: Step) -> int | None:
+    def batches(self, step: PipelineStep) -> int | None:
         """Return the number of batches in the step's epoch, or None if it is unknown."""
         return None
 
-    def is_over(self, step: Step) -> bool:
+    def is_over(self, step: PipelineStep) -> bool:
         """Whether it can tell, without fetching, that the epoch has no batch left at `step`."""
         return False
 
-    def goes_on_elsewhere(self, step: Step) -> bool:
+    def goes_on_elsewhere(self, step: PipelineStep) -> bool:
         """Whether another shard still has a batch at `step`, where this one has none."""
         return False
 
@@ -86,7 +89,7 @@ class Feed(ABC):
         """
         return None
 
-    def forget_before(self, step: Step) -> None:
+    def forget_before(self, step: PipelineStep) -> None:
         """Discard what is kept for the steps before `step`, which the caller has reached."""
         return None
 
@@ -98,14 +101,14 @@ class Feed(ABC):
         """Whether `fetch` would fail because `feed_input` has not been called."""
         return not self.ready()
 
-    def state(self, step: Step) -> dict[str, Any]:
+    def state(self, step: PipelineStep) -> dict[str, Any]:
         """Return what it needs to resume at `step`, as plain values."""
         return {}
 
-    def restorer(self, step: Step, state: dict[str, Any]) -> Callable[[], None]:
+    def restorer(self, step: PipelineStep, state: dict[str, Any]) -> Callable[[], None]:
         """Validate a saved `state`, and return a function that restores it."""
         return lambda: None
 
 
-def count_batches(samples: int, step: Step) -> int:
+def count_batches(samples: int, step: PipelineStep) -> int:
     return samples // step.size if step.drop_last else -(-samples // step.size)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ogive.core.batch import Batch, Meaning, Sample
+from ogive.core.batch import Batch, Sample, ValueInfo
 from ogive.core.devices import upload
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DataError
@@ -45,7 +45,7 @@ class Lazy(NamedTuple):
     """Whether ogive allocated that origin's memory, so that it can be returned without a copy."""
     names: Sequence[str] | None = None
     """The file that each sample came from."""
-    meaning: Meaning = Meaning()
+    info: ValueInfo = ValueInfo()
     gpu: Any = None
     """The device on which its inputs are held and its stages run, or None for the host."""
 
@@ -56,8 +56,8 @@ class Lazy(NamedTuple):
             read = Read(origin.dtype, origin, origin.offsets, strides)
             return Lazy(read, origin.shapes, layout, whole=read, own=True, gpu=origin.gpu)
         read = Read(origin._dtype, origin, origin._offsets, origin._strides)
-        meaning, gpu = origin._meaning, origin._gpu
-        return Lazy(read, origin._shapes, origin.layout, None, (), read, own, None, meaning, gpu)
+        info, gpu = origin._meaning, origin._gpu
+        return Lazy(read, origin._shapes, origin.layout, None, (), read, own, None, info, gpu)
 
     @property
     def dtype(self) -> DType:
@@ -87,7 +87,7 @@ class Lazy(NamedTuple):
         """Return the same values as the contiguous output of a stage, which has not run yet."""
         if isinstance(self.origin, Stage):
             return self
-        return Lazy.of(self._stage(), self.layout)._replace(names=self.names, meaning=self.meaning)
+        return Lazy.of(self._stage(), self.layout)._replace(names=self.names, info=self.info)
 
     def _stage(self) -> Stage:
         if isinstance(origin := self.origin, Stage):
@@ -119,7 +119,7 @@ class Lazy(NamedTuple):
             # Separate tensors are gathered on the GPU first, so that one transfer is enough.
             listed = isinstance(origin, Batch) and len(origin._tensors) > 1
             moved = Lazy.of(self.batch(fresh=listed)._downloaded(), own=True)
-        return moved._replace(layout=self.layout, names=self.names, meaning=self.meaning)
+        return moved._replace(layout=self.layout, names=self.names, info=self.info)
 
     def _upload(self, gpu: Any) -> Upload:
         uploads, dense = current().uploads, self._stage()
@@ -154,7 +154,7 @@ class Lazy(NamedTuple):
             batch = self.origin._labelled(self.layout)
         else:
             batch = self._stage().batch(self.layout)
-        batch._meaning = self.meaning
+        batch._meaning = self.info
         return batch
 
     def output(self, gpu: Any) -> Batch:

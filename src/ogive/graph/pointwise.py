@@ -12,7 +12,7 @@ from ogive.core.ragged import frozen
 from ogive.graph.lazy import Lazy
 from ogive.kernels.stages.terms import Apply, Read, Scalar, Term
 
-_MOST_REMEMBERED = 1 << 10
+_MOST_CACHED = 1 << 10
 """Rows of up to this many numbers are cached, since constant arguments recur with every batch."""
 
 
@@ -69,7 +69,7 @@ def along(x: Lazy, axis: int | None, values: Array, dtype: DType) -> Term:
     """
     if values.shape[1] == 1:
         return scalar(values[:, 0], dtype)
-    if len(values) == 1 and values.size <= _MOST_REMEMBERED:
+    if len(values) == 1 and values.size <= _MOST_CACHED:
         return _shared_row(x.ndim, axis, values.tobytes(), values.dtype, dtype)
     return _rows(x.ndim, axis, values, dtype)
 

@@ -28,11 +28,11 @@ class NotYetKnown(Exception):
     """Raised while a graph is built, when an operator needs what only the data can tell."""
 
 
-class Skipped(Exception):
+class SamplesSkipped(Exception):
     """Raised when some samples are broken, so that the batch is computed again without them."""
 
 
-class Unfit(BadFileError):
+class UnusableSample(BadFileError):
     """A sample is unusable this time, but other random draws may make its file usable."""
 
 
@@ -91,7 +91,7 @@ class Run:
             try:
                 return work(index)
             except BadFileError as error:
-                return self.give_up(index, error)
+                return self.record_failure(index, error)
 
         results: list[T] = []
         start = time.perf_counter()
@@ -102,7 +102,7 @@ class Run:
         self.check()
         return results
 
-    def give_up(self, index: int, error: BadFileError) -> None:
+    def record_failure(self, index: int, error: BadFileError) -> None:
         """Raise a sample's error, or if broken samples are skipped, record it for `check`."""
         if self.broken is None:
             raise error
@@ -110,7 +110,7 @@ class Run:
 
     def check(self) -> None:
         if self.broken:
-            raise Skipped
+            raise SamplesSkipped
 
 
 _current: ContextVar[Run] = ContextVar("run")

@@ -79,8 +79,8 @@ def _pending(x: Lazy) -> _Recipe | None:
 
 def _result(x: Lazy, recipe: _Recipe, shapes: Array, layout: str) -> Lazy:
     check_growth(shapes, x.shapes)
-    meaning = x.meaning._replace(scale=None)
-    return Lazy.of(_Spectral(recipe, shapes, x.gpu), layout)._replace(meaning=meaning)
+    info = x.info._replace(scale=None)
+    return Lazy.of(_Spectral(recipe, shapes, x.gpu), layout)._replace(info=info)
 
 
 def framed(x: Lazy, frames: Frames, transform: Transform, shapes: Array, layout: str) -> Lazy:
@@ -112,7 +112,7 @@ def long_powers(x: Lazy, size: int, root: bool) -> Lazy:
 
     operators = (*operators, current().operator)
     stage = Stage("spectral", FLOAT32, shapes, plan, operators, 16 * size * lines)
-    return Lazy.of(stage, x.layout)._replace(meaning=x.meaning._replace(scale=None))
+    return Lazy.of(stage, x.layout)._replace(info=x.info._replace(scale=None))
 
 
 def unlike_powers(x: Lazy, axis: int, root: bool) -> Lazy:
@@ -125,7 +125,7 @@ def unlike_powers(x: Lazy, axis: int, root: bool) -> Lazy:
         return planner.unlike_powers(read, given, axis, root, offsets)
 
     stage = Stage("spectral", FLOAT32, shapes, plan, (*operators, current().operator), gpu=x.gpu)
-    return Lazy.of(stage, x.layout)._replace(meaning=x.meaning._replace(scale=None))
+    return Lazy.of(stage, x.layout)._replace(info=x.info._replace(scale=None))
 
 
 def with_peaks(x: Lazy) -> tuple[Lazy, Term]:

@@ -15,13 +15,13 @@ from ogive.core.pool import default_threads
 from ogive.fn._external import ExternalSource
 from ogive.fn._file_reader import FileReader, share_samplers
 from ogive.graph.executor import Graph
-from ogive.graph.feed import Feed, Step
+from ogive.graph.feed import Feed, PipelineStep
 from ogive.graph.node import Node
 from ogive.inputs.stream import Stream, once, replayed
 from ogive.pipeline import state as states
 from ogive.pipeline import workers
 from ogive.pipeline.prefetch import Prefetcher
-from ogive.pipeline.producer import Outcome, Producer
+from ogive.pipeline.producer import Producer, StepOutput
 from ogive.sources.faults import note
 
 _EMPTY_EPOCH = (
@@ -70,7 +70,7 @@ class Pipeline:
             unseeded = seed is None
             seed = int.from_bytes(os.urandom(7)) if seed is None else seed
             threads = default_threads() if threads is None else threads
-            self._step = Step(
+            self._step = PipelineStep(
                 checks.seed(seed),
                 checks.whole("batch_size", batch_size, 1, _MOST_SAMPLES),
                 checks.flag("drop_last", drop_last),
@@ -177,8 +177,8 @@ class Pipeline:
                 "place of the DataLoader, or persistent_workers=True"
             )
 
-    def _note(self, outcome: Outcome) -> None:
-        for error in outcome.skipped:
+    def _note(self, output: StepOutput) -> None:
+        for error in output.skipped:
             if error.path not in self._skipped:
                 self._skipped[error.path] = None
                 note(f"skipped {error.path}: {error.reason}")
@@ -285,7 +285,7 @@ class Pipeline:
             result = self._prefetcher.peek(self._step).result
             if isinstance(result, BaseException):
                 raise result
-            self._passes = result.passes if isinstance(result, Outcome) else []
+            self._passes = result.passes if isinstance(result, StepOutput) else []
         lines = [f"source: {feed.name}" for feed in self._feeds]
         lines += [f"pass {i}: " + " -> ".join(x) for i, x in enumerate(self._passes, 1)]
         return "\n".join(lines)
@@ -330,12 +330,12 @@ class Pipeline:
 
         def epoch() -> Iterator[Batch]:
             empty = True
-            for outcome in self._producer.replay(step):
-                self._note(outcome)
-                empty = empty and not outcome.batches
-                skipped.update(dict.fromkeys(error.path for error in outcome.skipped))
-                yield from outcome.batches
-                del outcome
+            for output in self._producer.replay(step):
+                self._note(output)
+                empty = empty and not output.batches
+                skipped.update(dict.fromkeys(error.path for error in output.skipped))
+                yield from output.batches
+                del output
             if empty:
                 raise DataError(_EMPTY_EPOCH)
 

@@ -13,18 +13,18 @@ from typing import NamedTuple
 from ogive.core import pool
 from ogive.core.errors import ArgumentError
 from ogive.core.placement import on_this_stream
-from ogive.graph.feed import Feed, Fetched, Step
-from ogive.pipeline.producer import Outcome, Producer, after
+from ogive.graph.feed import Feed, Fetched, PipelineStep
+from ogive.pipeline.producer import Producer, StepOutput, after
 
-_PATIENCE = 1.0
+_EXIT_TIMEOUT = 1.0
 """How many seconds to wait at exit for a source, which may be blocked forever."""
 
 
-class Made(NamedTuple):
+class Prefetched(NamedTuple):
     """The result of one step, and the step that follows it."""
 
-    following: Step
-    result: Outcome | Feed | BaseException
+    following: PipelineStep
+    result: StepOutput | Feed | BaseException
     """The batches, the source that ended the epoch, or the error that was raised."""
 
 
@@ -36,22 +36,22 @@ class _Task:
 
     def __init__(self, inline: bool = False) -> None:
         self.inline, self.dropped = inline, False
-        self.compute: Callable[[], Made] | None = None
+        self.compute: Callable[[], Prefetched] | None = None
         """Computes the batch.
 
         It is set from when the sources are fetched until the batch is done.
         """
         self.returns: Sequence[Callable[[], None]] = ()
         """The callbacks that return the data to the sources if the batch is dropped."""
-        self._result: Made | BaseException | None = None
+        self._result: Prefetched | BaseException | None = None
         self._busy = threading.Lock()
         self._busy.acquire()
 
-    def finish(self, result: Made | BaseException) -> None:
+    def finish(self, result: Prefetched | BaseException) -> None:
         self._result, self.compute = result, None
         self._busy.release()
 
-    def wait(self) -> Made | BaseException:
+    def wait(self) -> Prefetched | BaseException:
         while self._result is None:
             self._busy.acquire()
         return self._result
@@ -70,7 +70,7 @@ class Prefetcher:
     It holds no reference to its pipeline, so that dropping the pipeline can end its threads.
     """
 
-    def __init__(self, producer: Producer, depth: int, step: Step) -> None:
+    def __init__(self, producer: Producer, depth: int, step: PipelineStep) -> None:
         self._producer, self._depth = producer, depth
         # Plan one batch while another's kernels run, unless the user's code could notice.
         self._overlaps = step.threads > 1 and all(feed.replayable for feed in producer.feeds)
@@ -92,7 +92,7 @@ class Prefetcher:
         """Take the next step's data from the sources."""
         step = self._next
         if self._stop is not None:
-            task.compute = partial(Made, step, self._stop)
+            task.compute = partial(Prefetched, step, self._stop)
             return
         self._fetching = True
         try:
@@ -101,22 +101,22 @@ class Prefetcher:
             # Readers can repeat the step. Other sources have consumed the batch, so move past it.
             again = all(feed.replayable for feed in self._producer.feeds)
             self._stop = error
-            task.compute = partial(Made, step if again else after(step, step.size), error)
+            task.compute = partial(Prefetched, step if again else after(step, step.size), error)
             return
         finally:
             self._fetching = False
         if isinstance(fetched, Feed):
-            self._stop, task.compute = fetched, partial(Made, step, fetched)
+            self._stop, task.compute = fetched, partial(Prefetched, step, fetched)
         else:
             task.returns = [part.give_back for part in fetched[1] if part.give_back]
             task.compute = partial(self._compute, step, *fetched)
             self._next = after(step, fetched[0])
 
-    def _compute(self, step: Step, size: int, parts: list[Fetched]) -> Made:
+    def _compute(self, step: PipelineStep, size: int, parts: list[Fetched]) -> Prefetched:
         try:
-            return Made(after(step, size), self._producer.compute(step, size, parts))
+            return Prefetched(after(step, size), self._producer.compute(step, size, parts))
         except Exception as error:
-            return Made(after(step, size), error)
+            return Prefetched(after(step, size), error)
 
     def _fill(self, depth: int) -> None:
         feeds = self._producer.feeds
@@ -156,7 +156,7 @@ class Prefetcher:
         if self._closed:
             pool.dismiss()
 
-    def peek(self, step: Step) -> Made:
+    def peek(self, step: PipelineStep) -> Prefetched:
         """Return the result for `step`, the caller's position, and leave it in the queue."""
         # A move was interrupted or is due, or the process has forked.
         if self._moving or self._process != os.getpid():
@@ -173,17 +173,17 @@ class Prefetcher:
             raise made
         return made
 
-    def pop(self, made: Made) -> None:
+    def pop(self, made: Prefetched) -> None:
         """Remove the result that `peek` returned from the queue, and prefetch another."""
         self._fill(self._depth + 1)  # First, so that an interrupt here leaves the batch in place.
         self._moving = made.result is self._stop and isinstance(made.result, BaseException)
         self._queue.popleft()
 
-    def has_ended(self, step: Step) -> bool:
+    def has_ended(self, step: PipelineStep) -> bool:
         """Whether it has found that no batch is left at `step`."""
         return isinstance(self._stop, Feed) and self._next == step
 
-    def move(self, step: Step) -> None:
+    def move(self, step: PipelineStep) -> None:
         """Drop the prefetched batches, wait until no source is in use, and continue from `step`."""
         self._moving = True
         if self._process == os.getpid():
@@ -212,9 +212,9 @@ class Prefetcher:
         """
         self.close()
         for worker in self._workers:
-            worker.join(_PATIENCE)
+            worker.join(_EXIT_TIMEOUT)
             while worker.is_alive() and not self._fetching:
-                worker.join(_PATIENCE)
+                worker.join(_EXIT_TIMEOUT)
 
 
 _living: "weakref.WeakSet[Prefetcher]" = weakref.WeakSet()

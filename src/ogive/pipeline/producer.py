@@ -10,13 +10,13 @@ from ogive.core.errors import BadFileError, DataError
 from ogive.core.placement import stream_of
 from ogive.core.recycling import Recycler
 from ogive.graph.executor import Graph
-from ogive.graph.feed import Feed, Fetched, Step
-from ogive.graph.run import Run, Skipped, Unfit, running
+from ogive.graph.feed import Feed, Fetched, PipelineStep
+from ogive.graph.run import Run, SamplesSkipped, UnusableSample, running
 
 _SPARE_BYTES = 4 << 30
 
 
-class Outcome(NamedTuple):
+class StepOutput(NamedTuple):
     """The outputs of one step, with the files that were skipped and the passes that ran."""
 
     batches: tuple[Batch, ...]
@@ -38,7 +38,7 @@ class Producer:
         They are not tried again, since each failure reruns a batch.
         """
 
-    def fetch(self, step: Step) -> tuple[int, list[Fetched]] | Feed:
+    def fetch(self, step: PipelineStep) -> tuple[int, list[Fetched]] | Feed:
         """Return the size of the step's batch and each source's part, or a source that ended."""
         parts: dict[Feed, Fetched] = {}
         size = step.size
@@ -60,8 +60,8 @@ class Producer:
         return size, [parts[feed] for feed in self.feeds]
 
     def compute(
-        self, step: Step, size: int, parts: list[Fetched], count: int | None = None
-    ) -> Outcome:
+        self, step: PipelineStep, size: int, parts: list[Fetched], count: int | None = None
+    ) -> StepOutput:
         """Run the graph on the fetched `parts`, for the first `count` outputs or for all."""
         ids = next((x.ids for x in parts if x.ids is not None), step.position + np.arange(size))
         epoch = step.epoch + step.salt
@@ -82,25 +82,25 @@ class Producer:
                         fed[call] = part.load(run, kept)
                 batches = self.graph.run(run, fed, count)
                 left_out = [skipped[i] for i in sorted(skipped)]
-                return Outcome(tuple(batches), left_out, run.passes, stream_of(step.gpu))
-            except Skipped:
+                return StepOutput(tuple(batches), left_out, run.passes, stream_of(step.gpu))
+            except SamplesSkipped:
                 for i, error in (run.broken or {}).items():
                     # A new error has no traceback, which would keep the batch's memory alive.
                     skipped[kept[i]] = BadFileError(error.path, error.reason)
-                    if not isinstance(error, Unfit):
+                    if not isinstance(error, UnusableSample):
                         self._broken[error.path] = skipped[kept[i]]
-        return Outcome((), [skipped[i] for i in sorted(skipped)], [])
+        return StepOutput((), [skipped[i] for i in sorted(skipped)], [])
 
-    def replay(self, step: Step) -> Iterator[Outcome]:
+    def replay(self, step: PipelineStep) -> Iterator[StepOutput]:
         """Yield the first output over the whole of a step's epoch, from replayable sources."""
         step = step._replace(position=0, iteration=0)
         while not isinstance(fetched := self.fetch(step), Feed):
             # When skipping, compute all outputs: a failure in any of them leaves the sample out.
-            outcome = self.compute(step, *fetched, count=None if self._skip else 1)
-            yield outcome._replace(batches=outcome.batches[:1])
-            del outcome
+            output = self.compute(step, *fetched, count=None if self._skip else 1)
+            yield output._replace(batches=output.batches[:1])
+            del output
             step = after(step, fetched[0])
 
 
-def after(step: Step, size: int) -> Step:
+def after(step: PipelineStep, size: int) -> PipelineStep:
     return step._replace(position=step.position + size, iteration=step.iteration + 1)

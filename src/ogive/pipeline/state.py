@@ -5,14 +5,14 @@ from typing import Any
 
 from ogive.core import checks
 from ogive.core.errors import ArgumentError, ArgumentTypeError, OgiveError
-from ogive.graph.feed import Feed, Step
+from ogive.graph.feed import Feed, PipelineStep
 
 FORMAT = 2
 """Format 2 adds an optional `salt`, and for a source its `owner` and how far an iterable was read.
 """
 
 
-def encode(step: Step, feeds: Sequence[Feed], skipped: Sequence[str]) -> dict[str, Any]:
+def encode(step: PipelineStep, feeds: Sequence[Feed], skipped: Sequence[str]) -> dict[str, Any]:
     """Return the state at `step`. It is written as format 1 unless it needs a field of format 2."""
     sources = [{"operator": feed.name, **feed.state(step)} for feed in feeds]
     salt = {"salt": step.salt} if step.salt and step.position else {}
@@ -29,8 +29,8 @@ def encode(step: Step, feeds: Sequence[Feed], skipped: Sequence[str]) -> dict[st
 
 
 def decode(
-    state: Mapping[str, Any], like: Step, feeds: Sequence[Feed]
-) -> tuple[Step, list[str], list[Callable[[], None]]]:
+    state: Mapping[str, Any], like: PipelineStep, feeds: Sequence[Feed]
+) -> tuple[PipelineStep, list[str], list[Callable[[], None]]]:
     """Validate a state without applying it.
 
     Return its step, its skipped files, and for each source a function that restores it.

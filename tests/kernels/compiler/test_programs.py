@@ -52,7 +52,7 @@ def test_a_program_runs_as_in_python(seed, tmp_path):
 
 
 def test_the_programs_both_finish_and_fail(tmp_path):
-    """Otherwise one side of the test above would be idle."""
+    """Otherwise the test above would exercise only one of its two outcomes."""
     finished = []
     for seed in range(40):
         function = module_of(programs.MONITORS + programs.Writer(seed).program(), tmp_path).f

@@ -10,14 +10,14 @@ from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
 
 
-def believing(native: Callable[..., Any], rate: str) -> Callable[..., Any]:
+def overriding_rate(native: Callable[..., Any], rate: str) -> Callable[..., Any]:
     """Wrap an operator so that its argument `rate` overrides the rate that the audio carries."""
     lower = inspect.unwrap(native)
 
     @wraps(lower)
     def lenient(data: Data, /, **arguments: Any) -> Data:
         if isinstance(data, Lazy) and rate in arguments:
-            data = data._replace(meaning=data.meaning._replace(rates=None))
+            data = data._replace(info=data.info._replace(rates=None))
         return lower(data, **arguments)
 
     return operator()(lenient)

@@ -46,7 +46,7 @@ _DIFFERENCES = {
         f"decoders.image{kind}": _Difference(_DECODER_HINTS, old_name=f"image_decoder{kind}")
         for kind in ("", "_crop", "_random_crop", "_slice")
     },
-    "audio_resample": _Difference(function=_audio.believing(fn.audio_resample, "in_rate")),
+    "audio_resample": _Difference(function=_audio.overriding_rate(fn.audio_resample, "in_rate")),
     "decoders.audio": _Difference(outputs=2, old_name="audio_decoder"),
     "external_source": _Difference(
         "blocking cuda_stream parallel prefetch_queue_depth use_copy_kernel",
@@ -56,7 +56,7 @@ _DIFFERENCES = {
     ),
     "mel_filter_bank": _Difference(
         defaults={"sample_rate": 44100},
-        function=_audio.believing(fn.mel_filter_bank, "sample_rate"),
+        function=_audio.overriding_rate(fn.mel_filter_bank, "sample_rate"),
     ),
     "mfcc": _Difference(defaults={"axis": 0}, class_name="MFCC"),
     "python_function": _Difference(

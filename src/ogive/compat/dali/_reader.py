@@ -10,7 +10,7 @@ from ogive.core import hashing
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError
 from ogive.fn._file_reader import FileReader
-from ogive.graph.feed import Feed, Fetched, Step
+from ogive.graph.feed import Feed, Fetched, PipelineStep
 from ogive.graph.node import UNKNOWN, Call, nodes_of
 
 _ALL_FILES, _ONE_SHARD = 2 << 32, 3 << 32
@@ -63,7 +63,7 @@ class EndlessReader(Feed):
     def known(self) -> list[Any]:
         return [UNKNOWN, UNKNOWN]
 
-    def fetch(self, step: Step) -> Fetched:
+    def fetch(self, step: PipelineStep) -> Fetched:
         indices = np.zeros(0, np.int64)
         while (wanted := step.size - len(indices)) > 0:
             epoch, place = self._located(self.passed + step.position + len(indices))

@@ -146,7 +146,7 @@ def _interval(intervals: Ints, at: int, stop: int, key: int) -> int:
 
 
 @inline
-def _sort_out(
+def _refine_key(
     key: int, at: int, stop: int, intervals: Ints, seen: Ints, table: Counters, page: Keys, end: int
 ) -> int:
     """Collect or count a key, searching from interval `at`. Return the page's new end."""
@@ -223,7 +223,7 @@ def sift(
                 n = compress(tile, n, load(tile, i * LANES, LANES), chosen)
             for i in range(n):
                 at = get(leads, s * stride + get(bins, i))
-                end = _sort_out(get(tile, i), at, stop, intervals, seen, table, page, end)
+                end = _refine_key(get(tile, i), at, stop, intervals, seen, table, page, end)
         sizes[s] += end - used - HEADER
         used = close_record(page, used, end, s)
     return place, used

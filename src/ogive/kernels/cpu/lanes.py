@@ -73,22 +73,22 @@ def is_nan(values: Values, x: Vec) -> Vec:
 
 
 @inline
-def lane_marks(values: Values, x: Vec) -> Vec:
+def wide_lanes(values: Values, x: Vec) -> Vec:
     if is_float(values):
         return v.as_signed(v.convert(v.as_float(x), np.float64))
     return v.convert(x, np.int64)
 
 
 @inline
-def lane_mark(values: Values, lane: int) -> int:
-    return int(v.lane(lane_marks(values, v.splat(lane, key_lanes(values), LANES)), 0))
+def wide_lane(values: Values, lane: int) -> int:
+    return int(v.lane(wide_lanes(values, v.splat(lane, key_lanes(values), LANES)), 0))
 
 
 @inline
-def _nearest_lane(values: Values, mark: int) -> int:
+def _nearest_lane(values: Values, wide: int) -> int:
     if not is_float(values):
-        return mark
-    return int(v.lane(v.as_signed(v.splat(from_bits(mark), v.as_float(key_lanes(values)), 1)), 0))
+        return wide
+    return int(v.lane(v.as_signed(v.splat(from_bits(wide), v.as_float(key_lanes(values)), 1)), 0))
 
 
 @inline
@@ -143,12 +143,12 @@ def _sweep_clean(values: Values, walk: Walk, sums: Sums, pivot: Vec, scale: Vec)
 
 
 @inline
-def sweep(view: View, walk: Walk, hopeful: bool, sums: Sums, pivot: Vec, scale: Vec) -> Sums:
+def sweep(view: View, walk: Walk, expect_no_nan: bool, sums: Sums, pivot: Vec, scale: Vec) -> Sums:
     """Add whole, unfiltered vectors to `sums`.
 
-    If `hopeful`, try the fast path first, and fall back if its sum shows that there was a NaN.
+    If `expect_no_nan`, try the fast path first, and fall back if its sum is NaN.
     """
-    if hopeful and not view.absolute:
+    if expect_no_nan and not view.absolute:
         clean = _sweep_clean(view.values, walk, sums, pivot, scale)
         if not v.bitmask(clean[0] != clean[0]):
             return clean
@@ -198,7 +198,7 @@ def improve(
         return pivot, scale_for(True, least, greatest)
     if squares * n <= CANCELLATION * (squares * n - total * total):
         return pivot, scale
-    return _nearest_lane(values, moved(floating, lane_mark(values, pivot), total / n, scale)), scale
+    return _nearest_lane(values, moved(floating, wide_lane(values, pivot), total / n, scale)), scale
 
 
 @inline
@@ -215,4 +215,4 @@ def absorb_sums(
 ) -> None:
     offset = total / max(n, 1)
     m2 = squares - total * offset
-    absorb(is_float(values), tally, s, n, least, greatest, lane_mark(values, pivot), offset, m2)
+    absorb(is_float(values), tally, s, n, least, greatest, wide_lane(values, pivot), offset, m2)

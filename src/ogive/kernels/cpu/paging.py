@@ -17,7 +17,7 @@ from ogive.kernels.compiler.vectors import LANES, Vec
 from ogive.kernels.cpu.annotations import Counters, Ints, IntTable, Keys, Values
 from ogive.kernels.cpu.counting import increment
 from ogive.kernels.cpu.loading import AHEAD, STEP, TILE, AnyView, fetch, slice_length
-from ogive.kernels.cpu.scalars import from_bits, mark_of
+from ogive.kernels.cpu.scalars import from_bits, wide_of
 from ogive.kernels.cpu.sums import absorb
 from ogive.kernels.rounding import Grid
 from ogive.kernels.tables import COUNT, COUNTS, GREATEST, LEAST, M2, MASKED, NANS, OFFSET, PIVOT
@@ -243,10 +243,10 @@ def sum_listed(
 ) -> None:
     """Like `sums.from_totals`, bit for bit, for listed counters with `width` codes per slice."""
     for i in range(len(places)):
-        mark = mark_of(code, code.low + (places[i] & width - 1))
-        absorb(code.floating, part, 0, totals[i], mark, mark, mark, 0.0, 0.0)
+        wide = wide_of(code, code.low + (places[i] & width - 1))
+        absorb(code.floating, part, 0, totals[i], wide, wide, wide, 0.0, 0.0)
         if i + 1 == len(places) or places[i + 1] >> 8 != places[i] >> 8:
-            marks = part[LEAST, 0], part[GREATEST, 0], part[PIVOT, 0]
+            wide_values = part[LEAST, 0], part[GREATEST, 0], part[PIVOT, 0]
             sums = from_bits(part[OFFSET, 0]), from_bits(part[M2, 0])
-            absorb(code.floating, tally, places[i] // width, part[COUNT, 0], *marks, *sums)
+            absorb(code.floating, tally, places[i] // width, part[COUNT, 0], *wide_values, *sums)
             part[COUNT, 0] = 0

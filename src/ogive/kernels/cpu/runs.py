@@ -56,8 +56,8 @@ def absorb_run(
     none, zero = key_lanes(values), v.splat(0, np.float64, LANES)
     for attempt in range(ATTEMPTS):
         pivots, scales = none + pivot, v.splat(scale, zero, LANES)
-        empty, hopeful = (zero, zero, pivots, pivots, none, none), tally[NANS, s] == 0
-        sums = sweep(view, walk, hopeful, empty, pivots, scales)
+        empty, expect_no_nan = (zero, zero, pivots, pivots, none, none), tally[NANS, s] == 0
+        sums = sweep(view, walk, expect_no_nan, empty, pivots, scales)
         for i in range(rounds * STREAMS * LANES, count, LANES):
             prefetch(values, at + i * size + AHEAD)
             sums = add_filtered(view, at + i * size, mask_at + i, count - i, sums, pivots, scales)

@@ -1,6 +1,6 @@
 """Conversions of single values.
 
-A "word" is a value stored in an int64: the bits of a float64, or the key of an integer. It lets one
+A "wide" value is held in an int64: the bits of a float64, or the key of an integer. It lets one
 table type and one kernel serve all dtypes.
 """
 
@@ -25,7 +25,7 @@ def from_bits(bits: int) -> float:
 
 
 @inline
-def mark_of(code: Coding, key: int) -> int:
+def wide_of(code: Coding, key: int) -> int:
     if not code.floating:
         return key
     size = key ^ (key >> 63)
@@ -39,10 +39,10 @@ def mark_of(code: Coding, key: int) -> int:
 
 
 @inline
-def value_of(code: Coding, mark: int) -> float:
+def value_of(code: Coding, wide: int) -> float:
     if code.floating:
-        return from_bits(mark)
-    return float(v.unsigned_float(wrapped(mark + code.bias)) if code.bias else float(mark))
+        return from_bits(wide)
+    return float(v.unsigned_float(wrapped(wide + code.bias)) if code.bias else float(wide))
 
 
 @inline
@@ -52,7 +52,7 @@ def before(floating: bool, a: int, b: int) -> bool:
 
 @inline
 def difference(floating: bool, a: int, b: int, scale: float) -> float:
-    """Return `(a - b) * scale` for two words, rounded once. Integers are never scaled."""
+    """Return `(a - b) * scale` for two wide values, rounded once. Integers are never scaled."""
     if floating:
         return from_bits(a) * scale - from_bits(b) * scale
     return float((a >> 32) - (b >> 32)) * 2.0**32 + float((a & 0xFFFFFFFF) - (b & 0xFFFFFFFF))

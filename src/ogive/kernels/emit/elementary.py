@@ -26,13 +26,13 @@ from ogive.kernels.emit.exponentials import (
 )
 from ogive.kernels.emit.series import (
     library,
-    mended,
     nearest,
     odd_series,
     polynomial,
     raw_bits,
     signed,
     single,
+    with_slow_path,
 )
 
 __all__ = [
@@ -94,7 +94,7 @@ def _quadrant(x: Value) -> tuple[Value, Value]:
 def _unless_huge(name: str, x: Value, result: Value) -> Value:
     """Call the C library for lanes that are too large for the range reduction in `_quadrant`."""
     huge = abs(x) > 2.0**24
-    return mended([result], huge, lambda: [where(huge, library(name, x), result)])[0]
+    return with_slow_path([result], huge, lambda: [where(huge, library(name, x), result)])[0]
 
 
 def _flipped(x: Value, sign: Value) -> Value:

@@ -7,13 +7,13 @@ import numpy as np
 from ogive.core.dtypes import FLOAT32, FLOAT64, INT32, UINT32, UINT64
 from ogive.kernels.compiler.values import Value, fma, intrinsic, minimum, where
 from ogive.kernels.emit.series import (
-    mended,
     nearest,
     odd_series,
     polynomial,
     raw_bits,
     signed,
     single,
+    with_slow_path,
 )
 
 # Minimax fits of the relative error, for float32.
@@ -60,7 +60,7 @@ def _split(x: Value) -> tuple[Value, Value]:
     """
     width, tiny = _fraction_bits(x), x.like(float(np.finfo(x.dtype.numpy).tiny))
 
-    def mend() -> tuple[Value, Value]:
+    def slow_path() -> tuple[Value, Value]:
         small = x < tiny
         k, m = _split_normal(where(small, x * 2.0**width, x))
         k = k.to(x.dtype) - where(small, x.like(width), 0)
@@ -70,7 +70,7 @@ def _split(x: Value) -> tuple[Value, Value]:
     unsigned = UINT32 if x.dtype is FLOAT32 else UINT64
     bits, low, high = (each.bits(unsigned) for each in (x, tiny, x.like(math.inf)))
     k, m = _split_normal(x)
-    k, m = mended((k.to(x.dtype), m), bits - low >= high - low, mend)
+    k, m = with_slow_path((k.to(x.dtype), m), bits - low >= high - low, slow_path)
     return k, m - 1
 
 

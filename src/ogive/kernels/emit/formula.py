@@ -1,4 +1,4 @@
-"""A term flattened into a list of instructions, and its evaluation on tiles."""
+"""A term flattened into a list of steps, and its evaluation on tiles."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from ogive.kernels.emit.access import Mask, Tile
 from ogive.kernels.emit.operations import operate
 
 
-class Step(NamedTuple):
+class FormulaStep(NamedTuple):
     """One node of a flattened term.
 
     It is hashable, so that it can be part of a kernel's cache key.
@@ -18,12 +18,12 @@ class Step(NamedTuple):
     name: str
     dtype: DType
     operands: tuple[int, ...] = ()
-    """The indices of the earlier instructions that give its operands."""
+    """The indices of the earlier steps that give its operands."""
     detail: Any = None
 
 
-def evaluated(steps: Sequence[Step], leaf: Callable[[int], Tile | Mask]) -> Tile:
-    """Evaluate the instructions and return the last one's tile.
+def evaluated(steps: Sequence[FormulaStep], leaf: Callable[[int], Tile | Mask]) -> Tile:
+    """Evaluate the steps and return the last one's tile.
 
     `leaf(i)` gives the tile of leaf i.
     """
@@ -34,7 +34,7 @@ def evaluated(steps: Sequence[Step], leaf: Callable[[int], Tile | Mask]) -> Tile
     return last
 
 
-def _applied(step: Step, steps: Sequence[Step], tiles: Sequence[Any]) -> Tile:
+def _applied(step: FormulaStep, steps: Sequence[FormulaStep], tiles: Sequence[Any]) -> Tile:
     operands, first = [tiles[i] for i in step.operands], steps[step.operands[0]]
     if isinstance(operands[0], Mask):
         return operands[0].chosen(*operands[1:])

@@ -1,7 +1,7 @@
 """The kernel of a map stage, which fuses views and elementwise arithmetic into one loop nest.
 
 A row of its job table holds the start of each loop, the end of each loop, the output's offset and
-strides, and then the fields of each leaf, in the order of the instructions.
+strides, and then the fields of each leaf, in the order of the steps.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +15,7 @@ from ogive.kernels.compiler.machine import generated
 from ogive.kernels.compiler.memory import load, store
 from ogive.kernels.compiler.values import Value, maximum, minimum, pick
 from ogive.kernels.emit.access import Mask, Reader, Tile, Tiling, masker
-from ogive.kernels.emit.formula import Step, evaluated
+from ogive.kernels.emit.formula import FormulaStep, evaluated
 
 _BURST = 2048
 
@@ -35,7 +35,7 @@ class Nest(NamedTuple):
 
 
 @generated
-def map_kernel(nest: Nest, steps: tuple[Step, ...]) -> Code:
+def map_kernel(nest: Nest, steps: tuple[FormulaStep, ...]) -> Code:
     code = Code(4 + nest.origins)
     table, count, _, output, *bases = code.arguments
     mixes = any(step.name == "channel" for step in steps)
@@ -74,7 +74,7 @@ def map_kernel(nest: Nest, steps: tuple[Step, ...]) -> Code:
 
 
 def _leaf(
-    tiling: Tiling, fields: Iterator[Value], step: Step, loops: int, bases: Tile
+    tiling: Tiling, fields: Iterator[Value], step: FormulaStep, loops: int, bases: Tile
 ) -> Callable[[Sequence[Value], Value], Callable[[Value], Tile | Mask]]:
     if step.name == "read":
         return Reader(tiling, fields, loops, bases[step.detail.origin], step.detail, step.dtype)

@@ -48,15 +48,15 @@ def nearest(x: Value, scale: float) -> tuple[Value, Value]:
     return total - shift, raw_bits(total) - raw_bits(shift)
 
 
-def mended(
-    usual: Sequence[Value], rare: Value, mend: Callable[[], Sequence[Value]]
+def with_slow_path(
+    usual: Sequence[Value], rare: Value, slow_path: Callable[[], Sequence[Value]]
 ) -> Sequence[Value]:
-    """Return `usual`, or `mend()` if any lane is `rare`. `mend` must not change the other lanes."""
+    """Return `usual`, or `slow_path()` if any lane is `rare`. Other lanes must not change."""
     builder, flags = rare.builder, ir.IntType(rare.lanes or 1)
     before = builder.block
     any_rare = builder.icmp_unsigned("!=", builder.bitcast(rare.raw, flags), flags(0))
     with builder.if_then(any_rare, likely=False):
-        others = mend()
+        others = slow_path()
         inside = builder.block
     merged = [value.new(builder.phi(value.raw.type)) for value in usual]
     for result, value, other in zip(merged, usual, others, strict=True):

@@ -16,7 +16,7 @@ from ogive.kernels.compiler.machine import generated
 from ogive.kernels.compiler.memory import gather, load, prefetch, store
 from ogive.kernels.compiler.values import Value, fma, maximum, minimum, transposed, where
 from ogive.kernels.emit.access import located
-from ogive.kernels.emit.formula import Step, evaluated
+from ogive.kernels.emit.formula import FormulaStep, evaluated
 from ogive.kernels.emit.fourier import LANES, VECTOR, fourier_of, write_power
 
 
@@ -43,7 +43,7 @@ class Formula(NamedTuple):
     A "bins" leaf has two fields: the address of one value per bin, and their stride.
     """
 
-    steps: tuple[Step, ...]
+    steps: tuple[FormulaStep, ...]
 
 
 class Peak(NamedTuple):

@@ -1,7 +1,4 @@
-"""The two passes of histogram select on a GPU. `cpu/counting.py` describes their tables.
-
-The count plan uses the first pass too.
-"""
+"""The two passes of histogram select on a GPU. `cpu/counting.py` describes their tables."""
 
 from typing import Any
 
@@ -194,8 +191,8 @@ def _sift(
         if verify:
             checksum += _hashed(keys, counted)
         bins, step = _bins(keys, window)
-        marks = loading.tiled(leads + (own * stride)[None], bins, 1, view)
-        which = tl.load(marks, counted & (step > 1), -1)
+        lead_at = loading.tiled(leads + (own * stride)[None], bins, 1, view)
+        which = tl.load(lead_at, counted & (step > 1), -1)
         hit, leap = which >= 0, reach.to(tl.int32)
         while leap > 0:
             there = hit & (which + leap < stop)

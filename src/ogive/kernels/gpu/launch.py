@@ -27,7 +27,7 @@ _POINTERS = {
     torch.float32: "*fp32",
     torch.float64: "*fp64",
 }
-_REMEMBERED_BYTES = 1 << 14
+_MOST_CACHED_BYTES = 1 << 14
 _NUMBERS = {int: "i64", float: "fp32"}
 
 
@@ -101,11 +101,11 @@ def stream_key(device: Any) -> int:
 
 def constant(table: Array, device: Any) -> Any:
     """Upload a read-only table as a flat tensor. Small tables are cached on the device."""
-    if table.nbytes > _REMEMBERED_BYTES:
+    if table.nbytes > _MOST_CACHED_BYTES:
         return upload(table.ravel(), device)
-    return _remembered(table.tobytes(), table.dtype, device, stream_key(device))
+    return _cached(table.tobytes(), table.dtype, device, stream_key(device))
 
 
 @lru_cache(maxsize=64)
-def _remembered(data: bytes, dtype: np.dtype[Any], device: Any, _: int) -> Any:
+def _cached(data: bytes, dtype: np.dtype[Any], device: Any, _: int) -> Any:
     return upload(np.frombuffer(data, dtype), device)

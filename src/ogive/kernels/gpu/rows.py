@@ -22,7 +22,7 @@ from ogive.kernels.gpu.layout import SHORT, opened, power_of_two
 from ogive.kernels.methods import Method
 
 _LONGEST_SORTED = 1 << 12
-_REMEMBERED = 1 << 16
+_MOST_CACHED = 1 << 16
 
 
 @Kernel
@@ -105,7 +105,7 @@ def quantiles(
         dtype = torch.int64
     out = torch.empty((len(q), segments.slices), dtype=dtype, device=device)
     met = torch.zeros(1, dtype=torch.int32, device=device)
-    make = _positions if segments.length * len(q) > _REMEMBERED else _remembered
+    make = _positions if segments.length * len(q) > _MOST_CACHED else _cached
     positions = make(method, segments.length, q.tobytes(), device, stream_key(device))
     _settle(
         device, -(-segments.slices // height), segments.table, segments.slices, positions, len(q),
@@ -121,4 +121,4 @@ def _positions(method: Method, length: int, q: bytes, device: Any, _: int) -> An
     return upload(np.stack([ranks[:, ::2], weights.view(np.int64)], axis=2), device)
 
 
-_remembered = lru_cache(maxsize=16)(_positions)
+_cached = lru_cache(maxsize=16)(_positions)

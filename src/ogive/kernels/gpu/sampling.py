@@ -34,10 +34,10 @@ def _draw(
     own = tl.program_id(0) // each
     stratum = tl.program_id(0) % each * _DRAWS + tl.arange(0, _DRAWS)
     there = stratum < draws
-    luck = (stratum + 1).to(tl.uint32) * 0x45D9F3B
-    luck = (luck ^ (luck >> 16)) * 0x2C1B3C6D
-    luck = ((luck ^ (luck >> 15)) * 0x45D9F3B) >> 16
-    index = ((stratum.to(tl.int64) << 16) + luck) * length // (draws << 16)
+    jitter = (stratum + 1).to(tl.uint32) * 0x45D9F3B
+    jitter = (jitter ^ (jitter >> 16)) * 0x2C1B3C6D
+    jitter = ((jitter ^ (jitter >> 15)) * 0x45D9F3B) >> 16
+    index = ((stratum.to(tl.int64) << 16) + jitter) * length // (draws << 16)
     fields: tl.constexpr = layout.LEVELS + layout.LEVEL * (view.kept + view.reduced)
     row = table
     if view.many:

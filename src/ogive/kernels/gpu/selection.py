@@ -22,7 +22,7 @@ _CROWDED = 1 << 16
 
 
 @triton.jit
-def _aim(
+def _target(
     tally: tl.tensor, ranks: tl.tensor, bracket: tl.tensor
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]:
     """Return a bracket's low bound, its span, the wanted rank clamped to it, and its key count."""
@@ -51,7 +51,7 @@ def _in_registers(
     width: tl.constexpr,
 ) -> None:
     bracket = tl.program_id(0).to(tl.int64)
-    low, span, rank, size = _aim(tally, ranks, bracket)
+    low, span, rank, size = _target(tally, ranks, bracket)
     index = tl.arange(0, width)[None, :]
     there = index < tl.minimum(size, room)
     loaded = _load(steps + bracket * room + index, there)
@@ -66,7 +66,7 @@ def _in_registers(
 
 
 @triton.jit
-def _narrowed(
+def _radix_prefix(
     counters: tl.tensor, span: tl.tensor, rank: tl.tensor, size: tl.tensor, done: tl.tensor
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]:
     """Replay `done` rounds of the radix select from their counts.
@@ -88,7 +88,7 @@ def _narrowed(
 
 
 @Kernel
-def _narrow(
+def _radix_round(
     tally: tl.tensor,
     ranks: tl.tensor,
     steps: tl.tensor,
@@ -104,9 +104,9 @@ def _narrow(
     region = tl.program_id(0).to(tl.int64)
     bracket = region // regions
     counters += bracket * rounds * _BINS
-    low, span, rank, size = _aim(tally, ranks, bracket)
+    low, span, rank, size = _target(tally, ranks, bracket)
     tl.store(tally + bracket * FIELDS + SELECTED + 1, low + span, region % regions == 0)
-    leading, left, _, size = _narrowed(counters, span, rank, size, done)
+    leading, left, _, size = _radix_prefix(counters, span, rank, size, done)
     counters += done * _BINS
     kind: tl.constexpr = tl.uint64 if steps.dtype.element_ty == tl.int64 else tl.uint32
     bits = tl.minimum(left, 8)
@@ -139,8 +139,10 @@ def _conclude(
     """Store the selected key, and find its successor as an atomic minimum over all regions."""
     region = tl.program_id(0).to(tl.int64)
     bracket = region // regions
-    low, span, rank, size = _aim(tally, ranks, bracket)
-    step, _, rank, size = _narrowed(counters + bracket * rounds * _BINS, span, rank, size, rounds)
+    low, span, rank, size = _target(tally, ranks, bracket)
+    step, _, rank, size = _radix_prefix(
+        counters + bracket * rounds * _BINS, span, rank, size, rounds
+    )
     kind: tl.constexpr = tl.uint64 if steps.dtype.element_ty == tl.int64 else tl.uint32
     following = tl.zeros([_AT_A_TIME], kind) + tl.where(rank + 1 < size, step, span).to(kind)
     end = tl.where(rank + 1 < size, 0, tl.minimum(tl.load(sizes + region), room)).to(tl.int32)
@@ -170,5 +172,7 @@ def select(collected: Collected, ranks: Array) -> None:
     rounds = steps.itemsize
     counters = torch.zeros((rows, rounds, _BINS.value), dtype=torch.int64, device=device)
     for done in range(rounds):
-        _narrow(device, rows * regions, *common, sizes, regions, counters, rounds, done, _CROWDED)
+        _radix_round(
+            device, rows * regions, *common, sizes, regions, counters, rounds, done, _CROWDED
+        )
     _conclude(device, rows * regions, *common, sizes, regions, counters, rounds)

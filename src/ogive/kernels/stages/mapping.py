@@ -13,7 +13,7 @@ import numpy as np
 from ogive.core.dtypes import Array
 from ogive.core.ragged import dense_strides
 from ogive.kernels.emit.access import Access, Bounds
-from ogive.kernels.emit.formula import Step
+from ogive.kernels.emit.formula import FormulaStep
 from ogive.kernels.emit.mapping import Nest, map_kernel
 from ogive.kernels.stages.launch import JOB_BYTES, Launch, as_fields, cut, table_of
 from ogive.kernels.stages.terms import Inside, Read, Scalar, Term, steps_of, walk
@@ -169,16 +169,16 @@ def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last:
     origins: dict[int, tuple[int, object]] = {}
     numbers = itertools.count(1)
 
-    def leaf(node: Any) -> Step:
+    def leaf(node: Any) -> FormulaStep:
         if isinstance(node, Read):
-            return Step("read", node.dtype, (), access(next(numbers), node))
+            return FormulaStep("read", node.dtype, (), access(next(numbers), node))
         if isinstance(node, Inside):
-            return Step("inside", node.dtype, (), bounds(node))
+            return FormulaStep("inside", node.dtype, (), bounds(node))
         if isinstance(node, Scalar):
             columns.append(as_fields(_of(node.values, rows)))
-            return Step("scalar", node.dtype)
+            return FormulaStep("scalar", node.dtype)
         columns.append(np.array([node.values.ctypes.data]))
-        return Step("table", node.dtype)
+        return FormulaStep("table", node.dtype)
 
     steps = steps_of(term, leaf)
     size = term.dtype.itemsize

@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive.core.dtypes import Array
 from ogive.kernels.emit import long_fourier
-from ogive.kernels.emit.formula import Step
+from ogive.kernels.emit.formula import FormulaStep
 from ogive.kernels.emit.fourier import LANES, fourier_of, is_direct
 from ogive.kernels.emit.peaks import peak_kernel
 from ogive.kernels.emit.spectral import Chain, Formula, Link, Matrix, Peak, Power, spectral_kernel
@@ -18,7 +18,7 @@ _LONGEST_TILED = 1 << 13
 _LONGEST_LINE = 1 << 22
 
 
-def way_of(size: int, last: bool) -> str | None:
+def fft_method(size: int, last: bool) -> str | None:
     """Choose the FFT kernel for lines of `size`, or return None to leave them to NumPy.
 
     "tiles" transforms one line per vector lane. Long lines are usually too few to fill the lanes,
@@ -85,11 +85,11 @@ def formula(term: Term, given: Read) -> Transform:
     """
     leaves = []
 
-    def leaf(node: Any) -> Step:
+    def leaf(node: Any) -> FormulaStep:
         if node is given:
-            return Step("input", node.dtype)
+            return FormulaStep("input", node.dtype)
         leaves.append(node)
-        return Step("scalar" if isinstance(node, Scalar) else "bins", node.dtype)
+        return FormulaStep("scalar" if isinstance(node, Scalar) else "bins", node.dtype)
 
     return Transform(Formula(steps_of(term, leaf)), leaves=leaves)
 

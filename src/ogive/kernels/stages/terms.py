@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from ogive.core.dtypes import BOOL, Array, DType
-from ogive.kernels.emit.formula import Step
+from ogive.kernels.emit.formula import FormulaStep
 
 
 class Box(NamedTuple):
@@ -86,15 +86,15 @@ def _visited(node: Term, found: dict[int, Term]) -> dict[int, Term]:
     return found
 
 
-def steps_of(term: Term, leaf: Callable[[Any], Step]) -> tuple[Step, ...]:
-    """Flatten a term into instructions, operands first. `leaf` makes the one for each leaf."""
-    steps: list[Step] = []
+def steps_of(term: Term, leaf: Callable[[Any], FormulaStep]) -> tuple[FormulaStep, ...]:
+    """Flatten a term into steps, operands first. `leaf` makes the one for each leaf."""
+    steps: list[FormulaStep] = []
     places: dict[int, int] = {}
     for key, x in _visited(term, {}).items():
         places[key] = len(steps)
         if type(x) is Apply:
             operands = tuple(map(places.__getitem__, map(id, x.operands)))
-            steps.append(Step(x.name, x.dtype, operands, x.channel))
+            steps.append(FormulaStep(x.name, x.dtype, operands, x.channel))
         else:
             steps.append(leaf(x))
     return tuple(steps)

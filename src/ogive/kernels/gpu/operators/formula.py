@@ -10,19 +10,19 @@ from triton.language.extra import libdevice
 from ogive.kernels.gpu.operators.numbers import convert, divided, from_memory, like, root, stored
 
 
-class Step(NamedTuple):
+class GpuFormulaStep(NamedTuple):
     """One node of a flattened term, in the plain values that Triton accepts as constants."""
 
     name: str
     dtype: str
     operands: tuple[int, ...]
-    """The indices of the earlier instructions that give its operands."""
+    """The indices of the earlier steps that give its operands."""
     detail: Any
     """The channel of a "channel" node, or where a leaf finds its data."""
 
 
 @triton.constexpr_function
-def step_at(steps: Sequence[Step], at: int) -> Step:
+def step_at(steps: Sequence[GpuFormulaStep], at: int) -> GpuFormulaStep:
     """Return `steps[at]`. A subscript inside a kernel would convert its fields to Triton values.
 
     `steps` must be wrapped in `tl.constexpr`, or the interpreter drops the names of the fields.
@@ -34,7 +34,7 @@ def step_at(steps: Sequence[Step], at: int) -> Step:
 def applied(
     steps: tl.constexpr, at: tl.constexpr, values: tl.tensor, channels: tl.constexpr
 ) -> tl.tensor:
-    """Evaluate instruction `at`, giving one tile per channel.
+    """Evaluate step `at`, giving one tile per channel.
 
     `values` holds the earlier results.
     """

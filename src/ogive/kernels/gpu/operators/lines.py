@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 
 from ogive.kernels.gpu.launch import Kernel
-from ogive.kernels.gpu.operators.formula import Step, applied, step_at
+from ogive.kernels.gpu.operators.formula import GpuFormulaStep, applied, step_at
 from ogive.kernels.gpu.operators.jobs import job, split
 from ogive.kernels.gpu.operators.numbers import from_field, from_memory, gathered, pointer, root
 from ogive.kernels.gpu.operators.tiles import continued
@@ -24,8 +24,8 @@ class Finish(NamedTuple):
     """
     group: int
     """How many rows of the banded matrix share their columns, or 0 without one."""
-    steps: tuple[Step, ...]
-    """A formula, whose leaves hold the indices of their fields. Instruction 0 is its input."""
+    steps: tuple[GpuFormulaStep, ...]
+    """A formula, whose leaves hold the indices of their fields. Step 0 is its input."""
     reads_rows: bool
     """Whether a line's values are contiguous in memory. If not, adjacent lines are."""
     writes_rows: bool

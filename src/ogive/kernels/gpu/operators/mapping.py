@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive.core.dtypes import Array
-from ogive.kernels.emit.formula import Step as HostStep
+from ogive.kernels.emit.formula import FormulaStep
 from ogive.kernels.gpu.layout import power_of_two
-from ogive.kernels.gpu.operators.formula import Step
+from ogive.kernels.gpu.operators.formula import GpuFormulaStep
 from ogive.kernels.gpu.operators.jobs import (
     Column,
     Jobs,
@@ -31,7 +31,7 @@ _TILE = 2048
 _WARPS = 4
 
 
-class _Blank(NamedTuple):
+class _Placeholder(NamedTuple):
     """A placeholder for a column that a plan only passes on, so that the plan can be cached."""
 
     place: int
@@ -40,9 +40,9 @@ class _Blank(NamedTuple):
 
 
 class _Leaf(NamedTuple):
-    """A leaf of a term. Each number is an `int`, a `_Blank`, or in a ragged batch a column."""
+    """A leaf of a term. Each number is an `int`, a `_Placeholder`, or a ragged batch's column."""
 
-    value: _Blank
+    value: _Placeholder
     """An address, or a scalar's bits."""
     strides: tuple[Any, ...] | None = None
     box: tuple[tuple[Any, Any], ...] | None = None
@@ -56,7 +56,7 @@ class _Plan(NamedTuple):
     fields: list[Any]
     tiles: Column
     tiling: Tiling
-    steps: tuple[Step, ...]
+    steps: tuple[GpuFormulaStep, ...]
 
 
 class _Axis:
@@ -72,7 +72,7 @@ class _Axis:
         ends = [end for box in outer.boxes.values() for end in box]
         if self.boxes or bordered & outer.boxes.keys():
             return False
-        if _Blank in map(type, (*self.strides, *outer.strides, *ends)):
+        if _Placeholder in map(type, (*self.strides, *outer.strides, *ends)):
             return False
         for own, other in zip(self.strides[1:], outer.strides[1:], strict=True):
             if ever(other != own * self.extent):
@@ -89,7 +89,7 @@ class _Axis:
 
     def distance(self, operand: int) -> int:
         stride = self.strides[operand]
-        return stride.typical if type(stride) is _Blank else abs(int(np.ravel(stride)[0]))
+        return stride.typical if type(stride) is _Placeholder else abs(int(np.ravel(stride)[0]))
 
 
 def _axes(extents: tuple[Column, ...], itemsize: int, leaves: list[_Leaf]) -> list[_Axis]:
@@ -98,7 +98,7 @@ def _axes(extents: tuple[Column, ...], itemsize: int, leaves: list[_Leaf]) -> li
         axis = _Axis(extents[i], [itemsize, *(x.strides[i] if x.strides else 0 for x in leaves)])
         for operand, leaf in enumerate(leaves, 1):
             low, high = leaf.box[i] if leaf.box else (0, axis.extent)
-            if _Blank in (type(low), type(high)) or ever(low > 0) or ever(high < axis.extent):
+            if _Placeholder in (type(low), type(high)) or ever(low > 0) or ever(high < axis.extent):
                 axis.boxes[operand] = low, high
         axes, itemsize = [axis, *axes], itemsize * extents[i]
     return axes
@@ -146,7 +146,7 @@ def lanes_for(length: Column, most: int) -> int:
 
 
 def _divides(size: int, *columns: Any) -> bool:
-    return not any(type(x) is _Blank or ever(x % size != 0) for x in columns)
+    return not any(type(x) is _Placeholder or ever(x % size != 0) for x in columns)
 
 
 def _access(
@@ -167,7 +167,9 @@ def _access(
     return Access(place, tuple(moves), bounded, leaf.border, vector)
 
 
-def _planned(extents: tuple[Column, ...], mixed: int | None, given: tuple[HostStep, ...]) -> _Plan:
+def _planned(
+    extents: tuple[Column, ...], mixed: int | None, given: tuple[FormulaStep, ...]
+) -> _Plan:
     ends, size = [x for x in given if not x.operands], given[-1].dtype.itemsize
     leaves = [x.detail for x in ends]
     loops, packed, transposes = _arranged(_axes(extents, size, leaves), mixed, leaves)
@@ -190,7 +192,7 @@ def _planned(extents: tuple[Column, ...], mixed: int | None, given: tuple[HostSt
     if packed:  # The kernel itself steps along a row of pixels.
         inner.strides[0] = channel.strides[0] = 0
     fields, steps, operand = [axis.extent for axis in loops[:-1]], [], 0
-    written = _access(fields, _Leaf(_Blank(0)), loops, 0, size, vector)
+    written = _access(fields, _Leaf(_Placeholder(0)), loops, 0, size, vector)
     for name, dtype, operands, detail in given:
         if not operands:
             operand, own = operand + 1, dtype.itemsize
@@ -199,12 +201,12 @@ def _planned(extents: tuple[Column, ...], mixed: int | None, given: tuple[HostSt
             if type(step) is not int or step != own or not _divides(wide * own, *strides):
                 wide = 1
             detail = _access(fields, detail, loops, operand, own, wide)
-        steps.append(Step(name, dtype.name, operands, detail))
+        steps.append(GpuFormulaStep(name, dtype.name, operands, detail))
     tiling = Tiling(lanes, rows, len(loops) - 1, channel.extent, packed, transposes, written)
     return _Plan(fields, tiles, tiling, tuple(steps))
 
 
-_remembered = lru_cache(256)(_planned)
+_cached = lru_cache(256)(_planned)
 
 
 @deferred
@@ -220,12 +222,12 @@ def plan_map(
         columns = columns_of(rows)
         for i, x in enumerate(() if ragged else columns):
             if type(x) is not int:
-                columns[i] = _Blank(jobs.add(x), abs(x.item(0)) if strides else 0)
+                columns[i] = _Placeholder(jobs.add(x), abs(x.item(0)) if strides else 0)
         return tuple(columns)
 
-    def leaf(node: Any) -> HostStep:
+    def leaf(node: Any) -> FormulaStep:
         if isinstance(node, Scalar):
-            name, detail = "scalar", _Leaf(_Blank(jobs.add(bits_of(node.values))))
+            name, detail = "scalar", _Leaf(_Placeholder(jobs.add(bits_of(node.values))))
         elif isinstance(node, Read):
             place, strides = jobs.add_address(node), described(node.strides, True)
             alignment, addresses = 1, jobs.fields[place]
@@ -234,15 +236,15 @@ def plan_map(
             ):
                 alignment = 16
             box = node.box and tuple(zip(*map(described, node.box), strict=True))
-            name, detail = "read", _Leaf(_Blank(place), strides, box, node.border, alignment)
+            name, detail = "read", _Leaf(_Placeholder(place), strides, box, node.border, alignment)
         elif isinstance(node, Inside):
             box = tuple(zip(*map(described, node.box), strict=True))
-            name, detail = "inside", _Leaf(_Blank(0), box=box)
+            name, detail = "inside", _Leaf(_Placeholder(0), box=box)
         else:
-            name, detail = "table", _Leaf(_Blank(jobs.attach(node.values)))
-        return HostStep(name, node.dtype, (), detail)
+            name, detail = "table", _Leaf(_Placeholder(jobs.attach(node.values)))
+        return FormulaStep(name, node.dtype, (), detail)
 
-    plan = (_planned if ragged else _remembered)(extents, mixed, steps_of(term, leaf))
-    jobs.fields = [jobs.fields[x.place] if type(x) is _Blank else x for x in plan.fields]
+    plan = (_planned if ragged else _cached)(extents, mixed, steps_of(term, leaf))
+    jobs.fields = [jobs.fields[x.place] if type(x) is _Placeholder else x for x in plan.fields]
     constants = {"tiling": plan.tiling, "steps": plan.steps}
     jobs.launch(map_tiles, output.device, plan.tiles, warps=_WARPS, **constants)

@@ -16,7 +16,7 @@ from ogive.core.dtypes import Array
 from ogive.kernels.emit.fourier import is_direct
 from ogive.kernels.emit.spectral import Formula, Matrix, Power
 from ogive.kernels.gpu.layout import power_of_two
-from ogive.kernels.gpu.operators.formula import Step
+from ogive.kernels.gpu.operators.formula import GpuFormulaStep
 from ogive.kernels.gpu.operators.jobs import Column, Jobs, base_of, bits_of, deferred
 from ogive.kernels.gpu.operators.lines import Finish, finish, lay_out
 from ogive.kernels.stages.launch import cut
@@ -75,7 +75,7 @@ def _starts(matrix: Array, link: Matrix) -> list[int]:
     return starts
 
 
-class _Share:
+class _Chunk:
     """A chunk: ranges of lines, each from one of `samples`, that go through the chain together."""
 
     def __init__(self, device: Any, samples: Array, begin: Array, end: Array) -> None:
@@ -148,7 +148,7 @@ class _Share:
             jobs.attach(np.concatenate(matrices), firsts[chosen])
             jobs.attach(starts, chosen * starts.strides[0])
             group = link.group
-        steps = [Step("input", "float32", (), 0)]
+        steps = [GpuFormulaStep("input", "float32", (), 0)]
         for formula in segment.formulas:
             self._extend(steps, jobs, formula, axis)
         lines, bins = _BANDED if group else (_TILE // 32, 32)
@@ -157,24 +157,28 @@ class _Share:
         tiles = self._tiles(target.length, lines, bins)
         jobs.launch(finish, self.device, tiles, source.length, target.length, kind=kind)
 
-    def _extend(self, steps: list[Step], jobs: Jobs, formula: Transform, axis: int) -> None:
-        """Append a formula, whose input is the result of the last instruction."""
+    def _extend(
+        self, steps: list[GpuFormulaStep], jobs: Jobs, formula: Transform, axis: int
+    ) -> None:
+        """Append a formula, whose input is the result of the last step."""
         assert isinstance(formula.link, Formula)
         given, places, leaves = len(steps) - 1, list[int](), iter(formula.leaves)
         for name, dtype, operands, _ in formula.link.steps:
             places.append(given if name == "input" else len(steps))
             if operands:
-                steps.append(Step(name, dtype.name, tuple(places[i] for i in operands), 0))
+                steps.append(
+                    GpuFormulaStep(name, dtype.name, tuple(places[i] for i in operands), 0)
+                )
             elif name != "input":
                 if isinstance(leaf := next(leaves), Scalar):
                     place = jobs.add(bits_of(self.own(leaf.values)))
                 else:
                     place = jobs.add_address(leaf._replace(offsets=self.own(leaf.offsets)))
                     jobs.add(self.own(leaf.strides[:, axis]))
-                steps.append(Step(name, dtype.name, (), place))
+                steps.append(GpuFormulaStep(name, dtype.name, (), place))
 
 
-def _shares(device: Any, counts: Array, longest: int) -> Iterator[_Share]:
+def _chunks(device: Any, counts: Array, longest: int) -> Iterator[_Chunk]:
     """Cut the lines of each sample into ranges, and yield those that fit in memory together."""
     most, samples = max(_MOST_VALUES // longest, 1), np.flatnonzero(counts)
     ranges = np.zeros((len(samples), 2), np.int64)
@@ -186,7 +190,7 @@ def _shares(device: Any, counts: Array, longest: int) -> Iterator[_Share]:
         edges = [0, *(np.flatnonzero(np.diff(turns)) + 1).tolist(), len(samples)]
     for first, end in zip(edges, edges[1:], strict=False):  # noqa: RUF007
         if first < end:
-            yield _Share(device, samples[first:end], *ranges[first:end].T)
+            yield _Chunk(device, samples[first:end], *ranges[first:end].T)
 
 
 def _queue(
@@ -202,24 +206,24 @@ def _queue(
     segments, sources = _segments(transforms), read.offsets + base_of(read.origin)
     sizes = [x.link[0] for x in transforms if isinstance(x.link, Power | Matrix)]
     counts = shapes.prod(axis=1) // np.maximum(shapes[:, axis], 1)
-    for share in _shares(output.device, counts, max(sizes)):
+    for chunk in _chunks(output.device, counts, max(sizes)):
         if frames is None:
-            lines = share.dense(sources, given, axis)
+            lines = chunk.dense(sources, given, axis)
         else:
-            lines = _Lines(share.own(sources), len(frames.window))
+            lines = _Lines(chunk.own(sources), len(frames.window))
         for segment in segments:
             size = lines.length
             if segment.power is not None:
                 framed = frames if segment is segments[0] else None
-                lines = share.fourier(lines, segment.power.size, framed, given.prod(axis=1))
+                lines = chunk.fourier(lines, segment.power.size, framed, given.prod(axis=1))
                 size = segment.power.size // 2 + 1
             if segment is segments[-1]:
-                target = share.dense(offsets + output.data_ptr(), shapes, axis)
+                target = chunk.dense(offsets + output.data_ptr(), shapes, axis)
             elif segment.product is not None and isinstance(segment.product.link, Matrix):
-                target = share.room(segment.product.link.rows)
+                target = chunk.room(segment.product.link.rows)
             else:
-                target = share.room(size)
-            share.finish(segment, lines, target, axis)
+                target = chunk.room(size)
+            chunk.finish(segment, lines, target, axis)
             lines = target
 
 
