@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -161,8 +162,14 @@ def _plain(tensor: Any) -> tuple[Any, DType]:
     return tensor, dtype
 
 
-def dtype_of(tensor: Any) -> DType:
-    return dtypes.named(str(tensor.dtype).removeprefix("torch."))
+def dtype_of(values: Any) -> DType:
+    """Return the dtype of a tensor, or of a NumPy array in native byte order."""
+    return _dtype_named_like(values.dtype)
+
+
+@cache
+def _dtype_named_like(dtype: Any) -> DType:
+    return dtypes.named(str(dtype).removeprefix("torch."))
 
 
 def as_tensor(values: Any, dtype: DType) -> Any:

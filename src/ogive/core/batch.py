@@ -3,13 +3,13 @@
 import operator
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, overload
 
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.adopt import adopt, is_array
+from ogive.core.adopt import adopt, dtype_of, is_array
 from ogive.core.arithmetic import Arithmetic
 from ogive.core.devices import download, on_gpu
 from ogive.core.dtypes import Array, DType
@@ -53,15 +53,6 @@ def _on_gpu(tensor: Any, name: str) -> tuple[Any, DType, None]:
     if tensor.requires_grad or tensor.is_neg():
         tensor = tensor.detach().resolve_neg()
     return tensor, dtype_of(tensor), None
-
-
-def dtype_of(sample: Sample) -> DType:
-    return _named(sample.dtype)
-
-
-@cache
-def _named(dtype: Any) -> DType:
-    return dtypes.named(str(dtype).removeprefix("torch."))
 
 
 def gpu_of(sample: Sample) -> Any:

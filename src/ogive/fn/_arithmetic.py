@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.batch import as_sample, dtype_of
+from ogive.core.adopt import dtype_of
+from ogive.core.batch import as_sample
 from ogive.core.devices import on_gpu
 from ogive.core.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT64, DType
 from ogive.core.errors import DataError, DTypeError, LayoutError

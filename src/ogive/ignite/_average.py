@@ -1,21 +1,30 @@
 """`Average`, a replacement for Ignite's metric of that name."""
 
+import math
 import numbers
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from ignite.metrics import Metric
 
+from ogive.core.adopt import adopt
 from ogive.core.checks import not_newer
+from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError, DataError, named
+from ogive.core.pool import each
 from ogive.executors.ranks import Ranks
 from ogive.ignite._metric import identity, no_examples, on_all_ranks
-from ogive.ignite._sums import condensed, sum_of_rows
+from ogive.kernels.emit.row_sums import row_sum_kernel
 
 _FORMAT = 1
 _MOST_NUMBERS = 1024
+_WORTH_A_KERNEL = 1 << 17
+_PIECE = 1 << 19
+"""About how many values a thread sums at a time, if that is at least `_PIECE_ROWS` rows."""
+_PIECE_ROWS = 64
 
 
 class ShapeError(DataError, RuntimeError):
@@ -56,7 +65,7 @@ class Average(Metric):  # type: ignore[misc]
     @property
     def accumulator(self) -> Any:
         """The sum of this rank's examples."""
-        return self._sum + condensed(self._numbers)[0]
+        return self._sum + _condensed(self._numbers)[0]
 
     @accumulator.setter
     def accumulator(self, total: Any) -> None:
@@ -82,11 +91,11 @@ class Average(Metric):  # type: ignore[misc]
         self._numbers.append(float(output))
         self.num_examples += 1
         if len(self._numbers) > _MOST_NUMBERS:
-            self._numbers = condensed(self._numbers)
+            self._numbers = _condensed(self._numbers)
 
     def _add(self, output: Any) -> None:
         total, batched = self._sum, output.ndim > 1
-        more = sum_of_rows(output, total) if batched else output.to(total)
+        more = _sum_of_rows(output, total) if batched else output.to(total)
         try:
             self._sum = total + more
         except RuntimeError:
@@ -153,3 +162,31 @@ def _check_state(state: Any) -> None:
             raise ArgumentError(
                 f"the state has no usable {key!r}; pass what an Average's state_dict() gave"
             )
+
+
+def _condensed(numbers: list[float]) -> list[float]:
+    """Return the sum of the numbers and its rounding error, which together replace them."""
+    try:
+        total = math.fsum(numbers)
+        return [total, math.fsum([*numbers, -total])] if math.isfinite(total) else [total]
+    except (OverflowError, ValueError):  # fsum raises where a plain sum gives inf or NaN.
+        return [sum(numbers)]
+
+
+def _sum_of_rows(batch: Any, like: Any) -> Any:
+    """Return a batch's sum along its first axis, in the dtype and on the device of `like`."""
+    suits = batch.numel() >= _WORTH_A_KERNEL and batch.is_cpu and batch.dtype is torch.float32
+    if not (suits and batch.layout is torch.strided and batch.is_contiguous()):
+        return batch.to(like).sum(dim=0)
+    values, dtype, _ = adopt(batch)
+    kernel, width = row_sum_kernel(dtype), values.size // len(values)
+
+    def summed(piece: Array) -> Array:
+        sums = np.zeros(values.shape[1:])
+        kernel(piece.ctypes.data, len(piece), width, sums.ctypes.data)
+        return sums
+
+    step = max(_PIECE // width, _PIECE_ROWS)
+    pieces = [values[top : top + step] for top in range(0, len(values), step)]
+    first, *others = map(torch.from_numpy, each(summed, pieces, torch.get_num_threads()))
+    return sum(others, first).to(like)

@@ -2,14 +2,18 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import wraps
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from ogive import fn
-from ogive.compat.dali import _audio, _python, _reader, _values
+from ogive.compat.dali import _python, _reader, _values
 from ogive.compat.dali._decoders import CROPPING
 from ogive.compat.dali._errors import Refused, unsupported
 from ogive.compat.dali.data_node import DataNode, _added, _as_node
+from ogive.fn._arguments import Data
+from ogive.graph.lazy import Lazy
+from ogive.graph.node import operator
 
 HINTS = ("bytes_per_sample_hint", "name", "preserve", "seed")
 """Every operator accepts these, and ignores those that it has no use for."""
@@ -30,6 +34,22 @@ class _Difference(NamedTuple):
     """The arguments that its class takes by position."""
 
 
+def _overriding_rate(native: Callable[..., Any], rate: str) -> Callable[..., Any]:
+    """Wrap an operator so that its argument `rate` overrides the rate that the audio carries.
+
+    DALI uses the sample rate that it is given, without checking it.
+    """
+    lower = inspect.unwrap(native)
+
+    @wraps(lower)
+    def lenient(data: Data, /, **arguments: Any) -> Data:
+        if isinstance(data, Lazy) and rate in arguments:
+            data = data._replace(info=data.info._replace(rates=None))
+        return lower(data, **arguments)
+
+    return operator()(lenient)
+
+
 _DECODER_HINTS = (
     "affine cache_batch_copy cache_debug cache_size cache_threshold cache_type "
     "device_memory_padding device_memory_padding_jpeg2k host_memory_padding "
@@ -46,7 +66,7 @@ _DIFFERENCES = {
         f"decoders.image{kind}": _Difference(_DECODER_HINTS, old_name=f"image_decoder{kind}")
         for kind in ("", "_crop", "_random_crop", "_slice")
     },
-    "audio_resample": _Difference(function=_audio.overriding_rate(fn.audio_resample, "in_rate")),
+    "audio_resample": _Difference(function=_overriding_rate(fn.audio_resample, "in_rate")),
     "decoders.audio": _Difference(outputs=2, old_name="audio_decoder"),
     "external_source": _Difference(
         "blocking cuda_stream parallel prefetch_queue_depth use_copy_kernel",
@@ -56,7 +76,7 @@ _DIFFERENCES = {
     ),
     "mel_filter_bank": _Difference(
         defaults={"sample_rate": 44100},
-        function=_audio.overriding_rate(fn.mel_filter_bank, "sample_rate"),
+        function=_overriding_rate(fn.mel_filter_bank, "sample_rate"),
     ),
     "mfcc": _Difference(defaults={"axis": 0}, class_name="MFCC"),
     "python_function": _Difference(
