@@ -1,23 +1,31 @@
 """The unit of data that a plan scans."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ogive.core.dtypes import BOOL, Array, DType
 
 
-class Block(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Block:
     """An `(outer, kept, inner)` view: `values[:, k, :]` belongs to slice `first + k`."""
 
     values: Array
     """Not empty, in native byte order, with any strides. On a GPU, this is a `Segments` table."""
-    mask: Array | None
+    mask: Array | None = None
     """Booleans of the same shape: which values count."""
     dtype: DType
-    first: int
-    nodata: float | None
+    first: int = 0
+    nodata: float | None = None
     """A value of `dtype` that does not count."""
+
+    def replace(self, **changes: Any) -> "Block":
+        """Like `dataclasses.replace`, but faster. Derive blocks with it, so no field is lost."""
+        other = object.__new__(Block)
+        vars(other).update(vars(self), **changes)
+        return other
 
     @property
     def device(self) -> Any:

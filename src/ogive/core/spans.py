@@ -179,4 +179,4 @@ def _block(span: Span, shaped: Callable[[Array], Array]) -> Block:
     if span.hidden is not None:
         hidden = shaped(span.hidden)
         mask = ~hidden if mask is None else mask > hidden
-    return Block(values, mask, span.dtype, span.first, span.nodata)
+    return Block(values=values, mask=mask, dtype=span.dtype, first=span.first, nodata=span.nodata)

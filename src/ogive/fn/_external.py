@@ -91,7 +91,7 @@ class ExternalSource(Feed):
             return step.iteration >= self.adapter.length
         return count_batches(self.adapter.length - step.position, step) <= 0
 
-    def doubt(self, draws: bool) -> str | None:
+    def warning(self, draws: bool) -> str | None:
         if not draws or self.shard or self.seeds_differ or not (rank := processes.rank()):
             return None
         return (

@@ -16,7 +16,7 @@ from ogive.core.locks import cached_property, fork_safe_lock
 from ogive.fn import _arguments as read
 from ogive.fn import _samplers
 from ogive.fn._arguments import Data
-from ogive.graph.feed import Feed, Fetched, Step, count_batches
+from ogive.graph.feed import Feed, Fetched, PipelineStep, count_batches
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import source
 from ogive.graph.run import Run
@@ -40,7 +40,7 @@ _SHUFFLE = 1 << 32
 
 @dataclass(eq=False)
 class FileReader(Feed):
-    """The feed behind `readers.file`. A batch depends only on its `Step`, so it can be replayed."""
+    """The feed behind `readers.file`. A batch depends only on its step, so it can be replayed."""
 
     paths: list[str]
     labels: Array
@@ -62,7 +62,7 @@ class FileReader(Feed):
     def known(self) -> list[Lazy]:
         return [Lazy.of(Batch(np.empty((0, 0), dtype))) for dtype in (np.uint8, np.int32)]
 
-    def _order(self, step: Step) -> Array:
+    def _order(self, step: PipelineStep) -> Array:
         """Return the indices of this shard's samples in an epoch."""
         with self._lock:
             if (key := _epoch_of(step)) not in self._orders:
@@ -73,7 +73,7 @@ class FileReader(Feed):
         self._orders.clear()  # In place, since readers of one sampler share it.
         self._orders.update(orders)
 
-    def _drawn(self, step: Step) -> Array:
+    def _drawn(self, step: PipelineStep) -> Array:
         """Compute what `_order` returns, from the sampler or by shuffling and sharding."""
         if self.sampler is not None:
             return _samplers.indices_of(self.sampler, len(self.paths))
@@ -94,7 +94,7 @@ class FileReader(Feed):
         """Return the start and the stop of this shard among `total` samples."""
         return total * self.shard // self.shards, total * (self.shard + 1) // self.shards
 
-    def _length(self, total: int, step: Step, longest: bool = False) -> int:
+    def _length(self, total: int, step: PipelineStep, longest: bool = False) -> int:
         """Return this shard's length with padding, or that of the `longest` shard."""
         first, end = self._ends(total)
         most = -(-total // self.shards)
@@ -104,26 +104,26 @@ class FileReader(Feed):
             return count_batches(most, step) * step.size
         return most if longest else end - first
 
-    def _left(self, step: Step, longest: bool = False) -> int:
+    def _left(self, step: PipelineStep, longest: bool = False) -> int:
         """Return how many samples the step's batch has: 0 at the end of an epoch."""
         total = len(self.paths if self.sampler is None else self._order(step))
         left = min(step.size, self._length(total, step, longest) - step.position)
         return left if left >= (step.size if step.drop_last else 1) else 0
 
-    def batches(self, step: Step) -> int | None:
+    def batches(self, step: PipelineStep) -> int | None:
         # Asking for the length must not start the sampler, whose epoch may not have been set.
         sized: Any = self.paths if self.sampler is None else self.sampler
         if not hasattr(sized, "__len__"):
             return None
         return count_batches(self._length(len(sized), step), step)
 
-    def is_over(self, step: Step) -> bool:
+    def is_over(self, step: PipelineStep) -> bool:
         return not self._left(step)
 
-    def goes_on_elsewhere(self, step: Step) -> bool:
+    def goes_on_elsewhere(self, step: PipelineStep) -> bool:
         return bool(self._left(step, longest=True))
 
-    def doubt(self, draws: bool) -> str | None:
+    def warning(self, draws: bool) -> str | None:
         worker = processes.loader_worker()
         inherited = self._process != os.getpid() and self.shards == 1 and self.sampler is None
         if not (worker and worker.num_workers > 1 and inherited) or worker.id:
@@ -139,7 +139,7 @@ class FileReader(Feed):
         """Whether its shards overlap unless all ranks give their pipelines the same seed."""
         return self.shards > 1 and self.shuffle and not self.stick_to_shard and self.seed is None
 
-    def fetch(self, step: Step) -> Fetched | None:
+    def fetch(self, step: PipelineStep) -> Fetched | None:
         if not (count := self._left(step)):
             return None
         order, end = self._order(step), step.position + count
@@ -172,13 +172,13 @@ class FileReader(Feed):
             "random_shuffle": self.shuffle,
         }
 
-    def state(self, step: Step) -> dict[str, Any]:
+    def state(self, step: PipelineStep) -> dict[str, Any]:
         if self.sampler is None or not step.position:
             return self._identity | {"order": None}
         order = self._order(step).tolist()
         return self._identity | {"order": order, "owner": _samplers.owner(self.sampler)}
 
-    def restorer(self, step: Step, state: dict[str, Any]) -> Callable[[], None]:
+    def restorer(self, step: PipelineStep, state: dict[str, Any]) -> Callable[[], None]:
         for name, value in self._identity.items():
             if state[name] != value:
                 raise ArgumentError(
@@ -198,7 +198,7 @@ class FileReader(Feed):
         return lambda: self._keep({_epoch_of(step): order})
 
 
-def _epoch_of(step: Step) -> tuple[int, ...]:
+def _epoch_of(step: PipelineStep) -> tuple[int, ...]:
     return step.seed, step.epoch, step.salt
 
 

@@ -10,7 +10,7 @@ from ogive.core.dtypes import Array, DType
 from ogive.core.errors import BadFileError, OgiveError
 from ogive.graph.run import Run, current
 from ogive.graph.stage import Stage
-from ogive.kernels.backend import Planner
+from ogive.kernels.backend import StageKernels
 
 _Memory = ctypes.c_char * (1 << 40)
 
@@ -24,7 +24,7 @@ def filled(
     """
     run, operator = current(), current().operator
 
-    def plan(_: Planner, offsets: Array, __: bool) -> Any:
+    def plan(_: StageKernels, offsets: Array, __: bool) -> Any:
         places = list(zip(shapes.tolist(), offsets.tolist(), strict=True))
         return _Filling(run, operator, fill, dtype, places, np.arange(len(shapes)))
 

@@ -15,7 +15,7 @@ from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
 from ogive.graph.run import check_growth, current, refuse
 from ogive.graph.stage import Stage
-from ogive.kernels.backend import Planner
+from ogive.kernels.backend import StageKernels
 from ogive.kernels.stages.terms import Table
 
 _FEW = 1 << 12
@@ -41,8 +41,8 @@ def _drawn(like: Any, shape: Any, seed: Any, dtype: DType, scale: list[Any], coi
 
     sizes = sizes_of(shapes)
 
-    def plan(planner: Planner, offsets: Array, _: bool) -> Any:
-        return planner.draws(keys, sizes, offsets, dtype, columns, coin)
+    def plan(kernels: StageKernels, offsets: Array, _: bool) -> Any:
+        return kernels.draws(keys, sizes, offsets, dtype, columns, coin)
 
     gpu = run.place and (run.place if sizes.sum() > _FEW else None)
     return Lazy.of(Stage("draw", dtype, shapes, plan, extra=8 * sizes, gpu=gpu))

@@ -12,7 +12,7 @@ from ogive.fn import _arguments as read
 from ogive.graph.lazy import Lazy
 from ogive.graph.run import check_growth, current, refuse
 from ogive.graph.stage import Stage
-from ogive.kernels.backend import Planner
+from ogive.kernels.backend import StageKernels
 from ogive.kernels.stages.resampling import FILTERS, Sampling
 
 _NAMES = ("nn", "linear", "cubic", "lanczos3", "triangular", "gaussian")
@@ -87,8 +87,8 @@ def _stage(x: Lazy, shapes: Array, axis: int, samplings: list[Sampling], dtype: 
     source, views = x.read(dense_from=axis + 1)
     given = x.shapes
 
-    def plan(planner: Planner, offsets: Array, _: bool) -> Any:
-        return planner.resample(source, given, shapes, offsets, dtype, axis, samplings)
+    def plan(kernels: StageKernels, offsets: Array, _: bool) -> Any:
+        return kernels.resample(source, given, shapes, offsets, dtype, axis, samplings)
 
     operators = (*views, current().operator)
     stage = Stage("resample", dtype, shapes, plan, operators, sizes_of(given), x.gpu)

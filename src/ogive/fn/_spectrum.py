@@ -157,7 +157,7 @@ def power_spectrum(
             return spectra.long_powers(x, size, root)
         return spectra.transformed(x, axis, spectral.power(size, root), size // 2 + 1)
     if x.gpu:
-        return spectra.unlike_powers(x, axis, root)
+        return spectra.ragged_powers(x, axis, root)
     samples = x.batch()
 
     def fill(i: int, out: Array) -> None:

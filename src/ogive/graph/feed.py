@@ -31,9 +31,6 @@ class PipelineStep(NamedTuple):
         return self._replace(epoch=self.epoch + 1, position=0, iteration=0)
 
 
-Step = PipelineStep
-
-
 class Fetched(NamedTuple):
     """The samples that a source has chosen for one batch. They may not have been read yet."""
 
@@ -82,7 +79,7 @@ class Feed(ABC):
         """Whether another shard still has a batch at `step`, where this one has none."""
         return False
 
-    def doubt(self, draws: bool) -> str | None:
+    def warning(self, draws: bool) -> str | None:
         """Return a warning if this process may repeat samples or random draws, and otherwise None.
 
         `draws` tells whether the graph has random operators that take their ids from this source.

@@ -16,7 +16,7 @@ from ogive.core.placement import name_of
 from ogive.core.ragged import dense_strides
 from ogive.graph.run import current
 from ogive.graph.stage import Stage, Upload
-from ogive.kernels.backend import Planner
+from ogive.kernels.backend import StageKernels
 from ogive.kernels.stages.terms import Inside, Read, Term, walk
 
 _MOST_NODES = 64
@@ -94,8 +94,8 @@ class Lazy(NamedTuple):
             return origin
         term, shapes, mixed = self.term, self.shapes, self.mixed
 
-        def plan(planner: Planner, offsets: Array, last: bool) -> Any:
-            return planner.map(term, shapes, offsets, mixed, last)
+        def plan(kernels: StageKernels, offsets: Array, last: bool) -> Any:
+            return kernels.map(term, shapes, offsets, mixed, last)
 
         stage = None
         if self.whole and isinstance(self.whole.origin, Stage) and not self.whole.origin.shared:

@@ -13,7 +13,7 @@ from ogive.graph import pointwise, views
 from ogive.graph.lazy import Lazy
 from ogive.graph.run import refuse
 from ogive.graph.stage import Stage
-from ogive.kernels.backend import Planner
+from ogive.kernels.backend import StageKernels
 from ogive.kernels.stages.terms import Read, Term
 
 
@@ -61,8 +61,8 @@ def moments(x: Lazy, axes: Sequence[int], pooled: bool) -> tuple[Lazy, Slices, A
     ordered = views.transposed(x, [*before, *reduced, *after], "")._replace(operators=())
     read = ordered.read()[0]
 
-    def plan(planner: Planner, offsets: Array, _: bool) -> Any:
-        return planner.moments(read, outer * (count > 0), count, inner, offsets)
+    def plan(kernels: StageKernels, offsets: Array, _: bool) -> Any:
+        return kernels.moments(read, outer * (count > 0), count, inner, offsets)
 
     slices = outer * inner
     pairs = np.stack([slices * (count > 0), np.full_like(slices, 2)], axis=1)

@@ -13,7 +13,7 @@ from ogive.graph import pointwise
 from ogive.graph.lazy import Lazy
 from ogive.graph.run import check_growth, current
 from ogive.graph.stage import Stage
-from ogive.kernels.backend import Planner
+from ogive.kernels.backend import StageKernels
 from ogive.kernels.stages import spectral
 from ogive.kernels.stages.spectral import Frames, Transform
 from ogive.kernels.stages.terms import Apply, Read, Scalar, Term, walk
@@ -40,8 +40,8 @@ class _Recipe(NamedTuple):
 
 class _Spectral(Stage):
     def __init__(self, recipe: _Recipe, shapes: Array, gpu: Any) -> None:
-        def plan(planner: Planner, offsets: Array, _: bool) -> Any:
-            return planner.spectral(*recipe[:4], shapes, recipe.axis, offsets)
+        def plan(kernels: StageKernels, offsets: Array, _: bool) -> Any:
+            return kernels.spectral(*recipe[:4], shapes, recipe.axis, offsets)
 
         extra = 16 * recipe.given.prod(axis=1)
         super().__init__("spectral", FLOAT32, shapes, plan, recipe.operators, extra, gpu)
@@ -107,7 +107,7 @@ def long_powers(x: Lazy, size: int, root: bool) -> Lazy:
     (read, operators), shapes = _floats(x).read(), x.shapes.copy()
     lines, shapes[:, -1] = shapes[:, :-1].prod(axis=1), size // 2 + 1
 
-    def plan(_: Planner, offsets: Array, __: bool) -> Any:
+    def plan(_: StageKernels, offsets: Array, __: bool) -> Any:
         return spectral.plan_long_lines(read, lines, size, root, offsets)
 
     operators = (*operators, current().operator)
@@ -115,14 +115,14 @@ def long_powers(x: Lazy, size: int, root: bool) -> Lazy:
     return Lazy.of(stage, x.layout)._replace(info=x.info._replace(scale=None))
 
 
-def unlike_powers(x: Lazy, axis: int, root: bool) -> Lazy:
+def ragged_powers(x: Lazy, axis: int, root: bool) -> Lazy:
     """Return the power spectra of lines whose length differs between samples, on a GPU."""
     (read, operators), given, shapes = _floats(x).read(), x.shapes, x.shapes.copy()
     shapes[:, axis] = given[:, axis] // 2 + 1
 
-    def plan(planner: Planner, offsets: Array, _: bool) -> Any:
-        assert planner.unlike_powers is not None
-        return planner.unlike_powers(read, given, axis, root, offsets)
+    def plan(kernels: StageKernels, offsets: Array, _: bool) -> Any:
+        assert kernels.ragged_powers is not None
+        return kernels.ragged_powers(read, given, axis, root, offsets)
 
     stage = Stage("spectral", FLOAT32, shapes, plan, (*operators, current().operator), gpu=x.gpu)
     return Lazy.of(stage, x.layout)._replace(info=x.info._replace(scale=None))
@@ -144,7 +144,7 @@ def peaks_of(x: Lazy) -> Stage:
     """Return the stage for the greatest value of each float32 sample, or 0 if that is greater."""
     read, sizes = x.read()[0], x.shapes.prod(axis=1)
 
-    def plan(planner: Planner, offsets: Array, _: bool) -> Any:
-        return planner.peaks(read, sizes, offsets)
+    def plan(kernels: StageKernels, offsets: Array, _: bool) -> Any:
+        return kernels.peaks(read, sizes, offsets)
 
     return Stage("peak", FLOAT32, x.shapes[:, :0], plan, extra=4 * sizes, gpu=x.gpu)

@@ -21,7 +21,7 @@ from ogive.core.placement import name_of
 from ogive.core.pool import share
 from ogive.core.ragged import dense_offsets
 from ogive.graph.run import current
-from ogive.kernels.backend import Planner, planner_for
+from ogive.kernels.backend import StageKernels, backend_for
 from ogive.kernels.stages.terms import Read, Term
 
 _LEAST_JOB = 256 << 10
@@ -54,7 +54,7 @@ class Stage:
         kind: str,
         dtype: DType,
         shapes: Array,
-        plan: Callable[[Planner, Array, bool], Any],
+        plan: Callable[[StageKernels, Array, bool], Any],
         operators: Sequence[str] = (),
         extra: Array | int = 0,
         gpu: Any = None,
@@ -96,7 +96,7 @@ class Stage:
         return self._memory
 
     def planned(self, last: bool) -> Any:
-        work = self.plan(planner_for(self.gpu), self.offsets, last)
+        work = self.plan(backend_for(self.gpu).stages, self.offsets, last)
         if work.working_bytes > _MOST_WORKING:
             error = ArgumentError(
                 f"it needs {work.working_bytes / 2**30:,.1f} GiB of working memory, past the limit "

@@ -41,7 +41,7 @@ class CachedChunks(Source):
                 if not 0 <= (offset := part.ctypes.data - start) < values.nbytes:
                     return None
                 cuts.append(
-                    _Cut(offset, part.shape, part.strides, block._replace(values=np.empty(0)))
+                    _Cut(offset, part.shape, part.strides, block.replace(values=np.empty(0)))
                 )
             pieces.append((piece.nbytes, cuts))
         return cls(pieces, source)
@@ -56,4 +56,4 @@ class CachedChunks(Source):
 
     def _block(self, cut: _Cut) -> Block:
         values = np.ndarray(cut.shape, self.dtype.storage, self._values, cut.offset, cut.strides)
-        return cut.block._replace(values=values)
+        return cut.block.replace(values=values)

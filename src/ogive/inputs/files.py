@@ -255,9 +255,7 @@ class Files(Source):
             and self.shape == self._all_slices == (slab.shape[-1:] if True in kept else ())
         ):
             channels = values.reshape(1, -1, *self.shape or (1,))
-            return Block(
-                values=channels.swapaxes(1, 2), mask=None, dtype=slab.dtype, first=0, nodata=None
-            )
+            return Block(values=channels.swapaxes(1, 2), dtype=slab.dtype)
         return None
 
     def _spans(self, slab: Slab, mask: Array | None, name: str) -> Iterator[Span]:

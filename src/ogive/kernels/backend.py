@@ -18,14 +18,14 @@ class ScanKernels(NamedTuple):
 
     moments: Callable[..., None]
     small_moments: Callable[[Block, bool], Array]
-    spread: Callable[..., None]
-    sift: Callable[..., None]
+    count_bins: Callable[..., None]
+    refine: Callable[..., None]
     bins: Callable[..., None]
     tails: Callable[..., None]
     count_codes: Callable[..., None]
 
 
-class Planner(NamedTuple):
+class StageKernels(NamedTuple):
     """Each plans one kind of an operator's stage: a `Launch` on the CPU, a `Pending` on a GPU."""
 
     map: Callable[..., Any]
@@ -34,7 +34,7 @@ class Planner(NamedTuple):
     peaks: Callable[..., Any]
     moments: Callable[..., Any]
     draws: Callable[..., Any]
-    unlike_powers: Callable[..., Any] | None = None
+    ragged_powers: Callable[..., Any] | None = None
     """Power spectra of lines whose lengths differ. The CPU leaves those to NumPy."""
 
 
@@ -58,7 +58,7 @@ class Backend(ABC):
 
     @property
     @abstractmethod
-    def stages(self) -> Planner: ...
+    def stages(self) -> StageKernels: ...
 
     @property
     @abstractmethod
@@ -78,18 +78,18 @@ class _Cpu(Backend):
         return ScanKernels(
             moments=lambda block, absolute, sums: scan.moments(block, absolute, sums.table),
             small_moments=scan.small_moments,
-            spread=scan.spread,
-            sift=scan.sift,
+            count_bins=scan.count_bins,
+            refine=scan.refine,
             bins=scan.bins,
             tails=scan.tails,
             count_codes=lambda block, absolute, counters: counters.add(block, absolute),
         )
 
     @cached_property
-    def stages(self) -> Planner:
+    def stages(self) -> StageKernels:
         from ogive.kernels.stages import draws, mapping, moments, resampling, spectral
 
-        return Planner(
+        return StageKernels(
             map=mapping.plan_map,
             resample=resampling.plan_resample,
             spectral=spectral.plan_spectral,
@@ -113,25 +113,25 @@ class _Cuda(Backend):
         return ScanKernels(
             moments=moments.add_moments,
             small_moments=moments.small_moments,
-            spread=counting.spread,
-            sift=counting.sift,
+            count_bins=counting.count_bins,
+            refine=counting.refine,
             bins=binning.bins,
             tails=tails.tails,
             count_codes=paging.count_codes,
         )
 
     @cached_property
-    def stages(self) -> Planner:
+    def stages(self) -> StageKernels:
         from ogive.kernels.gpu.operators import draws, mapping, moments, peaks, resampling, spectral
 
-        return Planner(
+        return StageKernels(
             map=mapping.plan_map,
             resample=resampling.plan_resample,
             spectral=spectral.plan_spectral,
             peaks=peaks.plan_peaks,
             moments=moments.plan_moments,
             draws=draws.plan_draws,
-            unlike_powers=spectral.plan_unlike_powers,
+            ragged_powers=spectral.plan_ragged_powers,
         )
 
     @property
@@ -160,7 +160,3 @@ _CPU, _CUDA = _Cpu(), _Cuda()
 def backend_for(device: Any) -> Backend:
     """Return the back end for a torch device, or for the host if it is None."""
     return _CPU if device is None else _CUDA
-
-
-def planner_for(gpu: Any) -> Planner:
-    return backend_for(gpu).stages

@@ -80,7 +80,7 @@ def _column_tiles(block: Block) -> list[Block]:
     for part, joined in ((slice(cut), width * fold), (slice(cut, height), width)):
         if matrix[part].size:
             part_mask = None if flags is None else flags[part].reshape(-1, 1, joined)
-            found.append(block._replace(values=matrix[part].reshape(-1, 1, joined), mask=part_mask))
+            found.append(block.replace(values=matrix[part].reshape(-1, 1, joined), mask=part_mask))
     return found
 
 
@@ -174,9 +174,9 @@ def tiles(block: Block) -> tuple[Array, Array]:
     return scratch("keys", size, coding.key_dtype(block.dtype)), scratch("bins", size, np.uint32)
 
 
-def spread(block: Block, absolute: bool, *tables: Array) -> None:
-    """Run `counting.spread`, whose arguments from `counts` to `ranges` are `tables`."""
-    kernel: Callable[..., None] = counting.spread[key_type(block.dtype)]
+def count_bins(block: Block, absolute: bool, *tables: Array) -> None:
+    """Run `counting.count_bins`, whose arguments from `counts` to `ranges` are `tables`."""
+    kernel: Callable[..., None] = counting.count_bins[key_type(block.dtype)]
     for tile in runs(block):
         kernel(any_view(tile, absolute), tile.first, *tables, *tiles(block))
 
@@ -238,9 +238,9 @@ def tails(block: Block, absolute: bool, tally: Any) -> None:
     bracket(block, absolute, tally, tally.counts, tally.bounds, tally.about)
 
 
-def sift(block: Block, absolute: bool, pages: Pages, *tables: Array) -> None:
-    """Run `counting.sift`, whose arguments from `counts` to `checksums` are `tables`."""
-    kernel = counting.sift[key_type(block.dtype)]
+def refine(block: Block, absolute: bool, pages: Pages, *tables: Array) -> None:
+    """Run `counting.refine`, whose arguments from `counts` to `checksums` are `tables`."""
+    kernel = counting.refine[key_type(block.dtype)]
     for tile in runs(block):
         _log(kernel, any_view(tile, absolute), tile.first, pages, 1, *tables, *tiles(block))
 

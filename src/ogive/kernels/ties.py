@@ -154,7 +154,6 @@ class Ties:
             values=canonical(shaped(span.values), span.dtype),
             mask=mask,
             dtype=span.dtype,
-            first=0,
             nodata=span.nodata,
         )
         return Tile(

@@ -108,7 +108,7 @@ def _block_of(data: Any, spec: InputSpec, request: Request) -> Block | None:
         values = data.transpose(order).reshape(1, -1, data.shape[axis])
     else:
         return None
-    return Block(values=canonical(values, dtype), mask=None, dtype=dtype, first=0, nodata=None)
+    return Block(values=canonical(values, dtype), dtype=dtype)
 
 
 def _of_all(block: Block, request: Request) -> Array | None:

@@ -163,8 +163,8 @@ class Pipeline:
         self._begun_in, step = os.getpid(), self._step
         # If there is a reader, its sample ids seed the draws, whatever the other sources are.
         draws = self._producer.graph.draws and not any(x.replayable for x in self._feeds)
-        for doubt in {feed.doubt(draws) for feed in self._feeds} - {None}:
-            note(str(doubt))
+        for warning in {feed.warning(draws) for feed in self._feeds} - {None}:
+            note(str(warning))
         if not (worker := processes.loader_worker()):
             return
         if not step.position:

@@ -122,7 +122,7 @@ def _leading(block: Block, slices: int, first: int) -> Block:
     values, mask = block.values, block.mask
     if values.shape[1] > slices:
         values, mask = values[:, :slices], None if mask is None else mask[:, :slices]
-    return block._replace(values=values, mask=mask, first=first)
+    return block.replace(values=values, mask=mask, first=first)
 
 
 def _on_cluster(survey: Survey, source: ClusterFiles, request: Request) -> None:

@@ -90,17 +90,17 @@ def test_a_full_region_is_tried_again_and_past_memory_falls_to_narrow(monkeypatc
     monkeypatch.setattr(bracketing, "room_for", lambda *_: 3)
     x = noise("f4", 3001, kind="normal")
     compare(x, "bracket", quantiles=Q)
-    assert (launches.count("_bracket"), launches.count("_spread")) == (2, 0)
+    assert (launches.count("_bracket"), launches.count("_count_bins")) == (2, 0)
     monkeypatch.setattr(bracketing, "nbytes", lambda *_: 1 << 40)
     compare(x, "bracket", quantiles=Q)
-    assert "_spread" in launches
+    assert "_count_bins" in launches
 
 
 def test_a_miss_falls_to_narrow(monkeypatch, launches):
     monkeypatch.setattr(bracket, "DEVIATIONS", 0.0)
     monkeypatch.setattr(gpu, "_design", gpu._design.__wrapped__)
     compare(noise("f4", 5001, kind="normal"), "bracket", quantiles=[0.3, 0.6])
-    assert "_spread" in launches
+    assert "_count_bins" in launches
 
 
 def test_slices_longer_than_a_block(monkeypatch):

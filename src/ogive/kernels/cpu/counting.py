@@ -1,7 +1,7 @@
 """The two passes of histogram select, which finds order statistics without sorting.
 
-`spread` counts keys into the bins of a window, which shows the bins that hold the wanted ranks.
-`sift` is the refine pass: it collects the keys of those bins, or counts them in finer bins.
+`count_bins` counts keys into the bins of a window, which shows the bins that hold the wanted ranks.
+`refine` is the refine pass: it collects the keys of those bins, or counts them in finer bins.
 """
 
 import numpy as np
@@ -77,7 +77,7 @@ def _checksum(tile: Keys, n: int) -> int:
 
 
 @Kernel
-def spread(
+def count_bins(
     view: AnyView,
     first: int,
     counts: IntTable,
@@ -170,7 +170,7 @@ def _refine_key(
 
 
 @Kernel
-def sift(
+def refine(
     view: AnyView,
     first: int,
     place: int,

@@ -103,7 +103,7 @@ def runs(block: Block, whole: bool = False) -> Iterator[Block]:
                 tile = _packed(tile, "packed values")
             if flags is not None and (outer > 1 or not adjacent(flags, 2)):
                 flags = _packed(flags, "packed mask")
-            yield Block(tile, flags, block.dtype, block.first + k, block.nodata)
+            yield block.replace(values=tile, mask=flags, first=block.first + k)
 
 
 def columns(block: Block) -> Iterator[Block]:
@@ -123,7 +123,7 @@ def columns(block: Block) -> Iterator[Block]:
     for k in range(0, kept, width):
         tile = turned(values[:, k : k + width], "turned values")
         flags = None if mask is None else turned(mask[:, k : k + width], "turned mask")
-        yield Block(tile, flags, block.dtype, block.first + k, block.nodata)
+        yield block.replace(values=tile, mask=flags, first=block.first + k)
 
 
 def _packed(array: Array, use: str) -> Array:
@@ -165,4 +165,10 @@ def converted(block: Block, dtype: DType, times: int = 1, over: int = 1) -> Iter
                 if over != 1:
                     values /= over
             mask = None if tile.mask is None else tile.mask[box]
-            yield Block(values, mask, dtype, tile.first + box[1].start, nodata)
+            yield tile.replace(
+                values=values,
+                mask=mask,
+                dtype=dtype,
+                first=tile.first + box[1].start,
+                nodata=nodata,
+            )

@@ -55,7 +55,7 @@ def _hashed(keys: tl.tensor, counted: tl.tensor) -> tl.tensor:
 
 
 @Kernel
-def _spread(
+def _count_bins(
     table: tl.tensor,
     tiles: tl.tensor,
     parts: tl.tensor,
@@ -101,7 +101,7 @@ def _spread(
     loading.widen(at + _LOW, least, greatest, exist)
 
 
-def spread(
+def count_bins(
     block: Block,
     absolute: bool,
     counts: Array,
@@ -111,7 +111,7 @@ def spread(
     checksums: Array,
     _: Array,
 ) -> None:
-    """Count a block's keys into bins, like the CPU's `spread`.
+    """Count a block's keys into bins, like the CPU's `count_bins`.
 
     The last argument, the range of each bin, is ignored: only plans that sample on the host use it.
     """
@@ -119,7 +119,7 @@ def spread(
     device, parts, code = segments.device, segments.parts(), coding(block.dtype, absolute)
     tally = tallies.per_slice(segments, 0, code.high, code.low, 0, 0, 0)
     counters, stride = tallies.copies(segments, parts, len(table)), len(table) // len(windows)
-    _spread(
+    _count_bins(
         device, segments.groups * parts, *segments.walk(parts), constant(windows, device), tally,
         counters, len(counters), stride, verify=len(checksums) > 0, view=view,
     )  # fmt: skip
@@ -148,7 +148,7 @@ def _field(
 
 
 @Kernel
-def _sift(
+def _refine(
     table: tl.tensor,
     tiles: tl.tensor,
     parts: tl.tensor,
@@ -215,7 +215,7 @@ def _sift(
     loading.add_total(tally + own * _LOW + _CHECKSUM, checksum, exist)
 
 
-def sift(
+def refine(
     block: Block,
     absolute: bool,
     pages: Pages,
@@ -230,7 +230,7 @@ def sift(
     sizes: Array,
     checksums: Array,
 ) -> None:
-    """Run the refine pass on a block, like the CPU's `sift`.
+    """Run the refine pass on a block, like the CPU's `refine`.
 
     Only intervals with at most FEW keys may collect them, which the plan's `collects=False`
     ensures.
@@ -244,7 +244,7 @@ def sift(
     room = tables.FEW * int(each[:, tables.COLLECTS].sum())
     log = torch.zeros(1 + 2 * room, dtype=torch.int64, device=device)
     tally, counters = tallies.per_slice(segments, 0), tallies.copies(segments, parts, len(table))
-    _sift(
+    _refine(
         device, segments.groups * parts, *segments.walk(parts), constant(windows, device), tally,
         counters, len(counters), len(table), firsts, len(flags) // len(windows),
         constant(intervals, device), constant(starts, device), 1 << (crowded - 1).bit_length() >> 1,

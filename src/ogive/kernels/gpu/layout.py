@@ -219,7 +219,7 @@ class _Kind(NamedTuple):
 
 def _block(kind: _Kind, rows: Levels, owners: Any) -> Block:
     values: Any = Segments(*_tabled(kind, rows, stream_key(kind.device)), owners)
-    return Block(values, None, kind.pooled, 0, None)
+    return Block(values=values, dtype=kind.pooled)
 
 
 @lru_cache(maxsize=256)

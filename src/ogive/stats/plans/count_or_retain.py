@@ -114,7 +114,7 @@ class CountOrRetain(Plan[CodeCounts]):
         elif not block.device and length >= coded.worth_counting:
             for rows in ranges(range(slices), coded.slices_at_once()):
                 paged = coded.start(len(rows))
-                paged.add(_cropped(block._replace(first=0), rows), coded.reduction.absolute)
+                paged.add(_cropped(block.replace(first=0), rows), coded.reduction.absolute)
                 self.add_packed(tally, block.first + rows.start, paged.packed())
         elif block.device and length >= coded.worth_downloading:
             listed = backend.tensors.list_codes(block, coded.reduction.absolute, coded.grid)
@@ -177,7 +177,7 @@ def with_dense_counters(
             paged = coded.start(len(rows), length)
             for block in blocks:
                 if own := overlap(range(block.first, block.first + block.values.shape[1]), rows):
-                    part = _cropped(block, own)._replace(first=own.start - rows.start)
+                    part = _cropped(block, own).replace(first=own.start - rows.start)
                     paged.add(part, reduction.absolute)
             for chunk in packed:
                 if own := overlap(slices_of(chunk), rows):
@@ -226,4 +226,4 @@ def _cropped(block: Block, slices: range) -> Block:
     """Return some slices of a block, numbered from 0."""
     rows = slice(slices.start - block.first, slices.stop - block.first)
     mask = None if block.mask is None else block.mask[:, rows]
-    return block._replace(values=block.values[:, rows], mask=mask, first=0)
+    return block.replace(values=block.values[:, rows], mask=mask, first=0)

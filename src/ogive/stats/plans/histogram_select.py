@@ -59,8 +59,8 @@ class BinCounts:
     def add(self, block: Block, absolute: bool, windows: Array) -> None:
         table = self.table.for_adding(block.values.size)
         optional = self.checksums, self.ranges.ravel()
-        spread = backend_for(block.device).scans.spread
-        spread(block, absolute, self.counts, windows, self.seen, table, *optional)
+        count_bins = backend_for(block.device).scans.count_bins
+        count_bins(block, absolute, self.counts, windows, self.seen, table, *optional)
 
     def bins_and_ties(self) -> tuple[Array, Array]:
         """Return the totals `[slice, bin]`, and those of each slice's two tied keys."""
@@ -239,8 +239,8 @@ class RefinePass(Plan[RefineTally]):
 
     def scan(self, tally: RefineTally, block: Block) -> None:
         table = tally.table.for_adding(block.values.size)
-        search, sift = self._search, backend_for(block.device).scans.sift
-        sift(
+        search, refine = self._search, backend_for(block.device).scans.refine
+        refine(
             block, search.reduction.absolute, tally.pages, tally.counts,
             search.windows, self._flags, self._leads, self._intervals.ravel(), self._starts,
             tally.seen.ravel(), table, tally.sizes, tally.checksums,

@@ -231,7 +231,7 @@ plan_spectral = deferred(_queue)
 
 
 @deferred
-def plan_unlike_powers(
+def plan_ragged_powers(
     output: Any, read: Read, given: Array, axis: int, root: bool, offsets: Array
 ) -> None:
     """Transform together the samples whose lines are equally long."""
