@@ -12,7 +12,7 @@ from ogive.sources.catalog import Catalog
 from ogive.sources.dataset import Dataset, catalog_of
 from ogive.sources.faults import note_skipped
 from ogive.sources.sample import Sample
-from ogive.stats.request import Request, checked_request
+from ogive.stats.request import Options, Request, checked_request
 from ogive.stats.result import Stats
 
 MOST_HISTOGRAMS = 4096
@@ -39,10 +39,12 @@ class StatsOptions:
 
     def checked(self) -> Request:
         """Refuse bad values without touching a file or loading the compiler."""
-        return checked_request(
-            self.quantiles, moments=self.moments, ddof=self.ddof, method=self.method,
-            nan_policy="omit", absolute=self.absolute, memory=self.memory, threads=self.threads,
-        )  # fmt: skip
+        options: Options = {
+            "method": self.method, "nan_policy": "omit", "absolute": self.absolute,
+            "memory": self.memory, "threads": self.threads,
+            "moments": self.moments, "ddof": self.ddof,
+        }  # fmt: skip
+        return checked_request(self.quantiles, options)
 
     def axis(self, catalog: Catalog) -> int | str | None:
         # A volume's fourth axis is as often time as it is channels.

@@ -66,7 +66,7 @@ class Recorder(logging.Handler):
     def _summarize(
         self, catalog: Catalog, job: StatsOptions, histogram: bool, bar: bool | None
     ) -> Stats:
-        asked = replace(job.checked(), histogram=histogram, progress=bar)
+        asked = job.checked().replace(histogram=histogram, progress=bar)
         per = job.axis(catalog)
         source = source_of(Dataset(catalog), InputSpec(per=per, client=job.client), asked)
         assert isinstance(source, Files)

@@ -1,15 +1,14 @@
 """The unit of data that a plan scans."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ogive.core.dtypes import BOOL, Array, DType
+from ogive.core.record import Record
 
 
-@dataclass(frozen=True, kw_only=True)
-class Block:
+class Block(Record):
     """An `(outer, kept, inner)` view: `values[:, k, :]` belongs to slice `first + k`."""
 
     values: Array
@@ -20,12 +19,6 @@ class Block:
     first: int = 0
     nodata: float | None = None
     """A value of `dtype` that does not count."""
-
-    def replace(self, **changes: Any) -> "Block":
-        """Like `dataclasses.replace`, but faster. Derive blocks with it, so no field is lost."""
-        other = object.__new__(Block)
-        vars(other).update(vars(self), **changes)
-        return other
 
     @property
     def device(self) -> Any:

@@ -1,7 +1,7 @@
 """The element types that ogive measures, including those NumPy has no name for."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,7 +26,7 @@ class DType:
     largest: int = 0
     """For floats, the greatest bit pattern without a sign that is not NaN."""
 
-    @property
+    @cached_property
     def itemsize(self) -> int:
         return self.storage.itemsize
 

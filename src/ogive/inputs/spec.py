@@ -1,13 +1,12 @@
 """How a call wants its data read."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from ogive.core.axes import Axes
+from ogive.core.record import Record
 
 
-@dataclass(frozen=True, kw_only=True)
-class InputSpec:
+class InputSpec(Record):
     """The first five are the caller's own values, which each kind of input checks for itself."""
 
     axis: Any = None

@@ -51,6 +51,6 @@ class MomentSums:
         if self._table is None:
             self._table = table
         else:
-            from ogive.kernels import finish
+            from ogive.kernels.finish import merge_moments
 
-            finish.merge_moments(self._floating, self._table, table)
+            merge_moments(self._floating, self._table, table)

@@ -3,7 +3,6 @@
 import math
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from ogive.core.block import Block, block_bytes, canonical
 from ogive.core.boxes import Box, boxes
 from ogive.core.dtypes import Array, DType
 from ogive.core.pool import default_threads, share
+from ogive.core.record import Record
 from ogive.core.spans import Span, joined
 from ogive.kernels import match
 from ogive.kernels.match import Tile
@@ -20,8 +20,7 @@ _LEAST_SLICES, _MOST_SLICES = 1 << 12, 1 << 15
 """The slices in a box: enough for long runs if they are interleaved, few enough for the cache."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class TieOptions:
+class TieOptions(Record):
     dtype: DType
     """The common dtype of all the arrays that were measured together with this one."""
     absolute: bool

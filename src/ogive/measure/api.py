@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias, TypeVar, Unpack
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike
 
@@ -73,11 +73,12 @@ def summarize(
     (array([ 3., 20.]), array([ 2., 20.]))
     """
     spec = InputSpec(axis=axis, per=per, layout=layout, where=where, client=client)
-    return untraced(_summarize)(
-        data, spec, quantiles, moments=moments, ddof=ddof, histogram=histogram,
-        method=method, nan_policy=nan_policy, absolute=abs, keepdims=keepdims,
-        nodata=nodata, memory=memory, threads=threads, progress=progress,
-    )  # fmt: skip
+    options: Options = {
+        "method": method, "nan_policy": nan_policy, "absolute": abs, "keepdims": keepdims,
+        "nodata": nodata, "memory": memory, "threads": threads, "progress": progress,
+        "moments": moments, "ddof": ddof, "histogram": histogram,
+    }  # fmt: skip
+    return untraced(_summarize)(data, spec, quantiles, options)
 
 
 def quantile(
@@ -112,11 +113,11 @@ def quantile(
     2.0
     """
     spec = InputSpec(axis=axis, per=per, layout=layout, where=where, client=client)
-    return _route(
-        "quantile", data, spec, q,
-        method=method, nan_policy=nan_policy, absolute=abs, keepdims=keepdims,
-        nodata=nodata, memory=memory, threads=threads, progress=progress,
-    )  # fmt: skip
+    options: Options = {
+        "method": method, "nan_policy": nan_policy, "absolute": abs, "keepdims": keepdims,
+        "nodata": nodata, "memory": memory, "threads": threads, "progress": progress,
+    }  # fmt: skip
+    return _route("quantile", data, spec, q, options)
 
 
 def median(
@@ -150,15 +151,11 @@ def median(
     spec = InputSpec(
         axis=axis, per=per, layout=layout, where=where, client=client, indexed=return_index
     )
-    return _route(
-        "median", data, spec, 0.5,
-        method=method, nan_policy=nan_policy, absolute=abs, keepdims=keepdims,
-        nodata=nodata, memory=memory, threads=threads, progress=progress,
-    )  # fmt: skip
-
-
-def _compiling() -> bool:
-    return "torch" in sys.modules and bool(sys.modules["torch"].compiler.is_compiling())
+    options: Options = {
+        "method": method, "nan_policy": nan_policy, "absolute": abs, "keepdims": keepdims,
+        "nodata": nodata, "memory": memory, "threads": threads, "progress": progress,
+    }  # fmt: skip
+    return _route("median", data, spec, 0.5, options)
 
 
 def untraced(function: Callable[..., T]) -> Callable[..., T]:
@@ -173,18 +170,20 @@ def untraced(function: Callable[..., T]) -> Callable[..., T]:
 _UNTRACED: dict[object, Callable[..., Any]] = {}
 
 
-def _route(call: str, data: Any, spec: InputSpec, q: Any, **options: Unpack[Options]) -> Any:
+def _route(call: str, data: Any, spec: InputSpec, q: Any, options: Options) -> Any:
     """Under `torch.compile`, tensors go to an operator that the compiler can trace."""
-    if spec.client is None and _compiling() and tensors_in(data):
+    if "torch" not in sys.modules:
+        return _quantile(call, data, spec, q, options)
+    if spec.client is None and sys.modules["torch"].compiler.is_compiling() and tensors_in(data):
         from ogive.measure import autograd
 
         return autograd.quantile(data, spec, q, options)
     return untraced(_quantile)(call, data, spec, q, options)
 
 
-def _summarize(data: Any, spec: InputSpec, q: Any, **options: Unpack[Options]) -> Stats:
+def _summarize(data: Any, spec: InputSpec, q: Any, options: Options) -> Stats:
     try:
-        request = checked_request(q, **options)
+        request = checked_request(q, options)
         stats = small.summarize(data, spec, request)
         return stats or measure(source_of(data, spec, request), request).stats()
     except OgiveError as error:
@@ -194,7 +193,7 @@ def _summarize(data: Any, spec: InputSpec, q: Any, **options: Unpack[Options]) -
 
 def _quantile(call: str, data: Any, spec: InputSpec, q: Any, options: Options) -> Any:
     try:
-        request, tensors = checked_request(q, **options), tensors_in(data)
+        request, tensors = checked_request(q, options), tensors_in(data)
         if spec.indexed is not False and flag("return_index", spec.indexed):
             order.check_indexed(spec, request.method_name)
         if tensors and _needs_gradients(tensors):

@@ -81,7 +81,7 @@ def _tensor(value: Any) -> Any:
 
 def _request(q: Any, options: Any) -> Request:
     named: Any = dict(zip(_OPTIONS, options, strict=True))
-    return checked_request(q, **named)
+    return checked_request(q, named)
 
 
 def _prepared(

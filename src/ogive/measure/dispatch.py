@@ -1,7 +1,6 @@
 """Choosing who reads the data: threads, Dask, or a reducer for a stream that is seen once."""
 
 from contextlib import closing
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ogive.core.progress import Progress
@@ -23,7 +22,7 @@ _ADVICE = (
 
 
 def source_of(data: Any, spec: InputSpec, request: Request) -> Source:
-    return open_input(data, replace(spec, nodata=request.nodata, memory=request.memory))
+    return open_input(data, spec.replace(nodata=request.nodata, memory=request.memory))
 
 
 def measure(source: Source, request: Request) -> ResultBuilder:

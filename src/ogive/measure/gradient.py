@@ -2,7 +2,6 @@
 
 import math
 import sys
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -56,8 +55,7 @@ def backward(source: Arrays, request: Request, result: Any, upstream: Any, outs:
 def _neighbours(source: Arrays, request: Request) -> Any:
     """Return the order statistics below each quantile, and then those above."""
     places = 2 * np.searchsorted(request.ascending, request.q)
-    paired = replace(
-        request,
+    paired = request.replace(
         q=np.tile(request.q, 2),
         scalar=False,
         ascending=np.repeat(request.ascending, 2),

@@ -45,11 +45,13 @@ def summarize(data: Any, spec: InputSpec, request: Request) -> Stats | None:
     if not _is_defined(table.item(COUNT), block, request):
         return None
     words = _of_all(block, request) if len(request.q) else None
-    values = np.empty(0, types.quantile.numpy) if words is None else _typed(words, block, request)
+    values = (
+        np.empty(0, types.quantile.numpy) if words is None else _typed(words, types, block, request)
+    )
     values.setflags(write=False)
     finish.conclude(coding(dtype, absolute), float(request.ddof), table, moments)
     element, extremes = types.element.numpy.type, decoded(table, dtype, absolute)
-    return Stats(
+    return Stats._of(
         count=table[COUNT, 0],
         nans=table[NANS, 0],
         masked=table[MASKED, 0],
@@ -67,22 +69,24 @@ def summarize(data: Any, spec: InputSpec, request: Request) -> Stats | None:
         ddof=request.ddof,
         abs=absolute,
         unit=False,
+        rtol=0.0,
     )
 
 
 def quantile(data: Any, spec: InputSpec, request: Request) -> Any:
-    block = _block_of(data, spec, request) if len(request.q) else None
-    words = block and (_of_all if spec.axis is None else _along_axis)(block, request)
-    if block is None or words is None:
+    if not len(request.q) or (block := _block_of(data, spec, request)) is None:
         return None
-    values = _typed(words, block, request)
+    if (words := (_of_all if spec.axis is None else _along_axis)(block, request)) is None:
+        return None
+    types = _types(block, request)
+    values = _typed(words, types, block, request)
     if spec.axis is not None:
         axis = spec.axis % data.ndim
         values = values.reshape(-1, *data.shape[:axis], *data.shape[axis + 1 :])
     values = values[0] if request.scalar else values
     if type(data) is np.ndarray:
         return values
-    return as_tensor(values, _types(block, request).quantile)
+    return as_tensor(values, types.quantile)
 
 
 def _block_of(data: Any, spec: InputSpec, request: Request) -> Block | None:
@@ -123,7 +127,7 @@ def _along_axis(block: Block, request: Request) -> Array | None:
     """Return the kernel's words `[quantile, slice]`, unless some slice has a NaN."""
     _, slices, length = block.values.shape
     reduction = Reduction(
-        statistics=frozenset({"quantiles"}),
+        statistics=requested(request),
         dtype=block.dtype,
         absolute=request.absolute,
         slices=slices,
@@ -148,7 +152,7 @@ def _types(block: Block, request: Request) -> ResultType:
     return result_type(block.dtype, request.absolute, False, request.method.picks, len(request.q))
 
 
-def _typed(words: Array, block: Block, request: Request) -> Array:
+def _typed(words: Array, types: ResultType, block: Block, request: Request) -> Array:
     values = decoded(words, block.dtype, request.absolute, request.method.picks)
     values = values if request.order is None else values[request.order]
-    return values.astype(_types(block, request).quantile.numpy)
+    return values.astype(types.quantile.numpy)

@@ -13,8 +13,9 @@ from ogive.stats.fields import result_type
 from ogive.stats.plan import PlanOutput
 from ogive.stats.request import Request
 from ogive.stats.result import Stats
-from ogive.stats.statistics import FIELDS, STATISTICS
+from ogive.stats.statistics import requested, statistics_of
 from ogive.stats.statistics.base import Measurement
+from ogive.stats.statistics.quantiles import QuantilesStatistic
 
 
 def nan_error() -> DataError:
@@ -33,19 +34,19 @@ class ResultBuilder:
         )
         self.dtype = types.quantile
         self.rtol = 0.0
-        self._statistics = [each for each in STATISTICS if each.is_requested(request)]
-        slices = math.prod(source.shape)
-        # Quantiles are an array even when none is asked for.
-        self._buffers: dict[str, Any] = {"quantiles": np.empty((0, slices), self.dtype.numpy)}
-        for statistic in self._statistics:
-            self._buffers |= {x.name: x.allocate(slices, types) for x in statistic.fields}
+        self._statistics, slices = statistics_of(requested(request)), math.prod(source.shape)
+        fields = [field for statistic in self._statistics for field in statistic.fields]
+        # Quantiles are an array even if none is asked for.
+        self._fields = fields if len(request.q) else [*fields, *QuantilesStatistic.fields]
+        self._buffers = {field.name: field.allocate(slices, types) for field in self._fields}
         self._has_empty_slice = False
 
     def put(self, slices: slice | Array, output: PlanOutput) -> None:
         """Take a plan's output for the slices with these numbers."""
         met, void, counts = output.met, None, output.counts
         if counts is not None:
-            met = MET_NAN * counts[NANS].any() + MET_EMPTY * (not counts[COUNT].all())
+            has_empty = int(np.count_nonzero(counts[COUNT])) < counts.shape[1]
+            met = MET_NAN * bool(np.count_nonzero(counts[NANS])) + MET_EMPTY * has_empty
             if met:
                 propagates = self._request.nan_policy != "omit"
                 void = (counts[COUNT] == 0) | (counts[NANS] > 0) & propagates
@@ -84,9 +85,8 @@ class ResultBuilder:
         request, source = self._request, self._source
         counts = self._buffers["count"] if self._has_empty_slice else None
         values: dict[str, Any] = {"histogram": None}
-        for field in FIELDS:
-            if field.name in self._buffers:
-                values[field.name] = field.assemble(self._buffers[field.name], self._shaped, counts)
+        for field in self._fields:
+            values[field.name] = field.assemble(self._buffers[field.name], self._shaped, counts)
         return Stats(
             **values,
             q=request.q,
@@ -101,6 +101,8 @@ class ResultBuilder:
 
     def _shaped(self, rows: Array) -> Any:
         rows.setflags(write=False)
+        if rows.ndim == 1 and rows.shape == self._shape and not self._source.order:
+            return rows
         return self._arranged(rows)[()]
 
     def _arranged(self, rows: Array) -> Array:

@@ -18,13 +18,14 @@ _JSON_TYPES: dict[str, set[type]] = {"f": {int, float}, "i": {int}, "u": {int}, 
 
 
 class ResultType(NamedTuple):
-    """What decides the dtypes and lengths of a result's fields."""
+    """The dtype of each kind of field, and the number of quantiles."""
 
     element: DType
     """The dtype of a result that is one of the data's values, such as the minimum."""
     quantile: DType
     levels: int
-    """How many quantiles there are."""
+    total: DType = dtypes.INT64
+    real: DType = dtypes.FLOAT64
 
 
 @cache
@@ -45,21 +46,14 @@ class Field:
     """
 
     name: str
-    kind: Literal["count", "element", "float", "quantile"] = "float"
+    kind: Literal["total", "element", "real", "quantile"] = "real"
     doc: str = ""
     """Its line in the API reference, unless `Stats` lists the field itself."""
 
-    def _dtype(self, types: ResultType) -> np.dtype[Any]:
-        if self.kind in ("count", "float"):
-            return (dtypes.INT64 if self.kind == "count" else dtypes.FLOAT64).numpy
-        return (types.element if self.kind == "element" else types.quantile).numpy
-
-    def _leading(self, types: ResultType) -> tuple[int, ...]:
-        return (types.levels,) if self.kind == "quantile" else ()
-
     def allocate(self, slices: int, types: ResultType) -> Any:
         """Return the buffer for all slices, which its last axis follows."""
-        return np.empty((*self._leading(types), slices), self._dtype(types))
+        shape = (types.levels, slices) if self.kind == "quantile" else slices
+        return np.empty(shape, getattr(types, self.kind).numpy)
 
     def store(self, buffer: Any, slices: slice | Array, values: Any, void: Array | None) -> None:
         """Fill some slices of the buffer. `void` marks those whose results are NaN."""
@@ -69,7 +63,7 @@ class Field:
 
     def assemble(self, buffer: Any, shaped: Callable[[Array], Any], counts: Array | None) -> Any:
         """Return the value for `Stats`. `counts` is given if some slice has no valid values."""
-        if counts is not None and self.kind != "count" and buffer.dtype.kind != "f":
+        if counts is not None and self.kind != "total" and buffer.dtype.kind != "f":
             buffer = np.where(counts, buffer, np.nan)  # Integers have no NaN, so become floats.
         return shaped(buffer)
 
@@ -83,10 +77,13 @@ class Field:
 
     def decode(self, content: Any, counts: Array, types: ResultType) -> Any:
         """Return the value that `encode` was given, for slices with these counts."""
-        dtype = self._dtype(types)
-        if self.kind != "count" and dtype.kind != "f" and not counts.all():
+        dtype, leading = (
+            getattr(types, self.kind).numpy,
+            (types.levels,) * (self.kind == "quantile"),
+        )
+        if self.kind != "total" and dtype.kind != "f" and not counts.all():
             dtype = dtypes.FLOAT64.numpy
-        return from_lists(self.name, content, dtype, (*self._leading(types), *counts.shape))[()]
+        return from_lists(self.name, content, dtype, (*leading, *counts.shape))[()]
 
 
 def to_lists(values: Any) -> Any:

@@ -12,13 +12,13 @@ import numpy as np
 
 from ogive.core.block import Block
 from ogive.core.dtypes import Array, DType
+from ogive.core.record import Record
 from ogive.kernels.coding import Coding, coding
 from ogive.kernels.methods import Method
 from ogive.kernels.tables import COUNT, COUNTS
 
 
-@dataclass(frozen=True, kw_only=True)
-class Reduction:
+class Reduction(Record):
     """What a plan must compute for a range of slices, and the memory that it may use."""
 
     statistics: frozenset[str]
@@ -44,27 +44,20 @@ class Reduction:
     def code(self) -> Coding:
         return coding(self.dtype, self.absolute)
 
-    def replace(self, **changes: Any) -> Self:
-        """Like `dataclasses.replace`, which takes several times as long."""
-        other = object.__new__(type(self))
-        vars(other).update(vars(self), **changes)
-        return other
-
     def new_counts(self) -> Array:
         return np.zeros((COUNTS, self.slices), np.int64)
 
     def positions(self, counts: Array) -> tuple[Array, Array]:
         """Return the ranks `[slice, 2 * quantile + side]` to find, and their weights."""
-        from ogive.kernels import finish
+        from ogive.kernels.finish import positions
 
-        return finish.positions(self.method, counts[COUNT], self.q)
+        return positions(self.method, counts[COUNT], self.q)
 
     def quantile_output(self, counts: Array, keys: Array, weights: Array) -> "PlanOutput":
         """Return the quantiles, given the keys at the ranks from `positions`."""
-        from ogive.kernels import finish
+        from ogive.kernels.finish import answers
 
-        answers = finish.answers(self.code, self.method, keys, weights)
-        return PlanOutput(counts, {"quantiles": answers})
+        return PlanOutput(counts, {"quantiles": answers(self.code, self.method, keys, weights)})
 
 
 @dataclass

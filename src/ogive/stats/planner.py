@@ -15,7 +15,7 @@ from ogive.stats.plans import choice
 from ogive.stats.plans.choice import SMALL
 from ogive.stats.plans.count import Count
 from ogive.stats.request import Request
-from ogive.stats.statistics import STATISTICS, requested
+from ogive.stats.statistics import requested, statistics_of
 from ogive.stats.statistics.base import Statistic
 
 
@@ -27,7 +27,8 @@ class Strategy(NamedTuple):
 
     def plans_for(self, slices: int, source: Source) -> list[Plan[Any]]:
         """Return the plans of the first pass over a range of so many slices."""
-        reduction = self.reduction.replace(slices=slices)
+        whole = self.reduction
+        reduction = whole if slices == whole.slices else whole.replace(slices=slices)
         return [make(reduction, source) for make in self.makers]
 
 
@@ -56,10 +57,9 @@ def _table_bytes(memory: int, source: Source) -> int:
     return min(memory // 6, frugal) if source.in_memory else memory // 6
 
 
-def _wanted(names: frozenset[str], counted: bool) -> list[Statistic]:
+def _wanted(names: frozenset[str], counted: bool) -> tuple[Statistic, ...]:
     """Return the statistics that need a plan of their own."""
-    names = names - Count.SERVES if counted else names
-    return [statistic for statistic in STATISTICS if statistic.name in names]
+    return statistics_of(names - Count.SERVES if counted else names)
 
 
 def choose(reduction: Reduction, source: Source) -> Strategy:
@@ -92,8 +92,7 @@ def accumulators(reduction: Reduction, retention: Retention) -> tuple[Accumulato
 
 def _can_count(reduction: Reduction) -> bool:
     """Counting pays only for quantiles or a histogram. For moments alone, summing is faster."""
-    served = reduction.statistics & Count.SERVES
-    return reduction.dtype.itemsize <= 2 and bool(served - {"moments"})
+    return reduction.dtype.itemsize <= 2 and bool(reduction.statistics & Count.SERVES - {"moments"})
 
 
 def _is_worth_counting(reduction: Reduction, source: Source) -> bool:

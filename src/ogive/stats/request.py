@@ -3,9 +3,8 @@
 import numbers
 import re
 import reprlib
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from ogive.core.devices import on_gpu
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError, OgiveError
 from ogive.core.messages import argument
+from ogive.core.record import Record
 from ogive.kernels.methods import METHODS, Method
 
 NAN_POLICIES = ("propagate", "omit", "raise")
@@ -40,8 +40,7 @@ class Options(TypedDict, total=False):
     histogram: Any
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Request:
+class Request(Record):
     """What a call asks for, once it is checked."""
 
     q: Array
@@ -66,14 +65,23 @@ class Request:
     histogram: bool
 
 
-def checked_request(q: Any, **options: Unpack[Options]) -> Request:
+def checked_request(q: Any, options: Options) -> Request:
     """Check a call's options. The result is cached if they are plain, immutable values."""
     if type(q) is list:
         q = tuple(q)
-    floats = type(q) is float or (type(q) is tuple and _FLOAT.issuperset(map(type, q)))
-    if floats and _PLAIN.issuperset(map(type, options.values())):
-        return _cached(q, **options)
+    if type(q) is float or (type(q) is tuple and _FLOAT.issuperset(map(type, q))):
+        try:
+            return _cached(q, tuple(options), *options.values())
+        except TypeError:  # Some value is not plain, or is wrong. The call below tells which.
+            pass
     return _checked(q, **options)
+
+
+@lru_cache(maxsize=64, typed=True)
+def _cached(q: Any, names: tuple[str, ...], *values: Any) -> Request:
+    if not _PLAIN.issuperset(map(type, values)):
+        raise TypeError("a value that may change, such as a tensor, must not be cached")
+    return _checked(q, **dict(zip(names, values, strict=True)))
 
 
 def _checked(
@@ -128,7 +136,6 @@ def _checked(
 
 _FLOAT = frozenset({float})
 _PLAIN = frozenset({bool, int, float, str, type(None)})
-_cached = lru_cache(maxsize=64, typed=True)(_checked)
 
 
 def _levels(q: Any) -> Array:

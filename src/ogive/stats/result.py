@@ -78,6 +78,13 @@ class Stats:
 
         def __getattr__(self, name: str) -> Any: ...
 
+    @staticmethod
+    def _of(**values: Any) -> "Stats":
+        """Like the constructor, which would take a quarter of the time of a small call."""
+        stats = object.__new__(Stats)
+        object.__setattr__(stats, "__dict__", values)
+        return stats
+
     def quantile(self, q: ArrayLike) -> Any:
         """Return the quantile at a level that was asked for; a sequence adds a leading axis."""
         return self.quantiles[levels.positions(self.q, q)]

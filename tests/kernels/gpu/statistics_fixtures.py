@@ -30,10 +30,10 @@ def _measured_on_gpu(monkeypatch, launched):
             return found
         return locate(to_gpu(found.values).view(getattr(torch, found.dtype.name)))
 
-    def routed(call, data, *rest, **options):
+    def routed(call, data, *rest):
         if isinstance(data, torch.Tensor | list | tuple | dict) and api.tensors_in(data):
             data = tree_map_only(torch.Tensor, lambda x: x.to(devices.GPU), data)
-        return tree_map_only(torch.Tensor, torch.Tensor.cpu, route(call, data, *rest, **options))
+        return tree_map_only(torch.Tensor, torch.Tensor.cpu, route(call, data, *rest))
 
     monkeypatch.setattr(adopt, "_locate", moved)
     monkeypatch.setattr(small, "MOST", 0)

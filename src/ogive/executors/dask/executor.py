@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -91,7 +90,7 @@ class _ChunkExecutor(Executor[Box]):
 
 def _for_task(request: Request, source: DaskSource) -> Request:
     """A task takes one of Dask's threads. On a cluster, `threads` may give it more."""
-    return replace(request, threads=(source.client is not None and request.threads) or 1)
+    return request.replace(threads=(source.client is not None and request.threads) or 1)
 
 
 def _measure_chunk(request: Request, opener: Callable[..., Source], *chunks: Any) -> _Outputs:

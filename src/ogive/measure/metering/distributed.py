@@ -7,7 +7,6 @@ exchanged packed, for as many slices at a time as `memory` allows.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -94,7 +93,7 @@ def _check_alike(settings: Sequence[Dump]) -> None:
 
 
 def _summed(like: StreamingReducer, dumps: Sequence[Dump | None]) -> StreamingReducer:
-    total = StreamingReducer(like.axes, replace(like.retention, budget=Budget(0, 0, None)))
+    total = StreamingReducer(like.axes, like.retention.replace(budget=Budget(0, 0, None)))
     for rank, dump in enumerate(dumps):
         try:
             if dump:
@@ -113,7 +112,7 @@ class _Search:
 
     def in_values(self, source: Retained, put: Put, wanted: Array | None = None) -> None:
         """Put the quantiles of each slice, or the keys at the ranks `wanted[slice, i]`."""
-        request = self._request if wanted is None else replace(self._request, absolute=False)
+        request = self._request if wanted is None else self._request.replace(absolute=False)
         reduction = planner.reduction_of(source, request).replace(length=self._length)
 
         def plan(part: Reduction, cropped: Retained) -> Plan[Any]:

@@ -3,7 +3,6 @@
 import numbers
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -20,7 +19,7 @@ from ogive.kernels.rounding import LEAST_RTOL
 from ogive.measure.api import NanPolicy, Per, untraced
 from ogive.measure.metering.reducer import DISK, StreamingReducer, retention_of
 from ogive.stats.accumulators import saved
-from ogive.stats.request import checked_request
+from ogive.stats.request import Options, checked_request
 from ogive.stats.result import Stats
 
 P = ParamSpec("P")
@@ -95,14 +94,15 @@ class Meter:
         memory: int | str = "1GiB",
         threads: int | None = None,
     ) -> None:
-        request = checked_request(
-            quantiles, moments=moments, ddof=ddof, histogram=histogram, method=method,
-            absolute=abs, nan_policy=nan_policy, nodata=nodata, memory=memory, threads=threads,
-            progress=False,
-        )  # fmt: skip
+        options: Options = {
+            "method": method, "nan_policy": nan_policy, "absolute": abs, "nodata": nodata,
+            "memory": memory, "threads": threads, "progress": False,
+            "moments": moments, "ddof": ddof, "histogram": histogram,
+        }  # fmt: skip
+        request = checked_request(quantiles, options)
         rtol, max_count = _checked_bounds(rtol, max_count)
         retention = retention_of(request, _ADVICE, disk, _folder(spill_dir))
-        retention = replace(retention, rtol=rtol, max_count=max_count)
+        retention = retention.replace(rtol=rtol, max_count=max_count)
         self._reducer = StreamingReducer(Axes.parse(None, per, layout), retention)
         self._lock = fork_safe_lock()
 
@@ -180,7 +180,7 @@ class Meter:
 
     def _share(self, other: "Meter") -> None:
         """Make this new meter draw on the memory and disk of another."""
-        self._reducer.retention = replace(self._reducer.retention, budget=other._budget)
+        self._reducer.retention = self._reducer.retention.replace(budget=other._budget)
 
     def _settings(self) -> dict[str, Any]:
         """Return the arguments that decide the results."""

@@ -7,7 +7,6 @@ that fails or is interrupted has not happened.
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -30,7 +29,7 @@ from ogive.stats.accumulators.tails import TailsAccumulator
 from ogive.stats.accumulators.values import ValuesAccumulator
 from ogive.stats.builder import ResultBuilder, nan_error
 from ogive.stats.request import Request, size_in_bytes
-from ogive.stats.statistics import STATISTICS
+from ogive.stats.statistics import requested, statistics_of
 
 DISK = "8GiB"
 
@@ -118,7 +117,7 @@ class StreamingReducer:
     def _check_widening(self, old: Schema, new: Schema, name: str) -> None:
         """Raise unless what was kept of one dtype is valid for a wider one."""
         biases = {coding(schema.dtype, self.request.absolute).bias for schema in (old, new)}
-        wanted = (each for each in STATISTICS if each.is_requested(self.request))
+        wanted = statistics_of(requested(self.request))
         if len(biases) > 1 or not all(each.survives_widening for each in wanted):
             raise DTypeError(
                 f"{name} needs {new.dtype}, but what was kept of the {old.dtype} data cannot be "
@@ -127,7 +126,7 @@ class StreamingReducer:
 
     def _empty(self, schema: Schema, tails: bool | None = None) -> ReducerState:
         """Return the state of no data. `Retention` describes `tails`."""
-        request, retention = self.request, replace(self.retention, tails=tails)
+        request, retention = self.request, self.retention.replace(tails=tails)
         reduction = planner.reduction_of(Retained(schema), request)
         accumulators = planner.accumulators(reduction, retention)
         # Counters are exact however many values there are, so max_count does not limit them.
@@ -235,7 +234,7 @@ class StreamingReducer:
 
     def _select(self, retained: Retained, results: ResultBuilder) -> None:
         """Find the quantiles of the retained values with the usual plans."""
-        request = replace(self.request, memory=self.request.memory // 2)
+        request = self.request.replace(memory=self.request.memory // 2)
         reduction = planner.reduction_of(retained, request)
         strategy = planner.choose(reduction.replace(statistics=frozenset({"quantiles"})), retained)
         driver.run(threads.ThreadExecutor(retained, request), strategy, results.put)

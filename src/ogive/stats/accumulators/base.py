@@ -6,12 +6,12 @@ one, so an update that fails leaves the old accumulator whole.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
 from ogive.core.dtypes import Array
+from ogive.core.record import Record
 from ogive.inputs.source import Chunking, Source
 from ogive.kernels.tables import COUNTS, NANS
 from ogive.stats.accumulators.saved import array_in, require
@@ -27,8 +27,7 @@ Put: TypeAlias = Callable[[slice | Array, PlanOutput], None]
 _FAN_IN = 256
 
 
-@dataclass(frozen=True, kw_only=True)
-class Retention:
+class Retention(Record):
     """How much of the data a meter may keep, and where."""
 
     request: Request

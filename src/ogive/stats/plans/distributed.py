@@ -1,7 +1,6 @@
 """Exact quantiles across processes, which exchange bounded histograms instead of their data."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -40,7 +39,6 @@ def counting(reduction: Reduction, ranks: Array | None = None) -> Plan[Any]:
     return HistogramSelect(reduction)
 
 
-@dataclass(frozen=True, kw_only=True)
 class _GivenRanks(Reduction):
     ranks: Array
 

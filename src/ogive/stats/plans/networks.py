@@ -1,6 +1,7 @@
 """The networks plan: sorting networks over many short slices of one array, one to a SIMD lane."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ogive.core.block import Block
 from ogive.core.dtypes import Array, DType
 from ogive.kernels import finish, scan
+from ogive.kernels.methods import Method
 from ogive.stats.plan import Plan, PlanOutput, Reduction
 
 
@@ -30,9 +32,7 @@ class Networks(Plan[Sorted]):
 
     def __init__(self, reduction: Reduction) -> None:
         self._reduction = reduction
-        self._positions = finish.positions(
-            reduction.method, np.arange(reduction.length + 1), reduction.q
-        )
+        self._positions = _positions(reduction.method, reduction.length, reduction.q.tobytes())
         self.footprint = self.bytes_per_slice(reduction) * reduction.slices
 
     @staticmethod
@@ -62,6 +62,12 @@ class Networks(Plan[Sorted]):
 
     def finish(self, tally: Sorted) -> PlanOutput:
         return PlanOutput(None, {"quantiles": tally.answers}, met=tally.met)
+
+
+@lru_cache(maxsize=16)
+def _positions(method: Method, length: int, levels: bytes) -> tuple[Array, Array]:
+    """Return the ranks and weights for every count of valid values that a slice may have."""
+    return finish.positions(method, np.arange(length + 1), np.frombuffer(levels).copy())
 
 
 def _word(dtype: DType) -> np.dtype[np.uint32] | np.dtype[np.int64]:

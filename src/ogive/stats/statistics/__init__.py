@@ -3,6 +3,8 @@
 `Stats`, its file, its table, the planner and `Meter` all follow from these declarations.
 """
 
+from functools import cache, lru_cache
+
 from ogive.stats.request import Request
 from ogive.stats.statistics import higher_moments, histogram, moments, quantiles
 from ogive.stats.statistics.base import Statistic
@@ -18,6 +20,13 @@ STATISTICS: tuple[Statistic, ...] = (
 FIELDS = tuple(field for statistic in STATISTICS for field in statistic.fields)
 
 
+@lru_cache(maxsize=64)
 def requested(request: Request) -> frozenset[str]:
     """Return the names of the statistics that a call asks for."""
     return frozenset([each.name for each in STATISTICS if each.is_requested(request)])
+
+
+@cache
+def statistics_of(names: frozenset[str]) -> tuple[Statistic, ...]:
+    """Return the statistics with these names, in the order of `STATISTICS`."""
+    return tuple(each for each in STATISTICS if each.name in names)

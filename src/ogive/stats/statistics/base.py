@@ -5,12 +5,12 @@ imports its kernels inside its methods, or reaches them through `backend_for`.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ogive.core.dtypes import Array, DType
+from ogive.core.record import Record
 from ogive.inputs.source import Source
 from ogive.kernels.coding import coding
 from ogive.stats.accumulators.base import Accumulator, Retention
@@ -19,8 +19,7 @@ from ogive.stats.plan import PlanChoice, PlanOutput, Reduction
 from ogive.stats.request import Request
 
 
-@dataclass(frozen=True, kw_only=True)
-class Measurement:
+class Measurement(Record):
     """What `finalize` needs to know about a call."""
 
     request: Request

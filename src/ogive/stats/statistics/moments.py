@@ -23,7 +23,7 @@ _BYTES_PER_SLICE = 8 * MOMENTS * 4
 class MomentsStatistic(Statistic):
     name = "moments"
     fields = (
-        *(Field(name, "count") for name in ("count", "nans", "masked")),
+        *(Field(name, "total") for name in ("count", "nans", "masked")),
         *(Field(name, "element") for name in ("min", "max")),
         *(Field(name) for name in ("mean", "var", "std")),
     )
@@ -39,11 +39,11 @@ class MomentsStatistic(Statistic):
         return TreeAccumulator(self.name, Moments(reduction))
 
     def finalize(self, output: PlanOutput, measurement: Measurement) -> dict[str, Any]:
-        from ogive.kernels import finish
+        from ogive.kernels.cpu.sums import conclude
 
         table, request, scale = output.tables[self.name], measurement.request, measurement.scale
         code, moments = coding(measurement.dtype, request.absolute), np.empty((3, table.shape[1]))
-        finish.conclude(code, float(request.ddof), table, moments)
+        conclude(code, float(request.ddof), table, moments)
         if scale != 1:
             moments /= [[scale], [scale**2], [scale]]
         extremes = measurement.values_of(table[LEAST : GREATEST + 1])
