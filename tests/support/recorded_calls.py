@@ -1,7 +1,7 @@
 """Calls that reach every plan, input and executor, and a digest of the bits of each result.
 
 `python tests/support/recorded_calls.py > tests/data/result-bits.json` records them again. Do that
-only for a change that is meant to round differently.
+only for a change that is meant to round differently, and with `OGIVE_CPU=x86-64-v3`.
 """
 
 import hashlib
@@ -15,7 +15,7 @@ from oracles import PLANS, forced
 
 import ogive as og
 
-FIELDS = "count", "nans", "masked", "min", "max", "mean", "var", "std", "quantiles"
+EXACT, ROUNDED = ("count", "nans", "masked", "min", "max", "quantiles"), ("mean", "var", "std")
 ALL = {"quantiles": [0.9, 0.01, 0.5], "histogram": True}
 DTYPES = "u1", "i2", "f2", "i8", "f4", "f8"
 
@@ -85,9 +85,14 @@ def calls(dtype):
 
 
 def digest(result):
-    arrays = [result]
-    if isinstance(result, og.Stats):
-        arrays = [*(getattr(result, name) for name in FIELDS), *(result.histogram or ())]
+    """Return a digest of the fields that are exact, and one of the moments, which round."""
+    if not isinstance(result, og.Stats):
+        return _hashed([result])
+    exact = [*(getattr(result, name) for name in EXACT), *(result.histogram or ())]
+    return f"{_hashed(exact)} {_hashed(getattr(result, name) for name in ROUNDED)}"
+
+
+def _hashed(arrays):
     hashed = hashlib.sha256()
     for array in map(np.asarray, arrays):
         # The sign and payload of a NaN mean nothing, and differ between processors.
