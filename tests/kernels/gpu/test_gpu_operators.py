@@ -234,3 +234,16 @@ def test_offsets_past_32_bits(device):
     found = fn.normalize(x, axes=[1], dtype="f2")[-9:].float()
     std, mean = torch.std_mean(x[-9:].float(), 1, keepdim=True, correction=0)
     torch.testing.assert_close(found, (x[-9:] - mean) / std, atol=2e-3, rtol=0)
+
+
+def test_an_eager_tensor_keeps_an_unusual_layout():
+    """The shared test cannot show this, as it copies each result back to a new array."""
+    image = np.random.default_rng(0).integers(0, 256, (5, 6, 3), "u1")
+    mirrored = fn.flip(fn.crop_mirror_normalize(to_gpu(image)), horizontal=1)
+    np.testing.assert_array_equal(mirrored.cpu(), image[:, ::-1].transpose(2, 0, 1))
+
+    def features(x):
+        return fn.mel_filter_bank(fn.spectrogram(x, layout="tf"), nfilter=40, sample_rate=16000)
+
+    audio = np.random.default_rng(0).standard_normal(2000, "f4")
+    np.testing.assert_allclose(features(to_gpu(audio)).cpu(), features(audio), rtol=1e-3, atol=1e-6)

@@ -18,7 +18,12 @@ adopt(
     hardware="outputs_that_pass_the_caches samples_of_several_jobs resizes_of_several_strips "
     "nearest_cells_at_exact_borders",
 )
-adopt(globals(), test_fusion, left_out="reads_stay_inside_the_inputs oldest_processor")
+adopt(
+    globals(),
+    test_fusion,
+    left_out="reads_stay_inside_the_inputs oldest_processor "
+    "an_eager_result_keeps_an_unusual_layout",
+)
 adopt(globals(), test_distributions, hardware="uniform windows windows_in_a_strip")
 adopt(
     globals(),
