@@ -72,6 +72,8 @@ class Source(ABC):
     """Whether reading costs much more than the kernels do, so that passes are worth saving."""
     tensors: bool = False
     """Whether a stream has given torch tensors, so that its quantiles should be one too."""
+    labels: tuple[Any, ...] | None = None
+    """The names of the slices, if one axis is kept and the data names its entries."""
     unit: bool = False
     scale: int = 1
     """Results are divided by this."""

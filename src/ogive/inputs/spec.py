@@ -7,10 +7,11 @@ from ogive.core.record import Record
 
 
 class InputSpec(Record):
-    """The first five are the caller's own values, which each kind of input checks for itself."""
+    """The first six are the caller's own values, which each kind of input checks for itself."""
 
     axis: Any = None
     per: Any = None
+    dim: Any = None
     layout: Any = None
     where: Any = None
     client: Any = None
@@ -23,7 +24,7 @@ class InputSpec(Record):
     def is_plain(self) -> bool:
         """Whether at most `axis` is set. The shortcuts decline all else, so add new fields here."""
         unset = self.per is self.layout is self.where is self.client is self.nodata is None
-        return unset and not self.indexed
+        return unset and self.dim is None and not self.indexed
 
     def axes(self, own_layout: str | None = None) -> Axes:
         """Check `axis`, `per` and `layout`, against the layout that the data brings."""

@@ -18,6 +18,7 @@ from ogive.stats.result import Stats
 T = TypeVar("T")
 Axis: TypeAlias = int | Sequence[int] | None
 Per: TypeAlias = int | str | Sequence[int | str] | None
+Dim: TypeAlias = str | Sequence[str] | None
 NanPolicy: TypeAlias = Literal["propagate", "omit", "raise"]
 
 
@@ -32,6 +33,7 @@ def summarize(
     histogram: bool = False,
     nan_policy: NanPolicy = "omit",
     per: Per = None,
+    dim: Dim = None,
     layout: str | None = None,
     keepdims: bool = False,
     abs: bool = False,
@@ -57,7 +59,9 @@ def summarize(
             a normal distribution. They are NaN for a constant slice, and `ddof` does not apply.
         histogram: Also count the finite values of each slice in at most 256 equal bins.
         nan_policy: "omit" leaves NaN out, "propagate" makes its slice NaN, "raise" refuses it.
-        per: The axes of each array or sample to keep, as numbers or layout letters.
+        per: The axes of each array or sample to keep, as numbers or layout letters. For an xarray
+            object without `layout`, the names of dimensions.
+        dim: For an xarray object, the names of the dimensions to reduce.
         layout: A letter for each axis, such as "NCHW".
         keepdims: Leave the reduced axes in the results, with length 1.
         abs: Measure magnitudes.
@@ -72,7 +76,7 @@ def summarize(
     >>> stats.mean, stats.quantile(0.5)
     (array([ 3., 20.]), array([ 2., 20.]))
     """
-    spec = InputSpec(axis=axis, per=per, layout=layout, where=where, client=client)
+    spec = InputSpec(axis=axis, per=per, dim=dim, layout=layout, where=where, client=client)
     options: Options = {
         "method": method, "nan_policy": nan_policy, "absolute": abs, "keepdims": keepdims,
         "nodata": nodata, "memory": memory, "threads": threads, "progress": progress,
@@ -89,6 +93,7 @@ def quantile(
     method: str = "linear",
     nan_policy: NanPolicy = "propagate",
     per: Per = None,
+    dim: Dim = None,
     layout: str | None = None,
     keepdims: bool = False,
     abs: bool = False,
@@ -112,7 +117,7 @@ def quantile(
     >>> float(quantile(weights, 0.4, abs=True, method="inverted_cdf"))
     2.0
     """
-    spec = InputSpec(axis=axis, per=per, layout=layout, where=where, client=client)
+    spec = InputSpec(axis=axis, per=per, dim=dim, layout=layout, where=where, client=client)
     options: Options = {
         "method": method, "nan_policy": nan_policy, "absolute": abs, "keepdims": keepdims,
         "nodata": nodata, "memory": memory, "threads": threads, "progress": progress,
@@ -128,6 +133,7 @@ def median(
     return_index: bool = False,
     nan_policy: NanPolicy = "propagate",
     per: Per = None,
+    dim: Dim = None,
     layout: str | None = None,
     keepdims: bool = False,
     abs: bool = False,
@@ -149,7 +155,7 @@ def median(
     (array([2, 3]), array([3, 0]))
     """
     spec = InputSpec(
-        axis=axis, per=per, layout=layout, where=where, client=client, indexed=return_index
+        axis=axis, per=per, dim=dim, layout=layout, where=where, client=client, indexed=return_index
     )
     options: Options = {
         "method": method, "nan_policy": nan_policy, "absolute": abs, "keepdims": keepdims,

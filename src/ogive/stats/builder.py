@@ -97,6 +97,7 @@ class ResultBuilder:
             abs=request.absolute,
             unit=source.unit,
             rtol=self.rtol,
+            labels=source.labels,
         )
 
     def _shaped(self, rows: Array) -> Any:

@@ -74,6 +74,9 @@ class Stats:
     rtol: float = 0.0
     """The relative error that the quantiles may have. It is 0 if they are exact."""
 
+    labels: tuple[Any, ...] | None = field(default=None, kw_only=True)
+    """The names of the channels, such as a table's columns, or None if they have none."""
+
     if TYPE_CHECKING:  # A type checker cannot see the fields that are added above.
 
         def __getattr__(self, name: str) -> Any: ...
