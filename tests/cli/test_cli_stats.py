@@ -88,6 +88,21 @@ def test_skewness_and_kurtosis(ogive):
     assert ogive("stats", "x.npy", "--moments", 3).err.startswith("error: --moments must be 2")
 
 
+@pytest.mark.parametrize(
+    ("column", "expected"), [("max", "bcad"), ("-max", "acbd"), ("50%", "abcd"), ("count", "dabc")]
+)
+def test_sorting_the_samples(ogive, column, expected):
+    np.savez("x.npz", a=[0.0, 0, 9], b=[1.0, 1, 1], c=[2.0, 2, 2], d=[np.nan])
+    _, out, _ = ogive("stats", "x.npz", "--each", "-q", 0.5, "--sort", column, "--json")
+    assert "".join(json.loads(out)["each"]) == expected
+
+
+def test_sorting_needs_each_and_a_column(ogive):
+    assert ogive("stats", "none.npy", "--sort", "max").err.endswith("add --each\n")
+    status, _, err = ogive("stats", "none.npy", "--each", "-q", 0.9, "--sort", "skew")
+    assert (status, err.split("var, ")[1]) == (2, "std, 90%; not 'skew'\n")
+
+
 def test_flags_mean_what_the_arguments_do(ogive):
     np.savez("a.npz", w=np.arange(-6.0, 6).reshape(4, 3), v=np.ones((1, 3)), x=np.zeros(2))
     flags = "--per -1 -q 0.9,0.1 -q 0.5 --method lower --ddof 1 --abs --nodata -6 --kind array"

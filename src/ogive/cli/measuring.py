@@ -1,23 +1,18 @@
 """Measuring a dataset as `ogive stats` was asked to: pooled, or each sample by itself."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import ogive as og
-from ogive.core.errors import BadFileError, DataError
-from ogive.core.pool import default_threads, share
-from ogive.core.progress import Progress
+from ogive.measure.each import Measured, each_column, each_sample
 from ogive.sources.catalog import Catalog
 from ogive.sources.dataset import Dataset, catalog_of
-from ogive.sources.faults import note_skipped
 from ogive.sources.sample import Sample
 from ogive.stats.request import Options, Request, checked_request
 from ogive.stats.result import Stats
 
 MOST_HISTOGRAMS = 4096
-_MOST_AT_ONCE = 16
-_LEAST_MEMORY_EACH = 64 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,12 +51,6 @@ class StatsOptions:
         return last is not None and self.axis(catalog) in ("C", last, -1)
 
 
-class Measured(NamedTuple):
-    samples: tuple[Sample, ...]
-    """The samples that were counted."""
-    stats: Stats
-
-
 class StatsRun(NamedTuple):
     catalog: Catalog
     job: StatsOptions
@@ -80,42 +69,24 @@ def pooled(dataset: Dataset, job: StatsOptions) -> StatsRun:
 
 
 def measure_each(dataset: Dataset, job: StatsOptions) -> StatsRun:
-    catalog, memory = catalog_of(dataset), job.checked().memory
-    samples, threads = catalog.samples, job.threads or default_threads()
-    histogram = sum(_slices(catalog, sample, job) for sample in samples) <= MOST_HISTOGRAMS
-    # A sample's memory chooses its plan, so it must not depend on the number of threads.
-    portion = min(memory, max(memory // _MOST_AT_ONCE, _LEAST_MEMORY_EACH))
-    at_once = min(threads, len(samples), memory // portion)
-    own = replace(job, memory=portion, threads=threads // at_once)
-    if job.client is not None:  # These threads only wait, and each task has the memory to itself.
-        at_once, own = min(_MOST_AT_ONCE, len(samples)), job
-    alone = len(samples) == 1
-    found: dict[int, Stats] = {}
-    failed: dict[str, BadFileError] = {}
+    catalog = catalog_of(dataset)
+    histogram = sum(_slices(catalog, sample, job) for sample in catalog.samples) <= MOST_HISTOGRAMS
 
-    def skip(error: BadFileError) -> None:
-        if not catalog.skip:
-            raise error
-        if failed.setdefault(error.path, brief := BadFileError(error.path, error.reason)) is brief:
-            note_skipped(error)
+    def of_sample(one: Catalog, changes: Options) -> Stats:
+        memory, threads = changes.get("memory", job.memory), changes.get("threads", job.threads)
+        own = replace(job, memory=memory, threads=threads)
+        return summarize(one, own, histogram, changes["progress"])
 
-    def work(supply: Iterator[tuple[int, Sample]]) -> None:
-        for index, sample in supply:
-            one = replace(catalog, samples=(sample,), skip=False, skipped=())
-            try:
-                found[index] = summarize(one, own, histogram, None if alone else False)
-            except BadFileError as error:
-                skip(error)
-            progress.advance(sample.nbytes)
+    def of_columns(some: Catalog, pooled: bool) -> Stats:
+        own = replace(job, per=None) if pooled else job
+        few = some.tables[0].shape[1] <= MOST_HISTOGRAMS and own.axis(catalog) not in (0, -2)
+        return summarize(some, own, few, None)
 
-    for error in catalog.skipped:
-        skip(error)
-    with Progress(sum(x.nbytes for x in samples), False if alone else None) as progress:
-        share(samples, work, at_once)
-    results = [Measured((x,), found[i]) for i, x in enumerate(samples) if x.path not in failed]
-    if not results:
-        raise DataError("every file was skipped as broken")
-    return StatsRun(catalog, job, True, results, tuple(sorted(failed)))
+    if catalog.tables:
+        results, skipped = each_column(catalog, job.by_channel(catalog), of_columns)
+    else:
+        results, skipped = each_sample(catalog, job.checked(), job.client is not None, of_sample)
+    return StatsRun(catalog, job, True, results, skipped)
 
 
 def summarize(catalog: Catalog, job: StatsOptions, histogram: bool, progress: bool | None) -> Stats:

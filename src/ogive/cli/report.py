@@ -7,7 +7,8 @@ import numpy as np
 from rich.console import Group, RenderableType
 from rich.segment import Segment, Segments
 
-from ogive.cli.measuring import Measured, StatsRun
+from ogive.cli.measuring import StatsRun
+from ogive.measure.each import Measured
 from ogive.sources.faults import counted
 from ogive.sources.images.reader import ImageSample
 from ogive.sources.sample import Sample

@@ -39,6 +39,10 @@ def stats(
     each: Annotated[
         bool, _flag("--each", help="Measure every file, tensor or column apart.")
     ] = False,
+    sort: Annotated[
+        str | None,
+        _flag(metavar="COLUMN", help="Order --each by a column, such as std, 99% or -max."),
+    ] = None,
     kind: Annotated[
         str | None,
         _flag(
@@ -99,7 +103,7 @@ def stats(
     ] = None,
 ) -> None:
     """Print exact statistics of images, audio, video, volumes, tables, arrays or checkpoints."""
-    from ogive.cli import measuring, report, writing
+    from ogive.cli import measuring, report, sorting, writing
     from ogive.sources.dataset import alike, catalog_of, listed
     from ogive.sources.options import CsvOptions, Options
 
@@ -114,6 +118,7 @@ def stats(
         threads=threads,
     )
     job.checked()
+    key = None if sort is None else sorting.sort_key(sort, job, each)
     csv = CsvOptions.checked(delimiter, values.header(header), decimal, quote)
     options = replace(Options.checked(color, values.nodata(nodata), sample_rate, mono), csv=csv)
     if address is not None:
@@ -133,15 +138,10 @@ def stats(
         writing.check_not_inputs(outputs, catalog)
 
         def measure(own: measuring.StatsOptions) -> measuring.StatsRun:
-            if each and catalog.tables:
-                from ogive.cli import columns
-
-                return columns.measure_each(catalog, own)
-            return (
-                measuring.measure_each(dataset, own)
-                if each
-                else measuring.pooled(alike(dataset), own)
-            )
+            if not each:
+                return measuring.pooled(alike(dataset), own)
+            run = measuring.measure_each(dataset, own)
+            return run._replace(results=sorted(run.results, key=key)) if key else run
 
         with scheduler.connected(address) as client:
             own = replace(job, client=client)

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 from numpy.typing import ArrayLike
 
 from ogive.core.checks import flag
-from ogive.core.errors import OgiveError
+from ogive.core.errors import OgiveError, named
 from ogive.inputs.in_memory import tensors_in
 from ogive.inputs.spec import InputSpec
 from ogive.measure import order, small
@@ -31,6 +31,7 @@ def summarize(
     ddof: float = 0,
     moments: int = 2,
     histogram: bool = False,
+    each: bool = False,
     nan_policy: NanPolicy = "omit",
     per: Per = None,
     dim: Dim = None,
@@ -43,7 +44,7 @@ def summarize(
     threads: int | None = None,
     progress: bool | None = None,
     client: Any = None,
-) -> Stats:
+) -> Stats | Any:
     """Return the exact count, extremes, mean, deviation and quantiles of `data`.
 
     Args:
@@ -58,6 +59,7 @@ def summarize(
         moments: 4 adds `skew` and `kurtosis`, as SciPy's defaults define them: biased, and 0 for
             a normal distribution. They are NaN for a constant slice, and `ddof` does not apply.
         histogram: Also count the finite values of each slice in at most 256 equal bins.
+        each: Return a dict with a `Stats` for each file, tensor, column or array, by its name.
         nan_policy: "omit" leaves NaN out, "propagate" makes its slice NaN, "raise" refuses it.
         per: The axes of each array or sample to keep, as numbers or layout letters. For an xarray
             object without `layout`, the names of dimensions.
@@ -82,6 +84,8 @@ def summarize(
         "nodata": nodata, "memory": memory, "threads": threads, "progress": progress,
         "moments": moments, "ddof": ddof, "histogram": histogram,
     }  # fmt: skip
+    if each is not False:
+        return untraced(_summarize_each)(each, data, spec, quantiles, options)
     return untraced(_summarize)(data, spec, quantiles, options)
 
 
@@ -195,6 +199,18 @@ def _summarize(data: Any, spec: InputSpec, q: Any, options: Options) -> Stats:
     except OgiveError as error:
         error._call = "summarize: "
         raise
+
+
+def _summarize_each(each: Any, data: Any, spec: InputSpec, q: Any, options: Options) -> Any:
+    from ogive.measure.each import summarize_each
+
+    def one(part: Any, own: InputSpec, changes: Options) -> Any:
+        return _summarize(part, own, q, options | changes)
+
+    with named("summarize"):
+        if not flag("each", each):
+            return one(data, spec, {})
+        return summarize_each(data, spec, checked_request(q, options), one)
 
 
 def _quantile(call: str, data: Any, spec: InputSpec, q: Any, options: Options) -> Any:

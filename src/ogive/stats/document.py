@@ -1,5 +1,6 @@
 """`Stats` as the plain values of strict JSON, and back."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,6 +29,8 @@ def encode(stats: Stats) -> dict[str, Any]:
             content[field.name] = field.encode(value)
     if 0 in (shape := np.shape(stats.count))[:-1]:
         content["count"] = {"shape": list(shape)}  # Lists cannot tell (0, 3) from (0,).
+    if stats.labels is not None:
+        content["labels"] = [_label(label) for label in stats.labels]
     return content | {
         "q": to_lists(stats.q),
         "skipped": list(stats.skipped),
@@ -70,7 +73,25 @@ def decode(content: object) -> Stats:
         abs=absolute,
         unit=unit,
         rtol=_typed(content, "rtol", int, float),
+        labels=_labels(content.get("labels"), count),
     )
+
+
+def _label(label: Any) -> Any:
+    """JSON has no NaN or infinity, and as plain text they would load as names."""
+    finite = not isinstance(label, float) or math.isfinite(label)
+    return label if finite else {"number": str(label)}
+
+
+def _labels(saved: Any, count: Array) -> tuple[Any, ...] | None:
+    if saved is None:
+        return None
+    if isinstance(saved, list) and len(saved) == count.size:
+        special = [_label(x) for x in (math.nan, math.inf, -math.inf)]
+        labels = tuple(float(x["number"]) if x in special else x for x in saved)
+        if all(isinstance(label, str | int | float) for label in labels):
+            return labels
+    raise damaged("labels", saved)
 
 
 def _recognised(content: object) -> Mapping[str, Any]:

@@ -88,6 +88,26 @@ class Stats:
         object.__setattr__(stats, "__dict__", values)
         return stats
 
+    @property
+    def sum(self) -> Any:
+        """The sum of the values, in float64. It is 0 for a slice that has none."""
+        return self._total(self.mean)
+
+    @property
+    def sum_squares(self) -> Any:
+        """The sum of the squares of the values, in float64. It is 0 for a slice that has none."""
+        with np.errstate(all="ignore"):
+            # With ddof, `var` of a lone value is NaN, and so is that of data with an infinity.
+            spread = np.where(self.min == self.max, 0, self.var * (1 - self.ddof / self.count))
+            infinite = np.isinf(self.min) | np.isinf(self.max)
+            return self._total(np.where(infinite, np.inf, spread + self.mean**2))
+
+    def _total(self, mean: Any) -> Any:
+        with np.errstate(all="ignore"):
+            total = np.where(self.count > 0, mean * self.count, 0.0)
+        of_integers = "float" not in self.dtype and not self.unit
+        return (np.rint(total) if of_integers else total)[()]
+
     def quantile(self, q: ArrayLike) -> Any:
         """Return the quantile at a level that was asked for; a sequence adds a leading axis."""
         return self.quantiles[levels.positions(self.q, q)]
@@ -144,7 +164,8 @@ class Stats:
     def _table(self) -> "Table":
         from ogive.stats.display.table import Entry, tabulate
 
-        return tabulate("Stats", [Entry(self)], self.skipped)
+        entry = Entry(self, labels=[str(label) for label in self.labels or ()])
+        return tabulate("Stats", [entry], self.skipped)
 
 
 def _same(a: object, b: object) -> bool:

@@ -9,27 +9,19 @@ import numpy as np
 from ogive.core.dtypes import Array
 from ogive.stats import levels
 from ogive.stats.display import cells
+from ogive.stats.fields import Field
+from ogive.stats.request import Request
 from ogive.stats.result import Stats
-from ogive.stats.statistics import FIELDS
+from ogive.stats.statistics import FIELDS, requested, statistics_of
+from ogive.stats.statistics.moments import MomentsStatistic
 
 MOST_ROWS = 36
 """Of a `Stats` with more slices, only those at the ends are shown."""
 _MOST_LABELLED = 128
 _END_ROWS = 10
 _MOST_SKIPPED = 5
-_LAID_OUT = {
-    "count",
-    "nans",
-    "masked",
-    "min",
-    "max",
-    "mean",
-    "var",
-    "std",
-    "quantiles",
-    "histogram",
-}
-"""These have their own place or rounding. Any other field gets a plain column, after `std`."""
+_LAID_OUT = {field.name for field in MomentsStatistic.fields} | {"quantiles"}
+"""These have their own place or rounding. Any other plain field gets a column after `std`."""
 
 
 class Entry(NamedTuple):
@@ -65,7 +57,7 @@ def tabulate(subject: str, entries: Sequence[Entry], skipped: Sequence[str]) -> 
     ]
     dtypes = list(dict.fromkeys(stats.dtype for stats in every))
     mixed = len(dtypes) > 1
-    percents = [f"{100 * levels.written(level):.13g}%" for level in every[0].q.tolist()]
+    percents = [percent(level) for level in every[0].q.tolist()]
     headers = ["dtype"] * mixed + counts + ["min", "max", "mean", "std"]
     headers += _other_columns(every[0]) + percents
     rows = [row for entry in entries for row in _rows(entry, counts, mixed, len(headers))]
@@ -78,14 +70,26 @@ def tabulate(subject: str, entries: Sequence[Entry], skipped: Sequence[str]) -> 
     return Table(cells.printable(", ".join(facts)), headers, rows, footer)
 
 
+def percent(level: float) -> str:
+    """Return the header of a quantile's column."""
+    return f"{100 * levels.written(level):.13g}%"
+
+
+def number_columns(request: Request) -> list[str]:
+    """Return the names of the fields that have one number for each slice."""
+    fields = (field for each in statistics_of(requested(request)) for field in each.fields)
+    return [field.name for field in fields if type(field) is Field and field.kind != "quantile"]
+
+
 def slice_of(stats: Stats, at: tuple[Any, ...]) -> Stats:
     """Return the `Stats` of one slice."""
     values = ((field, getattr(stats, field.name)) for field in FIELDS)
-    return replace(stats, **{x.name: x.at(value, at) for x, value in values if value is not None})
+    own = {field.name: field.at(value, at) for field, value in values if value is not None}
+    return replace(stats, **own, labels=None)
 
 
 def _other_columns(stats: Stats) -> list[str]:
-    names = (field.name for field in FIELDS if field.name not in _LAID_OUT)
+    names = (field.name for field in FIELDS if type(field) is Field and field.name not in _LAID_OUT)
     return [name for name in names if getattr(stats, name) is not None]
 
 

@@ -1,0 +1,184 @@
+"""Measuring each sample, column or array by itself: `summarize(each=True)` and `--each`."""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ogive.core.batch import Batch
+from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError, DataError
+from ogive.core.pool import default_threads, share
+from ogive.core.progress import Progress
+from ogive.inputs import files
+from ogive.inputs.masks import lists_masks, masks_for
+from ogive.inputs.spec import InputSpec
+from ogive.sources.catalog import Catalog
+from ogive.sources.dataset import Dataset, catalog_of, listed
+from ogive.sources.faults import note_skipped
+from ogive.sources.options import Options as ReadOptions
+from ogive.sources.sample import Sample
+from ogive.stats.display.table import slice_of
+from ogive.stats.request import Options, Request
+from ogive.stats.result import Stats
+
+_MOST_AT_ONCE = 16
+_LEAST_MEMORY_EACH = 64 << 20
+
+
+class Measured(NamedTuple):
+    samples: tuple[Sample, ...]
+    """The samples that were counted."""
+    stats: Stats
+
+
+Results = tuple[list[Measured], tuple[str, ...]]
+"""A result for each sample or column, and the paths of the files that were skipped."""
+
+
+def summarize_each(
+    data: Any,
+    spec: InputSpec,
+    request: Request,
+    summarize: Callable[[Any, InputSpec, Options], Stats],
+) -> dict[Any, Stats]:
+    """Return a `Stats` for each name. `summarize` takes the options that replace the call's."""
+    if not files.accepts(data):
+        entries = _entries(data)
+        masks = masks_for(spec.where, list(entries))
+        if isinstance(data, Batch):
+            spec = spec.replace(layout=spec.layout or data.layout or None)
+        return {
+            key: summarize(entry, spec.replace(where=masks[i % len(masks)]), {})
+            for i, (key, entry) in enumerate(entries.items())
+        }
+    if not isinstance(data, Dataset):
+        options = ReadOptions.checked("rgb", "auto", None, False)
+        data = listed(data, None, None, None, options, False, "raise")
+    catalog = catalog_of(data)
+    if catalog.tables:
+        results, _ = _of_tables(catalog, spec, request, summarize)
+    else:
+        masks = masks_for(spec.where, data.names)
+        numbers = {sample: i % len(masks) for i, sample in enumerate(catalog.samples)}
+
+        def measure(one: Catalog, changes: Options) -> Stats:
+            mask = masks[numbers[one.samples[0]]]
+            return summarize(Dataset(one), spec.replace(where=mask), changes)
+
+        results, _ = each_sample(catalog, request, spec.client is not None, measure)
+    return {samples[0].name: stats for samples, stats in results}
+
+
+def _entries(data: Any) -> Mapping[Any, Any]:
+    if isinstance(data, list | tuple | Batch):
+        return dict(enumerate(data))
+    if not isinstance(data, Mapping):
+        raise ArgumentTypeError(
+            f"each=True needs files, or a list or dict of arrays, not a {type(data).__name__}; "
+            "per names the axes of one array that get results of their own"
+        )
+    return data
+
+
+def _of_tables(
+    catalog: Catalog,
+    spec: InputSpec,
+    request: Request,
+    summarize: Callable[[Any, InputSpec, Options], Stats],
+) -> Results:
+    if isinstance(spec.where, dict) or lists_masks(spec.where):
+        raise ArgumentError(
+            "each=True measures a table's columns, so where must be one mask of shape (rows, 1)"
+        )
+    plain = not any(column.shape for table in catalog.tables for column in table.columns)
+    by_channel = spec.per in ("C", 1, -1) or (plain and spec.per is spec.axis is None)
+    together = by_channel and not request.keepdims
+
+    def measure(some: Catalog, pooled: bool) -> Stats:
+        per = None if pooled else "C" if together else spec.per
+        return summarize(Dataset(some), spec.replace(per=per), {})
+
+    return each_column(catalog, together, measure)
+
+
+def each_sample(
+    catalog: Catalog,
+    request: Request,
+    on_cluster: bool,
+    measure: Callable[[Catalog, Options], Stats],
+) -> Results:
+    """Measure several samples at a time. `measure` takes one, and its share of the resources."""
+    samples, memory = catalog.samples, request.memory
+    threads, alone = request.threads or default_threads(), len(samples) == 1
+    changes: Options = {"progress": request.progress if alone else False}
+    at_once = min(_MOST_AT_ONCE, len(samples))  # On a cluster, these threads only wait.
+    if not on_cluster:
+        # A sample's memory chooses its plan, so it must not depend on the number of threads.
+        portion = min(memory, max(memory // _MOST_AT_ONCE, _LEAST_MEMORY_EACH))
+        at_once = min(threads, len(samples), memory // portion)
+        changes |= {"memory": portion, "threads": threads // at_once}
+    found: dict[int, Stats] = {}
+    failed: dict[str, BadFileError] = {}
+
+    def skip(error: BadFileError) -> None:
+        if not catalog.skip:
+            raise error
+        if failed.setdefault(error.path, brief := BadFileError(error.path, error.reason)) is brief:
+            note_skipped(error)
+
+    def work(supply: Iterator[tuple[int, Sample]]) -> None:
+        for index, sample in supply:
+            try:
+                one = replace(catalog, samples=(sample,), skip=False, skipped=())
+                found[index] = measure(one, changes)
+            except BadFileError as error:
+                skip(error)
+            progress.advance(sample.nbytes)
+
+    for error in catalog.skipped:
+        skip(error)
+    with Progress(sum(x.nbytes for x in samples), False if alone else request.progress) as progress:
+        share(samples, work, at_once)
+    results = [Measured((x,), found[i]) for i, x in enumerate(samples) if x.path not in failed]
+    if not results:
+        raise DataError("every file was skipped as broken")
+    return results, tuple(sorted(failed))
+
+
+def each_column(
+    catalog: Catalog, together: bool, measure: Callable[[Catalog, bool], Stats]
+) -> Results:
+    """Measure each column in its own dtype, over the files that have it.
+
+    If `together`, columns of one dtype are read in one pass, and `measure` must keep the channel
+    axis, unless its second argument tells it to pool a lone column.
+    """
+    from ogive.sources.tables.choice import by_column
+
+    order = dict.fromkeys(column.name for table in catalog.tables for column in table.columns)
+    skipped, unreported = {error.path for error in catalog.skipped}, catalog.skipped
+    found: dict[str, Measured] = {}
+    # A file that fails in one column is left out of all columns, so start again without it.
+    while tables := [table for table in catalog.tables if table.path not in skipped]:
+        found.clear()
+        for group in by_column(tables, together):
+            first, *others = columns = group[0].columns
+            some = replace(catalog, samples=_named(group, first.name), skipped=unreported)
+            stats, unreported = measure(some, together and not (others or first.shape)), ()
+            if broken := set(stats.skipped) - skipped:
+                skipped |= broken
+                break
+            for at, column in enumerate(columns):
+                own = slice_of(stats, (at,)) if others else stats
+                found[column.name] = Measured(_named(group, column.name), own)
+        else:
+            return [found[name] for name in order if name in found], tuple(sorted(skipped))
+    raise DataError("every file was skipped as broken")
+
+
+def _named(tables: list[Any], name: str) -> tuple[Sample, ...]:
+    """Return copies of the tables that are named after a column."""
+    copies = tuple(map(copy.copy, tables))
+    for table in copies:
+        table.name = name
+    return copies
