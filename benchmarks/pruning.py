@@ -41,6 +41,17 @@ def _by_torch(weights: Tensors) -> list[torch.nn.Module]:
     return modules
 
 
+def _two_of_four_by_torch(weights: Tensors) -> Tensors:
+    masks = {}
+    for name, weight in weights.items():
+        groups = weight.view(-1, 4)
+        largest = groups.abs().topk(2, dim=1, sorted=False).indices
+        stays = torch.zeros_like(groups, dtype=torch.bool).scatter_(1, largest, True)
+        groups.mul_(stays)
+        masks[name] = stays.view(weight.shape)
+    return masks
+
+
 def cases() -> Iterator[Case]:
     weights = _weights()
     scratch = {name: weight.clone() for name, weight in weights.items()}
@@ -60,6 +71,24 @@ def cases() -> Iterator[Case]:
         assert np.array_equal(after, before * stays)
 
     yield Case(_WORK, by_ogive, {"torch": lambda: _by_torch(weights)}, check)
+
+    def restored() -> Tensors:
+        """Both sides work in place, so the time of each includes this."""
+        return {name: scratch[name].copy_(weight) for name, weight in weights.items()}
+
+    def check_pattern(masks: Tensors) -> None:
+        for name, weight in weights.items():
+            order = weight.view(-1, 4).abs().argsort(dim=1, stable=True)
+            stays = (order.argsort(dim=1) >= 2).view(weight.shape)
+            assert torch.equal(masks[name], stays)
+            assert torch.equal(scratch[name], weight * stays)
+
+    yield Case(
+        "prune the same weights to 2:4",
+        lambda: ogive.torch.prune(restored(), pattern="2:4", input_axis=1),
+        {"torch `topk` and `scatter_`": lambda: _two_of_four_by_torch(restored())},
+        check_pattern,
+    )
 
 
 def _resident(field: str) -> int:

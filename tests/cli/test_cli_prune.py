@@ -69,6 +69,45 @@ def test_a_file_changes_only_in_what_is_removed(ogive, amount, select):
     assert after == before
 
 
+@pytest.mark.parametrize(("pattern", "axis"), [("1:3", 0), ("5:9", 0), ("20:31", 1)])
+def test_a_pattern_in_a_file_and_in_shards(ogive, pattern, axis):
+    before, flags = files(), ["--pattern", pattern, "--input-axis", axis]
+    ran = ogive("prune", "one.safetensors", "-o", "out.safetensors", *flags)
+    assert (ran.status, ran.err) == (0, "")
+    wanted = tensors()
+    masks = prune(wanted, pattern=pattern, input_axis=axis)
+    assert same(load_file("out.safetensors"), wanted)
+    old, new = before["one.safetensors"], files()["out.safetensors"]
+    assert all(b in (a, 0) for a, b in zip(old, new, strict=True))
+    assert [line.split() for line in ran.out.splitlines()[2:5]] == [
+        [x, str(axis), "279", str(int((~mask).sum())), f"{(wanted[x] == 0).double().mean():.2%}"]
+        for x, mask in masks.items()
+    ]
+    assert ogive("prune", "sharded", "-o", "out", *flags).status == 0
+    assert same(load_file(f"out/{SHARDS[0]}") | load_file(f"out/{SHARDS[1]}"), wanted)
+
+
+def test_a_pattern_prunes_a_table_and_its_copy_alike(ogive):
+    flags = "--pattern", "1:3", "--input-axis", 0, "--select", "wte.*"
+    assert ogive("prune", "one.safetensors", "-o", "out.safetensors", *flags).status == 0
+    prune(wanted := tensors(), pattern="1:3", input_axis=0, select="wte.*")
+    assert same(load_file("out.safetensors"), wanted)
+    assert wanted["lm_head.weight"].count_nonzero() == 279 // 3
+
+
+def test_an_axis_in_doubt_is_refused_with_the_flags_that_settle_it(ogive):
+    weights = {f"h.{i}.c_proj.weight": torch.randn(8, 8) for i in range(2)}
+    weights |= {"fc.weight": torch.randn(4, 8), "fc.bias": torch.randn(4)}
+    save_file(weights, "gpt.safetensors")
+    command = "prune", "gpt.safetensors", "--pattern", "2:4", "-o", "out.safetensors"
+    ran = ogive(*command)
+    assert (ran.status, os.path.exists("out.safetensors")) == (2, False)
+    assert ran.err.endswith("give it, as in --input-axis 'h.*.c_proj.weight=0'\n")
+    assert ogive(*command, *shlex.split(ran.err.partition("as in ")[2])).err == ""
+    prune(weights, pattern="2:4", input_axis={"*": 1, "h.*": 0})
+    assert same(load_file("out.safetensors"), weights)
+
+
 def test_it_needs_no_torch():
     program = "import sys, ogive.cli.app as a; print(a.run(sys.argv[1:]), 'torch' in sys.modules)"
     call = [sys.executable, "-c", program, "prune", "sharded", "--amount", "0.5", "-o", "out"]

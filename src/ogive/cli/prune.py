@@ -11,6 +11,7 @@ from ogive.cli.background import interruptibly
 from ogive.core.errors import ArgumentError, WriteError
 
 if TYPE_CHECKING:
+    from ogive.measure.pruning.patterns import Pattern
     from ogive.measure.pruning.stored import PruningPlan
     from ogive.sources.checkpoint import Checkpoint
     from ogive.stats.display.table import Table
@@ -22,8 +23,16 @@ def prune(
         Argument(metavar="CHECKPOINT", help="A .safetensors file, an index, or their folder."),
     ],
     amount: Annotated[
-        float, Option(metavar="SHARE", help="The share of weights to remove, from 0 to 1.")
-    ],
+        float | None, Option(metavar="SHARE", help="The share of weights to remove, from 0 to 1.")
+    ] = None,
+    pattern: Annotated[
+        str | None,
+        Option(metavar="N:M", help="Or keep N of each M weights along the input axis, as in 2:4."),
+    ] = None,
+    input_axis: Annotated[
+        list[str] | None,
+        Option(metavar="[GLOB=]AXIS", help="That axis, of all tensors or of these. Repeats."),
+    ] = None,
     output: Annotated[
         str | None,
         Option("-o", metavar="OUT", help="A file, or a new folder for a folder or shards."),
@@ -47,28 +56,41 @@ def prune(
     embeddings.
     """
     from ogive.cli import writing
-    from ogive.measure.pruning import rule, stored
+    from ogive.measure.pruning import patterns, stored
     from ogive.measure.pruning.choice import Patterns
     from ogive.sources.checkpoint import find
     from ogive.sources.faults import note, some
     from ogive.stats.display.terminal import Printed
 
-    rule.checked_amount(amount)
+    goal = patterns.checked_goal(amount, pattern, _input_axes(input_axis))
     if dry_run == (output is not None):
         raise ArgumentError("give either -o OUT, to write the pruned copy, or --dry-run")
-    patterns = Patterns(select or (), include or (), exclude or ())
+    globs = Patterns(select or (), include or (), exclude or ())
     with messages.notes(messages.COMPILING):
         checkpoint = find(path)
         to_folder = output is not None and _checked_kind(output, checkpoint) == "folder"
         companions, other_weights = checkpoint.companions() if to_folder else ({}, [])
-        plan = interruptibly(lambda: stored.plan(checkpoint, amount, patterns))
+        plan = interruptibly(lambda: stored.plan(checkpoint, goal, globs))
         if other_weights:
             note(f"did not copy {some(other_weights)}, which may hold the weights unpruned")
         if output is not None and to_folder:
             stored.write_folder(plan, output, companions)
         elif output is not None:
             stored.write_file(plan, output)
-    writing.print_table(Printed(_table(plan)))
+    writing.print_table(Printed(_table(plan, goal)))
+
+
+def _input_axes(flags: list[str] | None) -> dict[str, int] | None:
+    axes = {}
+    for flag in flags or ():
+        glob, _, axis = flag.rpartition("=")
+        try:
+            axes[glob or "*"] = int(axis)
+        except ValueError:
+            raise ArgumentError(
+                f"--input-axis takes an axis, or GLOB=AXIS as in '*.c_proj.weight=0', not {flag!r}"
+            ) from None
+    return axes or None
 
 
 def _checked_kind(output: str, checkpoint: "Checkpoint") -> str:
@@ -112,7 +134,7 @@ def _check_folder(output: str, real: str) -> None:
         raise ArgumentError(f"-o {output} cannot be replaced; name a new folder inside it")
 
 
-def _table(plan: "PruningPlan") -> "Table":
+def _table(plan: "PruningPlan", goal: "float | Pattern") -> "Table":
     from ogive.sources.faults import counted, some
     from ogive.stats.display.cells import number, printable
     from ogive.stats.display.table import Row, Table
@@ -121,12 +143,19 @@ def _table(plan: "PruningPlan") -> "Table":
     counts = [(group[0].size, loss.removed, loss.zeros) for group, loss in plan.losses]
     totals = tuple(map(sum, zip(*counts, strict=True)))
     labels = [*names, "total", "whole checkpoint"]
-    rows = [
-        Row(printable(name), "", [f"{size:,}", f"{removed:,}", f"{zeros / max(size, 1):.2%}"])
-        for name, (size, removed, zeros) in zip(labels, [*counts, totals, plan.whole], strict=True)
+    columns = ["weights", "removed", "sparsity"]
+    cells = [
+        [f"{size:,}", f"{removed:,}", f"{zeros / max(size, 1):.2%}"]
+        for size, removed, zeros in [*counts, totals, plan.whole]
     ]
     title = counted(len(names), "tensor")
-    if totals[1]:
+    if not isinstance(goal, float):
+        title += f", {goal.kept} of each {goal.length} kept along the input axis"
+        columns.insert(0, "input axis")
+        axes = [str(loss.axis) for _, loss in plan.losses]
+        cells = [[axis, *row] for axis, row in zip([*axes, "", ""], cells, strict=True)]
+    elif totals[1] and plan.threshold is not None:
         title += f", magnitudes up to {number(plan.threshold)} removed"
+    rows = [Row(printable(name), "", row) for name, row in zip(labels, cells, strict=True)]
     footer = [f"embeddings left whole: {printable(some(plan.embeddings, 5))}"]
-    return Table(title, ["weights", "removed", "sparsity"], rows, footer * bool(plan.embeddings))
+    return Table(title, columns, rows, footer * bool(plan.embeddings))

@@ -1,4 +1,4 @@
-"""Which axis of a module's input or output holds its features."""
+"""Which axis of a module's input, output or weight holds its features."""
 
 from functools import cache
 from typing import Any
@@ -31,7 +31,31 @@ def _axes() -> dict[type, int]:
 
 def feature_axis(module: Any) -> int | None:
     """Return the feature axis that the module's type implies, or None."""
+    if _is_transposed_linear(module):
+        return -1
     return next((_axes()[kind] for kind in type(module).__mro__ if kind in _axes()), None)
+
+
+def input_axis_of(module: Any, parameter: str) -> int | None:
+    """Return the axis of a module's parameter that runs over the inputs, or None if unknown."""
+    from torch import nn
+
+    if isinstance(module, nn.RNNBase | nn.RNNCellBase | nn.MultiheadAttention):
+        return 1 if "weight" in parameter else None
+    if parameter != "weight":
+        return None
+    transposed = nn.ConvTranspose1d | nn.ConvTranspose2d | nn.ConvTranspose3d
+    if isinstance(module, transposed) or _is_transposed_linear(module):
+        return 0
+    # An embedding is pruned as the head that may be tied to it.
+    usual = nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d | nn.Embedding | nn.EmbeddingBag
+    return 1 if isinstance(module, usual) else None
+
+
+def _is_transposed_linear(module: Any) -> bool:
+    """Tell whether this is GPT-2's `Conv1D`, a linear layer whose weight is (inputs, outputs)."""
+    named = any(kind.__name__ == "Conv1D" for kind in type(module).__mro__)
+    return named and getattr(getattr(module, "weight", None), "ndim", 0) == 2
 
 
 def entry_of(module: Any) -> Any:

@@ -1,5 +1,6 @@
-"""`prune`: global magnitude pruning of a torch model, in place."""
+"""`prune`: magnitude pruning of a torch model, in place."""
 
+import math
 import reprlib
 import sys
 from collections.abc import Mapping, Sequence
@@ -17,23 +18,27 @@ from ogive.core.boxes import Box, boxes
 from ogive.core.devices import on_gpu, reachable
 from ogive.core.errors import ArgumentError, ArgumentTypeError, OgiveError
 from ogive.core.pool import each
-from ogive.measure.pruning import cuts, omitted, rule
+from ogive.measure.pruning import cuts, omitted, patterns, rule
 from ogive.measure.pruning.choice import Patterns, choose
+from ogive.measure.pruning.patterns import Pattern
 from ogive.measure.pruning.weight import PIECE_BYTES, Weight
 from ogive.sources.selection import Globs, as_globs
+from ogive.torch._features import input_axis_of
 
 _DEVICE_PIECE = 1 << 24
 
 
 def prune(
     model_or_dict: Any,
-    amount: float,
+    amount: float | None = None,
     *,
+    pattern: str | None = None,
+    input_axis: int | Mapping[str, int] | None = None,
     select: Globs = None,
     include: Globs = None,
     exclude: Globs = None,
 ) -> dict[str, Any]:
-    """Zero, in place, the `round(amount * n)` weights of smallest magnitude among all `n`.
+    """Zero, in place, the weights of smallest magnitude: a share of all, or some in every group.
 
     Among equal magnitudes, those that come first in name and index order are zeroed. If the call
     raises an error, nothing has been changed. Weights that the default selection leaves out because
@@ -41,7 +46,13 @@ def prune(
 
     Args:
         model_or_dict: A `torch.nn.Module`, or a dict of tensors such as its `state_dict()`.
-        amount: The fraction to remove, from 0 to 1. Weights that are already zero count towards it.
+        amount: The fraction to remove, from 0 to 1: `round(amount * n)` of all `n` weights. Those
+            that are already zero count towards it.
+        pattern: In place of `amount`, `"N:M"` keeps the N largest of each M neighbours along a
+            tensor's input axis. A tensor whose input axis is not a multiple of M is left whole,
+            with a note.
+        input_axis: That axis, for all tensors or in a dict by glob pattern. By default it follows
+            from each module's type, or else from the shapes of the weight and its bias.
         select: Glob patterns for the names of the tensors to prune. The default is the
             floating-point tensors named `*weight` with two or more axes, except embeddings and
             tensors tied to them.
@@ -54,15 +65,18 @@ def prune(
         mask, under the first of their names.
     """
     try:
-        amount = rule.checked_amount(amount)
-        patterns = Patterns(
+        goal = patterns.checked_goal(amount, pattern, input_axis)
+        globs = Patterns(
             as_globs("select", select), as_globs("include", include), as_globs("exclude", exclude)
         )
         tensors, embeddings = _named(model_or_dict)
         weights = _weights(tensors)
-        choice = choose(weights, patterns, embeddings)
-        masks = _prune(choice.chosen, amount)
-        removed = round(amount * sum(group[0].size for group in choice.chosen))
+        choice = choose(weights, globs, embeddings)
+        chosen, axes = choice.chosen, list[int]()
+        if isinstance(goal, Pattern):
+            known = _input_axes(model_or_dict, tensors, weights)
+            chosen, axes = patterns.fitted(chosen, weights, goal, known)
+        masks, removed = _prune(chosen, goal, axes)
         omitted.remark(choice.omitted, weights, removed, lambda globs: f"include={globs}")
         return masks
     except OgiveError as error:
@@ -86,9 +100,19 @@ class _Tensor(Weight):
         view = torch.atleast_1d(self.tensor.detach()).view(kind)
         return view.numpy() if self.on_host else view
 
+    @property
+    def piece_size(self) -> int:
+        return int(PIECE_BYTES // self.tensor.itemsize) if self.on_host else _DEVICE_PIECE
+
     def pieces(self) -> list[Box]:
-        limit = PIECE_BYTES // self.tensor.itemsize if self.on_host else _DEVICE_PIECE
-        return list(boxes(self.integers.shape, limit))
+        return list(boxes(self.integers.shape, self.piece_size))
+
+    def grouped_pieces(self, axis: int, length: int) -> list[Box]:
+        limit = max(self.piece_size // (length * math.prod(self.shape[axis + 1 :])), 1)
+        return [
+            (*outer, slice(groups.start * length, groups.stop * length))
+            for *outer, groups in boxes((*self.shape[:axis], self.shape[axis] // length), limit)
+        ]
 
     def bits(self, piece: Box) -> AbstractContextManager[Any]:
         view = self.integers[piece]
@@ -110,7 +134,7 @@ class _Tensor(Weight):
             return torch.from_numpy(np.empty(self.shape, bool))
         return torch.empty(self.shape, dtype=torch.bool, device=self.tensor.device)
 
-    def cut(self, piece: Box, cut: cuts.Cut, mask: Any) -> None:
+    def cut(self, piece: Box, cut: cuts.Cut | cuts.GroupCut, mask: Any) -> None:
         view = self.integers[piece]
         dense = view.flags.c_contiguous if self.on_host else view.is_contiguous()
         mask = (mask.numpy() if self.on_host else mask).reshape(self.integers.shape)
@@ -120,18 +144,24 @@ class _Tensor(Weight):
                 view[...] = bits.reshape(view.shape)
 
 
-def _prune(groups: list[list[_Tensor]], amount: float) -> dict[str, Any]:
+def _prune(
+    groups: list[list[_Tensor]], goal: float | Pattern, axes: list[int]
+) -> tuple[dict[str, Any], int]:
+    """Return the masks, and the number of weights that were removed."""
     torch = sys.modules["torch"]
     _check_writable([weight for group in groups for weight in group])
     weights = [group[0] for group in groups]
     # GPU work must be queued on the caller's stream, so it stays on the caller's thread.
     threads = torch.get_num_threads() if all(x.on_host for x in weights) else 1
-    _, losses = rule.losses(weights, amount, _pooled, threads, False)
+    if isinstance(goal, Pattern):
+        losses = patterns.losses(weights, axes, goal, threads, on_copies=False)
+    else:
+        _, losses = rule.losses(weights, goal, _pooled, threads, False)
     masks = {weight.name: weight.new_mask() for weight in weights}
     jobs = [
         (weight, piece, cut, masks[weight.name])
         for weight, loss in zip(weights, losses, strict=True)
-        for piece, cut in zip(weight.pieces(), loss.cuts, strict=True)
+        for piece, cut in loss.by_piece(weight)
     ]
     # Tensors that were created in inference mode can be modified only in that mode.
     with torch.inference_mode():
@@ -141,7 +171,29 @@ def _prune(groups: list[list[_Tensor]], amount: float) -> dict[str, Any]:
                 copy.tensor.copy_(first.tensor)
     # Make autograd reject a backward pass through a graph that saved the old values.
     torch.autograd.graph.increment_version([weight.tensor for weight in weights])
-    return masks
+    return masks, sum(loss.removed for loss in losses)
+
+
+def _input_axes(
+    model: Any, tensors: Mapping[str, Any], weights: Sequence[_Tensor]
+) -> dict[str, int | None]:
+    """Return the input axes that the modules' types imply, or None where tied modules disagree."""
+    if isinstance(model, Mapping):
+        return {}
+    modules = dict(model.named_modules(remove_duplicate=False))
+    known: dict[str, int | None] = {}
+    for weight in (x for x in weights if len(x.shape) > 1 and _has_memory(x.tensor)):
+        strides = set()  # Tied tensors may be transposes of each other, so compare in memory.
+        for name in weight.names:
+            path, _, parameter = name.rpartition(".")
+            axis = input_axis_of(modules.get(path), parameter)
+            if axis is not None and axis < tensors[name].ndim:
+                strides.add(tensors[name].stride(axis))
+                if tensors[name].stride() == weight.tensor.stride():
+                    known[weight.name] = axis
+        if len(strides) > 1:
+            known[weight.name] = None
+    return known
 
 
 def _pooled(weights: Sequence[_Tensor]) -> dict[str, Any]:

@@ -24,6 +24,21 @@ def test_pruning_where_the_weights_lie(device, dtypes, monkeypatch):
     assert torch.equal(after.cpu(), before * stays)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float8_e4m3fn], ids=str)
+@pytest.mark.parametrize(("kept", "length", "axis"), [(2, 4, 1), (3, 8, 0), (1, 3, 2)])
+def test_a_pattern_where_the_weights_lie(device, dtype, kept, length, axis, monkeypatch):
+    monkeypatch.setattr(_prune, "_DEVICE_PIECE", 50)
+    torch.manual_seed(0)
+    before = torch.randint(-3, 4, (8, 3, 16)).float().permute(2, 0, 1)
+    ranks = before.abs().unflatten(axis, (-1, length)).argsort(dim=axis + 1, stable=True)
+    stays = ranks.argsort(dim=axis + 1).reshape(before.shape) >= length - kept
+    weight = before.to(device, dtype, copy=True)
+    masks = prune({"weight": weight}, pattern=f"{kept}:{length}", input_axis=axis)
+    assert masks["weight"].device == device
+    assert torch.equal(masks["weight"].cpu(), stays)
+    assert torch.equal(weight.float().cpu(), before * stays)
+
+
 @pytest.mark.hardware
 def test_a_model_that_is_partly_on_the_host(device):
     a, b = torch.tensor([[-4.0, 2, 1]]), torch.tensor([[2.0, -2, 5]], device=device)

@@ -4,6 +4,7 @@ Floats are compared by their bits, as integers. Arrays in host memory use compil
 other code works for both NumPy and torch.
 """
 
+import sys
 from bisect import bisect_left, bisect_right
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.dtypes import DType
 from ogive.kernels.emit.thresholds import clear_kernel, count_kernel
+from ogive.kernels.sparsity import keep_largest
 
 
 class Limits(NamedTuple):
@@ -29,6 +31,14 @@ class Cut(NamedTuple):
     below: int
     tied: int
     taken: int = 0
+
+
+class GroupCut(NamedTuple):
+    """A piece keeps the `kept` largest in each group of `length` weights that lie `step` apart."""
+
+    kept: int
+    length: int
+    step: int
 
 
 @lru_cache(maxsize=16)
@@ -55,8 +65,11 @@ def count(bits: Any, limits: Limits) -> Cut:
     return Cut(limits, below, reached - below)
 
 
-def remove(bits: Any, cut: Cut, mask: Any = None) -> None:
+def remove(bits: Any, cut: Cut | GroupCut, mask: Any = None) -> None:
     """Zero what `cut` says, and set the dense `mask` where a weight stays."""
+    if isinstance(cut, GroupCut):
+        _remove_in_groups(bits.reshape(-1, cut.length, cut.step), cut.kept, mask)
+        return
     limit = cut.limits.passing if cut.taken else cut.limits.reaching
     split = 0 < cut.taken < cut.tied  # This is true of at most one piece in the model.
     if isinstance(bits, np.ndarray) and not split:
@@ -71,6 +84,22 @@ def remove(bits: Any, cut: Cut, mask: Any = None) -> None:
     bits *= stays
     if mask is not None:
         mask[:] = stays
+
+
+def _remove_in_groups(groups: Any, kept: int, mask: Any) -> None:
+    if isinstance(groups, np.ndarray):
+        keep_largest(groups, kept, mask)
+        return
+    magnitudes, length = _magnitudes(groups), groups.shape[1]
+    # A weight's rank is the number in its group that are smaller, or equal and earlier.
+    ranks = groups.new_zeros(groups.shape, dtype=sys.modules["torch"].uint8)
+    for i in range(length):
+        ranks[:, :i] += magnitudes[:, i : i + 1] < magnitudes[:, :i]
+        ranks[:, i + 1 :] += magnitudes[:, i : i + 1] <= magnitudes[:, i + 1 :]
+    stays = ranks >= length - kept
+    groups *= stays
+    if mask is not None:
+        mask[:] = stays.ravel()
 
 
 def _magnitudes(bits: Any) -> Any:

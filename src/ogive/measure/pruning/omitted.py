@@ -33,7 +33,7 @@ def remark(
         return
     names = [weight.name for weight in sorted(omitted, key=lambda weight: -weight.size)]
     others = {name for weight in set(everything) - set(omitted) for name in weight.names}
-    globs = _globs(names, others)
+    globs = globs_for(names, others)
     total = sum(weight.size for weight in everything)
     note(
         f"left {counted(len(names), 'tensor')} whole ({some(names)}), since the default takes only "
@@ -44,7 +44,7 @@ def remark(
     )
 
 
-def _globs(names: Sequence[str], others: set[str]) -> list[str]:
+def globs_for(names: Sequence[str], others: set[str]) -> list[str]:
     """Return globs that match `names` and no `others`, with one for all layers where possible."""
     families: dict[str, list[str]] = {}
     for name in map(glob.escape, names):

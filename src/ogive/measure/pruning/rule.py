@@ -17,7 +17,7 @@ from ogive.core.pool import each
 from ogive.core.progress import Progress
 from ogive.measure.api import quantile
 from ogive.measure.pruning import cuts
-from ogive.measure.pruning.cuts import Cut
+from ogive.measure.pruning.cuts import Cut, GroupCut
 from ogive.measure.pruning.weight import Weight
 
 W = TypeVar("W", bound=Weight)
@@ -27,11 +27,19 @@ _MEMORY = "256MiB"
 class Loss(NamedTuple):
     """The weights that are removed from one tensor."""
 
-    cuts: list[Cut]
+    cuts: Sequence[Cut | GroupCut]
     """One for each piece."""
     removed: int
     zeros: int
     """How many zeros it has afterwards. This exceeds `removed` if it was already sparser."""
+    axis: int | None = None
+    """The input axis, along which a pattern's groups lie."""
+
+    def by_piece(self, weight: Weight) -> list[tuple[Any, Cut | GroupCut]]:
+        """Return each piece of the tensor, or of a copy of it, with its cut."""
+        if self.axis is not None and isinstance(cut := self.cuts[0], GroupCut):
+            return [(piece, cut) for piece in weight.grouped_pieces(self.axis, cut.length)]
+        return list(zip(weight.pieces(), self.cuts, strict=True))
 
 
 def checked_amount(amount: object) -> float:
@@ -67,11 +75,7 @@ def losses(
     threshold = magnitude(filled, max(wanted - 0.5, 0) / total)
     if math.isnan(threshold):
         name = next(weight.name for weight in filled if math.isnan(magnitude([weight], 1.0)))
-        raise DataError(
-            f"{name} holds NaN, which has no magnitude; repair it, or "
-            + argument("exclude")
-            + " it"
-        )
+        raise holds_nan(name)
 
     counted = _counted(weights, threshold, threads, progress)
     left = wanted - sum(cut.below for own in counted for cut in own)
@@ -83,6 +87,12 @@ def losses(
         removed = sum(cut.below + cut.taken for cut in own)
         found.append(Loss(own, removed, removed if threshold else sum(cut.tied for cut in own)))
     return threshold, found
+
+
+def holds_nan(name: str) -> DataError:
+    return DataError(
+        f"{name} holds NaN, which has no magnitude; repair it, or " + argument("exclude") + " it"
+    )
 
 
 def _counted(

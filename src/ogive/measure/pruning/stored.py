@@ -1,5 +1,6 @@
 """Pruning a checkpoint on disk into a copy of it, a piece at a time."""
 
+import math
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,8 +15,10 @@ from ogive.core.dtypes import Array
 from ogive.core.errors import DataError
 from ogive.core.pool import default_threads, each
 from ogive.core.progress import Progress
-from ogive.measure.pruning import cuts, omitted, rule
+from ogive.measure.pruning import cuts, omitted, patterns, rule
 from ogive.measure.pruning.choice import Patterns, choose
+from ogive.measure.pruning.cuts import Cut, GroupCut
+from ogive.measure.pruning.patterns import Pattern, fitted
 from ogive.measure.pruning.weight import PIECE_BYTES, Weight
 from ogive.sources.buffers import borrowed
 from ogive.sources.catalog import Catalog
@@ -40,6 +43,10 @@ class Stored(Weight):
 
     def pieces(self) -> list[range]:
         return _pieces(self.sample.offset, self.sample.offset + self.sample.nbytes)
+
+    def grouped_pieces(self, axis: int, length: int) -> list[range]:
+        unit = length * math.prod(self.shape[axis + 1 :]) * self.sample.header.dtype.itemsize
+        return _pieces(self.sample.offset, self.sample.offset + self.sample.nbytes, unit)
 
     @contextmanager
     def bits(self, piece: range) -> Iterator[Array]:
@@ -67,7 +74,8 @@ class PruningPlan:
     """What pruning will remove from a checkpoint."""
 
     checkpoint: Checkpoint
-    threshold: float
+    threshold: float | None
+    """The largest magnitude that is removed. A pattern has none."""
     losses: list[tuple[list[Stored], rule.Loss]]
     """Each group of identical tensors, with what is removed from each tensor in it."""
     embeddings: list[str]
@@ -75,25 +83,30 @@ class PruningPlan:
     """Over every tensor in the files, pruned or not."""
 
 
-def plan(checkpoint: Checkpoint, amount: float, patterns: Patterns) -> PruningPlan:
+def plan(checkpoint: Checkpoint, goal: float | Pattern, globs: Patterns) -> PruningPlan:
     """Work out what every tensor loses. Nothing is written."""
     found = {entry.name: _stored(entry) for entry in checkpoint.entries}
     for alias, name in checkpoint.aliases.items():
         found[name].names = sorted([*found[name].names, alias])
-    choice = choose(list(found.values()), patterns)
+    choice = choose(every := list(found.values()), globs)
     held = Counter(entry.name for entry in checkpoint.entries)
     if twice := [x.entry.name for group in choice.chosen for x in group if held[x.entry.name] > 1]:
         raise DataError(
             f"several shards of {checkpoint.path} hold {some(twice)}, and a loader might take "
             "any; save the model again"
         )
-    weights = [group[0] for group in choice.chosen]
-    threshold, losses = rule.losses(weights, amount, _pooled, default_threads(), None)
-    pairs = list(zip(choice.chosen, losses, strict=True))
-    every = list(found.values())
+    chosen, threshold = choice.chosen, None
+    if isinstance(goal, Pattern):
+        chosen, axes = fitted(chosen, every, goal, {})
+        weights = [group[0] for group in chosen]
+        losses = patterns.losses(weights, axes, goal, default_threads(), on_copies=True)
+    else:
+        weights = [group[0] for group in chosen]
+        threshold, losses = rule.losses(weights, goal, _pooled, default_threads(), None)
+    pairs = list(zip(chosen, losses, strict=True))
     removed = sum(len(group) * loss.removed for group, loss in pairs)
     omitted.remark(choice.omitted, every, removed, _as_flags)
-    pruned = {x for group in choice.chosen for x in group}
+    pruned = {x for group in chosen for x in group}
     zeros = sum(len(group) * loss.zeros for group, loss in pairs)
     zeros += _zeros([x for x in every if x not in pruned and x.size])
     whole = Totals(sum(x.size for x in every), removed, zeros)
@@ -158,7 +171,7 @@ def _copy(plan: PruningPlan, path: str, file: BinaryIO, progress: Progress) -> N
     fs = plan.checkpoint.fs
     stamp, reached = own[0][0].sample.stamp if own else _stamp(fs, path), 0
 
-    def put(source: AbstractContextManager[Array], cut: cuts.Cut | None = None) -> None:
+    def put(source: AbstractContextManager[Array], cut: Cut | GroupCut | None = None) -> None:
         with source as data:
             if cut:
                 cuts.remove(data, cut)
@@ -170,15 +183,17 @@ def _copy(plan: PruningPlan, path: str, file: BinaryIO, progress: Progress) -> N
             put(_read(fs, path, stamp, piece))
 
     for weight, loss in sorted(own, key=lambda pair: pair[0].sample.offset):
-        for piece, cut in zip(weight.pieces(), loss.cuts, strict=True):
+        for piece, cut in loss.by_piece(weight):
             pass_on(piece.start)
             put(weight.bits(piece), cut)
             reached = piece.stop
     pass_on(stamp[0])
 
 
-def _pieces(start: int, stop: int) -> list[range]:
-    return [range(at, min(at + PIECE_BYTES, stop)) for at in range(start, stop, PIECE_BYTES)]
+def _pieces(start: int, stop: int, unit: int = 1) -> list[range]:
+    """Cut a range of bytes into pieces, each of a whole number of units."""
+    size = max(PIECE_BYTES // unit, 1) * unit
+    return [range(at, min(at + size, stop)) for at in range(start, stop, size)]
 
 
 @contextmanager

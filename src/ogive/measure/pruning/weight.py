@@ -33,6 +33,10 @@ class Weight(ABC):
         """Return pieces that cover the tensor in C order, each of which can be passed to `bits`."""
 
     @abstractmethod
+    def grouped_pieces(self, axis: int, length: int) -> Sequence[Any]:
+        """Return such pieces that split no group of `length` neighbours along `axis`."""
+
+    @abstractmethod
     def bits(self, piece: Any) -> AbstractContextManager[Any]:
         """Lend a piece's bits as flat, contiguous signed integers, in an array or a GPU tensor."""
 
