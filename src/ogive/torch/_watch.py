@@ -2,6 +2,7 @@
 
 import reprlib
 import sys
+import threading
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from fnmatch import fnmatchcase
@@ -30,18 +31,28 @@ Select = str | type | Iterable[str | type]
 _SIDES = ("output", "input")
 
 
-def watch(model: Any, select: Select = "*", on: str = "output", **meter_args: Any) -> "Watch":
+def watch(
+    model: Any,
+    select: Select = "*",
+    on: str = "output",
+    *,
+    where: str | None = None,
+    **meter_args: Any,
+) -> "Watch":
     """Measure the inputs or outputs of a model's modules, inside a `with` block.
 
     Args:
         model: A `torch.nn.Module`.
         select: A glob over the names in `named_modules()`, a module class, or a list of either.
         on: `"output"` or `"input"`. Of several tensors, the first is measured.
+        where: The name of an argument of the model's call, such as `"attention_mask"`. It holds a
+            (batch, length) mask that is 0 for padding, which is then left out. `"~name"` inverts
+            the mask. A tensor that the mask does not fit in exactly one way raises an error.
         meter_args: Those of `Meter`. `per="C"` keeps each module's feature axis, and `memory` and
             `disk` are for all the meters together.
     """
     try:
-        return Watch(_selected(model, select), model, choice("on", on, _SIDES), meter_args)
+        return Watch(_selected(model, select), model, choice("on", on, _SIDES), meter_args, where)
     except OgiveError as error:
         error._call = "watch: "
         raise
@@ -49,7 +60,12 @@ def watch(model: Any, select: Select = "*", on: str = "output", **meter_args: An
 
 class Watch:
     def __init__(
-        self, modules: Mapping[str, Any], model: Any, on: str, options: Mapping[str, Any]
+        self,
+        modules: Mapping[str, Any],
+        model: Any,
+        on: str,
+        options: Mapping[str, Any],
+        where: str | None = None,
     ) -> None:
         self._modules, self._model, self._on = modules, model, on
         self._by_type = options.get("per") == "C" and options.get("layout") is None
@@ -59,6 +75,13 @@ class Watch:
         self._meters: dict[str, Meter] = {}
         self._latest: tuple[tuple[int, ...], int] | None = None
         """The shape and feature axis of the last output of a module whose type fixes one."""
+        self._thread = threading.local()
+        """Its `latest` is the same for this thread alone, which other calls cannot disturb."""
+        self._padding = None
+        if where is not None:
+            from ogive.torch._padding import Padding
+
+            self._padding = Padding(model, modules, where)
         self._hooks: ExitStack | None = None
         self._lock = fork_safe_lock()
 
@@ -72,6 +95,8 @@ class Watch:
                         hooks.enter_context(module.register_forward_hook(self._noting()))
             for name, module in self._modules.items():
                 hooks.enter_context(self._hook(name, module))
+            if self._padding:
+                hooks.enter_context(self._padding.calls.followed())
             self._hooks = hooks.pop_all()
         return self
 
@@ -107,36 +132,52 @@ class Watch:
     def _note(self, module: Any, output: Any) -> None:
         tensor, axis = _first_tensor(output), feature_axis(module)
         if tensor is not None and axis is not None:
-            self._latest = _shape(tensor), axis
+            self._latest = self._thread.latest = _shape(tensor), axis
 
     def _take(self, name: str, module: Any, values: Any) -> None:
         if (tensor := _first_tensor(values)) is None:
             return
         try:
             with self._lock:
+                masks = self._masks(name, module, tensor)
                 if name not in self._meters:
-                    per = {"per": self._features(module, tensor)} if self._by_type else {}
+                    per = {"per": self._features(name, module, tensor)} if self._by_type else {}
                     meter = Meter(**{**self._options, **per})
                     meter._share(self._lender)
                     self._meters[name] = meter
-                self._meters[name].update(_readable(tensor))
+                self._meters[name].update(*_masked(_readable(tensor), masks))
         except OgiveError as error:
             error._call = f"watch, at the {self._on} of {name!r} ({type(module).__name__}): "
             if isinstance(error, DataError | AxisError):
                 error.add_note("To leave this module out, narrow select.")
             raise
 
-    def _features(self, module: Any, tensor: Any) -> int | None:
+    def _masks(self, name: str, module: Any, tensor: Any) -> Any:
+        if self._padding is None:
+            return None
+        features = self._axis_by_type(module) if tensor.is_floating_point() else None
+        kept = -1 if self._options.get("per") == -1 else self._axis_of_latest(tensor)
+        return self._padding.masks(name, module, tensor, features, kept)
+
+    def _axis_of_latest(self, tensor: Any) -> int | None:
+        latest = getattr(self._thread, "latest", self._latest)
+        return latest[1] if latest and latest[0] == _shape(tensor) else None
+
+    def _axis_by_type(self, module: Any) -> int | None:
+        return feature_axis(entry_of(module) if self._on == "input" else module)
+
+    def _features(self, name: str, module: Any, tensor: Any) -> int | None:
         """Return the axis to keep, or None if the tensor has no features."""
         if not tensor.is_floating_point() or not tensor.ndim:  # Such as indices, or a loss.
             return None
-        axis = feature_axis(entry_of(module) if self._on == "input" else module)
-        if axis is not None:
+        if (axis := self._axis_by_type(module)) is not None:
             return axis
-        if self._latest and self._latest[0] == _shape(tensor):
-            return self._latest[1]
+        if (axis := self._axis_of_latest(tensor)) is not None:
+            return axis
         if tensor.ndim == 2:
             return -1
+        if tensor.ndim == 3 and self._padding and (axis := self._padding.third_axis(name)):
+            return axis
         raise LayoutError(
             f'per="C" cannot tell which axis of shape {_shape(tensor)} holds the features; '
             "leave this module out with select, or give per as an axis number"
@@ -185,6 +226,13 @@ def _first_tensor(values: Any) -> Any:
 
 def _shape(tensor: Any) -> tuple[int, ...]:
     return (1, *tensor[0].shape) if tensor.is_nested else tuple(tensor.shape)
+
+
+def _masked(values: Any, masks: Any) -> tuple[Any, Any]:
+    """Return the arguments of `Meter.update` that count the values once under each mask."""
+    if masks is None:
+        return values, None
+    return (values, masks[0]) if len(masks) == 1 else ([values] * len(masks), list(masks))
 
 
 def _readable(tensor: Any) -> Any:
