@@ -98,7 +98,7 @@ def call_operators():
 
     import ogive as og
     from ogive import fn
-    from ogive.kernels.emit import draws, elementary, row_sums, thresholds
+    from ogive.kernels.emit import draws, elementary, row_sums, sparsity, thresholds
 
     for seed in range(3):
         for name in (*random_calls.EXACT, *random_calls.INEXACT):
@@ -112,6 +112,8 @@ def call_operators():
         draws.draw_kernel(dtype, False)
         thresholds.count_kernel(dtype.itemsize)
         thresholds.clear_kernel(dtype.itemsize, True)
+        sparsity.shuffling_kernel(dtype.itemsize, 4, 1, True)
+        sparsity.columns_kernel(dtype.itemsize, 4, 4, True)
     row_sums.row_sum_kernel(dtypes.FLOAT32)
     audio = og.Batch([np.ones(1 << 17, np.float32)])
     for nfft in 400, 441, 512:
