@@ -83,6 +83,7 @@ nav:
           - Audio: reference/audio.md
           - Arrays and checkpoints: reference/arrays.md
           - Tables: reference/tables.md
+          - Frames, xarray and lazy arrays: reference/labelled-data.md
       - Preprocessing:
           - Pipelines: reference/pipelines.md
           - Operators: reference/operators.md

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ogive.core.devices import on_gpu
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import ArgumentTypeError, DTypeError, OgiveError, missing_extra
 
+T = TypeVar("T")
 _DLPACK_CUDA = 2
 
 
@@ -47,15 +48,16 @@ def adopt(data: Any, name: str = "") -> Adopted:
 
     Error messages refer to the data as `name`.
     """
-    return _named(_adopt, data, name)
+    return explained(_adopt, data, name)
 
 
 def locate(data: Any, name: str = "") -> Adopted:
     """Like `adopt`, but leave data that is on a GPU there, wrapped in a `DeviceArray`."""
-    return _named(_locate, data, name)
+    return explained(_locate, data, name)
 
 
-def _named(take: Callable[[Any], Adopted], data: Any, name: str) -> Adopted:
+def explained(take: Callable[[Any], T], data: Any, name: str) -> T:
+    """Return `take(data)`, with errors that refer to the data as `name`."""
     try:
         return take(data)
     except OgiveError as error:
@@ -94,9 +96,9 @@ def _adopt(data: Any) -> Adopted:
         return _tensor(data)
     hidden = None
     if type(data) is not np.ndarray:
-        mask = getattr(data, "_mask", None) if isinstance(data, np.ndarray) else None
-        hidden = mask if isinstance(mask, np.ndarray) else None
         data = _as_numpy(data)
+        mask = getattr(data, "_mask", None)
+        data, hidden = np.asarray(data), mask if isinstance(mask, np.ndarray) else None
     dtype = dtypes.of(data.dtype)
     return Adopted(
         data if dtype.storage == dtype.numpy else data.view(dtype.storage), dtype, hidden
@@ -104,6 +106,9 @@ def _adopt(data: Any) -> Adopted:
 
 
 def _as_numpy(data: Any) -> Array:
+    """Return a NumPy array, which is a masked one if the data has a mask."""
+    if issubclass(type(data), getattr(sys.modules.get("dask.array"), "Array", ())):
+        data = data.compute()  # Its `__array__` would drop the masks of its chunks.
     if hasattr(data, "__dlpack__") and not isinstance(data, np.ndarray):
         if not hasattr(data, "__array__"):
             try:
@@ -117,7 +122,7 @@ def _as_numpy(data: Any) -> Array:
             return np.from_dlpack(data)
     if isinstance(data, list | tuple):
         return _from_lists(data)
-    values = np.asarray(data)
+    values: Array = np.asanyarray(data)
     if values.dtype.kind == "u" and "float" in (named := str(getattr(data, "dtype", ""))).lower():
         raise DTypeError(
             f"this {type(data).__name__} of {named} gives NumPy its bits as integers; "

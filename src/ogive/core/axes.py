@@ -1,6 +1,7 @@
-"""`axis`, `per` and `layout`: which axes of an array are kept."""
+"""`axis`, `per`, `dim` and `layout`: which axes of an array are kept."""
 
 import operator
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +31,8 @@ class Axes:
     reduces: bool = False
     """Whether they are the axes to reduce, rather than those to keep."""
     layout: str | None = None
+    names: tuple[str, ...] = field(default=(), kw_only=True)
+    """The dimensions to keep, if each array names its own. They are then moved to the front."""
     _by_rank: dict[int, tuple[bool, ...]] = field(default_factory=dict)
 
     @classmethod
@@ -50,6 +53,14 @@ class Axes:
         for item in () if per is None else _items(per):
             named += _letters(item, layout) if isinstance(item, str) else [_index("per", item)]
         return cls(tuple(named), False, layout)
+
+    @classmethod
+    def for_batches(cls, per: Any, layout: Any) -> "Axes":
+        """Like `parse`, but without a layout `per` may name dimensions of arrays yet to come."""
+        names = _items(per)
+        if layout is not None or not names or not all(isinstance(x, str) and x for x in names):
+            return cls.parse(None, per, layout)
+        return cls(tuple(range(len(names))), names=names)
 
     def kept(self, shape: tuple[int, ...], name: str = "the data") -> tuple[bool, ...]:
         """Return whether each axis of `shape` is kept."""
@@ -81,6 +92,32 @@ class Axes:
         if len(chosen) < len(self.named):
             raise AxisError(f"{keyword}={self.named} names an axis twice; name each once")
         return tuple((axis in chosen) != self.reduces for axis in range(ndim))
+
+
+def dimension_names(dim: Any, dims: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
+    """Return the names that `dim` gives. As in xarray, `...` stands for all of `dims`."""
+    return dims if dim is ... else tuple(dim) if isinstance(dim, set | frozenset) else _items(dim)
+
+
+def positions_of(
+    keyword: str, names: Sequence[Hashable], dims: tuple[Hashable, ...], name: str
+) -> tuple[int, ...]:
+    """Return the axis of each of `names` among the dimensions of the array called `name`."""
+    for each in names:
+        if not isinstance(each, Hashable) or each not in dims:
+            raise AxisError(
+                argument(keyword, each) + f" is not a dimension of {name}; use one of {dims}"
+            )
+    if len(set(names)) < len(names):
+        raise AxisError(f"{keyword}={tuple(names)} names a dimension twice; name each once")
+    return tuple(map(dims.index, names))
+
+
+def without_dimensions(name: str) -> ArgumentError:
+    return ArgumentError(
+        f"dim names the dimensions of an xarray object, but {name} has no named dimensions; "
+        "give axis (the axes to reduce) or per (those to keep)"
+    )
 
 
 def _items(value: Any) -> tuple[Any, ...]:

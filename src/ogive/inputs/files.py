@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from ogive.core import dtypes
+from ogive.core.axes import Axes
 from ogive.core.block import Block, block_bytes
 from ogive.core.boxes import Box
 from ogive.core.dtypes import Array
@@ -71,13 +72,18 @@ def first_slab(sample: Sample, limit: int) -> Slab:
     return next(slabs, None) or sample.load()
 
 
+def band_names(image: Any) -> list[str]:
+    return image.band_names() or []
+
+
 class Files(Source):
     in_memory = False
     on_block: Callable[[int, Slab, Box, Iterator[Block]], Iterator[Block]] | None = None
     """Wraps each slab's blocks in the first pass. It also gets the sample's number and the crop."""
 
-    def __init__(self, data: dataset.Dataset, spec: InputSpec) -> None:
-        self._axes = axes = spec.axes(data.layout)
+    def __init__(self, data: dataset.Dataset, spec: InputSpec, axes: Axes | None = None) -> None:
+        """`axes` may stand in for those of `spec`."""
+        self._axes = axes = axes or spec.axes(data.layout)
         if spec.axis is not None and len(data) > 1:
             raise ArgumentError(
                 f"axis needs one array, but the files hold {len(data)}; "
@@ -173,6 +179,26 @@ class Files(Source):
     @property
     def skipped(self) -> tuple[str, ...]:
         return tuple(sorted(self._read_state.failed))
+
+    @property
+    def labels(self) -> tuple[Any, ...] | None:
+        """The names of a table's columns or of the first raster's bands, if those are kept."""
+        kept = self._axes.kept(self.first_shape, self._first)
+        if self.names or kept.count(True) != 1 or not kept[-1]:
+            return super().labels
+        if tables := self._catalog.tables:
+            return tables[0].channels
+        if self._catalog.kind != "image":
+            return None
+        readable = (x for x in self.samples if x.path not in self._read_state.failed)
+        first: Any = next(readable, None)
+        bands = self._band_names(first) if first and first.named_tiff() else []
+        if not any(bands) or len(bands) != self._all_slices[0]:
+            return None
+        return tuple(name or str(band) for band, name in enumerate(bands))
+
+    def _band_names(self, sample: Sample) -> list[str]:
+        return band_names(sample)
 
     def crop(self, box: Box) -> Self:
         other = super().crop(box)

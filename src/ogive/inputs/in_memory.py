@@ -15,6 +15,7 @@ from ogive.core.batch import Batch
 from ogive.core.device_array import DeviceArray
 from ogive.core.errors import ArgumentError, ArgumentTypeError
 from ogive.inputs.arrays import Arrays, Entries, Masks
+from ogive.inputs.libraries import holds_labelled
 from ogive.inputs.masks import mask_of, masks_for
 from ogive.inputs.source import Source
 from ogive.inputs.spec import InputSpec
@@ -55,12 +56,24 @@ def no_positions() -> ArgumentError:
     )
 
 
+def no_cluster(data: object) -> ArgumentError:
+    return ArgumentError(
+        f"client measures files and Dask arrays, not this {type(data).__name__}; "
+        "leave client out, or pass dask.array.from_array(...)"
+    )
+
+
 def arrays_of(data: Any, axes: Axes, where: Any, nodata: float | None) -> Arrays:
     return pool(*_adopted(data, where, "the data"), axes, nodata)
 
 
 def batch_of(data: Any, where: Any) -> tuple[Entries, Masks]:
     """Return the arrays in a meter's batch, and a mask for each."""
+    if type(data) is not np.ndarray and holds_labelled(data):
+        from ogive.inputs.labelled import kind
+        from ogive.inputs.labelled.pooling import Pooling
+
+        return kind.loaded_entries(kind.arrays_in(data, where, Pooling(Axes())))
     if type(data) is np.ndarray or is_array(data):
         return [("the batch", locate(data))], [mask_of(where)]
     if not isinstance(data, list | tuple | Mapping | Number | range):
@@ -146,4 +159,5 @@ def _stacked(data: Any) -> Any:
     values = np.stack([dtypes.to_numpy(x.values, x.dtype) for _, x in arrays], dtype=dtype.numpy)
     if all(x.hidden is None for _, x in arrays):
         return values
-    return np.ma.array(values, mask=[np.ma.getmaskarray(entry) for entry in data])
+    none = np.zeros(values.shape[1:], bool)
+    return np.ma.array(values, mask=[none if x.hidden is None else x.hidden for _, x in arrays])

@@ -6,8 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from ogive.core.adopt import is_tensor
-from ogive.core.errors import ArgumentError
 from ogive.inputs import in_memory
+from ogive.inputs.libraries import holds_labelled
 from ogive.inputs.source import Source
 from ogive.inputs.spec import InputSpec
 
@@ -40,12 +40,13 @@ def open_input(data: Any, spec: InputSpec) -> Source:
         clients.check(spec.client)
     elif type(data) is np.ndarray or is_tensor(data):
         return in_memory.open(data, spec)
+    if holds_labelled(data):  # Such an object may wrap any of the other kinds.
+        from ogive.inputs.labelled import kind as labelled
+
+        return labelled.open(data, spec)
     kind = next(kind for kind in _kinds() if kind.accepts(data))
     if spec.client is not None and not kind.RUNS_ON_CLUSTER:
-        raise ArgumentError(
-            f"client measures files and Dask arrays, not this {type(data).__name__}; "
-            "leave client out, or pass dask.array.from_array(...)"
-        )
+        raise in_memory.no_cluster(data)
     if spec.indexed and kind is not in_memory:
         raise in_memory.no_positions()
     return kind.open(data, spec)

@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator
 from itertools import compress
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from ogive.core.device_array import DeviceArray
 from ogive.core.dtypes import DType
 from ogive.core.errors import ArgumentError, DataError
 from ogive.core.messages import alternatives, argument
+
+if TYPE_CHECKING:
+    from ogive.inputs.labelled.names import Names
 
 
 class Piece(NamedTuple):
@@ -72,11 +75,16 @@ class Source(ABC):
     """Whether reading costs much more than the kernels do, so that passes are worth saving."""
     tensors: bool = False
     """Whether a stream has given torch tensors, so that its quantiles should be one too."""
-    labels: tuple[Any, ...] | None = None
-    """The names of the slices, if one axis is kept and the data names its entries."""
+    names: "Names | None" = None
+    """What a frame or an xarray object calls its axes and their entries."""
     unit: bool = False
     scale: int = 1
     """Results are divided by this."""
+
+    @property
+    def labels(self) -> tuple[Any, ...] | None:
+        """The names of the slices, if one axis is kept and the data names its entries."""
+        return None if self.names is None else self.names.labels
 
     @property
     def result_shape(self) -> tuple[int, ...]:

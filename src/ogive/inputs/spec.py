@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ogive.core.axes import Axes
+from ogive.core.axes import Axes, without_dimensions
+from ogive.core.errors import ArgumentError
 from ogive.core.record import Record
 
 
@@ -26,6 +27,13 @@ class InputSpec(Record):
         unset = self.per is self.layout is self.where is self.client is self.nodata is None
         return unset and self.dim is None and not self.indexed
 
+    def check_dim(self) -> None:
+        if self.dim is not None and not (self.axis is self.per is None):
+            other = "per" if self.axis is None else "axis"
+            raise ArgumentError(f"give dim (the dimensions to reduce) or {other}, not both")
+
     def axes(self, own_layout: str | None = None) -> Axes:
         """Check `axis`, `per` and `layout`, against the layout that the data brings."""
+        if self.dim is not None:  # Data that has named dimensions has replaced it by now.
+            raise without_dimensions("the data")
         return Axes.parse(self.axis, self.per, self.layout, own_layout)

@@ -9,6 +9,7 @@ from typing import Any
 from ogive.core.adopt import is_array
 from ogive.core.batch import Batch
 from ogive.core.errors import ArgumentTypeError
+from ogive.inputs.libraries import library_of
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def _iterates(arrays: object) -> bool:
 def _batches(arrays: Iterable[Any], layouts: set[str]) -> Iterator[Sequence[Any]]:
     """Yield each array, or the samples of each `Batch`, whose layout is added to `layouts`."""
     for item in arrays:
-        if not is_array(item):
+        if not (is_array(item) or library_of(item)):
             raise ArgumentTypeError(
                 f"a stream gives arrays, but this one gave {_described(item)}; pass {_remedy(item)}"
             )

@@ -5,18 +5,23 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from ogive.core.adopt import is_array, is_tensor, locate
+from ogive.core.adopt import Adopted, is_array, is_tensor, locate
 from ogive.core.boxes import Box
 from ogive.core.errors import ArgumentError, DataError, OgiveError
 from ogive.inputs.arrays import Arrays, Entries
 from ogive.inputs.batch_buffer import BatchBuffer, Schema, finer
+from ogive.inputs.libraries import library_of
 from ogive.inputs.masks import lists_masks, mask_of
 from ogive.inputs.source import Chunking, Piece, Restart, Source
 from ogive.inputs.spec import InputSpec
 from ogive.inputs.stream import Stream, once, replayed
 from ogive.inputs.tensors import home_of
+
+if TYPE_CHECKING:
+    from ogive.inputs.labelled.names import Names
+    from ogive.inputs.labelled.pooling import Pooling
 
 RUNS_ON_CLUSTER = False
 _LIKELY_SIZE = 1 << 24
@@ -64,6 +69,9 @@ class _ReadState:
 class Streamed(Source):
     in_memory = False
     nbytes = 0
+    _pooling: "Pooling | None" = None
+    """Set if the first array is another library's object. It then applies `where` to each."""
+    _has_begun = False
 
     def __init__(self, stream: Stream, spec: InputSpec) -> None:
         """Read the first batch, which tells the dtype and the shape."""
@@ -77,11 +85,13 @@ class Streamed(Source):
             raise DataError(
                 "the stream gave no arrays; an iterator that has been read already has none left"
             )
-        self.axes = spec.axes(stream.layout())
+        self.axes = self._pooling.axes if self._pooling else spec.axes(stream.layout())
         self.schema = Schema.of(first, self.axes)
         self._read_state = _ReadState(self.schema, begun, [first], None, home_of(first))
         self.dtype, self.shape = self.schema.dtype, self.schema.shape
         self.keepdims_shape = self.schema.keepdims_shape
+        if self._pooling:
+            self.keepdims_shape = self._pooling.keepdims_shape(self.shape, self.keepdims_shape)
         self._box: Box | None = None
         self.arrays = len(first)
         self.size = max(_LIKELY_SIZE, math.prod(self.shape), *(x.values.size for _, x in first))
@@ -94,6 +104,22 @@ class Streamed(Source):
     def on_device(self) -> bool:  # type: ignore[override]
         return self.home is not None
 
+    @property
+    def names(self) -> "Names | None":  # type: ignore[override]
+        return self._pooling.names if self._pooling else None
+
+    def _located(self, array: Any, name: str) -> Adopted:
+        is_first, self._has_begun = not self._has_begun, True
+        if not (self._pooling or library_of(array)):
+            return locate(array, name)
+        from ogive.inputs.labelled.pooling import Pooling, masked
+
+        if is_first:
+            self._pooling, self.mask = Pooling.of(self._spec), None
+        if self._pooling:
+            return masked(*self._pooling.take(array, self._spec.where, name), name)
+        return masked(*Pooling.of(InputSpec()).take(array, None, name), name)
+
     def _read(self) -> Generator[Entries, None, None]:
         count = 0
         try:
@@ -101,7 +127,8 @@ class Streamed(Source):
                 entries = []
                 for array in batch:
                     self.tensors = self.tensors or is_tensor(array)
-                    entries.append((name := f"array {count} of the stream", locate(array, name)))
+                    name = f"array {count} of the stream"
+                    entries.append((name, self._located(array, name)))
                     count += 1
                 if entries:
                     yield entries

@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 from numpy.typing import ArrayLike
 
 from ogive.core.checks import flag
 from ogive.core.errors import OgiveError, named
 from ogive.inputs.in_memory import tensors_in
+from ogive.inputs.libraries import library_of
 from ogive.inputs.spec import InputSpec
 from ogive.measure import order, small
 from ogive.measure.dispatch import measure, source_of
@@ -50,8 +51,10 @@ def summarize(
     Args:
         data: An array or tensor; a list, tuple or dict of them, measured as one; a path;
             a `Dataset`; a function that returns a fresh iterator of arrays, which is read as often
-            as needed; any other iterable of arrays, which is read once; or a Dask array, which is
-            read on its scheduler. It is never modified.
+            as needed; any other iterable of arrays, which is read once; a Dask array, which is
+            read on its scheduler; a pandas, Polars or Arrow frame or column; an open Zarr, h5py or
+            netCDF4 array; or an xarray object. An `xarray.Dataset` gives a dict of results by
+            variable. It is never modified.
         axis: The axes to reduce, as in NumPy. With it, a list means the stacked array.
         quantiles: Levels in [0, 1].
         method: Any of the 13 of `numpy.quantile`.
@@ -194,8 +197,22 @@ def _route(call: str, data: Any, spec: InputSpec, q: Any, options: Options) -> A
 def _summarize(data: Any, spec: InputSpec, q: Any, options: Options) -> Stats:
     try:
         request = checked_request(q, options)
-        stats = small.summarize(data, spec, request)
-        return stats or measure(source_of(data, spec, request), request).stats()
+        if stats := small.summarize(data, spec, request):
+            return stats
+        if library_of(data) == "dataset":
+            from ogive.measure import labelled
+
+            each: Any = labelled.by_variable(
+                data, spec, lambda x, own: _summarize(x, own, q, options)
+            )
+            return cast(Stats, each)
+        source = source_of(data, spec, request)
+        stats = measure(source, request).stats()
+        if source.names is None:
+            return stats
+        from ogive.stats.conversions import with_dimensions
+
+        return with_dimensions(stats, source.names, request.keepdims)
     except OgiveError as error:
         error._call = "summarize: "
         raise
@@ -225,8 +242,20 @@ def _quantile(call: str, data: Any, spec: InputSpec, q: Any, options: Options) -
             return autograd.checked_quantile(data, spec, request)
         if (found := small.quantile(data, spec, request)) is not None:
             return found
+        if library_of(data) == "dataset":
+            from ogive.measure import labelled
+
+            each = labelled.by_variable(
+                data, spec, lambda x, own: _quantile(call, x, own, q, options)
+            )
+            return each if spec.dim is None else labelled.joined(each, spec.indexed)
         source = source_of(data, spec, request)
-        return order.quantiles(source, request, bool(tensors), spec.indexed)
+        found = order.quantiles(source, request, bool(tensors), spec.indexed)
+        if spec.dim is None:
+            return found
+        from ogive.measure import labelled
+
+        return labelled.data_arrays(found, source, request, call)
     except OgiveError as error:
         error._call = f"{call}: "
         raise

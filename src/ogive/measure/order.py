@@ -28,6 +28,8 @@ def check_indexed(spec: InputSpec, method: str) -> None:
             f"return_index needs a method that picks an element ({', '.join(_PICKING)}), "
             f"not {method!r}"
         )
+    if isinstance(spec.dim, tuple | list | set | frozenset) or spec.dim is ...:
+        raise ArgumentError(f"return_index needs the name of one dimension, not dim={spec.dim!r}")
     if isinstance(spec.axis, tuple | list) or (
         spec.axis is None and spec.per not in (None, (), [])
     ):

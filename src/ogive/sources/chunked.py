@@ -1,7 +1,7 @@
 """Arrays that are stored in chunks and read by slicing, as in HDF5 and Zarr."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from itertools import islice
@@ -47,20 +47,10 @@ class ChunkedSample(ArraySample):
 
     def parts(self, limit: int) -> Iterator[Part]:
         most = max(1, limit // self.header.dtype.itemsize)
-        reads = self._aligned(most)
+        reads = aligned_boxes(tuple(slice(0, n) for n in self.header.shape), self.chunks, most)
         while some := list(islice(reads, _READS_IN_PART if prod(self._steps) <= most else 1)):
             nbytes = sum(prod(_shape(box)) for box in some) * self.header.dtype.itemsize
             yield Part(nbytes, partial(self._read, some, most))
-
-    def _aligned(self, most: int) -> Iterator[Box]:
-        """Cover the array with boxes of whole chunks: at most `most` values, or else one chunk."""
-        axes = list(zip(self.header.shape, self._steps, strict=True))
-        grid = [-(-size // step) for size, step in axes]
-        for cells in boxes(grid, max(1, most // prod(self._steps))):
-            yield tuple(
-                slice(some.start * step, min(some.stop * step, size))
-                for some, (size, step) in zip(cells, axes, strict=True)
-            )
 
     def _read(self, reads: list[Box], most: int) -> Iterator[Slab]:
         stored = self.header.stored
@@ -83,6 +73,23 @@ class Unreadable(Sample):
 
     def load(self) -> Slab:
         raise BadFileError(self.path, self._reason)
+
+
+def aligned_boxes(region: Box, chunks: Sequence[int], most: int) -> Iterator[Box]:
+    """Cover a region with boxes that end where chunks do: at most `most` values, or one chunk."""
+    axes = [(part, max(1, step)) for part, step in zip(region, chunks, strict=True)]
+    if 0 in _shape(region):
+        return
+    grid = [-(-part.stop // step) - part.start // step for part, step in axes]
+    each = prod(min(step, part.stop - part.start) for part, step in axes)
+    for cells in boxes(grid, max(1, most // each)):
+        yield tuple(
+            slice(
+                max((part.start // step + some.start) * step, part.start),
+                min((part.start // step + some.stop) * step, part.stop),
+            )
+            for some, (part, step) in zip(cells, axes, strict=True)
+        )
 
 
 def _shape(box: Box) -> tuple[int, ...]:

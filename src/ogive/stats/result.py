@@ -35,6 +35,7 @@ class Stats:
 
     Each statistic is an array in the shape of the kept axes, or a NumPy scalar if no axis was
     kept. It prints as a table, and two are equal if all their fields are, NaN being equal to NaN.
+    `labels` are compared only if both have them.
     """
 
     count: Any
@@ -125,6 +126,26 @@ class Stats:
 
         return document.decode(content)
 
+    def to_pandas(self) -> Any:
+        """Return a pandas `DataFrame` with a row for each channel and a column for each statistic.
+
+        The index is `labels`. A quantile's column is named like "50%". Fields that are not one
+        number for each channel, such as the histogram, are left out.
+        """
+        from ogive.stats import conversions
+
+        return conversions.to_pandas(self)
+
+    def to_xarray(self) -> Any:
+        """Return an xarray `Dataset` with a variable for each statistic.
+
+        Results of xarray data have its dimensions and coordinates. Others have the dimension
+        "channel", or "dim_0", "dim_1" and so on if several axes were kept.
+        """
+        from ogive.stats import conversions
+
+        return conversions.to_xarray(self)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write strict JSON to `path`, whole or not at all."""
         from ogive.stats import file
@@ -141,7 +162,10 @@ class Stats:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Stats):
             return NotImplemented
-        return all(_same(getattr(self, x.name), getattr(other, x.name)) for x in fields(self))
+        # Results that were stored before they had labels still equal the same results today.
+        ignored = "labels" if self.labels is None or other.labels is None else None
+        names = (x.name for x in fields(self) if x.name != ignored)
+        return all(_same(getattr(self, name), getattr(other, name)) for name in names)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({name: _read_only(value) for name, value in state.items()})

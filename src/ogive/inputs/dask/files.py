@@ -13,7 +13,7 @@ from ogive.core.errors import BadFileError
 from ogive.inputs.dask import clients
 from ogive.inputs.dask.source import DaskSource, Partition, compressed, decompressed
 from ogive.inputs.depth import Depth
-from ogive.inputs.files import OPENING_BYTES, Files, ReadState, first_slab
+from ogive.inputs.files import OPENING_BYTES, Files, ReadState, band_names, first_slab
 from ogive.inputs.spec import InputSpec
 from ogive.sources.dataset import Dataset
 from ogive.sources.sample import Part, Sample, Slab
@@ -82,6 +82,9 @@ class ClusterFiles(Files, DaskSource):
         if isinstance(found, BadFileError):
             raise found
         return found
+
+    def _band_names(self, sample: Sample) -> list[str]:
+        return list(clients.call(self.client, band_names, sample))
 
     @cached_property
     def _runs(self) -> list[tuple[int, bytes]]:

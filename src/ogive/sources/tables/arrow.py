@@ -91,5 +91,6 @@ def _nulls(array: Any) -> Array:
 
 
 def _bits(array: Any, buffer: int) -> Array:
-    packed, start = np.frombuffer(array.buffers()[buffer], np.uint8), array.offset
+    skipped, start = divmod(array.offset, 8)
+    packed = np.frombuffer(array.buffers()[buffer], np.uint8)[skipped:]
     return np.unpackbits(packed, count=start + len(array), bitorder="little")[start:].view(bool)

@@ -15,8 +15,9 @@ from ogive.sources.tables import direct, numerals
 from ogive.sources.tables.arrow import values_of
 from ogive.sources.tables.cells import Cells
 from ogive.sources.tables.dialect import Dialect, Remark
+from ogive.sources.tables.exact import EXACT
 from ogive.sources.tables.inference import Notation, remark_on_numbers
-from ogive.sources.tables.table import EXACT, Table
+from ogive.sources.tables.table import Table
 
 
 class _Group(NamedTuple):

@@ -15,7 +15,8 @@ from ogive.sources.faults import confirms
 from ogive.sources.tables import numerals
 from ogive.sources.tables.cells import Cells
 from ogive.sources.tables.dialect import Dialect, Remark
-from ogive.sources.tables.table import EXACT, Column
+from ogive.sources.tables.exact import EXACT
+from ogive.sources.tables.table import Column
 
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal|合計|合计|итого):?")
 

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from ogive.core import dtypes
 from ogive.sources.tables import arrow
-from ogive.sources.tables.table import EXACT, Column, unique
+from ogive.sources.tables.exact import EXACT
+from ogive.sources.tables.table import Column, unique
 
 _INT64 = dtypes.named("int64")
 _VALUES_AT_ONCE, _LISTS_AT_ONCE = 1 << 16, 1 << 10
@@ -33,15 +34,15 @@ def described(
     reader: Any, schema: Any, groups: Sequence[Any], leaves: Sequence[int]
 ) -> list[Column]:
     """Return a column for each field. `leaves` has the number of each field's first leaf column."""
-    indices = _indices(schema)
+    indices = index_columns(schema)
     columns = [
-        _column(name, field, _Leaf(reader, groups, leaf))
+        column_of(name, field, Leaf(reader, groups, leaf))
         for name, field, leaf in zip(unique(schema.names), schema, leaves, strict=False)
     ]
     return [replace(x, index=True) if x.name in indices else x for x in columns]
 
 
-def _indices(schema: Any) -> set[str]:
+def index_columns(schema: Any) -> set[str]:
     """Return the names of the fields that pandas wrote from a frame's index."""
     # The table can be read without this metadata.
     with suppress(ValueError, LookupError, TypeError):
@@ -51,7 +52,7 @@ def _indices(schema: Any) -> set[str]:
     return set()
 
 
-class _Leaf:
+class Leaf:
     """A leaf column of a Parquet file, across all its row groups."""
 
     def __init__(self, reader: Any, groups: Sequence[Any], number: int) -> None:
@@ -66,7 +67,7 @@ class _Leaf:
     def scanned_bounds(self, depth: int) -> list[Any]:
         """Return the least and the greatest value of each batch, by reading the column."""
         found = []
-        for array in self._arrays(_LISTS_AT_ONCE if depth else _VALUES_AT_ONCE):
+        for array in self.arrays(_LISTS_AT_ONCE if depth else _VALUES_AT_ONCE):
             for _ in range(depth):
                 array = arrow.plain(array).flatten()
             wide = arrow.plain(array).cast(pa.decimal256(76, 0))
@@ -82,7 +83,7 @@ class _Leaf:
         values = sum(group.column(self._number).num_values for group in self._groups)
         seen: list[set[int]] = [set() for _ in range(depth)]
         at_once = max(1, min(_LISTS_AT_ONCE, rows * _VALUES_AT_ONCE // max(values, 1)))
-        for array in self._arrays(at_once):
+        for array in self.arrays(at_once):
             each = 1
             for lengths in seen:
                 array = arrow.plain(array)
@@ -94,13 +95,13 @@ class _Leaf:
                 break
         return tuple(max(lengths, default=0) for lengths in seen)
 
-    def _arrays(self, rows: int) -> Iterator[Any]:
+    def arrays(self, rows: int) -> Iterator[Any]:
         every = range(len(self._groups))
         for batch in self._reader.iter_batches(rows, every, [self._number], use_threads=False):
             yield batch.column(0)
 
 
-def _column(name: str, field: Any, leaf: _Leaf) -> Column:
+def column_of(name: str, field: Any, leaf: Leaf) -> Column:
     depth = 0
     while arrow.is_list(kind := arrow.stored(field.type)):
         depth, field = depth + 1, kind.value_field

@@ -22,9 +22,8 @@ from ogive.sources.formats import File
 from ogive.sources.options import Options
 from ogive.sources.sample import Sample, Slab
 from ogive.sources.tables.arrow import numbers
+from ogive.sources.tables.exact import inexact
 
-EXACT = 1 << 53
-"""Float64 holds every integer up to this."""
 _LOADED_AT_ONCE = 4 << 20
 
 
@@ -132,7 +131,7 @@ class Table(Sample):
                 values[box], hidden[box] = slab.values, slab.hidden is not None and slab.hidden
         if hidden.any():
             if self.dtype.kind != "f":
-                if (value := _inexact(values, hidden)) is not None:
+                if (value := inexact(values, hidden)) is not None:
                     raise DataError(
                         f"{self.path} has nulls, which only floats can show, and {value}, which no "
                         "float can hold; statistics take both, or exclude one of the columns"
@@ -171,7 +170,7 @@ class Table(Sample):
         self, column: Column, values: Array, hidden: Array | None, dtype: DType
     ) -> tuple[Array, Array | None]:
         rounds = dtype.kind == "f" and values.dtype.kind in "iu" and values.itemsize == 8
-        if rounds and (value := _inexact(values, hidden)) is not None:
+        if rounds and (value := inexact(values, hidden)) is not None:
             raise self.too_long(column, value)
         return values, hidden
 
@@ -210,17 +209,6 @@ def _joined(
         if hidden is not None:
             flags[:, start:stop] = hidden
     return out.T, flags
-
-
-def _inexact(values: Array, hidden: Array | None) -> int | None:
-    """Return one of the integers `values` that float64 cannot hold, if there is any."""
-    if not values.size or -EXACT <= int(values.min()) <= int(values.max()) <= EXACT:
-        return None
-    shown = values.ravel() if hidden is None else values[~hidden]
-    with np.errstate(invalid="ignore"):
-        rounded = shown.astype(np.float64)
-        lost = (rounded.astype(shown.dtype) != shown) | (rounded >= np.iinfo(shown.dtype).max + 1.0)
-    return int(shown[lost.argmax()]) if lost.any() else None
 
 
 def unique(names: Sequence[str]) -> list[str]:
