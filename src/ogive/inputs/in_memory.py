@@ -15,7 +15,6 @@ from ogive.core.batch import Batch
 from ogive.core.device_array import DeviceArray
 from ogive.core.errors import ArgumentError, ArgumentTypeError
 from ogive.inputs.arrays import Arrays, Entries, Masks
-from ogive.inputs.libraries import holds_labelled
 from ogive.inputs.masks import mask_of, masks_for
 from ogive.inputs.source import Source
 from ogive.inputs.spec import InputSpec
@@ -69,11 +68,6 @@ def arrays_of(data: Any, axes: Axes, where: Any, nodata: float | None) -> Arrays
 
 def batch_of(data: Any, where: Any) -> tuple[Entries, Masks]:
     """Return the arrays in a meter's batch, and a mask for each."""
-    if type(data) is not np.ndarray and holds_labelled(data):
-        from ogive.inputs.labelled import kind
-        from ogive.inputs.labelled.pooling import Pooling
-
-        return kind.loaded_entries(kind.arrays_in(data, where, Pooling(Axes())))
     if type(data) is np.ndarray or is_array(data):
         return [("the batch", locate(data))], [mask_of(where)]
     if not isinstance(data, list | tuple | Mapping | Number | range):

@@ -288,7 +288,7 @@ def test_memory_does_not_grow(dtype, options):
         ({"max_count": 9, "rtol": 0.1}, ValueError, "not both"),
         ({"disk": "lots"}, ValueError, "disk is bytes"),
         ({"spill_dir": "no/such/folder"}, ValueError, "not a folder"),
-        ({"per": "C"}, ValueError, "layout"),
+        ({"per": (0, "C")}, ValueError, "layout"),
         ({"quantiles": [99]}, ValueError, "0.99"),
     ],
 )

@@ -14,6 +14,7 @@ from ogive.core.checks import number
 from ogive.core.errors import ArgumentError, ArgumentTypeError, NotComputableError, OgiveError
 from ogive.core.locks import fork_safe_lock
 from ogive.inputs.in_memory import batch_of
+from ogive.inputs.libraries import holds_labelled
 from ogive.inputs.store import Budget
 from ogive.kernels.rounding import LEAST_RTOL
 from ogive.measure.api import NanPolicy, Per, untraced
@@ -55,7 +56,8 @@ class Meter:
     pickles, retained values included.
 
     Args:
-        per: The axes of each batch to keep, as numbers or layout letters.
+        per: The axes of each batch to keep, as numbers or layout letters. Without `layout`, the
+            names of an xarray object's dimensions, or "C" for a frame's columns.
         quantiles: Levels in [0, 1].
         rtol: Allow each order statistic this relative error, and take bounded memory.
         max_count: Stay exact, but keep only the tails that the quantiles can need among this many
@@ -103,18 +105,22 @@ class Meter:
         rtol, max_count = _checked_bounds(rtol, max_count)
         retention = retention_of(request, _ADVICE, disk, _folder(spill_dir))
         retention = retention.replace(rtol=rtol, max_count=max_count)
-        self._reducer = StreamingReducer(Axes.parse(None, per, layout), retention)
+        self._reducer = StreamingReducer(Axes.for_batches(per, layout), retention)
         self._lock = fork_safe_lock()
 
     @_public
     def update(self, batch: Any, where: Any = None) -> None:
         """Add an array or tensor, or a list, dict or `Batch` of them. No reference is kept.
 
+        A frame, a `DataArray` or a lazy array is taken as `summarize` takes it.
         `where` is a broadcastable mask of the values that count, or one for each array.
         """
         if isinstance(batch, Batch):
             Axes.parse(None, None, self._reducer.axes.layout, batch.layout or None)
             batch = list(batch)
+        if self._reducer.axes.names or holds_labelled(batch):
+            with self._lock:
+                return self._reducer.add_labelled(batch, where)
         entries, masks = batch_of(batch, where)
         with self._lock:
             self._reducer.add(entries, masks)
@@ -138,7 +144,12 @@ class Meter:
         with self._lock:
             if self._reducer.state is None:
                 raise NotComputableError("the meter has seen no values; call update first")
-            return self._reducer.results().stats()
+            stats, names = self._reducer.results().stats(), self._reducer.names
+        if names is None:
+            return stats
+        from ogive.stats.conversions import with_dimensions
+
+        return with_dimensions(stats, names, keepdims=False)
 
     @_public
     def reset(self) -> None:
@@ -186,7 +197,7 @@ class Meter:
         """Return the arguments that decide the results."""
         reducer, asked = self._reducer, self._reducer.request
         return {
-            "per": sorted(reducer.axes.named),
+            "per": sorted(reducer.axes.names) or sorted(reducer.axes.named),
             "quantiles": asked.q.tolist(),
             "rtol": reducer.retention.rtol,
             "max_count": reducer.retention.max_count,

@@ -8,9 +8,12 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from ogive.core import dtypes
+from ogive.core.adopt import Adopted
 from ogive.core.axes import Axes
 from ogive.core.errors import DataError, DTypeError
 from ogive.executors import driver, threads
@@ -18,6 +21,7 @@ from ogive.inputs.arrays import Entries, Masks
 from ogive.inputs.batch_buffer import BatchBuffer, Schema, finer, pooled
 from ogive.inputs.retained import Retained
 from ogive.inputs.source import Chunking, Source, unlike_shapes
+from ogive.inputs.spec import InputSpec
 from ogive.inputs.store import Budget, Store
 from ogive.inputs.tensors import pool
 from ogive.kernels.coding import coding
@@ -30,6 +34,10 @@ from ogive.stats.accumulators.values import ValuesAccumulator
 from ogive.stats.builder import ResultBuilder, nan_error
 from ogive.stats.request import Request, size_in_bytes
 from ogive.stats.statistics import requested, statistics_of
+
+if TYPE_CHECKING:
+    from ogive.inputs.labelled.lazy_source import LazyArrays
+    from ogive.inputs.labelled.names import Names
 
 DISK = "8GiB"
 
@@ -67,6 +75,8 @@ class StreamingReducer:
     def __init__(self, axes: Axes, retention: Retention) -> None:
         self.axes, self.retention, self.request = axes, retention, retention.request
         self.state: ReducerState | None = None
+        self.names: Names | None = None
+        """Those of the first batch that had any. Later batches are arranged to match."""
 
     @property
     def stores(self) -> list[Store]:
@@ -97,6 +107,32 @@ class StreamingReducer:
         with self._undoing(state):
             batch, chunking = state.buffer.cut(entries, masks, partial(self._chunking, state))
             self.state = self._scanned(state, batch, chunking, True)
+
+    def add_labelled(self, batch: Any, where: Any) -> None:
+        """Like `add`, for frames, xarray's objects and lazy arrays."""
+        from ogive.inputs.labelled import kind
+        from ogive.inputs.labelled.lazy_source import LazyArrays
+        from ogive.inputs.labelled.pooling import Pooling
+
+        pooling = Pooling(self.axes, names=self.names)
+        arrays, request = kind.arrays_in(batch, where, pooling), self.request
+        if kind.must_stream(arrays, request.memory):
+            spec = InputSpec(nodata=request.nodata, memory=request.memory)
+            self._add_lazy(LazyArrays(arrays, self.axes, spec))
+        else:
+            self.add(*kind.loaded_entries(arrays))
+        self.names = pooling.names if self.state else None
+
+    def _add_lazy(self, source: "LazyArrays") -> None:
+        """Count arrays that are too large to load in one scan, which can then fail as a whole."""
+        zero = np.zeros((), source.dtype.storage)
+        like = Adopted(np.broadcast_to(zero, source.first_shape), source.dtype)
+        state = self._state_for([("the batch", like)])
+        source.widen(state.buffer.schema.dtype)
+        with self._undoing(state):
+            if state.buffered:
+                self.state = state = self._flushed(state, True)
+            self.state = self._scanned(state, source, self._chunking(state, source), True)
 
     def _state_for(self, entries: Entries) -> ReducerState:
         """Return the state, or a new one, with a dtype that holds these arrays."""
@@ -187,7 +223,8 @@ class StreamingReducer:
             return None
         schema, accumulators = self.state.buffer.schema, self.current(self.state)
         kept = {x.name: x.shared_state() if shared else x.state() for x in accumulators}
-        return {"dtype": schema.dtype.name, "shape": schema.shape, "kept": kept}
+        names = {} if self.names is None else {"names": self.names.state()}
+        return {"dtype": schema.dtype.name, "shape": schema.shape, "kept": kept, **names}
 
     def absorb(self, dump: Mapping[str, Any]) -> None:
         """Add the dump of a reducer with the same settings."""
@@ -198,6 +235,7 @@ class StreamingReducer:
         own = state.buffer.schema
         if own.shape != shape:
             raise unlike_shapes(name, shape, "this one", own.shape)
+        merged_names = self._names_with(dump.get("names"), shape)
         common = own._replace(dtype=pooled(own.dtype, schema.dtype, name))
         if schema.dtype is not common.dtype:
             self._check_widening(schema, common, "this meter")
@@ -213,9 +251,19 @@ class StreamingReducer:
                 self.state = state = self._flushed(state, True)
             state = state.compacted()
             self.state = self._with(state, [x.load(kept[x.name]) for x in state.accumulators])
+        self.names = merged_names
+
+    def _names_with(self, saved: Any, shape: tuple[int, ...]) -> "Names | None":
+        """Return the names of this reducer's results once it has absorbed those of a dump."""
+        if saved is None:
+            return self.names
+        from ogive.inputs.labelled.names import Names
+
+        other = Names.of_state(saved, shape)
+        return self.names.merged(other, bool(self.axes.names)) if self.names else other
 
     def clear(self) -> None:
-        stores, self.state = self.stores, None
+        stores, self.state, self.names = self.stores, None, None
         for store in stores:
             store.rewind()
 
@@ -223,7 +271,10 @@ class StreamingReducer:
         """Return the results so far, shaped for `source` if the batches came from one."""
         assert self.state is not None
         schema, accumulators = self.state.buffer.schema, self.current(self.state)
-        results = ResultBuilder(source or Retained(schema), self.request)
+        if source is None:
+            source = Retained(schema)
+            source.names = self.names
+        results = ResultBuilder(source, self.request)
         results.rtol = max((each.rtol for each in accumulators), default=0.0)
         for each in accumulators:
             if isinstance(each, ValuesAccumulator):
