@@ -57,6 +57,15 @@ def test_columns_keep_their_own_dtypes(per, tmp_path):
     assert all(og.Stats.from_dict(json.loads(json.dumps(x.to_dict()))) == x for x in found.values())
 
 
+def test_the_columns_of_a_frame():
+    table = pa.table({"x": [0.5, 1.5], "name": ["a", "b"], "n": [3, None]})
+    for frame in table, table.to_pandas():
+        found = og.summarize(frame, each=True)
+        assert {name: stats.mean for name, stats in found.items()} == {"x": 1, "n": 3}
+    with pytest.raises(ValueError, match="measures a frame's columns"):
+        og.summarize(table, per="N", each=True)
+
+
 def test_one_array_has_no_names():
     with pytest.raises(TypeError, match="summarize: each=True needs files, or a list or dict"):
         og.summarize(np.ones(3), each=True)

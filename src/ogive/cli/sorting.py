@@ -9,7 +9,8 @@ import numpy as np
 from ogive.cli.measuring import StatsOptions
 from ogive.core.errors import ArgumentError
 from ogive.measure.each import Measured
-from ogive.stats.display.table import number_columns, percent
+from ogive.stats.display.table import number_columns
+from ogive.stats.levels import percent
 
 
 def sort_key(column: str, job: StatsOptions, each: bool) -> Callable[[Measured], Any]:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias, TypeVar, cast
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike
 
@@ -194,7 +194,7 @@ def _route(call: str, data: Any, spec: InputSpec, q: Any, options: Options) -> A
     return untraced(_quantile)(call, data, spec, q, options)
 
 
-def _summarize(data: Any, spec: InputSpec, q: Any, options: Options) -> Stats:
+def _summarize(data: Any, spec: InputSpec, q: Any, options: Options) -> Any:
     try:
         request = checked_request(q, options)
         if stats := small.summarize(data, spec, request):
@@ -202,10 +202,7 @@ def _summarize(data: Any, spec: InputSpec, q: Any, options: Options) -> Stats:
         if library_of(data) == "dataset":
             from ogive.measure import labelled
 
-            each: Any = labelled.by_variable(
-                data, spec, lambda x, own: _summarize(x, own, q, options)
-            )
-            return cast(Stats, each)
+            return labelled.by_variable(data, spec, lambda x, own: _summarize(x, own, q, options))
         source = source_of(data, spec, request)
         stats = measure(source, request).stats()
         if source.names is None:

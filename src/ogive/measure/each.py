@@ -10,6 +10,7 @@ from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError, Da
 from ogive.core.pool import default_threads, share
 from ogive.core.progress import Progress
 from ogive.inputs import files
+from ogive.inputs.libraries import library_of
 from ogive.inputs.masks import lists_masks, masks_for
 from ogive.inputs.spec import InputSpec
 from ogive.sources.catalog import Catalog
@@ -42,6 +43,11 @@ def summarize_each(
     summarize: Callable[[Any, InputSpec, Options], Stats],
 ) -> dict[Any, Stats]:
     """Return a `Stats` for each name. `summarize` takes the options that replace the call's."""
+    if library_of(data) in ("pandas", "polars", "arrow") and hasattr(data, "columns"):
+        stats = summarize(data, spec.replace(per="C" if spec.per is None else spec.per), {})
+        if stats.labels is None or stats.count.ndim != 1:
+            raise ArgumentError("each=True measures a frame's columns; leave per and keepdims out")
+        return {label: slice_of(stats, (i,)) for i, label in enumerate(stats.labels)}
     if not files.accepts(data):
         entries = _entries(data)
         masks = masks_for(spec.where, list(entries))

@@ -35,7 +35,7 @@ def to_pandas(stats: "Stats") -> Any:
     columns: dict[str, Array] = {}
     for field, value in _measured(stats):
         if field.kind == "quantile":
-            percents = (f"{100 * levels.written(level):.13g}%" for level in stats.q.tolist())
+            percents = map(levels.percent, stats.q.tolist())
             columns |= {name: np.ravel(row) for name, row in zip(percents, value, strict=True)}
         elif _is_one_for_each_slice(value, shape):
             columns[field.name] = np.ravel(value)

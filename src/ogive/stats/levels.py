@@ -18,6 +18,11 @@ def written(level: float) -> float:
     return float(f"{level:.14g}")
 
 
+def percent(level: float) -> str:
+    """Return the header of a quantile's column."""
+    return f"{100 * written(level):.13g}%"
+
+
 def positions(asked: Array, wanted: ArrayLike) -> Array:
     """Return where each of the `wanted` levels lies among those that were `asked`."""
     try:

@@ -57,7 +57,7 @@ def tabulate(subject: str, entries: Sequence[Entry], skipped: Sequence[str]) -> 
     ]
     dtypes = list(dict.fromkeys(stats.dtype for stats in every))
     mixed = len(dtypes) > 1
-    percents = [percent(level) for level in every[0].q.tolist()]
+    percents = [levels.percent(level) for level in every[0].q.tolist()]
     headers = ["dtype"] * mixed + counts + ["min", "max", "mean", "std"]
     headers += _other_columns(every[0]) + percents
     rows = [row for entry in entries for row in _rows(entry, counts, mixed, len(headers))]
@@ -68,11 +68,6 @@ def tabulate(subject: str, entries: Sequence[Entry], skipped: Sequence[str]) -> 
     if len(skipped) > _MOST_SKIPPED:
         footer.append(f"skipped {len(skipped) - _MOST_SKIPPED:,} more")
     return Table(cells.printable(", ".join(facts)), headers, rows, footer)
-
-
-def percent(level: float) -> str:
-    """Return the header of a quantile's column."""
-    return f"{100 * levels.written(level):.13g}%"
 
 
 def number_columns(request: Request) -> list[str]:
