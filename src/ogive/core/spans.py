@@ -133,6 +133,29 @@ def split(span: Span, limit: int, whole: bool) -> Iterator[Span]:
         yield from map(span.cut, boxes(span.values.shape, limit))
 
 
+def observation_boxes(shape: Sequence[int], kept: Sequence[bool], limit: int) -> Iterator[Box]:
+    """Like `boxes`, but never cut the kept axes, even if they have more than `limit` values."""
+    axes = list(zip(shape, kept, strict=True))
+    slices = math.prod(size for size, keep in axes if keep)
+    for box in boxes([size for size, keep in axes if not keep], max(1, limit // slices)):
+        parts = iter(box)
+        yield tuple(slice(0, size) if keep else next(parts) for size, keep in axes)
+
+
+def joined_chunk(
+    shape: Sequence[int], chunk: Sequence[int], kept: Sequence[bool], limit: int
+) -> tuple[int, ...]:
+    """Return a chunk's shape with all of the kept axes, and its others cut to fit `limit`."""
+    axes = zip(shape, chunk, kept, strict=True)
+    joined = [max(1, size if keep else min(size, step)) for size, step, keep in axes]
+    return tuple(part.stop for part in next(observation_boxes(joined, kept, limit)))
+
+
+def observations_at_once(slices: int) -> int:
+    """Return how many values of each slice repay the work of updating every pair of slices."""
+    return min(slices, 1024)
+
+
 def blocks(span: Span, whole: bool) -> Iterator[Block]:
     """Yield a part from `split` as blocks, each valid until the next is asked for."""
     values = span.values

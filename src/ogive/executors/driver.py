@@ -57,10 +57,11 @@ def run(executor: Executor[Job], strategy: Strategy, put: Put) -> None:
 def reduce(executor: Executor[Any], put: Put) -> None:
     """Plan and run all that the executor's request asks of its source."""
     source = executor.source
+    planner.check(source.shape, executor.request)
     if math.prod(source.shape):
         reduction = planner.reduction_of(source, executor.request)
-        if reduction.statistics:
-            run(executor, planner.choose(reduction, source), put)
+        for strategy in planner.strategies(reduction, source) if reduction.statistics else ():
+            run(executor, strategy, put)
 
 
 def measure(

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ogive.core.block import block_bytes
 from ogive.core.boxes import Box, boxes
 from ogive.core.pool import default_threads, share
+from ogive.core.spans import observations_at_once
 from ogive.executors import driver
 from ogive.executors.driver import Advance, Executor
 from ogive.executors.tallies import MergeTree
@@ -19,6 +20,8 @@ from ogive.stats.request import Request
 
 _VALUES_PER_TALLY = 2048
 """A piece has this many values for each slice, to repay making and merging its tally."""
+_VALUES_PER_PAIR = 32
+"""The same for each pair of slices, if the tally compares them."""
 _PARTS = 4
 """The least pieces in a batch if their bounds affect rounding, and so cannot follow the threads."""
 _BUFFERS = 1 << 20
@@ -36,7 +39,8 @@ class Job(NamedTuple):
 class ThreadExecutor(Executor[Job]):
     def schedule(self, strategy: Strategy, complete: Callable[[list[Job]], None]) -> None:
         """A thread completes one range of slices before it starts another, to bound memory."""
-        source, slices, most = self.source, strategy.reduction.slices, strategy.slices_at_once
+        source = self.source.rejoined() if strategy.together else self.source
+        slices, most = strategy.reduction.slices, strategy.slices_at_once
         threads = self.request.threads or default_threads()
         if slices <= most:
             complete([Job(slice(0, slices), source, strategy.plans_for(slices, source), threads)])
@@ -77,6 +81,11 @@ def chunking_for(plans: Sequence[Plan[Any]], source: Source, request: Request) -
         copied = request.memory // 8 // source.dtype.itemsize
         block = copied if any(plan.copies for plan in plans) else 1 << 62
         return Chunking(block, block, whole)
+    if any(plan.together for plan in plans):
+        slices = math.prod(source.shape)
+        block = max(block, slices * observations_at_once(slices))
+        piece = max(block, _VALUES_PER_TALLY * slices, _VALUES_PER_PAIR * slices**2)
+        return Chunking(block, piece, whole, _PARTS)
     if any(plan.ordered for plan in plans):
         piece = max(block, _VALUES_PER_TALLY * math.prod(source.shape))
         return Chunking(block, piece, whole, _PARTS)
@@ -93,11 +102,14 @@ def scan(
     advance: Advance = driver.no_progress,
 ) -> list[Any]:
     """Return the tallies of one pass, on as many threads as are of use and fit in memory."""
+    if not source.together and any(plan.together for plan in plans):
+        source = source.rejoined()
     chunking = chunking or chunking_for(plans, source, request)
     threads = threads or request.threads or default_threads()
-    each = sum(plan.footprint for plan in plans) + _BUFFERS
+    each = sum(plan.footprint for plan in plans) + source.thread_bytes + _BUFFERS
     useful = -(-source.size // chunking.piece) if source.in_memory else threads
-    workers = 1 if source.on_device else max(1, min(threads, useful, request.memory // (2 * each)))
+    alone = source.on_device or (source.in_memory and any(plan.threaded for plan in plans))
+    workers = 1 if alone else max(1, min(threads, useful, request.memory // (2 * each)))
     return scan_pieces(plans, source, chunking, workers, advance)
 
 

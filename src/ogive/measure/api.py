@@ -31,6 +31,7 @@ def summarize(
     method: str = "linear",
     ddof: float = 0,
     moments: int = 2,
+    cov: bool = False,
     histogram: bool = False,
     each: bool = False,
     nan_policy: NanPolicy = "omit",
@@ -61,6 +62,8 @@ def summarize(
         ddof: The variance's divisor is `count - ddof`.
         moments: 4 adds `skew` and `kurtosis`, as SciPy's defaults define them: biased, and 0 for
             a normal distribution. They are NaN for a constant slice, and `ddof` does not apply.
+        cov: Also give `cov` and `corr`, the matrices of covariances and correlations between the
+            slices. An observation in which some slice's value is left out is left out of both.
         histogram: Also count the finite values of each slice in at most 256 equal bins.
         each: Return a dict with a `Stats` for each file, tensor, column or array, by its name.
         nan_policy: "omit" leaves NaN out, "propagate" makes its slice NaN, "raise" refuses it.
@@ -85,7 +88,7 @@ def summarize(
     options: Options = {
         "method": method, "nan_policy": nan_policy, "absolute": abs, "keepdims": keepdims,
         "nodata": nodata, "memory": memory, "threads": threads, "progress": progress,
-        "moments": moments, "ddof": ddof, "histogram": histogram,
+        "moments": moments, "ddof": ddof, "histogram": histogram, "cov": cov,
     }  # fmt: skip
     if each is not False:
         return untraced(_summarize_each)(each, data, spec, quantiles, options)

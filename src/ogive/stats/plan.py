@@ -92,8 +92,12 @@ class Plan(ABC, Generic[T]):
     """Whether merging rounds, so that tallies must be merged in a fixed tree."""
     whole = False
     """Whether each slice must lie whole in one block."""
+    together = False
+    """Whether each block must hold every slice, as when the plan compares slices."""
     copies = False
     """Whether it copies a block on a GPU. The blocks of its whole pass are then kept small."""
+    threaded = False
+    """Whether its scan has threads of its own, as BLAS does. More would only get in their way."""
     gathers = False
     """Whether its tally holds every value, so that it grows with the data."""
     footprint = 0

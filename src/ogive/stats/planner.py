@@ -24,12 +24,24 @@ class Strategy(NamedTuple):
     """What is asked of all the slices."""
     makers: list[Callable[[Reduction, Any], Plan[Any]]]
     slices_at_once: int
+    together: bool = False
+    """Whether a plan needs every slice in each block. The source must then be `rejoined`."""
 
     def plans_for(self, slices: int, source: Source) -> list[Plan[Any]]:
         """Return the plans of the first pass over a range of so many slices."""
         whole = self.reduction
         reduction = whole if slices == whole.slices else whole.replace(slices=slices)
         return [make(reduction, source) for make in self.makers]
+
+
+def check(shape: tuple[int, ...], request: Request) -> None:
+    """Raise if a statistic cannot be computed for kept axes of this shape."""
+    for each in statistics_of(requested(request)):
+        each.check(shape, request)
+
+
+def compares_slices(request: Request) -> bool:
+    return any(each.together for each in statistics_of(requested(request)))
 
 
 def reduction_of(source: Source, request: Request) -> Reduction:
@@ -62,8 +74,24 @@ def _wanted(names: frozenset[str], counted: bool) -> tuple[Statistic, ...]:
     return statistics_of(names - Count.SERVES if counted else names)
 
 
+def strategies(reduction: Reduction, source: Source) -> list[Strategy]:
+    """Return how to compute a reduction from a source that can be read again.
+
+    Statistics that compare slices get a pass of their own, unless sharing the first pass of the
+    others saves reading files or a stream again, and those too can take all slices at once.
+    """
+    if not (together := [each for each in statistics_of(reduction.statistics) if each.together]):
+        return [choose(reduction, source)]
+    names = reduction.statistics - {each.name for each in together}
+    others = choose(reduction.replace(statistics=names), source)
+    makers = [each.plan(reduction, source).make for each in together]
+    if source.in_memory or others.slices_at_once < reduction.slices:
+        return [others, Strategy(reduction, makers, reduction.slices, True)]
+    return [Strategy(reduction, others.makers + makers, reduction.slices, True)]
+
+
 def choose(reduction: Reduction, source: Source) -> Strategy:
-    """Return how to compute a reduction from a source that can be read again."""
+    """Return the strategy for statistics that take each slice on its own."""
     counted = _can_count(reduction) and _is_worth_counting(reduction, source)
     choices = [each.plan(reduction, source) for each in _wanted(reduction.statistics, counted)]
     if counted:

@@ -38,6 +38,7 @@ class Options(TypedDict, total=False):
     moments: Any
     ddof: Any
     histogram: Any
+    cov: Any
 
 
 class Request(Record):
@@ -63,6 +64,7 @@ class Request(Record):
     """The highest moment that is wanted, or 0 for a call that gives only quantiles."""
     ddof: float
     histogram: bool
+    cov: bool
 
 
 def checked_request(q: Any, options: Options) -> Request:
@@ -98,6 +100,7 @@ def _checked(
     moments: Any = _ONLY_QUANTILES,
     ddof: Any = 0,
     histogram: Any = False,
+    cov: Any = False,
 ) -> Request:
     levels = _levels(q)
     ascending, order = np.unique(levels.ravel(), return_inverse=True)
@@ -131,6 +134,7 @@ def _checked(
         moments=0 if moments is _ONLY_QUANTILES else _moments(moments),
         ddof=ddof,
         histogram=flag("histogram", histogram),
+        cov=flag("cov", cov),
     )
 
 

@@ -17,7 +17,7 @@ from ogive.inputs.dask.source import DaskSource
 from ogive.inputs.source import Source, shape_of
 from ogive.stats.accumulators.base import Put
 from ogive.stats.plan import PlanOutput
-from ogive.stats.planner import Strategy
+from ogive.stats.planner import Strategy, compares_slices
 from ogive.stats.request import Request
 
 _Outputs = list[tuple[slice | Array, PlanOutput]]
@@ -25,7 +25,8 @@ _Outputs = list[tuple[slice | Array, PlanOutput]]
 
 def executor_for(source: Source, request: Request, advance: Advance) -> Executor[Any]:
     assert isinstance(source, DaskSource)
-    return (_ChunkExecutor if source.has_whole_slices else DaskExecutor)(source, request, advance)
+    by_chunk = source.has_whole_slices and not compares_slices(request)
+    return (_ChunkExecutor if by_chunk else DaskExecutor)(source, request, advance)
 
 
 class Job(NamedTuple):
@@ -39,7 +40,7 @@ class DaskExecutor(Executor[Job]):
     source: DaskSource
 
     def schedule(self, strategy: Strategy, complete: Callable[[list[Job]], None]) -> None:
-        source = self.source
+        self._read = source = self.source.rejoined() if strategy.together else self.source
 
         @cache
         def first_plans(slices: int) -> PackedPlans:
@@ -51,7 +52,7 @@ class DaskExecutor(Executor[Job]):
         complete([Job(box, first_plans(math.prod(shape_of(box)))) for box in boxes])
 
     def run_pass(self, jobs: list[Job], put: Put) -> list[Job]:
-        source, following = self.source, []
+        source, following = self._read, []
 
         def done(number: int, result: PassResult) -> None:
             box = jobs[number].box

@@ -19,6 +19,7 @@ from ogive.inputs.store import Budget
 from ogive.kernels.rounding import LEAST_RTOL
 from ogive.measure.api import NanPolicy, Per, untraced
 from ogive.measure.metering.reducer import DISK, StreamingReducer, retention_of
+from ogive.stats import planner
 from ogive.stats.accumulators import saved
 from ogive.stats.request import Options, checked_request
 from ogive.stats.result import Stats
@@ -28,7 +29,7 @@ R = TypeVar("R")
 _ADVICE = (
     "give a Meter max_count=n (exact; it keeps only the tails) or rtol=r (bounded), or more disk"
 )
-_OPTIONAL_SETTINGS = {"moments": 2}
+_OPTIONAL_SETTINGS = {"moments": 2, "cov": False}
 """Settings that a state leaves out when they have their default values, which are given here."""
 
 
@@ -89,6 +90,7 @@ class Meter:
         method: str = "linear",
         ddof: float = 0,
         moments: int = 2,
+        cov: bool = False,
         histogram: bool = False,
         abs: bool = False,
         nodata: float | None = None,
@@ -99,13 +101,16 @@ class Meter:
         options: Options = {
             "method": method, "nan_policy": nan_policy, "absolute": abs, "nodata": nodata,
             "memory": memory, "threads": threads, "progress": False,
-            "moments": moments, "ddof": ddof, "histogram": histogram,
+            "moments": moments, "ddof": ddof, "histogram": histogram, "cov": cov,
         }  # fmt: skip
         request = checked_request(quantiles, options)
         rtol, max_count = _checked_bounds(rtol, max_count)
         retention = retention_of(request, _ADVICE, disk, _folder(spill_dir))
         retention = retention.replace(rtol=rtol, max_count=max_count)
-        self._reducer = StreamingReducer(Axes.for_batches(per, layout), retention)
+        axes = Axes.for_batches(per, layout)
+        if not (axes.named or axes.names):
+            planner.check((), request)
+        self._reducer = StreamingReducer(axes, retention)
         self._lock = fork_safe_lock()
 
     @_public
@@ -204,6 +209,7 @@ class Meter:
             "method": asked.method_name,
             "ddof": asked.ddof,
             "moments": asked.moments,
+            "cov": asked.cov,
             "histogram": asked.histogram,
             "abs": asked.absolute,
             "nodata": asked.nodata,

@@ -77,6 +77,7 @@ class StreamingReducer:
         self.state: ReducerState | None = None
         self.names: Names | None = None
         """Those of the first batch that had any. Later batches are arranged to match."""
+        self._compares_slices = planner.compares_slices(self.request)
 
     @property
     def stores(self) -> list[Store]:
@@ -105,8 +106,13 @@ class StreamingReducer:
                 self.state = self._flushed(state, True)
             return self.add(entries, masks)
         with self._undoing(state):
-            batch, chunking = state.buffer.cut(entries, masks, partial(self._chunking, state))
-            self.state = self._scanned(state, batch, chunking, True)
+            self.state = self._scanned(state, *self._cut(state, entries, masks), True)
+
+    def _cut(self, state: ReducerState, entries: Entries, masks: Masks) -> tuple[Source, Chunking]:
+        if self._compares_slices:  # The cuts that the buffer reuses may part the slices.
+            batch = state.buffer.source(entries, masks)
+            return batch, self._chunking(state, batch)
+        return state.buffer.cut(entries, masks, partial(self._chunking, state))
 
     def add_labelled(self, batch: Any, where: Any) -> None:
         """Like `add`, for frames, xarray's objects and lazy arrays."""
@@ -163,6 +169,7 @@ class StreamingReducer:
     def _empty(self, schema: Schema, tails: bool | None = None) -> ReducerState:
         """Return the state of no data. `Retention` describes `tails`."""
         request, retention = self.request, self.retention.replace(tails=tails)
+        planner.check(schema.shape, request)
         reduction = planner.reduction_of(Retained(schema), request)
         accumulators = planner.accumulators(reduction, retention)
         # Counters are exact however many values there are, so max_count does not limit them.

@@ -9,6 +9,7 @@ from ogive.core.boxes import boxes
 from ogive.core.device_array import DeviceArray
 from ogive.core.devices import download
 from ogive.core.dtypes import BOOL, Array, DType
+from ogive.core.spans import observation_boxes, observations_at_once
 from ogive.inputs.retained import Chunk
 from ogive.inputs.store import Spilled, Store
 from ogive.kernels import scan
@@ -81,14 +82,29 @@ def host_blocks(block: Block) -> Iterable[Block]:
     return (x.block(block.dtype) for x in host_chunks(block)) if block.device else [block]
 
 
+def host_observations(block: Block) -> Iterator[Block]:
+    """Like `host_blocks`, but each part has all the slices."""
+    if not block.device:
+        yield block
+        return
+    span = _copied_on_device(block)
+    slices = span.values.shape[0]
+    limit = max(_SPILLED, slices * observations_at_once(slices))
+    for box in observation_boxes(span.values.shape, span.kept, limit):
+        yield _download(span, *box).block(block.dtype)
+
+
 def _copied_on_device(block: Block) -> Any:
     return backend_for(block.device).tensors.packed([block])
 
 
 def _downloaded(span: Any) -> Iterator[Chunk]:
-    for rows, columns in boxes(span.values.shape, _SPILLED):
-        mask = span.where and on_host(span.where[rows, columns], BOOL)
-        yield Chunk(rows.start, on_host(span.values[rows, columns], span.dtype), mask, None)
+    return (_download(span, *box) for box in boxes(span.values.shape, _SPILLED))
+
+
+def _download(span: Any, rows: slice, columns: slice) -> Chunk:
+    mask = span.where and on_host(span.where[rows, columns], BOOL)
+    return Chunk(rows.start, on_host(span.values[rows, columns], span.dtype), mask, None)
 
 
 def on_host(table: DeviceArray, dtype: DType) -> Array:

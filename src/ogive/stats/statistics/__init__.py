@@ -6,12 +6,13 @@
 from functools import cache, lru_cache
 
 from ogive.stats.request import Request
-from ogive.stats.statistics import higher_moments, histogram, moments, quantiles
+from ogive.stats.statistics import covariance, higher_moments, histogram, moments, quantiles
 from ogive.stats.statistics.base import Statistic
 
 STATISTICS: tuple[Statistic, ...] = (
     moments.MomentsStatistic(),
     higher_moments.HigherMomentsStatistic(),
+    covariance.CovarianceStatistic(),
     histogram.HistogramStatistic(),
     quantiles.QuantilesStatistic(),
 )

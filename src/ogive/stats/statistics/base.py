@@ -52,9 +52,14 @@ class Statistic(ABC):
     """What it adds to `Stats`."""
     survives_widening: ClassVar[bool] = False
     """Whether a meter's tally of it stays valid when a later batch has a wider dtype."""
+    together: ClassVar[bool] = False
+    """Whether it compares slices, so that its plan is for all of them at once."""
 
     @abstractmethod
     def is_requested(self, request: Request) -> bool: ...
+
+    def check(self, shape: tuple[int, ...], request: Request) -> None:  # noqa: B027
+        """Raise if it cannot be computed for kept axes of this shape. Nothing is scanned before."""
 
     @abstractmethod
     def plan(self, reduction: Reduction, source: Source) -> PlanChoice:

@@ -1,0 +1,394 @@
+"""The table of co-moments, from which covariances come, and the kernels that fill it.
+
+An observation is one value of every channel, and it is complete if none of them is left out. The
+table is of int64, with a column for each channel:
+
+- COUNT has the number of complete observations, and NANS each channel's NaNs. MASKED is unused.
+- PEAK, HIGH and LOW are as in `central_moments.py`: the mean is `HIGH + LOW`, and a channel's
+  values are multiplied by `scale_for(PEAK)`, so that products neither overflow nor vanish.
+- The rows from HEAD on, read as one run, have the lower triangle of the matrix of the sums of
+  `(x - mean of x) * (y - mean of y)`, row by row.
+
+Each tile of observations is centred on its own means before anything is multiplied, so no offset
+in the data can cancel. Tiles are then merged by the pairwise formula of Chan, Golub and LeVeque.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.kernels.compiler import vectors as v
+from ogive.kernels.compiler.arrays import get, load, load_some, prefetch, store
+from ogive.kernels.compiler.kernel import Kernel, compiled_with
+from ogive.kernels.compiler.machine import Passes
+from ogive.kernels.compiler.roles import inline
+from ogive.kernels.compiler.vectors import LANES, Vec
+from ogive.kernels.cpu.annotations import Floats, FloatTable, Ints, IntTable, Values
+from ogive.kernels.cpu.central_moments import HIGH, LOW, PEAK, scale_for
+from ogive.kernels.cpu.lanes import is_nan, lanes_of, wide_lane, wide_lanes
+from ogive.kernels.cpu.loading import View, is_float, item_size, load_filtered
+from ogive.kernels.cpu.scalars import from_bits, to_bits
+from ogive.kernels.tables import COUNT, NANS
+
+HEAD = LOW + 1
+_PANEL = 8
+"""So many rows of a tile stay in the first cache, while all the others are multiplied by them."""
+_OWN_FACTOR, _OTHER_FACTOR, _GAP, WORK_ROWS = range(4)
+"""The rows of the working table of a merge."""
+_SCALE, _SUM, _PEAK, _OFFSET, STATE_ROWS = range(5)
+"""The rows of the working table of `centre_interleaved`."""
+
+
+class Tile(NamedTuple):
+    """Some observations, centred. Its arrays have room for a whole number of vectors."""
+
+    deviations: FloatTable
+    """A row for each channel. An incomplete observation is all zeros."""
+    complete: Ints
+    """For each observation, -1 if it is complete, and otherwise 0."""
+    head: IntTable
+    """The first HEAD rows of its table."""
+
+
+def empty_table(channels: int) -> IntTable:
+    return np.zeros((HEAD + channels // 2 + 1, channels), np.int64)
+
+
+@inline
+def _scale(peak: float) -> float:
+    return float(v.lane(scale_for(v.splat(peak, np.float64, 1)), 0))
+
+
+@inline
+def _find_complete(
+    view: View, at: int, mask_at: int, count: int, omit_nan: bool, tile: Tile
+) -> tuple[int, int]:
+    """Mark the complete observations, and count NaN. Return their number and the place of one."""
+    values, size, complete = view.values, item_size(view.values), tile.complete
+    # At first, a vector's marks are the bits of its first entry.
+    for i in range(0, count, LANES):
+        complete[i] = (1 << min(LANES, count - i)) - 1
+    for c in range(values.shape[1]):
+        row, mask_row = at + c * values.strides[1], mask_at + c * view.mask.strides[1]
+        nans = 0
+        for i in range(0, count if is_float(values) or view.filtered else 0, LANES):
+            prefetch(values, row + (i + count) * size)
+            raw, wanted = load_filtered(view, row + i * size, mask_row + i, count - i)
+            nan = wanted & v.bitmask(is_nan(values, lanes_of(view, raw)))
+            nans += v.popcount(nan)
+            complete[i] &= wanted & ~(nan & -omit_nan)
+        tile.head[NANS, c] = nans
+    found, place, like = 0, 0, v.splat(0, np.int64, LANES)
+    for i in range(0, count, LANES):
+        bits = complete[i]
+        store(complete, i, v.convert(v.from_bitmask(bits, like), np.int64))
+        if found == 0:
+            place = i + (v.first_bit(bits) & LANES - 1)
+        found += v.popcount(bits)
+    return found, place
+
+
+@inline
+def _is_float64(values: Values) -> bool:
+    return is_float(values) and item_size(values) == 8
+
+
+@inline
+def _deviation(values: Values, x: Vec, pivot: Vec, scale: Vec) -> Vec:
+    """Return `(x - pivot) * scale`, rounded once. Only float64 can need a scale."""
+    if _is_float64(values):
+        return v.fma(v.as_float(x), scale, v.as_float(pivot) * scale * -1)
+    if is_float(values):
+        return v.as_float(wide_lanes(values, x)) - v.as_float(wide_lanes(values, pivot))
+    if item_size(values) < 8:
+        return v.convert(x, np.float64) - v.convert(pivot, np.float64)
+    distance = v.convert(v.as_unsigned(v.maximum(x, pivot) - v.minimum(x, pivot)), np.float64)
+    return v.where(x < pivot, distance * -1, distance)
+
+
+@inline
+def _raised(values: Values, peak: Vec, wide: Vec) -> Vec:
+    """Return the greater of `peak` and the magnitudes of wide floats. NaN does not count."""
+    if not is_float(values):
+        return peak
+    size = v.as_float(wide & ~(-1 << 63))
+    return v.where(size > peak, size, peak)
+
+
+@inline
+def _lanes(view: View, at: int, live: int) -> Vec:
+    return lanes_of(view, load_some(view.values, at, LANES, live))
+
+
+@inline
+def _subtract_pivot(
+    view: View, at: int, count: int, pivot: Vec, scale: float, complete: Ints, row: Floats
+) -> tuple[float, float]:
+    """Fill a row with the deviations from `pivot`. Return their sum, and the peak of floats."""
+    values, scales = view.values, v.splat(scale, np.float64, LANES)
+    total, peak = v.splat(0, np.float64, LANES), v.splat(0, np.float64, LANES)
+    for i in range(0, count, LANES):
+        x, wanted = _lanes(view, at + i * item_size(values), count - i), load(complete, i, LANES)
+        peak = _raised(values, peak, wide_lanes(values, x) & wanted)
+        d = v.as_float(v.as_signed(_deviation(values, x, pivot, scales)) & wanted)
+        store(row, i, d)
+        total += d
+    return v.total(total), v.greatest(peak)
+
+
+@inline
+def _subtract_mean(row: Floats, count: int, mean: float, complete: Ints) -> float:
+    """Centre a row. Return its new sum, which shows how the mean was rounded."""
+    total = v.splat(0, np.float64, LANES)
+    for i in range(0, count, LANES):
+        d = v.as_float(v.as_signed(load(row, i, LANES) - mean) & load(complete, i, LANES))
+        store(row, i, d)
+        total += d
+    return float(v.total(total))
+
+
+@inline
+def _set_mean(table: IntTable, c: int, high: float, low: float, more: float) -> None:
+    """Store `high + low + more`, of which `more` is too small to affect the first two's sum."""
+    mean = high + low
+    table[HIGH, c], table[LOW, c] = to_bits(mean), to_bits(low - (mean - high) + more)
+
+
+@inline
+def _set_head(
+    values: Values, head: IntTable, c: int, pivot: Vec, offset: float, peak: float
+) -> None:
+    """Record a channel whose scaled mean lies `offset` above the first lane of `pivot`."""
+    wide = wide_lane(values, v.lane(pivot, 0))
+    head[PEAK, c] = to_bits(peak)
+    if is_float(values):
+        _set_mean(head, c, from_bits(wide) * _scale(peak), 0.0, offset)
+    else:  # A float holds each of these two parts exactly.
+        _set_mean(head, c, float(wide & -2048), float(wide & 2047), offset)
+
+
+@inline
+def _centre(view: View, at: int, mask_at: int, count: int, omit_nan: bool, tile: Tile) -> None:
+    values, complete = view.values, tile.complete
+    found, place = _find_complete(view, at, mask_at, count, omit_nan, tile)
+    tile.head[COUNT, 0] = found
+    for c in range(values.shape[1] if found else 0):
+        start, row = at + c * values.strides[1], tile.deviations[c]
+        # The pivot is one of the values, so it lies within sqrt(count) deviations of their mean.
+        first = _lanes(view, start + place * item_size(values), 1)
+        pivot = v.splat(v.lane(first, 0), first, LANES)
+        total, peak = _subtract_pivot(view, start, count, pivot, 1.0, complete, row)
+        if _is_float64(values) and _scale(peak) != 1:
+            total, peak = _subtract_pivot(view, start, count, pivot, _scale(peak), complete, row)
+        offset = total / found
+        offset += _subtract_mean(row, count, offset, complete) / found
+        _set_head(values, tile.head, c, pivot, offset, peak)
+
+
+@inline
+def _is_complete(view: View, at: int, mask_at: int, omit_nan: bool, head: IntTable) -> bool:
+    """Tell whether an observation whose channels are adjacent is complete, and count its NaNs."""
+    values, channels, passed, nans = view.values, view.values.shape[2], 0, 0
+    for c in range(0, channels, LANES):
+        raw, wanted = load_filtered(view, at + c * item_size(values), mask_at + c, channels - c)
+        passed += v.popcount(wanted)
+        nan = wanted & v.bitmask(is_nan(values, lanes_of(view, raw)))
+        nans |= nan
+        while nan:
+            head[NANS, c + v.first_bit(nan)] += 1
+            nan &= nan - 1
+    return passed == channels and not (omit_nan and nans != 0)
+
+
+@inline
+def _sum_observation(view: View, at: int, pivot_at: int, state: FloatTable) -> None:
+    values, channels = view.values, view.values.shape[2]
+    for c in range(0, channels, LANES):
+        step, live = c * item_size(values), channels - c
+        prefetch(values, at + view.values.strides[1] + step)
+        x, pivot = _lanes(view, at + step, live), _lanes(view, pivot_at + step, live)
+        d = _deviation(values, x, pivot, load(state[_SCALE], c, LANES))
+        store(state[_SUM], c, load(state[_SUM], c, LANES) + d)
+        store(state[_PEAK], c, _raised(values, load(state[_PEAK], c, LANES), wide_lanes(values, x)))
+
+
+@inline
+def _centre_observation(view: View, at: int, pivot_at: int, state: FloatTable, row: Floats) -> None:
+    values, channels = view.values, view.values.shape[2]
+    for c in range(0, channels, LANES):
+        step, live = c * item_size(values), channels - c
+        x, pivot = _lanes(view, at + step, live), _lanes(view, pivot_at + step, live)
+        d = _deviation(values, x, pivot, load(state[_SCALE], c, LANES))
+        d -= load(state[_OFFSET], c, LANES)
+        store(row, c, d)
+        store(state[_SUM], c, load(state[_SUM], c, LANES) + d)
+
+
+@inline
+def _multiply_pairs(rows: FloatTable, count: int, i: int, j: int, products: Floats) -> None:
+    """Taking two rows by two halves the loads, and gives the processor independent sums."""
+    channels, zero = rows.shape[0], v.splat(0, np.float64, LANES)
+    k, m = min(i + 1, channels - 1), min(j + 1, channels - 1)
+    ij, im, kj, km = zero, zero, zero, zero
+    for at in range(0, count, LANES):
+        x, y = load(rows[i], at, LANES), load(rows[k], at, LANES)
+        p, q = load(rows[j], at, LANES), load(rows[m], at, LANES)
+        ij, im, kj, km = v.fma(x, p, ij), v.fma(x, q, im), v.fma(y, p, kj), v.fma(y, q, km)
+    products[i * channels + j], products[i * channels + m] = v.total(ij), v.total(im)
+    products[k * channels + j], products[k * channels + m] = v.total(kj), v.total(km)
+
+
+@inline
+def _multiply(rows: FloatTable, count: int, products: Floats) -> None:
+    """Fill the lower triangle of a square matrix with the dot products of the rows."""
+    channels = rows.shape[0]
+    for left in range(0, channels, _PANEL):
+        for i in range(left, channels, 2):
+            for j in range(left, min(left + _PANEL, i + 1), 2):
+                _multiply_pairs(rows, count, i, j, products)
+
+
+@inline
+def _merge_means(table: IntTable, other: IntTable, work: FloatTable) -> None:
+    """Merge the first rows. `work` gets how each side must be rescaled, and the means' gaps."""
+    own_count, other_count = table[COUNT, 0], other[COUNT, 0]
+    count = own_count + other_count
+    for c in range(table.shape[1]):
+        own_peak, other_peak = from_bits(table[PEAK, c]), from_bits(other[PEAK, c])
+        peak = max(own_peak, other_peak)
+        a, b = _scale(peak) / _scale(own_peak), _scale(peak) / _scale(other_peak)
+        high_a, low_a = from_bits(table[HIGH, c]) * a, from_bits(table[LOW, c]) * a
+        high_b, low_b = from_bits(other[HIGH, c]) * b, from_bits(other[LOW, c]) * b
+        gap = (high_b - high_a) + (low_b - low_a)
+        if own_count >= other_count:  # Start from the heavier side, whose mean moves less.
+            _set_mean(table, c, high_a, low_a + gap * (float(other_count) / float(count)), 0.0)
+        else:
+            _set_mean(table, c, high_b, low_b - gap * (float(own_count) / float(count)), 0.0)
+        table[COUNT, c], table[PEAK, c] = count, to_bits(peak)
+        work[_OWN_FACTOR, c], work[_OTHER_FACTOR, c], work[_GAP, c] = a, b, gap
+
+
+@inline
+def _merge_products(
+    table: IntTable, at: int, row: Floats, i: int, j: int, weight: float, work: FloatTable, n: int
+) -> None:
+    """Merge `n` entries of row `i`, from column `j` on. The table's row starts at `at`."""
+    # The product of two factors may overflow where a sum is 0, so apply them one at a time.
+    own = v.as_float(load(table, at + j, n)) * work[_OWN_FACTOR, i] * load(work[_OWN_FACTOR], j, n)
+    other = load(row, j, n) * work[_OTHER_FACTOR, i] * load(work[_OTHER_FACTOR], j, n)
+    store(table, at + j, own + (other + load(work[_GAP], j, n) * (work[_GAP, i] * weight)))
+
+
+@inline
+def _merge(table: IntTable, head: IntTable, products: Floats, pitch: int, work: FloatTable) -> None:
+    channels, own_count, other_count = table.shape[1], float(table[COUNT, 0]), float(head[COUNT, 0])
+    for c in range(channels):
+        table[NANS, c] += head[NANS, c]
+    if other_count == 0:
+        return
+    _merge_means(table, head, work)
+    weight = own_count * other_count / (own_count + other_count)
+    for i in range(channels):
+        before, whole = i * (i + 1) // 2, (i + 1) & -LANES
+        at, row = HEAD * channels + before, products[(i * pitch if pitch else before) :]
+        for j in range(0, whole, LANES):
+            _merge_products(table, at, row, i, j, weight, work, LANES)
+        for j in range(whole, i + 1):
+            _merge_products(table, at, row, i, j, weight, work, 1)
+
+
+@Kernel
+def merge(table: IntTable, head: IntTable, products: Floats, pitch: int, work: FloatTable) -> None:
+    """Add more observations, given the first rows of their table and their sums of products.
+
+    The rows of `products` start `pitch` apart, or are packed as in a table if that is 0.
+    """
+    _merge(table, head, products, pitch, work)
+
+
+@Kernel
+def centre(view: View, omit_nan: bool, tile: Tile) -> None:
+    """Fill a tile from a `(1, channels, observations)` view."""
+    _centre(view, 0, 0, view.values.shape[2], omit_nan, tile)
+
+
+@Kernel
+def centre_interleaved(view: View, omit_nan: bool, tile: Tile, state: FloatTable) -> None:
+    """Like `centre`, for a `(1, observations, channels)` view. `state` starts as zeros.
+
+    The tile gets a row for each complete observation, and `tile.complete` where each starts.
+    """
+    values, starts, found = view.values, tile.complete, 0
+    _, count, channels = values.shape
+    for c in range(channels):
+        tile.head[NANS, c], state[_SCALE, c] = 0, 1.0
+    for i in range(count):
+        if _is_complete(view, i * values.strides[1], i * view.mask.strides[1], omit_nan, tile.head):
+            starts[found] = i * values.strides[1]
+            _sum_observation(view, starts[found], starts[0], state)
+            found += 1
+    tile.head[COUNT, 0] = found
+    if found == 0:
+        return
+    scaled = False
+    for c in range(channels):
+        state[_SCALE, c] = _scale(state[_PEAK, c])
+        scaled = scaled or state[_SCALE, c] != 1
+    if _is_float64(values) and scaled:
+        for c in range(channels):
+            state[_SUM, c] = 0.0
+        for i in range(found):
+            _sum_observation(view, starts[i], starts[0], state)
+    for c in range(channels):
+        state[_OFFSET, c], state[_SUM, c] = state[_SUM, c] / found, 0.0
+    for i in range(found):
+        _centre_observation(view, starts[i], starts[0], state, tile.deviations[i])
+    for c in range(channels):
+        pivot = _lanes(view, starts[0] + c * item_size(values), 1)
+        offset = state[_OFFSET, c] + state[_SUM, c] / found
+        _set_head(values, tile.head, c, pivot, offset, state[_PEAK, c])
+
+
+@Kernel
+def add_view(
+    view: View, omit_nan: bool, tile: Tile, products: Floats, work: FloatTable, table: IntTable
+) -> None:
+    """Add a view of every channel, in as many tiles as it takes."""
+    values, mask, length = view.values, view.mask, len(tile.complete)
+    outer, channels, inner = values.shape
+    for o in range(outer):
+        for i in range(0, inner, length):
+            at, count = o * values.strides[0] + i * item_size(values), min(length, inner - i)
+            _centre(view, at, o * mask.strides[0] + i, count, omit_nan, tile)
+            _multiply(tile.deviations, count if tile.head[COUNT, 0] else 0, products)
+            _merge(table, tile.head, products, channels, work)
+
+
+@inline
+def _unscaled(x: float, a: float, b: float) -> float:
+    """Return `x / (a * b)` for two powers of two, with no overflow or underflow on the way."""
+    return x / (a * b) if (a < 1) != (b < 1) else x / a / b
+
+
+@compiled_with(Passes.UNROLL)
+def conclude(
+    table: IntTable, divisor: float, work: FloatTable, cov: FloatTable, corr: FloatTable
+) -> None:
+    """Fill both matrices. A covariance is a sum of products over `divisor`."""
+    channels = table.shape[1]
+    start, scales, roots = HEAD * channels, work[0], work[1]
+    for c in range(channels):
+        squares = from_bits(get(table, start + c * (c + 3) // 2))
+        scales[c] = _scale(from_bits(table[PEAK, c]))
+        roots[c] = math.sqrt(squares) if squares > 0 else math.nan
+    # Taking a few rows at a time lets the mirrored writes fill whole cache lines.
+    for top in range(0, channels, LANES):
+        end = min(top + LANES, channels)
+        for j in range(end):
+            for i in range(max(top, j), end):
+                total = from_bits(get(table, start + i * (i + 1) // 2 + j))
+                covariance = _unscaled(total / divisor, scales[i], scales[j])
+                r = total / (roots[i] * roots[j])
+                r = 1.0 if r > 1 or (i == j and r > 0) else -1.0 if r < -1 else r
+                cov[i, j], cov[j, i], corr[i, j], corr[j, i] = covariance, covariance, r, r
