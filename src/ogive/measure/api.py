@@ -32,7 +32,7 @@ def summarize(
     ddof: float = 0,
     moments: int = 2,
     cov: bool = False,
-    histogram: bool = False,
+    histogram: bool | ArrayLike = False,
     each: bool = False,
     nan_policy: NanPolicy = "omit",
     per: Per = None,
@@ -64,7 +64,8 @@ def summarize(
             a normal distribution. They are NaN for a constant slice, and `ddof` does not apply.
         cov: Also give `cov` and `corr`, the matrices of covariances and correlations between the
             slices. An observation in which some slice's value is left out is left out of both.
-        histogram: Also count the finite values of each slice in at most 256 equal bins.
+        histogram: Also count the finite values of each slice in at most 256 equal bins. Given
+            ascending edges instead of True, count the values between them, as `np.histogram` does.
         each: Return a dict with a `Stats` for each file, tensor, column or array, by its name.
         nan_policy: "omit" leaves NaN out, "propagate" makes its slice NaN, "raise" refuses it.
         per: The axes of each array or sample to keep, as numbers or layout letters. For an xarray

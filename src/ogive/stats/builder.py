@@ -32,6 +32,7 @@ class ResultBuilder:
         types = result_type(
             source.dtype, request.absolute, source.unit, request.method.picks, len(request.q)
         )
+        types = types if request.edges is None else types._replace(edges=request.edges)
         self.dtype = types.quantile
         self.rtol = 0.0
         self._statistics, slices = statistics_of(requested(request)), math.prod(source.shape)

@@ -26,6 +26,8 @@ class ResultType(NamedTuple):
     levels: int
     total: DType = dtypes.INT64
     real: DType = dtypes.FLOAT64
+    edges: Array | None = None
+    """Those of the histogram, if the caller gave them."""
 
 
 @cache

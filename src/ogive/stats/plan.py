@@ -31,6 +31,8 @@ class Reduction(Record):
     q: Array
     """The quantile levels, ascending. There may be none."""
     method: Method
+    edges: Array | None = None
+    """Those of the histogram, if the caller gave them."""
     propagate: bool = False
     """Whether a NaN makes its slice's results NaN."""
     memory: int = 0

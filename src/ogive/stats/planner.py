@@ -55,6 +55,7 @@ def reduction_of(source: Source, request: Request) -> Reduction:
         length=source.size // slices,
         q=request.ascending,
         method=request.method,
+        edges=request.edges,
         propagate=request.nan_policy == "propagate",
         memory=_table_bytes(request.memory, source),
         verify=not source.in_memory,

@@ -64,6 +64,9 @@ class Request(Record):
     """The highest moment that is wanted, or 0 for a call that gives only quantiles."""
     ddof: float
     histogram: bool
+    """Whether a histogram is wanted in bins that ogive chooses."""
+    edges: Array | None
+    """The read-only edges of a histogram in the caller's own bins."""
     cov: bool
 
 
@@ -117,6 +120,7 @@ def _checked(
         raise ArgumentError(
             argument("ddof") + f" must be 0 or more (1 gives the sample deviation), not {ddof}"
         )
+    edges = None if isinstance(histogram, bool | np.bool_) else _edges(histogram)
     return Request(
         q=asked,
         scalar=levels.ndim == 0,
@@ -133,7 +137,8 @@ def _checked(
         progress=None if progress is None else flag("progress", progress),
         moments=0 if moments is _ONLY_QUANTILES else _moments(moments),
         ddof=ddof,
-        histogram=flag("histogram", histogram),
+        histogram=edges is None and bool(histogram),
+        edges=edges,
         cov=flag("cov", cov),
     )
 
@@ -158,6 +163,32 @@ def _levels(q: Any) -> Array:
             argument("quantiles") + f" must lie in [0, 1], but one is {outside[0]:g}{hint}"
         )
     return levels
+
+
+def _edges(histogram: Any) -> Array:
+    try:
+        values, dtype, hidden = adopt(histogram.cpu() if on_gpu(histogram) else histogram)
+    except OgiveError:
+        values = None
+    name = argument("histogram")
+    if values is None or values.ndim != 1 or dtype is dtypes.BOOL or hidden is not None:
+        raise ArgumentTypeError(
+            name + " must be True or False, or the edges of the bins, such as "
+            f"np.linspace(0, 1, 11); not {reprlib.repr(histogram)}"
+        )
+    given = dtypes.to_numpy(values, dtype)
+    edges = given.astype(np.float64)
+    if len(edges) < 2:
+        raise ArgumentError(name + f" needs at least two edges, not {edges.tolist()}")
+    if len(wrong := np.flatnonzero(~(edges[:-1] <= edges[1:]))):
+        before, after = edges[wrong[0] :][:2]
+        raise ArgumentError(name + f" needs ascending edges, but {after} follows {before}")
+    if dtype.kind != "f" and (rounded := [x for x in given.tolist() if float(x) != x]):
+        raise ArgumentError(
+            name + f" has the edge {rounded[0]}, which float64 cannot hold; give the nearest float"
+        )
+    edges.flags.writeable = False
+    return edges
 
 
 def _moments(moments: Any) -> int:

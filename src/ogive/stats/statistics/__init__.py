@@ -6,7 +6,14 @@
 from functools import cache, lru_cache
 
 from ogive.stats.request import Request
-from ogive.stats.statistics import covariance, higher_moments, histogram, moments, quantiles
+from ogive.stats.statistics import (
+    covariance,
+    given_histogram,
+    higher_moments,
+    histogram,
+    moments,
+    quantiles,
+)
 from ogive.stats.statistics.base import Statistic
 
 STATISTICS: tuple[Statistic, ...] = (
@@ -14,11 +21,13 @@ STATISTICS: tuple[Statistic, ...] = (
     higher_moments.HigherMomentsStatistic(),
     covariance.CovarianceStatistic(),
     histogram.HistogramStatistic(),
+    given_histogram.GivenHistogramStatistic(),
     quantiles.QuantilesStatistic(),
 )
 """The moments come first and the quantiles last, as one kernel can serve those two plans."""
 
-FIELDS = tuple(field for statistic in STATISTICS for field in statistic.fields)
+FIELDS = tuple({field.name: field for each in STATISTICS for field in each.fields}.values())
+"""One for each name. The two histograms fill the same field, and save it in the same way."""
 
 
 @lru_cache(maxsize=64)

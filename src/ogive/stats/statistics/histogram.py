@@ -16,18 +16,21 @@ from ogive.stats.statistics.base import Measurement, Statistic
 
 
 class Histogram(NamedTuple):
-    """Exact counts of each slice's finite values in equal bins, which the last axis follows."""
+    """Exact counts of each slice's values in bins, which the last axis follows."""
 
     counts: Array
     """How many values lie in each bin."""
     edges: Array
-    """Each slice's own. Bin i holds the values from `edges[..., i]` up to but not the next."""
+    """Each slice's own. Bin i holds the values from `edges[..., i]` up to but not the next.
+
+    If the edges were given, the last bin also holds the values on its upper edge.
+    """
 
 
 Histogram.__module__ = "ogive.stats.result"  # Pickles have named it there since the first release.
 
 
-class _HistogramField(Field):
+class HistogramField(Field):
     """Its buffer has the counts `[slice, bin]`, and the rows of the grids with the scale."""
 
     def allocate(self, slices: int, types: ResultType) -> tuple[Array, Array]:
@@ -48,7 +51,9 @@ class _HistogramField(Field):
         return Histogram(value.counts[index], value.edges[index])
 
     def encode(self, value: Histogram) -> dict[str, Any]:
-        return {"counts": to_lists(value.counts), "edges": to_lists(value.edges)}
+        content = {"counts": to_lists(value.counts), "edges": to_lists(value.edges)}
+        hidden = not value.counts.size and value.counts.shape[-1] > 1  # Empty lists have no shape.
+        return content | {"bins": value.counts.shape[-1]} if hidden else content
 
     def decode(self, content: Any, counts: Array, types: ResultType) -> Histogram | None:
         if content is None:
@@ -56,7 +61,9 @@ class _HistogramField(Field):
         if not isinstance(content, Mapping):
             raise damaged(self.name, content)
         found = from_lists(self.name, content.get("counts"), np.dtype(np.int64))
-        bins = found.shape[-1] if found.ndim and found.size else 1
+        bins = found.shape[-1] if found.ndim and found.size else content.get("bins", 1)
+        if type(bins) is not int or bins < 1:
+            raise damaged(self.name, content)
         return Histogram(
             from_lists(self.name, content["counts"], found.dtype, (*counts.shape, bins)),
             from_lists(self.name, content.get("edges"), np.dtype("f8"), (*counts.shape, bins + 1)),
@@ -65,7 +72,7 @@ class _HistogramField(Field):
 
 class HistogramStatistic(Statistic):
     name = "histogram"
-    fields = (_HistogramField("histogram"),)
+    fields = (HistogramField("histogram"),)
 
     def is_requested(self, request: Request) -> bool:
         return request.histogram
