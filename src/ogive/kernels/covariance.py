@@ -36,7 +36,7 @@ def add(block: Block, absolute: bool, omit_nan: bool, table: Array) -> None:
 
 def merge(table: Array, other: Array) -> None:
     products = other[HEAD:].reshape(-1).view(np.float64)
-    comoments.merge(table, other, products, 0, _work(table))
+    comoments.merge_tables(table, other, products, 0, _work(table))
 
 
 def matrices(table: Array, ddof: float, scale: int) -> tuple[Array, Array]:
@@ -44,7 +44,7 @@ def matrices(table: Array, ddof: float, scale: int) -> tuple[Array, Array]:
     count, channels = int(table[COUNT, 0]), table.shape[1]
     cov, corr = np.empty((channels, channels)), np.empty((channels, channels))
     divisor = (count - ddof) * scale**2 if count > ddof else math.nan
-    comoments.conclude(table, float(divisor), _work(table), cov, corr)
+    comoments.fill_matrices(table, float(divisor), _work(table), cov, corr)
     return cov, corr
 
 
@@ -74,7 +74,7 @@ def _add_by_blas(block: Block, absolute: bool, omit_nan: bool, table: Array) -> 
         if tile.head[COUNT, 0]:
             with np.errstate(all="ignore"):  # The data may hold infinities.
                 np.matmul(rows, rows.T, out=products[:, :channels])
-        comoments.merge(table, tile.head, products.reshape(-1), products.shape[1], work)
+        comoments.merge_tables(table, tile.head, products.reshape(-1), products.shape[1], work)
 
 
 def _is_adjacent(block: Block, axis: int) -> bool:

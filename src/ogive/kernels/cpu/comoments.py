@@ -299,7 +299,9 @@ def _merge(table: IntTable, head: IntTable, products: Floats, pitch: int, work: 
 
 
 @Kernel
-def merge(table: IntTable, head: IntTable, products: Floats, pitch: int, work: FloatTable) -> None:
+def merge_tables(
+    table: IntTable, head: IntTable, products: Floats, pitch: int, work: FloatTable
+) -> None:
     """Add more observations, given the first rows of their table and their sums of products.
 
     The rows of `products` start `pitch` apart, or are packed as in a table if that is 0.
@@ -372,7 +374,7 @@ def _unscaled(x: float, a: float, b: float) -> float:
 
 
 @compiled_with(Passes.UNROLL)
-def conclude(
+def fill_matrices(
     table: IntTable, divisor: float, work: FloatTable, cov: FloatTable, corr: FloatTable
 ) -> None:
     """Fill both matrices. A covariance is a sum of products over `divisor`."""
