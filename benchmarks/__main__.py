@@ -31,8 +31,10 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
         axes,
         charts,
         containers,
+        covariance,
         files,
         first_calls,
+        histograms,
         metrics,
         pipelines,
         pruning,
@@ -55,6 +57,7 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
         "audio": [audio.features],
         "audio-operators": [audio.operators],
         "axes": [axes.medians, axes.moments, axes.higher_moments],
+        "more-statistics": [covariance.cases, histograms.cases],
         "sweep": [axes.sweep],
         "distributions": [arrays.distributions],
     }

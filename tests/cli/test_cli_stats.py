@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
@@ -101,6 +102,20 @@ def test_sorting_needs_each_and_a_column(ogive):
     assert ogive("stats", "none.npy", "--sort", "max").err.endswith("add --each\n")
     status, _, err = ogive("stats", "none.npy", "--each", "-q", 0.9, "--sort", "skew")
     assert (status, err.split("var, ")[1]) == (2, "std, 90%; not 'skew'\n")
+
+
+def test_covariances(ogive):
+    Path("t.csv").write_text("x,y\n1,6\n2,4\n3,2\n")
+    stats = measured(ogive, "t.csv", "--cov", "--ddof", 1)
+    assert (stats.labels, stats.cov.tolist()) == (("x", "y"), [[1, -2], [-2, 4]])
+    status, out, _ = ogive("stats", "t.csv", "--cov", "--html", "t.html")
+    assert (status, out.split("correlations")[1].replace(".000", "").split()) == (
+        0,
+        ["x", "y", "x", "1", "-1", "y", "-1", "1"],
+    )
+    assert ogive("stats", "t.csv", "--cov", "--each").status == 2
+    np.save("wide.npy", np.eye(20))
+    assert "the first 16 of 20 channels" in ogive("stats", "wide.npy", "--cov", "--per", 1).out
 
 
 def test_flags_mean_what_the_arguments_do(ogive):

@@ -128,7 +128,7 @@ def test_a_level_that_was_not_asked_is_refused():
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"format": 2}, "format 2.*upgrade"),
+        ({"format": 3}, "format 3.*upgrade"),
         ({"format": "1"}, "not a Stats file"),
         ({"mean": [1, 2]}, '"mean"'),
         ({"mean": [1, None, 2]}, '"mean"'),
@@ -220,3 +220,10 @@ def test_loading_and_printing_need_no_compiler_and_no_unicode():
     )
     env = os.environ | {"PYTHONIOENCODING": "ascii"}
     assert b"###" in subprocess.check_output([sys.executable, "-c", code, SAMPLE], env=env)
+
+
+def test_a_file_of_format_2():
+    stats = og.summarize([[0, 1], [2, 5], [2, 2]], per=1, histogram=[0, 1, 2])
+    sample = SAMPLE.with_name("stats-format-2.json")
+    assert og.Stats.load(sample) == stats
+    assert json.loads(sample.read_text()) == stats.to_dict()

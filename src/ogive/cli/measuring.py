@@ -28,6 +28,7 @@ class StatsOptions:
     memory: int | str
     threads: int | None
     moments: int = 2
+    cov: bool = False
     client: Any = None
     summarize: "Callable[[Catalog, StatsOptions, bool, bool | None], Stats] | None" = None
     """A replacement for `summarize` below, with which the report surveys the samples."""
@@ -37,7 +38,7 @@ class StatsOptions:
         options: Options = {
             "method": self.method, "nan_policy": "omit", "absolute": self.absolute,
             "memory": self.memory, "threads": self.threads,
-            "moments": self.moments, "ddof": self.ddof,
+            "moments": self.moments, "ddof": self.ddof, "cov": self.cov,
         }  # fmt: skip
         return checked_request(self.quantiles, options)
 
@@ -99,6 +100,7 @@ def summarize(catalog: Catalog, job: StatsOptions, histogram: bool, progress: bo
         method=job.method,
         ddof=job.ddof,
         moments=job.moments,
+        cov=job.cov,
         abs=job.absolute,
         histogram=histogram,
         memory=job.memory,

@@ -13,7 +13,7 @@ from ogive.sources.faults import counted
 from ogive.sources.images.reader import ImageSample
 from ogive.sources.sample import Sample
 from ogive.stats import document, file
-from ogive.stats.display.table import Entry, tabulate
+from ogive.stats.display.table import Entry, matrix_table, tabulate
 from ogive.stats.display.terminal import Printed
 
 
@@ -25,10 +25,17 @@ def as_json(outcome: StatsRun) -> str:
 
 
 def for_screen(outcome: StatsRun) -> RenderableType:
-    table = Printed(tabulate(subject(outcome), entries(outcome), outcome.skipped))
+    shown, gap = entries(outcome), Segments([Segment.line()])
+    parts: list[RenderableType] = [Printed(tabulate(subject(outcome), shown, outcome.skipped))]
+    if outcome.job.cov:
+        for name, title in ("cov", "covariances"), ("corr", "correlations"):
+            parts += [
+                gap,
+                Printed(matrix_table(title, getattr(shown[0].stats, name), shown[0].labels)),
+            ]
     if line := normalize_line(outcome):
-        return Group(table, Segments([Segment.line(), Segment(line), Segment.line()]))
-    return table
+        parts.append(Segments([Segment.line(), Segment(line), Segment.line()]))
+    return Group(*parts)
 
 
 def entries(outcome: StatsRun) -> list[Entry]:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from ogive.cli import messages, scheduler, values
 from ogive.cli.background import interruptibly
-from ogive.core.errors import BadFileError
+from ogive.core.errors import ArgumentError, BadFileError
 
 
 def _flag(*names: str, metavar: str | None = None, help: str) -> Any:
@@ -35,6 +35,9 @@ def stats(
     ] = "linear",
     ddof: Annotated[int, _flag(metavar="N", help="Divide the variance by count - N.")] = 0,
     moments: Annotated[int, _flag(metavar="2|4", help="4 adds skewness and kurtosis.")] = 2,
+    cov: Annotated[
+        bool, _flag("--cov", help="Add covariances and correlations of channels.")
+    ] = False,
     absolute: Annotated[bool, _flag("--abs", help="Measure magnitudes.")] = False,
     each: Annotated[
         bool, _flag("--each", help="Measure every file, tensor or column apart.")
@@ -113,11 +116,14 @@ def stats(
         method=method,
         ddof=ddof,
         moments=moments,
+        cov=cov,
         absolute=absolute,
         memory=memory,
         threads=threads,
     )
     job.checked()
+    if cov and each:
+        raise ArgumentError("--cov compares the channels of all samples together; leave out --each")
     key = None if sort is None else sorting.sort_key(sort, job, each)
     csv = CsvOptions.checked(delimiter, values.header(header), decimal, quote)
     options = replace(Options.checked(color, values.nodata(nodata), sample_rate, mono), csv=csv)

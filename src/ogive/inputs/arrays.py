@@ -109,6 +109,11 @@ class Arrays(Source):
         return self._with([span.crop(box) for span in self._whole], shape_of(box))
 
     def pieces(self, chunking: Chunking) -> Iterator[Piece]:
+        if self.together:
+            from ogive.inputs import observations
+
+            yield from observations.pieces_of(self.spans, self.dtype, chunking)
+            return
         parts: list[Span] = []
         size = 0
         for span in self.spans:

@@ -16,7 +16,8 @@ from ogive.core.block import Block, block_bytes
 from ogive.core.boxes import Box
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, BadFileError, DataError
-from ogive.core.spans import Span, blocks, simplified, split
+from ogive.core.spans import Span, blocks, observations_at_once, simplified, split
+from ogive.inputs import observations
 from ogive.inputs.depth import PICTURES, Depth
 from ogive.inputs.masks import masks_for
 from ogive.inputs.source import (
@@ -34,6 +35,7 @@ from ogive.kernels import scan
 from ogive.kernels.coding import held
 from ogive.sources import dataset
 from ogive.sources.faults import note_skipped
+from ogive.sources.rejoining import Rejoined
 from ogive.sources.sample import Part, Sample, Slab
 
 _PIECE_BYTES = 1 << 18
@@ -93,6 +95,7 @@ class Files(Source):
         self._masks, self._nodata = masks_for(spec.where, data.names), spec.nodata
         self._limit = block_bytes(spec.memory) // 2
         """The most bytes in one read."""
+        self._memory = spec.memory
         self._read_state = ReadState()
         self._decoded: dict[Sample, list[Part]] = {}
         self.unit = catalog.unit
@@ -203,11 +206,19 @@ class Files(Source):
     def crop(self, box: Box) -> Self:
         other = super().crop(box)
         other._box = box
-        tables = self._catalog.tables
+        tables = () if self.together else self._catalog.tables
         if tables and self._axes.kept(self.first_shape, self._first)[-1]:
             # Each range of a wide table's columns would otherwise decode all the others too.
             cropped = tuple(table.cropped(box[-1]) for table in tables)
             other._catalog = replace(self._catalog, samples=cropped)
+        return other
+
+    def rejoined(self) -> Self:
+        other, slices = super().rejoined(), math.prod(self.shape)
+        other._limit = max(self._limit, slices * observations_at_once(slices) * self.dtype.itemsize)
+        samples = tuple(Rejoined(x, self._axes, self._nodata, self._memory) for x in self.samples)
+        other._catalog = replace(self._catalog, samples=samples)
+        other.thread_bytes = max(sample.most_held(other._limit) for sample in samples)
         return other
 
     def pieces(self, chunking: Chunking) -> Iterator[Piece]:
@@ -259,6 +270,9 @@ class Files(Source):
                 raise Restart
             factors = self._depth.factors(slab.full_scale) if self.unit else factors
         for span in self._spans(slab, mask, name):
+            if self.together:
+                yield from observations.blocks_of(simplified(span), limit, self.dtype, *factors)
+                continue
             for part in split(simplified(span), limit, False):
                 for block in blocks(part, False):
                     if block.dtype is self.dtype and factors == (1, 1):

@@ -77,6 +77,10 @@ class Source(ABC):
     """Whether a stream has given torch tensors, so that its quantiles should be one too."""
     names: "Names | None" = None
     """What a frame or an xarray object calls its axes and their entries."""
+    together: bool = False
+    """Whether each block holds every slice."""
+    thread_bytes: int = 0
+    """What a thread may hold in order to read it that way."""
     unit: bool = False
     scale: int = 1
     """Results are divided by this."""
@@ -95,6 +99,12 @@ class Source(ABC):
         other = copy.copy(self)
         other.shape = shape_of(box)
         other.size = self.size * math.prod(other.shape) // math.prod(self.shape)
+        return other
+
+    def rejoined(self) -> Self:
+        """Return the source of the same values, in blocks that each hold every slice."""
+        other = copy.copy(self)
+        other.together = True
         return other
 
     @abstractmethod

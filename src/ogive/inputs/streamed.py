@@ -185,6 +185,7 @@ class Streamed(Source):
         for batch in self._sources():
             if batch.size:
                 batch = batch if self._box is None else batch.crop(self._box)
+                batch = batch.rejoined() if self.together else batch
                 yield list(batch.pieces(finer(chunking, batch)))
             del batch
 

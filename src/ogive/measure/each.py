@@ -44,6 +44,7 @@ def summarize_each(
 ) -> dict[Any, Stats]:
     """Return a `Stats` for each name. `summarize` takes the options that replace the call's."""
     if library_of(data) in ("pandas", "polars", "arrow") and hasattr(data, "columns"):
+        _check_columns(request)
         stats = summarize(data, spec.replace(per="C" if spec.per is None else spec.per), {})
         if stats.labels is None or stats.count.ndim != 1:
             raise ArgumentError("each=True measures a frame's columns; leave per and keepdims out")
@@ -86,12 +87,18 @@ def _entries(data: Any) -> Mapping[Any, Any]:
     return data
 
 
+def _check_columns(request: Request) -> None:
+    if request.cov:
+        raise ArgumentError("cov compares columns, which each=True separates; leave one out")
+
+
 def _of_tables(
     catalog: Catalog,
     spec: InputSpec,
     request: Request,
     summarize: Callable[[Any, InputSpec, Options], Stats],
 ) -> Results:
+    _check_columns(request)
     if isinstance(spec.where, dict) or lists_masks(spec.where):
         raise ArgumentError(
             "each=True measures a table's columns, so where must be one mask of shape (rows, 1)"

@@ -1,5 +1,6 @@
 """Arrays that are stored in chunks and read by slicing, as in HDF5 and Zarr."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -10,13 +11,15 @@ from typing import TypeAlias
 
 import numpy as np
 
+from ogive.core.axes import Axes
 from ogive.core.boxes import Box, boxes
 from ogive.core.dtypes import Array
 from ogive.core.errors import BadFileError
+from ogive.core.spans import joined_chunk
 from ogive.sources.buffers import borrowed
 from ogive.sources.options import Options
 from ogive.sources.raw import ArraySample, Header
-from ogive.sources.sample import Part, Sample, Slab
+from ogive.sources.sample import MOST_SLABS, Part, Sample, Slab
 
 Fetch: TypeAlias = Callable[[Box, Array], Array]
 """Reads a box of the array. It may fill the array that it is given, or return a new one."""
@@ -47,10 +50,17 @@ class ChunkedSample(ArraySample):
 
     def parts(self, limit: int) -> Iterator[Part]:
         most = max(1, limit // self.header.dtype.itemsize)
-        reads = aligned_boxes(tuple(slice(0, n) for n in self.header.shape), self.chunks, most)
+        reads = aligned_boxes(tuple(slice(0, n) for n in self.header.shape), self._steps, most)
         while some := list(islice(reads, _READS_IN_PART if prod(self._steps) <= most else 1)):
             nbytes = sum(prod(_shape(box)) for box in some) * self.header.dtype.itemsize
             yield Part(nbytes, partial(self._read, some, most))
+
+    def parts_across(self, limit: int, axes: Axes) -> Iterator[Part]:
+        """Read the chunks along the kept axes as one, or in parts if that would be too large."""
+        shape, itemsize = self.header.shape, self.header.dtype.itemsize
+        kept, other = axes.kept(shape, self.name), copy.copy(self)
+        other._steps = list(joined_chunk(shape, self.chunks, kept, MOST_SLABS * limit // itemsize))
+        return other.parts(max(limit, prod(other._steps) * itemsize))
 
     def _read(self, reads: list[Box], most: int) -> Iterator[Slab]:
         stored = self.header.stored

@@ -1,7 +1,7 @@
 """Packed values, as in CF and NIfTI: a scale, an offset, and values that mark missing data."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ogive.core import dtypes
+from ogive.core.axes import Axes
 from ogive.core.dtypes import Array, DType
 from ogive.core.messages import argument
 from ogive.sources.faults import FormatError
@@ -112,9 +113,17 @@ class _Unpacked(Sample):
         return slab
 
     def parts(self, limit: int) -> Iterator[Part]:
-        if self._packing.scales:
-            limit = limit * self._stored.itemsize // 8
-        return (Part(part.nbytes, partial(self._read, part)) for part in self._packed.parts(limit))
+        return self._unpacking(self._packed.parts(self._packed_bytes(limit)))
+
+    def parts_across(self, limit: int, axes: Axes) -> Iterator[Part] | None:
+        parts = self._packed.parts_across(self._packed_bytes(limit), axes)
+        return None if parts is None else self._unpacking(parts)
+
+    def _packed_bytes(self, nbytes: int) -> int:
+        return nbytes * self._stored.itemsize // 8 if self._packing.scales else nbytes
+
+    def _unpacking(self, parts: Iterable[Part]) -> Iterator[Part]:
+        return (Part(part.nbytes, partial(self._read, part)) for part in parts)
 
     def _read(self, part: Part) -> Iterator[Slab]:
         return (self._unpacked(slab) for slab in part.read())

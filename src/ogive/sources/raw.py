@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.boxes import boxes
+from ogive.core.axes import Axes
+from ogive.core.boxes import Box, boxes
 from ogive.core.dtypes import Array, DType
+from ogive.core.spans import observation_boxes
 from ogive.sources.buffers import borrowed
 from ogive.sources.faults import changed, damaged, reading, truncated
 from ogive.sources.filesystem import LOCAL, FileSystem, Stamp, Stream, stamp_of
@@ -122,6 +124,28 @@ class RawSample(ArraySample):
 
     def parts(self, limit: int) -> Iterator[Part]:
         return (Part(run.nbytes, partial(self._read, run)) for run in self.header.runs(limit))
+
+    def parts_across(self, limit: int, axes: Axes) -> Iterator[Part]:
+        header, kept = self.header, axes.kept(self.header.shape, self.name)
+        stored = [kept[axis] for axis in header.order or range(len(kept))]
+        itemsize = header.dtype.itemsize
+        for box in observation_boxes(header.whole().shape, stored, limit // itemsize):
+            nbytes = prod(axis.stop - axis.start for axis in box) * itemsize
+            yield Part(nbytes, partial(self._gather, box, nbytes))
+
+    def _gather(self, box: Box, nbytes: int) -> Iterator[Slab]:
+        """Read a box of the stored axes, which may take several runs of the file."""
+        full, origin = self.header.whole().shape, tuple(axis.start for axis in box)
+        shape = tuple(axis.stop - axis.start for axis in box)
+        outer = max([0, *(axis for axis, size in enumerate(shape) if size < full[axis])])
+        corners = np.ix_(*(range(x.start, x.stop) for x in box[:outer]), *zip(origin[outer:]))
+        starts = np.ravel(np.ravel_multi_index(corners, full)) * self.header.dtype.itemsize
+        with borrowed(nbytes) as data:
+            with reopened(self.fs, self.path, self.stamp) as stream:
+                for start, run in zip(starts.tolist(), data.reshape(len(starts), -1), strict=True):
+                    stream.seek(self.offset + start)
+                    fill(stream, run)
+            yield self.header.slab(data, Run(int(starts[0]), nbytes, origin, shape), self.nodata)
 
     def _read(self, run: Run) -> Iterator[Slab]:
         with borrowed(run.nbytes) as data:

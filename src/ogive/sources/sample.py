@@ -9,7 +9,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
+from ogive.core.axes import Axes
 from ogive.core.dtypes import Array, DType
+
+MOST_SLABS = 8
+"""How many times the usual size a slab may be, if that saves decoding a chunk more than once."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,8 @@ class Sample(ABC):
     role: Role | None = None
     compressed: bool = False
     """Whether reading it again costs far more than keeping its values."""
+    whole_rows: bool = False
+    """Whether each of its slabs has all of the last axis."""
 
     @abstractmethod
     def load(self) -> Slab:
@@ -82,3 +88,8 @@ class Sample(ABC):
         This reads nothing. Formats that can only be decoded whole give one slab of any size.
         """
         return [Part(self.nbytes, lambda: iter([self.load()]))]
+
+    def parts_across(self, limit: int, axes: Axes) -> Iterable[Part] | None:
+        """Like `parts`, but each has all of the kept axes. None if it cannot be divided so."""
+        suits = self.whole_rows and self.shape and not any(axes.kept(self.shape, self.name)[:-1])
+        return self.parts(limit) if suits else None

@@ -15,6 +15,8 @@ from ogive.stats.result import Stats
 from ogive.stats.statistics import FIELDS
 
 FORMAT = 1
+_NEWEST_FORMAT = 2
+"""That of a result with given edges, whose last bin an earlier reader would misread."""
 _REQUIRED = (
     *("count", "nans", "masked", "min", "max", "mean", "var", "std", "q", "quantiles"),
     *("histogram", "skipped", "dtype", "method", "ddof", "abs", "unit", "rtol"),
@@ -23,7 +25,8 @@ _REQUIRED = (
 
 
 def encode(stats: Stats) -> dict[str, Any]:
-    content: dict[str, Any] = {"format": FORMAT} | dict.fromkeys(_REQUIRED)
+    number = FORMAT if stats.edges is None else _NEWEST_FORMAT
+    content: dict[str, Any] = {"format": number} | dict.fromkeys(_REQUIRED)
     for field in FIELDS:
         if (value := getattr(stats, field.name)) is not None:
             content[field.name] = field.encode(value)
@@ -97,10 +100,10 @@ def _labels(saved: Any, count: Array) -> tuple[Any, ...] | None:
 def _recognised(content: object) -> Mapping[str, Any]:
     if not isinstance(content, Mapping) or type(content.get("format")) is not int:
         raise DataError('it is not a Stats file (it has no "format" number)')
-    if content["format"] > FORMAT:
+    if content["format"] > _NEWEST_FORMAT:
         raise DataError(
-            f"it has format {content['format']}, but this ogive reads only format {FORMAT}; "
-            "upgrade ogive"
+            f"it has format {content['format']}, but this ogive reads only up to format "
+            f"{_NEWEST_FORMAT}; upgrade ogive"
         )
     if content["format"] < 1:
         raise damaged("format", content["format"])

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
 from itertools import accumulate, compress, pairwise, product
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class DaskArray(DaskSource):
             mask_of(np.zeros(1, where.dtype))  # This checks its dtype without computing it.
         else:
             where = mask_of(where)
-        self._array, self._nodata = array, spec.nodata
+        self._array, self._nodata, self._spec = array, spec.nodata, spec
         self._kept = axes.kept(array.shape)
         self.dtype = dtypes.of(array.dtype)
         self.shape = kept_shape(array.shape, self._kept)
@@ -75,6 +75,14 @@ class DaskArray(DaskSource):
 
     def graph(self) -> Mapping[Any, Any]:
         return self._graph
+
+    def rejoined(self) -> Self:
+        """Dask joins the chunks along the kept axes, and cuts them along the others if need be."""
+        if all(len(edges) == 2 for edges in self._edges):
+            return self
+        others = None if math.isnan(self._array.size) else "auto"
+        chunks = {axis: -1 if kept else others for axis, kept in enumerate(self._kept)}
+        return type(self)(self._array.rechunk(chunks), self._spec)
 
     def slice_ranges(self, most: int) -> Iterator[Box]:
         """No range crosses the edge of a chunk."""

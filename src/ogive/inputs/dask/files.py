@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
@@ -98,6 +99,11 @@ class ClusterFiles(Files, DaskSource):
             shared = {sample.path for sample in samples if readers[sample.path] > 1}
             packed.append((sum(x.nbytes for x in samples), compressed((samples, masks, shared))))
         return packed
+
+    def rejoined(self) -> Self:
+        other = super().rejoined()
+        vars(other).pop("_runs", None)
+        return other
 
     def slice_ranges(self, most: int) -> Iterator[Box]:
         ranges = list(boxes(self.shape, most))

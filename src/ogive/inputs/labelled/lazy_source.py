@@ -15,6 +15,7 @@ from ogive.core.axes import Axes
 from ogive.core.boxes import Box
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DataError
+from ogive.core.spans import joined_chunk
 from ogive.inputs.batch_buffer import pooled
 from ogive.inputs.depth import Depth
 from ogive.inputs.files import Files
@@ -26,7 +27,7 @@ from ogive.inputs.spec import InputSpec
 from ogive.sources.catalog import Catalog
 from ogive.sources.chunked import aligned_boxes
 from ogive.sources.dataset import Dataset
-from ogive.sources.sample import Part, Sample, Slab
+from ogive.sources.sample import MOST_SLABS, Part, Sample, Slab
 
 
 class _LazySample(Sample):
@@ -51,8 +52,16 @@ class _LazySample(Sample):
         return next(self._read(self.region))
 
     def parts(self, limit: int) -> Iterator[Part]:
+        return self._parts(self._array.chunks, limit)
+
+    def parts_across(self, limit: int, axes: Axes) -> Iterator[Part]:
+        """Read the chunks along the kept axes as one, or in parts if that would be too large."""
+        kept, most = axes.kept(self.shape, self.name), MOST_SLABS * limit // self.dtype.itemsize
+        return self._parts(joined_chunk(self.shape, self._array.chunks, kept, most), limit)
+
+    def _parts(self, chunks: Sequence[int], limit: int) -> Iterator[Part]:
         itemsize = self.dtype.itemsize
-        for box in aligned_boxes(self.region, self._array.chunks, max(1, limit // itemsize)):
+        for box in aligned_boxes(self.region, chunks, max(1, limit // itemsize)):
             yield Part(prod(shape_of(box)) * itemsize, partial(self._read, box))
 
     def _values(self, box: Box) -> Adopted:

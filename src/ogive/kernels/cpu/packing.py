@@ -100,9 +100,9 @@ def runs(block: Block, whole: bool = False) -> Iterator[Block]:
             box = rows, slice(k, k + width), part
             tile, flags = values[box], None if mask is None else mask[box]
             if outer > 1 or not adjacent(tile, 2):
-                tile = _packed(tile, "packed values")
+                tile = packed(tile, "packed values")
             if flags is not None and (outer > 1 or not adjacent(flags, 2)):
-                flags = _packed(flags, "packed mask")
+                flags = packed(flags, "packed mask")
             yield block.replace(values=tile, mask=flags, first=block.first + k)
 
 
@@ -118,7 +118,7 @@ def columns(block: Block) -> Iterator[Block]:
     def turned(array: Array, use: str) -> Array:
         if outer > 1:
             return np.ascontiguousarray(array.transpose(0, 2, 1)).transpose(0, 2, 1)
-        return array if adjacent(array, 1) else _packed(array.swapaxes(1, 2), use).swapaxes(1, 2)
+        return array if adjacent(array, 1) else packed(array.swapaxes(1, 2), use).swapaxes(1, 2)
 
     for k in range(0, kept, width):
         tile = turned(values[:, k : k + width], "turned values")
@@ -126,7 +126,8 @@ def columns(block: Block) -> Iterator[Block]:
         yield block.replace(values=tile, mask=flags, first=block.first + k)
 
 
-def _packed(array: Array, use: str) -> Array:
+def packed(array: Array, use: str) -> Array:
+    """Return a copy with one run for each slice, in the scratch buffer named `use`."""
     outer, kept, inner = array.shape
     length, dtype = outer * inner, _BY_SIZE[array.itemsize]
     # Pad the rows, since a stride that is a power of two maps them all to the same cache sets.

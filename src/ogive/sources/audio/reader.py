@@ -35,6 +35,7 @@ class AudioSample(Sample):
     __slots__ = ("dtype", "name", "nbytes", "options", "path", "rate", "shape", "sound", "stamp")
     shape: tuple[int, int]
     rate: int
+    whole_rows = True
 
     def __init__(self, file: File, stamp: Stamp, sound: Sound, options: Options) -> None:
         self.name, self.path, self.nbytes, self.stamp = file.name, file.path, file.size, stamp

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from ogive.core.axes import Axes
 from ogive.sources.faults import reading
 from ogive.sources.filesystem import Stream
 from ogive.sources.formats import Entry, File
@@ -37,23 +38,30 @@ class ImageSample(Sample):
                 return tiff.whole(stream, self.options, self.path)
         return decode(data, self.options, self.path)
 
-    def parts(self, limit: int) -> list[Part]:
+    def parts(self, limit: int, all_bands: bool = False) -> list[Part]:
         """Divide a large TIFF among threads by its file size alone, so a part may be empty."""
         shares = 1
         if self.nbytes >= 2 * _SHARE and self.named_tiff():
             shares = min(self.nbytes // _SHARE, _MOST_SHARES)
+        read = partial(self._read, limit, all_bands)
         return [
-            Part((self.nbytes + share) // shares, partial(self._read, limit, share, shares))
+            Part((self.nbytes + share) // shares, partial(read, share, shares))
             for share in range(shares)
         ]
 
-    def _read(self, limit: int, share: int, shares: int) -> Iterator[Slab]:
+    def parts_across(self, limit: int, axes: Axes) -> list[Part] | None:
+        # Every image has three axes, of which the last is the bands.
+        return None if any(axes.kept((0, 0, 0), self.name)[:2]) else self.parts(limit, True)
+
+    def _read(self, limit: int, all_bands: bool, share: int, shares: int) -> Iterator[Slab]:
         with reading(self.path, "images"), self.options.fs.open(self.path) as stream:
             data = self._unless_tiff(stream)
             if data is None:
                 from ogive.sources.images import tiff
 
-                yield from tiff.slabs(stream, self.options, self.path, limit, share, shares)
+                yield from tiff.slabs(
+                    stream, self.options, self.path, limit, share, shares, all_bands
+                )
                 return
         if share == 0:
             yield decode(data, self.options, self.path)

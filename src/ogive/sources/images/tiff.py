@@ -42,11 +42,17 @@ def whole(stream: Stream, options: Options, path: str, in_file: bool = True) -> 
 
 
 def slabs(
-    stream: Stream, options: Options, path: str, limit: int, share: int, shares: int
+    stream: Stream,
+    options: Options,
+    path: str,
+    limit: int,
+    share: int,
+    shares: int,
+    all_bands: bool = False,
 ) -> Iterator[Slab]:
     """Yield part number `share` of `shares`, in slabs of whole strips or tiles of `limit` bytes."""
     with _opened(stream, options, path, in_file=True) as (grid, read):
-        yield from map(read, islice(grid.boxes(limit), share, None, shares))
+        yield from map(read, islice(grid.boxes(limit, all_bands), share, None, shares))
 
 
 def band_names(stream: Stream, options: Options, path: str) -> list[str] | None:

@@ -75,11 +75,12 @@ class Grid:
     def whole(self) -> Box:
         return tuple(slice(0, count) for count in self._cells)
 
-    def boxes(self, limit: int) -> Iterator[Box]:
+    def boxes(self, limit: int, all_bands: bool = False) -> Iterator[Box]:
         """Cover the page with boxes of at most `limit` bytes, or failing that of one cell."""
         cell_bytes = prod(self._cell) * self._pixel_bytes * self._photometric.growth
         photometric = self._photometric
-        if photometric.model == "bands" and not (photometric.alpha or photometric.records.blank):
+        all_bands = all_bands or bool(photometric.alpha or photometric.records.blank)
+        if photometric.model == "bands" and not all_bands:
             return boxes(self._cells, max(1, limit // cell_bytes))
         planes = self._cells[0]  # Colour conversion and per-pixel masks need all planes at once.
         areas = boxes(self._cells[1:], max(1, limit // (cell_bytes * planes)))

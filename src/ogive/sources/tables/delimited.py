@@ -41,6 +41,7 @@ def entries(file: File, options: Options) -> list[Entry]:
 
 
 class Delimited(Table):
+    whole_rows = True
     _options = Options()
     _assumed = False
 

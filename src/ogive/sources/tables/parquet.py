@@ -1,7 +1,7 @@
 """Parquet files, read a few row groups and columns at a time."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from itertools import accumulate
@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ogive.core.axes import Axes
 from ogive.core.errors import OgiveError
 from ogive.sources.faults import damaged, not_a, truncated, unsupported
 from ogive.sources.filesystem import FileSystem, Stamp, stamp_of
@@ -91,6 +92,17 @@ class Parquet(Table):
                 share = self.nbytes * done // (self.rows * self.shape[1]) - weighed
                 weighed += share
                 yield Part(share, partial(self._read, groups, some, limit))
+
+    def parts_across(self, limit: int, axes: Axes) -> Iterable[Part] | None:
+        """Divide the file by row groups alone."""
+        if axes.kept(self.shape, self.name)[0]:
+            return None
+        parts, columns = [], [range(len(self.columns))]
+        for groups in self._runs_of_groups():
+            ends = self._starts[groups.start], self._starts[groups.stop]
+            start, stop = (self.nbytes * row // self.rows for row in ends)
+            parts.append(Part(stop - start, partial(self._read, groups, columns, limit)))
+        return parts
 
     def _runs_of_groups(self) -> Iterator[range]:
         """Yield runs of row groups, joining short ones so that each run is worth a read."""

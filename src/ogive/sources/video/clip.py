@@ -32,6 +32,7 @@ class VideoSample(Sample):
     )  # fmt: skip
     dtype: DType
     shape: tuple[int, ...]
+    whole_rows = True
 
     def __init__(self, file: File, options: Options) -> None:
         self.name, self.path, self.nbytes, self.options = file.name, file.path, file.size, options

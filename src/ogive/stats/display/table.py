@@ -19,6 +19,7 @@ MOST_ROWS = 36
 """Of a `Stats` with more slices, only those at the ends are shown."""
 _MOST_LABELLED = 128
 _END_ROWS = 10
+_MOST_IN_MATRIX = 16
 _MOST_SKIPPED = 5
 _LAID_OUT = {field.name for field in MomentsStatistic.fields} | {"quantiles"}
 """These have their own place or rounding. Any other plain field gets a column after `std`."""
@@ -68,6 +69,17 @@ def tabulate(subject: str, entries: Sequence[Entry], skipped: Sequence[str]) -> 
     if len(skipped) > _MOST_SKIPPED:
         footer.append(f"skipped {len(skipped) - _MOST_SKIPPED:,} more")
     return Table(cells.printable(", ".join(facts)), headers, rows, footer)
+
+
+def matrix_table(title: str, matrix: Array, labels: Sequence[str]) -> Table:
+    """Return a matrix between channels. Of a large one, only the first channels are shown."""
+    size = min(len(matrix), _MOST_IN_MATRIX)
+    names = [cells.printable(labels[i]) if labels else str(i) for i in range(size)]
+    rows = [
+        Row("", name, list(map(cells.number, matrix[i, :size]))) for i, name in enumerate(names)
+    ]
+    more = f"the first {size} of {len(matrix):,} channels; --json and -o give all"
+    return Table(title, names, rows, [more] * (size < len(matrix)))
 
 
 def number_columns(request: Request) -> list[str]:
