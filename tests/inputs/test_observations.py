@@ -66,6 +66,20 @@ def test_hdf5(tmp_path, chunks):
     check(path, ROWS, 0)
 
 
+def test_a_lazy_array_that_is_too_large_to_load(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        lazy = file.create_dataset("x", data=np.tile(CUBE, (1, 3, 1)), chunks=(1, 64, 64))
+        check(lazy, ROWS, 0)
+        meter = og.Meter(per=0, cov=True, memory="1MiB")
+        meter.update(lazy)
+    assert_allclose(meter.compute().corr, np.corrcoef(ROWS.T), rtol=0, atol=1e-12)
+
+
+def test_an_arrow_table_with_nulls():
+    columns = {name: pa.array(x, mask=x > 20) for name, x in zip("abcdef", ROWS.T, strict=True)}
+    check(pa.table(columns), ROWS[(ROWS <= 20).all(1)], "C")
+
+
 def test_zarr(tmp_path):
     zarr.create_array(path := tmp_path / "a.zarr", data=CUBE, chunks=(4, 90, 90))
     check(path, ROWS, 0)

@@ -40,7 +40,12 @@ def calls(name: str, folder: Path) -> list[Callable[[], object]]:
             (list(values[:4]), {}),
         ]
     meters = [partial(_meter, values)] if name not in _SAFETENSORS else []
-    return [*(partial(_measure, data, options) for data, options in cases), *meters]
+    usual = [partial(_measure, data, options) for data, options in cases]
+    return [*usual, partial(_further, path), *meters]
+
+
+def _further(data: Any) -> None:
+    og.summarize(data, per=2, cov=True, histogram=[0, 0.5, 1], progress=False)
 
 
 def _meter(values: Array) -> None:

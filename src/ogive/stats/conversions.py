@@ -91,7 +91,8 @@ def _imported(library: str) -> Any:
 
 
 def _measured(stats: "Stats") -> Iterator[tuple[Field, Any]]:
-    values = ((field, getattr(stats, field.name)) for field in FIELDS)
+    """Given edges belong to no slice, and the histogram has them too."""
+    values = ((field, getattr(stats, field.name)) for field in FIELDS if field.name != "edges")
     return ((field, value) for field, value in values if value is not None)
 
 
