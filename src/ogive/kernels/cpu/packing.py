@@ -14,7 +14,8 @@ from ogive.core.dtypes import Array, DType
 from ogive.core.scratch import scratch
 from ogive.kernels.compiler import vectors as v
 from ogive.kernels.compiler.arrays import get, load_some, prefetch, put, store
-from ogive.kernels.compiler.kernel import Kernel
+from ogive.kernels.compiler.kernel import Kernel, compiled_with
+from ogive.kernels.compiler.machine import Passes
 from ogive.kernels.compiler.roles import inline
 from ogive.kernels.compiler.vectors import LANES, Vec
 from ogive.kernels.cpu.annotations import Counters, Stored, Values
@@ -32,7 +33,7 @@ def _row(values: Values, at: int, ahead: int, live: int) -> Vec:
     return load_some(values, at, LANES, live)
 
 
-@Kernel
+@compiled_with(Passes.UNROLL)
 def transpose(values: Values, out: Stored, stride: int) -> None:
     """Transpose a `(1, kept, inner)` view, contiguous along `kept`, into rows `stride` apart."""
     _, kept, inner = values.shape
@@ -60,6 +61,10 @@ def transpose(values: Values, out: Stored, stride: int) -> None:
     for i in range(inner & -LANES, inner):
         for k in range(kept):
             put(out, k * stride + i, get(values, i * step + k * size))
+
+
+_transpose_wide = Kernel(transpose.function)
+"""For 8-byte values, O2 gains about 10%. For narrower ones it only doubles the time to compile."""
 
 
 @Kernel
@@ -135,7 +140,8 @@ def packed(array: Array, use: str) -> Array:
     buffer = scratch(use, kept * stride, dtype.storage)
     out = buffer[: kept * stride].view(array.dtype).reshape(1, kept, stride)[:, :, :length]
     if outer == 1 and kept > 1 and adjacent(array, 1):
-        transpose[dtype](array.view(dtype.storage), buffer, stride)
+        kernel = _transpose_wide if dtype.itemsize == 8 else transpose
+        kernel[dtype](array.view(dtype.storage), buffer, stride)
     else:
         np.copyto(out.reshape(kept, outer, inner), array.transpose(1, 0, 2))
     return out

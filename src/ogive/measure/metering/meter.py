@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ogive.core.axes import Axes
@@ -123,7 +124,7 @@ class Meter:
         if isinstance(batch, Batch):
             Axes.parse(None, None, self._reducer.axes.layout, batch.layout or None)
             batch = list(batch)
-        if self._reducer.axes.names or holds_labelled(batch):
+        if self._reducer.axes.names or (type(batch) is not np.ndarray and holds_labelled(batch)):
             with self._lock:
                 return self._reducer.add_labelled(batch, where)
         entries, masks = batch_of(batch, where)
