@@ -175,7 +175,7 @@ def test_the_file_reader_in_memory(memory, monkeypatch, source):
 @pytest.mark.parametrize("case", PICKLES)
 def test_a_dataset_that_the_first_release_pickled(tmp_path, monkeypatch, case):
     name, _, variant = case.partition(", ")
-    if name.endswith(".zarr") and not zarr.__version__.startswith("3.1."):
+    if name.endswith(".zarr") and zarr.__version__ != "3.1.6":
         pytest.skip("the pickle holds a zarr.Array, which is private to its version of zarr")
     monkeypatch.chdir(shutil.copytree(DATA / "formats", tmp_path / "formats"))
     for path in Path().rglob("*"):

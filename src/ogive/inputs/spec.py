@@ -1,5 +1,6 @@
 """How a call wants its data read."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from ogive.core.axes import Axes, without_dimensions
@@ -7,6 +8,8 @@ from ogive.core.errors import ArgumentError
 from ogive.core.record import Record
 
 
+# `torch.compile` traces its construction, and torch 2.11 cannot follow that of a plain `Record`.
+@dataclass(frozen=True, kw_only=True)
 class InputSpec(Record):
     """The first six are the caller's own values, which each kind of input checks for itself."""
 
