@@ -8,6 +8,7 @@ import numpy as np
 
 from ogive.core.block import Block, canonical
 from ogive.core.boxes import Box, boxes
+from ogive.core.companions import Codebook, repeated, unbroadcast
 from ogive.core.device_array import DeviceArray
 from ogive.core.dtypes import Array, DType
 from ogive.core.scratch import scratch
@@ -34,19 +35,28 @@ class Span(NamedTuple):
     dtype: DType
     first: int = 0
     nodata: float | None = None
+    weights: Array | None = None
+    labels: Array | None = None
+    """Numbers and integer codes, of the same shape as the values."""
+    codebook: Codebook = Codebook()
+    sample: int = 0
 
     def map(
         self, function: Callable[[Array], Array], kept: tuple[bool, ...], skip: int = 0
     ) -> "Span":
-        """Apply `function` to the values and masks; it leaves out the first `skip` slices."""
+        """Apply `function` to each of its arrays; it leaves out the first `skip` slices."""
         return Span(
-            values=function(self.values),
-            where=None if self.where is None else function(self.where),
-            hidden=None if self.hidden is None else function(self.hidden),
-            kept=kept,
-            dtype=self.dtype,
-            first=self.first + skip,
-            nodata=self.nodata,
+            function(self.values),
+            None if self.where is None else function(self.where),
+            None if self.hidden is None else function(self.hidden),
+            kept,
+            self.dtype,
+            self.first + skip,
+            self.nodata,
+            None if self.weights is None else function(self.weights),
+            None if self.labels is None else function(self.labels),
+            self.codebook,
+            self.sample,
         )
 
     @property
@@ -56,8 +66,13 @@ class Span(NamedTuple):
         return values.tensor.device if isinstance(values, DeviceArray) else None
 
     @property
-    def arrays(self) -> tuple[Array, Array | None, Array | None]:
-        return self.values, self.where, self.hidden
+    def arrays(self) -> tuple[Array | None, ...]:
+        return self.values, self.where, self.hidden, self.weights, self.labels
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it has only values."""
+        return self.where is self.hidden is self.weights is self.labels is None
 
     def sizes(self, kept: bool) -> list[int]:
         return [n for n, k in zip(self.values.shape, self.kept, strict=True) if k is kept]
@@ -85,7 +100,7 @@ class Span(NamedTuple):
 def simplified(span: Span) -> Span:
     """Sort the axes by stride, without renumbering the slices, and merge contiguous ones."""
     values = span.values
-    if span.where is span.hidden is None and values.flags.c_contiguous:
+    if span.is_bare and values.flags.c_contiguous:
         shape, kept = joined(values.shape, span.kept)
         return span._replace(values=values.reshape(shape), kept=tuple(kept))
     backwards = [stride < 0 and not k for stride, k in zip(values.strides, span.kept, strict=True)]
@@ -186,7 +201,7 @@ def blocks(span: Span, whole: bool) -> Iterator[Block]:
 
 def _packed(span: Span, across: bool) -> Block:
     """Copy a span to a block, in which the slices are interleaved if `across`."""
-    slices, uses = math.prod(span.sizes(True)), iter(range(3))
+    slices, uses = math.prod(span.sizes(True)), iter(range(5))
 
     def copy(array: Array) -> Array:
         out = scratch(f"span {next(uses)}", array.size, array.dtype.newbyteorder("="))[: array.size]
@@ -202,4 +217,25 @@ def _block(span: Span, shaped: Callable[[Array], Array]) -> Block:
     if span.hidden is not None:
         hidden = shaped(span.hidden)
         mask = ~hidden if mask is None else mask > hidden
-    return Block(values=values, mask=mask, dtype=span.dtype, first=span.first, nodata=span.nodata)
+    block = Block(values=values, mask=mask, dtype=span.dtype, first=span.first, nodata=span.nodata)
+    if span.weights is span.labels is None and not span.sample:
+        return block
+    return block.replace(
+        weights=None if span.weights is None else _as_floats(shaped(span.weights)),
+        labels=None if span.labels is None else shaped(span.labels),
+        codebook=span.codebook,
+        sample=span.sample,
+    )
+
+
+def _as_floats(weights: Array) -> Array:
+    if weights.dtype in (np.float32, np.float64):
+        return weights
+    distinct = unbroadcast(weights)
+    dtype = np.float32 if weights.itemsize <= 2 else np.float64
+    out = scratch("float weights", distinct.size, dtype)[: distinct.size]
+    across = distinct.shape[1] > 1 and abs(weights.strides[1]) < abs(weights.strides[2])
+    outer, kept, inner = distinct.shape
+    out = out.reshape(outer, inner, kept).swapaxes(1, 2) if across else out.reshape(distinct.shape)
+    np.copyto(out, distinct)
+    return repeated(out, weights.shape)

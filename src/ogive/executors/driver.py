@@ -7,7 +7,7 @@ runs each pass: on threads, as Dask tasks, or on several ranks.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 from ogive.core.progress import Progress
 from ogive.inputs.source import Restart, Source
@@ -17,6 +17,9 @@ from ogive.stats.builder import ResultBuilder, builder_for
 from ogive.stats.plan import Plan, PlanOutput
 from ogive.stats.planner import Strategy
 from ogive.stats.request import Request
+
+if TYPE_CHECKING:
+    from ogive.stats.groups import Groups
 
 Job = TypeVar("Job")
 """The plans of the next pass over a range of slices, in whatever form suits an executor."""
@@ -58,10 +61,24 @@ def reduce(executor: Executor[Any], put: Put) -> None:
     """Plan and run all that the executor's request asks of its source."""
     source = executor.source
     planner.check(source.shape, executor.request)
-    if math.prod(source.shape):
+    if math.prod(source.shape) and (source.groups or not source.grouped):
         reduction = planner.reduction_of(source, executor.request)
         for strategy in planner.strategies(reduction, source) if reduction.statistics else ():
             run(executor, strategy, put)
+
+
+def find_groups(executor: Executor[Any], slices: int) -> "Groups":
+    """Return the groups of the executor's labels, each of which will have so many slices."""
+    from ogive.stats.groups import Groups, check_count
+    from ogive.stats.plans.grouped import FindLabels
+
+    labels: set[Any] = set()
+    if own := math.prod(executor.source.shape):
+        reduction = planner.reduction_of(executor.source, executor.request)
+        strategy = Strategy(reduction, [lambda *_: FindLabels(slices)], own)
+        run(executor, strategy, lambda _, output: labels.update(output.tables["labels"]))
+    check_count(len(labels), slices)
+    return Groups.sorted(labels)
 
 
 def measure(
@@ -73,6 +90,9 @@ def measure(
     with Progress(source.nbytes, request.progress) as progress:
         while True:
             try:
+                if source.grouped and source.groups is None:
+                    labels = new_executor(source.labels_only(), request, no_progress)
+                    source.groups = find_groups(labels, math.prod(source.shape))
                 results = builder_for(source, request)
                 reduce(new_executor(source, request, progress.advance), results.put)
                 return results

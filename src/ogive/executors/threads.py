@@ -22,6 +22,8 @@ _VALUES_PER_TALLY = 2048
 """A piece has this many values for each slice, to repay making and merging its tally."""
 _VALUES_PER_PAIR = 32
 """The same for each pair of slices, if the tally compares them."""
+_ACCOMPANIED_BLOCK = 1 << 19
+"""The most values in a block with weights or labels, whose copies then fit the scratch buffers."""
 _PARTS = 4
 """The least pieces in a batch if their bounds affect rounding, and so cannot follow the threads."""
 _BUFFERS = 1 << 20
@@ -81,13 +83,16 @@ def chunking_for(plans: Sequence[Plan[Any]], source: Source, request: Request) -
         copied = request.memory // 8 // source.dtype.itemsize
         block = copied if any(plan.copies for plan in plans) else 1 << 62
         return Chunking(block, block, whole)
+    if source.weighted or source.grouped or source.equal_samples:
+        block = min(block, _ACCOMPANIED_BLOCK)
     if any(plan.together for plan in plans):
         slices = math.prod(source.shape)
         block = max(block, slices * observations_at_once(slices))
         piece = max(block, _VALUES_PER_TALLY * slices, _VALUES_PER_PAIR * slices**2)
         return Chunking(block, piece, whole, _PARTS)
     if any(plan.ordered for plan in plans):
-        piece = max(block, _VALUES_PER_TALLY * math.prod(source.shape))
+        usual = _VALUES_PER_TALLY * math.prod(source.shape) * len(source.groups or [None])
+        piece = max(block, *(plan.least_piece or usual for plan in plans if plan.ordered))
         return Chunking(block, piece, whole, _PARTS)
     return Chunking(block, block, whole, request.threads or default_threads())
 

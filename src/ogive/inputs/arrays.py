@@ -12,14 +12,15 @@ from ogive.core.adopt import Adopted
 from ogive.core.axes import Axes
 from ogive.core.block import Block
 from ogive.core.boxes import Box
+from ogive.core.companions import NO_COMPANIONS, Companions, unbroadcast
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DTypeError
 from ogive.core.spans import Span, blocks, simplified, split
+from ogive.inputs.companions import spread
 from ogive.inputs.source import (
     Chunking,
     Piece,
     Source,
-    broadcast_mask,
     kept_shape,
     shape_of,
     unlike_shapes,
@@ -30,7 +31,6 @@ from ogive.kernels.coding import held
 
 Entries: TypeAlias = Sequence[tuple[str, Adopted]]
 """Some arrays, each with the name by which errors call it."""
-Masks: TypeAlias = Sequence[Array | None]
 
 
 class Arrays(Source):
@@ -41,12 +41,13 @@ class Arrays(Source):
     def __init__(
         self,
         arrays: Entries,
-        masks: Masks,
+        companions: Sequence[Companions],
         axes: Axes,
         nodata: float | None,
         batch_of: DType | None = None,
+        equal_samples: bool = False,
     ) -> None:
-        """`arrays` is not empty.
+        """`arrays` is not empty. Either all of them have weights or none, and so with labels.
 
         If they are one batch of more data, `batch_of` is that data's dtype. The source then has
         this dtype, and numbers its slices in C order, so that its tallies merge with the others'.
@@ -57,7 +58,10 @@ class Arrays(Source):
         self.shape = kept_shape(values.shape, kept)
         self.keepdims_shape = with_ones(values.shape, kept)
         self.given: list[Span] = []
-        for (name, (values, dtype, hidden)), mask in zip(arrays, masks, strict=True):
+        self.equal_samples = equal_samples
+        self.weighted = companions[0].weights is not None
+        self.grouped = companions[0].labels is not None
+        for (name, (values, dtype, hidden)), own in zip(arrays, companions, strict=True):
             kept = axes.kept(values.shape, name)
             if axes.named and kept_shape(values.shape, kept) != self.shape:
                 raise unlike_shapes(name, kept_shape(values.shape, kept), first, self.shape)
@@ -68,9 +72,11 @@ class Arrays(Source):
                     "before it; leave it out or convert it"
                 )
             self.dtype = batch_of or common or self.dtype
-            where = None if mask is None else broadcast_mask(mask, values.shape, name)
             left_out = None if nodata is None else held(nodata, dtype)
-            self.given.append(Span(values, where, hidden, kept, dtype, 0, left_out))
+            span = Span(values, None, hidden, kept, dtype, 0, left_out)
+            if own is not NO_COMPANIONS:
+                span = accompanied(span, spread(own, values.shape, axes, name))
+            self.given.append(span._replace(sample=len(self.given)) if equal_samples else span)
         spans = [span for span in self.given if span.values.size]
         self.arrays = len(spans)
         reorders = batch_of is None and len(spans) == 1 < len(self.shape)
@@ -108,6 +114,19 @@ class Arrays(Source):
     def crop(self, box: Box) -> Any:
         return self._with([span.crop(box) for span in self._whole], shape_of(box))
 
+    def labels_only(self) -> "Arrays":
+        """Labels that several arrays share, or that are repeated along an axis, are read once."""
+        spans = {}
+        for span in self._whole:
+            assert span.labels is not None
+            codes = unbroadcast(span.labels)
+            key = codes.ctypes.data, codes.shape, codes.strides, codes.dtype, span.codebook
+            bare = Span(codes, None, None, (False,) * codes.ndim, dtypes.INT32)
+            spans[key] = bare._replace(labels=codes, codebook=span.codebook)
+        other = self._with(list(spans.values()), ())
+        other.dtype = dtypes.INT32  # The values are never read, so they must not be converted.
+        return other
+
     def pieces(self, chunking: Chunking) -> Iterator[Piece]:
         if self.together:
             from ogive.inputs import observations
@@ -139,9 +158,16 @@ class Arrays(Source):
         alike: dict[tuple[object, ...], list[Span]] = {}
         for span, start, low, high in zip(self.spans, starts, cuts, cuts[1:], strict=False):
             if low < high:
-                like = span.dtype, span.nodata, span.where is None, span.hidden is None
+                like = span.dtype, span.nodata, span.codebook, *(x is None for x in span.arrays)
                 alike.setdefault(like, []).append(_drawn(span, places[low:high] - start))
         return self._with([_joined(spans) for spans in alike.values()], (math.prod(self.shape),))
+
+
+def accompanied(span: Span, companions: Companions) -> Span:
+    """Return the span with companions that have its shape."""
+    where, weights, labels = companions
+    span = span._replace(where=where, weights=weights)
+    return span if labels is None else span._replace(labels=labels.codes, codebook=labels.codebook)
 
 
 def _piece(parts: list[Span], dtype: DType, whole: bool) -> Piece:
@@ -169,9 +195,11 @@ def _drawn(span: Span, places: Array) -> Span:
 
 
 def _joined(spans: list[Span]) -> Span:
-    values, where, hidden = (
+    values, where, hidden, weights, labels = (
         None if arrays[0] is None else np.concatenate(arrays, axis=1)
         for arrays in zip(*(span.arrays for span in spans), strict=True)
     )
     assert values is not None
-    return spans[0]._replace(values=values, where=where, hidden=hidden)
+    return spans[0]._replace(
+        values=values, where=where, hidden=hidden, weights=weights, labels=labels
+    )

@@ -5,7 +5,7 @@ side into a buffer, and scanned together. The first batch fixes the dtype and th
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,16 +13,17 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.adopt import Adopted
 from ogive.core.axes import Axes
+from ogive.core.companions import NO_COMPANIONS, Companions
 from ogive.core.device_array import DeviceArray
 from ogive.core.devices import download
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DTypeError
-from ogive.inputs.arrays import Arrays, Entries, Masks
+from ogive.inputs.arrays import Arrays, Entries
 from ogive.inputs.cached_chunks import CachedChunks
+from ogive.inputs.companions import broadcast
 from ogive.inputs.source import (
     Chunking,
     Source,
-    broadcast_mask,
     kept_shape,
     unlike_shapes,
     with_ones,
@@ -100,23 +101,23 @@ class BatchBuffer:
         self._last_shape: tuple[int, ...] | None = None
         self._cached: tuple[CachedChunks, Chunking] | None = None
 
-    def source(self, entries: Entries, masks: Masks) -> Arrays:
+    def source(self, entries: Entries, companions: Sequence[Companions]) -> Arrays:
         """Return the source of arrays that fit the schema, without a copy."""
-        return pool(entries, masks, self._axes, self._nodata, self.schema.dtype)
+        return pool(entries, companions, self._axes, self._nodata, self.schema.dtype)
 
     def cut(
-        self, entries: Entries, masks: Masks, how: Callable[[Source], Chunking]
+        self, entries: Entries, companions: Sequence[Companions], how: Callable[[Source], Chunking]
     ) -> tuple[Source, Chunking]:
         """Like `source`, with the chunking from `how`, which is reused for batches of one shape."""
         values, dtype, hidden = entries[0][1]
-        plain = len(entries) == 1 and masks[0] is hidden is None and dtype is self.schema.dtype
-        plain = plain and not home_of(entries)
+        plain = len(entries) == 1 and companions[0] is NO_COMPANIONS and hidden is None
+        plain = plain and dtype is self.schema.dtype and not home_of(entries)
         shape = (
             values.shape if plain and values.flags.c_contiguous and values.dtype.isnative else None
         )
         if shape and shape == self._last_shape and self._cached:
             return self._cached[0].of(values), self._cached[1]
-        source = self.source(entries, masks)
+        source = self.source(entries, companions)
         chunking, self._cached = how(source), None
         if (
             shape
@@ -149,13 +150,13 @@ class BatchBuffer:
         self._known[shape] = math.prod(shape) // self.slices if suits else 0, order
         return self._known[shape]
 
-    def write(self, entries: Entries, masks: Masks, at: int) -> None:
+    def write(self, entries: Entries, companions: Sequence[Companions], at: int) -> None:
         """Copy arrays to the columns from `at` on."""
         if self._values is None:
             self._values = self._table(self.schema.dtype.storage)
         if not at:
             self._mask = None
-        for (name, (values, _, hidden)), mask in zip(entries, masks, strict=True):
+        for (name, (values, _, hidden)), (mask, _, _) in zip(entries, companions, strict=True):
             columns, order = self._known.get(values.shape) or self._learn(values.shape, name)
             part, turned = slice(at, at + columns), values.transpose(order)
             self._values[:, part].reshape(turned.shape)[...] = turned
@@ -164,7 +165,7 @@ class BatchBuffer:
                 continue
             if mask is not None:
                 mask = download(mask.tensor) if isinstance(mask, DeviceArray) else mask
-                mask = broadcast_mask(mask, values.shape, name)
+                mask = broadcast(mask, values.shape, name)
             if hidden is not None:
                 mask = np.asarray(~hidden if mask is None else mask > hidden)
             if self._mask is None:
@@ -184,4 +185,4 @@ class BatchBuffer:
         values = Adopted(self._values[:, :columns].reshape(shape), dtype)
         mask = None if self._mask is None else self._mask[:, :columns].reshape(shape)
         axes = Axes(tuple(range(len(shape) - 1)))
-        return Arrays([("the buffer", values)], [mask], axes, self._nodata, dtype)
+        return Arrays([("the buffer", values)], [Companions(mask)], axes, self._nodata, dtype)

@@ -25,7 +25,7 @@ def concatenated(source: Arrays) -> Arrays:
     spans, slices = [span for span in source.given if span.values.size], math.prod(source.shape)
     if len(spans) < 2 or source.size >= len(spans) * max(_THIN * slices, _TINY):
         return source
-    if not all(span.dtype is source.dtype and span.where is span.hidden is None for span in spans):
+    if source.equal_samples or not all(x.dtype is source.dtype and x.is_bare for x in spans):
         return source
     try:
         return ConcatenatedArrays(source, [_rows(span, slices) for span in spans])

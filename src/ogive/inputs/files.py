@@ -18,6 +18,7 @@ from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, BadFileError, DataError
 from ogive.core.spans import Span, blocks, observations_at_once, simplified, split
 from ogive.inputs import observations
+from ogive.inputs.companions import broadcast
 from ogive.inputs.depth import PICTURES, Depth
 from ogive.inputs.masks import masks_for
 from ogive.inputs.source import (
@@ -25,7 +26,6 @@ from ogive.inputs.source import (
     Piece,
     Restart,
     Source,
-    broadcast_mask,
     kept_shape,
     unlike_shapes,
     with_ones,
@@ -305,7 +305,7 @@ class Files(Source):
             return
         if mask is not None:
             box = [slice(at, at + n) for at, n in zip(slab.origin, values.shape, strict=True)]
-            mask = np.asarray(broadcast_mask(mask, slab.shape, name)[tuple(box)])
+            mask = np.asarray(broadcast(mask, slab.shape, name)[tuple(box)])
         nodata = None if slab.nodata is None else held(slab.nodata, slab.dtype)
         asked = None if self._nodata is None else held(self._nodata, slab.dtype)
         hidden = slab.hidden

@@ -12,10 +12,11 @@ from ogive.core import dtypes
 from ogive.core.adopt import is_array, is_array_type, is_tensor, locate
 from ogive.core.axes import Axes
 from ogive.core.batch import Batch
+from ogive.core.companions import NO_COMPANIONS, Companions
 from ogive.core.device_array import DeviceArray
 from ogive.core.errors import ArgumentError, ArgumentTypeError
-from ogive.inputs.arrays import Arrays, Entries, Masks
-from ogive.inputs.masks import mask_of, masks_for
+from ogive.inputs.arrays import Arrays, Entries
+from ogive.inputs.companions import companions_for, companions_of
 from ogive.inputs.source import Source
 from ogive.inputs.spec import InputSpec
 from ogive.inputs.tensors import FlatTensors, pool
@@ -37,7 +38,7 @@ def open(data: Any, spec: InputSpec) -> Source:
     axes = spec.axes(own_layout)
     if spec.axis is not None and _entries(data) is not None:
         kept = axes.kept(_stacked_shape(data))
-        if not (kept[0] or spec.indexed) and spec.where is None:
+        if not (kept[0] or spec.indexed or spec.weighs_or_groups) and spec.where is None:
             # Reducing the axis of the stack is the same as pooling, which needs no copy.
             per = tuple(i for i, keep in enumerate(kept[1:]) if keep)
             source = arrays_of(data, Axes(per), None, spec.nodata)
@@ -46,7 +47,8 @@ def open(data: Any, spec: InputSpec) -> Source:
         data = _stacked(data)
     if spec.indexed and _entries(data) is not None:
         raise no_positions()
-    return arrays_of(data, axes, spec.where, spec.nodata)
+    entries, companions = _adopted(data, "the data", spec.where, spec.weights, spec.by)
+    return pool(entries, companions, axes, spec.nodata, equal_samples=spec.equal_samples)
 
 
 def no_positions() -> ArgumentError:
@@ -63,28 +65,34 @@ def no_cluster(data: object) -> ArgumentError:
 
 
 def arrays_of(data: Any, axes: Axes, where: Any, nodata: float | None) -> Arrays:
-    return pool(*_adopted(data, where, "the data"), axes, nodata)
+    return pool(*_adopted(data, "the data", where), axes, nodata)
 
 
-def batch_of(data: Any, where: Any) -> tuple[Entries, Masks]:
-    """Return the arrays in a meter's batch, and a mask for each."""
+def batch_of(
+    data: Any, where: Any, weights: Any = None, by: Any = None
+) -> tuple[Entries, list[Companions]]:
+    """Return the arrays in a meter's batch, and the companions of each."""
     if type(data) is np.ndarray or is_array(data):
-        return [("the batch", locate(data))], [mask_of(where)]
+        return [("the batch", locate(data))], [companions_of(where, weights, by)]
     if not isinstance(data, list | tuple | Mapping | Number | range):
         raise ArgumentTypeError(
             f"a batch is an array, or a list or dict of arrays, not {reprlib.repr(data)}; "
             "give a stream's arrays one at a time, and files to summarize"
         )
-    return _adopted(data, where, "the batch")
+    return _adopted(data, "the batch", where, weights, by)
 
 
-def _adopted(data: Any, where: Any, name: str) -> tuple[Entries, Masks]:
+def _adopted(
+    data: Any, name: str, where: Any, weights: Any = None, by: Any = None
+) -> tuple[Entries, list[Companions]]:
     entries = _entries(data)
     if entries is None:
-        return [(name, locate(data))], [mask_of(where)]
+        return [(name, locate(data))], [companions_of(where, weights, by)]
     arrays = [(name := f"entry {key!r}", locate(entry, name)) for key, entry in entries.items()]
-    masks = masks_for(where, list(entries))
-    return arrays, masks * len(arrays) if len(masks) == 1 else masks
+    if where is weights is by is None:
+        return arrays, [NO_COMPANIONS] * len(arrays)
+    companions = companions_for(where, weights, by, list(entries))
+    return arrays, companions * len(arrays) if len(companions) == 1 else companions
 
 
 def tensors_in(data: Any) -> list[Any]:
@@ -138,7 +146,7 @@ def _stacked_shape(data: Any) -> tuple[int, ...]:
 def _stacked(data: Any) -> Any:
     """Stack a list's arrays, in the dtype that holds them all exactly."""
     arrays = [(name := f"entry {i}", locate(entry, name)) for i, entry in enumerate(data)]
-    source = pool(arrays, [None] * len(arrays), Axes(), None)
+    source = pool(arrays, [NO_COMPANIONS] * len(arrays), Axes(), None)
     dtype, tensors = source.dtype, tensors_in(data)
     if tensors or source.on_device:
         import torch

@@ -11,9 +11,8 @@ import numpy as np
 
 from ogive.core.block import Block
 from ogive.core.boxes import Box
-from ogive.core.device_array import DeviceArray
 from ogive.core.dtypes import DType
-from ogive.core.errors import ArgumentError, DataError
+from ogive.core.errors import DataError
 from ogive.core.messages import alternatives, argument
 
 if TYPE_CHECKING:
@@ -77,6 +76,15 @@ class Source(ABC):
     """Whether a stream has given torch tensors, so that its quantiles should be one too."""
     names: "Names | None" = None
     """What a frame or an xarray object calls its axes and their entries."""
+    weighted: bool = False
+    grouped: bool = False
+    """Whether its blocks have weights, and whether they have labels."""
+    equal_samples: bool = False
+    """Whether each sample is to weigh the same. Its blocks then have the sample's number."""
+    group_names: tuple[str, ...] = ()
+    """What the data calls the labels, such as ("month",) or ("city", "year"), if anything."""
+    groups: Any = None
+    """The `Groups` of its labels, once the driver has found them."""
     together: bool = False
     """Whether each block holds every slice."""
     thread_bytes: int = 0
@@ -106,6 +114,10 @@ class Source(ABC):
         other = copy.copy(self)
         other.together = True
         return other
+
+    def labels_only(self) -> "Source":
+        """Return a source with the same labels, whose values do not matter. It may be cheaper."""
+        return self
 
     @abstractmethod
     def pieces(self, chunking: Chunking) -> Iterator[Piece]: ...
@@ -155,16 +167,3 @@ def unlike_shapes(
         + " needs them alike, so "
         + alternatives("measure the two apart or pool all the values", "use --each or --per none")
     )
-
-
-def broadcast_mask(mask: Any, shape: tuple[int, ...], name: str) -> Any:
-    if mask.shape == shape:
-        return mask
-    try:
-        if isinstance(mask, DeviceArray):
-            return mask.broadcast_to(shape)
-        return np.broadcast_to(mask, shape)
-    except ValueError:
-        raise ArgumentError(
-            f"where has shape {mask.shape}, which does not broadcast to {shape}, that of {name}"
-        ) from None

@@ -11,13 +11,16 @@ from ogive.core.record import Record
 # `torch.compile` traces its construction, and torch 2.11 cannot follow that of a plain `Record`.
 @dataclass(frozen=True, kw_only=True)
 class InputSpec(Record):
-    """The first six are the caller's own values, which each kind of input checks for itself."""
+    """The first nine are the caller's own values, which each kind of input checks for itself."""
 
     axis: Any = None
     per: Any = None
     dim: Any = None
     layout: Any = None
     where: Any = None
+    weights: Any = None
+    by: Any = None
+    equal_samples: bool = False
     client: Any = None
     indexed: bool = False
     """Whether the positions of values are wanted, which only one array in memory has."""
@@ -27,8 +30,13 @@ class InputSpec(Record):
     @property
     def is_plain(self) -> bool:
         """Whether at most `axis` is set. The shortcuts decline all else, so add new fields here."""
-        unset = self.per is self.layout is self.where is self.client is self.nodata is None
-        return unset and self.dim is None and not self.indexed
+        unset = self.per is self.dim is self.layout is self.client is self.nodata is None
+        alone = self.where is self.weights is self.by is None
+        return unset and alone and self.equal_samples is False and not self.indexed
+
+    @property
+    def weighs_or_groups(self) -> bool:
+        return self.equal_samples or not (self.weights is self.by is None)
 
     def check_dim(self) -> None:
         if self.dim is not None and not (self.axis is self.per is None):

@@ -12,6 +12,7 @@ from ogive.core.boxes import Box
 from ogive.core.errors import ArgumentError, DataError, OgiveError
 from ogive.inputs.arrays import Arrays, Entries
 from ogive.inputs.batch_buffer import BatchBuffer, Schema, finer
+from ogive.inputs.companions import companions_of
 from ogive.inputs.libraries import library_of
 from ogive.inputs.masks import lists_masks, mask_of
 from ogive.inputs.source import Chunking, Piece, Restart, Source
@@ -159,12 +160,12 @@ class Streamed(Source):
                 values += sum(entry.values.size for _, entry in entries)
                 if read_state.values is not None and values > read_state.values:
                     raise _changed(read_state.values, "more")
-                masks = [self.mask] * len(entries)
+                companions = [companions_of(self.mask)] * len(entries)
                 if columns := buffer.columns(entries):
                     if buffered + columns > buffer.room:
                         yield buffer.contents(buffered)
                         buffered = 0
-                    buffer.write(entries, masks, buffered)
+                    buffer.write(entries, companions, buffered)
                     buffered += columns
                     continue
                 read_state.schema = buffer.schema.holding(entries, self.axes)
@@ -173,7 +174,7 @@ class Streamed(Source):
                     raise Restart  # The plans may be ones that need the data on the host.
                 if read_state.schema is not buffer.schema:
                     raise Restart
-                yield buffer.source(entries, masks)
+                yield buffer.source(entries, companions)
                 del entries
         if buffered:
             yield buffer.contents(buffered)

@@ -10,11 +10,12 @@ from typing import Any, Self
 from ogive.core.adopt import dtype_of
 from ogive.core.axes import Axes
 from ogive.core.block import Block
+from ogive.core.companions import NO_COMPANIONS, Companions
 from ogive.core.device_array import DeviceArray
 from ogive.core.devices import download, on_gpu, upload
 from ogive.core.dtypes import DType
 from ogive.core.spans import Span, simplified
-from ogive.inputs.arrays import Arrays, Entries, Masks
+from ogive.inputs.arrays import Arrays, Entries
 from ogive.inputs.concatenated import concatenated
 from ogive.inputs.source import Chunking, Piece, Source
 from ogive.kernels.backend import backend_for
@@ -32,20 +33,24 @@ def home_of(entries: Entries) -> Any:
 
 def pool(
     entries: Entries,
-    masks: Masks,
+    companions: Sequence[Companions],
     axes: Axes,
     nodata: float | None,
     batch_of: DType | None = None,
+    equal_samples: bool = False,
 ) -> Arrays:
     """Return the source of some arrays, wherever they lie. The arguments are those of `Arrays`."""
-    if any(mask is not None for mask in masks):
+    if any(own is not NO_COMPANIONS for own in companions):
         moved: dict[tuple[int, Any], Any] = {}
-        masks = [
-            _beside(x.values, mask, moved) for (_, x), mask in zip(entries, masks, strict=True)
+        companions = [
+            own._replace(where=_beside(x.values, own.where, moved))
+            for (_, x), own in zip(entries, companions, strict=True)
         ]
     if home_of(entries):
-        return Tensors(entries, masks, axes, nodata, batch_of)
-    return concatenated(Arrays(entries, masks, axes, nodata, batch_of))
+        if equal_samples or not (companions[0].weights is companions[0].labels is None):
+            raise NotImplementedError("weights and labels of tensors on a GPU")
+        return Tensors(entries, companions, axes, nodata, batch_of)
+    return concatenated(Arrays(entries, companions, axes, nodata, batch_of, equal_samples))
 
 
 def _beside(values: Any, mask: Any, moved: dict[tuple[int, Any], Any]) -> Any:

@@ -41,6 +41,9 @@ def summarize(
     keepdims: bool = False,
     abs: bool = False,
     where: Any = None,
+    weights: Any = None,
+    equal_samples: bool = False,
+    by: Any = None,
     nodata: float | None = None,
     memory: int | str = "1GiB",
     threads: int | None = None,
@@ -74,7 +77,15 @@ def summarize(
         layout: A letter for each axis, such as "NCHW".
         keepdims: Leave the reduced axes in the results, with length 1.
         abs: Measure magnitudes.
-        where: A broadcastable mask of the values that count, or a list with one for each array.
+        where: A mask of the values that count. It is an array that broadcasts against the data; a
+            list or dict with one for each array; the name of a column or coordinate; or, for
+            files, the path of other files, which are paired with them by name.
+        weights: Finite weights that are not negative, in any form that `where` takes. They act as
+            frequencies, and 0 leaves a value out. With one `axis`, 1-D weights lie along it.
+            `method` must be "linear", "inverted_cdf" or "averaged_inverted_cdf".
+        equal_samples: Make every file or array weigh the same, in each slice and group.
+        by: Labels, in any form that `where` takes, or a list of columns or a name such as
+            "time.month". Each statistic gains a leading axis, which follows `Stats.groups`.
         nodata: A value to leave out, compared in the data's dtype and before `abs`.
         memory: The bound on working memory beyond the data and the result.
         threads: By default, as many as the process has cores. It never changes a result.
@@ -85,7 +96,10 @@ def summarize(
     >>> stats.mean, stats.quantile(0.5)
     (array([ 3., 20.]), array([ 2., 20.]))
     """
-    spec = InputSpec(axis=axis, per=per, dim=dim, layout=layout, where=where, client=client)
+    spec = InputSpec(
+        axis=axis, per=per, dim=dim, layout=layout, client=client,
+        where=where, weights=weights, equal_samples=equal_samples, by=by,
+    )  # fmt: skip
     options: Options = {
         "method": method, "nan_policy": nan_policy, "absolute": abs, "keepdims": keepdims,
         "nodata": nodata, "memory": memory, "threads": threads, "progress": progress,
@@ -109,6 +123,8 @@ def quantile(
     keepdims: bool = False,
     abs: bool = False,
     where: Any = None,
+    weights: Any = None,
+    equal_samples: bool = False,
     nodata: float | None = None,
     memory: int | str = "1GiB",
     threads: int | None = None,
@@ -128,7 +144,10 @@ def quantile(
     >>> float(quantile(weights, 0.4, abs=True, method="inverted_cdf"))
     2.0
     """
-    spec = InputSpec(axis=axis, per=per, dim=dim, layout=layout, where=where, client=client)
+    spec = InputSpec(
+        axis=axis, per=per, dim=dim, layout=layout, client=client,
+        where=where, weights=weights, equal_samples=equal_samples,
+    )  # fmt: skip
     options: Options = {
         "method": method, "nan_policy": nan_policy, "absolute": abs, "keepdims": keepdims,
         "nodata": nodata, "memory": memory, "threads": threads, "progress": progress,
@@ -149,6 +168,8 @@ def median(
     keepdims: bool = False,
     abs: bool = False,
     where: Any = None,
+    weights: Any = None,
+    equal_samples: bool = False,
     nodata: float | None = None,
     memory: int | str = "1GiB",
     threads: int | None = None,
@@ -166,8 +187,9 @@ def median(
     (array([2, 3]), array([3, 0]))
     """
     spec = InputSpec(
-        axis=axis, per=per, dim=dim, layout=layout, where=where, client=client, indexed=return_index
-    )
+        axis=axis, per=per, dim=dim, layout=layout, client=client, indexed=return_index,
+        where=where, weights=weights, equal_samples=equal_samples,
+    )  # fmt: skip
     options: Options = {
         "method": method, "nan_policy": nan_policy, "absolute": abs, "keepdims": keepdims,
         "nodata": nodata, "memory": memory, "threads": threads, "progress": progress,

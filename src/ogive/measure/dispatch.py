@@ -3,10 +3,15 @@
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
+from ogive.core.checks import flag
+from ogive.core.errors import ArgumentError
+from ogive.core.messages import argument
 from ogive.core.progress import Progress
 from ogive.executors import driver
 from ogive.executors.threads import ThreadExecutor
+from ogive.inputs.companions import companions_of
 from ogive.inputs.kinds import open_input
+from ogive.inputs.libraries import library_of
 from ogive.inputs.source import Source
 from ogive.inputs.spec import InputSpec
 from ogive.stats.builder import ResultBuilder
@@ -22,7 +27,25 @@ _ADVICE = (
 
 
 def source_of(data: Any, spec: InputSpec, request: Request) -> Source:
-    return open_input(data, spec.replace(nodata=request.nodata, memory=request.memory))
+    spec = spec.replace(nodata=request.nodata, memory=request.memory)
+    if (
+        spec.equal_samples is not False
+        and flag("equal_samples", spec.equal_samples)
+        and request.ddof
+    ):
+        raise ArgumentError(
+            argument("equal_samples")
+            + " scales the weights, so they count nothing and "
+            + argument("ddof", request.ddof)
+            + " has no meaning; leave it out"
+        )
+    source = open_input(data, spec)
+    given = spec.weights is not None, spec.by is not None, spec.equal_samples
+    assert given == (source.weighted, source.grouped, source.equal_samples), "options were lost"
+    if source.grouped and not source.group_names and library_of(spec.by):
+        name = getattr(spec.by, "name", None)
+        source.group_names = (name,) if isinstance(name, str) and name else ()
+    return source
 
 
 def measure(source: Source, request: Request) -> ResultBuilder:
@@ -47,7 +70,7 @@ def _measure_once(source: "Streamed", request: Request) -> ResultBuilder:
     try:
         with Progress(0, request.progress) as progress, closing(source.batches()) as batches:
             for entries in batches:
-                reducer.add(entries, [source.mask] * len(entries))
+                reducer.add(entries, [companions_of(source.mask)] * len(entries))
                 progress.advance(sum(entry.values.nbytes for _, entry in entries))
                 del entries
         if reducer.state is None:  # Its arrays were all empty.

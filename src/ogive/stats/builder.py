@@ -29,13 +29,16 @@ class ResultBuilder:
         self._source, self._request = source, request
         self._measurement = Measurement(request=request, dtype=source.dtype, scale=source.scale)
         self._shape = source.keepdims_shape if request.keepdims else source.result_shape
+        self._groups = (len(source.groups),) if source.grouped else ()
+        """The leading axis of the results, if there is one."""
         types = result_type(
             source.dtype, request.absolute, source.unit, request.method.picks, len(request.q)
         )
         types = types if request.edges is None else types._replace(edges=request.edges)
         self.dtype = types.quantile
         self.rtol = 0.0
-        self._statistics, slices = statistics_of(requested(request)), math.prod(source.shape)
+        self._statistics = statistics_of(requested(request))
+        slices = math.prod(self._groups + source.shape)
         fields = [field for statistic in self._statistics for field in statistic.fields]
         # Quantiles are an array even if none is asked for.
         self._fields = fields if len(request.q) else [*fields, *QuantilesStatistic.fields]
@@ -43,7 +46,9 @@ class ResultBuilder:
         self._has_empty_slice = False
 
     def put(self, slices: slice | Array, output: PlanOutput) -> None:
-        """Take a plan's output for the slices with these numbers."""
+        """Take a plan's output for the slices with these numbers, in each of its groups."""
+        if output.groups is not None:
+            slices = self._in_groups(slices, output.groups)
         met, void, counts = output.met, None, output.counts
         if counts is not None:
             has_empty = int(np.count_nonzero(counts[COUNT])) < counts.shape[1]
@@ -57,6 +62,14 @@ class ResultBuilder:
                 values = statistic.finalize(output, self._measurement)
                 for field in statistic.fields:
                     field.store(self._buffers[field.name], slices, values[field.name], void)
+
+    def _in_groups(self, slices: slice | Array, groups: range) -> slice | Array:
+        each = math.prod(self._source.shape)
+        if isinstance(slices, slice):
+            if len(numbers := range(each)[slices]) == each:
+                return slice(groups.start * each, groups.stop * each)
+            slices = np.arange(numbers.start, numbers.stop)
+        return np.add.outer(np.arange(groups.start, groups.stop) * each, slices).ravel()
 
     def _note(self, met: int) -> None:
         if met & MET_EMPTY:
@@ -88,7 +101,7 @@ class ResultBuilder:
         values: dict[str, Any] = {"histogram": None}
         for field in self._fields:
             values[field.name] = field.assemble(self._buffers[field.name], self._shaped, counts)
-        return Stats(
+        stats = Stats(
             **values,
             q=request.q,
             skipped=source.skipped,
@@ -99,17 +112,25 @@ class ResultBuilder:
             unit=source.unit,
             rtol=self.rtol,
             labels=source.labels,
+            groups=source.groups.labels if source.grouped else None,
         )
+        if source.group_names:
+            vars(stats)["_group_names"] = source.group_names
+        return stats
 
     def _shaped(self, rows: Array) -> Any:
         rows.setflags(write=False)
-        if rows.ndim == 1 and rows.shape == self._shape and not self._source.order:
+        if (
+            rows.ndim == 1
+            and rows.shape == self._shape
+            and not (self._source.order or self._groups)
+        ):
             return rows
         return self._arranged(rows)[()]
 
     def _arranged(self, rows: Array) -> Array:
-        """Replace the last axis, which follows the slices, by the kept axes."""
-        leading = rows.shape[:-1]
+        """Replace the last axis, which follows the slices, by the groups and the kept axes."""
+        leading = rows.shape[:-1] + self._groups
         if order := self._source.order:
             axes = *range(len(leading)), *(len(leading) + axis for axis in order)
             rows = rows.reshape(leading + self._source.shape).transpose(axes)

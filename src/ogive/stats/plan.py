@@ -3,6 +3,7 @@
 Executors only run passes of plans. They have no statistics code of their own.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -33,6 +34,10 @@ class Reduction(Record):
     method: Method
     edges: Array | None = None
     """Those of the histogram, if the caller gave them."""
+    weighted: bool = False
+    """Whether every block has weights."""
+    groups: int = 0
+    """How many groups the slices fall into, group after group; 0 if the data has no labels."""
     propagate: bool = False
     """Whether a NaN makes its slice's results NaN."""
     memory: int = 0
@@ -75,6 +80,8 @@ class PlanOutput:
 
     Such a plan must itself set the results of those slices to NaN.
     """
+    groups: range | None = None
+    """The numbers of the groups that it is for, if the data has labels."""
 
 
 class Tally(Protocol):
@@ -102,8 +109,12 @@ class Plan(ABC, Generic[T]):
     """Whether its scan has threads of its own, as BLAS does. More would only get in their way."""
     gathers = False
     """Whether its tally holds every value, so that it grows with the data."""
+    scatters = False
+    """Whether it also takes blocks that have `groups`, whose values each name their own slice."""
     footprint = 0
     """The bytes that each thread's tally takes."""
+    least_piece = 0
+    """If set, the values in a piece that repay making and merging an `ordered` tally."""
 
     @abstractmethod
     def start(self) -> T:
@@ -120,6 +131,28 @@ class Plan(ABC, Generic[T]):
     @abstractmethod
     def finish(self, tally: T) -> "PlanOutput | Plan[Any]":
         """Return the output, given the tally of all the data, or the plan for one more pass."""
+
+
+class Wrapper(Plan[Any]):
+    """A plan that changes blocks on their way to another plan, and to those of its later passes."""
+
+    _SHARED = ("ordered", "together", "threaded", "gathers", "scatters", "footprint", "least_piece")
+
+    def __init__(self, inner: Plan[Any]) -> None:
+        assert not inner.whole
+        self.inner = inner
+        vars(self).update({name: getattr(inner, name) for name in self._SHARED})
+
+    def start(self) -> Any:
+        return self.inner.start()
+
+    def finish(self, tally: Any) -> "PlanOutput | Plan[Any]":
+        outcome = self.inner.finish(tally)
+        if isinstance(outcome, PlanOutput):
+            return outcome
+        following = copy.copy(self)
+        Wrapper.__init__(following, outcome)
+        return following
 
 
 class PlanChoice(NamedTuple):

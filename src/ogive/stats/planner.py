@@ -5,7 +5,8 @@ can serve several of them. No choice depends on the number of threads.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from ogive.inputs.source import Source
@@ -46,7 +47,8 @@ def compares_slices(request: Request) -> bool:
 
 def reduction_of(source: Source, request: Request) -> Reduction:
     """Return what is asked of a source that has at least one slice."""
-    slices = math.prod(source.shape)
+    groups = len(source.groups or ())
+    slices = math.prod(source.shape) * max(groups, 1)
     return Reduction(
         statistics=requested(request),
         dtype=source.dtype,
@@ -56,6 +58,8 @@ def reduction_of(source: Source, request: Request) -> Reduction:
         q=request.ascending,
         method=request.method,
         edges=request.edges,
+        weighted=source.weighted or source.equal_samples,
+        groups=groups,
         propagate=request.nan_policy == "propagate",
         memory=_table_bytes(request.memory, source),
         verify=not source.in_memory,
@@ -66,7 +70,10 @@ def _table_bytes(memory: int, source: Source) -> int:
     """Return the part of `memory` for one table. Tallies are merged and copied, so it is small."""
     if source.device:  # A GPU has one tally, which stays there.
         return memory // 2
-    frugal = max(SMALL, source.nbytes // 24)
+    # Each range of groups costs a scan of all the data, so groups are given more.
+    frugal = max(
+        SMALL, (source.nbytes + 4 * source.size) // 8 if source.grouped else source.nbytes // 24
+    )
     return min(memory // 6, frugal) if source.in_memory else memory // 6
 
 
@@ -76,7 +83,42 @@ def _wanted(names: frozenset[str], counted: bool) -> tuple[Statistic, ...]:
 
 
 def strategies(reduction: Reduction, source: Source) -> list[Strategy]:
-    """Return how to compute a reduction from a source that can be read again.
+    """Return how to compute a reduction from a source that can be read again."""
+    found = _strategies(reduction, source)
+    if source.equal_samples:
+        from ogive.stats.plans.equal_samples import with_equal_samples
+
+        found = [with_equal_samples(strategy, source) for strategy in found]
+    if source.grouped:
+        return [each for strategy in found for each in by_group(strategy, source)]
+    return found
+
+
+def by_group(strategy: Strategy, source: Source) -> Iterator[Strategy]:
+    """Turn a strategy for the slices of all groups into strategies for the source's own slices.
+
+    Taking a range of those reads only its own values, so groups are divided as a last resort.
+    """
+    from ogive.stats.plans.grouped import Grouped
+
+    whole, groups = strategy.reduction, source.groups
+    slices = whole.slices // len(groups)
+    fitting = max(1, strategy.slices_at_once // (slices if strategy.together else 1))
+    ranges = -(-len(groups) // fitting)
+
+    def make(maker: Any, wanted: range, part: Reduction, cropped: Source) -> Plan[Any]:
+        inner = maker(part.replace(slices=part.slices * len(wanted), groups=len(wanted)), cropped)
+        return Grouped(inner, groups, wanted, part.slices, whole.verify)
+
+    for number in range(ranges):
+        wanted = range(len(groups) * number // ranges, len(groups) * (number + 1) // ranges)
+        makers: list[Any] = [partial(make, maker, wanted) for maker in strategy.makers]
+        at_once = slices if strategy.together else max(1, strategy.slices_at_once // len(wanted))
+        yield Strategy(whole.replace(slices=slices), makers, at_once, strategy.together)
+
+
+def _strategies(reduction: Reduction, source: Source) -> list[Strategy]:
+    """Return the strategies, as if each group's slices were the source's own.
 
     Statistics that compare slices get a pass of their own, unless sharing the first pass of the
     others saves reading files or a stream again, and those too can take all slices at once.
@@ -85,9 +127,12 @@ def strategies(reduction: Reduction, source: Source) -> list[Strategy]:
         return [choose(reduction, source)]
     names = reduction.statistics - {each.name for each in together}
     others = choose(reduction.replace(statistics=names), source)
-    makers = [each.plan(reduction, source).make for each in together]
-    if source.in_memory or others.slices_at_once < reduction.slices:
-        return [others, Strategy(reduction, makers, reduction.slices, True)]
+    choices = [each.plan(reduction, source) for each in together]
+    makers, at_once = [each.make for each in choices], reduction.slices
+    if reduction.groups:
+        at_once = reduction.memory // sum(each.bytes_per_slice for each in choices)
+    if source.in_memory or min(at_once, others.slices_at_once) < reduction.slices:
+        return [others, Strategy(reduction, makers, at_once, True)]
     return [Strategy(reduction, others.makers + makers, reduction.slices, True)]
 
 
@@ -100,11 +145,12 @@ def choose(reduction: Reduction, source: Source) -> Strategy:
     per_slice, memory = max(sum(x.bytes_per_slice for x in choices), 1), reduction.memory
     slices = memory // per_slice
     if source.in_memory and not (source.on_device or counted):
-        if slices < reduction.slices:  # Two ranges of slices may then be under way at once.
+        if slices < reduction.slices and not reduction.groups:
+            # Two ranges of slices may then be under way at once.
             slices = max(memory // 2, min(memory, SMALL)) // per_slice
         # Tallies then stay in the cache, and there are enough ranges to share among threads.
         cached = min((1 << 22) // max(reduction.length, 1), SMALL // 2 // per_slice)
-        slices = min(slices, max(1 << 12, cached))
+        slices = min(slices, max(1 << 12, cached, reduction.groups))
     return Strategy(reduction, [x.make for x in choices], max(1, slices))
 
 
@@ -121,7 +167,8 @@ def accumulators(reduction: Reduction, retention: Retention) -> tuple[Accumulato
 
 def _can_count(reduction: Reduction) -> bool:
     """Counting pays only for quantiles or a histogram. For moments alone, summing is faster."""
-    return reduction.dtype.itemsize <= 2 and bool(reduction.statistics & Count.SERVES - {"moments"})
+    narrow = reduction.dtype.itemsize <= 2 and not reduction.weighted
+    return narrow and bool(reduction.statistics & Count.SERVES - {"moments"})
 
 
 def _is_worth_counting(reduction: Reduction, source: Source) -> bool:

@@ -77,6 +77,8 @@ class Stats:
 
     labels: tuple[Any, ...] | None = field(default=None, kw_only=True)
     """The names of the channels, such as a table's columns, or None if they have none."""
+    groups: tuple[Any, ...] | None = field(default=None, kw_only=True)
+    """The labels that `by` gave, sorted, or None. Each statistic has a leading axis for them."""
 
     if TYPE_CHECKING:  # A type checker cannot see the fields that are added above.
 

@@ -25,7 +25,7 @@ _Outputs = list[tuple[slice | Array, PlanOutput]]
 
 def executor_for(source: Source, request: Request, advance: Advance) -> Executor[Any]:
     assert isinstance(source, DaskSource)
-    by_chunk = source.has_whole_slices and not compares_slices(request)
+    by_chunk = source.has_whole_slices and not (source.grouped or compares_slices(request))
     return (_ChunkExecutor if by_chunk else DaskExecutor)(source, request, advance)
 
 

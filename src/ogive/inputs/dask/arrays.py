@@ -14,6 +14,7 @@ from ogive.core import dtypes
 from ogive.core.adopt import adopt
 from ogive.core.axes import Axes
 from ogive.core.boxes import Box, boxes
+from ogive.core.companions import Companions
 from ogive.core.dtypes import DType
 from ogive.core.errors import ArgumentError, DataError
 from ogive.inputs.arrays import Arrays
@@ -162,5 +163,5 @@ def _chunk(
         where, _, hidden = adopt(where, "where")
         where = where if hidden is None else where & ~hidden
     axes = Axes(tuple(compress(range(len(kept)), kept)))
-    source = Arrays([(name, array)], [where], axes, nodata, batch_of=dtype)
+    source = Arrays([(name, array)], [Companions(where)], axes, nodata, batch_of=dtype)
     return source if shape_of(box) == shape else source.crop(box)

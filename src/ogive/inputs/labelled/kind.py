@@ -9,9 +9,11 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.adopt import is_array, locate
 from ogive.core.axes import Axes, dimension_names, positions_of, without_dimensions
+from ogive.core.companions import Companions
 from ogive.core.devices import on_gpu
 from ogive.inputs import in_memory, streamed
-from ogive.inputs.arrays import Entries, Masks
+from ogive.inputs.arrays import Entries
+from ogive.inputs.companions import companions_of
 from ogive.inputs.dask import arrays as dask_arrays
 from ogive.inputs.labelled import columns
 from ogive.inputs.labelled.lazy import fit_in
@@ -20,7 +22,7 @@ from ogive.inputs.labelled.masks import aligned
 from ogive.inputs.labelled.pooling import Pooling, masked, names_of
 from ogive.inputs.labelled.unwrap import TABLE_LAYOUT, Unwrapped, load, unwrap
 from ogive.inputs.libraries import holds_labelled, library_of
-from ogive.inputs.masks import listed_masks, mask_of
+from ogive.inputs.masks import listed_masks
 from ogive.inputs.source import Source
 from ogive.inputs.spec import InputSpec
 from ogive.inputs.tensors import pool
@@ -130,9 +132,9 @@ def must_stream(arrays: NamedArrays, memory: int) -> bool:
     return not fit_in(memory, lazy) and not any(on_gpu(array) for _, array, _ in arrays)
 
 
-def loaded_entries(arrays: NamedArrays) -> tuple[Entries, Masks]:
+def loaded_entries(arrays: NamedArrays) -> tuple[Entries, list[Companions]]:
     entries = [(name, locate(load(array, name), name)) for name, array, _ in arrays]
-    return entries, [mask_of(load(mask, "where")) for _, _, mask in arrays]
+    return entries, [companions_of(load(mask, "where")) for _, _, mask in arrays]
 
 
 def source_of(arrays: NamedArrays, axes: Axes, spec: InputSpec) -> Source:

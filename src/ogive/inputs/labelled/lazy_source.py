@@ -17,12 +17,13 @@ from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DataError
 from ogive.core.spans import joined_chunk
 from ogive.inputs.batch_buffer import pooled
+from ogive.inputs.companions import broadcast
 from ogive.inputs.depth import Depth
 from ogive.inputs.files import Files
 from ogive.inputs.labelled.lazy import LazyArray
 from ogive.inputs.labelled.masks import on_host
 from ogive.inputs.masks import mask_of
-from ogive.inputs.source import broadcast_mask, shape_of
+from ogive.inputs.source import shape_of
 from ogive.inputs.spec import InputSpec
 from ogive.sources.catalog import Catalog
 from ogive.sources.chunked import aligned_boxes
@@ -46,7 +47,7 @@ class _LazySample(Sample):
         self.nbytes = prod(self.shape) * self.dtype.itemsize
         self._mask = on_host(mask)
         if self._mask is not None:
-            broadcast_mask(np.broadcast_to(False, self._mask.shape), self.shape, name)
+            broadcast(np.broadcast_to(False, self._mask.shape), self.shape, name)
 
     def load(self) -> Slab:
         return next(self._read(self.region))

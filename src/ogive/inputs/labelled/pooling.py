@@ -9,11 +9,11 @@ import numpy as np
 from ogive.core.adopt import Adopted, adopt, locate
 from ogive.core.axes import Axes, AxisError, dimension_names, positions_of, without_dimensions
 from ogive.core.errors import DataError, LayoutError
+from ogive.inputs.companions import broadcast
 from ogive.inputs.labelled.lazy import taken, transposed
 from ogive.inputs.labelled.masks import aligned, on_host
 from ogive.inputs.labelled.names import Names, permutation, plain, shown
 from ogive.inputs.labelled.unwrap import Unwrapped, load, unwrap
-from ogive.inputs.source import broadcast_mask
 from ogive.inputs.spec import InputSpec
 
 
@@ -136,7 +136,7 @@ def _with_rank(mask: Any, shape: tuple[int, ...], name: str) -> Any:
     """Return a mask with an axis for each of the data's, so that it can be rearranged with them."""
     if (mask := on_host(mask)) is None:
         return None
-    broadcast_mask(np.broadcast_to(False, mask.shape), shape, name)
+    broadcast(np.broadcast_to(False, mask.shape), shape, name)
     return transposed(mask, [None] * (len(shape) - mask.ndim) + list(range(mask.ndim)))
 
 
@@ -145,5 +145,5 @@ def masked(array: Any, mask: Any, name: str) -> Adopted:
     if mask is None:
         return locate(load(array, name), name)
     values, dtype, hidden = adopt(load(array, name), name)
-    outside = broadcast_mask(np.asarray(~on_host(load(mask, "where"))), values.shape, name)
+    outside = broadcast(np.asarray(~on_host(load(mask, "where"))), values.shape, name)
     return Adopted(values, dtype, outside if hidden is None else np.asarray(hidden | outside))

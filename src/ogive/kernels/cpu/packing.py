@@ -10,6 +10,7 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.block import Block
 from ogive.core.boxes import boxes
+from ogive.core.companions import repeated, unbroadcast
 from ogive.core.dtypes import Array, DType
 from ogive.core.scratch import scratch
 from ogive.kernels.compiler import vectors as v
@@ -87,12 +88,14 @@ def adjacent(array: Array | None, axis: int) -> bool:
 def runs(block: Block, whole: bool = False) -> Iterator[Block]:
     """Yield the block as tiles in which each slice consists of long contiguous runs.
 
-    If `whole`, no slice is split between tiles. A tile is valid until the next one is requested.
+    Weights and labels are contiguous or constant along a run. If `whole`, no slice is split
+    between tiles. A tile is valid until the next one is requested.
     """
     values, mask = block.values, block.mask
     outer, kept, inner = values.shape
     short = outer > 1 and inner * values.itemsize < LINE
-    if not short and adjacent(values, 2) and adjacent(mask, 2):
+    suits = _is_even(block.weights) and _is_even(block.labels)
+    if suits and not short and adjacent(values, 2) and adjacent(mask, 2):
         yield block
         return
     length, size = outer * inner, TILE_BYTES // values.itemsize
@@ -108,11 +111,32 @@ def runs(block: Block, whole: bool = False) -> Iterator[Block]:
                 tile = packed(tile, "packed values")
             if flags is not None and (outer > 1 or not adjacent(flags, 2)):
                 flags = packed(flags, "packed mask")
-            yield block.replace(values=tile, mask=flags, first=block.first + k)
+            yield block.replace(
+                values=tile,
+                mask=flags,
+                weights=None if block.weights is None else _evened(block.weights[box], "weights"),
+                labels=None if block.labels is None else _evened(block.labels[box], "labels"),
+                first=block.first + k,
+            )
+
+
+def _is_even(array: Array | None) -> bool:
+    return array is None or adjacent(array, 2) or array.strides[2] == 0
+
+
+def _evened(array: Array, use: str) -> Array:
+    """Like `packed`, but what all slices share is copied once, and what is constant not at all."""
+    outer, kept, inner = array.shape
+    if outer == 1 and _is_even(array):
+        return array
+    distinct = unbroadcast(array)
+    if distinct.size > distinct.shape[1]:
+        distinct = packed(array[:, : distinct.shape[1]], f"packed {use}")
+    return repeated(distinct, (1, kept, outer * inner))
 
 
 def columns(block: Block) -> Iterator[Block]:
-    """Yield the block as tiles of whole slices that are contiguous along `kept`."""
+    """Yield the block as tiles of whole slices, with values and mask contiguous along `kept`."""
     values, mask = block.values, block.mask
     if adjacent(values, 1) and adjacent(mask, 1):
         yield block
@@ -128,7 +152,7 @@ def columns(block: Block) -> Iterator[Block]:
     for k in range(0, kept, width):
         tile = turned(values[:, k : k + width], "turned values")
         flags = None if mask is None else turned(mask[:, k : k + width], "turned mask")
-        yield block.replace(values=tile, mask=flags, first=block.first + k)
+        yield block.cut((slice(None), slice(k, k + width)), k).replace(values=tile, mask=flags)
 
 
 def packed(array: Array, use: str) -> Array:
@@ -171,11 +195,4 @@ def converted(block: Block, dtype: DType, times: int = 1, over: int = 1) -> Iter
                     values *= times
                 if over != 1:
                     values /= over
-            mask = None if tile.mask is None else tile.mask[box]
-            yield tile.replace(
-                values=values,
-                mask=mask,
-                dtype=dtype,
-                first=tile.first + box[1].start,
-                nodata=nodata,
-            )
+            yield tile.cut(box, box[1].start).replace(values=values, dtype=dtype, nodata=nodata)

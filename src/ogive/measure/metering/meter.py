@@ -127,9 +127,9 @@ class Meter:
         if self._reducer.axes.names or (type(batch) is not np.ndarray and holds_labelled(batch)):
             with self._lock:
                 return self._reducer.add_labelled(batch, where)
-        entries, masks = batch_of(batch, where)
+        entries, companions = batch_of(batch, where)
         with self._lock:
-            self._reducer.add(entries, masks)
+            self._reducer.add(entries, companions)
 
     @_public
     def merge(self, other: "Meter") -> None:

@@ -5,7 +5,7 @@ that fails or is interrupted has not happened.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,9 +15,10 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.adopt import Adopted
 from ogive.core.axes import Axes
+from ogive.core.companions import Companions
 from ogive.core.errors import DataError, DTypeError
 from ogive.executors import driver, threads
-from ogive.inputs.arrays import Entries, Masks
+from ogive.inputs.arrays import Entries
 from ogive.inputs.batch_buffer import BatchBuffer, Schema, finer, pooled
 from ogive.inputs.retained import Retained
 from ogive.inputs.source import Chunking, Source, unlike_shapes
@@ -84,13 +85,13 @@ class StreamingReducer:
         accumulators = self.state.accumulators if self.state else ()
         return [each.store for each in accumulators if each.store]
 
-    def add(self, entries: Entries, masks: Masks) -> None:
+    def add(self, entries: Entries, companions: Sequence[Companions]) -> None:
         """Count a batch, and keep no reference to it."""
         state = self.state
         if state is None or not (columns := state.buffer.columns(entries)):
             if not any(entry.values.size for _, entry in entries):
                 schema = state.buffer.schema if state else Schema.of(entries, self.axes)
-                pool(entries, masks, self.axes, None)  # These two only check the empty batch.
+                pool(entries, companions, self.axes, None)  # These two only check the empty batch.
                 schema.holding(entries, self.axes)
                 return
             state = self._state_for(entries)
@@ -98,21 +99,23 @@ class StreamingReducer:
         # A batch may wait in the buffer only if scanning it later cannot raise an error.
         waits = columns and self.request.nan_policy != "raise"
         if waits and state.buffered + columns <= min(state.buffer.room, state.allowed):
-            state.buffer.write(entries, masks, state.buffered)
+            state.buffer.write(entries, companions, state.buffered)
             self.state = ReducerState(*state[:3], state.buffered + columns)
             return
         if state.buffered and (waits or state.allowed < math.inf):
             with self._undoing(state):
                 self.state = self._flushed(state, True)
-            return self.add(entries, masks)
+            return self.add(entries, companions)
         with self._undoing(state):
-            self.state = self._scanned(state, *self._cut(state, entries, masks), True)
+            self.state = self._scanned(state, *self._cut(state, entries, companions), True)
 
-    def _cut(self, state: ReducerState, entries: Entries, masks: Masks) -> tuple[Source, Chunking]:
+    def _cut(
+        self, state: ReducerState, entries: Entries, companions: Sequence[Companions]
+    ) -> tuple[Source, Chunking]:
         if self._compares_slices:  # The cuts that the buffer reuses may part the slices.
-            batch = state.buffer.source(entries, masks)
+            batch = state.buffer.source(entries, companions)
             return batch, self._chunking(state, batch)
-        return state.buffer.cut(entries, masks, partial(self._chunking, state))
+        return state.buffer.cut(entries, companions, partial(self._chunking, state))
 
     def add_labelled(self, batch: Any, where: Any) -> None:
         """Like `add`, for frames, xarray's objects and lazy arrays."""

@@ -20,11 +20,13 @@ _SELECT_SAMPLE = 1 << 12
 
 
 def quantile_plan(reduction: Reduction, source: Source) -> PlanChoice:
+    if reduction.weighted:
+        raise NotImplementedError("weighted quantiles")
     return (_plan_on_device if source.on_device else _plan_on_host)(reduction, source)
 
 
 def suits_brackets(reduction: Reduction, source: Source) -> bool:
-    few = len(reduction.q) <= MOST_BRACKETS
+    few = len(reduction.q) <= MOST_BRACKETS and not reduction.groups
     return source.in_memory and few and _bracket_bytes(reduction) <= reduction.memory
 
 
@@ -40,7 +42,7 @@ def gathered_bytes(reduction: Reduction, source: Source) -> int:
 
 def _plan_on_host(reduction: Reduction, source: Source) -> PlanChoice:
     memory, keys = reduction.memory, reduction.length * key_dtype(reduction.dtype).itemsize
-    if isinstance(source, Arrays) and source.one_array:
+    if isinstance(source, Arrays) and source.one_array and not reduction.groups:
         copied = source.joins * reduction.length * reduction.dtype.itemsize
         if Networks.suits(reduction, source.across):
             nbytes = Networks.bytes_per_slice(reduction) + copied
@@ -56,7 +58,7 @@ def _plan_on_host(reduction: Reduction, source: Source) -> PlanChoice:
         return PlanChoice(lambda part, _: Gather(part), gathered + ranks)
     if suits_brackets(reduction, source):
         return PlanChoice(_bracket, _bracket_bytes(reduction) + ranks)
-    if source.in_memory:
+    if source.in_memory and not reduction.groups:
         bins = HistogramSelect.bins(reduction.replace(slices=1), True)
         return PlanChoice(_fitted_select, 16 * bins + keys // 50 + ranks)
     return PlanChoice(lambda part, _: HistogramSelect(part), 16 * 1024 + ranks)

@@ -1,0 +1,140 @@
+"""Checking `where`, `weights` and `by` when they are arrays: one for all the data, or one each."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.adopt import is_array, locate
+from ogive.core.axes import Axes
+from ogive.core.companions import NO_COMPANIONS, Companions, Labels
+from ogive.core.device_array import DeviceArray
+from ogive.core.dtypes import Array
+from ogive.core.errors import ArgumentError, ArgumentTypeError
+from ogive.core.messages import argument
+from ogive.inputs.libraries import library_of
+from ogive.inputs.masks import listed_masks, mask_of
+
+
+def companions_of(where: Any, weights: Any = None, by: Any = None) -> Companions:
+    """Check those of one array."""
+    if where is weights is by is None:
+        return NO_COMPANIONS
+    _check_are_no_names(where, weights, by)
+    return Companions(mask_of(where), weights_of(weights), _labels_of(by))
+
+
+def companions_for(where: Any, weights: Any, by: Any, keys: Sequence[Any]) -> list[Companions]:
+    """Return those of each entry of a collection, or a list of one if all share them."""
+    _check_are_no_names(where, weights, by)
+    masks = [mask_of(mask) for mask in listed_masks(where, keys)]
+    factors = [weights_of(x) for x in listed("weights", weights, keys)]
+    labels = [_labels_of(x) for x in listed("by", by, keys)]
+    if weights is not None:
+        factors = [np.ones(()) if x is None else x for x in factors]
+    if by is not None and (lacking := [i for i, x in enumerate(labels) if x is None]):
+        raise ArgumentError(argument("by") + f" is None for entry {keys[lacking[0]]!r}; label it")
+    return [
+        Companions(masks[i % len(masks)], factors[i % len(factors)], labels[i % len(labels)])
+        for i in range(max(len(masks), len(factors), len(labels)))
+    ]
+
+
+def lists_arrays(given: Any) -> bool:
+    """Tell whether `weights` or `by` has an array for each entry, rather than being one array."""
+    if isinstance(given, Labels) or not isinstance(given, list | tuple):
+        return isinstance(given, Mapping)
+    first = next((x for x in given if x is not None), None)
+    return isinstance(first, list | tuple) or (is_array(first) and not np.isscalar(first))
+
+
+def listed(keyword: str, given: Any, keys: Sequence[Any]) -> list[Any]:
+    """Return `weights` or `by` as given for each entry, or a list of one if all share it."""
+    if not lists_arrays(given):
+        return [given]
+    if isinstance(given, Mapping):
+        if missing := [key for key in keys if key not in given]:
+            raise ArgumentError(
+                argument(keyword) + f" has nothing for entry {missing[0]!r}; add it"
+            )
+        return [given[key] for key in keys]
+    if len(given) != len(keys):
+        raise ArgumentError(
+            argument(keyword) + f" has {len(given)} arrays for {len(keys)} arrays of data; "
+            "give one each, or one for all"
+        )
+    return list(given)
+
+
+def _check_are_no_names(where: Any, weights: Any, by: Any) -> None:
+    for keyword, given in ("where", where), ("weights", weights), ("by", by):
+        if isinstance(given, str | os.PathLike):
+            raise ArgumentTypeError(
+                argument(keyword, os.fspath(given))
+                + " names a column or a file, but the data is no table and no file; give an array"
+            )
+
+
+def weights_of(weights: Any) -> Array | None:
+    """Return one array of weights. Masked or null ones become 0, which leaves their values out."""
+    if weights is None:
+        return None
+    if type(weights) is not np.ndarray and library_of(weights):
+        from ogive.inputs.labelled.unwrap import load, unwrap
+
+        weights = load(unwrap(weights, "weights").array, "weights")
+    values, dtype, hidden = locate(weights, "weights")
+    if isinstance(values, DeviceArray):
+        return values
+    values = dtypes.to_numpy(values, dtype)
+    return values if hidden is None else np.where(hidden, values.dtype.type(0), values)
+
+
+def _labels_of(by: Any) -> Labels | None:
+    if by is None:
+        return None
+    from ogive.inputs.labels import labels_of
+
+    return labels_of(by)
+
+
+def spread(companions: Companions, shape: tuple[int, ...], axes: Axes, name: str) -> Companions:
+    """Return the companions in the shape of their array, which is called `name`.
+
+    As in NumPy, weights with one axis lie along the one axis that is reduced. So do labels.
+    """
+    where, weights, labels = companions
+    along = axes.named[0] if axes.reduces and len(axes.named) == 1 else None
+    if where is not None:
+        where = broadcast(where, shape, name)
+    if weights is not None:
+        weights = broadcast(_along(weights, shape, along), shape, name, "weights")
+    if labels is not None:
+        codes = broadcast(_along(labels.codes, shape, along), shape, name, "by")
+        labels = Labels(codes, labels.codebook)
+    return Companions(where, weights, labels)
+
+
+def _along(array: Any, shape: tuple[int, ...], axis: int | None) -> Any:
+    if axis is None or len(shape) < 2 or array.shape != (shape[axis],):
+        return array
+    return array[(slice(None), *[None] * (len(shape) - 1 - axis % len(shape)))]
+
+
+def broadcast(array: Any, shape: tuple[int, ...], name: str, keyword: str = "where") -> Any:
+    if array.shape == shape:
+        return array
+    try:
+        if isinstance(array, DeviceArray):
+            return array.broadcast_to(shape)
+        return np.broadcast_to(array, shape)
+    except ValueError:
+        rest = len(shape) - len(array.shape)
+        leads = rest > 0 and array.shape == shape[:-rest]
+        remedy = f"; for its leading axes, give {keyword}[...{', None' * rest}]" if leads else ""
+        raise ArgumentError(
+            argument(keyword) + f" has shape {array.shape}, which does not broadcast to {shape}, "
+            f"that of {name}{remedy}"
+        ) from None
