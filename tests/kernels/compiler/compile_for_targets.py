@@ -47,6 +47,8 @@ ONLY_FOR = {
     "count_words": [dtypes.UINT16],
     "transpose": [dtype for dtype in EVERY if dtype.kind == "u"],
     "widen": [dtype for dtype in FLOATS if dtype.itemsize < 4],
+    "load_slices": [dtype for dtype in EVERY if dtype.kind != "f"],
+    "load_weights": [dtypes.FLOAT32, dtypes.FLOAT64],
     "count": FLOATS,
     "share_out": FLOATS,
 }
@@ -57,12 +59,17 @@ def members(package):
         yield from vars(importlib.import_module(module.name)).values()
 
 
+def holds_keys(annotation):
+    return hasattr(annotation, "_fields") and Keys in annotation.__annotations__.values()
+
+
 def fixed_kernels():
     """Return a function that compiles it for each version of each fixed kernel, by name."""
     jobs = {"entry": entry.object_code}
     for kernel in dict.fromkeys(x for x in members(cpu) if isinstance(x, Kernel)):
         name, annotations = kernel.function.__name__, list(kernel.function.__annotations__.values())
-        versions = [dtypes.INT32, dtypes.INT64] if Keys in annotations else [None]
+        keyed = Keys in annotations or any(map(holds_keys, annotations))
+        versions = [dtypes.INT32, dtypes.INT64] if keyed else [None]
         versions = EVERY if View in annotations or Values in annotations else versions
         for dtype in ONLY_FOR.get(name, versions):
             jobs[f"{name} for {dtype}"] = partial(kernel.object_code, dtype)
