@@ -1,0 +1,155 @@
+"""Arrow columns as labels, and the parts of dates that a name such as "time.month" asks for."""
+
+from collections.abc import Container
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ogive.core.companions import Codebook, Labels
+from ogive.core.errors import DataError, DTypeError
+from ogive.core.messages import argument
+from ogive.sources.tables import arrow
+
+_FUNCTIONS = {
+    "year": "year",
+    "month": "month",
+    "day": "day",
+    "hour": "hour",
+    "dayofweek": "day_of_week",
+    "dayofyear": "day_of_year",
+    "quarter": "quarter",
+    "season": "month",
+}
+"""For each part of a date, the Arrow function behind it. As in xarray, Monday is day 0."""
+DATE_PARTS = tuple(_FUNCTIONS)
+_SEASON_OF_MONTH = Codebook(
+    names=("", "DJF", "DJF", *["MAM"] * 3, *["JJA"] * 3, *["SON"] * 3, "DJF"), missing=0
+)
+_OF_BOOLEANS = Codebook(names=(False, True), missing=2)
+_TEXTS = pa.string(), pa.large_string(), pa.string_view()
+_BYTES = pa.binary(), pa.large_binary(), pa.binary_view()
+
+
+def column_and_part(name: Any, columns: Container[Any]) -> tuple[Any, str | None]:
+    """Split a name that `by` gives. A column with a dot in its own name wins.
+
+    >>> column_and_part("time.month", ["time"]), column_and_part("time.month", ["time.month"])
+    (('time', 'month'), ('time.month', None))
+    """
+    if name in columns or not isinstance(name, str):
+        return name, None
+    column, _, part = name.rpartition(".")
+    return (column, part) if column in columns and part in DATE_PARTS else (name, None)
+
+
+def labels_in(array: Any, what: str, part: str | None = None) -> Labels:
+    """Return the labels in an Arrow array or chunked array, or one of `DATE_PARTS` of them.
+
+    Nulls are missing labels, and times with a zone are read on its clock. Errors call the array
+    `what`, such as "the column 'city'".
+    """
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    if pa.types.is_run_end_encoded(array.type):
+        array = pc.run_end_decode(array)
+    if isinstance(array, pa.DictionaryArray) and array.dictionary.null_count:
+        array = array.dictionary_decode()
+    if array.null_count == len(array):  # Writers give a blank column any type.
+        return Labels(np.broadcast_to(np.int8(0), len(array)), Codebook(names=(), missing=0))
+    if isinstance(array, pa.ExtensionArray):
+        array = _beneath_extension(array, what)
+    if part is not None:
+        return _date_part(_on_the_clock(arrow.plain(array), what), what, part)
+    if pa.types.is_decimal(array.type) and not array.type.scale:
+        array = _as_integers(array, what)
+    if pa.types.is_boolean(array.type):
+        return Labels(arrow.values_of(array.cast(pa.uint8()).fill_null(2)), _OF_BOOLEANS)
+    if pa.types.is_integer(array.type):
+        if not array.null_count:
+            return Labels(arrow.values_of(array))
+        spare = int(np.iinfo(arrow.DTYPES[array.type.id].storage).max)
+        if pc.max(array).as_py() < spare:
+            filled = array.fill_null(pa.scalar(spare, array.type))
+            return Labels(arrow.values_of(filled), Codebook(missing=spare))
+    _check_type(arrow.stored(array.type), what)
+    if not isinstance(array, pa.DictionaryArray):
+        array = array.dictionary_encode()
+    codebook, indices = Codebook(names=_names(array.dictionary, what)), array.indices
+    if indices.null_count:
+        indices, codebook = indices.cast(pa.int32()).fill_null(-1), codebook.replace(missing=-1)
+    return Labels(arrow.values_of(indices), codebook)
+
+
+def _check_type(kind: Any, what: str) -> None:
+    types = pa.types
+    if not (types.is_integer(kind) or types.is_boolean(kind) or _is_date(kind) or _is_text(kind)):
+        raise _unusable(what, kind, types.is_floating(kind) or types.is_decimal(kind))
+
+
+def _is_date(kind: Any) -> bool:
+    return bool(pa.types.is_date(kind) or pa.types.is_timestamp(kind))
+
+
+def _is_text(kind: Any) -> bool:
+    return kind in _TEXTS or kind in _BYTES
+
+
+def _unusable(what: str, kind: object, numbers: bool = False) -> DTypeError:
+    remedy = "convert whole numbers to integers, and put other numbers in bins"
+    return DTypeError(
+        argument("by") + f" names {what}, which holds {kind}, but labels are integers, booleans, "
+        f"text or dates; {remedy if numbers else 'convert it to one of those'}"
+    )
+
+
+def _beneath_extension(array: Any, what: str) -> Any:
+    if (name := array.type.extension_name) == "arrow.bool8":
+        return array.storage.cast(pa.bool_())
+    if name == "pandas.period":  # Its integers count periods since 1970.
+        raise _unusable(what, "pandas periods")
+    return array.storage
+
+
+def _as_integers(decimals: Any, what: str) -> Any:
+    try:
+        return decimals.cast(pa.int64())
+    except pa.ArrowInvalid:
+        raise _unusable(what, "integers of more than 64 bits") from None
+
+
+def _names(dictionary: Any, what: str) -> list[Any]:
+    if _is_date(dictionary.type):
+        return list(_on_the_clock(dictionary, what).to_numpy(zero_copy_only=False))
+    names: list[Any] = dictionary.to_pylist()
+    if dictionary.type in _BYTES:
+        return [name.decode(errors="backslashreplace") for name in names]
+    return names
+
+
+def _on_the_clock(dates: Any, what: str) -> Any:
+    """Return times that have a zone as the clocks there show them."""
+    if getattr(dates.type, "tz", None) is None:
+        return dates
+    try:
+        return pc.local_timestamp(dates)
+    except pa.ArrowInvalid as error:
+        raise DataError(
+            f"the time zone of {what}, {dates.type.tz!r}, is not known here; install the tz "
+            "database, or convert the times to UTC"
+        ) from error
+
+
+def _date_part(dates: Any, what: str, part: str) -> Labels:
+    if not _is_date(dates.type):
+        raise DTypeError(
+            argument("by") + f" asks for the {part} of {what}, which holds {dates.type}, not dates;"
+            " convert it to dates, or name the column alone"
+        )
+    if part == "hour" and pa.types.is_date(dates.type):
+        dates = dates.cast(pa.timestamp("s"))
+    numbers = pc.call_function(_FUNCTIONS[part], [dates])
+    if part == "season":
+        return Labels(arrow.values_of(numbers.fill_null(0)), _SEASON_OF_MONTH)
+    return labels_in(numbers, what)
