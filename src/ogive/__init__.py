@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ogive.core.batch import Batch
     from ogive.measure.api import median, quantile, summarize
     from ogive.measure.metering.meter import Meter
+    from ogive.measure.robust import mad, trim_mean
     from ogive.pipeline.definition import pipeline_def
     from ogive.pipeline.pipeline import Pipeline
     from ogive.sources.dataset import Dataset, open
@@ -30,11 +31,13 @@ __all__ = [
     "Pipeline",
     "Stats",
     "fn",
+    "mad",
     "median",
     "open",
     "pipeline_def",
     "quantile",
     "summarize",
+    "trim_mean",
 ]
 
 # The module that defines each public name. It is imported on first use, so that importing the
@@ -51,6 +54,8 @@ _HOMES = {
     "median": "measure.api",
     "quantile": "measure.api",
     "summarize": "measure.api",
+    "mad": "measure.robust",
+    "trim_mean": "measure.robust",
 }
 
 

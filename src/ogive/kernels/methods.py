@@ -20,6 +20,14 @@ class Method(NamedTuple):
     """
 
 
+class Robust(NamedTuple):
+    """Asks for the trimmed mean, or else for the median absolute deviation."""
+
+    trims: bool
+    proportion: float = 0.0
+    """The share of the values that is cut from each end."""
+
+
 METHODS = {
     "linear": Method(LINEAR),
     "lower": Method(LOWER, True),

@@ -262,6 +262,14 @@ def short_rows(
     selection.rows[key_type(dtype)](seen, block.first, code, method, q, counts, out, keys, work)
 
 
+def strip_panel(dtype: dtypes.DType, length: int) -> tuple[int, Array, Array]:
+    """Return the padded length of a strip, and scratch for a panel's keys and for its counts."""
+    size, key = sorting.padded(length), coding.key_dtype(dtype)
+    # A panel of strips fits the L2 cache, and is wide enough that rows are read in long runs.
+    width = min(max(_PANEL_BYTES // (size * key.itemsize) & -64, 64), 512)
+    return size, scratch("keys", width * (size + 1), key), scratch("seen", width, key)[:width]
+
+
 def networks(
     block: Block,
     absolute: bool,
@@ -272,11 +280,8 @@ def networks(
     out: Array,
 ) -> int:
     """Like `rows`, for short slices; `out` takes 32 or 64 bits. Return the `MET_` flags."""
-    dtype, size = block.dtype, sorting.padded(len(ranks) - 1)
-    key = coding.key_dtype(dtype)
-    # A panel of strips fits the L2 cache, and is wide enough that rows are read in long runs.
-    width = min(max(_PANEL_BYTES // (size * key.itemsize) & -64, 64), 512)
-    keys, seen = scratch("keys", width * (size + 1), key), scratch("seen", width, key)[:width]
+    dtype = block.dtype
+    size, keys, seen = strip_panel(dtype, len(ranks) - 1)
     singles = out.ravel() if out.itemsize == 4 else np.empty(0, np.uint32)
     doubles = out.ravel() if out.itemsize == 8 else np.empty(0, np.int64)
     kernel, code = network_kernels.networks[key_type(dtype)], coding.coding(dtype, absolute)

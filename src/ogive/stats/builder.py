@@ -83,6 +83,10 @@ class ResultBuilder:
         values = self._arranged(self._buffers["quantiles"])
         return values[0] if self._request.scalar else values
 
+    def values(self, name: str) -> Array:
+        """Return a field that has one number for each slice."""
+        return self._arranged(self._buffers[name])
+
     def device_quantiles(self) -> Any:
         """Return the same as a tensor if a GPU holds it, and otherwise None."""
         return None
@@ -138,7 +142,7 @@ class ResultBuilder:
 
 
 def builder_for(source: Source, request: Request) -> ResultBuilder:
-    if source.on_device and not request.moments:
+    if source.on_device and len(request.q) and not request.moments:
         from ogive.stats.device_builder import DeviceResultBuilder
 
         return DeviceResultBuilder(source, request)

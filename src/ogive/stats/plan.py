@@ -15,7 +15,7 @@ from ogive.core.block import Block
 from ogive.core.dtypes import Array, DType
 from ogive.core.record import Record
 from ogive.kernels.coding import Coding, coding
-from ogive.kernels.methods import Method
+from ogive.kernels.methods import Method, Robust
 from ogive.kernels.tables import COUNT, COUNTS
 
 
@@ -38,6 +38,7 @@ class Reduction(Record):
     """Whether every block has weights."""
     groups: int = 0
     """How many groups the slices fall into, group after group; 0 if the data has no labels."""
+    robust: Robust | None = None
     propagate: bool = False
     """Whether a NaN makes its slice's results NaN."""
     memory: int = 0

@@ -60,6 +60,7 @@ def reduction_of(source: Source, request: Request) -> Reduction:
         edges=request.edges,
         weighted=source.weighted or source.equal_samples,
         groups=groups,
+        robust=request.robust,
         propagate=request.nan_policy == "propagate",
         memory=_table_bytes(request.memory, source),
         verify=not source.in_memory,

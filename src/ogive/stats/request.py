@@ -16,7 +16,7 @@ from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError, OgiveError
 from ogive.core.messages import argument
 from ogive.core.record import Record
-from ogive.kernels.methods import METHODS, Method
+from ogive.kernels.methods import METHODS, Method, Robust
 
 NAN_POLICIES = ("propagate", "omit", "raise")
 LEAST_MEMORY = 1 << 20
@@ -68,6 +68,8 @@ class Request(Record):
     edges: Array | None
     """The read-only edges of a histogram in the caller's own bins."""
     cov: bool
+    robust: Robust | None = None
+    """What `mad` or `trim_mean` asks for."""
 
 
 def checked_request(q: Any, options: Options) -> Request:

@@ -297,7 +297,8 @@ class StreamingReducer:
         """Find the quantiles of the retained values with the usual plans."""
         request = self.request.replace(memory=self.request.memory // 2)
         reduction = planner.reduction_of(retained, request)
-        strategy = planner.choose(reduction.replace(statistics=frozenset({"quantiles"})), retained)
+        wanted = reduction.statistics & {"quantiles", "robust"}
+        strategy = planner.choose(reduction.replace(statistics=wanted), retained)
         driver.run(threads.ThreadExecutor(retained, request), strategy, results.put)
 
     @contextmanager

@@ -69,7 +69,7 @@ def _bounds(sample: Array, q: Array, low: int, high: int) -> Array:
 class Bracket(Plan[Bracketed]):
     def __init__(self, reduction: Reduction, samples: list[Array]) -> None:
         """`samples` holds some keys of each slice, ascending."""
-        self._reduction, self._samples = reduction, samples
+        self._reduction, self.samples = reduction, samples
         self._allowance = Allowance(2 * reduction.memory)
         limits = reduction.code.low, reduction.code.high
         self._bounds = np.concatenate([_bounds(keys, reduction.q, *limits) for keys in samples])
@@ -107,7 +107,7 @@ class Bracket(Plan[Bracketed]):
         """Return bounds around quantile `q[i]` of the keys inside each bracket i."""
         pairs = []
         for i, (low, high) in enumerate(self._bounds.tolist()):
-            sample = self._samples[i // len(self._reduction.q)]
+            sample = self.samples[i // len(self._reduction.q)]
             inside = sample[(low < sample) & (sample < high)]
             pairs.append(_bounds(inside, q[i : i + 1].clip(0, 1), low, high))
         return np.concatenate(pairs)

@@ -13,6 +13,7 @@ from ogive.stats.statistics import (
     histogram,
     moments,
     quantiles,
+    robust,
 )
 from ogive.stats.statistics.base import Statistic
 
@@ -22,11 +23,13 @@ STATISTICS: tuple[Statistic, ...] = (
     covariance.CovarianceStatistic(),
     histogram.HistogramStatistic(),
     given_histogram.GivenHistogramStatistic(),
+    robust.RobustStatistic(),
     quantiles.QuantilesStatistic(),
 )
 """The moments come first and the quantiles last, as one kernel can serve those two plans."""
 
-FIELDS = tuple({field.name: field for each in STATISTICS for field in each.fields}.values())
+_IN_STATS = [field for each in STATISTICS if each.in_stats for field in each.fields]
+FIELDS = tuple({field.name: field for field in _IN_STATS}.values())
 """One for each name. The two histograms fill the same field, and save it in the same way."""
 
 

@@ -52,6 +52,8 @@ class Statistic(ABC):
     """What it adds to `Stats`."""
     survives_widening: ClassVar[bool] = False
     """Whether a meter's tally of it stays valid when a later batch has a wider dtype."""
+    in_stats: ClassVar[bool] = True
+    """Whether `Stats` has its fields. If not, a function of its own returns them."""
     together: ClassVar[bool] = False
     """Whether it compares slices, so that its plan is for all of them at once."""
 

@@ -1,0 +1,115 @@
+"""Running the kernels of the median absolute deviation and the trimmed mean on the CPU.
+
+`ends[slice]` is a pair of keys: those of the middle values, or of the outermost that are not cut.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.block import Block
+from ogive.core.boxes import boxes
+from ogive.core.dtypes import Array, DType
+from ogive.core.scratch import scratch
+from ogive.kernels import scan
+from ogive.kernels.coding import Coding, coding, key_dtype
+from ogive.kernels.compiler.vectors import LANES
+from ogive.kernels.cpu import packing
+from ogive.kernels.cpu import robust as kernels
+from ogive.kernels.cpu.loading import any_view, compiled_as, key_type, view
+from ogive.kernels.cpu.networks import load_strips
+from ogive.kernels.cpu.selection import SLACK, WORK
+from ogive.kernels.methods import Robust
+from ogive.kernels.tables import COUNTS
+
+SUMS = kernels.SUMS
+BYTES_PER_KEY = 16
+"""What `of_slices` needs for each key of the longest slice."""
+_DEVIATIONS = 1 << 16
+"""The values in a tile of deviations, which stays in the cache until it has been scanned."""
+_KEYS = 1 << 16
+"""About how many keys of whole slices are loaded at a time."""
+
+
+def deviations(block: Block, absolute: bool, ends: Array) -> Iterator[Block]:
+    """Yield the deviations from the slices' medians, as tiles of float64 with NaN for no value."""
+    kernel, code = kernels.deviations[key_type(block.dtype)], coding(block.dtype, absolute)
+    keys, out = scan.tiles(block)[0], scratch("deviations", _DEVIATIONS + LANES, np.int64)
+    counts = np.zeros((COUNTS, 1), np.int64)  # The first pass has counted the values.
+    for tile in packing.runs(block):
+        for box in boxes(tile.values.shape, _DEVIATIONS):
+            values, first = tile.values[box], tile.first + box[1].start
+            part = tile.replace(values=values, mask=None if tile.mask is None else tile.mask[box])
+            kernel(any_view(part, absolute), first, code, ends, counts, keys, out)
+            rows = out[: values.size].view(np.float64).reshape(1, values.shape[1], -1)
+            yield Block(values=rows, dtype=dtypes.FLOAT64, first=first)
+
+
+def sampled_deviations(code: Coding, ends: Array, keys: Array) -> Array:
+    """Return the keys of the deviations of some keys of one slice, ascending."""
+    padded, out = np.pad(keys, (0, LANES)), np.empty(len(keys) + LANES, np.int64)
+    kernels.key_deviations[dtypes.of(keys.dtype)](code, ends[0], ends[1], padded, len(keys), out)
+    found = out[: len(keys)]
+    return np.sort(found[found <= dtypes.FLOAT64.largest])
+
+
+def sum_between(block: Block, absolute: bool, ends: Array, counts: Array, sums: Array) -> None:
+    kernel, code = kernels.sum_between[key_type(block.dtype)], coding(block.dtype, absolute)
+    for tile in packing.runs(block):
+        kernel(any_view(tile, absolute), tile.first, code, ends, counts, scan.tiles(block)[0], sums)
+
+
+def means_of_sums(
+    dtype: DType, code: Coding, robust: Robust, ends: Array, n: Array, sums: Array
+) -> Array:
+    out, like = np.empty(len(n)), np.empty(0, key_dtype(dtype))
+    kernels.means_of_sums[key_type(dtype)](code, robust, ends, n, sums, like, out)
+    return out
+
+
+def checksum(block: Block, absolute: bool) -> int:
+    """Return a number whose sum over all blocks, modulo 2^64, changes if their values do."""
+    kernel, counts = kernels.checksum[key_type(block.dtype)], np.zeros((COUNTS, 1), np.int64)
+    return sum(
+        kernel(any_view(tile, absolute), tile.first, counts, scan.tiles(block)[0])
+        for tile in packing.runs(block)
+    )
+
+
+def of_slices(code: Coding, robust: Robust, keys: Array, starts: Array, out: Array) -> None:
+    """Fill `out` for the slices that begin at `starts` in `keys`, which must end with SLACK."""
+    size = int(np.diff(starts).max()) + SLACK
+    wide, spare = (scratch(use, size, np.int64) for use in ("deviations", "spare deviations"))
+    buffers = wide.view(keys.dtype), spare.view(keys.dtype), wide, spare
+    work = np.empty(4 + 3 * WORK, np.int64), np.empty(SUMS)
+    kernels.of_slices[dtypes.of(keys.dtype)](code, robust, keys, starts, *buffers, *work, out)
+
+
+def rows(block: Block, absolute: bool, robust: Robust, counts: Array, out: Array) -> None:
+    """Fill `out` for the slices of a block that holds them whole."""
+    dtype, (outer, _, inner) = block.dtype, block.values.shape
+    load, step = kernels.load_slices[key_type(dtype)], max(1, _KEYS // (outer * inner))
+    keys = scratch("keys", step * outer * inner + SLACK, key_dtype(dtype))
+    for tile in packing.runs(block, whole=True):
+        for k in range(0, tile.values.shape[1], step):
+            values, first = tile.values[:, k : k + step], tile.first + k
+            mask = None if tile.mask is None else tile.mask[:, k : k + step]
+            part, starts = (
+                tile.replace(values=values, mask=mask),
+                np.empty(values.shape[1] + 1, np.int64),
+            )
+            load(any_view(part, absolute), first, counts, keys, starts)
+            of_slices(coding(dtype, absolute), robust, keys, starts, out[first:][: values.shape[1]])
+
+
+def networks(block: Block, absolute: bool, robust: Robust, propagate: bool, out: Array) -> int:
+    """Like `rows`, for short slices. Return the `MET_` flags."""
+    dtype, (outer, _, inner), met = block.dtype, block.values.shape, 0
+    kernel, code = kernels.of_strips[key_type(dtype)], coding(dtype, absolute)
+    panel = scan.strip_panel(dtype, outer * inner)
+    for tile in packing.columns(block):
+        strips: Any = *view(tile, absolute), load_strips[compiled_as(dtype)]
+        met |= kernel(strips, code, robust, propagate, *panel, out[tile.first :])
+    return met
