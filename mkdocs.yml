@@ -73,6 +73,7 @@ nav:
   - Reference:
       - Measuring:
           - Statistics: reference/statistics.md
+          - Masks, weights and groups: reference/weights.md
           - Streams and meters: reference/streams.md
           - Memory and Dask: reference/memory.md
           - The stats file: reference/stats-file.md

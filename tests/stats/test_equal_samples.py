@@ -62,10 +62,10 @@ def test_samples_of_many_blocks_with_any_threads():
 
 
 def test_quantile_and_median():
-    arrays = [np.array([1, 2, 3, 4, 5, 6]), np.array([10]), np.array([], int)]
-    assert og.median(arrays, equal_samples=True, method="averaged_inverted_cdf") in (6, 8, 10)
+    arrays = [np.array([1, 2, 3, 4]), np.array([10]), np.array([], int)]
+    assert og.median(arrays, equal_samples=True, method="averaged_inverted_cdf") == 7
     found = og.quantile(arrays, [0.2, 0.51], equal_samples=True, method="inverted_cdf")
-    assert_array_equal(found, [3, 10])
+    assert_array_equal(found, [2, 10])
 
 
 def test_bad_calls():
