@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import ogive as og
+from ogive.inputs.source import Source
+from ogive.inputs.spec import InputSpec
+from ogive.measure import dispatch
 from ogive.measure.each import Measured, each_column, each_sample
 from ogive.sources.catalog import Catalog
 from ogive.sources.dataset import Dataset, catalog_of
@@ -29,9 +32,14 @@ class StatsOptions:
     threads: int | None
     moments: int = 2
     cov: bool = False
+    where: Any = None
+    weights: Any = None
+    by: Any = None
+    """Like `where` and `weights`, a column or a path. It may also be a list of columns."""
+    equal_samples: bool = False
     client: Any = None
-    summarize: "Callable[[Catalog, StatsOptions, bool, bool | None], Stats] | None" = None
-    """A replacement for `summarize` below, with which the report surveys the samples."""
+    measure: Callable[[Source, Request], Stats] | None = None
+    """With this, the report surveys the samples while it measures them."""
 
     def checked(self) -> Request:
         """Refuse bad values without touching a file or loading the compiler."""
@@ -41,6 +49,11 @@ class StatsOptions:
             "moments": self.moments, "ddof": self.ddof, "cov": self.cov,
         }  # fmt: skip
         return checked_request(self.quantiles, options)
+
+    def inputs(self, catalog: Catalog) -> dict[str, Any]:
+        """Return the arguments of `summarize` that say how to read the data."""
+        names = "where", "weights", "equal_samples", "by", "client"
+        return {"per": self.axis(catalog)} | {name: getattr(self, name) for name in names}
 
     def axis(self, catalog: Catalog) -> int | str | None:
         # A volume's fourth axis is as often time as it is channels.
@@ -62,8 +75,11 @@ class StatsRun(NamedTuple):
 
 def pooled(dataset: Dataset, job: StatsOptions) -> StatsRun:
     catalog = catalog_of(dataset)
-    histogram = _slices(catalog, catalog.samples[0], job) <= MOST_HISTOGRAMS
-    stats = summarize(catalog, job, histogram, None)
+    slices = _slices(catalog, catalog.samples[0], job)
+    if job.by is None or slices > MOST_HISTOGRAMS:
+        stats = summarize(catalog, job, slices <= MOST_HISTOGRAMS, None)
+    else:
+        stats = _summarize_groups(catalog, job, MOST_HISTOGRAMS // max(slices, 1))
     skipped = set(stats.skipped)
     samples = tuple(sample for sample in catalog.samples if sample.path not in skipped)
     return StatsRun(catalog, job, False, [Measured(samples, stats)], stats.skipped)
@@ -71,7 +87,8 @@ def pooled(dataset: Dataset, job: StatsOptions) -> StatsRun:
 
 def measure_each(dataset: Dataset, job: StatsOptions) -> StatsRun:
     catalog = catalog_of(dataset)
-    histogram = sum(_slices(catalog, sample, job) for sample in catalog.samples) <= MOST_HISTOGRAMS
+    slices = sum(_slices(catalog, sample, job) for sample in catalog.samples)
+    histogram = slices <= MOST_HISTOGRAMS and not job.by
 
     def of_sample(one: Catalog, changes: Options) -> Stats:
         memory, threads = changes.get("memory", job.memory), changes.get("threads", job.threads)
@@ -81,7 +98,7 @@ def measure_each(dataset: Dataset, job: StatsOptions) -> StatsRun:
     def of_columns(some: Catalog, pooled: bool) -> Stats:
         own = replace(job, per=None) if pooled else job
         few = some.tables[0].shape[1] <= MOST_HISTOGRAMS and own.axis(catalog) not in (0, -2)
-        return summarize(some, own, few, None)
+        return summarize(some, own, few and not job.by, None)
 
     if catalog.tables:
         results, skipped = each_column(catalog, job.by_channel(catalog), of_columns)
@@ -91,11 +108,11 @@ def measure_each(dataset: Dataset, job: StatsOptions) -> StatsRun:
 
 
 def summarize(catalog: Catalog, job: StatsOptions, histogram: bool, progress: bool | None) -> Stats:
-    if job.summarize is not None:
-        return job.summarize(catalog, job, histogram, progress)
+    if job.measure is not None:
+        request = job.checked().replace(histogram=histogram, progress=progress)
+        return job.measure(_source(catalog, job, request), request)
     return og.summarize(
         Dataset(catalog),
-        per=job.axis(catalog),
         quantiles=job.quantiles,
         method=job.method,
         ddof=job.ddof,
@@ -106,8 +123,24 @@ def summarize(catalog: Catalog, job: StatsOptions, histogram: bool, progress: bo
         memory=job.memory,
         threads=job.threads,
         progress=progress,
-        client=job.client,
+        **job.inputs(catalog),
     )
+
+
+def _summarize_groups(catalog: Catalog, job: StatsOptions, most_drawn: int) -> Stats:
+    """Measure with histograms if there prove to be no more than `most_drawn` groups."""
+    request = job.checked()
+    source = _source(catalog, job, request)
+    # With no statistic, only the labels are read. The source keeps their groups for the next call.
+    dispatch.measure(source, request.replace(moments=0, q=request.q[:0], cov=False))
+    request = request.replace(histogram=len(source.groups) <= most_drawn)
+    return (
+        job.measure(source, request) if job.measure else dispatch.measure(source, request).stats()
+    )
+
+
+def _source(catalog: Catalog, job: StatsOptions, request: Request) -> Source:
+    return dispatch.source_of(Dataset(catalog), InputSpec(**job.inputs(catalog)), request)
 
 
 def _slices(catalog: Catalog, sample: Sample, job: StatsOptions) -> int:

@@ -8,15 +8,14 @@ from ogive.cli import report
 from ogive.cli.flags import text_of, with_flags
 from ogive.cli.measuring import StatsOptions, StatsRun
 from ogive.inputs.files import Files
-from ogive.inputs.spec import InputSpec
-from ogive.measure.dispatch import source_of
+from ogive.inputs.source import Source
 from ogive.report import page, surveying
 from ogive.report.channels import Channels
 from ogive.report.content import Content
 from ogive.report.survey import Form, Survey
 from ogive.sources.catalog import Catalog
-from ogive.sources.dataset import Dataset
 from ogive.sources.faults import some
+from ogive.stats.request import Request
 from ogive.stats.result import Stats
 
 _LEVELS = [0.01, 0.5, 0.99]
@@ -56,25 +55,20 @@ class Recorder(logging.Handler):
             self._survey = Survey(catalog.samples, 0)
             self._survey.leave_out(found.skipped)
         else:
-            found = measure(replace(own, summarize=self._summarize))
+            found = measure(replace(own, measure=self._measure))
         html = page.render(self._content(found))
         if not job.quantiles:
             plain = [x._replace(stats=_without_quantiles(x.stats)) for x in found.results]
             found = found._replace(results=plain)
         return found, html
 
-    def _summarize(
-        self, catalog: Catalog, job: StatsOptions, histogram: bool, bar: bool | None
-    ) -> Stats:
-        asked = job.checked().replace(histogram=histogram, progress=bar)
-        per = job.axis(catalog)
-        source = source_of(Dataset(catalog), InputSpec(per=per, client=job.client), asked)
+    def _measure(self, source: Source, request: Request) -> Stats:
         assert isinstance(source, Files)
         if self._each:
-            [sample] = catalog.samples
-            stats, self._forms[sample.path, sample.name] = surveying.alone(source, asked)
+            [sample] = source.samples
+            stats, self._forms[sample.path, sample.name] = surveying.alone(source, request)
         else:
-            stats, self._survey = surveying.together(source, asked)
+            stats, self._survey = surveying.together(source, request)
         return stats
 
     def _content(self, outcome: StatsRun) -> Content:
@@ -100,9 +94,10 @@ class Recorder(logging.Handler):
             bands=job.by_channel(catalog) and bool(names) and entries[0].labels != "RGB",
             code=report.normalize_line(outcome),
             skipped={path: self._reasons.get(path, "") for path in skipped},
-            notes=list(self._notes),
+            notes=[*self._notes, *filter(None, [report.normalize_warning(outcome)])],
+            masked=not (job.where is job.weights is None),
         )
 
 
 def _without_quantiles(stats: Stats) -> Stats:
-    return replace(stats, q=stats.q[:0], quantiles=stats.quantiles[:0])
+    return stats._replace(q=stats.q[:0], quantiles=stats.quantiles[:0])

@@ -9,11 +9,12 @@ from rich.segment import Segment, Segments
 
 from ogive.cli.measuring import StatsRun
 from ogive.measure.each import Measured
-from ogive.sources.faults import counted
+from ogive.sources.faults import counted, some
 from ogive.sources.images.reader import ImageSample
 from ogive.sources.sample import Sample
-from ogive.stats import document, file
-from ogive.stats.display.table import Entry, matrix_table, tabulate
+from ogive.stats import file
+from ogive.stats.display.matrices import matrices
+from ogive.stats.display.table import Entry, tabulate
 from ogive.stats.display.terminal import Printed
 
 
@@ -21,18 +22,15 @@ def as_json(outcome: StatsRun) -> str:
     if not outcome.each:
         return file.dumps(outcome.results[0].stats.to_dict())
     each = {samples[0].name: stats.to_dict() for samples, stats in outcome.results}
-    return file.dumps({"format": document.FORMAT, "each": each, "skipped": list(outcome.skipped)})
+    number = max(content["format"] for content in each.values())
+    return file.dumps({"format": number, "each": each, "skipped": list(outcome.skipped)})
 
 
 def for_screen(outcome: StatsRun) -> RenderableType:
     shown, gap = entries(outcome), Segments([Segment.line()])
     parts: list[RenderableType] = [Printed(tabulate(subject(outcome), shown, outcome.skipped))]
-    if outcome.job.cov:
-        for name, title in ("cov", "covariances"), ("corr", "correlations"):
-            parts += [
-                gap,
-                Printed(matrix_table(title, getattr(shown[0].stats, name), shown[0].labels)),
-            ]
+    for matrix in matrices(shown[0]):
+        parts += [gap, Printed(matrix.table)]
     if line := normalize_line(outcome):
         parts.append(Segments([Segment.line(), Segment(line), Segment.line()]))
     return Group(*parts)
@@ -47,10 +45,10 @@ def entries(outcome: StatsRun) -> list[Entry]:
 
 def _labels(outcome: StatsRun, measured: Measured) -> Sequence[str]:
     """Return the names of a result's channels, or none if they go by their numbers."""
-    if not outcome.job.by_channel(outcome.catalog) or not measured.stats.count.shape:
+    if not outcome.job.by_channel(outcome.catalog) or not Entry(measured.stats).kept_shape:
         return ()
     if tables := replace(outcome.catalog, samples=measured.samples).tables:
-        return tables[0].columns[0].positions if outcome.each else tables[0].channels
+        return tables[0].columns[0].positions if outcome.each else measured.stats.labels or ()
     return _channel_names(measured)
 
 
@@ -63,15 +61,31 @@ def subject(outcome: StatsRun) -> str:
 
 def normalize_line(outcome: StatsRun) -> str | None:
     catalog, job, each, results, _ = outcome
-    whole = not each and (job.by_channel(catalog) or job.per is None)
+    whole = not (each or job.by) and (job.by_channel(catalog) or job.per is None)
     return _normalize_call(results[0]) if catalog.kind == "image" and whole else None
+
+
+def normalize_warning(outcome: StatsRun) -> str | None:
+    """Return a warning if the Normalize line would divide by zero."""
+    if normalize_line(outcome) is None:
+        return None
+    [entry] = entries(outcome)
+    constant = np.flatnonzero(entry.stats.std == 0).tolist()
+    if not constant:
+        return None
+    names = some([entry.names_of(number)[1] for number in constant])
+    where = f" in channel{'s' * (len(constant) > 1)} {names}" if entry.kept_shape else ""
+    return (
+        f"the pixels never vary{where}, so the Normalize line has a std of 0, which torchvision "
+        "refuses; write 1 in its place"
+    )
 
 
 def _channel_names(measured: Measured) -> Sequence[str]:
     """Return a raster's descriptions of its bands, or else R, G and B for three channels."""
     if bands := _bands(measured.samples):
         return [name or str(i) for i, name in enumerate(bands)] if any(bands) else ()
-    return "RGB" if measured.stats.count.shape == (3,) else ()
+    return "RGB" if Entry(measured.stats).kept_shape == (3,) else ()
 
 
 def _normalize_call(measured: Measured) -> str | None:

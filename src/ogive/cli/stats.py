@@ -39,6 +39,20 @@ def stats(
         bool, _flag("--cov", help="Add covariances and correlations of channels.")
     ] = False,
     absolute: Annotated[bool, _flag("--abs", help="Measure magnitudes.")] = False,
+    where: Annotated[
+        str | None,
+        _flag(metavar="X", help="Count only where this column, or these files, are not zero."),
+    ] = None,
+    weights: Annotated[
+        str | None, _flag(metavar="X", help="Weigh the values by this column, or by these files.")
+    ] = None,
+    equal_samples: Annotated[
+        bool, _flag("--equal-samples", help="Make every file weigh the same.")
+    ] = False,
+    by: Annotated[
+        list[str] | None,
+        _flag(metavar="X", help="Group by this column, or by these files of labels. Repeats."),
+    ] = None,
     each: Annotated[
         bool, _flag("--each", help="Measure every file, tensor or column apart.")
     ] = False,
@@ -118,6 +132,10 @@ def stats(
         moments=moments,
         cov=cov,
         absolute=absolute,
+        where=where,
+        weights=weights,
+        by=values.by(by or ()),
+        equal_samples=equal_samples,
         memory=memory,
         threads=threads,
     )
@@ -152,6 +170,8 @@ def stats(
         with scheduler.connected(address) as client:
             own = replace(job, client=client)
             found, page = recorder.run(measure, own, catalog) if recorder else (measure(own), "")
+        if not as_json and (warning := report.normalize_warning(found)):
+            messages.say("note", warning)
         return writing.Rendered(
             json=report.as_json(found) if as_json or output is not None else "",
             html=page,

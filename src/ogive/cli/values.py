@@ -30,6 +30,12 @@ def per(text: str | None) -> int | Literal["C", "auto"] | None:
         raise ArgumentError(f"--per takes C, an axis number or none, not {text!r}") from None
 
 
+def by(texts: Sequence[str]) -> str | list[str] | None:
+    """Return the value of a lone `--by`, or a list of several, each once."""
+    names = list(dict.fromkeys(texts))
+    return names if len(names) > 1 else next(iter(names), None)
+
+
 def nodata(text: str) -> float | Literal["auto"] | None:
     if text.lower() in ("auto", "none"):
         return "auto" if text.lower() == "auto" else None

@@ -63,6 +63,10 @@ class DTypeError(OgiveError, TypeError):
     """The data's dtype cannot be measured, or cannot be pooled with the rest."""
 
 
+class MissingGroupError(OgiveError, KeyError):
+    """No group of a `Stats` has this label."""
+
+
 class NotComputableError(OgiveError, RuntimeError):
     """A meter was asked for results before it had seen any values."""
 

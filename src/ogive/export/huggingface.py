@@ -72,6 +72,11 @@ def _config_in(folder: str) -> str:
 
 
 def _check_stats(stats: Stats, path: str) -> None:
+    if stats.groups is not None:
+        raise DataError(
+            f"{path} has groups, each with its own mean and std; measure without --by, or save "
+            "one group with og.Stats.load(...)[label].save(...)"
+        )
     if np.ndim(stats.mean) != 1 or not np.size(stats.mean):
         raise DataError(
             f"{path} is not per channel (its mean has shape {np.shape(stats.mean)}); "

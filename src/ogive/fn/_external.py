@@ -192,7 +192,7 @@ def _adapter_for(
     # Only indexing can run on several threads, so `parallel` prefers it to iterating.
     if _is_dataset(source) and (not iterable or (parallel and not batches)):
         return indexed(source, quiet, batches, parallel)
-    if iterable or hasattr(source, "__getitem__"):
+    if iterable or (hasattr(source, "__getitem__") and not hasattr(source, "__iter__")):
         return IterableAdapter(source, quiet, batches)
     raise ArgumentTypeError(
         f"source is a function, an iterable or a generator function, not a {type(source).__name__}"

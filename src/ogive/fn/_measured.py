@@ -22,6 +22,11 @@ def check_stats(stats: Any, **replaced: Any) -> None:
         )
     for name, value in replaced.items():
         at_most_one(stats=stats, **{name: value})
+    if stats.groups is not None:
+        raise ArgumentError(
+            "stats have groups, each with its own mean and std; "
+            "pass those of one group, as stats[label], or measure without by="
+        )
     if stats.abs:
         raise ArgumentError("stats were measured with abs=True; measure the values themselves")
     if not np.isfinite([stats.mean, stats.std]).all():

@@ -60,7 +60,8 @@ def replayed(function: Callable[[], Any]) -> Stream:
 
 
 def _iterates(arrays: object) -> bool:
-    return isinstance(arrays, Iterable) or hasattr(arrays, "__getitem__")
+    """A class that is indexed but is no sequence, such as `Stats`, sets `__iter__` to None."""
+    return getattr(arrays, "__iter__", getattr(arrays, "__getitem__", None)) is not None
 
 
 def _batches(arrays: Iterable[Any], layouts: set[str]) -> Iterator[Sequence[Any]]:

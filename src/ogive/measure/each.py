@@ -18,9 +18,9 @@ from ogive.sources.dataset import Dataset, catalog_of, listed
 from ogive.sources.faults import note_skipped
 from ogive.sources.options import Options as ReadOptions
 from ogive.sources.sample import Sample
-from ogive.stats.display.table import slice_of
 from ogive.stats.request import Options, Request
 from ogive.stats.result import Stats
+from ogive.stats.selection import slice_of
 
 _MOST_AT_ONCE = 16
 _LEAST_MEMORY_EACH = 64 << 20

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ogive.core.dtypes import Array
-from ogive.stats.display.table import Entry, slice_of
+from ogive.stats.display.table import Entry
+from ogive.stats.selection import group_at, slice_of
 
 
 class Channels:
@@ -20,8 +21,8 @@ class Channels:
         self.infinite = self._joined(lambda stats: np.isinf(stats.min) | np.isinf(stats.max))
         """Whether each holds an infinity."""
         self.infinities = None
-        """How many infinities each holds. This is known only if there are histograms."""
-        if all(entry.stats.histogram for entry in entries):
+        """How many infinities each holds. This is known only from histograms without weights."""
+        if all(entry.stats.histogram and entry.stats.weight is None for entry in entries):
             self.infinities = self.count - self._joined(lambda x: x.histogram.counts.sum(-1))
 
     def __len__(self) -> int:
@@ -32,11 +33,14 @@ class Channels:
         place = int(np.searchsorted(self._starts, number, "right")) - 1
         entry, flat = self.entries[place], int(number - self._starts[place])
         at = np.unravel_index(flat, entry.stats.count.shape)
-        label = entry.labels[flat] if entry.labels else ",".join(map(str, at))
+        stats, (group, label) = entry.stats, entry.names_of(flat)
+        if stats.groups is not None:
+            stats, at = group_at(stats, int(at[0])), at[1:]
         if at and not (entry.name or entry.labels):
             label = f"channel {label}"
-        name = entry.name if label == entry.name else f"{entry.name} {label}".strip(" ")
-        return Entry(slice_of(entry.stats, at), name or "all values", [label])
+        parts = entry.name, group, label * (label != entry.name)
+        name = (", " if group else " ").join(filter(None, parts))
+        return Entry(slice_of(stats, at), name or "all values", [label])
 
     def _joined(self, column: Callable[[Any], Any]) -> Array:
         return np.concatenate([np.ravel(column(entry.stats)) for entry in self.entries])

@@ -27,11 +27,20 @@ class Content:
     skipped: Mapping[str, str]
     """The reason why each file was skipped."""
     notes: Sequence[str]
+    masked: bool
+    """Whether a mask or weights were given, so that it is no fault if values are left out."""
+
+    @property
+    def masked_noun(self) -> str:
+        """Return what the page calls the values that `Stats.masked` counts."""
+        return "masked" if self.masked else "nodata"
 
     @property
     def noun(self) -> str:
         """Return what the page calls a slice."""
+        if (first := self.channels.entries[0]).stats.groups is not None:
+            return "slice" if self.each or first.kept_shape else "group"
         if self.kind == "table":
             return "column"
-        whole = self.each and not self.channels.entries[0].stats.count.shape
+        whole = self.each and not first.kept_shape
         return "sample" if whole else "channel"

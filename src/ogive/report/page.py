@@ -6,10 +6,10 @@ from itertools import islice
 from xml.etree.ElementTree import Element, tostring
 
 import ogive
-from ogive.report import samples, values
+from ogive.report import matrices, samples, values
 from ogive.report.content import Content
 from ogive.report.markup import section, tag
-from ogive.stats.display.table import tabulate
+from ogive.stats.display.table import grouping, tabulate
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _MOST_SKIPPED = 1000
@@ -21,6 +21,7 @@ def render(content: Content) -> str:
     channels = content.channels
     shown = [channels[number] for number in range(min(len(channels), values.MOST_CHANNELS))]
     found = tabulate(content.subject, shown or channels.entries, ())
+    groups = grouping([entry.stats for entry in channels.entries]) if shown else []
     style = tag("style")
     style.text = files("ogive.report").joinpath("style.css").read_text("utf-8")
     head = tag(
@@ -34,12 +35,13 @@ def render(content: Content) -> str:
     )
     body = tag(
         "body",
-        tag("header", tag("h1", content.title), tag("p", found.title)),
+        tag("header", tag("h1", content.title), tag("p", ", ".join([found.title, *groups]))),
         tag("nav", *_tiles(content)),
         tag(
             "main",
             values.histograms(content, shown, found),
             values.statistics(content, shown, found),
+            matrices.between_channels(content),
             samples.furthest_samples(content),
             samples.shapes(content),
             values.missing(content),
@@ -59,7 +61,7 @@ def _tiles(content: Content) -> Iterator[Element]:
     yield _tile(sum(map(bool, content.survey.forms)), "samples", "shapes", False)
     yield _tile(channels.count.sum(), "values", "table", False)
     yield _tile(channels.nans.sum(), "NaN", "missing")
-    yield _tile(channels.masked.sum(), "nodata", "missing")
+    yield _tile(channels.masked.sum(), content.masked_noun, "missing", not content.masked)
     if channels.infinities is not None:
         yield _tile(channels.infinities.sum(), "infinite", "missing")
     yield _tile(channels.constant.sum(), f"constant {content.noun}s", "constant")
@@ -70,7 +72,7 @@ def _tile(count: int, label: str, target: str, alarming: bool = True) -> Element
     thousands = (len(str(count)) - 1) // 3
     text = f"{count:,}" if thousands < 2 else f"{count / 1000**thousands:.4g}{_SUFFIXES[thousands]}"
     parts = tag("b", text), tag("span", label.removesuffix("s") if count == 1 else label)
-    if alarming and not count:
+    if not count and (alarming or target == "missing"):
         return tag("div.tile", *parts)
     return tag("a.tile.alarm" if alarming else "a.tile", *parts, href=f"#{target}", title=count)
 

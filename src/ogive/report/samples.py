@@ -1,5 +1,6 @@
 """The sections on the samples: their shapes, and the outliers."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element
@@ -36,10 +37,15 @@ def furthest_samples(content: Content) -> Element:
         why = "Comparing takes three samples with finite values." if few else "They are all alike."
         return section("outliers", title, remark(f"None. {why}"))
     scope = " A tensor is compared with its namesakes in other layers, if it has any." * layers
-    if not content.each and survey.channels < len(content.channels):
+    first = content.channels.entries[0]
+    if first.stats.groups is not None:
+        scope += " A sample's groups are pooled."
+    if first.stats.weight is not None and not content.each:
+        scope += " Its values are not weighted."
+    if not content.each and survey.channels < (total := math.prod(first.kept_shape)):
         scope += (
             f" Samples are compared, here and below, in only the first {survey.channels:,} of "
-            f"{len(content.channels):,} channels."
+            f"{total:,} channels."
         )
     ranked = tag("ol.outliers", *(_outlier(content, x, rank) for rank, x in enumerate(found, 1)))
     both = tag("div.columns", ranked, _scatter(content, found))

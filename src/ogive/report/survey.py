@@ -41,11 +41,11 @@ class Survey:
     @classmethod
     def of(cls, samples: Sequence[Sample], every: Sequence[Stats], forms: Sequence[Form]) -> Self:
         """Return the survey of samples that were measured apart."""
-        sizes = {stats.count.size for stats in every}
+        moments = [_moments(stats) for stats in every]
+        sizes = {own.shape[1] for own in moments}
         alike = len(sizes) == 1 and max(sizes) <= MOST_COMPARED
         survey = cls(samples, max(sizes) if alike else 1, not alike)
-        for index, (stats, form) in enumerate(zip(every, forms, strict=True)):
-            own = np.array([stats.count, stats.mean, stats.std], float).reshape(3, -1)
+        for index, (stats, own, form) in enumerate(zip(every, moments, forms, strict=True)):
             if own.size:
                 survey.moments[:, index] = own if alike else _pooled(own[..., None])
             survey.missing[:, index] = stats.nans.sum(), stats.masked.sum()
@@ -84,12 +84,23 @@ class Survey:
         return np.flatnonzero(((count <= 1) | (std == 0)).all(1) & (count > 1).any(1))
 
 
+def _moments(stats: Stats) -> Array:
+    """Return the count, mean and deviation of each channel, with its groups pooled."""
+    own = np.array([stats.count, stats.mean, stats.std], float)
+    if stats.groups is not None:
+        if stats.weight is not None:
+            own[0] = stats.weight
+        own = _pooled(own) if stats.groups else np.zeros((3, *own.shape[2:]))
+        own[0] = stats.count.sum(0)
+    return own.reshape(3, -1)
+
+
 def _pooled(moments: Array) -> Array:
     """Pool `[count, mean or deviation, part, ...]` over the parts, without squaring any value."""
     count = moments[0]
     mean, std = np.where(count > 0, moments[1:], 0)
     total = count.sum(0)
-    weights = count / np.maximum(total, 1)
+    weights = count / np.where(total > 0, total, 1)
     pivot = np.take_along_axis(mean, count.argmax(0)[None], 0)[0]  # Equal means stay exact.
     with np.errstate(all="ignore"):
         gaps = np.where(count > 0, mean - pivot, 0)

@@ -1,6 +1,7 @@
 """Measuring a dataset and surveying its samples in the same read."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,13 +12,14 @@ import numpy as np
 from ogive.core.block import Block, block_bytes
 from ogive.core.boxes import Box
 from ogive.core.dtypes import Array
+from ogive.core.pool import default_threads, share
 from ogive.core.progress import Progress
 from ogive.executors import driver
 from ogive.executors.driver import Advance, Executor
 from ogive.executors.threads import ThreadExecutor
 from ogive.inputs.dask.files import ClusterFiles
 from ogive.inputs.files import Files
-from ogive.inputs.source import Chunking, Source
+from ogive.inputs.source import Chunking, Piece, Source
 from ogive.kernels import finish, scan
 from ogive.kernels.coding import coding
 from ogive.kernels.tables import COUNT, MASKED, MOMENTS, NANS
@@ -38,13 +40,20 @@ def alone(source: Files, request: Request) -> tuple[Stats, Form]:
 
 
 def together(source: Files, request: Request) -> tuple[Stats, Survey]:
-    """Measure the samples of `source` pooled. On a cluster, their survey takes one more read."""
+    """Measure the samples of `source` pooled, and survey them.
+
+    The survey takes one more read on a cluster, or if groups or weights divide the first pass.
+    """
     samples = source.samples
     channels = affordable(len(samples), source.shape, request.memory)
     survey = Survey(samples, channels)
     if isinstance(source, ClusterFiles):
         stats = dispatch.measure(source, request).stats()
         _on_cluster(survey, source, request)
+    elif source.grouped or source.weighted or source.equal_samples:
+        stats = dispatch.measure(source, request).stats()
+        with Progress(source.nbytes, request.progress, "comparing") as progress:
+            _read(survey, source, request, request.threads or default_threads(), progress.advance)
     else:
         surveyors: list[_Surveyor] = []
 
@@ -118,11 +127,34 @@ class _Surveyor:
 
 
 def _leading(block: Block, slices: int, first: int) -> Block:
-    """Return up to so many of a block's slices, numbered from `first`."""
-    values, mask = block.values, block.mask
-    if values.shape[1] > slices:
-        values, mask = values[:, :slices], None if mask is None else mask[:, :slices]
-    return block.replace(values=values, mask=mask, first=first)
+    """Return up to so many of a block's slices, numbered from `first`.
+
+    Its groups are pooled, and its weights only tell which values count.
+    """
+    if block.values.shape[1] > slices:
+        block = block.cut(np.s_[:, :slices])
+    mask = block.mask
+    if block.weights is not None:
+        mask = block.weights > 0 if mask is None else (block.weights > 0) & mask
+    return block.replace(mask=mask, first=first, weights=None, labels=None)
+
+
+def _read(survey: Survey, source: Files, request: Request, threads: int, advance: Advance) -> None:
+    """Read the samples for their survey alone."""
+
+    def work(pieces: Iterator[tuple[int, Piece]]) -> None:
+        for _, piece in pieces:
+            deque(piece.blocks, 0)
+            advance(piece.nbytes)
+
+    source.on_block = surveyor = _Surveyor(survey, source, request.absolute)
+    block = block_bytes(request.memory)
+    size, most = (
+        block // source.dtype.itemsize,
+        request.memory // max(4 * block, source.thread_bytes),
+    )
+    share(source.pieces(Chunking(size, size, False)), work, min(threads, most))
+    surveyor.close()
 
 
 def _on_cluster(survey: Survey, source: ClusterFiles, request: Request) -> None:
@@ -157,11 +189,6 @@ def _of_partition(
     """Survey a partition on a worker. Return its samples' paths and names, not the samples."""
     source = opener()
     survey = Survey(source.samples, channels)
-    source.on_block = surveyor = _Surveyor(survey, source, request.absolute)
-    size = block_bytes(request.memory) // source.dtype.itemsize
-    for piece in source.pieces(Chunking(size, size, False)):
-        for _ in piece.blocks:
-            pass
-    surveyor.close()
+    _read(survey, source, request, 1, driver.no_progress)
     survey.samples = ()
     return [(sample.path, sample.name) for sample in source.samples], survey

@@ -24,6 +24,8 @@ def histograms(content: Content, shown: Sequence[Entry], found: Table) -> Elemen
         return None
     if not any(entry.stats.histogram for entry in shown):
         why = "There are none past 4,096 channels in all, or along an image's height or width."
+        if content.channels.entries[0].stats.groups is not None:
+            why = "There are none past 4,096 slices in all, or for the groups of --each."
         return section("histograms", "Histograms", remark(why))
     cards = [_card(entry, row, found.headers) for entry, row in zip(shown, found.rows, strict=True)]
     folded = None
@@ -91,10 +93,11 @@ def missing(content: Content) -> Element | None:
             counts = _counts(channels.nans[i], channels.masked[i], totals[i])
             yield [channels[i].name, *counts, infinite]
 
-    headers = [content.noun, "NaN", "nodata", "missing", "infinite"]
+    headers = [content.noun, "NaN", content.masked_noun, "missing", "infinite"]
+    left_out = "masked values" if content.masked else "nodata (or nulls)"
     return section(
         *("missing", "Missing and infinite values"),
-        remark("NaN and nodata (or nulls) are left out of every statistic. Infinities count."),
+        remark(f"NaN and {left_out} are left out of every statistic. Infinities count."),
         tag(
             "div.columns",
             listing(headers, rows(), len(numbers)),
@@ -116,7 +119,7 @@ def _by_sample(content: Content) -> Iterator[Element]:
             ]
             for i in numbers[:_MOST_LISTED]
         )
-        yield listing(["sample", "NaN", "nodata", "missing"], rows, len(numbers))
+        yield listing(["sample", "NaN", content.masked_noun, "missing"], rows, len(numbers))
     if len(numbers := survey.infinite()):
         yield named_samples("samples with infinities", content, numbers)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ogive.core.dtypes import Array
 from ogive.core.errors import MissingExtraError
-from ogive.stats import levels
+from ogive.stats import group_labels, levels
 from ogive.stats.fields import Field
 from ogive.stats.statistics import FIELDS
 
@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from ogive.inputs.labelled.names import Names
     from ogive.stats.result import Stats
 
-_CHANNEL = "channel"
+_CHANNEL, _GROUP = "channel", "group"
+_RESERVED = {field.name for field in FIELDS} | {"quantile", "bin", "edge", f"{_CHANNEL}_2"}
+"""The names that `to_xarray` gives to other things than the groups."""
 
 
 def with_dimensions(stats: "Stats", names: "Names | None", keepdims: bool) -> "Stats":
@@ -44,16 +46,31 @@ def to_pandas(stats: "Stats") -> Any:
         pd.Index(coordinates[dim][1], name=dim, tupleize_cols=False)
         if dim in coordinates and len(coordinates[dim][1]) == size
         else pd.RangeIndex(size, name=dim)
-        for dim, size in zip(dims, shape, strict=True)
-        if stats.labels is None or dim in coordinates or len(shape) == 1
+        for dim, size in zip(dims, _kept_shape(stats), strict=True)
+        if stats.labels is None or dim in coordinates or len(dims) == 1
     ]
     index = pd.MultiIndex.from_product(indexes) if len(indexes) > 1 else next(iter(indexes), None)
+    if stats.groups is not None:
+        index = _index_with_groups(pd, _group_columns(stats, set(dims)), index)
     return pd.DataFrame(columns, index, copy=True)
+
+
+def _index_with_groups(pd: Any, groups: dict[Hashable, Array], channels: Any) -> Any:
+    """Return an index that has all of `channels`, if there are any, within each group."""
+    parts = [pd.Index(labels, name=name) for name, labels in groups.items()]
+    if channels is not None:
+        rows = np.tile(np.arange(len(channels)), len(parts[0]))
+        parts = [part.repeat(len(channels)) for part in parts]
+        parts += [channels.get_level_values(i)[rows] for i in range(channels.nlevels)]
+    return pd.MultiIndex.from_arrays(parts) if len(parts) > 1 else parts[0]
 
 
 def to_xarray(stats: "Stats") -> Any:
     xr, shape = _imported("xarray"), np.shape(stats.count)
     dims, coordinates = _dimensions(stats)
+    if stats.groups is not None:
+        dim, labels = _group_dimension(stats, {*dims, *coordinates, *_RESERVED})
+        dims, coordinates = (dim, *dims), labels | coordinates
     variables: dict[Hashable, Any] = {}
     for field, value in _measured(stats):
         if field.kind == "quantile":
@@ -73,7 +90,9 @@ def to_xarray(stats: "Stats") -> Any:
         elif _is_one_for_each_slice(value, shape):
             variables[field.name] = dims, value
         else:
-            variables[field.name] = _axes_of(field.name, value, shape, dims, coordinates), value
+            at = int(stats.groups is not None)
+            axes = _axes_of(field.name, np.shape(value)[at:], shape[at:], dims[at:], coordinates)
+            variables[field.name] = (*dims[:at], *axes), value
     names = "dtype", "method", "ddof", "abs", "unit", "rtol"
     # netCDF has no booleans for attributes.
     attrs = {x: int(v) if isinstance(v := getattr(stats, x), bool) else v for x in names}
@@ -100,11 +119,41 @@ def _is_one_for_each_slice(value: Any, shape: tuple[int, ...]) -> bool:
     return not isinstance(value, tuple) and np.shape(value) == shape
 
 
+def _kept_shape(stats: "Stats") -> tuple[int, ...]:
+    return np.shape(stats.count)[stats.groups is not None :]
+
+
+def _group_columns(stats: "Stats", taken: set[Hashable]) -> dict[Hashable, Array]:
+    """Return the labels of the groups, as an array for each column, under names not `taken`."""
+    groups = stats.groups or ()
+    columns = list(zip(*groups, strict=True)) if groups and type(groups[0]) is tuple else [groups]
+    names = vars(stats).get("_group_names")
+    if not names:
+        names = [f"{_GROUP}_{i}" for i in range(len(columns))] if len(columns) > 1 else [_GROUP]
+    found: dict[Hashable, Array] = {}
+    for name, labels in zip(names, columns if groups else columns * len(names), strict=True):
+        found[_unused(name, {*taken, *found})] = group_labels.as_array(labels)
+    return found
+
+
+def _group_dimension(stats: "Stats", taken: set[Hashable]) -> tuple[Hashable, dict[Hashable, Any]]:
+    """Return the name of the groups' dimension, and a coordinate along it for each column."""
+    columns = _group_columns(stats, taken)
+    dim = next(iter(columns)) if len(columns) == 1 else _unused(_GROUP, {*taken, *columns})
+    return dim, {name: (dim, labels) for name, labels in columns.items()}
+
+
+def _unused(name: Hashable, taken: set[Hashable]) -> Hashable:
+    while name in taken:
+        name = f"{name}_{_GROUP}"
+    return name
+
+
 def _dimensions(stats: "Stats") -> tuple[tuple[Hashable, ...], dict[Hashable, Any]]:
-    """Return a name for each axis, and coordinates as `(dims, values)` or with attributes too."""
+    """Return a name for each kept axis, and coordinates as `(dims, values)` or with attributes."""
     if own := vars(stats).get("_dimensions"):
         return own[0], dict(own[1])
-    shape = np.shape(stats.count)
+    shape = _kept_shape(stats)
     dims: list[Hashable] = [f"dim_{axis}" for axis in range(len(shape))]
     if stats.labels is None:
         return (_CHANNEL,) if len(shape) == 1 else tuple(dims), {}
@@ -116,15 +165,15 @@ def _dimensions(stats: "Stats") -> tuple[tuple[Hashable, ...], dict[Hashable, An
 
 def _axes_of(
     name: str,
-    value: Array,
+    own_shape: tuple[int, ...],
     shape: tuple[int, ...],
     dims: tuple[Hashable, ...],
     coordinates: dict[Hashable, Any],
 ) -> tuple[Hashable, ...]:
     """Name the axes of a field of any shape. A matrix between channels adds a coordinate."""
     size = int(np.prod(shape))
-    if np.shape(value) != (size, size) or size not in shape:
-        return tuple(f"{name}_{axis}" for axis in range(np.ndim(value)))
+    if own_shape != (size, size) or size not in shape:
+        return tuple(f"{name}_{axis}" for axis in range(len(own_shape)))
     fitting = [dim for dim, length in zip(dims, shape, strict=True) if length == size]
     dim = next((dim for dim in fitting if dim in coordinates), fitting[-1])
     other = f"{dim}_2"

@@ -73,6 +73,10 @@ class Field:
         """Return the part of a value that belongs to one slice."""
         return value[:, *index] if self.kind == "quantile" else value[index]
 
+    def of_group(self, value: Any, number: int) -> Any:
+        """Return the part of a value that belongs to one group."""
+        return self.at(value, (number,))
+
     def encode(self, value: Any) -> Any:
         """Return a value as strict JSON holds it."""
         return to_lists(value)

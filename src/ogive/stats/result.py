@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -36,6 +36,9 @@ class Stats:
     Each statistic is an array in the shape of the kept axes, or a NumPy scalar if no axis was
     kept. It prints as a table, and two are equal if all their fields are, NaN being equal to NaN.
     `labels` are compared only if both have them.
+
+    With `by`, every statistic has one more axis in front, which follows `groups`. `stats[label]` is
+    then the `Stats` of one group, and `label in stats` tells whether there is such a group.
     """
 
     count: Any
@@ -51,7 +54,7 @@ class Stats:
     mean: Any
     """The mean, in float64."""
     var: Any
-    """The variance, whose divisor is `count - ddof`."""
+    """The variance, whose divisor is `count - ddof`, or with weights `weight - ddof`."""
     std: Any
     """The standard deviation, which is the root of `var`."""
     q: Array
@@ -79,6 +82,10 @@ class Stats:
     """The names of the channels, such as a table's columns, or None if they have none."""
     groups: tuple[Any, ...] | None = field(default=None, kw_only=True)
     """The labels that `by` gave, sorted, or None. Each statistic has a leading axis for them."""
+    weight: Any = field(default=None, kw_only=True)
+    """The sum of the weights of the values that were measured, or None without weights."""
+
+    __iter__ = None  # Python would otherwise iterate by calling `__getitem__` with 0, 1 and so on.
 
     if TYPE_CHECKING:  # A type checker cannot see the fields that are added above.
 
@@ -91,29 +98,54 @@ class Stats:
         object.__setattr__(stats, "__dict__", values)
         return stats
 
+    def _replace(self, **changes: Any) -> "Stats":
+        """Like `dataclasses.replace`, which would lose the names of the axes."""
+        other = replace(self, **changes)
+        vars(other).update(vars(self) | vars(other))
+        return other
+
     @property
     def sum(self) -> Any:
-        """The sum of the values, in float64. It is 0 for a slice that has none."""
+        """The sum of the values, each times its weight, in float64. An empty slice has 0."""
         return self._total(self.mean)
 
     @property
     def sum_squares(self) -> Any:
-        """The sum of the squares of the values, in float64. It is 0 for a slice that has none."""
+        """The sum of the squares, each times its weight, in float64. An empty slice has 0."""
         with np.errstate(all="ignore"):
             # With ddof, `var` of a lone value is NaN, and so is that of data with an infinity.
-            spread = np.where(self.min == self.max, 0, self.var * (1 - self.ddof / self.count))
+            spread = np.where(self.min == self.max, 0, self.var * (1 - self.ddof / self._size))
             infinite = np.isinf(self.min) | np.isinf(self.max)
             return self._total(np.where(infinite, np.inf, spread + self.mean**2))
 
+    @property
+    def _size(self) -> Any:
+        """What each slice's values weigh together. Without weights, each weighs 1."""
+        return self.count if self.weight is None else self.weight
+
     def _total(self, mean: Any) -> Any:
         with np.errstate(all="ignore"):
-            total = np.where(self.count > 0, mean * self.count, 0.0)
-        of_integers = "float" not in self.dtype and not self.unit
+            total = np.where(self.count > 0, mean * self._size, 0.0)
+        of_integers = "float" not in self.dtype and not self.unit and self.weight is None
         return (np.rint(total) if of_integers else total)[()]
 
     def quantile(self, q: ArrayLike) -> Any:
         """Return the quantile at a level that was asked for; a sequence adds a leading axis."""
         return self.quantiles[levels.positions(self.q, q)]
+
+    def __getitem__(self, label: Any) -> "Stats":
+        """Return the `Stats` of the group with this label, or raise a `KeyError`.
+
+        A date may be an `np.datetime64`, a `date` or `datetime`, a pandas `Timestamp` or ISO text.
+        """
+        from ogive.stats import selection
+
+        return selection.group_named(self, label)
+
+    def __contains__(self, label: object) -> bool:
+        from ogive.stats import selection
+
+        return selection.position_of(self, label) is not None
 
     def to_dict(self) -> dict[str, Any]:
         """Return the content of the file that `save` writes, as plain Python values."""
@@ -131,7 +163,8 @@ class Stats:
     def to_pandas(self) -> Any:
         """Return a pandas `DataFrame` with a row for each channel and a column for each statistic.
 
-        The index is `labels`. A quantile's column is named like "50%". Fields that are not one
+        The index is `labels`. With groups there is a row for each group and channel, and the index
+        starts with `groups`. A quantile's column is named like "50%". Fields that are not one
         number for each channel, such as the histogram, are left out.
         """
         from ogive.stats import conversions
@@ -142,7 +175,8 @@ class Stats:
         """Return an xarray `Dataset` with a variable for each statistic.
 
         Results of xarray data have its dimensions and coordinates. Others have the dimension
-        "channel", or "dim_0", "dim_1" and so on if several axes were kept.
+        "channel", or "dim_0", "dim_1" and so on if several axes were kept. Groups lie along a
+        dimension in front of those, which is named after their column or else "group".
         """
         from ogive.stats import conversions
 
@@ -164,10 +198,13 @@ class Stats:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Stats):
             return NotImplemented
+        from ogive.stats import group_labels
+
         # Results that were stored before they had labels still equal the same results today.
         ignored = "labels" if self.labels is None or other.labels is None else None
-        names = (x.name for x in fields(self) if x.name != ignored)
-        return all(_same(getattr(self, name), getattr(other, name)) for name in names)
+        names = (x.name for x in fields(self) if x.name not in (ignored, "groups"))
+        alike = all(_same(getattr(self, name), getattr(other, name)) for name in names)
+        return alike and group_labels.same(self.groups, other.groups)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({name: _read_only(value) for name, value in state.items()})

@@ -30,6 +30,13 @@ def number(value: Any, digits: int = DIGITS) -> str:
     return mantissa + suffix
 
 
+def total(value: Any) -> str:
+    """Return a count or a sum of weights. It has separators between its thousands."""
+    if not isinstance(value, float | np.floating) or (value.is_integer() and value < 1e15):
+        return f"{int(value):,}"
+    return f"{value:,.1f}" if 1000 <= value < 1e15 else number(value)
+
+
 def located(low: Any, high: Any, mean: Any, std: Any, quantiles: Array) -> list[str]:
     """Return the minimum, maximum, mean and quantiles of a slice, finely enough for its spread."""
     values = [low, high, mean, *quantiles]

@@ -24,4 +24,5 @@ def _row(row: Row) -> str:
     if row.bins is not None:
         bars = cells.sparkline(row.bins, _BARS)
         texts += f'<td style="font-family: monospace; white-space: pre">{bars}</td>'
-    return f"<tr><th>{escape(f'{row.name} {row.label}'.strip())}</th>{texts}</tr>"
+    name = " ".join(filter(None, (row.name, row.group, row.label)))
+    return f"<tr><th>{escape(name)}</th>{texts}</tr>"

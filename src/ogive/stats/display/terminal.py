@@ -51,8 +51,9 @@ def plain(table: Table) -> str:
 
 def _lines(table: Table, width: int, ascii_only: bool) -> Iterator[_Line]:
     rows = table.rows
-    firsts = [row.name * (not i or row.name != rows[i - 1].name) for i, row in enumerate(rows)]
-    names, labels = _left(firsts), _left([row.label for row in rows])
+    firsts = _once([(row.name,) for row in rows])
+    groups = _once([(row.name, row.group) for row in rows])
+    names, labels = _left(firsts), _left(groups) + _left([row.label for row in rows])
     columns = [
         _right([header, *(row.cells[i] for row in rows)]) for i, header in enumerate(table.headers)
     ]
@@ -81,6 +82,11 @@ def _lines(table: Table, width: int, ascii_only: bool) -> Iterator[_Line]:
                 line.append(Segment(" " * _GAP + spark, _CHANNELS.get(row.label, _BARS)))
             yield line
     yield from ([Segment(text, _DIM)] for text in table.footer)
+
+
+def _once(keys: list[tuple[str, ...]]) -> list[str]:
+    """Return the last text of each key, or a blank where the key is the same as the one before."""
+    return [key[-1] * (not i or key != keys[i - 1]) for i, key in enumerate(keys)]
 
 
 def _blocks(
