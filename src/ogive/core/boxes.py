@@ -2,9 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import product
+from math import prod
 from typing import TypeAlias
 
 Box: TypeAlias = tuple[slice, ...]
+
+
+def shape_of(box: Box) -> tuple[int, ...]:
+    return tuple(part.stop - part.start for part in box)
+
+
+def box_at(origin: Sequence[int], shape: Sequence[int]) -> Box:
+    return tuple(slice(start, start + size) for start, size in zip(origin, shape, strict=True))
 
 
 def boxes(shape: Sequence[int], limit: int) -> Iterator[Box]:
@@ -29,3 +38,20 @@ def boxes(shape: Sequence[int], limit: int) -> Iterator[Box]:
         fixed = tuple(slice(i, i + 1) for i in index)
         for start in range(0, size, step):
             yield (*fixed, slice(start, min(start + step, size)), *whole)
+
+
+def aligned_boxes(region: Box, chunks: Sequence[int], most: int) -> Iterator[Box]:
+    """Cover a region with boxes that end where chunks do: at most `most` values, or one chunk."""
+    axes = [(part, max(1, step)) for part, step in zip(region, chunks, strict=True)]
+    if 0 in shape_of(region):
+        return
+    grid = [-(-part.stop // step) - part.start // step for part, step in axes]
+    each = prod(min(step, part.stop - part.start) for part, step in axes)
+    for cells in boxes(grid, max(1, most // each)):
+        yield tuple(
+            slice(
+                max((part.start // step + some.start) * step, part.start),
+                min((part.start // step + some.stop) * step, part.stop),
+            )
+            for some, (part, step) in zip(cells, axes, strict=True)
+        )

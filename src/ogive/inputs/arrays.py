@@ -11,21 +11,13 @@ from ogive.core import dtypes
 from ogive.core.adopt import Adopted
 from ogive.core.axes import Axes
 from ogive.core.block import Block
-from ogive.core.boxes import Box
+from ogive.core.boxes import Box, shape_of
 from ogive.core.companions import NO_COMPANIONS, Companions, unbroadcast
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DTypeError
 from ogive.core.spans import Span, blocks, simplified, split
 from ogive.inputs.companions import spread
-from ogive.inputs.source import (
-    Chunking,
-    Piece,
-    Source,
-    kept_shape,
-    shape_of,
-    unlike_shapes,
-    with_ones,
-)
+from ogive.inputs.source import Chunking, Piece, Source, kept_shape, unlike_shapes, with_ones
 from ogive.kernels import scan
 from ogive.kernels.coding import held
 

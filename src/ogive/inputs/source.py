@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from ogive.core.block import Block
-from ogive.core.boxes import Box
+from ogive.core.boxes import Box, shape_of
 from ogive.core.dtypes import DType
 from ogive.core.errors import DataError
 from ogive.core.messages import alternatives, argument
@@ -138,10 +138,6 @@ class Source(ABC):
     @property
     def skipped(self) -> tuple[str, ...]:
         return ()
-
-
-def shape_of(box: Box) -> tuple[int, ...]:
-    return tuple(part.stop - part.start for part in box)
 
 
 def slice_range(box: Box, shape: tuple[int, ...]) -> slice:

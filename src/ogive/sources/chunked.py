@@ -2,8 +2,8 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import islice
 from math import prod
@@ -12,14 +12,14 @@ from typing import TypeAlias
 import numpy as np
 
 from ogive.core.axes import Axes
-from ogive.core.boxes import Box, boxes
+from ogive.core.boxes import Box, aligned_boxes, boxes, shape_of
 from ogive.core.dtypes import Array
 from ogive.core.errors import BadFileError
 from ogive.core.spans import joined_chunk
 from ogive.sources.buffers import borrowed
 from ogive.sources.options import Options
 from ogive.sources.raw import ArraySample, Header
-from ogive.sources.sample import MOST_SLABS, Part, Sample, Slab
+from ogive.sources.sample import MOST_SLABS, Part, RandomAccess, Sample, Slab
 
 Fetch: TypeAlias = Callable[[Box, Array], Array]
 """Reads a box of the array. It may fill the array that it is given, or return a new one."""
@@ -52,7 +52,7 @@ class ChunkedSample(ArraySample):
         most = max(1, limit // self.header.dtype.itemsize)
         reads = aligned_boxes(tuple(slice(0, n) for n in self.header.shape), self._steps, most)
         while some := list(islice(reads, _READS_IN_PART if prod(self._steps) <= most else 1)):
-            nbytes = sum(prod(_shape(box)) for box in some) * self.header.dtype.itemsize
+            nbytes = sum(prod(shape_of(box)) for box in some) * self.header.dtype.itemsize
             yield Part(nbytes, partial(self._read, some, most))
 
     def parts_across(self, limit: int, axes: Axes) -> Iterator[Part]:
@@ -62,11 +62,23 @@ class ChunkedSample(ArraySample):
         other._steps = list(joined_chunk(shape, self.chunks, kept, MOST_SLABS * limit // itemsize))
         return other.parts(max(limit, prod(other._steps) * itemsize))
 
-    def _read(self, reads: list[Box], most: int) -> Iterator[Slab]:
+    @property
+    def seekable(self) -> bool:
+        return True
+
+    def random_access(self) -> AbstractContextManager[RandomAccess]:
+        shape, itemsize = self.header.shape, self.header.dtype.itemsize
+        return nullcontext(RandomAccess(shape, itemsize, tuple(self._steps), self._read_box))
+
+    def _read_box(self, box: Box, limit: int) -> Iterator[Slab]:
+        most = max(1, limit // self.header.dtype.itemsize)
+        return self._read(aligned_boxes(box, self._steps, most), most)
+
+    def _read(self, reads: Iterable[Box], most: int) -> Iterator[Slab]:
         stored = self.header.stored
         with self.opened() as fetch:
             for box in reads:
-                shape = _shape(box)
+                shape = shape_of(box)
                 with borrowed(prod(shape) * stored.itemsize) as data:
                     values = fetch(box, np.ndarray(shape, stored, data))
                     for some in boxes(shape, most):
@@ -83,24 +95,3 @@ class Unreadable(Sample):
 
     def load(self) -> Slab:
         raise BadFileError(self.path, self._reason)
-
-
-def aligned_boxes(region: Box, chunks: Sequence[int], most: int) -> Iterator[Box]:
-    """Cover a region with boxes that end where chunks do: at most `most` values, or one chunk."""
-    axes = [(part, max(1, step)) for part, step in zip(region, chunks, strict=True)]
-    if 0 in _shape(region):
-        return
-    grid = [-(-part.stop // step) - part.start // step for part, step in axes]
-    each = prod(min(step, part.stop - part.start) for part, step in axes)
-    for cells in boxes(grid, max(1, most // each)):
-        yield tuple(
-            slice(
-                max((part.start // step + some.start) * step, part.start),
-                min((part.start // step + some.stop) * step, part.stop),
-            )
-            for some, (part, step) in zip(cells, axes, strict=True)
-        )
-
-
-def _shape(box: Box) -> tuple[int, ...]:
-    return tuple(axis.stop - axis.start for axis in box)

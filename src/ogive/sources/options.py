@@ -13,6 +13,8 @@ from ogive.sources.faults import note
 from ogive.sources.filesystem import LOCAL, FileSystem
 
 COLORS = ("rgb", "gray", "unchanged")
+INDEX = "index"
+"""The colour in which masks and labels are read: one channel as stored, without any palette."""
 _HIGHEST_RATE = 10_000_000
 WHITESPACE = r"\s+"
 """The delimiter that stands for any run of spaces and tabs, as in pandas."""
@@ -114,6 +116,8 @@ class Options:
     csv: CsvOptions = CsvOptions()
     fs: FileSystem = LOCAL
     """Where the files are stored."""
+    unmeasured: tuple[str, ...] = ()
+    """The columns that `where`, `weights` or `by` name, which tables leave out without a note."""
     _noted: dict[str, object] = field(default_factory=dict, compare=False, repr=False)
 
     def note_once(self, path: str, remark: str, topic: str = "") -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
@@ -10,11 +11,12 @@ import numpy as np
 
 from ogive.core import dtypes
 from ogive.core.axes import Axes
+from ogive.core.boxes import Box
 from ogive.core.dtypes import Array, DType
 from ogive.core.messages import argument
 from ogive.sources.faults import FormatError
 from ogive.sources.options import Options
-from ogive.sources.sample import Part, Sample, Slab
+from ogive.sources.sample import Part, RandomAccess, Sample, Slab
 
 CF_ATTRIBUTES = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned", "units")
 _TIME_UNITS = re.compile(r"(day|hour|minute|(milli|micro|nano)?second)s?( since .*)?")
@@ -118,6 +120,20 @@ class _Unpacked(Sample):
     def parts_across(self, limit: int, axes: Axes) -> Iterator[Part] | None:
         parts = self._packed.parts_across(self._packed_bytes(limit), axes)
         return None if parts is None else self._unpacking(parts)
+
+    @property
+    def seekable(self) -> bool:
+        return self._packed.seekable
+
+    @contextmanager
+    def random_access(self) -> Iterator[RandomAccess | None]:
+        def read(box: Box, limit: int) -> Iterator[Slab]:
+            assert packed is not None
+            return map(self._unpacked, packed.read(box, self._packed_bytes(limit)))
+
+        assert self.dtype is not None
+        with self._packed.random_access() as packed:
+            yield packed and replace(packed, itemsize=self.dtype.itemsize, read=read)
 
     def _packed_bytes(self, nbytes: int) -> int:
         return nbytes * self._stored.itemsize // 8 if self._packing.scales else nbytes

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from io import BufferedIOBase
@@ -13,18 +13,19 @@ import numpy as np
 
 from ogive.core import dtypes
 from ogive.core.axes import Axes
-from ogive.core.boxes import Box, boxes
+from ogive.core.boxes import Box, aligned_boxes, boxes, shape_of
 from ogive.core.dtypes import Array, DType
 from ogive.core.spans import observation_boxes
 from ogive.sources.buffers import borrowed
 from ogive.sources.faults import changed, damaged, reading, truncated
 from ogive.sources.filesystem import LOCAL, FileSystem, Stamp, Stream, stamp_of
 from ogive.sources.options import Options
-from ogive.sources.sample import Part, Sample, Slab
+from ogive.sources.sample import Part, RandomAccess, Sample, Slab
 
 DEFLATE_RATIO = 1032
 """The most that deflate can shrink anything."""
 _STEP = 1 << 18  # zipfile and gzip copy what they read, so each read should fit the cache.
+_WORTH_A_SEEK = 1 << 12  # Values.
 _REFUSED = {
     "O": "Python objects, which are never unpickled",
     "c": "complex numbers",
@@ -75,7 +76,7 @@ class Header:
         """Cut the array into runs of at most `limit` bytes, in order; the first is the longest."""
         start, itemsize = 0, self.dtype.itemsize
         for box in boxes(self.whole().shape, max(1, limit // itemsize)):
-            shape = tuple(axis.stop - axis.start for axis in box)
+            shape = shape_of(box)
             run = Run(start, prod(shape) * itemsize, tuple(axis.start for axis in box), shape)
             start += run.nbytes
             yield run
@@ -130,13 +131,35 @@ class RawSample(ArraySample):
         stored = [kept[axis] for axis in header.order or range(len(kept))]
         itemsize = header.dtype.itemsize
         for box in observation_boxes(header.whole().shape, stored, limit // itemsize):
-            nbytes = prod(axis.stop - axis.start for axis in box) * itemsize
+            nbytes = prod(shape_of(box)) * itemsize
             yield Part(nbytes, partial(self._gather, box, nbytes))
+
+    @property
+    def seekable(self) -> bool:
+        return True
+
+    def random_access(self) -> AbstractContextManager[RandomAccess]:
+        header = self.header
+        cell, room = list(header.shape), _WORTH_A_SEEK
+        for axis in reversed(header.order or range(len(cell))):
+            # A power of two is the likeliest to divide the chunks of another file.
+            cell[axis] = max(1, min(cell[axis], 1 << room.bit_length() - 1))
+            room = max(1, room // cell[axis])
+        itemsize = header.dtype.itemsize
+        return nullcontext(
+            RandomAccess(header.shape, itemsize, tuple(cell), self._read_box, header.order)
+        )
+
+    def _read_box(self, box: Box, limit: int) -> Iterator[Slab]:
+        stored = tuple(box[axis] for axis in self.header.order or range(len(box)))
+        itemsize = self.header.dtype.itemsize
+        for part in aligned_boxes(stored, (1,) * len(box), max(1, limit // itemsize)):
+            yield from self._gather(part, prod(shape_of(part)) * itemsize)
 
     def _gather(self, box: Box, nbytes: int) -> Iterator[Slab]:
         """Read a box of the stored axes, which may take several runs of the file."""
         full, origin = self.header.whole().shape, tuple(axis.start for axis in box)
-        shape = tuple(axis.stop - axis.start for axis in box)
+        shape = shape_of(box)
         outer = max([0, *(axis for axis, size in enumerate(shape) if size < full[axis])])
         corners = np.ix_(*(range(x.start, x.stop) for x in box[:outer]), *zip(origin[outer:]))
         starts = np.ravel(np.ravel_multi_index(corners, full)) * self.header.dtype.itemsize

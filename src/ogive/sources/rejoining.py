@@ -6,6 +6,7 @@ follow each other, values wait in memory until the rest of their observations ha
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
@@ -14,11 +15,12 @@ import numpy as np
 
 from ogive.core import dtypes
 from ogive.core.axes import Axes
+from ogive.core.boxes import Box
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DataError
 from ogive.core.messages import argument
 from ogive.kernels.coding import held
-from ogive.sources.sample import MOST_SLABS, Part, Sample, Slab
+from ogive.sources.sample import MOST_SLABS, Part, RandomAccess, Sample, Slab
 
 
 @dataclass
@@ -44,6 +46,24 @@ class Rejoined(Sample):
         if (parts := self._sample.parts_across(limit, self._axes)) is None:
             return [Part(self.nbytes, partial(self._joined, partial(self._all_slabs, limit)))]
         return (Part(part.nbytes, partial(self._joined, part.read)) for part in parts)
+
+    @property
+    def seekable(self) -> bool:
+        return self._sample.seekable
+
+    @contextmanager
+    def random_access(self) -> Iterator[RandomAccess | None]:
+        def read(box: Box, limit: int) -> Iterator[Slab]:
+            assert own is not None
+            return self._joined(partial(own.read, box, limit))
+
+        with self._sample.random_access() as own:
+            if own is None:
+                yield None
+                return
+            axes = zip(own.shape, own.cell, self._axes.kept(own.shape, self.name), strict=True)
+            cell = tuple(size if keep else step for size, step, keep in axes)
+            yield replace(own, cell=cell, read=read)
 
     def most_held(self, limit: int) -> int:
         """Return about how many bytes a thread may hold while it reads one of the parts."""

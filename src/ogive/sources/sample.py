@@ -7,9 +7,12 @@ array.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from ogive.core.axes import Axes
+from ogive.core.boxes import Box
+from ogive.core.companions import NO_COMPANIONS, Companions
 from ogive.core.dtypes import Array, DType
 
 MOST_SLABS = 8
@@ -33,6 +36,8 @@ class Slab:
     """For unsigned integers, the value that `unit=True` maps to 1."""
     hidden: Array | None = None
     """Booleans shaped like `values`, with any strides: True where a value is missing."""
+    companions: Companions = NO_COMPANIONS
+    """The mask, weights and labels that were read with it, which broadcast against `values`."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,20 @@ class Part:
     """Its share of the sample's `nbytes`."""
     read: Callable[[], Iterator[Slab]]
     """Yields its slabs. Each is valid only until the next is asked for."""
+
+
+@dataclass(frozen=True)
+class RandomAccess:
+    """An open sample, of which any box can be read without reading what comes before it."""
+
+    shape: tuple[int, ...]
+    itemsize: int
+    cell: tuple[int, ...]
+    """The shape of the least box that is worth reading, such as a tile or a chunk."""
+    read: Callable[[Box, int], Iterator[Slab]]
+    """Takes a box and the most bytes in a slab. The slabs may reach to the ends of their cells."""
+    order: tuple[int, ...] | None = None
+    """The axes as they are stored, slowest first, unless that is C's order."""
 
 
 @dataclass(frozen=True)
@@ -93,3 +112,12 @@ class Sample(ABC):
         """Like `parts`, but each has all of the kept axes. None if it cannot be divided so."""
         suits = self.whole_rows and self.shape and not any(axes.kept(self.shape, self.name)[:-1])
         return self.parts(limit) if suits else None
+
+    @property
+    def seekable(self) -> bool:
+        """Whether `random_access` is likely to succeed. This reads nothing."""
+        return False
+
+    def random_access(self) -> AbstractContextManager[RandomAccess | None]:
+        """Open it for reading boxes. This gives None if only `parts` can read it."""
+        return nullcontext()

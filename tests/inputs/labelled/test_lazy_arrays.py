@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ogive as og
+from ogive.core.boxes import aligned_boxes
 from ogive.core.errors import ArgumentError, ArgumentTypeError, DTypeError
-from ogive.sources.chunked import aligned_boxes
 
 KINDS = "zarr", "h5py", "netcdf", "xarray-netcdf", "xarray-zarr"
 VALUES = np.random.default_rng(0).normal(size=(60, 30, 40)).astype("f4")

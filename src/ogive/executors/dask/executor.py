@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ogive.core.boxes import Box
+from ogive.core.boxes import Box, shape_of
 from ogive.core.dtypes import Array
 from ogive.executors import driver, threads
 from ogive.executors.dask.passes import Pass
 from ogive.executors.dask.tasks import PackedPlans, PassResult
 from ogive.executors.driver import Advance, Executor
 from ogive.inputs.dask.source import DaskSource
-from ogive.inputs.source import Source, shape_of
+from ogive.inputs.source import Source
 from ogive.stats.accumulators.base import Put
 from ogive.stats.plan import PlanOutput
 from ogive.stats.planner import Strategy, compares_slices

@@ -13,14 +13,14 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.adopt import adopt
 from ogive.core.axes import Axes
-from ogive.core.boxes import Box, boxes
+from ogive.core.boxes import Box, boxes, shape_of
 from ogive.core.companions import Companions
 from ogive.core.dtypes import DType
 from ogive.core.errors import ArgumentError, DataError
 from ogive.inputs.arrays import Arrays
 from ogive.inputs.dask.source import DaskSource, Partition
 from ogive.inputs.masks import mask_of
-from ogive.inputs.source import Chunking, Piece, Source, kept_shape, shape_of, with_ones
+from ogive.inputs.source import Chunking, Piece, Source, kept_shape, with_ones
 from ogive.inputs.spec import InputSpec
 
 RUNS_ON_CLUSTER = True

@@ -12,7 +12,7 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.adopt import Adopted, adopt, explained
 from ogive.core.axes import Axes
-from ogive.core.boxes import Box
+from ogive.core.boxes import Box, aligned_boxes, shape_of
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DataError
 from ogive.core.spans import joined_chunk
@@ -23,10 +23,8 @@ from ogive.inputs.files import Files
 from ogive.inputs.labelled.lazy import LazyArray
 from ogive.inputs.labelled.masks import on_host
 from ogive.inputs.masks import mask_of
-from ogive.inputs.source import shape_of
 from ogive.inputs.spec import InputSpec
 from ogive.sources.catalog import Catalog
-from ogive.sources.chunked import aligned_boxes
 from ogive.sources.dataset import Dataset
 from ogive.sources.sample import MOST_SLABS, Part, Sample, Slab
 

@@ -13,6 +13,7 @@ from ogive.core.dtypes import Array
 from ogive.sources.faults import damaged, truncated, unsupported
 from ogive.sources.images.limits import check_size
 from ogive.sources.images.picture import Picture
+from ogive.sources.options import INDEX
 
 _PLAIN, _RLE8, _RLE4, _FIELDS, _JPEG, _PNG, _ALPHA_FIELDS = range(7)
 _WINDOWS_HEADERS, _CORE_HEADER = (40, 52, 56, 108, 124), 12
@@ -65,6 +66,8 @@ def decode(data: bytes, color: str) -> Picture:
             indices = (indices[..., None] >> shifts).reshape(len(indices), -1) & (1 << bits) - 1
     else:
         indices = _run_lengths(data[offset:], width, height, bits, coding)
+    if color == INDEX:
+        return Picture.plain(indices[:, :width])
     colors = min(colors, 1 << bits, len(data[end:offset]) // entry)
     palette = np.frombuffer(data, np.uint8, colors * entry, end).reshape(colors, entry)
     return Picture.plain(_looked_up(indices[:, :width], palette[:, 2::-1]))

@@ -6,6 +6,7 @@ from ogive.sources.faults import truncated
 from ogive.sources.images.limits import check_size
 from ogive.sources.images.picture import Picture
 from ogive.sources.images.pillow import first_frame
+from ogive.sources.options import INDEX
 
 _EXTENSION, _IMAGE, _CONTROL, _DISPOSAL = 0x21, 0x2C, 0xF9, 0b11100
 
@@ -34,4 +35,4 @@ def decode(data: bytes, color: str) -> Picture:
     width, height = max(width, left + across), max(height, top + down)
     check_size(height, width)
     struct.pack_into("<HH", changed, 6, min(width, 0xFFFF), min(height, 0xFFFF))
-    return Picture.plain(first_frame(bytes(changed)))
+    return Picture.plain(first_frame(bytes(changed), indices=color == INDEX))

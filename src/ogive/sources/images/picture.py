@@ -1,15 +1,16 @@
 """Decoded pixels, and how they become a slab in the colours that were asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ogive.core import dtypes
 from ogive.core.dtypes import Array
+from ogive.sources.faults import FormatError
 from ogive.sources.images import colors
 from ogive.sources.images.colors import LUMA as LUMA
-from ogive.sources.options import Options
+from ogive.sources.options import INDEX, Options
 from ogive.sources.sample import Slab
 
 Model: TypeAlias = Literal["gray", "rgb", "cmyk", "cielab", "icclab", "bands"]
@@ -63,6 +64,8 @@ class Picture:
         return cls(values, "gray" if values.shape[2] < 3 else "rgb", full_scale, orientation)
 
     def slab(self, options: Options) -> Slab:
+        if options.color == INDEX and self.model != "bands":
+            return self._one_channel().slab(replace(options, color="unchanged"))
         values = self._in_color(options.color)
         height, width, bands = self.shape or values.shape
         if self.model != "bands":
@@ -79,6 +82,22 @@ class Picture:
         nodata = self.nodata if options.use_tags else options.nodata
         dtype, shape = dtypes.of(values.dtype), (height, width, bands)
         return Slab(values, dtype, shape, (top, left, band), nodata, self.full_scale, hidden)
+
+    def _one_channel(self) -> "Picture":
+        """Return a mask or labels that may have been saved in colour. Clear pixels are missing."""
+        count = 1 if self.model == "gray" else 3
+        first, *others = (self.values[..., i : i + 1] for i in range(self.values.shape[2]))
+        if self.model not in ("gray", "rgb") or any(
+            (x != first).any() for x in others[: count - 1]
+        ):
+            raise FormatError(
+                "it holds colours, where a mask, weights or labels need one number for each "
+                "pixel; save it as a grey image, or with a palette whose indices are the labels"
+            )
+        hidden = self.hidden
+        for alpha in others[count - 1 :]:
+            hidden = alpha == 0 if hidden is None else hidden | (alpha == 0)
+        return replace(self, values=first, model="gray", hidden=hidden)
 
     def _turned(self, values: Array) -> Array:
         transpose, *flips = _TURNS[self.orientation]

@@ -47,12 +47,14 @@ def decode(data: bytes, color: str) -> Picture:
     return Picture.plain(first_frame(data))
 
 
-def first_frame(data: bytes) -> Array:
-    """Return grey, RGB or RGBA pixels."""
+def first_frame(data: bytes, indices: bool = False) -> Array:
+    """Return grey, RGB or RGBA pixels, or with `indices` those of a palette if it has one."""
     with _PLUGINS[data[:2]]((BytesIO if data[0] in b"P\0\xff" else _Strict)(data)) as image:
         check_size(image.height, image.width)
         if image.mode in ("I", "I;16"):
             return np.array(image).astype(np.uint16)
+        if indices and image.mode in ("P", "L"):
+            return np.array(image)
         opaque = "L" if image.mode in ("1", "L") else "RGB"
         mode = "RGBA" if image.has_transparency_data else opaque
         return np.array(image if image.mode == mode else image.convert(mode))

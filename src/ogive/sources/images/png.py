@@ -9,14 +9,18 @@ import zlib
 from contextlib import suppress
 
 import imagecodecs
+import numpy as np
 
+from ogive.core.dtypes import Array
 from ogive.sources.faults import damaged, truncated, unsupported
 from ogive.sources.images import exif
 from ogive.sources.images.limits import check_length, check_size
 from ogive.sources.images.picture import Picture, StoredSize
 from ogive.sources.images.quiet import quiet
+from ogive.sources.options import INDEX
 
 _CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
+_GREY, _PALETTE = 0, 3
 _GREATEST_RATIO = 1032  # Of deflate.
 _LONGEST_SIDE = 1_000_000  # Of libpng, which imagecodecs gives no way to raise.
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
@@ -25,9 +29,23 @@ _STEP = 1 << 14
 
 
 def decode(data: bytes, color: str) -> Picture:
-    height, width, bits, color_type = _read_header(data)
+    _, _, bits, color_type = _read_header(data)
     chunks, orientation = _pixel_chunks(data)
-    bare = b"".join([data[:8], *chunks, _chunk(b"IEND", b"")])
+    if color != INDEX or color_type not in (_GREY, _PALETTE):
+        return Picture.plain(_pixels(data, chunks), orientation)
+    # Indices are stored as grey is. The decoder stretches grey of under 8 bits to 0..255.
+    header = _chunk(b"IHDR", data[16:25] + bytes([_GREY]) + data[26:29])
+    values = _pixels(data[:8] + header, [header, *(x for x in chunks if x[4:8] == b"IDAT")])
+    if bits >= 8:
+        return Picture.plain(values, orientation)
+    full_scale = (1 << bits) - 1
+    return Picture(values[..., None] // (255 // full_scale), "gray", full_scale, orientation)
+
+
+def _pixels(head: bytes, chunks: list[bytes | memoryview]) -> Array:
+    """Decode the chunks of a file that starts with `head`."""
+    width, height, bits, color_type = struct.unpack_from(">IIBB", head, 16)
+    bare = b"".join([head[:8], *chunks, _chunk(b"IEND", b"")])
     if max(height, width) > _LONGEST_SIDE:
         from ogive.sources.images.pillow import first_frame
 
@@ -36,10 +54,10 @@ def decode(data: bytes, color: str) -> Picture:
             raise unsupported(what, "convert it to TIFF")
         values = first_frame(bare)
         grey_with_alpha = color_type in (0, 4) and values.ndim == 3  # Pillow repeats the grey.
-        return Picture.plain(values[..., 2:] if grey_with_alpha else values, orientation)
+        return values[..., 2:] if grey_with_alpha else values
     try:
         with quiet():
-            return Picture.plain(imagecodecs.png_decode(bare), orientation)
+            return np.asarray(imagecodecs.png_decode(bare))
     except (RuntimeError, ValueError) as error:  # libpng's own words arrive garbled.
         raise damaged("its compressed pixels do not fit its header") from error
 

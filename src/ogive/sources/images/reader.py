@@ -1,6 +1,8 @@
 """Image files as samples."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 from ogive.core.axes import Axes
@@ -8,8 +10,8 @@ from ogive.sources.faults import reading
 from ogive.sources.filesystem import Stream
 from ogive.sources.formats import Entry, File
 from ogive.sources.images.decode import decode, module_for
-from ogive.sources.options import Options
-from ogive.sources.sample import Part, Sample, Slab
+from ogive.sources.options import INDEX, Options
+from ogive.sources.sample import Part, RandomAccess, Sample, Slab
 
 _HEAD = 64
 _FIRST_READ = 1 << 20  # All of a usual photograph.
@@ -52,6 +54,28 @@ class ImageSample(Sample):
     def parts_across(self, limit: int, axes: Axes) -> list[Part] | None:
         # Every image has three axes, of which the last is the bands.
         return None if any(axes.kept((0, 0, 0), self.name)[:2]) else self.parts(limit, True)
+
+    @property
+    def seekable(self) -> bool:
+        return self.named_tiff()
+
+    @contextmanager
+    def random_access(self) -> Iterator[RandomAccess | None]:
+        if not self.named_tiff():
+            yield None
+            return
+        with reading(self.path, "images"), self.options.fs.open(self.path) as stream:
+            if module_for(stream.read(_HEAD)) != "tiff":
+                yield None
+                return
+            from ogive.sources.images import tiff
+
+            with tiff.random_access(stream, self.options, self.path) as opened:
+                yield opened
+
+    def as_stored(self) -> "ImageSample":
+        """Return the image as a mask, weights or labels, whose numbers are not colours."""
+        return ImageSample(self.name, self.path, self.nbytes, replace(self.options, color=INDEX))
 
     def _read(self, limit: int, all_bands: bool, share: int, shares: int) -> Iterator[Slab]:
         with reading(self.path, "images"), self.options.fs.open(self.path) as stream:

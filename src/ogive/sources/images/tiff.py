@@ -20,8 +20,8 @@ from ogive.sources.images.quiet import quiet
 from ogive.sources.images.tiff_grid import Grid
 from ogive.sources.images.tiff_missing import mark_missing
 from ogive.sources.images.tiff_photometric import ESSENTIAL_TAGS, Photometric
-from ogive.sources.options import Options
-from ogive.sources.sample import Slab
+from ogive.sources.options import INDEX, Options
+from ogive.sources.sample import RandomAccess, Slab
 
 _MOST_PAGES_SEARCHED = 256
 _REDUCED, _MASK = 0b001, 0b100
@@ -52,7 +52,24 @@ def slabs(
 ) -> Iterator[Slab]:
     """Yield part number `share` of `shares`, in slabs of whole strips or tiles of `limit` bytes."""
     with _opened(stream, options, path, in_file=True) as (grid, read):
-        yield from map(read, islice(grid.boxes(limit, all_bands), share, None, shares))
+        boxes = grid.boxes(grid.whole(), limit, all_bands)
+        yield from map(read, islice(boxes, share, None, shares))
+
+
+@contextmanager
+def random_access(stream: Stream, options: Options, path: str) -> Iterator[RandomAccess | None]:
+    """Open the image for reading boxes that have all its bands, unless it must be turned."""
+
+    def read_box(box: Box, limit: int) -> Iterator[Slab]:
+        with reading(path, "images"):
+            yield from map(read, grid.boxes(grid.around(*box[:2]), limit))
+
+    with _opened(stream, options, path, in_file=True) as (grid, read):
+        blank = grid.blank()
+        slab = blank.slab(options)
+        cell = *grid.cell, slab.shape[2]
+        upright = blank.orientation == 1
+        yield RandomAccess(slab.shape, slab.dtype.itemsize, cell, read_box) if upright else None
 
 
 def band_names(stream: Stream, options: Options, path: str) -> list[str] | None:
@@ -78,7 +95,8 @@ def _opened(
             file = files.enter_context(tifffile.TiffFile(stream))
             page, inner, more = _first_image(file)
             _check_tags(file, page)
-            photometric = Photometric(page, read_sidecar(fs, path) if in_file else None)
+            sidecar = read_sidecar(fs, path) if in_file else None
+            photometric = Photometric(page, sidecar, as_stored=options.color == INDEX)
             grid, mask = Grid(stream, page, photometric), None
             if marking and inner is not None:
                 mask = _mask(stream, inner, grid, photometric)

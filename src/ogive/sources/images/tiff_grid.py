@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive.core.boxes import Box, boxes
+from ogive.core.boxes import Box, aligned_boxes
 from ogive.core.dtypes import Array
 from ogive.sources.faults import FormatError, damaged, truncated, unsupported
 from ogive.sources.filesystem import Stream
@@ -75,20 +75,35 @@ class Grid:
     def whole(self) -> Box:
         return tuple(slice(0, count) for count in self._cells)
 
-    def boxes(self, limit: int, all_bands: bool = False) -> Iterator[Box]:
-        """Cover the page with boxes of at most `limit` bytes, or failing that of one cell."""
+    @property
+    def cell(self) -> tuple[int, int]:
+        return self._cell
+
+    def around(self, rows: slice, columns: slice) -> Box:
+        """Return the box of the cells that hold some pixels, with all their planes."""
+        sides = zip((rows, columns), self._cell, strict=True)
+        cells = (slice(side.start // step, -(-side.stop // step)) for side, step in sides)
+        return slice(0, self._cells[0]), *cells
+
+    def boxes(self, within: Box, limit: int, all_bands: bool = False) -> Iterator[Box]:
+        """Cover a box with boxes of at most `limit` bytes, or failing that of one cell."""
         cell_bytes = prod(self._cell) * self._pixel_bytes * self._photometric.growth
         photometric = self._photometric
         all_bands = all_bands or bool(photometric.alpha or photometric.records.blank)
         if photometric.model == "bands" and not all_bands:
-            return boxes(self._cells, max(1, limit // cell_bytes))
+            return aligned_boxes(within, (1, 1, 1), max(1, limit // cell_bytes))
         planes = self._cells[0]  # Colour conversion and per-pixel masks need all planes at once.
-        areas = boxes(self._cells[1:], max(1, limit // (cell_bytes * planes)))
+        areas = aligned_boxes(within[1:], (1, 1), max(1, limit // (cell_bytes * planes)))
         return ((slice(0, planes), *area) for area in areas)
 
     def read(self, box: Box) -> Picture:
         origin = box[1].start * self._cell[0], box[2].start * self._cell[1], box[0].start
         return self._photometric.picture(self._stored(box), self.shape, origin)
+
+    def blank(self) -> Picture:
+        """Return a picture of one pixel, which shows the shape and orientation of the whole."""
+        pixel = np.zeros((1, 1, self.shape[2]), self._photometric.stored)
+        return self._photometric.picture(pixel, self.shape, (0, 0, 0))
 
     def window(self, top: int, left: int, height: int, width: int, bands: range) -> Array:
         """Return the stored values of any rectangle. A page with one band serves for every band."""

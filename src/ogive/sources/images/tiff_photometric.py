@@ -34,8 +34,11 @@ _CHANNELS: dict[int, tuple[Model, int]] = {
 class Photometric:
     """The photometric interpretation of a page: how its stored samples become pixel values."""
 
-    def __init__(self, page: Any, sidecar: Element | None = None) -> None:
-        """`sidecar` is the content of the `.aux.xml` file that GDAL keeps beside the TIFF."""
+    def __init__(self, page: Any, sidecar: Element | None = None, as_stored: bool = False) -> None:
+        """`sidecar` is the content of the `.aux.xml` file that GDAL keeps beside the TIFF.
+
+        With `as_stored`, no palette is applied, and grey is neither inverted nor stretched.
+        """
         if page.dtype is None:
             kind = {2: "signed ", 3: "floating-point "}.get(page.sampleformat, "")
             raise unsupported(f"{kind}samples of {page.bitspersample} bits", _WIDEN)
@@ -72,13 +75,15 @@ class Photometric:
 
         picture = self.model != "bands"
         self._orientation = page.tags.valueof(_ORIENTATION, 1) if picture else 1
-        self._inverted = picture and photometric == PHOTOMETRIC.MINISWHITE
+        self._shown = picture and not as_stored
+        self._inverted = photometric == PHOTOMETRIC.MINISWHITE
         self._premultiplied = (
             picture
             and self.stored.kind == "u"
             and tuple(page.extrasamples) == (EXTRASAMPLE.ASSOCALPHA,)
         )
-        self._palette = _palette(page) if picture and photometric == PHOTOMETRIC.PALETTE else None
+        indexed = self._shown and photometric == PHOTOMETRIC.PALETTE
+        self._palette = _palette(page) if indexed else None
 
     @property
     def growth(self) -> int:
@@ -128,7 +133,7 @@ class Photometric:
             if alpha.size:
                 alpha *= 255 // min(255, (1 << self._bits) - 1)
                 values = np.concatenate([values, alpha.astype(np.uint8)], axis=2)
-        elif full_scale is not None and model != "bands":
+        elif full_scale is not None and self._shown:
             if self._inverted:
                 np.subtract(full_scale, values[..., 0], out=values[..., 0])
             if self._bits in (1, 2, 4):
