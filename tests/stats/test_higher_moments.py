@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import DTYPES, forced, noise, numbers
+from strategies import CUTS, TWO_COLUMNS
 
 import ogive as og
 from ogive.core.errors import ArgumentError, ArgumentTypeError, DataError
@@ -85,15 +86,9 @@ def test_every_dtype(dtype):
 
 
 @settings(max_examples=300)
-@given(
-    x=st.sampled_from(["f4", "f8", "i8", "u8", "i4"]).flatmap(
-        lambda dtype: hnp.arrays(dtype, st.tuples(st.integers(1, 70), st.just(2)))
-    ),
-    cuts=st.lists(st.integers(0, 70), max_size=4),
-    absolute=st.booleans(),
-)
+@given(x=TWO_COLUMNS, cuts=CUTS, absolute=st.booleans())
 def test_any_values_in_any_batches(x, cuts, absolute):
-    batches = np.split(x, sorted(cuts))
+    batches = np.split(x, cuts)
     assert_exact(og.summarize(batches, moments=4, abs=absolute), x, (), absolute)
     assert_exact(og.summarize(batches, per=1, moments=4, abs=absolute), x[:, 1], 1, absolute)
 

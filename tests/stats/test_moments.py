@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from hypothesis.extra import numpy as hnp
 from oracles import DTYPES, FLOATS, assert_moments, forced, noise, numbers
+from strategies import CUTS, TWO_COLUMNS
 
 import ogive as og
 
@@ -34,15 +34,9 @@ def test_every_narrow_float_is_decoded(dtype):
 
 
 @settings(max_examples=400)
-@given(
-    x=st.sampled_from(["f4", "f8", "i8", "u8", "i4"]).flatmap(
-        lambda dtype: hnp.arrays(dtype, st.tuples(st.integers(1, 70), st.just(2)))
-    ),
-    cuts=st.lists(st.integers(0, 70), max_size=4),
-    absolute=st.booleans(),
-)
+@given(x=TWO_COLUMNS, cuts=CUTS, absolute=st.booleans())
 def test_any_values_in_any_batches(x, cuts, absolute):
-    batches = np.split(x, sorted(cuts))
+    batches = np.split(x, cuts)
     assert_moments(og.summarize(batches, abs=absolute), numbers(x, absolute))
     assert_moments(og.summarize(batches, per=1, abs=absolute), numbers(x[:, 1], absolute), 1)
 

@@ -30,6 +30,18 @@ def device():
     return torch.device("cpu") if INTERPRETED else torch.device("cuda", 0)
 
 
+@pytest.fixture
+def downloads(monkeypatch):
+    """Make parts small, so that a block takes several, and check that the test downloads some."""
+    from ogive.stats.plans import retain
+
+    calls, on_host = [], retain.on_host
+    monkeypatch.setattr(retain, "_SPILLED", 200)
+    monkeypatch.setattr(retain, "on_host", lambda *args: calls.append(1) or on_host(*args))
+    yield
+    assert calls
+
+
 @pytest.fixture(scope="session", autouse=True)
 def launched(request):
     """Every version of a kernel that has run, for `compile_launched.py`."""

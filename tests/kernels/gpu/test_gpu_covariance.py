@@ -6,17 +6,8 @@ from oracles import noise
 from statistics_fixtures import placed
 
 import ogive as og
-from ogive.stats.plans import retain
 
-
-@pytest.fixture(autouse=True)
-def downloads(monkeypatch):
-    """Make parts small, so that a block takes several, and check that the test downloads some."""
-    calls, on_host = [], retain.on_host
-    monkeypatch.setattr(retain, "_SPILLED", 200)
-    monkeypatch.setattr(retain, "on_host", lambda *args: calls.append(1) or on_host(*args))
-    yield
-    assert calls
+pytestmark = pytest.mark.usefixtures("downloads")
 
 
 def assert_alike(found, expected):
