@@ -144,7 +144,7 @@ def test_labels_lie_along_the_axis_even_if_the_array_is_square():
 def test_collections():
     arrays = {"a": np.array([1, 2], "u1"), "b": np.array([[3, 4, 5]], "i2")}
     by = {"b": np.array(["y", "z", "y"]), "a": ["x", "y"]}
-    assert og.summarize(arrays, by=by).mean.tolist() == [1, 10 / 3, 4]
+    assert og.summarize(arrays, by=by).mean.tolist() == pytest.approx([1, 10 / 3, 4], 1e-15)
     assert og.summarize(list(arrays.values()), by=[by["a"], by["b"]]).groups == ("x", "y", "z")
     assert og.summarize(arrays, by={"a": "cat", "b": "dog"}).mean.tolist() == [1.5, 4]
     stack = [np.array([1, 2]), np.array([3, 4]), np.array([5, 9])]

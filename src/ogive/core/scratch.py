@@ -18,15 +18,20 @@ class _Buffers(threading.local):
 _buffers = _Buffers()
 
 
+def aligned(size: int, dtype: Any) -> Array:
+    """Return new memory that starts on a cache line, so that no vector straddles two."""
+    nbytes = size * np.dtype(dtype).itemsize
+    raw = np.empty(nbytes + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + nbytes].view(dtype)
+
+
 def scratch(use: str, size: int, dtype: Any) -> Array:
     """Return at least `size` elements, valid until this thread next asks for the same `use`."""
     buffer = _buffers.by_use.get((use, dtype))
     if buffer is None or len(buffer) < size:
-        nbytes = size * np.dtype(dtype).itemsize
-        raw = np.empty(nbytes + 64, np.uint8)
-        start = -raw.ctypes.data % 64  # No vector then straddles two cache lines.
-        buffer = raw[start : start + nbytes].view(dtype)
-        if nbytes <= _KEPT_BYTES:
+        buffer = aligned(size, dtype)
+        if buffer.nbytes <= _KEPT_BYTES:
             _buffers.by_use[use, dtype] = buffer
     return buffer
 

@@ -46,7 +46,7 @@ def record_views(block: Block, absolute: bool) -> Iterator[tuple[Any, Any]]:
         source = *view(part, absolute), loader
         yield (source, code.low, code.high, *labels, *weights, compact), tile
         if bad[0]:
-            raise _bad_weight(weights[1])
+            raise bad_weight(weights[1])
 
 
 def _grouping(block: Block) -> tuple[int, int, int, int]:
@@ -61,7 +61,7 @@ def _grouping(block: Block) -> tuple[int, int, int, int]:
     return block.first + (start - low) * step, signed, stop - start, step
 
 
-def _bad_weight(weights: Array) -> DataError:
+def bad_weight(weights: Array) -> DataError:
     bad = weights[~((weights >= 0) & np.isfinite(weights))]
     return DataError(
         argument("weights") + f" holds {bad[0]}, but each must be finite and not negative; "

@@ -4,7 +4,7 @@ Plans that can also run on a GPU call these through `kernels/backend.py`.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -298,6 +298,12 @@ def networks(
 def binned_as(dtype: dtypes.DType) -> dtypes.DType:
     """Return the dtype whose keys `bins` records for data of `dtype`."""
     return dtypes.FLOAT32 if dtype.kind == "f" and dtype.itemsize < 4 else dtype
+
+
+def widened(block: Block) -> Iterable[Block]:
+    """Return a block as parts of the dtype that `binned_as` gives."""
+    dtype = binned_as(block.dtype)
+    return [block] if dtype is block.dtype else packing.converted(block, dtype)
 
 
 def bins(block: Block, absolute: bool, precision: int, counts: Array, table: Array) -> None:

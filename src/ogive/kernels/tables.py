@@ -6,6 +6,9 @@ COUNT, NANS, MASKED, LEAST, GREATEST, PIVOT, OFFSET, M2 = range(8)
 COUNTS, MOMENTS = 3, 8
 CENTRAL_MOMENTS = COUNTS + 6
 """The rows of the table that `cpu/central_moments.py` describes."""
+WEIGHT, HEAVY, M3, M4 = range(MOMENTS, MOMENTS + 4)
+WEIGHTED_MOMENTS, WEIGHTED_HIGHER_MOMENTS = M3, M4 + 1
+"""The rows of the table that `cpu/weighted_sums.py` describes, without and with M3 and M4."""
 
 # The other tables have a row for each slice, bracket or interval. Most begin with a closed range
 # of keys; one that was seen in the data is empty while LOW > HIGH.

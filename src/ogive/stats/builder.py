@@ -35,6 +35,9 @@ class ResultBuilder:
             source.dtype, request.absolute, source.unit, request.method.picks, len(request.q)
         )
         types = types if request.edges is None else types._replace(edges=request.edges)
+        weighted = source.weighted or source.equal_samples
+        if weighted or source.grouped:
+            types = types._replace(weighted=weighted, grouped=source.grouped)
         self.dtype = types.quantile
         self.rtol = 0.0
         self._statistics = statistics_of(requested(request))

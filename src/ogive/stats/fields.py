@@ -28,6 +28,8 @@ class ResultType(NamedTuple):
     real: DType = dtypes.FLOAT64
     edges: Array | None = None
     """Those of the histogram, if the caller gave them."""
+    weighted: bool = False
+    grouped: bool = False
 
 
 @cache

@@ -6,7 +6,7 @@ Each alias carries a function that maps the dtype a kernel is compiled for to th
 from typing import Annotated, TypeAlias
 
 from ogive.core import dtypes
-from ogive.core.dtypes import BOOL, FLOAT64, INT64, UINT8, UINT32, Array
+from ogive.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8, UINT32, Array
 from ogive.kernels.coding import key_dtype
 from ogive.kernels.compiler.arguments import ArrayType
 
@@ -14,6 +14,8 @@ from ogive.kernels.compiler.arguments import ArrayType
 Values: TypeAlias = Annotated[Array, lambda dtype: ArrayType(3, dtype, strided=True)]
 AnyValues: TypeAlias = Annotated[Array, lambda _: ArrayType(3, None, strided=True)]
 Mask: TypeAlias = Annotated[Array, lambda _: ArrayType(3, BOOL, strided=True)]
+Singles: TypeAlias = Annotated[Array, lambda _: ArrayType(3, FLOAT32, strided=True)]
+Doubles: TypeAlias = Annotated[Array, lambda _: ArrayType(3, FLOAT64, strided=True)]
 
 # These are contiguous.
 Keys: TypeAlias = Annotated[Array, lambda dtype: ArrayType(1, dtypes.of(key_dtype(dtype)))]

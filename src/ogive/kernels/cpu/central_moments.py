@@ -29,6 +29,8 @@ Counts: TypeAlias = tuple[Vec, Vec, Vec]
 """The rows COUNT, NANS and MASKED."""
 Moments: TypeAlias = tuple[Vec, Vec, Vec, Vec, Vec, Vec]
 """The rows from PEAK on, as floats."""
+Powers: TypeAlias = tuple[Vec, Vec, Vec]
+"""The rows M2, M3 and M4."""
 
 
 @inline
@@ -51,23 +53,32 @@ def _rescaled(moments: Moments, peak: Vec) -> Moments:
 
 
 @inline
-def _combined(count_a: Vec, a: Moments, count_b: Vec, b: Moments) -> Moments:
-    """Return the moments of two sets of values together, by Pébay's formulas."""
-    peak = v.maximum(a[0], b[0])
-    if v.bitmask(scale_for(a[0]) != scale_for(b[0])):
-        a, b = _rescaled(a, peak), _rescaled(b, peak)
-    _, high_a, low_a, a2, a3, a4 = a
-    _, high_b, low_b, b2, b3, b4 = b
-    n = v.maximum(count_a + count_b, 1.0)
-    share_a, share_b = count_a / n, count_b / n
-    gap = (high_b - high_a) + (low_b - low_a)
-    # The joint mean lies `up` above that of a, and `down` below that of b.
-    up, down = gap * share_b, gap * share_a
+def joined(a: Powers, b: Powers, up: Vec, down: Vec, n: Vec) -> Powers:
+    """Return M2, M3 and M4 of two sets of `n` values in all, by Pébay's formulas.
+
+    The joint mean lies `up` above that of a, and `down` below that of b. Scalars serve too.
+    """
+    (a2, a3, a4), (b2, b3, b4) = a, b
     between = up * down * n
     m2 = a2 + b2 + between
     m3 = a3 + b3 + between * (down - up) + (down * b2 - up * a2) * 3
     m4 = a4 + b4 + between * (down * down - down * up + up * up)
     m4 += (down * down * b2 + up * up * a2) * 6 + (down * b3 - up * a3) * 4
+    return m2, m3, m4
+
+
+@inline
+def _combined(count_a: Vec, a: Moments, count_b: Vec, b: Moments) -> Moments:
+    """Return the moments of two sets of values together."""
+    peak = v.maximum(a[0], b[0])
+    if v.bitmask(scale_for(a[0]) != scale_for(b[0])):
+        a, b = _rescaled(a, peak), _rescaled(b, peak)
+    (high_a, low_a), (high_b, low_b) = a[1:3], b[1:3]
+    n = v.maximum(count_a + count_b, 1.0)
+    share_a, share_b = count_a / n, count_b / n
+    gap = (high_b - high_a) + (low_b - low_a)
+    up, down = gap * share_b, gap * share_a
+    m2, m3, m4 = joined(a[3:], b[3:], up, down, n)
     # Start from the heavier side, whose mean moves less.
     heavier = count_a >= count_b
     high, low = v.where(heavier, high_a, high_b), v.where(heavier, low_a + up, low_b - down)

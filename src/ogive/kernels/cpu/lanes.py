@@ -26,7 +26,7 @@ from ogive.kernels.cpu.loading import (
     largest,
     load_filtered,
 )
-from ogive.kernels.cpu.scalars import from_bits
+from ogive.kernels.cpu.scalars import from_bits, to_bits
 from ogive.kernels.cpu.sums import absorb, moved, scale_for
 
 ROWS = 256
@@ -85,14 +85,14 @@ def wide_lane(values: Values, lane: int) -> int:
 
 
 @inline
-def _nearest_lane(values: Values, wide: int) -> int:
+def nearest_lane(values: Values, wide: int) -> int:
     if not is_float(values):
         return wide
     return int(v.lane(v.as_signed(v.splat(from_bits(wide), v.as_float(key_lanes(values)), 1)), 0))
 
 
 @inline
-def _deviation(values: Values, x: Vec, pivot: Vec, scale: Vec) -> Vec:
+def deviation(values: Values, x: Vec, pivot: Vec, scale: Vec) -> Vec:
     if is_float(values):
         a, b = v.convert(v.as_float(x), np.float64), v.convert(v.as_float(pivot), np.float64)
         return v.fma(a, scale, b * scale * -1) if item_size(values) == 8 else a - b
@@ -108,16 +108,29 @@ def _deviation(values: Values, x: Vec, pivot: Vec, scale: Vec) -> Vec:
 
 
 @inline
+def widened_range(values: Values, least: Vec, greatest: Vec, x: Vec) -> tuple[Vec, Vec]:
+    """Return each lane's least and greatest value, once it has seen `x`, which is not NaN."""
+    if not is_float(values):
+        return v.minimum(least, x), v.maximum(greatest, x)
+    low, high = v.as_float(least), v.as_float(greatest)
+    return v.as_signed(v.minimum(low, v.as_float(x))), v.as_signed(v.maximum(high, v.as_float(x)))
+
+
+@inline
+def wide_range(values: Values, least: Vec, greatest: Vec) -> tuple[int, int]:
+    """Return the least and the greatest value of all lanes, as wide values."""
+    if not is_float(values):
+        return v.least(least), v.greatest(greatest)
+    return to_bits(v.least(v.as_float(least))), to_bits(v.greatest(v.as_float(greatest)))
+
+
+@inline
 def _add(values: Values, sums: Sums, x: Vec, pivot: Vec, scale: Vec) -> Sums:
     total, squares, least, greatest, nans, wanted = sums
     nan = is_nan(values, x)
     x = v.where(nan, pivot, x)
-    if is_float(values):
-        least = v.as_signed(v.minimum(v.as_float(least), v.as_float(x)))
-        greatest = v.as_signed(v.maximum(v.as_float(greatest), v.as_float(x)))
-    else:
-        least, greatest = v.minimum(least, x), v.maximum(greatest, x)
-    d = _deviation(values, x, pivot, scale)
+    least, greatest = widened_range(values, least, greatest, x)
+    d = deviation(values, x, pivot, scale)
     return total + d, v.fma(d, d, squares), least, greatest, nans - v.convert(nan, x), wanted
 
 
@@ -135,7 +148,7 @@ def _sweep_clean(values: Values, walk: Walk, sums: Sums, pivot: Vec, scale: Vec)
             least, greatest = v.minimum(least, x), v.maximum(greatest, x)
             low = v.where(low < v.as_float(x), low, v.as_float(x))
             high = v.where(high > v.as_float(x), high, v.as_float(x))
-            d = _deviation(values, x, pivot, scale)
+            d = deviation(values, x, pivot, scale)
             total, squares = total + d, v.fma(d, d, squares)
     if is_float(values):
         least, greatest = v.as_signed(low), v.as_signed(high)
@@ -198,7 +211,7 @@ def improve(
         return pivot, scale_for(True, least, greatest)
     if squares * n <= CANCELLATION * (squares * n - total * total):
         return pivot, scale
-    return _nearest_lane(values, moved(floating, wide_lane(values, pivot), total / n, scale)), scale
+    return nearest_lane(values, moved(floating, wide_lane(values, pivot), total / n, scale)), scale
 
 
 @inline

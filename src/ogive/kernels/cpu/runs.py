@@ -16,12 +16,12 @@ from ogive.kernels.cpu.lanes import (
     candidates,
     improve,
     sweep,
+    wide_range,
 )
 from ogive.kernels.cpu.loading import (
     AHEAD,
     STREAMS,
     View,
-    is_float,
     item_size,
     key_lanes,
     stream_length,
@@ -67,11 +67,7 @@ def absorb_run(
             v.total(sums[4]),
             v.total(sums[5]),
         )
-        if is_float(values):
-            least = v.reinterpret(v.least(v.as_float(sums[2])), np.int64)
-            greatest = v.reinterpret(v.greatest(v.as_float(sums[3])), np.int64)
-        else:
-            least, greatest = v.least(sums[2]), v.greatest(sums[3])
+        least, greatest = wide_range(values, sums[2], sums[3])
         n = wanted - nans
         better = improve(values, n, least, greatest, pivot, scale, total, squares)
         if better == (pivot, scale) or attempt == ATTEMPTS - 1:

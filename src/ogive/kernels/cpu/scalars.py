@@ -12,6 +12,7 @@ from ogive.kernels.coding import Coding
 from ogive.kernels.compiler import vectors as v
 from ogive.kernels.compiler.arithmetic import wrapped
 from ogive.kernels.compiler.roles import inline
+from ogive.kernels.compiler.vectors import Vec
 
 
 @inline
@@ -36,6 +37,13 @@ def wide_of(code: Coding, key: int) -> int:
     else:
         bits = (size << 52 - code.mantissa) + (code.rebias << 52)
     return bits | (key & -1 << 63)
+
+
+@inline
+def float_wides(keys: Vec) -> Vec:
+    """Return the wide values of a vector of the keys of float32 or float64."""
+    bits = keys ^ v.as_signed(v.as_unsigned(keys >> v.width(keys) - 1) >> 1)
+    return v.as_signed(v.convert(v.as_float(bits), np.float64))
 
 
 @inline

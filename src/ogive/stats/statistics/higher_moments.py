@@ -1,16 +1,18 @@
 """Skewness and kurtosis, as SciPy's defaults define them, in one pass."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from ogive.core.block import Block
 from ogive.core.dtypes import Array
 from ogive.inputs.source import Source
-from ogive.kernels.tables import CENTRAL_MOMENTS, COUNTS
+from ogive.kernels.table_tally import TableTally
+from ogive.kernels.tables import CENTRAL_MOMENTS
 from ogive.stats.accumulators.base import Accumulator, Retention, TreeAccumulator
 from ogive.stats.fields import Field
 from ogive.stats.plan import Plan, PlanChoice, PlanOutput, Reduction
+from ogive.stats.plans.weighted_moments import WeightedMoments
 from ogive.stats.request import Request
 from ogive.stats.statistics.base import Measurement, Statistic
 
@@ -32,37 +34,34 @@ class HigherMomentsStatistic(Statistic):
         return request.moments == 4
 
     def plan(self, reduction: Reduction, source: Source) -> PlanChoice:
+        if reduction.weighted or reduction.groups:
+            return WeightedMoments.choice(self.name, reduction, higher=True)
         return PlanChoice(lambda part, _: HigherMoments(part), _BYTES_PER_SLICE)
 
     def accumulator(self, reduction: Reduction, retention: Retention) -> Accumulator:
+        if reduction.weighted or reduction.groups:
+            return TreeAccumulator(self.name, WeightedMoments(self.name, reduction, higher=True))
         return TreeAccumulator(self.name, HigherMoments(reduction))
 
     def finalize(self, output: PlanOutput, measurement: Measurement) -> dict[str, Any]:
-        from ogive.kernels.cpu.central_moments import conclude
+        from ogive.kernels.cpu import central_moments, weighted_sums
 
         table = output.tables[self.name]
+        plain = len(table) == CENTRAL_MOMENTS
+        conclude = central_moments.conclude if plain else weighted_sums.conclude_higher
         conclude(table, out := np.empty((2, table.shape[1])))
         return {"skew": out[0], "kurtosis": out[1]}
 
 
-class CentralMoments:
-    """The table that `kernels/cpu/central_moments.py` describes."""
+def _merge(table: Array, other: Array) -> None:
+    from ogive.kernels.cpu.central_moments import merge
 
-    def __init__(self, slices: int) -> None:
-        self.table = np.zeros((CENTRAL_MOMENTS, slices), np.int64)
-
-    @property
-    def counts(self) -> Array:
-        return self.table[:COUNTS]
-
-    def merge(self, other: Self) -> None:
-        """Add `other`, which is left as it is."""
-        from ogive.kernels.cpu.central_moments import merge
-
-        merge(self.table, other.table)
+    merge(table, other)
 
 
-class HigherMoments(Plan[CentralMoments]):
+class HigherMoments(Plan[TableTally]):
+    """Its table is the one that `kernels/cpu/central_moments.py` describes."""
+
     ordered = True
     copies = True
 
@@ -70,10 +69,10 @@ class HigherMoments(Plan[CentralMoments]):
         self._reduction = reduction
         self.footprint = _BYTES_PER_SLICE * reduction.slices
 
-    def start(self) -> CentralMoments:
-        return CentralMoments(self._reduction.slices)
+    def start(self) -> TableTally:
+        return TableTally(CENTRAL_MOMENTS, self._reduction.slices, _merge)
 
-    def scan(self, tally: CentralMoments, block: Block) -> None:
+    def scan(self, tally: TableTally, block: Block) -> None:
         """The kernel is the CPU's, so a block on a GPU is downloaded a chunk at a time."""
         from ogive.kernels import scan
         from ogive.stats.plans.retain import host_blocks
@@ -81,5 +80,5 @@ class HigherMoments(Plan[CentralMoments]):
         for part in host_blocks(block):
             scan.higher_moments(part, self._reduction.absolute, tally.table)
 
-    def finish(self, tally: CentralMoments) -> PlanOutput:
+    def finish(self, tally: TableTally) -> PlanOutput:
         return PlanOutput(tally.counts, {HigherMomentsStatistic.name: tally.table})

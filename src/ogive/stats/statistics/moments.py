@@ -1,23 +1,40 @@
 """The count, minimum, maximum, mean and variance, in one pass."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ogive.core.block import Block
+from ogive.core.dtypes import Array
 from ogive.inputs.source import Source
 from ogive.kernels.backend import backend_for
 from ogive.kernels.coding import coding
 from ogive.kernels.moment_sums import MomentSums
 from ogive.kernels.tables import COUNT, GREATEST, LEAST, MASKED, MOMENTS, NANS
 from ogive.stats.accumulators.base import Accumulator, Retention, TreeAccumulator
-from ogive.stats.fields import Field
+from ogive.stats.fields import Field, ResultType
 from ogive.stats.plan import Plan, PlanChoice, PlanOutput, Reduction
+from ogive.stats.plans.weighted_moments import WeightedMoments
 from ogive.stats.request import Request
 from ogive.stats.statistics.base import Measurement, Statistic
 
 _BYTES_PER_SLICE = 8 * MOMENTS * 4
 """About four tallies wait in the merging tree."""
+
+
+class _WeightField(Field):
+    """Like a count, it is never NaN. It is None if the data has no weights."""
+
+    def allocate(self, slices: int, types: ResultType) -> Array | None:
+        return np.empty(slices) if types.weighted else None
+
+    def store(self, buffer: Any, slices: slice | Array, values: Any, void: Array | None) -> None:
+        if buffer is not None:
+            buffer[slices] = values
+
+    def assemble(self, buffer: Any, shaped: Callable[[Array], Any], counts: Array | None) -> Any:
+        return None if buffer is None else shaped(buffer)
 
 
 class MomentsStatistic(Statistic):
@@ -26,6 +43,7 @@ class MomentsStatistic(Statistic):
         *(Field(name, "total") for name in ("count", "nans", "masked")),
         *(Field(name, "element") for name in ("min", "max")),
         *(Field(name) for name in ("mean", "var", "std")),
+        _WeightField("weight", doc="The sum of the counted values' weights, if they have any."),
     )
     survives_widening = True
 
@@ -33,19 +51,26 @@ class MomentsStatistic(Statistic):
         return request.moments > 0
 
     def plan(self, reduction: Reduction, source: Source) -> PlanChoice:
+        if reduction.weighted or reduction.groups:
+            return WeightedMoments.choice(self.name, reduction, higher=False)
         return PlanChoice(lambda part, _: Moments(part), _BYTES_PER_SLICE)
 
     def accumulator(self, reduction: Reduction, retention: Retention) -> Accumulator:
+        if reduction.weighted or reduction.groups:
+            return TreeAccumulator(self.name, WeightedMoments(self.name, reduction, higher=False))
         return TreeAccumulator(self.name, Moments(reduction))
 
     def finalize(self, output: PlanOutput, measurement: Measurement) -> dict[str, Any]:
-        from ogive.kernels.cpu.sums import conclude
-
         table, request, scale = output.tables[self.name], measurement.request, measurement.scale
-        code, moments = coding(measurement.dtype, request.absolute), np.empty((3, table.shape[1]))
+        if len(table) == MOMENTS:
+            from ogive.kernels.cpu.sums import conclude
+        else:
+            from ogive.kernels.cpu.weighted_sums import conclude
+
+        code, moments = coding(measurement.dtype, request.absolute), np.empty((4, table.shape[1]))
         conclude(code, float(request.ddof), table, moments)
         if scale != 1:
-            moments /= [[scale], [scale**2], [scale]]
+            moments[:3] /= [[scale], [scale**2], [scale]]
         extremes = measurement.values_of(table[LEAST : GREATEST + 1])
         return {
             "count": table[COUNT],
@@ -56,6 +81,7 @@ class MomentsStatistic(Statistic):
             "mean": moments[0],
             "var": moments[1],
             "std": moments[2],
+            "weight": None if len(table) == MOMENTS else moments[3],
         }
 
 

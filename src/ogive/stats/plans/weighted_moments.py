@@ -1,0 +1,44 @@
+"""The plan for the moments of data that has weights or labels."""
+
+from typing import TYPE_CHECKING
+
+from ogive.core.block import Block
+from ogive.stats.plan import Plan, PlanChoice, PlanOutput, Reduction
+
+if TYPE_CHECKING:
+    from ogive.kernels.weighted_moments import WeightedSums
+
+_TALLIES = 4
+"""About so many tallies are being filled, or wait in the merging tree."""
+
+
+class WeightedMoments(Plan["WeightedSums"]):
+    ordered = True
+    scatters = True
+
+    def __init__(self, name: str, reduction: Reduction, *, higher: bool) -> None:
+        """`name` is that of the statistic, and `higher` asks for the third and fourth moments."""
+        self._name, self._reduction, self._higher = name, reduction, higher
+        self.footprint = _bytes_per_slice(reduction, higher) * reduction.slices
+
+    @classmethod
+    def choice(cls, name: str, reduction: Reduction, *, higher: bool) -> PlanChoice:
+        nbytes = _TALLIES * _bytes_per_slice(reduction, higher)
+        return PlanChoice(lambda part, _: cls(name, part, higher=higher), nbytes)
+
+    def start(self) -> "WeightedSums":
+        from ogive.kernels.weighted_moments import WeightedSums
+
+        return WeightedSums(self._reduction.code.floating, self._reduction.slices, self._higher)
+
+    def scan(self, tally: "WeightedSums", block: Block) -> None:
+        tally.add(block, self._reduction.absolute)
+
+    def finish(self, tally: "WeightedSums") -> PlanOutput:
+        return PlanOutput(tally.counts, {self._name: tally.table})
+
+
+def _bytes_per_slice(reduction: Reduction, higher: bool) -> int:
+    from ogive.kernels.weighted_moments import WeightedSums
+
+    return WeightedSums.bytes_per_slice(higher, reduction.groups > 0)
