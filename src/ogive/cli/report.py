@@ -45,7 +45,7 @@ def entries(outcome: StatsRun) -> list[Entry]:
 
 def _labels(outcome: StatsRun, measured: Measured) -> Sequence[str]:
     """Return the names of a result's channels, or none if they go by their numbers."""
-    if not outcome.job.by_channel(outcome.catalog) or not Entry(measured.stats).kept_shape:
+    if not outcome.job.by_channel(outcome.catalog) or not measured.stats._kept_shape:
         return ()
     if tables := replace(outcome.catalog, samples=measured.samples).tables:
         return tables[0].columns[0].positions if outcome.each else measured.stats.labels or ()
@@ -74,7 +74,7 @@ def normalize_warning(outcome: StatsRun) -> str | None:
     if not constant:
         return None
     names = some([entry.names_of(number)[1] for number in constant])
-    where = f" in channel{'s' * (len(constant) > 1)} {names}" if entry.kept_shape else ""
+    where = f" in channel{'s' * (len(constant) > 1)} {names}" if entry.stats._kept_shape else ""
     return (
         f"the pixels never vary{where}, so the Normalize line has a std of 0, which torchvision "
         "refuses; write 1 in its place"
@@ -85,7 +85,7 @@ def _channel_names(measured: Measured) -> Sequence[str]:
     """Return a raster's descriptions of its bands, or else R, G and B for three channels."""
     if bands := _bands(measured.samples):
         return [name or str(i) for i, name in enumerate(bands)] if any(bands) else ()
-    return "RGB" if Entry(measured.stats).kept_shape == (3,) else ()
+    return "RGB" if measured.stats._kept_shape == (3,) else ()
 
 
 def _normalize_call(measured: Measured) -> str | None:

@@ -20,6 +20,7 @@ def sort_key(column: str, job: StatsOptions, each: bool) -> Callable[[Measured],
     name, sign = column.removeprefix("-"), -1 if column.startswith("-") else 1
     levels = {percent(level): i for i, level in enumerate(job.quantiles)}
     fields = number_columns(job.checked())
+    fields += ["weight"] * (job.weights is not None or job.equal_samples)
     if name not in (*fields, *levels):
         names = ", ".join([*fields, *levels])
         raise ArgumentError(f"--sort must be one of {names}; not {column!r}")

@@ -39,8 +39,8 @@ class Content:
     def noun(self) -> str:
         """Return what the page calls a slice."""
         if (first := self.channels.entries[0]).stats.groups is not None:
-            return "slice" if self.each or first.kept_shape else "group"
+            return "slice" if self.each or first.stats._kept_shape else "group"
         if self.kind == "table":
             return "column"
-        whole = self.each and not first.kept_shape
+        whole = self.each and not first.stats._kept_shape
         return "sample" if whole else "channel"

@@ -42,7 +42,7 @@ def furthest_samples(content: Content) -> Element:
         scope += " A sample's groups are pooled."
     if first.stats.weight is not None and not content.each:
         scope += " Its values are not weighted."
-    if not content.each and survey.channels < (total := math.prod(first.kept_shape)):
+    if not content.each and survey.channels < (total := math.prod(first.stats._kept_shape)):
         scope += (
             f" Samples are compared, here and below, in only the first {survey.channels:,} of "
             f"{total:,} channels."

@@ -46,7 +46,7 @@ def to_pandas(stats: "Stats") -> Any:
         pd.Index(coordinates[dim][1], name=dim, tupleize_cols=False)
         if dim in coordinates and len(coordinates[dim][1]) == size
         else pd.RangeIndex(size, name=dim)
-        for dim, size in zip(dims, _kept_shape(stats), strict=True)
+        for dim, size in zip(dims, stats._kept_shape, strict=True)
         if stats.labels is None or dim in coordinates or len(dims) == 1
     ]
     index = pd.MultiIndex.from_product(indexes) if len(indexes) > 1 else next(iter(indexes), None)
@@ -119,10 +119,6 @@ def _is_one_for_each_slice(value: Any, shape: tuple[int, ...]) -> bool:
     return not isinstance(value, tuple) and np.shape(value) == shape
 
 
-def _kept_shape(stats: "Stats") -> tuple[int, ...]:
-    return np.shape(stats.count)[stats.groups is not None :]
-
-
 def _group_columns(stats: "Stats", taken: set[Hashable]) -> dict[Hashable, Array]:
     """Return the labels of the groups, as an array for each column, under names not `taken`."""
     groups = stats.groups or ()
@@ -153,7 +149,7 @@ def _dimensions(stats: "Stats") -> tuple[tuple[Hashable, ...], dict[Hashable, An
     """Return a name for each kept axis, and coordinates as `(dims, values)` or with attributes."""
     if own := vars(stats).get("_dimensions"):
         return own[0], dict(own[1])
-    shape = _kept_shape(stats)
+    shape = stats._kept_shape
     dims: list[Hashable] = [f"dim_{axis}" for axis in range(len(shape))]
     if stats.labels is None:
         return (_CHANNEL,) if len(shape) == 1 else tuple(dims), {}

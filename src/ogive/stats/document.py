@@ -78,6 +78,7 @@ def decode(content: object) -> Stats:
         raise damaged("q", content["q"])
     groups = _groups(content.get("groups"), count)
     types = result_type(dtype, absolute, unit, METHODS[method].picks, len(q))
+    types = types._replace(weighted="weight" in content, grouped=groups is not None)
     values = {
         field.name: field.decode(content[field.name], count, types)
         for field in FIELDS

@@ -82,8 +82,6 @@ class Stats:
     """The names of the channels, such as a table's columns, or None if they have none."""
     groups: tuple[Any, ...] | None = field(default=None, kw_only=True)
     """The labels that `by` gave, sorted, or None. Each statistic has a leading axis for them."""
-    weight: Any = field(default=None, kw_only=True)
-    """The sum of the weights of the values that were measured, or None without weights."""
 
     __iter__ = None  # Python would otherwise iterate by calling `__getitem__` with 0, 1 and so on.
 
@@ -117,6 +115,12 @@ class Stats:
             spread = np.where(self.min == self.max, 0, self.var * (1 - self.ddof / self._size))
             infinite = np.isinf(self.min) | np.isinf(self.max)
             return self._total(np.where(infinite, np.inf, spread + self.mean**2))
+
+    @property
+    def _kept_shape(self) -> tuple[int, ...]:
+        """The shape of a statistic within one group."""
+        shape: tuple[int, ...] = np.shape(self.count)
+        return shape if self.groups is None else shape[1:]
 
     @property
     def _size(self) -> Any:
@@ -232,6 +236,8 @@ class Stats:
 
 
 def _same(a: object, b: object) -> bool:
+    if a is None or b is None:
+        return a is b
     if isinstance(a, Histogram) and isinstance(b, Histogram):
         return all(map(_same, a, b))
     if isinstance(a, np.ndarray | np.generic) and isinstance(b, np.ndarray | np.generic):

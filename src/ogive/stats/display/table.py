@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,14 +35,10 @@ class Entry(NamedTuple):
     def most_rows(self) -> int:
         return _MOST_LABELLED if self.labels or self.stats.groups else MOST_ROWS
 
-    @property
-    def kept_shape(self) -> tuple[int, ...]:
-        return np.shape(self.stats.count)[self.stats.groups is not None :]
-
     def names_of(self, flat: int) -> tuple[str, str]:
         """Return the group of the slice with this number, if there are groups, and its label."""
-        group, channel = divmod(flat, math.prod(self.kept_shape))
-        index = ",".join(map(str, np.unravel_index(channel, self.kept_shape)))
+        group, channel = divmod(flat, math.prod(self.stats._kept_shape))
+        index = ",".join(map(str, np.unravel_index(channel, self.stats._kept_shape)))
         return (
             group_labels.text(self.stats.groups[group]) if self.stats.groups else "",
             self.labels[channel] if self.labels else index,
@@ -129,7 +125,7 @@ def _rows(entry: Entry, counts: list[str], with_dtype: bool, width: int) -> Iter
             group, label = ("...", "") if stats.groups else ("", "...")
             yield Row(sample, label, [""] * width, None, group)
             continue
-        at = np.unravel_index(flat, stats.count.shape)
+        at: tuple[Any, ...] = np.unravel_index(flat, stats.count.shape)
         low, high, mean, *quantiles = cells.located(
             stats.min[at], stats.max[at], stats.mean[at], stats.std[at], stats.quantiles[:, *at]
         )
@@ -145,6 +141,6 @@ def _shown(entry: Entry) -> Sequence[int | None]:
     """Return the numbers of the slices that get a row, and None where others are left out."""
     if (size := entry.stats.count.size) <= entry.most_rows:
         return range(size)
-    channels = math.prod(entry.kept_shape)
+    channels = math.prod(entry.stats._kept_shape)
     end = _END_ROWS - _END_ROWS % channels or _END_ROWS  # Small groups are shown whole.
     return [*range(end), None, *range(size - end, size)]
