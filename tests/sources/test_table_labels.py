@@ -8,7 +8,8 @@ import pyarrow as pa
 import pytest
 
 import ogive as og
-from ogive.sources.tables.labels import DATE_PARTS, column_and_part, labels_in
+from ogive.sources.tables.date_parts import DATE_PARTS, column_and_part
+from ogive.sources.tables.labels import labels_in
 
 
 def decoded(array, part=None):

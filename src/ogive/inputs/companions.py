@@ -106,21 +106,27 @@ def spread(companions: Companions, shape: tuple[int, ...], axes: Axes, name: str
     As in NumPy, weights with one axis lie along the one axis that is reduced. So do labels.
     """
     where, weights, labels = companions
-    along = axes.named[0] if axes.reduces and len(axes.named) == 1 else None
     if where is not None:
         where = broadcast(where, shape, name)
     if weights is not None:
-        weights = broadcast(_along(weights, shape, along), shape, name, "weights")
+        weights = broadcast(_along(weights, shape, axes), shape, name, "weights")
     if labels is not None:
-        codes = broadcast(_along(labels.codes, shape, along), shape, name, "by")
+        codes = broadcast(_along(labels.codes, shape, axes), shape, name, "by")
         labels = Labels(codes, labels.codebook)
     return Companions(where, weights, labels)
 
 
-def _along(array: Any, shape: tuple[int, ...], axis: int | None) -> Any:
-    if axis is None or len(shape) < 2 or array.shape != (shape[axis],):
+def axis_along(own: tuple[int, ...], shape: tuple[int, ...], axes: Axes) -> int | None:
+    """Return the axis of the data along which weights or labels of the shape `own` lie, if any."""
+    if not (axes.reduces and len(axes.named) == 1 < len(shape) and own == (shape[axes.named[0]],)):
+        return None
+    return axes.named[0] % len(shape)
+
+
+def _along(array: Any, shape: tuple[int, ...], axes: Axes) -> Any:
+    if (axis := axis_along(array.shape, shape, axes)) is None:
         return array
-    return array[(slice(None), *[None] * (len(shape) - 1 - axis % len(shape)))]
+    return array[(slice(None), *[None] * (len(shape) - 1 - axis))]
 
 
 def broadcast(array: Any, shape: tuple[int, ...], name: str, keyword: str = "where") -> Any:

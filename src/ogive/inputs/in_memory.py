@@ -36,7 +36,7 @@ def open(data: Any, spec: InputSpec) -> Source:
     if isinstance(data, Batch):
         own_layout, data = data.layout or None, list(data)
     axes = spec.axes(own_layout)
-    if spec.axis is not None and _entries(data) is not None:
+    if spec.axis is not None and entries_of(data) is not None:
         kept = axes.kept(_stacked_shape(data))
         if not (kept[0] or spec.indexed or spec.weighs_or_groups) and spec.where is None:
             # Reducing the axis of the stack is the same as pooling, which needs no copy.
@@ -45,7 +45,7 @@ def open(data: Any, spec: InputSpec) -> Source:
             source.keepdims_shape = (1, *source.keepdims_shape)
             return source
         data = _stacked(data)
-    if spec.indexed and _entries(data) is not None:
+    if spec.indexed and entries_of(data) is not None:
         raise no_positions()
     entries, companions = _adopted(data, "the data", spec.where, spec.weights, spec.by)
     return pool(entries, companions, axes, spec.nodata, equal_samples=spec.equal_samples)
@@ -85,7 +85,7 @@ def batch_of(
 def _adopted(
     data: Any, name: str, where: Any, weights: Any = None, by: Any = None
 ) -> tuple[Entries, list[Companions]]:
-    entries = _entries(data)
+    entries = entries_of(data)
     if entries is None:
         return [(name, locate(data))], [companions_of(where, weights, by)]
     arrays = [(name := f"entry {key!r}", locate(entry, name)) for key, entry in entries.items()]
@@ -109,7 +109,7 @@ def _listed(data: Any) -> Sequence[Any]:
     return data if isinstance(data, list | tuple) else [data]
 
 
-def _entries(data: Any) -> Mapping[Any, Any] | None:
+def entries_of(data: Any) -> Mapping[Any, Any] | None:
     """Return the entries of a collection, or None if `data` is one array."""
     if is_array(data) or isinstance(data, Number | range):
         return None

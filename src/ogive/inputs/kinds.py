@@ -5,9 +5,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ogive.core.adopt import is_tensor
+from ogive.core.adopt import is_array, is_tensor
+from ogive.core.batch import Batch
 from ogive.inputs import in_memory
-from ogive.inputs.libraries import holds_labelled
+from ogive.inputs.libraries import holds_dask, holds_labelled, is_dask
 from ogive.inputs.source import Source
 from ogive.inputs.spec import InputSpec
 
@@ -28,9 +29,19 @@ def _kinds() -> tuple[InputKind, ...]:
     They are imported late, because they would add a tenth to the first call on an array.
     """
     from ogive.inputs import files, streamed
-    from ogive.inputs.dask import arrays as dask_arrays
 
-    return files, dask_arrays, streamed, in_memory
+    return files, streamed, in_memory
+
+
+def _involves_lazy_arrays(data: Any, spec: InputSpec) -> bool:
+    """Tell whether the data is arrays, and they or their companions should not be loaded whole."""
+    arrays = list(data.values()) if isinstance(data, dict) else data
+    first = arrays[0] if isinstance(arrays, list | tuple) and arrays else arrays
+    if not is_array(first) or isinstance(first, str | Batch):
+        return False
+    return holds_dask(data) or any(
+        holds_labelled(x) or holds_dask(x) for x in (spec.weights, spec.by)
+    )
 
 
 def open_input(data: Any, spec: InputSpec) -> Source:
@@ -38,13 +49,17 @@ def open_input(data: Any, spec: InputSpec) -> Source:
         from ogive.inputs.dask import clients
 
         clients.check(spec.client)
-    elif type(data) is np.ndarray or is_tensor(data):
+    is_plain = spec.client is None and (type(data) is np.ndarray or is_tensor(data))
+    if is_plain and spec.weights is spec.by is None:
         return in_memory.open(data, spec)
-    if holds_labelled(data):  # Such an object may wrap any of the other kinds.
+    if spec.indexed and is_dask(data):
+        raise in_memory.no_positions()
+    # Another library's object may wrap any of the other kinds.
+    if holds_labelled(data) or _involves_lazy_arrays(data, spec):
         from ogive.inputs.labelled import kind as labelled
 
         return labelled.open(data, spec)
-    kind = next(kind for kind in _kinds() if kind.accepts(data))
+    kind = in_memory if is_plain else next(kind for kind in _kinds() if kind.accepts(data))
     if spec.client is not None and not kind.RUNS_ON_CLUSTER:
         raise in_memory.no_cluster(data)
     if spec.indexed and kind is not in_memory:

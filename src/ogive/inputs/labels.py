@@ -14,7 +14,7 @@ from ogive.core.companions import Codebook, Labels, repeated, unbroadcast
 from ogive.core.dtypes import Array
 from ogive.core.errors import DTypeError
 from ogive.core.messages import argument
-from ogive.inputs.libraries import library_of
+from ogive.inputs.libraries import is_dask, library_of
 
 _OF_BOOLEANS = Codebook(names=(False, *[True] * 255))
 """NumPy takes any byte but 0 for True."""
@@ -32,8 +32,13 @@ def labels_of(by: Any) -> Labels:
             raise float_labels(dtype)
         if not isinstance(by, np.ndarray):  # It lies on a GPU.
             return Labels(by, _OF_BOOLEANS if dtype.kind == "b" else Codebook())
-    if library_of(by) and hasattr(by, "to_numpy"):
-        by = by.to_numpy()
+    if library_of(by):
+        from ogive.inputs.labelled.label_columns import unwrap_labels
+        from ogive.inputs.labelled.unwrap import load
+
+        return labels_of(load(unwrap_labels(by).array))
+    if is_dask(by):
+        by = by.compute()  # NumPy's conversion would drop the masks of its chunks.
     values: Array = explained(np.asarray, by, "by")
     if isinstance(by, list | tuple) and values.dtype.kind in "US":
         values = np.array(by, object)  # NumPy would make text of the numbers among them.

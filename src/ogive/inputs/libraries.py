@@ -1,5 +1,6 @@
 """Recognising the objects that `inputs/labelled` reads, without importing it or their libraries."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from numbers import Number
@@ -34,15 +35,28 @@ def _library_of_type(kind: type) -> str:
     return "arrow" if offers_arrow else ""
 
 
+def is_dask(data: object) -> bool:
+    """Recognise a Dask array without importing Dask."""
+    return isinstance(data, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
 def holds_labelled(data: object) -> bool:
     """Tell whether `data` is such an object, or a list, tuple or dict with any."""
-    if library_of(data):
-        return True
+    return bool(library_of(data)) or any(map(_library_of_type, _types_in(data)))
+
+
+def holds_dask(data: object) -> bool:
+    """Tell whether `data` is a Dask array, or a list, tuple or dict with any."""
+    array = getattr(sys.modules.get("dask.array"), "Array", None)
+    return array is not None and any(issubclass(x, array) for x in {type(data), *_types_in(data)})
+
+
+def _types_in(data: object) -> set[type]:
     if isinstance(data, list | tuple):
         # A long list of numbers is not searched.
         entries: Iterable[object] = () if data and isinstance(data[0], Number) else data
     elif isinstance(data, Mapping) and not type(data).__module__.startswith("numpy"):
         entries = data.values()  # Those of an open .npz file would have been read for nothing.
     else:
-        return False
-    return any(map(_library_of_type, set(map(type, entries))))
+        return set()
+    return set(map(type, entries))

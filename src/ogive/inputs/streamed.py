@@ -118,8 +118,9 @@ class Streamed(Source):
         if is_first:
             self._pooling, self.mask = Pooling.of(self._spec), None
         if self._pooling:
-            return masked(*self._pooling.take(array, self._spec.where, name), name)
-        return masked(*Pooling.of(InputSpec()).take(array, None, name), name)
+            array, companions = self._pooling.take(array, name, self._spec.where)
+            return masked(array, companions.where, name)
+        return masked(Pooling.of(InputSpec()).take(array, name)[0], None, name)
 
     def _read(self) -> Generator[Entries, None, None]:
         count = 0

@@ -1,4 +1,4 @@
-"""The input kind for the objects of other libraries, alone or in a list or dict."""
+"""The input kind for the objects of other libraries and Dask arrays, alone or in a collection."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,31 +9,36 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.adopt import is_array, locate
 from ogive.core.axes import Axes, dimension_names, positions_of, without_dimensions
-from ogive.core.companions import Companions
+from ogive.core.companions import Codebook, Companions, Labels
 from ogive.core.devices import on_gpu
+from ogive.core.errors import ArgumentError
+from ogive.core.messages import argument
 from ogive.inputs import in_memory, streamed
 from ogive.inputs.arrays import Entries
-from ogive.inputs.companions import companions_of
+from ogive.inputs.companions import listed
 from ogive.inputs.dask import arrays as dask_arrays
 from ogive.inputs.labelled import columns
-from ogive.inputs.labelled.lazy import fit_in
+from ogive.inputs.labelled.companions import LazyCompanions
+from ogive.inputs.labelled.lazy import as_lazy, fit_in
 from ogive.inputs.labelled.lazy_source import LazyArrays
-from ogive.inputs.labelled.masks import aligned
+from ogive.inputs.labelled.named import is_name, named
 from ogive.inputs.labelled.pooling import Pooling, masked, names_of
 from ogive.inputs.labelled.unwrap import TABLE_LAYOUT, Unwrapped, load, unwrap
-from ogive.inputs.libraries import holds_labelled, library_of
+from ogive.inputs.labels import combined
+from ogive.inputs.libraries import holds_labelled, is_dask, library_of
 from ogive.inputs.masks import listed_masks
 from ogive.inputs.source import Source
 from ogive.inputs.spec import InputSpec
 from ogive.inputs.tensors import pool
 
-NamedArrays = Sequence[tuple[str, Any, Any]]
-"""For each array, the name by which errors call it, the array and its mask."""
+NamedArrays = Sequence[tuple[str, Any, LazyCompanions]]
+"""For each array, the name by which errors call it, the array and its companions."""
 
 
 def open(data: Any, spec: InputSpec) -> Source:
+    """`data` may also be plain arrays, whose weights or labels are such objects."""
     spec.check_dim()
-    if library_of(data):
+    if _entries(data) is None:
         if (reader := _record_batches(data, spec)) is not None:
             return streamed.open(iter(reader), spec)
         return _open_one(data, spec)
@@ -42,9 +47,22 @@ def open(data: Any, spec: InputSpec) -> Source:
     return _open_several(data, spec) if spec.axis is None else _open_stack(data, spec)
 
 
+def _entries(data: Any) -> Mapping[Any, Any] | None:
+    """Return the entries of a collection, or None if `data` is one array."""
+    if library_of(data):
+        return None
+    if isinstance(data, list | tuple) and holds_labelled(data):
+        return dict(enumerate(data))
+    return in_memory.entries_of(data)
+
+
 def _record_batches(data: Any, spec: InputSpec) -> Any:
-    """Return the batches of an Arrow stream that is no array, since they may not fit in memory."""
-    whole = spec.axis is not None or spec.where is not None or spec.indexed
+    """Return the batches of an Arrow stream that is no array, since they may not fit in memory.
+
+    An array as a companion is for all the rows, and so is `equal_samples`.
+    """
+    has_arrays = not all(x is None or is_name(x) for x in (spec.where, spec.weights, spec.by))
+    whole = spec.axis is not None or has_arrays or spec.indexed or spec.equal_samples
     if is_array(data) or not hasattr(data, "__arrow_c_stream__") or library_of(data) != "arrow":
         return None
     if spec.client is not None:
@@ -57,17 +75,22 @@ def _record_batches(data: Any, spec: InputSpec) -> Any:
 
 
 def _open_one(data: Any, spec: InputSpec) -> Source:
-    found = unwrap(data)
+    given = named(data, spec.where, spec.weights, spec.by)
+    found = unwrap(given.data)
     spec = _by_position(found, spec)
-    array, mask = found.array, aligned(spec.where, found, "the data")
-    if dask_arrays.accepts(array) and not spec.indexed:
-        source = dask_arrays.open(array, spec.replace(where=load(mask, "where")))
+    array, companions = found.array, LazyCompanions.of(given, found, "the data")
+    if isinstance(array, np.ndarray) and any(map(is_dask, (companions.weights, *companions.by))):
+        array = dask_arrays.chunked_like(array, companions, spec.axes())
+    source: Source
+    if is_dask(array) and not spec.indexed:
+        source = dask_arrays.DaskArray(array, companions, spec)
     elif spec.client is not None:
         raise in_memory.no_cluster(data)
     else:
-        source = source_of([("the data", array, mask)], spec.axes(), spec)
+        source = source_of([("the data", array, companions)], spec.axes(), spec)
     if found.dims:
         source.names = replace(names_of(found, spec.axes().kept(array.shape)), xarray=found.xarray)
+    source.group_names = given.group_names
     return source
 
 
@@ -94,8 +117,9 @@ def _open_several(data: Any, spec: InputSpec) -> Source:
     if spec.indexed:
         raise in_memory.no_positions()
     pooling = Pooling.of(spec)
-    source = source_of(arrays_in(data, spec.where, pooling), pooling.axes, spec)
-    source.names = pooling.names
+    arrays = arrays_in(data, pooling, spec.where, spec.weights, spec.by)
+    source = source_of(arrays, pooling.axes, spec)
+    source.names, source.group_names = pooling.names, pooling.group_names
     source.keepdims_shape = pooling.keepdims_shape(source.result_shape, source.keepdims_shape)
     return source
 
@@ -104,40 +128,77 @@ def _open_stack(data: Any, spec: InputSpec) -> Source:
     """With `axis`, a list is stacked by position, in memory."""
     if isinstance(data, Mapping):
         return in_memory.open(data, spec)  # This raises.
-    # A mask with names is for each array, as the stack has no name for its first axis.
-    named = library_of(spec.where) and np.ndim(spec.where) <= np.ndim(data[0])
-    pooling, stack = Pooling(Axes()), []
-    for name, array, mask in arrays_in(data, spec.where if named else None, pooling):
+    # A companion with names is for each array, as the stack has no name for its first axis.
+    given = {"where": spec.where, "weights": spec.weights, "by": spec.by}
+    own = {keyword: x for keyword, x in given.items() if _is_for_each(x, data[0])}
+    pooling, stack, companions = Pooling(Axes()), [], []
+    for name, array, lazy in arrays_in(data, pooling, **own):
         array = load(array, name)
-        if mask is not None:
-            values, dtype, hidden = masked(array, mask, name)
+        if lazy.where is not None:
+            values, dtype, hidden = masked(array, lazy.where, name)
             array = np.ma.array(dtypes.to_numpy(values, dtype), mask=np.asarray(hidden))
         stack.append(array)
-    return in_memory.open(stack, spec.replace(where=None) if named else spec)
+        companions.append(lazy._replace(where=None).with_rank(np.shape(array), Axes(), name))
+    changes: dict[str, Any] = dict.fromkeys(own)
+    if own.keys() - {"where"}:
+        _, changes["weights"], changes["by"] = _stacked([x.loaded() for x in companions])
+    source = in_memory.open(stack, spec.replace(**{keyword: changes[keyword] for keyword in own}))
+    source.group_names = pooling.group_names
+    return source
 
 
-def arrays_in(data: Any, where: Any, pooling: Pooling) -> NamedArrays:
+def _is_for_each(given: Any, first: Any) -> bool:
+    if is_name(given):
+        return isinstance(given, str) or library_of(first) in ("pandas", "polars", "arrow")
+    return bool(library_of(given)) and np.ndim(given) <= np.ndim(first)
+
+
+def _stacked(companions: Sequence[Companions]) -> Companions:
+    """Stack the weights and the labels of several arrays. Their codebooks are joined end to end."""
+    weights = labels = None
+    if companions[0].weights is not None:
+        weights = np.stack(np.broadcast_arrays(*(np.asarray(x.weights) for x in companions)))
+    if own := [combined([x.labels]) for x in companions if x.labels is not None]:
+        names: list[Any] = []
+        codes = []
+        for numbers, codebook in own:
+            codes.append(np.where(numbers < 0, -1, numbers + len(names)))
+            names += [label for (label,) in codebook.names or ()]
+        labels = Labels(np.stack(np.broadcast_arrays(*codes)), Codebook(names=names, missing=-1))
+    return Companions(None, weights, labels)
+
+
+def arrays_in(
+    data: Any, pooling: Pooling, where: Any = None, weights: Any = None, by: Any = None
+) -> NamedArrays:
     """Return the arrays of a collection, or one array, as `pooling` arranges them."""
-    if library_of(data) or not holds_labelled(data):
-        return [("the batch", *pooling.take(data, where, "the batch"))]
-    entries = data if isinstance(data, Mapping) else dict(enumerate(data))
-    masks = listed_masks(where, list(entries))
-    pairs = zip(entries.items(), masks * len(entries) if len(masks) == 1 else masks, strict=True)
-    return [(name := f"entry {key!r}", *pooling.take(x, mask, name)) for (key, x), mask in pairs]
+    if (entries := _entries(data)) is None:
+        return [("the batch", *pooling.take(data, "the batch", where, weights, by))]
+    keys, arrays = list(entries), []
+    lists = listed_masks(where, keys), listed("weights", weights, keys), listed("by", by, keys)
+    for i, (key, entry) in enumerate(entries.items()):
+        mask, factors, labels = (some[i % len(some)] for some in lists)
+        if weights is not None and factors is None:
+            factors = np.ones(())
+        if by is not None and labels is None:
+            raise ArgumentError(argument("by") + f" is None for entry {key!r}; label it")
+        name = f"entry {key!r}"
+        arrays.append((name, *pooling.take(entry, name, mask, factors, labels)))
+    return arrays
 
 
 def must_stream(arrays: NamedArrays, memory: int) -> bool:
     """Tell whether the arrays are too large to load. Those beside a GPU's are always loaded."""
-    lazy = [each for _, *both in arrays for each in both]
-    return not fit_in(memory, lazy) and not any(on_gpu(array) for _, array, _ in arrays)
+    every = [as_lazy(x) for _, array, companions in arrays for x in (array, *companions.arrays)]
+    return not fit_in(memory, every) and not any(on_gpu(array) for _, array, _ in arrays)
 
 
 def loaded_entries(arrays: NamedArrays) -> tuple[Entries, list[Companions]]:
     entries = [(name, locate(load(array, name), name)) for name, array, _ in arrays]
-    return entries, [companions_of(load(mask, "where")) for _, _, mask in arrays]
+    return entries, [companions.loaded() for _, _, companions in arrays]
 
 
 def source_of(arrays: NamedArrays, axes: Axes, spec: InputSpec) -> Source:
-    if must_stream(arrays, spec.memory) and not spec.indexed:
+    if must_stream(arrays, spec.memory) and not (spec.indexed or spec.weighs_or_groups):
         return LazyArrays(arrays, axes, spec)
-    return pool(*loaded_entries(arrays), axes, spec.nodata)
+    return pool(*loaded_entries(arrays), axes, spec.nodata, equal_samples=spec.equal_samples)

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from math import prod
+from math import isnan, prod
 from typing import Any
 
 import numpy as np
 
 from ogive.core.boxes import Box
+from ogive.core.companions import Labels
 from ogive.core.dtypes import Array
 from ogive.core.locks import fork_safe_lock
+from ogive.inputs.libraries import is_dask
 
 _NETCDF_LOCK = fork_safe_lock()
 """The netCDF library may be called by only one thread at a time, even for different files."""
@@ -23,8 +25,8 @@ class LazyArray:
     """At least the bytes in a value. Only a read shows the dtype, since it may unpack values."""
     chunks: tuple[int, ...]
     """The shape of the boxes that are cheapest to read."""
-    read: Callable[[Box], Array]
-    """Returns a box as an array or a masked array. Several threads may call it at once."""
+    read: Callable[[Box], Any]
+    """Returns a box as an array, a masked array or `Labels`. Threads may call it at once."""
     decodes: bool = False
     """Whether reading it again costs far more than keeping its values."""
 
@@ -75,6 +77,21 @@ def of_xarray(variable: Any) -> LazyArray:
     return _indexed(variable, variable.dtype.itemsize, chunks if preferred else None, lock)
 
 
+def as_lazy(array: Any) -> Any:
+    """Wrap a Dask array of known shape, to compute it in parts. Return any other array as it is."""
+    if not is_dask(array) or isnan(array.size):
+        return array
+    shape, chunks = tuple(map(int, array.shape)), tuple(map(int, array.chunksize))
+    return LazyArray(shape, array.itemsize, chunks, lambda box: array[box].compute(), decodes=True)
+
+
+def of_labels(labels: Labels) -> LazyArray:
+    """Wrap labels that are in memory, so that loading them takes no more."""
+    codes, codebook = labels
+    steps = (1,) * codes.ndim
+    return LazyArray(codes.shape, 0, steps, lambda box: Labels(codes[(*box, ...)], codebook))
+
+
 def _indexed(
     array: Any, itemsize: int, chunks: Sequence[int] | None, lock: AbstractContextManager[Any]
 ) -> LazyArray:
@@ -89,6 +106,8 @@ def _indexed(
 
 def transposed(array: Any, order: Sequence[int | None]) -> Any:
     """Return an array with its axes in `order`, in which None adds an axis of length 1."""
+    if isinstance(array, Labels):
+        return Labels(transposed(array.codes, order), array.codebook)
     old = [axis for axis in order if axis is not None]
     if list(order) == list(range(array.ndim)):
         return array
@@ -107,6 +126,8 @@ def transposed(array: Any, order: Sequence[int | None]) -> Any:
 
 def taken(array: Any, axis: int, places: Sequence[int] | Array) -> Any:
     """Return the entries at `places` along an axis."""
+    if isinstance(array, Labels):
+        return Labels(taken(array.codes, axis, places), array.codebook)
     index = np.asarray(places, np.intp)
     if np.array_equal(index, np.arange(array.shape[axis])):
         return array

@@ -13,16 +13,14 @@ from ogive.core import dtypes
 from ogive.core.adopt import Adopted, adopt, explained
 from ogive.core.axes import Axes
 from ogive.core.boxes import Box, aligned_boxes, shape_of
-from ogive.core.dtypes import Array, DType
+from ogive.core.dtypes import DType
 from ogive.core.errors import DataError
 from ogive.core.spans import joined_chunk
 from ogive.inputs.batch_buffer import pooled
-from ogive.inputs.companions import broadcast
 from ogive.inputs.depth import Depth
 from ogive.inputs.files import Files
-from ogive.inputs.labelled.lazy import LazyArray
-from ogive.inputs.labelled.masks import on_host
-from ogive.inputs.masks import mask_of
+from ogive.inputs.labelled.companions import LazyCompanions
+from ogive.inputs.labelled.lazy import LazyArray, as_lazy
 from ogive.inputs.spec import InputSpec
 from ogive.sources.catalog import Catalog
 from ogive.sources.dataset import Dataset
@@ -35,17 +33,16 @@ class _LazySample(Sample):
     dtype: DType
     shape: tuple[int, ...]
 
-    def __init__(self, name: str, array: Any, mask: Any) -> None:
+    def __init__(self, name: str, array: Any, companions: LazyCompanions, axes: Axes) -> None:
         self.name = self.path = name
+        array = as_lazy(array)
         self._array = array if isinstance(array, LazyArray) else _in_memory(array, name)
         self.shape, self.compressed = self._array.shape, self._array.decodes
         self.region: Box = tuple(slice(0, size) for size in self.shape)
         """The part that is read."""
         self.dtype = self._values(_corner(self.shape)).dtype
         self.nbytes = prod(self.shape) * self.dtype.itemsize
-        self._mask = on_host(mask)
-        if self._mask is not None:
-            broadcast(np.broadcast_to(False, self._mask.shape), self.shape, name)
+        self._companions = companions.map(as_lazy).with_rank(self.shape, axes, name)
 
     def load(self) -> Slab:
         return next(self._read(self.region))
@@ -73,18 +70,9 @@ class _LazySample(Sample):
                 f"{self.name} gave {dtype} of shape {values.shape} in place of {self.dtype} of "
                 f"shape {shape_of(box)}; it must not change while it is measured"
             )
-        if (mask := self._counted(box)) is not None:
+        if (mask := self._companions.read(box).where) is not None:
             hidden = np.broadcast_to(~mask, values.shape) if hidden is None else hidden | ~mask
         yield Slab(values, dtype, self.shape, tuple(part.start for part in box), hidden=hidden)
-
-    def _counted(self, box: Box) -> Array | None:
-        """Return the part of the mask that broadcasts to a box."""
-        if (mask := self._mask) is None:
-            return None
-        pairs = zip(box[len(box) - mask.ndim :], mask.shape, strict=True)
-        own = tuple(slice(0, 1) if size == 1 else part for part, size in pairs)
-        lazy = isinstance(mask, LazyArray)
-        return mask_of(explained(mask.read, own, "where") if lazy else mask[own])
 
 
 def _corner(shape: tuple[int, ...]) -> Box:
@@ -102,8 +90,8 @@ def _in_memory(array: Any, name: str) -> LazyArray:
 
 class LazyArrays(Files):
     def __init__(self, arrays: Sequence[tuple[str, Any, Any]], axes: Axes, spec: InputSpec) -> None:
-        """Each of `arrays` is a name, an array and its mask. `spec` gives `nodata` and `memory`."""
-        every = [_LazySample(*each) for each in arrays]
+        """Each of `arrays` is a name, an array and its companions."""
+        every = [_LazySample(*each, axes) for each in arrays]
         samples = tuple(sample for sample in every if sample.nbytes) or (every[0],)
         # Files would refuse a mix of dtypes too, but with advice about selecting files.
         reduce(lambda dtype, x: pooled(dtype, x.dtype, x.name), samples, samples[0].dtype)

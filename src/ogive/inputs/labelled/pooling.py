@@ -10,8 +10,9 @@ from ogive.core.adopt import Adopted, adopt, locate
 from ogive.core.axes import Axes, AxisError, dimension_names, positions_of, without_dimensions
 from ogive.core.errors import DataError, LayoutError
 from ogive.inputs.companions import broadcast
+from ogive.inputs.labelled.companions import LazyCompanions
 from ogive.inputs.labelled.lazy import taken, transposed
-from ogive.inputs.labelled.masks import aligned, on_host
+from ogive.inputs.labelled.named import named
 from ogive.inputs.labelled.names import Names, permutation, plain, shown
 from ogive.inputs.labelled.unwrap import Unwrapped, load, unwrap
 from ogive.inputs.spec import InputSpec
@@ -28,6 +29,8 @@ class Pooling:
         self._axes, self._dim, self.names = axes, dim, names
         self._by_name = bool(axes.names) or dim is not None
         self._is_first = names is None
+        self.group_names: tuple[str, ...] = ()
+        """What the latest array calls its labels."""
 
     @classmethod
     def of(cls, spec: InputSpec) -> "Pooling":
@@ -48,15 +51,19 @@ class Pooling:
         sizes = iter(shape)
         return tuple(next(sizes) if keep else 1 for keep in self.names.kept)
 
-    def take(self, data: Any, where: Any, name: str) -> tuple[Any, Any]:
-        """Return the array in `data` and its mask, both arranged like the earlier ones."""
+    def take(
+        self, data: Any, name: str, where: Any = None, weights: Any = None, by: Any = None
+    ) -> tuple[Any, LazyCompanions]:
+        """Return the array in `data` and its companions, all arranged like the earlier ones."""
         before = None if self._is_first else self.names.left_out if self.names else {}
-        found, self._is_first = unwrap(data, name, before), False
-        array, mask = found.array, aligned(where, found, name)
+        given = named(data, where, weights, by, name)
+        found, self._is_first = unwrap(given.data, name, before), False
+        array, companions = found.array, LazyCompanions.of(given, found, name)
+        self.group_names = given.group_names
         if self._dim is not None and found.xarray is None:
             raise without_dimensions(name)
         if not (found.dims or self._by_name):
-            return array, mask
+            return array, companions
         names = self.names = self.names or self._first_names(found, name)
         if self._by_name:
             axes = self._axes_by_name(found, names, name)
@@ -64,16 +71,22 @@ class Pooling:
             axes = np.flatnonzero(self._axes.kept(array.shape, name)).tolist()
         if plain([found.dims[axis] for axis in axes]) != plain(names.kept_dims):
             self.names = replace(names, agree=False)
-            return array, mask
-        for axis, wanted in zip(axes, names.plain_indexes, strict=True):
-            if (places := self._places(found, axis, wanted, name)) is not None:
-                array, mask = taken(array, axis, places), _with_rank(mask, array.shape, name)
-                mask = mask if mask is None or mask.shape[axis] == 1 else taken(mask, axis, places)
-        order = axes + [axis for axis in range(array.ndim) if axis not in axes]
-        if not self._by_name or order == sorted(order):
-            return array, mask
-        mask = _with_rank(mask, array.shape, name)
-        return transposed(array, order), None if mask is None else transposed(mask, order)
+            return array, companions
+        others = [axis for axis in range(array.ndim) if axis not in axes]
+        pairs = zip(axes, names.plain_indexes, strict=True)
+        shuffles = {axis: self._places(found, axis, wanted, name) for axis, wanted in pairs}
+        shuffles = {axis: places for axis, places in shuffles.items() if places is not None}
+        order = axes + others if self._by_name else list(range(array.ndim))
+        if order == sorted(order) and not shuffles and self._dim is None:
+            return array, companions
+
+        def arranged(each: Any) -> Any:
+            for axis, places in shuffles.items():
+                each = each if each.shape[axis] == 1 else taken(each, axis, places)
+            return transposed(each, order)
+
+        own = self._axes if self._dim is None else Axes(tuple(others), reduces=True)
+        return arranged(array), companions.with_rank(array.shape, own, name).map(arranged)
 
     def _first_names(self, found: Unwrapped, name: str) -> Names:
         if self._dim is not None:
@@ -132,18 +145,11 @@ def names_of(found: Unwrapped, kept: tuple[bool, ...]) -> Names:
     return Names(found.dims, kept, indexes, found.xarray is None, found.left_out)
 
 
-def _with_rank(mask: Any, shape: tuple[int, ...], name: str) -> Any:
-    """Return a mask with an axis for each of the data's, so that it can be rearranged with them."""
-    if (mask := on_host(mask)) is None:
-        return None
-    broadcast(np.broadcast_to(False, mask.shape), shape, name)
-    return transposed(mask, [None] * (len(shape) - mask.ndim) + list(range(mask.ndim)))
-
-
 def masked(array: Any, mask: Any, name: str) -> Adopted:
     """Load an array, with what `mask` leaves out hidden as in a masked array."""
     if mask is None:
         return locate(load(array, name), name)
     values, dtype, hidden = adopt(load(array, name), name)
-    outside = broadcast(np.asarray(~on_host(load(mask, "where"))), values.shape, name)
+    counted = LazyCompanions(mask).with_rank(values.shape, Axes(), name).loaded().where
+    outside = broadcast(~np.asarray(counted), values.shape, name)
     return Adopted(values, dtype, outside if hidden is None else np.asarray(hidden | outside))

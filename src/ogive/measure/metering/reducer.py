@@ -124,7 +124,7 @@ class StreamingReducer:
         from ogive.inputs.labelled.pooling import Pooling
 
         pooling = Pooling(self.axes, names=self.names)
-        arrays, request = kind.arrays_in(batch, where, pooling), self.request
+        arrays, request = kind.arrays_in(batch, pooling, where), self.request
         if kind.must_stream(arrays, request.memory):
             spec = InputSpec(nodata=request.nodata, memory=request.memory)
             self._add_lazy(LazyArrays(arrays, self.axes, spec))

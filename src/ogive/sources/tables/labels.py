@@ -1,6 +1,5 @@
 """Arrow columns as labels, and the parts of dates that a name such as "time.month" asks for."""
 
-from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from ogive.core.companions import Codebook, Labels
 from ogive.core.errors import DataError, DTypeError
 from ogive.core.messages import argument
 from ogive.sources.tables import arrow
+from ogive.sources.tables.date_parts import SEASON_OF_MONTH, no_dates
 
 _FUNCTIONS = {
     "year": "year",
@@ -23,25 +23,9 @@ _FUNCTIONS = {
     "season": "month",
 }
 """For each part of a date, the Arrow function behind it. As in xarray, Monday is day 0."""
-DATE_PARTS = tuple(_FUNCTIONS)
-_SEASON_OF_MONTH = Codebook(
-    names=("", "DJF", "DJF", *["MAM"] * 3, *["JJA"] * 3, *["SON"] * 3, "DJF"), missing=0
-)
 _OF_BOOLEANS = Codebook(names=(False, True), missing=2)
 _TEXTS = pa.string(), pa.large_string(), pa.string_view()
 _BYTES = pa.binary(), pa.large_binary(), pa.binary_view()
-
-
-def column_and_part(name: Any, columns: Container[Any]) -> tuple[Any, str | None]:
-    """Split a name that `by` gives. A column with a dot in its own name wins.
-
-    >>> column_and_part("time.month", ["time"]), column_and_part("time.month", ["time.month"])
-    (('time', 'month'), ('time.month', None))
-    """
-    if name in columns or not isinstance(name, str):
-        return name, None
-    column, _, part = name.rpartition(".")
-    return (column, part) if column in columns and part in DATE_PARTS else (name, None)
 
 
 def labels_in(array: Any, what: str, part: str | None = None) -> Labels:
@@ -143,13 +127,10 @@ def _on_the_clock(dates: Any, what: str) -> Any:
 
 def _date_part(dates: Any, what: str, part: str) -> Labels:
     if not _is_date(dates.type):
-        raise DTypeError(
-            argument("by") + f" asks for the {part} of {what}, which holds {dates.type}, not dates;"
-            " convert it to dates, or name the column alone"
-        )
+        raise no_dates(what, dates.type, part)
     if part == "hour" and pa.types.is_date(dates.type):
         dates = dates.cast(pa.timestamp("s"))
     numbers = pc.call_function(_FUNCTIONS[part], [dates])
     if part == "season":
-        return Labels(arrow.values_of(numbers.fill_null(0)), _SEASON_OF_MONTH)
+        return Labels(arrow.values_of(numbers.fill_null(0)), SEASON_OF_MONTH)
     return labels_in(numbers, what)
