@@ -47,10 +47,14 @@ def unpack(pages: Pages, sizes: Array, keep: bool = False) -> tuple[Array, Array
 
 def select(pages: Pages, sizes: Array, places: Array, keep: bool = False) -> Array:
     """`unpack`, and return the keys at `places` in the concatenation of the sorted buckets."""
-    keys, starts = unpack(pages, sizes, keep)
+    return select_among(*unpack(pages, sizes, keep), places)
+
+
+def select_among(keys: Array, starts: Array, places: Array) -> Array:
+    """Like `select`, for keys that are in order of bucket. It overwrites them."""
     wanted, back = np.unique(places, return_inverse=True)
     found, work = np.empty_like(wanted), np.empty(4 * (len(wanted) + 1), np.int64)
-    spare = scratch("spare keys", sizes.max() + selection.SLACK, keys.dtype)
+    spare = scratch("spare keys", np.diff(starts).max() + selection.SLACK, keys.dtype)
     selection.select_in_buckets[dtypes.of(keys.dtype)](keys, starts, wanted, found, spare, work)
     return found[back]
 

@@ -16,6 +16,7 @@ from ogive.inputs.source import Source
 from ogive.inputs.spec import InputSpec
 from ogive.stats.builder import ResultBuilder
 from ogive.stats.request import Request
+from ogive.stats.statistics.quantiles import check_takes_weights
 
 if TYPE_CHECKING:
     from ogive.inputs.streamed import Streamed
@@ -39,6 +40,8 @@ def source_of(data: Any, spec: InputSpec, request: Request) -> Source:
             + argument("ddof", request.ddof)
             + " has no meaning; leave it out"
         )
+    if (spec.weights is not None or spec.equal_samples is True) and len(request.q):
+        check_takes_weights(request.method)
     source = open_input(data, spec)
     given = spec.weights is not None, spec.by is not None, spec.equal_samples
     assert given == (source.weighted, source.grouped, source.equal_samples), "options were lost"

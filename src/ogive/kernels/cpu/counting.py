@@ -33,7 +33,7 @@ from ogive.kernels.tables import (
 
 
 @inline
-def _bins(x: Vec, low: int, high: int, gap: int, base: int, shift: int) -> Vec:
+def window_bins(x: Vec, low: int, high: int, gap: int, base: int, shift: int) -> Vec:
     x = v.minimum(v.maximum(x, low), high)
     x -= v.minimum(v.maximum(x, -gap), gap)
     return v.convert(v.as_unsigned(x - base) >> shift, np.uint32)
@@ -53,7 +53,7 @@ def increment(table: Counters, offset: int, bins: Counters, n: int) -> None:
 
 
 @inline
-def _widen_ranges(ranges: Keys, tile: Keys, bins: Counters, n: int) -> None:
+def widen_ranges(ranges: Keys, tile: Keys, bins: Counters, n: int) -> None:
     for i in range(n):
         at, key = 2 * get(bins, i), get(tile, i)
         if key < get(ranges, at + LOW):
@@ -115,14 +115,14 @@ def count_bins(
                 under -= v.convert(x < tie, x)
                 step = v.as_unsigned(x - tie)
                 tied = spare + v.convert(step, bins) * LANES
-                own = _bins(x, low, high, gap, base, shift)
+                own = window_bins(x, low, high, gap, base, shift)
                 store(bins, i * LANES, v.where(step < 2, tied, own))
             if len(ranges):
-                _widen_ranges(ranges[2 * s * stride :], tile, bins, n)
+                widen_ranges(ranges[2 * s * stride :], tile, bins, n)
             bottom, top = v.least(least), v.greatest(greatest)
             seen[s, LOW], seen[s, HIGH] = min(seen[s, LOW], bottom), max(seen[s, HIGH], top)
             seen[s, UNDER_TIE] += v.total(under) - (tile[0] < tie) * (-n % LANES)
-            ends = _bins(
+            ends = window_bins(
                 v.where(v.iota(least) == 0, bottom, least * 0 + top), low, high, gap, base, shift
             )
             if v.lane(ends, 0) == v.lane(ends, 1) and (top < tie or bottom > tie + 1):
@@ -212,7 +212,7 @@ def refine(
             store(tile, n, v.splat(tie, tile, LANES))
             for i in range(vectors):
                 x = load(tile, i * LANES, LANES)
-                own = _bins(x, low, high, gap, base, shift)
+                own = window_bins(x, low, high, gap, base, shift)
                 store(bins, i * LANES, v.where(v.as_unsigned(x - tie) < 2, stride - 1, own))
             n = 0
             for i in range(vectors):

@@ -1,14 +1,14 @@
 """Choosing the plan that finds quantiles. No choice depends on the number of threads."""
 
+import math
 from typing import Any
 
-from ogive.core.dtypes import Array
 from ogive.inputs.arrays import Arrays
 from ogive.inputs.source import Chunking, Source
 from ogive.kernels.coding import key_dtype
 from ogive.stats.plan import Plan, PlanChoice, Reduction
 from ogive.stats.plans import bracket
-from ogive.stats.plans.gather import Gather
+from ogive.stats.plans.gather import Gather, Gathered
 from ogive.stats.plans.histogram_select import HistogramSelect, counting_only
 from ogive.stats.plans.networks import Networks
 from ogive.stats.plans.rows import Rows
@@ -17,11 +17,12 @@ SMALL = 4 << 20
 """Working memory that is not worth saving, however small the data."""
 MOST_BRACKETS, MOST_DEVICE_BRACKETS = 5, 8
 _SELECT_SAMPLE = 1 << 12
+_FEW_RECORDS = 1 << 13
 
 
 def quantile_plan(reduction: Reduction, source: Source) -> PlanChoice:
-    if reduction.weighted:
-        raise NotImplementedError("weighted quantiles")
+    if reduction.weighted or reduction.groups:
+        return _plan_for_records(reduction, source)
     return (_plan_on_device if source.on_device else _plan_on_host)(reduction, source)
 
 
@@ -64,6 +65,27 @@ def _plan_on_host(reduction: Reduction, source: Source) -> PlanChoice:
     return PlanChoice(lambda part, _: HistogramSelect(part), 16 * 1024 + ranks)
 
 
+def _plan_for_records(reduction: Reduction, source: Source) -> PlanChoice:
+    """Choose for data that has weights or labels."""
+    from ogive.stats.plans.record_select import CountRecords, GatherRecords
+
+    gathered, memory = GatherRecords.bytes_per_slice(reduction), reduction.memory
+    short = reduction.length <= 192 + 32 * len(reduction.q) and gathered <= memory
+    # Sorting all the records is slower than counting them twice, unless a pass decodes files.
+    few = source.decodes or reduction.length * reduction.slices <= _FEW_RECORDS
+    if reduction.collects and (short or (few and gathered * reduction.slices <= memory)):
+        return PlanChoice(lambda part, _: GatherRecords(part), gathered)
+
+    def counting(part: Reduction, own: Source) -> Plan[Any]:
+        if not isinstance(own, Arrays):
+            return CountRecords(part)
+        slices = math.prod(own.shape)
+        sample = _sample(part.replace(slices=slices), own, -(-_SELECT_SAMPLE // slices))
+        return CountRecords(part, sample.pooled())
+
+    return PlanChoice(counting, CountRecords.bytes_per_slice(reduction))
+
+
 def _plan_on_device(reduction: Reduction, source: Source) -> PlanChoice:
     """Choose for data of which some lies on a GPU. `source.device` is set if all lies on one."""
     from ogive.stats.plans import gpu
@@ -77,20 +99,20 @@ def _plan_on_device(reduction: Reduction, source: Source) -> PlanChoice:
     return PlanChoice(lambda part, _: counting_only(part), 16 * 1024 + 256 * len(reduction.q))
 
 
-def _sample(reduction: Reduction, source: Arrays, count: int) -> list[Array]:
-    """Return about `count` random keys of each slice, sorted."""
+def _sample(reduction: Reduction, source: Arrays, count: int) -> Gathered:
+    """Return about `count` random keys of each slice."""
     plan = Gather(reduction.replace(memory=1 << 62))
     tally = plan.start()
     for piece in source.sample(count).pieces(Chunking(1 << 30, 1 << 30, False)):
         for block in piece.blocks:
             plan.scan(tally, block)
-    return tally.sorted()
+    return tally
 
 
 def _bracket(reduction: Reduction, source: Arrays) -> Plan[Any]:
     size = bracket.sample_size(reduction.length)
-    return bracket.Bracket(reduction, _sample(reduction, source, size))
+    return bracket.Bracket(reduction, _sample(reduction, source, size).sorted())
 
 
 def _fitted_select(reduction: Reduction, source: Arrays) -> Plan[Any]:
-    return HistogramSelect(reduction, _sample(reduction, source, _SELECT_SAMPLE))
+    return HistogramSelect(reduction, _sample(reduction, source, _SELECT_SAMPLE).sorted())

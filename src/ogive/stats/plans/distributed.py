@@ -34,6 +34,10 @@ def counting(reduction: Reduction, ranks: Array | None = None) -> Plan[Any]:
         verify=False,
         collects=False,
     )
+    if reduction.weighted or reduction.groups:
+        from ogive.stats.plans.record_select import CountRecords
+
+        return CountRecords(reduction)
     if ranks is not None:
         reduction = _GivenRanks(**vars(reduction), ranks=ranks)
     return HistogramSelect(reduction)

@@ -25,7 +25,6 @@ from ogive.kernels.tables import (
     HIGH,
     LOW,
     SEEN,
-    SHIFT,
     SPARE,
     TIE,
     UNDER_TIE,
@@ -118,9 +117,7 @@ class HistogramSelect(Plan[BinCounts]):
             self._windows = window.whole_range(reduction.code, reduction.slices, bins)
         else:
             self._windows = window.fitted(reduction.code, samples, bins)
-        # In quantised data a bin tends to hold one value, and knowing its range saves a pass.
-        repeats = samples is not None and all(map(window.repetitive, samples))
-        self._ranged = repeats and bool(self._windows[:, SHIFT].any())
+        self._ranged = samples is not None and window.needs_ranges(samples, self._windows)
         per_bin = 4 + 2 * key_dtype(reduction.dtype).itemsize * self._ranged
         self.footprint = per_bin * self._stride * reduction.slices
 
@@ -178,6 +175,41 @@ def counting_only(reduction: Reduction) -> HistogramSelect:
     return HistogramSelect(reduction.replace(memory=memory, collects=False))
 
 
+def divide(
+    reduction: Reduction,
+    spans: Array,
+    sizes: Array,
+    key_bytes: int,
+    bin_bytes: int = 16,
+    finest: int = 16,
+) -> tuple[Array, Array, Array]:
+    """Decide how a later pass treats intervals of `sizes` keys, whose ends are `spans` apart.
+
+    It collects the smallest, as far as memory allows, unless counting would be cheaper and would
+    settle them too. Return whether each is collected, its number of bins (at most 2 to the power of
+    `finest`), and the bits that a key drops to give its bin.
+    """
+    memory = reduction.memory
+    most_bits = min(max(memory // (bin_bytes * len(sizes)), 16).bit_length() - 1, finest)
+    bits = window.bit_length(spans.view(np.uint64))
+    tables = 1 << np.minimum(bits, np.minimum(most_bits, window.bit_length(sizes.view(np.uint64))))
+    cost = np.where((bits <= most_bits) & (sizes >= 4 * tables), memory + 1, sizes * key_bytes)
+    order = np.argsort(cost, kind="stable")
+    collected = np.empty(len(order), bool)
+    collected[order] = np.cumsum(cost[order]) <= memory
+    collected = collected & reduction.collects | (sizes <= FEW)
+    tables[collected] = 2
+    return collected, tables, bits - window.bit_length((tables - 1).view(np.uint64))
+
+
+def changed_error() -> DataError:
+    return DataError(
+        "the data changed between two of the passes that exact quantiles need; "
+        "measure files while nothing writes to them, and make a stream give the same "
+        "values each time or pass its iterator, which is read once"
+    )
+
+
 class RefineTally(BinCounts):
     def __init__(self, reduction: Reduction, intervals: int, bins: int, limit: Allowance) -> None:
         super().__init__(reduction, intervals, bins)
@@ -200,26 +232,11 @@ class RefinePass(Plan[RefineTally]):
         each = wanted.only(fresh)
         self._search, self._wanted, self._interval = search, wanted, np.cumsum(fresh) - 1
 
-        # Collect the smallest intervals, as far as memory allows, unless counting would be
-        # cheaper and would settle them too.
-        most_bits = min(max(reduction.memory // (16 * len(each.low)), 16).bit_length() - 1, 16)
-        bits = window.bit_length((each.high - each.low).view(np.uint64))
-        nbytes = each.size * key_dtype(reduction.dtype).itemsize
-        tables = 1 << np.minimum(
-            bits, np.minimum(most_bits, window.bit_length(each.size.view(np.uint64)))
-        )
-        cost = np.where(
-            (bits <= most_bits) & (each.size >= 4 * tables), reduction.memory + 1, nbytes
-        )
-        order = np.argsort(cost, kind="stable")
-        collected = np.empty(len(order), bool)
-        collected[order] = np.cumsum(cost[order]) <= reduction.memory
-        collected = collected & reduction.collects | (each.size <= FEW)
+        key_bytes = key_dtype(reduction.dtype).itemsize
+        collected, tables, drop = divide(reduction, each.high - each.low, each.size, key_bytes)
         self._sizes = np.where(collected, each.size, 0)
-        self._allowance = Allowance(2 * int(nbytes[collected].sum()) + reduction.memory)
+        self._allowance = Allowance(2 * int(self._sizes.sum()) * key_bytes + reduction.memory)
         self._totals = np.bincount(each.slice, self._sizes, reduction.slices).astype(np.int64)
-        tables[collected] = 2
-        drop = bits - window.bit_length((tables - 1).view(np.uint64))
         tables += 16  # Tables a power of two apart would compete for the cache.
         columns = each.low, each.high, drop, np.cumsum(tables) - tables, collected
         self._intervals = np.stack(columns, axis=1)
@@ -253,11 +270,7 @@ class RefinePass(Plan[RefineTally]):
             and np.array_equal(tally.checksums, search.checksums)
             and np.array_equal(tally.sizes, self._totals)
         ):
-            raise DataError(
-                "the data changed between two of the passes that exact quantiles need; "
-                "measure files while nothing writes to them, and make a stream give the same "
-                "values each time or pass its iterator, which is read once"
-            )
+            raise changed_error()
         collected = self._intervals[interval, COLLECTS] > 0
         if collected.any():
             places = (np.cumsum(self._sizes) - self._sizes)[interval] + wanted.rank

@@ -30,7 +30,15 @@ def fitted(code: Coding, samples: list[Array], bins: int) -> Array:
     return _windows(columns, bins)
 
 
-def repetitive(sample: Array) -> bool:
+def needs_ranges(samples: list[Array], windows: Array) -> bool:
+    """Tell whether to track each bin's least and greatest key.
+
+    In quantised data a bin tends to hold one value, and knowing its range saves a pass.
+    """
+    return all(map(_repetitive, samples)) and bool(windows[:, SHIFT].any())
+
+
+def _repetitive(sample: Array) -> bool:
     """Tell whether a sorted sample's distinct values tend to recur."""
     fresh = sample[1:] != sample[:-1]
     return bool(4 * np.count_nonzero(fresh[:-1] & ~fresh[1:]) > np.count_nonzero(fresh))
@@ -48,6 +56,15 @@ def bit_length(spans: Array) -> Array:
     """Return `int.bit_length` of each uint64."""
     lengths: Array = np.searchsorted(1 << np.arange(64, dtype=np.uint64), spans, side="right")
     return lengths.astype(np.int64)
+
+
+def bins_of(windows: Array, keys: Array) -> Array:
+    """Return the bin to which each window maps its entry of `keys`."""
+    low, high, gap, base, shift = windows[:, :TIE].T
+    keys = np.clip(keys, low, high)
+    steps = (keys - np.clip(keys, -gap, gap) - base).view(np.uint64)
+    bins: Array = (steps >> shift.astype(np.uint64)).view(np.int64)
+    return bins
 
 
 def key_range(windows: Array, bins: Array) -> tuple[Array, Array]:

@@ -2,12 +2,27 @@
 
 from typing import Any
 
+from ogive.core.errors import ArgumentError
+from ogive.core.messages import argument
 from ogive.inputs.source import Source
+from ogive.kernels.methods import METHODS, Method
 from ogive.stats.accumulators.base import Accumulator, Retention
 from ogive.stats.fields import Field
 from ogive.stats.plan import PlanChoice, PlanOutput, Reduction
 from ogive.stats.request import Request
 from ogive.stats.statistics.base import Measurement, Statistic
+
+_WEIGHTED = "linear", "inverted_cdf", "averaged_inverted_cdf"
+
+
+def check_takes_weights(method: Method) -> None:
+    names = [name for name, each in METHODS.items() if each == method and name not in _WEIGHTED]
+    if names:
+        raise ArgumentError(
+            argument("method", names[0])
+            + " is not defined for weighted values; use one of "
+            + ", ".join(map(repr, _WEIGHTED))
+        )
 
 
 class QuantilesStatistic(Statistic):
@@ -22,6 +37,8 @@ class QuantilesStatistic(Statistic):
     def plan(self, reduction: Reduction, source: Source) -> PlanChoice:
         from ogive.stats.plans.choice import quantile_plan
 
+        if reduction.weighted:
+            check_takes_weights(reduction.method)
         return quantile_plan(reduction, source)
 
     def accumulator(self, reduction: Reduction, retention: Retention) -> Accumulator:
@@ -32,6 +49,8 @@ class QuantilesStatistic(Statistic):
         from ogive.stats.plans.coded import Rounded
         from ogive.stats.plans.tail import Tail
 
+        if reduction.weighted:
+            check_takes_weights(reduction.method)
         budget, advice, max_count = retention.budget, retention.advice, retention.max_count
         if retention.rtol:
             return CountersAccumulator(Rounded(reduction, retention.rtol), retention)

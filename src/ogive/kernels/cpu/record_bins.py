@@ -1,0 +1,294 @@
+"""The passes that find the quantiles of weighted or grouped data.
+
+`count_records` counts records in bins, which shows the intervals of keys that hold the quantiles.
+`sift` copies out the records of those intervals, to be kept or to be given to `count_finer`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.kernels.coding import Coding
+from ogive.kernels.compiler import vectors as v
+from ogive.kernels.compiler.arithmetic import wrapped
+from ogive.kernels.compiler.arrays import get, load, put, store
+from ogive.kernels.compiler.kernel import Kernel, compiled_with
+from ogive.kernels.compiler.machine import Passes
+from ogive.kernels.compiler.roles import inline
+from ogive.kernels.compiler.vectors import LANES
+from ogive.kernels.cpu.annotations import Bytes, Counters, Floats, FloatTable, Ints, IntTable, Keys
+from ogive.kernels.cpu.counting import increment, widen_ranges, window_bins
+from ogive.kernels.cpu.loading import TILE, slice_length
+from ogive.kernels.cpu.records import (
+    RecordView,
+    Tile,
+    fetch_keys,
+    fetch_records,
+    record_count,
+    tile_length,
+)
+from ogive.kernels.cpu.scalars import value_of, wide_of
+from ogive.kernels.cpu.weighted_ranks import accumulate, add_to_totals, add_weight
+
+_PLAIN_SUMS = 256
+"""The most weights that a bin adds up without compensation. Their error stays below 3e-14."""
+_FEW_INTERVALS = 6
+"""Up to this many intervals are tested one after another, before any weight is read."""
+SMALLEST = 2.0**-1000
+"""Scaling takes no weight below this, so that its value still counts."""
+
+
+class Window(NamedTuple):
+    """A map from keys to bins, as `kernels/tables.py` describes. All the slices share it."""
+
+    low: int
+    high: int
+    gap: int
+    base: int
+    shift: int
+    bins: int
+
+
+class Bins(NamedTuple):
+    counts: Counters
+    recent: Floats
+    earlier: Floats
+    """A bin's weight is the sum of these two. Both are empty if there are no weights."""
+    ranges: Keys
+    """The least and greatest key of each bin, unless this is empty."""
+
+
+class Reading(NamedTuple):
+    """What every pass does to the records that it fetches."""
+
+    counts: IntTable
+    scales: Floats
+    """A factor for the weights of each slice, unless this is empty."""
+    checksum: Counters
+    """Has the sum of the records' hashes, unless it is empty."""
+
+
+class Intervals(NamedTuple):
+    """Closed ranges of keys, which ascend in each slice. Slice `s` has them from `starts[s]`."""
+
+    starts: Ints
+    lows: Ints
+    highs: Ints
+    flags: Bytes
+    """Whether each bin of the window, in each slice, overlaps an interval."""
+
+
+class Records(NamedTuple):
+    keys: Keys
+    buckets: Counters
+    """The number of each record's interval."""
+    weights: Floats
+
+
+@inline
+def _checksum(tile: Tile, n: int, weighted: bool) -> int:
+    """Return a sum of hashed records, which does not depend on their order."""
+    sums = v.splat(0, np.uint32, LANES)
+    for i in range(0, n, LANES):
+        key = v.convert(load(tile.keys, i, LANES), np.int64)
+        x = v.convert(key, sums) + v.convert(key >> 32, sums) * 0x2C1B3C6D
+        x = (x ^ (x >> 16)) * 0x45D9F3B + load(tile.slices, i, LANES)
+        if weighted:
+            bits = v.as_signed(load(tile.weights, i, LANES))
+            x = (x ^ (x >> 15)) * 0x297A2D39 + v.convert(bits, sums)
+            x = (x ^ (x >> 15)) * 0x2C1B3C6D + v.convert(bits >> 32, sums)
+        x = (x ^ (x >> 16)) * 0x45D9F3B
+        sums += v.where(v.iota(x) < n - i, x ^ (x >> 15), 0)
+    return int(v.total(sums))
+
+
+@inline
+def _read(
+    view: RecordView, place: int, count: int, tile: Tile, reading: Reading
+) -> tuple[int, int]:
+    n, only = fetch_records(view, place, count, tile, reading.counts)
+    if len(reading.checksum):
+        put(reading.checksum, 0, reading.checksum[0] + _checksum(tile, n, view.weighted))
+    if len(reading.scales):
+        for i in range(n):
+            tile.weights[i] = max(tile.weights[i] * reading.scales[tile.slices[i]], SMALLEST)
+    return n, only
+
+
+@inline
+def _find_bins(tile: Tile, n: int, window: Window, out: Counters) -> None:
+    for i in range(0, n, LANES):
+        own = window_bins(load(tile.keys, i, LANES), *window[:-1])
+        store(out, i, own + load(tile.slices, i, LANES) * window.bins)
+
+
+@inline
+def _add(bins: Bins, at: int, weight: float) -> None:
+    count = get(bins.counts, at) + 1
+    put(bins.counts, at, count)
+    bins.recent[at] += weight
+    if count & _PLAIN_SUMS - 1 == 0:
+        bins.earlier[at], bins.recent[at] = accumulate(bins.earlier[at], 0.0, bins.recent[at])
+
+
+@inline
+def _add_totals(tile: Tile, n: int, only: int, totals: FloatTable) -> None:
+    whole = n & -LANES if only >= 0 else 0
+    if whole:
+        least = greatest = load(tile.weights, 0, LANES)
+        sums = squares = v.splat(0.0, tile.weights, LANES)
+        for i in range(0, whole, LANES):
+            x = load(tile.weights, i, LANES)
+            sums, squares = sums + x, squares + x * x
+            least, greatest = v.minimum(least, x), v.maximum(greatest, x)
+        ends = v.least(least), v.greatest(greatest)
+        add_to_totals(totals[only], v.total(sums), v.total(squares), *ends)
+    for i in range(whole, n):
+        add_weight(totals[tile.slices[i]], tile.weights[i])
+
+
+@Kernel
+def count_records(
+    view: RecordView,
+    tile: Tile,
+    reading: Reading,
+    window: Window,
+    bins: Bins,
+    totals: FloatTable,
+    places: Counters,
+) -> None:
+    """Add each record to its bin, and its weight to the `totals` of its slice."""
+    place = 0
+    while place < record_count(view):
+        count = tile_length(view, place)
+        n, only = _read(view, place, count, tile, reading)
+        place += count
+        _find_bins(tile, n, window, places)
+        if len(bins.ranges):
+            widen_ranges(bins.ranges, tile.keys, places, n)
+        if not view.weighted:
+            increment(bins.counts, 0, places, n)
+            continue
+        _add_totals(tile, n, only, totals)
+        for i in range(0, n & -4, 4):
+            for j in range(4):
+                _add(bins, get(places, i + j), tile.weights[i + j])
+        for i in range(n & -4, n):
+            _add(bins, get(places, i), tile.weights[i])
+
+
+@inline
+def _misses(view: RecordView, place: int, count: int, tile: Tile, intervals: Intervals) -> bool:
+    """Tell, from the keys alone if that is cheap, that a tile has nothing in any interval."""
+    length = slice_length(view.source)
+    if view.grouped or length < TILE:
+        return False
+    s = view.grouping.first + place // length
+    start, stop = intervals.starts[s], intervals.starts[s + 1]
+    if start == stop or stop - start > _FEW_INTERVALS:
+        return start == stop
+    fetch_keys(view, place, count, tile)
+    store(tile.keys, count, v.splat(tile.keys[0], tile.keys, LANES))
+    for at in range(start, stop):
+        low = intervals.lows[at]
+        span = v.as_unsigned(v.splat(intervals.highs[at], tile.keys, LANES) - low)
+        hits = v.splat(0, tile.keys, LANES)
+        for i in range(0, count, LANES):
+            hits |= v.convert(v.as_unsigned(load(tile.keys, i, LANES) - low) <= span, hits)
+        if v.bitmask(hits < 0):
+            return False
+    return True
+
+
+@inline
+def _interval(intervals: Intervals, s: int, key: int) -> int:
+    """Return the interval of slice `s` that holds a key, or -1. The slice must have one."""
+    at, size = intervals.starts[s], intervals.starts[s + 1] - intervals.starts[s]
+    while size > 1:
+        half = size >> 1
+        at, size = at + half * (intervals.lows[at + half] <= key), size - half
+    return at if intervals.lows[at] <= key and key <= intervals.highs[at] else -1
+
+
+@Kernel
+def sift(
+    view: RecordView,
+    tile: Tile,
+    place: int,
+    reading: Reading,
+    window: Window,
+    intervals: Intervals,
+    out: Records,
+    places: Counters,
+) -> tuple[int, int]:
+    """Copy the records in `intervals` to `out`, from value `place` on, until that is nearly full.
+
+    Return the new `place`, and their number. If there are no `intervals`, each slice is one.
+    """
+    end, everything = 0, len(intervals.starts) == 0
+    while place < record_count(view) and end + TILE + LANES <= len(out.keys):
+        start, count = place, tile_length(view, place)
+        place += count
+        skips = not everything and len(reading.checksum) == 0
+        if skips and _misses(view, start, count, tile, intervals):
+            continue
+        n = _read(view, start, count, tile, reading)[0]
+        if everything:
+            for i in range(0, n, LANES):
+                store(out.keys, end + i, load(tile.keys, i, LANES))
+                store(out.buckets, end + i, load(tile.slices, i, LANES))
+                if view.weighted:
+                    store(out.weights, end + i, load(tile.weights, i, LANES))
+            end += n
+            continue
+        _find_bins(tile, n, window, places)
+        store(places, n, v.splat(0, places, LANES))
+        for i in range(0, n, LANES):
+            chosen = 0
+            for j in range(LANES):
+                chosen = 2 * chosen + get(intervals.flags, get(places, i + LANES - 1 - j))
+            while chosen:
+                at, chosen = i + v.first_bit(chosen), chosen & chosen - 1
+                bucket = _interval(intervals, tile.slices[at], tile.keys[at]) if at < n else -1
+                if bucket >= 0:
+                    out.keys[end], out.buckets[end] = tile.keys[at], bucket
+                    out.weights[end] = tile.weights[at]
+                    end += 1
+    return place, end
+
+
+@compiled_with(Passes.UNROLL)
+def count_finer(
+    records: Records, n: int, lows: Ints, drops: Ints, first_bins: Ints, bins: Bins
+) -> int:
+    """Count each record in a bin of its interval, by its key less the `lows` and `drops` bits.
+
+    Move the records of the intervals that have no bins to the front, and return their number.
+    """
+    end = 0
+    for i in range(n):
+        key, bucket, weight = records.keys[i], records.buckets[i], records.weights[i]
+        if first_bins[bucket] == first_bins[bucket + 1]:
+            records.keys[end], records.buckets[end], records.weights[end] = key, bucket, weight
+            end += 1
+            continue
+        at = first_bins[bucket] + v.unsigned_shift(wrapped(key - lows[bucket]), drops[bucket])
+        if key < bins.ranges[2 * at]:
+            bins.ranges[2 * at] = key
+        if key > bins.ranges[2 * at + 1]:
+            bins.ranges[2 * at + 1] = key
+        if len(bins.recent):
+            _add(bins, at, weight)
+        else:
+            bins.counts[at] += 1
+    return end
+
+
+@compiled_with(Passes.UNROLL)
+def sum_intervals(records: Records, n: int, code: Coding, widths: Floats, bins: Bins) -> None:
+    """Give each interval two bins: its weight as a share of its width, and share times value."""
+    for i in range(n):
+        bucket = records.buckets[i]
+        share = records.weights[i] / widths[bucket]
+        _add(bins, 2 * bucket, share)
+        _add(bins, 2 * bucket + 1, share * value_of(code, wide_of(code, records.keys[i])))
