@@ -7,15 +7,18 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Any, Self
 
+import numpy as np
+
 from ogive.core.adopt import dtype_of
 from ogive.core.axes import Axes
 from ogive.core.block import Block
-from ogive.core.companions import NO_COMPANIONS, Companions
+from ogive.core.companions import NO_COMPANIONS, Companions, unbroadcast
 from ogive.core.device_array import DeviceArray
 from ogive.core.devices import download, on_gpu, upload
 from ogive.core.dtypes import DType
 from ogive.core.spans import Span, simplified
 from ogive.inputs.arrays import Arrays, Entries
+from ogive.inputs.companions import broadcast
 from ogive.inputs.concatenated import concatenated
 from ogive.inputs.source import Chunking, Piece, Source
 from ogive.kernels.backend import backend_for
@@ -40,6 +43,11 @@ def pool(
     equal_samples: bool = False,
 ) -> Arrays:
     """Return the source of some arrays, wherever they lie. The arguments are those of `Arrays`."""
+    weighs_or_groups = equal_samples or not (companions[0].weights is companions[0].labels is None)
+    if weighs_or_groups and (home_of(entries) or any(map(_has_tensors, companions))):
+        from ogive.inputs.downloaded import Downloaded
+
+        return Downloaded(entries, companions, axes, nodata, batch_of, equal_samples)
     if any(own is not NO_COMPANIONS for own in companions):
         moved: dict[tuple[int, Any], Any] = {}
         companions = [
@@ -47,10 +55,28 @@ def pool(
             for (_, x), own in zip(entries, companions, strict=True)
         ]
     if home_of(entries):
-        if equal_samples or not (companions[0].weights is companions[0].labels is None):
-            raise NotImplementedError("weights and labels of tensors on a GPU")
         return Tensors(entries, companions, axes, nodata, batch_of)
     return concatenated(Arrays(entries, companions, axes, nodata, batch_of, equal_samples))
+
+
+def _has_tensors(companions: Companions) -> bool:
+    where, weights, labels = companions
+    return any(map(_device, (where, weights, labels and labels.codes)))
+
+
+def masked_beside(span: Span) -> Span:
+    """Return a span without weights, whose mask leaves out those of 0 and lies with its values."""
+    values, masks = span.values, [] if span.where is None else [unbroadcast(span.where)]
+    if span.weights is not None:
+        weights: Any = unbroadcast(span.weights)
+        masks.append(
+            DeviceArray(weights.tensor.bool()) if _device(weights) else weights.astype(bool)
+        )
+    if not masks:
+        return span
+    first, last = (_beside(values, mask, {}) for mask in (masks[0], masks[-1]))
+    both = DeviceArray(first.tensor & last.tensor) if span.device else np.asarray(first & last)
+    return span._replace(where=broadcast(both, values.shape, "the data"), weights=None)
 
 
 def _beside(values: Any, mask: Any, moved: dict[tuple[int, Any], Any]) -> Any:

@@ -148,6 +148,8 @@ class Ties:
         mask = span.where
         if span.hidden is not None:
             mask = np.asarray(~span.hidden if mask is None else mask > span.hidden)
+        if span.weights is not None:
+            mask = np.asarray(span.weights > 0 if mask is None else mask & (span.weights > 0))
         mask = None if mask is None else shaped(mask)
         block = Block(
             values=canonical(shaped(span.values), span.dtype),

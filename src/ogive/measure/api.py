@@ -213,7 +213,8 @@ def _route(call: str, data: Any, spec: InputSpec, q: Any, options: Options) -> A
     """Under `torch.compile`, tensors go to an operator that the compiler can trace."""
     if "torch" not in sys.modules:
         return _quantile(call, data, spec, q, options)
-    if spec.client is None and sys.modules["torch"].compiler.is_compiling() and tensors_in(data):
+    has_operator = spec.client is None and spec.weights is None and spec.equal_samples is False
+    if has_operator and sys.modules["torch"].compiler.is_compiling() and tensors_in(data):
         from ogive.measure import autograd
 
         return autograd.quantile(data, spec, q, options)
@@ -258,6 +259,10 @@ def _quantile(call: str, data: Any, spec: InputSpec, q: Any, options: Options) -
         request, tensors = checked_request(q, options), tensors_in(data)
         if spec.indexed is not False and flag("return_index", spec.indexed):
             order.check_indexed(spec, request.method_name)
+        if spec.weights is not None or spec.equal_samples is not False:
+            weighs = flag("equal_samples", spec.equal_samples) or spec.weights is not None
+            if weighs and _needs_gradients(tensors + tensors_in(spec.weights)):
+                raise order.no_gradients()
         if tensors and _needs_gradients(tensors):
             from ogive.measure import autograd
 

@@ -12,6 +12,7 @@ from ogive.core.spans import Span
 from ogive.inputs.arrays import Arrays
 from ogive.inputs.source import Source
 from ogive.inputs.spec import InputSpec
+from ogive.inputs.tensors import masked_beside
 from ogive.kernels.backend import backend_for
 from ogive.kernels.methods import METHODS
 from ogive.measure.dispatch import measure
@@ -37,6 +38,13 @@ def check_indexed(spec: InputSpec, method: str) -> None:
         raise ArgumentError(
             f"return_index needs an int axis, or none for a flat index; not {given}"
         )
+
+
+def no_gradients() -> ArgumentError:
+    return ArgumentError(
+        "no gradients flow through quantiles with weights or equal_samples, but a tensor requires "
+        "them; pass its detach(), or call under torch.no_grad()"
+    )
 
 
 def quantiles(source: Source, request: Request, tensors: bool, indexed: bool) -> Any:
@@ -70,7 +78,7 @@ def _as_numpy(tensor: Any) -> Any:
 
 def _indices(source: Source, request: Request, values: Any) -> Any:
     assert isinstance(source, Arrays)
-    span = source.given[0]
+    span = source.given[0] if source.in_memory else masked_beside(source.given[0])
     # A flat index counts in C order, whatever the strides.
     ties = ties_of(span, request, source.dtype, reorder=span.kept.count(False) < 2)
     return ties.first(values.reshape(source.result_shape)).reshape(values.shape)
