@@ -40,6 +40,7 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
         pruning,
         rasters,
         robots,
+        robust,
         size,
         streams,
         tables,
@@ -57,7 +58,7 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
         "audio": [audio.features],
         "audio-operators": [audio.operators],
         "axes": [axes.medians, axes.moments, axes.higher_moments],
-        "more-statistics": [covariance.cases, histograms.cases],
+        "more-statistics": [covariance.cases, histograms.cases, robust.cases],
         "sweep": [axes.sweep],
         "distributions": [arrays.distributions],
     }

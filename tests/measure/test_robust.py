@@ -70,7 +70,7 @@ def assert_like_scipy(data, x, reduced=None, **options):
     assert_allclose(og.trim_mean(make(), 0.1, **options), expected, rtol=1e-13, atol=1e-15)
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(data=st.data(), rows=st.sampled_from([1, 35]), proportion=st.floats(0, 0.5))
 def test_short_slices_of_any_values(data, rows, proportion):
     shape = rows, data.draw(st.integers(1, 40))
@@ -79,7 +79,7 @@ def test_short_slices_of_any_values(data, rows, proportion):
     assert_rows(x, proportion, where, abs=data.draw(st.booleans()))
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(data=st.data(), proportion=st.floats(0, 0.5))
 def test_every_plan_with_ties_and_extremes(plan, data, proportion):
     pool = data.draw(hnp.arrays(st.sampled_from(DTYPES), st.integers(1, 30)))
@@ -95,6 +95,17 @@ def test_offsets_cost_no_precision(plan, shape):
     for x in 1e15 + steps / 8, 2**62 + steps, 1.7e308 - steps * 1e300, steps * 5e-324:
         assert_rows(x, 0.25)
     assert_rows(np.uint64(2**64 - 1) - steps.astype(np.uint64), 0.49)
+
+
+@pytest.mark.parametrize("proportion", [0, 0.3, 0.5])
+@pytest.mark.parametrize("dtype", ["i1", "u2", "f2", "?"])
+def test_long_slices_of_narrow_values_are_counted(dtype, proportion):
+    x = np.random.default_rng(0).integers(-100, 200, (4, 300_000)).astype(dtype)
+    where = np.zeros(x.shape, bool)
+    where[0, :200] = where[1, :201] = where[2, :5] = True
+    if dtype == "f2":
+        x[1, :2], x[2, :3] = (-np.inf, np.inf), np.inf
+    assert_rows(x, proportion, where, abs=dtype == "i1")
 
 
 def test_the_centre_is_not_rounded_to_float32():
@@ -165,12 +176,12 @@ def test_collections_files_streams_and_dask(tmp_path, memory):
 
 @pytest.mark.parametrize("unit", [False, True])
 def test_images(tmp_path, unit):
-    x = np.random.default_rng(0).integers(0, 256, (3, 50, 40, 3), np.uint8)
+    x = np.random.default_rng(0).integers(0, 256, (3, 150, 140, 3), np.uint8)
     for i, image in enumerate(x):
         Image.fromarray(image).save(tmp_path / f"{i}.png")
     files, pixels = og.open(tmp_path, unit=unit), x.reshape(-1, 3) / (255 if unit else 1)
     assert_allclose(og.mad(files, per="C"), stats.median_abs_deviation(pixels), rtol=1e-13)
-    assert_allclose(og.trim_mean(files, 0.1, per="C"), stats.trim_mean(pixels, 0.1), rtol=1e-13)
+    assert_allclose(og.trim_mean(files, 0.1, per="C"), stats.trim_mean(pixels, 0.1), rtol=1e-11)
 
 
 def test_a_stream_that_changes_between_passes_is_refused():

@@ -59,6 +59,8 @@ def _measure(data: Any, options: dict[str, Any]) -> None:
     og.summarize(data, progress=False, **options)
     og.summarize(data, moments=4, progress=False, **options)
     og.summarize(data, quantiles=_FEW, histogram=True, progress=False, **options)
+    og.mad(data, progress=False, **options)
+    og.trim_mean(data, 0.1, progress=False, **options)
     for q in _FEW, _MANY:
         og.quantile(data, q, progress=False, **options)
 

@@ -22,7 +22,7 @@ from ogive.kernels.cpu.loading import any_view, compiled_as, key_type, view
 from ogive.kernels.cpu.networks import load_strips
 from ogive.kernels.cpu.selection import SLACK, WORK
 from ogive.kernels.methods import Robust
-from ogive.kernels.tables import COUNTS
+from ogive.kernels.tables import COUNT, COUNTS
 
 SUMS = kernels.SUMS
 BYTES_PER_KEY = 16
@@ -35,7 +35,7 @@ _KEYS = 1 << 16
 
 def deviations(block: Block, absolute: bool, ends: Array) -> Iterator[Block]:
     """Yield the deviations from the slices' medians, as tiles of float64 with NaN for no value."""
-    kernel, code = kernels.deviations[key_type(block.dtype)], coding(block.dtype, absolute)
+    kernel, code = kernels.load_deviations[key_type(block.dtype)], coding(block.dtype, absolute)
     keys, out = scan.tiles(block)[0], scratch("deviations", _DEVIATIONS + LANES, np.int64)
     counts = np.zeros((COUNTS, 1), np.int64)  # The first pass has counted the values.
     for tile in packing.runs(block):
@@ -47,12 +47,33 @@ def deviations(block: Block, absolute: bool, ends: Array) -> Iterator[Block]:
             yield Block(values=rows, dtype=dtypes.FLOAT64, first=first)
 
 
+def deviations_in_ring(
+    block: Block, absolute: bool, ends: Array, rings: Array
+) -> Iterator[tuple[Block, int, int]]:
+    """Like `deviations`, for only the keys in each slice's ring, as `keys_in_ring` describes it.
+
+    With each tile, which may be empty, come the counts of the keys left out inside and in all.
+    """
+    kernel, code = kernels.keys_in_ring[key_type(block.dtype)], coding(block.dtype, absolute)
+    keys = scratch("ring", _DEVIATIONS, key_dtype(block.dtype))[:_DEVIATIONS]
+    out = scratch("deviations", _DEVIATIONS + LANES, np.int64)
+    for tile in packing.runs(block):
+        (outer, kept, inner), seen = tile.values.shape, any_view(tile, absolute)
+        for k, s in enumerate(range(tile.first, tile.first + kept)):
+            start = 0
+            while start < outer * inner:
+                counts = np.zeros((COUNTS, 1), np.int64)
+                start, n, inside = kernel(seen, k, start, rings[s], counts, keys)
+                kernels.key_deviations[key_type(block.dtype)](code, ends[s], keys, n, out)
+                row = out[None, None, :n].view(np.float64)
+                yield Block(values=row, dtype=dtypes.FLOAT64, first=s), inside, counts[COUNT, 0] - n
+
+
 def sampled_deviations(code: Coding, ends: Array, keys: Array) -> Array:
-    """Return the keys of the deviations of some keys of one slice, ascending."""
+    """Return the keys of the deviations of some keys of one slice."""
     padded, out = np.pad(keys, (0, LANES)), np.empty(len(keys) + LANES, np.int64)
-    kernels.key_deviations[dtypes.of(keys.dtype)](code, ends[0], ends[1], padded, len(keys), out)
-    found = out[: len(keys)]
-    return np.sort(found[found <= dtypes.FLOAT64.largest])
+    kernels.key_deviations[dtypes.of(keys.dtype)](code, ends, padded, len(keys), out)
+    return out[: len(keys)]
 
 
 def sum_between(block: Block, absolute: bool, ends: Array, counts: Array, sums: Array) -> None:
@@ -71,7 +92,7 @@ def means_of_sums(
 
 def checksum(block: Block, absolute: bool) -> int:
     """Return a number whose sum over all blocks, modulo 2^64, changes if their values do."""
-    kernel, counts = kernels.checksum[key_type(block.dtype)], np.zeros((COUNTS, 1), np.int64)
+    kernel, counts = kernels.sum_hashes[key_type(block.dtype)], np.zeros((COUNTS, 1), np.int64)
     return sum(
         kernel(any_view(tile, absolute), tile.first, counts, scan.tiles(block)[0])
         for tile in packing.runs(block)
@@ -90,7 +111,7 @@ def of_slices(code: Coding, robust: Robust, keys: Array, starts: Array, out: Arr
 def rows(block: Block, absolute: bool, robust: Robust, counts: Array, out: Array) -> None:
     """Fill `out` for the slices of a block that holds them whole."""
     dtype, (outer, _, inner) = block.dtype, block.values.shape
-    load, step = kernels.load_slices[key_type(dtype)], max(1, _KEYS // (outer * inner))
+    load, step = kernels.load_whole_slices[key_type(dtype)], max(1, _KEYS // (outer * inner))
     keys = scratch("keys", step * outer * inner + SLACK, key_dtype(dtype))
     for tile in packing.runs(block, whole=True):
         for k in range(0, tile.values.shape[1], step):

@@ -16,7 +16,7 @@ from ogive.kernels.coding import Coding
 from ogive.kernels.compiler import vectors as v
 from ogive.kernels.compiler.arguments import call_kernel
 from ogive.kernels.compiler.arithmetic import wrapped
-from ogive.kernels.compiler.arrays import load, store
+from ogive.kernels.compiler.arrays import compress, load, store
 from ogive.kernels.compiler.kernel import compiled_with
 from ogive.kernels.compiler.machine import Passes
 from ogive.kernels.compiler.roles import inline
@@ -136,7 +136,7 @@ def _pair(keys: Keys, low: int, high: int) -> tuple[Vec, Vec]:
 
 
 @compiled_with(Passes.UNROLL)
-def deviations(
+def load_deviations(
     view: AnyView,
     first: int,
     code: Coding,
@@ -159,8 +159,32 @@ def deviations(
 
 
 @compiled_with(Passes.UNROLL)
-def key_deviations(code: Coding, low: int, high: int, keys: Keys, n: int, out: Ints) -> None:
-    _write_deviations(code, keys, n, _centre(code, *_pair(keys, low, high)), out, 0)
+def keys_in_ring(
+    view: AnyView, k: int, start: int, ring: Ints, counts: IntTable, out: Keys
+) -> tuple[int, int, int]:
+    """Load the keys from `ring[0]` to `ring[3]`, except for those from `ring[1]` to `ring[2]`.
+
+    Stop when `out` is nearly full. Return where to resume in slice `k`, the number of keys in
+    `out`, and how many were in the inner range.
+    """
+    length, end, inner = slice_length(view), 0, 0
+    least, low, high, greatest = ring[0], ring[1], ring[2], ring[3]
+    while start < length and end + TILE + 2 * LANES <= len(out):
+        count, begin = min(TILE, length - start), end
+        stop = fetch(view, k, start, count, out, end, counts, 0)
+        # `compress` never stores past the vector that was just loaded.
+        for i in range(begin, stop, LANES):
+            x, live = load(out, i, LANES), (1 << min(stop - i, LANES)) - 1
+            beside = v.bitmask((x < low) | (x > high))
+            inner += v.popcount(~beside & live)
+            end = compress(out, end, x, beside & live & ~v.bitmask((x < least) | (x > greatest)))
+        start += count
+    return start, end, inner
+
+
+@compiled_with(Passes.UNROLL)
+def key_deviations(code: Coding, ends: Ints, keys: Keys, n: int, out: Ints) -> None:
+    _write_deviations(code, keys, n, _centre(code, *_pair(keys, ends[0], ends[1])), out, 0)
 
 
 @compiled_with(Passes.UNROLL)
@@ -192,7 +216,7 @@ def means_of_sums(
 
 
 @compiled_with(Passes.UNROLL)
-def checksum(view: AnyView, first: int, counts: IntTable, keys: Keys) -> int:
+def sum_hashes(view: AnyView, first: int, counts: IntTable, keys: Keys) -> int:
     """Return a sum of hashes of the keys and their slices, which ignores their order."""
     length, result = slice_length(view), 0
     for k in range(view.values.shape[1]):
@@ -211,7 +235,9 @@ def checksum(view: AnyView, first: int, counts: IntTable, keys: Keys) -> int:
 
 
 @compiled_with(Passes.UNROLL)
-def load_slices(view: AnyView, first: int, counts: IntTable, keys: Keys, starts: Ints) -> None:
+def load_whole_slices(
+    view: AnyView, first: int, counts: IntTable, keys: Keys, starts: Ints
+) -> None:
     """Write each slice's keys in turn, and where they start."""
     starts[0] = 0
     for k in range(view.values.shape[1]):

@@ -72,17 +72,17 @@ class Bracket(Plan[Bracketed]):
         self._reduction, self.samples = reduction, samples
         self._allowance = Allowance(2 * reduction.memory)
         limits = reduction.code.low, reduction.code.high
-        self._bounds = np.concatenate([_bounds(keys, reduction.q, *limits) for keys in samples])
+        self.bounds = np.concatenate([_bounds(keys, reduction.q, *limits) for keys in samples])
 
     def start(self) -> Bracketed:
         return Bracketed(self._reduction, self._allowance)
 
     def scan(self, tally: Bracketed, block: Block) -> None:
         absolute = self._reduction.absolute
-        scan.bracket(block, absolute, tally.pages, tally.counts, self._bounds, tally.about)
+        scan.bracket(block, absolute, tally.pages, tally.counts, self.bounds, tally.about)
 
     def finish(self, tally: Bracketed) -> PlanOutput | Plan[Any]:
-        reduction, bounds, about, pages = self._reduction, self._bounds, tally.about, tally.pages
+        reduction, bounds, about, pages = self._reduction, self.bounds, tally.about, tally.pages
         ranks, weights = reduction.positions(tally.counts)
         ranks = ranks.reshape(-1, 2)
         wanted = np.repeat(tally.counts[COUNT] > 0, 2 * len(reduction.q)).reshape(-1, 2)
@@ -106,7 +106,7 @@ class Bracket(Plan[Bracketed]):
     def _tightened(self, q: Array) -> Array:
         """Return bounds around quantile `q[i]` of the keys inside each bracket i."""
         pairs = []
-        for i, (low, high) in enumerate(self._bounds.tolist()):
+        for i, (low, high) in enumerate(self.bounds.tolist()):
             sample = self.samples[i // len(self._reduction.q)]
             inside = sample[(low < sample) & (sample < high)]
             pairs.append(_bounds(inside, q[i : i + 1].clip(0, 1), low, high))

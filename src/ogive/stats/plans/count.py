@@ -64,8 +64,9 @@ class Count(Plan[Counted]):
             tally.of_keys = BinCounts(reduction, reduction.slices, bins)
         tally.of_keys.add(block, reduction.absolute, self._windows)
 
-    def finish(self, tally: Counted) -> PlanOutput:
-        reduction, code, counts = self._reduction, self._reduction.code, tally.counts
+    def totals(self, tally: Counted) -> Array:
+        """Return the counts `[slice, key - least key]`, and complete `tally.counts`."""
+        reduction, code = self._reduction, self._reduction.code
         totals = tally.of_bytes
         if totals is None:
             totals = np.zeros((reduction.slices, self._columns), np.int64)
@@ -74,8 +75,12 @@ class Count(Plan[Counted]):
             tie = self._windows[0, TIE] - code.low
             totals += bins[:, :-SPARE]
             totals[:, tie : tie + 2] += ties
-            counts += tally.of_keys.counts
+            tally.counts += tally.of_keys.counts
+        return totals
 
+    def finish(self, tally: Counted) -> PlanOutput:
+        reduction, code = self._reduction, self._reduction.code
+        totals, counts = self.totals(tally), tally.counts
         output = PlanOutput(counts)
         if len(reduction.q):
             ranks, weights = reduction.positions(counts)

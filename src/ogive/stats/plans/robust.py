@@ -2,9 +2,10 @@
 
 Short slices are finished in one pass, while their keys are at hand. For long ones, the usual plans
 first find two order statistics. Further passes then select among the deviations from the median, or
-sum the values between the two.
+sum the values between the two. For data of up to 16 bits, one count of every value is enough.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -20,10 +21,11 @@ from ogive.inputs.source import Source
 from ogive.kernels import finish
 from ogive.kernels import robust as kernels
 from ogive.kernels.methods import METHODS, Robust
-from ogive.kernels.tables import COUNT
+from ogive.kernels.tables import BELOW, COUNT
 from ogive.stats.plan import Plan, PlanChoice, PlanOutput, Reduction
 from ogive.stats.plans import choice
-from ogive.stats.plans.bracket import Bracket
+from ogive.stats.plans.bracket import Bracket, Bracketed
+from ogive.stats.plans.count import Count, Counted
 from ogive.stats.plans.gather import Gather, Gathered
 from ogive.stats.plans.histogram_select import HistogramSelect
 from ogive.stats.plans.networks import Networks, Sorted
@@ -32,6 +34,8 @@ from ogive.stats.plans.rows import Answers
 
 Outcome: TypeAlias = PlanOutput | Plan[Any]
 _MEDIAN = np.array([0.5])
+_WORTH_COUNTING = 1 << 15
+"""The least values in a slice that repay reading its table of counts."""
 
 
 class _Ends(Reduction):
@@ -56,11 +60,19 @@ def robust_plan(reduction: Reduction, source: Source) -> PlanChoice:
     assert robust is not None
     q = np.unique([robust.proportion, 1 - robust.proportion]) if robust.trims else _MEDIAN
     whole = _Ends(**vars(reduction.replace(q=q, method=METHODS["linear"], verify=False)))
+    if reduction.dtype.itemsize <= 2:
+        table = Count.bytes_per_slice(reduction.dtype)
+        if reduction.length >= max(table // 4, _WORTH_COUNTING) and table <= 6 * reduction.memory:
+            return PlanChoice(lambda part, _: RobustCount(whole.replace(slices=part.slices)), table)
     usual = (_plan_for_downloads if source.on_device else choice.quantile_plan)(whole, source)
+
+    # A sample that serves two brackets is worth drawing as large as for a longer slice.
+    longer = not robust.trims and whole.length >= 1 << 21 and choice.suits_brackets(whole, source)
+    sampled_as = whole.length * (4 if longer else 1)
 
     def make(part: Reduction, cropped: Source) -> Plan[Any]:
         ends = whole.replace(slices=part.slices)
-        first = usual.make(ends, cropped)
+        first = usual.make(ends.replace(length=sampled_as), cropped)
         if first.whole:
             return (RobustNetworks if isinstance(first, Networks) else RobustRows)(ends)
         samples = first.samples if isinstance(first, Bracket) else None
@@ -87,8 +99,7 @@ def _second_step(reduction: _Ends, samples: list[Array] | None, found: PlanOutpu
     wide = Reduction(**vars(reduction)).replace(dtype=dtypes.FLOAT64, absolute=False)
     if samples is None:
         return Deviations(reduction, ends, found.counts, HistogramSelect(wide))
-    drawn = list(map(partial(kernels.sampled_deviations, reduction.code), ends, samples))
-    return Deviations(reduction, ends, found.counts, Bracket(wide, drawn))
+    return BracketedDeviations(reduction, ends, found.counts, wide, samples)
 
 
 @dataclass
@@ -172,6 +183,45 @@ class Deviations(Plan[Any]):
         )
 
 
+class BracketedDeviations(Deviations):
+    """The bracket plan over deviations, most of which are never computed.
+
+    Deviations grow on both sides of the median. So the sample also shows which keys surely lie
+    below the bracket, an inner range, and which surely lie above it, those beyond an outer range.
+    """
+
+    def __init__(
+        self,
+        reduction: _Ends,
+        ends: Array,
+        counts: Array | None,
+        wide: Reduction,
+        samples: list[Array],
+    ) -> None:
+        code, infinity = reduction.code, wide.code.high
+        drawn = list(map(partial(kernels.sampled_deviations, code), ends, samples))
+        bracket = Bracket(wide, [np.sort(keys[keys <= infinity]) for keys in drawn])
+        super().__init__(reduction, ends, counts, bracket)
+        self._rings = np.empty((len(ends), 4), np.int64)
+        for i, (low, high) in enumerate(bracket.bounds):
+            inner, outer = samples[i][drawn[i] < low], samples[i][drawn[i] > high]
+            outer = outer if (drawn[i] <= infinity).all() else outer[:0]
+            self._rings[i] = (
+                outer[outer <= ends[i, 0]].max(initial=code.low),
+                inner.min(initial=code.high),
+                inner.max(initial=code.low),
+                outer[outer >= ends[i, 1]].min(initial=code.high),
+            )
+
+    def scan(self, tally: Bracketed, block: Block) -> None:
+        tiles = kernels.deviations_in_ring(block, self._reduction.absolute, self._ends, self._rings)
+        for tile, inside, left_out in tiles:
+            tally.about[tile.first, BELOW] += inside
+            tally.counts[COUNT, tile.first] += left_out
+            if tile.values.size:
+                self._plan.scan(tally, tile)
+
+
 @dataclass
 class _Sums:
     counts: Array
@@ -204,6 +254,43 @@ class SumBetween(Plan[_Sums]):
             reduction.dtype, reduction.code, reduction.robust, self._ends, n, tally.sums
         )
         return PlanOutput(tally.counts, {"robust": means})
+
+
+class RobustCount(Count):
+    """Finishes from the count of every value."""
+
+    _reduction: _Ends
+
+    def finish(self, tally: Counted) -> PlanOutput:
+        code, robust = self._reduction.code, self._reduction.robust
+        results = np.full(self._reduction.slices, np.nan)
+        for i, counts in enumerate(self.totals(tally)):
+            if len(columns := np.flatnonzero(counts)):
+                keys, zeros = np.stack([columns + code.low] * 2, 1), np.zeros((len(columns), 1))
+                values = finish.answers(code, METHODS["linear"], keys, zeros)[0].view(np.float64)
+                results[i] = _of_repeated(robust, values, counts[columns])
+        return PlanOutput(tally.counts, {"robust": results})
+
+
+def _of_repeated(robust: Robust, values: Array, repeats: Array) -> float:
+    """Return the statistic of ascending values of up to 16 bits, each of which is repeated."""
+
+    def median(ascending: Array, ends: Array) -> float:
+        middle = np.searchsorted(ends, [(ends[-1] - 1) // 2, ends[-1] // 2], "right")
+        return float(sum(ascending[middle].tolist()) / 2)
+
+    ends = np.cumsum(repeats)
+    if not robust.trims:
+        if not math.isfinite(centre := median(values, ends)):
+            return math.nan
+        order = np.argsort(deviations := np.abs(values - centre))
+        return median(deviations[order], np.cumsum(repeats[order]))
+    cut = int(robust.proportion * ends[-1])
+    kept = np.diff(ends.clip(cut, ends[-1] - cut), prepend=cut)
+    terms = (values[kept > 0] * kept[kept > 0]).tolist()
+    if not terms or math.isnan(terms[0] + terms[-1]):
+        return math.nan
+    return math.fsum(terms) / int(kept.sum())
 
 
 class RobustGather(Gather):
