@@ -42,12 +42,8 @@ class Downloaded(Arrays):
         super().__init__(arrays, companions, axes, nodata, batch_of, equal_samples)
         self.one_array = self.across = False
         self.home = next(filter(None, (span.device for span in self.given)), None)
-        devices = {
-            x.tensor.device
-            for span in self.given
-            for x in span.arrays
-            if isinstance(x, DeviceArray)
-        }
+        parts: list[Any] = [x for span in self.given for x in span.arrays]
+        devices = {x.tensor.device for x in parts if isinstance(x, DeviceArray)}
         # Other threads must wait for what the caller has queued, so they use the caller's streams.
         self._downloads = {device: on_this_stream(device, _download) for device in devices}
 
@@ -92,9 +88,10 @@ class Downloaded(Arrays):
 
     def _on_host(self, span: Span) -> Span:
         def moved(array: Any, convert: Callable[[Array, DType], Array] = lambda x, _: x) -> Any:
-            if not isinstance(array, DeviceArray):
+            distinct: Any = None if array is None else unbroadcast(array)
+            if not isinstance(distinct, DeviceArray):
                 return array
-            values, dtype, _ = self._downloads[array.tensor.device](unbroadcast(array).tensor)
+            values, dtype, _ = self._downloads[distinct.tensor.device](distinct.tensor)
             return repeated(convert(values, dtype), array.shape)
 
         return span._replace(

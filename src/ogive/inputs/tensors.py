@@ -43,7 +43,8 @@ def pool(
     equal_samples: bool = False,
 ) -> Arrays:
     """Return the source of some arrays, wherever they lie. The arguments are those of `Arrays`."""
-    weighs_or_groups = equal_samples or not (companions[0].weights is companions[0].labels is None)
+    _, weights, labels = companions[0]
+    weighs_or_groups = equal_samples or weights is not None or labels is not None
     if weighs_or_groups and (home_of(entries) or any(map(_has_tensors, companions))):
         from ogive.inputs.downloaded import Downloaded
 
@@ -66,7 +67,8 @@ def _has_tensors(companions: Companions) -> bool:
 
 def masked_beside(span: Span) -> Span:
     """Return a span without weights, whose mask leaves out those of 0 and lies with its values."""
-    values, masks = span.values, [] if span.where is None else [unbroadcast(span.where)]
+    values = span.values
+    masks: list[Any] = [] if span.where is None else [unbroadcast(span.where)]
     if span.weights is not None:
         weights: Any = unbroadcast(span.weights)
         masks.append(
