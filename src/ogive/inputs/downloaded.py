@@ -28,7 +28,6 @@ class Downloaded(Arrays):
     """Each of a span's values, mask, weights and labels may lie on any GPU, or on the host."""
 
     in_memory = False
-    decodes = True
 
     def __init__(
         self,

@@ -77,7 +77,7 @@ def _plan_for_records(reduction: Reduction, source: Source) -> PlanChoice:
         return PlanChoice(lambda part, _: GatherRecords(part), gathered)
 
     def counting(part: Reduction, own: Source) -> Plan[Any]:
-        if not isinstance(own, Arrays):
+        if not (isinstance(own, Arrays) and own.in_memory):
             return CountRecords(part)
         slices = math.prod(own.shape)
         sample = _sample(part.replace(slices=slices), own, -(-_SELECT_SAMPLE // slices))
