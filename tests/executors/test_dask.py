@@ -124,6 +124,21 @@ def test_what_is_left_out(either):
     check(data[data > 0], x[x > 0], client=either)
 
 
+@pytest.mark.parametrize("axis", [0, (0, 1)])
+def test_weights_and_groups(axis, either):
+    x, rng = noise(200, 30, 4), np.random.default_rng(1)
+    weights, by = rng.integers(0, 4, x.shape), rng.choice(["a", "b", "c"], (200, 1, 1))
+    options = {"axis": axis, "quantiles": Q, "method": "inverted_cdf"}
+    expected = og.summarize(x, weights=weights, by=by, **options)
+    lazy = {"weights": da.from_array(weights, (70, 30, 3)), "by": da.from_array(by, 120)}
+    for data, given in (da.from_array(x, (200, 16, 4)), lazy), (x, lazy | {"by": by}):
+        stats = og.summarize(data, **given, **options, client=either)
+        assert stats.groups == ("a", "b", "c")
+        assert_array_equal(stats.weight, expected.weight)
+        assert_array_equal(stats.quantiles, expected.quantiles)
+        assert_allclose(stats.mean, expected.mean, atol=1e-13)
+
+
 def test_bytes_with_a_histogram(either):
     x = np.random.default_rng(0).integers(0, 256, (900, 3), "u1")
     stats = check(da.from_array(x, (200, 2)), x, 0, per=1, histogram=True, client=either)

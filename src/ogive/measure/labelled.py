@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from ogive.core.axes import dimension_names, positions_of
 from ogive.core.errors import ArgumentError, DTypeError, OgiveError
+from ogive.inputs.labelled.named import named
 from ogive.inputs.libraries import library_of
 from ogive.inputs.source import Source
 from ogive.inputs.spec import InputSpec
@@ -30,9 +31,9 @@ def by_variable(
     names = given if spec.dim is None else dimension_names(spec.dim, dims)
     positions_of(keyword, names, dims, "the Dataset")
     results = {}
-    for name, (variable, where) in _measurable(dataset, spec.where).items():
+    for name, (variable, companions) in _measurable(dataset, spec).items():
         has = [dim for dim in names if dim in variable.dims]
-        own = spec.replace(where=where, **{keyword: has[0] if len(has) == 1 else has})
+        own = spec.replace(**companions, **{keyword: has[0] if len(has) == 1 else has})
         try:
             results[name] = measure(variable, own)
         except OgiveError as error:
@@ -45,27 +46,38 @@ def _are_names(items: tuple[Any, ...]) -> bool:
     return all(isinstance(item, str) for item in items)
 
 
-def _measurable(dataset: Any, where: Any) -> dict[Hashable, tuple[Any, Any]]:
-    """Return the variables to measure, each with its mask, and note the others."""
+def _measurable(dataset: Any, spec: InputSpec) -> dict[Hashable, tuple[Any, dict[str, Any]]]:
+    """Return the variables to measure, each with its companions, and note the others."""
+    given = {"where": spec.where, "weights": spec.weights, "by": spec.by}
+    dataset, where, weights, by, *_ = named(dataset, *given.values())
+    arrays = ("where", where), ("weights", weights), *(("by", column) for column in by)
+    needed = [
+        (keyword, x) for keyword, each in arrays if library_of(each) == "xarray" for x in each.dims
+    ]
     found, left_out = {}, []
     for name, variable in dataset.data_vars.items():
         if variable.dtype.kind not in "biuf" and "float" not in variable.dtype.name:
             left_out.append(f"{name}: no numbers")
-            continue
-        if isinstance(where, Mapping) and name not in where:
-            raise ArgumentError(f"where has no mask for the variable {name!r}; None masks nothing")
-        mask = where[name] if isinstance(where, Mapping) else where
-        needed = where.dims if library_of(where) == "xarray" else ()
-        if lacking := [dim for dim in needed if dim not in variable.dims]:
-            left_out.append(f"{name}: no dimension {lacking[0]!r}, which where has")
+        elif lacking := [(keyword, dim) for keyword, dim in needed if dim not in variable.dims]:
+            left_out.append(f"{name}: no dimension {lacking[0][1]!r}, which {lacking[0][0]} has")
         else:
-            found[name] = variable, mask
+            found[name] = variable, {x: _for_variable(x, each, name) for x, each in given.items()}
     if not found:
         listing = f" ({some(left_out, 8)})" if left_out else ""
         raise DTypeError(f"the Dataset has no variable to measure{listing}")
     if left_out:
         note(f"left out {counted(len(left_out), 'variable')} ({some(left_out, 8)})")
     return found
+
+
+def _for_variable(keyword: str, given: Any, name: Hashable) -> Any:
+    """A dict or a `Dataset` has a companion for each variable."""
+    if not isinstance(given, Mapping):
+        return given
+    if name not in given:
+        what = "mask" if keyword == "where" else "entry"
+        raise ArgumentError(f"{keyword} has no {what} for the variable {name!r}; add one, or None")
+    return given[name]
 
 
 def joined(results: Mapping[Hashable, Any], indexed: bool) -> Any:

@@ -14,18 +14,21 @@ from ogive.executors.dask.passes import Pass
 from ogive.executors.dask.tasks import PackedPlans, PassResult
 from ogive.executors.driver import Advance, Executor
 from ogive.inputs.dask.source import DaskSource
-from ogive.inputs.source import Source
+from ogive.inputs.source import Chunking, Source
 from ogive.stats.accumulators.base import Put
+from ogive.stats.groups import Groups
 from ogive.stats.plan import PlanOutput
 from ogive.stats.planner import Strategy, compares_slices
 from ogive.stats.request import Request
 
 _Outputs = list[tuple[slice | Array, PlanOutput]]
+_LABELS_AT_ONCE = 1 << 19
 
 
 def executor_for(source: Source, request: Request, advance: Advance) -> Executor[Any]:
     assert isinstance(source, DaskSource)
-    by_chunk = source.has_whole_slices and not (source.grouped or compares_slices(request))
+    finds_labels = source.grouped and source.groups is None
+    by_chunk = source.has_whole_slices and not (finds_labels or compares_slices(request))
     return (_ChunkExecutor if by_chunk else DaskExecutor)(source, request, advance)
 
 
@@ -71,9 +74,13 @@ class _ChunkExecutor(Executor[Box]):
     """For a Dask array whose chunks hold whole slices. A task measures each as an array."""
 
     source: DaskSource
+    _has_run = False
 
     def schedule(self, strategy: Strategy, complete: Callable[[list[Box]], None]) -> None:
-        complete(list(self.source.slice_ranges(strategy.reduction.slices)))
+        """A task plans for itself and for all groups, so only the first strategy starts any."""
+        if not self._has_run:
+            self._has_run = True
+            complete(list(self.source.slice_ranges(strategy.reduction.slices)))
 
     def run_pass(self, jobs: list[Box], put: Put) -> list[Box]:
         source = self.source
@@ -83,7 +90,7 @@ class _ChunkExecutor(Executor[Box]):
             for slices, output in outputs:
                 put(numbers[slices], output)
 
-        work = partial(_measure_chunk, _for_task(self.request, source))
+        work = partial(_measure_chunk, _for_task(self.request, source), source.groups)
         partitions = [source.partitions(box)[0] for box in jobs]
         Pass(source, self.request, self.advance).each(work, partitions, done)
         return []
@@ -94,11 +101,25 @@ def _for_task(request: Request, source: DaskSource) -> Request:
     return request.replace(threads=(source.client is not None and request.threads) or 1)
 
 
-def _measure_chunk(request: Request, opener: Callable[..., Source], *chunks: Any) -> _Outputs:
+def _measure_chunk(
+    request: Request, groups: Groups | None, opener: Callable[..., Source], *chunks: Any
+) -> _Outputs:
     outputs: _Outputs = []
-    executor = threads.ThreadExecutor(opener(*chunks), request)
+    source = opener(*chunks)
+    if groups is not None:
+        _check_labels(source, groups)
+        source.groups = groups
+    executor = threads.ThreadExecutor(source, request)
     driver.reduce(executor, lambda slices, output: outputs.append((slices, output)))
     return outputs
+
+
+def _check_labels(chunk: Source, groups: Groups) -> None:
+    """Raise if the chunk's labels, which were computed anew, are not among those found before."""
+    for piece in chunk.labels_only().pieces(Chunking(_LABELS_AT_ONCE, _LABELS_AT_ONCE, False)):
+        for block in piece.blocks:
+            assert block.labels is not None
+            groups.numbered(block.labels, block.codebook, verify=True)
 
 
 def _slice_numbers(box: Box, shape: tuple[int, ...]) -> Array:

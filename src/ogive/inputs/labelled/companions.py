@@ -1,6 +1,7 @@
 """The mask, weights and labels of one array, while some of them may not have been read yet."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from ogive.core.boxes import Box
 from ogive.core.companions import Companions, Labels
 from ogive.core.device_array import DeviceArray
 from ogive.core.devices import download
+from ogive.core.errors import DTypeError
 from ogive.inputs.companions import axis_along, broadcast, companions_of, weights_of
 from ogive.inputs.labelled import lazy
 from ogive.inputs.labelled.alignment import aligned
@@ -42,7 +44,10 @@ class LazyCompanions(NamedTuple):
             return aligned(keyword, unwrap(given, keyword, data.left_out or None), data, name)
 
         by = tuple(aligned("by", unwrap_labels(column), data, name) for column in named.by)
-        return cls(numbers("where", named.where), numbers("weights", named.weights), by)
+        where = numbers("where", named.where)
+        return cls(
+            _nonzero(where) if named.nonzero else where, numbers("weights", named.weights), by
+        )
 
     def items(self) -> Iterator[tuple[str, Any]]:
         """Yield each array, with the keyword that gave it."""
@@ -95,6 +100,14 @@ class LazyCompanions(NamedTuple):
             return explained(array.read, own, keyword) if is_lazy else array[(*own, ...)]
 
         return self.with_arrays([part(keyword, array) for keyword, array in self.items()]).loaded()
+
+
+def _nonzero(array: Any) -> Any:
+    if isinstance(array, LazyArray):
+        return replace(array, read=lambda box: _nonzero(array.read(box)))
+    if array.dtype.kind not in "biuf":
+        raise DTypeError(f"where names values of {array.dtype}; name booleans or numbers")
+    return array if array.dtype == bool else (array != 0) & (array == array)
 
 
 def _on_host(keyword: str, array: Any) -> Any:

@@ -182,6 +182,8 @@ def arrays_in(
             factors = np.ones(())
         if by is not None and labels is None:
             raise ArgumentError(argument("by") + f" is None for entry {key!r}; label it")
+        if isinstance(by, Mapping) and isinstance(labels, str):
+            labels = np.array(labels)  # It labels the whole entry.
         name = f"entry {key!r}"
         arrays.append((name, *pooling.take(entry, name, mask, factors, labels)))
     return arrays

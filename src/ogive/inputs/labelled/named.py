@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,13 +21,15 @@ class Named(NamedTuple):
     """The data and its companions, with objects in the place of names."""
 
     data: Any
-    """It lacks the columns and variables that were named."""
+    """The columns and variables that were named are no longer among its values."""
     where: Any
     weights: Any
     by: tuple[Any, ...]
     """An object for each column of labels."""
     group_names: tuple[str, ...]
     """What those columns are called, or () unless each has a name."""
+    nonzero: bool = False
+    """Whether `where` was a name. It may then hold numbers, which are true unless 0 or NaN."""
 
 
 def is_name(given: Any) -> bool:
@@ -43,7 +46,7 @@ def named(data: Any, where: Any, weights: Any, by: Any, name: str = "the data") 
     finder = _finder_for(data)
     finder.owner = name
     given = () if by is None else tuple(by) if finder.lists_columns(by) else (by,)
-    if isinstance(where, str):
+    if nonzero := isinstance(where, str):
         where = finder.numbers("where", where)
     if isinstance(weights, str):
         weights = finder.numbers("weights", weights)
@@ -52,7 +55,8 @@ def named(data: Any, where: Any, weights: Any, by: Any, name: str = "the data") 
     if len(set(names)) < len(names):  # For example, by=["start.month", "end.month"].
         names = [x if isinstance(x, str) else "" for x in given]
     labels = tuple(column for column, _ in found)
-    return Named(finder.rest(), where, weights, labels, tuple(names) if all(names) else ())
+    group_names = tuple(names) if all(names) else ()
+    return Named(finder.rest(), where, weights, labels, group_names, nonzero)
 
 
 def _own_name(column: Any) -> str:
@@ -152,7 +156,7 @@ class _Pandas(_Finder):
 
 
 class _Xarray(_Finder):
-    """A `DataArray` or a `Dataset`, which itself finds such names as "time.month"."""
+    """A `DataArray` or a `Dataset`. Its dates have all the parts that xarray knows."""
 
     def __init__(self, data: Any) -> None:
         self.variables = list(getattr(data, "data_vars", ()))
@@ -165,25 +169,27 @@ class _Xarray(_Finder):
             return self.numbers("by", name), name
         dates = self.numbers("by", source)
         if dates.dtype.kind not in "MmO":
-            raise no_dates(f"{source!r}", dates.dtype, part)
+            raise no_dates(repr(source), dates.dtype, part)
         try:
-            found = self.data[name]
-        except (AttributeError, KeyError, TypeError):
+            return _part_of_dates(dates, part), part
+        except (AttributeError, TypeError):
             raise self.unknown("by", name) from None
-        if dates.dtype.kind in "Mm" and dates.chunks is None and dates.isnull().any():
-            found = _without_missing_dates(dates, part)
-        return found, part
 
     def rest(self) -> Any:
+        """Variables that were named become coordinates."""
         unwanted = [name for name in self.taken if name in self.variables]
-        return self.data.drop_vars(unwanted) if unwanted else self.data
+        return self.data.set_coords(unwanted) if unwanted else self.data
 
 
-def _without_missing_dates(dates: Any, part: str) -> Any:
-    """Return a part of some dates, with None where xarray would make a float or a "nan" of NaT."""
-    filled = dates.fillna(np.zeros((), dates.dtype))
-    labels = np.where(dates.isnull().values, None, getattr(filled.dt, part).values.astype(object))
-    return sys.modules["xarray"].DataArray(labels, dates.coords, dates.dims, part)
+def _part_of_dates(dates: Any, part: str) -> Any:
+    """Return what xarray's `dt` gives, on the clock of any time zone, and with None for NaT."""
+    labelled = partial(sys.modules["xarray"].DataArray, coords=dates.coords, dims=dates.dims)
+    if getattr(dates.dtype, "tz", None) is not None:
+        dates = labelled(dates.variable.to_index().tz_localize(None).to_numpy())
+    if dates.dtype.kind == "O" or dates.chunks is not None or not dates.isnull().any():
+        return getattr(dates.dt, part).rename(None)
+    known = getattr(dates.fillna(np.zeros((), dates.dtype)).dt, part).values.astype(object)
+    return labelled(np.where(dates.isnull().values, None, known))
 
 
 def _check_some_remain(unwanted: Sequence[Any], names: Sequence[Any]) -> None:
