@@ -10,8 +10,10 @@ from ogive.core.block import Block
 from ogive.core.dtypes import Array, DType
 from ogive.kernels import scan
 from ogive.kernels.coding import coding
-from ogive.kernels.cpu.bin_search import Search, count_places
+from ogive.kernels.cpu.bin_search import Search, count_places, count_records
 from ogive.kernels.cpu.loading import any_view, key_type
+from ogive.kernels.records import record_views
+from ogive.kernels.tables import COUNTS
 
 _MOST_CELL_BITS = 16
 
@@ -31,11 +33,27 @@ def search_for(edges: Array, dtype: DType, absolute: bool, scale: int) -> Search
     return Search(padded, len(bounds), starts, low, high, shift, step)
 
 
-def count(block: Block, absolute: bool, search: Search, counts: Array, totals: Array) -> None:
-    """Add a block to `totals[slice, place]`."""
-    kernel = count_places[key_type(block.dtype)]
-    for tile in scan.runs(block):
-        kernel(any_view(tile, absolute), tile.first, search, counts, totals, *scan.tiles(block))
+def count(block: Block, absolute: bool, search: Search, table: Array) -> None:
+    """Add a block to a table that has the counts, and then a row for each place.
+
+    With weights, those rows hold the bits of float64 sums.
+    """
+    keys, places = scan.tiles(block)
+    if block.groups or block.weights is not None:
+        for records, tile in record_views(block, absolute):
+            count_records[key_type(block.dtype)](records, tile, search, table, places)
+        return
+    kernel, totals = count_places[key_type(block.dtype)], np.zeros(search.last + 1, np.int64)
+    for part in scan.runs(block):
+        kernel(any_view(part, absolute), part.first, search, table, keys, places, totals)
+
+
+def merge(weighted: bool, table: Array, other: Array) -> None:
+    """Add another such table."""
+    table[:COUNTS] += other[:COUNTS]
+    sums = table[COUNTS:].view(np.float64 if weighted else np.int64)
+    with np.errstate(over="ignore"):
+        sums += other[COUNTS:].view(sums.dtype)
 
 
 def _least_keys(edges: Array, dtype: DType, absolute: bool, scale: int) -> Array:

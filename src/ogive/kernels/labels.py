@@ -87,11 +87,26 @@ def sorted_by_group(block: Block) -> Iterator[Block]:
     """Yield a block that has `groups` as copies of one group each, valid until the last is read."""
     assert block.labels is not None
     assert block.groups is not None
-    labels, groups, (outer, kept, inner) = block.labels, block.groups, block.values.shape
-    if kept > 1 and labels.strides[1]:  # Each slice has labels of its own.
+    kept = block.values.shape[1]
+    if kept > 1 and block.labels.strides[1]:  # Each slice has labels of its own.
         for k in range(kept):
             yield from sorted_by_group(block.cut((slice(None), slice(k, k + 1), slice(None)), k))
         return
+    copy, ends = sorted_copy(block)
+    if copy is not None:
+        present = np.flatnonzero(sizes := np.diff(ends, prepend=0))
+        for group, stop, size in np.stack([present, ends[present], sizes[present]], 1).tolist():
+            yield _in_group(copy.cut((..., slice(stop - size, stop))), block.groups, group)
+
+
+def sorted_copy(block: Block) -> tuple[Block | None, Array]:
+    """Sort a block whose slices share their labels, and return where each of its `groups` ends.
+
+    The copy has one run for each slice, in scratch buffers. It is None if it would be empty.
+    """
+    assert block.labels is not None
+    assert block.groups is not None
+    labels, groups, (outer, kept, inner) = block.labels, block.groups, block.values.shape
     ends, order = np.zeros(groups.length, np.int64), scratch("order", outer * inner, np.uint32)
     labelling.sort_by_label[dtypes.of(labels.dtype)](labels, groups.low, ends, order)
     order, uses = order[: ends[-1]], iter(range(3))
@@ -103,12 +118,7 @@ def sorted_by_group(block: Block) -> Iterator[Block]:
         labelling.take[bits](rows.view(bits.storage), order, out)
         return repeated(out.view(array.dtype).reshape(1, rows.shape[1], -1), (1, kept, len(order)))
 
-    if not len(order):
-        return
-    copy, sizes = _unlabelled(block).map(taken), np.diff(ends, prepend=0)
-    present = np.flatnonzero(sizes)
-    for group, stop, size in np.stack([present, ends[present], sizes[present]], 1).tolist():
-        yield _in_group(copy.cut((..., slice(stop - size, stop))), groups, group)
+    return _unlabelled(block).map(taken) if len(order) else None, ends
 
 
 def _unlabelled(block: Block) -> Block:

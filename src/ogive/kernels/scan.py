@@ -35,6 +35,7 @@ from ogive.kernels.cpu.packing import runs as runs
 from ogive.kernels.cpu.runs import along_runs
 from ogive.kernels.methods import Method
 from ogive.kernels.pages import Pages
+from ogive.kernels.records import record_views
 from ogive.kernels.tables import MOMENTS
 
 _PANEL_BYTES = 1 << 17
@@ -312,3 +313,12 @@ def bins(block: Block, absolute: bool, precision: int, counts: Array, table: Arr
     buffers = *tiles(block), np.zeros(binning.RECENT, np.uint32)
     for tile in runs(block) if dtype is block.dtype else packing.converted(block, dtype):
         kernel(any_view(tile, absolute), tile.first, code, precision, counts, table, *buffers)
+
+
+def bin_records(block: Block, absolute: bool, precision: int, counts: Array, table: Array) -> None:
+    """Like `bins`, for a block that has weights or `groups`."""
+    dtype, known = binned_as(block.dtype), np.zeros((len(table), 3), np.int64)
+    kernel, code = binning.bin_records[key_type(dtype)], coding.coding(dtype, absolute)
+    for part in widened(block):
+        for records, tile in record_views(part, absolute):
+            kernel(records, tile, code, precision, counts, table, known)

@@ -18,6 +18,9 @@ from ogive.kernels.coding import Coding, coding
 from ogive.kernels.methods import Method, Robust
 from ogive.kernels.tables import COUNT, COUNTS
 
+ORDERED_TALLIES = 4
+"""About so many tallies of an `ordered` plan are being filled, or wait in the merging tree."""
+
 
 class Reduction(Record):
     """What a plan must compute for a range of slices, and the memory that it may use."""

@@ -15,7 +15,11 @@ from ogive.kernels.compiler.kernel import Kernel
 from ogive.kernels.compiler.roles import inline
 from ogive.kernels.compiler.vectors import LANES
 from ogive.kernels.cpu.annotations import Counters, Ints, IntTable, Keys
+from ogive.kernels.cpu.binning import bin_sum
 from ogive.kernels.cpu.loading import TILE, AnyView, fetch, slice_length
+from ogive.kernels.cpu.records import RecordView, Tile, fetch_records, record_count, tile_length
+from ogive.kernels.cpu.scalars import to_bits
+from ogive.kernels.tables import COUNT, COUNTS
 
 
 class Search(NamedTuple):
@@ -34,8 +38,11 @@ class Search(NamedTuple):
 
 
 @inline
-def _count_tile(search: Search, keys: Keys, n: int, places: Counters, totals: Ints) -> None:
-    """Each loop does one step for every key, so that the processor can overlap their loads."""
+def _find_places(search: Search, keys: Keys, n: int, places: Counters) -> None:
+    """Write the places of `n` keys, which must still be clamped to `search.last`.
+
+    Each loop does one step for every key, so that the processor can overlap their loads.
+    """
     bounds, step = search.bounds, search.step
     for i in range(0, n, LANES):
         x = v.minimum(v.maximum(load(keys, i, LANES), search.low), search.high)
@@ -48,8 +55,6 @@ def _count_tile(search: Search, keys: Keys, n: int, places: Counters, totals: In
         for i in range(n):
             at = get(places, i)
             put(places, i, at + (step & -(get(keys, i) >= bounds[at + step - 1])))
-    for i in range(n):
-        totals[min(get(places, i), search.last)] += 1
 
 
 @Kernel
@@ -57,14 +62,49 @@ def count_places(
     view: AnyView,
     first: int,
     search: Search,
-    counts: IntTable,
-    totals: IntTable,
+    table: IntTable,
     keys: Keys,
     places: Counters,
+    totals: Ints,
 ) -> None:
-    """Add one to `totals[slice, place]` for each key."""
-    length = slice_length(view)
-    for k in range(view.values.shape[1]):
+    """Add one to `table[COUNTS + place, slice]` for each key.
+
+    A long slice is counted in `totals` first, where its places share cache lines. That must be all
+    zeros, and is left so.
+    """
+    length, last = slice_length(view), search.last
+    long = length > 2 * last
+    for s in range(first, first + view.values.shape[1]):
         for start in range(0, length, TILE):
-            n = fetch(view, k, start, min(TILE, length - start), keys, 0, counts, first + k)
-            _count_tile(search, keys, n, places, totals[first + k])
+            n = fetch(view, s - first, start, min(TILE, length - start), keys, 0, table, s)
+            _find_places(search, keys, n, places)
+            if long:
+                for i in range(n):
+                    totals[min(get(places, i), last)] += 1
+            else:
+                for i in range(n):
+                    table[COUNTS + min(get(places, i), last), s] += 1
+        for place in range(last + 1 if long else 0):
+            table[COUNTS + place, s] += totals[place]
+            totals[place] = 0
+
+
+@Kernel
+def count_records(
+    view: RecordView, tile: Tile, search: Search, table: IntTable, places: Counters
+) -> None:
+    """Like `count_places`, for values that have weights or name their own slices."""
+    start, weighted = 0, view.weighted
+    while start < record_count(view):
+        length = tile_length(view, start)
+        n, only = fetch_records(view, start, length, tile, table)
+        start += length
+        _find_places(search, tile.keys, n, places)
+        for i in range(n):
+            row, s = COUNTS + min(get(places, i), search.last), get(tile.slices, i)
+            more = to_bits(tile.weights[i]) if weighted else 1
+            table[row, s] = bin_sum(weighted, table[row, s], more)
+            if only < 0:
+                table[COUNT, s] += 1
+        if only >= 0:
+            table[COUNT, only] += n

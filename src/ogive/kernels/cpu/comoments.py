@@ -3,18 +3,22 @@
 An observation is one value of every channel, and it is complete if none of them is left out. The
 table is of int64, with a column for each channel:
 
-- COUNT has the number of complete observations, and NANS each channel's NaNs. MASKED is unused.
+- COUNT has the number of complete observations, and NANS each channel's NaNs.
+- WEIGHT has the bits of the sum of those observations' weights, which are 0 if they have none.
 - PEAK, HIGH and LOW are as in `central_moments.py`: the mean is `HIGH + LOW`, and a channel's
   values are multiplied by `scale_for(PEAK)`, so that products neither overflow nor vanish.
 - The rows from HEAD on, read as one run, have the lower triangle of the matrix of the sums of
-  `(x - mean of x) * (y - mean of y)`, row by row.
+  `(x - mean of x) * (y - mean of y)`, row by row. With weights, it has their weighted means
+  instead, so that the size of the weights cannot make them overflow or vanish.
+
+A table of several groups has their tables side by side.
 
 Each tile of observations is centred on its own means before anything is multiplied, so no offset
 in the data can cancel. Tiles are then merged by the pairwise formula of Chan, Golub and LeVeque.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -29,8 +33,10 @@ from ogive.kernels.cpu.central_moments import HIGH, LOW, PEAK, scale_for
 from ogive.kernels.cpu.lanes import is_nan, lanes_of, wide_lane, wide_lanes
 from ogive.kernels.cpu.loading import View, is_float, item_size, load_filtered
 from ogive.kernels.cpu.scalars import from_bits, to_bits
-from ogive.kernels.tables import COUNT, NANS
+from ogive.kernels.tables import COUNT, MASKED, NANS
 
+WEIGHT = MASKED
+"""It takes the place of a count that this table does not need."""
 HEAD = LOW + 1
 _PANEL = 8
 """So many rows of a tile stay in the first cache, while all the others are multiplied by them."""
@@ -38,6 +44,9 @@ _OWN_FACTOR, _OTHER_FACTOR, _GAP, WORK_ROWS = range(4)
 """The rows of the working table of a merge."""
 _SCALE, _SUM, _PEAK, _OFFSET, STATE_ROWS = range(5)
 """The rows of the working table of `centre_interleaved`."""
+
+Parts: TypeAlias = tuple[float, float, float]
+"""What multiplies each side's products in a merge, and the product of the gaps of the means."""
 
 
 class Tile(NamedTuple):
@@ -49,10 +58,20 @@ class Tile(NamedTuple):
     """For each observation, -1 if it is complete, and otherwise 0."""
     head: IntTable
     """The first HEAD rows of its table."""
+    shares: FloatTable
+    """For weighted observations, rows of their shares of the tile's weight, and of the roots."""
 
 
-def empty_table(channels: int) -> IntTable:
-    return np.zeros((HEAD + channels // 2 + 1, channels), np.int64)
+class Buffers(NamedTuple):
+    tile: Tile
+    products: Floats
+    """A square matrix, for the tile's products."""
+    work: FloatTable
+    """The working table of a merge."""
+
+
+def table_rows(channels: int) -> int:
+    return HEAD + channels // 2 + 1
 
 
 @inline
@@ -169,20 +188,60 @@ def _set_head(
 
 
 @inline
-def _centre(view: View, at: int, mask_at: int, count: int, omit_nan: bool, tile: Tile) -> None:
+def _share_weight(weights: Floats, count: int, tile: Tile) -> int:
+    """Fill the tile's shares and weight, and return the place of its heaviest observation."""
+    shares, total, most, place = tile.shares, 0.0, 0.0, 0
+    store(shares[0], count - 1 & -LANES, v.splat(0, np.float64, LANES))
+    store(shares[1], count - 1 & -LANES, v.splat(0, np.float64, LANES))
+    for i in range(count):
+        shares[0, i] = weight = weights[i] if tile.complete[i] else 0.0
+        total += weight
+        if weight > most:
+            most, place = weight, i
+    for i in range(count):
+        shares[0, i] /= total
+        shares[1, i] = math.sqrt(shares[0, i])
+    tile.head[WEIGHT, 0] = to_bits(total)
+    return place
+
+
+@inline
+def _subtract_weighted_mean(row: Floats, count: int, shares: FloatTable) -> float:
+    """Centre a row, multiply it by the roots of the shares, and return the mean that it had."""
+    total = rest = v.splat(0, np.float64, LANES)
+    for i in range(0, count, LANES):
+        total = v.fma(load(row, i, LANES), load(shares[0], i, LANES), total)
+    mean = v.total(total)
+    for i in range(0, count, LANES):
+        d = load(row, i, LANES) - mean
+        rest = v.fma(d, load(shares[0], i, LANES), rest)
+        store(row, i, d * load(shares[1], i, LANES))
+    return float(mean + v.total(rest))
+
+
+@inline
+def _centre(
+    view: View, at: int, mask_at: int, count: int, omit_nan: bool, weights: Floats, tile: Tile
+) -> None:
+    """`weights` is empty, or starts with those of the observations. A complete one's is not 0."""
     values, complete = view.values, tile.complete
     found, place = _find_complete(view, at, mask_at, count, omit_nan, tile)
     tile.head[COUNT, 0] = found
+    if found and len(weights):
+        place = _share_weight(weights, count, tile)
     for c in range(values.shape[1] if found else 0):
         start, row = at + c * values.strides[1], tile.deviations[c]
-        # The pivot is one of the values, so it lies within sqrt(count) deviations of their mean.
+        # No value outweighs the pivot, so it lies within sqrt(count) deviations of their mean.
         first = _lanes(view, start + place * item_size(values), 1)
         pivot = v.splat(v.lane(first, 0), first, LANES)
         total, peak = _subtract_pivot(view, start, count, pivot, 1.0, complete, row)
         if _is_float64(values) and _scale(peak) != 1:
             total, peak = _subtract_pivot(view, start, count, pivot, _scale(peak), complete, row)
-        offset = total / found
-        offset += _subtract_mean(row, count, offset, complete) / found
+        if len(weights):
+            offset = _subtract_weighted_mean(row, count, tile.shares)
+        else:
+            offset = total / found
+            offset += _subtract_mean(row, count, offset, complete) / found
         _set_head(values, tile.head, c, pivot, offset, peak)
 
 
@@ -250,10 +309,11 @@ def _multiply(rows: FloatTable, count: int, products: Floats) -> None:
 
 
 @inline
-def _merge_means(table: IntTable, other: IntTable, work: FloatTable) -> None:
+def _merge_means(
+    table: IntTable, own_weight: float, other: IntTable, other_weight: float, work: FloatTable
+) -> None:
     """Merge the first rows. `work` gets how each side must be rescaled, and the means' gaps."""
-    own_count, other_count = table[COUNT, 0], other[COUNT, 0]
-    count = own_count + other_count
+    count, weight = table[COUNT, 0] + other[COUNT, 0], own_weight + other_weight
     for c in range(table.shape[1]):
         own_peak, other_peak = from_bits(table[PEAK, c]), from_bits(other[PEAK, c])
         peak = max(own_peak, other_peak)
@@ -261,41 +321,82 @@ def _merge_means(table: IntTable, other: IntTable, work: FloatTable) -> None:
         high_a, low_a = from_bits(table[HIGH, c]) * a, from_bits(table[LOW, c]) * a
         high_b, low_b = from_bits(other[HIGH, c]) * b, from_bits(other[LOW, c]) * b
         gap = (high_b - high_a) + (low_b - low_a)
-        if own_count >= other_count:  # Start from the heavier side, whose mean moves less.
-            _set_mean(table, c, high_a, low_a + gap * (float(other_count) / float(count)), 0.0)
+        if own_weight >= other_weight:  # Start from the heavier side, whose mean moves less.
+            _set_mean(table, c, high_a, low_a + gap * (other_weight / weight), 0.0)
         else:
-            _set_mean(table, c, high_b, low_b - gap * (float(own_count) / float(count)), 0.0)
+            _set_mean(table, c, high_b, low_b - gap * (own_weight / weight), 0.0)
         table[COUNT, c], table[PEAK, c] = count, to_bits(peak)
+        table[WEIGHT, c] = to_bits(weight) if other[WEIGHT, 0] else 0
         work[_OWN_FACTOR, c], work[_OTHER_FACTOR, c], work[_GAP, c] = a, b, gap
 
 
 @inline
 def _merge_products(
-    table: IntTable, at: int, row: Floats, i: int, j: int, weight: float, work: FloatTable, n: int
+    table: IntTable, at: int, row: Floats, i: int, j: int, parts: Parts, work: FloatTable, n: int
 ) -> None:
     """Merge `n` entries of row `i`, from column `j` on. The table's row starts at `at`."""
     # The product of two factors may overflow where a sum is 0, so apply them one at a time.
     own = v.as_float(load(table, at + j, n)) * work[_OWN_FACTOR, i] * load(work[_OWN_FACTOR], j, n)
     other = load(row, j, n) * work[_OTHER_FACTOR, i] * load(work[_OTHER_FACTOR], j, n)
-    store(table, at + j, own + (other + load(work[_GAP], j, n) * (work[_GAP, i] * weight)))
+    between = load(work[_GAP], j, n) * (work[_GAP, i] * parts[2])
+    store(table, at + j, own * parts[0] + (other * parts[1] + between))
 
 
 @inline
 def _merge(table: IntTable, head: IntTable, products: Floats, pitch: int, work: FloatTable) -> None:
-    channels, own_count, other_count = table.shape[1], float(table[COUNT, 0]), float(head[COUNT, 0])
+    channels, own, other = table.shape[1], float(table[COUNT, 0]), float(head[COUNT, 0])
     for c in range(channels):
         table[NANS, c] += head[NANS, c]
-    if other_count == 0:
+    if other == 0:
         return
-    _merge_means(table, head, work)
-    weight = own_count * other_count / (own_count + other_count)
+    parts = 1.0, 1.0, own * other / (own + other)
+    if head[WEIGHT, 0]:
+        own, other = from_bits(table[WEIGHT, 0]), from_bits(head[WEIGHT, 0])
+        p, q = own / (own + other), other / (own + other)
+        parts = p, q, p * q
+    _merge_means(table, own, head, other, work)
     for i in range(channels):
         before, whole = i * (i + 1) // 2, (i + 1) & -LANES
         at, row = HEAD * channels + before, products[(i * pitch if pitch else before) :]
         for j in range(0, whole, LANES):
-            _merge_products(table, at, row, i, j, weight, work, LANES)
+            _merge_products(table, at, row, i, j, parts, work, LANES)
         for j in range(whole, i + 1):
-            _merge_products(table, at, row, i, j, weight, work, 1)
+            _merge_products(table, at, row, i, j, parts, work, 1)
+
+
+@inline
+def _copy_group(table: IntTable, group: int, own: IntTable) -> None:
+    """Copy the columns of one group to a table of its own."""
+    for row in range(len(own)):
+        for c in range(own.shape[1]):
+            own[row, c] = table[row, group * own.shape[1] + c]
+
+
+@inline
+def _restore_group(table: IntTable, group: int, own: IntTable) -> None:
+    for row in range(len(own)):
+        for c in range(own.shape[1]):
+            table[row, group * own.shape[1] + c] = own[row, c]
+
+
+@Kernel
+def merge_groups(
+    table: IntTable,
+    other: IntTable,
+    own: IntTable,
+    theirs: IntTable,
+    products: Floats,
+    work: FloatTable,
+) -> None:
+    """Add a table of as many groups. `own` and `theirs` are scratch tables for one group.
+
+    `products` is the rows of `theirs` from HEAD on.
+    """
+    for group in range(table.shape[1] // own.shape[1]):
+        _copy_group(table, group, own)
+        _copy_group(other, group, theirs)
+        _merge(own, theirs, products, 0, work)
+        _restore_group(table, group, own)
 
 
 @Kernel
@@ -310,9 +411,9 @@ def merge_tables(
 
 
 @Kernel
-def centre(view: View, omit_nan: bool, tile: Tile) -> None:
+def centre(view: View, omit_nan: bool, weights: Floats, tile: Tile) -> None:
     """Fill a tile from a `(1, channels, observations)` view."""
-    _centre(view, 0, 0, view.values.shape[2], omit_nan, tile)
+    _centre(view, 0, 0, view.values.shape[2], omit_nan, weights, tile)
 
 
 @Kernel
@@ -352,19 +453,53 @@ def centre_interleaved(view: View, omit_nan: bool, tile: Tile, state: FloatTable
         _set_head(values, tile.head, c, pivot, offset, state[_PEAK, c])
 
 
+@inline
+def _add_run(
+    view: View,
+    o: int,
+    start: int,
+    stop: int,
+    omit_nan: bool,
+    weights: Floats,
+    buffers: Buffers,
+    table: IntTable,
+) -> None:
+    """Add the observations `[o, :, start:stop]`, in as many tiles as it takes."""
+    values, (tile, products, work) = view.values, buffers
+    for i in range(start, stop, len(tile.complete)):
+        at, count = o * values.strides[0] + i * item_size(values), min(len(tile.complete), stop - i)
+        _centre(view, at, o * view.mask.strides[0] + i, count, omit_nan, weights[i:], tile)
+        _multiply(tile.deviations, count if tile.head[COUNT, 0] else 0, products)
+        _merge(table, tile.head, products, values.shape[1], work)
+
+
 @Kernel
 def add_view(
-    view: View, omit_nan: bool, tile: Tile, products: Floats, work: FloatTable, table: IntTable
+    view: View, omit_nan: bool, weights: Floats, buffers: Buffers, table: IntTable
 ) -> None:
-    """Add a view of every channel, in as many tiles as it takes."""
-    values, mask, length = view.values, view.mask, len(tile.complete)
-    outer, channels, inner = values.shape
+    """Add a view of every channel. `weights` has one for each observation, or is empty."""
+    outer, _, inner = view.values.shape
     for o in range(outer):
-        for i in range(0, inner, length):
-            at, count = o * values.strides[0] + i * item_size(values), min(length, inner - i)
-            _centre(view, at, o * mask.strides[0] + i, count, omit_nan, tile)
-            _multiply(tile.deviations, count if tile.head[COUNT, 0] else 0, products)
-            _merge(table, tile.head, products, channels, work)
+        _add_run(view, o, 0, inner, omit_nan, weights[o * inner :], buffers, table)
+
+
+@Kernel
+def add_groups(
+    view: View,
+    omit_nan: bool,
+    weights: Floats,
+    ends: Ints,
+    buffers: Buffers,
+    own: IntTable,
+    table: IntTable,
+) -> None:
+    """Add one run of observations that are sorted by group, given where each group's end."""
+    for group in range(len(ends)):
+        start = ends[group - 1] if group else 0
+        if start < ends[group]:
+            _copy_group(table, group, own)
+            _add_run(view, 0, start, ends[group], omit_nan, weights, buffers, own)
+            _restore_group(table, group, own)
 
 
 @inline
@@ -373,11 +508,20 @@ def _unscaled(x: float, a: float, b: float) -> float:
     return x / (a * b) if (a < 1) != (b < 1) else x / a / b
 
 
-@compiled_with(Passes.UNROLL)
-def fill_matrices(
-    table: IntTable, divisor: float, work: FloatTable, cov: FloatTable, corr: FloatTable
+@inline
+def _divisor(table: IntTable, ddof: float) -> float:
+    """Return what turns the table's products into covariances."""
+    if not table[WEIGHT, 0]:
+        return table[COUNT, 0] - ddof if table[COUNT, 0] > ddof else math.nan
+    weight = from_bits(table[WEIGHT, 0])
+    return (weight - ddof) / weight if weight > ddof else math.nan
+
+
+@inline
+def _fill_matrices(
+    table: IntTable, divisor: float, work: FloatTable, first: int, cov: FloatTable, corr: FloatTable
 ) -> None:
-    """Fill both matrices. A covariance is a sum of products over `divisor`."""
+    """Fill both matrices from their row `first` on."""
     channels = table.shape[1]
     start, scales, roots = HEAD * channels, work[0], work[1]
     for c in range(channels):
@@ -393,4 +537,25 @@ def fill_matrices(
                 covariance = _unscaled(total / divisor, scales[i], scales[j])
                 r = total / (roots[i] * roots[j])
                 r = 1.0 if r > 1 or (i == j and r > 0) else -1.0 if r < -1 else r
-                cov[i, j], cov[j, i], corr[i, j], corr[j, i] = covariance, covariance, r, r
+                cov[first + i, j], cov[first + j, i] = covariance, covariance
+                corr[first + i, j], corr[first + j, i] = r, r
+
+
+@compiled_with(Passes.UNROLL)
+def fill_matrices(
+    table: IntTable,
+    ddof: float,
+    unit: float,
+    own: IntTable,
+    work: FloatTable,
+    cov: FloatTable,
+    corr: FloatTable,
+) -> None:
+    """Fill both matrices of each group, one below the other, for the values over `unit`.
+
+    `own` is a scratch table for one group, or `table` itself if that has only one.
+    """
+    channels = own.shape[1]
+    for group in range(table.shape[1] // channels):
+        _copy_group(table, group, own)
+        _fill_matrices(own, _divisor(own, ddof) * (unit * unit), work, group * channels, cov, corr)

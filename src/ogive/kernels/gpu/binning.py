@@ -100,4 +100,4 @@ def bins(block: Block, absolute: bool, precision: int, counts: Array, table: Arr
         constant(np.stack([exponents, firsts], axis=1), device), counters, len(counters), view=view,
     )  # fmt: skip
     own[:, tables.HISTOGRAM_START :] = download(tallies.summed(counters)).reshape(len(table), -1)
-    finish.merge_bins(code, precision, table, own)
+    finish.merge_bins(code, precision, False, table, own)

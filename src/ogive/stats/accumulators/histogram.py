@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from ogive.kernels import finish
 from ogive.kernels.tables import HISTOGRAM_START
 from ogive.stats.accumulators.base import Accumulator
 from ogive.stats.accumulators.saved import array_in, counts_in, require
@@ -31,7 +30,7 @@ class HistogramAccumulator(Accumulator):
         # Merging destroys the other table, so it gets copies, of a few slices at a time.
         for first in range(0, len(own.table), _BINNED_AT_ONCE):
             rows = slice(first, first + _BINNED_AT_ONCE)
-            finish.merge_bins(own.code, own.precision, tally.table[rows], own.table[rows].copy())
+            own.merge_tables(tally.table[rows], own.table[rows].copy())
         return self._with(_tally=tally)
 
     def state(self) -> dict[str, Any]:

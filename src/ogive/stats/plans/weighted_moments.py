@@ -3,13 +3,10 @@
 from typing import TYPE_CHECKING
 
 from ogive.core.block import Block
-from ogive.stats.plan import Plan, PlanChoice, PlanOutput, Reduction
+from ogive.stats.plan import ORDERED_TALLIES, Plan, PlanChoice, PlanOutput, Reduction
 
 if TYPE_CHECKING:
     from ogive.kernels.weighted_moments import WeightedSums
-
-_TALLIES = 4
-"""About so many tallies are being filled, or wait in the merging tree."""
 
 
 class WeightedMoments(Plan["WeightedSums"]):
@@ -23,7 +20,7 @@ class WeightedMoments(Plan["WeightedSums"]):
 
     @classmethod
     def choice(cls, name: str, reduction: Reduction, *, higher: bool) -> PlanChoice:
-        nbytes = _TALLIES * _bytes_per_slice(reduction, higher)
+        nbytes = ORDERED_TALLIES * _bytes_per_slice(reduction, higher)
         return PlanChoice(lambda part, _: cls(name, part, higher=higher), nbytes)
 
     def start(self) -> "WeightedSums":

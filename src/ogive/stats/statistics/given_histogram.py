@@ -1,8 +1,12 @@
-"""Exact counts of each slice's values between the caller's edges, as `np.histogram` gives them."""
+"""Exact counts of each slice's values between the caller's edges, as `np.histogram` gives them.
+
+With weights, a bin has the sum of its values' weights.
+"""
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,13 +15,14 @@ from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError
 from ogive.core.messages import argument
 from ogive.inputs.source import Source
+from ogive.kernels.table_tally import TableTally
 from ogive.kernels.tables import COUNTS
 from ogive.stats.accumulators.base import Accumulator, Retention, TreeAccumulator
 from ogive.stats.fields import Field, ResultType, damaged, from_lists
-from ogive.stats.plan import Plan, PlanChoice, PlanOutput, Reduction
+from ogive.stats.plan import ORDERED_TALLIES, Plan, PlanChoice, PlanOutput, Reduction
 from ogive.stats.request import Request
 from ogive.stats.statistics.base import Measurement, Statistic
-from ogive.stats.statistics.histogram import Histogram, HistogramField
+from ogive.stats.statistics.histogram import Histogram, HistogramField, bin_dtype
 
 if TYPE_CHECKING:
     from ogive.kernels.cpu.bin_search import Search
@@ -31,7 +36,7 @@ class _CountsField(HistogramField):
 
     def allocate(self, slices: int, types: ResultType) -> tuple[Array, Array]:
         assert types.edges is not None
-        return np.empty((slices, len(types.edges) - 1), np.int64), types.edges
+        return np.empty((slices, len(types.edges) - 1), bin_dtype(types.weighted)), types.edges
 
     def store(self, buffer: Any, slices: slice | Array, values: Any, void: Array | None) -> None:
         buffer[0][slices] = values
@@ -84,7 +89,8 @@ class GivenHistogramStatistic(Statistic):
 
     def plan(self, reduction: Reduction, source: Source) -> PlanChoice:
         search = _search(reduction, source.scale)
-        return PlanChoice(lambda part, _: GivenBins(part, search), 8 * _rows(reduction))
+        tallies = ORDERED_TALLIES if reduction.weighted else 1
+        return PlanChoice(lambda part, _: GivenBins(part, search), tallies * 8 * _rows(reduction))
 
     def accumulator(self, reduction: Reduction, retention: Retention) -> Accumulator:
         return TreeAccumulator(self.name, GivenBins(reduction, _search(reduction, 1)))
@@ -105,43 +111,31 @@ def _rows(reduction: Reduction) -> int:
     return COUNTS + len(reduction.edges) + 1
 
 
-class BinTotals:
-    """A table of counts, whose further rows hold the `totals`."""
+class GivenBins(Plan[TableTally]):
+    """After the counts, its table has rows for what lies below the edges, in each bin and above."""
 
-    def __init__(self, reduction: Reduction) -> None:
-        self.table = np.zeros((_rows(reduction), reduction.slices), np.int64)
-
-    @property
-    def counts(self) -> Array:
-        return self.table[:COUNTS]
-
-    @property
-    def totals(self) -> Array:
-        """For each slice, how many values lie below the edges, in each bin, and above the edges."""
-        return self.table[COUNTS:].reshape(self.table.shape[1], -1)
-
-    def merge(self, other: Self) -> None:
-        """Add `other`, which is left as it is."""
-        self.table += other.table
-
-
-class GivenBins(Plan[BinTotals]):
     copies = True
+    scatters = True
 
     def __init__(self, reduction: Reduction, search: "Search") -> None:
         self._reduction, self._search = reduction, search
+        self.ordered = reduction.weighted
         self.footprint = 8 * _rows(reduction) * reduction.slices
 
-    def start(self) -> BinTotals:
-        return BinTotals(self._reduction)
+    def start(self) -> TableTally:
+        from ogive.kernels.edges import merge
 
-    def scan(self, tally: BinTotals, block: Block) -> None:
+        reduction = self._reduction
+        return TableTally(_rows(reduction), reduction.slices, partial(merge, reduction.weighted))
+
+    def scan(self, tally: TableTally, block: Block) -> None:
         """The kernel is the CPU's, so a block on a GPU is downloaded a chunk at a time."""
         from ogive.kernels import edges
         from ogive.stats.plans.retain import host_blocks
 
         for part in host_blocks(block):
-            edges.count(part, self._reduction.absolute, self._search, tally.counts, tally.totals)
+            edges.count(part, self._reduction.absolute, self._search, tally.table)
 
-    def finish(self, tally: BinTotals) -> PlanOutput:
-        return PlanOutput(tally.counts, {GivenHistogramStatistic.name: tally.totals[:, 1:-1]})
+    def finish(self, tally: TableTally) -> PlanOutput:
+        bins = tally.table[COUNTS + 1 : -1].view(bin_dtype(self._reduction.weighted))
+        return PlanOutput(tally.counts, {GivenHistogramStatistic.name: bins.T})

@@ -11,13 +11,12 @@ from ogive.kernels.table_tally import TableTally
 from ogive.kernels.tables import CENTRAL_MOMENTS
 from ogive.stats.accumulators.base import Accumulator, Retention, TreeAccumulator
 from ogive.stats.fields import Field
-from ogive.stats.plan import Plan, PlanChoice, PlanOutput, Reduction
+from ogive.stats.plan import ORDERED_TALLIES, Plan, PlanChoice, PlanOutput, Reduction
 from ogive.stats.plans.weighted_moments import WeightedMoments
 from ogive.stats.request import Request
 from ogive.stats.statistics.base import Measurement, Statistic
 
-_BYTES_PER_SLICE = 8 * CENTRAL_MOMENTS * 4
-"""About four tallies wait in the merging tree."""
+_BYTES_PER_SLICE = 8 * CENTRAL_MOMENTS * ORDERED_TALLIES
 
 
 class HigherMomentsStatistic(Statistic):

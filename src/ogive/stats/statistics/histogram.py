@@ -10,7 +10,7 @@ from ogive.inputs.source import Source
 from ogive.kernels.tables import HISTOGRAM_BINS
 from ogive.stats.accumulators.base import Accumulator, Retention
 from ogive.stats.fields import Field, ResultType, damaged, from_lists, to_lists
-from ogive.stats.plan import PlanChoice, PlanOutput, Reduction
+from ogive.stats.plan import ORDERED_TALLIES, PlanChoice, PlanOutput, Reduction
 from ogive.stats.request import Request
 from ogive.stats.statistics.base import Measurement, Statistic
 
@@ -19,7 +19,7 @@ class Histogram(NamedTuple):
     """Exact counts of each slice's values in bins, which the last axis follows."""
 
     counts: Array
-    """How many values lie in each bin."""
+    """How many values lie in each bin or, with weights, the float64 sum of their weights."""
     edges: Array
     """Each slice's own. Bin i holds the values from `edges[..., i]` up to but not the next.
 
@@ -30,11 +30,15 @@ class Histogram(NamedTuple):
 Histogram.__module__ = "ogive.stats.result"  # Pickles have named it there since the first release.
 
 
+def bin_dtype(weighted: bool) -> np.dtype[Any]:
+    return np.dtype(np.float64 if weighted else np.int64)
+
+
 class HistogramField(Field):
     """Its buffer has the counts `[slice, bin]`, and the rows of the grids with the scale."""
 
     def allocate(self, slices: int, types: ResultType) -> tuple[Array, Array]:
-        return np.empty((slices, HISTOGRAM_BINS), np.int64), np.empty((4, slices))
+        return np.empty((slices, HISTOGRAM_BINS), bin_dtype(types.weighted)), np.empty((4, slices))
 
     def store(self, buffer: Any, slices: slice | Array, values: Any, void: Array | None) -> None:
         buffer[0][slices], buffer[1][:3, slices], buffer[1][3, slices] = values
@@ -60,7 +64,7 @@ class HistogramField(Field):
             return None
         if not isinstance(content, Mapping):
             raise damaged(self.name, content)
-        found = from_lists(self.name, content.get("counts"), np.dtype(np.int64))
+        found = from_lists(self.name, content.get("counts"), bin_dtype(types.weighted))
         bins = found.shape[-1] if found.ndim and found.size else content.get("bins", 1)
         if type(bins) is not int or bins < 1:
             raise damaged(self.name, content)
@@ -80,7 +84,8 @@ class HistogramStatistic(Statistic):
     def plan(self, reduction: Reduction, source: Source) -> PlanChoice:
         from ogive.stats.plans.bins import Bins
 
-        return PlanChoice(lambda part, _: Bins(part), Bins.BYTES_PER_SLICE)
+        tallies = ORDERED_TALLIES if reduction.weighted else 1
+        return PlanChoice(lambda part, _: Bins(part), tallies * Bins.BYTES_PER_SLICE)
 
     def accumulator(self, reduction: Reduction, retention: Retention) -> Accumulator:
         from ogive.stats.accumulators.histogram import HistogramAccumulator

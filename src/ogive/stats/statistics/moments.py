@@ -14,13 +14,12 @@ from ogive.kernels.moment_sums import MomentSums
 from ogive.kernels.tables import COUNT, GREATEST, LEAST, MASKED, MOMENTS, NANS
 from ogive.stats.accumulators.base import Accumulator, Retention, TreeAccumulator
 from ogive.stats.fields import Field, ResultType
-from ogive.stats.plan import Plan, PlanChoice, PlanOutput, Reduction
+from ogive.stats.plan import ORDERED_TALLIES, Plan, PlanChoice, PlanOutput, Reduction
 from ogive.stats.plans.weighted_moments import WeightedMoments
 from ogive.stats.request import Request
 from ogive.stats.statistics.base import Measurement, Statistic
 
-_BYTES_PER_SLICE = 8 * MOMENTS * 4
-"""About four tallies wait in the merging tree."""
+_BYTES_PER_SLICE = 8 * MOMENTS * ORDERED_TALLIES
 
 
 class _WeightField(Field):
