@@ -1,26 +1,28 @@
 """The input kind for paths and datasets. Each pass reads the files again, in bounded parts."""
 
+import copy
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self
-
-import numpy as np
+from operator import attrgetter
+from typing import Any, Self, cast
 
 from ogive.core import dtypes
 from ogive.core.axes import Axes
 from ogive.core.block import Block, block_bytes
 from ogive.core.boxes import Box
-from ogive.core.dtypes import Array
+from ogive.core.companions import NO_COMPANIONS
 from ogive.core.errors import ArgumentError, BadFileError, DataError
+from ogive.core.messages import argument
 from ogive.core.spans import Span, blocks, observations_at_once, simplified, split
 from ogive.inputs import observations
-from ogive.inputs.companions import broadcast
+from ogive.inputs.attached import forms
+from ogive.inputs.attached.paired import Paired
 from ogive.inputs.depth import PICTURES, Depth
-from ogive.inputs.masks import masks_for
+from ogive.inputs.slabs import span_of, with_companions, within
 from ogive.inputs.source import (
     Chunking,
     Piece,
@@ -32,11 +34,11 @@ from ogive.inputs.source import (
 )
 from ogive.inputs.spec import InputSpec
 from ogive.kernels import scan
-from ogive.kernels.coding import held
 from ogive.sources import dataset
 from ogive.sources.faults import note_skipped
+from ogive.sources.options import Options
 from ogive.sources.rejoining import Rejoined
-from ogive.sources.sample import Part, Sample, Slab
+from ogive.sources.sample import Part, Sample, Slab, slabs_of
 
 _PIECE_BYTES = 1 << 18
 OPENING_BYTES = 1 << 13
@@ -49,8 +51,14 @@ def accepts(data: object) -> bool:
     return isinstance(first, str | os.PathLike) or isinstance(data, dataset.Dataset)
 
 
+def listed(paths: Any, spec: InputSpec) -> dataset.Dataset:
+    """List files as `ogive.open` does by default, without the columns that the call names."""
+    return dataset.listed(paths, options=Options(unmeasured=forms.column_names(spec)))
+
+
 def open(data: Any, spec: InputSpec) -> Source:
-    data = data if isinstance(data, dataset.Dataset) else dataset.open(data)
+    if not isinstance(data, dataset.Dataset):
+        data = dataset.alike(listed(data, spec))
     if spec.client is None:
         return Files(data, spec)
     from ogive.inputs.dask.files import ClusterFiles
@@ -70,8 +78,7 @@ class ReadState:
 
 
 def first_slab(sample: Sample, limit: int) -> Slab:
-    slabs = (slab for part in sample.parts(limit) for slab in part.read())
-    return next(slabs, None) or sample.load()
+    return next(slabs_of(sample, limit), None) or sample.load()
 
 
 def band_names(image: Any) -> list[str]:
@@ -91,8 +98,16 @@ class Files(Source):
                 f"axis needs one array, but the files hold {len(data)}; "
                 "per names the axes of each that are kept"
             )
-        self._catalog = catalog = dataset.catalog_of(data)
-        self._masks, self._nodata = masks_for(spec.where, data.names), spec.nodata
+        catalog = dataset.catalog_of(data)
+        samples, self._arrays, self.group_names = forms.attach(
+            catalog, spec, axes.layout or data.layout
+        )
+        self._catalog = catalog = replace(catalog, samples=samples)
+        self.weighted, self.grouped = spec.weights is not None, spec.by is not None
+        self.equal_samples, self._nodata = spec.equal_samples, spec.nodata
+        self._bare = spec.where is None and not spec.weighs_or_groups
+        self._numbers: Sequence[int] = range(len(samples))
+        """The number of each sample among all of the data."""
         self._limit = block_bytes(spec.memory) // 2
         """The most bytes in one read."""
         self._memory = spec.memory
@@ -124,6 +139,9 @@ class Files(Source):
             if not catalog.unit and catalog.kind not in PICTURES:
                 self._admit(Depth(sample.dtype, None, sample.name))
         self._adapt()
+        if isinstance(first, Paired) and spec.client is None:
+            largest = max(samples, key=attrgetter("nbytes"))
+            self.thread_bytes = cast(Paired, largest).most_held()
 
     def _probe(self) -> tuple[Sample, Slab]:
         """Return the first readable sample and its first slab."""
@@ -195,6 +213,7 @@ class Files(Source):
             return None
         readable = (x for x in self.samples if x.path not in self._read_state.failed)
         first: Any = next(readable, None)
+        first = first.sample if isinstance(first, Paired) else first
         bands = self._band_names(first) if first and first.named_tiff() else []
         if not any(bands) or len(bands) != self._all_slices[0]:
             return None
@@ -216,9 +235,38 @@ class Files(Source):
     def rejoined(self) -> Self:
         other, slices = super().rejoined(), math.prod(self.shape)
         other._limit = max(self._limit, slices * observations_at_once(slices) * self.dtype.itemsize)
-        samples = tuple(Rejoined(x, self._axes, self._nodata, self._memory) for x in self.samples)
-        other._catalog = replace(self._catalog, samples=samples)
-        other.thread_bytes = max(sample.most_held(other._limit) for sample in samples)
+        tables = self._catalog.tables
+        if tables and tables[0].extras and self._axes.kept(self.first_shape, self._first)[0]:
+            raise ArgumentError(
+                argument("cov") + " between rows cannot take a mask, weights or labels from a "
+                "column; keep only the columns, with " + argument("per", "C")
+            )
+        samples, most_held = [], 0
+        for sample in self.samples:
+            own = sample.sample if isinstance(sample, Paired) else sample
+            joined = Rejoined(own, self._axes, self._nodata, self._memory)
+            samples.append(sample.around(joined) if isinstance(sample, Paired) else joined)
+            most_held = max(most_held, joined.most_held(other._limit))
+        other._catalog = replace(self._catalog, samples=tuple(samples))
+        other.thread_bytes = self.thread_bytes + most_held
+        return other
+
+    def labels_only(self) -> Self:
+        """Read only the columns or files that hold the labels.
+
+        If broken files are skipped, the data must be read too, as their labels do not count.
+        """
+        samples = None if self._catalog.skip else forms.labels_alone(self.samples, self._arrays)
+        if samples is None:
+            return self
+        other = copy.copy(self)
+        other._catalog = replace(self._catalog, samples=samples, kind="array", unit=False)
+        other._axes, other._arrays, other._decoded = Axes(), [NO_COMPANIONS], {}
+        other.shape = other._all_slices = other._box = ()
+        other.unit = other.weighted = other.equal_samples = False
+        other.thread_bytes, other.on_block = 0, None
+        other._read_state = ReadState(Depth(dtypes.UINT8, None, self._first))
+        other._adapt()
         return other
 
     def pieces(self, chunking: Chunking) -> Iterator[Piece]:
@@ -247,8 +295,7 @@ class Files(Source):
                 for slab in part.read():
                     if self._catalog.skip:
                         self._read_state.counted.add(sample.path)
-                    mask = self._masks[index % len(self._masks)]
-                    cut = self._blocks(slab, mask, sample.name, limit)
+                    cut = self._blocks(slab, index, sample.name, limit)
                     yield from self.on_block(index, slab, self._box, cut) if self.on_block else cut
                     del slab
             except BadFileError as error:
@@ -260,8 +307,8 @@ class Files(Source):
             raise unlike_shapes(name, kept_shape(shape, kept), self._first, self._all_slices)
         return kept
 
-    def _blocks(self, slab: Slab, mask: Array | None, name: str, limit: int) -> Iterator[Block]:
-        if mask is None and (block := self._as_it_is(slab, name, limit)):
+    def _blocks(self, slab: Slab, index: int, name: str, limit: int) -> Iterator[Block]:
+        if self._bare and (block := self._as_it_is(slab, name, limit)):
             yield block
             return
         factors = 1, 1
@@ -269,7 +316,7 @@ class Files(Source):
             if self._admit(Depth(slab.dtype, slab.full_scale, name))[:2] != self._depth[:2]:
                 raise Restart
             factors = self._depth.factors(slab.full_scale) if self.unit else factors
-        for span in self._spans(slab, mask, name):
+        for span in self._spans(slab, index, name):
             if self.together:
                 yield from observations.blocks_of(simplified(span), limit, self.dtype, *factors)
                 continue
@@ -288,6 +335,7 @@ class Files(Source):
             and slab.full_scale == self._depth.full_scale
             and slab.nodata is self._nodata is None
             and slab.hidden is None
+            and slab.companions is NO_COMPANIONS
             and values.shape[-1:] == slab.shape[-1:]
             and 0 < values.size <= limit
             and values.flags.c_contiguous
@@ -298,42 +346,15 @@ class Files(Source):
             return Block(values=channels.swapaxes(1, 2), dtype=slab.dtype)
         return None
 
-    def _spans(self, slab: Slab, mask: Array | None, name: str) -> Iterator[Span]:
-        """Yield the parts of a slab that lie in this crop, each with consecutive slices."""
-        values, kept = slab.values, self._kept(slab.shape, name)
-        if not values.size:
-            return
-        if mask is not None:
-            box = [slice(at, at + n) for at, n in zip(slab.origin, values.shape, strict=True)]
-            mask = np.asarray(broadcast(mask, slab.shape, name)[tuple(box)])
-        nodata = None if slab.nodata is None else held(slab.nodata, slab.dtype)
-        asked = None if self._nodata is None else held(self._nodata, slab.dtype)
-        hidden = slab.hidden
-        if nodata is None:
-            nodata = asked
-        elif asked is not None:  # Kernels take one nodata value, so the call's own becomes a mask.
-            plain = dtypes.to_numpy(values, slab.dtype)
-            equal = np.isnan(plain) if math.isnan(asked) else plain == asked
-            hidden = np.asarray(equal if hidden is None else equal | hidden)
-        span = Span(values, mask, hidden, kept, slab.dtype, 0, nodata)
-        if kept_shape(values.shape, kept) == self.shape == self._all_slices:
-            yield span
-            return
-        # Where the slab and the crop overlap, along each kept axis, counted from the crop's start.
-        corners = kept_shape(slab.origin, kept)
-        shifts = [corner - part.start for corner, part in zip(corners, self._box, strict=True)]
-        overlap = [
-            range(max(shift, 0), min(shift + size, room))
-            for shift, size, room in zip(shifts, span.sizes(True), self.shape, strict=True)
-        ]
-        if not all(overlap):
-            return
-        # Slices are consecutive from the last axis that the overlap does not fill.
-        last = max([0, *(i for i, some in enumerate(overlap) if len(some) < self.shape[i])])
-        for lead in np.ndindex(*map(len, overlap[:last])):
-            ranges = [some[i : i + 1] for i, some in zip(lead, overlap, strict=False)] + overlap[
-                last:
-            ]
-            box = [slice(r.start - by, r.stop - by) for r, by in zip(ranges, shifts, strict=True)]
-            first = int(np.ravel_multi_index([r.start for r in ranges], self.shape))
-            yield span.crop(tuple(box), first)
+    def _spans(self, slab: Slab, index: int, name: str) -> Iterable[Span]:
+        """Return the parts of a slab that lie in this crop, each with consecutive slices."""
+        kept = self._kept(slab.shape, name)
+        if not slab.values.size:
+            return ()
+        arrays = self._arrays[index % len(self._arrays)]
+        span = with_companions(span_of(slab, kept, self._nodata), slab, arrays, self._axes, name)
+        if self.equal_samples:
+            span = span._replace(sample=self._numbers[index])
+        if kept_shape(slab.values.shape, kept) == self.shape == self._all_slices:
+            return (span,)
+        return within(span, slab.origin, self._box)

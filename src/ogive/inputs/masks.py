@@ -8,7 +8,7 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.adopt import locate
 from ogive.core.dtypes import Array
-from ogive.core.errors import ArgumentError, DTypeError
+from ogive.core.errors import ArgumentError, ArgumentTypeError, DTypeError
 from ogive.inputs.libraries import library_of
 
 
@@ -39,6 +39,11 @@ def lists_masks(where: Any) -> bool:
 def mask_of(where: Any) -> Array | None:
     if where is None:
         return None
+    if callable(where):
+        raise ArgumentTypeError(
+            "where is a function, but it takes the mask itself; compute that, as in where=(x > 0), "
+            "or leave one value out with nodata"
+        )
     if type(where) is not np.ndarray and library_of(where):
         from ogive.inputs.labelled.unwrap import load, unwrap
 

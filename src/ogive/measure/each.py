@@ -10,13 +10,14 @@ from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError, Da
 from ogive.core.pool import default_threads, share
 from ogive.core.progress import Progress
 from ogive.inputs import files
+from ogive.inputs.attached import forms
+from ogive.inputs.companions import lists_arrays
 from ogive.inputs.libraries import library_of
-from ogive.inputs.masks import lists_masks, masks_for
+from ogive.inputs.masks import lists_masks
 from ogive.inputs.spec import InputSpec
 from ogive.sources.catalog import Catalog
-from ogive.sources.dataset import Dataset, catalog_of, listed
+from ogive.sources.dataset import Dataset, catalog_of
 from ogive.sources.faults import note_skipped
-from ogive.sources.options import Options as ReadOptions
 from ogive.sources.sample import Sample
 from ogive.stats.request import Options, Request
 from ogive.stats.result import Stats
@@ -46,31 +47,23 @@ def summarize_each(
     if library_of(data) in ("pandas", "polars", "arrow") and hasattr(data, "columns"):
         _check_columns(request)
         stats = summarize(data, spec.replace(per="C" if spec.per is None else spec.per), {})
-        if stats.labels is None or stats.count.ndim != 1:
+        if stats.labels is None or stats.count.ndim != 1 + (stats.groups is not None):
             raise ArgumentError("each=True measures a frame's columns; leave per and keepdims out")
         return {label: slice_of(stats, (i,)) for i, label in enumerate(stats.labels)}
     if not files.accepts(data):
         entries = _entries(data)
-        masks = masks_for(spec.where, list(entries))
         if isinstance(data, Batch):
             spec = spec.replace(layout=spec.layout or data.layout or None)
-        return {
-            key: summarize(entry, spec.replace(where=masks[i % len(masks)]), {})
-            for i, (key, entry) in enumerate(entries.items())
-        }
-    if not isinstance(data, Dataset):
-        options = ReadOptions.checked("rgb", "auto", None, False)
-        data = listed(data, None, None, None, options, False, "raise")
-    catalog = catalog_of(data)
+        pairs = zip(entries.items(), forms.specs_of_entries(spec, list(entries)), strict=True)
+        return {key: summarize(entry, own, {}) for (key, entry), own in pairs}
+    catalog = catalog_of(data if isinstance(data, Dataset) else files.listed(data, spec))
     if catalog.tables:
         results, _ = _of_tables(catalog, spec, request, summarize)
     else:
-        masks = masks_for(spec.where, data.names)
-        numbers = {sample: i % len(masks) for i, sample in enumerate(catalog.samples)}
+        specs = forms.specs_of_samples(catalog, spec)
 
         def measure(one: Catalog, changes: Options) -> Stats:
-            mask = masks[numbers[one.samples[0]]]
-            return summarize(Dataset(one), spec.replace(where=mask), changes)
+            return summarize(Dataset(one), specs[one.samples[0]], changes)
 
         results, _ = each_sample(catalog, request, spec.client is not None, measure)
     return {samples[0].name: stats for samples, stats in results}
@@ -99,10 +92,14 @@ def _of_tables(
     summarize: Callable[[Any, InputSpec, Options], Stats],
 ) -> Results:
     _check_columns(request)
-    if isinstance(spec.where, dict) or lists_masks(spec.where):
+    listing = {"weights": lists_arrays(spec.weights), "by": lists_arrays(spec.by)}
+    listing["where"] = isinstance(spec.where, dict) or lists_masks(spec.where)
+    for keyword in filter(listing.get, listing):
         raise ArgumentError(
-            "each=True measures a table's columns, so where must be one mask of shape (rows, 1)"
+            f"each=True measures a table's columns, so {keyword} must be the name of a column, "
+            "or one array of shape (rows, 1)"
         )
+    catalog = without_named_columns(catalog, spec)
     plain = not any(column.shape for table in catalog.tables for column in table.columns)
     by_channel = spec.per in ("C", 1, -1) or (plain and spec.per is spec.axis is None)
     together = by_channel and not request.keepdims
@@ -112,6 +109,14 @@ def _of_tables(
         return summarize(Dataset(some), spec.replace(per=per), {})
 
     return each_column(catalog, together, measure)
+
+
+def without_named_columns(catalog: Catalog, spec: InputSpec) -> Catalog:
+    """Leave the columns that hold a mask, weights or labels out of those that get a result."""
+    from ogive.sources.tables.choice import without
+
+    names = forms.column_names(spec)
+    return replace(catalog, samples=tuple(without(catalog.tables, names))) if names else catalog
 
 
 def each_sample(

@@ -189,12 +189,12 @@ def open(
 
 def listed(
     paths: PathLike | Iterable[PathLike],
-    kind: str | None,
-    select: Globs,
-    exclude: Globs,
-    options: Options,
-    unit: bool,
-    on_error: str,
+    kind: str | None = None,
+    select: Globs = None,
+    exclude: Globs = None,
+    options: Options | None = None,
+    unit: bool = False,
+    on_error: str = "raise",
 ) -> Dataset:
     """Do what `open` does, without checking that recordings or tables can be pooled.
 
@@ -209,7 +209,7 @@ def listed(
         kind=kind,
         select=as_globs("select", select),
         exclude=as_globs("exclude", exclude),
-        options=options,
+        options=options or Options(),
         unit=unit,
         skip=on_error == "skip",
     )

@@ -20,7 +20,7 @@ from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DataError
 from ogive.core.messages import argument
 from ogive.kernels.coding import held
-from ogive.sources.sample import MOST_SLABS, Part, RandomAccess, Sample, Slab
+from ogive.sources.sample import MOST_SLABS, Part, RandomAccess, Sample, Slab, slabs_of
 
 
 @dataclass
@@ -44,7 +44,9 @@ class Rejoined(Sample):
 
     def parts(self, limit: int) -> Iterable[Part]:
         if (parts := self._sample.parts_across(limit, self._axes)) is None:
-            return [Part(self.nbytes, partial(self._joined, partial(self._all_slabs, limit)))]
+            return [
+                Part(self.nbytes, partial(self._joined, partial(slabs_of, self._sample, limit)))
+            ]
         return (Part(part.nbytes, partial(self._joined, part.read)) for part in parts)
 
     @property
@@ -72,9 +74,6 @@ class Rejoined(Sample):
         if size <= usual or self._sample.parts_across(limit, self._axes) is not None:
             return usual
         return min(size, self._room)
-
-    def _all_slabs(self, limit: int) -> Iterator[Slab]:
-        return (slab for part in self._sample.parts(limit) for slab in part.read())
 
     def _joined(self, read: Callable[[], Iterator[Slab]]) -> Iterator[Slab]:
         """Yield the slabs of `read`, after joining those that have the same observations."""

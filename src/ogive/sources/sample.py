@@ -10,10 +10,12 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
+import numpy as np
+
 from ogive.core.axes import Axes
 from ogive.core.boxes import Box
-from ogive.core.companions import NO_COMPANIONS, Companions
-from ogive.core.dtypes import Array, DType
+from ogive.core.companions import NO_COMPANIONS, Companions, Labels, unbroadcast
+from ogive.core.dtypes import UINT8, Array, DType
 
 MOST_SLABS = 8
 """How many times the usual size a slab may be, if that saves decoding a chunk more than once."""
@@ -38,6 +40,15 @@ class Slab:
     """Booleans shaped like `values`, with any strides: True where a value is missing."""
     companions: Companions = NO_COMPANIONS
     """The mask, weights and labels that were read with it, which broadcast against `values`."""
+
+    @classmethod
+    def of_labels(cls, labels: Labels | None) -> "Slab":
+        """Return a slab that only serves to find the groups. Its values are zeros."""
+        assert labels is not None
+        codes = unbroadcast(labels.codes).ravel("K")
+        companions = Companions(labels=labels._replace(codes=codes))
+        zeros = np.broadcast_to(np.uint8(0), codes.shape)
+        return cls(zeros, UINT8, codes.shape, (0,), companions=companions)
 
 
 @dataclass(frozen=True)
@@ -121,3 +132,16 @@ class Sample(ABC):
     def random_access(self) -> AbstractContextManager[RandomAccess | None]:
         """Open it for reading boxes. This gives None if only `parts` can read it."""
         return nullcontext()
+
+    def as_stored(self) -> "Sample":
+        """Return it as a mask, weights or labels are read, whose numbers are not colours."""
+        return self
+
+    def labels_alone(self) -> "Sample | None":
+        """If its slabs have labels, return a sample that reads only those, for `Slab.of_labels`."""
+        return None
+
+
+def slabs_of(sample: Sample, limit: int) -> Iterator[Slab]:
+    """Read all the parts of a sample, one after the other."""
+    return (slab for part in sample.parts(limit) for slab in part.read())

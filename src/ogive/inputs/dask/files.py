@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from ogive.core.boxes import Box, boxes
+from ogive.core.companions import NO_COMPANIONS
 from ogive.core.errors import BadFileError
 from ogive.inputs.dask import clients
 from ogive.inputs.dask.source import DaskSource, Partition, compressed, decompressed
@@ -65,7 +66,9 @@ def _divided(samples: Sequence[Sample]) -> Iterator[list[tuple[int, Sample]]]:
 
 def _described(sample: Sample, limit: int) -> Slab | BadFileError:
     try:
-        return replace(first_slab(sample, limit), values=np.empty(0), hidden=None)
+        return replace(
+            first_slab(sample, limit), values=np.empty(0), hidden=None, companions=NO_COMPANIONS
+        )
     except BadFileError as error:
         return type(error)(error.path, error.reason)
 
@@ -89,19 +92,25 @@ class ClusterFiles(Files, DaskSource):
 
     @cached_property
     def _runs(self) -> list[tuple[int, bytes]]:
-        """For each partition, its size and a pickle of its samples, masks and shared files."""
+        """For each partition, its size and a pickle of its samples and what goes with them."""
         runs = list(_divided(self._catalog.samples))
         readers = Counter(path for run in runs for path in {sample.path for _, sample in run})
         packed = []
         for run in runs:
-            samples = tuple(sample for _, sample in run)
-            masks = [self._masks[index] for index, _ in run] if len(self._masks) > 1 else None
+            numbers, samples = zip(*run, strict=True)
+            arrays = [self._arrays[i] for i in numbers] if len(self._arrays) > 1 else None
             shared = {sample.path for sample in samples if readers[sample.path] > 1}
-            packed.append((sum(x.nbytes for x in samples), compressed((samples, masks, shared))))
+            pickled = compressed((samples, numbers, arrays, shared))
+            packed.append((sum(x.nbytes for x in samples), pickled))
         return packed
 
     def rejoined(self) -> Self:
         other = super().rejoined()
+        vars(other).pop("_runs", None)
+        return other
+
+    def labels_only(self) -> Self:
+        other = super().labels_only()
         vars(other).pop("_runs", None)
         return other
 
@@ -112,10 +121,10 @@ class ClusterFiles(Files, DaskSource):
 
     def partitions(self, box: Box) -> list[Partition]:
         state = copy.copy(vars(self.crop(box)))
-        for name in "client", "_runs", "_read_state":
+        for name in "client", "_runs", "_read_state", "groups":
             state.pop(name, None)
         state["_catalog"] = replace(self._catalog, samples=(), skipped=())
-        state["_masks"] = self._masks[:1]
+        state["_arrays"] = self._arrays if len(self._arrays) == 1 else []
         opener = partial(FilePartition, compressed((state, self.skipped, self._only_pass)))
         return [Partition(nbytes, partial(opener, run)) for nbytes, run in self._runs]
 
@@ -133,9 +142,12 @@ class FilePartition(Files):
 
     def __init__(self, common: bytes, run: bytes) -> None:
         state, skipped, only_pass = decompressed(common)
-        samples, masks, shared = decompressed(run)
         vars(self).update(state)
-        self._catalog, self._masks = replace(self._catalog, samples=samples), masks or self._masks
+        samples, self._numbers, arrays, shared = decompressed(run)
+        self._catalog, self._arrays = (
+            replace(self._catalog, samples=samples),
+            arrays or self._arrays,
+        )
         # Other tasks may have counted some of these files, so if one breaks, the pass restarts.
         counted = shared if only_pass else {sample.path for sample in samples}
         self._read_state = ReadState(self._depth, dict.fromkeys(skipped), counted - set(skipped))

@@ -87,9 +87,8 @@ class Picture:
         """Return a mask or labels that may have been saved in colour. Clear pixels are missing."""
         count = 1 if self.model == "gray" else 3
         first, *others = (self.values[..., i : i + 1] for i in range(self.values.shape[2]))
-        if self.model not in ("gray", "rgb") or any(
-            (x != first).any() for x in others[: count - 1]
-        ):
+        differ = any((channel != first).any() for channel in others[: count - 1])
+        if differ or self.model not in ("gray", "rgb"):
             raise FormatError(
                 "it holds colours, where a mask, weights or labels need one number for each "
                 "pixel; save it as a grey image, or with a palette whose indices are the labels"

@@ -74,7 +74,6 @@ class ImageSample(Sample):
                 yield opened
 
     def as_stored(self) -> "ImageSample":
-        """Return the image as a mask, weights or labels, whose numbers are not colours."""
         return ImageSample(self.name, self.path, self.nbytes, replace(self.options, color=INDEX))
 
     def _read(self, limit: int, all_bands: bool, share: int, shares: int) -> Iterator[Slab]:

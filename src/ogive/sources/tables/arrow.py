@@ -31,6 +31,10 @@ def is_list(kind: Any) -> bool:
     return isinstance(kind, _LISTS)
 
 
+def is_text(kind: Any) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
 def plain(array: Any) -> Any:
     """Return the array beneath an extension or a dictionary."""
     if isinstance(array, pa.ExtensionArray):

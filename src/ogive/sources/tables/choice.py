@@ -1,7 +1,7 @@
 """Choosing the tables and columns to read, and aligning the columns of several files."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from ogive.sources.faults import UnmeasurableError, counted, note, reading, some
 from ogive.sources.formats import File
 from ogive.sources.options import Options
 from ogive.sources.selection import matches_nothing, matching
+from ogive.sources.tables.date_parts import column_and_part
 from ogive.sources.tables.table import Column, Table
 
 
@@ -48,6 +49,10 @@ def listed(
             if isinstance(table, BadFileError):
                 raise table
             columns = [x for x in table.columns if x.name in chosen] if names else table.columns
+            if options.unmeasured:
+                columns = _measured(table, before := columns, options.unmeasured)
+                if len(columns) < len(before) and all(column.non_numeric for column in columns):
+                    raise _only_unmeasured(table)
             _check(table, columns, select)
             found.append((table, columns))
         except BadFileError as error:
@@ -62,6 +67,26 @@ def listed(
             + " names some"
         )
     return [_with_columns(table, columns, bool(wanted)) for table, columns in found]
+
+
+def without(tables: Sequence[Table], names: Collection[str]) -> list[Table]:
+    """Return the tables without the columns that `where`, `weights` or `by` name."""
+    rest = [(table, _measured(table, table.columns, names)) for table in tables]
+    if not any(columns for _, columns in rest):
+        raise _only_unmeasured(tables[0])
+    return [table.with_columns(columns, _dtype(columns)) for table, columns in rest]
+
+
+def _measured(table: Table, columns: Sequence[Column], names: Collection[str]) -> list[Column]:
+    gone = {column_and_part(name, table.places)[0] for name in names}
+    return [column for column in columns if column.name not in gone]
+
+
+def _only_unmeasured(table: Table) -> DataError:
+    return DataError(
+        f"no column of {table.path} is left to measure, as a mask, weights or labels are not "
+        "measured themselves; " + argument("select") + " a column of numbers beside them"
+    )
 
 
 def _note_guesses(tables: Sequence[Table], options: Options) -> None:

@@ -7,13 +7,17 @@ notations and gives exact errors.
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from ogive.core import dtypes
+from ogive.core.companions import NO_COMPANIONS
 from ogive.core.messages import alternatives, argument
 from ogive.sources.faults import FormatError, changed, counted, damaged
 from ogive.sources.filesystem import Stream, stamp_of
@@ -91,10 +95,8 @@ class Delimited(Table):
 
     def parts(self, limit: int) -> Iterator[Part]:
         offsets, rows, _ = self._records
-        notation = Notation(self._mark, self._assumed, self._marks, self._truths)
-        remark = self._note if self._options.csv.decimal is None else None
-        converter = Converter(self, self._dialect, notation, remark)
-        most = max(1, limit // (8 * len(self.wanted)))
+        converter = self._converter(self) if self.columns else None
+        most = max(1, limit // (8 * max(1, len(self.wanted))))
         start = weighed = 0
         while start < len(offsets) - 1:
             ends = [
@@ -106,21 +108,55 @@ class Delimited(Table):
             yield Part(done - weighed, partial(self._read, range(start, stop), converter))
             start, weighed = stop, done
 
-    def _read(self, steps: range, converter: Converter) -> Iterator[Slab]:
+    def sampled_text(self, name: str) -> Any:
+        with reopened(self.fs, self.path, self.stamp) as stream:
+            return self._sample(stream).columns(np.array([self.places[name]])).array
+
+    def _converter(self, table: Table) -> Converter:
+        notation = Notation(self._mark, self._assumed, self._marks, self._truths)
+        remark = self._note if self._options.csv.decimal is None else None
+        return Converter(table, self._dialect, notation, remark)
+
+    def _read(self, steps: range, converter: Converter | None) -> Iterator[Slab]:
         row, stop = self._records.rows[[steps.start, steps.stop]].tolist()
         if row == stop:
             return
         with reopened(self.fs, self.path, self.stamp) as stream:
-            data = self._text(stream, steps)
-            values, nulls = converter.directly(data), None
+            data, companions = self._text(stream, steps), NO_COMPANIONS
+            cells = cache(partial(self._cells, data, steps))
+            if self.extras:
+                arrays = [self._extra(column, cells(), row) for column in self.extras.columns]
+                companions = self.extras.converter(self.path)(arrays)
+            if converter is None:
+                yield Slab.of_labels(companions.labels)
+                return
+            # Once the cells are split, converting them is quicker than parsing the text again.
+            values, nulls = None if self.extras else converter.directly(data), None
             if values is None or len(values) != stop - row:
-                values, nulls = converter.from_cells(self._cells(data, steps), row)
+                values, nulls = converter.from_cells(cells(), row)
+            del cells
         nodata = self.nodata
         if nulls is None and nodata is None:  # NaN stands for null, so no mask is needed.
             nodata = math.nan
         elif nulls is None:
             nulls = np.isnan(values)
-        yield Slab(values, self.dtype, self.shape, (row, self.wanted.start), nodata, None, nulls)
+        origin = row, self.wanted.start
+        yield Slab(values, self.dtype, self.shape, origin, nodata, None, nulls, companions)
+
+    def _extra(self, column: Column, cells: Cells, row: int) -> Any:
+        """Return a column as an Arrow array of text, booleans, integers or floats."""
+        if column.dtype is None:
+            own = cells.columns(np.array([self.places[column.name]]))
+            text, quote = own.stripped(self._dialect).decoded().array, self._dialect.quote
+            return pc.replace_substring(text, 2 * quote, quote) if quote else text
+        dtype = column.dtype if column.wide else dtypes.FLOAT64
+        alone = self.with_columns([column], dtype)
+        alone._crop = None
+        values, nulls = self._converter(alone).from_cells(cells, row)
+        array = pa.array(values[:, 0], mask=(np.isnan(values) if nulls is None else nulls)[:, 0])
+        with suppress(pa.ArrowInvalid):  # Where integers have gaps, pandas writes 1.0.
+            return array.cast("bool" if column.name in self._truths else "int64")
+        return array
 
     def _note(self, topic: str, remark: str) -> None:
         self._options.note_once(self.path, remark, topic)

@@ -1,5 +1,6 @@
 """Arrow columns as labels, and the parts of dates that a name such as "time.month" asks for."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -24,15 +25,18 @@ _FUNCTIONS = {
 }
 """For each part of a date, the Arrow function behind it. As in xarray, Monday is day 0."""
 _OF_BOOLEANS = Codebook(names=(False, True), missing=2)
-_TEXTS = pa.string(), pa.large_string(), pa.string_view()
+_OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)$"
 _BYTES = pa.binary(), pa.large_binary(), pa.binary_view()
 
 
-def labels_in(array: Any, what: str, part: str | None = None) -> Labels:
+def labels_in(
+    array: Any, what: str, part: str | None = None, known: dict[str, Any] | None = None
+) -> Labels:
     """Return the labels in an Arrow array or chunked array, or one of `DATE_PARTS` of them.
 
     Nulls are missing labels, and times with a zone are read on its clock. Errors call the array
-    `what`, such as "the column 'city'".
+    `what`, such as "the column 'city'". If a column is read in batches, `known` saves converting a
+    dictionary that they share again.
     """
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
@@ -60,10 +64,24 @@ def labels_in(array: Any, what: str, part: str | None = None) -> Labels:
     _check_type(arrow.stored(array.type), what)
     if not isinstance(array, pa.DictionaryArray):
         array = array.dictionary_encode()
-    codebook, indices = Codebook(names=_names(array.dictionary, what)), array.indices
-    if indices.null_count:
-        indices, codebook = indices.cast(pa.int32()).fill_null(-1), codebook.replace(missing=-1)
-    return Labels(arrow.values_of(indices), codebook)
+    known, indices = {} if known is None else known, array.indices
+    if what not in known or not array.dictionary.equals(known[what][0]):
+        known[what] = array.dictionary, Codebook(names=_names(array.dictionary, what), missing=-1)
+    if indices.null_count or pa.types.is_unsigned_integer(indices.type):
+        indices = indices.cast(pa.int32()).fill_null(-1)
+    return Labels(arrow.values_of(indices), known[what][1])
+
+
+def as_dates(text: Any) -> Any | None:
+    """Parse ISO dates or times, or return None. An offset from UTC is left out."""
+    text = arrow.plain(text).cast(pa.large_string())
+    for kind in pa.date32(), pa.timestamp("us"), pa.timestamp("ns"):
+        with suppress(pa.ArrowInvalid):
+            text.drop_null()[:1].cast(kind)  # A cast that fails is slow.
+            return text.cast(kind)
+    if pc.match_substring_regex(text, _OFFSET).true_count:
+        return as_dates(pc.replace_substring_regex(text, _OFFSET, r"\1"))
+    return None
 
 
 def _check_type(kind: Any, what: str) -> None:
@@ -77,7 +95,7 @@ def _is_date(kind: Any) -> bool:
 
 
 def _is_text(kind: Any) -> bool:
-    return kind in _TEXTS or kind in _BYTES
+    return arrow.is_text(kind) or kind in _BYTES
 
 
 def _unusable(what: str, kind: object, numbers: bool = False) -> DTypeError:

@@ -1,8 +1,8 @@
 """Parquet files, read a few row groups and columns at a time."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache, partial
 from itertools import accumulate
 from typing import Any
@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ogive.core.axes import Axes
+from ogive.core.companions import NO_COMPANIONS, Companions
 from ogive.core.errors import OgiveError
 from ogive.sources.faults import damaged, not_a, truncated, unsupported
 from ogive.sources.filesystem import FileSystem, Stamp, stamp_of
@@ -19,7 +20,7 @@ from ogive.sources.options import Options
 from ogive.sources.raw import reopened
 from ogive.sources.sample import Part, Slab
 from ogive.sources.tables.parquet_columns import described, leaves_of
-from ogive.sources.tables.table import Table
+from ogive.sources.tables.table import Column, Table
 
 _MAGIC = b"PAR1"
 _BUFFER = 1 << 16
@@ -27,6 +28,8 @@ _SHORT = 1 << 13
 """Row groups of fewer rows are read several at a time."""
 _MOST_COLUMNS = 1 << 9
 """Arrow holds some kilobytes for each column that it is reading, however short."""
+_BESIDE_EXTRAS = 16
+"""Each run of columns decodes the extras again, so it has at least this many channels."""
 _ENCRYPTED = "encrypted columns", "write a plain copy with pyarrow"
 _REWRITE = "upgrade pyarrow, or write the file again with its writer's default settings"
 _UNSUPPORTED = {
@@ -80,12 +83,16 @@ class Parquet(Table):
 
     def parts(self, limit: int) -> Iterator[Part]:
         """Divide the file by row groups and columns, so that threads can share a single group."""
+        if not self.columns:
+            yield from self._by_groups(partial(self._read_labels, limit=limit))
+            return
         done = weighed = 0
         # Opening a reader takes longer with every column of the file.
         at_once = max(1 + min(self._leaves[-1] // 100, 15), len(self.columns) // _MOST_COLUMNS // 4)
         for groups in self._runs_of_groups():
             rows = self._starts[groups.stop] - self._starts[groups.start]
-            runs = list(self._runs_of_columns(limit // (rows * self.dtype.itemsize)))
+            room = limit // (rows * self.dtype.itemsize)
+            runs = list(self._runs_of_columns(max(room, _BESIDE_EXTRAS) if self.extras else room))
             for first in range(0, len(runs), at_once):
                 some = runs[first : first + at_once]
                 done += rows * (self.edges[some[-1].stop] - self.edges[some[0].start])
@@ -97,12 +104,13 @@ class Parquet(Table):
         """Divide the file by row groups alone."""
         if axes.kept(self.shape, self.name)[0]:
             return None
-        parts, columns = [], [range(len(self.columns))]
+        return self._by_groups(partial(self._read, runs=[range(len(self.columns))], limit=limit))
+
+    def _by_groups(self, read: Callable[[range], Iterator[Slab]]) -> Iterator[Part]:
         for groups in self._runs_of_groups():
             ends = self._starts[groups.start], self._starts[groups.stop]
             start, stop = (self.nbytes * row // self.rows for row in ends)
-            parts.append(Part(stop - start, partial(self._read, groups, columns, limit)))
-        return parts
+            yield Part(stop - start, partial(read, groups))
 
     def _runs_of_groups(self) -> Iterator[range]:
         """Yield runs of row groups, joining short ones so that each run is worth a read."""
@@ -130,20 +138,46 @@ class Parquet(Table):
             return
         widest = max(self.edges[run.stop] - self.edges[run.start] for run in runs)
         short = (stop - start) * widest * self.dtype.itemsize <= 2 * limit
-        with _opened(self.fs, self.path, self.stamp, 0 if short else _BUFFER) as reader:
+        with self._reader(0 if short else _BUFFER) as reader:
             for run in runs:
-                leaves = [self._leaves[self.places[self.columns[i].name]] for i in run]
                 each = (self.edges[run.stop] - self.edges[run.start]) * self.dtype.itemsize
-                row, rows = start, max(1, limit // each)
-                for batch in reader.iter_batches(rows, groups, leaves, use_threads=False):
-                    if (row := row + len(batch)) <= stop:
-                        yield from self.slabs(batch.columns, row - len(batch), run.start)
-                if row != stop:
-                    raise damaged("its rows are not as many as its footer says")
+                for row, arrays, companions in self._batches(reader, groups, run, limit // each):
+                    yield from self.slabs(arrays, row, run.start, companions)
+
+    def _read_labels(self, groups: range, limit: int) -> Iterator[Slab]:
+        with self._reader(_BUFFER) as reader:
+            for _, _, companions in self._batches(reader, groups, range(0), limit // 8):
+                yield Slab.of_labels(companions.labels)
+
+    def _reader(self, buffer: int) -> AbstractContextManager[Any]:
+        """Text among the extras keeps the dictionary with which the file has encoded it."""
+        extras = [self.described(x.name) for x in self.extras.columns] if self.extras else []
+        texts = self._leaves_of([column for column in extras if column.non_numeric == "text"])
+        return _opened(self.fs, self.path, self.stamp, buffer, texts)
+
+    def _leaves_of(self, columns: Sequence[Column]) -> list[int]:
+        return [self._leaves[self.places[column.name]] for column in columns]
+
+    def _batches(
+        self, reader: Any, groups: range, run: range, rows: int
+    ) -> Iterator[tuple[int, list[Any], Companions]]:
+        """Yield the first row of each batch, its arrays for a run of columns, and its extras."""
+        row, stop = self._starts[groups.start], self._starts[groups.stop]
+        extras = self.extras.columns if self.extras else ()
+        convert = self.extras.converter(self.path) if self.extras else lambda _: NO_COMPANIONS
+        leaves = self._leaves_of([*self.columns[run.start : run.stop], *extras])
+        for batch in reader.iter_batches(max(1, rows), groups, leaves, use_threads=False):
+            if len(batch) and (row := row + len(batch)) <= stop:
+                arrays = batch.columns
+                yield row - len(batch), arrays[: len(run)], convert(arrays[len(run) :])
+        if row != stop:
+            raise damaged("its rows are not as many as its footer says")
 
 
 @contextmanager
-def _opened(fs: FileSystem, path: str, stamp: Stamp, buffer: int = _BUFFER) -> Iterator[Any]:
+def _opened(
+    fs: FileSystem, path: str, stamp: Stamp, buffer: int = _BUFFER, dictionaries: Sequence[int] = ()
+) -> Iterator[Any]:
     """Open a reader that takes columns by number, since names may repeat or contain dots.
 
     With a `buffer` of 0 it reads each column chunk whole, which is faster but takes more memory.
@@ -153,6 +187,7 @@ def _opened(fs: FileSystem, path: str, stamp: Stamp, buffer: int = _BUFFER) -> I
         reader.open(
             stream,
             metadata=_footer(fs, path, stamp),
+            read_dictionary=dictionaries or None,
             buffer_size=buffer,
             pre_buffer=False,
             page_checksum_verification=True,

@@ -17,7 +17,6 @@ from ogive.sources.tables.table import Column, unique
 _INT64 = dtypes.named("int64")
 _VALUES_AT_ONCE, _LISTS_AT_ONCE = 1 << 16, 1 << 10
 _DATES = "dates or times"
-_TEXTS = pa.string(), pa.large_string(), pa.string_view()
 _PERIOD = "pandas.period"
 """An extension type that stores dates as integers."""
 
@@ -138,4 +137,4 @@ def _extension(field: Any) -> str:
 def _content(kind: Any) -> str:
     if pa.types.is_temporal(kind):
         return _DATES
-    return "text" if kind in _TEXTS else "records" if kind.num_fields else "bytes"
+    return "text" if arrow.is_text(kind) else "records" if kind.num_fields else "bytes"

@@ -3,16 +3,17 @@
 import copy
 import math
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
 from operator import attrgetter
 from types import MappingProxyType
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from ogive.core import dtypes
+from ogive.core.companions import NO_COMPANIONS, Companions
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DataError
 from ogive.core.messages import argument
@@ -69,6 +70,19 @@ class Column:
         return [f"[{','.join(map(str, at))}]" for at in np.ndindex(self.shape)]
 
 
+class Extras(Protocol):
+    """Columns that are read beside those that are measured, as the companions of each row."""
+
+    @property
+    def columns(self) -> Sequence[Column]: ...
+
+    def converter(self, path: str) -> Callable[[Sequence[Any]], Companions]:
+        """Return a function for one thread, which takes an Arrow array for each column."""
+
+    def of_labels(self) -> "Extras":
+        """Return only those that hold labels, if any."""
+
+
 class Table(Sample):
     """One table file. A reader lists all its columns, and `with_columns` picks those to read."""
 
@@ -82,14 +96,16 @@ class Table(Sample):
     guesses: Mapping[str, str] = MappingProxyType({})
     """A note on each topic on which its reader had to guess."""
     fs: FileSystem = LOCAL  # The default serves pickles that have none.
+    extras: Extras | None = None
     _crop: range | None = None
+    _every_column: Sequence[Column] = ()
 
     def __init__(
         self, file: File, stamp: Stamp, rows: int, columns: Sequence[Column], options: Options
     ) -> None:
         self.name, self.path, self.nbytes, self.stamp = file.name, file.path, file.size, stamp
         self.rows, self.columns, self.nodata = rows, tuple(columns), options.nodata
-        self.fs = options.fs
+        self.fs, self._every_column = options.fs, self.columns
         self.places = {column.name: place for place, column in enumerate(columns)}
         """Where each column lies in the file."""
 
@@ -101,6 +117,27 @@ class Table(Sample):
             other.edges = [0, *accumulate(column.width for column in columns)]
         other.shape = self.rows, other.edges[-1]
         return other
+
+    def described(self, name: str) -> Column:
+        """Return any column of the file, whether it is measured or not."""
+        if not self._every_column:
+            raise DataError(f"an earlier release of ogive listed {self.path}; open it again")
+        return self._every_column[self.places[name]]
+
+    def sampled_text(self, name: str) -> Any | None:
+        """Return some cells of a column, if the format cannot tell dates from other text."""
+        return None
+
+    def with_extras(self, extras: Extras) -> Self:
+        other = copy.copy(self)
+        other.extras = extras
+        return other
+
+    def labels_alone(self) -> Self | None:
+        """The result has no columns to measure, which tells its reader to give only labels."""
+        if self.extras is None or not (extras := self.extras.of_labels()).columns:
+            return None
+        return self.with_columns((), self.dtype).with_extras(extras)
 
     def cropped(self, channels: slice) -> Self:
         """Return a copy with the same shape, whose parts may leave out all but `channels`."""
@@ -140,7 +177,13 @@ class Table(Sample):
             values[hidden] = np.nan
         return Slab(values, dtypes.of(values.dtype), self.shape, (0, 0), self.nodata, None, hidden)
 
-    def slabs(self, arrays: Sequence[Any], row: int, first: int = 0) -> Iterator[Slab]:
+    def slabs(
+        self,
+        arrays: Sequence[Any],
+        row: int,
+        first: int = 0,
+        companions: Companions = NO_COMPANIONS,
+    ) -> Iterator[Slab]:
         """Convert Arrow `arrays` to slabs. They start at the row `row` and the column `first`."""
         channel = self.edges[first]
         pairs = zip(self.columns[first : first + len(arrays)], arrays, strict=True)
@@ -155,7 +198,8 @@ class Table(Sample):
             with borrowed(0 if as_it_is else size) as memory:
                 if not as_it_is:
                     values, hidden = _joined(found, edges, memory.view(dtype.storage))
-                yield Slab(values, dtype, self.shape, (row, channel), self.nodata, None, hidden)
+                origin = row, channel
+                yield Slab(values, dtype, self.shape, origin, self.nodata, None, hidden, companions)
             channel += edges[-1]
 
     def _run_key(self, pair: tuple[Column, Any]) -> tuple[DType, str | None]:

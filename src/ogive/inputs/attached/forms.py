@@ -1,0 +1,152 @@
+"""Telling apart the forms of `where`, `weights` and `by` for files: arrays, columns or paths."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ogive.core.companions import Companions, Labels, unbroadcast
+from ogive.core.errors import ArgumentError, ArgumentTypeError, MissingFileError
+from ogive.core.messages import argument
+from ogive.inputs.attached.paired import Paired
+from ogive.inputs.attached.partner import Partner
+from ogive.inputs.companions import companions_for, listed
+from ogive.inputs.masks import listed_masks
+from ogive.inputs.spec import InputSpec
+from ogive.sources import dataset
+from ogive.sources.catalog import Catalog
+from ogive.sources.formats import format_of
+from ogive.sources.pairing import partners_of
+from ogive.sources.sample import Sample, Slab
+
+
+class Attached(NamedTuple):
+    samples: tuple[Sample, ...]
+    """They read what was given as columns or files."""
+    arrays: list[Companions]
+    """What was given as arrays, for each sample or once for all."""
+    group_names: tuple[str, ...] = ()
+
+
+def attach(catalog: Catalog, spec: InputSpec, layout: str | None) -> Attached:
+    """Return the samples of the data with their companions. `layout` is that of the samples."""
+    samples, given = catalog.samples, _given(spec)
+    group_names: tuple[str, ...] = ()
+    if catalog.tables and (named := _named_columns(spec)):
+        from ogive.inputs.attached import columns
+
+        samples, group_names = columns.attach(catalog.tables, named)
+        given |= dict.fromkeys(named)
+    if found := _partners(catalog, given):
+        partners = ([Partner(key, x, layout) for x in own] for key, own in found.items())
+        pairs = zip(samples, *partners, strict=True)
+        samples = tuple(Paired(sample, own, spec.memory) for sample, *own in pairs)
+        given |= dict.fromkeys(found)
+    names = [sample.name for sample in samples]
+    arrays = companions_for(given["where"], given["weights"], given["by"], names)
+    return Attached(samples, arrays, group_names)
+
+
+def labels_alone(
+    samples: Sequence[Sample], arrays: Sequence[Companions]
+) -> tuple[Sample, ...] | None:
+    """Return samples that have all the labels and none of the data, if there are such."""
+    if given := {id(x.labels): x.labels for x in arrays if x.labels is not None}:
+        return tuple(map(_GivenLabels, given.values()))
+    alone = tuple(filter(None, (sample.labels_alone() for sample in samples)))
+    return alone if len(alone) == len(samples) else None
+
+
+class _GivenLabels(Sample):
+    name = path = "by"
+
+    def __init__(self, labels: Labels) -> None:
+        self._labels = labels._replace(codes=unbroadcast(labels.codes))
+        self.nbytes = self._labels.codes.nbytes
+
+    def load(self) -> Slab:
+        return Slab.of_labels(self._labels)
+
+
+def specs_of_entries(spec: InputSpec, keys: Sequence[Any]) -> list[InputSpec]:
+    """Return for each entry of a collection the options with which it is measured by itself."""
+    given = {
+        "where": listed_masks(spec.where, keys),
+        "weights": listed("weights", spec.weights, keys),
+        "by": listed("by", spec.by, keys),
+    }
+    return [
+        spec.replace(**{key: own[i % len(own)] for key, own in given.items()})
+        for i in range(len(keys))
+    ]
+
+
+def specs_of_samples(catalog: Catalog, spec: InputSpec) -> dict[Sample, InputSpec]:
+    """Like `specs_of_entries`, for files other than tables. They are paired once, all together."""
+    found = _partners(catalog, _given(spec))
+    specs = specs_of_entries(
+        spec.replace(**dict.fromkeys(found)), [x.name for x in catalog.samples]
+    )
+    return {
+        sample: own.replace(**{key: dataset.Dataset(x[i]) for key, x in found.items()})
+        for i, (sample, own) in enumerate(zip(catalog.samples, specs, strict=True))
+    }
+
+
+def column_names(spec: InputSpec) -> tuple[str, ...]:
+    """Return the names that would be those of columns, if the data were tables."""
+    return tuple(name for names in _named_columns(spec).values() for name in names)
+
+
+def _given(spec: InputSpec) -> dict[str, Any]:
+    return {"where": spec.where, "weights": spec.weights, "by": spec.by}
+
+
+def _named_columns(spec: InputSpec) -> dict[str, list[str]]:
+    named = {key: [x] for key, x in _given(spec).items() if isinstance(x, str)}
+    if isinstance(by := spec.by, list | tuple) and by and all(isinstance(x, str) for x in by):
+        named["by"] = list(by)
+    return named
+
+
+def _names_files(given: Any) -> bool:
+    """A list of text is a list of paths only if it looks like one. Otherwise it has labels."""
+    if not isinstance(given, list | tuple):
+        return isinstance(given, str | os.PathLike | dataset.Dataset)
+    return bool(given) and all(
+        isinstance(x, os.PathLike) or (isinstance(x, str) and format_of(os.path.basename(x)))
+        for x in given
+    )
+
+
+def _partners(catalog: Catalog, given: Mapping[str, Any]) -> dict[str, list[Catalog]]:
+    """For each argument that names files, return each sample's partner in a catalog of its own."""
+    return {
+        keyword: list(_paired(catalog, keyword, paths))
+        for keyword, paths in given.items()
+        if _names_files(paths)
+    }
+
+
+def _paired(catalog: Catalog, keyword: str, paths: Any) -> Iterator[Catalog]:
+    if catalog.tables:
+        raise ArgumentTypeError(
+            argument(keyword) + " names files, but the data is a table; name one of its columns"
+        )
+    others = dataset.catalog_of(_opened(keyword, paths, catalog.skip))
+    if others.tables:
+        raise ArgumentError(
+            argument(keyword) + f" names the table {others.samples[0].path}, but the data is no "
+            "table; name files that have a value for each of the data's, such as images or arrays"
+        )
+    for partner in partners_of(catalog.samples, others, keyword):
+        yield replace(others, samples=(partner,), skipped=())
+
+
+def _opened(keyword: str, paths: Any, skip: bool) -> dataset.Dataset:
+    if isinstance(paths, dataset.Dataset):
+        return paths
+    try:
+        return dataset.listed(paths, on_error="skip" if skip else "raise")
+    except MissingFileError as error:
+        raise MissingFileError("in " + argument(keyword) + ", " + error._message) from None
