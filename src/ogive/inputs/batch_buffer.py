@@ -19,6 +19,7 @@ from ogive.core.devices import download
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DTypeError
 from ogive.inputs.arrays import Arrays, Entries
+from ogive.inputs.buffered_companions import BufferedCompanions
 from ogive.inputs.cached_chunks import CachedChunks
 from ogive.inputs.companions import broadcast
 from ogive.inputs.source import (
@@ -44,14 +45,18 @@ class Schema(NamedTuple):
     keepdims_shape: tuple[int, ...]
     across: bool = False
     """Whether the slices were interleaved in the first batch. The buffer has the same layout."""
+    weighted: bool = False
+    grouped: bool = False
+    """Whether the values have weights, and whether they have labels."""
 
     @classmethod
-    def of(cls, entries: Entries, axes: Axes) -> Self:
+    def of(cls, entries: Entries, companions: Sequence[Companions], axes: Axes) -> Self:
         name, (values, dtype, _) = next((x for x in entries if x[1].values.size), entries[0])
         kept = axes.kept(values.shape, name)
         shape = kept_shape(values.shape, kept)
         across = math.prod(shape) > 1 and kept[-1]
-        return cls(dtype, shape, with_ones(values.shape, kept), across).holding(entries, axes)
+        has = companions[0].weights is not None, companions[0].labels is not None
+        return cls(dtype, shape, with_ones(values.shape, kept), across, *has).holding(entries, axes)
 
     def holding(self, entries: Entries, axes: Axes) -> Self:
         """Return this schema, in a dtype that holds these arrays too. Raise if none can."""
@@ -91,10 +96,16 @@ class BatchBuffer:
         self, schema: Schema, axes: Axes, nodata: float | None, limit: int, tallies: int = 0
     ) -> None:
         """`limit` bounds the bytes in the buffer; `tallies` is the bytes that a scan allocates."""
-        self.schema, self._axes, self._nodata = schema, axes, nodata
+        self.schema, self.axes, self._nodata = schema, axes, nodata
         self.slices = math.prod(schema.shape)
         column = max(1, self.slices) * schema.dtype.itemsize
-        self.room = min(limit // column, max(max(_BUFFER_BYTES, tallies) // column, _BUFFER_LENGTH))
+        wanted = max(max(_BUFFER_BYTES, tallies) // column, _BUFFER_LENGTH)
+        column += max(1, self.slices) * (8 * schema.weighted + 4 * schema.grouped)
+        self.room = min(limit // column, wanted)
+        self._companions: BufferedCompanions | None = None
+        self.is_accompanied = schema.weighted or schema.grouped
+        if self.is_accompanied:
+            self._companions = BufferedCompanions(schema.shape, self.room, schema.across)
         self._values: Array | None = None
         self._mask: Array | None = None
         self._known: dict[tuple[int, ...], tuple[int, list[int]]] = {}
@@ -103,7 +114,7 @@ class BatchBuffer:
 
     def source(self, entries: Entries, companions: Sequence[Companions]) -> Arrays:
         """Return the source of arrays that fit the schema, without a copy."""
-        return pool(entries, companions, self._axes, self._nodata, self.schema.dtype)
+        return pool(entries, companions, self.axes, self._nodata, self.schema.dtype)
 
     def cut(
         self, entries: Entries, companions: Sequence[Companions], how: Callable[[Source], Chunking]
@@ -140,9 +151,18 @@ class BatchBuffer:
                 return 0
         return total
 
+    def shares_companions(self, entries: Entries, companions: Sequence[Companions]) -> bool:
+        """Tell whether the weights and labels are the same for all slices, by their shapes."""
+        for (name, (values, _, _)), (_, weights, labels) in zip(entries, companions, strict=True):
+            kept = self.axes.kept(values.shape, name)
+            for shape in np.shape(weights), np.shape(labels and labels.codes):
+                if any(keep and n > 1 for n, keep in zip(shape[::-1], kept[::-1], strict=False)):
+                    return False
+        return True
+
     def _learn(self, shape: tuple[int, ...], name: str) -> tuple[int, list[int]]:
         """Return the columns of an array of this shape, and the order that has kept axes first."""
-        kept = self._axes.kept(shape, name)
+        kept = self.axes.kept(shape, name)
         suits = self.slices and kept_shape(shape, kept) == self.schema.shape
         order = sorted(range(len(shape)), key=lambda axis: not kept[axis])
         if len(self._known) > 1024:
@@ -151,16 +171,18 @@ class BatchBuffer:
         return self._known[shape]
 
     def write(self, entries: Entries, companions: Sequence[Companions], at: int) -> None:
-        """Copy arrays to the columns from `at` on."""
+        """Copy arrays to the columns from `at` on. All labels must have the same codebook."""
         if self._values is None:
             self._values = self._table(self.schema.dtype.storage)
         if not at:
             self._mask = None
-        for (name, (values, _, hidden)), (mask, _, _) in zip(entries, companions, strict=True):
+        for (name, (values, _, hidden)), own in zip(entries, companions, strict=True):
             columns, order = self._known.get(values.shape) or self._learn(values.shape, name)
             part, turned = slice(at, at + columns), values.transpose(order)
             self._values[:, part].reshape(turned.shape)[...] = turned
-            at += columns
+            at, mask = at + columns, own.where
+            if self._companions:
+                self._companions.write(own, values.shape, order, part, name)
             if mask is hidden is self._mask is None:
                 continue
             if mask is not None:
@@ -185,4 +207,5 @@ class BatchBuffer:
         values = Adopted(self._values[:, :columns].reshape(shape), dtype)
         mask = None if self._mask is None else self._mask[:, :columns].reshape(shape)
         axes = Axes(tuple(range(len(shape) - 1)))
-        return Arrays([("the buffer", values)], [Companions(mask)], axes, self._nodata, dtype)
+        own = self._companions.contents(mask, columns) if self._companions else Companions(mask)
+        return Arrays([("the buffer", values)], [own], axes, self._nodata, dtype)

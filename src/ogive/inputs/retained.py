@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, Self
 
 from ogive.core.block import Block
 from ogive.core.boxes import Box
+from ogive.core.companions import Codebook, repeated
 from ogive.core.device_array import DeviceArray
-from ogive.core.dtypes import DType
+from ogive.core.dtypes import Array, DType
 from ogive.core.spans import Span
 from ogive.inputs.batch_buffer import Schema
 from ogive.inputs.source import Chunking, Piece, Source, slice_range
@@ -23,19 +24,31 @@ class Chunk(NamedTuple):
     mask: Any
     """Each is an array, a `Spilled` table or a `DeviceArray`. The mask may be None."""
     nodata: float | None
+    weights: Any = None
+    labels: Any = None
+    """The number of each value's group, or -1. Like the weights, it broadcasts to the values."""
 
     def block(self, dtype: DType) -> Block:
         """Return a chunk that is in the host's memory as a block."""
-        mask = None if self.mask is None else self.mask[None]
-        return Block(
-            values=self.values[None], mask=mask, dtype=dtype, first=self.first, nodata=self.nodata
+        values, mask = self.values[None], None if self.mask is None else self.mask[None]
+        block = Block(values=values, mask=mask, dtype=dtype, first=self.first, nodata=self.nodata)
+        if self.weights is self.labels is None:
+            return block
+        return block.replace(
+            weights=None if self.weights is None else repeated(self.weights, values.shape),
+            labels=None if self.labels is None else repeated(self.labels, values.shape),
         )
 
 
 class Retained(Source):
     in_memory = False
 
-    def __init__(self, schema: Schema, chunks: Sequence[Chunk] = ()) -> None:
+    def __init__(
+        self, schema: Schema, chunks: Sequence[Chunk] = (), labels: Sequence[Any] = ()
+    ) -> None:
+        """`labels` has the label of each group's number."""
+        self.weighted, self.grouped = schema.weighted, schema.grouped
+        self._codebook = Codebook(names=labels, missing=-1)
         self.dtype, self.shape, self.keepdims_shape = (
             schema.dtype,
             schema.shape,
@@ -70,4 +83,12 @@ class Retained(Source):
         values = rows_of(chunk.values, rows, "retained values")
         mask = None if chunk.mask is None else rows_of(chunk.mask, rows, "retained mask")
         first = chunk.first + rows.start - self.slices.start
-        yield chunk._replace(first=first, values=values, mask=mask).block(self.dtype)
+        weights = _shared_rows(chunk.weights, rows, "retained weights")
+        labels = _shared_rows(chunk.labels, rows, "retained labels")
+        block = Chunk(first, values, mask, chunk.nodata, weights, labels).block(self.dtype)
+        yield block.replace(codebook=self._codebook) if self.grouped else block
+
+
+def _shared_rows(table: Any, rows: range, use: str) -> Array | None:
+    """Like `rows_of`, for a table that may be absent, or have one row for all slices."""
+    return None if table is None else rows_of(table, rows if table.shape[0] > 1 else range(1), use)

@@ -1,31 +1,36 @@
 """The input kind for streams. A pass takes a batch at a time, and all threads share each batch."""
 
+import copy
 import math
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
-from ogive.core.adopt import Adopted, is_array, is_tensor, locate
+from ogive.core.adopt import is_array
 from ogive.core.boxes import Box
-from ogive.core.errors import ArgumentError, DataError, OgiveError
+from ogive.core.companions import Companions
+from ogive.core.errors import ArgumentError, DataError
+from ogive.core.messages import argument
 from ogive.inputs.arrays import Arrays, Entries
 from ogive.inputs.batch_buffer import BatchBuffer, Schema, finer
-from ogive.inputs.companions import companions_of
-from ogive.inputs.libraries import library_of
-from ogive.inputs.masks import lists_masks, mask_of
+from ogive.inputs.buffered_companions import can_wait
+from ogive.inputs.companions import lists_arrays
+from ogive.inputs.masks import lists_masks
 from ogive.inputs.source import Chunking, Piece, Restart, Source
 from ogive.inputs.spec import InputSpec
 from ogive.inputs.stream import Stream, once, replayed
+from ogive.inputs.stream_reader import StreamBatch, StreamReader
 from ogive.inputs.tensors import home_of
 
 if TYPE_CHECKING:
     from ogive.inputs.labelled.names import Names
-    from ogive.inputs.labelled.pooling import Pooling
+    from ogive.inputs.numbering import Numbering
 
 RUNS_ON_CLUSTER = False
 _LIKELY_SIZE = 1 << 24
+Reweigh: TypeAlias = Callable[[Entries, Sequence[Companions]], Sequence[Companions]]
 
 
 def accepts(data: object) -> bool:
@@ -50,6 +55,12 @@ def open(data: Any, spec: InputSpec) -> Source:
             "a stream takes one mask as where, for all its arrays; to give each its own, "
             "yield masked arrays or use Meter.update(batch, where)"
         )
+    for keyword, given in ("weights", spec.weights), ("by", spec.by):
+        if lists_arrays(given):
+            raise ArgumentError(
+                "a stream takes one array as " + argument(keyword) + ", for all its arrays, or a "
+                f"name; to give each its own, use Meter.update(batch, {keyword}=...)"
+            )
     return Streamed(data, spec)
 
 
@@ -58,44 +69,63 @@ class _ReadState:
     """What reading has shown so far. Crops of a source share it."""
 
     schema: Schema
-    begun: Generator[Entries, None, None] | None
+    begun: Generator[StreamBatch, None, None] | None
     """The rest of the first pass, whose first batch has been read and waits in `first`."""
-    first: list[Entries]
+    first: list[StreamBatch]
     values: int | None = None
     """How many values a whole pass gave."""
     home: Any = None
     """The first GPU that an array lay on."""
+    numbering: "Numbering | None" = None
 
 
 class Streamed(Source):
     in_memory = False
     nbytes = 0
-    _pooling: "Pooling | None" = None
-    """Set if the first array is another library's object. It then applies `where` to each."""
-    _has_begun = False
+    _reweighed: Reweigh | None = None
 
     def __init__(self, stream: Stream, spec: InputSpec) -> None:
         """Read the first batch, which tells the dtype and the shape."""
-        self._stream, self._spec, self.mask = stream, spec, mask_of(spec.where)
-        self.replayable, self.tensors = stream.replayable, False
-        begun, first = self._read(), None
+        self._stream, self._spec, self._reader = stream, spec, StreamReader(stream, spec)
+        begun, first = self._reader.read(), None
         for first in begun:
-            if any(entry.values.size for _, entry in first):
+            if any(entry.values.size for _, entry in first.entries):
                 break
         if first is None:
             raise DataError(
                 "the stream gave no arrays; an iterator that has been read already has none left"
             )
-        self.axes = self._pooling.axes if self._pooling else spec.axes(stream.layout())
-        self.schema = Schema.of(first, self.axes)
-        self._read_state = _ReadState(self.schema, begun, [first], None, home_of(first))
-        self.dtype, self.shape = self.schema.dtype, self.schema.shape
-        self.keepdims_shape = self.schema.keepdims_shape
-        if self._pooling:
-            self.keepdims_shape = self._pooling.keepdims_shape(self.shape, self.keepdims_shape)
+        pooling, entries = self._reader.pooling, first.entries
+        self.axes = pooling.axes if pooling else spec.axes(stream.layout())
+        schema = Schema.of(*first, self.axes)
+        self._read_state = _ReadState(schema, begun, [first], None, home_of(entries))
+        self.dtype, self.shape, self.keepdims_shape = schema[:3]
+        self.weighted, self.grouped = schema.weighted, schema.grouped
+        self.replayable, self.equal_samples = stream.replayable, spec.equal_samples
+        if pooling:
+            self.keepdims_shape = pooling.keepdims_shape(self.shape, self.keepdims_shape)
+            self.group_names = pooling.group_names
         self._box: Box | None = None
-        self.arrays = len(first)
-        self.size = max(_LIKELY_SIZE, math.prod(self.shape), *(x.values.size for _, x in first))
+        self.arrays = len(entries)
+        self.size = max(_LIKELY_SIZE, math.prod(self.shape), *(x.values.size for _, x in entries))
+
+    def reweigh(self, reweighed: Reweigh) -> None:
+        """Carry out `equal_samples` with a function that gives a batch its scaled weights."""
+        self._reweighed, self.weighted, self.equal_samples = reweighed, True, False
+        self._read_state.schema = self.schema._replace(weighted=True)
+
+    def labels_only(self) -> Self:
+        other = copy.copy(self)
+        other._reweighed = None
+        return other
+
+    @property
+    def schema(self) -> Schema:
+        return self._read_state.schema
+
+    @property
+    def tensors(self) -> bool:  # type: ignore[override]
+        return self._reader.has_tensors
 
     @property
     def home(self) -> Any:
@@ -107,48 +137,28 @@ class Streamed(Source):
 
     @property
     def names(self) -> "Names | None":  # type: ignore[override]
-        return self._pooling.names if self._pooling else None
+        return self._reader.pooling.names if self._reader.pooling else None
 
-    def _located(self, array: Any, name: str) -> Adopted:
-        is_first, self._has_begun = not self._has_begun, True
-        if not (self._pooling or library_of(array)):
-            return locate(array, name)
-        from ogive.inputs.labelled.pooling import Pooling, masked
-
-        if is_first:
-            self._pooling, self.mask = Pooling.of(self._spec), None
-        if self._pooling:
-            array, companions = self._pooling.take(array, name, self._spec.where)
-            return masked(array, companions.where, name)
-        return masked(Pooling.of(InputSpec()).take(array, name)[0], None, name)
-
-    def _read(self) -> Generator[Entries, None, None]:
-        count = 0
-        try:
-            for batch in self._stream.open():
-                entries = []
-                for array in batch:
-                    self.tensors = self.tensors or is_tensor(array)
-                    name = f"array {count} of the stream"
-                    entries.append((name, self._located(array, name)))
-                    count += 1
-                if entries:
-                    yield entries
-                batch = array = entries = ()  # type: ignore[assignment]
-        except OgiveError:
-            raise
-        except Exception as error:
-            error.add_note(f"The stream raised this after it had given {count} arrays to ogive.")
-            raise
-
-    def batches(self) -> Generator[Entries, None, None]:
+    def batches(self) -> Generator[StreamBatch, None, None]:
         """Make a pass; each batch is valid until the next is asked for."""
         read_state = self._read_state
-        rest, read_state.begun = read_state.begun or self._read(), None
+        rest, read_state.begun = read_state.begun or self._reader.read(), None
         with closing(rest):
             if read_state.first:
-                yield read_state.first.pop()
-            yield from rest
+                yield self._weighed(read_state.first.pop())
+            yield from map(self._weighed, rest)
+
+    def _weighed(self, batch: StreamBatch) -> StreamBatch:
+        return batch._replace(companions=self._reweighed(*batch)) if self._reweighed else batch
+
+    def _numbered(self, companions: Sequence[Companions]) -> Sequence[Companions]:
+        """Return the companions with one codebook for all the labels, as the buffer needs."""
+        if not self.grouped:
+            return companions
+        from ogive.inputs.numbering import Numbering
+
+        numbering = self._read_state.numbering = self._read_state.numbering or Numbering()
+        return numbering.numbered(companions)
 
     def _sources(self) -> Iterator[Arrays]:
         read_state = self._read_state
@@ -157,16 +167,16 @@ class Streamed(Source):
         )
         buffered = values = 0
         with closing(self.batches()) as batches:
-            for entries in batches:
+            for entries, companions in batches:
                 values += sum(entry.values.size for _, entry in entries)
                 if read_state.values is not None and values > read_state.values:
                     raise _changed(read_state.values, "more")
-                companions = [companions_of(self.mask)] * len(entries)
-                if columns := buffer.columns(entries):
+                columns = buffer.columns(entries)
+                if columns and (not buffer.is_accompanied or can_wait(companions)):
                     if buffered + columns > buffer.room:
                         yield buffer.contents(buffered)
                         buffered = 0
-                    buffer.write(entries, companions, buffered)
+                    buffer.write(entries, self._numbered(companions), buffered)
                     buffered += columns
                     continue
                 read_state.schema = buffer.schema.holding(entries, self.axes)
@@ -176,7 +186,7 @@ class Streamed(Source):
                 if read_state.schema is not buffer.schema:
                     raise Restart
                 yield buffer.source(entries, companions)
-                del entries
+                del entries, companions
         if buffered:
             yield buffer.contents(buffered)
         if read_state.values not in (None, values):

@@ -9,6 +9,7 @@ from ogive.core.block import Block
 from ogive.core.dtypes import Array
 from ogive.core.scratch import scratch
 from ogive.kernels import coding, scan
+from ogive.kernels.compiler.kernel import Kernel
 from ogive.kernels.compiler.vectors import LANES
 from ogive.kernels.cpu import bit_planes, paging
 from ogive.kernels.cpu.loading import any_view, key_type
@@ -98,13 +99,20 @@ class Paged:
             )  # fmt: skip
 
     def _add_keys(self, block: Block, absolute: bool) -> None:
-        kernel, seen = paging.count_codes[key_type(block.dtype)], any_view(block, absolute)
+        self._count(paging.count_codes, block, block.first, absolute)
+
+    def add_runs(self, block: Block, starts: Array, absolute: bool) -> None:
+        """Count one contiguous row of values, in which slice `s` begins at `starts[s]`."""
+        self._count(paging.count_runs, block, starts, absolute)
+
+    def _count(self, kernels: Kernel, block: Block, slices: int | Array, absolute: bool) -> None:
+        kernel, seen = kernels[key_type(block.dtype)], any_view(block, absolute)
         code, recent = coding.coding(block.dtype, absolute), np.empty((COUNTS, 1), np.int64)
         place = 0
         while place < block.values.size:
             self._reserve(max(1, 1 << 14 >> self.grid.bits))
             place, self._used = kernel(
-                seen, block.first, place, code, self.grid,
+                seen, slices, place, code, self.grid,
                 self.counts, self._directory, self._pool, self._used, *scan.tiles(block), recent,
             )  # fmt: skip
 

@@ -94,6 +94,38 @@ def _add(pages: Counters, code: int, bits: int, pool: Ints, n: int) -> None:
     put(pool, at, get(pool, at) + n)
 
 
+@inline
+def _count_tile(
+    tile: Keys,
+    n: int,
+    code: Coding,
+    grid: Grid,
+    pages: Counters,
+    pool: Ints,
+    used: int,
+    codes: Counters,
+) -> tuple[bool, int]:
+    """Count all of `n` keys, or none if the pool is full. Return which, and the new `used`."""
+    others, bits = _codes(tile, n, code, grid, codes), grid.bits
+    if others < n:
+        more = open_page(pages, grid.zero >> bits, bits, pool, used)
+        if more < 0:
+            return False, used
+        used = more
+    for i in range(others):
+        own = get(codes, i)
+        if not get(pages, own >> bits):
+            if open_page(pages, own >> bits, bits, pool, used) < 0:
+                for j in range(i):
+                    _add(pages, get(codes, j), bits, pool, -1)
+                return False, used
+            used += 1
+        _add(pages, own, bits, pool, 1)
+    if others < n:
+        _add(pages, grid.zero, bits, pool, n - others)
+    return True, used
+
+
 @Kernel
 def count_codes(
     view: AnyView,
@@ -113,7 +145,7 @@ def count_codes(
 
     `directory` is flattened, and `recent` is scratch space: a table of counts with one column.
     """
-    length, bits = slice_length(view), grid.bits
+    length = slice_length(view)
     for k in range(place // length, view.values.shape[1]):
         pages = directory[(first + k) * grid.pages :]
         for start in range(place - k * length, length, TILE):
@@ -121,25 +153,43 @@ def count_codes(
                 recent[row, 0] = 0
             count = min(TILE, length - start)
             n = fetch(view, k, start, count, tile, 0, recent, 0)
-            others = _codes(tile, n, code, grid, codes)
-            if others < n:
-                more = open_page(pages, grid.zero >> bits, bits, pool, used)
-                if more < 0:
-                    return place, used
-                used = more
-            for i in range(others):
-                own = get(codes, i)
-                if not get(pages, own >> bits):
-                    if open_page(pages, own >> bits, bits, pool, used) < 0:
-                        for j in range(i):  # Undo the tile, which is counted whole or not at all.
-                            _add(pages, get(codes, j), bits, pool, -1)
-                        return place, used
-                    used += 1
-                _add(pages, own, bits, pool, 1)
-            if others < n:
-                _add(pages, grid.zero, bits, pool, n - others)
+            counted, used = _count_tile(tile, n, code, grid, pages, pool, used, codes)
+            if not counted:
+                return place, used
             for row in range(COUNTS):
                 counts[row, first + k] += recent[row, 0]
+            place += count
+    return place, used
+
+
+@Kernel
+def count_runs(
+    view: AnyView,
+    starts: Ints,
+    place: int,
+    code: Coding,
+    grid: Grid,
+    counts: IntTable,
+    directory: Counters,
+    pool: Ints,
+    used: int,
+    tile: Keys,
+    codes: Counters,
+    recent: IntTable,
+) -> tuple[int, int]:
+    """Like `count_codes`, for one row of values in which slice `s` begins at `starts[s]`."""
+    for s in range(len(starts) - 1):
+        pages = directory[s * grid.pages :]
+        while place < starts[s + 1]:
+            for row in range(COUNTS):
+                recent[row, 0] = 0
+            count = min(TILE, starts[s + 1] - place)
+            n = fetch(view, 0, place, count, tile, 0, recent, 0)
+            counted, used = _count_tile(tile, n, code, grid, pages, pool, used, codes)
+            if not counted:
+                return place, used
+            for row in range(COUNTS):
+                counts[row, s] += recent[row, 0]
             place += count
     return place, used
 

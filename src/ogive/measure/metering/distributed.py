@@ -6,7 +6,7 @@ exchanged packed, for as many slices at a time as `memory` allows.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,8 +22,12 @@ from ogive.inputs.retained import Chunk, Retained
 from ogive.inputs.store import Budget
 from ogive.kernels.pages import logged
 from ogive.kernels.tables import COUNT
-from ogive.measure.metering.meter import Meter, first_difference
+from ogive.measure.metering.merging import Dump, absorb, dump_of
+from ogive.measure.metering.meter import Meter
 from ogive.measure.metering.reducer import StreamingReducer
+from ogive.measure.metering.results import Results
+from ogive.measure.metering.settings import first_difference
+from ogive.measure.metering.state import ReducerState
 from ogive.stats import planner
 from ogive.stats.accumulators.base import Put
 from ogive.stats.accumulators.counters import CountersAccumulator
@@ -35,44 +39,28 @@ from ogive.stats.plans.count_or_retain import CodeCounts, ranges
 from ogive.stats.request import Request
 from ogive.stats.result import Stats
 
-Dump = Mapping[str, Any]
-
 
 def distributed_stats(meter: Meter, ranks: Ranks) -> Stats:
     """Return the statistics of the meters of all ranks, and leave them as they are."""
     check_meter(meter)
     with meter._lock:
         own = meter._reducer
-        message = meter._settings(), own.request.memory, own.dump(shared=True)
+        message = meter._settings(), own.request.memory, dump_of(own, shared=True)
         settings, memories, dumps = zip(*ranks.gather(message), strict=True)
         _check_alike(settings)
         total = _summed(own, dumps)
         if (state := total.state) is None:
             raise NotComputableError("no rank's meter has seen any values; call update first")
         *others, last = state.accumulators
-        if not isinstance(last, ValuesAccumulator | TailsAccumulator | CountersAccumulator):
-            return total.results().stats()
-        # `last` has only what was shared, and `mine` this rank's data.
-        mine: Any = own.current(own.state)[-1] if own.state else None
-        total.state = state._replace(accumulators=tuple(others))
-        results, slices = total.results(), state.buffer.slices
-        results.rtol = last.rtol
-        # Every rank holds the tallies of all, and all must cut the slices into the same ranges.
-        memory = min(memories) // (2 * len(dumps))
-        if isinstance(last, CountersAccumulator):
-            # A message is copied several times on its way.
-            for some in ranges(range(slices), max(1, memory // (32 * last.coded.packed_bytes))):
-                merged = last.add(ranks.merged(CodeCounts(packed=(mine or last).packed(some))))
-                merged.finish(results.put, others, some)
-            return results.stats()
-        length = int(others[0].tally().counts[COUNT].max())
-        search = _Search(ranks, own.request, length, memory)
-        if isinstance(last, TailsAccumulator):
-            results.put(slice(None), search.in_tails(last, mine))
-        else:
-            chunks = mine.tally().chunks if mine else []
-            search.in_values(Retained(state.buffer.schema, chunks), results.put)
-        return results.stats()
+        results = Results(total)
+        is_spread = isinstance(last, ValuesAccumulator | TailsAccumulator | CountersAccumulator)
+        results.finish(others if is_spread else state.accumulators)
+        results.builder.rtol = last.rtol
+        if is_spread and results.has_slices:
+            # Every rank holds the tallies of all, and all must cut the slices into the same ranges.
+            search = _Search(ranks, own.request, state, min(memories) // (2 * len(dumps)))
+            search.finish(own.state, results)
+        return results.builder.stats()
 
 
 def check_meter(meter: object) -> None:
@@ -97,7 +85,7 @@ def _summed(like: StreamingReducer, dumps: Sequence[Dump | None]) -> StreamingRe
     for rank, dump in enumerate(dumps):
         try:
             if dump:
-                total.absorb(dump)
+                absorb(total, dump)
         except OgiveError as error:
             raise type(error)(f"adding rank {rank}'s meter to those before it: {error}") from None
     return total
@@ -106,23 +94,48 @@ def _summed(like: StreamingReducer, dumps: Sequence[Dump | None]) -> StreamingRe
 class _Search:
     """Finds quantiles among the values of all ranks, which stay where they are."""
 
-    def __init__(self, ranks: Ranks, request: Request, length: int, memory: int) -> None:
-        """`length` is the most values in a slice, and `memory` the bytes for one rank's tally."""
-        self._ranks, self._request, self._length, self._memory = ranks, request, length, memory
+    def __init__(self, ranks: Ranks, request: Request, total: ReducerState, memory: int) -> None:
+        """`total` has what the ranks shared, and `memory` is the bytes for one rank's tally."""
+        self._ranks, self._request, self._shared, self._memory = ranks, request, total, memory
 
-    def in_values(self, source: Retained, put: Put, wanted: Array | None = None) -> None:
+    def finish(self, own: ReducerState | None, results: Results) -> None:
+        """Put the output of the last accumulator, given the state of this rank."""
+        shared = self._shared.accumulators[-1]
+        mine: Any = own.current()[-1] if own else None
+        labels = own.grouping.labels if own and own.grouping else []
+        if isinstance(shared, ValuesAccumulator):
+            source = results.retained(mine.tally().chunks if mine else [], labels)
+            return self._in_values(source, results.builder.put)
+        if mine and self._shared.grouping:
+            _, placement = self._shared.grouping.with_labels(labels)
+            mine = mine.regrouped(self._shared.emptied().accumulators[-1], placement)
+        if isinstance(shared, CountersAccumulator):
+            return self._in_counters(shared, mine or shared, results.put)
+        assert isinstance(shared, TailsAccumulator)
+        return results.put(slice(None), self._in_tails(shared, mine))
+
+    def _in_counters(self, shared: CountersAccumulator, own: CountersAccumulator, put: Put) -> None:
+        # A message is copied several times on its way.
+        step = max(1, self._memory // (32 * shared.coded.packed_bytes))
+        for some in ranges(range(shared.coded.reduction.slices), step):
+            merged = shared.add(self._ranks.merged(CodeCounts(packed=own.packed(some))))
+            merged.finish(put, self._shared.accumulators, some)
+
+    def _in_values(self, source: Retained, put: Put, wanted: Array | None = None) -> None:
         """Put the quantiles of each slice, or the keys at the ranks `wanted[slice, i]`."""
         request = self._request if wanted is None else self._request.replace(absolute=False)
-        reduction = planner.reduction_of(source, request).replace(length=self._length)
+        length = int(self._shared.accumulators[0].tally().counts[COUNT].max())
+        reduction = planner.reduction_of(source, request).replace(length=length)
 
         def plan(part: Reduction, cropped: Retained) -> Plan[Any]:
             return distributed.counting(part, None if wanted is None else wanted[cropped.slices])
 
         most = math.ceil(self._memory / distributed.bytes_per_slice(reduction))
-        executor = DistributedExecutor(source, request, self._ranks)
-        driver.run(executor, planner.Strategy(reduction, [plan], most), put)
+        whole = planner.Strategy(reduction, [plan], most)
+        for strategy in planner.by_group(whole, source) if source.grouped else [whole]:
+            driver.run(DistributedExecutor(source, request, self._ranks), strategy, put)
 
-    def in_tails(self, shared: TailsAccumulator, own: TailsAccumulator | None) -> PlanOutput:
+    def _in_tails(self, shared: TailsAccumulator, own: TailsAccumulator | None) -> PlanOutput:
         """Return the quantiles, given everyone's counts and bounds and this rank's keys."""
         tails = distributed.DistributedTails(shared.plan, self._total, self._keys_at)
         tails.merge(shared.tally())  # type: ignore[arg-type]
@@ -142,5 +155,5 @@ class _Search:
         def put(slices: slice | Array, output: PlanOutput) -> None:
             found[slices] = output.tables["quantiles"]
 
-        self.in_values(Retained(schema, chunks), put, wanted)
+        self._in_values(Retained(schema, chunks), put, wanted)
         return found

@@ -1,6 +1,5 @@
 """`Meter`, which checks its arguments and locks around a `StreamingReducer`."""
 
-import numbers
 import os
 from collections.abc import Callable, Mapping
 from functools import wraps
@@ -11,15 +10,18 @@ from numpy.typing import ArrayLike
 
 from ogive.core.axes import Axes
 from ogive.core.batch import Batch
-from ogive.core.checks import number
 from ogive.core.errors import ArgumentError, ArgumentTypeError, NotComputableError, OgiveError
 from ogive.core.locks import fork_safe_lock
 from ogive.inputs.in_memory import batch_of
 from ogive.inputs.libraries import holds_labelled
 from ogive.inputs.store import Budget
-from ogive.kernels.rounding import LEAST_RTOL
 from ogive.measure.api import NanPolicy, Per, untraced
+from ogive.measure.dispatch import checked_equal_samples
+from ogive.measure.metering.merging import absorb, dump_of
 from ogive.measure.metering.reducer import DISK, StreamingReducer, retention_of
+from ogive.measure.metering.refusals import check_weighable
+from ogive.measure.metering.results import results_of
+from ogive.measure.metering.settings import checked_bounds, checked_folder, first_difference
 from ogive.stats import planner
 from ogive.stats.accumulators import saved
 from ogive.stats.request import Options, checked_request
@@ -30,7 +32,7 @@ R = TypeVar("R")
 _ADVICE = (
     "give a Meter max_count=n (exact; it keeps only the tails) or rtol=r (bounded), or more disk"
 )
-_OPTIONAL_SETTINGS = {"moments": 2, "cov": False}
+_OPTIONAL_SETTINGS = {"moments": 2, "cov": False, "equal_samples": False}
 """Settings that a state leaves out when they have their default values, which are given here."""
 
 
@@ -61,6 +63,7 @@ class Meter:
         per: The axes of each batch to keep, as numbers or layout letters. Without `layout`, the
             names of an xarray object's dimensions, or "C" for a frame's columns.
         quantiles: Levels in [0, 1].
+        equal_samples: Make every array of every batch weigh the same, in each slice and group.
         rtol: Allow each order statistic this relative error, and take bounded memory.
         max_count: Stay exact, but keep only the tails that the quantiles can need among this many
             values in a slice. More raise, unless the data has 16 bits or fewer.
@@ -94,6 +97,7 @@ class Meter:
         cov: bool = False,
         histogram: bool | ArrayLike = False,
         abs: bool = False,
+        equal_samples: bool = False,
         nodata: float | None = None,
         nan_policy: NanPolicy = "omit",
         memory: int | str = "1GiB",
@@ -105,29 +109,34 @@ class Meter:
             "moments": moments, "ddof": ddof, "histogram": histogram, "cov": cov,
         }  # fmt: skip
         request = checked_request(quantiles, options)
-        rtol, max_count = _checked_bounds(rtol, max_count)
-        retention = retention_of(request, _ADVICE, disk, _folder(spill_dir))
+        rtol, max_count = checked_bounds(rtol, max_count)
+        retention = retention_of(request, _ADVICE, disk, checked_folder(spill_dir))
         retention = retention.replace(rtol=rtol, max_count=max_count)
         axes = Axes.for_batches(per, layout)
         if not (axes.named or axes.names):
             planner.check((), request)
-        self._reducer = StreamingReducer(axes, retention)
+        if equal_samples := checked_equal_samples(equal_samples, request):
+            check_weighable(retention, "equal_samples")
+        self._reducer = StreamingReducer(axes, retention, equal_samples)
         self._lock = fork_safe_lock()
 
     @_public
-    def update(self, batch: Any, where: Any = None) -> None:
+    def update(self, batch: Any, where: Any = None, *, weights: Any = None, by: Any = None) -> None:
         """Add an array or tensor, or a list, dict or `Batch` of them. No reference is kept.
 
         A frame, a `DataArray` or a lazy array is taken as `summarize` takes it.
-        `where` is a broadcastable mask of the values that count, or one for each array.
+        `where`, `weights` and `by` are as in `summarize`: each broadcasts against the arrays, has
+        one entry for each array, or names a column or coordinate. Any batch may bring new labels.
+        If the first batch has weights, those of a later batch without any are 1.
         """
         if isinstance(batch, Batch):
             Axes.parse(None, None, self._reducer.axes.layout, batch.layout or None)
             batch = list(batch)
-        if self._reducer.axes.names or (type(batch) is not np.ndarray and holds_labelled(batch)):
+        given = (batch,) if weights is by is None else (batch, weights, by)
+        if self._reducer.axes.names or any(map(_has_names, given)):
             with self._lock:
-                return self._reducer.add_labelled(batch, where)
-        entries, companions = batch_of(batch, where)
+                return self._reducer.add_labelled(batch, where, weights, by)
+        entries, companions = batch_of(batch, where, weights, by)
         with self._lock:
             self._reducer.add(entries, companions)
 
@@ -141,8 +150,8 @@ class Meter:
         self._check_alike(other._settings(), "the other meter")
         first, second = sorted((self._lock, other._lock), key=id)
         with first, second:
-            if dump := other._reducer.dump():
-                self._reducer.absorb(dump)
+            if dump := dump_of(other._reducer):
+                absorb(self._reducer, dump)
 
     @_public
     def compute(self) -> Stats:
@@ -150,7 +159,7 @@ class Meter:
         with self._lock:
             if self._reducer.state is None:
                 raise NotComputableError("the meter has seen no values; call update first")
-            stats, names = self._reducer.results().stats(), self._reducer.names
+            stats, names = results_of(self._reducer).stats(), self._reducer.names
         if names is None:
             return stats
         from ogive.stats.conversions import with_dimensions
@@ -167,10 +176,15 @@ class Meter:
     def state_dict(self) -> dict[str, Any]:
         """Return a copy of the state, retained values included, in plain Python values."""
         with self._lock:
-            data = saved.plain(self._reducer.dump())
+            data = saved.plain(dump_of(self._reducer))
         defaults = _OPTIONAL_SETTINGS.items()
         settings = dict(item for item in self._settings().items() if item not in defaults)
-        return {"format": saved.FORMAT, "settings": settings, "data": data}
+        is_plain = not ({"equal_samples", "weighted", "groups"} & {*settings, *(data or ())})
+        return {
+            "format": saved.PLAIN_FORMAT if is_plain else saved.FORMAT,
+            "settings": settings,
+            "data": data,
+        }
 
     @_public
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -178,12 +192,12 @@ class Meter:
         saved.check_format(state)
         with self._lock:
             old = self._reducer
-            new = StreamingReducer(old.axes, old.retention)
+            new = StreamingReducer(old.axes, old.retention, old.equal_samples)
             try:
                 self._check_alike(state["settings"], "the state")
                 if state["data"] is not None:
                     with old.retention.budget.without(old.stores):
-                        new.absorb(state["data"])
+                        absorb(new, state["data"])
             except OgiveError:
                 raise
             except (KeyError, TypeError, ValueError, OverflowError) as error:
@@ -213,6 +227,7 @@ class Meter:
             "cov": asked.cov,
             "histogram": asked.histogram if asked.edges is None else asked.edges.tolist(),
             "abs": asked.absolute,
+            "equal_samples": reducer.equal_samples,
             "nodata": asked.nodata,
             "nan_policy": asked.nan_policy,
         }
@@ -256,35 +271,5 @@ class Meter:
         return f"Meter({', '.join(given)})"
 
 
-def first_difference(own: Mapping[str, Any], other: Mapping[str, Any]) -> str | None:
-    """Return the name of a setting that differs. `nodata` may be NaN, which equals NaN here."""
-    pairs = ((key, value, other[key]) for key, value in own.items())
-    return next((key for key, a, b in pairs if a != b and (a == a or b == b)), None)
-
-
-def _checked_bounds(rtol: Any, max_count: Any) -> tuple[float, int | None]:
-    rtol = number("rtol", rtol, numbers.Real, "a number")
-    if rtol != 0 and not LEAST_RTOL <= rtol < 1:
-        raise ArgumentError(
-            f"rtol must be 0, which is exact, or from {LEAST_RTOL:g} up to 1; not {rtol}"
-        )
-    if max_count is None:
-        return float(rtol), None
-    max_count = number("max_count", max_count, numbers.Real, "a whole number or None")
-    if not 1 <= max_count <= 1 << 60 or max_count % 1:
-        raise ArgumentError(f"max_count must be a whole number from 1 to 2**60, not {max_count}")
-    if rtol:
-        raise ArgumentError(
-            f"give max_count={max_count} (exact) or rtol={rtol} (for any count), not both"
-        )
-    return 0.0, int(max_count)
-
-
-def _folder(spill_dir: Any) -> str | None:
-    if spill_dir is None:
-        return None
-    if not isinstance(spill_dir, str | os.PathLike):
-        raise ArgumentTypeError(f"spill_dir must be a path or None, not {spill_dir!r}")
-    if not os.path.isdir(spill_dir):
-        raise ArgumentError(f"spill_dir {os.fspath(spill_dir)!r} is not a folder; create it first")
-    return os.path.abspath(spill_dir)
+def _has_names(given: Any) -> bool:
+    return not (given is None or type(given) is np.ndarray) and holds_labelled(given)

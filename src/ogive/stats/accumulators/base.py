@@ -14,6 +14,7 @@ from ogive.core.dtypes import Array
 from ogive.core.record import Record
 from ogive.inputs.source import Chunking, Source
 from ogive.kernels.tables import COUNTS, NANS
+from ogive.stats.accumulators.placement import Placement, places_of
 from ogive.stats.accumulators.saved import array_in, require
 from ogive.stats.plan import Plan, PlanOutput
 from ogive.stats.request import Request
@@ -76,8 +77,15 @@ class Accumulator(ABC):
         return self.state()
 
     @abstractmethod
-    def load(self, state: Mapping[str, Any]) -> Any:
-        """Check a state and return its tally. It may be damaged, and kernels check no bounds."""
+    def load(self, state: Mapping[str, Any], placement: Placement | None = None) -> Any:
+        """Check a state and return its tally. It may be damaged, and kernels check no bounds.
+
+        A state with groups may have fewer slices, and in another order, which `placement` gives.
+        """
+
+    def regrouped(self, empty: Self, placement: Placement) -> Self:
+        """Return its data in `empty`, an accumulator for as many groups or more."""
+        return empty.add(empty.load(self.state(), placement))
 
     def finish(self, put: Put, accumulators: Sequence["Accumulator"]) -> None:
         """Give its output to `put`. `accumulators` are all those of the same data."""
@@ -143,8 +151,9 @@ class TreeAccumulator(Accumulator):
     def state(self) -> dict[str, Any]:
         return {"table": self.tally().table}
 
-    def load(self, state: Mapping[str, Any]) -> Any:
+    def load(self, state: Mapping[str, Any], placement: Placement | None = None) -> Any:
         tally = self.plan.start()
-        tally.table[:] = array_in(state, "table", np.int64, tally.table.shape)
+        places, slices = places_of(placement, tally.table.shape[1])
+        tally.table[:, places] = array_in(state, "table", np.int64, (len(tally.table), slices))
         require((tally.table[:COUNTS] >= 0).all(), "counts")
         return tally

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from ogive.inputs.store import Store
 from ogive.kernels.paged import Packed, Paged
 from ogive.kernels.tables import COUNT, COUNTS
 from ogive.stats.accumulators.base import Accumulator, Put, Retention
+from ogive.stats.accumulators.placement import Placement, placed_runs
 from ogive.stats.accumulators.saved import array_in, counts_in, require
 from ogive.stats.accumulators.values import chunk_in, chunk_state
 from ogive.stats.plans.coded import Coded
@@ -90,7 +92,8 @@ class CountersAccumulator(Accumulator):
         result goes to a new store, and the old one is freed when nothing refers to it any more.
         """
         coded, tally = self.coded, self._tally
-        nbytes = sum(self._mark) + _CHUNK_BYTES * (len(tally.values) + len(tally.packed))
+        chunks = tally.values, tally.sorted, tally.packed
+        nbytes = sum(self._mark) + _CHUNK_BYTES * sum(map(len, chunks))
         expected = self._compacted or coded.packed_bytes * coded.reduction.slices
         growth = 1.5 if self.store.overfull else 3
         if nbytes < max(growth * expected, _NOT_WORTH_COMPACTING):
@@ -131,14 +134,51 @@ class CountersAccumulator(Accumulator):
 
     def state(self) -> dict[str, Any]:
         """The chunks are read one at a time, as they are asked for."""
+        if self.coded.reduction.groups:  # One table for all slices is easy to put in another order.
+            return {"chunks": [], "packed": [{"first": 0, **self._all_packed()._asdict()}]}
         dtype, packed = self.coded.reduction.dtype, self._tally.all_packed()
         return {
             "chunks": (chunk_state(chunk, dtype) for chunk in self._tally.values),
             "packed": ({"first": x.first, **x.read(slices_of(x))._asdict()} for x in packed),
         }
 
-    def load(self, state: Mapping[str, Any]) -> CodeCounts:
+    def _all_packed(self) -> Packed:
+        _, counts, starts, words = zip(
+            *self.packed(range(self.coded.reduction.slices)), strict=True
+        )
+        sizes = np.concatenate([[0], *map(np.diff, starts)])
+        return Packed(np.concatenate(counts), np.cumsum(sizes), np.concatenate(words))
+
+    def regrouped(self, empty: Self, placement: Placement) -> Self:
+        """If the groups keep their numbers, the chunks stay as they are. The store never grows."""
+        if not placement.keeps_numbers:
+            placed = empty._placed(self._all_packed(), placement)
+            return empty.add(CodeCounts(packed=[PackedChunk(0, *placed)]))
+        tally = replace(self._tally, packed=self._tally.all_packed(), dense=None)
+        if empty.dense and self._tally.dense:
+            tally.dense = empty.coded.start(empty.coded.reduction.slices)
+            tally.dense.add_packed(0, Packed(*tally.packed.pop()[1:]))
+        return self._with(coded=empty.coded, dense=empty.dense, plan=empty.plan, _tally=tally)
+
+    def _placed(self, packed: Packed, placement: Placement) -> Packed:
+        """Return the counters of all its slices, given those of the slices of `placement`."""
+        slices, places = self.coded.reduction.slices, placement.slices
+        counts = np.zeros((slices, COUNTS), np.int64)
+        counts[places] = packed.counts
+        words, sizes = placed_runs(packed.words, np.diff(packed.starts), places, slices)
+        return Packed(counts, np.append(0, np.cumsum(sizes)), words)
+
+    def load(self, state: Mapping[str, Any], placement: Placement | None = None) -> CodeCounts:
         plan, tally = self.plan_for_batch(True), CodeCounts()
+        if placement is not None:
+            require(not state["chunks"], "chunks")
+            for saved in state["packed"]:
+                packed = self._packed_in(saved)
+                require(
+                    not saved["first"] and len(packed.counts) == len(placement.slices), "counts"
+                )
+                plan.add_packed(tally, 0, self._placed(packed, placement))
+            return tally
         if "places" in state:
             plan.add_listed(tally, *self._listed_in(state))
             return tally

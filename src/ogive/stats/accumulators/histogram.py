@@ -7,6 +7,7 @@ import numpy as np
 
 from ogive.kernels.tables import HISTOGRAM_START
 from ogive.stats.accumulators.base import Accumulator
+from ogive.stats.accumulators.placement import Placement, places_of
 from ogive.stats.accumulators.saved import array_in, counts_in, require
 from ogive.stats.plan import Reduction
 from ogive.stats.plans.bins import Binned, Bins
@@ -36,10 +37,11 @@ class HistogramAccumulator(Accumulator):
     def state(self) -> dict[str, Any]:
         return {"counts": self._tally.counts, "table": self._tally.table}
 
-    def load(self, state: Mapping[str, Any]) -> Binned:
+    def load(self, state: Mapping[str, Any], placement: Placement | None = None) -> Binned:
         tally = self.plan.start()
-        tally.counts += counts_in(state, len(tally.table))
-        tally.table[:] = array_in(state, "table", np.int64, tally.table.shape)
+        places, slices = places_of(placement, len(tally.table))
+        tally.counts[:, places] = counts_in(state, slices)
+        tally.table[places] = array_in(state, "table", np.int64, (slices, tally.table.shape[1]))
         code, (low, high) = tally.code, tally.table[:, :HISTOGRAM_START].T
         infinite = code.floating
         finite = (low >= code.low + (infinite and code.low < 0)) & (high <= code.high - infinite)

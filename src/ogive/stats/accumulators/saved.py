@@ -14,7 +14,9 @@ from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError
 from ogive.kernels.tables import COUNTS
 
-FORMAT = 2
+FORMAT = 3
+"""It adds weights and groups. A state that has neither is saved in `PLAIN_FORMAT`."""
+PLAIN_FORMAT = 2
 """Format 1 differs only in its counters, which it lists one by one instead of packing them."""
 _PIECE_BYTES = 1 << 28
 """torch's pickle protocol can hold neither empty bytes nor 4 GiB of them."""
@@ -72,3 +74,28 @@ def check_format(state: Any) -> None:
             "pass what state_dict() gave"
         )
     not_newer(number, FORMAT)
+
+
+def saved_label(label: Any) -> Any:
+    """Return a label in plain Python values."""
+    if isinstance(label, np.datetime64):
+        return {"dtype": label.dtype.name, "ticks": int(label.astype(np.int64))}
+    return list(map(saved_label, label)) if isinstance(label, tuple) else label
+
+
+def labels_in(saved: Any) -> list[Any]:
+    """Check a list of the results of `saved_label`, and return the labels."""
+    require(isinstance(saved, list), "groups")
+    labels = [tuple(map(_part_in, x)) if isinstance(x, list) else _part_in(x) for x in saved]
+    require(len(set(labels)) == len(labels), "groups")
+    return labels
+
+
+def _part_in(saved: Any) -> Any:
+    if isinstance(saved, dict):
+        require(np.dtype(saved["dtype"]).kind == "M" and type(saved["ticks"]) is int, "a label")
+        date = np.int64(saved["ticks"]).view(saved["dtype"])
+        require(not np.isnat(date), "a label")
+        return date
+    require(type(saved) in (int, bool, str), "a label")
+    return saved

@@ -9,8 +9,9 @@ import numpy as np
 from ogive.kernels import finish
 from ogive.kernels.coding import key_dtype
 from ogive.kernels.pages import logged
-from ogive.kernels.tables import HIGH, INSIDE, LOW
+from ogive.kernels.tables import INSIDE
 from ogive.stats.accumulators.base import Accumulator
+from ogive.stats.accumulators.placement import Placement, placed_runs, places_of
 from ogive.stats.accumulators.saved import array_in, counts_in, require
 from ogive.stats.plans.tail import Tail, Tails
 
@@ -54,19 +55,21 @@ class TailsAccumulator(Accumulator):
         state = self.state()
         return state | {"sizes": state["sizes"] * 0, "keys": state["keys"][:0]}
 
-    def load(self, state: Mapping[str, Any]) -> Tails:
+    def load(self, state: Mapping[str, Any], placement: Placement | None = None) -> Tails:
         plan, reduction, tally = self.plan, self.plan.reduction, self.plan.start()
+        places, slices = places_of(placement, reduction.slices)
+        tails = np.arange(len(plan.ends)).reshape(reduction.slices, -1)[places].ravel()
         bounds, on_ends, sizes = (
-            array_in(state, name, np.int64, plan.ends.shape)
-            for name in ("bounds", "on_ends", "sizes")
+            array_in(state, name, np.int64, tails.shape) for name in ("bounds", "on_ends", "sizes")
         )
         keys = array_in(state, "keys", key_dtype(reduction.dtype), (None,))
         require(((sizes >= 0) & (sizes <= len(keys))).all() and sizes.sum() == len(keys), "sizes")
-        require(
-            ((bounds >= plan.bounds[:, LOW]) & (bounds <= plan.bounds[:, HIGH])).all(), "bounds"
-        )
-        tally.counts += counts_in(state, reduction.slices)
-        tally.bounds[plan.inner], tally.about[plan.on_end] = bounds, on_ends
+        require(((bounds >= reduction.code.low) & (bounds <= reduction.code.high)).all(), "bounds")
+        tally.counts[:, places] = counts_in(state, slices)
+        tally.bounds[tails, plan.inner[1][tails]] = bounds
+        tally.about[tails, plan.on_end[1][tails]] = on_ends
+        if placement is not None:
+            keys, sizes = placed_runs(keys, sizes, tails, len(plan.ends))
         tally.about[:, INSIDE] = sizes
         tally.lend([logged(keys, sizes)])
         return tally

@@ -25,8 +25,12 @@ from ogive.kernels.tables import MOMENTS, NANS
 from ogive.stats.plan import Plan, PlanOutput
 from ogive.stats.plans.coded import Coded
 from ogive.stats.plans.retain import Retain, host_chunks
+from ogive.stats.plans.sorted_chunk import SortedChunk
 
 R = TypeVar("R")
+
+_FEW_GROUPS = 16
+"""Up to so many groups are scanned one by one, which the kernels for long runs repay."""
 
 
 class PackedChunk(NamedTuple):
@@ -50,7 +54,7 @@ def in_memory(first: int, paged: Paged) -> PackedChunk:
     return PackedChunk(first, *(table.copy() for table in paged.packed()))
 
 
-def slices_of(chunk: Chunk | PackedChunk) -> range:
+def slices_of(chunk: Chunk | SortedChunk | PackedChunk) -> range:
     return range(chunk.first, chunk.first + chunk[1].shape[0])
 
 
@@ -69,6 +73,7 @@ class CodeCounts:
 
     values: list[Chunk] = field(default_factory=list)
     packed: list[PackedChunk] = field(default_factory=list)
+    sorted: list[SortedChunk] = field(default_factory=list)
     dense: Paged | None = None
     """Unpacked counters for all the slices, if those are few."""
     has_nan: bool = False
@@ -78,6 +83,7 @@ class CodeCounts:
         """Add `other`, which is left as it is."""
         self.values += other.values
         self.packed += other.packed
+        self.sorted += other.sorted
         self.has_nan |= other.has_nan
         if other.dense:
             self.dense = self.dense or Paged(other.dense.grid, other.dense.counts.shape[1])
@@ -99,6 +105,7 @@ class CountOrRetain(Plan[CodeCounts]):
         self.retain, slices = Retain(store), coded.reduction.slices
         slices = slices if dense else min(slices, coded.slices_at_once())
         self.footprint, self.copies = slices * coded.dense_bytes(), not dense
+        self.scatters = coded.reduction.groups > _FEW_GROUPS
 
     def start(self) -> CodeCounts:
         return CodeCounts()
@@ -109,8 +116,17 @@ class CountOrRetain(Plan[CodeCounts]):
         length = block.values.size // slices
         if self._dense:
             tally.dense = tally.dense or coded.start(coded.reduction.slices)
-            backend.scans.count_codes(block, coded.reduction.absolute, tally.dense)
+            if block.groups:
+                runs = SortedChunk.of(block, coded.reduction.slices)
+                runs.count(range(coded.reduction.slices), coded.reduction, tally.dense)
+            else:
+                backend.scans.count_codes(block, coded.reduction.absolute, tally.dense)
             tally.has_nan |= self._finds_nan and bool(tally.dense.counts[NANS].any())
+        elif block.groups:
+            runs = SortedChunk.of(block, coded.reduction.slices)
+            if self._finds_nan and runs.values.size:
+                tally.has_nan |= _has_nan(runs.as_one_slice(), block.dtype)
+            tally.sorted.append(runs.kept(self.retain))
         elif not block.device and length >= coded.worth_counting:
             for rows in ranges(range(slices), coded.slices_at_once()):
                 paged = coded.start(len(rows))
@@ -153,7 +169,8 @@ def with_dense_counters(
 ) -> list[R]:
     """Add up the counters of a few of `slices` at a time, and return `work` of each, in order."""
     reduction = coded.reduction
-    kept: list[Chunk | PackedChunk] = [*tally.values, *tally.all_packed()]
+    kept: list[Chunk | SortedChunk | PackedChunk]
+    kept = [*tally.values, *tally.sorted, *tally.all_packed()]
     kept = [chunk for chunk in kept if overlap(slices_of(chunk), slices)]
     per_slice = 1 + math.ceil(sum(_bytes_per_slice(chunk, slices) for chunk in kept))
     length = math.ceil(per_slice / reduction.dtype.itemsize)
@@ -182,6 +199,8 @@ def with_dense_counters(
             for chunk in packed:
                 if own := overlap(slices_of(chunk), rows):
                     paged.add_packed(own.start - rows.start, chunk.read(own))
+            for runs in tally.sorted:
+                runs.count(rows, reduction, paged)
             done.append(work(rows, paged))
             del paged
         return done
@@ -193,9 +212,9 @@ def with_dense_counters(
     return [result for part in parts for result in part]
 
 
-def _bytes_per_slice(chunk: Chunk | PackedChunk, slices: range) -> float:
+def _bytes_per_slice(chunk: Chunk | SortedChunk | PackedChunk, slices: range) -> float:
     """Return a chunk's share of the bytes that are kept for an average one of `slices`."""
-    table, own = chunk.values if isinstance(chunk, Chunk) else chunk.words, slices_of(chunk)
+    table, own = chunk.words if isinstance(chunk, PackedChunk) else chunk.values, slices_of(chunk)
     nbytes: int = math.prod(table.shape) * table.dtype.itemsize
     return nbytes * len(overlap(own, slices)) / (len(own) * len(slices))
 

@@ -40,6 +40,8 @@ def counting(reduction: Reduction, ranks: Array | None = None) -> Plan[Any]:
         return CountRecords(reduction)
     if ranks is not None:
         reduction = _GivenRanks(**vars(reduction), ranks=ranks)
+    if reduction.weighted or reduction.groups:
+        return CountRecords(reduction)
     return HistogramSelect(reduction)
 
 

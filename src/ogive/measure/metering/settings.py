@@ -1,0 +1,44 @@
+"""Checking and comparing the settings of meters."""
+
+import numbers
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from ogive.core.checks import number
+from ogive.core.errors import ArgumentError, ArgumentTypeError
+from ogive.kernels.rounding import LEAST_RTOL
+
+
+def first_difference(own: Mapping[str, Any], other: Mapping[str, Any]) -> str | None:
+    """Return the name of a setting that differs. `nodata` may be NaN, which equals NaN here."""
+    pairs = ((key, value, other[key]) for key, value in own.items())
+    return next((key for key, a, b in pairs if a != b and (a == a or b == b)), None)
+
+
+def checked_bounds(rtol: Any, max_count: Any) -> tuple[float, int | None]:
+    rtol = number("rtol", rtol, numbers.Real, "a number")
+    if rtol != 0 and not LEAST_RTOL <= rtol < 1:
+        raise ArgumentError(
+            f"rtol must be 0, which is exact, or from {LEAST_RTOL:g} up to 1; not {rtol}"
+        )
+    if max_count is None:
+        return float(rtol), None
+    max_count = number("max_count", max_count, numbers.Real, "a whole number or None")
+    if not 1 <= max_count <= 1 << 60 or max_count % 1:
+        raise ArgumentError(f"max_count must be a whole number from 1 to 2**60, not {max_count}")
+    if rtol:
+        raise ArgumentError(
+            f"give max_count={max_count} (exact) or rtol={rtol} (for any count), not both"
+        )
+    return 0.0, int(max_count)
+
+
+def checked_folder(spill_dir: Any) -> str | None:
+    if spill_dir is None:
+        return None
+    if not isinstance(spill_dir, str | os.PathLike):
+        raise ArgumentTypeError(f"spill_dir must be a path or None, not {spill_dir!r}")
+    if not os.path.isdir(spill_dir):
+        raise ArgumentError(f"spill_dir {os.fspath(spill_dir)!r} is not a folder; create it first")
+    return os.path.abspath(spill_dir)
