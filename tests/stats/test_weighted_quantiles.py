@@ -21,7 +21,7 @@ from ogive.executors import tallies, threads
 from ogive.kernels.methods import METHODS as RULES
 from ogive.stats import planner
 from ogive.stats.plan import Plan, PlanChoice, Reduction
-from ogive.stats.plans import choice
+from ogive.stats.plans import choice, record_sample
 from ogive.stats.plans.record_select import CountRecords, GatherRecords
 
 Q = np.array([0, 0.001, 0.07, 0.25, 0.5, 0.5, 0.9, 1])
@@ -39,14 +39,15 @@ def forced(name):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(threads, "block_bytes", lambda _: 1 << 13)
         patch.setattr(planner, "_is_worth_counting", lambda *_: False)
-        if name == "sampled":
+        if name in ("sampled", "narrow"):
+            patch.setattr(record_sample, "_LONG", 1 << 16 if name == "sampled" else 0)
             patch.setattr(choice, "_FEW_RECORDS", 0)
         else:
             patch.setattr(choice, "_plan_for_records", lambda *_: PlanChoice(MAKERS[name], 1))
         yield
 
 
-@pytest.fixture(params=[*MAKERS, "sampled"])
+@pytest.fixture(params=[*MAKERS, "sampled", "narrow"])
 def each_plan(request):
     with forced(request.param):
         yield
@@ -214,6 +215,22 @@ def test_each_group_has_its_own_weights(each_plan, method):
         own = labels == label
         expected = og.quantile(x[own], Q, weights=weights[own], method=method)
         assert_allclose(found[:, label], expected, 0, 1e-11)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i2", "u8"])
+@pytest.mark.parametrize("kind", ["normal", "ties", "sorted", "one heavy weight"])
+def test_long_slices_with_bins_only_near_the_quantiles(dtype, kind):
+    """Each channel has a window of its own, which a weight that the sample lacks makes wrong."""
+    x = noise(dtype, 1 << 18, kind="ties" if kind == "ties" else "normal").reshape(-1, 2)
+    x[:, 1] += 100
+    x = np.sort(x, axis=0) if kind == "sorted" else x
+    weights = np.random.default_rng(9).integers(0, 9, len(x))
+    weights[np.nanargmax(x[:, 0])] = 300_000 if kind == "one heavy weight" else 1
+    q, options = np.array([0, 0.45, 0.5, 0.999]), {"axis": 0, "method": "inverted_cdf"}
+    expected = np.nanquantile(x, q, weights=np.stack([weights] * 2, axis=1), **options)
+    for some in 0, [1, 2], 3:
+        found = og.quantile(x, q[some], weights=weights, nan_policy="omit", **options)
+        assert_array_equal(found, expected[some])
 
 
 def test_threads_change_no_bit():

@@ -20,8 +20,11 @@ from ogive.kernels.records import record_views
 _SIFTED = 1 << 15
 _SAFE_EXPONENT = 400
 """Weights up to 2 to the power of plus or minus this can be squared and summed as they are."""
-EVERYTHING = (0,) * 6, (*np.empty((3, 0), np.int64), np.empty(0, np.uint8))
-"""The window and intervals with which `sifted` takes every record."""
+EVERYTHING = (
+    (np.empty((1, 0), np.int64), 0, False),
+    (*np.empty((3, 0), np.int64), np.empty(0, np.uint8)),
+)
+"""The windows and intervals with which `sifted` takes every record."""
 
 
 def _places() -> Array:
@@ -29,16 +32,16 @@ def _places() -> Array:
 
 
 def count(
-    block: Block, absolute: bool, reading: Any, window: Any, bins: Any, totals: Array
+    block: Block, absolute: bool, reading: Any, windows: Any, bins: Any, totals: Array
 ) -> None:
     """Run `record_bins.count_records` on a block."""
     kernel = record_bins.count_records[key_type(block.dtype)]
     for view, tile in record_views(block, absolute):
-        kernel(view, tile, reading, window, bins, totals, _places())
+        kernel(view, tile, reading, windows, bins, totals, _places())
 
 
 def sifted(
-    block: Block, absolute: bool, reading: Any, window: Any, intervals: Any
+    block: Block, absolute: bool, reading: Any, windows: Any, intervals: Any
 ) -> Iterator[tuple[Any, int]]:
     """Yield scratch `Records`, and how many there are, until all in `intervals` have been given."""
     kernel = record_bins.sift[key_type(block.dtype)]
@@ -50,7 +53,7 @@ def sifted(
     for view, tile in record_views(block, absolute):
         place = 0
         while place < view[0][0].size:
-            place, n = kernel(view, tile, place, reading, window, intervals, out, _places())
+            place, n = kernel(view, tile, place, reading, windows, intervals, out, _places())
             if n:
                 yield out, n
 
@@ -140,5 +143,6 @@ class Collected:
         while self._parts:
             record_sort.distribute[dtype](*self._parts.pop(), cursors, keys, weights)
         if self._weighted:
-            record_sort.sort_buckets[dtype](keys, weights, starts)
+            ends = np.empty(sizes.max() // record_sort.PART + 1, np.int64)
+            record_sort.sort_buckets[dtype](keys, weights, starts, ends)
         return keys, weights, starts

@@ -15,8 +15,7 @@ import numpy as np
 from ogive.kernels.compiler import vectors as v
 from ogive.kernels.compiler.arguments import OtherKernel, call_kernel
 from ogive.kernels.compiler.arrays import compress, load, load_some, prefetch, store
-from ogive.kernels.compiler.kernel import Kernel, compiled_with
-from ogive.kernels.compiler.machine import Passes
+from ogive.kernels.compiler.kernel import Kernel
 from ogive.kernels.compiler.roles import inline
 from ogive.kernels.compiler.vectors import LANES, Vec
 from ogive.kernels.cpu.annotations import AnyValues, Counters, Floats, IntTable, Keys, Values
@@ -208,7 +207,7 @@ def load_weights(weights: Values, place: int, count: int, out: Floats) -> int:
     return _ZERO if good == (1 << LANES) - 1 else _BAD
 
 
-@compiled_with(Passes.UNROLL)
+@Kernel
 def compact(
     keys: Keys,
     slices: Counters,
@@ -246,7 +245,8 @@ def compact(
                 left_out &= left_out - 1
         if weighted:
             compress(weights, end, v.as_signed(load(weights, i, LANES)), counted)
-        compress(slices, end, own, counted)
+        if only < 0:
+            compress(slices, end, own, counted)
         end = compress(keys, end, x, counted)
     if only >= 0:
         counts[NANS, only] += nans

@@ -1,14 +1,14 @@
 """Choosing the plan that finds quantiles. No choice depends on the number of threads."""
 
-import math
 from typing import Any
 
+from ogive.core.dtypes import Array
 from ogive.inputs.arrays import Arrays
 from ogive.inputs.source import Chunking, Source
 from ogive.kernels.coding import key_dtype
 from ogive.stats.plan import Plan, PlanChoice, Reduction
 from ogive.stats.plans import bracket
-from ogive.stats.plans.gather import Gather, Gathered
+from ogive.stats.plans.gather import Gather
 from ogive.stats.plans.histogram_select import HistogramSelect, counting_only
 from ogive.stats.plans.networks import Networks
 from ogive.stats.plans.rows import Rows
@@ -67,6 +67,7 @@ def _plan_on_host(reduction: Reduction, source: Source) -> PlanChoice:
 
 def _plan_for_records(reduction: Reduction, source: Source) -> PlanChoice:
     """Choose for data that has weights or labels."""
+    from ogive.stats.plans.record_sample import fit
     from ogive.stats.plans.record_select import CountRecords, GatherRecords
 
     gathered, memory = GatherRecords.bytes_per_slice(reduction), reduction.memory
@@ -77,11 +78,9 @@ def _plan_for_records(reduction: Reduction, source: Source) -> PlanChoice:
         return PlanChoice(lambda part, _: GatherRecords(part), gathered)
 
     def counting(part: Reduction, own: Source) -> Plan[Any]:
-        if not (isinstance(own, Arrays) and own.in_memory):
-            return CountRecords(part)
-        slices = math.prod(own.shape)
-        sample = _sample(part.replace(slices=slices), own, -(-_SELECT_SAMPLE // slices))
-        return CountRecords(part, sample.pooled())
+        return CountRecords(
+            part, fit(part, own) if isinstance(own, Arrays) and own.in_memory else None
+        )
 
     return PlanChoice(counting, CountRecords.bytes_per_slice(reduction))
 
@@ -99,20 +98,20 @@ def _plan_on_device(reduction: Reduction, source: Source) -> PlanChoice:
     return PlanChoice(lambda part, _: counting_only(part), 16 * 1024 + 256 * len(reduction.q))
 
 
-def _sample(reduction: Reduction, source: Arrays, count: int) -> Gathered:
-    """Return about `count` random keys of each slice."""
+def _sample(reduction: Reduction, source: Arrays, count: int) -> list[Array]:
+    """Return about `count` random keys of each slice, sorted."""
     plan = Gather(reduction.replace(memory=1 << 62))
     tally = plan.start()
     for piece in source.sample(count).pieces(Chunking(1 << 30, 1 << 30, False)):
         for block in piece.blocks:
             plan.scan(tally, block)
-    return tally
+    return tally.sorted()
 
 
 def _bracket(reduction: Reduction, source: Arrays) -> Plan[Any]:
     size = bracket.sample_size(reduction.length)
-    return bracket.Bracket(reduction, _sample(reduction, source, size).sorted())
+    return bracket.Bracket(reduction, _sample(reduction, source, size))
 
 
 def _fitted_select(reduction: Reduction, source: Arrays) -> Plan[Any]:
-    return HistogramSelect(reduction, _sample(reduction, source, _SELECT_SAMPLE).sorted())
+    return HistogramSelect(reduction, _sample(reduction, source, _SELECT_SAMPLE))

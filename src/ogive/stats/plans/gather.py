@@ -28,11 +28,6 @@ class Gathered:
         keys, starts = finish.unpack(self.pages, self.counts[COUNT])
         return [np.sort(keys[start:stop]) for start, stop in pairwise(starts.tolist())]
 
-    def pooled(self) -> Array:
-        """Return the keys of all the slices, ascending."""
-        keys, starts = finish.unpack(self.pages, self.counts[COUNT])
-        return np.sort(keys[: starts[-1]])
-
     def select(self, ranks: Array) -> Array:
         """Return the keys of `ranks[slice, i]`; those of an empty slice are arbitrary."""
         sizes, keys = self.counts[COUNT], np.zeros_like(ranks)

@@ -5,6 +5,7 @@ Each further pass takes the bins that hold a quantile, and collects their record
 more finely. Short slices skip the counting, and have all their records collected.
 """
 
+import copy
 import math
 from abc import abstractmethod
 from typing import Any, NamedTuple, Self
@@ -17,21 +18,24 @@ from ogive.kernels import record_tables
 from ogive.kernels.coding import key_dtype
 from ogive.kernels.cpu import record_bins
 from ogive.kernels.cpu.loading import key_type
+from ogive.kernels.cpu.record_bins import Windows
 from ogive.kernels.pages import Allowance
 from ogive.kernels.record_tables import Collected, WeightTotals
-from ogive.kernels.tables import COUNT, HIGH, LOW, TIE
+from ogive.kernels.tables import COUNT, HIGH, LOW
 from ogive.stats.plan import Plan, PlanOutput, Reduction
 from ogive.stats.plans import window
 from ogive.stats.plans.counters import Counters
 from ogive.stats.plans.histogram_select import changed_error, divide
+from ogive.stats.plans.record_sample import Fit
 from ogive.stats.plans.record_targets import Targets
 
 _CACHED_BINS = 1 << 17
 """So many bins, of all slices together, stay in the cache."""
 _MOST_BINS = 1 << 30
 _FINER_BITS = 12
-_VALUES_PER_BIN = 64
+_VALUES_PER_BIN = 32
 """A piece has this many values for each bin, to repay making and merging its tally."""
+_LONG_PIECE = 1 << 21
 _NO_SCALES = np.empty(0)
 
 
@@ -97,7 +101,9 @@ class _Pass(Plan[RecordTally]):
         self._allowance = Allowance(records)
         self.ordered = reduction.weighted
         self.footprint = bins * _bytes_per_bin(reduction, ranged) + 72 * reduction.slices
-        self.least_piece = _VALUES_PER_BIN * (bins + reduction.slices)
+        # Sixteen pieces are enough to share among threads, and making their tallies takes time.
+        enough = min(reduction.length * reduction.slices // 16, _LONG_PIECE)
+        self.least_piece = max(_VALUES_PER_BIN * (bins + reduction.slices), enough)
 
     def start(self) -> RecordTally:
         return RecordTally(self._reduction, self._bins, self._ranged, 0, self._allowance)
@@ -144,32 +150,30 @@ class _Search(NamedTuple):
     """What later passes need of the first."""
 
     targets: Targets
-    window: Array
-    """The one row of a table of windows, which all the slices share."""
-    bins: int
+    windows: Windows
     scales: Array
     checksum: Array
 
 
-def _window(row: Array, bins: int) -> Any:
-    return *row[0, :TIE].tolist(), bins
+def _rows(windows: Windows, slices: Array) -> Array:
+    """Return the windows of some slices, or the one that they share."""
+    return windows.table if len(windows.table) == 1 else windows.table[slices]
 
 
 class CountRecords(_Pass):
     """The first pass, which counts all the records into bins."""
 
     def __init__(
-        self, reduction: Reduction, sample: Array | None = None, scales: Array = _NO_SCALES
+        self, reduction: Reduction, fit: Fit | None = None, scales: Array = _NO_SCALES
     ) -> None:
-        """`sample` holds some keys of all the slices, ascending."""
-        code, bins = reduction.code, self._bins_per_slice(reduction, sample is not None)
-        if sample is None or code.high - code.low < bins:
-            self._window, ranged = window.whole_range(code, 1, bins), False
+        code, bins = reduction.code, self._bins_per_slice(reduction, fit)
+        if fit is None or code.high - code.low < bins:
+            self._windows, ranged = Windows(window.whole_range(code, 1, bins), bins, False), False
         else:
-            self._window = window.fitted(code, [sample], bins)
-            ranged = window.needs_ranges([sample], self._window)
+            table = (window.spanning if fit.narrow else window.fitted)(code, fit.samples, bins)
+            self._windows = Windows(table, bins, fit.narrow)
+            ranged = window.needs_ranges(fit.samples, table)
         super().__init__(reduction, bins * reduction.slices, ranged, 0, scales)
-        self._sample, self._stride = sample, bins
 
     @staticmethod
     def _least_bins(reduction: Reduction) -> int:
@@ -183,12 +187,11 @@ class CountRecords(_Pass):
         return counting + _target_bytes(reduction)
 
     @classmethod
-    def _bins_per_slice(cls, reduction: Reduction, sampled: bool) -> int:
+    def _bins_per_slice(cls, reduction: Reduction, fit: Fit | None) -> int:
         slices, code = reduction.slices, reduction.code
-        if sampled:
-            wanted = min(max(256 * len(reduction.q), 1 << 11), _CACHED_BINS // slices)
-        else:  # The leading bits of a float are mostly exponent.
-            wanted = 1 << 16
+        wanted = 1 << 16  # The leading bits of a float are mostly exponent.
+        if fit:
+            wanted = min(wanted, max(len(reduction.q), 2) << 11, _CACHED_BINS // slices)
         wanted = max(min(wanted, reduction.length >> 5), cls._least_bins(reduction))
         affordable = reduction.memory // (_bytes_per_bin(reduction, False) + 16)
         bins = min(wanted, min(affordable, _MOST_BINS) // slices, code.high - code.low + 1)
@@ -201,15 +204,17 @@ class CountRecords(_Pass):
     def scan(self, tally: RecordTally, block: Block) -> None:
         record_tables.count(
             block, self._reduction.absolute, self._reading(tally),
-            _window(self._window, self._stride), tally.bins(block.values.size), tally.totals.table,
+            self._windows, tally.bins(block.values.size), tally.totals.table,
         )  # fmt: skip
 
     def finish(self, tally: RecordTally) -> PlanOutput | Plan[Any]:
-        reduction, stride, code = self._reduction, self._stride, self._reduction.code
+        reduction, stride, code = self._reduction, self._windows.bins, self._reduction.code
         if (scales := tally.totals.scales()) is not None:
             if len(self._scales):
                 raise changed_error()
-            return CountRecords(reduction, self._sample, scales)
+            again = copy.copy(self)
+            again._scales = scales
+            return again
         sizes = tally.counters.totals()
         tally.counts[COUNT] = sizes.reshape(-1, stride).sum(axis=1)
         targets = Targets(reduction, tally.counts, tally.totals)
@@ -218,8 +223,9 @@ class CountRecords(_Pass):
         if self._ranged:
             low, high = tally.ranges[found].T.astype(np.int64)
         else:
-            low, high = np.clip(window.key_range(self._window, found % stride), code.low, code.high)
-        search = _Search(targets, self._window, stride, self._scales, tally.checksum)
+            ends = window.key_range(_rows(self._windows, found // stride), found % stride)
+            low, high = np.clip(ends, code.low, code.high)
+        search = _Search(targets, self._windows, self._scales, tally.checksum)
         return _continued(search, places, found, low, high, sizes[found])
 
 
@@ -241,17 +247,16 @@ class _LaterPass(_Pass):
     def _restrict(self, search: _Search, slices: Array, low: Array, high: Array) -> None:
         """Set the intervals, which are disjoint and in order of slice and key."""
         self._search, count = search, self._reduction.slices
-        first, last = (window.bins_of(search.window, keys) for keys in (low, high))
+        first, last = (window.bins_of(_rows(search.windows, slices), x) for x in (low, high))
         lengths = last - first + 1
-        offsets = slices * search.bins + first - (np.cumsum(lengths) - lengths)
-        flags = np.zeros(count * search.bins, np.uint8)
+        offsets = slices * search.windows.bins + first - (np.cumsum(lengths) - lengths)
+        flags = np.zeros(count * search.windows.bins, np.uint8)
         flags[np.repeat(offsets, lengths) + np.arange(lengths.sum())] = 1
         self._intervals = np.searchsorted(slices, np.arange(count + 1)), low, high, flags
 
     def scan(self, tally: RecordTally, block: Block) -> None:
-        bins, search = tally.bins(block.values.size), self._search
-        sieve = _window(search.window, search.bins), self._intervals
-        absolute = self._reduction.absolute
+        bins, absolute = tally.bins(block.values.size), self._reduction.absolute
+        sieve = self._search.windows, self._intervals
         for records, n in record_tables.sifted(block, absolute, self._reading(tally), *sieve):
             self._take(tally, records, n, bins)
 

@@ -30,6 +30,18 @@ def fitted(code: Coding, samples: list[Array], bins: int) -> Array:
     return _windows(columns, bins)
 
 
+def spanning(code: Coding, samples: list[Array], bins: int) -> Array:
+    """Return windows that reach just beyond each slice's sorted sample, however small that is."""
+    columns = whole_range(code, len(samples), bins)[:, [LOW, HIGH, GAP, TIE]]
+    for row, keys in zip(columns, samples, strict=True):
+        if len(keys):
+            row[:2] = max(int(keys[0]) - 1, code.low), min(int(keys[-1]) + 1, code.high)
+            sizes = keys ^ (keys >> 8 * keys.itemsize - 1)
+            if code.floating and len(sizes := sizes[sizes > 0]):
+                row[2] = max(int(sizes.min()) - (4 << code.mantissa), 0)
+    return _windows(columns, bins)
+
+
 def needs_ranges(samples: list[Array], windows: Array) -> bool:
     """Tell whether to track each bin's least and greatest key.
 
