@@ -3,7 +3,7 @@
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -118,6 +118,14 @@ class Source(ABC):
     def labels_only(self) -> "Source":
         """Return a source with the same labels, whose values do not matter. It may be cheaper."""
         return self
+
+    def tiles(self) -> Sequence[Box]:
+        """Return boxes that cover the kept axes, if each can be loaded without reading the rest."""
+        return ()
+
+    def load(self, tile: Box) -> "Source":
+        """Return one of the `tiles` as a source in memory."""
+        raise NotImplementedError
 
     @abstractmethod
     def pieces(self, chunking: Chunking) -> Iterator[Piece]: ...

@@ -5,30 +5,27 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ogive.core.boxes import Box, shape_of
 from ogive.core.dtypes import Array
-from ogive.executors import driver, threads
+from ogive.executors import threads
 from ogive.executors.dask.passes import Pass
 from ogive.executors.dask.tasks import PackedPlans, PassResult
 from ogive.executors.driver import Advance, Executor
+from ogive.executors.tiles import TileExecutor, measure_tile, slice_numbers, suits_tiles
 from ogive.inputs.dask.source import DaskSource
-from ogive.inputs.source import Chunking, Source
+from ogive.inputs.source import Source
 from ogive.stats.accumulators.base import Put
 from ogive.stats.groups import Groups
 from ogive.stats.plan import PlanOutput
-from ogive.stats.planner import Strategy, compares_slices
+from ogive.stats.planner import Strategy
 from ogive.stats.request import Request
 
 _Outputs = list[tuple[slice | Array, PlanOutput]]
-_LABELS_AT_ONCE = 1 << 19
 
 
 def executor_for(source: Source, request: Request, advance: Advance) -> Executor[Any]:
     assert isinstance(source, DaskSource)
-    finds_labels = source.grouped and source.groups is None
-    by_chunk = source.has_whole_slices and not (finds_labels or compares_slices(request))
+    by_chunk = suits_tiles(source, request)
     return (_ChunkExecutor if by_chunk else DaskExecutor)(source, request, advance)
 
 
@@ -60,7 +57,7 @@ class DaskExecutor(Executor[Job]):
         def done(number: int, result: PassResult) -> None:
             box = jobs[number].box
             for output in result.outputs:
-                put(_slice_numbers(box, source.shape), output)
+                put(slice_numbers(box, source.shape), output)
             if result.following:
                 following.append(Job(box, result.following))
 
@@ -70,25 +67,18 @@ class DaskExecutor(Executor[Job]):
         return following
 
 
-class _ChunkExecutor(Executor[Box]):
-    """For a Dask array whose chunks hold whole slices. A task measures each as an array."""
+class _ChunkExecutor(TileExecutor):
+    """For a Dask array whose chunks hold whole slices. A task measures each as a tile."""
 
     source: DaskSource
-    _has_run = False
-
-    def schedule(self, strategy: Strategy, complete: Callable[[list[Box]], None]) -> None:
-        """A task plans for itself and for all groups, so only the first strategy starts any."""
-        if not self._has_run:
-            self._has_run = True
-            complete(list(self.source.slice_ranges(strategy.reduction.slices)))
 
     def run_pass(self, jobs: list[Box], put: Put) -> list[Box]:
         source = self.source
 
         def done(number: int, outputs: _Outputs) -> None:
-            numbers = _slice_numbers(jobs[number], source.shape)
+            own = self.in_tile(jobs[number], put)
             for slices, output in outputs:
-                put(numbers[slices], output)
+                own(slices, output)
 
         work = partial(_measure_chunk, _for_task(self.request, source), source.groups)
         partitions = [source.partitions(box)[0] for box in jobs]
@@ -105,25 +95,5 @@ def _measure_chunk(
     request: Request, groups: Groups | None, opener: Callable[..., Source], *chunks: Any
 ) -> _Outputs:
     outputs: _Outputs = []
-    source = opener(*chunks)
-    if groups is not None:
-        _check_labels(source, groups)
-        source.groups = groups
-    executor = threads.ThreadExecutor(source, request)
-    driver.reduce(executor, lambda slices, output: outputs.append((slices, output)))
+    measure_tile(opener(*chunks), request, groups, lambda *pair: outputs.append(pair))
     return outputs
-
-
-def _check_labels(chunk: Source, groups: Groups) -> None:
-    """Raise if the chunk's labels, which were computed anew, are not among those found before."""
-    for piece in chunk.labels_only().pieces(Chunking(_LABELS_AT_ONCE, _LABELS_AT_ONCE, False)):
-        for block in piece.blocks:
-            assert block.labels is not None
-            groups.numbered(block.labels, block.codebook, verify=True)
-
-
-def _slice_numbers(box: Box, shape: tuple[int, ...]) -> Array:
-    numbers = np.zeros(1, np.int64)
-    for part, size in zip(box, shape, strict=True):
-        numbers = np.add.outer(numbers * size, np.arange(part.start, part.stop)).ravel()
-    return numbers

@@ -61,7 +61,6 @@ class DaskArray(DaskSource):
         self.equal_samples = spec.equal_samples
         self._edges = [[0, *accumulate(sizes)] for sizes in compress(array.chunks, self._kept)]
         self.arrays = math.prod(compress(array.numblocks, (not kept for kept in self._kept)))
-        self.has_whole_slices = self.arrays == 1
         known = not math.isnan(array.size)
         self.size = int(array.size) if known else _LIKELY_SIZE * math.prod(self.shape)
         self.nbytes = self.size * self.dtype.itemsize * known
@@ -102,6 +101,10 @@ class DaskArray(DaskSource):
         other = DaskArray(blank, LazyCompanions(by=by), InputSpec())
         other._codebooks, other.get, other.client = self._codebooks, self.get, self.client
         return other
+
+    def tiles(self) -> Sequence[Box]:
+        """The chunks are tiles if the reduced axes are not cut."""
+        return list(self.slice_ranges(max(1, math.prod(self.shape)))) if self.arrays == 1 else ()
 
     def slice_ranges(self, most: int) -> Iterator[Box]:
         """No range crosses the edge of a chunk."""

@@ -26,8 +26,6 @@ class DaskSource(Source):
     """A `distributed.Client`, or None for `get`."""
     get: Any = None
     """One of Dask's local schedulers."""
-    has_whole_slices = False
-    """Whether each slice lies whole in one partition, which is an array in memory."""
 
     def graph(self) -> Mapping[Any, Any]:
         """Return the tasks behind the partitions' keys."""

@@ -67,9 +67,13 @@ class LazyCompanions(NamedTuple):
     def map(self, change: Callable[[Any], Any]) -> "LazyCompanions":
         return self.with_arrays([change(array) for array in self.arrays])
 
+    def each_loaded(self) -> "LazyCompanions":
+        """Read all of each, and leave them apart."""
+        return self.with_arrays([load(lazy.as_lazy(x), keyword) for keyword, x in self.items()])
+
     def loaded(self) -> Companions:
         """Read all of each, and check it."""
-        where, weights, by = self.with_arrays([load(x, keyword) for keyword, x in self.items()])
+        where, weights, by = self.each_loaded()
         labels = combined([labels_of(x) for x in by]) if len(by) > 1 else next(iter(by), None)
         return companions_of(where, weights, labels)
 

@@ -201,6 +201,6 @@ def loaded_entries(arrays: NamedArrays) -> tuple[Entries, list[Companions]]:
 
 
 def source_of(arrays: NamedArrays, axes: Axes, spec: InputSpec) -> Source:
-    if must_stream(arrays, spec.memory) and not (spec.indexed or spec.weighs_or_groups):
+    if must_stream(arrays, spec.memory) and not spec.indexed:
         return LazyArrays(arrays, axes, spec)
     return pool(*loaded_entries(arrays), axes, spec.nodata, equal_samples=spec.equal_samples)
