@@ -64,6 +64,9 @@ nav:
           - Satellite scenes: how-to/satellite.md
           - Robot recordings: how-to/robots.md
           - Tables: how-to/tables.md
+      - Weigh and group:
+          - Climate data by area: how-to/climate.md
+          - A median composite: how-to/composite.md
       - Work with a model:
           - Feed a training loop: how-to/training.md
           - Prune a model: how-to/pruning.md
