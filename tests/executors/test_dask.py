@@ -14,6 +14,7 @@ import time
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import tifffile
 from distributed import Client, LocalCluster
@@ -217,6 +218,41 @@ def test_workers_read_the_files(client, tmp_path, monkeypatch):
     check(folder, x, client=client, threads=2)
     masks = [array > -1 for array in arrays]
     check(folder, np.where(x > -1, x, np.nan), 0, per=1, where=masks, client=client, memory="4MiB")
+
+
+def test_workers_read_partners_and_number_the_samples(client, tmp_path):
+    # The first file is long enough for several tasks.
+    values = [noise(rows, 2, seed=rows) for rows in (1_200_000, 50, 70)]
+    labels = [(x[:, 0] * 9).astype("i1") % 3 for x in values]
+    data, by = saved(tmp_path / "data", values), saved(tmp_path / "labels", labels)
+    arrays = [x[:, None] for x in labels]
+    options = {"per": 1, "quantiles": Q, "equal_samples": True}
+    expected = og.summarize(values, by=arrays, where=[x != 0 for x in arrays], **options)
+    for given in by, arrays:
+        stats = og.summarize(data, by=given, where=by, client=client, **options)
+        assert stats.groups == (0, 1, 2)
+        assert_array_equal(stats.count, expected.count)
+        assert_allclose(stats.mean, expected.mean, atol=1e-12)
+        assert_allclose(stats.quantiles, expected.quantiles, 1e-6)
+    each = og.summarize(data, by=by, each=True, client=client)
+    assert_array_equal(each["001.npy"].count, 2 * np.bincount(labels[1]))
+    (by / "001.npy").write_bytes(b"broken")
+    stats = og.summarize(og.open(data, on_error="skip"), by=by, client=client)
+    assert (stats.count.sum(), stats.skipped) == (2_400_140, (str(data / "001.npy"),))
+
+
+@pytest.mark.parametrize("form", ["parquet", "csv"])
+def test_workers_read_named_columns(client, tmp_path, form):
+    x = noise(60_000).astype("f8")
+    frame = pd.DataFrame(
+        {"x": x, "w": np.arange(len(x)) % 3, "sign": np.where(x < 0, "neg", "pos")}
+    )
+    options = {"row_group_size": 10_000} if form == "parquet" else {}
+    getattr(frame, f"to_{form}")(path := tmp_path / f"a.{form}", index=False, **options)
+    stats = og.summarize(path, per="C", weights="w", by="sign", client=client)
+    assert (stats.groups, stats.labels) == (("neg", "pos"), ("x",))
+    means = [np.average(rows.x, weights=rows.w) for _, rows in frame.groupby("sign")]
+    assert_allclose(stats.mean[:, 0], means)
 
 
 def test_slices_of_files_in_groups(client, tmp_path):

@@ -136,6 +136,8 @@ def test_wide_tables_and_lists_are_read_in_runs_of_columns(tmp_path):
         (["2024-02-29", "NA"], "k", (np.datetime64("2024-02-29"),)),
         (["2024-02-29T23:00:00-05:00", "2024-02-29 01:00:00.5Z"], "k.hour", (1, 23)),
         (["", ""], "k", ()),
+        (["b", '"a,"', "N/A", '""'], "k", ("a,", "b")),
+        ([" b ", ' "a,"', " N/A", "b"], "k", ("a,", "b")),
     ],
 )  # fmt: skip
 def test_labels_as_csv_files_write_them(tmp_path, cells, by, groups):

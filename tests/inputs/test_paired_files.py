@@ -268,6 +268,14 @@ def test_labels_are_read_as_stored(tmp_path, name, stored, options, labels):
     assert_allclose(stats.mean, values[labels != 0].mean(0))
 
 
+@pytest.mark.parametrize("name", ["a.npy", "a.npz", "a.h5"])
+@pytest.mark.parametrize("shape", [(), (0, 3), (1,), (1, 4, 1)])
+def test_tiny_arrays(tmp_path, name, shape):
+    path = save(tmp_path / name, np.full(shape, 2, np.uint8))
+    stats = og.summarize(path, where=path, by=path)
+    assert (stats.count.sum(), stats.groups) == (np.prod(shape), (2,) * (0 not in shape))
+
+
 def test_clear_pixels_and_nan_are_missing(tmp_path):
     values, present = numbers(9, 11), numbers(9, 11, below=2, seed=2) > 0
     data = save(tmp_path / "a.npy", values)

@@ -96,8 +96,11 @@ class Paired(Sample):
     @contextmanager
     def _opened(self) -> Iterator[list[_Opened]]:
         """Open the data and then each partner, or give nothing unless all can be read by boxes."""
+        if not self._can_seek():
+            yield []
+            return
         with ExitStack() as stack:
-            samples = [self.sample, *(x.sample for x in self.partners)] if self._can_seek() else []
+            samples = [self.sample, *(x.sample for x in self.partners)]
             opened = [
                 x for x in map(stack.enter_context, (x.random_access() for x in samples)) if x
             ]

@@ -64,8 +64,8 @@ class Picture:
         return cls(values, "gray" if values.shape[2] < 3 else "rgb", full_scale, orientation)
 
     def slab(self, options: Options) -> Slab:
-        if options.color == INDEX and self.model != "bands":
-            return self._one_channel().slab(replace(options, color="unchanged"))
+        if options.color == INDEX and self.model != "bands" and self.values.shape[2] > 1:
+            return self._one_channel().slab(options)
         values = self._in_color(options.color)
         height, width, bands = self.shape or values.shape
         if self.model != "bands":
@@ -105,7 +105,7 @@ class Picture:
 
     def _in_color(self, color: str) -> Array:
         values = self.values
-        if color == "unchanged" or self.model == "bands":
+        if color in ("unchanged", INDEX) or self.model == "bands":
             return values
         if self.premultiplied and self.full_scale is not None:
             values = colors.divided_by_alpha(values, self.full_scale)

@@ -6,11 +6,11 @@ notations and gives exact errors.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 
 from ogive.core import dtypes
 from ogive.core.companions import NO_COMPANIONS
+from ogive.core.dtypes import Array
 from ogive.core.messages import alternatives, argument
 from ogive.sources.faults import FormatError, changed, counted, damaged
 from ogive.sources.filesystem import Stream, stamp_of
@@ -25,10 +26,10 @@ from ogive.sources.formats import Entry, File
 from ogive.sources.options import Options
 from ogive.sources.raw import reopened
 from ogive.sources.sample import Part, Slab
-from ogive.sources.tables import numerals
+from ogive.sources.tables import direct, numerals
 from ogive.sources.tables.cells import Cells, RaggedError, split
 from ogive.sources.tables.conversion import Converter
-from ogive.sources.tables.dialect import sniff
+from ogive.sources.tables.dialect import Dialect, sniff
 from ogive.sources.tables.inference import Notation, infer
 from ogive.sources.tables.records import index_rows
 from ogive.sources.tables.rows import fields
@@ -42,6 +43,28 @@ _BLOCK = 1 << 21
 def entries(file: File, options: Options) -> list[Entry]:
     with options.fs.open(file.path) as stream:
         return [Delimited(file, stream, options)]
+
+
+class _Block(NamedTuple):
+    """Some rows. They are split into cells only if Arrow's reader rejects them."""
+
+    rows: range
+    data: bytes
+    cells: Callable[[], Cells]
+
+    def numbers(self, converter: Converter) -> tuple[Array, Array | None]:
+        values = converter.directly(self.data)
+        if values is not None and len(values) == len(self.rows):
+            return values, None
+        return converter.from_cells(self.cells(), self.rows.start)
+
+    def text(self, dialect: Dialect, place: int) -> Any:
+        array = direct.text(self.data, dialect, place)
+        if array is not None and len(array) == len(self.rows):
+            return array
+        array = self.cells().columns(np.array([place])).stripped(dialect).decoded().array
+        quote = dialect.quote
+        return pc.replace_substring(array, 2 * quote, quote) if quote else array
 
 
 class Delimited(Table):
@@ -118,41 +141,34 @@ class Delimited(Table):
         return Converter(table, self._dialect, notation, remark)
 
     def _read(self, steps: range, converter: Converter | None) -> Iterator[Slab]:
-        row, stop = self._records.rows[[steps.start, steps.stop]].tolist()
-        if row == stop:
+        rows = range(*self._records.rows[[steps.start, steps.stop]].tolist())
+        if not rows:
             return
         with reopened(self.fs, self.path, self.stamp) as stream:
             data, companions = self._text(stream, steps), NO_COMPANIONS
-            cells = cache(partial(self._cells, data, steps))
+            block = _Block(rows, data, cache(partial(self._cells, data, steps)))
             if self.extras:
-                arrays = [self._extra(column, cells(), row) for column in self.extras.columns]
+                arrays = [self._extra(column, block) for column in self.extras.columns]
                 companions = self.extras.converter(self.path)(arrays)
-            if converter is None:
-                yield Slab.of_labels(companions.labels)
-                return
-            # Once the cells are split, converting them is quicker than parsing the text again.
-            values, nulls = None if self.extras else converter.directly(data), None
-            if values is None or len(values) != stop - row:
-                values, nulls = converter.from_cells(cells(), row)
-            del cells
-        nodata = self.nodata
+            found = converter and block.numbers(converter)
+            del block
+        if found is None:
+            yield Slab.of_labels(companions.labels)
+            return
+        (values, nulls), nodata = found, self.nodata
         if nulls is None and nodata is None:  # NaN stands for null, so no mask is needed.
             nodata = math.nan
         elif nulls is None:
             nulls = np.isnan(values)
-        origin = row, self.wanted.start
+        origin = rows.start, self.wanted.start
         yield Slab(values, self.dtype, self.shape, origin, nodata, None, nulls, companions)
 
-    def _extra(self, column: Column, cells: Cells, row: int) -> Any:
+    def _extra(self, column: Column, block: _Block) -> Any:
         """Return a column as an Arrow array of text, booleans, integers or floats."""
         if column.dtype is None:
-            own = cells.columns(np.array([self.places[column.name]]))
-            text, quote = own.stripped(self._dialect).decoded().array, self._dialect.quote
-            return pc.replace_substring(text, 2 * quote, quote) if quote else text
-        dtype = column.dtype if column.wide else dtypes.FLOAT64
-        alone = self.with_columns([column], dtype)
-        alone._crop = None
-        values, nulls = self._converter(alone).from_cells(cells, row)
+            return block.text(self._dialect, self.places[column.name])
+        alone = self.with_columns([column], column.dtype if column.wide else dtypes.FLOAT64)
+        values, nulls = block.numbers(self._converter(alone.cropped(slice(0, 1))))
         array = pa.array(values[:, 0], mask=(np.isnan(values) if nulls is None else nulls)[:, 0])
         with suppress(pa.ArrowInvalid):  # Where integers have gaps, pandas writes 1.0.
             return array.cast("bool" if column.name in self._truths else "int64")
