@@ -19,6 +19,8 @@ from ogive.stats.request import Request
 from ogive.stats.statistics import requested, statistics_of
 from ogive.stats.statistics.base import Statistic
 
+_FEW_GROUPS = 32
+
 
 class Strategy(NamedTuple):
     reduction: Reduction
@@ -125,7 +127,7 @@ def _strategies(reduction: Reduction, source: Source) -> list[Strategy]:
     others saves reading files or a stream again, and those too can take all slices at once.
     """
     if not (together := [each for each in statistics_of(reduction.statistics) if each.together]):
-        return [choose(reduction, source)]
+        return _apart(reduction, source)
     names = reduction.statistics - {each.name for each in together}
     others = choose(reduction.replace(statistics=names), source)
     choices = [each.plan(reduction, source) for each in together]
@@ -135,6 +137,20 @@ def _strategies(reduction: Reduction, source: Source) -> list[Strategy]:
     if source.in_memory or min(at_once, others.slices_at_once) < reduction.slices:
         return [others, Strategy(reduction, makers, at_once, True)]
     return [Strategy(reduction, others.makers + makers, reduction.slices, True)]
+
+
+def _apart(reduction: Reduction, source: Source) -> list[Strategy]:
+    """Return one strategy, or two if quantiles must take groups in memory a range at a time.
+
+    Each range is a scan of all the data, which the other statistics then need not join.
+    """
+    shared, own = choose(reduction, source), frozenset({"quantiles"})
+    if not (
+        source.in_memory and shared.slices_at_once < reduction.groups and own < reduction.statistics
+    ):
+        return [shared]
+    parts = reduction.statistics - own, own
+    return [choose(reduction.replace(statistics=names), source) for names in parts]
 
 
 def choose(reduction: Reduction, source: Source) -> Strategy:
@@ -175,6 +191,8 @@ def _can_count(reduction: Reduction) -> bool:
 def _is_worth_counting(reduction: Reduction, source: Source) -> bool:
     table, memory = Count.bytes_per_slice(reduction.dtype), reduction.memory
     histogram = "histogram" in reduction.statistics
+    if reduction.groups > _FEW_GROUPS and not histogram:  # Counting would sort blocks by group.
+        return False
     if source.device:
         brackets = len(reduction.q) <= choice.MOST_DEVICE_BRACKETS and not histogram
         return not brackets and 4 * reduction.length >= table <= 6 * memory
