@@ -44,6 +44,7 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
         size,
         streams,
         tables,
+        weighted_quantiles,
     )  # fmt: skip
 
     sections = {
@@ -58,7 +59,12 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
         "audio": [audio.features],
         "audio-operators": [audio.operators],
         "axes": [axes.medians, axes.moments, axes.higher_moments],
-        "more-statistics": [covariance.cases, histograms.cases, robust.cases],
+        "more-statistics": [
+            covariance.cases,
+            histograms.cases,
+            robust.cases,
+            weighted_quantiles.cases,
+        ],
         "sweep": [axes.sweep],
         "distributions": [arrays.distributions],
     }

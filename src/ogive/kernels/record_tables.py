@@ -13,7 +13,7 @@ from ogive.kernels.coding import key_dtype
 from ogive.kernels.compiler.vectors import LANES
 from ogive.kernels.cpu import record_bins, record_sort, selection
 from ogive.kernels.cpu.loading import TILE, key_type
-from ogive.kernels.cpu.weighted_ranks import HEAVIEST, LIGHTEST, TOTALS, add_weights
+from ogive.kernels.cpu.weighted_ranks import HEAVIEST, LIGHTEST, TOTALS, total_weights
 from ogive.kernels.pages import Allowance
 from ogive.kernels.records import record_views
 
@@ -34,8 +34,8 @@ def _places() -> Array:
 def count(
     block: Block, absolute: bool, reading: Any, windows: Any, bins: Any, totals: Array
 ) -> None:
-    """Run `record_bins.count_records` on a block."""
-    kernel = record_bins.count_records[key_type(block.dtype)]
+    """Run `record_bins.bin_records` on a block."""
+    kernel = record_bins.bin_records[key_type(block.dtype)]
     for view, tile in record_views(block, absolute):
         kernel(view, tile, reading, windows, bins, totals, _places())
 
@@ -120,7 +120,7 @@ class Collected:
         """Return the totals of each bucket's weights, after scaling those that need it."""
         totals = WeightTotals(buckets * self._weighted)
         for _, own, weights in self._parts if self._weighted else ():
-            add_weights(own, weights, totals.table)
+            total_weights(own, weights, totals.table)
         if (scales := totals.scales()) is None:
             return totals
         self._parts = [

@@ -1,6 +1,6 @@
 """The passes that find the quantiles of weighted or grouped data.
 
-`count_records` counts records in bins, which shows the intervals of keys that hold the quantiles.
+`bin_records` counts records in bins, which shows the intervals of keys that hold the quantiles.
 `sift` copies out the records of those intervals, to be kept or to be given to `count_finer`.
 """
 
@@ -230,7 +230,7 @@ def _are_alike(places: Counters, n: int) -> bool:
 
 
 @Kernel
-def count_records(
+def bin_records(
     view: RecordView,
     tile: Tile,
     reading: Reading,

@@ -179,9 +179,9 @@ def load_slices(labels: Values, grouping: Grouping, place: int, count: int, out:
 def load_weights(weights: Values, place: int, count: int, out: Floats) -> int:
     """Write `count` weights as float64, and return flags for any that are zero or bad."""
     o, k, i = _position(weights, place)
-    # Subtracting one from the bits of a float, or adding to them what overflows for infinity, sets
-    # the sign bit of just those that are not positive and finite.
-    end, size, odd = 0, item_size(weights), key_lanes(weights)
+    # The bits of zero turn negative if one is subtracted, and those of infinity and NaN overflow if
+    # `headroom` is added.
+    end, size, odd, zeros = 0, item_size(weights), key_lanes(weights), key_lanes(weights)
     headroom = (1 << v.width(odd) - 1) - largest(weights)
     while end < count:
         run, at = min(count - end, weights.shape[2] - i), _address(weights, o, k, i)
@@ -190,16 +190,17 @@ def load_weights(weights: Values, place: int, count: int, out: Floats) -> int:
             prefetch(weights, at + j * size + AHEAD)
             raw = load(weights, at + j * size, LANES)
             store(out, end + j, v.convert(v.as_float(raw), np.float64))
-            odd |= (raw - 1) | (raw + headroom)
+            odd, zeros = odd | raw | (raw + headroom), zeros | (raw - 1)
         for j in range(whole, run, LANES):
             raw = _load_rest(weights, at, j, run)
             store(out, end + j, v.convert(v.as_float(raw), np.float64))
-            odd |= v.where(v.iota(raw) < run - j, (raw - 1) | (raw + headroom), 0)
+            odd |= raw | (raw + headroom)
+            zeros |= v.where(v.iota(raw) < run - j, raw - 1, 0)
         end += run
         o, k, i = _next_run(weights, o, k)
     if not v.bitmask(odd < 0):
-        return 0
-    store(out, count, v.splat(0.0, out, LANES))
+        return _ZERO if v.bitmask(zeros < 0) else 0
+    store(out, count, v.splat(0.0, out, LANES))  # The odd weight may be only a negative zero.
     good = (1 << LANES) - 1
     for j in range(0, count, LANES):
         x = load(out, j, LANES)

@@ -45,7 +45,7 @@ def add_weight(row: Floats, weight: float) -> None:
 
 
 @compiled_with(Passes.UNROLL)
-def add_weights(slices: Counters, weights: Floats, totals: FloatTable) -> None:
+def total_weights(slices: Counters, weights: Floats, totals: FloatTable) -> None:
     for i in range(len(slices)):
         add_weight(totals[slices[i]], weights[i])
 
@@ -137,7 +137,7 @@ def locate(
 
 
 @compiled_with(Passes.UNROLL)
-def sum_between(
+def sum_windows(
     code: Coding, keys: Keys, weights: Floats, ends: IntTable, widths: Floats, out: FloatTable
 ) -> None:
     """Sum the sorted records that lie strictly between the `ends` of each window, unless one is -1.

@@ -36,7 +36,7 @@ class Targets:
         self._held = np.zeros(len(self.keys) * self._has_windows)
         """The weight of that interval."""
         self.between = np.zeros((slices * levels * self._has_windows, 2))
-        """For each window, what `weighted_ranks.sum_between` gives of the values found inside."""
+        """For each window, what `weighted_ranks.sum_windows` gives of the values found inside."""
 
     def places(self) -> Array:
         """Return the targets of the slices that are not empty."""
@@ -65,7 +65,7 @@ class Targets:
         if self._has_windows:
             ends = np.full(len(self.keys), -1)
             ends[places] = found
-            weighted_ranks.sum_between[dtypes.of(keys.dtype)](
+            weighted_ranks.sum_windows[dtypes.of(keys.dtype)](
                 self.reduction.code, keys, weights, self._pairs(ends), self.widths, self.between
             )
 
