@@ -123,6 +123,21 @@ def test_agrees_with_scipy_whatever_the_threads(shape, axis):
         assert_array_equal(call(x, axis=axis, threads=1), call(x, axis=axis, threads=3))
 
 
+@pytest.mark.parametrize("shape", ["skewed", "tied", "two peaks", "infinite"])
+def test_long_slices_of_awkward_distributions(shape):
+    x = noise(300_001, 2)
+    x = {
+        "skewed": np.exp(4 * x),
+        "tied": np.maximum(x, 0).round(1),
+        "two peaks": x + 100 * np.sign(x),
+        "infinite": np.where(x > [0.1, -0.1], np.inf, x),
+    }[shape]
+    where = np.arange(len(x))[:, None] % 7 > 0
+    with np.errstate(invalid="ignore"):
+        expected = stats.median_abs_deviation(x[where[:, 0]].astype(float))
+    assert_array_equal(og.mad(x, 0, where=where), expected)
+
+
 def test_axes_of_a_transposed_array():
     x = noise(5, 6, 7, 8).transpose(2, 0, 3, 1)
     expected = stats.median_abs_deviation(x.astype(float), axis=(1, 3), keepdims=True)

@@ -11,6 +11,7 @@ from ogive.core.adopt import is_array, locate
 from ogive.core.axes import Axes
 from ogive.core.companions import NO_COMPANIONS, Companions, Labels
 from ogive.core.device_array import DeviceArray
+from ogive.core.devices import download
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError
 from ogive.core.messages import argument
@@ -98,6 +99,27 @@ def _labels_of(by: Any) -> Labels | None:
     from ogive.inputs.labels import labels_of
 
     return labels_of(by)
+
+
+def downloaded(array: Any) -> Any:
+    """Return a checked mask, weights or codes as a NumPy array, even if they lie on a GPU."""
+    if not isinstance(array, DeviceArray):
+        return np.asarray(array)
+    # NumPy lacks some of torch's narrow floats, all of which float32 holds.
+    is_narrow = array.tensor.is_floating_point() and array.tensor.element_size() < 4
+    return download(array.tensor.float() if is_narrow else array.tensor)
+
+
+def on_host(companions: Companions) -> Companions:
+    """Return the companions of data that is read on the host, such as files."""
+    if companions is NO_COMPANIONS:
+        return companions
+    where, weights, labels = companions
+    where, weights = (None if x is None else downloaded(x) for x in (where, weights))
+    if labels is not None and isinstance(labels.codes, DeviceArray):
+        codes = downloaded(labels.codes)
+        labels = labels._replace(codes=codes.view(np.uint8) if codes.dtype == bool else codes)
+    return Companions(where, weights, labels)
 
 
 def spread(companions: Companions, shape: tuple[int, ...], axes: Axes, name: str) -> Companions:

@@ -119,10 +119,11 @@ def test_equal_samples_of_a_stream(replayable):
 
 @pytest.mark.parametrize("kind", ["file", "dask", "xarray", "frame"])
 def test_other_kinds_of_data_with_weights_and_labels_on_the_gpu(kind, tmp_path):
-    x, weights, by = X[:, 0], GIVEN["weights"][:, 0], np.arange(30)[:, None] % 3
+    x, weights, by = X[:, 0], GIVEN["weights"][:, 0], np.arange(30)[:, None] % 3 > 0
     np.save(path := tmp_path / "x.npy", x)
     data = {
-        "file": path, "dask": da.from_array(x, 20), "xarray": xr.DataArray(x), "frame": pd.DataFrame(x),
+        "file": path, "dask": da.from_array(x, 20),
+        "xarray": xr.DataArray(x), "frame": pd.DataFrame(x),
     }[kind]  # fmt: skip
     found = og.summarize(data, weights=placed(weights), by=placed(by), quantiles=[0.5])
     assert_alike(found, og.summarize(x, weights=weights, by=by, quantiles=[0.5]))

@@ -10,7 +10,7 @@ from ogive.core.errors import ArgumentError, ArgumentTypeError, MissingFileError
 from ogive.core.messages import argument
 from ogive.inputs.attached.paired import Paired
 from ogive.inputs.attached.partner import Partner
-from ogive.inputs.companions import companions_for, listed
+from ogive.inputs.companions import companions_for, listed, on_host
 from ogive.inputs.masks import listed_masks
 from ogive.inputs.spec import InputSpec
 from ogive.sources import dataset
@@ -44,7 +44,7 @@ def attach(catalog: Catalog, spec: InputSpec, layout: str | None) -> Attached:
         given |= dict.fromkeys(found)
     names = [sample.name for sample in samples]
     arrays = companions_for(given["where"], given["weights"], given["by"], names)
-    return Attached(samples, arrays, group_names)
+    return Attached(samples, list(map(on_host, arrays)), group_names)
 
 
 def labels_alone(

@@ -10,10 +10,8 @@ from ogive.core.adopt import explained
 from ogive.core.axes import Axes
 from ogive.core.boxes import Box
 from ogive.core.companions import Companions, Labels
-from ogive.core.device_array import DeviceArray
-from ogive.core.devices import download
 from ogive.core.errors import DTypeError
-from ogive.inputs.companions import axis_along, broadcast, companions_of, weights_of
+from ogive.inputs.companions import axis_along, broadcast, companions_of, downloaded, weights_of
 from ogive.inputs.labelled import lazy
 from ogive.inputs.labelled.alignment import aligned
 from ogive.inputs.labelled.label_columns import unwrap_labels
@@ -120,13 +118,5 @@ def _on_host(keyword: str, array: Any) -> Any:
         return array
     if keyword == "by":
         codes, codebook = labels_of(array)
-        return lazy.of_labels(Labels(_downloaded(codes), codebook))
-    return _downloaded(mask_of(array) if keyword == "where" else weights_of(array))
-
-
-def _downloaded(array: Any) -> Any:
-    if not isinstance(array, DeviceArray):
-        return np.asarray(array)
-    # NumPy lacks some of torch's narrow floats, all of which float32 holds.
-    is_narrow = array.tensor.is_floating_point() and array.tensor.element_size() < 4
-    return download(array.tensor.float() if is_narrow else array.tensor)
+        return lazy.of_labels(Labels(downloaded(codes), codebook))
+    return downloaded(mask_of(array) if keyword == "where" else weights_of(array))
