@@ -77,7 +77,7 @@ def sampled_deviations(code: Coding, ends: Array, keys: Array) -> Array:
 
 
 def sum_between(block: Block, absolute: bool, ends: Array, counts: Array, sums: Array) -> None:
-    kernel, code = kernels.sum_between[key_type(block.dtype)], coding(block.dtype, absolute)
+    kernel, code = kernels.sum_untrimmed[key_type(block.dtype)], coding(block.dtype, absolute)
     for tile in packing.runs(block):
         kernel(any_view(tile, absolute), tile.first, code, ends, counts, scan.tiles(block)[0], sums)
 

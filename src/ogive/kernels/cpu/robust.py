@@ -188,7 +188,7 @@ def key_deviations(code: Coding, ends: Ints, keys: Keys, n: int, out: Ints) -> N
 
 
 @compiled_with(Passes.UNROLL)
-def sum_between(
+def sum_untrimmed(
     view: AnyView,
     first: int,
     code: Coding,
