@@ -31,7 +31,7 @@ from ogive.kernels.compiler.vectors import LANES, Vec
 from ogive.kernels.cpu.annotations import Floats, FloatTable, Ints, IntTable, Values
 from ogive.kernels.cpu.central_moments import HIGH, LOW, PEAK, scale_for
 from ogive.kernels.cpu.lanes import is_nan, lanes_of, wide_lane, wide_lanes
-from ogive.kernels.cpu.loading import View, is_float, item_size, load_filtered
+from ogive.kernels.cpu.loading import View, is_float, item_size, key_lanes, load_filtered
 from ogive.kernels.cpu.scalars import from_bits, to_bits
 from ogive.kernels.tables import COUNT, MASKED, NANS
 
@@ -40,6 +40,8 @@ WEIGHT = MASKED
 HEAD = LOW + 1
 _PANEL = 8
 """So many rows of a tile stay in the first cache, while all the others are multiplied by them."""
+_FEW_ROWS = 4
+"""So many interleaved observations are summed in registers, before the sums are stored."""
 _OWN_FACTOR, _OTHER_FACTOR, _GAP, WORK_ROWS = range(4)
 """The rows of the working table of a merge."""
 _SCALE, _SUM, _PEAK, _OFFSET, STATE_ROWS = range(5)
@@ -249,7 +251,13 @@ def _centre(
 def _is_complete(view: View, at: int, mask_at: int, omit_nan: bool, head: IntTable) -> bool:
     """Tell whether an observation whose channels are adjacent is complete, and count its NaNs."""
     values, channels, passed, nans = view.values, view.values.shape[2], 0, 0
-    for c in range(0, channels, LANES):
+    if not view.filtered:  # The usual case needs no branch and no count.
+        seen = key_lanes(values)
+        for c in range(0, channels & -LANES if is_float(values) else 0, LANES):
+            x = lanes_of(view, load(values, at + c * item_size(values), LANES))
+            seen |= v.convert(is_nan(values, x), seen)
+        passed = 0 if v.bitmask(seen != 0) else channels & -LANES
+    for c in range(passed, channels, LANES):
         raw, wanted = load_filtered(view, at + c * item_size(values), mask_at + c, channels - c)
         passed += v.popcount(wanted)
         nan = wanted & v.bitmask(is_nan(values, lanes_of(view, raw)))
@@ -261,27 +269,34 @@ def _is_complete(view: View, at: int, mask_at: int, omit_nan: bool, head: IntTab
 
 
 @inline
-def _sum_observation(view: View, at: int, pivot_at: int, state: FloatTable) -> None:
+def _sum_observations(view: View, starts: Ints, pivot_at: int, state: FloatTable) -> None:
+    """Add to each channel's sum of deviations from its pivot, and raise its peak."""
     values, channels = view.values, view.values.shape[2]
     for c in range(0, channels, LANES):
         step, live = c * item_size(values), channels - c
-        prefetch(values, at + view.values.strides[1] + step)
-        x, pivot = _lanes(view, at + step, live), _lanes(view, pivot_at + step, live)
-        d = _deviation(values, x, pivot, load(state[_SCALE], c, LANES))
-        store(state[_SUM], c, load(state[_SUM], c, LANES) + d)
-        store(state[_PEAK], c, _raised(values, load(state[_PEAK], c, LANES), wide_lanes(values, x)))
+        pivot, scale = _lanes(view, pivot_at + step, live), load(state[_SCALE], c, LANES)
+        total, peak = load(state[_SUM], c, LANES), load(state[_PEAK], c, LANES)
+        for i in range(len(starts)):
+            prefetch(values, starts[i] + _FEW_ROWS * values.strides[1] + step)
+            x = _lanes(view, starts[i] + step, live)
+            total += _deviation(values, x, pivot, scale)
+            peak = _raised(values, peak, wide_lanes(values, x))
+        store(state[_SUM], c, total)
+        store(state[_PEAK], c, peak)
 
 
 @inline
-def _centre_observation(view: View, at: int, pivot_at: int, state: FloatTable, row: Floats) -> None:
-    values, channels = view.values, view.values.shape[2]
+def _centre_observations(view: View, first: int, stop: int, state: FloatTable, tile: Tile) -> None:
+    values, channels, starts = view.values, view.values.shape[2], tile.complete
     for c in range(0, channels, LANES):
         step, live = c * item_size(values), channels - c
-        x, pivot = _lanes(view, at + step, live), _lanes(view, pivot_at + step, live)
-        d = _deviation(values, x, pivot, load(state[_SCALE], c, LANES))
-        d -= load(state[_OFFSET], c, LANES)
-        store(row, c, d)
-        store(state[_SUM], c, load(state[_SUM], c, LANES) + d)
+        pivot, scale = _lanes(view, starts[0] + step, live), load(state[_SCALE], c, LANES)
+        total, offset = load(state[_SUM], c, LANES), load(state[_OFFSET], c, LANES)
+        for i in range(first, stop):
+            d = _deviation(values, _lanes(view, starts[i] + step, live), pivot, scale) - offset
+            store(tile.deviations[i], c, d)
+            total += d
+        store(state[_SUM], c, total)
 
 
 @inline
@@ -422,15 +437,17 @@ def centre_interleaved(view: View, omit_nan: bool, tile: Tile, state: FloatTable
 
     The tile gets a row for each complete observation, and `tile.complete` where each starts.
     """
-    values, starts, found = view.values, tile.complete, 0
+    values, starts, found, summed = view.values, tile.complete, 0, 0
     _, count, channels = values.shape
     for c in range(channels):
         tile.head[NANS, c], state[_SCALE, c] = 0, 1.0
     for i in range(count):
         if _is_complete(view, i * values.strides[1], i * view.mask.strides[1], omit_nan, tile.head):
             starts[found] = i * values.strides[1]
-            _sum_observation(view, starts[found], starts[0], state)
             found += 1
+        if found > summed and (found == summed + _FEW_ROWS or i == count - 1):
+            _sum_observations(view, starts[summed:found], starts[0], state)
+            summed = found
     tile.head[COUNT, 0] = found
     if found == 0:
         return
@@ -441,12 +458,11 @@ def centre_interleaved(view: View, omit_nan: bool, tile: Tile, state: FloatTable
     if _is_float64(values) and scaled:
         for c in range(channels):
             state[_SUM, c] = 0.0
-        for i in range(found):
-            _sum_observation(view, starts[i], starts[0], state)
+        _sum_observations(view, starts[:found], starts[0], state)
     for c in range(channels):
         state[_OFFSET, c], state[_SUM, c] = state[_SUM, c] / found, 0.0
-    for i in range(found):
-        _centre_observation(view, starts[i], starts[0], state, tile.deviations[i])
+    for i in range(0, found, _FEW_ROWS):
+        _centre_observations(view, i, min(i + _FEW_ROWS, found), state, tile)
     for c in range(channels):
         pivot = _lanes(view, starts[0] + c * item_size(values), 1)
         offset = state[_OFFSET, c] + state[_SUM, c] / found

@@ -6,6 +6,7 @@ values or the weights need scaling, the tile is summed again from the cache. The
 merged into the table that `weighted_sums.py` describes.
 """
 
+import math
 from typing import TypeAlias
 
 import numpy as np
@@ -30,7 +31,7 @@ from ogive.kernels.cpu.lanes import (
 )
 from ogive.kernels.cpu.loading import AHEAD, View, is_float, item_size, key_lanes, load_filtered
 from ogive.kernels.cpu.weighted_sums import absorb, central, nearest, scale_for, weight_scale_for
-from ogive.kernels.tables import MASKED, NANS
+from ogive.kernels.tables import COUNT, MASKED, NANS
 
 TILE = ROWS * LANES
 _ATTEMPTS = 32
@@ -67,32 +68,93 @@ def _weights_at(weights: Values, at: int, live: int) -> Vec:
 
 
 @inline
+def _add_powers(powers: Powers, w: Vec, d: Vec, higher: bool) -> Powers:
+    s0, s1, s2, s3, s4 = powers
+    once = w * d
+    if not higher:
+        return s0 + w, s1 + once, v.fma(once, d, s2), s3, s4
+    twice = once * d
+    return s0 + w, s1 + once, s2 + twice, v.fma(twice, d, s3), v.fma(twice * d, d, s4)
+
+
+@inline
+def _past_finite(bits: Vec) -> Vec:
+    """Add 1 to the exponents of floats, which sets the sign of infinity and of NaN."""
+    return bits + (1 << (52 if v.width(bits) == 64 else 23))
+
+
+@inline
 def _add(
     values: Values, sums: Sums, x: Vec, w: Vec, present: Vec, centre: Centre, higher: bool
 ) -> Sums:
     """Add the lanes that are `present`, except NaN."""
-    (s0, s1, s2, s3, s4), least, greatest, check, count, unmasked = sums
+    powers, least, greatest, check, count, unmasked = sums
     pivot, scale, weight_scale = centre
-    # Adding 0 turns -0.0 into 0.0. Adding 1 to the exponent of an infinity or NaN sets the sign.
-    bits = v.as_signed(w + 0.0)
-    check |= bits | bits + (1 << (52 if v.width(w) == 64 else 23))
+    bits = v.as_signed(w + 0.0)  # This turns -0.0 into 0.0.
+    check |= bits | _past_finite(bits)
     counted = present & ~is_nan(values, x)
     x = v.where(counted, x, pivot)
     least, greatest = widened_range(values, least, greatest, x)
     w = v.convert(v.where(counted, w, 0.0), np.float64) * weight_scale
     d = deviation(values, x, pivot, v.splat(scale, np.float64, LANES))
-    once = w * d
-    if higher:
-        twice = once * d
-        powers = s0 + w, s1 + once, s2 + twice, v.fma(twice, d, s3), v.fma(twice * d, d, s4)
-    else:
-        powers = s0 + w, s1 + once, v.fma(once, d, s2), s3, s4
     count += v.popcount(v.bitmask(counted))
-    return powers, least, greatest, check, count, unmasked + v.popcount(v.bitmask(present))
+    unmasked += v.popcount(v.bitmask(present))
+    return _add_powers(powers, w, d, higher), least, greatest, check, count, unmasked
 
 
 @inline
-def _sweep(view: View, weights: Values, tile: Tile, centre: Centre, higher: bool) -> Sums:
+def _add_clean(values: Values, sums: Sums, x: Vec, w: Vec, pivot: Vec, higher: bool) -> Sums:
+    """Add all the lanes, and leave the check and the counts alone. NaN spoils the sums."""
+    powers, least, greatest = sums[:3]
+    if is_float(values):
+        low, high, own = v.as_float(least), v.as_float(greatest), v.as_float(x)
+        least = v.as_signed(v.where(low < own, low, own))
+        greatest = v.as_signed(v.where(high > own, high, own))
+    else:
+        least, greatest = widened_range(values, least, greatest, x)
+    d = deviation(values, x, pivot, v.splat(1, np.float64, LANES))
+    return _add_powers(powers, v.convert(w, np.float64), d, higher), least, greatest, *sums[3:]
+
+
+@inline
+def _sweep_clean(
+    view: View,
+    weights: Values,
+    at: int,
+    weight_at: int,
+    count: int,
+    sums: Sums,
+    pivot: Vec,
+    higher: bool,
+) -> tuple[Sums, bool]:
+    """Add whole vectors as if all their values counted, and tell whether they did."""
+    values, size = view.values, item_size(view.values)
+    w = _weights_at(weights, weight_at, 1)
+    lightest = v.splat(v.lane(w, 0), w, LANES)
+    if weights.strides[2] == 0:
+        for i in range(0, count, LANES):
+            prefetch(values, at + i * size + AHEAD)
+            x = lanes_of(view, load(values, at + i * size, LANES))
+            sums = _add_clean(values, sums, x, lightest, pivot, higher)
+    else:
+        for i in range(0, count, LANES):
+            prefetch(values, at + i * size + AHEAD)
+            prefetch(weights, weight_at + i * item_size(weights) + AHEAD)
+            x = lanes_of(view, load(values, at + i * size, LANES))
+            w = v.as_float(load(weights, weight_at + i * item_size(weights), LANES))
+            lightest = v.where(lightest < w, lightest, w)
+            sums = _add_clean(values, sums, x, w, pivot, higher)
+    # A NaN among the values or the weights reaches the second sum, an infinite weight the first.
+    s0, s1 = sums[0][:2]
+    clean = v.bitmask((lightest > 0) & (s0 < math.inf) & (s1 == s1)) == (1 << LANES) - 1
+    return (*sums[:4], sums[4] + count, sums[5] + count), clean
+
+
+@inline
+def _sweep(
+    view: View, weights: Values, tile: Tile, centre: Centre, hopeful: bool, higher: bool
+) -> Sums:
+    """If `hopeful`, first try each run as if it held no NaN and no weight of 0."""
     values, size, zero = view.values, item_size(view.values), v.splat(0, np.float64, LANES)
     (k, top, bottom, left, right), (pivot, scale, weight_scale) = tile, centre
     sums = (zero, zero, zero, zero, zero), pivot, pivot, key_lanes(weights), 0, 0
@@ -100,8 +162,12 @@ def _sweep(view: View, weights: Values, tile: Tile, centre: Centre, higher: bool
     plain = count & -LANES if not view.filtered and scale == 1 and weight_scale == 1 else 0
     for o in range(top, bottom):
         at, weight_at = _offset(values, o, k, left), _offset(weights, o, k, left)
-        mask_at = _offset(view.mask, o, k, left)
-        for i in range(0, plain, LANES):
+        mask_at, start = _offset(view.mask, o, k, left), 0
+        if hopeful and plain:
+            tried, hopeful = _sweep_clean(view, weights, at, weight_at, plain, sums, pivot, higher)
+            if hopeful:
+                sums, start = tried, plain
+        for i in range(start, plain, LANES):
             prefetch(values, at + i * size + AHEAD)
             prefetch(weights, weight_at + i * step + AHEAD)
             x = lanes_of(view, load(values, at + i * size, LANES))
@@ -139,9 +205,10 @@ def _add_tile(
     """Add a tile to slice `s`, and tell whether its weights were all finite and not negative."""
     values, floating = view.values, is_float(view.values)
     pivot, scale, weight_scale = _first_counted(view, weights, tile), 1.0, 1.0
+    hopeful = table[NANS, s] + table[MASKED, s] <= table[COUNT, s] >> 13
     for attempt in range(_ATTEMPTS):
         centre = v.splat(pivot, key_lanes(values), LANES), scale, weight_scale
-        powers, low, high, check, n, unmasked = _sweep(view, weights, tile, centre, higher)
+        powers, low, high, check, n, unmasked = _sweep(view, weights, tile, centre, hopeful, higher)
         if attempt == 0:
             if v.bitmask(check < 0):
                 return False
