@@ -74,11 +74,15 @@ def assert_exact(stats, x, weights, index=(), absolute=False):
         assert_allclose([found["skew"], found["kurtosis"]], shape, 1e-10, 1e-10)
 
 
-def assert_exact_in_both_kernels(x, weights, absolute=False, moments=4):
-    """Check the values as one run, and then scattered among three groups."""
+def assert_exact_in_every_kernel(x, weights, absolute=False, moments=4):
+    """Check the values as one run, as a column among others, and scattered among three groups."""
     options = {"weights": weights, "abs": absolute, "moments": moments}
     if weights is not None:
         assert_exact(og.summarize(x, **options), x, weights, (), absolute)
+        columns = np.stack([x, *[x[::-1]] * 7, x], 1)
+        across = og.summarize(columns, 0, weights=weights, abs=absolute)
+        assert_exact(across, x, weights, 0, absolute)
+        assert_allclose(across.std[8], across.std[0], 1e-12)
     labels = np.random.default_rng(1).integers(3, size=len(x))
     stats = og.summarize(x, by=labels, **options)
     for i, label in enumerate(stats.groups):
@@ -97,7 +101,7 @@ def test_every_dtype(dtype):
     for kind, absolute in ("bits", False), ("ties", True):
         x = noise(dtype, 2101, kind=kind)
         for weights in uneven(2101), None:
-            assert_exact_in_both_kernels(x, weights, absolute, moments=2)
+            assert_exact_in_every_kernel(x, weights, absolute, moments=2)
 
 
 @settings(max_examples=150)
@@ -141,14 +145,14 @@ def test_any_strides_axes_masks_and_broadcasts(data):
 def test_any_offset_and_scale(scale, offset):
     x = (noise("f8", 2200, kind="normal") + offset) * scale
     for weights in uneven(2200), None:
-        assert_exact_in_both_kernels(x, weights)
+        assert_exact_in_every_kernel(x, weights)
 
 
 @pytest.mark.parametrize("scale", [5e-324, 1e-200, 1e100, 1e105, 1e300, 1e304])
 @pytest.mark.parametrize("unit", [1e-40, 1e40])
 def test_weights_of_any_size(scale, unit):
     weights = np.minimum(uneven(2500) * 1000, 9000).round() * scale
-    assert_exact_in_both_kernels(noise("f8", 2500, kind="normal") * unit, weights)
+    assert_exact_in_every_kernel(noise("f8", 2500, kind="normal") * unit, weights)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
@@ -157,13 +161,13 @@ def test_weights_of_any_size(scale, unit):
 def test_an_outlier_of_extreme_weight(dtype, weight, place):
     x, weights = noise(dtype, 2200, kind="normal"), uneven(2200)
     x[place], weights[place] = 1e18, weight
-    assert_exact_in_both_kernels(x, weights)
+    assert_exact_in_every_kernel(x, weights)
 
 
 def test_weights_that_keep_growing_or_shrinking():
     x, weights = np.arange(900.0) ** 2 + 1e9, 2.0 ** np.arange(-450, 450)
-    assert_exact_in_both_kernels(x, weights)
-    assert_exact_in_both_kernels(x, weights[::-1])
+    assert_exact_in_every_kernel(x, weights)
+    assert_exact_in_every_kernel(x, weights[::-1])
 
 
 @pytest.mark.parametrize("base", [-(2**63), 2**62 + 12345, 2**63 - 200, 2**64 - 200])
@@ -171,13 +175,13 @@ def test_64_bit_integers_far_from_zero(base):
     dtype = "u8" if base >= 2**63 else "i8"
     x = noise("u1", 3000).clip(0, 199).astype(dtype) + np.array(base, dtype)
     x[0] = np.iinfo(dtype).min + np.iinfo(dtype).max - int(x[0])
-    assert_exact_in_both_kernels(x, np.append(1e-60, uneven(2999)))
-    assert_exact_in_both_kernels(x[1:], None)
+    assert_exact_in_every_kernel(x, np.append(1e-60, uneven(2999)))
+    assert_exact_in_every_kernel(x[1:], None)
 
 
 @pytest.mark.parametrize("value", [0.1, -7e300, 5e-324, 2**63 - 1])
 def test_constant_data_has_no_deviation(value):
-    assert_exact_in_both_kernels(np.full(5000, value), uneven(5000))
+    assert_exact_in_every_kernel(np.full(5000, value), uneven(5000))
 
 
 @pytest.mark.parametrize("ddof", [0, 1, 2.5])
@@ -214,6 +218,22 @@ def test_a_bad_weight_is_refused_even_under_a_mask(bad, dtype):
         for options in {}, {"where": weights == 1}, {"by": np.arange(3001) % 2}:
             with pytest.raises(DataError, match="finite and not negative"):
                 og.summarize(x, weights=weights, **options)
+
+
+@pytest.mark.parametrize("width", [8, 21, 1100])
+@pytest.mark.parametrize("each", ["row", "column", "value"])
+def test_interleaved_channels_with_gaps(width, each):
+    x = noise("f4", (700, width), kind="normal") + 1e4
+    x[:400, 0], x[:, 1], x[500::7, 2], x[30, 3] = np.nan, np.nan, np.nan, np.inf
+    weights = uneven({"row": (700, 1), "column": (1, width), "value": x.shape}[each], "f4")
+    for where in None, noise(bool, x.shape):
+        stats = og.summarize(x, 0, weights=weights, where=where, nan_policy="omit")
+        counted = np.broadcast_to(weights * (True if where is None else where), x.shape)
+        for c in 0, 1, 2, 3, 4, width - 1:
+            assert_exact(stats, x[:, c], counted[:, c], c)
+    weights[-1, -1] = -1
+    with pytest.raises(DataError, match="finite and not negative"):
+        og.summarize(x[:, 4:], 0, weights=weights[:, -(width - 4) :])
 
 
 def test_groups_in_runs_and_in_random_order_share_a_tally():

@@ -6,13 +6,10 @@ values or the weights need scaling, the tile is summed again from the cache. The
 merged into the table that `weighted_sums.py` describes.
 """
 
-import math
 from typing import TypeAlias
 
-import numpy as np
-
 from ogive.kernels.compiler import vectors as v
-from ogive.kernels.compiler.arrays import get, load, load_some, prefetch
+from ogive.kernels.compiler.arrays import load, prefetch
 from ogive.kernels.compiler.kernel import Kernel
 from ogive.kernels.compiler.roles import inline
 from ogive.kernels.compiler.vectors import LANES, Vec
@@ -21,15 +18,21 @@ from ogive.kernels.cpu.lanes import (
     CANCELLATION,
     ROWS,
     candidates,
-    deviation,
-    is_nan,
     lanes_of,
     nearest_lane,
     wide_lane,
     wide_range,
-    widened_range,
 )
 from ogive.kernels.cpu.loading import AHEAD, View, is_float, item_size, key_lanes, load_filtered
+from ogive.kernels.cpu.weighted_lanes import (
+    Centre,
+    Sums,
+    add_clean,
+    add_present,
+    no_sums,
+    weights_at,
+    were_clean,
+)
 from ogive.kernels.cpu.weighted_sums import absorb, central, nearest, scale_for, weight_scale_for
 from ogive.kernels.tables import COUNT, MASKED, NANS
 
@@ -42,78 +45,11 @@ An outlier of tiny weight is the worst first pivot. Each attempt then gains 15 d
 
 Tile: TypeAlias = tuple[int, int, int, int, int]
 """`(k, top, bottom, left, right)`, which stands for `values[top:bottom, k, left:right]`."""
-Powers: TypeAlias = tuple[Vec, Vec, Vec, Vec, Vec]
-"""For each lane, the sums of `w * (x - pivot)**k` for k from 0 to 4."""
-Sums: TypeAlias = tuple[Powers, Vec, Vec, Vec, int, int]
-"""The powers, the least and the greatest value, a check of the weights, and two counts.
-
-The check is negative after a bad weight. The counts are of the values that were summed,
-and of those that were not masked.
-"""
-Centre: TypeAlias = tuple[Vec, float, float]
-"""The pivot in every lane, the scale of the values, and that of the weights."""
 
 
 @inline
 def _offset(array: Values, o: int, k: int, i: int) -> int:
     return int(o * array.strides[0] + k * array.strides[1] + i * array.strides[2])
-
-
-@inline
-def _weights_at(weights: Values, at: int, live: int) -> Vec:
-    """Load up to `live` adjacent weights, or spread the one that a whole run shares."""
-    if weights.strides[2] == 0:
-        return v.as_float(v.splat(get(weights, at), key_lanes(weights), LANES))
-    return v.as_float(load_some(weights, at, LANES, live))
-
-
-@inline
-def _add_powers(powers: Powers, w: Vec, d: Vec, higher: bool) -> Powers:
-    s0, s1, s2, s3, s4 = powers
-    once = w * d
-    if not higher:
-        return s0 + w, s1 + once, v.fma(once, d, s2), s3, s4
-    twice = once * d
-    return s0 + w, s1 + once, s2 + twice, v.fma(twice, d, s3), v.fma(twice * d, d, s4)
-
-
-@inline
-def _past_finite(bits: Vec) -> Vec:
-    """Add 1 to the exponents of floats, which sets the sign of infinity and of NaN."""
-    return bits + (1 << (52 if v.width(bits) == 64 else 23))
-
-
-@inline
-def _add(
-    values: Values, sums: Sums, x: Vec, w: Vec, present: Vec, centre: Centre, higher: bool
-) -> Sums:
-    """Add the lanes that are `present`, except NaN."""
-    powers, least, greatest, check, count, unmasked = sums
-    pivot, scale, weight_scale = centre
-    bits = v.as_signed(w + 0.0)  # This turns -0.0 into 0.0.
-    check |= bits | _past_finite(bits)
-    counted = present & ~is_nan(values, x)
-    x = v.where(counted, x, pivot)
-    least, greatest = widened_range(values, least, greatest, x)
-    w = v.convert(v.where(counted, w, 0.0), np.float64) * weight_scale
-    d = deviation(values, x, pivot, v.splat(scale, np.float64, LANES))
-    count += v.popcount(v.bitmask(counted))
-    unmasked += v.popcount(v.bitmask(present))
-    return _add_powers(powers, w, d, higher), least, greatest, check, count, unmasked
-
-
-@inline
-def _add_clean(values: Values, sums: Sums, x: Vec, w: Vec, pivot: Vec, higher: bool) -> Sums:
-    """Add all the lanes, and leave the check and the counts alone. NaN spoils the sums."""
-    powers, least, greatest = sums[:3]
-    if is_float(values):
-        low, high, own = v.as_float(least), v.as_float(greatest), v.as_float(x)
-        least = v.as_signed(v.where(low < own, low, own))
-        greatest = v.as_signed(v.where(high > own, high, own))
-    else:
-        least, greatest = widened_range(values, least, greatest, x)
-    d = deviation(values, x, pivot, v.splat(1, np.float64, LANES))
-    return _add_powers(powers, v.convert(w, np.float64), d, higher), least, greatest, *sums[3:]
 
 
 @inline
@@ -129,13 +65,13 @@ def _sweep_clean(
 ) -> tuple[Sums, bool]:
     """Add whole vectors as if all their values counted, and tell whether they did."""
     values, size = view.values, item_size(view.values)
-    w = _weights_at(weights, weight_at, 1)
+    w = weights_at(weights, weight_at, 1)
     lightest = v.splat(v.lane(w, 0), w, LANES)
     if weights.strides[2] == 0:
         for i in range(0, count, LANES):
             prefetch(values, at + i * size + AHEAD)
             x = lanes_of(view, load(values, at + i * size, LANES))
-            sums = _add_clean(values, sums, x, lightest, pivot, higher)
+            sums = add_clean(values, sums, x, lightest, pivot, higher)
     else:
         for i in range(0, count, LANES):
             prefetch(values, at + i * size + AHEAD)
@@ -143,11 +79,10 @@ def _sweep_clean(
             x = lanes_of(view, load(values, at + i * size, LANES))
             w = v.as_float(load(weights, weight_at + i * item_size(weights), LANES))
             lightest = v.where(lightest < w, lightest, w)
-            sums = _add_clean(values, sums, x, w, pivot, higher)
-    # A NaN among the values or the weights reaches the second sum, an infinite weight the first.
-    s0, s1 = sums[0][:2]
-    clean = v.bitmask((lightest > 0) & (s0 < math.inf) & (s1 == s1)) == (1 << LANES) - 1
-    return (*sums[:4], sums[4] + count, sums[5] + count), clean
+            sums = add_clean(values, sums, x, w, pivot, higher)
+    return (*sums[:4], sums[4] + count // LANES, sums[5] + count // LANES), were_clean(
+        sums, lightest
+    )
 
 
 @inline
@@ -155,9 +90,9 @@ def _sweep(
     view: View, weights: Values, tile: Tile, centre: Centre, hopeful: bool, higher: bool
 ) -> Sums:
     """If `hopeful`, first try each run as if it held no NaN and no weight of 0."""
-    values, size, zero = view.values, item_size(view.values), v.splat(0, np.float64, LANES)
+    values, size = view.values, item_size(view.values)
     (k, top, bottom, left, right), (pivot, scale, weight_scale) = tile, centre
-    sums = (zero, zero, zero, zero, zero), pivot, pivot, key_lanes(weights), 0, 0
+    sums = no_sums(values, weights, pivot)
     count, step = right - left, weights.strides[2]
     plain = count & -LANES if not view.filtered and scale == 1 and weight_scale == 1 else 0
     for o in range(top, bottom):
@@ -171,15 +106,15 @@ def _sweep(
             prefetch(values, at + i * size + AHEAD)
             prefetch(weights, weight_at + i * step + AHEAD)
             x = lanes_of(view, load(values, at + i * size, LANES))
-            w = _weights_at(weights, weight_at + i * step, LANES)
-            sums = _add(values, sums, x, w, w > 0, (pivot, 1.0, 1.0), higher)
+            w = weights_at(weights, weight_at + i * step, LANES)
+            sums = add_present(values, sums, x, w, w > 0, (pivot, 1.0, 1.0), higher)
         for i in range(plain, count, LANES):
             prefetch(values, at + i * size + AHEAD)
             prefetch(weights, weight_at + i * step + AHEAD)
             raw, wanted = load_filtered(view, at + i * size, mask_at + i, count - i)
-            w = _weights_at(weights, weight_at + i * step, count - i)
+            w = weights_at(weights, weight_at + i * step, count - i)
             present = v.from_bitmask(wanted, pivot) & (w > 0)
-            sums = _add(values, sums, lanes_of(view, raw), w, present, centre, higher)
+            sums = add_present(values, sums, lanes_of(view, raw), w, present, centre, higher)
     return sums
 
 
@@ -192,7 +127,7 @@ def _first_counted(view: View, weights: Values, tile: Tile) -> int:
             x, usable = candidates(
                 view, _offset(values, o, k, i), _offset(view.mask, o, k, i), right - i
             )
-            usable &= v.bitmask(_weights_at(weights, _offset(weights, o, k, i), right - i) > 0)
+            usable &= v.bitmask(weights_at(weights, _offset(weights, o, k, i), right - i) > 0)
             if usable:
                 return int(v.lane(x, v.first_bit(usable)))
     return 0
@@ -208,7 +143,10 @@ def _add_tile(
     hopeful = table[NANS, s] + table[MASKED, s] <= table[COUNT, s] >> 13
     for attempt in range(_ATTEMPTS):
         centre = v.splat(pivot, key_lanes(values), LANES), scale, weight_scale
-        powers, low, high, check, n, unmasked = _sweep(view, weights, tile, centre, hopeful, higher)
+        powers, low, high, check, counts, present = _sweep(
+            view, weights, tile, centre, hopeful, higher
+        )
+        n, unmasked = v.total(counts), v.total(present)
         if attempt == 0:
             if v.bitmask(check < 0):
                 return False

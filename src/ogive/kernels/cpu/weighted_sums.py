@@ -70,7 +70,7 @@ def nearest(floating: bool, extent: Extent, offset: float, scale: float) -> int:
     least, greatest, pivot = extent
     if offset >= difference(floating, greatest, pivot, scale):
         return greatest
-    if offset <= difference(floating, least, pivot, scale):
+    if not offset > difference(floating, least, pivot, scale):  # An infinity makes it NaN.
         return least
     return moved(floating, pivot, offset, scale)
 
