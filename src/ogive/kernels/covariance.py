@@ -68,7 +68,7 @@ def matrices(table: Array, channels: int, ddof: float, scale: int) -> tuple[Arra
 
 
 def total_weights(table: Array) -> Array:
-    return table[WEIGHT].view(np.float64)
+    return table.view(np.float64)[WEIGHT, :]
 
 
 def _without_zero_weights(block: Block) -> Block:

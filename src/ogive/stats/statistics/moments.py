@@ -61,7 +61,8 @@ class MomentsStatistic(Statistic):
 
     def finalize(self, output: PlanOutput, measurement: Measurement) -> dict[str, Any]:
         table, request, scale = output.tables[self.name], measurement.request, measurement.scale
-        if len(table) == MOMENTS:
+        conclude: Callable[..., None]
+        if plain := len(table) == MOMENTS:
             from ogive.kernels.cpu.sums import conclude
         else:
             from ogive.kernels.cpu.weighted_sums import conclude
@@ -80,7 +81,7 @@ class MomentsStatistic(Statistic):
             "mean": moments[0],
             "var": moments[1],
             "std": moments[2],
-            "weight": None if len(table) == MOMENTS else moments[3],
+            "weight": None if plain else moments[3],
         }
 
 
