@@ -23,7 +23,8 @@ class Summary(Metric):  # type: ignore[misc]
 
     The result is a dict of tensors on `device`: `count`, `nans`, `masked`, `min`, `max`, `mean`,
     `var` and `std`. If they were asked for, it also has `skew`, `kurtosis`, `quantiles`, and
-    `histogram` with its `edges`.
+    `histogram` with its `edges`. With `equal_samples=True`, each output is a sample, and the result
+    has `weight`.
     `meter_args` are those of `Meter`; the other arguments are Ignite's.
 
     >>> summary = Summary(per=1, quantiles=[0.5])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 from ogive.core.block import Block
@@ -67,7 +68,7 @@ class Retained(Source):
 
     def pieces(self, chunking: Chunking) -> Iterator[Piece]:
         start, stop = self.slices.start, self.slices.stop
-        spans = []
+        spans, parts, size = [], [], 0
         for chunk in self._chunks:
             height, width = chunk.values.shape
             if isinstance(chunk.values, DeviceArray):
@@ -75,7 +76,13 @@ class Retained(Source):
                 mask = chunk.mask and chunk.mask[start:stop]
                 spans.append(Span(values, mask, None, (True, False), self.dtype))
             elif rows := range(max(start - chunk.first, 0), min(stop - chunk.first, height)):
-                yield Piece(len(rows) * width * self.dtype.itemsize, self._read(chunk, rows))
+                parts.append(self._read(chunk, rows))
+                size += len(rows) * width
+                if 2 * size > chunking.piece:
+                    yield Piece(size * self.dtype.itemsize, chain(*parts))
+                    parts, size = [], 0
+        if parts:
+            yield Piece(size * self.dtype.itemsize, chain(*parts))
         if spans:
             yield device_piece(spans, self.dtype, chunking)
 

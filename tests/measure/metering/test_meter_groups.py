@@ -5,6 +5,7 @@ import copy
 import io
 import pickle
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -409,3 +410,40 @@ def test_a_damaged_state_is_refused(name, path, value):
     part[path[-1]] = value
     with pytest.raises(ValueError, match="the state is damaged"):
         og.Meter(**state["settings"]).load_state_dict(state)
+
+
+def test_threads_change_no_bit():
+    rng = np.random.default_rng(2)
+    x, weights, by = rng.normal(size=1 << 20), rng.random(1 << 20), rng.integers(0, 5, 1 << 20)
+    meters = [og.Meter(quantiles=[0.3, 0.9], threads=threads) for threads in (1, 4)]
+    for meter in meters:
+        meter.update(x, weights=weights, by=by)
+    assert meters[0].state_dict() == meters[1].state_dict()
+    assert meters[0].compute() == meters[1].compute()
+
+
+def test_weights_and_labels_spill_with_their_values():
+    rng, meter = np.random.default_rng(3), og.Meter(quantiles=[0.5], memory="8MiB", threads=1)
+    x, weights, by = rng.normal(size=1 << 17), rng.random(1 << 17), rng.integers(0, 50, 1 << 17)
+    meter.update(x, weights=weights, by=by)
+    once = meter.compute()
+    tracemalloc.start()
+    try:
+        for _ in range(11):
+            meter.update(x, weights=weights, by=by)
+        stats, peak = meter.compute(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 8 << 20
+    assert_allclose(stats.quantiles, once.quantiles, atol=0.01)
+    assert_allclose(stats.weight, 12 * once.weight)
+
+
+@pytest.mark.parametrize("keyword", ["weights", "by"])
+def test_what_cov_refuses_does_not_wait_in_the_buffer(keyword):
+    meter, x = og.Meter(per=1, cov=True), np.eye(2)
+    for _ in range(2):
+        meter.update(x, **{keyword: np.ones((2, 1), int)})
+    with pytest.raises(ValueError, match="cov needs one"):
+        meter.update(x, **{keyword: np.array([1, 2])})
+    assert meter.compute().count.sum() == 8

@@ -129,11 +129,11 @@ class Meter:
         one entry for each array, or names a column or coordinate. Any batch may bring new labels.
         If the first batch has weights, those of a later batch without any are 1.
         """
-        if isinstance(batch, Batch):
+        is_plain = type(batch) is np.ndarray and weights is by is None
+        if not is_plain and isinstance(batch, Batch):
             Axes.parse(None, None, self._reducer.axes.layout, batch.layout or None)
             batch = list(batch)
-        given = (batch,) if weights is by is None else (batch, weights, by)
-        if self._reducer.axes.names or any(map(_has_names, given)):
+        if self._reducer.axes.names or not (is_plain or _are_plain(batch, weights, by)):
             with self._lock:
                 return self._reducer.add_labelled(batch, where, weights, by)
         entries, companions = batch_of(batch, where, weights, by)
@@ -271,5 +271,6 @@ class Meter:
         return f"Meter({', '.join(given)})"
 
 
-def _has_names(given: Any) -> bool:
-    return not (given is None or type(given) is np.ndarray) and holds_labelled(given)
+def _are_plain(*given: Any) -> bool:
+    """Tell whether none of these is, or holds, a frame, an xarray object or a lazy array."""
+    return all(x is None or type(x) is np.ndarray or not holds_labelled(x) for x in given)

@@ -55,9 +55,9 @@ class StreamingReducer:
         accumulators = self.state.accumulators if self.state else ()
         return [each.store for each in accumulators if each.store]
 
-    def add(self, entries: Entries, companions: Sequence[Companions]) -> None:
-        """Count a batch, and keep no reference to it."""
-        if self.equal_samples:
+    def add(self, entries: Entries, companions: Sequence[Companions], again: bool = False) -> None:
+        """Count a batch, and keep no reference to it. It comes `again` after a flush."""
+        if self.equal_samples and not again:
             from ogive.measure.equal_samples import equalised
 
             companions = equalised(entries, companions, self.axes, self.request)
@@ -77,28 +77,21 @@ class StreamingReducer:
             waits = waits and can_wait(companions)
             if waits and self._compares_slices:
                 waits = state.buffer.shares_companions(entries, companions)
-        full = state.buffered + columns > min(state.buffer.room, state.allowed)
-        if state.buffered and (full if waits else state.allowed < math.inf):
+        if waits and state.buffered + columns <= min(state.buffer.room, state.allowed):
+            if grouping := state.grouping:
+                grouping, companions = grouping.numbered(companions)
+                refusals.check_room(state, grouping)
+            state.buffer.write(entries, companions, state.buffered)
+            self.state = state._make((*state[:4], grouping, state.buffered + columns))
+        elif state.buffered and (waits or state.allowed < math.inf):
             with self.undoing(state):
-                self.state = state = state.flushed()
-            full = columns > min(state.buffer.room, state.allowed)
-        if waits and not full:
-            self._buffer(state, entries, companions, columns)
+                self.state = state.flushed()
+            self.add(entries, companions, True)
         elif state.grouping or self._compares_slices:  # Neither can reuse the buffer's cuts.
             self._scan(state, state.buffer.source(entries, companions))
         else:
             with self.undoing(state):
                 self.state = state.scanned(*state.buffer.cut(entries, companions, state.chunking))
-
-    def _buffer(
-        self, state: ReducerState, entries: Entries, companions: Sequence[Companions], columns: int
-    ) -> None:
-        grouping = None
-        if state.grouping:
-            grouping, companions = state.grouping.numbered(companions)
-            refusals.check_room(state, grouping)
-        state.buffer.write(entries, companions, state.buffered)
-        self.state = ReducerState(*state[:4], grouping, state.buffered + columns)
 
     def _scan(self, state: ReducerState, batch: Source) -> None:
         if state.grouping:

@@ -30,7 +30,10 @@ class ValuesAccumulator(Accumulator):
 
     def plan_for_batch(self, keep: bool) -> Retain:
         groups = self._reduction.groups
-        return Retain(self._writable(keep), self._reduction.slices // groups if groups else None)
+        plan = Retain(self._writable(keep), self._reduction.slices // groups if groups else None)
+        # Later passes sum the weights in the order of the chunks, which threads must not change.
+        plan.ordered = self._reduction.weighted
+        return plan
 
     def tally(self) -> Chunks:
         return Chunks(list(self._chunks))
