@@ -155,7 +155,8 @@ class BatchBuffer:
         """Tell whether the weights and labels are the same for all slices, by their shapes."""
         for (name, (values, _, _)), (_, weights, labels) in zip(entries, companions, strict=True):
             kept = self.axes.kept(values.shape, name)
-            for shape in np.shape(weights), np.shape(labels and labels.codes):
+            arrays = weights, None if labels is None else labels.codes
+            for shape in (array.shape for array in arrays if array is not None):
                 if any(keep and n > 1 for n, keep in zip(shape[::-1], kept[::-1], strict=False)):
                     return False
         return True

@@ -105,7 +105,13 @@ class Paged:
         """Count one contiguous row of values, in which slice `s` begins at `starts[s]`."""
         self._count(paging.count_runs, block, starts, absolute)
 
-    def _count(self, kernels: Kernel, block: Block, slices: int | Array, absolute: bool) -> None:
+    def _count(
+        self,
+        kernels: Kernel[..., tuple[int, int]],
+        block: Block,
+        slices: int | Array,
+        absolute: bool,
+    ) -> None:
         kernel, seen = kernels[key_type(block.dtype)], any_view(block, absolute)
         code, recent = coding.coding(block.dtype, absolute), np.empty((COUNTS, 1), np.int64)
         place = 0

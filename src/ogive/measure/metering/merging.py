@@ -26,7 +26,8 @@ def dump_of(reducer: StreamingReducer, shared: bool = False) -> Dump | None:
     if (state := reducer.state) is None:
         return None
     kept = {x.name: x.shared_state() if shared else x.state() for x in state.current()}
-    dump = {"dtype": state.schema.dtype.name, "shape": state.schema.shape, "kept": kept}
+    dtype, shape = state.schema[:2]
+    dump: dict[str, Any] = {"dtype": dtype.name, "shape": shape, "kept": kept}
     if reducer.names is not None:
         dump["names"] = reducer.names.state()
     if state.schema.weighted:

@@ -82,7 +82,7 @@ class StreamingReducer:
                 grouping, companions = grouping.numbered(companions)
                 refusals.check_room(state, grouping)
             state.buffer.write(entries, companions, state.buffered)
-            self.state = state._make((*state[:4], grouping, state.buffered + columns))
+            self.state = ReducerState._make((*state[:4], grouping, state.buffered + columns))
         elif state.buffered and (waits or state.allowed < math.inf):
             with self.undoing(state):
                 self.state = state.flushed()

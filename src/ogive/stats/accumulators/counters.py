@@ -92,8 +92,8 @@ class CountersAccumulator(Accumulator):
         result goes to a new store, and the old one is freed when nothing refers to it any more.
         """
         coded, tally = self.coded, self._tally
-        chunks = tally.values, tally.sorted, tally.packed
-        nbytes = sum(self._mark) + _CHUNK_BYTES * sum(map(len, chunks))
+        chunks = len(tally.values) + len(tally.sorted) + len(tally.packed)
+        nbytes = sum(self._mark) + _CHUNK_BYTES * chunks
         expected = self._compacted or coded.packed_bytes * coded.reduction.slices
         growth = 1.5 if self.store.overfull else 3
         if nbytes < max(growth * expected, _NOT_WORTH_COMPACTING):

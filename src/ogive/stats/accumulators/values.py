@@ -60,7 +60,12 @@ class ValuesAccumulator(Accumulator):
 
 def chunk_state(chunk: Chunk, dtype: DType) -> dict[str, Any]:
     """Return a chunk as plain values and arrays, wherever it is kept."""
-    state = {"first": chunk.first, "values": None, "mask": None, "nodata": chunk.nodata}
+    state: dict[str, Any] = {
+        "first": chunk.first,
+        "values": None,
+        "mask": None,
+        "nodata": chunk.nodata,
+    }
     for name in "values", "mask", "weights", "labels":
         if isinstance(table := getattr(chunk, name), DeviceArray):
             state[name] = on_host(table, dtype if name == "values" else BOOL)

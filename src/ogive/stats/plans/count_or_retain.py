@@ -118,7 +118,7 @@ class CountOrRetain(Plan[CodeCounts]):
             tally.dense = tally.dense or coded.start(coded.reduction.slices)
             if block.groups:
                 runs = SortedChunk.of(block, coded.reduction.slices)
-                runs.count(range(coded.reduction.slices), coded.reduction, tally.dense)
+                runs.count_into(range(coded.reduction.slices), coded.reduction, tally.dense)
             else:
                 backend.scans.count_codes(block, coded.reduction.absolute, tally.dense)
             tally.has_nan |= self._finds_nan and bool(tally.dense.counts[NANS].any())
@@ -200,7 +200,7 @@ def with_dense_counters(
                 if own := overlap(slices_of(chunk), rows):
                     paged.add_packed(own.start - rows.start, chunk.read(own))
             for runs in tally.sorted:
-                runs.count(rows, reduction, paged)
+                runs.count_into(rows, reduction, paged)
             done.append(work(rows, paged))
             del paged
         return done

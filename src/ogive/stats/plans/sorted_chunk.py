@@ -64,7 +64,7 @@ class SortedChunk(NamedTuple):
         mask = None if self.mask is None else rows_of(self.mask, places)[None]
         return Chunk(0, rows_of(self.values, places)[None], mask, self.nodata)
 
-    def count(self, slices: range, reduction: Reduction, counters: Paged) -> None:
+    def count_into(self, slices: range, reduction: Reduction, counters: Paged) -> None:
         """Add the values of some slices to counters that begin with the first of those."""
         if not (slices := range(slices.start, min(slices.stop, self.ends.shape[0]))):
             return
