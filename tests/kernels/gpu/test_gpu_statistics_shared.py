@@ -9,6 +9,7 @@ import test_inputs
 import test_layouts
 import test_meter
 import test_meter_failures
+import test_meter_groups
 import test_meter_state
 import test_moments
 import test_order_statistics
@@ -53,6 +54,13 @@ adopt(
     more_retained_slices_than_memory_takes_at_once long_batches_of_one_shape
     moments_of_many_merges threads_and_looking_change_no_bit memory_does_not_grow hard_cases
     threads_may_share_a_meter""",
+)
+adopt(
+    globals(),
+    test_meter_groups,
+    hardware="""groups_may_arrive_in_any_batch weights threads_change_no_bit streams
+    meters_with_other_groups_merge_and_meet_across_ranks""",
+    left_out="lazy_batches_are_read_in_parts weights_and_labels_spill_with_their_values",
 )
 adopt(globals(), test_meter_state)
 adopt(globals(), test_meter_failures)

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
@@ -447,3 +448,21 @@ def test_what_cov_refuses_does_not_wait_in_the_buffer(keyword):
     with pytest.raises(ValueError, match="cov needs one"):
         meter.update(x, **{keyword: np.array([1, 2])})
     assert meter.compute().count.sum() == 8
+
+
+def test_lazy_batches_are_read_in_parts():
+    rng, options = np.random.default_rng(4), {"quantiles": Q, "memory": "1MiB"}
+    x, weights = rng.normal(size=(40_000, 2)), rng.integers(0, 4, (40_000, 1))
+    by, ones = rng.integers(0, 30, (40_000, 1)), np.ones((), int)
+    batches = [
+        (x[:9], {"weights": weights[:9], "by": by[:9]}),
+        (x, {"weights": weights, "by": -by}),
+    ]
+    meter = metered(batches[:1], **options)
+    meter.update(zarr.array(x), weights=zarr.array(weights), by=zarr.array(-by))
+    meter.update(zarr.array(x), by=by)
+    with pytest.raises(ValueError, match="this batch has no labels"):
+        meter.update(zarr.array(x))
+    assert_like(meter.compute(), [*batches, (x, {"weights": ones, "by": by})], **options)
+    with pytest.raises(ValueError, match="equal_samples makes a meter load each batch"):
+        og.Meter(equal_samples=True, **options).update(zarr.array(x))

@@ -134,8 +134,10 @@ class Meter:
             Axes.parse(None, None, self._reducer.axes.layout, batch.layout or None)
             batch = list(batch)
         if self._reducer.axes.names or not (is_plain or _are_plain(batch, weights, by)):
+            from ogive.measure.metering.labelled_batches import add_labelled
+
             with self._lock:
-                return self._reducer.add_labelled(batch, where, weights, by)
+                return add_labelled(self._reducer, batch, where, weights, by)
         entries, companions = batch_of(batch, where, weights, by)
         with self._lock:
             self._reducer.add(entries, companions)

@@ -5,16 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from ogive.core.adopt import Adopted
 from ogive.core.axes import Axes
 from ogive.core.companions import NO_COMPANIONS, Companions
 from ogive.inputs.arrays import Entries
 from ogive.inputs.batch_buffer import Schema
 from ogive.inputs.buffered_companions import can_wait
 from ogive.inputs.source import Source
-from ogive.inputs.spec import InputSpec
 from ogive.inputs.store import Budget, Store
 from ogive.inputs.tensors import pool
 from ogive.measure.metering import refusals
@@ -24,7 +20,6 @@ from ogive.stats.accumulators.base import Retention
 from ogive.stats.request import Request, size_in_bytes
 
 if TYPE_CHECKING:
-    from ogive.inputs.labelled.lazy_source import LazyArrays
     from ogive.inputs.labelled.names import Names
 
 DISK = "8GiB"
@@ -68,7 +63,7 @@ class StreamingReducer:
                 pool(entries, companions, self.axes, None)  # These two only check the empty batch.
                 schema.holding(entries, self.axes)
                 return
-            state = self._state_for(entries, companions)
+            state = self.state_for(entries, companions)
             columns = 0 if state is self.state else state.buffer.columns(entries)
         # A batch may wait in the buffer only if scanning it later cannot raise an error.
         waits = columns and self.request.nan_policy != "raise"
@@ -88,12 +83,13 @@ class StreamingReducer:
                 self.state = state.flushed()
             self.add(entries, companions, True)
         elif state.grouping or self._compares_slices:  # Neither can reuse the buffer's cuts.
-            self._scan(state, state.buffer.source(entries, companions))
+            self.scan(state, state.buffer.source(entries, companions))
         else:
             with self.undoing(state):
                 self.state = state.scanned(*state.buffer.cut(entries, companions, state.chunking))
 
-    def _scan(self, state: ReducerState, batch: Source) -> None:
+    def scan(self, state: ReducerState, batch: Source) -> None:
+        """Count a batch at once, with any new labels that it has."""
         if state.grouping:
             grouping = state.grouping.with_source(batch, self.request)
             refusals.check_room(state, grouping)
@@ -101,38 +97,7 @@ class StreamingReducer:
         with self.undoing(state):
             self.state = state.scanned(batch)
 
-    def add_labelled(self, batch: Any, where: Any, weights: Any, by: Any) -> None:
-        """Like `add`, for frames, xarray's objects and lazy arrays."""
-        from ogive.inputs.labelled import kind
-        from ogive.inputs.labelled.lazy_source import LazyArrays
-        from ogive.inputs.labelled.pooling import Pooling
-
-        pooling = Pooling(self.axes, names=self.names)
-        arrays, request = kind.arrays_in(batch, pooling, where, weights, by), self.request
-        if (
-            kind.must_stream(arrays, request.memory)
-            and weights is by is None
-            and not self.equal_samples
-        ):
-            spec = InputSpec(nodata=request.nodata, memory=request.memory)
-            self._add_lazy(LazyArrays(arrays, self.axes, spec))
-        else:
-            self.add(*kind.loaded_entries(arrays))
-        if self.state:
-            self.names, self.group_names = pooling.names, self.group_names or pooling.group_names
-
-    def _add_lazy(self, source: "LazyArrays") -> None:
-        """Count arrays that are too large to load in one scan, which can then fail as a whole."""
-        zero = np.zeros((), source.dtype.storage)
-        like = Adopted(np.broadcast_to(zero, source.first_shape), source.dtype)
-        state = self._state_for([("the batch", like)], [NO_COMPANIONS])
-        source.widen(state.schema.dtype)
-        if state.buffered:
-            with self.undoing(state):
-                self.state = state = state.flushed()
-        self._scan(state, source)
-
-    def _state_for(self, entries: Entries, companions: Sequence[Companions]) -> ReducerState:
+    def state_for(self, entries: Entries, companions: Sequence[Companions]) -> ReducerState:
         """Return the state, or a new one, with a dtype that holds these arrays."""
         if self.state is None:
             return self.empty_state(Schema.of(entries, companions, self.axes))
