@@ -33,7 +33,7 @@ def test_each_array_weighs_one_in_each_channel_and_group(dtype, weighted, labels
     weights = [rng.integers(0, 4, x.shape) / 3 if weighted else np.ones(x.shape) for x in arrays]
     by = [rng.integers(0, 3, (len(x), 2 if labels == "each value" else 1)) for x in arrays]
     options = {"weights": weights if weighted else None, "by": by if labels else None, "per": 1}
-    options |= {"equal_samples": True, "quantiles": [0.37], "method": "inverted_cdf"}
+    options |= {"equal_samples": True, "quantiles": [0.3713], "method": "inverted_cdf"}
     stats = og.summarize(arrays, **options)
     for index in np.ndindex(stats.mean.shape):
         keep = [(np.arange(2) == index[-1]) & ((x == index[0]) | (not labels)) for x in by]
@@ -43,7 +43,7 @@ def test_each_array_weighs_one_in_each_channel_and_group(dtype, weighted, labels
         assert_allclose(stats.weight[index], scaled.sum(), rtol=1e-13)
         assert_allclose(stats.mean[index], mean, rtol=1e-13)
         assert_allclose(stats.var[index], np.average((values - mean) ** 2, weights=scaled), 1e-12)
-        quantile = np.quantile(values, 0.37, weights=scaled, method="inverted_cdf")
+        quantile = np.quantile(values, 0.3713, weights=scaled, method="inverted_cdf")
         assert stats.quantiles[0][index] == quantile
     assert stats.nans.sum() == sum(
         (np.isnan(x) & (w > 0)).sum() for x, w in zip(arrays, weights, strict=True)

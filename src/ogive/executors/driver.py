@@ -70,12 +70,10 @@ def reduce(executor: Executor[Any], put: Put) -> None:
 def find_groups(executor: Executor[Any], slices: int) -> "Groups":
     """Return the groups of the executor's labels, each of which will have so many slices."""
     from ogive.stats.groups import Groups, check_count
-    from ogive.stats.plans.grouped import FindLabels
 
     labels: set[Any] = set()
-    if own := math.prod(executor.source.shape):
-        reduction = planner.reduction_of(executor.source, executor.request)
-        strategy = Strategy(reduction, [lambda *_: FindLabels(slices)], own)
+    if math.prod(executor.source.shape):
+        strategy = planner.for_labels(executor.source, executor.request, slices)
         run(executor, strategy, lambda _, output: labels.update(output.tables["labels"]))
     check_count(len(labels), slices)
     return Groups.sorted(labels)

@@ -73,10 +73,9 @@ def _table_bytes(memory: int, source: Source) -> int:
     """Return the part of `memory` for one table. Tallies are merged and copied, so it is small."""
     if source.device:  # A GPU has one tally, which stays there.
         return memory // 2
-    # Each range of groups costs a scan of all the data, so groups are given more.
-    frugal = max(
-        SMALL, (source.nbytes + 4 * source.size) // 8 if source.grouped else source.nbytes // 24
-    )
+    frugal = max(SMALL, source.nbytes // 24)
+    if source.grouped:  # Each range of groups costs a scan of all the data, so they get more.
+        frugal = max(SMALL, (source.nbytes + 4 * source.size) // 8)
     return min(memory // 6, frugal) if source.in_memory else memory // 6
 
 
@@ -95,6 +94,14 @@ def strategies(reduction: Reduction, source: Source) -> list[Strategy]:
     if source.grouped:
         return [each for strategy in found for each in by_group(strategy, source)]
     return found
+
+
+def for_labels(source: Source, request: Request, slices: int) -> Strategy:
+    """Return the strategy that finds the labels, whose groups will each have so many slices."""
+    from ogive.stats.plans.grouped import FindLabels
+
+    reduction = reduction_of(source, request)
+    return Strategy(reduction, [lambda *_: FindLabels(slices)], reduction.slices)
 
 
 def by_group(strategy: Strategy, source: Source) -> Iterator[Strategy]:

@@ -72,7 +72,8 @@ def fixed_kernels():
         versions = [dtypes.INT32, dtypes.INT64] if keyed else [None]
         versions = EVERY if View in annotations or Values in annotations else versions
         for dtype in ONLY_FOR.get(name, versions):
-            jobs[f"{name} for {dtype}"] = partial(kernel.object_code, dtype)
+            module = kernel.function.__module__.rpartition(".")[2]
+            jobs[f"{module}.{name} for {dtype}"] = partial(kernel.object_code, dtype)
     return jobs
 
 
