@@ -61,7 +61,8 @@ def explained(take: Callable[[Any], T], data: Any, name: str) -> T:
     try:
         return take(data)
     except OgiveError as error:
-        raise type(error)(f"{name}: {error}" if name else str(error)) from None
+        is_named = not name or str(error).startswith(f"{name} ")
+        raise type(error)(str(error) if is_named else f"{name}: {error}") from None
     except (ValueError, TypeError, RuntimeError) as error:
         raise ArgumentTypeError(
             f"{name or 'the data'} cannot be read as an array: {error}"

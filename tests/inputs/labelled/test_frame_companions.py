@@ -106,9 +106,10 @@ def test_labels_that_only_one_library_has(column, groups):
     assert (stats.groups, stats.sum.tolist()) == (groups, [4, 9])
 
 
+@pytest.mark.parametrize("step", ["107h", "50min"])
 @pytest.mark.parametrize("kind", ["pandas", "polars", "arrow"])
-def test_parts_of_dates_are_read_on_the_clock(kind):
-    times = pd.Series(pd.date_range("1968-11-03", periods=300, freq="107h", tz="Asia/Tokyo"))
+def test_parts_of_dates_are_read_on_the_clock(kind, step):
+    times = pd.Series(pd.date_range("1969-12-27", periods=300, freq=step, tz="Asia/Tokyo"))
     times[5] = pd.NaT
     values = pd.Series(np.arange(300.0))
     frame = FRAMES[kind](pa.table({"x": values, "time": times}))
@@ -187,6 +188,8 @@ def test_a_stack_of_frames():
     frames = [pd.DataFrame({"x": [1.0, 2], "k": [*keys], "w": [1, 3]}) for keys in ("ab", "bb")]
     stats = og.summarize(frames, axis=(0, 1), by="k", weights="w")
     assert (stats.groups, stats.sum.tolist()) == (("a", "b"), [[1], [13]])
+    arrays = [np.array([1, 2]), np.array([3, 4])]
+    assert og.median(arrays, axis=0, weights=pd.Series([0, 1])).tolist() == [3, 4]
 
 
 @pytest.mark.parametrize("kind", FRAMES)
@@ -200,6 +203,7 @@ def test_bad_names_and_labels(kind):
     refuses(ArgumentError, "parts of a date include year, month", by="city.eon")
     refuses(DTypeError, "month of the column 'year'.*not dates", by="year.month")
     refuses(DTypeError, "labels are integers.*convert whole numbers", by="km")
+    refuses(ArgumentError, "weights takes one name", weights=["riders"])
     refuses(DTypeError, "weights.*text, not numbers", weights="city")
     refuses(DTypeError, "no column to measure", by=TRIPS.column_names[1:], weights="km")
     refuses(ArgumentTypeError, "whole table", by=FRAMES[kind](TRIPS[:50]))

@@ -130,7 +130,7 @@ def _open_stack(data: Any, spec: InputSpec) -> Source:
         return in_memory.open(data, spec)  # This raises.
     # A companion with names is for each array, as the stack has no name for its first axis.
     given = {"where": spec.where, "weights": spec.weights, "by": spec.by}
-    own = {keyword: x for keyword, x in given.items() if _is_for_each(x, data[0])}
+    own = {keyword: x for keyword, x in given.items() if _is_for_each(keyword, x, data[0])}
     pooling, stack, companions = Pooling(Axes()), [], []
     for name, array, lazy in arrays_in(data, pooling, **own):
         array = load(array, name)
@@ -147,10 +147,18 @@ def _open_stack(data: Any, spec: InputSpec) -> Source:
     return source
 
 
-def _is_for_each(given: Any, first: Any) -> bool:
+def _is_for_each(keyword: str, given: Any, first: Any) -> bool:
+    """Tell whether a companion aligns with each array of a stack, and not with the whole."""
+    is_frame = library_of(first) and hasattr(first, "columns")
     if is_name(given):
-        return isinstance(given, str) or library_of(first) in ("pandas", "polars", "arrow")
-    return bool(library_of(given)) and np.ndim(given) <= np.ndim(first)
+        return isinstance(given, str) or bool(is_frame)
+    has_names = bool(library_of(given)) and np.ndim(given) <= np.ndim(first)
+    if keyword == "where":
+        return has_names
+    if isinstance(given, list | tuple):
+        return holds_labelled(given)
+    # Weights with one axis and no names in common with the data lie along the reduced axis.
+    return has_names and bool(is_frame or library_of(given) == library_of(first) == "xarray")
 
 
 def _stacked(companions: Sequence[Companions]) -> Companions:

@@ -20,6 +20,7 @@ from ogive.inputs.libraries import library_of
 from ogive.sources.tables.date_parts import no_dates, part_of
 
 _CODE_BYTES = 8
+_SPARE_CODES = 1 << 12
 _DATES = "datetime64", "datetime", "date", "period", "empty"
 """What pandas calls the contents of a column of dates."""
 
@@ -161,6 +162,14 @@ def _polars_dates(series: Any, part: str | None) -> Labels:
 
 def _polars_text(series: Any) -> Labels:
     pl = sys.modules["polars"]
+    if series.dtype == pl.Categorical:
+        # Its codes are shared with other columns, so they may be many more than its labels.
+        distinct = series.unique().drop_nulls()
+        numbers, codes = (x.to_physical().cast(pl.Int32) for x in (distinct, series))
+        if (count := (numbers.max() or 0) + 1) <= 4 * len(distinct) + _SPARE_CODES:
+            known = np.full(count, "", object)
+            known[numbers.to_numpy()] = distinct.to_list()
+            return Labels(codes.fill_null(-1).to_numpy(), Codebook(names=[*known], missing=-1))
     if series.dtype != pl.Enum:
         series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
     names, codes = series.dtype.categories.to_list(), series.to_physical()

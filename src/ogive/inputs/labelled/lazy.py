@@ -89,7 +89,7 @@ def of_labels(labels: Labels) -> LazyArray:
     """Wrap labels that are in memory, so that loading them takes no more."""
     codes, codebook = labels
     steps = (1,) * codes.ndim
-    return LazyArray(codes.shape, 0, steps, lambda box: Labels(codes[(*box, ...)], codebook))
+    return LazyArray(codes.shape, 0, steps, lambda box: Labels(codes[box or ...], codebook))
 
 
 def _indexed(

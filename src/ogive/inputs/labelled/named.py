@@ -43,6 +43,8 @@ def named(data: Any, where: Any, weights: Any, by: Any, name: str = "the data") 
     """Look up any names in the data, which errors call `name`."""
     if weights is by is None and not isinstance(where, str):
         return Named(data, where, None, (), ())
+    if is_name(weights) and not isinstance(weights, str):
+        raise ArgumentError(argument("weights") + f" takes one name, not the list {weights!r:.60}")
     finder = _finder_for(data)
     finder.owner = name
     given = () if by is None else tuple(by) if finder.lists_columns(by) else (by,)

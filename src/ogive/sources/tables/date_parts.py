@@ -44,22 +44,32 @@ def part_of(dates: Array, part: str) -> Labels:
     >>> part_of(np.array(["1969-12-31", "2024-02-29"], "M8[D]"), "dayofyear").codes
     array([365,  60], dtype=int32)
     """
+    missing = np.isnat(dates)
+    codebook = SEASON_OF_MONTH if part == "season" else Codebook(missing=_MISSING)
+    whole = dates.astype("M8[h]" if part == "hour" else "M8[D]")
+    counts = whole.view(np.int64)
+    counts[missing] = high = counts.max(initial=0)
+    # NumPy's calendar is slow, so it is asked once for each day, if that means fewer questions.
+    if (low := counts.min(initial=high)) + dates.size > high:
+        counts -= low
+        codes = _numbers(np.arange(low, high + 1).view(whole.dtype), part)[counts]
+    else:
+        codes = _numbers(whole, part)
+    codes[missing] = codebook.missing
+    return Labels(codes, codebook)
 
-    def since(unit: str, start: str) -> Array:
-        return (dates.astype(f"M8[{unit}]") - dates.astype(f"M8[{start}]")).view(np.int64)
 
+def _numbers(dates: Array, part: str) -> Array:
+    """`dates` are whole days, or for the hour whole hours. For the season this gives the month."""
     if part == "year":
         numbers = dates.astype("M8[Y]").view(np.int64) + 1970
     elif part == "hour":
-        numbers = since("h", "D")
+        numbers = dates.view(np.int64) % 24
     elif part == "dayofweek":
-        numbers = (dates.astype("M8[D]") - _FIRST_MONDAY).view(np.int64) % 7
+        numbers = (dates - _FIRST_MONDAY).view(np.int64) % 7
     elif part in ("day", "dayofyear"):
-        numbers = since("D", "M" if part == "day" else "Y") + 1
+        numbers = (dates - dates.astype("M8[M]" if part == "day" else "M8[Y]")).view(np.int64) + 1
     else:
         months = dates.astype("M8[M]").view(np.int64) % 12
         numbers = (months // 3 if part == "quarter" else months) + 1
-    codebook = SEASON_OF_MONTH if part == "season" else Codebook(missing=_MISSING)
-    codes = numbers.astype(np.int32)
-    codes[np.isnat(dates)] = codebook.missing
-    return Labels(codes, codebook)
+    return numbers.astype(np.int32)
