@@ -157,7 +157,7 @@ def test_collections():
         (np.zeros(3), DTypeError, "by holds float64, but labels are integers"),
         (torch.zeros(3), DTypeError, "by holds float32"),
         (["a", 1.5, "b"], DTypeError, "by holds floats"),
-        (["a", 1, "b"], DTypeError, "mixes labels of different kinds, such as 'a' and 1"),
+        (["a", 1, "a"], DTypeError, "mixes labels of different kinds, such as 'a' and 1"),
         ([{}, {}, {}], DTypeError, "by holds the dict"),
         (np.zeros(3, "m8[s]"), DTypeError, "by holds the timedelta64"),
         ([0, 1], ArgumentError, r"shape \(2,\).* to \(2, 3\).*by\[\.\.\., None\]"),

@@ -49,8 +49,9 @@ class SampleWeights:
         self.totals: dict[int, Array] = {}
         """By the number of a sample, the weight of each of its slices."""
 
-    def add(self, sample: int, totals: Array) -> None:
-        self.totals[sample] = self.totals.get(sample, 0.0) + totals
+    def add(self, sample: int, *totals: Array) -> None:
+        with np.errstate(over="ignore", invalid="ignore"):  # `divisors` reports an overflow.
+            self.totals[sample] = sum(totals, self.totals.get(sample, np.zeros(())))
 
     def merge(self, other: Self) -> None:
         for sample, totals in other.totals.items():
@@ -78,7 +79,7 @@ class WeighSamples(Plan[SampleWeights]):
         else:
             for view, tile in record_views(block, False):
                 add_weights[key_type(block.dtype)](view, tile, counts, sums)
-        tally.add(block.sample, sums[:, 0] + sums[:, 1])
+        tally.add(block.sample, *sums.T)
 
     def finish(self, tally: SampleWeights) -> PlanOutput | Plan[Any]:
         return Scaled(self._following, {i: divisors(x) for i, x in tally.totals.items()})
