@@ -208,4 +208,7 @@ def test_warmup_leaves_nothing_to_compile(ogive, caplog):
         for shape in (9, 3), (300_000, 3):
             og.summarize(np.ones(shape, np.uint8), per=1, quantiles=[0.1, 0.9], histogram=True)
             og.median(np.ones(shape, np.uint8))
+            og.median(np.ones(shape, np.uint8), weights=np.ones(shape))
+            labels = np.arange(shape[0])[:, None] % 5
+            og.summarize(np.ones(shape, np.uint8), per=1, by=labels, quantiles=[0.5])
     assert not caplog.messages

@@ -16,6 +16,7 @@ COMMON = ("uint8", "float32", "float16", "bfloat16", "uint16", "float64", "int16
 
 _SHAPE = (1024, 512, 3)
 _FEW, _MANY = [0.5], np.linspace(0.01, 0.99, 99)
+_LABELS = ("int64", "int32", "int16", "int8", "uint8")
 _SAFETENSORS = {"bfloat16": "BF16", "float8_e4m3fn": "F8_E4M3", "float8_e5m2": "F8_E5M2"}
 
 
@@ -41,7 +42,35 @@ def calls(name: str, folder: Path) -> list[Callable[[], object]]:
         ]
     meters = [partial(_meter, values)] if name not in _SAFETENSORS else []
     usual = [partial(_measure, data, options) for data, options in cases]
-    return [*usual, partial(_further, path), *meters]
+    data = path if name in _SAFETENSORS else values
+    accompanied = [partial(_accompanied, data, options) for options in _weights_and_labels()]
+    if name not in _SAFETENSORS:
+        labels = np.arange(_SHAPE[1])[:, None] % 3
+        accompanied.append(partial(_accompanied, values[:1], {"weights": labels + 1, "by": labels}))
+    return [*usual, partial(_further, path), *meters, *accompanied]
+
+
+def _weights_and_labels() -> list[dict[str, Any]]:
+    """Return options with a weight or a label for each pixel, or for each row of pixels."""
+    labels = np.random.default_rng(0).integers(0, 100, (*_SHAPE[:2], 1))
+    weights = labels / 8
+    return [
+        {"weights": weights},
+        {"weights": weights, "memory": "4MiB"},
+        {"weights": weights.astype(np.float32)},
+        {"weights": weights[:, :1]},
+        *({"by": labels.astype(dtype)} for dtype in _LABELS),
+        {"by": labels << 32},  # Labels that lie far apart are looked up in a table.
+        {"by": labels[:, :1]},
+        {"by": labels, "weights": weights},
+        {"equal_samples": True},
+    ]
+
+
+def _accompanied(data: Any, options: dict[str, Any]) -> None:
+    for per, q in (None, _FEW), (2, _MANY):
+        og.summarize(data, per=per, quantiles=q, histogram=True, progress=False, **options)
+    og.summarize(data, per=2, moments=4, cov=True, histogram=[0, 0.5, 1], progress=False, **options)
 
 
 def _further(data: Any) -> None:
