@@ -1,1 +1,1 @@
-from cli_fixtures import _in_an_empty_folder, ogive, pictures  # noqa: F401
+from cli_fixtures import _in_an_empty_folder, labelled_scenes, ogive, pictures, trips  # noqa: F401

@@ -16,6 +16,7 @@ import pytest
 import skimage.data
 import soundfile
 from doc_pages import PAGES, page_name, python_examples, run_doctests
+from PIL import Image
 from robot_datasets import write_example
 from safetensors.numpy import save_file
 
@@ -34,6 +35,13 @@ def write_data(tmp_path):
     (tmp_path / "photos").mkdir()
     for name in "astronaut.png", "coffee.png", "chelsea.png", "rocket.jpg":
         shutil.copy(Path(skimage.data.__path__[0], name), tmp_path / "photos")
+    (tmp_path / "classes").mkdir()
+    for photo in (tmp_path / "photos").iterdir():
+        bright = np.asarray(Image.open(photo).convert("L")) > 127
+        Image.fromarray(bright.astype(np.uint8)).save(f"classes/{photo.stem}.png")
+    Path("trips.csv").write_text(
+        "city,km,fare,riders\nOslo,2,9,1\nLima,5,4,3\nOslo,8,30,2\nLima,11,7,1\nLima,3,3,2\n"
+    )
     random = np.random.RandomState(0)  # Unlike a Generator's, its stream never changes.
     shapes = {"conv.weight": (64, 3, 7, 7), "fc.weight": (1000, 64), "fc.bias": (1000,)}
     tensors = {x: random.normal(0, 0.05, shape).astype(np.float32) for x, shape in shapes.items()}

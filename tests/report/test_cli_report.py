@@ -13,22 +13,12 @@ import pytest
 import soundfile
 import tifffile
 from PIL import Image
-from report_pages import parsed, rows, texts
+from report_pages import rows, texts
 from safetensors.numpy import save_file
 
 from ogive.core import atomic
 from ogive.core.errors import WriteError
 from ogive.sources.images.reader import ImageSample
-
-
-@pytest.fixture
-def page(ogive):
-    def made(*arguments):
-        ran = ogive("stats", *arguments, "--html", "report.html")
-        assert ran.status == 0, ran.err
-        return parsed(Path("report.html").read_text("utf-8"))
-
-    return made
 
 
 def saved(arrays):
@@ -297,17 +287,10 @@ def test_a_failure_keeps_the_old_page_and_the_other_outputs(ogive, pictures, mon
     assert Path("old.html").read_text().startswith("<!doctype html>")
 
 
-def test_a_cluster_gives_the_same_page(page, tmp_path):
-    from distributed import LocalCluster
-
+def test_a_cluster_gives_the_same_page(page, scheduler):
     saved(noise(150_000 if i == 4 else 50, 3) * (1 + i) for i in range(6))
     Path("data/bad.npy").touch()
-    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
-    quiet = {"dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(
-        n_workers=1, processes=False, protocol="tcp", scheduler_kwargs=quiet, **options
-    ) as cluster:
-        for flags in ("--per", 1, "--memory", "8MiB"), ("--each",):
-            there = page("data", "--skip-bad", *flags, "--scheduler", cluster.scheduler_address)
-            assert texts(there) == texts(page("data", "--skip-bad", *flags))
-            assert len(outliers(there)) == 6
+    for flags in ("--per", 1, "--memory", "8MiB"), ("--each",):
+        there = page("data", "--skip-bad", *flags, "--scheduler", scheduler)
+        assert texts(there) == texts(page("data", "--skip-bad", *flags))
+        assert len(outliers(there)) == 6

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import ogive as og
+from ogive.inputs.attached import forms
 from ogive.inputs.source import Source
 from ogive.inputs.spec import InputSpec
 from ogive.measure import dispatch
-from ogive.measure.each import Measured, each_column, each_sample
+from ogive.measure.each import Measured, each_column, each_sample, without_named_columns
 from ogive.sources.catalog import Catalog
 from ogive.sources.dataset import Dataset, catalog_of
 from ogive.sources.sample import Sample
@@ -55,6 +56,10 @@ class StatsOptions:
         names = "where", "weights", "equal_samples", "by", "client"
         return {"per": self.axis(catalog)} | {name: getattr(self, name) for name in names}
 
+    def named_columns(self) -> tuple[str, ...]:
+        """Return the columns that hold the mask, weights or labels, if the data is a table."""
+        return forms.column_names(InputSpec(where=self.where, weights=self.weights, by=self.by))
+
     def axis(self, catalog: Catalog) -> int | str | None:
         # A volume's fourth axis is as often time as it is channels.
         channels = "C" in (catalog.layout or "") and catalog.kind != "volume"
@@ -87,12 +92,15 @@ def pooled(dataset: Dataset, job: StatsOptions) -> StatsRun:
 
 def measure_each(dataset: Dataset, job: StatsOptions) -> StatsRun:
     catalog = catalog_of(dataset)
+    spec = InputSpec(**job.inputs(catalog))
+    specs = {} if catalog.tables else forms.specs_of_samples(catalog, spec)
     slices = sum(_slices(catalog, sample, job) for sample in catalog.samples)
     histogram = slices <= MOST_HISTOGRAMS and not job.by
 
     def of_sample(one: Catalog, changes: Options) -> Stats:
         memory, threads = changes.get("memory", job.memory), changes.get("threads", job.threads)
-        own = replace(job, memory=memory, threads=threads)
+        partners = {x: getattr(specs[one.samples[0]], x) for x in ("where", "weights", "by")}
+        own = replace(job, memory=memory, threads=threads, **partners)
         return summarize(one, own, histogram, changes["progress"])
 
     def of_columns(some: Catalog, pooled: bool) -> Stats:
@@ -101,6 +109,7 @@ def measure_each(dataset: Dataset, job: StatsOptions) -> StatsRun:
         return summarize(some, own, few and not job.by, None)
 
     if catalog.tables:
+        catalog = without_named_columns(catalog, spec)
         results, skipped = each_column(catalog, job.by_channel(catalog), of_columns)
     else:
         results, skipped = each_sample(catalog, job.checked(), job.client is not None, of_sample)

@@ -144,7 +144,8 @@ def stats(
         raise ArgumentError("--cov compares the channels of all samples together; leave out --each")
     key = None if sort is None else sorting.sort_key(sort, job, each)
     csv = CsvOptions.checked(delimiter, values.header(header), decimal, quote)
-    options = replace(Options.checked(color, values.nodata(nodata), sample_rate, mono), csv=csv)
+    options = Options.checked(color, values.nodata(nodata), sample_rate, mono)
+    options = replace(options, csv=csv, unmeasured=job.named_columns())
     if address is not None:
         scheduler.host_and_port(address)
     outputs = {flag: path for flag, path in [("-o", output), ("--html", html)] if path is not None}
@@ -160,6 +161,10 @@ def stats(
         dataset = listed(paths, kind, select or None, exclude, options, unit, on_error)
         catalog = catalog_of(dataset)
         writing.check_not_inputs(outputs, catalog)
+        if isinstance(job.by, list) and not catalog.tables:
+            raise ArgumentError(
+                "--by repeats only for the columns of a table; give one file, folder or glob"
+            )
 
         def measure(own: measuring.StatsOptions) -> measuring.StatsRun:
             if not each:

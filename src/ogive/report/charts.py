@@ -31,6 +31,8 @@ def histogram(stats: Stats, headers: Sequence[str], texts: Sequence[str]) -> Ele
     if not len(used := np.flatnonzero(stats.histogram.counts)):
         return None
     counts = stats.histogram.counts[used[0] : used[-1] + 1]
+    if stats.weight is not None:  # The log scale and the width of bars assume counts.
+        counts = counts / stats.weight * stats.count
     edges = stats.histogram.edges[[used[0], used[-1] + 1]]
     # An integer is drawn as a bar from itself to the next, so it is marked in the middle.
     half = 0.5 * (not stats.unit and "float" not in stats.dtype)

@@ -79,7 +79,6 @@ def decode(content: object) -> Stats:
     groups = _groups(content.get("groups"), count)
     types = result_type(dtype, absolute, unit, METHODS[method].picks, len(q))
     types = types._replace(weighted="weight" in content, grouped=groups is not None)
-    types = types._replace(weighted="weight" in content, grouped=groups is not None)
     values = {
         field.name: field.decode(content[field.name], count, types)
         for field in FIELDS

@@ -26,7 +26,7 @@ def matrices(entry: Entry) -> list[Matrix]:
         return _both(entry, "", stats.cov, stats.corr)
     found = []
     for label, cov, corr in zip(stats.groups[:_MOST_GROUPS], stats.cov, stats.corr, strict=False):
-        found += _both(entry, f" of {cells.printable(group_labels.text(label))}", cov, corr)
+        found += _both(entry, f" of group {cells.printable(group_labels.text(label))}", cov, corr)
     if len(stats.groups) > _MOST_GROUPS:
         found[-1].table.footer.append(_first(_MOST_GROUPS, len(stats.groups), "groups"))
     return found
