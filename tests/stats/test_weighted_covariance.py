@@ -109,6 +109,20 @@ def test_thousands_of_groups_in_little_memory_with_any_threads():
         assert_numpys(stats[label], x[labels.ravel() == label].reshape(-1, 6))
 
 
+def test_a_meter_meets_new_groups():
+    x, weights = correlated((600, 3), "f4"), noise("u1", (600, 1)) % 4
+    labels = np.append(noise("u1", 300, 1) % 2 * 2 + 1, noise("u1", 300, 2) % 5)[:, None]
+    options = {"per": 1, "cov": True, "moments": 4, "histogram": [-9, 0, 9, 50]}
+    meter = og.Meter(**options)
+    for part in np.s_[:300], np.s_[300:]:
+        meter.update(x[part], weights=weights[part], by=labels[part])
+        meter = pickle.loads(pickle.dumps(meter))
+    found, expected = meter.compute(), og.summarize(x, weights=weights, by=labels, **options)
+    for name in "weight", "mean", "kurtosis", "cov":
+        assert_allclose(getattr(found, name), getattr(expected, name), 1e-11, 1e-11)
+    assert_array_equal(found.histogram.counts, expected.histogram.counts)
+
+
 def test_no_groups():
     labels = np.ma.masked_all((5, 1), int)
     stats = og.summarize(np.ones((5, 2)), 0, cov=True, by=labels)

@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from ogive.kernels.compiler import vectors as v
-from ogive.kernels.compiler.arrays import get, load, put, store
+from ogive.kernels.compiler.arrays import get, load, prefetch, put, store
 from ogive.kernels.compiler.kernel import Kernel, compiled_with
 from ogive.kernels.compiler.machine import Passes
 from ogive.kernels.compiler.roles import inline, routine
@@ -31,6 +31,8 @@ CELL, HIGHER_CELL = _S3, _S4 + 1
 """The length of a cell, without and with the third and fourth powers. A new cell is all zeros."""
 _MOST_VALUES = 512.0
 """A cell is also flushed after so many values, which limits the growth of rounding error."""
+_CACHED = 512
+"""So many cells stay in the first cache. Prefetching them would only cost time."""
 
 
 @inline
@@ -61,10 +63,15 @@ def _widen(floating: bool, cell: Ints, least: int, greatest: int, x: int) -> boo
 
 @inline
 def _is_full(cells: IntTable, at: int, w: float, weighted: bool) -> bool:
-    """Without weights the limit is at most _MOST_VALUES, so it serves for the count too."""
-    if from_bits(get(cells, at + _S0)) + w > from_bits(get(cells, at + _LIMIT)):
-        return True
-    return weighted and from_bits(get(cells, at + _COUNT)) >= _MOST_VALUES
+    """Without weights the limit is a whole number up to _MOST_VALUES, so it serves for the count.
+
+    Floats that are not negative are compared by their bits, which is faster.
+    """
+    weight, limit = get(cells, at + _S0), get(cells, at + _LIMIT)
+    if not weighted:
+        return bool(weight >= limit)
+    is_long = get(cells, at + _COUNT) >= to_bits(_MOST_VALUES)
+    return bool(is_long or from_bits(weight) + w > from_bits(limit))
 
 
 @routine
@@ -104,9 +111,12 @@ def _add_records(
 ) -> None:
     """The first four sums of a cell are one vector, to which a value adds `w, w*d, w*d*d, 1`."""
     lane = v.iota(v.splat(0, np.int64, 4))
+    length = HIGHER_CELL if higher else CELL
     for i in range(count):
-        s, x, w = get(tile.slices, i), wides[i], tile.weights[i] if weighted else 1.0
-        at = s * (HIGHER_CELL if higher else CELL)
+        s, w = get(tile.slices, i), tile.weights[i] if weighted else 1.0
+        x, at = wides[i], s * length
+        if len(cells) > _CACHED:
+            prefetch(cells, get(tile.slices, i + LANES) * length)
         unusual = (
             _is_full(cells, at, w, weighted)
             or before(floating, x, get(cells, at + _LEAST))
