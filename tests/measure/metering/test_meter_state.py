@@ -126,3 +126,11 @@ def test_loading_needs_room_only_for_the_new_values():
     meter.update(np.arange(300_001, dtype="f4"))
     meter.load_state_dict(meter.state_dict())
     assert meter.compute().quantiles == [150_000]
+
+
+def test_a_state_lists_the_bins_between_given_edges_slice_by_slice():
+    meter = og.Meter(per=1, histogram=[0, 5, 9])
+    meter.update([[1, 6], [2, 7], [3, 10]])
+    (stored,) = meter.state_dict()["data"]["kept"]["given_histogram"]["table"]["bytes"]
+    assert np.frombuffer(stored, np.int64)[6:].tolist() == [0, 3, 0, 0, 0, 0, 2, 1]
+    assert pickle.loads(pickle.dumps(meter)).compute() == meter.compute()

@@ -54,7 +54,7 @@ class Results:
                 self._select(self.retained(each.tally().chunks, labels))
             elif isinstance(each, TreeAccumulator) and self._placement:
                 # The matrices of covariances can only be put in the order of the groups.
-                in_order = each.regrouped(TreeAccumulator(each.name, each.plan), self._placement)
+                in_order = each.regrouped(type(each)(each.name, each.plan), self._placement)
                 in_order.finish(self.builder.put, accumulators)
             else:
                 each.finish(self.put, accumulators)

@@ -17,7 +17,8 @@ from ogive.core.messages import argument
 from ogive.inputs.source import Source
 from ogive.kernels.table_tally import TableTally
 from ogive.kernels.tables import COUNTS
-from ogive.stats.accumulators.base import Accumulator, Retention, TreeAccumulator
+from ogive.stats.accumulators.base import Accumulator, Retention
+from ogive.stats.accumulators.given_bins import GivenBinsAccumulator
 from ogive.stats.fields import Field, ResultType, damaged, from_lists
 from ogive.stats.plan import ORDERED_TALLIES, Plan, PlanChoice, PlanOutput, Reduction
 from ogive.stats.request import Request
@@ -93,7 +94,7 @@ class GivenHistogramStatistic(Statistic):
         return PlanChoice(lambda part, _: GivenBins(part, search), tallies * 8 * _rows(reduction))
 
     def accumulator(self, reduction: Reduction, retention: Retention) -> Accumulator:
-        return TreeAccumulator(self.name, GivenBins(reduction, _search(reduction, 1)))
+        return GivenBinsAccumulator(self.name, GivenBins(reduction, _search(reduction, 1)))
 
     def finalize(self, output: PlanOutput, measurement: Measurement) -> dict[str, Any]:
         return {"histogram": output.tables[self.name], "edges": None}
