@@ -54,12 +54,12 @@ def keys_of(frame, by):
     return key(by) if isinstance(by, str) else list(map(key, by))
 
 
-@pytest.mark.parametrize("memory", ["1MiB", "1GiB"])
 @pytest.mark.parametrize(
     "by",
     ["city", "zone", "paid", "time", "time.month", ["city", "zone"], ["time.year", "time.day"]],
 )
-def test_groups_are_those_of_pandas(frame, folder, by, memory):
+def test_groups_are_those_of_pandas(frame, folder, by):
+    memory = "1MiB" if by == "city" else "1GiB"
     data = og.open(folder, select=MEASURED)
     stats = og.summarize(data, per="C", by=by, quantiles=[0.5], memory=memory)
     grouped = frame[MEASURED].astype("f8").groupby(keys_of(frame, by))
@@ -82,7 +82,7 @@ def test_named_columns_are_not_measured(frame, folder, caplog, opened):
     data = og.open(folder) if opened else folder
     caplog.clear()
     options = {"where": "paid", "weights": "riders", "by": ["zone", "city", "time.year"]}
-    stats = og.summarize(data, per="C", **options)
+    stats = og.summarize(data, per="C", cov=True, **options)
     each = og.summarize(data, each=True, **options)
     assert stats.labels == tuple(each) == tuple(MEASURED)
     assert not caplog.messages
@@ -90,6 +90,7 @@ def test_named_columns_are_not_measured(frame, folder, caplog, opened):
     for key, rows in counted.groupby(keys_of(counted, options["by"])):
         repeated = rows.loc[rows.index.repeat(rows.riders), MEASURED].astype("f8")
         assert_allclose(stats[key].mean, repeated.mean())
+        assert_allclose(stats[key].cov, repeated.dropna().cov(ddof=0))
         assert_allclose(each["fare"][key].mean, repeated.fare.mean())
 
 

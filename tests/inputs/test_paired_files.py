@@ -213,15 +213,15 @@ def test_a_label_raster_of_any_tiling_is_decoded_once(tmp_path, monkeypatch, own
 
 
 def test_memory_holds_when_a_row_of_tiles_is_larger(tmp_path):
-    values, labels = numbers(256, 1 << 15), numbers(256, 1 << 15, below=2, seed=1)
+    values, labels = numbers(256, 1 << 14), numbers(256, 1 << 14, below=2, seed=1)
     data = save(tmp_path / "a.tif", values, tile=(256, 256), extratags=RASTER)
     where = save(tmp_path / "b.tif", labels)
     og.summarize(data, where=where)  # Kernels are loaded.
     tracemalloc.start()
-    stats = og.summarize(data, where=where, memory="4MiB")
+    stats = og.summarize(data, where=where, memory="3MiB")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (stats.sum, peak < 4 << 20) == (values[labels > 0].sum(), True)
+    assert (stats.sum, peak < 3 << 20) == (values[labels > 0].sum(), True)
 
 
 def test_streams_in_different_orders_ask_for_the_memory_they_need(tmp_path):

@@ -3,46 +3,30 @@
 import copy
 import math
 import os
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from typing import Any, Self, cast
 
 from ogive.core import dtypes
 from ogive.core.axes import Axes
-from ogive.core.block import Block, block_bytes
+from ogive.core.block import block_bytes
 from ogive.core.boxes import Box
 from ogive.core.companions import NO_COMPANIONS
 from ogive.core.errors import ArgumentError, BadFileError, DataError
 from ogive.core.messages import argument
-from ogive.core.spans import Span, blocks, observations_at_once, simplified, split
-from ogive.inputs import observations
+from ogive.core.spans import observations_at_once
 from ogive.inputs.attached import forms
 from ogive.inputs.attached.paired import Paired
 from ogive.inputs.depth import PICTURES, Depth
-from ogive.inputs.slabs import span_of, with_companions, within
-from ogive.inputs.source import (
-    Chunking,
-    Piece,
-    Restart,
-    Source,
-    kept_shape,
-    unlike_shapes,
-    with_ones,
-)
+from ogive.inputs.file_blocks import FileBlocks, ReadState
+from ogive.inputs.source import Source, kept_shape, with_ones
 from ogive.inputs.spec import InputSpec
-from ogive.kernels import scan
 from ogive.sources import dataset
-from ogive.sources.faults import note_skipped
 from ogive.sources.options import Options
 from ogive.sources.rejoining import Rejoined
 from ogive.sources.sample import Part, Sample, Slab, slabs_of
 
-_PIECE_BYTES = 1 << 18
-OPENING_BYTES = 1 << 13
-"""Opening a file counts as reading this much, which limits the tiny files in one piece."""
 RUNS_ON_CLUSTER = True
 
 
@@ -66,17 +50,6 @@ def open(data: Any, spec: InputSpec) -> Source:
     return ClusterFiles(data, spec)
 
 
-@dataclass
-class ReadState:
-    """What reading has shown so far. Crops of a source share it."""
-
-    depth: Depth | None = None
-    failed: dict[str, None] = field(default_factory=dict)
-    counted: set[str] = field(default_factory=set)
-    """With `on_error="skip"`, the files of which some block has been scanned."""
-    lock: threading.Lock = field(default_factory=threading.Lock)
-
-
 def first_slab(sample: Sample, limit: int) -> Slab:
     return next(slabs_of(sample, limit), None) or sample.load()
 
@@ -85,10 +58,8 @@ def band_names(image: Any) -> list[str]:
     return image.band_names() or []
 
 
-class Files(Source):
-    in_memory = False
-    on_block: Callable[[int, Slab, Box, Iterator[Block]], Iterator[Block]] | None = None
-    """Wraps each slab's blocks in the first pass. It also gets the sample's number and the crop."""
+class Files(FileBlocks):
+    """Finds the shape, dtype and names of the data, and gives the sources for parts of it."""
 
     def __init__(self, data: dataset.Dataset, spec: InputSpec, axes: Axes | None = None) -> None:
         """`axes` may stand in for those of `spec`."""
@@ -99,20 +70,17 @@ class Files(Source):
                 "per names the axes of each that are kept"
             )
         catalog = dataset.catalog_of(data)
-        samples, self._arrays, self.group_names = forms.attach(
-            catalog, spec, axes.layout or data.layout
-        )
+        layout = axes.layout or data.layout
+        samples, self._arrays, self.group_names = forms.attach(catalog, spec, layout)
         self._catalog = catalog = replace(catalog, samples=samples)
         self.weighted, self.grouped = spec.weights is not None, spec.by is not None
         self.equal_samples, self._nodata = spec.equal_samples, spec.nodata
         self._bare = spec.where is None and not spec.weighs_or_groups
-        self._numbers: Sequence[int] = range(len(samples))
-        """The number of each sample among all of the data."""
+        self._numbers = range(len(samples))
         self._limit = block_bytes(spec.memory) // 2
-        """The most bytes in one read."""
         self._memory = spec.memory
         self._read_state = ReadState()
-        self._decoded: dict[Sample, list[Part]] = {}
+        self._decoded = {}
         self.unit = catalog.unit
         for error in catalog.skipped:
             self._skip(error)
@@ -121,7 +89,7 @@ class Files(Source):
         kept = axes.kept(slab.shape, first.name)
         self.shape = self._all_slices = kept_shape(slab.shape, kept)
         self.keepdims_shape = with_ones(slab.shape, kept)
-        self._box: Box = tuple(slice(0, size) for size in self.shape)
+        self._box = tuple(slice(0, size) for size in self.shape)
         self.arrays = len(catalog.samples)
         self.nbytes = sum(sample.nbytes for sample in catalog.samples)
         self.decodes = first.shape is None or catalog.kind in (*PICTURES, "audio")
@@ -164,42 +132,6 @@ class Files(Source):
         return first_slab(
             sample, min(self._limit, 1 << 15) if self._catalog.tables else self._limit
         )
-
-    def _skip(self, error: BadFileError) -> None:
-        if not self._catalog.skip:
-            raise error
-        with self._read_state.lock:
-            if error.path not in self._read_state.failed:
-                self._read_state.failed[error.path] = None
-                note_skipped(error)
-
-    def _admit(self, depth: Depth) -> Depth:
-        with self._read_state.lock:
-            self._read_state.depth = (self._read_state.depth or depth).joined(depth, self._catalog)
-            return self._read_state.depth
-
-    def _adapt(self) -> None:
-        assert self._read_state.depth is not None
-        self._depth = self._read_state.depth
-        self.dtype = self._depth.dtype
-        self.scale = (self.unit and self._depth.full_scale) or 1
-        self._read_state.counted.clear()
-
-    def restarted(self) -> None:
-        self._adapt()
-
-    def passed(self) -> None:
-        self.on_block = None
-        if not self._read_state.counted.isdisjoint(self._read_state.failed):
-            raise Restart  # A file broke after some of it had been counted.
-
-    @property
-    def samples(self) -> tuple[Sample, ...]:
-        return self._catalog.samples
-
-    @property
-    def skipped(self) -> tuple[str, ...]:
-        return tuple(sorted(self._read_state.failed))
 
     @property
     def labels(self) -> tuple[Any, ...] | None:
@@ -268,93 +200,3 @@ class Files(Source):
         other._read_state = ReadState(Depth(dtypes.UINT8, None, self._first))
         other._adapt()
         return other
-
-    def pieces(self, chunking: Chunking) -> Iterator[Piece]:
-        # Only a tally of many slices asks for pieces longer than a block.
-        limit = max(1, chunking.piece // chunking.block)
-        # Video is so compressed that its pieces take fewer bytes.
-        limit *= OPENING_BYTES if self._catalog.kind == "video" else _PIECE_BYTES
-        batch: list[tuple[int, Part]] = []
-        nbytes = 0
-        for index, sample in enumerate(self._catalog.samples):
-            for part in self._decoded.get(sample) or sample.parts(self._limit):
-                batch.append((index, part))
-                nbytes += part.nbytes
-                if nbytes + len(batch) * OPENING_BYTES >= limit:
-                    yield Piece(nbytes, self._read(batch, chunking.block))
-                    batch, nbytes = [], 0
-        if batch:
-            yield Piece(nbytes, self._read(batch, chunking.block))
-
-    def _read(self, batch: list[tuple[int, Part]], limit: int) -> Iterator[Block]:
-        for index, part in batch:
-            sample = self._catalog.samples[index]
-            if sample.path in self._read_state.failed:
-                continue
-            try:
-                for slab in part.read():
-                    if self._catalog.skip:
-                        self._read_state.counted.add(sample.path)
-                    cut = self._blocks(slab, index, sample.name, limit)
-                    yield from self.on_block(index, slab, self._box, cut) if self.on_block else cut
-                    del slab
-            except BadFileError as error:
-                self._skip(error)
-
-    def _kept(self, shape: tuple[int, ...], name: str) -> tuple[bool, ...]:
-        kept = self._axes.kept(shape, name)
-        if kept_shape(shape, kept) != self._all_slices:
-            raise unlike_shapes(name, kept_shape(shape, kept), self._first, self._all_slices)
-        return kept
-
-    def _blocks(self, slab: Slab, index: int, name: str, limit: int) -> Iterator[Block]:
-        if self._bare and (block := self._as_it_is(slab, name, limit)):
-            yield block
-            return
-        factors = 1, 1
-        if (slab.dtype, slab.full_scale) != self._depth[:2]:
-            if self._admit(Depth(slab.dtype, slab.full_scale, name))[:2] != self._depth[:2]:
-                raise Restart
-            factors = self._depth.factors(slab.full_scale) if self.unit else factors
-        for span in self._spans(slab, index, name):
-            if self.together:
-                yield from observations.blocks_of(simplified(span), limit, self.dtype, *factors)
-                continue
-            for part in split(simplified(span), limit, False):
-                for block in blocks(part, False):
-                    if block.dtype is self.dtype and factors == (1, 1):
-                        yield block
-                    else:
-                        yield from scan.converted(block, self.dtype, *factors)
-
-    def _as_it_is(self, slab: Slab, name: str, limit: int) -> Block | None:
-        """Return 8-bit pixels as one block. Small images decode so fast that this shortcut pays."""
-        values, kept = slab.values, self._axes.kept(slab.shape, name)
-        if (
-            slab.dtype is dtypes.UINT8 is self.dtype
-            and slab.full_scale == self._depth.full_scale
-            and slab.nodata is self._nodata is None
-            and slab.hidden is None
-            and slab.companions is NO_COMPANIONS
-            and values.shape[-1:] == slab.shape[-1:]
-            and 0 < values.size <= limit
-            and values.flags.c_contiguous
-            and True not in kept[:-1]
-            and self.shape == self._all_slices == (slab.shape[-1:] if True in kept else ())
-        ):
-            channels = values.reshape(1, -1, *self.shape or (1,))
-            return Block(values=channels.swapaxes(1, 2), dtype=slab.dtype)
-        return None
-
-    def _spans(self, slab: Slab, index: int, name: str) -> Iterable[Span]:
-        """Return the parts of a slab that lie in this crop, each with consecutive slices."""
-        kept = self._kept(slab.shape, name)
-        if not slab.values.size:
-            return ()
-        arrays = self._arrays[index % len(self._arrays)]
-        span = with_companions(span_of(slab, kept, self._nodata), slab, arrays, self._axes, name)
-        if self.equal_samples:
-            span = span._replace(sample=self._numbers[index])
-        if kept_shape(slab.values.shape, kept) == self.shape == self._all_slices:
-            return (span,)
-        return within(span, slab.origin, self._box)

@@ -74,15 +74,14 @@ class Follower:
             raise BadFileError(self.partner.sample.path, changed().reason)
         self._aligned = aligned = self.partner.aligned(slab.shape, shape, self._data)
         own = moved(box_at(slab.origin, slab.values.shape), slab.shape, aligned)
-        arrays = (x if x is None else x.reshape(shape_of(own)) for x in self.partner.values(slab))
-        values = Values(*arrays)
+        values = self.partner.values(slab).map(lambda x: x.reshape(shape_of(own)))
         # Along the axes over which it spreads, it lies over all of the data.
         over = tuple(
             x if a == n else slice(0, n) for x, a, n in zip(own, aligned, shape, strict=True)
         )
         box = _overlap(over, self._region or over)
         if box != over:
-            values = Values(*(x if x is None else x.copy("K") for x in _cut(values, box, over)))
+            values = _cut(values, box, over).map(np.copy)
         return _Waiting(box, values, math.prod(shape_of(box)))
 
     def _assembled(self, found: Sequence[tuple[Box, Values]], box: Box) -> Values:
@@ -93,7 +92,7 @@ class Follower:
         whole = Values(array, np.zeros_like(array, bool) if hides else None)
         for common, values in found:
             for target, source in zip(_cut(whole, common, box), values, strict=True):
-                if source is not None:
+                if target is not None and source is not None:
                     target[...] = source
         return whole
 
@@ -113,8 +112,7 @@ def _cut(values: Values, part: Box, box: Box) -> Values:
         slice(None) if size == 1 else slice(x.start - whole.start, x.stop - whole.start)
         for x, whole, size in zip(part, box, values.array.shape, strict=True)
     )
-    array, hidden = values
-    return Values(array[*index, ...], None if hidden is None else hidden[*index, ...])
+    return values.map(lambda x: np.asarray(x[index]))
 
 
 def _overlap(one: Box, other: Box) -> Box:

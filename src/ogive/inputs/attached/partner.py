@@ -1,7 +1,7 @@
 """A file that holds the mask, the weights or the labels of a sample, and what its values mean."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,9 @@ class Values(NamedTuple):
 
     array: Array
     hidden: Array | None = None
+
+    def map(self, function: Callable[[Array], Array]) -> "Values":
+        return Values(function(self.array), None if self.hidden is None else function(self.hidden))
 
 
 class Partner:

@@ -15,7 +15,8 @@ from ogive.core.errors import BadFileError
 from ogive.inputs.dask import clients
 from ogive.inputs.dask.source import DaskSource, Partition, compressed, decompressed
 from ogive.inputs.depth import Depth
-from ogive.inputs.files import OPENING_BYTES, Files, ReadState, band_names, first_slab
+from ogive.inputs.file_blocks import OPENING_BYTES, ReadState
+from ogive.inputs.files import Files, band_names, first_slab
 from ogive.inputs.spec import InputSpec
 from ogive.sources.dataset import Dataset
 from ogive.sources.sample import Part, Sample, Slab

@@ -150,7 +150,7 @@ class Delimited(Table):
             if self.extras:
                 arrays = [self._extra(column, block) for column in self.extras.columns]
                 companions = self.extras.converter(self.path)(arrays)
-            found = converter and block.numbers(converter)
+            found = None if converter is None else block.numbers(converter)
             del block
         if found is None:
             yield Slab.of_labels(companions.labels)

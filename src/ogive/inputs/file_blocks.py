@@ -1,0 +1,196 @@
+"""One pass over files: their parts as pieces, and their slabs as blocks of one dtype."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ogive.core import dtypes
+from ogive.core.axes import Axes
+from ogive.core.block import Block
+from ogive.core.boxes import Box
+from ogive.core.companions import NO_COMPANIONS, Companions
+from ogive.core.errors import BadFileError
+from ogive.core.spans import Span, blocks, simplified, split
+from ogive.inputs import observations
+from ogive.inputs.depth import Depth
+from ogive.inputs.slabs import span_of, with_companions, within
+from ogive.inputs.source import (
+    Chunking,
+    Piece,
+    Restart,
+    Source,
+    kept_shape,
+    unlike_shapes,
+)
+from ogive.kernels import scan
+from ogive.sources.catalog import Catalog
+from ogive.sources.faults import note_skipped
+from ogive.sources.sample import Part, Sample, Slab
+
+_PIECE_BYTES = 1 << 18
+OPENING_BYTES = 1 << 13
+"""Opening a file counts as reading this much, which limits the tiny files in one piece."""
+
+
+@dataclass
+class ReadState:
+    """What reading has shown so far. Crops of a source share it."""
+
+    depth: Depth | None = None
+    failed: dict[str, None] = field(default_factory=dict)
+    counted: set[str] = field(default_factory=set)
+    """With `on_error="skip"`, the files of which some block has been scanned."""
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+class FileBlocks(Source):
+    """Reads samples, and notes those that are broken or need a wider dtype. `Files` sets it up."""
+
+    in_memory = False
+    on_block: Callable[[int, Slab, Box, Iterator[Block]], Iterator[Block]] | None = None
+    """Wraps each slab's blocks in the first pass. It also gets the sample's number and the crop."""
+    _catalog: Catalog
+    _axes: Axes
+    _nodata: float | None
+    _limit: int
+    """The most bytes in one read."""
+    _read_state: ReadState
+    _decoded: dict[Sample, list[Part]]
+    """The samples that are in memory already."""
+    _arrays: Sequence[Companions]
+    """The companions that were given as arrays, for each sample or once for all."""
+    _bare: bool
+    """Whether the call has no mask, weights or labels."""
+    _numbers: Sequence[int]
+    """The number of each sample among all of the data."""
+    _first: str
+    _all_slices: tuple[int, ...]
+    """The name of the first sample, and the shape of its kept axes, which all must have."""
+    _box: Box
+    """The slices of this crop."""
+
+    @property
+    def samples(self) -> tuple[Sample, ...]:
+        return self._catalog.samples
+
+    @property
+    def skipped(self) -> tuple[str, ...]:
+        return tuple(sorted(self._read_state.failed))
+
+    def pieces(self, chunking: Chunking) -> Iterator[Piece]:
+        # Only a tally of many slices asks for pieces longer than a block.
+        limit = max(1, chunking.piece // chunking.block)
+        # Video is so compressed that its pieces take fewer bytes.
+        limit *= OPENING_BYTES if self._catalog.kind == "video" else _PIECE_BYTES
+        batch: list[tuple[int, Part]] = []
+        nbytes = 0
+        for index, sample in enumerate(self._catalog.samples):
+            for part in self._decoded.get(sample) or sample.parts(self._limit):
+                batch.append((index, part))
+                nbytes += part.nbytes
+                if nbytes + len(batch) * OPENING_BYTES >= limit:
+                    yield Piece(nbytes, self._read(batch, chunking.block))
+                    batch, nbytes = [], 0
+        if batch:
+            yield Piece(nbytes, self._read(batch, chunking.block))
+
+    def restarted(self) -> None:
+        self._adapt()
+
+    def passed(self) -> None:
+        self.on_block = None
+        if not self._read_state.counted.isdisjoint(self._read_state.failed):
+            raise Restart  # A file broke after some of it had been counted.
+
+    def _read(self, batch: list[tuple[int, Part]], limit: int) -> Iterator[Block]:
+        for index, part in batch:
+            sample = self._catalog.samples[index]
+            if sample.path in self._read_state.failed:
+                continue
+            try:
+                for slab in part.read():
+                    if self._catalog.skip:
+                        self._read_state.counted.add(sample.path)
+                    cut = self._blocks(slab, index, sample.name, limit)
+                    yield from self.on_block(index, slab, self._box, cut) if self.on_block else cut
+                    del slab
+            except BadFileError as error:
+                self._skip(error)
+
+    def _skip(self, error: BadFileError) -> None:
+        if not self._catalog.skip:
+            raise error
+        with self._read_state.lock:
+            if error.path not in self._read_state.failed:
+                self._read_state.failed[error.path] = None
+                note_skipped(error)
+
+    def _admit(self, depth: Depth) -> Depth:
+        with self._read_state.lock:
+            self._read_state.depth = (self._read_state.depth or depth).joined(depth, self._catalog)
+            return self._read_state.depth
+
+    def _adapt(self) -> None:
+        assert self._read_state.depth is not None
+        self._depth = self._read_state.depth
+        self.dtype = self._depth.dtype
+        self.scale = (self.unit and self._depth.full_scale) or 1
+        self._read_state.counted.clear()
+
+    def _kept(self, shape: tuple[int, ...], name: str) -> tuple[bool, ...]:
+        kept = self._axes.kept(shape, name)
+        if kept_shape(shape, kept) != self._all_slices:
+            raise unlike_shapes(name, kept_shape(shape, kept), self._first, self._all_slices)
+        return kept
+
+    def _blocks(self, slab: Slab, index: int, name: str, limit: int) -> Iterator[Block]:
+        if self._bare and (block := self._as_it_is(slab, name, limit)):
+            yield block
+            return
+        factors = 1, 1
+        if (slab.dtype, slab.full_scale) != self._depth[:2]:
+            if self._admit(Depth(slab.dtype, slab.full_scale, name))[:2] != self._depth[:2]:
+                raise Restart
+            factors = self._depth.factors(slab.full_scale) if self.unit else factors
+        for span in self._spans(slab, index, name):
+            if self.together:
+                yield from observations.blocks_of(simplified(span), limit, self.dtype, *factors)
+                continue
+            for part in split(simplified(span), limit, False):
+                for block in blocks(part, False):
+                    if block.dtype is self.dtype and factors == (1, 1):
+                        yield block
+                    else:
+                        yield from scan.converted(block, self.dtype, *factors)
+
+    def _as_it_is(self, slab: Slab, name: str, limit: int) -> Block | None:
+        """Return 8-bit pixels as one block. Small images decode so fast that this shortcut pays."""
+        values, kept = slab.values, self._axes.kept(slab.shape, name)
+        if (
+            slab.dtype is dtypes.UINT8 is self.dtype
+            and slab.full_scale == self._depth.full_scale
+            and slab.nodata is self._nodata is None
+            and slab.hidden is None
+            and slab.companions is NO_COMPANIONS
+            and values.shape[-1:] == slab.shape[-1:]
+            and 0 < values.size <= limit
+            and values.flags.c_contiguous
+            and True not in kept[:-1]
+            and self.shape == self._all_slices == (slab.shape[-1:] if True in kept else ())
+        ):
+            channels = values.reshape(1, -1, *self.shape or (1,))
+            return Block(values=channels.swapaxes(1, 2), dtype=slab.dtype)
+        return None
+
+    def _spans(self, slab: Slab, index: int, name: str) -> Iterable[Span]:
+        """Return the parts of a slab that lie in this crop, each with consecutive slices."""
+        kept = self._kept(slab.shape, name)
+        if not slab.values.size:
+            return ()
+        arrays = self._arrays[index % len(self._arrays)]
+        span = with_companions(span_of(slab, kept, self._nodata), slab, arrays, self._axes, name)
+        if self.equal_samples:
+            span = span._replace(sample=self._numbers[index])
+        if kept_shape(slab.values.shape, kept) == self.shape == self._all_slices:
+            return (span,)
+        return within(span, slab.origin, self._box)
