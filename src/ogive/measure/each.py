@@ -45,11 +45,7 @@ def summarize_each(
 ) -> dict[Any, Stats]:
     """Return a `Stats` for each name. `summarize` takes the options that replace the call's."""
     if library_of(data) in ("pandas", "polars", "arrow") and hasattr(data, "columns"):
-        _check_columns(request)
-        stats = summarize(data, spec.replace(per="C" if spec.per is None else spec.per), {})
-        if stats.labels is None or stats.count.ndim != 1 + (stats.groups is not None):
-            raise ArgumentError("each=True measures a frame's columns; leave per and keepdims out")
-        return {label: slice_of(stats, (i,)) for i, label in enumerate(stats.labels)}
+        return _of_frame(data, spec, request, summarize)
     if not files.accepts(data):
         entries = _entries(data)
         if isinstance(data, Batch):
@@ -83,6 +79,26 @@ def _entries(data: Any) -> Mapping[Any, Any]:
 def _check_columns(request: Request) -> None:
     if request.cov:
         raise ArgumentError("cov compares columns, which each=True separates; leave one out")
+
+
+def _of_frame(
+    frame: Any,
+    spec: InputSpec,
+    request: Request,
+    summarize: Callable[[Any, InputSpec, Options], Stats],
+) -> dict[Any, Stats]:
+    """Measure the columns of each dtype together."""
+    from ogive.inputs.labelled.by_dtype import by_dtype
+
+    _check_columns(request)
+    found: dict[Any, Stats] = {}
+    parts, order = by_dtype(frame, spec)
+    for part in parts:
+        stats = summarize(part, spec.replace(per="C" if spec.per is None else spec.per), {})
+        if stats.labels is None or stats.count.ndim != 1 + (stats.groups is not None):
+            raise ArgumentError("each=True measures a frame's columns; leave per and keepdims out")
+        found |= {label: slice_of(stats, (i,)) for i, label in enumerate(stats.labels)}
+    return {label: found[label] for label in order or found}
 
 
 def _of_tables(

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -182,6 +183,18 @@ def test_each_frame_has_its_own_companions():
     weights = {"train": pd.Series([3, 1]), "test": None}
     stats = og.summarize(frames, per="C", weights=weights, by={name: name for name in frames})
     assert (stats.groups, stats.mean.tolist()) == (("test", "train"), [[5], [1.5]])
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars", "arrow"])
+def test_each_column_keeps_its_dtype_as_in_a_file(kind, tmp_path):
+    columns = {"id": [2**62 + 1, 3, 5], "k": [*"aba"], "x": np.float32([0.1, 2, 4]), "t": [*"uvw"]}
+    pq.write_table(table := pa.table(columns | {"n": [1, 2, 3]}), tmp_path / "t.parquet")
+    frame = FRAMES[kind](table)
+    for options in {}, {"by": "k", "where": "n"}:
+        found = og.summarize(frame, each=True, **options)
+        expected = og.summarize(tmp_path / "t.parquet", each=True, **options)
+        assert list(found.items()) == list(expected.items())
+    assert og.summarize(frame, each=True, by=frame["k"])["id"]["a"].max == 2**62 + 1
 
 
 def test_a_stack_of_frames():

@@ -53,7 +53,7 @@ def frame_of(
     if rounded := _rounded(chosen, rows, before is None):
         left_out |= dict.fromkeys(rounded, _ROUNDED)
         chosen = [(name, x) for name, x in chosen if str(name) not in rounded]
-    channels = [channel for name, x in chosen for channel in _channels(name, x.shape)]
+    channels = [channel for name, x in chosen for channel in channels_of(name, x.shape)]
     return Frame(_joined([x for _, x in chosen], rows), channels, left_out)
 
 
@@ -61,7 +61,7 @@ def _listing(left_out: Mapping[str, str]) -> str:
     return some([f"{name}: {what}" for name, what in left_out.items()], 8)
 
 
-def _channels(name: Hashable, shape: tuple[int, ...]) -> list[Hashable]:
+def channels_of(name: Hashable, shape: tuple[int, ...]) -> list[Hashable]:
     if not shape:
         return [name]
     return [f"{name}[{','.join(map(str, at))}]" for at in np.ndindex(shape)]
