@@ -118,7 +118,7 @@ def _numbered_objects(values: Array) -> tuple[Array, list[Any]]:
         try:
             codes[part] = list(map(numbers.__getitem__, flat[part].tolist()))
         except TypeError:
-            raise _unusable(next(x for x in flat[part] if not x.__hash__)) from None
+            raise _unusable(next((x for x in flat[part] if not x.__hash__), flat[start])) from None
     names = list(map(plain_label, numbers))
     present = np.array([name is not None for name in names], bool)
     if not present.all():

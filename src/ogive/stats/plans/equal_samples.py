@@ -73,8 +73,8 @@ class WeighSamples(Plan[SampleWeights]):
     def scan(self, tally: SampleWeights, block: Block) -> None:
         sums, counts = np.zeros((self._reduction.slices, 2)), self._reduction.new_counts()
         outer, kept, inner = block.values.shape
-        unfiltered = block.mask is block.weights is block.groups is block.nodata is None
-        if unfiltered and block.dtype.kind != "f":
+        extras = block.mask, block.weights, block.groups, block.nodata
+        if block.dtype.kind != "f" and all(extra is None for extra in extras):
             sums[block.first : block.first + kept, 0] = outer * inner
         else:
             for view, tile in record_views(block, False):
