@@ -26,8 +26,8 @@ def assert_each_group(x, by, labels=None, where=True, quantiles=LEVELS, **option
     for number, label in enumerate(stats.groups):
         inside = labels == label
         alone = og.summarize(x, where=inside & where, quantiles=quantiles, **options)
-        others = og.summarize(x, where=inside, **options).masked
-        assert_array_equal(stats.masked[number], alone.masked - others)
+        size = og.summarize(inside, per=options.get("per"), keepdims=options.get("keepdims", False))
+        assert_array_equal(stats.masked[number], size.sum - alone.count - alone.nans)
         for name in "count", "nans", "min", "max":
             assert_array_equal(getattr(stats, name)[number], getattr(alone, name))
         assert_array_equal(stats.quantiles[:, number], alone.quantiles)
@@ -73,6 +73,23 @@ def test_any_strides_and_broadcasting(data):
 def test_labels_in_long_runs(per):
     x = np.random.default_rng(2).normal(size=(24, 40, 600)).astype("f4")
     assert_each_group(x, (np.arange(24) // 3 % 4)[:, None, None], per=per, quantiles=[0.5])
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (3, 1, 0, 2), (2, 3, 1, 0)])
+@pytest.mark.parametrize("memory", ["1MiB", "1GiB"])
+def test_a_composite_of_each_season(order, memory):
+    rng = np.random.default_rng(4)
+    x = np.ascontiguousarray(rng.integers(0, 50, (11, 2, 40, 30), "u2").transpose(order))
+    x = np.ma.masked_equal(x.transpose(np.argsort(order)), 7)
+    season, clear = np.array(list("wwsssaawwsa")), rng.random((11, 1, 40, 30)) < 0.8
+    options = {"per": (2, 3), "memory": memory, "nodata": 9}
+    stats = assert_each_group(x, season[:, None, None, None], where=clear, **options)
+    weights = rng.integers(1, 4, (11, 1, 1, 1))
+    by = np.ma.masked_equal(season, "s")[:, None, None, None]
+    weighted = og.summarize(x, by=by, weights=weights, quantiles=[0.5], threads=3, **options)
+    alone = og.median(x[season == "w"], weights=weights[season == "w"], **options)
+    assert (stats.groups, weighted.groups) == (("a", "s", "w"), ("a", "w"))
+    assert_array_equal(weighted.quantiles[0, 1], alone)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "u1"])

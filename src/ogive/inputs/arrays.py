@@ -91,6 +91,11 @@ class Arrays(Source):
         self.size = sum(span.values.size for span in spans)
         self.nbytes = sum(span.values.nbytes for span in spans)
 
+    @property
+    def unsimplified(self) -> list[Span]:
+        """The arrays that are not empty, with their kept axes in the order of `shape`."""
+        return self._whole
+
     @cached_property
     def spans(self) -> list[Span]:
         return [simplified(span) for span in self._whole]

@@ -27,7 +27,7 @@ class LabelTable:
 
     @classmethod
     def of(cls, keys: Array, numbers: Array) -> Self:
-        """Return the table of distinct int64 keys, whose numbers are -1 or more."""
+        """Return the table of int64 keys, whose numbers are -1 or more."""
         table = object.__new__(cls)
         table._fill(keys, numbers)
         return table

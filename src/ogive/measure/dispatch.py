@@ -55,8 +55,8 @@ def measure(source: Source, request: Request) -> ResultBuilder:
             from ogive.measure.metering.streams import measure_stream
 
             return measure_stream(source, request)
-        if len(request.q) and source.tiles():
-            from ogive.executors import tiles
+    if source.grouped or (len(request.q) and source.tiles()):
+        from ogive.executors import tiles
 
-            return driver.measure(source, request, tiles.executor_for)
+        return driver.measure(source, request, tiles.executor_for)
     return driver.measure(source, request, ThreadExecutor)

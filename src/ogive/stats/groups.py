@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Iterable
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -98,24 +99,25 @@ class Groups:
         if codebook.names is None:
             if (key := (codebook.missing, unsigned)) not in self._of_integers:
                 low, high = (0, 1 << 64) if unsigned else (-1 << 63, 1 << 63)
-                pairs = {x: i for i, x in enumerate(self.labels) if low <= x < high}
-                self._of_integers[key] = self._made(pairs, codebook.missing)
+                own = [low <= label < high for label in self.labels]
+                codes = np.array([*compress(self.labels, own)], np.uint64 if unsigned else np.int64)
+                self._of_integers[key] = self._made(codes, np.flatnonzero(own), codebook.missing)
             return self._of_integers[key]
         if codebook not in self._of_codebooks:
-            numbers = self._numbers = self._numbers or {x: i for i, x in enumerate(self.labels)}
-            pairs = {code: numbers[x] for code, x in enumerate(codebook.names) if x in numbers}
-            self._of_codebooks[codebook] = self._made(pairs, codebook.missing)
+            known = self._numbers = self._numbers or {x: i for i, x in enumerate(self.labels)}
+            numbers = np.fromiter(map(known.get, codebook.names, repeat(-1)), np.int64)
+            codes = np.flatnonzero(numbers >= 0)
+            self._of_codebooks[codebook] = self._made(codes, numbers[codes], codebook.missing)
         return self._of_codebooks[codebook]
 
-    def _made(self, numbers: dict[int, int], missing: int | None) -> _Numbering:
-        """`numbers` has the group of each code."""
-        shifts = {code - number for code, number in numbers.items()}
-        low = shifts.pop() if len(shifts) == 1 else None
-        if missing is not None:
-            numbers[missing] = -1
-        if low is not None and (
-            abs(low) >= 1 << 62 or (missing is not None and 0 <= missing - low < len(self))
-        ):
-            low = None
-        keys = np.array([code & (1 << 64) - 1 for code in numbers], np.uint64).view(np.int64)
-        return _Numbering(LabelTable.of(keys, np.array(list(numbers.values()), np.int64)), low)
+    def _made(self, codes: Array, numbers: Array, missing: int | None) -> _Numbering:
+        """`numbers` has the group of each of the `codes`."""
+        keys, low = codes.view(np.int64), None
+        if len(keys) and (keys - numbers == keys[0] - numbers[0]).all():
+            low = int(codes[0]) - int(numbers[0])
+            if abs(low) >= 1 << 62 or (missing is not None and 0 <= missing - low < len(self)):
+                low = None
+        if missing is not None:  # The last number that a key is given is the one that it keeps.
+            keys = np.append(keys, np.uint64(missing % (1 << 64)).view(np.int64))
+            numbers = np.append(numbers, -1)
+        return _Numbering(LabelTable.of(keys, numbers), low)
