@@ -8,6 +8,12 @@ from ogive.stats.plan import ORDERED_TALLIES, Plan, PlanChoice, PlanOutput, Redu
 if TYPE_CHECKING:
     from ogive.kernels.weighted_moments import WeightedSums
 
+_VALUES_PER_CELL, _LEAST_PIECE = 128, 1 << 20
+"""A piece of grouped data has so many values for each slice, and in all.
+
+A new tally is slow for each slice's first values, which are often new extremes.
+"""
+
 
 class WeightedMoments(Plan["WeightedSums"]):
     ordered = True
@@ -17,10 +23,13 @@ class WeightedMoments(Plan["WeightedSums"]):
         """`name` is that of the statistic, and `higher` asks for the third and fourth moments."""
         self._name, self._reduction, self._higher = name, reduction, higher
         self.footprint = _bytes_per_slice(reduction, higher) * reduction.slices
+        if reduction.groups:
+            self.least_piece = max(_LEAST_PIECE, _VALUES_PER_CELL * reduction.slices)
 
     @classmethod
     def choice(cls, name: str, reduction: Reduction, *, higher: bool) -> PlanChoice:
-        nbytes = ORDERED_TALLIES * _bytes_per_slice(reduction, higher)
+        tallies = ORDERED_TALLIES + bool(reduction.groups)  # The labels' own tables need room too.
+        nbytes = tallies * _bytes_per_slice(reduction, higher)
         return PlanChoice(lambda part, _: cls(name, part, higher=higher), nbytes)
 
     def start(self) -> "WeightedSums":
