@@ -8,7 +8,7 @@ from ogive.stats.plan import ORDERED_TALLIES, Plan, PlanChoice, PlanOutput, Redu
 if TYPE_CHECKING:
     from ogive.kernels.weighted_moments import WeightedSums
 
-_VALUES_PER_CELL, _LEAST_PIECE = 128, 1 << 20
+_VALUES_PER_CELL, _LEAST_PIECE = 512, 1 << 20
 """A piece of grouped data has so many values for each slice, and in all.
 
 A new tally is slow for each slice's first values, which are often new extremes.
