@@ -93,6 +93,7 @@ def test_many_groups_have_no_histograms(ogive):
         ("scenes --equal-samples --ddof 1", "--equal-samples scales the weights"),
         ("scenes --where nowhere", "nowhere"),
         ("scenes --by classes --by scenes", "--by repeats only"),
+        ("trips.csv --where paid --where riders", "--where takes one column or path"),
         ("scenes --each --sort weight", "--sort must be one of"),
     ],
 )
@@ -102,6 +103,12 @@ def test_errors_name_flags(ogive, command, said):
     assert not out
     assert said in err
     assert "unexpected" not in err
+
+
+def test_skipping_is_not_advised_where_it_cannot_help(ogive):
+    Path("classes.unknown").write_text("1")
+    status, _, err = ogive("stats", "scenes", "--by", "classes.unknown")
+    assert (status, "its extension" in err, "--skip-bad" in err) == (1, True, False)
 
 
 def test_the_export_refuses_groups(ogive):

@@ -211,4 +211,7 @@ def test_warmup_leaves_nothing_to_compile(ogive, caplog):
             og.median(np.ones(shape, np.uint8), weights=np.ones(shape))
             labels = np.arange(shape[0])[:, None] % 5
             og.summarize(np.ones(shape, np.uint8), per=1, by=labels, quantiles=[0.5])
+            meter = og.Meter(quantiles=[0.5])
+            meter.update(np.ones(shape, np.uint8), by=labels * 20)
+            meter.compute()
     assert not caplog.messages

@@ -1,5 +1,6 @@
 """`ogive stats`: its flags, and the order in which things happen."""
 
+import os
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Annotated, Any
@@ -40,11 +41,12 @@ def stats(
     ] = False,
     absolute: Annotated[bool, _flag("--abs", help="Measure magnitudes.")] = False,
     where: Annotated[
-        str | None,
+        list[str] | None,
         _flag(metavar="X", help="Count only where this column, or these files, are not zero."),
     ] = None,
     weights: Annotated[
-        str | None, _flag(metavar="X", help="Weigh the values by this column, or by these files.")
+        list[str] | None,
+        _flag(metavar="X", help="Weigh the values by this column, or by these files."),
     ] = None,
     equal_samples: Annotated[
         bool, _flag("--equal-samples", help="Make every file weigh the same.")
@@ -132,8 +134,8 @@ def stats(
         moments=moments,
         cov=cov,
         absolute=absolute,
-        where=where,
-        weights=weights,
+        where=values.once("--where", where),
+        weights=values.once("--weights", weights),
         by=values.by(by or ()),
         equal_samples=equal_samples,
         memory=memory,
@@ -187,7 +189,10 @@ def stats(
         try:
             rendered = interruptibly(work)
         except BadFileError as error:
-            if not skip_bad:
+            from ogive.sources.formats import format_of
+
+            # A file of an unknown format that was named is an error even with the flag.
+            if not skip_bad and format_of(os.path.basename(error.path)):
                 error.add_note("--skip-bad leaves broken files out")
             raise
     writing.write_and_print(rendered, outputs)

@@ -30,6 +30,15 @@ def per(text: str | None) -> int | Literal["C", "auto"] | None:
         raise ArgumentError(f"--per takes C, an axis number or none, not {text!r}") from None
 
 
+def once(flag: str, texts: Sequence[str] | None) -> str | None:
+    """Refuse a repeat of a flag that would seem to combine its values, as `--by` does."""
+    if texts and len(set(texts)) > 1:
+        raise ArgumentError(
+            f"{flag} takes one column or path, but was given {len(texts)}; keep one"
+        )
+    return texts[0] if texts else None
+
+
 def by(texts: Sequence[str]) -> str | list[str] | None:
     """Return the value of a lone `--by`, or a list of several, each once."""
     names = list(dict.fromkeys(texts))

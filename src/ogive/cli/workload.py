@@ -82,6 +82,11 @@ def _meter(values: Array) -> None:
         meter.update(values)
         meter.update(values[0], where=values[0] > 0)
         meter.compute()
+    labels = np.random.default_rng(0).integers(0, 100, (*_SHAPE[:2], 1))
+    for meter in og.Meter(quantiles=_FEW), og.Meter(quantiles=_FEW, rtol=0.01):
+        meter.update(values, by=labels)
+        meter.update(values[:1], by=labels[:1])
+        meter.compute()
 
 
 def _measure(data: Any, options: dict[str, Any]) -> None:
