@@ -178,3 +178,38 @@ def test_a_table_takes_no_files(tmp_path):
     path = saved(tmp_path / "a.parquet", x=[1, 2])
     with pytest.raises(TypeError, match="where names files, but the data is a table"):
         og.summarize(path, where=path)
+
+
+SQUARE = pd.DataFrame({"a": [1.0, 2.0, 4.0], "b": [10.0, 20.0, 40.0], "c": [5.0, 0.0, 7.0]})
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"weights": pd.Series([1, 0, 3])},
+        {"weights": pd.Series({"c": 1, "a": 0, "b": 3})},
+        {"weights": pa.array([1, None, 3]), "by": pd.Series(["x", "y", "x"])},
+        {"where": SQUARE.a > 1},
+        {"where": SQUARE[["c", "b", "a"]] > 3},
+    ],
+)
+def test_columns_in_memory_apply_to_a_file_as_they_do_to_its_frame(given, suffix, tmp_path):
+    getattr(SQUARE, f"to_{suffix}")(path := tmp_path / f"table.{suffix}", index=False)
+    stats, expected = (og.summarize(data, per="C", **given) for data in (path, SQUARE))
+    assert stats.groups == expected.groups
+    assert_array_equal(stats.count, expected.count)
+    assert_allclose(stats.mean, expected.mean)
+
+
+def test_each_file_takes_a_series_beside_a_named_column(tmp_path):
+    for name, part in ("1.csv", SQUARE[:1]), ("2.csv", SQUARE[1:]):
+        part.to_csv(tmp_path / name, index=False)
+    by = [pd.Series(["x"]), pd.Series(["y", "x"])]
+    stats = og.summarize(tmp_path, per="C", by=by, weights="a")
+    assert_allclose(stats.mean, [[34, 6.6], [20, 0]])
+
+
+def test_an_empty_list_of_columns_is_refused(folder):
+    with pytest.raises(og.OgiveError, match="by is empty"):
+        og.summarize(folder, by=[])

@@ -401,3 +401,37 @@ def test_finding_the_groups_reads_no_data(tmp_path, cases):
         pieces = source.labels_only().pieces(Chunking(99, 99, False))
         assert {x for p in pieces for block in p.blocks for x in block.labels.flat} == {0, 1, 2}
         (tmp_path / "away").rename(tmp_path / "data")
+
+
+@pytest.fixture
+def two_folders(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, values, mask in ("a", [1, 2], [0, 1]), ("b", [10, 20], [1, 0]):
+        save(tmp_path / f"data/{name}.npy", np.array(values))
+        save(tmp_path / f"masks/{name}.npy", np.array(mask))
+
+
+def test_a_dict_labels_whole_files(two_folders):
+    by = {"a.npy": "cat", "b.npy": "dog"}
+    assert_array_equal(og.summarize("data", by=by).mean, [1.5, 15])
+    found = og.summarize("data", by=by, each=True)
+    assert (found["a.npy"]["cat"].mean, found["b.npy"]["dog"].mean) == (1.5, 15)
+
+
+def test_paths_are_never_taken_for_labels(two_folders):
+    paths = {"a.npy": "masks/a.npy", "b.npy": "masks/b.npy"}
+    for keyword in "where", "by":
+        with pytest.raises(og.OgiveError, match="is a dict that holds the path 'masks/"):
+            og.summarize("data", **{keyword: paths})
+    with pytest.raises(og.OgiveError, match="'masks', which may be a label or a path"):
+        og.summarize("data", by=["masks"])
+
+
+def test_a_mask_may_be_a_list_of_globs(two_folders):
+    assert og.summarize("data", where=["masks/a.*", "masks/b.*"]).mean == 6
+
+
+@pytest.mark.parametrize("each", [False, True])
+def test_a_list_that_looks_like_one_value_for_each_file_gets_a_note(two_folders, caplog, each):
+    og.summarize("data", weights=[1, 3], each=each)
+    assert "weights is a list of 2 values, so it is one array" in caplog.text

@@ -81,7 +81,8 @@ def test_an_empty_slice_of_another_group_leaves_integers_as_they_are():
     "day",
     [
         "2021-03-04",
-        "2021-03-04T02:00+02:00",
+        "2021-03-04T00:00+02:00",
+        pd.Timestamp("2021-03-04", tz="Asia/Tokyo"),
         np.datetime64("2021-03-04"),
         datetime.date(2021, 3, 4),
         datetime.datetime(2021, 3, 4, tzinfo=datetime.UTC),

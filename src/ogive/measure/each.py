@@ -46,6 +46,9 @@ def summarize_each(
     """Return a `Stats` for each name. `summarize` takes the options that replace the call's."""
     if library_of(data) in ("pandas", "polars", "arrow") and hasattr(data, "columns"):
         return _of_frame(data, spec, request, summarize)
+    if library_of(data) == "dataset":  # It gives a result for each variable in any case.
+        by_variable: Any = summarize(data, spec, {})
+        return dict(by_variable)
     if not files.accepts(data):
         entries = _entries(data)
         if isinstance(data, Batch):
@@ -97,7 +100,13 @@ def _of_frame(
         stats = summarize(part, spec.replace(per="C" if spec.per is None else spec.per), {})
         if stats.labels is None or stats.count.ndim != 1 + (stats.groups is not None):
             raise ArgumentError("each=True measures a frame's columns; leave per and keepdims out")
-        found |= {label: slice_of(stats, (i,)) for i, label in enumerate(stats.labels)}
+        for i, label in enumerate(stats.labels):
+            if label in found:
+                raise ArgumentError(
+                    "each=True gives a result for each name, but several columns are called "
+                    f"{label!r}; rename some, or give per='C' instead"
+                )
+            found[label] = slice_of(stats, (i,))
     return {label: found[label] for label in order or found}
 
 

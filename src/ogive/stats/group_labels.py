@@ -56,13 +56,13 @@ def _like(label: Any, model: Any) -> Any:
 
 
 def _date(label: Any) -> np.datetime64:
-    """Return a date or time as NumPy holds it, which is in UTC if it has a time zone."""
-    if hasattr(label, "to_datetime64"):  # NumPy would drop the nanoseconds of pandas.
-        label = label.to_datetime64()
+    """Return a date or time as NumPy holds it. Like a label, one with a zone is on its clock."""
     if isinstance(label, str) and _ZONED.search(label):
         label = datetime.datetime.fromisoformat(label)
     if isinstance(label, datetime.datetime) and label.tzinfo is not None:
-        label = label.astimezone(datetime.UTC).replace(tzinfo=None)
+        label = label.replace(tzinfo=None)
+    if hasattr(label, "to_datetime64"):  # NumPy would drop the nanoseconds of pandas.
+        label = label.to_datetime64()
     if not isinstance(label, str | datetime.date | np.datetime64):
         raise TypeError(label)
     return np.datetime64(label)

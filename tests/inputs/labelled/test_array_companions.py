@@ -225,3 +225,27 @@ def test_labels_that_change_are_refused(chunks):
     by = da.zeros(60, dtype=int).map_blocks(lambda x: x + next(numbers), meta=np.zeros(0, int))
     with pytest.raises(DataError, match="labels changed"):
         og.summarize(da.from_array(VALUES, chunks), axis=0, by=by)
+
+
+def test_a_series_as_a_mask_lies_along_the_dimension_that_its_index_names():
+    square = climate()[:, :, :30]
+    north = square.lat > 0
+    stats = og.summarize(square, where=north.to_series()[::-1])
+    assert_allclose(stats.mean, square.where(north).mean())
+
+
+def test_coordinates_that_differ_by_rounding_get_a_remedy_that_works():
+    data = climate()
+    weights = np.cos(np.deg2rad(data.lat))
+    rounded = weights.assign_coords(lat=data.lat.astype("f4"))
+    with pytest.raises(ArgumentError, match=r"weights.reindex_like\(data, method='nearest'\)"):
+        og.summarize(data, weights=rounded)
+    stats = og.summarize(data, weights=rounded.reindex_like(data, method="nearest"))
+    assert_allclose(stats.mean, data.weighted(weights).mean())
+
+
+def test_each_changes_nothing_for_a_dataset():
+    dataset = xr.Dataset({"t": climate(), "region": (("lat", "lon"), CLASSES)})
+    found = og.summarize(dataset, by="region", each=True)
+    assert found == og.summarize(dataset, by="region")
+    assert list(found) == ["t"]

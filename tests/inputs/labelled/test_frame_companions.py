@@ -234,3 +234,69 @@ for library in pd, pl:
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
     assert done.stdout.splitlines() == ["(('a', 'JJA'), ('b', 'DJF'))"] * 2, done.stderr
+
+
+NUMBERED = pd.DataFrame([[1, 0, 5], [2, 1, 6], [4, 1, 8]])
+
+
+@pytest.mark.parametrize("wrap", [lambda x: x, lambda x: [x], lambda x: iter([x])])
+def test_an_integer_names_a_pandas_column(wrap):
+    grouped = og.summarize(wrap(NUMBERED), per="C", by=1)
+    assert (grouped.groups, grouped.labels) == ((0, 1), (0, 2))
+    assert_array_equal(grouped.mean, NUMBERED.groupby(1).mean())
+    assert_array_equal(og.summarize(wrap(NUMBERED), per="C", weights=1).mean, [3, 7])
+    assert_array_equal(og.summarize(wrap(NUMBERED), per="C", where=1).mean, [3, 7])
+    assert og.summarize(wrap(NUMBERED), by=[1, 0]).groups == ((0, 1), (1, 2), (1, 4))
+
+
+def test_other_integers_are_labels_and_weights():
+    assert_array_equal(og.summarize(NUMBERED, by=[0, 0, 1]).count, [6, 3])
+    assert og.summarize(NUMBERED, weights=7).weight == 63
+    frames, each = {"a": NUMBERED, "b": NUMBERED}, {"a": 1, "b": 2}
+    stats = og.summarize(frames, by=each, weights=each)
+    assert (stats.groups, stats.weight.tolist()) == ((1, 2), [9, 18])
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("step", [1, -1])
+def test_an_array_among_the_columns_of_by_goes_with_the_rows(library, step):
+    frame = library({"k": ["a", "b"], "x": [1, 2], "y": [10, 20]})
+    stats = og.summarize(frame, per="C", by=["k", np.array([7, 8])][::step])
+    assert stats.groups == (("a", 7)[::step], ("b", 8)[::step])
+    assert_array_equal(stats.mean, [[1, 10], [2, 20]])
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"by": pl.col("k")},
+        {"by": ["k", pl.col("x") > 1]},
+        {"by": pd.Grouper(key="k")},
+        {"weights": pl.col("x")},
+        {"where": pl.col("x") > 1},
+    ],
+)
+def test_expressions_are_refused(given, in_file, tmp_path):
+    frame = pl.DataFrame({"k": [0, 1], "x": [1, 2]})
+    frame.write_parquet(path := tmp_path / "table.parquet")
+    with pytest.raises(ArgumentTypeError, match=r"is an expression .* give the name of a column"):
+        og.summarize(path if in_file else frame, **given)
+
+
+def test_a_time_with_a_zone_finds_its_own_group():
+    times = pd.Series(pd.date_range("2024-01-01", periods=3, freq="9h", tz="Asia/Tokyo"))
+    stats = og.summarize(pd.Series([1, 2, 3]), by=times)
+    assert [stats[time].mean for time in times] == [1, 2, 3]
+    assert [stats[time.to_pydatetime()].mean for time in times] == [1, 2, 3]
+
+
+def test_each_refuses_columns_of_one_name():
+    with pytest.raises(ArgumentError, match="several columns are called 'x'"):
+        og.summarize(pd.DataFrame([[1, 2]], columns=["x", "x"]), each=True)
+
+
+def test_a_dict_labels_the_whole_of_each_entry():
+    data = {"a": pd.Series([1, 3]), "b": np.array([5])}
+    found = og.summarize(data, by={"a": "train", "b": "test"}, each=True)
+    assert (found["a"]["train"].mean, found["b"]["test"].mean) == (2, 5)

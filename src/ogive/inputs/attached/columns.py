@@ -13,6 +13,7 @@ from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, DataError, DTypeError
 from ogive.core.messages import argument
 from ogive.inputs.attached.partner import check_weights
+from ogive.inputs.given import nonzero
 from ogive.inputs.labels import combined
 from ogive.sources.faults import some
 from ogive.sources.tables import arrow, choice
@@ -42,8 +43,7 @@ class _Named:
         found = {x.name: array for x, array in zip(self.columns, arrays, strict=True)}
         where = weights = labels = None
         if self.where is not None:
-            values = _numbers(found[self.where], self.where)
-            where = (values != 0) & (values == values)
+            where = nonzero(_numbers(found[self.where], self.where))
         if self.weights is not None:
             weights = _numbers(found[self.weights], self.weights)
             check_weights(weights, _called(self.weights, path))

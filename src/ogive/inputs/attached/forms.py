@@ -1,5 +1,6 @@
 """Telling apart the forms of `where`, `weights` and `by` for files: arrays, columns or paths."""
 
+import glob
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,11 +11,14 @@ from ogive.core.errors import ArgumentError, ArgumentTypeError, MissingFileError
 from ogive.core.messages import argument
 from ogive.inputs.attached.paired import Paired
 from ogive.inputs.attached.partner import Partner
-from ogive.inputs.companions import companions_for, listed, on_host
-from ogive.inputs.masks import listed_masks
+from ogive.inputs.companions import companions_for, lists_arrays, on_host
+from ogive.inputs.given import for_entries, refuse_expressions
+from ogive.inputs.libraries import holds_labelled
+from ogive.inputs.masks import lists_masks
 from ogive.inputs.spec import InputSpec
 from ogive.sources import dataset
 from ogive.sources.catalog import Catalog
+from ogive.sources.faults import note
 from ogive.sources.formats import format_of
 from ogive.sources.pairing import partners_of
 from ogive.sources.sample import Sample, Slab
@@ -31,6 +35,7 @@ class Attached(NamedTuple):
 def attach(catalog: Catalog, spec: InputSpec, layout: str | None) -> Attached:
     """Return the samples of the data with their companions. `layout` is that of the samples."""
     samples, given = catalog.samples, _given(spec)
+    refuse_expressions(**given)
     group_names: tuple[str, ...] = ()
     if catalog.tables and (named := _named_columns(spec)):
         from ogive.inputs.attached import columns
@@ -42,9 +47,29 @@ def attach(catalog: Catalog, spec: InputSpec, layout: str | None) -> Attached:
         pairs = zip(samples, *partners, strict=True)
         samples = tuple(Paired(sample, own, spec.memory) for sample, *own in pairs)
         given |= dict.fromkeys(found)
+    if catalog.tables and any(map(holds_labelled, given.values())):
+        from ogive.inputs.attached import frames
+
+        given = frames.aligned_with(samples, given)
+    _check_flat_lists(given, len(samples))
     names = [sample.name for sample in samples]
     arrays = companions_for(given["where"], given["weights"], given["by"], names)
     return Attached(samples, list(map(on_host, arrays)), group_names)
+
+
+def _check_flat_lists(given: Mapping[str, Any], samples: int) -> None:
+    """A list of numbers is one array, though it may look like an entry for each sample."""
+    for keyword, own in given.items():
+        if not isinstance(own, list | tuple) or isinstance(own, Labels):
+            continue
+        if not own and keyword == "by":
+            raise ArgumentError(argument("by") + " is empty; give None to measure without groups")
+        is_flat = not (lists_masks(own) if keyword == "where" else lists_arrays(own))
+        if is_flat and len(own) == samples > 1:
+            note(
+                argument(keyword) + f" is a list of {samples} values, so it is one array that is "
+                "broadcast against every sample; to give each sample one, pass a dict by name"
+            )
 
 
 def labels_alone(
@@ -70,23 +95,15 @@ class _GivenLabels(Sample):
 
 def specs_of_entries(spec: InputSpec, keys: Sequence[Any]) -> list[InputSpec]:
     """Return for each entry of a collection the options with which it is measured by itself."""
-    given = {
-        "where": listed_masks(spec.where, keys),
-        "weights": listed("weights", spec.weights, keys),
-        "by": listed("by", spec.by, keys),
-    }
-    return [
-        spec.replace(**{key: own[i % len(own)] for key, own in given.items()})
-        for i in range(len(keys))
-    ]
+    return [spec.replace(**own) for own in for_entries(spec.where, spec.weights, spec.by, keys)]
 
 
 def specs_of_samples(catalog: Catalog, spec: InputSpec) -> dict[Sample, InputSpec]:
     """Like `specs_of_entries`, for files other than tables. They are paired once, all together."""
     found = _partners(catalog, _given(spec))
-    specs = specs_of_entries(
-        spec.replace(**dict.fromkeys(found)), [x.name for x in catalog.samples]
-    )
+    rest = spec.replace(**dict.fromkeys(found))
+    _check_flat_lists(_given(rest), len(catalog.samples))
+    specs = specs_of_entries(rest, [sample.name for sample in catalog.samples])
     return {
         sample: own.replace(**{key: dataset.Dataset(x[i]) for key, x in found.items()})
         for i, (sample, own) in enumerate(zip(catalog.samples, specs, strict=True))
@@ -109,14 +126,36 @@ def _named_columns(spec: InputSpec) -> dict[str, list[str]]:
     return named
 
 
-def _names_files(given: Any) -> bool:
-    """A list of text is a list of paths only if it looks like one. Otherwise it has labels."""
+def _names_files(keyword: str, given: Any) -> bool:
+    """Text in a list or a dict is a path if it looks like one. Otherwise `by` has labels."""
+    if isinstance(given, Mapping) and (path := next(filter(_is_file, given.values()), None)):
+        raise ArgumentTypeError(
+            argument(keyword) + f" is a dict that holds the path {os.fspath(path)!r}, but a dict "
+            "holds arrays or labels; give a folder or a list of paths, which are paired by name"
+        )
     if not isinstance(given, list | tuple):
         return isinstance(given, str | os.PathLike | dataset.Dataset)
-    return bool(given) and all(
-        isinstance(x, os.PathLike) or (isinstance(x, str) and format_of(os.path.basename(x)))
-        for x in given
-    )
+    if not given or not all(isinstance(x, str | os.PathLike) for x in given):
+        return False
+    if keyword != "by" or all(map(_is_file, given)):
+        return True
+    if all(map(_finds_files, given)):
+        raise ArgumentError(
+            argument("by") + f" lists {given[0]!r}, which may be a label or a path; to "
+            "pair files give a folder or a glob without a list, and to label samples a dict by name"
+        )
+    return False
+
+
+def _is_file(given: Any) -> bool:
+    if not isinstance(given, str):
+        return isinstance(given, os.PathLike)
+    return format_of(os.path.basename(given)) is not None
+
+
+def _finds_files(path: Any) -> bool:
+    """Tell whether a path or a glob matches anything."""
+    return next(glob.iglob(os.fspath(path), recursive=True), None) is not None
 
 
 def _partners(catalog: Catalog, given: Mapping[str, Any]) -> dict[str, list[Catalog]]:
@@ -124,7 +163,7 @@ def _partners(catalog: Catalog, given: Mapping[str, Any]) -> dict[str, list[Cata
     return {
         keyword: list(_paired(catalog, keyword, paths))
         for keyword, paths in given.items()
-        if _names_files(paths)
+        if _names_files(keyword, paths)
     }
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
+
 from ogive.core.errors import ArgumentError
 from ogive.inputs.labelled.lazy import taken, transposed
 from ogive.inputs.labelled.names import permutation, shown
@@ -22,7 +24,7 @@ def aligned(keyword: str, own: Unwrapped, data: Unwrapped, name: str) -> Any:
             indexes = {dim: own.index(axis) for axis, dim in enumerate(own.dims)}
             return _by_dimension(keyword, own.array, indexes, data, name)
         is_series = own.rows is not None and own.array.ndim == 1
-        if is_series and keyword != "where" and own.rows.name in data.dims:
+        if is_series and own.rows.name in data.dims:
             return _by_dimension(keyword, own.array, {own.rows.name: own.rows}, data, name)
     if own.is_column and data.channels is not None and own.array.ndim == 1:
         return _column_on_table(keyword, own, data, name)
@@ -56,12 +58,21 @@ def _by_dimension(
             if (places := permutation(own, other)) is None:
                 raise ArgumentError(
                     f"the coordinate {dim!r} of {keyword}, {shown(own)}, does not align with that "
-                    f"of {name}, {shown(other)}; select the same labels in both, as with "
-                    f"{keyword}.reindex_like(data{_FILLS[keyword]})"
+                    f"of {name}, {shown(other)}; " + _remedy(keyword, own, other)
                 )
             array = taken(array, axis, places)
     dims = list(indexes)
     return transposed(array, [dims.index(dim) if dim in dims else None for dim in data.dims])
+
+
+def _remedy(keyword: str, own: Any, other: Any) -> str:
+    """Reindexing would match none of the floats that differ by rounding, and so leave all out."""
+    are_floats = own.dtype.kind == other.dtype.kind == "f" and len(own) == len(other)
+    if are_floats and np.allclose(np.sort(own), np.sort(other), atol=1e-4):
+        return (
+            f"they differ only by rounding, so give {keyword}.reindex_like(data, method='nearest')"
+        )
+    return f"select the same labels in both, as with {keyword}.reindex_like(data{_FILLS[keyword]})"
 
 
 def _column_on_table(keyword: str, own: Unwrapped, table: Unwrapped, name: str) -> Any:

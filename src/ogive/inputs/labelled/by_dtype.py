@@ -44,7 +44,7 @@ def by_dtype(frame: Any, spec: InputSpec) -> tuple[list[Any], tuple[Label, ...]]
 
 
 def _is_for_rows(given: Any, frame: Any) -> bool:
-    if given is None or is_name(given):
+    if given is None or is_name(given, frame):
         return True
     if not library_of(given):
         return isinstance(given, np.ndarray) and given.shape == (len(frame), 1)

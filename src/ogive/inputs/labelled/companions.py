@@ -12,6 +12,7 @@ from ogive.core.boxes import Box
 from ogive.core.companions import Companions, Labels
 from ogive.core.errors import DTypeError
 from ogive.inputs.companions import axis_along, broadcast, companions_of, downloaded, weights_of
+from ogive.inputs.given import nonzero
 from ogive.inputs.labelled import lazy
 from ogive.inputs.labelled.alignment import aligned
 from ogive.inputs.labelled.label_columns import unwrap_labels
@@ -109,7 +110,7 @@ def _nonzero(array: Any) -> Any:
         return replace(array, read=lambda box: _nonzero(array.read(box)))
     if array.dtype.kind not in "biuf":
         raise DTypeError(f"where names values of {array.dtype}; name booleans or numbers")
-    return array if array.dtype == bool else (array != 0) & (array == array)
+    return nonzero(array)
 
 
 def _on_host(keyword: str, array: Any) -> Any:

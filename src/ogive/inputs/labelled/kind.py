@@ -15,8 +15,8 @@ from ogive.core.errors import ArgumentError
 from ogive.core.messages import argument
 from ogive.inputs import in_memory, streamed
 from ogive.inputs.arrays import Entries
-from ogive.inputs.companions import listed
 from ogive.inputs.dask import arrays as dask_arrays
+from ogive.inputs.given import for_entries
 from ogive.inputs.labelled import columns
 from ogive.inputs.labelled.companions import LazyCompanions
 from ogive.inputs.labelled.lazy import as_lazy, fit_in
@@ -26,7 +26,6 @@ from ogive.inputs.labelled.pooling import Pooling, masked, names_of
 from ogive.inputs.labelled.unwrap import TABLE_LAYOUT, Unwrapped, load, unwrap
 from ogive.inputs.labels import combined
 from ogive.inputs.libraries import holds_labelled, is_dask, library_of
-from ogive.inputs.masks import listed_masks
 from ogive.inputs.source import Source
 from ogive.inputs.spec import InputSpec
 from ogive.inputs.tensors import pool
@@ -61,7 +60,8 @@ def _record_batches(data: Any, spec: InputSpec) -> Any:
 
     An array as a companion is for all the rows, and so is `equal_samples`.
     """
-    has_arrays = not all(x is None or is_name(x) for x in (spec.where, spec.weights, spec.by))
+    given = spec.where, spec.weights, spec.by
+    has_arrays = not all(x is None or is_name(x, data) for x in given)
     whole = spec.axis is not None or has_arrays or spec.indexed or spec.equal_samples
     if is_array(data) or not hasattr(data, "__arrow_c_stream__") or library_of(data) != "arrow":
         return None
@@ -150,7 +150,7 @@ def _open_stack(data: Any, spec: InputSpec) -> Source:
 def _is_for_each(keyword: str, given: Any, first: Any) -> bool:
     """Tell whether a companion aligns with each array of a stack, and not with the whole."""
     is_frame = library_of(first) and hasattr(first, "columns")
-    if is_name(given):
+    if is_name(given, first):
         return isinstance(given, str) or bool(is_frame)
     has_names = bool(library_of(given)) and np.ndim(given) <= np.ndim(first)
     if keyword == "where":
@@ -182,18 +182,14 @@ def arrays_in(
     """Return the arrays of a collection, or one array, as `pooling` arranges them."""
     if (entries := _entries(data)) is None:
         return [("the batch", *pooling.take(data, "the batch", where, weights, by))]
-    keys, arrays = list(entries), []
-    lists = listed_masks(where, keys), listed("weights", weights, keys), listed("by", by, keys)
-    for i, (key, entry) in enumerate(entries.items()):
-        mask, factors, labels = (some[i % len(some)] for some in lists)
-        if weights is not None and factors is None:
-            factors = np.ones(())
-        if by is not None and labels is None:
+    arrays, given = [], for_entries(where, weights, by, list(entries))
+    for (key, entry), own in zip(entries.items(), given, strict=True):
+        if weights is not None and own["weights"] is None:
+            own["weights"] = np.ones(())
+        if by is not None and own["by"] is None:
             raise ArgumentError(argument("by") + f" is None for entry {key!r}; label it")
-        if isinstance(by, Mapping) and isinstance(labels, str):
-            labels = np.array(labels)  # It labels the whole entry.
         name = f"entry {key!r}"
-        arrays.append((name, *pooling.take(entry, name, mask, factors, labels)))
+        arrays.append((name, *pooling.take(entry, name, **own)))
     return arrays
 
 

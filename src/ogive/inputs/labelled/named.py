@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from functools import partial
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from ogive.core.adopt import explained
 from ogive.core.errors import ArgumentError, DTypeError
 from ogive.core.messages import argument
+from ogive.inputs.given import refuse_expressions
 from ogive.inputs.labelled import columns
 from ogive.inputs.labelled.label_columns import LabelColumn
 from ogive.inputs.libraries import library_of
@@ -32,33 +34,54 @@ class Named(NamedTuple):
     """Whether `where` was a name. It may then hold numbers, which are true unless 0 or NaN."""
 
 
-def is_name(given: Any) -> bool:
-    """Tell whether a companion is a name, or a list of them."""
-    if isinstance(given, list | tuple):
-        return bool(given) and all(isinstance(each, str) for each in given)
+def is_name(given: Any, data: Any) -> bool:
+    """Tell whether a companion of `data` is a name, or a list of them."""
+    if not isinstance(given, list | tuple):
+        return _is_one_name(given, data)
+    if not given or not all(_is_one_name(each, data) for each in given):
+        return False
+    # Integers that repeat are labels themselves.
+    return isinstance(given[0], str) or len(set(given)) == len(given)
+
+
+def _is_one_name(given: Any, data: Any) -> bool:
+    """The columns of a pandas frame may be named by integers."""
+    if isinstance(given, Integral) and not isinstance(given, bool):
+        return library_of(data) == "pandas" and given in getattr(data, "columns", ())
     return isinstance(given, str)
 
 
 def named(data: Any, where: Any, weights: Any, by: Any, name: str = "the data") -> Named:
     """Look up any names in the data, which errors call `name`."""
-    if weights is by is None and not isinstance(where, str):
+    if where is weights is by is None:
+        return Named(data, None, None, (), ())
+    refuse_expressions(where=where, weights=weights, by=by)
+    nonzero = _is_one_name(where, data)
+    if weights is by is None and not nonzero:
         return Named(data, where, None, (), ())
-    if is_name(weights) and not isinstance(weights, str):
+    if isinstance(weights, list | tuple) and is_name(weights, None):
         raise ArgumentError(argument("weights") + f" takes one name, not the list {weights!r:.60}")
     finder = _finder_for(data)
     finder.owner = name
     given = () if by is None else tuple(by) if finder.lists_columns(by) else (by,)
-    if nonzero := isinstance(where, str):
+    if nonzero:
         where = finder.numbers("where", where)
-    if isinstance(weights, str):
+    if _is_one_name(weights, data):
         weights = finder.numbers("weights", weights)
-    found = [finder.labels(x) if isinstance(x, str) else (x, _own_name(x)) for x in given]
+    if len(given) > 1 and isinstance(finder, _Table | _Pandas) and hasattr(finder.data, "columns"):
+        given = tuple(map(_along_rows, given))
+    found = [finder.labels(x) if _is_one_name(x, data) else (x, _own_name(x)) for x in given]
     names = [own for _, own in found]
     if len(set(names)) < len(names):  # For example, by=["start.month", "end.month"].
         names = [x if isinstance(x, str) else "" for x in given]
     labels = tuple(column for column, _ in found)
     group_names = tuple(names) if all(names) else ()
     return Named(finder.rest(), where, weights, labels, group_names, nonzero)
+
+
+def _along_rows(labels: Any) -> Any:
+    """A NumPy array among several columns of a frame goes with the rows, as the others do."""
+    return labels[:, None] if isinstance(labels, np.ndarray) and labels.ndim == 1 else labels
 
 
 def _own_name(column: Any) -> str:
@@ -90,12 +113,13 @@ class _Finder:
         """Tell whether `by` is a list of columns or their names, and not a list of labels."""
         if not (isinstance(by, list | tuple) and by and library_of(self.data)):
             return False
-        if any(map(library_of, by[:2])):
+        if any(map(library_of, by[:2])) or (isinstance(by[0], Integral) and is_name(by, self.data)):
             return True
         is_series = getattr(self.data, "ndim", 2) == 1 and library_of(self.data) == "pandas"
         if is_series:
             return isinstance(by[0], str) and column_and_part(by[0], self.names)[0] in self.names
-        return bool(self.names) and isinstance(by[0], str)
+        first = next((each for each in by if not isinstance(each, np.ndarray)), None)
+        return bool(self.names) and isinstance(first, str)
 
     def numbers(self, keyword: str, name: str) -> Any:
         if name not in self.names:
@@ -111,7 +135,7 @@ class _Finder:
         """Return the labels that a name stands for, and what results call them."""
         column, part = column_and_part(name, self.names)
         values = self.numbers("by", column)
-        return LabelColumn(values, f"the column {column!r}", part), part or name
+        return LabelColumn(values, f"the column {column!r}", part), part or str(name)
 
     def unknown(self, keyword: str, name: str) -> ArgumentError:
         remedy = "it has none, so give an array"
