@@ -1,6 +1,8 @@
 """`equal_samples`, against weights that are scaled with fractions."""
 
+import tracemalloc
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
@@ -77,3 +79,35 @@ def test_bad_calls():
         og.summarize([1, 2], equal_samples=True, weights=[-1, -1])
     with pytest.raises(DataError, match="add up to more than float64 holds"):
         og.summarize([1, 2], equal_samples=True, weights=1e308)
+
+
+def metered(arrays, weights, **options):
+    meter = og.Meter(equal_samples=True)
+    meter.update(arrays, weights=weights, **options)
+    return meter.compute()
+
+
+@pytest.mark.parametrize("by", [None, 7])
+@pytest.mark.parametrize("measure", [partial(og.summarize, equal_samples=True), metered])
+def test_scaling_neither_drops_a_light_value_nor_refuses_a_heavy_masked_one(measure, by):
+    arrays = [np.array([1.0, 2.0, 3.0])] * 2
+    stats = measure(arrays, weights=np.array([1e300, 0, 1e-300]), by=by)
+    assert (stats.count, stats.max, stats.mean) == (4, 3, 1)
+    where = np.array([False, True, True])
+    stats = measure(arrays, weights=np.array([1e300, 1e-300, 1e-300]), where=where, by=by)
+    assert (stats.count, stats.weight, stats.mean) == (4, 2, 2.5)
+
+
+def test_a_meter_scales_a_large_batch_in_the_memory_of_its_weights():
+    rng = np.random.default_rng(2)
+    x, by = rng.normal(size=(300_000, 2)), rng.integers(0, 5, (300_000, 2)) ** 2
+    meter = og.Meter(per=1, equal_samples=True, memory="1MiB")
+    meter.update(x[:20_000], by=by[:20_000])
+    meter.reset()
+    tracemalloc.start()
+    meter.update(x, by=by)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * x.size + 2**21
+    assert_allclose(meter.compute().weight, np.ones((5, 2)), rtol=1e-12)
+    assert_allclose(meter.compute().mean, og.summarize(x, per=1, by=by).mean, rtol=1e-9)

@@ -44,6 +44,19 @@ def divisors(totals: Array) -> Array:
     return np.where(totals > 0, totals, 1.0)
 
 
+def scaled_weights(weights: Array | float, divisors: Array) -> Array:
+    """Return the quotients. A valid weight stays valid, and a positive one stays positive."""
+    try:
+        with np.errstate(over="raise", under="raise"):
+            return np.asarray(weights / divisors)
+    except FloatingPointError:
+        pass
+    # Only the weight of a value that is left out can exceed its divisor, and so overflow.
+    with np.errstate(over="ignore", under="ignore"):
+        quotients = np.clip(weights / divisors, np.finfo(np.float64).smallest_subnormal, 1)
+    return np.where((weights > 0) & np.isfinite(weights), quotients, weights)
+
+
 class SampleWeights:
     def __init__(self) -> None:
         self.totals: dict[int, Array] = {}
@@ -101,4 +114,5 @@ class Scaled(Wrapper):
         if (below == below[:, :1]).all():  # Slices that weigh alike then share their weights.
             below = below[:, :1]
         above = 1.0 if block.weights is None else unbroadcast(block.weights)
-        self.inner.scan(tally, block.replace(weights=repeated(above / below, block.values.shape)))
+        weights = repeated(scaled_weights(above, below), block.values.shape)
+        self.inner.scan(tally, block.replace(weights=weights))
