@@ -135,6 +135,14 @@ def subgroup(rank):
     return compute(metered(np.full(4, rank, "f4")), dist.new_group([1, 2]))
 
 
+def labelled(rank):
+    """The ranks that have data have one label in common."""
+    meter = og.Meter(quantiles=[0.5], method="inverted_cdf")
+    if rank:
+        meter.update([rank, 10.0 * rank], weights=[rank, 1], by=["both", f"rank {rank}"])
+    return compute(meter)
+
+
 def inferring(rank):
     with torch.inference_mode():
         return compute(metered(np.full(4, rank, "f4"))), in_engine(Average(), rank)
@@ -180,6 +188,7 @@ STEPS = {
     **{name: partial(kind, name) for name in KINDS},
     "widths": lambda rank: compute(metered(np.full(4, rank, "f8" if rank == 1 else "f4"))),
     "subgroup": subgroup,
+    "labelled": labelled,
     "inference": inferring,
     "Average": lambda rank: in_engine(Average(), rank),
     "Average, scalars": lambda rank: averaged(rank),

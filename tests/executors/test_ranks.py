@@ -81,6 +81,9 @@ def check_groups(outcomes):
     outsider, *members = outcomes["subgroup"]
     check_raised([outsider], ValueError, "holds rank 0", "only on its members")
     assert [(stats.count, stats.mean) for stats in members] == [(8, 1.5)] * 2
+    for stats in outcomes["labelled"]:
+        assert stats.groups == ("both", "rank 1", "rank 2")
+        assert (stats.weight.tolist(), stats.quantile(0.5).tolist()) == ([3, 1, 1], [2, 10, 20])
 
 
 def check_errors(outcomes):

@@ -466,3 +466,13 @@ def test_lazy_batches_are_read_in_parts():
     assert_like(meter.compute(), [*batches, (x, {"weights": ones, "by": by})], **options)
     with pytest.raises(ValueError, match="equal_samples makes a meter load each batch"):
         og.Meter(equal_samples=True, **options).update(zarr.array(x))
+
+
+@pytest.mark.parametrize("dtype", ["f4", ml_dtypes.bfloat16])
+def test_a_small_batch_with_nan_is_refused_at_once_among_buffered_ones(dtype):
+    meter = og.Meter(nan_policy="raise")
+    meter.update(np.array([1, 2], dtype), by=[0, 1])
+    with pytest.raises(ValueError, match="holds NaN"):
+        meter.update(np.array([3, np.nan], dtype), by=[0, 2])
+    meter.update(np.array([5, 6], dtype), by=[0, 1])
+    assert_array_equal(meter.compute().mean, [3, 4])

@@ -5,8 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ogive.core.axes import Axes
 from ogive.core.companions import NO_COMPANIONS, Companions
+from ogive.core.dtypes import to_numpy
 from ogive.inputs.arrays import Entries
 from ogive.inputs.batch_buffer import Schema
 from ogive.inputs.buffered_companions import can_wait
@@ -67,6 +70,10 @@ class StreamingReducer:
             columns = 0 if state is self.state else state.buffer.columns(entries)
         # A batch may wait in the buffer only if scanning it later cannot raise an error.
         waits = columns and self.request.nan_policy != "raise"
+        if (
+            columns and not waits and state.grouping
+        ):  # A scan would merge the tallies of all groups.
+            waits = not any(np.isnan(to_numpy(x.values, x.dtype)).any() for _, x in entries)
         if companions[0] is not NO_COMPANIONS or state.buffer.is_accompanied:
             companions = refusals.matched(companions, state.schema)
             waits = waits and can_wait(companions)
