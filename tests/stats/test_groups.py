@@ -3,8 +3,10 @@
 import datetime
 import enum
 import pickle
+from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given, settings
@@ -208,3 +210,42 @@ def test_too_many_groups_are_refused_before_any_result_is_allocated(monkeypatch)
     for count in 1001, 100_000:
         with pytest.raises(ArgumentError, match="more than 1,000 distinct labels"):
             og.summarize(np.ones(count), by=np.arange(count))
+
+
+@pytest.mark.parametrize(
+    "options", [{"quantiles": np.linspace(0, 1, 60_000)}, {"histogram": np.arange(60_001)}]
+)
+def test_too_many_quantiles_or_bins_are_refused(options):
+    x, meter = np.arange(10_000), og.Meter(**options)
+    for measure in partial(og.summarize, **options), meter.update:
+        with pytest.raises(ArgumentError, match="10,000 groups with 60,000 quantiles and bins"):
+            measure(x, by=x)
+
+
+def test_times_are_read_on_their_own_clocks_to_the_nanosecond():
+    noon = datetime.datetime(2020, 1, 1, 12, tzinfo=datetime.UTC)
+    elsewhere = noon.astimezone(datetime.timezone(datetime.timedelta(hours=1)))
+    later = pd.Timestamp("2020-01-01T13:00:00.000000001")
+    stats = og.summarize([1, 2, 3], by=[noon, elsewhere, later])
+    clocks = "2020-01-01T12", "2020-01-01T13", "2020-01-01T13:00:00.000000001"
+    assert stats.groups == tuple(map(np.datetime64, clocks))
+
+
+def test_equal_dates_in_different_units_are_never_two_groups():
+    days = np.array(["2020-01-01"], "M8[D]")
+    measure = partial(og.summarize, [np.ones(1)] * 2, by=[days, days.astype("M8[ns]")])
+    if np.lib.NumpyVersion(np.__version__) >= "2.2.0":
+        assert measure().groups == (days[0],)
+    else:
+        with pytest.raises(DTypeError, match="different kinds"):
+            measure()
+
+
+@pytest.mark.parametrize("keyword", ["weights", "by"])
+def test_a_shape_that_numpy_would_lay_along_other_axes_is_refused(keyword):
+    x, given = np.arange(27).reshape(3, 3, 3), np.arange(9).reshape(3, 3)
+    for axis in (0, 1), (2, 1):
+        with pytest.raises(ArgumentError, match=r"could lie along axis=.*give them all 3 axes"):
+            og.summarize(x, axis, **{keyword: given})
+    last = og.summarize(x, (-2, -1), **{keyword: given})
+    assert last == og.summarize(x, (1, 2), **{keyword: given[None]})

@@ -106,8 +106,9 @@ def downloaded(array: Any) -> Any:
     if not isinstance(array, DeviceArray):
         return np.asarray(array)
     # NumPy lacks some of torch's narrow floats, all of which float32 holds.
-    is_narrow = array.tensor.is_floating_point() and array.tensor.element_size() < 4
-    return download(array.tensor.float() if is_narrow else array.tensor)
+    tensor = array.ready()
+    is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
+    return download(tensor.float() if is_narrow else tensor)
 
 
 def on_host(companions: Companions) -> Companions:
@@ -140,9 +141,25 @@ def spread(companions: Companions, shape: tuple[int, ...], axes: Axes, name: str
 
 def axis_along(own: tuple[int, ...], shape: tuple[int, ...], axes: Axes) -> int | None:
     """Return the axis of the data along which weights or labels of the shape `own` lie, if any."""
-    if not (axes.reduces and len(axes.named) == 1 < len(shape) and own == (shape[axes.named[0]],)):
+    if not (axes.reduces and 0 < len(own) == len(axes.named) < len(shape)):
         return None
-    return axes.named[0] % len(shape)
+    reduced = [axis % len(shape) for axis in axes.named]
+    if own != tuple(shape[axis] for axis in reduced):
+        return None
+    if len(own) == 1:
+        return reduced[0]
+    # NumPy would lay them along the reduced axes, and broadcasting along the last ones.
+    last = range(len(shape) - len(own), len(shape))
+    if any(size > 1 and a != b for size, a, b in zip(own, reduced, last, strict=True)) and all(
+        size in (1, shape[axis]) for size, axis in zip(own, last, strict=True)
+    ):
+        raise ArgumentError(
+            f"weights or labels of the shape {own} could lie along "
+            + argument("axis", axes.named)
+            + f", or along the last axes of {shape}; give them all {len(shape)} axes, with a "
+            "length of 1 along those that repeat them"
+        )
+    return None
 
 
 def _along(array: Any, shape: tuple[int, ...], axes: Axes) -> Any:

@@ -119,6 +119,11 @@ def _numbered_objects(values: Array) -> tuple[Array, list[Any]]:
             codes[part] = list(map(numbers.__getitem__, flat[part].tolist()))
         except TypeError:
             raise _unusable(next((x for x in flat[part] if not x.__hash__), flat[start])) from None
+    if any(isinstance(x, datetime.datetime) and x.tzinfo for x in numbers):
+        # Times in different zones can be equal though their clocks differ.
+        return _numbered_objects(
+            np.array(list(map(plain_label, flat)), object).reshape(values.shape)
+        )
     names = list(map(plain_label, numbers))
     present = np.array([name is not None for name in names], bool)
     if not present.all():
@@ -135,7 +140,9 @@ def plain_label(label: Any) -> Any:
     if isinstance(label, np.datetime64):
         return label
     if isinstance(label, datetime.datetime):
-        return np.datetime64(label.replace(tzinfo=None))
+        clock: Any = label.replace(tzinfo=None)
+        # NumPy would drop the nanoseconds of a pandas Timestamp.
+        return clock.to_datetime64() if getattr(clock, "nanosecond", 0) else np.datetime64(clock)
     if isinstance(label, datetime.date):
         return np.datetime64(label)
     if isinstance(label, bytes):

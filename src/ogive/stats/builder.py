@@ -31,6 +31,10 @@ class ResultBuilder:
         self._shape = source.keepdims_shape if request.keepdims else source.result_shape
         self._groups = (len(source.groups),) if source.grouped else ()
         """The leading axis of the results, if there is one."""
+        if source.grouped:
+            from ogive.stats.groups import check_results
+
+            check_results(len(source.groups), math.prod(source.shape), request)
         types = result_type(
             source.dtype, request.absolute, source.unit, request.method.picks, len(request.q)
         )

@@ -14,10 +14,16 @@ from ogive.core.errors import ArgumentError, DataError, DTypeError
 from ogive.core.messages import argument
 from ogive.core.scratch import scratch
 from ogive.kernels.labels import LabelTable
+from ogive.kernels.tables import HISTOGRAM_BINS
+from ogive.stats.request import Request
 
 MOST_GROUPS = 10_000_000
 MOST_RESULTS = 1 << 26
 """The most groups times slices. The results then take over 4 GiB."""
+MOST_NUMBERS = 1 << 29
+"""The most quantiles and bins of all groups and slices together."""
+_DATE_UNITS_MIX = hash(np.datetime64(1, "D")) == hash(np.datetime64(24, "h"))
+"""Before NumPy 2.2, equal dates in different units hash differently, and would be two groups."""
 
 
 def most_groups(slices: int) -> int:
@@ -33,15 +39,31 @@ def check_count(groups: int, slices: int) -> None:
         )
 
 
+def check_results(groups: int, slices: int, request: Request) -> None:
+    """Raise if the quantiles and histograms of so many groups are too large to return."""
+    bins = HISTOGRAM_BINS * request.histogram if request.edges is None else len(request.edges) - 1
+    if groups > 1 and (each := slices * (len(request.q) + bins)) * groups > MOST_NUMBERS:
+        raise ArgumentError(
+            argument("by") + f" has {groups:,} groups with {each:,} quantiles and bins each, which "
+            f"is more than {MOST_NUMBERS:,} in all; ask for fewer, or measure some of the groups "
+            "at a time"
+        )
+
+
 def check_alike(labels: Iterable[Any]) -> None:
     """Raise unless the labels are of one kind, so that they can be sorted."""
-    kinds = {tuple(map(type, x)) if type(x) is tuple else type(x): x for x in labels}
+    kind = type if _DATE_UNITS_MIX else _type_or_unit
+    kinds = {tuple(map(kind, x)) if type(x) is tuple else kind(x): x for x in labels}
     if len(kinds) > 1:
         first, second, *_ = sorted(map(reprlib.repr, kinds.values()))
         raise DTypeError(
             argument("by") + f" mixes labels of different kinds, such as {first} and {second}; "
             "convert them all to one kind"
         )
+
+
+def _type_or_unit(label: Any) -> Any:
+    return label.dtype if isinstance(label, np.datetime64) else type(label)
 
 
 class _Numbering(NamedTuple):

@@ -70,7 +70,10 @@ def check_room(state: ReducerState, grouping: "Grouping") -> None:
     """Raise if the accumulators could not grow to the groups of `grouping`."""
     if grouping is state.grouping:
         return
+    from ogive.stats.groups import check_results
+
     last, retention = state.accumulators[-1], state.retention
+    check_results(grouping.known, grouping.step, retention.request)
     if planner.compares_slices(retention.request):  # Such a plan refuses as it is made.
         state._replace(grouping=grouping).emptied()
     if isinstance(last, TailsAccumulator):
