@@ -210,6 +210,8 @@ def test_each_file_takes_a_series_beside_a_named_column(tmp_path):
     assert_allclose(stats.mean, [[34, 6.6], [20, 0]])
 
 
-def test_an_empty_list_of_columns_is_refused(folder):
+def test_odd_lists_of_columns_are_refused(folder, frame):
+    with pytest.raises(og.OgiveError, match="by mixes names with arrays"):
+        og.summarize(folder, by=["city", frame.zone])
     with pytest.raises(og.OgiveError, match="by is empty"):
         og.summarize(folder, by=[])

@@ -85,7 +85,7 @@ def _meter(values: Array) -> None:
     labels = np.random.default_rng(0).integers(0, 100, (*_SHAPE[:2], 1))
     for meter in og.Meter(quantiles=_FEW), og.Meter(quantiles=_FEW, rtol=0.01):
         meter.update(values, by=labels)
-        meter.update(values[:1], by=labels[:1])
+        meter.update(values[:1], by=np.arange(_SHAPE[1])[:, None])  # These need wider codes.
         meter.compute()
 
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ogive.core.errors import ArgumentTypeError
+from ogive.core.messages import argument
 from ogive.inputs.given import for_entries
 from ogive.inputs.labelled.companions import LazyCompanions
 from ogive.inputs.labelled.frames import channels_of
@@ -15,10 +17,16 @@ from ogive.inputs.libraries import holds_labelled
 
 def aligned_with(tables: Sequence[Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """Replace such arguments by an array for each table, aligned as it would be with a frame."""
+    by = given["by"]
+    if isinstance(by, list | tuple) and holds_labelled(by) and str in map(type, by):
+        raise ArgumentTypeError(
+            argument("by") + " mixes names with arrays, which only a frame allows; "
+            "for a file give only the names of its columns, or one array"
+        )
     labelled = {key: x if holds_labelled(x) else None for key, x in given.items()}
     entries = for_entries(**labelled, keys=[table.name for table in tables])
-    where, weights, by = zip(*map(_for_table, tables, entries), strict=True)
-    aligned = {"where": where, "weights": weights, "by": by}
+    where, weights, labels = zip(*map(_for_table, tables, entries), strict=True)
+    aligned = {"where": where, "weights": weights, "by": labels}
     return {key: x if labelled[key] is None else aligned[key] for key, x in given.items()}
 
 
