@@ -110,6 +110,17 @@ def test_many_groups_in_little_memory_with_any_threads(dtype):
     assert_array_equal(stats.quantiles[0], medians)
 
 
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i4", "u8"])
+@pytest.mark.parametrize("place", [150_000, -1])
+@pytest.mark.parametrize("late", [4, 9, 127])
+def test_a_label_that_first_comes_late(dtype, place, late):
+    by = (np.arange(200_003) % 4 + 5).astype(dtype)
+    by[place] = late
+    stats = og.summarize(np.ones(len(by)), by=by, memory="1MiB", threads=1)
+    assert stats.groups == tuple(sorted({5, 6, 7, 8, late}))
+    assert (stats[late].count, stats.count.sum()) == (1, len(by))
+
+
 class Colour(enum.StrEnum):
     RED = "red"
 

@@ -11,6 +11,7 @@ from ogive.core.block import Block, GroupRange
 from ogive.core.companions import repeated, unbroadcast
 from ogive.core.dtypes import Array
 from ogive.core.scratch import scratch
+from ogive.kernels.compiler.vectors import LANES
 from ogive.kernels.cpu import labelling
 from ogive.kernels.cpu.labelling import EMPTY
 
@@ -21,6 +22,9 @@ _WORTH_A_CALL = 1 << 14
 
 class LabelTable:
     """A hash table from integers to numbers. Labels are given as arrays of three axes."""
+
+    _consecutive: tuple[int, int] | None = None
+    """The least and greatest label that was added, if all those between them were added too."""
 
     def __init__(self) -> None:
         self._fill(np.empty(0, np.int64), np.empty(0, np.int64))
@@ -49,11 +53,22 @@ class LabelTable:
 
     def add(self, labels: Array, most: float = np.inf) -> None:
         """Number the labels that are new. It may stop early once there are more than `most`."""
-        insert, place = labelling.insert[dtypes.of(labels.dtype)], 0
+        dtype, place, before = dtypes.of(labels.dtype), 0, self._used
+        if self._consecutive and labels.shape[2] >= LANES and labels.strides[2] == labels.itemsize:
+            (low, high), limits = self._consecutive, np.iinfo(labels.dtype)
+            fits = limits.min <= low and high <= limits.max
+            if fits and labelling.lie_within[dtype](labels, low, high - low):
+                return
         while place < labels.size and self._used <= most:
-            place, self._used = insert(labels, place, self._rows, self._shift, self._used)
+            place, self._used = labelling.insert[dtype](
+                labels, place, self._rows, self._shift, self._used
+            )
             if place < labels.size:
                 self._fill(self.keys(), np.arange(self._used))
+        if self._used > before and labels.size > self._used:
+            keys = self._rows[::2][self._rows[1::2] != EMPTY]
+            low, high = int(keys.min()), int(keys.max())
+            self._consecutive = (low, high) if high - low < self._used else self._consecutive
 
     def look_up(self, labels: Array, out: Array) -> bool:
         """Write the labels' numbers to flat int32 `out`, and tell whether all were in the table."""

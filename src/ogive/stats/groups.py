@@ -1,7 +1,7 @@
 """The groups of a call: its distinct labels in order, and the number of each."""
 
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import compress, repeat
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -50,8 +50,10 @@ def check_results(groups: int, slices: int, request: Request) -> None:
         )
 
 
-def check_alike(labels: Iterable[Any]) -> None:
+def check_alike(labels: Collection[Any]) -> None:
     """Raise unless the labels are of one kind, so that they can be sorted."""
+    if set(map(type, labels)) in ({int}, {str}):
+        return
     kind = type if _DATE_UNITS_MIX else _type_or_unit
     kinds = {tuple(map(kind, x)) if type(x) is tuple else kind(x): x for x in labels}
     if len(kinds) > 1:

@@ -47,7 +47,10 @@ ONLY_FOR = {
     "count_words": [dtypes.UINT16],
     "transpose": [dtype for dtype in EVERY if dtype.kind == "u"],
     "widen": [dtype for dtype in FLOATS if dtype.itemsize < 4],
-    "load_slices": [dtype for dtype in EVERY if dtype.kind != "f"],
+    **dict.fromkeys(
+        ("load_slices", "insert", "lie_within", "look_up", "sort_by_label"),
+        tuple(dtype for dtype in EVERY if dtype.kind != "f"),
+    ),
     "load_weights": [dtypes.FLOAT32, dtypes.FLOAT64],
     "count": FLOATS,
     "share_out": FLOATS,

@@ -5,12 +5,13 @@ The table is open addressed. Each row holds a key and its number, which is EMPTY
 
 from ogive.kernels.compiler import vectors as v
 from ogive.kernels.compiler.arithmetic import wrapped
-from ogive.kernels.compiler.arrays import get, put
+from ogive.kernels.compiler.arrays import get, load, prefetch, put
 from ogive.kernels.compiler.kernel import Kernel, compiled_with
 from ogive.kernels.compiler.machine import Passes
 from ogive.kernels.compiler.roles import inline
+from ogive.kernels.compiler.vectors import LANES
 from ogive.kernels.cpu.annotations import Counters, Ints, Stored, Values
-from ogive.kernels.cpu.loading import is_signed, item_size
+from ogive.kernels.cpu.loading import AHEAD, is_signed, item_size
 
 EMPTY = -2
 _GOLDEN = 0x9E3779B97F4A7C15 - (1 << 64)
@@ -51,6 +52,20 @@ def insert(labels: Values, place: int, table: Ints, shift: int, used: int) -> tu
                     return line * inner + i, used
                 table[at], table[at + 1], used = key, used, used + 1
     return labels.shape[0] * kept * inner, used
+
+
+@compiled_with(Passes.UNROLL)
+def lie_within(labels: Values, low: int, span: int) -> int:
+    """Tell whether all labels lie from `low` to `low + span`. Runs must be contiguous and long."""
+    kept, inner, size = labels.shape[1], labels.shape[2], item_size(labels)
+    furthest = v.as_unsigned(load(labels, 0, LANES) - low)
+    for line in range(labels.shape[0] * kept):
+        start = line // kept * labels.strides[0] + line % kept * labels.strides[1]
+        for i in range(0, inner, LANES):
+            at = start + min(i, inner - LANES) * size
+            prefetch(labels, at + AHEAD)
+            furthest = v.maximum(furthest, v.as_unsigned(load(labels, at, LANES) - low))
+    return int(v.bitmask(furthest > span) == 0)
 
 
 @compiled_with(Passes.UNROLL)
