@@ -212,6 +212,17 @@ def test_each_array_of_a_collection_needs_labels(by, message):
         og.summarize([np.ones(2), np.ones(3)], by=by)
 
 
+def test_a_flat_list_that_looks_like_one_label_for_each_array_gets_a_note():
+    with pytest.warns(UserWarning, match="by is a list of 2 values, so it is one array"):
+        assert og.summarize([np.array([1, 2]), np.array([3, 4])], by=["a", "b"]).max[0] == 3
+
+
+def test_files_cannot_label_an_array(tmp_path):
+    np.save(tmp_path / "labels.npy", [0, 1])
+    with pytest.raises(ArgumentTypeError, match="by is a Dataset of files, but the data is not"):
+        og.summarize(np.ones(2), by=og.open(tmp_path))
+
+
 def test_too_many_groups_are_refused_before_any_result_is_allocated(monkeypatch):
     wide = np.broadcast_to(np.float32(0), (100, 1 << 20))
     with pytest.raises(ArgumentError, match=r"more than 64 distinct labels.* 1,048,576 channels"):

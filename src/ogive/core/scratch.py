@@ -23,7 +23,8 @@ def aligned(size: int, dtype: Any) -> Array:
     nbytes = size * np.dtype(dtype).itemsize
     raw = np.empty(nbytes + 64, np.uint8)
     start = -raw.ctypes.data % 64
-    return raw[start : start + nbytes].view(dtype)
+    array: Array = raw[start : start + nbytes].view(dtype)
+    return array
 
 
 def scratch(use: str, size: int, dtype: Any) -> Array:

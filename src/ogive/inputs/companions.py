@@ -1,6 +1,7 @@
 """Checking `where`, `weights` and `by` when they are arrays: one for all the data, or one each."""
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError
 from ogive.core.messages import argument
 from ogive.inputs.libraries import library_of
-from ogive.inputs.masks import listed_masks, mask_of
+from ogive.inputs.masks import listed_masks, lists_masks, mask_of
 
 
 def companions_of(where: Any, weights: Any = None, by: Any = None) -> Companions:
@@ -51,6 +52,23 @@ def lists_arrays(given: Any) -> bool:
     return isinstance(first, list | tuple) or (is_array(first) and not np.isscalar(first))
 
 
+def check_flat_lists(given: Mapping[str, Any], samples: int) -> None:
+    """A list of numbers is one array, though it may look like an entry for each sample."""
+    for keyword, own in given.items():
+        if not isinstance(own, list | tuple) or isinstance(own, Labels):
+            continue
+        if not own and keyword == "by":
+            raise ArgumentError(argument("by") + " is empty; give None to measure without groups")
+        is_flat = not (lists_masks(own) if keyword == "where" else lists_arrays(own))
+        if is_flat and len(own) == samples > 1:
+            from ogive.sources.faults import note
+
+            note(
+                argument(keyword) + f" is a list of {samples} values, so it is one array that is "
+                "broadcast against every sample; to give each sample one, pass a dict by name"
+            )
+
+
 def listed(keyword: str, given: Any, keys: Sequence[Any]) -> list[Any]:
     """Return `weights` or `by` as given for each entry, or a list of one if all share it."""
     if not lists_arrays(given):
@@ -71,6 +89,10 @@ def listed(keyword: str, given: Any, keys: Sequence[Any]) -> list[Any]:
 
 def _check_are_no_names(where: Any, weights: Any, by: Any) -> None:
     for keyword, given in ("where", where), ("weights", weights), ("by", by):
+        if isinstance(given, getattr(sys.modules.get("ogive.sources.dataset"), "Dataset", ())):
+            raise ArgumentTypeError(
+                argument(keyword) + " is a Dataset of files, but the data is not; give an array"
+            )
         if isinstance(given, str | os.PathLike):
             raise ArgumentTypeError(
                 argument(keyword, os.fspath(given))

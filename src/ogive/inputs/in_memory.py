@@ -16,7 +16,7 @@ from ogive.core.companions import NO_COMPANIONS, Companions
 from ogive.core.device_array import DeviceArray
 from ogive.core.errors import ArgumentError, ArgumentTypeError
 from ogive.inputs.arrays import Arrays, Entries
-from ogive.inputs.companions import companions_for, companions_of
+from ogive.inputs.companions import check_flat_lists, companions_for, companions_of
 from ogive.inputs.source import Source
 from ogive.inputs.spec import InputSpec
 from ogive.inputs.tensors import FlatTensors, pool
@@ -91,6 +91,7 @@ def _adopted(
     arrays = [(name := f"entry {key!r}", locate(entry, name)) for key, entry in entries.items()]
     if where is weights is by is None:
         return arrays, [NO_COMPANIONS] * len(arrays)
+    check_flat_lists({"weights": weights, "by": by}, len(arrays))
     companions = companions_for(where, weights, by, list(entries))
     return arrays, companions * len(arrays) if len(companions) == 1 else companions
 

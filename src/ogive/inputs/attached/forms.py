@@ -11,14 +11,12 @@ from ogive.core.errors import ArgumentError, ArgumentTypeError, MissingFileError
 from ogive.core.messages import argument
 from ogive.inputs.attached.paired import Paired
 from ogive.inputs.attached.partner import Partner
-from ogive.inputs.companions import companions_for, lists_arrays, on_host
+from ogive.inputs.companions import check_flat_lists, companions_for, on_host
 from ogive.inputs.given import for_entries, refuse_expressions
 from ogive.inputs.libraries import holds_labelled
-from ogive.inputs.masks import lists_masks
 from ogive.inputs.spec import InputSpec
 from ogive.sources import dataset
 from ogive.sources.catalog import Catalog
-from ogive.sources.faults import note
 from ogive.sources.formats import format_of
 from ogive.sources.pairing import partners_of
 from ogive.sources.sample import Sample, Slab
@@ -51,25 +49,10 @@ def attach(catalog: Catalog, spec: InputSpec, layout: str | None) -> Attached:
         from ogive.inputs.attached import frames
 
         given = frames.aligned_with(samples, given)
-    _check_flat_lists(given, len(samples))
+    check_flat_lists(given, len(samples))
     names = [sample.name for sample in samples]
     arrays = companions_for(given["where"], given["weights"], given["by"], names)
     return Attached(samples, list(map(on_host, arrays)), group_names)
-
-
-def _check_flat_lists(given: Mapping[str, Any], samples: int) -> None:
-    """A list of numbers is one array, though it may look like an entry for each sample."""
-    for keyword, own in given.items():
-        if not isinstance(own, list | tuple) or isinstance(own, Labels):
-            continue
-        if not own and keyword == "by":
-            raise ArgumentError(argument("by") + " is empty; give None to measure without groups")
-        is_flat = not (lists_masks(own) if keyword == "where" else lists_arrays(own))
-        if is_flat and len(own) == samples > 1:
-            note(
-                argument(keyword) + f" is a list of {samples} values, so it is one array that is "
-                "broadcast against every sample; to give each sample one, pass a dict by name"
-            )
 
 
 def labels_alone(
@@ -102,7 +85,7 @@ def specs_of_samples(catalog: Catalog, spec: InputSpec) -> dict[Sample, InputSpe
     """Like `specs_of_entries`, for files other than tables. They are paired once, all together."""
     found = _partners(catalog, _given(spec))
     rest = spec.replace(**dict.fromkeys(found))
-    _check_flat_lists(_given(rest), len(catalog.samples))
+    check_flat_lists(_given(rest), len(catalog.samples))
     specs = specs_of_entries(rest, [sample.name for sample in catalog.samples])
     return {
         sample: own.replace(**{key: dataset.Dataset(x[i]) for key, x in found.items()})
