@@ -111,3 +111,13 @@ def test_a_meter_scales_a_large_batch_in_the_memory_of_its_weights():
     assert peak < 8 * x.size + 2**21
     assert_allclose(meter.compute().weight, np.ones((5, 2)), rtol=1e-12)
     assert_allclose(meter.compute().mean, og.summarize(x, per=1, by=by).mean, rtol=1e-9)
+
+
+def test_cov_takes_samples_whose_observations_are_whole():
+    arrays = [np.array([[1, np.nan], [2, 3], [4, 7]]), np.array([[5.0, 1.0]])]
+    options = {"per": 1, "cov": True, "equal_samples": True}
+    with pytest.raises(DataError, match=r"equal_samples weighs each channel.*use where"):
+        og.summarize(arrays, **options)
+    whole = [~np.isnan(x).any(axis=1, keepdims=True) for x in arrays]
+    wanted = np.cov([[2, 4, 5], [3, 7, 1]], fweights=[1, 1, 2], ddof=0)
+    assert_allclose(og.summarize(arrays, where=whole, **options).cov, wanted, rtol=1e-13)

@@ -247,10 +247,11 @@ def test_too_many_quantiles_or_bins_are_refused(options):
 def test_times_are_read_on_their_own_clocks_to_the_nanosecond():
     noon = datetime.datetime(2020, 1, 1, 12, tzinfo=datetime.UTC)
     elsewhere = noon.astimezone(datetime.timezone(datetime.timedelta(hours=1)))
-    later = pd.Timestamp("2020-01-01T13:00:00.000000001")
-    stats = og.summarize([1, 2, 3], by=[noon, elsewhere, later])
-    clocks = "2020-01-01T12", "2020-01-01T13", "2020-01-01T13:00:00.000000001"
-    assert stats.groups == tuple(map(np.datetime64, clocks))
+    stats = og.summarize([1, 2], by=[noon, elsewhere])
+    assert stats.groups == tuple(map(np.datetime64, ["2020-01-01T12", "2020-01-01T13"]))
+    times = ["2020-01-01T13:00:00.000000001", "2020-01-01T13:00:00.000000002"]
+    stats = og.summarize([1, 2], by=list(map(pd.Timestamp, times)))
+    assert stats.groups == tuple(map(np.datetime64, times))
 
 
 def test_equal_dates_in_different_units_are_never_two_groups():

@@ -145,10 +145,19 @@ def _shared(array: Array | None, name: str, noun: str) -> Array | None:
         return array
     shared = np.broadcast_to(array[:, :1], array.shape)
     if not np.array_equal(array, shared, equal_nan=True):
+        remedy = "give " + argument(name) + " a length of 1 along the axes of the channels"
+        if name == "weights":
+            remedy += (
+                "; "
+                + argument("equal_samples")
+                + " weighs each channel on its own, so with it use "
+                + argument("where")
+                + " to leave out whole observations that lack a value"
+            )
         raise DataError(
             argument("cov")
             + f" needs one {noun} for each observation, but its channels have different {noun}s; "
-            "give " + argument(name) + " a length of 1 along the axes of the channels"
+            + remedy
         )
     return shared
 
