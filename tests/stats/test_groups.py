@@ -212,9 +212,9 @@ def test_each_array_of_a_collection_needs_labels(by, message):
         og.summarize([np.ones(2), np.ones(3)], by=by)
 
 
-def test_a_flat_list_that_looks_like_one_label_for_each_array_gets_a_note():
-    with pytest.warns(UserWarning, match="by is a list of 2 values, so it is one array"):
-        assert og.summarize([np.array([1, 2]), np.array([3, 4])], by=["a", "b"]).max[0] == 3
+def test_a_flat_list_that_looks_like_one_label_for_each_array_gets_a_note(caplog):
+    assert og.summarize([np.array([1, 2]), np.array([3, 4])], by=["a", "b"]).max[0] == 3
+    assert "by is a list of 2 values, so it is one array" in caplog.text
 
 
 def test_files_cannot_label_an_array(tmp_path):
