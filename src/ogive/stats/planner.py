@@ -75,7 +75,7 @@ def _table_bytes(memory: int, source: Source) -> int:
         return memory // 2
     frugal = max(SMALL, source.nbytes // 24)
     if source.grouped:  # Each range of groups costs a scan of all the data, so they get more.
-        frugal = max(SMALL, (source.nbytes + 4 * source.size) // 8)
+        frugal = max(SMALL, (source.nbytes + 4 * source.size) // 8, source.arrays << 16)
     return min(memory // 6, frugal) if source.in_memory else memory // 6
 
 
