@@ -9,7 +9,15 @@ from ogive.core.errors import ArgumentError, BadFileError, DataError, MissingFil
 from ogive.core.messages import argument
 from ogive.sources import shards, unread
 from ogive.sources.faults import counted, note, reading, some
-from ogive.sources.formats import BY_EXTENSION, Entry, File, kind_score, layout_of, preferred
+from ogive.sources.formats import (
+    BY_EXTENSION,
+    Entry,
+    File,
+    extension_of,
+    kind_score,
+    layout_of,
+    preferred,
+)
 from ogive.sources.listing import Search
 from ogive.sources.options import Options
 from ogive.sources.sample import Sample
@@ -103,7 +111,8 @@ def build(
 def _one_kind(search: Search, kind: str | None, paths: list[str]) -> tuple[str, list[File]]:
     """Return the kind to read, by default the one with most files, and its files."""
     kinds: dict[str, list[File]] = defaultdict(list)
-    for file in search.files:
+    wanted, waiting = _by_request(search.files, kind, paths)
+    for file in wanted:
         kinds[file.format.kind].append(file)
     if not kinds:
         others = f", except {unread.described(search.unread)}" if search.unread else ""
@@ -127,9 +136,46 @@ def _one_kind(search: Search, kind: str | None, paths: list[str]) -> tuple[str, 
             + argument("kind")
             + " chooses which"
         )
+    if waiting:
+        note(_how_to_request(waiting, wanted))
     if search.unread:
         note(f"left out {unread.described(search.unread)}")
     return kind, files
+
+
+def _by_request(
+    files: list[File], kind: str | None, paths: list[str]
+) -> tuple[list[File], list[File]]:
+    """Return the files among which to choose, and those that give way to them.
+
+    A format that is read on request gives way to any other, or with `kind` to any other of that
+    kind. A file's own path is a request for it, and so is a pattern that ends in its extension.
+    """
+    if not any(file.format.on_request for file in files):
+        return files, []
+    of_kind = [file for file in files if kind in (None, file.format.kind)]
+    if all(file.format.on_request for file in of_kind):
+        return files, []
+    endings = {extension_of(path) for path in paths}
+    wanted: list[File] = []
+    waiting: list[File] = []
+    for file in of_kind:
+        asked = file.literal or (file.named and extension_of(file.name) in endings)
+        (wanted if asked or not file.format.on_request else waiting).append(file)
+    return wanted, waiting
+
+
+def _how_to_request(waiting: list[File], wanted: list[File]) -> str:
+    """Return the note on the files that gave way to `wanted`."""
+    first = waiting[0]
+    if any(file.format.kind == first.format.kind for file in wanted):
+        remedy = f"name them, or give a glob such as '**/*{extension_of(first.name)}'"
+    else:
+        remedy = argument("kind", first.format.kind) + " chooses them"
+    return (
+        f"left out {counted(len(waiting), 'file')} ({some([file.name for file in waiting])}) in a "
+        "format that is read beside others only on request; " + remedy
+    )
 
 
 def _entries(

@@ -37,6 +37,11 @@ class Format:
     """Whether a file holds entries with names of their own."""
     rank: int = 0
     """Among the files of one kind that a search finds, only those of the lowest rank are read."""
+    on_request: bool = False
+    """Whether its files give way to those of the other formats, unless the user asks for them.
+
+    Set this for every format that is added, so that a folder keeps giving the same result.
+    """
 
     @cached_property
     def entries(self) -> "Reader":
