@@ -3,6 +3,7 @@ import signal
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from object_store import s3, s3_server  # noqa: F401
 from oracles import PLANS, forced
 from PIL import Image
 

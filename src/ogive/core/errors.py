@@ -87,6 +87,22 @@ class ClusterError(OgiveError, ConnectionError):
     """A Dask cluster cannot be reached, or has failed."""
 
 
+class StorageError(OgiveError, RuntimeError):
+    """A request for remote data failed or was refused, or the object changed while it was read.
+
+    The file itself may be intact, so `on_error="skip"` does not skip it.
+    """
+
+    def __init__(self, path: str, reason: str) -> None:
+        super().__init__(path, reason)
+        self.path = path
+        self.reason = reason
+
+    @property
+    def _message(self) -> str:
+        return f"cannot read {self.path}: " + self.reason
+
+
 class WriteError(OgiveError, OSError):
     """An output could not be written."""
 

@@ -1,9 +1,9 @@
 """`open` and `Dataset`: files as a sequence of arrays."""
 
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Literal, SupportsIndex
+from typing import Any, Literal, SupportsIndex
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from ogive.sources.catalog import Catalog, build
 from ogive.sources.faults import counted, note, some
 from ogive.sources.formats import KINDS
 from ogive.sources.listing import PathLike, as_paths
+from ogive.sources.locations import located
 from ogive.sources.options import CsvOptions, Options
 from ogive.sources.selection import Globs, as_globs
 
@@ -141,6 +142,7 @@ def open(
     decimal: str | None = None,
     quote: str | Literal[False] | None = None,
     on_error: str = "raise",
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
     """Find images, audio, video, volumes, tables, arrays or checkpoints, as a `Dataset`.
 
@@ -151,7 +153,8 @@ def open(
 
     Args:
         path_or_glob_or_list: Files, folders or glob patterns, alone or in a list. Folders are
-            searched recursively in sorted order, without hidden files.
+            searched recursively in sorted order, without hidden files. Each may be a URL that
+            fsspec opens, such as `s3://bucket/images`.
         kind: "image", "audio", "video", "volume", "table", "array" or "checkpoint". By default,
             the kind with most files.
         select: Globs over the names of files, tensors, arrays or columns; only matches are read.
@@ -170,6 +173,8 @@ def open(
         decimal: A CSV's decimal mark, "." or ",". The other may then separate thousands.
         quote: The character that encloses a CSV's fields, or "none" (or False).
         on_error: "raise", or "skip" to leave out broken files and list them in `Stats.skipped`.
+        storage_options: What fsspec's driver needs for the URLs, such as `{"anon": True}`. It
+            adds to fsspec's own configuration and the environment.
 
     Returns:
         A `Dataset` with at least one sample.
@@ -180,11 +185,13 @@ def open(
         DataError: Nothing is left to read, or the files cannot be pooled: they mix sample rates,
             numbers of audio channels or sets of columns.
         ArgumentError: An argument's value is not allowed, or `select` matches nothing.
-        MissingExtraError: The library that reads the format is not installed.
+        MissingExtraError: The library that reads the format or the URL is not installed.
+        StorageError: A request for a URL failed or was refused.
     """
     csv = CsvOptions.checked(delimiter, header, decimal, quote)
     options = replace(Options.checked(color, nodata, sample_rate, mono), csv=csv)
-    return alike(listed(path_or_glob_or_list, kind, select, exclude, options, unit, on_error))
+    fs, paths = located(as_paths(path_or_glob_or_list), storage_options)
+    return alike(listed(paths, kind, select, exclude, replace(options, fs=fs), unit, on_error))
 
 
 def listed(
@@ -204,12 +211,14 @@ def listed(
         choice("kind", kind, KINDS)
     choice("on_error", on_error, ("raise", "skip"))
     unit = flag("unit", unit)
+    options = options or Options()
+    fs, paths = located(as_paths(paths), fs=options.fs)
     catalog = build(
-        as_paths(paths),
+        paths,
         kind=kind,
         select=as_globs("select", select),
         exclude=as_globs("exclude", exclude),
-        options=options or Options(),
+        options=options if fs is options.fs else replace(options, fs=fs),
         unit=unit,
         skip=on_error == "skip",
     )

@@ -10,7 +10,10 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from io import BufferedIOBase, FileIO
 from operator import attrgetter
-from typing import Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias, cast
+
+if TYPE_CHECKING:
+    from ogive.sources.remote.filesystem import RemoteFileSystem
 
 Stream: TypeAlias = FileIO | BufferedIOBase
 """A binary file that is open for reading. It must support `seek` and `readinto`."""
@@ -47,7 +50,8 @@ class FileSystem(Hashable, Protocol):
     """Where data files are stored. Paths are joined and split with `os.path`.
 
     It must be hashable and safe to share among threads. It must also pickle, because samples are
-    sent to Dask and DataLoader workers. Its methods report failure with `OSError`.
+    sent to Dask and DataLoader workers. Its methods report failure with `OSError`, or with
+    `StorageError` if the network is at fault. One that overlays another has that one as `base`.
     """
 
     def open(self, path: str) -> Stream:
@@ -88,6 +92,19 @@ class LocalFileSystem:
 
 
 LOCAL: FileSystem = LocalFileSystem()
+
+
+def remote_of(fs: FileSystem) -> "RemoteFileSystem | None":
+    """Return the file system for URLs that `fs` is or overlays, if there is one."""
+    while hasattr(fs, "base"):
+        fs = fs.base
+    return cast("RemoteFileSystem", fs) if hasattr(fs, "list_tree") else None
+
+
+def expect_walk(fs: FileSystem, folder: str) -> None:
+    """Say that all the folders below `folder` will be listed. An object store does that at once."""
+    if (remote := remote_of(fs)) and is_folder(remote, folder):
+        remote.list_tree(folder)
 
 
 def read_bytes(fs: FileSystem, path: str) -> bytes:

@@ -7,8 +7,15 @@ from operator import attrgetter
 from typing import TypeAlias
 
 from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError
-from ogive.sources import unread
-from ogive.sources.filesystem import FileSystem, is_folder, is_hidden, is_subfolder, read_bytes
+from ogive.sources import unread, urls
+from ogive.sources.filesystem import (
+    FileSystem,
+    expect_walk,
+    is_folder,
+    is_hidden,
+    is_subfolder,
+    read_bytes,
+)
 from ogive.sources.formats import BY_EXTENSION, ZARR, ZARR_MARKS, File, extension_of, format_of
 from ogive.sources.patterns import expand
 
@@ -48,15 +55,14 @@ class Search:
         self._walked: set[Hashable] = set()
 
         roots = [root for path in paths for root in expand(fs, path)]
-        plain = [os.path.abspath(path) for path, _ in roots]
+        plain = [urls.absolute(path) for path, _ in roots]
         folders = {path for path in plain if is_folder(fs, path)}
-        base = os.path.commonpath(
-            list({path if path in folders else os.path.dirname(path) for path in plain})
+        start = len(
+            urls.common_prefix({path if path in folders else urls.parent(path) for path in plain})
         )
-        start = len(os.path.join(base, ""))
         for (path, literal), normal in zip(roots, plain, strict=True):
             # Normalising would take `link/..` to the wrong folder.
-            full = os.path.join(os.getcwd(), path) if ".." in path else normal
+            full = urls.joined(os.getcwd(), path) if ".." in path else normal
             if normal in folders:
                 self._walk(full, os.path.join(normal[start:], ""), literal)
             else:
@@ -67,7 +73,7 @@ class Search:
 
     def _add_named(self, path: str, name: str, literal: bool) -> None:
         """Add a file that a path or a pattern matched directly."""
-        folder, base = os.path.split(path)
+        folder, base = urls.parent(path), os.path.basename(path)
         found = format_of(base)
         if found is None:
             if literal:
@@ -99,6 +105,8 @@ class Search:
             self._files[folder, ""] = File(path, name, 0, ZARR, literal)
         if marks and _is_zarr_array(self._fs, path, marks):
             return
+        if not (stored or marks):
+            expect_walk(self._fs, path)
         for entry in entries:
             base = entry.name
             if is_hidden(base):
@@ -114,7 +122,9 @@ class Search:
     def _identity(self, folder: str) -> Hashable:
         """Return a key that is equal for every path to a folder."""
         if folder not in self._identities:
-            self._identities[folder] = self._fs.info(folder).identity or os.path.normpath(folder)
+            # Asking about a URL's folder would take a request, which may not be allowed.
+            identity = None if urls.is_url(folder) else self._fs.info(folder).identity
+            self._identities[folder] = identity or os.path.normpath(folder)
         return self._identities[folder]
 
     def _pass_over(self, name: str) -> None:

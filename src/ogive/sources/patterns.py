@@ -5,8 +5,10 @@ import os
 from collections.abc import Iterator
 
 from ogive.core.errors import MissingFileError
+from ogive.sources import urls
 from ogive.sources.filesystem import (
     FileSystem,
+    expect_walk,
     is_folder,
     is_subfolder,
     name_exists,
@@ -17,17 +19,19 @@ from ogive.sources.filesystem import (
 
 def expand(fs: FileSystem, path: str) -> list[tuple[str, bool]]:
     """Return the sorted paths that `path` names, each with whether it was given literally."""
-    if not name_exists(fs, path.split(os.sep)[0]):
+    if not urls.is_url(path) and not name_exists(fs, path.split(os.sep)[0]):
         path = os.path.expanduser(path)
     if name_exists(fs, path):
         return [(path, True)]
     # Leading folders that exist are taken literally, even if their names contain wildcards.
     root, steps = path, list[str]()
-    while not is_folder(fs, root) and root != os.path.dirname(root):
-        root, step = os.path.split(root)
-        steps.insert(0, step)
-    if not any(map(_has_wildcards, steps)):
+    while _has_wildcards(root) and not is_folder(fs, root):
+        steps.insert(0, os.path.basename(root))
+        root = urls.parent(root)
+    if not steps:
         raise MissingFileError(f"no such file or folder: {path!r}")
+    if "**" in steps[:1] or (steps[0] == "*" and len(steps) > 1):
+        expect_walk(fs, root)
     matches = sorted(set(_matches(fs, root, steps)), key=lambda match: match.split(os.sep))
     if not matches:
         raise MissingFileError(f"no file or folder matches {path!r}")

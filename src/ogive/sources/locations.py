@@ -1,0 +1,44 @@
+"""Choosing the file system for the paths and URLs that a user gave."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ogive.core.errors import ArgumentTypeError, missing_extra
+from ogive.sources import urls
+from ogive.sources.filesystem import LOCAL, FileSystem, name_exists, remote_of
+
+
+def located(
+    paths: list[str], storage_options: Mapping[str, Any] | None = None, fs: FileSystem = LOCAL
+) -> tuple[FileSystem, list[str]]:
+    """Return a file system that reads all of `paths`, and the paths by which it knows them.
+
+    Those hold no secrets, so they may be shown and stored. `fs` is kept if it can read them.
+    """
+    if not isinstance(storage_options, Mapping | None):
+        raise ArgumentTypeError(
+            f"storage_options must be a dict, not a {type(storage_options).__name__}"
+        )
+    if not any(map(urls.is_url, paths)):
+        return fs, paths
+    paths = [plain(path) for path in paths]
+    if fs == LOCAL and (url := next(filter(urls.is_url, paths), None)):
+        try:
+            from ogive.sources.remote.filesystem import RemoteFileSystem
+        except ImportError:
+            extra = "s3" if url.startswith("s3") else "remote"
+            raise missing_extra(f"reading {urls.shown(url)} needs fsspec", extra) from None
+        fs = RemoteFileSystem(storage_options or {})
+    remote = remote_of(fs)
+    return fs, [remote.admit(path) for path in paths] if remote else paths
+
+
+def plain(path: str) -> str:
+    """Return the local path that a `file://` URL names. Anything else stays as it is."""
+    if path[:7].lower() != "file://":
+        return path
+    from urllib.parse import unquote
+
+    path = path[7:].removeprefix("localhost") if path[7:17] == "localhost/" else path[7:]
+    # `Path.as_uri` writes a space as %20, and fsspec takes the same characters literally.
+    return path if name_exists(LOCAL, path) else unquote(path, errors="surrogateescape")

@@ -1,0 +1,191 @@
+"""The `FileSystem` for URLs."""
+
+import errno
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+from ogive.core.errors import ArgumentError, MissingExtraError, StorageError, missing_extra
+from ogive.sources import urls
+from ogive.sources.filesystem import LOCAL, FileInfo, ListEntry, Stream
+from ogive.sources.remote import drivers
+from ogive.sources.remote.credentials import Credentials
+from ogive.sources.remote.drivers import FOLDER, ChangedError, Driver, Listing
+from ogive.sources.remote.stream import RemoteStream
+
+_STEP = re.compile(r"(?:^|/)(/*[^/]+)")
+"""One name in a key. If a key has two slashes in a row, the second belongs to the next name."""
+
+
+class RemoteEntry(NamedTuple):
+    name: str
+    path: str
+    folder: bool
+
+    def is_dir(self) -> bool:
+        return self.folder
+
+    def is_file(self) -> bool:
+        return not self.folder
+
+    def is_symlink(self) -> bool:
+        return False
+
+
+class RemoteFileSystem:
+    """Reads URLs through fsspec, and any other path from the disk.
+
+    It remembers the size and version that each object had when it was first seen, so that reading
+    one takes a single request, and fails if the object has changed. Each search for files must
+    therefore make its own. Its methods take URLs without secrets, which `admit` returns.
+
+    A missing object is a `FileNotFoundError`. Any other failure is a `StorageError`, which is not
+    an `OSError`, so that nothing mistakes it for a missing or broken file.
+    """
+
+    def __init__(self, storage_options: Mapping[str, Any]) -> None:
+        self._credentials = Credentials(storage_options)
+        self._known: dict[str, FileInfo] = {}
+        self._folders: dict[str, dict[str, bool]] = {}
+        """The names in each listed folder, and whether each is a folder."""
+        self._drivers: dict[tuple[int, str], Driver] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_drivers": {}}
+
+    def admit(self, path: str) -> str:
+        """Remember the secrets in a URL, and return it without them."""
+        return self._credentials.admit(path) if urls.is_url(path) else path
+
+    def local_path(self, path: str) -> str | None:
+        return None if urls.is_url(path) else path
+
+    def open(self, path: str) -> Stream:
+        if not urls.is_url(path):
+            return LOCAL.open(path)
+        if (info := self.info(path)).kind != "file":
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+        return RemoteStream(partial(self.fetch, path), info.size)
+
+    def fetch(self, path: str, start: int, stop: int) -> bytes:
+        """Download exactly these bytes of an object, in one request. Any thread may call this."""
+        info = self.info(path)
+        if (stop := min(stop, info.size)) <= start:
+            return b""
+        with self._request(path) as (driver, url):
+            data = driver.get(url, info, start, stop)
+        if len(data) != stop - start:
+            raise StorageError(
+                path, f"the server sent {len(data):,} bytes in place of {stop - start:,}; try again"
+            )
+        return data
+
+    def info(self, path: str) -> FileInfo:
+        if known := self._known.get(path):
+            return known
+        if not urls.is_url(path):
+            return LOCAL.info(path)
+        if (path := urls.absolute(path)) not in self._known:
+            names = self._folders.get(urls.parent(path))
+            # A page of links need not show every file.
+            if names is not None and os.path.basename(path) not in names and not urls.is_web(path):
+                raise _missing(path)
+            with self._request(path) as (driver, url):
+                self._known.setdefault(path, driver.info(url))
+        return self._known[path]
+
+    def list(self, path: str) -> Iterable[ListEntry]:
+        if not urls.is_url(path):
+            return LOCAL.list(path)
+        if (path := urls.absolute(path)) not in self._folders:
+            if self.info(path).kind != "folder":
+                raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), path)
+            with self._request(path) as (driver, url):
+                self._remember(path, driver.list(url), whole=False)
+        start = os.path.join(path, "")
+        return [RemoteEntry(name, start + name, sub) for name, sub in self._folders[path].items()]
+
+    def list_tree(self, path: str) -> None:
+        """List everything below a folder now, which takes a request for each page of keys."""
+        if not urls.is_url(path):
+            return
+        start = os.path.join(path := urls.absolute(path), "")
+        below = [start + entry.name for entry in self.list(path) if entry.is_dir()]
+        if not all(folder in self._folders for folder in below):
+            with self._request(path) as (driver, url):
+                if (found := driver.tree(url)) is not None:
+                    self._remember(path, found, whole=True)
+
+    def _remember(self, top: str, found: Listing, whole: bool) -> None:
+        """Store a listing of the folder `top`, or of the `whole` tree below it."""
+        folders: dict[str, dict[str, bool]] = {top: dict(self._folders.get(top, {}))}
+        for relative, info in found:
+            steps, path = _STEP.findall(relative), top
+            for depth, step in enumerate(steps, 1):
+                names, path = folders.setdefault(path, {}), os.path.join(path, "") + step
+                # Some tools mark a folder with an empty object, with or without a final slash.
+                folder = depth < len(steps) or relative.endswith("/") or info is FOLDER
+                names[step] = folder or names.get(step, False)
+                if names[step]:
+                    self._known[path] = FOLDER
+                    if whole:
+                        folders.setdefault(path, {})
+                elif info is not None:
+                    self._known.setdefault(path, info)
+        self._folders.update(folders)
+
+    @contextmanager
+    def _request(self, path: str) -> Iterator[tuple[Driver, str]]:
+        """Give the driver and the whole URL of `path`, and translate the errors of a request.
+
+        The library's own error is not kept as the cause, since it may quote a secret.
+        """
+        url = self._credentials.whole(path)
+        try:
+            yield self._driver(path, url), url
+            return
+        except (ArgumentError, MissingExtraError, MemoryError):
+            raise
+        except FileNotFoundError:
+            failure: Exception = _missing(path)
+        except ChangedError:
+            failure = StorageError(path, "it has changed since it was listed; open it again")
+        except Exception as error:
+            failure = StorageError(path, self._credentials.hidden(_reason(error)))
+        raise failure from None
+
+    def _driver(self, path: str, url: str) -> Driver:
+        # A connection does not survive a fork, so each process makes its own.
+        key = os.getpid(), "".join(urls.split(url)[:2])
+        if key not in self._drivers:
+            protocol = path.partition("://")[0]
+            try:
+                self._drivers[key] = drivers.connect(url, self._credentials.options)
+            except ImportError as error:
+                if protocol in ("s3", "s3a"):
+                    raise missing_extra(f"reading {path} needs s3fs", "s3") from None
+                raise MissingExtraError(f"reading {path} needs a driver: {error}") from None
+            except (TypeError, ValueError) as error:
+                said = self._credentials.hidden(str(error))
+                raise ArgumentError(
+                    f"fsspec cannot open {path} ({said}); check the URL and the storage options"
+                ) from None
+        return self._drivers[key]
+
+
+def _missing(path: str) -> FileNotFoundError:
+    return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
+
+
+def _reason(error: Exception) -> str:
+    """Say why a request failed, and what to do about it."""
+    status = getattr(error, "status", None)
+    said = f"HTTP {status}" if status else " ".join(str(error).split()) or type(error).__name__
+    if isinstance(error, PermissionError) or status in (401, 403) or "credentials" in said:
+        return f"access was refused ({said}); check the credentials"
+    if type(error) is ValueError:
+        return said
+    return f"the request failed ({said}); check the connection and try again"
