@@ -94,7 +94,9 @@ def test_netcdf_dimensions_are_not_data(tmp_path, caplog):
         root.create_dataset("y", data=ONES).make_scale("y")
     assert og.open(path).names == ("g/x", "y")
     assert og.summarize(path).mean == 1
-    assert not caplog.messages
+    assert {message.split(" along")[0] for message in caplog.messages} == {
+        "reading 1 coordinate (y)"
+    }
 
 
 @pytest.mark.parametrize("writer", ["netCDF", "old netCDF", "h5py"])

@@ -1,5 +1,6 @@
 """From paths and options to the list of samples that will be read."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,9 +9,12 @@ from typing import TYPE_CHECKING, cast
 from ogive.core.errors import ArgumentError, BadFileError, DataError, MissingFileError
 from ogive.core.messages import argument
 from ogive.sources import shards, unread
+from ogive.sources.dicom.detection import likely_dicom
 from ogive.sources.faults import counted, note, reading, some
+from ogive.sources.filesystem import FileSystem
 from ogive.sources.formats import (
     BY_EXTENSION,
+    DICOM,
     Entry,
     File,
     extension_of,
@@ -76,6 +80,7 @@ def build(
         skipped.append(type(error)(error.path, error.reason))
 
     search = Search(options.fs, paths, on_bad)
+    _recognise(search, options.fs)
     samples: list[Sample] = []
     if search.files or not skipped:
         kind, files = _one_kind(search, kind, paths)
@@ -106,6 +111,20 @@ def build(
         raise DataError(message)
     layout = layout_of(kind, samples)
     return Catalog(tuple(samples), kind, layout, options.color, unit, skip, tuple(skipped))
+
+
+def _recognise(search: Search, fs: FileSystem) -> None:
+    """Take out of `search.unread` the DICOM files without an extension, and NRRD's data files."""
+    known = {file.path for file in search.files}
+    slices = likely_dicom(fs, (x for x in search.without_extension.values() if x.path not in known))
+    search.files += slices
+    if search.unread:
+        names = {file.name for file in search.files}
+        search.unread = [
+            name
+            for name in search.unread
+            if name not in names and re.sub(r"\.raw(\.\w+)?$", ".nhdr", name) not in names
+        ]
 
 
 def _one_kind(search: Search, kind: str | None, paths: list[str]) -> tuple[str, list[File]]:
@@ -169,7 +188,9 @@ def _how_to_request(waiting: list[File], wanted: list[File]) -> str:
     """Return the note on the files that gave way to `wanted`."""
     first = waiting[0]
     if any(file.format.kind == first.format.kind for file in wanted):
-        remedy = f"name them, or give a glob such as '**/*{extension_of(first.name)}'"
+        remedy = "name them or their own folder"
+        if (extension := extension_of(first.name)) in BY_EXTENSION:
+            remedy = f"name them, or give a glob such as '**/*{extension}'"
     else:
         remedy = argument("kind", first.format.kind) + " chooses them"
     return (
@@ -188,7 +209,12 @@ def _entries(
     entries: list[Entry] = []
     keys: list[str | None] = []
     qualify = any(file.name != files[0].name for file in files)  # Shards share one name.
-    for file in files:
+    if slices := [file for file in files if file.format is DICOM]:
+        from ogive.sources.dicom.reader import volumes
+
+        entries += volumes(slices, options, on_bad)
+        keys += [None] * len(entries)
+    for file in (file for file in files if file.format is not DICOM):
         try:
             with reading(file.path):
                 found = list(file.format.entries(file, options))

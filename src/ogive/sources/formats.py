@@ -77,18 +77,25 @@ Reader: TypeAlias = Callable[[File, Options], Iterable[Entry]]
 SAFETENSORS = Format("checkpoint", "safetensors", ".safetensors", container=True)
 PYTORCH = Format("checkpoint", "pytorch", ".pt .pth .ckpt", container=True, rank=1)
 ZARR = Format("array", "zarr", ".zarr", container=True, rank=1)
+DICOM = Format("volume", "dicom.reader", ".dcm .dicom .ima", on_request=True)
+"""A volume is made of many files, so this reader has `volumes` in place of `entries`."""
 FORMATS = (
     Format("image", "images.reader", ".jpg .jpeg .jpe .jfif .png .tif .tiff .webp .bmp .gif"),
     Format("array", "npy", ".npy"),
     Format("array", "npz", ".npz", container=True),
     Format("array", "hdf5", ".h5 .hdf5", container=True, rank=1),
     ZARR,
+    Format("array", "netcdf_files", ".nc .nc4 .cdf", container=True, rank=1, on_request=True),
     SAFETENSORS,
     PYTORCH,
     Format(
         "audio", "audio.reader", ".wav .rf64 .flac .ogg .oga .opus .mp3 .aif .aiff .aifc .au .sph"
     ),
     Format("volume", "nifti", ".nii .nii.gz", rank=1),
+    DICOM,
+    Format("volume", "nrrd", ".nrrd .nhdr", rank=1, on_request=True),
+    # 3D Slicer saves segmentations beside their scans.
+    Format("volume", "nrrd", ".seg.nrrd .seg.nhdr", rank=2, on_request=True),
     Format("video", "video.reader", ".mp4 .m4v .mov .mkv .webm .avi", rank=1),
     Format("table", "tables.parquet", ".parquet .pq", container=True, rank=1),
     # CSV ranks last, since labels and logs lie beside data of every kind, often one per sample.
@@ -103,7 +110,9 @@ ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 
 def extension_of(name: str) -> str:
     name = name.lower()
-    return ".nii.gz" if name.endswith(".nii.gz") else name[name.rfind(".") :]
+    dot = name.rfind(".")
+    double = name[name.rfind(".", 0, dot) :]  # Such as ".nii.gz".
+    return double if double in BY_EXTENSION else name[dot:]
 
 
 def is_index(name: str) -> bool:

@@ -15,6 +15,7 @@ from ogive.core.errors import missing_extra
 from ogive.core.messages import argument
 from ogive.sources import netcdf
 from ogive.sources.chunked import ChunkedSample, Fetch, Unreadable
+from ogive.sources.coordinates import REFERENCES, Coordinates
 from ogive.sources.faults import FormatError, damaged, not_a, truncated, unsupported
 from ogive.sources.filesystem import LOCAL, Stamp, Stream, is_file, kind_of, real_path, stamp_of
 from ogive.sources.formats import Entry, File, Unmeasurable
@@ -81,11 +82,13 @@ def _check_filters(dataset: Any) -> None:
             ) from None
 
 
-def entries(file: File, options: Options) -> list[Entry]:
+def entries(file: File, options: Options, named_netcdf: bool = False) -> list[Entry]:
+    """`named_netcdf` says that the file has netCDF's extension, so its coordinates are not data."""
     with options.fs.open(file.path) as stream:
         stamp = stamp_of(options.fs, file.path, stream)
         with _root(options.fs.local_path(file.path), stream) as root:
-            return list(_Lister(root, file.path, stamp, options).below(root.id, "", set()))
+            lister = _Lister(root, file.path, stamp, options, named_netcdf or netcdf.wrote(root))
+            return lister.coordinates.marked(lister.below(root.id, "", set()), named_netcdf)
 
 
 def _root(local: str | None, stream: Stream) -> Any:
@@ -111,9 +114,12 @@ def _root(local: str | None, stream: Stream) -> Any:
 class _Lister:
     """Walks one file. HDF5 itself opens any others that it refers to, and only on a local disk."""
 
-    def __init__(self, root: Any, path: str, stamp: Stamp, options: Options) -> None:
+    def __init__(
+        self, root: Any, path: str, stamp: Stamp, options: Options, is_netcdf: bool
+    ) -> None:
+        self.coordinates = Coordinates()
         self._path, self._stamp, self._options = path, stamp, options
-        self._netcdf, self._filename = netcdf.wrote(root), root.filename
+        self._netcdf, self._filename = is_netcdf, root.filename
         local = options.fs.local_path(path)
         self._on_disk, self._own = local is not None, path if local is None else _place(local)
 
@@ -122,6 +128,7 @@ class _Lister:
         if (identity := self._identity(group)) in seen:
             return
         seen.add(identity)
+        self._add_references(prefix, group, h5py.Group)
         links: list[tuple[bool, bytes]] = []
         soft = h5py.h5l.TYPE_SOFT
         group.links.iterate(lambda name, link: links.append((link.type == soft, name)), info=True)
@@ -150,7 +157,18 @@ class _Lister:
                 except FormatError as error:
                     entry = Unreadable(key, self._path, str(error))
                 entry.name = prefix + netcdf.variable_name(key.removeprefix(prefix))
+                self._add_references(entry.name, node, h5py.Dataset)
                 yield entry
+
+    def _add_references(self, key: str, node: Any, wrapper: Any) -> None:
+        """Take in what the attributes of a group or a dataset say about coordinates."""
+        if h5py.h5a.get_num_attrs(node):
+            held, found = wrapper(node).attrs, {}
+            for name in "CLASS", *REFERENCES:
+                if h5py.h5a.exists(node, name.encode()):
+                    with suppress(OSError, TypeError):  # h5py cannot read every type.
+                        found[name] = held[name]
+            self.coordinates.add(key, found, "DIMENSION_SCALE" in str(found.get("CLASS")))
 
     def _entry(self, key: str, node: Any) -> Entry:
         try:

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError
 from ogive.sources import unread, urls
+from ogive.sources.dicom.detection import is_dicom
 from ogive.sources.filesystem import (
     FileSystem,
     expect_walk,
@@ -16,7 +17,15 @@ from ogive.sources.filesystem import (
     is_subfolder,
     read_bytes,
 )
-from ogive.sources.formats import BY_EXTENSION, ZARR, ZARR_MARKS, File, extension_of, format_of
+from ogive.sources.formats import (
+    BY_EXTENSION,
+    DICOM,
+    ZARR,
+    ZARR_MARKS,
+    File,
+    extension_of,
+    format_of,
+)
 from ogive.sources.patterns import expand
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -50,6 +59,8 @@ class Search:
         self._fs = fs
         self._identities: dict[str, Hashable] = {}
         self._unread: dict[str, None] = {}
+        self.without_extension: dict[str, File] = {}
+        """The files that may turn out to be DICOM, by path."""
         self._on_bad = on_bad
         self._files: dict[tuple[Hashable, str], File] = {}
         self._walked: set[Hashable] = set()
@@ -74,13 +85,13 @@ class Search:
     def _add_named(self, path: str, name: str, literal: bool) -> None:
         """Add a file that a path or a pattern matched directly."""
         folder, base = urls.parent(path), os.path.basename(path)
-        found = format_of(base)
+        found = format_of(base) or (DICOM if literal and is_dicom(self._fs, path) else None)
         if found is None:
             if literal:
                 raise BadFileError(
                     path, f"its extension is not one that ogive reads ({' '.join(BY_EXTENSION)})"
                 )
-            self._pass_over(name)
+            self._pass_over(path, name, named=True)
         elif (size := _size(self._fs, path)) is not None:
             key = (self._identity(folder), base)
             file = self._files.setdefault(key, File(path, name, size, found, True))
@@ -114,7 +125,7 @@ class Search:
             if is_subfolder(self._fs, entry):
                 self._walk(entry.path, prefix + base + os.sep, stored=stored or bool(marks))
             elif (found := format_of(base)) is None:
-                self._pass_over(prefix + base)
+                self._pass_over(entry.path, prefix + base)
             elif (size := _size(self._fs, entry.path)) is not None:
                 file = File(entry.path, prefix + base, size, found, False)
                 self._files.setdefault((folder, base), file)
@@ -127,10 +138,12 @@ class Search:
             self._identities[folder] = identity or os.path.normpath(folder)
         return self._identities[folder]
 
-    def _pass_over(self, name: str) -> None:
+    def _pass_over(self, path: str, name: str, named: bool = False) -> None:
         """Remember a file that has no reader, if it looks like data."""
-        if unread.is_data(os.path.basename(name)):
+        if unread.is_data(base := os.path.basename(name)):
             self._unread[name] = None
+        if unread.lacks_extension(base):
+            self.without_extension.setdefault(path, File(path, name, 0, DICOM, named))
 
 
 def _is_zarr_array(fs: FileSystem, folder: str, marks: list[str]) -> bool:

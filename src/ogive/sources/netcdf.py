@@ -1,4 +1,4 @@
-"""The conventions by which netCDF-4 stores its variables as HDF5 datasets."""
+"""netCDF's default fill values, and how netCDF-4 stores its variables as HDF5 datasets."""
 
 from collections.abc import Collection
 from typing import Any
@@ -38,16 +38,19 @@ def variable_name(name: str) -> str:
     return name.removeprefix(_RENAMED)
 
 
+def fill_of(stored: np.dtype[Any], names: Collection[str]) -> float | None:
+    """Return netCDF's default fill value for a variable whose attributes have these `names`."""
+    # As unsigned, the default would be an ordinary value in the middle of the range.
+    return None if "_Unsigned" in names else _DEFAULT_FILLS.get(stored.name)
+
+
 def default_fill(dataset: Any, names: Collection[str], is_netcdf: bool) -> float | None:
     """Return the value that marks missing data in a netCDF variable with no `_FillValue`.
 
     `names` are those of the dataset's attributes, and `is_netcdf` is what its file says.
     """
-    fill = _DEFAULT_FILLS.get(dataset.dtype.name)
-    # As unsigned, the default would be an ordinary value in the middle of the range.
-    if fill is None or "_Unsigned" in names:
-        return None
-    if is_netcdf:
+    fill = fill_of(dataset.dtype, names)
+    if fill is None or is_netcdf:
         return fill
     # An older netCDF file is recognised by its dimension attributes and its HDF5 fill value.
     has_dimensions = "DIMENSION_LIST" in names or "_Netcdf4Dimid" in names

@@ -1,34 +1,22 @@
 """NIfTI-1 and NIfTI-2 volumes: nibabel parses the header, and voxels follow in Fortran order."""
 
 import gzip
-from io import BufferedIOBase
 from math import isfinite
 from typing import Any
 
 from ogive.sources.faults import FormatError, damaged, not_a, reading, truncated, unsupported
-from ogive.sources.filesystem import Stream, stamp_of
+from ogive.sources.filesystem import stamp_of
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
 from ogive.sources.packing import Packing
-from ogive.sources.raw import DEFLATE_RATIO, RawSample, SerialSample, header_of, unzipping
+from ogive.sources.raw import DEFLATE_RATIO, GzippedSample, RawSample, header_of, unzipping
 
 _LONGEST_HEADER = 544
 _CIFTI_INTENTS = range(3000, 3100)
 
 
-class _Gzipped(SerialSample):
-    compressed = True
-
-    def unpacked(self, file: Stream) -> gzip.GzipFile:
-        return gzip.GzipFile(fileobj=file)
-
-    def finish(self, stream: BufferedIOBase) -> None:
-        try:
-            super().finish(stream)
-        except gzip.BadGzipFile as error:
-            # Stray bytes may follow the compressed data, whose CRC has been compared by now.
-            if not str(error).startswith("Not a gzipped file"):
-                raise
+class _Gzipped(GzippedSample):
+    """Pickles of earlier releases know the class by this name."""
 
 
 def entries(file: File, options: Options) -> list[Entry]:

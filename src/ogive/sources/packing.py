@@ -51,10 +51,10 @@ class Packing:
                 "or " + argument("exclude") + " the entry"
             )
         tags = missing_tags(attributes)
-        if dtype is dtypes.INT64 and _TIME_UNITS.fullmatch(_text(attributes.get("units"))):
+        if dtype is dtypes.INT64 and _TIME_UNITS.fullmatch(attribute_text(attributes.get("units"))):
             tags.append(_NOT_A_TIME)
         missing = tuple(dict.fromkeys(tags)) if options.use_tags else ()
-        flag = _text(attributes.get("_Unsigned")).lower()
+        flag = attribute_text(attributes.get("_Unsigned")).lower()
         unsigned = flag == "true" and dtype.kind == "i"
         signed = flag == "false" and dtype.kind == "u"
         return cls(float(scale[0]), float(offset[0]), missing, unsigned, signed)
@@ -72,7 +72,7 @@ def missing_tags(attributes: Mapping[str, Any]) -> list[float]:
     return [x for key in ("_FillValue", "missing_value") for x in _numbers(attributes.get(key, ()))]
 
 
-def _text(attribute: Any) -> str:
+def attribute_text(attribute: Any) -> str:
     """Return an attribute that HDF5 may hold as text, as bytes, or as an array of one of these."""
     if isinstance(attribute, np.ndarray) and attribute.size == 1:
         attribute = attribute.item()

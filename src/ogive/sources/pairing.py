@@ -10,7 +10,7 @@ from ogive.core.messages import argument
 from ogive.sources.catalog import Catalog
 from ogive.sources.chunked import Unreadable
 from ogive.sources.faults import counted, note, some
-from ogive.sources.formats import extension_of, format_of
+from ogive.sources.formats import DICOM, extension_of, format_of
 from ogive.sources.sample import Sample
 
 
@@ -21,6 +21,11 @@ def partners_of(samples: Sequence[Sample], others: Catalog, keyword: str) -> lis
     share is dropped: from the data, then from the partners, and then from both.
     """
     partners = [*others.samples, *_broken(others)]
+    if _is_dicom(samples[0]) != _is_dicom(partners[0]) and others.kind == "volume":
+        note(
+            "DICOM's axes are slices, rows and columns, while those of NIfTI and NRRD are usually "
+            "the reverse; " + argument(keyword) + " is paired by index, and is not turned to fit"
+        )
     if len(samples) == len(partners) == 1:
         return partners
     by_file = all(len({x.path for x in side}) == len(side) for side in (samples, partners))
@@ -47,6 +52,10 @@ def partners_of(samples: Sequence[Sample], others: Catalog, keyword: str) -> lis
     return [candidates[stem][0] for stem in own]
 
 
+def _is_dicom(sample: Sample) -> bool:
+    return sample.own_name and format_of(sample.name) in (DICOM, None)
+
+
 def _broken(catalog: Catalog) -> list[Sample]:
     """Return the files that the listing skipped, so that their data is skipped and not unpaired."""
     first = catalog.samples[0]
@@ -62,6 +71,8 @@ class _Broken(Unreadable):
 
 def _file_and_key(sample: Sample) -> tuple[str, str]:
     """Return the name of a sample's file, and its name within that if the file is a container."""
+    if sample.own_name:
+        return sample.name, ""
     base = os.path.basename(sample.path)
     file, colon, key = sample.name.partition(base + ":")
     if colon:

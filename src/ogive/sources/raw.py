@@ -229,6 +229,25 @@ class SerialSample(ArraySample):
             pass
 
 
+class GzippedSample(SerialSample):
+    """An array in a gzip stream."""
+
+    compressed = True
+
+    def unpacked(self, file: Stream) -> AbstractContextManager[BufferedIOBase]:
+        import gzip
+
+        return gzip.GzipFile(fileobj=file)
+
+    def finish(self, stream: BufferedIOBase) -> None:
+        try:
+            super().finish(stream)
+        except OSError as error:
+            # Stray bytes may follow the compressed data, whose CRC has been compared by now.
+            if not str(error).startswith("Not a gzipped file"):
+                raise
+
+
 def header_of(stored: np.dtype[Any], shape: tuple[int, ...], fortran: bool = False) -> Header | str:
     """Return the header of an array. If it holds no real numbers, return what it holds as text."""
     if stored.kind not in "buif" or stored.name not in dtypes.ALL:

@@ -87,6 +87,15 @@ class Role:
     """Whether it is saved beside a checkpoint's weights, as an optimizer's state is."""
 
 
+@dataclass(frozen=True)
+class Auxiliary:
+    """What an entry is that accompanies the data, such as a coordinate or a scan's localizer."""
+
+    noun: str
+    left_out: bool = True
+    """Whether it is read only if it is selected, or if there is nothing else."""
+
+
 class Sample(ABC):
     """One array in a file. It pickles, holds no open file, and fails with `BadFileError`."""
 
@@ -103,6 +112,9 @@ class Sample(ABC):
     rate: int | None = None
     """For audio, the frames in a second."""
     role: Role | None = None
+    auxiliary: Auxiliary | None = None
+    own_name: bool = False
+    """Whether `name` stands for all of it, though it need not be that of the file `path`."""
     compressed: bool = False
     """Whether reading it again costs far more than keeping its values."""
     whole_rows: bool = False

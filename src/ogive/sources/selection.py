@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeAlias
 
@@ -81,7 +82,28 @@ def choose(
             f"left out {counted(len(others), 'array')} of a dtype that cannot be measured "
             f"({some([entry.name for entry in others])})"
         )
-    return samples
+    return _without_auxiliaries(samples, select)
+
+
+def _without_auxiliaries(samples: list[Sample], select: Sequence[str]) -> list[Sample]:
+    """Leave out what only accompanies the data, and note any of it that is read as data."""
+    if all(each.auxiliary for each in samples):
+        return samples
+    kept = []
+    found: dict[tuple[str, bool], list[str]] = defaultdict(list)
+    for each in samples:
+        left_out = bool(each.auxiliary and each.auxiliary.left_out and not select)
+        if not left_out:
+            kept.append(each)
+        if each.auxiliary and each.name not in select:
+            found[each.auxiliary.noun, left_out].append(each.name)
+    for (noun, left_out), names in found.items():
+        what = f"{counted(len(names), noun)} ({some(names)})"
+        if left_out:
+            note(f"left out {what}; " + argument("select") + " chooses what is read")
+        else:
+            note(f"reading {what} along with the data; " + argument("exclude") + " prevents that")
+    return kept
 
 
 def matching(pattern: str, names: Sequence[str], keys: Sequence[str | None]) -> set[int]:

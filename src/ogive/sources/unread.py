@@ -13,19 +13,19 @@ _EXTENSIONS = {
     "image": "avif cr2 dng exr hdr heic heif j2k jp2 jxl nef pbm pfm pgm pnm ppm tga",
     "audio file": "aac ac3 amr ape caf m4a mka mp2 pcm w64 wma wv",
     "video": "3gp flv m2ts mpeg mpg mts mxf ogv wmv y4m",
-    "volume": "czi dcm dicom ima img lif mgh mgz mha mhd mnc mrc nd2 ndpi nhdr nrrd svs",
+    "volume": "czi img lif mgh mgz mha mhd mnc mrc nd2 ndpi svs",
     "table": "arff arrow avro dta feather ipc jsonl ndjson ods orc sas7bdat sav sqlite xls xlsx",
     "checkpoint": "ggml gguf keras msgpack onnx pdparams pt2 tflite",
     "archive": "7z bz2 gz lz4 rar tar tgz xz zip zst",
     "data file": (
-        "bin cdf dat edf fit fits grb grb2 grib grib2 h5ad hdf he5 joblib las laz mat mdb nc nc4 "
+        "bin dat edf fit fits grb grb2 grib grib2 h5ad hdf he5 joblib las laz mat mdb "
         "pcd pickle pkl ply raw rdata rds tfrec tfrecord tfrecords"
     ),
 }
 _NOUNS = {f".{each}": noun for noun, listed in _EXTENSIONS.items() for each in listed.split()}
-# DICOM slices and shards often have a number in place of an extension: IM0001, 1.2.840.113619.2,
-# data_batch_1, train.tfrecord-00000-of-01024.
-_NUMBERED = re.compile(r"[^.]*\d[^.]*|[\d.]+|.*\d-of-\d+|dicomdir")
+# Shards often have a number in place of an extension: data_batch_1, train.tfrecord-00000-of-01024.
+_NUMBERED = re.compile(r"[^.]*\d[^.]*|[\d.]+|.*\d-of-\d+")
+_NO_EXTENSION = re.compile(r"[^.]*|.*\.[\d_-]+")
 _NOT_DATA = re.compile(
     r"(readme|licen[cs]e|copying|changelog|dockerfile|(md|sha)\d+sums?)(?![a-z]).*"
     r"|training_args\.bin"  # Hugging Face's Trainer saves its settings under this name.
@@ -38,6 +38,11 @@ def is_data(name: str) -> bool:
     name = name.lower()
     likely = os.path.splitext(name)[1] in _NOUNS or _NUMBERED.fullmatch(name)
     return bool(likely) and not _NOT_DATA.fullmatch(name)
+
+
+def lacks_extension(name: str) -> bool:
+    """Whether only its content can tell a file's format, as with IM0001 or MR.1.2.840.113619."""
+    return bool(_NO_EXTENSION.fullmatch(name)) and not _NOT_DATA.fullmatch(name.lower())
 
 
 def is_image_or_audio(name: str) -> bool:

@@ -19,6 +19,7 @@ from ogive.core.dtypes import Array
 from ogive.core.errors import missing_extra
 from ogive.core.messages import argument
 from ogive.sources.chunked import ChunkedSample, Fetch, Unreadable
+from ogive.sources.coordinates import Coordinates
 from ogive.sources.faults import (
     FormatError,
     changed,
@@ -118,18 +119,21 @@ def _fetch(array: Any, box: Box, out: Array) -> Array:
     return out
 
 
-def entries(file: File, options: Options) -> Iterator[Entry]:
+def entries(file: File, options: Options) -> list[Entry]:
     if not is_folder(options.fs, file.path):
         raise FormatError("it is a file, and a Zarr store is a folder; unpack it")
     if _metadata(options.fs, file.path) is None:
         raise not_a("a Zarr store", b"")
+    found: list[Entry] = []
+    coordinates = Coordinates()
     for folder, text, fields in _arrays(options.fs, file.path, set()):
         key = os.path.relpath(folder, file.path).replace(os.sep, "/")
         key = os.path.splitext(os.path.basename(file.path))[0] if key == "." else key
         try:
-            yield _entry(key, file.path, folder, text, fields, options)
+            found.append(_entry(key, file.path, folder, text, fields, options, coordinates))
         except FormatError as error:
-            yield Unreadable(key, file.path, str(error))
+            found.append(Unreadable(key, file.path, str(error)))
+    return coordinates.marked(found, left_out=False)
 
 
 def _metadata(fs: FileSystem, folder: str) -> bytes | None:
@@ -160,7 +164,13 @@ def _arrays(
 
 
 def _entry(
-    key: str, path: str, folder: str, text: bytes, fields: dict[str, Any], options: Options
+    key: str,
+    path: str,
+    folder: str,
+    text: bytes,
+    fields: dict[str, Any],
+    options: Options,
+    coordinates: Coordinates,
 ) -> Entry:
     if not _NUMBERS.fullmatch(str(kind := fields.get("dtype") or fields["data_type"])):
         return Unmeasurable(key, path, unmeasurable(f"{kind} values"))
@@ -188,7 +198,11 @@ def _entry(
     sample = _Array(key, path, header, array.chunks, options)
     sample.folder, sample.text, sample.array = folder, text, array
     sample.compressed = last not in ("", "bytes")
-    return Packing.of_cf(_attributes(array), header.dtype, options).applied(sample)
+    attributes = _attributes(array)
+    dimensions = fields.get("dimension_names") or attributes.get("_ARRAY_DIMENSIONS")
+    is_axis = isinstance(dimensions, list) and key.rpartition("/")[2] in dimensions
+    coordinates.add(key, attributes, is_axis)
+    return Packing.of_cf(attributes, header.dtype, options).applied(sample)
 
 
 def _attributes(array: Any) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""DICOM, through pydicom: finding files, parsing headers, sorting series and decoding slices."""
