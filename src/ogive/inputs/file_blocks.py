@@ -25,6 +25,7 @@ from ogive.inputs.source import (
 from ogive.kernels import scan
 from ogive.sources.catalog import Catalog
 from ogive.sources.faults import note_skipped
+from ogive.sources.read_ahead import ReadAhead
 from ogive.sources.sample import Part, Sample, Slab
 
 _PIECE_BYTES = 1 << 18
@@ -54,6 +55,7 @@ class FileBlocks(Source):
     _nodata: float | None
     _limit: int
     """The most bytes in one read."""
+    _memory: int
     _read_state: ReadState
     _decoded: dict[Sample, list[Part]]
     """The samples that are in memory already."""
@@ -84,13 +86,17 @@ class FileBlocks(Source):
         limit *= OPENING_BYTES if self._catalog.kind == "video" else _PIECE_BYTES
         batch: list[tuple[int, Part]] = []
         nbytes = 0
-        for index, sample in enumerate(self._catalog.samples):
-            for part in self._decoded.get(sample) or sample.parts(self._limit):
-                batch.append((index, part))
-                nbytes += part.nbytes
-                if nbytes + len(batch) * OPENING_BYTES >= limit:
-                    yield Piece(nbytes, self._read(batch, chunking.block))
-                    batch, nbytes = [], 0
+        parts = (
+            (index, part)
+            for index, sample in enumerate(self._catalog.samples)
+            for part in self._decoded.get(sample) or sample.parts(self._limit)
+        )
+        for index, part in ReadAhead(self._memory).over(parts):
+            batch.append((index, part))
+            nbytes += part.nbytes
+            if nbytes + len(batch) * OPENING_BYTES >= limit:
+                yield Piece(nbytes, self._read(batch, chunking.block))
+                batch, nbytes = [], 0
         if batch:
             yield Piece(nbytes, self._read(batch, chunking.block))
 

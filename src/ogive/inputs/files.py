@@ -128,10 +128,9 @@ class Files(FileBlocks):
         raise DataError(f"all {len(self._read_state.failed)} files were skipped as broken")
 
     def _first_slab(self, sample: Sample) -> Slab:
-        # A table's first slab is not kept, so it should be small.
-        return first_slab(
-            sample, min(self._limit, 1 << 15) if self._catalog.tables else self._limit
-        )
+        # If the shape is known, the first slab is not kept, so it should be small.
+        small = self._catalog.tables or sample.shape is not None
+        return first_slab(sample, min(self._limit, 1 << 15) if small else self._limit)
 
     @property
     def labels(self) -> tuple[Any, ...] | None:

@@ -18,6 +18,7 @@ from ogive.core.errors import BadFileError
 from ogive.core.spans import joined_chunk
 from ogive.sources.buffers import borrowed
 from ogive.sources.options import Options
+from ogive.sources.ranges import Extent
 from ogive.sources.raw import ArraySample, Header
 from ogive.sources.sample import MOST_SLABS, Part, RandomAccess, Sample, Slab
 
@@ -40,6 +41,15 @@ class ChunkedSample(ArraySample):
     @abstractmethod
     def opened(self) -> AbstractContextManager[Fetch]: ...
 
+    def extents(self, reads: list[Box]) -> tuple[Extent, ...]:
+        """Return the bytes of a remote file that hold some boxes, if that is known."""
+        return ()
+
+    def chunks_of(self, box: Box) -> Box:
+        """Return the part of the grid of chunks that holds a box."""
+        sides = zip(box, self.chunks, strict=True)
+        return tuple(slice(side.start // step, -(-side.stop // step)) for side, step in sides)
+
     def load(self) -> Slab:
         shape = self.header.shape
         values = np.empty(shape, self.header.stored)
@@ -53,7 +63,7 @@ class ChunkedSample(ArraySample):
         reads = aligned_boxes(tuple(slice(0, n) for n in self.header.shape), self._steps, most)
         while some := list(islice(reads, _READS_IN_PART if prod(self._steps) <= most else 1)):
             nbytes = sum(prod(shape_of(box)) for box in some) * self.header.dtype.itemsize
-            yield Part(nbytes, partial(self._read, some, most))
+            yield Part(nbytes, partial(self._read, some, most), self.extents(some))
 
     def parts_across(self, limit: int, axes: Axes) -> Iterator[Part]:
         """Read the chunks along the kept axes as one, or in parts if that would be too large."""

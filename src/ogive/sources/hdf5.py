@@ -3,8 +3,8 @@
 import os
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from math import prod
+from operator import floordiv, lt
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from ogive.sources.filesystem import LOCAL, Stamp, Stream, is_file, kind_of, rea
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
 from ogive.sources.packing import CF_ATTRIBUTES, Packing, missing_tags
+from ogive.sources.ranges import Extent, Range, expect, extents_of
 from ogive.sources.raw import Header, RawSample, header_of, reopened
 from ogive.sources.sample import Role
 
@@ -33,6 +34,7 @@ with suppress(ImportError):
     import hdf5plugin  # type: ignore[import-not-found]  # noqa: F401  (It registers filters.)
 
 _DEEPEST_VIRTUAL = 16
+_MOST_PLACES = 1 << 20
 _NEEDS_DISK = (
     "it refers to other files; copy them all to a local disk, or "
     + argument("exclude")
@@ -43,6 +45,15 @@ _NEEDS_DISK = (
 class _Dataset(ChunkedSample):
     key: str
     stamp: Stamp
+    places: Array | None = None
+    """For a remote file, the range of each chunk by its position in the grid of chunks."""
+
+    def extents(self, reads: list[Box]) -> tuple[Extent, ...]:
+        return extents_of(self.fs, self.path, *(x for box in reads for x in self._ranges(box)))
+
+    def _ranges(self, box: Box) -> Iterator[Range]:
+        if self.places is not None:
+            yield from map(tuple, self.places[self.chunks_of(box)].reshape(-1, 2).tolist())
 
     @contextmanager
     def opened(self) -> Iterator[Fetch]:
@@ -53,7 +64,31 @@ class _Dataset(ChunkedSample):
             reopened(self.fs, self.path, self.stamp) as stream,
             h5py.File(self.fs.local_path(self.path) or stream, "r", rdcc_nbytes=cache) as root,
         ):
-            yield partial(_fetch, root[self.key])
+            dataset = root[self.key]
+
+            def fetch(box: Box, out: Array) -> Array:
+                expect(stream, self._ranges(box), out.nbytes // 2)
+                return _fetch(dataset, box, out)
+
+            yield fetch
+
+
+def _chunk_places(dataset: Any) -> Array | None:
+    """Return the range of each chunk, which is empty if the chunk was never written."""
+    if dataset.chunks is None or not hasattr(dataset.id, "chunk_iter"):  # HDF5 1.10 may lack it.
+        return None
+    grid = [-(-size // step) for size, step in zip(dataset.shape, dataset.chunks, strict=True)]
+    if prod(grid) > _MOST_PLACES:
+        return None
+    places = np.zeros((*grid, 2), np.int64)
+
+    def record(chunk: Any) -> None:
+        cell = tuple(map(floordiv, chunk.chunk_offset, dataset.chunks))
+        if all(map(lt, cell, grid)):
+            places[cell] = chunk.byte_offset, chunk.byte_offset + chunk.size
+
+    dataset.id.chunk_iter(record)
+    return places
 
 
 def _fetch(dataset: Any, box: Box, out: Array) -> Array:
@@ -195,6 +230,8 @@ class _Lister:
             chunks = dataset.chunks or (1,) * len(shape)
             sample = _Dataset(key, self._path, header, chunks, self._options)
             sample.key, sample.stamp = key, self._stamp
+            if not self._on_disk:
+                sample.places = _chunk_places(dataset)
             sample.compressed = (
                 dataset.chunks is not None and sample.nbytes > node.get_storage_size()
             )

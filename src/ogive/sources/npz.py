@@ -12,9 +12,11 @@ from ogive.sources.filesystem import Stamp, Stream, stamp_of
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.npy import read_header
 from ogive.sources.options import Options
+from ogive.sources.ranges import Range, expect
 from ogive.sources.raw import DEFLATE_RATIO, Header, SerialSample, unzipping
 
 _GREATEST_RATIO = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: DEFLATE_RATIO}
+_USUAL_HEADER = 4096  # zipfile reads no less.
 _REPACK = "unpack it with 7-Zip, and read the .npy files in it"
 
 
@@ -27,6 +29,7 @@ def entries(file: File, options: Options) -> Iterator[Entry]:
         if not zipfile.is_zipfile(stream):
             raise truncated("the archive's directory is missing")
         with unzipping(), zipfile.ZipFile(stream) as archive:
+            expect(stream, (head_of(info, _USUAL_HEADER) for info in archive.infolist()))
             # Of members with one name, the last replaces the others, as in `numpy.load`.
             for name, info in {info.filename: info for info in archive.infolist()}.items():
                 if name.endswith("/") or name.startswith("__MACOSX/"):
@@ -81,10 +84,18 @@ class Member(SerialSample):
         super().__init__(name, path, stamp, offset, header, options)
         self.info, self.nbytes = info, info.compress_size
 
+    def packed_range(self) -> Range:
+        return head_of(self.info, self.info.compress_size)
+
     def unpacked(self, file: Stream) -> zipfile.ZipExtFile:
         # Going through ZipFile would parse the whole directory again for each member.
         file.seek(start_of(self.info, file))
         return zipfile.ZipExtFile(file, "r", self.info)
+
+
+def head_of(info: zipfile.ZipInfo, count: int) -> Range:
+    """Return a range that is all but sure to hold a member's header and its first `count` bytes."""
+    return info.header_offset, info.header_offset + 4 * len(info.filename) + 256 + count
 
 
 def start_of(info: zipfile.ZipInfo, archive: Stream) -> int:

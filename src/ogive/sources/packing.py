@@ -139,7 +139,7 @@ class _Unpacked(Sample):
         return nbytes * self._stored.itemsize // 8 if self._packing.scales else nbytes
 
     def _unpacking(self, parts: Iterable[Part]) -> Iterator[Part]:
-        return (Part(part.nbytes, partial(self._read, part)) for part in parts)
+        return (Part(part.nbytes, partial(self._read, part), part.extents) for part in parts)
 
     def _read(self, part: Part) -> Iterator[Slab]:
         return (self._unpacked(slab) for slab in part.read())

@@ -20,6 +20,7 @@ from ogive.sources.buffers import borrowed
 from ogive.sources.faults import changed, damaged, reading, truncated
 from ogive.sources.filesystem import LOCAL, FileSystem, Stamp, Stream, stamp_of
 from ogive.sources.options import Options
+from ogive.sources.ranges import Range, expect, extents_of, is_remote
 from ogive.sources.sample import Part, RandomAccess, Sample, Slab
 
 DEFLATE_RATIO = 1032
@@ -124,15 +125,26 @@ class RawSample(ArraySample):
         return self._fetch(run, np.empty(run.nbytes, np.uint8))
 
     def parts(self, limit: int) -> Iterator[Part]:
-        return (Part(run.nbytes, partial(self._read, run)) for run in self.header.runs(limit))
+        remote = is_remote(self.fs, self.path)
+        for run in self.header.runs(limit):
+            ranges = self._ranges([run.start], run.nbytes)
+            extents = extents_of(self.fs, self.path, *ranges) if remote else ()
+            yield Part(run.nbytes, partial(self._read, run), extents)
 
     def parts_across(self, limit: int, axes: Axes) -> Iterator[Part]:
         header, kept = self.header, axes.kept(self.header.shape, self.name)
         stored = [kept[axis] for axis in header.order or range(len(kept))]
-        itemsize = header.dtype.itemsize
+        itemsize, remote = header.dtype.itemsize, is_remote(self.fs, self.path)
         for box in observation_boxes(header.whole().shape, stored, limit // itemsize):
             nbytes = prod(shape_of(box)) * itemsize
-            yield Part(nbytes, partial(self._gather, box, nbytes))
+            ranges = self._ranges(self._starts(box), nbytes) if remote else ()
+            extents = extents_of(self.fs, self.path, *ranges)
+            yield Part(nbytes, partial(self._gather, box, nbytes), extents)
+
+    def _ranges(self, starts: list[int], nbytes: int) -> Iterator[Range]:
+        """Yield where in the file some equal runs lie, which have `nbytes` in all."""
+        for start in starts:
+            yield self.offset + start, self.offset + start + nbytes // len(starts)
 
     @property
     def seekable(self) -> bool:
@@ -156,19 +168,25 @@ class RawSample(ArraySample):
         for part in aligned_boxes(stored, (1,) * len(box), max(1, limit // itemsize)):
             yield from self._gather(part, prod(shape_of(part)) * itemsize)
 
-    def _gather(self, box: Box, nbytes: int) -> Iterator[Slab]:
-        """Read a box of the stored axes, which may take several runs of the file."""
+    def _starts(self, box: Box) -> list[int]:
+        """Return where the runs that fill a box of the stored axes start, within the array."""
         full, origin = self.header.whole().shape, tuple(axis.start for axis in box)
         shape = shape_of(box)
         outer = max([0, *(axis for axis, size in enumerate(shape) if size < full[axis])])
         corners = np.ix_(*(range(x.start, x.stop) for x in box[:outer]), *zip(origin[outer:]))
         starts = np.ravel(np.ravel_multi_index(corners, full)) * self.header.dtype.itemsize
+        return list(starts.tolist())
+
+    def _gather(self, box: Box, nbytes: int) -> Iterator[Slab]:
+        """Read a box of the stored axes, which may take several runs of the file."""
+        starts, origin = self._starts(box), tuple(axis.start for axis in box)
         with borrowed(nbytes) as data:
             with reopened(self.fs, self.path, self.stamp) as stream:
-                for start, run in zip(starts.tolist(), data.reshape(len(starts), -1), strict=True):
+                expect(stream, self._ranges(starts, nbytes), nbytes)
+                for start, run in zip(starts, data.reshape(len(starts), -1), strict=True):
                     stream.seek(self.offset + start)
                     fill(stream, run)
-            yield self.header.slab(data, Run(int(starts[0]), nbytes, origin, shape), self.nodata)
+            yield self.header.slab(data, Run(starts[0], nbytes, origin, shape_of(box)), self.nodata)
 
     def _read(self, run: Run) -> Iterator[Slab]:
         with borrowed(run.nbytes) as data:
@@ -197,27 +215,33 @@ class SerialSample(ArraySample):
     def load(self) -> Slab:
         run = self.header.whole()
         data = np.empty(run.nbytes, np.uint8)
-        with self._values() as stream:
+        with self._values(run.nbytes // 4) as stream:
             fill(stream, data, _STEP)
         return self.header.slab(data, run, self.nodata)
 
     def parts(self, limit: int) -> list[Part]:
-        return [Part(self.nbytes, partial(self._read, limit))]
+        extents = extents_of(self.fs, self.path, self.packed_range())
+        return [Part(self.nbytes, partial(self._read, limit), extents)]
+
+    def packed_range(self) -> Range:
+        """Return the bytes of the file that hold its stream. They may reach a little further."""
+        return 0, self.stamp[0]
 
     def _read(self, limit: int) -> Iterator[Slab]:
-        with self._values() as stream:
+        with self._values(limit) as stream:
             for run in self.header.runs(limit):
                 with borrowed(run.nbytes) as data:
                     fill(stream, data, _STEP)
                     yield self.header.slab(data, run, self.nodata)
 
     @contextmanager
-    def _values(self) -> Iterator[BufferedIOBase]:
+    def _values(self, limit: int) -> Iterator[BufferedIOBase]:
         with (
             reopened(self.fs, self.path, self.stamp) as file,
             unzipping(),
             self.unpacked(file) as stream,
         ):
+            expect(file, [self.packed_range()], limit)
             for start in range(0, self.offset, _STEP):
                 stream.read(min(_STEP, self.offset - start))
             yield stream

@@ -47,7 +47,7 @@ class Rejoined(Sample):
             return [
                 Part(self.nbytes, partial(self._joined, partial(slabs_of, self._sample, limit)))
             ]
-        return (Part(part.nbytes, partial(self._joined, part.read)) for part in parts)
+        return (Part(part.nbytes, partial(self._joined, part.read), part.extents) for part in parts)
 
     @property
     def seekable(self) -> bool:

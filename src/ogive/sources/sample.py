@@ -16,6 +16,7 @@ from ogive.core.axes import Axes
 from ogive.core.boxes import Box
 from ogive.core.companions import NO_COMPANIONS, Companions, Labels, unbroadcast
 from ogive.core.dtypes import UINT8, Array, DType
+from ogive.sources.ranges import Extent
 
 MOST_SLABS = 8
 """How many times the usual size a slab may be, if that saves decoding a chunk more than once."""
@@ -59,6 +60,8 @@ class Part:
     """Its share of the sample's `nbytes`."""
     read: Callable[[], Iterator[Slab]]
     """Yields its slabs. Each is valid only until the next is asked for."""
+    extents: tuple[Extent, ...] = ()
+    """The bytes that it reads, if they are known and the file is not on a local disk."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from typing import Any, TypeAlias
 from ogive.core.errors import missing_extra
 from ogive.sources.faults import FormatError, not_a, truncated, unexplained, unsupported
 from ogive.sources.filesystem import FileSystem, Stream
-from ogive.sources.npz import start_of
+from ogive.sources.npz import head_of, start_of
+from ogive.sources.ranges import expect
 from ogive.sources.raw import unzipping
 
 try:
@@ -74,7 +75,10 @@ def _remedy(loader: str) -> str:
 
 
 def _mapped(local: str | None, stream: Stream) -> tuple[Any, Locate]:
-    """Memory-map a zip checkpoint at its `local` path. If that cannot be done, load it whole."""
+    """Load a zip checkpoint without its values, by memory-mapping it if it has a `local` path.
+
+    If its values are compressed or big-endian, load it whole.
+    """
     if not zipfile.is_zipfile(stream):
         raise truncated("the archive's directory is missing")
     with unzipping(), zipfile.ZipFile(stream) as archive:
@@ -86,13 +90,13 @@ def _mapped(local: str | None, stream: Stream) -> tuple[Any, Locate]:
     # The record says "little" or "big". zipfile could not read it if torch wrote no CRCs.
     little = "byteorder" not in members or members["byteorder"].file_size == len("little")
     records = [info for name, info in members.items() if name.startswith("data/")]
-    if (
-        local is None
-        or not little
-        or any(info.compress_type != zipfile.ZIP_STORED for info in records)
-    ):
+    if not little or any(info.compress_type != zipfile.ZIP_STORED for info in records):
         stream.seek(0)
         return _loaded(stream, False), lambda storages: {}
+    if local is None:
+        expect(stream, sorted(head_of(info, 0) for info in records))
+        source = _MemberSkipper(stream, records)
+        return _loaded(source, False), source.located
     sizes = {start_of(info, stream): info.file_size for info in records}
     return _loaded(local, True), partial(_matched, sizes)
 
@@ -114,6 +118,37 @@ def _matched(records: dict[int, int], storages: list[Any]) -> dict[int, int]:
         and all(records.get(address - base) == size for address, size in sizes.items())
     ]
     return {address: address - bases[0] for address in sizes} if len(bases) == 1 else {}
+
+
+class _MemberSkipper:
+    """Wraps a zip checkpoint that is not on a local disk.
+
+    torch reads a storage's zip header, and then its data straight into the storage. That second
+    read records the offset and skips the data, so the storage's memory is never touched.
+    """
+
+    def __init__(self, file: Stream, records: list[zipfile.ZipInfo]) -> None:
+        self._file, self._sizes = file, {info.header_offset: info.file_size for info in records}
+        self._offsets: dict[int, int] = {}
+        self._next_size: int | None = None
+        self.read, self.seek, self.tell = file.read, file.seek, file.tell
+        file.seek(0)
+
+    def readinto(self, buffer: memoryview) -> int:
+        start, skips = self.tell(), len(buffer) == self._next_size
+        self._next_size = self._sizes.get(start)
+        if not (skips and len(buffer)):
+            return self._file.readinto(buffer)
+        self._offsets[ctypes.addressof(ctypes.c_char.from_buffer(buffer))] = start
+        return self.seek(start + len(buffer)) - start
+
+    def located(self, storages: list[Any]) -> dict[int, int]:
+        # A tensor that torch converted while loading would hold values that were never read.
+        if self._offsets and any(
+            x.nbytes() and x.data_ptr() not in self._offsets for x in storages
+        ):
+            raise unsupported("its tensors where it lies", "copy it to a local disk")
+        return self._offsets
 
 
 class _OffsetRecorder:

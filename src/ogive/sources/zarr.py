@@ -1,5 +1,6 @@
 """Zarr stores of versions 2 and 3, which are folders, through zarr."""
 
+import asyncio
 import base64
 import json
 import os
@@ -8,8 +9,8 @@ import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ from ogive.sources.faults import (
 )
 from ogive.sources.filesystem import (
     FileSystem,
+    expect_walk,
     is_file,
     is_folder,
     is_subfolder,
@@ -43,10 +45,13 @@ from ogive.sources.filesystem import (
 from ogive.sources.formats import ZARR_MARKS, Entry, File, Unmeasurable
 from ogive.sources.options import Options
 from ogive.sources.packing import Packing
+from ogive.sources.ranges import Extent
 from ogive.sources.raw import header_of
+from ogive.sources.urls import is_url, is_web
 
 try:
     import zarr
+    from zarr.abc.store import RangeByteRequest, SuffixByteRequest
     from zarr.core.buffer.cpu import Buffer, NDBuffer
 except ImportError as error:
     raise missing_extra("reading Zarr stores needs zarr", "zarr") from error
@@ -65,21 +70,35 @@ class _BloscStore(zarr.storage.LocalStore):  # type: ignore[misc]
         return data
 
 
-@dataclass(frozen=True)
-class _FolderMapping:
-    """The files of an array that is not on a local disk, as the mapping behind a `MemoryStore`."""
+class _FolderStore(zarr.storage.MemoryStore):  # type: ignore[misc]
+    """The files of an array that is not on a local disk. Of a shard, it reads only ranges."""
 
-    fs: FileSystem
-    folder: str
-    blosc: bool
+    def __init__(self, fs: FileSystem, folder: str, blosc: bool) -> None:
+        super().__init__(read_only=True)
+        self._fs, self._folder, self._blosc = fs, folder, blosc
 
-    def __getitem__(self, key: str) -> Any:
+    async def get(self, key: str, prototype: Any = None, byte_range: Any = None) -> Any:
+        # On zarr's event loop, the requests for a box's chunks would wait for each other.
+        return await asyncio.to_thread(self.get_sync, key, byte_range=byte_range)
+
+    def get_sync(self, key: str, *, prototype: Any = None, byte_range: Any = None) -> Any:
         try:
-            data = Buffer.from_bytes(read_bytes(self.fs, os.path.join(self.folder, key)))
+            with self._fs.open(os.path.join(self._folder, key)) as stream:
+                stop = size = stream.seek(0, os.SEEK_END)
+                start = getattr(byte_range, "offset", 0)
+                if isinstance(byte_range, RangeByteRequest):
+                    start, stop = byte_range.start, byte_range.end
+                elif isinstance(byte_range, SuffixByteRequest):
+                    start = max(0, size - byte_range.suffix)
+                stream.seek(start)
+                data = Buffer.from_bytes(stream.read(stop - start))
         except FileNotFoundError:
-            raise KeyError(key) from None
-        if self.blosc:
-            _check_blosc(data, os.path.basename(self.folder), key)
+            # A chunk that was never written is the fill value, but one that has gone is not.
+            if is_file(self._fs, os.path.join(self._folder, key)):
+                raise changed() from None
+            return None
+        if self._blosc:
+            _check_blosc(data, os.path.basename(self._folder), key)
         return data
 
 
@@ -93,7 +112,7 @@ def _check_blosc(data: Any, array: str, key: str) -> None:
 
 def _store(fs: FileSystem, folder: str, blosc: bool) -> Any:
     if (local := fs.local_path(folder)) is None:
-        return zarr.storage.MemoryStore(_FolderMapping(fs, folder, blosc), read_only=True)
+        return _FolderStore(fs, folder, blosc)
     return (_BloscStore if blosc else zarr.storage.LocalStore)(local, read_only=True)
 
 
@@ -103,6 +122,20 @@ class _Array(ChunkedSample):
     """The metadata when the array was listed, by which a later change is detected."""
     array: Any
     """A `zarr.Array`, which pickles, and opens files only while it reads."""
+
+    def extents(self, reads: list[Box]) -> tuple[Extent, ...]:
+        if not is_url(self.folder) or is_web(self.folder):  # HTTP has no listing with sizes.
+            return ()
+        expect_walk(self.fs, self.folder)  # This saves asking for the size of each chunk.
+        if self.array.shards:  # Only a shard's own index says where its chunks lie.
+            return ()
+        found = []
+        for box in reads:
+            for cell in product(*(range(side.start, side.stop) for side in self.chunks_of(box))):
+                path = os.path.join(self.folder, self.array.metadata.encode_chunk_key(cell))
+                if is_file(self.fs, path):
+                    found.append(Extent(self.fs, path, [(0, self.fs.info(path).size)]))
+        return tuple(found)
 
     @contextmanager
     def opened(self) -> Iterator[Fetch]:

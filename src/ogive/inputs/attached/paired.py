@@ -201,7 +201,7 @@ class _LabelsAlone(Sample):
 
     def parts(self, limit: int) -> Iterator[Part]:
         parts = self._partner.sample.parts(limit)
-        return (Part(part.nbytes, partial(self._read, part)) for part in parts)
+        return (Part(part.nbytes, partial(self._read, part), part.extents) for part in parts)
 
     def _read(self, part: Part) -> Iterator[Slab]:
         with _blaming(self):

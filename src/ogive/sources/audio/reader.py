@@ -15,6 +15,7 @@ from ogive.sources.faults import counted, reading
 from ogive.sources.filesystem import Stamp, stamp_of
 from ogive.sources.formats import Entry, File
 from ogive.sources.options import Options
+from ogive.sources.ranges import expect, extents_of
 from ogive.sources.raw import reopened
 from ogive.sources.sample import Part, Sample, Slab
 
@@ -51,18 +52,19 @@ class AudioSample(Sample):
                 "statistics have no such limit",
             )
         values = np.empty(self.shape, np.float32)
-        gather(self._blocks(), values)
+        gather(self._blocks(_SLAB_BYTES), values)
         return self._slab(values, 0)
 
     def parts(self, limit: int) -> list[Part]:
-        return [Part(self.nbytes, partial(self._read, min(limit, _SLAB_BYTES)))]
+        extents = extents_of(self.options.fs, self.path, (0, self.stamp[0]))
+        return [Part(self.nbytes, partial(self._read, min(limit, _SLAB_BYTES)), extents)]
 
     def _read(self, limit: int) -> Iterator[Slab]:
         channels = self.shape[1]
         frames = max(1, min(limit // (4 * channels), self.shape[0]))
         with borrowed(4 * frames * channels) as memory:
             room, held, done = memory.view(np.float32).reshape(frames, channels), 0, 0
-            for block in self._blocks():
+            for block in self._blocks(limit):
                 while len(block):
                     taken, block = block[: frames - held], block[frames - held :]
                     room[held : held + len(taken)] = taken
@@ -73,11 +75,12 @@ class AudioSample(Sample):
             if held:
                 yield self._slab(room[:held], done)
 
-    def _blocks(self) -> Iterator[Array]:
+    def _blocks(self, limit: int) -> Iterator[Array]:
         with (
             reopened(self.options.fs, self.path, self.stamp) as stream,
             reading(self.path, "audio"),
         ):
+            expect(stream, [(0, self.stamp[0])], limit)
             yield from converted(stream, self.sound, self.rate, self.options.mono, np.float32)
 
     def _slab(self, values: Array, start: int) -> Slab:

@@ -21,6 +21,7 @@ from ogive.sources.images.tiff_grid import Grid
 from ogive.sources.images.tiff_missing import mark_missing
 from ogive.sources.images.tiff_photometric import ESSENTIAL_TAGS, Photometric
 from ogive.sources.options import INDEX, Options
+from ogive.sources.ranges import expect
 from ogive.sources.sample import RandomAccess, Slab
 
 _MOST_PAGES_SEARCHED = 256
@@ -38,6 +39,7 @@ _ALPHA = (
 
 def whole(stream: Stream, options: Options, path: str, in_file: bool = True) -> Slab:
     with _opened(stream, options, path, in_file) as (grid, read):
+        expect(stream, grid.ranges(grid.whole()))
         return read(grid.whole())
 
 
@@ -52,8 +54,12 @@ def slabs(
 ) -> Iterator[Slab]:
     """Yield part number `share` of `shares`, in slabs of whole strips or tiles of `limit` bytes."""
     with _opened(stream, options, path, in_file=True) as (grid, read):
-        boxes = grid.boxes(grid.whole(), limit, all_bands)
-        yield from map(read, islice(boxes, share, None, shares))
+
+        def boxes() -> Iterator[Box]:
+            return islice(grid.boxes(grid.whole(), limit, all_bands), share, None, shares)
+
+        expect(stream, (stored for box in boxes() for stored in grid.ranges(box)), limit)
+        yield from map(read, boxes())
 
 
 @contextmanager
@@ -62,7 +68,11 @@ def random_access(stream: Stream, options: Options, path: str) -> Iterator[Rando
 
     def read_box(box: Box, limit: int) -> Iterator[Slab]:
         with reading(path, "images"):
-            yield from map(read, grid.boxes(grid.around(*box[:2]), limit))
+            cells = grid.around(*box[:2])
+            expect(
+                stream, (x for some in grid.boxes(cells, limit) for x in grid.ranges(some)), limit
+            )
+            yield from map(read, grid.boxes(cells, limit))
 
     with _opened(stream, options, path, in_file=True) as (grid, read):
         blank = grid.blank()

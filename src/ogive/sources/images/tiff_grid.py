@@ -17,6 +17,7 @@ from ogive.sources.images.picture import Picture
 from ogive.sources.images.quiet import quiet
 from ogive.sources.images.tiff_codec import Codec
 from ogive.sources.images.tiff_photometric import Photometric
+from ogive.sources.ranges import Range
 from ogive.sources.raw import fill
 
 
@@ -95,6 +96,18 @@ class Grid:
         planes = self._cells[0]  # Colour conversion and per-pixel masks need all planes at once.
         areas = aligned_boxes(within[1:], (1, 1), max(1, limit // (cell_bytes * planes)))
         return ((slice(0, planes), *area) for area in areas)
+
+    def ranges(self, box: Box) -> Iterator[Range]:
+        """Yield the bytes of the file that hold a box, in the order in which `read` takes them."""
+        page, row_bytes = self._page, self.shape[1] * self._pixel_bytes
+        for plane, row, column in product(*(range(axis.start, axis.stop) for axis in box)):
+            if self._plain:
+                strip, skipped = divmod(row, page.rowsperstrip)
+                start = page.dataoffsets[plane * self._segments[1] + strip] + skipped * row_bytes
+                yield start, start + row_bytes
+            else:
+                index = (plane * self._cells[1] + row) * self._cells[2] + column
+                yield page.dataoffsets[index], page.dataoffsets[index] + page.databytecounts[index]
 
     def read(self, box: Box) -> Picture:
         origin = box[1].start * self._cell[0], box[2].start * self._cell[1], box[0].start

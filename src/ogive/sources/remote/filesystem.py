@@ -68,7 +68,7 @@ class RemoteFileSystem:
             return LOCAL.open(path)
         if (info := self.info(path)).kind != "file":
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
-        return RemoteStream(partial(self.fetch, path), info.size)
+        return RemoteStream(partial(self.fetch, path), info.size, key=(self, path))
 
     def fetch(self, path: str, start: int, stop: int) -> bytes:
         """Download exactly these bytes of an object, in one request. Any thread may call this."""

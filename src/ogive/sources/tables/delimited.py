@@ -24,6 +24,7 @@ from ogive.sources.faults import FormatError, changed, counted, damaged
 from ogive.sources.filesystem import Stream, stamp_of
 from ogive.sources.formats import Entry, File
 from ogive.sources.options import Options
+from ogive.sources.ranges import extents_of
 from ogive.sources.raw import reopened
 from ogive.sources.sample import Part, Slab
 from ogive.sources.tables import direct, numerals
@@ -128,7 +129,9 @@ class Delimited(Table):
             ]
             stop = max(int(min(ends)) - 1, start + 1)
             done = self.nbytes if stop == len(offsets) - 1 else int(offsets[stop])
-            yield Part(done - weighed, partial(self._read, range(start, stop), converter))
+            text = int(offsets[start]), int(offsets[stop])
+            extents = extents_of(self.fs, self.path, text)
+            yield Part(done - weighed, partial(self._read, range(start, stop), converter), extents)
             start, weighed = stop, done
 
     def sampled_text(self, name: str) -> Any:

@@ -7,16 +7,19 @@ from functools import lru_cache, partial
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ogive.core.axes import Axes
 from ogive.core.companions import NO_COMPANIONS, Companions
+from ogive.core.dtypes import Array
 from ogive.core.errors import OgiveError
 from ogive.sources.faults import damaged, not_a, truncated, unsupported
-from ogive.sources.filesystem import FileSystem, Stamp, stamp_of
+from ogive.sources.filesystem import FileSystem, Stamp, Stream, stamp_of
 from ogive.sources.formats import Entry, File
 from ogive.sources.options import Options
+from ogive.sources.ranges import Extent, expect, is_remote
 from ogive.sources.raw import reopened
 from ogive.sources.sample import Part, Slab
 from ogive.sources.tables.parquet_columns import described, leaves_of
@@ -59,10 +62,13 @@ def checked_stamp(fs: FileSystem, path: str) -> Stamp:
     return stamp
 
 
-def arrow_file(fs: FileSystem, path: str) -> Any:
-    """Open a file for Arrow, which reads a local one without Python's lock."""
+def arrow_file(fs: FileSystem, path: str, stream: Stream | None = None) -> Any:
+    """Open a file for Arrow, which reads a local one without Python's lock.
+
+    Any other is read through `stream`, if it is open already.
+    """
     if (local := fs.local_path(path)) is None:
-        return pa.PythonFile(fs.open(path), "r")
+        return pa.PythonFile(stream or fs.open(path), "r")
     return pa.OSFile(os.fsencode(local))  # Arrow would take some plain strings for URLs.
 
 
@@ -73,18 +79,23 @@ def entries(file: File, options: Options) -> list[Entry]:
 
 
 class Parquet(Table):
+    _chunks: Array | None = None
+    """For a remote file, the range of each column chunk, by its row group and its leaf."""
+
     def __init__(self, file: File, stamp: Stamp, reader: Any, options: Options) -> None:
         schema, footer = reader.schema_arrow, reader.metadata
         groups = [footer.row_group(i) for i in range(footer.num_row_groups)]
         self._starts = [0, *accumulate(group.num_rows for group in groups)]
         self._leaves = [0, *accumulate(map(leaves_of, schema.types))]
+        if is_remote(options.fs, file.path):
+            self._chunks = np.array([_chunk_ranges(group) for group in groups], np.int64)
         columns = described(reader, schema, groups, self._leaves)
         super().__init__(file, stamp, self._starts[-1], columns, options)
 
     def parts(self, limit: int) -> Iterator[Part]:
         """Divide the file by row groups and columns, so that threads can share a single group."""
         if not self.columns:
-            yield from self._by_groups(partial(self._read_labels, limit=limit))
+            yield from self._by_groups(partial(self._read_labels, limit=limit), [])
             return
         done = weighed = 0
         # Opening a reader takes longer with every column of the file.
@@ -98,19 +109,37 @@ class Parquet(Table):
                 done += rows * (self.edges[some[-1].stop] - self.edges[some[0].start])
                 share = self.nbytes * done // (self.rows * self.shape[1]) - weighed
                 weighed += share
-                yield Part(share, partial(self._read, groups, some, limit))
+                extents = self._extents(groups, some)
+                yield Part(share, partial(self._read, groups, some, limit), extents)
 
     def parts_across(self, limit: int, axes: Axes) -> Iterable[Part] | None:
         """Divide the file by row groups alone."""
         if axes.kept(self.shape, self.name)[0]:
             return None
-        return self._by_groups(partial(self._read, runs=[range(len(self.columns))], limit=limit))
+        runs = [range(len(self.columns))]
+        return self._by_groups(partial(self._read, runs=runs, limit=limit), runs)
 
-    def _by_groups(self, read: Callable[[range], Iterator[Slab]]) -> Iterator[Part]:
+    def _by_groups(
+        self, read: Callable[[range], Iterator[Slab]], runs: list[range]
+    ) -> Iterator[Part]:
         for groups in self._runs_of_groups():
             ends = self._starts[groups.start], self._starts[groups.stop]
             start, stop = (self.nbytes * row // self.rows for row in ends)
-            yield Part(stop - start, partial(read, groups))
+            yield Part(stop - start, partial(read, groups), self._extents(groups, runs))
+
+    def _extents(self, groups: range, runs: list[range]) -> tuple[Extent, ...]:
+        if self._chunks is None:
+            return ()
+        runs = self._wanted_runs(runs) if self.columns else []
+        columns = [column for run in runs for column in self.columns[run.start : run.stop]]
+        leaves = self._leaves_of([*columns, *(self.extras.columns if self.extras else ())])
+        ranges = self._chunks[groups.start : groups.stop, leaves].reshape(-1, 2)
+        return (Extent(self.fs, self.path, list(map(tuple, ranges.tolist()))),)
+
+    def _wanted_runs(self, runs: list[range]) -> list[range]:
+        """Return those runs of columns that have some channel of this crop."""
+        first, last = self.place_of(self.wanted[0]), self.place_of(self.wanted[-1])
+        return [run for run in runs if run.start <= last and first < run.stop]
 
     def _runs_of_groups(self) -> Iterator[range]:
         """Yield runs of row groups, joining short ones so that each run is worth a read."""
@@ -133,27 +162,35 @@ class Parquet(Table):
 
     def _read(self, groups: range, runs: list[range], limit: int) -> Iterator[Slab]:
         start, stop = self._starts[groups.start], self._starts[groups.stop]
-        first, last = self.place_of(self.wanted[0]), self.place_of(self.wanted[-1])
-        if not (runs := [run for run in runs if run.start <= last and first < run.stop]):
+        if not (runs := self._wanted_runs(runs)):
             return
         widest = max(self.edges[run.stop] - self.edges[run.start] for run in runs)
         short = (stop - start) * widest * self.dtype.itemsize <= 2 * limit
-        with self._reader(0 if short else _BUFFER) as reader:
+        with self._reader(
+            0 if short else self._buffer(max(map(len, runs)), limit), limit
+        ) as reader:
             for run in runs:
                 each = (self.edges[run.stop] - self.edges[run.start]) * self.dtype.itemsize
                 for row, arrays, companions in self._batches(reader, groups, run, limit // each):
                     yield from self.slabs(arrays, row, run.start, companions)
 
     def _read_labels(self, groups: range, limit: int) -> Iterator[Slab]:
-        with self._reader(_BUFFER) as reader:
+        with self._reader(self._buffer(0, limit), limit) as reader:
             for _, _, companions in self._batches(reader, groups, range(0), limit // 8):
                 yield Slab.of_labels(companions.labels)
 
-    def _reader(self, buffer: int) -> AbstractContextManager[Any]:
+    def _buffer(self, columns: int, limit: int) -> int:
+        """Return the size of each column's buffer. Filling one from a remote file is a request."""
+        columns += len(self.extras.columns) if self.extras else 0
+        return (
+            _BUFFER if self._chunks is None or columns < 2 else max(_BUFFER, 4 * limit // columns)
+        )
+
+    def _reader(self, buffer: int, limit: int) -> AbstractContextManager[Any]:
         """Text among the extras keeps the dictionary with which the file has encoded it."""
         extras = [self.described(x.name) for x in self.extras.columns] if self.extras else []
         texts = self._leaves_of([column for column in extras if column.non_numeric == "text"])
-        return _opened(self.fs, self.path, self.stamp, buffer, texts)
+        return _opened(self.fs, self.path, self.stamp, buffer, texts, limit)
 
     def _leaves_of(self, columns: Sequence[Column]) -> list[int]:
         return [self._leaves[self.places[column.name]] for column in columns]
@@ -174,15 +211,34 @@ class Parquet(Table):
             raise damaged("its rows are not as many as its footer says")
 
 
+def _chunk_ranges(group: Any) -> list[tuple[int, int]]:
+    """Return where in the file each column chunk of a row group lies."""
+    ranges = []
+    for chunk in map(group.column, range(group.num_columns)):
+        start = min(chunk.dictionary_page_offset or chunk.data_page_offset, chunk.data_page_offset)
+        ranges.append((start, start + chunk.total_compressed_size))
+    return ranges
+
+
 @contextmanager
 def _opened(
-    fs: FileSystem, path: str, stamp: Stamp, buffer: int = _BUFFER, dictionaries: Sequence[int] = ()
+    fs: FileSystem,
+    path: str,
+    stamp: Stamp,
+    buffer: int = _BUFFER,
+    dictionaries: Sequence[int] = (),
+    limit: int = _BUFFER,
 ) -> Iterator[Any]:
     """Open a reader that takes columns by number, since names may repeat or contain dots.
 
     With a `buffer` of 0 it reads each column chunk whole, which is faster but takes more memory.
     """
-    with reopened(fs, path, stamp), arrow_file(fs, path) as stream, _explained("a page"):
+    with (
+        reopened(fs, path, stamp) as file,
+        arrow_file(fs, path, file) as stream,
+        _explained("a page"),
+    ):
+        expect(file, (), limit)  # This only bounds how far it reads ahead.
         reader = pq.ParquetReader()
         reader.open(
             stream,
@@ -197,7 +253,7 @@ def _opened(
 
 @lru_cache(maxsize=8)
 def _footer(fs: FileSystem, path: str, stamp: Stamp) -> Any:
-    with arrow_file(fs, path) as stream, _explained("its footer"):
+    with fs.open(path) as file, arrow_file(fs, path, file) as stream, _explained("its footer"):
         # Arrow's default limits would refuse a valid footer of over a million columns or 100 MB.
         limit = min(max(stamp[0], 1 << 20), (1 << 31) - 1)
         reader = pq.ParquetReader()

@@ -15,6 +15,7 @@ from ogive.core.pool import default_threads, each
 from ogive.sources.faults import FormatError, confirms, truncated
 from ogive.sources.filesystem import Stream
 from ogive.sources.options import WHITESPACE
+from ogive.sources.ranges import expect
 from ogive.sources.tables.dialect import Dialect, Remark
 
 _Opener: TypeAlias = Callable[[], Stream]
@@ -120,8 +121,10 @@ def _units_at(stream: Stream, at: int, count: int, dialect: Dialect) -> Array:
 
 def _line_starts(stream: Stream, size: int, dialect: Dialect) -> Iterator[int]:
     """Yield the start of a line about every `_SHARE` bytes, for dividing the file among threads."""
-    for at in range(dialect.start + _SHARE, size - _SHARE // 2, _SHARE):
-        text = _units_at(stream, at, _SHARE // 64, dialect)
+    places, count = range(dialect.start + _SHARE, size - _SHARE // 2, _SHARE), _SHARE // 64
+    expect(stream, ((at, at + count * dialect.unit.itemsize) for at in places))
+    for at in places:
+        text = _units_at(stream, at, count, dialect)
         for end in np.flatnonzero(text == ord(dialect.ending))[:1].tolist():
             yield at + (end + 1) * dialect.unit.itemsize
 
@@ -130,6 +133,7 @@ def _walk(opener: _Opener, dialect: Dialect, bounds: tuple[int, int]) -> _Segmen
     """Index the rows between two byte offsets."""
     (at, stop), unit, span, segment = bounds, dialect.unit, _AT_ONCE, _Segment()
     with opener() as stream:
+        expect(stream, [bounds])
         while at < stop:
             stream.seek(at)
             data = stream.read(min(span, stop - at))

@@ -1,0 +1,78 @@
+"""How readers say which bytes they will need, so that a remote file's requests can overlap.
+
+These are only hints. A stream gives the same bytes without them, and a local file ignores them.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from io import BufferedIOBase, FileIO
+from typing import NamedTuple, TypeAlias
+
+from ogive.sources.filesystem import FileSystem, Stream
+
+Range: TypeAlias = tuple[int, int]
+"""The offset of a first byte, and the offset after a last one."""
+
+LONGEST_REQUEST = 8 << 20
+_USUAL_LIMIT, _SLABS_AHEAD = 2 << 20, 4
+_WORTH_A_REQUEST = 1 << 14
+"""A gap of fewer bytes is downloaded, since that is cheaper than a second request."""
+
+
+class Extent(NamedTuple):
+    """The bytes of a file that one part of a sample reads."""
+
+    fs: FileSystem
+    path: str
+    ranges: Sequence[Range]
+
+
+class RangedStream(BufferedIOBase):
+    """A stream for which each read may be a request to a server."""
+
+    @abstractmethod
+    def request(self, ranges: Iterable[Range], most: int) -> object:
+        """Start to download some ranges, in requests of up to `most` bytes.
+
+        Every stream of the file can read them for as long as the caller keeps the result.
+        """
+
+    @abstractmethod
+    def expect(self, ranges: Iterable[Range], window: int) -> None:
+        """Keep `window` bytes of these ranges downloading, ahead of this stream's reads."""
+
+
+def is_remote(fs: FileSystem, path: str) -> bool:
+    return fs.local_path(path) is None
+
+
+def extents_of(fs: FileSystem, path: str, *ranges: Range) -> tuple[Extent, ...]:
+    """Return the extents of a part that reads some ranges. A local file needs none."""
+    return (Extent(fs, path, ranges),) if is_remote(fs, path) else ()
+
+
+def expect(stream: Stream, ranges: Iterable[Range], limit: int = _USUAL_LIMIT) -> None:
+    """Tell a stream which ranges will be read next, in order. A local one never iterates them.
+
+    It reads a few slabs ahead, where `limit` is the most bytes in a slab.
+    """
+    if type(stream) is not FileIO and isinstance(stream, RangedStream):  # The first is quicker.
+        stream.expect(ranges, _SLABS_AHEAD * limit)
+
+
+def joined(ranges: Iterable[Range], most: int) -> Iterator[Range]:
+    """Join each range to one that it follows closely, and cut them to about `most` bytes."""
+    first = last = 0
+    for start, stop in ranges:
+        if start >= stop:
+            continue
+        if first == last or not first <= start <= last + min(_WORTH_A_REQUEST, most):
+            if first < last:
+                yield first, last
+            first = last = start
+        last = max(last, stop)
+        while last - first > most + most // 4:  # A short remainder is not worth its own request.
+            yield first, first + most
+            first += most
+    if first < last:
+        yield first, last
