@@ -86,6 +86,7 @@ nav:
           - Rasters and video: reference/rasters.md
           - Audio: reference/audio.md
           - Arrays and checkpoints: reference/arrays.md
+          - Volumes: reference/volumes.md
           - Tables: reference/tables.md
           - Frames, xarray and lazy arrays: reference/labelled-data.md
       - Preprocessing:

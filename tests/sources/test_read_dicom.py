@@ -4,6 +4,7 @@ import shutil
 import warnings
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
@@ -224,6 +225,8 @@ def test_series_pair_with_masks_by_their_folders(tmp_path):
         "rtdose",
         "rtdose_rle",
         "693_J2KI",
+        "J2K_pixelrep_mismatch",
+        "JPEG2000",
     ],
 )
 def test_files_of_other_writers_as_in_pydicom(name):
@@ -236,6 +239,29 @@ def test_files_of_other_writers_as_in_pydicom(name):
     np.testing.assert_array_equal(found, expected if len(found) > 1 else expected[None])
 
 
+@pytest.mark.parametrize(("dtype", "bits"), [("u1", 8), ("u2", 12), ("i2", 12), ("i2", 16)])
+@pytest.mark.parametrize("syntax", [uid.JPEGLosslessSV1, uid.JPEGLSLossless, uid.JPEG2000Lossless])
+def test_lossless_compression(tmp_path, syntax, dtype, bits):
+    values = noise((40, 33), dtype) >> (-bits % 8)
+    unsigned = values.view(dtype.replace("i", "u")) & 2**bits - 1
+    if syntax == uid.JPEGLosslessSV1:
+        frame = imagecodecs.jpeg8_encode(unsigned, lossless=True, bitspersample=bits)
+    elif syntax == uid.JPEGLSLossless:
+        frame = imagecodecs.jpegls_encode(unsigned, out=1 << 16)
+    else:
+        options = {"codecformat": "j2k", "reversible": True, "bitspersample": bits}
+        frame = imagecodecs.jpeg2k_encode(values, **options)
+    dataset = pydicom.dcmread(path := saved(tmp_path / "a.dcm", values, bits=bits))
+    dataset.PixelData = pydicom.encaps.encapsulate([bytes(frame)])
+    dataset["PixelData"].VR, dataset.file_meta.TransferSyntaxUID = "OB", syntax
+    dataset.save_as(path)
+    same(og.open(path)[0][0], values)
+
+
+def test_jpeg_ls_of_another_writer():
+    same(*og.open(BUNDLED / "MR_small_jpeg_ls_lossless.dcm"), *og.open(BUNDLED / "MR_small.dcm"))
+
+
 def test_a_dicomdir_gives_the_files_that_it_lists():
     folder = BUNDLED / "dicomdirtests"
     listed = og.open(folder / "DICOMDIR")
@@ -244,9 +270,9 @@ def test_a_dicomdir_gives_the_files_that_it_lists():
 
 
 def test_a_missing_decoder_names_its_package(monkeypatch):
-    monkeypatch.setattr(pydicom.pixels.get_decoder(uid.JPEGLSLossless), "_available", {})
+    monkeypatch.setattr(pydicom.pixels.get_decoder(uid.JPEGLSNearLossless), "_available", {})
     with pytest.raises(MissingExtraError, match="pip install pyjpegls"):
-        og.open(BUNDLED / "MR_small_jpeg_ls_lossless.dcm")[0]
+        og.open(BUNDLED / "SC_rgb_jls_lossy_line.dcm")[0]
 
 
 @pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.RLELossless])
@@ -254,6 +280,10 @@ def test_a_truncated_slice_is_named(tmp_path, syntax):
     whole = saved(tmp_path / "IM1", SCAN[0], syntax=syntax).read_bytes()
     for size in range(140, len(whole), 7):
         refused(written(tmp_path / "IM1", whole[:size]), "truncated|damaged")
+
+
+def test_an_invalid_number_of_frames_is_not_guessed():
+    refused(BUNDLED / "badVR.dcm", "NumberOfFrames is not one finite number")
 
 
 def test_a_broken_slice_can_be_skipped(tmp_path):

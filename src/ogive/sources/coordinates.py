@@ -36,7 +36,7 @@ class Coordinates:
         found = self._axes | {_resolved(group, word, names) for group, word in self._references}
         for entry in entries:
             if entry.name in found and isinstance(entry, Sample):
-                entry.auxiliary = Auxiliary("coordinate", left_out)
+                entry.auxiliary = Auxiliary("coordinate", left_out)  # type: ignore[misc]
         return entries
 
 

@@ -10,6 +10,7 @@ from pydicom.pixels import get_decoder
 
 from ogive.core.dtypes import Array
 from ogive.core.errors import MissingExtraError
+from ogive.sources.dicom import plugin
 from ogive.sources.dicom.headers import Pixels
 from ogive.sources.faults import FormatError, unexplained, unsupported
 from ogive.sources.filesystem import Stream
@@ -60,6 +61,9 @@ def _plain(stream: Stream, pixels: Pixels, number: int) -> Array:
 
 def _decoder(pixels: Pixels) -> Any:
     syntax = uid.UID(pixels.syntax)
+    is_grey = pixels.options["samples_per_pixel"] == 1
+    if is_grey and (faster := plugin.decoder_for(syntax)):
+        return faster
     try:
         decoder = get_decoder(syntax)
     except NotImplementedError:

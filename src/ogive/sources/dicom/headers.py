@@ -123,7 +123,9 @@ class Parser:
         if fields.get("ModalityLUTSequence"):
             raise unsupported("a modality lookup table", "apply it with pydicom, and save arrays")
         return Instance(
-            *(str(fields.get(f"{x}InstanceUID", "")) for x in ("SOP", "Study", "Series")),
+            uid=str(fields.get("SOPInstanceUID", "")),
+            study=str(fields.get("StudyInstanceUID", "")),
+            series=str(fields.get("SeriesInstanceUID", "")),
             series_number=str(int((_numbers(fields.get("SeriesNumber"), 1) or (0,))[0])),
             modality=str(fields.get("Modality")),
             image_type=tuple(np.ravel(fields.get("ImageType", ())).tolist()),
@@ -188,7 +190,7 @@ def _pixels(
 ) -> Pixels:
     length = options.pop("length", None)
     options |= {name: fields[keyword] for keyword, name in _OF_PIXELS.items() if keyword in fields}
-    options["number_of_frames"] = int((_numbers(fields.get("NumberOfFrames"), 1) or (1,))[0]) or 1
+    options["number_of_frames"] = int(_one_number(fields, "NumberOfFrames", 1)) or 1
     options.setdefault("samples_per_pixel", 1)
     options.setdefault("planar_configuration", 0)
     options.setdefault("photometric_interpretation", "MONOCHROME2")
@@ -211,7 +213,10 @@ def _pixels(
     if kind != "f" and "PixelPaddingValue" in fields:
         first = fields["PixelPaddingValue"]
         ends = [_padding(x, signed) for x in (first, fields.get("PixelPaddingRangeLimit", first))]
-        padding = min(ends), max(ends)
+        span = 2 ** options["bits_stored"]
+        least = -span // 2 if signed else 0
+        low, high = max(min(ends), least), min(max(ends), least + span - 1)
+        padding = (low, high) if low <= high else None
     return Pixels(path, stamp, str(syntax), at, options, stored, padding)
 
 
@@ -242,8 +247,8 @@ def _frames(fields: dict[str, Any], count: int) -> list[Frame]:
             position, orientation = (0, 0, offsets[number]), None
         step = _numbers(_group(groups, "FrameContentSequence").get("TemporalPositionIndex"), 1)
         scaling = _group(groups, "PixelValueTransformationSequence") or fields
-        slope = _factor(scaling, "RescaleSlope", 1) * _factor(fields, "DoseGridScaling", 1)
-        intercept = _factor(scaling, "RescaleIntercept", 0)
+        slope = _one_number(scaling, "RescaleSlope", 1) * _one_number(fields, "DoseGridScaling", 1)
+        intercept = _one_number(scaling, "RescaleIntercept", 0)
         frames.append(Frame(number, position, orientation, (step or (0,)) + time, slope, intercept))
     return frames
 
@@ -253,7 +258,7 @@ def _group(groups: list[Any], keyword: str) -> Any:
     return next((found[0] for each in groups if (found := each.get(keyword))), {})
 
 
-def _factor(fields: Any, keyword: str, default: float) -> float:
+def _one_number(fields: Any, keyword: str, default: float) -> float:
     if (value := fields.get(keyword)) in (None, ""):
         return default
     if (found := _numbers(value, 1)) is None:

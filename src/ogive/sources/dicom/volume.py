@@ -49,8 +49,9 @@ class Volume(ChunkedSample):
         self.compressed = any(each.pixels.syntax not in PLAIN for each in slices)
         if self._pads:
             padding, (_, _, slope, intercept) = first.padding, slices[0]
-            floats = padding is None or header.dtype.kind == "f"
-            self.nodata = np.nan if floats else int(padding[0] * slope + intercept)
+            self.nodata = np.nan
+            if padding and header.dtype.kind != "f":
+                self.nodata = int(padding[0] * slope + intercept)
 
     def opened(self) -> AbstractContextManager[Fetch]:
         return nullcontext(self._fetch)
