@@ -79,6 +79,15 @@ class FileBlocks(Source):
     def skipped(self) -> tuple[str, ...]:
         return tuple(sorted(self._read_state.failed))
 
+    @property
+    def depth(self) -> Depth:
+        return self._depth
+
+    def follow(self, earlier: Depth) -> None:
+        """Read the samples in a dtype and on a scale that also hold data counted before them."""
+        self._read_state.depth = earlier.joined(self._depth, self._catalog)
+        self._adapt()
+
     def pieces(self, chunking: Chunking) -> Iterator[Piece]:
         # Only a tally of many slices asks for pieces longer than a block.
         limit = max(1, chunking.piece // chunking.block)

@@ -107,10 +107,7 @@ def _checked(
     histogram: Any = False,
     cov: Any = False,
 ) -> Request:
-    levels = _levels(q)
-    ascending, order = np.unique(levels.ravel(), return_inverse=True)
-    asked = levels.reshape(-1)
-    asked.flags.writeable = False
+    levels = _fields_of_levels(q)
     if threads is not None:
         threads = number("threads", threads, numbers.Integral, "a whole number or None")
         if not 1 <= threads <= MOST_THREADS:
@@ -124,10 +121,7 @@ def _checked(
         )
     edges = None if isinstance(histogram, bool | np.bool_) else _edges(histogram)
     return Request(
-        q=asked,
-        scalar=levels.ndim == 0,
-        ascending=ascending,
-        order=None if np.array_equal(ascending, asked) else order,
+        **levels,
         method=METHODS[choice("method", method, tuple(METHODS))],
         method_name=method,
         nan_policy=choice("nan_policy", nan_policy, NAN_POLICIES),
@@ -143,6 +137,24 @@ def _checked(
         edges=edges,
         cov=flag("cov", cov),
     )
+
+
+def with_levels(request: Request, q: Any) -> Request:
+    """Return a request for other quantiles."""
+    return request.replace(**_fields_of_levels(q))
+
+
+def _fields_of_levels(q: Any) -> dict[str, Any]:
+    levels = _levels(q)
+    ascending, order = np.unique(levels.ravel(), return_inverse=True)
+    asked = levels.reshape(-1)
+    asked.flags.writeable = False
+    return {
+        "q": asked,
+        "scalar": levels.ndim == 0,
+        "ascending": ascending,
+        "order": None if np.array_equal(ascending, asked) else order,
+    }
 
 
 _FLOAT = frozenset({float})

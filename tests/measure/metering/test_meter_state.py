@@ -95,7 +95,7 @@ def filled(byte):
 @pytest.mark.parametrize(
     ("name", "state", "message"),
     [
-        (*spoiled("values", ["format"], 4), "has format 4, .* upgrade"),
+        (*spoiled("values", ["format"], 5), "has format 5, .* upgrade"),
         ("values", {}, "no format number"),
         ("values", STATES["tails"], "max_count=20, but this meter has max_count=None"),
         (*spoiled("values", ["data", "kept"], {}), "damaged"),

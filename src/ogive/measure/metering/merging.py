@@ -17,6 +17,7 @@ from ogive.stats.accumulators.values import ValuesAccumulator
 
 if TYPE_CHECKING:
     from ogive.inputs.labelled.names import Names
+    from ogive.measure.metering.file_schema import FileSchema
 
 Dump = Mapping[str, Any]
 
@@ -30,6 +31,8 @@ def dump_of(reducer: StreamingReducer, shared: bool = False) -> Dump | None:
     dump: dict[str, Any] = {"dtype": dtype.name, "shape": shape, "kept": kept}
     if reducer.names is not None:
         dump["names"] = reducer.names.state()
+    if reducer.files is not None:
+        dump["files"] = reducer.files.state()
     if state.schema.weighted:
         dump["weighted"] = True
     if state.grouping:
@@ -45,6 +48,7 @@ def absorb(reducer: StreamingReducer, dump: Dump) -> None:
     if state.schema.shape != schema.shape:
         raise unlike_shapes("the other meter", schema.shape, "this one", state.schema.shape)
     check_mergeable(state.schema, schema)
+    files = _files_with(reducer, dump.get("files"), schema.shape)
     names = _names_with(reducer, dump.get("names"), schema.shape)
     group_names = tuple(dump.get("group_names", ()))
     require(all(type(name) is str for name in group_names), "group_names")
@@ -65,6 +69,7 @@ def absorb(reducer: StreamingReducer, dump: Dump) -> None:
         tallies = [each.load(kept[each.name], placement) for each in state.accumulators]
         reducer.state = state.with_tallies(tallies)
     reducer.names, reducer.group_names = names, reducer.group_names or group_names
+    reducer.files = files
 
 
 def _schema_in(dump: Dump) -> Schema:
@@ -81,6 +86,20 @@ def _widened_for(state: ReducerState, other: Schema) -> ReducerState:
     if other.dtype is not common.dtype:
         check_widening(other, common, state.retention.request, "this meter")
     return state.widened(common, name)
+
+
+def _files_with(
+    reducer: StreamingReducer, saved: Any, shape: tuple[int, ...]
+) -> "FileSchema | None":
+    """Return what a reducer knows of its files once it has absorbed a dump."""
+    if saved is None and reducer.files is None:
+        return None
+    from ogive.measure.metering.file_schema import FileSchema, check_same_unit
+
+    other = None if saved is None else FileSchema.of_state(saved, math.prod(shape))
+    if reducer.state:
+        check_same_unit(reducer.files, bool(other and other.unit), "the other meter's data")
+    return reducer.files.merged(other) if reducer.files and other else reducer.files or other
 
 
 def _names_with(reducer: StreamingReducer, saved: Any, shape: tuple[int, ...]) -> "Names | None":

@@ -1,19 +1,28 @@
 """`Meter`, which checks its arguments and locks around a `StreamingReducer`."""
 
 import os
+import sys
 from collections.abc import Callable, Mapping
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ogive.core.axes import Axes
 from ogive.core.batch import Batch
-from ogive.core.errors import ArgumentError, ArgumentTypeError, NotComputableError, OgiveError
+from ogive.core.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    BadFileError,
+    NotComputableError,
+    OgiveError,
+    named,
+)
 from ogive.core.locks import fork_safe_lock
 from ogive.inputs.in_memory import batch_of
 from ogive.inputs.libraries import holds_labelled
+from ogive.inputs.spec import InputSpec
 from ogive.inputs.store import Budget
 from ogive.measure.api import NanPolicy, Per, untraced
 from ogive.measure.dispatch import checked_equal_samples
@@ -21,11 +30,19 @@ from ogive.measure.metering.merging import absorb, dump_of
 from ogive.measure.metering.reducer import DISK, StreamingReducer, retention_of
 from ogive.measure.metering.refusals import check_weighable
 from ogive.measure.metering.results import results_of
-from ogive.measure.metering.settings import checked_bounds, checked_folder, first_difference
+from ogive.measure.metering.settings import (
+    checked_bounds,
+    checked_folder,
+    checked_path,
+    first_difference,
+)
 from ogive.stats import planner
 from ogive.stats.accumulators import saved
-from ogive.stats.request import Options, checked_request
+from ogive.stats.request import Options, checked_request, with_levels
 from ogive.stats.result import Stats
+
+if TYPE_CHECKING:
+    from ogive.measure.metering.state_file import StateFile
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -56,12 +73,13 @@ class Meter:
 
     Moments take memory that does not grow. Quantiles of data of up to 16 bits come from a count of
     each value, and are always exact. Those of wider data keep the values, unless `max_count` or
-    `rtol` is given. A call that fails leaves the meter as it was. Threads may share one, and it
-    pickles, retained values included.
+    `rtol` is given. A call that fails leaves the meter as it was. Threads may share one. It can
+    be saved to a file, and it pickles, retained values included.
 
     Args:
         per: The axes of each batch to keep, as numbers or layout letters. Without `layout`, the
-            names of an xarray object's dimensions, or "C" for a frame's columns.
+            names of an xarray object's dimensions, "C" for a frame's columns, or letters of
+            the layout that files bring.
         quantiles: Levels in [0, 1].
         equal_samples: Make every array of every batch weigh the same, in each slice and group.
         rtol: Allow each order statistic this relative error, and take bounded memory.
@@ -124,11 +142,22 @@ class Meter:
     def update(self, batch: Any, where: Any = None, *, weights: Any = None, by: Any = None) -> None:
         """Add an array or tensor, or a list, dict or `Batch` of them. No reference is kept.
 
-        A frame, a `DataArray` or a lazy array is taken as `summarize` takes it.
+        Paths, a `Dataset`, a frame, a `DataArray` or a lazy array are taken as `summarize` takes
+        them. Files are streamed, and a file that is given twice counts twice.
         `where`, `weights` and `by` are as in `summarize`: each broadcasts against the arrays, has
-        one entry for each array, or names a column or coordinate. Any batch may bring new labels.
-        If the first batch has weights, those of a later batch without any are 1.
+        one entry for each array, or names a column, a coordinate or other files. Any batch may
+        bring new labels. If the first batch has weights, those of a later batch without any are 1.
         """
+        if type(batch) is not np.ndarray and _names_files(batch):
+            from ogive.measure.metering.files import add_files
+
+            with self._lock:
+                spec = InputSpec(where=where, weights=weights, by=by)
+                return add_files(self._reducer, batch, spec)
+        if self._reducer.files is not None:
+            from ogive.measure.metering.file_schema import check_same_unit
+
+            check_same_unit(self._reducer.files, False, "this batch")
         is_plain = type(batch) is np.ndarray and weights is by is None
         if not is_plain and isinstance(batch, Batch):
             Axes.parse(None, None, self._reducer.axes.layout, batch.layout or None)
@@ -156,12 +185,21 @@ class Meter:
                 absorb(self._reducer, dump)
 
     @_public
-    def compute(self) -> Stats:
-        """Return the statistics of all the data so far. Updates may go on afterwards."""
+    def compute(self, quantiles: ArrayLike | None = None) -> Stats:
+        """Return the statistics of all the data so far. Updates may go on afterwards.
+
+        Args:
+            quantiles: Other levels than the meter's own. Counters and retained values can give
+                any, and the tails of `max_count` those that lie within them.
+
+        Raises:
+            NotComputableError: The meter has seen no values, or has not kept enough for the levels.
+        """
         with self._lock:
+            request = None if quantiles is None else with_levels(self._reducer.request, quantiles)
             if self._reducer.state is None:
                 raise NotComputableError("the meter has seen no values; call update first")
-            stats, names = results_of(self._reducer).stats(), self._reducer.names
+            stats, names = results_of(self._reducer, None, request).stats(), self._reducer.names
         if names is None:
             return stats
         from ogive.stats.conversions import with_dimensions
@@ -178,15 +216,19 @@ class Meter:
     def state_dict(self) -> dict[str, Any]:
         """Return a copy of the state, retained values included, in plain Python values."""
         with self._lock:
-            data = saved.plain(dump_of(self._reducer))
-        defaults = _OPTIONAL_SETTINGS.items()
+            state: dict[str, Any] = saved.plain(self._state())
+        return state
+
+    def _state(self) -> dict[str, Any]:
+        """Return the state with arrays, and iterators that read them. The lock must be held."""
+        data, defaults = dump_of(self._reducer), _OPTIONAL_SETTINGS.items()
         settings = dict(item for item in self._settings().items() if item not in defaults)
-        is_plain = not ({"equal_samples", "weighted", "groups"} & {*settings, *(data or ())})
-        return {
-            "format": saved.PLAIN_FORMAT if is_plain else saved.FORMAT,
-            "settings": settings,
-            "data": data,
-        }
+        has, number = {*settings, *(data or ())}, saved.PLAIN_FORMAT
+        if "files" in has:
+            number = saved.FORMAT
+        elif has & {"equal_samples", "weighted", "groups"}:
+            number = saved.WEIGHTED_FORMAT
+        return {"format": number, "settings": settings, "data": data}
 
     @_public
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -206,6 +248,66 @@ class Meter:
                 raise saved.damaged(repr(error)) from error
             self._reducer = new
             old.clear()
+
+    @_public
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the settings and the data to a file, which is replaced atomically.
+
+        The file is no pickle, and has a checksum. Retained values may be larger than memory.
+        """
+        self._save(checked_path(path))
+
+    def _save(self, path: str, **sections: Any) -> None:
+        from ogive.measure.metering import state_file
+
+        with self._lock:
+            content = {"meter": self._state(), "arguments": self._arguments()}
+            state_file.write(path, content | sections)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        memory: int | str | None = None,
+        threads: int | None = None,
+        disk: int | str | None = None,
+        spill_dir: str | os.PathLike[str] | None = None,
+    ) -> Self:
+        """Return the meter that `save` or `ogive stats --state` wrote. It can be updated further.
+
+        The keywords are those of `Meter`. `memory` and `disk` default to the saved meter's.
+
+        Raises:
+            BadFileError: The file is damaged, is no saved meter, or is from a later version.
+        """
+        from ogive.measure.metering import state_file
+
+        with named("Meter.load"), state_file.opened(checked_path(path)) as file:
+            return cls._read(file, memory=memory, threads=threads, disk=disk, spill_dir=spill_dir)
+
+    @classmethod
+    def _read(cls, file: "StateFile", **given: Any) -> Self:
+        given = {key: value for key, value in given.items() if value is not None}
+        Meter(**given)  # Wrong arguments are the caller's fault, and any later fault is the file's.
+        meter, arguments = cls.__new__(cls), file.index["arguments"] | {"threads": None} | given
+        try:
+            saved.check_format(state := file.resolved(file.index["meter"]))
+            Meter.__init__(meter, **state["settings"], **arguments)
+            Meter.load_state_dict(meter, state)
+        except (ArgumentError, ArgumentTypeError) as error:
+            raise BadFileError(file.path, error._message) from error
+        return meter
+
+    def _arguments(self) -> dict[str, Any]:
+        """Return the arguments that decide no result."""
+        reducer = self._reducer
+        return {
+            "layout": reducer.axes.layout,
+            "memory": reducer.request.memory,
+            "threads": reducer.request.threads,
+            "disk": self._budget.disk,
+        }
 
     @property
     def _budget(self) -> Budget:
@@ -248,13 +350,7 @@ class Meter:
             )
 
     def __getstate__(self) -> dict[str, Any]:
-        reducer, budget = self._reducer, self._budget
-        arguments = {
-            "layout": reducer.axes.layout,
-            "memory": reducer.request.memory,
-            "threads": reducer.request.threads,
-            "disk": budget.disk,
-        }
+        arguments, budget = self._arguments(), self._budget
         own = {k: v for k, v in vars(self).items() if k not in ("_reducer", "_lock")}
         return self.state_dict() | {"arguments": arguments, "spill_dir": budget.folder, "own": own}
 
@@ -271,6 +367,15 @@ class Meter:
         usual = Meter()._settings()
         given = (f"{k}={v!r}" for k, v in self._settings().items() if v != usual[k])
         return f"Meter({', '.join(given)})"
+
+
+def _names_files(batch: Any) -> bool:
+    """Tell whether a batch is paths or a `Dataset`, without importing the readers of files."""
+    first = batch[0] if isinstance(batch, list | tuple) and batch else batch
+    datasets = sys.modules.get("ogive.sources.dataset")
+    return isinstance(first, str | os.PathLike) or isinstance(
+        batch, getattr(datasets, "Dataset", ())
+    )
 
 
 def _are_plain(*given: Any) -> bool:

@@ -24,6 +24,7 @@ from ogive.stats.request import Request, size_in_bytes
 
 if TYPE_CHECKING:
     from ogive.inputs.labelled.names import Names
+    from ogive.measure.metering.file_schema import FileSchema
 
 DISK = "8GiB"
 
@@ -46,6 +47,8 @@ class StreamingReducer:
         self.names: Names | None = None
         """Those of the first batch that had any. Later batches are arranged to match."""
         self.group_names: tuple[str, ...] = ()
+        self.files: FileSchema | None = None
+        """What is known of the data that came from files, if any did."""
         self._compares_slices = planner.compares_slices(self.request)
 
     @property
@@ -97,12 +100,17 @@ class StreamingReducer:
 
     def scan(self, state: ReducerState, batch: Source) -> None:
         """Count a batch at once, with any new labels that it has."""
-        if state.grouping:
-            grouping = state.grouping.with_source(batch, self.request)
-            refusals.check_room(state, grouping)
-            state = state._replace(grouping=grouping)
+        state = self.with_labels_of(state, batch)
         with self.undoing(state):
             self.state = state.scanned(batch)
+
+    def with_labels_of(self, state: ReducerState, batch: Source) -> ReducerState:
+        """Return a state that knows the labels of a batch, if the data has labels."""
+        if not state.grouping:
+            return state
+        grouping = state.grouping.with_source(batch, self.request)
+        refusals.check_room(state, grouping)
+        return state._replace(grouping=grouping)
 
     def state_for(self, entries: Entries, companions: Sequence[Companions]) -> ReducerState:
         """Return the state, or a new one, with a dtype that holds these arrays."""
@@ -118,6 +126,7 @@ class StreamingReducer:
 
     def clear(self) -> None:
         stores, self.state, self.names, self.group_names = self.stores, None, None, ()
+        self.files = None
         for store in stores:
             store.rewind()
 

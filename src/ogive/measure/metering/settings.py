@@ -7,6 +7,7 @@ from typing import Any
 
 from ogive.core.checks import number
 from ogive.core.errors import ArgumentError, ArgumentTypeError
+from ogive.core.messages import argument
 from ogive.kernels.rounding import LEAST_RTOL
 
 
@@ -20,16 +21,23 @@ def checked_bounds(rtol: Any, max_count: Any) -> tuple[float, int | None]:
     rtol = number("rtol", rtol, numbers.Real, "a number")
     if rtol != 0 and not LEAST_RTOL <= rtol < 1:
         raise ArgumentError(
-            f"rtol must be 0, which is exact, or from {LEAST_RTOL:g} up to 1; not {rtol}"
+            argument("rtol")
+            + f" must be 0, which is exact, or from {LEAST_RTOL:g} up to 1; not {rtol}"
         )
     if max_count is None:
         return float(rtol), None
     max_count = number("max_count", max_count, numbers.Real, "a whole number or None")
     if not 1 <= max_count <= 1 << 60 or max_count % 1:
-        raise ArgumentError(f"max_count must be a whole number from 1 to 2**60, not {max_count}")
+        raise ArgumentError(
+            argument("max_count") + f" must be a whole number from 1 to 2**60, not {max_count}"
+        )
     if rtol:
         raise ArgumentError(
-            f"give max_count={max_count} (exact) or rtol={rtol} (for any count), not both"
+            "give "
+            + argument("max_count", max_count)
+            + " (exact) or "
+            + argument("rtol", rtol)
+            + " (for any count), not both"
         )
     return 0.0, int(max_count)
 
@@ -42,3 +50,12 @@ def checked_folder(spill_dir: Any) -> str | None:
     if not os.path.isdir(spill_dir):
         raise ArgumentError(f"spill_dir {os.fspath(spill_dir)!r} is not a folder; create it first")
     return os.path.abspath(spill_dir)
+
+
+def checked_path(path: Any) -> str:
+    """Return the path of a saved state."""
+    if not isinstance(path, str | os.PathLike):
+        raise ArgumentTypeError(f"path must be a file's path, not a {type(path).__name__}")
+    if "://" in (name := os.fsdecode(path)):
+        raise ArgumentError("a state is a local file, not a URL; copy it to or from the store")
+    return name

@@ -93,6 +93,13 @@ class Accumulator(ABC):
         assert isinstance(output, PlanOutput)
         put(slice(None), output)
 
+    def for_levels(self, q: Array, count: int) -> Self | None:
+        """Return it as it finishes other quantiles, or None if it has not kept enough for them.
+
+        `q` ascends. Only tails need `count`, which is the most values that any slice has.
+        """
+        return None
+
     def has_nan(self) -> bool:
         """Tell whether the data holds NaN. Only a meter's first accumulator is asked."""
         return bool(self.tally().counts[NANS].any())

@@ -1,5 +1,6 @@
 """A count of each value for data of up to 16 bits, or of each rounded value under `rtol`."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -128,6 +129,11 @@ class CountersAccumulator(Accumulator):
             put(part, self.coded.finish(paged, None if moments is None else moments[:, part]))
 
         self._each(finish, slices)
+
+    def for_levels(self, q: Array, count: int) -> Self:
+        coded = copy.copy(self.coded)
+        coded.reduction = coded.reduction.replace(q=q)
+        return self._with(coded=coded)
 
     def shared_state(self) -> dict[str, Any]:
         return {"chunks": [], "packed": []}

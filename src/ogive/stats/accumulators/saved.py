@@ -14,8 +14,10 @@ from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError
 from ogive.kernels.tables import COUNTS
 
-FORMAT = 3
-"""It adds weights and groups. A state that has neither is saved in `PLAIN_FORMAT`."""
+FORMAT = 4
+"""It adds what is known of files. A state is saved in the lowest format that can hold it."""
+WEIGHTED_FORMAT = 3
+"""It adds weights and groups."""
 PLAIN_FORMAT = 2
 """Format 1 differs only in its counters, which it lists one by one instead of packing them."""
 _PIECE_BYTES = 1 << 28

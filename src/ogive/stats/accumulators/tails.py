@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ogive.core.dtypes import Array
 from ogive.kernels import finish
 from ogive.kernels.coding import key_dtype
 from ogive.kernels.pages import logged
@@ -37,6 +38,10 @@ class TailsAccumulator(Accumulator):
         tally.merge(self._tally)
         tally.prune()
         return self._with(_tally=tally.frozen())
+
+    def for_levels(self, q: Array, count: int) -> Self | None:
+        plan = self.plan.for_levels(q, count)
+        return plan and self._with(plan=plan)
 
     def state(self) -> dict[str, Any]:
         tally, plan = self.tally(), self.plan

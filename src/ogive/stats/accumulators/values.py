@@ -41,6 +41,9 @@ class ValuesAccumulator(Accumulator):
     def add(self, tally: Chunks) -> Self:
         return self._with(_chunks=self._chunks + tally.chunks, _mark=self.store.mark)
 
+    def for_levels(self, q: Array, count: int) -> Self:
+        return self
+
     def state(self) -> dict[str, Any]:
         """The chunks are read one at a time, as they are asked for."""
         return {"chunks": (chunk_state(chunk, self._reduction.dtype) for chunk in self._chunks)}

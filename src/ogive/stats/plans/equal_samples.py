@@ -70,6 +70,9 @@ class SampleWeights:
         for sample, totals in other.totals.items():
             self.add(sample, totals)
 
+    def divisors(self) -> dict[int, Array]:
+        return {sample: divisors(totals) for sample, totals in self.totals.items()}
+
 
 class WeighSamples(Plan[SampleWeights]):
     ordered = scatters = True
@@ -95,7 +98,7 @@ class WeighSamples(Plan[SampleWeights]):
         tally.add(block.sample, *sums.T)
 
     def finish(self, tally: SampleWeights) -> PlanOutput | Plan[Any]:
-        return Scaled(self._following, {i: divisors(x) for i, x in tally.totals.items()})
+        return Scaled(self._following, tally.divisors())
 
 
 class Scaled(Wrapper):

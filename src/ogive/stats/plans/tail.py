@@ -5,6 +5,7 @@ outwards as keys arrive. Enough keys for any wanted rank lie on or beyond that b
 are all equal, so only those beyond it are kept.
 """
 
+import copy
 import math
 from typing import Self
 
@@ -25,13 +26,13 @@ _WORTH_PRUNING = 1 << 15
 
 def tail_depths(q: Array, most: int) -> dict[bool, int]:
     """Return how many of `most` keys the lower (False) and the upper (True) tail must hold."""
-    # Every method's two ranks lie within two of `q * count`, which is itself rounded.
     shares = {False: q[q < 0.5], True: 1 - q[q >= 0.5]}
-    return {
-        upper: min(most, math.ceil(share.max() * most + most * 2.0**-50) + 3)
-        for upper, share in shares.items()
-        if len(share)
-    }
+    return {upper: _depth(share.max(), most) for upper, share in shares.items() if len(share)}
+
+
+def _depth(share: float, count: int) -> int:
+    # Every method's two ranks lie within two of `q * count`, which is itself rounded.
+    return min(count, math.ceil(share * count + count * 2.0**-50) + 3)
 
 
 class Tail(Plan["Tails"]):
@@ -40,6 +41,8 @@ class Tail(Plan["Tails"]):
     def __init__(self, reduction: Reduction, most: int) -> None:
         """No slice may count more than `most` values."""
         self.reduction, self._depths = reduction, tail_depths(reduction.q, most)
+        self._from_top = reduction.q >= 0.5
+        """Whether each level is found in the upper tail."""
         self.keys = sum(self._depths.values()) * reduction.slices
         """How many keys the quantiles can need."""
         self.nbytes = 6 * self.keys * key_dtype(reduction.dtype).itemsize
@@ -52,6 +55,18 @@ class Tail(Plan["Tails"]):
         self.ends = np.where(self.upper, reduction.code.high, reduction.code.low)
         self.bounds = np.tile([reduction.code.low, reduction.code.high], (len(rows), 1))
         """A new tally's bounds. A meter sets those of its earlier data, so little is collected."""
+
+    def for_levels(self, q: Array, count: int) -> Self | None:
+        """Return the plan that finds other levels, if its tails hold them among `count` values."""
+        below, above = (
+            np.array([_depth(share, count) <= self._depths.get(upper, -1) for share in shares])
+            for upper, shares in ((False, q), (True, 1 - q))
+        )
+        if not (below | above).all():
+            return None
+        other = copy.copy(self)
+        other.reduction, other._from_top = self.reduction.replace(q=q), above
+        return other
 
     def start(self) -> "Tails":
         return Tails(self)
@@ -70,7 +85,7 @@ class Tail(Plan["Tails"]):
         reduction, counts = self.reduction, tally.counts[COUNT, :, None]
         tally.tighten()
         ranks, weights = reduction.positions(tally.counts)
-        upper = np.repeat(reduction.q >= 0.5, 2)
+        upper = np.repeat(self._from_top, 2)
         sides = len(self._depths)
         buckets = np.arange(reduction.slices)[:, None] * sides + upper * (sides - 1)
         depths = np.where(upper, counts - 1 - ranks, ranks) - tally.about[self.on_end][buckets]
