@@ -9,6 +9,7 @@ import typer
 from ogive import __version__
 from ogive.cli import messages
 from ogive.cli.export import export
+from ogive.cli.merge import merge
 from ogive.cli.prune import prune
 from ogive.cli.stats import stats
 from ogive.cli.warmup import warmup
@@ -16,6 +17,7 @@ from ogive.core.errors import ArgumentError, ArgumentTypeError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
 app.command()(stats)
+app.command()(merge)
 app.command()(prune)
 app.add_typer(export, name="export")
 app.command()(warmup)

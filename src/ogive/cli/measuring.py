@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import ogive as og
+from ogive.core.progress import Progress
 from ogive.inputs.attached import forms
 from ogive.inputs.source import Source
 from ogive.inputs.spec import InputSpec
@@ -15,6 +16,9 @@ from ogive.sources.dataset import Dataset, catalog_of
 from ogive.sources.sample import Sample
 from ogive.stats.request import Options, Request, checked_request
 from ogive.stats.result import Stats
+
+if TYPE_CHECKING:
+    from ogive.measure.metering.meter import Meter
 
 MOST_HISTOGRAMS = 4096
 
@@ -38,6 +42,9 @@ class StatsOptions:
     by: Any = None
     """Like `where` and `weights`, a column or a path. It may also be a list of columns."""
     equal_samples: bool = False
+    rtol: float = 0
+    max_count: int | None = None
+    """Either bounds what a meter keeps for quantiles, and makes one pass enough."""
     client: Any = None
     measure: Callable[[Source, Request], Stats] | None = None
     """With this, the report surveys the samples while it measures them."""
@@ -51,6 +58,26 @@ class StatsOptions:
         }  # fmt: skip
         return checked_request(self.quantiles, options)
 
+    def meter(self, catalog: Catalog, histogram: bool, spill_dir: str | None = None) -> "Meter":
+        """Return an empty meter for these flags. Only the disk's size limits what it keeps."""
+        from ogive.measure.metering.reducer import UNLIMITED_DISK
+
+        return og.Meter(
+            self.axis(catalog),
+            histogram=histogram,
+            rtol=self.rtol,
+            max_count=self.max_count,
+            equal_samples=self.equal_samples,
+            disk=UNLIMITED_DISK,
+            spill_dir=spill_dir,
+            **self.statistics(),
+        )
+
+    def statistics(self) -> dict[str, Any]:
+        """Return the arguments that `summarize` and `Meter` share."""
+        names = "quantiles", "method", "ddof", "moments", "cov", "memory", "threads"
+        return {"abs": self.absolute} | {name: getattr(self, name) for name in names}
+
     def inputs(self, catalog: Catalog) -> dict[str, Any]:
         """Return the arguments of `summarize` that say how to read the data."""
         names = "where", "weights", "equal_samples", "by", "client"
@@ -61,13 +88,21 @@ class StatsOptions:
         return forms.column_names(InputSpec(where=self.where, weights=self.weights, by=self.by))
 
     def axis(self, catalog: Catalog) -> int | str | None:
-        # A volume's fourth axis is as often time as it is channels.
-        channels = "C" in (catalog.layout or "") and catalog.kind != "volume"
-        return self.per if self.per != "auto" else "C" if channels else None
+        return axis_of(self.per, catalog.kind, catalog.layout)
 
     def by_channel(self, catalog: Catalog) -> bool:
-        last = {"image": 2, "video": 3, "table": 1}.get(catalog.kind)
-        return last is not None and self.axis(catalog) in ("C", last, -1)
+        return keeps_channels(self.axis(catalog), catalog.kind)
+
+
+def axis_of(per: int | str | None, kind: str, layout: str | None) -> int | str | None:
+    # A volume's fourth axis is as often time as it is channels.
+    channels = "C" in (layout or "") and kind != "volume"
+    return per if per != "auto" else "C" if channels else None
+
+
+def keeps_channels(axis: int | str | None, kind: str) -> bool:
+    last = {"image": 2, "video": 3, "table": 1}.get(kind)
+    return last is not None and axis in ("C", last, -1)
 
 
 class StatsRun(NamedTuple):
@@ -81,8 +116,8 @@ class StatsRun(NamedTuple):
 def pooled(dataset: Dataset, job: StatsOptions) -> StatsRun:
     catalog = catalog_of(dataset)
     slices = _slices(catalog, catalog.samples[0], job)
-    if job.by is None or slices > MOST_HISTOGRAMS:
-        stats = summarize(catalog, job, slices <= MOST_HISTOGRAMS, None)
+    if job.by is None or slices > MOST_HISTOGRAMS or job.rtol or job.max_count:
+        stats = summarize(catalog, job, draws_histograms(catalog, job), None)
     else:
         stats = _summarize_groups(catalog, job, MOST_HISTOGRAMS // max(slices, 1))
     skipped = set(stats.skipped)
@@ -120,29 +155,37 @@ def summarize(catalog: Catalog, job: StatsOptions, histogram: bool, progress: bo
     if job.measure is not None:
         request = job.checked().replace(histogram=histogram, progress=progress)
         return job.measure(_source(catalog, job, request), request)
-    return og.summarize(
-        Dataset(catalog),
-        quantiles=job.quantiles,
-        method=job.method,
-        ddof=job.ddof,
-        moments=job.moments,
-        cov=job.cov,
-        abs=job.absolute,
-        histogram=histogram,
-        memory=job.memory,
-        threads=job.threads,
-        progress=progress,
-        **job.inputs(catalog),
-    )
+    if job.rtol or job.max_count:
+        from ogive.measure.metering.files import add_files
+
+        meter, spec = job.meter(catalog, histogram), InputSpec(**job.inputs(catalog))
+        with Progress(sum(sample.nbytes for sample in catalog.samples), progress) as bar:
+            add_files(meter._reducer, Dataset(catalog), spec, bar.advance)
+        return meter.compute()
+    arguments = job.statistics() | job.inputs(catalog)
+    return og.summarize(Dataset(catalog), histogram=histogram, progress=progress, **arguments)
 
 
-def _summarize_groups(catalog: Catalog, job: StatsOptions, most_drawn: int) -> Stats:
-    """Measure with histograms if there prove to be no more than `most_drawn` groups."""
+def draws_histograms(catalog: Catalog, job: StatsOptions) -> bool:
+    """Tell whether there are few enough slices for each to have one. This reads any labels."""
+    slices = _slices(catalog, catalog.samples[0], job)
+    if job.by is not None and slices <= MOST_HISTOGRAMS:
+        slices *= len(_with_groups(catalog, job).groups)
+    return slices <= MOST_HISTOGRAMS
+
+
+def _with_groups(catalog: Catalog, job: StatsOptions) -> Source:
     request = job.checked()
     source = _source(catalog, job, request)
     # With no statistic, only the labels are read. The source keeps their groups for the next call.
     dispatch.measure(source, request.replace(moments=0, q=request.q[:0], cov=False))
-    request = request.replace(histogram=len(source.groups) <= most_drawn)
+    return source
+
+
+def _summarize_groups(catalog: Catalog, job: StatsOptions, most_drawn: int) -> Stats:
+    """Measure with histograms if there prove to be no more than `most_drawn` groups."""
+    source = _with_groups(catalog, job)
+    request = job.checked().replace(histogram=len(source.groups) <= most_drawn)
     return (
         job.measure(source, request) if job.measure else dispatch.measure(source, request).stats()
     )

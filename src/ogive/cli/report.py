@@ -1,6 +1,6 @@
 """What `ogive stats` shows of an outcome: a table for people, or JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from ogive.stats import file
 from ogive.stats.display.matrices import matrices
 from ogive.stats.display.table import Entry, tabulate
 from ogive.stats.display.terminal import Printed
+from ogive.stats.result import Stats
 
 
 def as_json(outcome: StatsRun) -> str:
@@ -27,11 +28,18 @@ def as_json(outcome: StatsRun) -> str:
 
 
 def for_screen(outcome: StatsRun) -> RenderableType:
-    shown, gap = entries(outcome), Segments([Segment.line()])
-    parts: list[RenderableType] = [Printed(tabulate(subject(outcome), shown, outcome.skipped))]
+    return screen(subject(outcome), entries(outcome), outcome.skipped, normalize_line(outcome))
+
+
+def screen(
+    title: str, shown: Sequence[Entry], skipped: Sequence[str], line: str | None = None
+) -> RenderableType:
+    """Return the table, any matrices, and a `line` of code."""
+    gap = Segments([Segment.line()])
+    parts: list[RenderableType] = [Printed(tabulate(title, shown, skipped))]
     for matrix in matrices(shown[0]):
         parts += [gap, Printed(matrix.table)]
-    if line := normalize_line(outcome):
+    if line:
         parts.append(Segments([Segment.line(), Segment(line), Segment.line()]))
     return Group(*parts)
 
@@ -49,7 +57,7 @@ def _labels(outcome: StatsRun, measured: Measured) -> Sequence[str]:
         return ()
     if tables := replace(outcome.catalog, samples=measured.samples).tables:
         return tables[0].columns[0].positions if outcome.each else measured.stats.labels or ()
-    return _channel_names(measured)
+    return channel_names(measured.stats, bands(measured.samples))
 
 
 def subject(outcome: StatsRun) -> str:
@@ -62,14 +70,18 @@ def subject(outcome: StatsRun) -> str:
 def normalize_line(outcome: StatsRun) -> str | None:
     catalog, job, each, results, _ = outcome
     whole = not (each or job.by) and (job.by_channel(catalog) or job.per is None)
-    return _normalize_call(results[0]) if catalog.kind == "image" and whole else None
+    if catalog.kind != "image" or not whole:
+        return None
+    return normalize_call(results[0].stats, lambda: _pixel_scale(results[0]))
 
 
 def normalize_warning(outcome: StatsRun) -> str | None:
     """Return a warning if the Normalize line would divide by zero."""
-    if normalize_line(outcome) is None:
-        return None
-    [entry] = entries(outcome)
+    return None if normalize_line(outcome) is None else constant_channels(entries(outcome)[0])
+
+
+def constant_channels(entry: Entry) -> str | None:
+    """Return the warning for the channels of images that never vary, if there are any."""
     constant = np.flatnonzero(entry.stats.std == 0).tolist()
     if not constant:
         return None
@@ -81,36 +93,38 @@ def normalize_warning(outcome: StatsRun) -> str | None:
     )
 
 
-def _channel_names(measured: Measured) -> Sequence[str]:
+def channel_names(stats: Stats, described: Sequence[str] | None) -> Sequence[str]:
     """Return a raster's descriptions of its bands, or else R, G and B for three channels."""
-    if bands := _bands(measured.samples):
-        return [name or str(i) for i, name in enumerate(bands)] if any(bands) else ()
-    return "RGB" if measured.stats._kept_shape == (3,) else ()
+    if described:
+        return [name or str(i) for i, name in enumerate(described)] if any(described) else ()
+    return "RGB" if stats._kept_shape == (3,) else ()
 
 
-def _normalize_call(measured: Measured) -> str | None:
+def normalize_call(stats: Stats, pixel_scale: Callable[[], int | None]) -> str | None:
     """Return torchvision's transform on the 0..1 scale, if that scale is known."""
-    stats = measured.stats
     if stats.abs or not np.isfinite([stats.mean, stats.std]).all():
         return None
-    if (scale := _full_scale(measured)) is None:
+    if (scale := _full_scale(stats, pixel_scale)) is None:
         return None
     mean, std = ([float(f"{x / scale:.4g}") for x in np.ravel(v)] for v in (stats.mean, stats.std))
     remark = "" if scale in (1, 255) else f"  # of pixels / {scale}"
     return f"Normalize(mean={mean}, std={std}){remark}"
 
 
-def _full_scale(measured: Measured) -> int | None:
+def _full_scale(stats: Stats, pixel_scale: Callable[[], int | None]) -> int | None:
     """Return the pixel value that corresponds to 1, or None if that is not known."""
-    samples, stats = measured
     if stats.unit:  # `unit` does not rescale floats.
         return 1 if stats.min.min() >= 0 and stats.max.max() <= 1 else None
-    if not stats.dtype.startswith("uint"):
-        return None
+    return pixel_scale() if stats.dtype.startswith("uint") else None
+
+
+def _pixel_scale(measured: Measured) -> int | None:
+    """Return the same for images of unsigned integers, which may have to be read for it."""
+    samples, stats = measured
     if stats.dtype == "uint8" and _first_tiff(samples) is None:
         return 255
     # A raster of over 8 bits holds sensor counts or heights, so its dtype's range means nothing.
-    if stats.dtype != "uint8" and _bands(samples):
+    if stats.dtype != "uint8" and bands(samples):
         return None
     # Pooled images have one bit depth, so it is read from the smallest file.
     parts = min(samples, key=lambda sample: sample.nbytes).parts(1 << 16)
@@ -121,7 +135,7 @@ def _first_tiff(samples: Sequence[Sample]) -> ImageSample | None:
     return next((x for x in samples if isinstance(x, ImageSample) and x.named_tiff()), None)
 
 
-def _bands(samples: Sequence[Sample]) -> list[str] | None:
+def bands(samples: Sequence[Sample]) -> list[str] | None:
     """Return the descriptions of the first TIFF's bands, if it is a raster."""
     tiff = _first_tiff(samples)
     return None if tiff is None else tiff.band_names()

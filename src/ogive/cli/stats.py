@@ -3,13 +3,17 @@
 import os
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Annotated, Any
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from ogive.cli import messages, scheduler, values
 from ogive.cli.background import interruptibly
 from ogive.core.errors import ArgumentError, BadFileError
+
+if TYPE_CHECKING:
+    from ogive.cli.measuring import StatsOptions
 
 
 def _flag(*names: str, metavar: str | None = None, help: str) -> Any:
@@ -105,6 +109,17 @@ def stats(
         str | None, _flag(metavar="C|none", help="The character that encloses a CSV's fields.")
     ] = None,
     skip_bad: Annotated[bool, _flag("--skip-bad", help="List broken files and carry on.")] = False,
+    state: Annotated[
+        str | None,
+        _flag(metavar="FILE", help="Add new inputs to this saved state, and show all it has."),
+    ] = None,
+    rtol: Annotated[
+        float, _flag(metavar="R", help="Allow quantiles this relative error, to bound a state.")
+    ] = 0,
+    max_count: Annotated[
+        int | None,
+        _flag(metavar="N", help="Keep only the tails that -q needs of up to N values each."),
+    ] = None,
     as_json: Annotated[
         bool, _flag("--json", help="Print the Stats file in place of the table.")
     ] = False,
@@ -123,6 +138,7 @@ def stats(
 ) -> None:
     """Print exact statistics of images, audio, video, volumes, tables, arrays or checkpoints."""
     from ogive.cli import measuring, report, sorting, writing
+    from ogive.sources.catalog import Catalog
     from ogive.sources.dataset import alike, catalog_of, listed
     from ogive.sources.options import CsvOptions, Options
 
@@ -138,12 +154,15 @@ def stats(
         weights=values.once("--weights", weights),
         by=values.by(by or ()),
         equal_samples=equal_samples,
+        rtol=rtol,
+        max_count=max_count,
         memory=memory,
         threads=threads,
     )
     job.checked()
     if cov and each:
         raise ArgumentError("--cov compares the channels of all samples together; leave out --each")
+    _check_metering(job, state, each, html, address)
     key = None if sort is None else sorting.sort_key(sort, job, each)
     csv = CsvOptions.checked(delimiter, values.header(header), decimal, quote)
     options = Options.checked(color, values.nodata(nodata), sample_rate, mono)
@@ -151,22 +170,34 @@ def stats(
     if address is not None:
         scheduler.host_and_port(address)
     outputs = {flag: path for flag, path in [("-o", output), ("--html", html)] if path is not None}
-    writing.check_paths(outputs)
+    if state is not None:
+        writing.check_state_path("--state", state)
+    written = outputs if state is None else outputs | {"--state": state}
+    writing.check_paths(written)
     recorder = None
     if html is not None:
         from ogive.cli.page import Recorder
 
         recorder = Recorder(paths, each)
 
-    def work() -> writing.Rendered:
-        on_error = "skip" if skip_bad else "raise"
-        dataset = listed(paths, kind, select or None, exclude, options, unit, on_error)
-        catalog = catalog_of(dataset)
-        writing.check_not_inputs(outputs, catalog)
-        if isinstance(job.by, list) and not catalog.tables:
+    on_error = "skip" if skip_bad else "raise"
+    lister = partial(listed, paths, kind, select or None, exclude, options, unit, on_error)
+
+    def check(catalog: Catalog) -> None:
+        writing.check_not_inputs(written, catalog)
+        if isinstance(job.by, list) and catalog.kind != "table":
             raise ArgumentError(
                 "--by repeats only for the columns of a table; give one file, folder or glob"
             )
+
+    def work() -> writing.Rendered:
+        if state is not None:
+            from ogive.cli import growing
+
+            reading = growing.reading_settings(options, select, exclude, unit)
+            total = growing.updated(state, lister, job, reading, check)
+            return growing.rendered(total, job.quantiles, as_json, output is not None)
+        check(catalog := catalog_of(dataset := lister()))
 
         def measure(own: measuring.StatsOptions) -> measuring.StatsRun:
             if not each:
@@ -196,3 +227,22 @@ def stats(
                 error.add_note("--skip-bad leaves broken files out")
             raise
     writing.write_and_print(rendered, outputs)
+
+
+def _check_metering(
+    job: "StatsOptions", state: str | None, each: bool, html: str | None, address: str | None
+) -> None:
+    """Refuse bad bounds, and the flags that cannot go with those that measure through a meter."""
+    if job.rtol or job.max_count is not None:
+        from ogive.measure.metering.settings import checked_bounds
+
+        checked_bounds(job.rtol, job.max_count)
+    metering = {"--state": state is not None, "--rtol": job.rtol, "--max-count": job.max_count}
+    others = {
+        "--each": each and state is not None,
+        "--html": html is not None,
+        "--scheduler": address is not None,
+    }
+    own, other = (next(filter(flags.get, flags), None) for flags in (metering, others))
+    if own and other:
+        raise ArgumentError(f"{own} does not work with {other}; leave one of them out")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import combinations
 from typing import NamedTuple
 
 from rich.console import Console, RenderableType
@@ -13,7 +14,7 @@ from ogive.sources.catalog import Catalog
 from ogive.sources.formats import ZARR_MARKS, format_of
 
 _UNLIMITED = 1 << 30
-_USUAL_NAMES = {"-o": "stats.json", "--html": "report.html"}
+_USUAL_NAMES = {"-o": "stats.json", "--html": "report.html", "--state": "data.state"}
 
 
 class Rendered(NamedTuple):
@@ -25,13 +26,13 @@ class Rendered(NamedTuple):
     """None if stdout is to get the JSON."""
 
 
-def check_paths(outputs: Mapping[str, str]) -> None:
+def check_paths(outputs: Mapping[str, str], example: str | None = None) -> None:
     """Refuse an output that cannot be written, is named like a data file, or is given twice."""
     for flag, output in outputs.items():
-        usual = _USUAL_NAMES[flag]
+        usual = example or _USUAL_NAMES[flag]
         if output == "-" and flag == "-o":
             raise ArgumentError("-o takes a file; --json prints to stdout")
-        if flag == "--html" and output[:1] in ("-", ""):  # Its value was forgotten.
+        if flag != "-o" and output[:1] in ("-", ""):  # Its value was forgotten.
             raise ArgumentError(f"{flag} takes a file such as {usual}, not {output!r}")
         names = [os.path.basename(path) for path in (output, os.path.realpath(output))]
         if any(format_of(name) or name in ZARR_MARKS for name in names):
@@ -40,8 +41,16 @@ def check_paths(outputs: Mapping[str, str]) -> None:
             atomic.check_writable(output)
         except WriteError as error:
             raise ArgumentError(str(error)) from None
-    if len(set(map(os.path.realpath, outputs.values()))) < len(outputs):
-        raise ArgumentError(f"-o and --html both name {outputs['-o']}; give each its own file")
+    for (flag, output), (other, path) in combinations(outputs.items(), 2):
+        if os.path.realpath(output) == os.path.realpath(path):
+            raise ArgumentError(f"{flag} and {other} both name {output}; give each its own file")
+
+
+def check_state_path(flag: str, path: str) -> None:
+    """Refuse what `check_paths` does, and also pipes and devices, which cannot be read back."""
+    if path == "-" or (os.path.exists(path) and not os.path.isfile(path)):
+        raise ArgumentError(f"{flag} takes a regular file such as data.state, not {path!r}")
+    check_paths({flag: path}, "data.state")
 
 
 def check_not_inputs(outputs: Mapping[str, str], catalog: Catalog) -> None:

@@ -30,6 +30,10 @@ from ogive.sources.sample import Part, Sample, Slab, slabs_of
 RUNS_ON_CLUSTER = True
 
 
+class AllSkippedError(DataError):
+    """No sample of a dataset could be read."""
+
+
 def accepts(data: object) -> bool:
     first = data[0] if isinstance(data, list | tuple) and data else data
     return isinstance(first, str | os.PathLike) or isinstance(data, dataset.Dataset)
@@ -125,7 +129,7 @@ class Files(FileBlocks):
                     slab = replace(slab, values=slab.values.copy("K"), hidden=hidden)
                 self._decoded[sample] = [Part(sample.nbytes, partial(iter, [slab]))]
             return sample, slab
-        raise DataError(f"all {len(self._read_state.failed)} files were skipped as broken")
+        raise AllSkippedError(f"all {len(self._read_state.failed)} files were skipped as broken")
 
     def _first_slab(self, sample: Sample) -> Slab:
         # If the shape is known, the first slab is not kept, so it should be small.

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from ogive.core.errors import ArgumentError, BadFileError, DataError, MissingFileError
 from ogive.core.messages import argument
@@ -38,7 +38,7 @@ class Catalog:
     """The samples of a `Dataset`, and the options that apply to all of them."""
 
     samples: tuple[Sample, ...]
-    """There is always at least one."""
+    """There is always at least one, unless a `Sieve` has held files back."""
     kind: str
     layout: str | None
     color: str
@@ -55,9 +55,32 @@ class Catalog:
 
     def subject(self, count: int) -> str:
         """Return "2 images", or "1 audio file at 16000 Hz"."""
-        what = counted(count, _NOUNS.get(self.kind, self.kind))
         rates = {sample.rate for sample in self.samples}
-        return f"{what} at {rates.pop()} Hz" if len(rates) == 1 and None not in rates else what
+        return subject_of(self.kind, count, rates.pop() if len(rates) == 1 else None)
+
+
+def subject_of(kind: str, count: int, rate: int | None) -> str:
+    what = counted(count, _NOUNS.get(kind, kind))
+    return what if rate is None else f"{what} at {rate} Hz"
+
+
+class Found(NamedTuple):
+    """The outcome of a search, before any data file is opened."""
+
+    fs: FileSystem
+    kind: str
+    files: list[File]
+    """Those that are to be read."""
+    every: list[File]
+    """These also include other kinds, formats that gave way, and copies of a model."""
+
+
+class Sieve(NamedTuple):
+    """Limits a listing to some of its files. Their samples have the names that they would have."""
+
+    to_open: Callable[[Found], list[File]]
+    kind: str | None = None
+    """The kind to read if there are such files, in place of the commonest."""
 
 
 def build(
@@ -69,6 +92,7 @@ def build(
     options: Options,
     unit: bool,
     skip: bool,
+    sieve: Sieve | None = None,
 ) -> Catalog:
     """List the samples under `paths`. This reads the header of each file, except for images."""
     skipped: list[BadFileError] = []
@@ -82,11 +106,17 @@ def build(
     search = Search(options.fs, paths, on_bad)
     _recognise(search, options.fs)
     samples: list[Sample] = []
+    unopened: list[str] = []
     if search.files or not skipped:
-        kind, files = _one_kind(search, kind, paths)
+        kind, files = _one_kind(search, kind, paths, sieve.kind if sieve else None)
         if kind == "checkpoint":
             files = shards.resolve(options.fs, files, on_bad)
-        if kind == "table":
+        qualify = any(file.name != files[0].name for file in files)  # Shards share one name.
+        if sieve:
+            every, files = files, sieve.to_open(Found(options.fs, kind, files, search.files))
+            opened = {file.path for file in files}
+            unopened = [file.name for file in every if file.path not in opened]
+        if kind == "table" and files:
             if unit:
                 raise ArgumentError(
                     argument("unit", True)
@@ -96,15 +126,17 @@ def build(
                 )
             with reading(files[0].path, "tables"):
                 from ogive.sources.tables import choice
-            samples += choice.listed(files, select, exclude, options, on_bad)
+            samples += choice.listed(files, select, exclude, options, on_bad, unopened)
         else:
-            entries, keys = _entries(files, options, on_bad)
+            entries, keys = _entries(files, options, on_bad, qualify)
             if kind == "checkpoint":
                 shards.note_repeats(entries, keys)
             if entries:
-                samples = choose(entries, keys, select, exclude, kind == "checkpoint", on_bad)
+                samples = choose(
+                    entries, keys, select, exclude, kind == "checkpoint", on_bad, bool(unopened)
+                )
     samples = counted_once(samples, bool(select))
-    if not samples or kind is None:
+    if not (samples or unopened) or kind is None:
         message = f"there is nothing to read in {some(paths)}"
         if skipped:
             message += f"; skipped {counted(len(skipped), 'file')}: " + skipped[0]._message
@@ -127,7 +159,9 @@ def _recognise(search: Search, fs: FileSystem) -> None:
         ]
 
 
-def _one_kind(search: Search, kind: str | None, paths: list[str]) -> tuple[str, list[File]]:
+def _one_kind(
+    search: Search, kind: str | None, paths: list[str], usual: str | None
+) -> tuple[str, list[File]]:
     """Return the kind to read, by default the one with most files, and its files."""
     kinds: dict[str, list[File]] = defaultdict(list)
     wanted, waiting = _by_request(search.files, kind, paths)
@@ -140,7 +174,7 @@ def _one_kind(search: Search, kind: str | None, paths: list[str]) -> tuple[str, 
         )
     asked = kind is not None
     if kind is None:
-        kind = max(kinds, key=lambda k: kind_score(preferred(kinds[k])))
+        kind = max(kinds, key=lambda k: (k == usual, kind_score(preferred(kinds[k]))))
     rest = ", ".join(counted(len(kinds[k]), f"{k} file") for k in kinds if k != kind)
     if kind not in kinds:
         raise MissingFileError(
@@ -200,15 +234,14 @@ def _how_to_request(waiting: list[File], wanted: list[File]) -> str:
 
 
 def _entries(
-    files: list[File], options: Options, on_bad: Callable[[BadFileError], None]
+    files: list[File], options: Options, on_bad: Callable[[BadFileError], None], qualify: bool
 ) -> tuple[list[Entry], list[str | None]]:
     """Return the entries of `files`, and the key of each within its container, or None.
 
-    If there are several containers, an entry's name becomes `file:key`.
+    With `qualify`, which is for several containers, an entry's name becomes `file:key`.
     """
     entries: list[Entry] = []
     keys: list[str | None] = []
-    qualify = any(file.name != files[0].name for file in files)  # Shards share one name.
     if slices := [file for file in files if file.format is DICOM]:
         from ogive.sources.dicom.reader import volumes
 

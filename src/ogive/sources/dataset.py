@@ -12,7 +12,7 @@ from ogive.core.checks import choice, flag
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentTypeError, AxisError, BadFileError, DataError
 from ogive.core.messages import argument
-from ogive.sources.catalog import Catalog, build
+from ogive.sources.catalog import Catalog, Sieve, build
 from ogive.sources.faults import counted, note, some
 from ogive.sources.formats import KINDS
 from ogive.sources.listing import PathLike, as_paths
@@ -202,6 +202,7 @@ def listed(
     options: Options | None = None,
     unit: bool = False,
     on_error: str = "raise",
+    sieve: Sieve | None = None,
 ) -> Dataset:
     """Do what `open` does, without checking that recordings or tables can be pooled.
 
@@ -221,6 +222,7 @@ def listed(
         options=options if fs is options.fs else replace(options, fs=fs),
         unit=unit,
         skip=on_error == "skip",
+        sieve=sieve,
     )
     return Dataset(catalog)
 

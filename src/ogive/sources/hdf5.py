@@ -235,7 +235,7 @@ class _Lister:
             sample.compressed = (
                 dataset.chunks is not None and sample.nbytes > node.get_storage_size()
             )
-        sample.role = Role(identity, sources)
+        sample.role = Role(identity, sources, linked=bool(sources) or identity[0] != self._own)
         if not (self._netcdf or h5py.h5a.get_num_attrs(node)):
             return sample
         attributes = _attributes(h5py.Dataset(node), self._netcdf)

@@ -146,7 +146,7 @@ def entries(file: File, options: Options) -> list[Entry]:
         raise unsupported(what, "save it again as raw or gzip")
     if header.nbytes > room:
         raise truncated(f"its header claims {header.nbytes:,} bytes and its data has {left:,}")
-    sample.own_name = True
+    sample.own_name, sample.header_path = True, None if data_file is None else file.path
     return [sample]
 
 

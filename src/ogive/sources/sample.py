@@ -6,7 +6,7 @@ array.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
@@ -88,6 +88,8 @@ class Role:
     """The identities of the arrays from which it takes all its values."""
     extra: bool = False
     """Whether it is saved beside a checkpoint's weights, as an optimizer's state is."""
+    linked: bool = False
+    """Whether its values may lie in other files."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,22 @@ class Sample(ABC):
     """Whether reading it again costs far more than keeping its values."""
     whole_rows: bool = False
     """Whether each of its slabs has all of the last axis."""
+    header_path: str | None = None
+    """The file that describes it, if that is not the one with its values."""
+    family: str | None = None
+    """Equal for samples whose files must be listed together, such as those of a DICOM study."""
+
+    @property
+    def files(self) -> Sequence[str]:
+        """The paths of all the files that it is read from."""
+        return (self.header_path, self.path) if self.header_path else (self.path,)
+
+    @property
+    def depends_on_others(self) -> bool:
+        """Whether it may be left out, or make another be, depending on the other files."""
+        if self.auxiliary and self.auxiliary.left_out:
+            return True
+        return self.role is not None and (self.role.extra or self.role.linked)
 
     @abstractmethod
     def load(self) -> Slab:

@@ -33,19 +33,23 @@ def choose(
     exclude: Sequence[str],
     floats_only: bool,
     on_bad: Callable[[BadFileError], None],
+    partial: bool = False,
 ) -> list[Sample]:
-    """Return the entries to measure. `keys` has each one's name within its container, or None."""
+    """Return the entries to measure. `keys` has each one's name within its container, or None.
+
+    If they are a `partial` listing, it is no fault that a glob matches none, or that none is left.
+    """
     names = [entry.name for entry in entries]
     chosen: set[int] = set() if select else set(range(len(entries)))
     for pattern in select:
-        if not (matches := matching(pattern, names, keys)):
+        if not (matches := matching(pattern, names, keys)) and not partial:
             raise ArgumentError(matches_nothing("select", pattern, names, 5))
         chosen |= matches
     for pattern in exclude:
-        if not (matches := matching(pattern, names, keys)):
+        if not (matches := matching(pattern, names, keys)) and not partial:
             note(matches_nothing("exclude", pattern, names, 3))
         chosen -= matches
-    if not chosen:
+    if not (chosen or partial):
         raise ArgumentError(argument("exclude", list(exclude)) + " leaves nothing to read")
 
     samples: list[Sample] = []
@@ -63,13 +67,13 @@ def choose(
         else:
             samples.append(entry)
 
-    if buffers and not samples:
+    if buffers and not (samples or partial):
         raise DataError(
             f"the checkpoint holds only integers ({some(buffers)}); use "
             + alternatives('select="*"', "--select '*'")
             + " to read them"
         )
-    if others and not samples:
+    if others and not (samples or partial):
         on_bad(_refusal(others[0], others[0].name))
     if buffers:
         note(

@@ -2,8 +2,8 @@
 
 import glob
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ogive.core.companions import Companions, Labels, unbroadcast
@@ -16,7 +16,7 @@ from ogive.inputs.given import for_entries, refuse_expressions
 from ogive.inputs.libraries import holds_labelled
 from ogive.inputs.spec import InputSpec
 from ogive.sources import dataset
-from ogive.sources.catalog import Catalog
+from ogive.sources.catalog import Catalog, Sieve
 from ogive.sources.formats import format_of
 from ogive.sources.pairing import partners_of
 from ogive.sources.sample import Sample, Slab
@@ -28,6 +28,13 @@ class Attached(NamedTuple):
     arrays: list[Companions]
     """What was given as arrays, for each sample or once for all."""
     group_names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Matched:
+    """Files of masks, weights or labels that are paired already, with one for each sample."""
+
+    partners: list[Catalog]
 
 
 def attach(catalog: Catalog, spec: InputSpec, layout: str | None) -> Attached:
@@ -117,7 +124,7 @@ def _names_files(keyword: str, given: Any) -> bool:
             "holds arrays or labels; give a folder or a list of paths, which are paired by name"
         )
     if not isinstance(given, list | tuple):
-        return isinstance(given, str | os.PathLike | dataset.Dataset)
+        return isinstance(given, str | os.PathLike | dataset.Dataset | Matched)
     if not given or not all(isinstance(x, str | os.PathLike) for x in given):
         return False
     if keyword != "by" or all(map(_is_file, given)):
@@ -144,31 +151,37 @@ def _finds_files(path: Any) -> bool:
 def _partners(catalog: Catalog, given: Mapping[str, Any]) -> dict[str, list[Catalog]]:
     """For each argument that names files, return each sample's partner in a catalog of its own."""
     return {
-        keyword: list(_paired(catalog, keyword, paths))
+        keyword: paths.partners if isinstance(paths, Matched) else _listed(catalog, keyword, paths)
         for keyword, paths in given.items()
         if _names_files(keyword, paths)
     }
 
 
-def _paired(catalog: Catalog, keyword: str, paths: Any) -> Iterator[Catalog]:
+def _listed(catalog: Catalog, keyword: str, paths: Any) -> list[Catalog]:
     if catalog.tables:
         raise ArgumentTypeError(
             argument(keyword) + " names files, but the data is a table; name one of its columns"
         )
-    others = dataset.catalog_of(_opened(keyword, paths, catalog.skip))
+    others = dataset.catalog_of(opened(keyword, paths, catalog.skip))
+    return paired(catalog.samples, others, keyword)
+
+
+def paired(samples: Sequence[Sample], others: Catalog, keyword: str) -> list[Catalog]:
+    """Return each sample's partner among `others`, in a catalog of its own."""
     if others.tables:
         raise ArgumentError(
             argument(keyword) + f" names the table {others.samples[0].path}, but the data is no "
             "table; name files that have a value for each of the data's, such as images or arrays"
         )
-    for partner in partners_of(catalog.samples, others, keyword):
-        yield replace(others, samples=(partner,), skipped=())
+    partners = partners_of(samples, others, keyword)
+    return [replace(others, samples=(partner,), skipped=()) for partner in partners]
 
 
-def _opened(keyword: str, paths: Any, skip: bool) -> dataset.Dataset:
+def opened(keyword: str, paths: Any, skip: bool, sieve: Sieve | None = None) -> dataset.Dataset:
+    """List the files that the argument `keyword` names."""
     if isinstance(paths, dataset.Dataset):
         return paths
     try:
-        return dataset.listed(paths, on_error="skip" if skip else "raise")
+        return dataset.listed(paths, on_error="skip" if skip else "raise", sieve=sieve)
     except MissingFileError as error:
         raise MissingFileError("in " + argument(keyword) + ", " + error._message) from None

@@ -36,7 +36,7 @@ _ONE = np.ones((), np.float32)
 class TooNarrowError(DTypeError):
     """Later files need a dtype or a scale to which the meter's tallies cannot be converted."""
 
-    depth: Depth | None = None
+    depth: Depth
     """One in which all the files could be counted."""
 
 

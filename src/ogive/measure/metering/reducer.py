@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ogive.measure.metering.file_schema import FileSchema
 
 DISK = "8GiB"
+UNLIMITED_DISK = 1 << 60
 
 
 def retention_of(

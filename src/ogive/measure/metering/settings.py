@@ -56,6 +56,10 @@ def checked_path(path: Any) -> str:
     """Return the path of a saved state."""
     if not isinstance(path, str | os.PathLike):
         raise ArgumentTypeError(f"path must be a file's path, not a {type(path).__name__}")
-    if "://" in (name := os.fsdecode(path)):
-        raise ArgumentError("a state is a local file, not a URL; copy it to or from the store")
+    from ogive.sources import urls
+
+    if urls.is_url(name := os.fsdecode(path)):
+        raise ArgumentError(
+            f"{urls.shown(name)} is a URL, but a state is a local file; download or upload it"
+        )
     return name

@@ -46,6 +46,7 @@ def volumes(files: Sequence[File], options: Options, on_bad: OnBad) -> list[Volu
         first = stack.grid[0][0].instance
         found.append(volume := Volume(name, grid, options))
         volume.auxiliary = _auxiliary(first, studies)
+        volume.family = hashlib.sha256(ascii(first.study).encode()).hexdigest()[:16]
         if stack.remark and not volume.auxiliary:
             remarks.append(f"the DICOM series {name} {stack.remark}")
         if first.pixels.options["photometric_interpretation"] == "PALETTE COLOR":

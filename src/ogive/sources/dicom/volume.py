@@ -53,6 +53,10 @@ class Volume(ChunkedSample):
             if padding and header.dtype.kind != "f":
                 self.nodata = int(padding[0] * slope + intercept)
 
+    @property
+    def files(self) -> list[str]:
+        return list(dict.fromkeys(x.pixels.path for position in self._grid for x in position))
+
     def opened(self) -> AbstractContextManager[Fetch]:
         return nullcontext(self._fetch)
 

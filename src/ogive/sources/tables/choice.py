@@ -24,8 +24,12 @@ def listed(
     exclude: Sequence[str],
     options: Options,
     on_bad: Callable[[BadFileError], None],
+    unopened: Sequence[str] = (),
 ) -> list[Table]:
-    """Return the chosen files, each with its chosen columns. These may differ between files."""
+    """Return the chosen files, each with its chosen columns. These may differ between files.
+
+    `unopened` has the names of further files of the dataset, which globs may match too.
+    """
     opened = {file.name: _opened(file, options) for file in files}
     tables = [x for x in opened.values() if isinstance(x, Table)]
     names = []
@@ -33,10 +37,11 @@ def listed(
         names = list(dict.fromkeys([column.name for table in tables for column in table.columns]))
     if not names:  # If no table could be read, its own error is reported and not the glob.
         select = ()
-    wanted, wanted_files = _matches("select", select, names, list(opened))
-    unwanted, unwanted_files = _matches("exclude", exclude, names, list(opened))
+    every = [*opened, *unopened]
+    wanted, wanted_files = _matches("select", select, names, every)
+    unwanted, unwanted_files = _matches("exclude", exclude, names, every)
     chosen = (wanted or set(names)) - unwanted
-    chosen_files = (wanted_files or set(opened)) - unwanted_files
+    chosen_files = (wanted_files or set(every)) - unwanted_files
     if not chosen_files or (names and not chosen):
         raise ArgumentError(argument("exclude", list(exclude)) + " leaves nothing to read")
 

@@ -41,7 +41,7 @@ class TailsAccumulator(Accumulator):
 
     def for_levels(self, q: Array, count: int) -> Self | None:
         plan = self.plan.for_levels(q, count)
-        return plan and self._with(plan=plan)
+        return self._with(plan=plan) if plan else None
 
     def state(self) -> dict[str, Any]:
         tally, plan = self.tally(), self.plan
