@@ -44,7 +44,7 @@ def test_documents_settings_and_code_are_ignored_without_a_note(tmp_path, caplog
 @pytest.mark.parametrize(
     "name",
     [
-        *(f"b.{x}" for x in ("csv.gz", "grib", "MHA", "tar", "zip", "arrow", "mat", "gguf")),
+        *(f"b.{x}" for x in ("csv.gz", "grib", "MHA", "7z", "rar", "arrow", "mat", "gguf")),
         *("b.tfrecord", "b.tfrecord-00000-of-00002", "b.m4a", "scan/IM0001", "1.2.840.113619.2"),
     ],
 )

@@ -147,7 +147,9 @@ def measure_each(dataset: Dataset, job: StatsOptions) -> StatsRun:
         catalog = without_named_columns(catalog, spec)
         results, skipped = each_column(catalog, job.by_channel(catalog), of_columns)
     else:
-        results, skipped = each_sample(catalog, job.checked(), job.client is not None, of_sample)
+        results, skipped = each_sample(
+            catalog, specs, job.checked(), job.client is not None, of_sample
+        )
     return StatsRun(catalog, job, True, results, skipped)
 
 

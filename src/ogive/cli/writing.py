@@ -10,6 +10,7 @@ from rich.console import Console, RenderableType
 
 from ogive.core import atomic
 from ogive.core.errors import ArgumentError, WriteError
+from ogive.sources.archives.names import archives_along
 from ogive.sources.catalog import Catalog
 from ogive.sources.formats import ZARR_MARKS, format_of
 
@@ -59,6 +60,7 @@ def check_not_inputs(outputs: Mapping[str, str], catalog: Catalog) -> None:
         if not os.path.isfile(output):
             continue
         for path in {x.path for x in catalog.samples} | {x.path for x in catalog.skipped}:
+            path = next(filter(os.path.isfile, archives_along(path)), path)
             with suppress(OSError):  # Reading it will tell what is wrong.
                 if os.path.samefile(path, output):
                     raise ArgumentError(f"{flag} {output} would overwrite the input {path}")

@@ -50,6 +50,8 @@ class FileBlocks(Source):
     in_memory = False
     on_block: Callable[[int, Slab, Box, Iterator[Block]], Iterator[Block]] | None = None
     """Wraps each slab's blocks in the first pass. It also gets the sample's number and the crop."""
+    _order: Sequence[int] | None = None
+    """The order in which the samples are read, if an archive decides that."""
     _catalog: Catalog
     _axes: Axes
     _nodata: float | None
@@ -88,6 +90,11 @@ class FileBlocks(Source):
         self._read_state.depth = earlier.joined(self._depth, self._catalog)
         self._adapt()
 
+    def _as_read(self) -> Iterable[tuple[int, Sample]]:
+        """Return the numbered samples, in the order in which a pass reads them."""
+        samples = self._catalog.samples
+        return ((i, samples[i]) for i in self._order) if self._order else enumerate(samples)
+
     def pieces(self, chunking: Chunking) -> Iterator[Piece]:
         # Only a tally of many slices asks for pieces longer than a block.
         limit = max(1, chunking.piece // chunking.block)
@@ -97,7 +104,7 @@ class FileBlocks(Source):
         nbytes = 0
         parts = (
             (index, part)
-            for index, sample in enumerate(self._catalog.samples)
+            for index, sample in self._as_read()
             for part in self._decoded.get(sample) or sample.parts(self._limit)
         )
         for index, part in ReadAhead(self._memory).over(parts):

@@ -16,6 +16,7 @@ from ogive.core.companions import NO_COMPANIONS
 from ogive.core.errors import ArgumentError, BadFileError, DataError
 from ogive.core.messages import argument
 from ogive.core.spans import observations_at_once
+from ogive.inputs import stored_order
 from ogive.inputs.attached import forms
 from ogive.inputs.attached.paired import Paired
 from ogive.inputs.depth import PICTURES, Depth
@@ -77,6 +78,7 @@ class Files(FileBlocks):
         layout = axes.layout or data.layout
         samples, self._arrays, self.group_names = forms.attach(catalog, spec, layout)
         self._catalog = catalog = replace(catalog, samples=samples)
+        self._order = stored_order.for_pass(catalog, spec.memory)
         self.weighted, self.grouped = spec.weights is not None, spec.by is not None
         self.equal_samples, self._nodata = spec.equal_samples, spec.nodata
         self._bare = spec.where is None and not spec.weighs_or_groups
@@ -117,7 +119,7 @@ class Files(FileBlocks):
 
     def _probe(self) -> tuple[Sample, Slab]:
         """Return the first readable sample and its first slab."""
-        for sample in self._catalog.samples:
+        for _, sample in self._as_read():
             try:
                 slab = self._first_slab(sample)
             except BadFileError as error:
@@ -196,6 +198,7 @@ class Files(FileBlocks):
             return self
         other = copy.copy(self)
         other._catalog = replace(self._catalog, samples=samples, kind="array", unit=False)
+        other._order = self._order if len(samples) == len(self.samples) else None
         other._axes, other._arrays, other._decoded = Axes(), [NO_COMPANIONS], {}
         other.shape = other._all_slices = other._box = ()
         other.unit = other.weighted = other.equal_samples = False

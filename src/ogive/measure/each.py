@@ -9,7 +9,7 @@ from ogive.core.batch import Batch
 from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError, DataError
 from ogive.core.pool import default_threads, share
 from ogive.core.progress import Progress
-from ogive.inputs import files
+from ogive.inputs import files, stored_order
 from ogive.inputs.attached import forms
 from ogive.inputs.companions import lists_arrays
 from ogive.inputs.libraries import library_of
@@ -64,7 +64,7 @@ def summarize_each(
         def measure(one: Catalog, changes: Options) -> Stats:
             return summarize(Dataset(one), specs[one.samples[0]], changes)
 
-        results, _ = each_sample(catalog, request, spec.client is not None, measure)
+        results, _ = each_sample(catalog, specs, request, spec.client is not None, measure)
     return {samples[0].name: stats for samples, stats in results}
 
 
@@ -146,6 +146,7 @@ def without_named_columns(catalog: Catalog, spec: InputSpec) -> Catalog:
 
 def each_sample(
     catalog: Catalog,
+    specs: Mapping[Sample, InputSpec],
     request: Request,
     on_cluster: bool,
     measure: Callable[[Catalog, Options], Stats],
@@ -160,6 +161,7 @@ def each_sample(
         portion = min(memory, max(memory // _MOST_AT_ONCE, _LEAST_MEMORY_EACH))
         at_once = min(threads, len(samples), memory // portion)
         changes |= {"memory": portion, "threads": threads // at_once}
+    order = stored_order.for_each(catalog, specs, memory)
     found: dict[int, Stats] = {}
     failed: dict[str, BadFileError] = {}
 
@@ -169,8 +171,9 @@ def each_sample(
         if failed.setdefault(error.path, brief := BadFileError(error.path, error.reason)) is brief:
             note_skipped(error)
 
-    def work(supply: Iterator[tuple[int, Sample]]) -> None:
-        for index, sample in supply:
+    def work(supply: Iterator[tuple[int, int]]) -> None:
+        for _, index in supply:
+            sample = samples[index]
             try:
                 one = replace(catalog, samples=(sample,), skip=False, skipped=())
                 found[index] = measure(one, changes)
@@ -181,7 +184,7 @@ def each_sample(
     for error in catalog.skipped:
         skip(error)
     with Progress(sum(x.nbytes for x in samples), False if alone else request.progress) as progress:
-        share(samples, work, at_once)
+        share(order or range(len(samples)), work, at_once)
     results = [Measured((x,), found[i]) for i, x in enumerate(samples) if x.path not in failed]
     if not results:
         raise DataError("every file was skipped as broken")

@@ -3,12 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from ogive.core.errors import ArgumentError, BadFileError, DataError, MissingFileError
 from ogive.core.messages import argument
 from ogive.sources import shards, unread
+from ogive.sources.archives.visiting import visit
 from ogive.sources.dicom.detection import likely_dicom
 from ogive.sources.faults import counted, note, reading, some
 from ogive.sources.filesystem import FileSystem
@@ -28,6 +29,7 @@ from ogive.sources.sample import Sample
 from ogive.sources.selection import choose, counted_once
 
 if TYPE_CHECKING:
+    from ogive.sources.archives.filesystem import ArchiveFileSystem
     from ogive.sources.tables.table import Table
 
 _NOUNS = {"checkpoint": "tensor", "audio": "audio file"}
@@ -47,6 +49,8 @@ class Catalog:
     """Whether a file that raises `BadFileError` is to be left out."""
     skipped: tuple[BadFileError, ...]
     """The files already left out while listing."""
+    archives: "ArchiveFileSystem | None" = None
+    """The file system of the samples, if some may lie in archives."""
 
     @property
     def tables(self) -> "Sequence[Table]":
@@ -103,7 +107,9 @@ def build(
         # A traceback would keep the reader's buffers alive.
         skipped.append(type(error)(error.path, error.reason))
 
-    search = Search(options.fs, paths, on_bad)
+    search = Search(options.fs, paths, on_bad, archives=True, kind=kind)
+    if search.archives:
+        options = replace(options, fs=search.archives)
     _recognise(search, options.fs)
     samples: list[Sample] = []
     unopened: list[str] = []
@@ -142,7 +148,9 @@ def build(
             message += f"; skipped {counted(len(skipped), 'file')}: " + skipped[0]._message
         raise DataError(message)
     layout = layout_of(kind, samples)
-    return Catalog(tuple(samples), kind, layout, options.color, unit, skip, tuple(skipped))
+    return Catalog(
+        tuple(samples), kind, layout, options.color, unit, skip, tuple(skipped), search.archives
+    )
 
 
 def _recognise(search: Search, fs: FileSystem) -> None:
@@ -191,6 +199,11 @@ def _one_kind(
         )
     if waiting:
         note(_how_to_request(waiting, wanted))
+    if search.closed:
+        note(
+            f"left out {counted(len(search.closed), 'archive')} ({some(search.closed)}); "
+            "beside other data, an archive is read only if a path or a glob names it"
+        )
     if search.unread:
         note(f"left out {unread.described(search.unread)}")
     return kind, files
@@ -247,13 +260,17 @@ def _entries(
 
         entries += volumes(slices, options, on_bad)
         keys += [None] * len(entries)
-    for file in (file for file in files if file.format is not DICOM):
+
+    def read(file: File) -> list[Entry]:
         try:
             with reading(file.path):
-                found = list(file.format.entries(file, options))
+                return list(file.format.entries(file, options))
         except BadFileError as error:
             on_bad(error)
-            continue
+            return []
+
+    files = [file for file in files if file.format is not DICOM]
+    for file, found in zip(files, visit(options.fs, read, files), strict=True):
         for entry in found:
             keys.append(entry.name if file.format.container else None)
             if qualify and file.format.container:

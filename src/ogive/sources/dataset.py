@@ -110,6 +110,11 @@ class Dataset:
         With `on_error="skip"`, a broken file is left out, and a warning is logged to the `ogive`
         logger. Iterating over the dataset itself does the same, and yields only the arrays.
         """
+        if archives := self._catalog.archives:
+            from ogive.sources.archives.order import make_room, paths_of
+
+            paths = paths_of(self._catalog.samples)
+            make_room(archives, paths, "iterating by name", shuffled=False)
         for index, name in enumerate(self._names):
             try:
                 values = self[index]

@@ -12,6 +12,8 @@ from io import BufferedIOBase, FileIO
 from operator import attrgetter
 from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias, cast
 
+from ogive.sources.archives.names import mentions_archive
+
 if TYPE_CHECKING:
     from ogive.sources.remote.filesystem import RemoteFileSystem
 
@@ -103,7 +105,7 @@ def remote_of(fs: FileSystem) -> "RemoteFileSystem | None":
 
 def expect_walk(fs: FileSystem, folder: str) -> None:
     """Say that all the folders below `folder` will be listed. An object store does that at once."""
-    if (remote := remote_of(fs)) and is_folder(remote, folder):
+    if (remote := remote_of(fs)) and not mentions_archive(folder) and is_folder(remote, folder):
         remote.list_tree(folder)
 
 

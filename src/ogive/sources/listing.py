@@ -3,12 +3,14 @@
 import json
 import os
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from operator import attrgetter
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
-from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError
+from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError, MissingFileError
 from ogive.sources import unread, urls
-from ogive.sources.dicom.detection import is_dicom
+from ogive.sources.archives.names import archives_along, is_archive, mentions_archive
+from ogive.sources.dicom.detection import is_dicom, likely_dicom
 from ogive.sources.filesystem import (
     FileSystem,
     expect_walk,
@@ -27,6 +29,9 @@ from ogive.sources.formats import (
     format_of,
 )
 from ogive.sources.patterns import expand
+
+if TYPE_CHECKING:
+    from ogive.sources.archives.filesystem import ArchiveFileSystem
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -51,12 +56,25 @@ class Search:
 
     A file is identified by its folder and its name, whichever path leads to that folder. Two links
     to the same content count as two files, since that is how Hugging Face stores equal files.
+
+    With `archives`, an archive is searched as a folder if a path or a pattern names it with its
+    extension. Any other is searched only if there are no files of `kind` without it.
     """
 
     def __init__(
-        self, fs: FileSystem, paths: list[str], on_bad: Callable[[BadFileError], None]
+        self,
+        fs: FileSystem,
+        paths: list[str],
+        on_bad: Callable[[BadFileError], None],
+        *,
+        archives: bool = False,
+        kind: str | None = None,
     ) -> None:
-        self._fs = fs
+        self._fs = self._base = fs
+        self.archives: ArchiveFileSystem | None = None
+        """The file system that the files need, if any archive was entered."""
+        self._enters = archives
+        self._closed: dict[str, str] = {}
         self._identities: dict[str, Hashable] = {}
         self._unread: dict[str, None] = {}
         self.without_extension: dict[str, File] = {}
@@ -65,22 +83,75 @@ class Search:
         self._files: dict[tuple[Hashable, str], File] = {}
         self._walked: set[Hashable] = set()
 
-        roots = [root for path in paths for root in expand(fs, path)]
-        plain = [urls.absolute(path) for path, _ in roots]
-        folders = {path for path in plain if is_folder(fs, path)}
+        if archives:
+            self._index_named(paths)
+        roots = [root for path in paths for root in self._expand(path)]
+        plain = [urls.absolute(path) for path, _, _ in roots]
+        folders = {path for path, (_, _, folder) in zip(plain, roots, strict=True) if folder}
         start = len(
             urls.common_prefix({path if path in folders else urls.parent(path) for path in plain})
         )
-        for (path, literal), normal in zip(roots, plain, strict=True):
+        for (path, literal, _), normal in zip(roots, plain, strict=True):
             # Normalising would take `link/..` to the wrong folder.
             full = urls.joined(os.getcwd(), path) if ".." in path else normal
             if normal in folders:
                 self._walk(full, os.path.join(normal[start:], ""), literal)
             else:
                 self._add_named(full, normal[start:], literal)
+        while self._closed and not self._has_files(kind):
+            closed, self._closed = self._closed, {}
+            self._overlay().index_all(list(closed))
+            for path, name in closed.items():
+                self._walk(path, name + os.sep)
+        if self.archives:
+            self.archives.report(on_bad)
         self.files = list(self._files.values())
+        self.closed = [
+            name
+            for path, name in self._closed.items()
+            if os.path.normpath(path) not in self._walked
+        ]
+        """The names of the archives that were not entered."""
         self.unread = list(self._unread)
         """The names of data files in formats that have no reader."""
+
+    def _has_files(self, kind: str | None) -> bool:
+        if any(kind in (None, file.format.kind) for file in self._files.values()):
+            return True
+        unknown = self.without_extension.values()
+        return kind in (None, DICOM.kind) and bool(likely_dicom(self._fs, unknown))
+
+    def _overlay(self) -> "ArchiveFileSystem":
+        if self.archives is None:
+            from ogive.sources.archives.filesystem import ArchiveFileSystem
+
+            self._fs = self.archives = ArchiveFileSystem(self._base)
+        return self.archives
+
+    def _index_named(self, paths: list[str]) -> None:
+        """Index the archives that the paths name or lead into, several at a time."""
+        named = []
+        for start in {next(archives_along(path), "") for path in paths} - {""}:
+            with suppress(MissingFileError):
+                named += [x for x, _ in expand(self._base, start) if not is_folder(self._base, x)]
+        if named:
+            self._overlay().index_all(named)
+
+    def _expand(self, path: str) -> list[tuple[str, bool, bool]]:
+        """Return what `expand` does, and whether each match is to be searched as a folder."""
+        fs = self._fs if mentions_archive(path) else self._base
+        try:
+            matches = expand(fs, path)
+        except MissingFileError:
+            if self.archives and self.archives.is_broken(path):
+                return []
+            raise
+        roots = []
+        for match, literal in matches:
+            unasked = not literal and is_archive(match) and not is_archive(path)
+            folder = is_folder(self._base if unasked else fs, urls.absolute(match))
+            roots.append((match, literal, folder))
+        return roots
 
     def _add_named(self, path: str, name: str, literal: bool) -> None:
         """Add a file that a path or a pattern matched directly."""
@@ -107,6 +178,8 @@ class Search:
                 return
             self._walked.add(folder)
             entries = sorted(self._fs.list(path), key=attrgetter("name"))
+        except BadFileError:
+            return  # A broken archive is reported when the search ends.
         except OSError as error:
             self._on_bad(BadFileError(path, error.strerror or str(error)))
             return
@@ -139,8 +212,11 @@ class Search:
         return self._identities[folder]
 
     def _pass_over(self, path: str, name: str, named: bool = False) -> None:
-        """Remember a file that has no reader, if it looks like data."""
-        if unread.is_data(base := os.path.basename(name)):
+        """Remember a file that has no reader, if it is an archive or looks like data."""
+        base = os.path.basename(name)
+        if self._enters and is_archive(base) and _size(self._base, path) is not None:
+            self._closed.setdefault(path, name)
+        elif unread.is_data(base):
             self._unread[name] = None
         if unread.lacks_extension(base):
             self.without_extension.setdefault(path, File(path, name, 0, DICOM, named))

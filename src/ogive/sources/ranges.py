@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from io import BufferedIOBase, FileIO
 from typing import NamedTuple, TypeAlias
 
+from ogive.sources.archives.names import mentions_archive
 from ogive.sources.filesystem import FileSystem, Stream
 
 Range: TypeAlias = tuple[int, int]
@@ -47,8 +48,11 @@ def is_remote(fs: FileSystem, path: str) -> bool:
 
 
 def extents_of(fs: FileSystem, path: str, *ranges: Range) -> tuple[Extent, ...]:
-    """Return the extents of a part that reads some ranges. A local file needs none."""
-    return (Extent(fs, path, ranges),) if is_remote(fs, path) else ()
+    """Return the extents of a part that reads some ranges. A local file needs none.
+
+    Nor does a member of an archive, since archives read ahead by themselves.
+    """
+    return (Extent(fs, path, ranges),) if is_remote(fs, path) and not mentions_archive(path) else ()
 
 
 def expect(stream: Stream, ranges: Iterable[Range], limit: int = _USUAL_LIMIT) -> None:

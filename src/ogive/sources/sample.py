@@ -122,6 +122,8 @@ class Sample(ABC):
     """Whether `name` stands for all of it, though it need not be that of the file `path`."""
     compressed: bool = False
     """Whether reading it again costs far more than keeping its values."""
+    spans_folder: bool = False
+    """Whether it is made of many files in the folder of `path`, as a DICOM series is."""
     whole_rows: bool = False
     """Whether each of its slabs has all of the last axis."""
     header_path: str | None = None

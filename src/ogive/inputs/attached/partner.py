@@ -31,12 +31,12 @@ class Values(NamedTuple):
 
 
 class Partner:
-    __slots__ = ("_image", "_layout", "_unit", "keyword", "sample")
+    __slots__ = ("_image", "_layout", "_unit", "archives", "keyword", "sample")
 
     def __init__(self, keyword: str, catalog: Catalog, layout: str | None) -> None:
         """`catalog` has only this partner, and `layout` is that of the data."""
         self.keyword, (sample,) = keyword, catalog.samples
-        self.sample = sample.as_stored()
+        self.sample, self.archives = sample.as_stored(), catalog.archives
         self._layout, self._unit, self._image = layout, catalog.unit, catalog.kind == "image"
 
     def aligned(self, own: Shape, shape: Shape, data: Sample) -> Shape:

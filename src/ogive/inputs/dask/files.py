@@ -12,6 +12,7 @@ import numpy as np
 from ogive.core.boxes import Box, boxes
 from ogive.core.companions import NO_COMPANIONS
 from ogive.core.errors import BadFileError
+from ogive.inputs import stored_order
 from ogive.inputs.dask import clients
 from ogive.inputs.dask.source import DaskSource, Partition, compressed, decompressed
 from ogive.inputs.depth import Depth
@@ -45,20 +46,25 @@ class _Portion(Sample):
             start += part.nbytes
 
 
-def _divided(samples: Sequence[Sample]) -> Iterator[list[tuple[int, Sample]]]:
-    """Yield runs of numbered samples of about equal weight. Long samples are cut."""
-    total = sum(sample.nbytes + OPENING_BYTES for sample in samples)
+def _divided(
+    samples: Sequence[tuple[int, Sample]], swept: Mapping[int, bool]
+) -> Iterator[list[tuple[int, Sample]]]:
+    """Yield runs of numbered samples of about equal weight. Long samples are cut.
+
+    One task reads all of a compressed tar. `swept` says after which of its samples a run may end.
+    """
+    total = sum(sample.nbytes + OPENING_BYTES for _, sample in samples)
     count = max(total // _USUAL_BYTES, min(total // _LEAST_BYTES, _FEW_PARTITIONS), 1)
     weight = -(-total // min(count, _MOST_PARTITIONS))
     run: list[tuple[int, Sample]] = []
     filled = 0
-    for index, sample in enumerate(samples):
-        cuts = max(1, sample.nbytes // weight)
+    for index, sample in samples:
+        cuts = 1 if index in swept else max(1, sample.nbytes // weight)
         for cut in range(cuts):
             within = range(sample.nbytes * cut // cuts, sample.nbytes * (cut + 1) // cuts)
             run.append((index, sample if cuts == 1 else _Portion(sample, within)))
             filled += len(within) + OPENING_BYTES
-            if filled >= weight:
+            if filled >= weight and swept.get(index, True):
                 yield run
                 run, filled = [], 0
     if run:
@@ -80,6 +86,7 @@ class ClusterFiles(Files, DaskSource):
         self._only_pass = True
         """Whether no other pass, before this one or beside it, has read the files."""
         super().__init__(data, spec)
+        self._swept = stored_order.swept(self._catalog, self._order)
         self.decodes = False  # Sending every value would cost more than one more pass.
 
     def _first_slab(self, sample: Sample) -> Slab:
@@ -94,7 +101,7 @@ class ClusterFiles(Files, DaskSource):
     @cached_property
     def _runs(self) -> list[tuple[int, bytes]]:
         """For each partition, its size and a pickle of its samples and what goes with them."""
-        runs = list(_divided(self._catalog.samples))
+        runs = list(_divided(list(self._as_read()), self._swept))
         readers = Counter(path for run in runs for path in {sample.path for _, sample in run})
         packed = []
         for run in runs:
@@ -112,6 +119,7 @@ class ClusterFiles(Files, DaskSource):
 
     def labels_only(self) -> Self:
         other = super().labels_only()
+        other._swept = self._swept if other._order else {}
         vars(other).pop("_runs", None)
         return other
 
@@ -122,7 +130,7 @@ class ClusterFiles(Files, DaskSource):
 
     def partitions(self, box: Box) -> list[Partition]:
         state = copy.copy(vars(self.crop(box)))
-        for name in "client", "_runs", "_read_state", "groups":
+        for name in "client", "_runs", "_read_state", "groups", "_order", "_swept":
             state.pop(name, None)
         state["_catalog"] = replace(self._catalog, samples=(), skipped=())
         state["_arrays"] = self._arrays if len(self._arrays) == 1 else []

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 
+from ogive.sources.archives.visiting import visit
 from ogive.sources.filesystem import FileSystem, is_file
 from ogive.sources.formats import File
 
@@ -36,9 +37,11 @@ def likely_dicom(fs: FileSystem, files: Iterable[File]) -> list[File]:
     folders = defaultdict(list)
     for file in files:
         folders[os.path.dirname(file.path)].append(file)
-    return [
-        file
-        for found in folders.values()
-        if any(is_dicom(fs, found[i].path) for i in {0, len(found) // 2, len(found) - 1})
-        for file in found
-    ]
+
+    def if_dicom(first: File) -> list[File]:
+        found = folders[os.path.dirname(first.path)]
+        tried = {0, len(found) // 2, len(found) - 1}
+        return found if any(is_dicom(fs, found[i].path) for i in tried) else []
+
+    firsts = [found[0] for found in folders.values()]
+    return [file for found in visit(fs, if_dicom, firsts) for file in found]

@@ -12,6 +12,7 @@ from typing import TypeAlias
 
 from ogive.core.errors import BadFileError
 from ogive.sources import unread
+from ogive.sources.archives.visiting import visit
 from ogive.sources.dicom.detection import is_dicom
 from ogive.sources.dicom.headers import Instance, Parser
 from ogive.sources.dicom.stacking import Stack, stacks_of
@@ -94,7 +95,7 @@ def _instances(files: Sequence[File], fs: FileSystem, on_bad: OnBad) -> Iterator
         with ThreadPoolExecutor(_REQUESTS) as pool:
             results: Iterable[Instance | BadFileError | None] = list(pool.map(parse, files))
     else:
-        results = map(parse, files)
+        results = visit(fs, parse, files)
     empty, foreign = [], []
     for file, result in zip(files, results, strict=True):
         base = os.path.basename(file.path)

@@ -30,7 +30,7 @@ class Slice(NamedTuple):
 class Volume(ChunkedSample):
     """Its axes are slices, rows, columns and then any colours or repeats of each position."""
 
-    own_name = True
+    own_name = spans_folder = True
 
     def __init__(self, name: str, grid: Sequence[Sequence[Slice]], options: Options) -> None:
         """`grid` has the slices at each position, which must all be of one size."""

@@ -10,6 +10,7 @@ from ogive.core import dtypes
 from ogive.core.dtypes import DType
 from ogive.core.errors import ArgumentError, BadFileError, DataError
 from ogive.core.messages import alternatives, argument
+from ogive.sources.archives.visiting import visit
 from ogive.sources.faults import UnmeasurableError, counted, note, reading, some
 from ogive.sources.formats import File
 from ogive.sources.options import Options
@@ -30,7 +31,8 @@ def listed(
 
     `unopened` has the names of further files of the dataset, which globs may match too.
     """
-    opened = {file.name: _opened(file, options) for file in files}
+    headers = visit(options.fs, lambda file: _opened(file, options), files)
+    opened = {file.name: table for file, table in zip(files, headers, strict=True)}
     tables = [x for x in opened.values() if isinstance(x, Table)]
     names = []
     if select or exclude:

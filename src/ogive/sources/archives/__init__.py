@@ -1,0 +1,1 @@
+"""Tar and zip archives as folders. Nothing is unpacked to disk."""

@@ -1,0 +1,23 @@
+"""Reading the headers of many files without decompressing an archive again for each."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, TypeVar, cast
+
+from ogive.sources.filesystem import FileSystem
+from ogive.sources.formats import File
+
+if TYPE_CHECKING:
+    from ogive.sources.archives.filesystem import ArchiveFileSystem
+
+T = TypeVar("T")
+
+
+def visit(fs: FileSystem, work: Callable[[File], T], files: Sequence[File]) -> Iterable[T]:
+    """Do what `map` does, but call `work` in the order in which archives store the files."""
+    if not hasattr(fs, "locate"):
+        return map(work, files)
+    from ogive.sources.archives.order import places, stored_order
+
+    order = stored_order(places(cast("ArchiveFileSystem", fs), [file.path for file in files]))
+    results = {i: work(files[i]) for i in order}
+    return [results[i] for i in range(len(files))]

@@ -1,0 +1,93 @@
+"""A range of an archive's bytes as a file of its own."""
+
+import errno
+import os
+from bisect import bisect_right
+from collections.abc import Callable
+from io import BufferedReader, RawIOBase
+from itertools import accumulate
+from typing import Any, TypeAlias
+
+from ogive.sources.faults import truncated
+
+ReadAt: TypeAlias = Callable[[int, memoryview], int]
+"""Fills the start of a buffer with the bytes at an offset. It returns how many, or 0 at the end."""
+
+
+def window(
+    read_at: ReadAt,
+    start: int,
+    size: int,
+    buffer: int = 4096,
+    on_close: Callable[[], None] | None = None,
+) -> BufferedReader:
+    """Return the `size` bytes at `start` as a seekable stream. Long reads bypass its buffer."""
+    return BufferedReader(_Window(read_at, start, size, on_close), buffer)
+
+
+class _Window(RawIOBase):
+    def __init__(
+        self, read_at: ReadAt, start: int, size: int, on_close: Callable[[], None] | None
+    ) -> None:
+        self._read_at, self._start, self._size, self._on_close = read_at, start, size, on_close
+        self._at = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._at
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if (at := (0, self._at, self._size)[whence] + offset) < 0:
+            raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
+        self._at = at
+        return at
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer)[: max(0, self._size - self._at)]
+        if not view:
+            return 0
+        if not (count := self._read_at(self._start + self._at, view)):
+            raise truncated("the archive ends inside it")
+        self._at += count
+        return count
+
+    def readall(self) -> bytes:
+        data = bytearray(max(0, self._size - self._at))
+        view = memoryview(data)
+        while view:
+            view = view[self.readinto(view) :]
+        return bytes(data)
+
+    def close(self) -> None:
+        if self._on_close:
+            self._on_close()
+        super().close()
+
+
+def copy_from(block: bytes, offset: int, view: memoryview) -> int:
+    """Copy as much of `block[offset:]` as fits into `view`, and return how much that is."""
+    part = memoryview(block)[offset : offset + len(view)]
+    view[: len(part)] = part
+    return len(part)
+
+
+def with_holes(read_at: ReadAt, start: int, extents: list[tuple[int, int]]) -> ReadAt:
+    """Return a reader of a sparse file, whose `extents` are stored in a row from `start`."""
+    extents = [extent for extent in extents if extent[1]]
+    ends = [offset + length for offset, length in extents]
+    stored = list(accumulate((length for _, length in extents), initial=start))
+
+    def read(at: int, view: memoryview) -> int:
+        if (i := bisect_right(ends, at)) < len(extents):
+            if (into := at - extents[i][0]) >= 0:
+                return read_at(stored[i] + into, view[: ends[i] - at])
+            view = view[:-into]
+        view[:] = bytes(len(view))
+        return len(view)
+
+    return read
