@@ -77,6 +77,47 @@ def lerobot(
     _print_line(done or f"{old.path} is up to date")
 
 
+@export.command()
+def nnunet(
+    root: Annotated[str, _path("DATASET", "The folder that holds dataset.json.")],
+    output: Annotated[
+        str,
+        Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="The file to write. nnU-Net looks for dataset_fingerprint.json in the dataset's "
+            "folder in nnUNet_preprocessed.",
+            show_default=False,
+        ),
+    ],
+    memory: Annotated[
+        str, Option(metavar="SIZE", help="Working memory; 1GiB by default.", show_default=False)
+    ] = "1GiB",
+    threads: Annotated[
+        int | None,
+        Option(metavar="N", help="Threads; by default one for each core.", show_default=False),
+    ] = None,
+) -> None:
+    """Write the fingerprint of an nnU-Net dataset, from every foreground voxel."""
+    from ogive.export.nnunet import cases, fingerprint
+    from ogive.sources.faults import counted
+
+    request = fingerprint.checked(memory, threads)
+    with messages.notes(messages.COMPILING):
+        dataset = cases.read(root)
+        fingerprint.check_output(output, dataset)
+        found = interruptibly(lambda: fingerprint.measure(dataset, request))
+    fingerprint.write(output, found)
+    _print_line(
+        f"{counted(len(dataset.cases), 'case')}, {counted(len(dataset.channels), 'channel')}"
+    )
+    channels = zip(dataset.channels, found[fingerprint.INTENSITIES].items(), strict=True)
+    rows = [[f"{i} {name}", *map(_shown, x.values())] for name, (i, x) in channels]
+    _print_table([["", "min", "max", "mean", "std", "0.5%", "50%", "99.5%"], *rows], "<>>>>>>>")
+    _print_line(f"wrote {output}")
+
+
 def _rows(name: str, labels: list[str], differences: "list[Difference]") -> Iterator[list[str]]:
     for number, x in enumerate(differences):
         where = ["", ""]

@@ -5,7 +5,7 @@ from math import isfinite
 from typing import Any
 
 from ogive.sources.faults import FormatError, damaged, not_a, reading, truncated, unsupported
-from ogive.sources.filesystem import stamp_of
+from ogive.sources.filesystem import FileSystem, Stamp, stamp_of
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
 from ogive.sources.packing import Packing
@@ -19,16 +19,22 @@ class _Gzipped(GzippedSample):
     """Pickles of earlier releases know the class by this name."""
 
 
-def entries(file: File, options: Options) -> list[Entry]:
-    with options.fs.open(file.path) as stream:
-        stamp = size, _ = stamp_of(options.fs, file.path, stream)
+def read_header(fs: FileSystem, path: str) -> tuple[Any, Stamp, bool]:
+    """Return nibabel's header of a file, the file's stamp, and whether it is gzipped."""
+    with fs.open(path) as stream:
+        stamp = stamp_of(fs, path, stream)
         head = stream.read(_LONGEST_HEADER)
         if zipped := head.startswith(b"\x1f\x8b"):
             stream.seek(0)
             with unzipping():
                 head = gzip.GzipFile(fileobj=stream).read(_LONGEST_HEADER)
-    with reading(file.path, "nifti"):
-        fields = _parsed(head)
+    with reading(path, "nifti"):
+        return _parsed(head), stamp, zipped
+
+
+def entries(file: File, options: Options) -> list[Entry]:
+    fields, stamp, zipped = read_header(options.fs, file.path)
+    size, _ = stamp
     if not 0 < fields["dim"][0] < 8 or "unknown" in fields.get_value_label("datatype"):
         raise damaged("its header gives no valid shape and data type")
     if (label := fields.get_value_label("datatype")) in ("binary", "RGB", "RGBA", "float128"):

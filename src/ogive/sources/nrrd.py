@@ -2,6 +2,7 @@
 
 import bz2
 import io
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ import numpy as np
 
 from ogive.core.errors import missing_extra
 from ogive.sources.faults import FormatError, damaged, not_a, truncated, unsupported
-from ogive.sources.filesystem import Stream, is_file, stamp_of
+from ogive.sources.filesystem import FileSystem, Stream, is_file, stamp_of
 from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.options import Options
 from ogive.sources.raw import (
@@ -32,7 +33,8 @@ except ImportError as error:
 
 # pynrrd sees only these fields, since it refuses repeats and oddities in those that do not matter.
 _FIELDS = re.compile(
-    rb"(dimension|type|sizes|encoding|endian|kinds|space directions|(line|byte) ?skip):(?!=)"
+    rb"(dimension|type|sizes|encoding|endian|kinds|spacings|space directions"
+    rb"|(line|byte) ?skip):(?!=)"
 )
 _DATA_FILE = re.compile(rb"data ?file:(?!=)(.*)")
 _SEVERAL_FILES = re.compile(r"LIST( \d+)?|\S*%\d*d\S*( -?\d+){3,4}")
@@ -148,6 +150,16 @@ def entries(file: File, options: Options) -> list[Entry]:
         raise truncated(f"its header claims {header.nbytes:,} bytes and its data has {left:,}")
     sample.own_name, sample.header_path = True, None if data_file is None else file.path
     return [sample]
+
+
+def spacing_of(fs: FileSystem, path: str) -> list[float]:
+    """Return the step along each axis of a file, as ITK reads it. One that is not given is 1."""
+    with fs.open(path) as stream:
+        fields, _, _ = _read_header(stream)
+    steps = fields.get("spacings", [1.0] * fields["dimension"])
+    if "space directions" in fields:
+        steps = [math.sqrt(sum(x * x for x in axis)) for axis in fields["space directions"]]
+    return [1.0 if math.isnan(step) else abs(float(step)) for step in steps]
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""`dataset_fingerprint.json` of a dataset in nnU-Net's raw format."""
