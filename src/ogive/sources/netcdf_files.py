@@ -19,6 +19,7 @@ from ogive.sources.formats import Entry, File, Unmeasurable
 from ogive.sources.netcdf3_header import MAGICS, Variable, read_header
 from ogive.sources.options import Options
 from ogive.sources.packing import Packing
+from ogive.sources.ranges import Extent, Range, expect, extents_of, is_remote
 from ogive.sources.raw import RawSample, fill, header_of, reopened
 from ogive.sources.sample import Sample
 
@@ -80,12 +81,32 @@ class _Records(ChunkedSample):
         with reopened(self.fs, self.path, self.stamp) as stream:
             yield partial(self._fetch, stream)
 
+    def extents(self, reads: list[Box]) -> tuple[Extent, ...]:
+        if not is_remote(self.fs, self.path):
+            return ()
+        return extents_of(self.fs, self.path, *(x for box in reads for x in self._ranges(box)))
+
     def _fetch(self, stream: Stream, box: Box, out: Array) -> Array:
-        shape = self.header.shape
-        strides = [self.stride, *(prod(shape[i + 1 :]) * out.itemsize for i in range(1, out.ndim))]
-        start = sum(axis.start * stride for axis, stride in zip(box, strides, strict=True))
-        _read_strided(stream, self.offset + start, strides, out)
+        expect(stream, self._ranges(box))
+        _read_strided(stream, self._offset_of([side.start for side in box]), self._strides(), out)
         return out
+
+    def _strides(self) -> list[int]:
+        shape, itemsize = self.header.shape, self.header.dtype.itemsize
+        return [self.stride, *(prod(shape[i + 1 :]) * itemsize for i in range(1, len(shape)))]
+
+    def _offset_of(self, index: list[int]) -> int:
+        return self.offset + sum(i * step for i, step in zip(index, self._strides(), strict=True))
+
+    def _ranges(self, box: Box) -> Iterator[Range]:
+        """Yield the bytes that hold a box in each record, or in all if they lie close together."""
+        start = self._offset_of([side.start for side in box])
+        stop = self._offset_of([side.stop - 1 for side in box]) + self.header.dtype.itemsize
+        length = stop - start - (box[0].stop - box[0].start - 1) * self.stride
+        if self.stride - length <= _LONGEST_GAP:
+            yield start, stop
+        else:
+            yield from ((at, at + length) for at in range(start, stop, self.stride))
 
 
 def _read_strided(stream: Stream, start: int, strides: list[int], out: Array) -> None:

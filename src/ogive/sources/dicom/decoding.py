@@ -14,6 +14,7 @@ from ogive.sources.dicom import plugin
 from ogive.sources.dicom.headers import Pixels
 from ogive.sources.faults import FormatError, unexplained, unsupported
 from ogive.sources.filesystem import Stream
+from ogive.sources.ranges import Range
 from ogive.sources.raw import fill
 
 PLAIN = uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian
@@ -44,6 +45,18 @@ def decoded(stream: Stream, pixels: Pixels, number: int) -> Array:
             advice = f"; `pip install {_PACKAGES[pixels.syntax]}` adds a decoder for more variants"
         raise FormatError(unexplained(str(error), "its pixels").reason + advice) from error
     return values
+
+
+def span(pixels: Pixels, number: int) -> Range:
+    """Return the bytes of a file that hold a frame. The range is empty if they are not known."""
+    options = pixels.options
+    if options["number_of_frames"] == 1:
+        return pixels.offset, pixels.stamp[0]
+    if pixels.syntax not in PLAIN:
+        return 0, 0
+    count = options["rows"] * options["columns"] * options["samples_per_pixel"]
+    nbytes = count * options["bits_allocated"] // 8
+    return pixels.offset + number * nbytes, pixels.offset + (number + 1) * nbytes
 
 
 def _plain(stream: Stream, pixels: Pixels, number: int) -> Array:

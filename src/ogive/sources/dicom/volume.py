@@ -12,9 +12,10 @@ from ogive.core.boxes import Box
 from ogive.core.dtypes import Array
 from ogive.core.errors import BadFileError
 from ogive.sources.chunked import ChunkedSample, Fetch
-from ogive.sources.dicom.decoding import PLAIN, decoded
+from ogive.sources.dicom.decoding import PLAIN, decoded, span
 from ogive.sources.dicom.headers import Pixels
 from ogive.sources.options import Options
+from ogive.sources.ranges import Extent, extents_of
 from ogive.sources.raw import Header, header_of, reopened
 from ogive.sources.sample import Slab
 
@@ -59,6 +60,14 @@ class Volume(ChunkedSample):
 
     def opened(self) -> AbstractContextManager[Fetch]:
         return nullcontext(self._fetch)
+
+    def extents(self, reads: list[Box]) -> tuple[Extent, ...]:
+        found: tuple[Extent, ...] = ()
+        for box in reads:
+            for position in self._grid[box[0]]:
+                for each in position[box[3]] if len(position) > 1 else position:
+                    found += extents_of(self.fs, each.pixels.path, span(each.pixels, each.number))
+        return found
 
     def load(self) -> Slab:
         values = np.empty(self.header.shape, self.header.stored)
