@@ -23,7 +23,7 @@ def _files(pictures, tmp_path):
 @pytest.mark.parametrize(
     ("command", "status", "message"),
     [
-        ("stats", 2, "Missing argument"),
+        ("stats", 2, "give a PATH"),
         ("stats pictures --colour rgb", 2, "--colour"),
         ("stats pictures -q 90", 2, "-q must lie in [0, 1], but one is 90; for that percentile"),
         ("stats pictures -q 0.5,half", 2, "-q takes levels"),

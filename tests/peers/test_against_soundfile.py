@@ -84,7 +84,7 @@ def test_lossy_codecs_agree_with_ffmpeg_but_for_rounding(tmp_path, container, co
     ("container", "codec"),
     [
         *(("wav", x) for x in ("pcm_s64le", "adpcm_yamaha", "ac3", "flac", "wmav2")),
-        *(("w64", "pcm_s16le"), ("caf", "alac"), ("ipod", "aac"), ("asf", "wmav2")),
+        *(("w64", "pcm_s16le"), ("caf", "alac"), ("asf", "wmav2")),
     ],
 )
 def test_the_rest_is_not_called_damaged(tmp_path, container, codec):

@@ -44,8 +44,8 @@ def test_documents_settings_and_code_are_ignored_without_a_note(tmp_path, caplog
 @pytest.mark.parametrize(
     "name",
     [
-        *(f"b.{x}" for x in ("csv.gz", "grib", "MHA", "7z", "rar", "arrow", "mat", "gguf")),
-        *("b.tfrecord", "b.tfrecord-00000-of-00002", "b.m4a", "scan/IM0001", "1.2.840.113619.2"),
+        *(f"b.{x}" for x in ("json.gz", "grib", "MHA", "7z", "rar", "avro", "mat", "gguf")),
+        *("b.tfrecord", "b.tfrecord-00000-of-00002", "b.wma", "scan/IM0001", "1.2.840.113619.2"),
     ],
 )
 def test_a_data_file_without_a_reader_is_noted(tmp_path, caplog, name):
@@ -62,11 +62,11 @@ def test_a_data_file_without_a_reader_is_noted(tmp_path, caplog, name):
 
 
 def test_the_note_shows_each_unread_format(tmp_path, caplog):
-    images(tmp_path, "a.png", *(f"{i}.mha" for i in range(9)), "x.mat", "y.grib", "z.csv.gz")
+    images(tmp_path, "a.png", *(f"{i}.mha" for i in range(9)), "x.mat", "y.grib", "z.json.gz")
     og.open(tmp_path)
     assert caplog.messages == [
         "left out 12 data files in formats that ogive does not read "
-        "(0.mha, x.mat, y.grib, z.csv.gz and 8 more); unpack archives and compressed files first"
+        "(0.mha, x.mat, y.grib, z.json.gz and 8 more); unpack archives and compressed files first"
     ]
 
 

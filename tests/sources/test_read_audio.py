@@ -146,8 +146,7 @@ def test_mpeg_layer_2_in_a_wav():
     [
         ("wav", "adpcm_yamaha", "WAV format 0x0020"),
         ("wav", "pcm_s64le", "bit depth"),
-        ("ipod", "aac", "M4A"),
-        ("adts", "aac", "AAC"),
+        ("mp4", "flac", "MP4"),
         ("webm", "libopus", "WebM"),
         ("caf", "pcm_s16le", "CAF"),
     ],
@@ -249,11 +248,11 @@ def test_other_content():
 def test_a_dataset(caplog):
     for name in "A.WAV", "b [1] é.Flac", os.fsdecode(b"c\xff.wav"):
         saved(encoded("FLAC"), name)
-    saved(b"", "d.m4a")
+    saved(b"", "d.wma")
     dataset = pickle.loads(pickle.dumps(og.open(".")))
     assert repr(dataset).startswith("<ogive.Dataset of 3 audio files at 16000 Hz (tC): A.WAV")
     assert [x.shape for x in dataset] == [NOISE.shape] * 3
-    assert "left out 1 audio file in a format that ogive does not read (d.m4a)" in caplog.text
+    assert "left out 1 audio file in a format that ogive does not read (d.wma)" in caplog.text
     saved(encoded(), "A.WAV")
     with pytest.raises(og.OgiveError, match="has changed"):
         dataset[0]

@@ -22,8 +22,13 @@ def _flag(*names: str, metavar: str | None = None, help: str) -> Any:
 
 def stats(
     paths: Annotated[
-        list[str], Argument(metavar="PATH", help="Files, folders or globs.", show_default=False)
-    ],
+        list[str] | None,
+        Argument(metavar="PATH", help="Files, folders or globs.", show_default=False),
+    ] = None,
+    files_from: Annotated[
+        str | None,
+        _flag(metavar="LIST", help="Read the paths in this list or wav.scp; - is standard input."),
+    ] = None,
     per: Annotated[
         str | None,
         _flag(
@@ -137,11 +142,13 @@ def stats(
     ] = None,
 ) -> None:
     """Print exact statistics of images, audio, video, volumes, tables, arrays or checkpoints."""
-    from ogive.cli import measuring, report, sorting, writing
+    from ogive.cli import measuring, path_lists, report, sorting, writing
     from ogive.sources.catalog import Catalog
     from ogive.sources.dataset import alike, catalog_of, listed
     from ogive.sources.options import CsvOptions, Options
 
+    if not paths and files_from is None:
+        raise ArgumentError("give a PATH to measure, or a list of them with --files-from")
     job = measuring.StatsOptions(
         per=values.per(per),
         quantiles=values.levels(quantiles or ()),
@@ -174,6 +181,12 @@ def stats(
         writing.check_state_path("--state", state)
     written = outputs if state is None else outputs | {"--state": state}
     writing.check_paths(written)
+    listing = path_lists.PathList([], [])
+    if files_from is not None:
+        writing.check_not_list(written, files_from)
+        with messages.notes(messages.COMPILING):
+            listing = path_lists.read(files_from)
+    paths = [*(paths or ()), *listing.paths]
     recorder = None
     if html is not None:
         from ogive.cli.page import Recorder
@@ -197,7 +210,7 @@ def stats(
             reading = growing.reading_settings(options, select, exclude, unit)
             total = growing.updated(state, lister, job, reading, check)
             return growing.rendered(total, job.quantiles, as_json, output is not None)
-        check(catalog := catalog_of(dataset := lister()))
+        check(catalog := catalog_of(dataset := path_lists.named_by_keys(lister(), listing)))
 
         def measure(own: measuring.StatsOptions) -> measuring.StatsRun:
             if not each:

@@ -66,6 +66,13 @@ def check_not_inputs(outputs: Mapping[str, str], catalog: Catalog) -> None:
                     raise ArgumentError(f"{flag} {output} would overwrite the input {path}")
 
 
+def check_not_list(outputs: Mapping[str, str], source: str) -> None:
+    """Refuse an output that is the list of `--files-from`."""
+    for flag, output in outputs.items():
+        if os.path.realpath(output) == os.path.realpath(source):
+            raise ArgumentError(f"{flag} {output} would overwrite the list of --files-from")
+
+
 def write_and_print(rendered: Rendered, outputs: Mapping[str, str]) -> None:
     """Write the files and then print. A file that fails does not stop the other outputs."""
     failures = []

@@ -15,6 +15,7 @@ from ogive.sources.faults import counted, note, reading, some
 from ogive.sources.filesystem import FileSystem
 from ogive.sources.formats import (
     BY_EXTENSION,
+    COLUMNAR,
     DICOM,
     Entry,
     File,
@@ -51,6 +52,8 @@ class Catalog:
     """The files already left out while listing."""
     archives: "ArchiveFileSystem | None" = None
     """The file system of the samples, if some may lie in archives."""
+    in_rows: bool = False
+    """Whether the samples are images or recordings in the rows of tables."""
 
     @property
     def tables(self) -> "Sequence[Table]":
@@ -113,8 +116,14 @@ def build(
     _recognise(search, options.fs)
     samples: list[Sample] = []
     unopened: list[str] = []
+    embedded = _may_be_in_tables(kind, search.files)
     if search.files or not skipped:
-        kind, files = _one_kind(search, kind, paths, sieve.kind if sieve else None)
+        if embedded:
+            search.files = [file for file in search.files if file.format in COLUMNAR]
+        found, files = _one_kind(
+            search, "table" if embedded else kind, paths, sieve.kind if sieve else None
+        )
+        kind = kind or found
         if kind == "checkpoint":
             files = shards.resolve(options.fs, files, on_bad)
         qualify = any(file.name != files[0].name for file in files)  # Shards share one name.
@@ -133,6 +142,10 @@ def build(
             with reading(files[0].path, "tables"):
                 from ogive.sources.tables import choice
             samples += choice.listed(files, select, exclude, options, on_bad, unopened)
+        elif embedded and files:
+            with reading(files[0].path, "tables"):
+                from ogive.sources.tables import media
+            samples += media.listed(files, kind, select, exclude, options, on_bad, bool(unopened))
         else:
             entries, keys = _entries(files, options, on_bad, qualify)
             if kind == "checkpoint":
@@ -149,8 +162,23 @@ def build(
         raise DataError(message)
     layout = layout_of(kind, samples)
     return Catalog(
-        tuple(samples), kind, layout, options.color, unit, skip, tuple(skipped), search.archives
+        tuple(samples),
+        kind,
+        layout,
+        options.color,
+        unit,
+        skip,
+        tuple(skipped),
+        search.archives,
+        embedded,
     )
+
+
+def _may_be_in_tables(kind: str | None, files: list[File]) -> bool:
+    """Whether images or audio are asked for, and only a column of some table can hold them."""
+    if kind not in ("image", "audio") or any(file.format.kind == kind for file in files):
+        return False
+    return any(file.format in COLUMNAR for file in files)
 
 
 def _recognise(search: Search, fs: FileSystem) -> None:

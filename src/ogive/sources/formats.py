@@ -79,6 +79,26 @@ PYTORCH = Format("checkpoint", "pytorch", ".pt .pth .ckpt", container=True, rank
 ZARR = Format("array", "zarr", ".zarr", container=True, rank=1)
 DICOM = Format("volume", "dicom.reader", ".dcm .dicom .ima", on_request=True)
 """A volume is made of many files, so this reader has `volumes` in place of `entries`."""
+COLUMNAR = (
+    Format("table", "tables.parquet", ".parquet .pq", container=True, rank=1),
+    Format(
+        "table",
+        "tables.ipc",
+        ".arrow .arrows .feather .ipc",
+        container=True,
+        rank=1,
+        on_request=True,
+    ),
+)
+"""The tables whose columns may hold encoded images or audio."""
+COMPRESSED_CSV = Format(
+    "table",
+    "tables.delimited",
+    ".csv.gz .csv.bz2 .csv.xz .csv.zst .tsv.gz .tsv.bz2 .tsv.xz .tsv.zst",
+    container=True,
+    rank=2,
+    on_request=True,
+)
 FORMATS = (
     Format("image", "images.reader", ".jpg .jpeg .jpe .jfif .png .tif .tiff .webp .bmp .gif"),
     Format("array", "npy", ".npy"),
@@ -91,15 +111,17 @@ FORMATS = (
     Format(
         "audio", "audio.reader", ".wav .rf64 .flac .ogg .oga .opus .mp3 .aif .aiff .aifc .au .sph"
     ),
+    Format("audio", "audio.reader", ".aac .m4a", on_request=True),
     Format("volume", "nifti", ".nii .nii.gz", rank=1),
     DICOM,
     Format("volume", "nrrd", ".nrrd .nhdr", rank=1, on_request=True),
     # 3D Slicer saves segmentations beside their scans.
     Format("volume", "nrrd", ".seg.nrrd .seg.nhdr", rank=2, on_request=True),
     Format("video", "video.reader", ".mp4 .m4v .mov .mkv .webm .avi", rank=1),
-    Format("table", "tables.parquet", ".parquet .pq", container=True, rank=1),
+    *COLUMNAR,
     # CSV ranks last, since labels and logs lie beside data of every kind, often one per sample.
     Format("table", "tables.delimited", ".csv .tsv", container=True, rank=2),
+    COMPRESSED_CSV,
 )
 KINDS = tuple(dict.fromkeys(each.kind for each in FORMATS))
 LAYOUTS = {"image": "HWC", "audio": "tC", "volume": "DHW", "video": "FHWC", "table": "NC"}

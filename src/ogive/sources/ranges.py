@@ -52,6 +52,8 @@ def extents_of(fs: FileSystem, path: str, *ranges: Range) -> tuple[Extent, ...]:
 
     Nor does a member of an archive, since archives read ahead by themselves.
     """
+    if hasattr(fs, "extents_behind"):  # Its files are made from the contents of another file.
+        return tuple(fs.extents_behind(path))
     return (Extent(fs, path, ranges),) if is_remote(fs, path) and not mentions_archive(path) else ()
 
 

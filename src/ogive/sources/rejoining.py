@@ -36,7 +36,7 @@ class Rejoined(Sample):
     def __init__(self, sample: Sample, axes: Axes, nodata: float | None, memory: int) -> None:
         """`nodata` is the call's. Waiting values may take half of its `memory`."""
         self.name, self.path, self.nbytes = sample.name, sample.path, sample.nbytes
-        self.dtype, self.shape = sample.dtype, sample.shape
+        self.dtype, self.shape, self.sequential = sample.dtype, sample.shape, sample.sequential
         self._sample, self._axes, self._nodata, self._room = sample, axes, nodata, memory // 2
 
     def load(self) -> Slab:

@@ -124,6 +124,8 @@ class Sample(ABC):
     """Whether reading it again costs far more than keeping its values."""
     spans_folder: bool = False
     """Whether it is made of many files in the folder of `path`, as a DICOM series is."""
+    sequential: bool = False
+    """Whether a process must read all the parts before one to reach it."""
     whole_rows: bool = False
     """Whether each of its slabs has all of the last axis."""
     header_path: str | None = None

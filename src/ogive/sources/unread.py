@@ -11,10 +11,10 @@ from ogive.sources.faults import counted, some
 
 _EXTENSIONS = {
     "image": "avif cr2 dng exr hdr heic heif j2k jp2 jxl nef pbm pfm pgm pnm ppm tga",
-    "audio file": "aac ac3 amr ape caf m4a mka mp2 pcm w64 wma wv",
+    "audio file": "ac3 amr ape caf mka mp2 pcm w64 wma wv",
     "video": "3gp flv m2ts mpeg mpg mts mxf ogv wmv y4m",
     "volume": "czi img lif mgh mgz mha mhd mnc mrc nd2 ndpi svs",
-    "table": "arff arrow avro dta feather ipc jsonl ndjson ods orc sas7bdat sav sqlite xls xlsx",
+    "table": "arff avro dta jsonl ndjson ods orc sas7bdat sav sqlite xls xlsx",
     "checkpoint": "ggml gguf keras msgpack onnx pdparams pt2 tflite",
     "archive": "7z bz2 gz lz4 rar tar tgz xz zip zst",
     "data file": (

@@ -41,7 +41,8 @@ def attach(catalog: Catalog, spec: InputSpec, layout: str | None) -> Attached:
     """Return the samples of the data with their companions. `layout` is that of the samples."""
     samples, given = catalog.samples, _given(spec)
     refuse_expressions(**given)
-    group_names: tuple[str, ...] = ()
+    of_rows, group_names = _of_rows(catalog, spec)
+    given |= of_rows
     if catalog.tables and (named := _named_columns(spec)):
         from ogive.inputs.attached import columns
 
@@ -90,6 +91,7 @@ def specs_of_entries(spec: InputSpec, keys: Sequence[Any]) -> list[InputSpec]:
 
 def specs_of_samples(catalog: Catalog, spec: InputSpec) -> dict[Sample, InputSpec]:
     """Like `specs_of_entries`, for files other than tables. They are paired once, all together."""
+    spec = spec.replace(**_of_rows(catalog, spec)[0])
     found = _partners(catalog, _given(spec))
     rest = spec.replace(**dict.fromkeys(found))
     check_flat_lists(_given(rest), len(catalog.samples))
@@ -114,6 +116,23 @@ def _named_columns(spec: InputSpec) -> dict[str, list[str]]:
     if isinstance(by := spec.by, list | tuple) and by and all(isinstance(x, str) for x in by):
         named["by"] = list(by)
     return named
+
+
+def _of_rows(catalog: Catalog, spec: InputSpec) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """For samples in the rows of tables, return what the named columns give, as `resolved` does."""
+    if not catalog.in_rows:
+        return {}, ()
+    from ogive.inputs.attached import rows
+    from ogive.sources.tables.media import place_of
+
+    table, _ = place_of(catalog.samples[0])
+    named = {
+        keyword: names
+        for keyword, names in _named_columns(spec).items()
+        if names[0] in table.places
+        or not (os.sep in names[0] or _is_file(names[0]) or _finds_files(names[0]))
+    }
+    return rows.resolved(catalog, named) if named else ({}, ())
 
 
 def _names_files(keyword: str, given: Any) -> bool:

@@ -59,7 +59,7 @@ def _divided(
     run: list[tuple[int, Sample]] = []
     filled = 0
     for index, sample in samples:
-        cuts = 1 if index in swept else max(1, sample.nbytes // weight)
+        cuts = 1 if sample.sequential or index in swept else max(1, sample.nbytes // weight)
         for cut in range(cuts):
             within = range(sample.nbytes * cut // cuts, sample.nbytes * (cut + 1) // cuts)
             run.append((index, sample if cuts == 1 else _Portion(sample, within)))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive.core.dtypes import Array
-from ogive.sources.audio import au_sphere, mp3, ogg, wav_aiff
+from ogive.sources.audio import aac, au_sphere, mp3, ogg, wav_aiff
 from ogive.sources.audio.track import (
     CONVERT,
     Encoded,
@@ -28,11 +28,9 @@ BLOCK = 1 << 16
 _PLAUSIBLE = 128
 """If a header claims more values per byte than this, the file is decoded to count them."""
 _UNKNOWN = 2**63 - 1
-_FORMATS = "WAV, FLAC, Ogg, MP3, AIFF, AU or SPHERE audio"
+_FORMATS = "WAV, FLAC, Ogg, MP3, AAC, AIFF, AU or SPHERE audio"
 _OTHER_FORMATS = {
-    rb"....ftyp": "MP4 or M4A",
     rb"\x1aE\xdf\xa3": "WebM or Matroska",
-    rb"\xff[\xf0\xf1\xf8\xf9]": "AAC",
     rb"#!AMR": "AMR",
     rb"0&\xb2u": "WMA",
     rb"caff": "CAF",
@@ -53,6 +51,13 @@ class Sound(NamedTuple):
     """Each track with its number of frames."""
     plain: int | None = None
     """Where the samples begin, if they are little-endian int16 and so need no tracks."""
+    demuxer: str | None = None
+    """FFmpeg's name for its container, if FFmpeg decodes it and not libsndfile."""
+
+
+class _ForFfmpeg(NamedTuple):
+    track: Track
+    demuxer: str
 
 
 def describe(stream: Encoded) -> Sound:
@@ -62,6 +67,9 @@ def describe(stream: Encoded) -> Sound:
         if found.channels > MOST_CHANNELS:
             raise damaged(f"its header gives the impossible {found.channels:,} channels")
         return Sound(found.rate, found.channels, found.frames, plain=found.start)
+    if isinstance(found, _ForFfmpeg):
+        rate, channels, frames = aac.describe(stream, *found)
+        return Sound(rate, channels, frames, ((found.track, frames),), demuxer=found.demuxer)
     if stated := _as_flac_states(stream, found[0]):
         return stated
     forms, tracks = set(), []
@@ -87,6 +95,9 @@ def blocks(stream: Encoded, sound: Sound, dtype: np.dtype[Any]) -> Iterator[Arra
             values = np.frombuffer(data, "<i2").reshape(block.shape)
             yield np.multiply(values, dtype.type(2**-15), out=block)
     for track, frames in sound.tracks:
+        if sound.demuxer:
+            yield from aac.blocks(stream, track, sound.demuxer, frames, room)
+            continue
         with _opened(stream, track) as file:
             if (file.samplerate, file.channels) != (sound.rate, sound.channels):
                 raise damaged("its headers disagree")
@@ -106,7 +117,7 @@ def _read(file: Any, out: Array, shift: int) -> int:
     return len(cells)
 
 
-def _contents(stream: Encoded) -> wav_aiff.Plain | list[Track]:
+def _contents(stream: Encoded) -> wav_aiff.Plain | _ForFfmpeg | list[Track]:
     start, end = after_tags(stream, 0), stream.seek(0, os.SEEK_END)
     if start and start >= end:
         raise truncated("nothing follows its ID3 tag")
@@ -121,6 +132,8 @@ def _contents(stream: Encoded) -> wav_aiff.Plain | list[Track]:
         return au_sphere.au_tracks(stream, start, end)
     if head.startswith(b"NIST_1A"):
         return au_sphere.sphere_tracks(stream, start, end)
+    if demuxer := aac.demuxer_for(head):
+        return _ForFfmpeg(Track(start, end), demuxer)
     if mp3.begins(stream, start):
         return mp3.tracks(stream, start, end)
     if mp3.is_free_format(head):

@@ -103,11 +103,17 @@ def unknown_encoding(detail: str) -> FormatError:
     return unsupported(f"samples in an unknown encoding ({detail})", CONVERT)
 
 
-class _Excerpt(RawIOBase):
+class Excerpt(RawIOBase):
     """A track as a file of its own."""
 
     def __init__(self, stream: Encoded, track: Track) -> None:
         self._stream, self._track, self._at = stream, track, track.start
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         start, end = self._track.start, self._track.end + self._track.padding
@@ -150,4 +156,4 @@ def for_soundfile(stream: Encoded, track: Track) -> Iterator[int | RawIOBase]:
             copy.seek(0)
             yield os.dup(copy.fileno())
     else:
-        yield _Excerpt(stream, track)
+        yield Excerpt(stream, track)

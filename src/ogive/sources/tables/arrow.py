@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ogive.sources.tables.table import Column
 
 _LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
+BINARY = pa.binary(), pa.large_binary(), pa.binary_view()
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 DTYPES: dict[int, DType] = {
     pa.from_numpy_dtype(np.dtype(name)).id: dtypes.named(name)

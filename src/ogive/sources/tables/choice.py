@@ -16,7 +16,7 @@ from ogive.sources.formats import File
 from ogive.sources.options import Options
 from ogive.sources.selection import matches_nothing, matching
 from ogive.sources.tables.date_parts import column_and_part
-from ogive.sources.tables.table import Column, Table
+from ogive.sources.tables.table import ENCODED, Column, Table
 
 
 def listed(
@@ -113,7 +113,10 @@ def _left_out(columns: Sequence[Column], named: bool) -> set[str]:
     indices = {x.name: None for x in columns if x.index and not named and x.name not in others}
     if others:
         listing = some([f"{name}: {what}" for name, what in others.items()], 8)
-        note(f"left out {counted(len(others), 'column')} without numbers ({listing})")
+        note(
+            f"left out {counted(len(others), 'column')} without numbers ({listing})"
+            + _how_to_decode(others.values())
+        )
     if indices:
         listing = some([*indices])
         note(
@@ -125,6 +128,14 @@ def _left_out(columns: Sequence[Column], named: bool) -> set[str]:
     # file is kept, so that pooling reports the conflict.
     mixed = {x.name for x in columns if x.name in others and x.dtype} if others else set()
     return indices.keys() | (others.keys() - mixed)
+
+
+def _how_to_decode(contents: Iterable[str]) -> str:
+    """Return the end of a message about columns without numbers, if any may hold media."""
+    if set(contents).isdisjoint(ENCODED):
+        return ""
+    either = argument("kind", "image") + " or " + argument("kind", "audio")
+    return "; " + either + " decodes a column of encoded images or recordings"
 
 
 def _with_columns(table: Table, columns: Sequence[Column], named: bool) -> Table:
@@ -169,11 +180,13 @@ def _check(table: Table, columns: Sequence[Column], select: Sequence[str]) -> No
             raise BadFileError(table.path, f"in its column {column.name!r}, " + column.ambiguity)
         if column.non_numeric and column.name in select:
             raise UnmeasurableError(
-                table.path, f"its column {column.name!r} holds {column.non_numeric}, not numbers"
+                table.path,
+                f"its column {column.name!r} holds {column.non_numeric}, not numbers"
+                + _how_to_decode([column.non_numeric]),
             )
     if columns and all(column.non_numeric for column in columns):
         listing = some([f"{x.name}: {x.non_numeric}" for x in columns])
-        remedy = table.remedy_for_text()
+        remedy = table.remedy_for_text() + _how_to_decode(x.non_numeric for x in columns)
         raise UnmeasurableError(table.path, f"it has no column of numbers ({listing})" + remedy)
 
 

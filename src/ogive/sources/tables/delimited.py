@@ -1,4 +1,4 @@
-"""CSV and TSV files, parsed a block of rows at a time.
+"""CSV and TSV files, plain or compressed, parsed a block of rows at a time.
 
 Column types are inferred from the rows at both ends of the file. Arrow's reader then parses each
 block directly. A block that it rejects is split into text cells, which is slower but handles other
@@ -7,7 +7,7 @@ notations and gives exact errors.
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -20,15 +20,16 @@ from ogive.core import dtypes
 from ogive.core.companions import NO_COMPANIONS
 from ogive.core.dtypes import Array
 from ogive.core.messages import alternatives, argument
-from ogive.sources.faults import FormatError, changed, counted, damaged
-from ogive.sources.filesystem import Stream, stamp_of
-from ogive.sources.formats import Entry, File
+from ogive.sources.faults import FormatError, changed, counted, damaged, reading
+from ogive.sources.filesystem import Stamp, Stream, stamp_of
+from ogive.sources.formats import COMPRESSED_CSV, Entry, File
 from ogive.sources.options import Options
 from ogive.sources.ranges import extents_of
 from ogive.sources.raw import reopened
 from ogive.sources.sample import Part, Slab
 from ogive.sources.tables import direct, numerals
 from ogive.sources.tables.cells import Cells, RaggedError, split
+from ogive.sources.tables.compressed import Compressed, codec_of
 from ogive.sources.tables.conversion import Converter
 from ogive.sources.tables.dialect import Dialect, sniff
 from ogive.sources.tables.inference import Notation, infer
@@ -43,7 +44,13 @@ _BLOCK = 1 << 21
 
 def entries(file: File, options: Options) -> list[Entry]:
     with options.fs.open(file.path) as stream:
-        return [Delimited(file, stream, options)]
+        stamp = stamp_of(options.fs, file.path, stream)
+        # A browser may unpack a download and keep its name, so the content decides.
+        if file.format is COMPRESSED_CSV and (codec := codec_of(stream.read(8))):
+            packed = Compressed(options.fs, file.path, stamp, codec)
+            return [Delimited(file, stamp, packed.open(), options, packed)]
+        stream.seek(0)
+        return [Delimited(file, stamp, stream, options, None)]
 
 
 class _Block(NamedTuple):
@@ -72,14 +79,18 @@ class Delimited(Table):
     whole_rows = True
     _options = Options()
     _assumed = False
+    _packed: Compressed | None = None
 
-    def __init__(self, file: File, stream: Stream, options: Options) -> None:
-        stamp = size, _ = stamp_of(options.fs, file.path, stream)
+    def __init__(
+        self, file: File, stamp: Stamp, stream: Stream, options: Options, packed: Compressed | None
+    ) -> None:
+        self._packed, self.sequential = packed, packed is not None
         self._options, self.guesses = options, {}
         given, remark = options.csv, self.guesses.setdefault
         dialect, header = sniff(stream, given, remark)
         on_quotes = remark if given.quote is None else None
-        self._records = index_rows(partial(options.fs.open, file.path), size, dialect, on_quotes)
+        opener = packed.open if packed else partial(options.fs.open, file.path)
+        self._records = index_rows(opener, self.sequential, dialect, on_quotes)
         self._dialect = dialect if self._records.quoted else replace(dialect, quote="")
         if not self._records.rows[-1]:
             raise FormatError("it has no rows below its first")
@@ -95,6 +106,8 @@ class Delimited(Table):
             elif column.name == "Unnamed: 0":
                 columns[place] = replace(column, index=True)
         super().__init__(file, stamp, int(self._records.rows[-1]), columns, options)
+        if packed:  # The work of parsing goes by the length of the text.
+            self.nbytes = packed.size()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -130,13 +143,22 @@ class Delimited(Table):
             stop = max(int(min(ends)) - 1, start + 1)
             done = self.nbytes if stop == len(offsets) - 1 else int(offsets[stop])
             text = int(offsets[start]), int(offsets[stop])
-            extents = extents_of(self.fs, self.path, text)
+            extents = () if self._packed else extents_of(self.fs, self.path, text)
             yield Part(done - weighed, partial(self._read, range(start, stop), converter), extents)
             start, weighed = stop, done
 
     def sampled_text(self, name: str) -> Any:
-        with reopened(self.fs, self.path, self.stamp) as stream:
+        with self._reopened() as stream:
             return self._sample(stream).columns(np.array([self.places[name]])).array
+
+    @contextmanager
+    def _reopened(self) -> Iterator[Stream]:
+        if self._packed is None:
+            with reopened(self.fs, self.path, self.stamp) as stream:
+                yield stream
+        else:
+            with reading(self.path):
+                yield self._packed.open()
 
     def _converter(self, table: Table) -> Converter:
         notation = Notation(self._mark, self._assumed, self._marks, self._truths)
@@ -147,7 +169,7 @@ class Delimited(Table):
         rows = range(*self._records.rows[[steps.start, steps.stop]].tolist())
         if not rows:
             return
-        with reopened(self.fs, self.path, self.stamp) as stream:
+        with self._reopened() as stream:
             data, companions = self._text(stream, steps), NO_COMPANIONS
             block = _Block(rows, data, cache(partial(self._cells, data, steps)))
             if self.extras:

@@ -12,7 +12,7 @@ _LEAST, _LONG, _MOST = 1 << 15, 1 << 20, 1 << 26
 _LINES, _LONG_LINES = 40, 3
 _ARCHIVES = {
     b"PK\3\4": "it is a spreadsheet or a zip archive, not a CSV file; export or unpack a CSV",
-    b"\x1f\x8b": "it is compressed with gzip, which ogive does not read; unpack it",
+    b"\x1f\x8b": "it is compressed with gzip, but its name does not say so; add .gz to it",
 }
 
 

@@ -26,7 +26,6 @@ _FUNCTIONS = {
 """For each part of a date, the Arrow function behind it. As in xarray, Monday is day 0."""
 _OF_BOOLEANS = Codebook(names=(False, True), missing=2)
 _OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)$"
-_BYTES = pa.binary(), pa.large_binary(), pa.binary_view()
 
 
 def labels_in(
@@ -95,7 +94,7 @@ def _is_date(kind: Any) -> bool:
 
 
 def _is_text(kind: Any) -> bool:
-    return arrow.is_text(kind) or kind in _BYTES
+    return arrow.is_text(kind) or kind in arrow.BINARY
 
 
 def _unusable(what: str, kind: object, numbers: bool = False) -> DTypeError:
@@ -125,7 +124,7 @@ def _names(dictionary: Any, what: str) -> list[Any]:
     if _is_date(dictionary.type):
         return list(_on_the_clock(dictionary, what).to_numpy(zero_copy_only=False))
     names: list[Any] = dictionary.to_pylist()
-    if dictionary.type in _BYTES:
+    if dictionary.type in arrow.BINARY:
         return [name.decode(errors="backslashreplace") for name in names]
     return names
 

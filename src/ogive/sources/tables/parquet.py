@@ -1,7 +1,7 @@
 """Parquet files, read a few row groups and columns at a time."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache, partial
 from itertools import accumulate
@@ -22,11 +22,13 @@ from ogive.sources.options import Options
 from ogive.sources.ranges import Extent, expect, is_remote
 from ogive.sources.raw import reopened
 from ogive.sources.sample import Part, Slab
-from ogive.sources.tables.parquet_columns import described, leaves_of
-from ogive.sources.tables.table import Column, Table
+from ogive.sources.tables.parquet_columns import ParquetLeaf, described, leaves_of
+from ogive.sources.tables.table import Column, Columnar
 
 _MAGIC = b"PAR1"
-_BUFFER = 1 << 16
+_BUFFER, _MEDIA_BUFFER = 1 << 16, 1 << 20
+_WHOLE_CHUNK = 1 << 24
+"""The images or audio of a remote row group are read at once if they have at most this size."""
 _SHORT = 1 << 13
 """Row groups of fewer rows are read several at a time."""
 _MOST_COLUMNS = 1 << 9
@@ -78,7 +80,7 @@ def entries(file: File, options: Options) -> list[Entry]:
         return [Parquet(file, stamp, reader, options)]
 
 
-class Parquet(Table):
+class Parquet(Columnar):
     _chunks: Array | None = None
     """For a remote file, the range of each column chunk, by its row group and its leaf."""
 
@@ -89,7 +91,7 @@ class Parquet(Table):
         self._leaves = [0, *accumulate(map(leaves_of, schema.types))]
         if is_remote(options.fs, file.path):
             self._chunks = np.array([_chunk_ranges(group) for group in groups], np.int64)
-        columns = described(reader, schema, groups, self._leaves)
+        columns = described(schema, (ParquetLeaf(reader, groups, x) for x in self._leaves))
         super().__init__(file, stamp, self._starts[-1], columns, options)
 
     def parts(self, limit: int) -> Iterator[Part]:
@@ -118,6 +120,26 @@ class Parquet(Table):
             return None
         runs = [range(len(self.columns))]
         return self._by_groups(partial(self._read, runs=runs, limit=limit), runs)
+
+    def batches_of(self, name: str, group: int, rows: int) -> Generator[Any, None, None]:
+        place, left = self.places[name], self._starts[group + 1] - self._starts[group]
+        leaves = range(self._leaves[place], self._leaves[place + 1])
+        buffer = 0 if self.column_extents(name, group) else _MEDIA_BUFFER
+        with _opened(self.fs, self.path, self.stamp, buffer, limit=2 * _MEDIA_BUFFER) as reader:
+            for batch in reader.iter_batches(rows, [group], leaves, use_threads=False):
+                left -= len(batch)
+                yield batch.column(0)
+            if left:
+                raise damaged("its rows are not as many as its footer says")
+
+    def column_extents(self, name: str, group: int) -> tuple[Extent, ...]:
+        if self._chunks is None:
+            return ()
+        place = self.places[name]
+        ranges = self._chunks[group, self._leaves[place] : self._leaves[place + 1]]
+        if np.diff(ranges).sum() > _WHOLE_CHUNK:
+            return ()
+        return (Extent(self.fs, self.path, list(map(tuple, ranges.tolist()))),)
 
     def _by_groups(
         self, read: Callable[[range], Iterator[Slab]], runs: list[range]
@@ -236,7 +258,7 @@ def _opened(
     with (
         reopened(fs, path, stamp) as file,
         arrow_file(fs, path, file) as stream,
-        _explained("a page"),
+        explained("a page"),
     ):
         expect(file, (), limit)  # This only bounds how far it reads ahead.
         reader = pq.ParquetReader()
@@ -253,7 +275,7 @@ def _opened(
 
 @lru_cache(maxsize=8)
 def _footer(fs: FileSystem, path: str, stamp: Stamp) -> Any:
-    with fs.open(path) as file, arrow_file(fs, path, file) as stream, _explained("its footer"):
+    with fs.open(path) as file, arrow_file(fs, path, file) as stream, explained("its footer"):
         # Arrow's default limits would refuse a valid footer of over a million columns or 100 MB.
         limit = min(max(stamp[0], 1 << 20), (1 << 31) - 1)
         reader = pq.ParquetReader()
@@ -262,7 +284,7 @@ def _footer(fs: FileSystem, path: str, stamp: Stamp) -> Any:
 
 
 @contextmanager
-def _explained(part: str) -> Iterator[None]:
+def explained(part: str) -> Iterator[None]:
     """Translate pyarrow's errors about `part` of a file into a `FormatError`."""
     try:
         yield

@@ -1,7 +1,8 @@
-"""What each field of a Parquet file holds, from its schema, its footer and its first rows."""
+"""What each field of a Parquet or Arrow file holds, from its schema, headers and first rows."""
 
 import json
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from ogive.core import dtypes
 from ogive.sources.tables import arrow
 from ogive.sources.tables.exact import EXACT
-from ogive.sources.tables.table import Column, unique
+from ogive.sources.tables.table import BYTES, ENCODED, RECORDS_OF_BYTES, Column, unique
 
 _INT64 = dtypes.named("int64")
 _VALUES_AT_ONCE, _LISTS_AT_ONCE = 1 << 16, 1 << 10
@@ -29,13 +30,11 @@ def leaves_of(kind: Any) -> int:
     return sum(leaves_of(kind.field(i).type) for i in range(kind.num_fields)) or 1
 
 
-def described(
-    reader: Any, schema: Any, groups: Sequence[Any], leaves: Sequence[int]
-) -> list[Column]:
-    """Return a column for each field. `leaves` has the number of each field's first leaf column."""
+def described(schema: Any, leaves: "Iterable[Leaf]") -> list[Column]:
+    """Return a column for each field. `leaves` has each field's first leaf column."""
     indices = index_columns(schema)
     columns = [
-        column_of(name, field, Leaf(reader, groups, leaf))
+        column_of(name, field, leaf)
         for name, field, leaf in zip(unique(schema.names), schema, leaves, strict=False)
     ]
     return [replace(x, index=True) if x.name in indices else x for x in columns]
@@ -51,17 +50,20 @@ def index_columns(schema: Any) -> set[str]:
     return set()
 
 
-class Leaf:
-    """A leaf column of a Parquet file, across all its row groups."""
+class Leaf(ABC):
+    """The values of a field, across a whole file."""
 
-    def __init__(self, reader: Any, groups: Sequence[Any], number: int) -> None:
-        self._reader, self._groups, self._number = reader, groups, number
-
+    @abstractmethod
     def bounds(self) -> tuple[list[Any], bool]:
-        """Return the least and the greatest values in the footer, and whether it has them all."""
-        known = [group.column(self._number).statistics for group in self._groups]
-        ranges = [(x.min, x.max) for x in known if x is not None and x.has_min_max]
-        return [value for pair in ranges for value in pair], len(ranges) == len(known)
+        """Return least and greatest values that are cheap to find, and whether those are all."""
+
+    def counts(self) -> tuple[int, int]:
+        """Return the number of rows, and that of the values in their lists, for `shape`."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def arrays(self, rows: int) -> Iterator[Any]:
+        """Yield the field as Arrow arrays of at most `rows` rows."""
 
     def scanned_bounds(self, depth: int) -> list[Any]:
         """Return the least and the greatest value of each batch, by reading the column."""
@@ -78,8 +80,7 @@ class Leaf:
 
         Reading stops early if the first rows agree with the footer's count of values.
         """
-        rows = sum(group.num_rows for group in self._groups)
-        values = sum(group.column(self._number).num_values for group in self._groups)
+        rows, values = self.counts()
         seen: list[set[int]] = [set() for _ in range(depth)]
         at_once = max(1, min(_LISTS_AT_ONCE, rows * _VALUES_AT_ONCE // max(values, 1)))
         for array in self.arrays(at_once):
@@ -94,6 +95,20 @@ class Leaf:
                 break
         return tuple(max(lengths, default=0) for lengths in seen)
 
+
+class ParquetLeaf(Leaf):
+    def __init__(self, reader: Any, groups: Sequence[Any], number: int) -> None:
+        self._reader, self._groups, self._number = reader, groups, number
+
+    def bounds(self) -> tuple[list[Any], bool]:
+        known = [group.column(self._number).statistics for group in self._groups]
+        ranges = [(x.min, x.max) for x in known if x is not None and x.has_min_max]
+        return [value for pair in ranges for value in pair], len(ranges) == len(known)
+
+    def counts(self) -> tuple[int, int]:
+        rows = sum(group.num_rows for group in self._groups)
+        return rows, sum(group.column(self._number).num_values for group in self._groups)
+
     def arrays(self, rows: int) -> Iterator[Any]:
         every = range(len(self._groups))
         for batch in self._reader.iter_batches(rows, every, [self._number], use_threads=False):
@@ -107,7 +122,12 @@ def column_of(name: str, field: Any, leaf: Leaf) -> Column:
     if (extension := _extension(field)) == _PERIOD:
         return Column(name, non_numeric=_DATES)
     if (dtype := arrow.DTYPES.get(kind.id)) is None and not pa.types.is_decimal(kind):
-        return Column(name) if pa.types.is_null(kind) else Column(name, non_numeric=_content(kind))
+        if pa.types.is_null(kind):
+            return Column(name)
+        content = _content(kind)
+        return Column(
+            name, non_numeric=f"lists of {content}" if depth and content in ENCODED else content
+        )
     dtype = dtypes.BOOL if extension == "arrow.bool8" else dtype
     shape = leaf.shape(depth) if depth else ()
     if shape is None:
@@ -137,4 +157,6 @@ def _extension(field: Any) -> str:
 def _content(kind: Any) -> str:
     if pa.types.is_temporal(kind):
         return _DATES
-    return "text" if arrow.is_text(kind) else "records" if kind.num_fields else "bytes"
+    if pa.types.is_struct(kind) and any(x.name == "bytes" and x.type in arrow.BINARY for x in kind):
+        return RECORDS_OF_BYTES  # Hugging Face stores images and audio so.
+    return "text" if arrow.is_text(kind) else "records" if kind.num_fields else BYTES

@@ -1,6 +1,8 @@
 """An index of where a CSV's rows start, so that threads can parse blocks independently."""
 
+import os
 import re
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -24,6 +26,7 @@ _Opener: TypeAlias = Callable[[], Stream]
 _SHARE = 1 << 22
 _AT_ONCE = 1 << 19
 _STEP = 1 << 13
+_UNKNOWN = sys.maxsize
 _END_OF_FILE = 0x1A
 """DOS and some instruments write this character after the last line."""
 
@@ -52,23 +55,23 @@ class _Segment:
     """Whether quotes join lines that would each be a row without them."""
 
 
-def index_rows(opener: _Opener, size: int, dialect: Dialect, remark: Remark | None) -> Records:
+def index_rows(
+    opener: _Opener, sequential: bool, dialect: Dialect, remark: Remark | None
+) -> Records:
     """Index the rows. `remark` is called if the quotes could be read in two ways.
 
     If some quote neither opens nor closes a field, all quotes are taken as plain text, unless the
-    dialect needs them.
+    dialect needs them. `sequential` text is scanned in one sweep, which also finds its end.
     """
-    unit = dialect.unit
-    if size % unit.itemsize:
-        raise truncated("it ends inside a character")
-    with opener() as stream:
-        if _units_at(stream, size - unit.itemsize, 1, dialect)[0] == _END_OF_FILE:
-            size -= unit.itemsize
-        edges = [dialect.start, *_line_starts(stream, size, dialect), size]
+    edges = [dialect.start, _UNKNOWN]
+    if not sequential:
+        with opener() as stream:
+            size = _end(stream, dialect)
+            edges = [dialect.start, *_line_starts(stream, size, dialect), size]
     segments = _segments(opener, edges, dialect)
     records, unclosed = _joined(segments, dialect), segments[-1].unclosed
     if any(segment.stray for segment in segments) and not dialect.needs_quotes:
-        plain = index_rows(opener, size, replace(dialect, quote=""), None)
+        plain = index_rows(opener, sequential, replace(dialect, quote=""), None)
         if remark and not unclosed and plain.rows[-1] != records.rows[-1]:
             remark(
                 "stray quotes",
@@ -114,6 +117,14 @@ def _joined(segments: list[_Segment], dialect: Dialect) -> Records:
     return Records(offsets, np.cumsum(counts), bool(dialect.quote))
 
 
+def _end(stream: Stream, dialect: Dialect) -> int:
+    """Return the offset at which the text ends."""
+    size, unit = stream.seek(0, os.SEEK_END), dialect.unit.itemsize
+    if size % unit:
+        raise truncated("it ends inside a character")
+    return size - unit if _units_at(stream, size - unit, 1, dialect)[0] == _END_OF_FILE else size
+
+
 def _units_at(stream: Stream, at: int, count: int, dialect: Dialect) -> Array:
     stream.seek(at)
     return np.frombuffer(stream.read(count * dialect.unit.itemsize), dialect.unit)
@@ -135,6 +146,11 @@ def _walk(opener: _Opener, dialect: Dialect, bounds: tuple[int, int]) -> _Segmen
     with opener() as stream:
         expect(stream, [bounds])
         while at < stop:
+            if stop == _UNKNOWN:
+                stream.seek(at + span + unit.itemsize)
+                if not stream.read(1):
+                    stop = _end(stream, dialect)
+                    continue
             stream.seek(at)
             data = stream.read(min(span, stop - at))
             last, text = len(data) < span or at + span == stop, np.frombuffer(data, unit)

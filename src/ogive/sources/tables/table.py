@@ -2,8 +2,9 @@
 
 import copy
 import math
+from abc import abstractmethod
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
 from operator import attrgetter
@@ -21,11 +22,14 @@ from ogive.sources.buffers import borrowed
 from ogive.sources.filesystem import LOCAL, FileSystem, Stamp
 from ogive.sources.formats import File
 from ogive.sources.options import Options
+from ogive.sources.ranges import Extent
 from ogive.sources.sample import Sample, Slab
 from ogive.sources.tables.arrow import numbers
 from ogive.sources.tables.exact import inexact
 
 _LOADED_AT_ONCE = 4 << 20
+BYTES, RECORDS_OF_BYTES = ENCODED = "bytes", "records of bytes"
+"""The `Column.non_numeric` of columns that may hold encoded images or audio."""
 
 
 @dataclass(slots=True)
@@ -234,6 +238,25 @@ class Table(Sample):
             f"column {column.name!r} of {self.path} holds {value}, which would lose digits as "
             "float64; " + remedy
         )
+
+
+class Columnar(Table):
+    """A table that is stored in groups of rows, of which each column can be read by itself."""
+
+    _starts: list[int]
+
+    @property
+    def starts(self) -> Sequence[int]:
+        """The first row of each group, and lastly the number of rows."""
+        return self._starts
+
+    @abstractmethod
+    def batches_of(self, name: str, group: int, rows: int) -> Generator[Any, None, None]:
+        """Yield any column of a group as Arrow arrays of at most `rows` rows."""
+
+    @abstractmethod
+    def column_extents(self, name: str, group: int) -> tuple[Extent, ...]:
+        """Return the bytes of a remote file that `batches_of` reads at once, if any."""
 
 
 def _joined(

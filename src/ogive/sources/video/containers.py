@@ -6,6 +6,7 @@ FFmpeg treats a truncated file as a shorter video, and silently skips damaged re
 import re
 import struct
 from collections.abc import Callable
+from io import RawIOBase
 
 from ogive.sources.faults import FormatError, not_a, truncated, unsupported
 from ogive.sources.filesystem import Stream
@@ -27,7 +28,7 @@ def checked_demuxer(stream: Stream, size: int) -> str:
     """Return FFmpeg's name for the file's container. None of these refers to other files."""
     head = stream.read(256)
     if head[4:8] in _FIRST_BOXES:
-        _check_boxes(stream, size)
+        check_boxes(stream, size)
         return "mov"
     if head.startswith(_EBML):
         _check_nested(stream, size, _element)
@@ -42,7 +43,7 @@ def checked_demuxer(stream: Stream, size: int) -> str:
     raise not_a("an MP4, QuickTime, Matroska, WebM or AVI video", head)
 
 
-def _head_at(stream: Stream, at: int) -> bytes:
+def _head_at(stream: Stream | RawIOBase, at: int) -> bytes:
     stream.seek(at)
     return stream.read(_HEAD).ljust(_HEAD, b"\1")
 
@@ -52,7 +53,7 @@ def _check_end(end: int, size: int) -> None:
         raise truncated(f"it claims at least {end:,} bytes and has {size:,}")
 
 
-def _check_boxes(stream: Stream, size: int) -> None:
+def check_boxes(stream: Stream | RawIOBase, size: int) -> None:
     """Check the top-level boxes of an MP4, ignoring the other data that phones append."""
     at, seen = 0, [b""]
     while at + 8 <= size:
