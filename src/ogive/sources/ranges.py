@@ -13,6 +13,8 @@ from ogive.sources.filesystem import FileSystem, Stream
 
 Range: TypeAlias = tuple[int, int]
 """The offset of a first byte, and the offset after a last one."""
+Pieces: TypeAlias = list[bytes]
+"""The bytes of a range, in the pieces in which they were received."""
 
 LONGEST_REQUEST = 8 << 20
 _USUAL_LIMIT, _SLABS_AHEAD = 2 << 20, 4

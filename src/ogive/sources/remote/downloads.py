@@ -3,10 +3,14 @@
 import os
 import threading
 import weakref
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
+from itertools import accumulate
 from queue import SimpleQueue
+
+from ogive.sources.ranges import Pieces
 
 _THREADS = 32
 _BLOCKS_KEPT = 64
@@ -15,15 +19,18 @@ _BLOCKS_KEPT = 64
 class Download:
     """One request. It is made by the first thread that wants its bytes, and at most once."""
 
-    def __init__(self, file: "Downloads", start: int, stop: int, data: bytes | None = None) -> None:
+    def __init__(
+        self, file: "Downloads", start: int, stop: int, data: Pieces | None = None
+    ) -> None:
         self.start, self.stop = start, stop
         self.failure: Exception | None = None
         self._file, self._data, self._lock = file, data, threading.Lock()
+        self._starts: list[int] = []
 
     def has(self, offset: int) -> bool:
         return self.start <= offset < self.stop
 
-    def data(self) -> bytes:
+    def data(self) -> Pieces:
         with self._lock:
             if self.failure:
                 raise self.failure
@@ -35,17 +42,28 @@ class Download:
                     raise
             return self._data
 
+    def views(self, start: int, stop: int) -> list[memoryview]:
+        """Return what it has of a range that starts in it."""
+        pieces = self.data()
+        if not (starts := self._starts):
+            starts = self._starts = list(accumulate(map(len, pieces), initial=self.start))
+        first = bisect_right(starts, start) - 1
+        return [
+            memoryview(pieces[i])[max(0, start - starts[i]) : stop - starts[i]]
+            for i in range(first, min(bisect_right(starts, stop - 1), len(pieces)))
+        ]
+
 
 class Downloads:
     """The downloads of one file, which its streams share. Each lasts while somebody keeps it."""
 
-    def __init__(self, fetch: Callable[[int, int], bytes]) -> None:
+    def __init__(self, fetch: Callable[[int, int], Pieces]) -> None:
         self.fetch = fetch
         self._held: weakref.WeakSet[Download] = weakref.WeakSet()
         self._lock = threading.Lock()
 
     @classmethod
-    def shared(cls, key: Hashable, fetch: Callable[[int, int], bytes]) -> "Downloads":
+    def shared(cls, key: Hashable, fetch: Callable[[int, int], Pieces]) -> "Downloads":
         with _process.lock:
             return _process.files.setdefault(key, cls(fetch))
 

@@ -15,6 +15,7 @@ from fsspec.asyn import sync
 
 from ogive.sources import urls
 from ogive.sources.filesystem import FileInfo
+from ogive.sources.ranges import Pieces
 
 CONNECTIONS = 64
 """The most requests that are under way at once."""
@@ -23,6 +24,7 @@ Listing: TypeAlias = Iterator[tuple[str, FileInfo | None]]
 """Paths relative to a folder. A file's info is None if the listing does not give its size."""
 
 _VERSIONS = ("ETag", "etag", "generation", "blob_id", "Last-Modified", "mtime", "modify", "created")
+_PIECE = 1 << 18  # The most that asyncio receives at once.
 _MOST_WITHOUT_RANGES = 64 << 20
 
 
@@ -51,12 +53,12 @@ class Driver:
         found = self.fs.find(_unchained(url), detail=True, on_error="raise")
         return self._relative(url, found.values())
 
-    def get(self, url: str, info: FileInfo, start: int, stop: int) -> bytes:
+    def get(self, url: str, info: FileInfo, start: int, stop: int) -> Pieces:
         """Download a range of the object that `info` describes, or raise `ChangedError`."""
         data: bytes = self.fs.cat_file(_unchained(url), start=start, end=stop)
         if self.info(url) != info:
             raise ChangedError
-        return data
+        return [data]
 
     def _relative(self, url: str, found: Any) -> Listing:
         folder = self.fs._strip_protocol(_unchained(url)).strip("/")
@@ -76,7 +78,7 @@ class S3Driver(Driver):
     def tree(self, url: str) -> Listing:
         return self._relative(url, self.fs.find(url, detail=True).values())
 
-    def get(self, url: str, info: FileInfo, start: int, stop: int) -> bytes:
+    def get(self, url: str, info: FileInfo, start: int, stop: int) -> Pieces:
         from s3fs.core import _error_wrapper, version_id_kw
 
         bucket, key, version = self.fs.split_path(url)
@@ -84,16 +86,16 @@ class S3Driver(Driver):
         if stop - start < info.size:
             request["Range"] = f"bytes={start}-{stop - 1}"
 
-        async def download() -> bytes:
+        async def download() -> Pieces:
             reply = await self.fs._call_s3("get_object", self.fs.s3_additional_kwargs, **request)
             try:
-                _check_reply(info, reply.get("ETag"), reply.get("ContentRange"))
-                return bytes(await reply["Body"].read())
+                _check_reply(info, reply.get("ETag"), reply.get("ContentRange"), start)
+                return await _received(reply["Body"], 0, stop - start + 1)
             finally:
                 reply["Body"].close()
 
         # This is how s3fs retries a download that breaks off.
-        data: bytes = sync(self.fs.loop, _error_wrapper, download, retries=self.fs.retries)
+        data: Pieces = sync(self.fs.loop, _error_wrapper, download, retries=self.fs.retries)
         return data
 
 
@@ -131,27 +133,27 @@ class WebDriver(Driver):
     def tree(self, url: str) -> None:
         return None
 
-    def get(self, url: str, info: FileInfo, start: int, stop: int) -> bytes:
+    def get(self, url: str, info: FileInfo, start: int, stop: int) -> Pieces:
         options = dict(self.fs.kwargs)
         headers = {**options.pop("headers", {}), "Accept-Encoding": "identity"}
         if ranged := stop - start < info.size:
             headers["Range"] = f"bytes={start}-{stop - 1}"
 
-        async def download() -> bytes:
+        async def download() -> Pieces:
             session = await self.fs.set_session()
             async with session.get(self.fs.encode_url(url), headers=headers, **options) as reply:
                 self.fs._raise_not_found_for_status(reply, url)
                 version = reply.headers.get("ETag") or reply.headers.get("Last-Modified")
-                _check_reply(info, version, reply.headers.get("Content-Range"))
+                _check_reply(info, version, reply.headers.get("Content-Range"), start)
                 if not ranged or reply.status == 206:
-                    return bytes(await reply.read())
+                    return await _received(reply.content, 0, stop - start + 1)
                 if info.size > _MOST_WITHOUT_RANGES:
                     raise ValueError("the server cannot send parts of a file; download it first")
-                if len(whole := await reply.read()) != info.size:
+                if reply.content_length not in (None, info.size):
                     raise ChangedError
-                return bytes(whole[start:stop])
+                return await _received(reply.content, start, stop)
 
-        data: bytes = sync(self.fs.loop, download)
+        data: Pieces = sync(self.fs.loop, download)
         return data
 
 
@@ -183,8 +185,22 @@ def _described(details: Mapping[str, Any]) -> FileInfo:
     return FileInfo("file", details["size"], version and str(version).strip('"'))
 
 
-def _check_reply(info: FileInfo, version: str | None, content_range: str | None) -> None:
-    """Raise if the headers of a reply show that it comes from another version of the object."""
+async def _received(body: Any, start: int, stop: int) -> Pieces:
+    """Return a range of a reply's body. Joining the pieces would cost as much as receiving them."""
+    pieces, at = [], 0
+    while at < stop and (piece := await body.read(_PIECE)):
+        if at + len(piece) > start:
+            pieces.append(piece[max(0, start - at) : stop - at])
+        at += len(piece)
+    return pieces
+
+
+def _check_reply(
+    info: FileInfo, version: str | None, content_range: str | None, start: int
+) -> None:
+    """Raise if a reply's headers show another version of the object, or another range of it."""
+    if content_range and not content_range.partition("-")[0].endswith(f" {start}"):
+        raise ValueError("the server sent another part of it than was asked for; download it first")
     total = (content_range or "").rpartition("/")[2]
     if total.isdigit() and int(total) != info.size:
         raise ChangedError

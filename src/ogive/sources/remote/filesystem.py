@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ogive.core.errors import ArgumentError, MissingExtraError, StorageError, missing_extra
 from ogive.sources import urls
 from ogive.sources.filesystem import LOCAL, FileInfo, ListEntry, Stream
+from ogive.sources.ranges import Pieces
 from ogive.sources.remote import drivers
 from ogive.sources.remote.credentials import Credentials
 from ogive.sources.remote.drivers import FOLDER, ChangedError, Driver, Listing
@@ -70,16 +71,16 @@ class RemoteFileSystem:
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
         return RemoteStream(partial(self.fetch, path), info.size, key=(self, path))
 
-    def fetch(self, path: str, start: int, stop: int) -> bytes:
+    def fetch(self, path: str, start: int, stop: int) -> Pieces:
         """Download exactly these bytes of an object, in one request. Any thread may call this."""
         info = self.info(path)
         if (stop := min(stop, info.size)) <= start:
-            return b""
+            return []
         with self._request(path) as (driver, url):
             data = driver.get(url, info, start, stop)
-        if len(data) != stop - start:
+        if (sent := sum(map(len, data))) != stop - start:
             raise StorageError(
-                path, f"the server sent {len(data):,} bytes in place of {stop - start:,}; try again"
+                path, f"the server sent {sent:,} bytes in place of {stop - start:,}; try again"
             )
         return data
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive.sources.ranges import LONGEST_REQUEST, Range, RangedStream, joined
+from ogive.sources.ranges import LONGEST_REQUEST, Pieces, Range, RangedStream, joined
 from ogive.sources.remote.downloads import Download, Downloads
 
 _BLOCK = 1 << 16
@@ -29,14 +29,14 @@ class RemoteStream(RangedStream):
 
     def __init__(
         self,
-        fetch: Callable[[int, int], bytes],
+        fetch: Callable[[int, int], Pieces],
         size: int,
         head: bytes = b"",
         key: Hashable = None,
     ) -> None:
         self._file = Downloads(fetch) if key is None else Downloads.shared(key, fetch)
         self._size, self._position = size, 0
-        self._head = Download(self._file, 0, len(head), head)
+        self._head = Download(self._file, 0, len(head), [head])
         self._recent = deque([self._head], maxlen=2)  # A parser may step back a little.
         self._ahead: deque[Download] = deque()
         self._expected: Iterator[Range] | None = None
@@ -98,7 +98,7 @@ class RemoteStream(RangedStream):
         return done
 
     def _views(self, count: int) -> Iterator[memoryview]:
-        """Yield the next `count` bytes, a view for each download that has some of them."""
+        """Yield the next `count` bytes, as views of the pieces that were downloaded."""
         stop, (first, last) = min(self._position + int(count), self._size), self._run
         if not first <= self._position <= last + _BLOCK:
             first = last = self._position
@@ -108,12 +108,12 @@ class RemoteStream(RangedStream):
                 self._recent.append(self._next(stop, streak))
             download = self._recent[-1]
             try:
-                data = memoryview(download.data())
+                views = download.views(at, stop)
             except Exception as error:
                 self._failure = self._failure or error
                 raise
             self._position = min(stop, download.stop)
-            yield data[at - download.start : stop - download.start]
+            yield from views
 
     def _next(self, stop: int, streak: int) -> Download:
         """Return a download that has the present position, and request those that should follow.
