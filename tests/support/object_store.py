@@ -10,6 +10,7 @@
 """
 
 import http.client
+import io
 import itertools
 import logging
 import threading
@@ -20,6 +21,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
+import numpy as np
 import pytest
 
 _NUMBERS = itertools.count()
@@ -56,6 +58,7 @@ class Proxy(ThreadingHTTPServer):
 
     def reset(self):
         self.requests, self.faults = [], []
+        self.agents = set()
         self.delay = 0.0
         """Seconds that are added to each request."""
         self.most_active = 0
@@ -94,6 +97,7 @@ class _Handler(BaseHTTPRequestHandler):
         proxy, path = self.server, unquote(self.path)
         with proxy.lock:
             fault = proxy.fault_for(self.command, path)
+            proxy.agents.add(self.headers["User-Agent"])
             proxy.active += 1
             proxy.most_active = max(proxy.most_active, proxy.active)
         try:
@@ -206,3 +210,9 @@ def s3(s3_server, monkeypatch):
     monkeypatch.delenv("AWS_PROFILE", raising=False)
     s3_server.reset()
     return Bucket(s3_server)
+
+
+def npy(values):
+    """Return the bytes of a .npy file."""
+    np.save(stream := io.BytesIO(), values)
+    return stream.getvalue()

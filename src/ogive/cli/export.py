@@ -7,6 +7,7 @@ from typer import Argument, Option, Typer
 
 from ogive.cli import messages
 from ogive.cli.background import interruptibly
+from ogive.core.atomic import refuse_url
 from ogive.core.errors import DataError
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ def huggingface(
     """Set image_mean and image_std of a Transformers image processor."""
     from ogive.export import huggingface
 
+    refuse_url(config)
     with messages.notes():
         path, old, new = huggingface.export(stats, config)
     _print_table([["", "old", "new"], *([x, _shown(old[x]), _shown(new[x])] for x in new)], "<<<")
@@ -54,6 +56,7 @@ def lerobot(
     from ogive.export.lerobot import info, recompute, stored
     from ogive.sources.faults import counted
 
+    refuse_url(root)
     with messages.notes(messages.COMPILING):
         dataset = info.read(root)
         old = stored.read(dataset)

@@ -15,6 +15,7 @@ from ogive.report.content import Content
 from ogive.report.survey import Form, Survey
 from ogive.sources.catalog import Catalog
 from ogive.sources.faults import some
+from ogive.sources.urls import shown
 from ogive.stats.request import Request
 from ogive.stats.result import Stats
 
@@ -27,7 +28,7 @@ class Recorder(logging.Handler):
 
     def __init__(self, paths: Sequence[str], each: bool) -> None:
         super().__init__(logging.WARNING)
-        self._title, self._each = some(paths), each
+        self._title, self._each = some([shown(path) for path in paths]), each
         self._notes: dict[str, None] = {}
         self._reasons: dict[str, str] = {}
         self._forms: dict[tuple[str, str], Form] = {}

@@ -56,6 +56,7 @@ def prune(
     embeddings.
     """
     from ogive.cli import writing
+    from ogive.core.atomic import refuse_url
     from ogive.measure.pruning import patterns, stored
     from ogive.measure.pruning.choice import Patterns
     from ogive.sources.checkpoint import find
@@ -65,6 +66,7 @@ def prune(
     goal = patterns.checked_goal(amount, pattern, _input_axes(input_axis))
     if dry_run == (output is not None):
         raise ArgumentError("give either -o OUT, to write the pruned copy, or --dry-run")
+    refuse_url(output or "")
     globs = Patterns(select or (), include or (), exclude or ())
     with messages.notes(messages.COMPILING):
         checkpoint = find(path)

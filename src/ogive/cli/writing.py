@@ -30,6 +30,7 @@ class Rendered(NamedTuple):
 def check_paths(outputs: Mapping[str, str], example: str | None = None) -> None:
     """Refuse an output that cannot be written, is named like a data file, or is given twice."""
     for flag, output in outputs.items():
+        atomic.refuse_url(output)
         usual = example or _USUAL_NAMES[flag]
         if output == "-" and flag == "-o":
             raise ArgumentError("-o takes a file; --json prints to stdout")

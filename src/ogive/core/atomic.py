@@ -15,7 +15,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from ogive.core.errors import OgiveError, WriteError
+from ogive.core.errors import ArgumentError, OgiveError, WriteError
 from ogive.core.temporary import removed_afterwards
 
 _STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}
@@ -61,6 +61,14 @@ def new_folder(path: str) -> Iterator[Callable[[str], AbstractContextManager[Bin
             shutil.copymode(target, draft)
             target.rmdir()  # Fails unless it is empty.
         draft.rename(target)
+
+
+def refuse_url(path: str) -> None:
+    """Raise if an output is a URL. The message leaves out the rest, which may hold a secret."""
+    if match := re.match(r"[a-zA-Z][\w+.:-]+://", path):
+        raise ArgumentError(
+            f"cannot write to a URL ({match[0]}...); write to a local path, and upload that"
+        )
 
 
 def check_writable(path: str) -> None:
@@ -109,6 +117,7 @@ def _target(path: str) -> Path:
 
 @contextmanager
 def _as_write_error(path: str) -> Iterator[None]:
+    refuse_url(path)
     try:
         yield
     except OgiveError:  # An error from reading an input must not be reported as a write error.

@@ -1,8 +1,9 @@
 """`readers.file`, and the order of its epochs."""
 
 import os
+import sys
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,10 +22,12 @@ from ogive.graph.lazy import Lazy
 from ogive.graph.node import source
 from ogive.graph.run import Run
 from ogive.graph.stage import allocated
-from ogive.sources import labelled
+from ogive.sources import labelled, urls
 from ogive.sources.faults import reading
-from ogive.sources.filesystem import LOCAL, FileSystem
+from ogive.sources.filesystem import LOCAL, FileSystem, remote_of
 from ogive.sources.listing import PathLike, as_paths
+from ogive.sources.locations import located
+from ogive.sources.prefetch import start_files
 
 _FILTERS = tuple(
     f"*.{extension}"
@@ -34,6 +37,8 @@ _FILTERS = tuple(
     )
     for extension in kind.split()
 )
+_FILES_AHEAD, _SIZES_AHEAD = 64, 256
+"""How many remote files beyond a batch are downloaded, and how many are asked for their size."""
 _SHUFFLE = 1 << 32
 """Keeps the random keys of a shuffle distinct from those of any operator."""
 
@@ -53,6 +58,7 @@ class FileReader(Feed):
     sampler: Iterable[int] | None
     fs: FileSystem = LOCAL
     _orders: dict[tuple[int, ...], Array] = field(default_factory=dict)
+    _upcoming: list[object] = field(default_factory=list)
     _lock: Any = field(default_factory=fork_safe_lock)
     _process: int = field(default_factory=os.getpid)
 
@@ -147,12 +153,15 @@ class FileReader(Feed):
         indices = order[np.minimum(places, len(order) - 1)]
         # A sample that a sampler gives twice must not get the same draws twice.
         ids = indices if self.sampler is None else indices + places * len(self.paths)
-        return self.fetched(indices, ids)
+        return self.fetched(indices, ids, order[end:])
 
-    def fetched(self, indices: Array, ids: Array | None) -> Fetched:
+    def fetched(self, indices: Array, ids: Array | None, later: Array) -> Fetched:
+        """Return the batch of `indices`. `later` has those that are likely to follow."""
         paths = [self.paths[i] for i in indices.tolist()]
+        downloads = self._download(paths, later)
 
-        def load(run: Run, kept: Sequence[int]) -> list[Lazy]:
+        def load(run: Run, kept: Sequence[int], _: object = downloads) -> list[Lazy]:
+            # The last argument keeps the downloads alive for as long as the batch may be loaded.
             names = [paths[i] for i in kept]
             shapes = np.array(run.each(lambda i: [_size(self.fs, names[i])], brief=True))
             files = Batch._packed(allocated(int(shapes.sum())), UINT8, shapes)
@@ -161,6 +170,17 @@ class FileReader(Feed):
             return [Lazy.of(files, own=True)._replace(names=names), Lazy.of(labels, own=True)]
 
         return Fetched(len(paths), load, ids, paths)
+
+    def _download(self, paths: list[str], later: Array) -> list[object]:
+        """Start to download a batch's remote files, and some of those that follow it."""
+        if not (remote := remote_of(self.fs)):
+            return []
+        following = [self.paths[i] for i in later[:_SIZES_AHEAD].tolist()]
+        if remote.unseen(paths + following[:_FILES_AHEAD]):
+            remote.describe(paths + following)
+        own = start_files(self.fs, paths, sys.maxsize)
+        self._upcoming[:] = start_files(self.fs, following[:_FILES_AHEAD])
+        return own
 
     @cached_property
     def _identity(self) -> dict[str, Any]:
@@ -250,6 +270,7 @@ def file(
     pad_last_batch: bool = False,
     seed: int | None = None,
     name: str | None = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Data:
     """Read files, each once in an epoch. The outputs are a file's bytes, and its label as (1,).
 
@@ -271,11 +292,10 @@ def file(
             the pipeline's `drop_last`, only until all are as long as the longest.
         seed: The seed of the shuffle. By default it is the pipeline's, so two readers with equally
             many files shuffle alike. `shuffle_after_epoch_seed` overrides it.
+        storage_options: What fsspec's driver needs, if the paths are URLs such as `s3://...`.
     """
-    fs = LOCAL
-    found = _found(
-        fs, file_root, file_list, files, labels, file_filters, dir_filters, case_sensitive_filter
-    )
+    filters = file_filters, dir_filters, case_sensitive_filter
+    fs, found = _found(storage_options, file_root, file_list, files, labels, *filters)
     shards = checks.whole("num_shards", num_shards, 1, len(found))
     checks.whole("initial_fill", initial_fill, 0)
     shuffle = read.switch("random_shuffle", random_shuffle)
@@ -301,7 +321,7 @@ def file(
 
 
 def _found(
-    fs: FileSystem,
+    storage_options: Any,
     root: Any,
     listing: Any,
     files: Any,
@@ -309,32 +329,37 @@ def _found(
     globs: Any,
     folder_globs: Any,
     case: Any,
-) -> labelled.Labelled:
-    """Return the paths and labels that the arguments of `file` describe."""
+) -> tuple[FileSystem, labelled.Labelled]:
+    """Return the file system, paths and labels that the arguments of `file` describe."""
     way = read.at_most_one(file_list=listing, files=files)
     if labels is not None and way != "files":
         raise ArgumentError("labels go with files; a folder or a file_list has its own")
     if way is None and root is None:
         raise ArgumentError("give file_root, file_list or files")
-    base = "" if root is None else _path(root)
+    given = as_paths(["" if x is None else x for x in (root, listing)])
+    fs, (base, listing) = located(given, storage_options, LOCAL)
+    base, listing = "" if root is None else _absolute(base), _absolute(listing)
     if way == "files":
-        paths = [os.path.join(base or os.getcwd(), os.path.expanduser(x)) for x in as_paths(files)]
+        fs, paths = located(as_paths(files), storage_options, fs)
+        paths = [_absolute(path, base) for path in paths]
         numbers = read.constant("labels", range(len(paths)) if labels is None else labels).ravel()
         if len(numbers) != len(paths) or not (np.abs(numbers) < 2**31).all() or (numbers % 1).any():
             raise ArgumentError(f"labels must be {len(paths)} int32 numbers, one for each file")
-        return list(zip(paths, numbers.tolist(), strict=True))
+        return fs, list(zip(paths, numbers.tolist(), strict=True))
     if way:
-        found = labelled.in_list(fs, _path(listing), base or os.path.dirname(_path(listing)))
+        found = labelled.in_list(fs, listing, base or urls.parent(listing))
+        fs, paths = located([path for path, _ in found], storage_options, fs)
+        found = [(path, label) for path, (_, label) in zip(paths, found, strict=True)]
     else:
         case = read.switch("case_sensitive_filter", case)
         filters = (labelled.matcher(as_paths(x), case) for x in (globs, folder_globs))
         found = labelled.in_folders(fs, base, *filters)
     if not found:
         hint = "" if way else f" that match {' '.join(as_paths(globs))}; see file_filters"
-        raise MissingFileError(f"No files found in {_path(listing or root)}{hint}")
-    return found
+        raise MissingFileError(f"No files found in {listing if way else base}{hint}")
+    return fs, found
 
 
-def _path(given: Any) -> str:
+def _absolute(path: str, base: str = "") -> str:
     """Return an absolute path, which stays valid if the working folder changes."""
-    return os.path.join(os.getcwd(), os.path.expanduser(as_paths([given])[0]))
+    return urls.joined(base or os.getcwd(), os.path.expanduser(path))

@@ -94,8 +94,10 @@ def _check_are_no_names(where: Any, weights: Any, by: Any) -> None:
                 argument(keyword) + " is a Dataset of files, but the data is not; give an array"
             )
         if isinstance(given, str | os.PathLike):
+            from ogive.sources.urls import shown
+
             raise ArgumentTypeError(
-                argument(keyword, os.fspath(given))
+                argument(keyword, shown(os.fspath(given)))
                 + " names a column or a file, but the data is no table and no file; give an array"
             )
 

@@ -25,6 +25,7 @@ from ogive.inputs.source import (
 from ogive.kernels import scan
 from ogive.sources.catalog import Catalog
 from ogive.sources.faults import note_skipped
+from ogive.sources.prefetch import parts_with_extents
 from ogive.sources.read_ahead import ReadAhead
 from ogive.sources.sample import Part, Sample, Slab
 
@@ -105,7 +106,7 @@ class FileBlocks(Source):
         parts = (
             (index, part)
             for index, sample in self._as_read()
-            for part in self._decoded.get(sample) or sample.parts(self._limit)
+            for part in self._decoded.get(sample) or parts_with_extents(sample, self._limit)
         )
         for index, part in ReadAhead(self._memory).over(parts):
             batch.append((index, part))

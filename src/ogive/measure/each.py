@@ -18,6 +18,7 @@ from ogive.inputs.spec import InputSpec
 from ogive.sources.catalog import Catalog
 from ogive.sources.dataset import Dataset, catalog_of
 from ogive.sources.faults import note_skipped
+from ogive.sources.prefetch import with_downloads
 from ogive.sources.sample import Sample
 from ogive.stats.request import Options, Request
 from ogive.stats.result import Stats
@@ -171,12 +172,11 @@ def each_sample(
         if failed.setdefault(error.path, brief := BadFileError(error.path, error.reason)) is brief:
             note_skipped(error)
 
-    def work(supply: Iterator[tuple[int, int]]) -> None:
-        for _, index in supply:
-            sample = samples[index]
+    def work(supply: Iterator[tuple[int, tuple[Sample, object]]]) -> None:
+        for place, (sample, _downloads) in supply:
             try:
                 one = replace(catalog, samples=(sample,), skip=False, skipped=())
-                found[index] = measure(one, changes)
+                found[order[place] if order else place] = measure(one, changes)
             except BadFileError as error:
                 skip(error)
             progress.advance(sample.nbytes)
@@ -184,7 +184,8 @@ def each_sample(
     for error in catalog.skipped:
         skip(error)
     with Progress(sum(x.nbytes for x in samples), False if alone else request.progress) as progress:
-        share(order or range(len(samples)), work, at_once)
+        as_read = [samples[i] for i in order] if order else samples
+        share(with_downloads(as_read, 0 if on_cluster else memory // 8), work, at_once)
     results = [Measured((x,), found[i]) for i, x in enumerate(samples) if x.path not in failed]
     if not results:
         raise DataError("every file was skipped as broken")

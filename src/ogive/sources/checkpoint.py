@@ -20,6 +20,7 @@ from ogive.sources.filesystem import (
 )
 from ogive.sources.formats import SAFETENSORS, Entry, File, extension_of, format_of, is_index
 from ogive.sources.listing import Search
+from ogive.sources.locations import located
 from ogive.sources.options import Options
 
 PICKLED = (".bin", ".ckpt", ".pt", ".pth")
@@ -55,6 +56,7 @@ class Checkpoint:
 
 def find(path: str, fs: FileSystem = LOCAL) -> Checkpoint:
     """Read the headers of a checkpoint, given as a file, an index or a folder."""
+    fs, [path] = located([path], fs=fs)
     files = _candidates(fs, path)
     parts = shards.resolve(fs, files, _refuse)
     if len(names := list(dict.fromkeys(file.name for file in parts))) > 1:

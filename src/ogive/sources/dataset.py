@@ -14,10 +14,12 @@ from ogive.core.errors import ArgumentTypeError, AxisError, BadFileError, DataEr
 from ogive.core.messages import argument
 from ogive.sources.catalog import Catalog, Sieve, build
 from ogive.sources.faults import counted, note, some
+from ogive.sources.filesystem import remote_of
 from ogive.sources.formats import KINDS
 from ogive.sources.listing import PathLike, as_paths
 from ogive.sources.locations import located
 from ogive.sources.options import CsvOptions, Options
+from ogive.sources.prefetch import with_downloads
 from ogive.sources.selection import Globs, as_globs
 
 
@@ -115,7 +117,7 @@ class Dataset:
 
             paths = paths_of(self._catalog.samples)
             make_room(archives, paths, "iterating by name", shuffled=False)
-        for index, name in enumerate(self._names):
+        for index, (sample, _downloads) in enumerate(with_downloads(self._catalog.samples)):
             try:
                 values = self[index]
             except BadFileError as error:
@@ -123,7 +125,7 @@ class Dataset:
                     raise
                 note(f"skipped: {error}")
             else:
-                yield name, values
+                yield sample.name, values
 
     def __repr__(self) -> str:
         what = self._catalog.subject(len(self))
@@ -219,6 +221,8 @@ def listed(
     unit = flag("unit", unit)
     options = options or Options()
     fs, paths = located(as_paths(paths), fs=options.fs)
+    if remote := remote_of(fs):
+        remote.describe(paths)
     catalog = build(
         paths,
         kind=kind,

@@ -8,10 +8,11 @@ from io import StringIO
 from typing import TypeAlias
 
 from ogive.core.errors import BadFileError, MissingFileError
-from ogive.sources import unread
+from ogive.sources import unread, urls
 from ogive.sources.faults import counted, note, reading, some
 from ogive.sources.filesystem import (
     FileSystem,
+    expect_walk,
     is_file,
     is_folder,
     is_subfolder,
@@ -38,6 +39,7 @@ def in_folders(fs: FileSystem, root: str, wanted: Filter, wanted_folder: Filter)
     """
     if not is_folder(fs, root):
         raise MissingFileError(f"file_root must be a folder, and there is none at {root!r}")
+    expect_walk(fs, root)
     passed_over: list[str] = []
 
     def kept(name: str) -> object:
@@ -91,15 +93,21 @@ def in_list(fs: FileSystem, path: str, root: str) -> Labelled:
     with reading(path):
         lines = StringIO(read_bytes(fs, path).decode("utf-8-sig", "surrogateescape"), newline=None)
     numbered = [(i, line.strip()) for i, line in enumerate(lines, 1) if line.strip()]
-    if numbered and is_file(fs, os.path.join(root, numbered[0][1])):
-        return [(os.path.join(root, line), label) for label, (_, line) in enumerate(numbered)]
+    if numbered and _is_only_a_path(fs, urls.joined(root, numbered[0][1])):
+        return [(urls.joined(root, line), label) for label, (_, line) in enumerate(numbered)]
     found = []
     for number, line in numbered:
         if not (match := re.fullmatch(r"([^\0]*\S)\s+([-+]?\d{1,9})", line)):
             raise BadFileError(
                 path,
-                f"line {number} is {line[:80]!r}; in UTF-8, each line must hold a path, a space "
-                "and a whole number, or else all must hold only a path that exists",
+                f"line {number} is {urls.shown(line)[:80]!r}; in UTF-8, each line must hold a "
+                "path, a space and a whole number, or else all must hold only a path that "
+                "exists",
             )
-        found.append((os.path.join(root, match[1]), int(match[2])))
+        found.append((urls.joined(root, match[1]), int(match[2])))
     return found
+
+
+def _is_only_a_path(fs: FileSystem, line: str) -> bool:
+    # A server may refuse to say whether a name exists, so a URL is judged by its look.
+    return not re.search(r"\s[-+]?\d+$", line) if urls.is_url(line) else is_file(fs, line)

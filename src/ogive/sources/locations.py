@@ -1,11 +1,14 @@
 """Choosing the file system for the paths and URLs that a user gave."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
-from ogive.core.errors import ArgumentTypeError, missing_extra
+from ogive.core.errors import ArgumentTypeError, MissingFileError, missing_extra
 from ogive.sources import urls
 from ogive.sources.filesystem import LOCAL, FileSystem, name_exists, remote_of
+
+_MANGLED = re.compile(r"([a-z][a-z0-9]+):/(?!/)")
 
 
 def located(
@@ -19,8 +22,14 @@ def located(
         raise ArgumentTypeError(
             f"storage_options must be a dict, not a {type(storage_options).__name__}"
         )
-    if not any(map(urls.is_url, paths)):
+    if not any(":/" in path for path in paths):
         return fs, paths
+    for path in paths:
+        if (match := _MANGLED.match(path)) and not name_exists(LOCAL, match[1] + ":"):
+            raise MissingFileError(
+                f"a path starts with {match[1]}:/ where a URL has {match[1]}://; give the URL as "
+                "a string, since pathlib drops one of the slashes"
+            )
     paths = [plain(path) for path in paths]
     if fs == LOCAL and (url := next(filter(urls.is_url, paths), None)):
         try:
@@ -29,8 +38,9 @@ def located(
             extra = "s3" if url.startswith("s3") else "remote"
             raise missing_extra(f"reading {urls.shown(url)} needs fsspec", extra) from None
         fs = RemoteFileSystem(storage_options or {})
-    remote = remote_of(fs)
-    return fs, [remote.admit(path) for path in paths] if remote else paths
+    if remote := remote_of(fs):
+        paths = remote.admit(paths)
+    return fs, paths
 
 
 def plain(path: str) -> str:

@@ -20,6 +20,7 @@ from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DataError
 from ogive.core.messages import argument
 from ogive.kernels.coding import held
+from ogive.sources.filesystem import FileSystem
 from ogive.sources.sample import MOST_SLABS, Part, RandomAccess, Sample, Slab, slabs_of
 
 
@@ -38,6 +39,9 @@ class Rejoined(Sample):
         self.name, self.path, self.nbytes = sample.name, sample.path, sample.nbytes
         self.dtype, self.shape, self.sequential = sample.dtype, sample.shape, sample.sequential
         self._sample, self._axes, self._nodata, self._room = sample, axes, nodata, memory // 2
+
+    def stored_in(self) -> Iterable[tuple[FileSystem, str]]:
+        return self._sample.stored_in()
 
     def load(self) -> Slab:
         return self._sample.load()

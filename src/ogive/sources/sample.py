@@ -16,6 +16,7 @@ from ogive.core.axes import Axes
 from ogive.core.boxes import Box
 from ogive.core.companions import NO_COMPANIONS, Companions, Labels, unbroadcast
 from ogive.core.dtypes import UINT8, Array, DType
+from ogive.sources.filesystem import FileSystem
 from ogive.sources.ranges import Extent
 
 MOST_SLABS = 8
@@ -169,6 +170,11 @@ class Sample(ABC):
     def random_access(self) -> AbstractContextManager[RandomAccess | None]:
         """Open it for reading boxes. This gives None if only `parts` can read it."""
         return nullcontext()
+
+    def stored_in(self) -> Iterable[tuple[FileSystem, str]]:
+        """Return the files that reading it opens, so that they can be downloaded in advance."""
+        fs = getattr(getattr(self, "options", self), "fs", None)
+        return () if fs is None else [(fs, self.path)]
 
     def as_stored(self) -> "Sample":
         """Return it as a mask, weights or labels are read, whose numbers are not colours."""

@@ -5,8 +5,6 @@ import re
 from itertools import takewhile
 from typing import NamedTuple
 
-from ogive.core.errors import ArgumentError
-
 _SCHEME = re.compile(r"(?:[a-zA-Z][\w+.-]+::)*([a-zA-Z][\w+.-]+)://")
 """It may follow fsspec's wrappers, as in `simplecache::s3://`. A single letter is a drive."""
 _WEB = ("http", "https")
@@ -35,6 +33,11 @@ def split(url: str) -> tuple[str, str, str]:
     start, mark, rest = url.partition("://")
     host, slash, path = rest.partition("/")
     return start + mark, host, slash + path
+
+
+def host_of(url: str) -> str:
+    """Return the start of a URL, such as `s3://bucket`."""
+    return "".join(split(url)[:2])
 
 
 def parts_of(url: str) -> Parts:
@@ -85,11 +88,3 @@ def common_prefix(folders: set[str]) -> str:
     steps = zip(*(os.path.join(folder, "").split(os.sep)[:-1] for folder in folders), strict=False)
     shared = takewhile(lambda names: len(set(names)) == 1, steps)
     return "".join(names[0] + os.sep for names in shared)
-
-
-def refuse_as_output(path: str | os.PathLike[str]) -> None:
-    """Raise if `path` is a URL, since only a local file can be replaced in one step."""
-    if is_url(path := os.fsdecode(path)):
-        raise ArgumentError(
-            f"cannot write to {shown(path)}, which is a URL; write to a local path and upload it"
-        )

@@ -7,6 +7,7 @@ from typing import Any
 
 from ogive.core import atomic
 from ogive.core.errors import ArgumentTypeError, BadFileError, DataError, MissingFileError
+from ogive.sources.locations import located
 from ogive.stats import document
 from ogive.stats.result import Stats
 
@@ -29,9 +30,9 @@ def save(stats: Stats, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Stats:
-    path = _checked(path)
+    fs, [path] = located([_checked(path)])
     try:
-        with open(path, "rb") as stream:
+        with fs.open(path) as stream:
             return document.decode(json.load(stream))
     except FileNotFoundError:
         raise MissingFileError(f"no such file: {path!r}") from None

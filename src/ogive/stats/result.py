@@ -194,7 +194,7 @@ class Stats:
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Stats":
-        """Read a file that `save` or `ogive stats -o` wrote."""
+        """Read a file that `save` or `ogive stats -o` wrote. `path` may be a URL."""
         from ogive.stats import file
 
         return file.load(path)

@@ -69,8 +69,8 @@ class EndlessReader(Feed):
             epoch, place = self._located(self.passed + step.position + len(indices))
             if epoch not in self._cached:
                 self._cached = {epoch: self._order(epoch, step.seed)}
-            indices = np.append(indices, self._cached[epoch][place : place + wanted])
-        return self._files.fetched(indices, None)
+            indices = np.append(indices, self._cached[epoch][place : (end := place + wanted)])
+        return self._files.fetched(indices, None, self._cached[epoch][end:])
 
     def _located(self, position: int) -> tuple[int, int]:
         """Return the epoch that a position in the stream falls in, and the offset within that

@@ -15,9 +15,13 @@ from ogive.inputs.companions import check_flat_lists, companions_for, on_host
 from ogive.inputs.given import for_entries, refuse_expressions
 from ogive.inputs.libraries import holds_labelled
 from ogive.inputs.spec import InputSpec
-from ogive.sources import dataset
+from ogive.sources import dataset, urls
 from ogive.sources.catalog import Catalog, Sieve
+from ogive.sources.filesystem import remote_of
 from ogive.sources.formats import format_of
+from ogive.sources.listing import as_paths
+from ogive.sources.locations import located
+from ogive.sources.options import Options
 from ogive.sources.pairing import partners_of
 from ogive.sources.sample import Sample, Slab
 
@@ -112,8 +116,8 @@ def _given(spec: InputSpec) -> dict[str, Any]:
 
 
 def _named_columns(spec: InputSpec) -> dict[str, list[str]]:
-    named = {key: [x] for key, x in _given(spec).items() if isinstance(x, str)}
-    if isinstance(by := spec.by, list | tuple) and by and all(isinstance(x, str) for x in by):
+    named = {key: [x] for key, x in _given(spec).items() if _is_name(x)}
+    if isinstance(by := spec.by, list | tuple) and by and all(map(_is_name, by)):
         named["by"] = list(by)
     return named
 
@@ -135,12 +139,17 @@ def _of_rows(catalog: Catalog, spec: InputSpec) -> tuple[dict[str, Any], tuple[s
     return rows.resolved(catalog, named) if named else ({}, ())
 
 
+def _is_name(given: Any) -> bool:
+    return isinstance(given, str) and not urls.is_url(given)
+
+
 def _names_files(keyword: str, given: Any) -> bool:
     """Text in a list or a dict is a path if it looks like one. Otherwise `by` has labels."""
     if isinstance(given, Mapping) and (path := next(filter(_is_file, given.values()), None)):
         raise ArgumentTypeError(
-            argument(keyword) + f" is a dict that holds the path {os.fspath(path)!r}, but a dict "
-            "holds arrays or labels; give a folder or a list of paths, which are paired by name"
+            argument(keyword) + f" is a dict that holds the path {urls.shown(os.fspath(path))!r}, "
+            "but a dict holds arrays or labels; give a folder or a list of paths, which are "
+            "paired by name"
         )
     if not isinstance(given, list | tuple):
         return isinstance(given, str | os.PathLike | dataset.Dataset | Matched)
@@ -150,8 +159,9 @@ def _names_files(keyword: str, given: Any) -> bool:
         return True
     if all(map(_finds_files, given)):
         raise ArgumentError(
-            argument("by") + f" lists {given[0]!r}, which may be a label or a path; to "
-            "pair files give a folder or a glob without a list, and to label samples a dict by name"
+            argument("by") + f" lists {urls.shown(os.fspath(given[0]))!r}, which may be a label or "
+            "a path; to pair files give a folder or a glob without a list, and to label samples a "
+            "dict by name"
         )
     return False
 
@@ -159,7 +169,7 @@ def _names_files(keyword: str, given: Any) -> bool:
 def _is_file(given: Any) -> bool:
     if not isinstance(given, str):
         return isinstance(given, os.PathLike)
-    return format_of(os.path.basename(given)) is not None
+    return format_of(os.path.basename(urls.shown(given))) is not None
 
 
 def _finds_files(path: Any) -> bool:
@@ -181,7 +191,7 @@ def _listed(catalog: Catalog, keyword: str, paths: Any) -> list[Catalog]:
         raise ArgumentTypeError(
             argument(keyword) + " names files, but the data is a table; name one of its columns"
         )
-    others = dataset.catalog_of(opened(keyword, paths, catalog.skip))
+    others = dataset.catalog_of(opened(keyword, paths, catalog.skip, data=catalog))
     return paired(catalog.samples, others, keyword)
 
 
@@ -196,11 +206,25 @@ def paired(samples: Sequence[Sample], others: Catalog, keyword: str) -> list[Cat
     return [replace(others, samples=(partner,), skipped=()) for partner in partners]
 
 
-def opened(keyword: str, paths: Any, skip: bool, sieve: Sieve | None = None) -> dataset.Dataset:
-    """List the files that the argument `keyword` names."""
+def opened(
+    keyword: str, paths: Any, skip: bool, sieve: Sieve | None = None, data: Catalog | None = None
+) -> dataset.Dataset:
+    """List the files that the argument `keyword` names, as partners of `data`."""
     if isinstance(paths, dataset.Dataset):
         return paths
     try:
-        return dataset.listed(paths, on_error="skip" if skip else "raise", sieve=sieve)
+        paths = as_paths(paths)
+        fs, paths = located(paths, _storage_options(paths, data) if data else None)
+        on_error = "skip" if skip else "raise"
+        return dataset.listed(paths, options=Options(fs=fs), on_error=on_error, sieve=sieve)
     except MissingFileError as error:
         raise MissingFileError("in " + argument(keyword) + ", " + error._message) from None
+
+
+def _storage_options(paths: list[str], data: Catalog) -> Mapping[str, Any] | None:
+    """Partners get the data's storage options, unless that would send them to another host."""
+    for fs, _ in data.samples[0].stored_in():
+        if remote := remote_of(fs):
+            found = [remote.options_for(urls.shown(path)) for path in paths if urls.is_url(path)]
+            return found[0] if found and all(found) else None
+    return None

@@ -18,6 +18,7 @@ from ogive.core.companions import NO_COMPANIONS
 from ogive.core.errors import BadFileError
 from ogive.inputs.attached.follower import Follower
 from ogive.inputs.attached.partner import Partner, Shape, moved
+from ogive.sources.filesystem import FileSystem
 from ogive.sources.formats import format_of
 from ogive.sources.sample import Part, RandomAccess, Sample, Slab, slabs_of
 
@@ -49,6 +50,9 @@ class Paired(Sample):
 
     def labels_alone(self) -> Sample | None:
         return next((_LabelsAlone(self, x) for x in self.partners if x.keyword == "by"), None)
+
+    def stored_in(self) -> Iterable[tuple[FileSystem, str]]:
+        return [file for x in (self, *self.partners) for file in x.sample.stored_in()]
 
     def load(self) -> Slab:
         return self.sample.load()
@@ -195,6 +199,9 @@ class _LabelsAlone(Sample):
     def __init__(self, data: Sample, partner: Partner) -> None:
         self.name, self.path, self.nbytes = data.name, data.path, partner.sample.nbytes
         self._partner = partner
+
+    def stored_in(self) -> Iterable[tuple[FileSystem, str]]:
+        return self._partner.sample.stored_in()
 
     def load(self) -> Slab:
         return self._labelled(self._partner.sample.load())

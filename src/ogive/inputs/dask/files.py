@@ -1,11 +1,14 @@
 """Files that a cluster's workers read. The client lists them, and partitions the list."""
 
 import copy
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+import io
+import pickle
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,6 +23,7 @@ from ogive.inputs.file_blocks import OPENING_BYTES, ReadState
 from ogive.inputs.files import Files, band_names, first_slab
 from ogive.inputs.spec import InputSpec
 from ogive.sources.dataset import Dataset
+from ogive.sources.filesystem import FileSystem, remote_of
 from ogive.sources.sample import Part, Sample, Slab
 
 _LEAST_BYTES, _USUAL_BYTES = 1 << 18, 64 << 20
@@ -32,6 +36,9 @@ class _Portion(Sample):
     def __init__(self, sample: Sample, within: range) -> None:
         self.name, self.path, self.nbytes = sample.name, sample.path, len(within)
         self._sample, self._within = sample, within
+
+    def stored_in(self) -> Iterable[tuple[FileSystem, str]]:
+        return self._sample.stored_in()
 
     def load(self) -> Slab:
         return self._sample.load()
@@ -71,6 +78,25 @@ def _divided(
         yield run
 
 
+def _packed(value: object, samples: Sequence[Sample]) -> bytes:
+    """Do what `compressed` does, with only as much of a remote listing as `samples` need."""
+    paths: dict[Any, list[str]] = defaultdict(list)
+    for sample in samples:
+        for fs, path in sample.stored_in():
+            paths[remote_of(fs)].append(path)
+    narrowed = {id(remote): remote.narrowed(own) for remote, own in paths.items() if remote}
+    if not narrowed:
+        return compressed(value)
+
+    class Pickler(pickle.Pickler):
+        def reducer_override(self, part: Any) -> Any:
+            own = narrowed.get(id(part))
+            return NotImplemented if own is None else own.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+
+    Pickler(stream := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
+    return zlib.compress(stream.getvalue(), 1)
+
+
 def _described(sample: Sample, limit: int) -> Slab | BadFileError:
     try:
         return replace(
@@ -108,7 +134,7 @@ class ClusterFiles(Files, DaskSource):
             numbers, samples = zip(*run, strict=True)
             arrays = [self._arrays[i] for i in numbers] if len(self._arrays) > 1 else None
             shared = {sample.path for sample in samples if readers[sample.path] > 1}
-            pickled = compressed((samples, numbers, arrays, shared))
+            pickled = _packed((samples, numbers, arrays, shared), samples)
             packed.append((sum(x.nbytes for x in samples), pickled))
         return packed
 

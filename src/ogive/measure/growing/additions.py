@@ -98,7 +98,8 @@ class Additions:
 
         self._others = {
             keyword: Listing(
-                partial(forms.opened, keyword, paths, data.catalog.skip), partial(is_used, keyword)
+                partial(forms.opened, keyword, paths, data.catalog.skip, data=data.catalog),
+                partial(is_used, keyword),
             )
             for keyword, paths in given.items()
         }

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, TypeVar, cast
 
 from ogive.sources.filesystem import FileSystem
 from ogive.sources.formats import File
+from ogive.sources.prefetch import with_headers
 
 if TYPE_CHECKING:
     from ogive.sources.archives.filesystem import ArchiveFileSystem
@@ -15,9 +16,9 @@ T = TypeVar("T")
 def visit(fs: FileSystem, work: Callable[[File], T], files: Sequence[File]) -> Iterable[T]:
     """Do what `map` does, but call `work` in the order in which archives store the files."""
     if not hasattr(fs, "locate"):
-        return map(work, files)
+        return map(work, with_headers(fs, files))
     from ogive.sources.archives.order import places, stored_order
 
     order = stored_order(places(cast("ArchiveFileSystem", fs), [file.path for file in files]))
-    results = {i: work(files[i]) for i in order}
+    results = dict(zip(order, map(work, with_headers(fs, [files[i] for i in order])), strict=True))
     return [results[i] for i in range(len(files))]

@@ -12,7 +12,7 @@ from queue import SimpleQueue
 
 from ogive.sources.ranges import Pieces
 
-_THREADS = 32
+THREADS = 32
 _BLOCKS_KEPT = 64
 
 
@@ -110,7 +110,7 @@ class _Process:
     def begin(self, download: Download) -> None:
         self._queue.put(weakref.ref(download))
         with self.lock:
-            if not self._idle.acquire(blocking=False) and self._threads < _THREADS:
+            if not self._idle.acquire(blocking=False) and self._threads < THREADS:
                 threading.Thread(target=self._serve, name="ogive-download", daemon=True).start()
                 self._threads += 1
 

@@ -16,9 +16,8 @@ from fsspec.asyn import sync
 from ogive.sources import urls
 from ogive.sources.filesystem import FileInfo
 from ogive.sources.ranges import Pieces
+from ogive.sources.remote.downloads import THREADS
 
-CONNECTIONS = 64
-"""The most requests that are under way at once."""
 FOLDER = FileInfo("folder")
 Listing: TypeAlias = Iterator[tuple[str, FileInfo | None]]
 """Paths relative to a folder. A file's info is None if the listing does not give its size."""
@@ -163,7 +162,7 @@ def connect(url: str, storage_options: Mapping[str, Any]) -> Driver:
     if protocol in ("s3", "s3a"):
         configured = fsspec.config.apply_config(fsspec.get_filesystem_class(protocol), options)
         own = configured.get("config_kwargs") or {}
-        options["config_kwargs"] = {"max_pool_connections": CONNECTIONS, **own}
+        options["config_kwargs"] = {"max_pool_connections": 2 * THREADS, **own}
     fs, _ = fsspec.core.url_to_fs(url, **options)
     if protocol in ("http", "https"):
         return WebDriver(fs)

@@ -1,22 +1,30 @@
 """The `FileSystem` for URLs."""
 
+import copy
 import errno
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 from ogive.core.errors import ArgumentError, MissingExtraError, StorageError, missing_extra
+from ogive.core.locks import fork_safe_lock
 from ogive.sources import urls
-from ogive.sources.filesystem import LOCAL, FileInfo, ListEntry, Stream
+from ogive.sources.filesystem import LOCAL, FileInfo, ListEntry, Stream, kind_of
+from ogive.sources.formats import format_of
 from ogive.sources.ranges import Pieces
 from ogive.sources.remote import drivers
 from ogive.sources.remote.credentials import Credentials
+from ogive.sources.remote.downloads import THREADS
 from ogive.sources.remote.drivers import FOLDER, ChangedError, Driver, Listing
 from ogive.sources.remote.stream import RemoteStream
 
+_CONNECTING = fork_safe_lock()
 _STEP = re.compile(r"(?:^|/)(/*[^/]+)")
 """One name in a key. If a key has two slashes in a row, the second belongs to the next name."""
 
@@ -53,13 +61,44 @@ class RemoteFileSystem:
         self._folders: dict[str, dict[str, bool]] = {}
         """The names in each listed folder, and whether each is a folder."""
         self._drivers: dict[tuple[int, str], Driver] = {}
+        self._sorted: list[str] = []
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_drivers": {}}
+        return {name: vars(self)[name] for name in ("_credentials", "_known", "_folders")}
 
-    def admit(self, path: str) -> str:
-        """Remember the secrets in a URL, and return it without them."""
-        return self._credentials.admit(path) if urls.is_url(path) else path
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(RemoteFileSystem({})) | state)
+
+    def narrowed(self, paths: Iterable[str]) -> "RemoteFileSystem":
+        """Return a copy that knows only of these files, so that a task need not carry a listing.
+
+        It keeps their folders or archives, and whatever starts with their paths, such as chunks.
+        """
+        if len(self._sorted) != len(self._known):
+            self._sorted = sorted(self._known)
+        kept: set[str] = set()
+        for path in filter(urls.is_url, paths):
+            start = bisect_left(self._sorted, path)
+            kept.update(self._sorted[start : bisect_left(self._sorted, path + "\U0010ffff", start)])
+            while (path := urls.parent(path)) not in kept:
+                kept.add(path)
+        other = copy.copy(self)
+        other._known = {path: self._known[path] for path in sorted(kept) if path in self._known}
+        other._folders = {}
+        return other
+
+    def options_for(self, url: str) -> Mapping[str, Any] | None:
+        """Return the storage options, if they were given for the bucket or host of `url`."""
+        return self._credentials.options if urls.host_of(url) in self._credentials.hosts else None
+
+    def admit(self, paths: Iterable[str]) -> list[str]:
+        """Remember the secrets in some URLs, and return the paths without them."""
+        public = self._credentials.admit(paths)
+        # A protocol or an option that fsspec refuses must not pass for a missing file later.
+        for path in {urls.host_of(x): x for x in public if urls.is_url(x)}.values():
+            with suppress(FileNotFoundError), self._request(path):
+                pass
+        return public
 
     def local_path(self, path: str) -> str | None:
         return None if urls.is_url(path) else path
@@ -70,6 +109,25 @@ class RemoteFileSystem:
         if (info := self.info(path)).kind != "file":
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
         return RemoteStream(partial(self.fetch, path), info.size, key=(self, path))
+
+    def listed_size(self, path: str) -> int:
+        """Return the size of an object that has been seen, or else 0. This makes no request."""
+        return known.size if (known := self._known.get(path)) else 0
+
+    def unseen(self, paths: Iterable[str]) -> Sequence[str]:
+        """Return the URLs that have no `info` yet, except those that lead into an archive."""
+
+        def is_member(path: str) -> bool:
+            above = urls.parent(path)
+            return above != path and (self.listed_size(above) > 0 or is_member(above))
+
+        return [x for x in paths if x not in self._known and urls.is_url(x) and not is_member(x)]
+
+    def describe(self, paths: Iterable[str]) -> None:
+        """Ask for the `info` of many paths at once. What is missing is reported when it is used."""
+        if len(unseen := self.unseen(paths)) > 1:
+            with ThreadPoolExecutor(THREADS, "ogive-describe") as threads:
+                deque(threads.map(partial(kind_of, self), unseen), 0)
 
     def fetch(self, path: str, start: int, stop: int) -> Pieces:
         """Download exactly these bytes of an object, in one request. Any thread may call this."""
@@ -92,7 +150,8 @@ class RemoteFileSystem:
         if (path := urls.absolute(path)) not in self._known:
             names = self._folders.get(urls.parent(path))
             # A page of links need not show every file.
-            if names is not None and os.path.basename(path) not in names and not urls.is_web(path):
+            unlisted = names is not None and os.path.basename(path) not in names
+            if self._credentials.lacks_signature(path) if urls.is_web(path) else unlisted:
                 raise _missing(path)
             with self._request(path) as (driver, url):
                 self._known.setdefault(path, driver.info(url))
@@ -106,6 +165,10 @@ class RemoteFileSystem:
                 raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), path)
             with self._request(path) as (driver, url):
                 self._remember(path, driver.list(url), whole=False)
+            # A page of links gives no sizes.
+            self.describe(
+                os.path.join(path, name) for name in self._folders[path] if format_of(name)
+            )
         start = os.path.join(path, "")
         return [RemoteEntry(name, start + name, sub) for name, sub in self._folders[path].items()]
 
@@ -160,8 +223,10 @@ class RemoteFileSystem:
 
     def _driver(self, path: str, url: str) -> Driver:
         # A connection does not survive a fork, so each process makes its own.
-        key = os.getpid(), "".join(urls.split(url)[:2])
-        if key not in self._drivers:
+        key = os.getpid(), urls.host_of(path)
+        with _CONNECTING:
+            if key in self._drivers:
+                return self._drivers[key]
             protocol = path.partition("://")[0]
             try:
                 self._drivers[key] = drivers.connect(url, self._credentials.options)
