@@ -1,4 +1,6 @@
-"""netCDF, DICOM and NRRD on S3 read as they do on a disk."""
+"""netCDF, DICOM and NRRD on S3 and in archives read as they do on a disk."""
+
+import shutil
 
 import pytest
 import test_read_dicom as dicom
@@ -37,3 +39,8 @@ def check(source, folder):
 
 def test_on_s3(folder, s3):
     check(s3.upload(folder), folder)
+
+
+@pytest.mark.parametrize("form", ["zip", "gztar"])
+def test_in_an_archive(folder, form):
+    check(shutil.make_archive(folder.parent / "all", form, folder), folder)

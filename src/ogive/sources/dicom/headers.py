@@ -4,6 +4,7 @@ import io
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,7 +104,11 @@ class Parser:
                 raise not_a("a DICOM file", head)
             stream.seek(0)
             tags = list(_TAGS.values())
-            dataset = pydicom.dcmread(stream, None, True, force=True, specific_tags=tags)
+            # pydicom would ask a BufferedReader for a name, which a member of an archive lacks.
+            plain = SimpleNamespace(read=stream.read, seek=stream.seek, tell=stream.tell)
+            dataset = pydicom.dcmread(
+                plain, stop_before_pixels=True, force=True, specific_tags=tags
+            )
             fields = self._fields(dataset)
             syntax = syntax_of(dataset)
             kind = uid.UID(
