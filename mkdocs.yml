@@ -72,6 +72,7 @@ nav:
           - Prune a model: how-to/pruning.md
           - Calibrate a model: how-to/calibration.md
       - Measure large data: how-to/large-data.md
+      - Measure a dataset that grows: how-to/growing.md
       - Port from another library: how-to/porting.md
   - Reference:
       - Measuring:
@@ -80,6 +81,7 @@ nav:
           - Streams and meters: reference/streams.md
           - Memory and Dask: reference/memory.md
           - The stats file: reference/stats-file.md
+          - Saved states: reference/state-file.md
       - Reading data:
           - Files: reference/files.md
           - Images: reference/images.md
