@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tarfile
 import threading
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import pytest
 import soundfile
 import zarr
 from PIL import Image
+from pydicom import Dataset, FileMetaDataset, uid
 from safetensors.numpy import save_file
 
 import ogive as og
@@ -361,6 +363,68 @@ def test_a_growing_prefix_on_s3(grow, refused, ogive, s3):
     grow(url, "-q", "0.5")
     s3.upload("3.png", "data/1.png")
     assert f"{url}/1.png has changed" in refused(url)
+
+
+def pack(path, *names, dtype=None):
+    write(*names, dtype=dtype)
+    Path(path).parent.mkdir(exist_ok=True)
+    with tarfile.open(path, "w:gz" if path.endswith("gz") else "w") as archive:
+        for name in names:
+            archive.add(name, Path(name).name)
+
+
+@pytest.mark.parametrize("paths", ["data", "data/*{}"])
+@pytest.mark.parametrize("suffix", [".tar", ".tar.gz"])
+def test_growing_shards(grow, refused, ogive, opened, monkeypatch, suffix, paths):
+    monkeypatch.setattr(run, "BATCH_SAMPLES", 1)
+    paths = paths.format(suffix)
+    pack(f"data/0{suffix}", "b.npy", "a.npy")
+    grow(paths, "-q", "0.5")
+    pack(f"data/1{suffix}", "c.npy")
+    Path(f"data/2{suffix}").write_bytes(b"half of a shard")
+    grow(paths, "--skip-bad")
+    pack(f"data/2{suffix}", "d.npy")
+    opened.clear()
+    assert ogive("stats", paths, "--state", "s").status == 0
+    assert opened == {f"2{suffix}"}
+    grow(paths, "-q", "0.5")
+    write("data/loose.npy")
+    assert "loose.npy now comes first" in refused("data")
+    os.remove("data/loose.npy")
+    pack(f"data/0{suffix}", "other.npy")
+    assert f"0{suffix} has changed since it was counted" in refused(paths)
+
+
+def test_shards_of_masks(grow):
+    for name in "12":
+        pack(f"data/{name}.tar", f"{name}a.png", f"{name}b.png")
+        pack(f"masks/{name}.tar", f"mask/{name}a.png", f"mask/{name}b.png", dtype="u1")
+        grow("data", "--where", "masks")
+
+
+def test_dicom_series(grow, refused, ogive, opened):
+    def save(path, study, series, z):
+        scan = Dataset()
+        scan.file_meta = FileMetaDataset()
+        scan.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+        scan.SOPClassUID, scan.StudyInstanceUID = uid.CTImageStorage, f"1.{study}"
+        scan.SeriesInstanceUID, scan.ImagePositionPatient = f"2.{series}", [0, 0, z]
+        scan.ImageOrientationPatient = [1, 0, 0, 0, 1, 0]
+        scan.set_pixel_data(values(path, dtype="u2"), "MONOCHROME2", 16)
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        scan.save_as(path, enforce_file_format=True)
+
+    for name, study in ("a", 1), ("b", 2), ("c", 2):
+        for z in range(2):
+            save(f"data/{name}/{name}{z}.dcm", study, ord(name), z)
+        opened.clear()
+        assert ogive("stats", "data", "--state", "s", "--equal-samples").status == 0
+        assert name == "c" or opened == {f"{name}0.dcm", f"{name}1.dcm"}
+        grow("data", "--equal-samples")
+    shutil.copytree("data/a", "data/copy")
+    grow("data", "--equal-samples")
+    save("data/b/b2.dcm", 2, ord("b"), 2)
+    assert "b has gained files since it was counted" in refused("data", "--equal-samples")
 
 
 def test_no_secret_is_saved(ogive, s3):

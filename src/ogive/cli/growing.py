@@ -63,7 +63,8 @@ def updated(
         state = State.load(path, job.memory, job.threads) if os.path.exists(path) else None
         if state:
             _check_continues(path, state, job, reading)
-        return Run(path, state, lister, companions, new_state).complete(check)
+        run = Run(path, state, lister, companions, new_state, job.checked().memory)
+        return run.complete(check)
 
 
 def _settings(job: measuring.StatsOptions, kind: str, layout: str | None) -> dict[str, Any]:

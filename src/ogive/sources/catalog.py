@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from ogive.core.errors import ArgumentError, BadFileError, DataError, MissingFileError
 from ogive.core.messages import argument
 from ogive.sources import shards, unread
+from ogive.sources.archives.names import Outline
 from ogive.sources.archives.visiting import visit
 from ogive.sources.dicom.detection import likely_dicom
 from ogive.sources.faults import counted, note, reading, some
@@ -80,6 +81,8 @@ class Found(NamedTuple):
     """Those that are to be read."""
     every: list[File]
     """These also include other kinds, formats that gave way, and copies of a model."""
+    closed: list[str]
+    """The paths of the archives that gave way to other files."""
 
 
 class Sieve(NamedTuple):
@@ -88,6 +91,8 @@ class Sieve(NamedTuple):
     to_open: Callable[[Found], list[File]]
     kind: str | None = None
     """The kind to read if there are such files, in place of the commonest."""
+    outlines: Mapping[str, Outline] | None = None
+    """The archives that need not be read to be listed."""
 
 
 def build(
@@ -110,7 +115,14 @@ def build(
         # A traceback would keep the reader's buffers alive.
         skipped.append(type(error)(error.path, error.reason))
 
-    search = Search(options.fs, paths, on_bad, archives=True, kind=kind)
+    search = Search(
+        options.fs,
+        paths,
+        on_bad,
+        archives=True,
+        kind=kind,
+        outlines=sieve.outlines if sieve else None,
+    )
     if search.archives:
         options = replace(options, fs=search.archives)
     _recognise(search, options.fs)
@@ -128,7 +140,10 @@ def build(
             files = shards.resolve(options.fs, files, on_bad)
         qualify = any(file.name != files[0].name for file in files)  # Shards share one name.
         if sieve:
-            every, files = files, sieve.to_open(Found(options.fs, kind, files, search.files))
+            every, files = (
+                files,
+                sieve.to_open(Found(options.fs, kind, files, search.files, [*search.closed])),
+            )
             opened = {file.path for file in files}
             unopened = [file.name for file in every if file.path not in opened]
         if kind == "table" and files:
@@ -227,9 +242,9 @@ def _one_kind(
         )
     if waiting:
         note(_how_to_request(waiting, wanted))
-    if search.closed:
+    if closed := list(search.closed.values()):
         note(
-            f"left out {counted(len(search.closed), 'archive')} ({some(search.closed)}); "
+            f"left out {counted(len(closed), 'archive')} ({some(closed)}); "
             "beside other data, an archive is read only if a path or a glob names it"
         )
     if search.unread:

@@ -2,14 +2,14 @@
 
 import json
 import os
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import suppress
 from operator import attrgetter
 from typing import TYPE_CHECKING, TypeAlias
 
 from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError, MissingFileError
 from ogive.sources import unread, urls
-from ogive.sources.archives.names import archives_along, is_archive, mentions_archive
+from ogive.sources.archives.names import Outline, archives_along, is_archive, mentions_archive
 from ogive.sources.dicom.detection import is_dicom, likely_dicom
 from ogive.sources.filesystem import (
     FileSystem,
@@ -69,11 +69,12 @@ class Search:
         *,
         archives: bool = False,
         kind: str | None = None,
+        outlines: Mapping[str, Outline] | None = None,
     ) -> None:
         self._fs = self._base = fs
         self.archives: ArchiveFileSystem | None = None
         """The file system that the files need, if any archive was entered."""
-        self._enters = archives
+        self._enters, self._outlines = archives, outlines
         self._closed: dict[str, str] = {}
         self._identities: dict[str, Hashable] = {}
         self._unread: dict[str, None] = {}
@@ -106,12 +107,12 @@ class Search:
         if self.archives:
             self.archives.report(on_bad)
         self.files = list(self._files.values())
-        self.closed = [
-            name
+        self.closed = {
+            path: name
             for path, name in self._closed.items()
             if os.path.normpath(path) not in self._walked
-        ]
-        """The names of the archives that were not entered."""
+        }
+        """The name of each archive that was not entered, by path."""
         self.unread = list(self._unread)
         """The names of data files in formats that have no reader."""
 
@@ -125,7 +126,7 @@ class Search:
         if self.archives is None:
             from ogive.sources.archives.filesystem import ArchiveFileSystem
 
-            self._fs = self.archives = ArchiveFileSystem(self._base)
+            self._fs = self.archives = ArchiveFileSystem(self._base, self._outlines)
         return self.archives
 
     def _index_named(self, paths: list[str]) -> None:

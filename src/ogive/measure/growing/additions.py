@@ -13,6 +13,7 @@ from ogive.inputs.attached import forms
 from ogive.measure.growing.listing import Lister, Listing
 from ogive.measure.growing.state import Input, Record
 from ogive.sources import urls
+from ogive.sources.archives.names import Outline, outline_key
 from ogive.sources.catalog import Catalog
 from ogive.sources.chunked import Unreadable
 from ogive.sources.faults import note
@@ -72,6 +73,11 @@ class Additions:
         }
 
     @property
+    def outlines(self) -> dict[str, Outline]:
+        listings = self.data, *self._others.values()
+        return {key: own for listing in listings for key, own in listing.outlines.items()}
+
+    @property
     def outdated(self) -> str | None:
         """An unchanged input that now gives other samples, because of the new files."""
         broken = {self.data.key(error.path) for error in self.data.catalog.skipped}
@@ -82,13 +88,15 @@ class Additions:
 
     def _list(self, lister: Lister, companions: Mapping[str, Any]) -> None:
         kind = self._record.kind if self._record else None
-        self.data = data = Listing(lister, self._is_seen, kind)
+        outlines = self._record.archives if self._record else {}
+        self.data = data = Listing(lister, self._is_seen, outlines, kind)
         if kind and data.found.kind != kind:
             raise DataError(
                 f"the state holds {kind} files, but these paths give "
                 f"{data.found.kind} files; give " + argument("kind", kind)
                 + ", or another state"
             )  # fmt: skip
+        self._check_archives(outlines)
         self._check_not_displaced()
         given = {} if data.found.kind == "table" else companions
         used = {(x[0], x[1]) for own in self._counted.values() for x in own.partners}
@@ -100,6 +108,7 @@ class Additions:
             keyword: Listing(
                 partial(forms.opened, keyword, paths, data.catalog.skip, data=data.catalog),
                 partial(is_used, keyword),
+                outlines,
             )
             for keyword, paths in given.items()
         }
@@ -120,6 +129,18 @@ class Additions:
             how = how if size != before.size else "its modification time or ETag differs"
             raise DataError(f"{path} has changed since it was counted ({how}); {_START_AGAIN}")
 
+    def _check_archives(self, before: Mapping[str, Outline]) -> None:
+        """Refuse an archive with counted members that has changed, or that now gives way."""
+        now, closed = self.data.outlines, set(map(outline_key, self.data.found.closed))
+        for key, outline in before.items():
+            changed = key in now and now[key].version != outline.version
+            if not (changed or key in closed):
+                continue
+            if any(f"{key}/{name}" in self._counted for name in outline.sizes):
+                if changed:
+                    raise DataError(f"{key} has changed since it was counted; {_START_AGAIN}")
+                raise _displaced(key, self.data.found.files[0])
+
     def _check_not_displaced(self) -> None:
         """A search reads only the preferred format or copy, which may have come later."""
         data = self.data
@@ -129,11 +150,7 @@ class Additions:
         for file in data.found.every:
             key = None if file.path in chosen else data.key(file.path)
             if key in self._counted and key not in data.files:
-                raise DataError(
-                    f"{file.path} has been counted, but {data.found.files[0].name} now comes "
-                    "first and may hold the same data; give a glob for the files to add, or "
-                    "measure into a new state"
-                )
+                raise _displaced(file.path, data.found.files[0])
 
     def _is_linked(self) -> bool:
         """Tell whether the samples that were listed, or their pairing, depend on other files."""
@@ -209,6 +226,13 @@ class Additions:
                 f"{min(links)} is a link to a file that has been counted; as in one call on both, "
                 "its values count again"
             )
+
+
+def _displaced(path: str, preferred: File) -> DataError:
+    return DataError(
+        f"{path} has been counted, but {preferred.name} now comes first and may hold the same "
+        "data; give a glob for the files to add, or measure into a new state"
+    )
 
 
 def _named(file: File) -> Sample:

@@ -2,11 +2,12 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import TypeAlias
 
 from ogive.sources import urls
+from ogive.sources.archives.names import Outline
 from ogive.sources.catalog import Catalog, Found, Sieve
 from ogive.sources.dataset import Dataset, catalog_of
 from ogive.sources.filesystem import FileSystem, is_subfolder
@@ -33,6 +34,7 @@ class Listing:
         self,
         lister: Lister,
         is_seen: Callable[["Listing", str, File], bool],
+        outlines: Mapping[str, Outline],
         kind: str | None = None,
     ) -> None:
         """Files for which `is_seen` holds are not opened. `kind` is preferred to a guess."""
@@ -40,8 +42,9 @@ class Listing:
         self._real_folder: Callable[[str], str] = cache(os.path.realpath)
         self._stamps: dict[str, Stamp] = {}
         self.unopened: dict[str, File] = {}
-        self.catalog: Catalog = catalog_of(lister(sieve=Sieve(self._unseen, kind)))
+        self.catalog: Catalog = catalog_of(lister(sieve=Sieve(self._unseen, kind, outlines)))
         """The samples of the other files, of which there may be none."""
+        self.outlines = self.catalog.archives.outlines() if self.catalog.archives else {}
 
     def _unseen(self, found: Found) -> list[File]:
         self.found = found

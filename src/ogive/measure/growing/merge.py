@@ -58,6 +58,9 @@ def _add(record: Record, other: Record) -> None:
     record.counted |= other.counted
     left_out = record.left_out | other.left_out
     record.left_out = {key: own for key, own in left_out.items() if key not in record.counted}
+    for key, outline in other.archives.items():
+        if record.archives.setdefault(key, outline).version != outline.version:
+            raise DataError(f"the states have counted different versions of {key}; measure again")
     record.families |= other.families
     record.linked |= other.linked
     record.samples += other.samples

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from ogive.core.block import block_bytes
 from ogive.core.errors import DataError
 from ogive.core.messages import argument
 from ogive.core.progress import Progress
+from ogive.inputs import stored_order
 from ogive.inputs.attached.forms import Matched
 from ogive.inputs.depth import Depth
 from ogive.inputs.files import AllSkippedError
@@ -21,6 +21,7 @@ from ogive.measure.growing.listing import Lister
 from ogive.measure.growing.state import Record, State
 from ogive.measure.metering.files import TooNarrowError, add_files
 from ogive.measure.metering.meter import Meter
+from ogive.sources.archives.names import outline_key
 from ogive.sources.catalog import Catalog
 from ogive.sources.dataset import Dataset, alike, catalog_of
 from ogive.sources.faults import counted, note, note_skipped, some
@@ -31,7 +32,7 @@ from ogive.stats.accumulators.values import ValuesAccumulator
 BATCH_SAMPLES = 2048
 BATCH_BYTES = 1 << 28
 """A batch ends at either bound. Neither depends on time or threads, so results repeat."""
-_BATCH_PARTS = 64
+_BATCH_PARTS, _PART_BYTES = 64, 4 << 20
 """The least parts in a batch that ends by its bytes, so that many threads have work."""
 SECONDS_BETWEEN_SAVES = 2.0
 _WORK_PER_SAVE = 20
@@ -49,10 +50,11 @@ class Run:
         lister: Lister,
         companions: Mapping[str, Any],
         new_state: NewState,
+        memory: int,
     ) -> None:
         """The caller holds the lock of `path`, from which it has loaded any `state`."""
         self._path, self._state, self._lister = path, state, lister
-        self._companions, self._new_state = companions, new_state
+        self._companions, self._new_state, self._memory = companions, new_state, memory
         self._least: Depth | None = None
         self._owed: set[str] = set()
         """After a fresh start, the inputs of the saved state that are still to be counted."""
@@ -126,23 +128,38 @@ class Run:
         catalog = replace(catalog, samples=tuple(samples), skipped=())
         # The columns of tables are settled among all the new files, and not in each batch.
         pooled = catalog_of(alike(Dataset(catalog))).samples if samples else ()
+        # Batches follow the order in which archives store them, so that each is swept once.
+        if samples and (order := stored_order.for_pass(catalog, self._memory)):
+            samples, pooled = [samples[i] for i in order], tuple(pooled[i] for i in order)
         with Progress(sum(sample.nbytes for sample in samples), None) as progress:
             for batch in _batches(samples, new):
                 part = replace(catalog, samples=pooled[batch])
                 self._count(new, samples[batch], part, progress.advance)
-                if self._state and not self._owed and time.monotonic() >= self._next_save:
+                if self._record and not self._owed and time.monotonic() >= self._next_save:
+                    self._record.archives |= new.outlines
                     self._save()
-        if self._record and (left_out := new.left_out):
-            self._unsaved |= any(self._record.left_out.get(k) != v for k, v in left_out.items())
-            self._record.left_out |= left_out
+        if record := self._record:
+            self._remember(record.archives, new.outlines)
+            self._remember(record.left_out, new.left_out)
+
+    def _remember(self, known: dict[str, Any], found: Mapping[str, Any]) -> None:
+        self._unsaved |= any(known.get(key) != value for key, value in found.items())
+        known |= found
 
     def _update_skipped(self, new: Additions) -> None:
         """Broken files are tried again in each run. Those that have been deleted are forgotten."""
         data, before = new.data, set(self._skipped)
-        folders = {os.path.dirname(file.path) for file in data.files.values()} if before else ()
+        found = [*(file.path for file in data.files.values()), *data.outlines] if before else []
+        folders = set(map(os.path.dirname, found))
         for path in before:
             is_gone = os.path.dirname(path) in folders and not name_exists(data.found.fs, path)
-            if is_gone or data.key(path) in data.files or data.key(path) in new.inputs:
+            key = data.key(path)
+            if (
+                is_gone
+                or key in data.files
+                or key in new.inputs
+                or outline_key(path) in data.outlines
+            ):
                 self._skipped.remove(path)
         for error in data.catalog.skipped:
             note_skipped(error)
@@ -224,7 +241,7 @@ def _batches(samples: Sequence[Sample], new: Additions) -> Iterator[slice]:
         end = max(end, *(last[key] for key in new.keys_of(sample)))
         nbytes += sample.nbytes
         if parts < _BATCH_PARTS:
-            parts += sum(1 for _ in sample.parts(block_bytes(1 << 30)))
+            parts += sum(1 for _ in sample.parts(_PART_BYTES))
         is_full = index + 1 - start >= BATCH_SAMPLES or (
             nbytes >= BATCH_BYTES and parts >= _BATCH_PARTS
         )

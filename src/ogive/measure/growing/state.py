@@ -14,6 +14,7 @@ from ogive.measure.metering import state_file
 from ogive.measure.metering.meter import Meter
 from ogive.measure.metering.reducer import UNLIMITED_DISK
 from ogive.measure.metering.settings import first_difference
+from ogive.sources.archives.names import Outline
 from ogive.sources.faults import note
 
 
@@ -40,6 +41,7 @@ class Record:
     counted: dict[str, Input] = field(default_factory=dict)
     left_out: dict[str, list[Any]] = field(default_factory=dict)
     """The size, version and name of files that gave no sample, so that they stay unopened."""
+    archives: dict[str, Outline] = field(default_factory=dict)
     families: set[str] = field(default_factory=set)
     """The `Sample.family` of all that were counted."""
     linked: bool = False
@@ -56,6 +58,7 @@ class Record:
     def of_saved(cls, saved: Mapping[str, Any]) -> Self:
         record = cls(**saved)
         record.counted = {key: Input(*row) for key, row in saved["counted"].items()}
+        record.archives = {key: Outline(*row) for key, row in record.archives.items()}
         record.families = set(record.families)
         return record
 

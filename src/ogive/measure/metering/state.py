@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from ogive.core.axes import Axes
 from ogive.core.errors import DataError, DTypeError
+from ogive.core.messages import alternatives, argument
 from ogive.executors import threads
 from ogive.inputs.batch_buffer import BatchBuffer, Schema, finer
 from ogive.inputs.retained import Retained
@@ -137,7 +138,9 @@ class ReducerState(NamedTuple):
             if allowed < 0:
                 raise DataError(
                     f"this would bring a slice to {most - allowed:,} values, past "
-                    f"max_count={most:_}; measure again with a greater max_count"
+                    + alternatives(f"max_count={most:_}", f"--max-count {most}")
+                    + "; measure again with a greater "
+                    + argument("max_count")
                 )
         return self._replace(accumulators=accumulators, allowed=allowed)
 

@@ -21,6 +21,11 @@ _SMALL = 1 << 20
 _MANY_STARTS = 64
 
 
+def version_of(stamp: Stamp) -> str:
+    """Return the version of the members of an archive that has this stamp."""
+    return f"{stamp[0]}:{stamp[1]}"
+
+
 class Buffers:
     """What is kept between reads. It belongs to one process, since it has locks and threads."""
 
@@ -35,7 +40,7 @@ class Archive:
         self, open_file: Callable[[], tuple[Stream, Stamp]], path: str, stamp: Stamp, remote: bool
     ) -> None:
         self.path, self.stamp, self.remote, self.open_file = path, stamp, remote, open_file
-        self.size, self.version = stamp[0], f"{stamp[0]}:{stamp[1]}"
+        self.size, self.version = stamp[0], version_of(stamp)
         self.index = Index(self.size)
         self.compression: str | None = None
         """The program that compressed a tar as a whole."""

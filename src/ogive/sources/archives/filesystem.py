@@ -4,7 +4,7 @@ import copy
 import errno
 import os
 import posixpath
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import lru_cache, partial
@@ -14,9 +14,9 @@ from ogive.core import pool
 from ogive.core.errors import BadFileError
 from ogive.core.locks import fork_safe_lock
 from ogive.sources import urls
-from ogive.sources.archives.archive import Archive, Buffers, open_stamped
-from ogive.sources.archives.index import Member
-from ogive.sources.archives.names import archives_along
+from ogive.sources.archives.archive import Archive, Buffers, open_stamped, version_of
+from ogive.sources.archives.index import Index, Member
+from ogive.sources.archives.names import Outline, archives_along, outline_key
 from ogive.sources.faults import FormatError, note
 from ogive.sources.filesystem import FileInfo, FileSystem, ListEntry, Stamp, Stream, is_file
 
@@ -39,6 +39,13 @@ class _Entry(NamedTuple):
         return False
 
 
+class _Listed(NamedTuple):
+    """What listing an archive needs. If it is from an `Outline`, its members have no offsets."""
+
+    index: Index
+    version: str
+
+
 class ArchiveFileSystem:
     """Overlays another file system, so that `data/shard-0.tar/dog/1.jpg` is a member's path.
 
@@ -49,14 +56,18 @@ class ArchiveFileSystem:
     A pickle holds the archives' stamps and not their indexes, since every Dask task gets one.
     """
 
-    def __init__(self, base: FileSystem) -> None:
+    def __init__(self, base: FileSystem, outlines: Mapping[str, Outline] | None = None) -> None:
+        """An unchanged archive among `outlines` is not read until one of its members is opened."""
         self.base = base
         self.room = _FIRST_ROOM
         """How many decompressed bytes are kept. `order` sets this for what is about to be read."""
         self._stamps: dict[str, Stamp] = {}
         self._start()
+        self._outlines = outlines or {}
 
     def _start(self) -> None:
+        self._outlines: Mapping[str, Outline] = {}
+        self._outlined: dict[str, _Listed] = {}
         self._archives: dict[str, Archive] = {}
         self._broken: dict[str, str] = {}
         self._untold: list[Archive] = []
@@ -93,7 +104,7 @@ class ArchiveFileSystem:
         outer, name = found
         if not name:
             return FileInfo("folder")
-        archive = self._archive(outer)
+        archive = self._listed(outer)
         if member := archive.index.files.get(name):
             return FileInfo("file", member.size, archive.version)
         if name in archive.index.folders:
@@ -101,9 +112,9 @@ class ArchiveFileSystem:
         raise _error(errno.ENOENT, path)
 
     def list(self, path: str) -> Iterable[ListEntry]:
-        if not (found := self.locate(path)):
+        if not (found := self._split(path)):
             return self.base.list(path)
-        archive, name = found
+        archive, name = self._listed(found[0]), found[1]
         folders = archive.index.folders
         if name not in folders:
             raise _error(errno.ENOTDIR if name in archive.index.files else errno.ENOENT, path)
@@ -120,12 +131,22 @@ class ArchiveFileSystem:
 
         def index(path: str) -> None:
             with suppress(BadFileError):  # `report` or `list` will say what is wrong.
-                self.locate(path)
+                if found := self._split(path):
+                    self._listed(found[0])
 
         if any(map(urls.is_url, paths)):
             pool.each(index, paths, _MOST_AT_ONCE // 2)
         elif not all(path.lower().endswith((".tar", ".zip")) for path in paths):
             pool.each(index, paths, min(pool.default_threads(), _MOST_AT_ONCE))
+
+    def outlines(self) -> dict[str, Outline]:
+        """Return the outline of each archive that has been listed, other than nested ones."""
+        found = {(key := outline_key(path)): self._outlines[key] for path in self._outlined}
+        for path, archive in self._archives.items():
+            if not archive.nested:
+                sizes = {name: member.size for name, member in archive.index.files.items()}
+                found[outline_key(path)] = Outline(archive.version, sizes)
+        return found
 
     def is_broken(self, pattern: str) -> bool:
         """Return whether a broken archive may be why nothing matches a path or a pattern."""
@@ -151,7 +172,7 @@ class ArchiveFileSystem:
         """Return the full path of the innermost archive along `path`, and the name within it."""
         found = None
         for start in archives_along(path):
-            if (full := start) not in self._archives:
+            if (full := start) not in self._archives and full not in self._outlined:
                 # Normalising would take `link/..` to the wrong folder.
                 full = urls.joined(os.getcwd(), start) if ".." in start else urls.absolute(start)
             if full in self._archives or self._is_file(full, found and found[0]):
@@ -163,10 +184,19 @@ class ArchiveFileSystem:
 
     def _is_file(self, path: str, outer: str | None) -> bool:
         if outer is None:
-            return path in self._stamps or is_file(self.base, path)
+            return path in self._stamps or path in self._outlined or is_file(self.base, path)
         with suppress(BadFileError):
             return path[len(outer) + 1 :] in self._archive(outer).index.files
         return False
+
+    def _listed(self, path: str) -> Archive | _Listed:
+        if known := self._archives.get(path) or self._outlined.get(path):
+            return known
+        if self._outlines and (outline := self._outlines.get(outline_key(path))):
+            info = self.base.info(path)
+            if version_of((info.size, info.version)) == outline.version:
+                return self._outlined.setdefault(path, _Listed(Index.of(outline), outline.version))
+        return self._archive(path)
 
     def _archive(self, path: str) -> Archive:
         if archive := self._archives.get(path):

@@ -2,8 +2,9 @@
 
 import posixpath
 from collections import defaultdict
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
+from ogive.sources.archives.names import Outline
 from ogive.sources.faults import FormatError, counted, some
 
 if TYPE_CHECKING:
@@ -34,6 +35,14 @@ class Index:
         self._archive_size, self._unpacked = archive_size, 0
         self._links: dict[str, str] = {}
         self._left_out: dict[str, list[str]] = defaultdict(list)
+
+    @classmethod
+    def of(cls, outline: Outline) -> Self:
+        """Return an index that can list the members of an archive, but not find their data."""
+        index = cls(0)
+        index.files = {name: Member(-1, size) for name, size in outline.sizes.items()}
+        index.finish()
+        return index
 
     def check_size(self, unpacked: int) -> None:
         """Refuse a decompression bomb, as soon as a header declares it."""
