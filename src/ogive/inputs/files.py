@@ -135,8 +135,9 @@ class Files(FileBlocks):
 
     def _first_slab(self, sample: Sample) -> Slab:
         # If the shape is known, the first slab is not kept, so it should be small.
-        small = self._catalog.tables or sample.shape is not None
-        return first_slab(sample, min(self._limit, 1 << 15) if small else self._limit)
+        return first_slab(
+            sample, self._limit if sample.shape is None else min(self._limit, 1 << 15)
+        )
 
     @property
     def labels(self) -> tuple[Any, ...] | None:

@@ -17,7 +17,9 @@ Pieces: TypeAlias = list[bytes]
 """The bytes of a range, in the pieces in which they were received."""
 
 LONGEST_REQUEST = 8 << 20
-_USUAL_LIMIT, _SLABS_AHEAD = 2 << 20, 4
+USUAL_LIMIT = 2 << 20
+WHOLE: Range = 0, 1 << 62
+_SLABS_AHEAD = 4
 _WORTH_A_REQUEST = 1 << 14
 """A gap of fewer bytes is downloaded, since that is cheaper than a second request."""
 
@@ -44,6 +46,10 @@ class RangedStream(BufferedIOBase):
     def expect(self, ranges: Iterable[Range], window: int) -> None:
         """Keep `window` bytes of these ranges downloading, ahead of this stream's reads."""
 
+    @abstractmethod
+    def defer_errors(self) -> None:
+        """Make a failed request look like the end of the file, until `with` ends and raises it."""
+
 
 def is_remote(fs: FileSystem, path: str) -> bool:
     return fs.local_path(path) is None
@@ -59,13 +65,19 @@ def extents_of(fs: FileSystem, path: str, *ranges: Range) -> tuple[Extent, ...]:
     return (Extent(fs, path, ranges),) if is_remote(fs, path) and not mentions_archive(path) else ()
 
 
-def expect(stream: Stream, ranges: Iterable[Range], limit: int = _USUAL_LIMIT) -> None:
+def expect(stream: Stream, ranges: Iterable[Range], limit: int = USUAL_LIMIT) -> None:
     """Tell a stream which ranges will be read next, in order. A local one never iterates them.
 
     It reads a few slabs ahead, where `limit` is the most bytes in a slab.
     """
     if type(stream) is not FileIO and isinstance(stream, RangedStream):  # The first is quicker.
         stream.expect(ranges, _SLABS_AHEAD * limit)
+
+
+def defer_errors(stream: object) -> None:
+    """Prepare a stream for a C library, which would print any exception that a callback raises."""
+    if isinstance(stream, RangedStream):
+        stream.defer_errors()
 
 
 def joined(ranges: Iterable[Range], most: int) -> Iterator[Range]:

@@ -15,7 +15,7 @@ from ogive.sources.faults import counted, reading
 from ogive.sources.filesystem import Stamp, stamp_of
 from ogive.sources.formats import Entry, File
 from ogive.sources.options import Options
-from ogive.sources.ranges import expect, extents_of
+from ogive.sources.ranges import WHOLE, expect, extents_of
 from ogive.sources.raw import reopened
 from ogive.sources.sample import Part, Sample, Slab
 
@@ -80,7 +80,7 @@ class AudioSample(Sample):
             reopened(self.options.fs, self.path, self.stamp) as stream,
             reading(self.path, "audio"),
         ):
-            expect(stream, [(0, self.stamp[0])], limit)
+            expect(stream, [WHOLE], limit)
             yield from converted(stream, self.sound, self.rate, self.options.mono, np.float32)
 
     def _slab(self, values: Array, start: int) -> Slab:

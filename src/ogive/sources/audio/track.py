@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from ogive.sources.faults import FormatError, unsupported
 from ogive.sources.filesystem import Stream
+from ogive.sources.ranges import defer_errors
 
 MOST_STRAY = 1024
 """How many unexplained bytes may follow the samples."""
@@ -37,7 +38,7 @@ class _Joined:
     """Some ranges of a stream, one after another, as a stream."""
 
     def __init__(self, stream: "Encoded", pieces: tuple[tuple[int, int], ...]) -> None:
-        self._stream, self._pieces, self._at = stream, pieces, 0
+        self.stream, self._pieces, self._at = stream, pieces, 0
         self._ends = list(accumulate(end - start for start, end in pieces))
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
@@ -51,7 +52,7 @@ class _Joined:
                 break
             left = self._ends[index] - self._at
             wanted = min(left, count - len(data))
-            data += bytes_at(self._stream, self._pieces[index][1] - left, wanted)
+            data += bytes_at(self.stream, self._pieces[index][1] - left, wanted)
             self._at += wanted
         return bytes(data)
 
@@ -108,6 +109,7 @@ class Excerpt(RawIOBase):
 
     def __init__(self, stream: Encoded, track: Track) -> None:
         self._stream, self._track, self._at = stream, track, track.start
+        defer_errors(stream.stream if isinstance(stream, _Joined) else stream)
 
     def readable(self) -> bool:
         return True

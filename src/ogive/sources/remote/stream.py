@@ -44,6 +44,7 @@ class RemoteStream(RangedStream):
         self._run = 0, 0
         """The range that the latest consecutive reads have covered."""
         self._failure: Exception | None = None
+        self._defers = False
 
     def __exit__(self, *details: Any) -> None:
         self.close()
@@ -65,6 +66,9 @@ class RemoteStream(RangedStream):
         self._expected, self._window = self._pieces(ranges, _request_size(window)), window
         self._top_up()
         earlier.clear()
+
+    def defer_errors(self) -> None:
+        self._defers = True
 
     def readable(self) -> bool:
         return True
@@ -103,7 +107,7 @@ class RemoteStream(RangedStream):
         if not first <= self._position <= last + _BLOCK:
             first = last = self._position
         self._run, streak = (first, max(last, stop)), self._position - first
-        while (at := self._position) < stop:
+        while (at := self._position) < stop and not (self._defers and self._failure):
             if not (self._recent and self._recent[-1].has(at)):
                 self._recent.append(self._next(stop, streak))
             download = self._recent[-1]
@@ -111,6 +115,8 @@ class RemoteStream(RangedStream):
                 views = download.views(at, stop)
             except Exception as error:
                 self._failure = self._failure or error
+                if self._defers:
+                    return
                 raise
             self._position = min(stop, download.stop)
             yield from views
@@ -135,6 +141,8 @@ class RemoteStream(RangedStream):
             self._expected = None
         while self._ahead and not self._ahead[0].has(at):
             self._ahead.popleft()
+        if stop - at > self._window:  # One long read is no time for small requests.
+            self._expected = None
         if self._expected is None:
             self._guess(stop, streak)
         found = self._ahead.popleft()

@@ -15,6 +15,7 @@ from ogive.sources.filesystem import stamp_of
 from ogive.sources.formats import File
 from ogive.sources.images.limits import MAX_BYTES
 from ogive.sources.options import Options
+from ogive.sources.ranges import extents_of
 from ogive.sources.raw import reopened
 from ogive.sources.sample import Part, Sample, Slab
 from ogive.sources.video.containers import checked_demuxer
@@ -52,7 +53,7 @@ class VideoSample(Sample):
         values = np.empty(self.shape, self.dtype.storage)
 
         def fill(stretch: Stretch) -> None:
-            for index, pixels in self._frames(stretch):
+            for index, pixels in self._frames(stretch, _SLAB_BYTES):
                 values[index] = pixels
 
         each(fill, self.stretches, default_threads())
@@ -62,14 +63,15 @@ class VideoSample(Sample):
         for stretch in self.stretches:
             ends = stretch.first, stretch.first + stretch.frames
             start, stop = (self.nbytes * frame // self.shape[0] for frame in ends)
-            yield Part(stop - start, partial(self._read, stretch, min(limit, _SLAB_BYTES)))
+            read = partial(self._read, stretch, min(limit, _SLAB_BYTES))
+            yield Part(stop - start, read, extents_of(self.options.fs, self.path, *stretch.ranges))
 
     def _read(self, stretch: Stretch, limit: int) -> Iterator[Slab]:
         frame_bytes = prod(self.shape[1:]) * self.dtype.itemsize
         most = max(1, limit // frame_bytes)
         with borrowed(most * frame_bytes) as memory:
             room = memory.view(self.dtype.storage).reshape(most, *self.shape[1:])
-            for index, pixels in self._frames(stretch):
+            for index, pixels in self._frames(stretch, limit):
                 # A large frame is copied only if its rows are padded, which slows the kernels.
                 if most == 1 and (pixels.flags.c_contiguous or not pixels[0].flags.c_contiguous):
                     yield self._slab(pixels[None], index)
@@ -82,9 +84,12 @@ class VideoSample(Sample):
                 if before + 1 == most or index + 1 == stretch.first + stretch.frames:
                     yield self._slab(room[: before + 1], index - before)
 
-    def _frames(self, stretch: Stretch) -> Iterator[tuple[int, Array]]:
+    def _frames(self, stretch: Stretch, limit: int) -> Iterator[tuple[int, Array]]:
         fs = self.options.fs
-        with reopened(fs, self.path, self.stamp), opened(fs, self.path, self.demuxer) as stream:
+        with (
+            reopened(fs, self.path, self.stamp),
+            opened(fs, self.path, self.demuxer, stretch.ranges, limit) as stream,
+        ):
             converter = VideoReformatter()
             for index, frame in enumerate(frames_of(stream, stretch), stretch.first):
                 yield index, self.look.pixels(frame, converter, self.options)

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import av
 
 from ogive.sources.faults import FormatError, counted, damaged, unexplained, unsupported
-from ogive.sources.filesystem import FileSystem
+from ogive.sources.filesystem import FileSystem, Stream
+from ogive.sources.ranges import USUAL_LIMIT, Range, defer_errors, expect
 from ogive.sources.video.headers import Parser
 
 _RECODE = "convert it with a program that plays it, as in `ffmpeg -i IN -c:v ffv1 OUT.mkv`"
@@ -32,18 +33,25 @@ class Stretch(NamedTuple):
     """A time from which reading is sure to reach its key frame."""
     headers: bytes = b""
     """Codec headers from the video's first packet, which a decoder that starts here needs."""
+    ranges: tuple[Range, ...] = ()
+    """Where its packets lie, if the file is remote."""
 
 
 @contextmanager
-def opened(fs: FileSystem, path: str, demuxer: str) -> Iterator[Any]:
-    """Yield the first video stream, ready to decode on the calling thread."""
+def opened(
+    fs: FileSystem, path: str, demuxer: str, ranges: Iterable[Range] = (), limit: int = USUAL_LIMIT
+) -> Iterator[Any]:
+    """Yield the first video stream, ready to decode on the calling thread.
+
+    `ranges` and `limit` tell a remote file how to read ahead.
+    """
     # By default FFmpeg treats some names as URLs, and some contents as playlists of other files.
     local, only = fs.local_path(path), {"protocol_whitelist": "file"}
     if demuxer == "mov":  # Its header is enough, and probing would decode several frames.
         only["codec_whitelist"] = "none"
     try:
         with (
-            fs.open(path)
+            _streamed(fs, path, ranges, limit)
             if local is None
             else nullcontext(f"file:{os.path.abspath(local)}") as file,
             av.open(
@@ -70,6 +78,12 @@ def opened(fs: FileSystem, path: str, demuxer: str) -> Iterator[Any]:
         if isinstance(error, av.error.InvalidDataError):
             raise damaged("some of its data breaks its container's or codec's rules") from error
         raise unexplained(str(error.strerror)) from error
+
+
+def _streamed(fs: FileSystem, path: str, ranges: Iterable[Range], limit: int) -> Stream:
+    defer_errors(stream := fs.open(path))
+    expect(stream, ranges, limit)
+    return stream
 
 
 def video_streams(container: Any) -> list[Any]:

@@ -1,7 +1,7 @@
 """Counting a video's frames, which headers omit or misstate, and splitting it at key frames."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import dropwhile, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from av.video.reformatter import VideoReformatter
 
 from ogive.sources.faults import FormatError, truncated, unsupported
 from ogive.sources.options import Options
+from ogive.sources.ranges import WHOLE, Range, is_remote
 from ogive.sources.video.decode import Stretch, decoded, opened, packets_of, video_streams
 from ogive.sources.video.headers import Parser
 from ogive.sources.video.pixels import Look
@@ -16,6 +17,8 @@ from ogive.sources.video.pixels import Look
 # Each stretch opens the file anew, which reads its whole index.
 _LEAST_FRAMES, _LEAST_PIXELS, _MOST_STRETCHES = 48, 1 << 23, 256
 _FRAME_TO_A_PACKET = frozenset({"av1", "ffv1", "h264", "hevc", "mpeg4", "vp8", "vp9"})
+_SLACK = 1 << 16
+"""About how far FFmpeg reads on either side of the packets that it wants."""
 _LONGEST_REPEAT = 19
 """An MPEG-4 packet of up to this many bytes may only repeat the previous frame."""
 
@@ -38,6 +41,8 @@ class _Packet(NamedTuple):
     """Whether it is known to hold one frame."""
     headers: tuple[bytes, ...]
     """The codec headers, for the first packet only. Later packets may need them."""
+    position: int | None
+    size: int
 
 
 def probe(path: str, demuxer: str, options: Options) -> Probe:
@@ -45,7 +50,7 @@ def probe(path: str, demuxer: str, options: Options) -> Probe:
 
     All frames are decoded only if the packets do not show how many there are.
     """
-    with opened(options.fs, path, demuxer) as stream:
+    with opened(options.fs, path, demuxer, [WHOLE]) as stream:
         if len(video_streams(stream.container)) > 1:
             options.note_once(path, "has several video streams; only the first of any is read")
         # An MP4's data box may state no length, so check its index, which PyAV 17 exposes.
@@ -67,13 +72,15 @@ def probe(path: str, demuxer: str, options: Options) -> Probe:
     timed = timed and len(set(times)) == len(listed)
     early = timed and any(x.shown and t < times[0] for x, t in zip(listed, times, strict=True))
     if paired or early or not listed[0].can_start or not all(packet.one_frame for packet in listed):
-        with opened(options.fs, path, demuxer) as stream:
+        with opened(options.fs, path, demuxer, [WHOLE]) as stream:
             stretches = [Stretch(0, sum(1 for _ in decoded(stream, packets_of(stream))))]
     elif timed:
         least = max(_LEAST_FRAMES, _LEAST_PIXELS // (shape[0] * shape[1]))
         stretches = list(_cut(listed, times, max(least, len(listed) // _MOST_STRETCHES)))
     else:
         stretches = [Stretch(0, sum(packet.shown for packet in listed))]
+    if is_remote(options.fs, path):
+        stretches = [x._replace(ranges=_ranges(listed, x)) for x in stretches]
     return Probe(look, (sum(x.frames for x in stretches), *shape), tuple(stretches))
 
 
@@ -98,10 +105,26 @@ def _listing(stream: Any, listed: list[_Packet]) -> Iterator[Any]:
         seek = (pts or 0) if dts is None or pts is None else min(pts, dts)
         listed.append(
             _Packet(
-                pts, seek, not packet.is_discard, can_start, one_frame, () if listed else headers
+                pts,
+                seek,
+                not packet.is_discard,
+                can_start,
+                one_frame,
+                () if listed else headers,
+                packet.pos,
+                packet.size,
             )
         )
         yield packet
+
+
+def _ranges(listed: list[_Packet], stretch: Stretch) -> tuple[Range, ...]:
+    """Return the bytes that hold a stretch, with any sound that lies between its packets."""
+    own = dropwhile(lambda packet: stretch.start not in (None, packet.pts), listed)
+    placed = [(x.position, x.size) for x in islice(own, stretch.packets) if x.position is not None]
+    if not placed:
+        return ()
+    return ((max(0, min(placed)[0] - _SLACK), sum(max(placed)) + _SLACK),)
 
 
 def _has_side_data(packet: Any, kind: str) -> bool:
