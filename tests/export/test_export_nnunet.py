@@ -8,7 +8,6 @@ from fractions import Fraction
 from itertools import accumulate
 from pathlib import Path
 
-import fsspec
 import imagecodecs
 import nibabel
 import numpy as np
@@ -203,18 +202,13 @@ def test_cases_that_dataset_json_lists(export, monkeypatch):
     assert export() == expected(volumes(cases, names))
 
 
-def test_a_dataset_at_a_url(export, ogive):
-    write("data", cases := scans())
-    store, root = fsspec.filesystem("memory"), "memory://nnunet"
-    store.put("data", root, recursive=True)
-    try:
-        assert export(root=root) == expected(volumes(cases))
-        local = {"images": [os.path.abspath("data/imagesTr/case_9_0000.nii.gz")], "label": "a"}
-        content = json.loads(Path("data/dataset.json").read_text()) | {"dataset": {"a": local}}
-        store.pipe(f"{root}/dataset.json", json.dumps(content).encode())
-        assert "within its own folder" in ogive("export", "nnunet", root, "-o", "out.json").err
-    finally:
-        store.rm(root, recursive=True)
+def test_a_dataset_at_a_url(export, ogive, s3):
+    root = s3.upload(write("data", cases := scans()))
+    assert export(root=root) == expected(volumes(cases))
+    local = {"images": [os.path.abspath("data/imagesTr/case_9_0000.nii.gz")], "label": "a"}
+    content = json.loads(Path("data/dataset.json").read_text()) | {"dataset": {"a": local}}
+    s3.put("data/dataset.json", json.dumps(content).encode())
+    assert "within its own folder" in ogive("export", "nnunet", root, "-o", "out.json").err
 
 
 def test_other_files_are_passed_over(export):
