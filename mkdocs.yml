@@ -84,6 +84,7 @@ nav:
           - Saved states: reference/state-file.md
       - Reading data:
           - Files: reference/files.md
+          - Archives: reference/archives.md
           - Images: reference/images.md
           - Rasters and video: reference/rasters.md
           - Audio: reference/audio.md

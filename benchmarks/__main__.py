@@ -51,7 +51,13 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
 
     sections = {
         "headline": [arrays.headline],
-        "files": [files.jpegs, files.start_up, growing.one_percent_more, arrays.small],
+        "files": [
+            files.jpegs,
+            files.shards,
+            files.start_up,
+            growing.one_percent_more,
+            arrays.small,
+        ],
         "readers": [rasters.cases, containers.cases, tables.cases],
         "jobs": [pruning.cases, robots.cases],
         "streams": [streams.meters, streams.small, metrics.averages],

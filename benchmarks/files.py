@@ -1,8 +1,9 @@
-"""A folder of JPEGs, and the command line's start-up."""
+"""JPEGs in a folder and in tar shards, and the command line's start-up."""
 
 import os
 import subprocess
 import sys
+import tarfile
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -68,6 +69,28 @@ def _jpegs(**options: int) -> Iterator[Case]:
                 for name, f in decoders.items()
             },
             check,
+            nbytes=len(paths) * 500 * 375 * 3,
+        )
+
+
+def shards() -> Iterator[Case]:
+    """Both sides list their files anew for each call."""
+    with tempfile.TemporaryDirectory() as top:
+        (folder := Path(top, "photos")).mkdir()
+        paths = write_photos(folder, 1000, quality=90)
+        for number in range(4):
+            with tarfile.open(Path(top, f"shard-{number}.tar"), "w") as shard:
+                for path in paths[250 * number : 250 * (number + 1)]:
+                    path.with_suffix(".cls").write_text("0")
+                    for each in path, path.with_suffix(".cls"):
+                        shard.add(each, each.name)
+        measure = partial(og.summarize, per="C", threads=THREADS, progress=False)
+        expected = measure(folder).std
+        yield Case(
+            "1,000 JPEGs with their labels in 4 tar shards",
+            partial(measure, f"{top}/*.tar"),
+            {"ogive on the unpacked folder": partial(measure, folder)},
+            lambda stats: assert_array_equal(stats.std, expected),
             nbytes=len(paths) * 500 * 375 * 3,
         )
 

@@ -24,8 +24,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from support.archives import contents, npy, packed
+from typer.testing import CliRunner
 
 import ogive as og
+from ogive.cli.app import app
 from ogive.sources.archives import order
 from ogive.sources.archives.filesystem import ArchiveFileSystem
 from ogive.sources.filesystem import LOCAL, read_bytes
@@ -234,6 +236,53 @@ def test_on_dask_workers(scans):
             scans / "data.tgz", where=scans / "masks.tgz", quantiles=Q, client=client
         )
     assert_same_stats(ours, expected)
+
+
+def first_batch(**options):
+    @og.pipeline_def(batch_size=23, seed=1)
+    def pipeline():
+        return og.fn.readers.file(**options)
+
+    files, labels = pipeline().run()
+    return [(bytes(files[i]), labels[i].tolist()) for i in range(len(files))]
+
+
+@pytest.mark.parametrize("ending", COMMON)
+def test_class_folders_in_an_archive(photos, tmp_path, ending):
+    path = packed(tmp_path / f"a{ending}", {f"train/{k}": x for k, x in contents(photos).items()})
+    expected = first_batch(file_root=photos, random_shuffle=True)
+    assert first_batch(file_root=path / "train", random_shuffle=True) == expected
+    (tmp_path / "list.txt").write_text(member := f"{path.name}/train/class 0/é00.png")
+    expected = [((photos / "class 0/é00.png").read_bytes(), [0])]
+    assert first_batch(file_list=tmp_path / "list.txt") == expected
+    assert first_batch(files=[tmp_path / member]) == expected
+    os.truncate(path, 3000)
+    with pytest.raises(og.OgiveError, match="truncated"):
+        first_batch(file_root=path / "train")
+
+
+def test_a_large_compressed_tar_is_not_shuffled(photos, tmp_path, monkeypatch):
+    monkeypatch.setattr(order, "MOST_HELD", 1000)
+    path = packed(tmp_path / "a.tgz", sorted(contents(photos).items()))
+    assert first_batch(file_root=path) == first_batch(file_root=photos)
+    with pytest.raises(og.OgiveError, match=r"a\.tgz .* shuffling .* plain \.tar"):
+        first_batch(file_root=path, random_shuffle=True)
+
+
+def test_a_long_member_of_a_remote_tar_is_downloaded_once(s3, tmp_path):
+    values = np.arange(1_200_000.0)
+    url = s3.upload(packed(tmp_path / "a.tar", {"a.txt": b"before", "x.npy": npy(values)}))
+    data = og.open(url)
+    s3.proxy.reset()
+    assert og.summarize(data).mean == values.mean()
+    assert sum(x.size for x in s3.proxy.downloads()) < 1.1 * values.nbytes
+
+
+def test_the_command_line(photos, tmp_path):
+    path = packed(tmp_path / "a.tgz", contents(photos))
+    done = CliRunner().invoke(app, ["stats", str(path), "-o", str(tmp_path / "out.json")])
+    assert done.exit_code == 0, done.output
+    assert "23 images" in done.output
 
 
 @pytest.mark.parametrize("ending", [".tar", ".tgz", ".zip"])

@@ -23,6 +23,9 @@ from ogive.graph.node import source
 from ogive.graph.run import Run
 from ogive.graph.stage import allocated
 from ogive.sources import labelled, urls
+from ogive.sources.archives.filesystem import ArchiveFileSystem
+from ogive.sources.archives.names import mentions_archive
+from ogive.sources.archives.order import make_room
 from ogive.sources.faults import reading
 from ogive.sources.filesystem import LOCAL, FileSystem, remote_of
 from ogive.sources.listing import PathLike, as_paths
@@ -277,6 +280,7 @@ def file(
     Args:
         file_root: Alone, a folder whose folders are the classes, numbered in sorted order; or a
             flat folder, whose files get the label 0. Otherwise, where relative paths start.
+            A tar or zip archive counts as a folder, here and in any path.
         file_list: A text file with a path and a label on each line, or with paths only.
         files: Paths, in order.
         labels: One for each of `files`. Without labels, a file's is its position.
@@ -306,8 +310,13 @@ def file(
         )
     if sampler is not None and not isinstance(sampler, Iterable):
         raise ArgumentTypeError(f"sampler must yield indices, not be a {type(sampler).__name__}")
+    paths = [path for path, _ in found]
+    if isinstance(fs, ArchiveFileSystem):
+        shuffled = shuffle or sampler is not None
+        make_room(fs, paths, "shuffling" if shuffled else "taking files in this order", shuffled)
+        fs.report()
     return FileReader(
-        [path for path, _ in found],
+        paths,
         np.array([label for _, label in found], np.int32),
         shuffle,
         read.seed_of(seed if shuffle_after_epoch_seed is None else shuffle_after_epoch_seed),
@@ -345,19 +354,32 @@ def _found(
         numbers = read.constant("labels", range(len(paths)) if labels is None else labels).ravel()
         if len(numbers) != len(paths) or not (np.abs(numbers) < 2**31).all() or (numbers % 1).any():
             raise ArgumentError(f"labels must be {len(paths)} int32 numbers, one for each file")
-        return fs, list(zip(paths, numbers.tolist(), strict=True))
+        return _with_archives(fs, paths), list(zip(paths, numbers.tolist(), strict=True))
     if way:
-        found = labelled.in_list(fs, listing, base or urls.parent(listing))
+        with ArchiveFileSystem(fs).reporting() as overlay:
+            found = labelled.in_list(overlay, listing, base or urls.parent(listing))
         fs, paths = located([path for path, _ in found], storage_options, fs)
         found = [(path, label) for path, (_, label) in zip(paths, found, strict=True)]
+        fs = _with_archives(fs, paths, overlay)
     else:
         case = read.switch("case_sensitive_filter", case)
         filters = (labelled.matcher(as_paths(x), case) for x in (globs, folder_globs))
-        found = labelled.in_folders(fs, base, *filters)
+        with ArchiveFileSystem(fs).reporting() as overlay:
+            fs = _with_archives(fs, [base], overlay)
+            found = labelled.in_folders(fs, base, *filters)
     if not found:
         hint = "" if way else f" that match {' '.join(as_paths(globs))}; see file_filters"
         raise MissingFileError(f"No files found in {listing if way else base}{hint}")
     return fs, found
+
+
+def _with_archives(
+    fs: FileSystem, paths: list[str], overlay: ArchiveFileSystem | None = None
+) -> FileSystem:
+    """Overlay `fs` if any path leads into an archive. `overlay` may have indexed it already."""
+    if not any(map(mentions_archive, paths)):
+        return fs
+    return overlay if overlay and overlay.base is fs else ArchiveFileSystem(fs)
 
 
 def _absolute(path: str, base: str = "") -> str:

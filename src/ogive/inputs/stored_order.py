@@ -42,10 +42,10 @@ def _sides(catalog: Catalog) -> "list[Side]":
     if not isinstance(catalog.samples[0], Paired):
         return [(catalog.archives, catalog.samples)]
     pairs = cast(Sequence[Paired], catalog.samples)
-    return [(catalog.archives, [pair.sample for pair in pairs])] + [
-        (first.archives, [pair.partners[i].sample for pair in pairs])
-        for i, first in enumerate(pairs[0].partners)
-    ]
+    sides: list[Side] = [(catalog.archives, [pair.sample for pair in pairs])]
+    for i, first in enumerate(pairs[0].partners):
+        sides.append((first.archives, [pair.partners[i].sample for pair in pairs]))
+    return sides
 
 
 def _arranged(sides: "list[Side]", memory: int) -> list[int] | None:

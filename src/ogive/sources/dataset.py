@@ -161,7 +161,7 @@ def open(
     Args:
         path_or_glob_or_list: Files, folders or glob patterns, alone or in a list. Folders are
             searched recursively in sorted order, without hidden files. Each may be a URL that
-            fsspec opens, such as `s3://bucket/images`.
+            fsspec opens, such as `s3://bucket/images`. A tar or zip archive counts as a folder.
         kind: "image", "audio", "video", "volume", "table", "array" or "checkpoint". By default,
             the kind with most files.
         select: Globs over the names of files, tensors, arrays or columns; only matches are read.

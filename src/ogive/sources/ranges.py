@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from io import BufferedIOBase, FileIO
 from typing import NamedTuple, TypeAlias
 
-from ogive.sources.archives.names import mentions_archive
 from ogive.sources.filesystem import FileSystem, Stream
 
 Range: TypeAlias = tuple[int, int]
@@ -58,11 +57,13 @@ def is_remote(fs: FileSystem, path: str) -> bool:
 def extents_of(fs: FileSystem, path: str, *ranges: Range) -> tuple[Extent, ...]:
     """Return the extents of a part that reads some ranges. A local file needs none.
 
-    Nor does a member of an archive, since archives read ahead by themselves.
+    Nor do most members of archives, whose file system reads ahead by itself.
     """
     if hasattr(fs, "extents_behind"):  # Its files are made from the contents of another file.
         return tuple(fs.extents_behind(path))
-    return (Extent(fs, path, ranges),) if is_remote(fs, path) and not mentions_archive(path) else ()
+    if not is_remote(fs, path) or (hasattr(fs, "reads_ahead") and fs.reads_ahead(path)):
+        return ()
+    return (Extent(fs, path, ranges),)
 
 
 def expect(stream: Stream, ranges: Iterable[Range], limit: int = USUAL_LIMIT) -> None:

@@ -11,9 +11,10 @@ from ogive.sources.archives import tars, zips
 from ogive.sources.archives.downloads import Downloads
 from ogive.sources.archives.index import Index, Member
 from ogive.sources.archives.sweeps import Sweeps
-from ogive.sources.archives.windows import ReadAt, window, with_holes
+from ogive.sources.archives.windows import RangedWindow, ReadAt, read_from, window, with_holes
 from ogive.sources.faults import FormatError, note, reading, truncated
 from ogive.sources.filesystem import FileSystem, Stamp, Stream, stamp_of
+from ogive.sources.ranges import LONGEST_REQUEST, RangedStream
 from ogive.sources.raw import unzipping
 
 _SMALL = 1 << 20
@@ -49,7 +50,7 @@ class Archive:
         self._checked: set[int] = set()
         self._lock = fork_safe_lock()
         with reading(path), unzipping(), self._file() as file:
-            read_at = self._reader(Downloads()) if remote else partial(_read_at, file)
+            read_at = self._reader(Downloads()) if remote else partial(read_from, file)
             self._list(read_at)
         self.index.finish()
 
@@ -72,17 +73,26 @@ class Archive:
     def open(self, member: Member, buffers: Buffers) -> Stream:
         if member.zipped:
             return self._open_zipped(member.zipped, buffers)
+        if self.is_ranged(member):
+            if isinstance(file := self._file(), RangedStream):
+                return RangedWindow(file, member.start, member.size)
+            file.close()
         read_at, close = self._reader(buffers.downloads), None
         if not self.remote:
             file = self._file()  # This also keeps old blocks of a changed archive from being used.
             close = file.close
-            read_at = read_at if self.compression else partial(_read_at, file)
+            read_at = read_at if self.compression else partial(read_from, file)
         if self.compression:
             read_at = partial(buffers.sweeps.read_at, self, partial(self._decompressed, read_at))
         if member.extents is None:
             return window(read_at, member.start, member.size, on_close=close)
         read_at = with_holes(read_at, member.start, member.extents)
         return window(read_at, 0, member.size, on_close=close)
+
+    def is_ranged(self, member: Member) -> bool:
+        """Return whether a member is long enough to be downloaded like a file of its own."""
+        plain = not (self.compression or member.zipped) and member.extents is None
+        return self.remote and plain and member.size > LONGEST_REQUEST
 
     def can_seek(self, member: Member) -> bool:
         """Return whether a member is a plain range of the archive's bytes."""
@@ -148,7 +158,7 @@ class Archive:
 
     def _read_once(self, offset: int, view: memoryview) -> int:
         with self._file() as file:
-            return _read_at(file, offset, view)
+            return read_from(file, offset, view)
 
     def _fetch(self, offset: int, count: int) -> bytes:
         with self._file() as file:
@@ -159,8 +169,3 @@ class Archive:
 def open_stamped(fs: FileSystem, path: str) -> tuple[Stream, Stamp]:
     stream = fs.open(path)
     return stream, stamp_of(fs, path, stream)
-
-
-def _read_at(file: Stream, offset: int, view: memoryview) -> int:
-    file.seek(offset)
-    return file.readinto(view)

@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 from ogive.sources.archives.windows import copy_from
 
-BLOCK = 2 << 20
-_AHEAD, _KEPT = 3, 8
+BLOCK = 4 << 20
+_AHEAD, _KEPT = 3, 6
 
 Fetch: TypeAlias = Callable[[int, int], bytes]
 """Downloads the bytes at an offset, given their number."""
@@ -31,7 +31,7 @@ class Downloads:
         """Read from the file of `size` bytes that `key` stands for."""
         number, into = divmod(offset, BLOCK)
         with self._lock:
-            near = abs(offset - self._ends.get(key, -BLOCK)) < BLOCK // 2
+            near = abs(offset - self._ends.get(key, -BLOCK)) < BLOCK // 4
             near |= (key, number) in self._blocks  # Threads take neighbouring parts in any order.
             self._ends[key] = offset + len(view)
             for each in range(number, min(number + 1 + _AHEAD, -(-size // BLOCK))) if near else ():

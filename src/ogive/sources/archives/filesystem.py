@@ -4,11 +4,11 @@ import copy
 import errno
 import os
 import posixpath
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from ogive.core import pool
 from ogive.core.errors import BadFileError
@@ -126,6 +126,15 @@ class ArchiveFileSystem:
         found = self._split(path)
         return found and (self._archive(found[0]), found[1])
 
+    def reads_ahead(self, path: str) -> bool:
+        """Return whether `path` is a member that is read without its reader's hints."""
+        if (found := self._split(path)) is None:
+            return False
+        with suppress(BadFileError, KeyError):
+            archive = self._archive(found[0])
+            return not archive.is_ranged(archive.index.files[found[1]])
+        return True
+
     def index_all(self, paths: Sequence[str]) -> None:
         """Index several archives at once, where that mostly waits for the network or for zlib."""
 
@@ -153,14 +162,24 @@ class ArchiveFileSystem:
         starts = [urls.absolute(os.path.expanduser(x)) for x in archives_along(pattern)]
         return any(path == x or fnmatchcase(path, x) for path in self._broken for x in starts)
 
-    def report(self, on_bad: Callable[[BadFileError], None]) -> None:
+    def report(self, on_bad: Callable[[BadFileError], None] | None = None) -> None:
         """Tell of members left out, and of broken archives, which look empty to a glob."""
         untold, self._untold = self._untold, []
         for archive in sorted(untold, key=lambda archive: archive.path):
             for remark in archive.index.notes(archive.path):
                 note(remark)
         for path, reason in sorted(self._broken.items()):
+            if on_bad is None:
+                raise BadFileError(path, reason) from None
             on_bad(BadFileError(path, reason))
+
+    @contextmanager
+    def reporting(self) -> Iterator[Self]:
+        """Call `report` at the end. A broken archive explains more than a missing file does."""
+        try:
+            yield self
+        finally:
+            self.report()
 
     def _open(self, archive: Archive, member: Member) -> Stream:
         if self._buffers.process != os.getpid():

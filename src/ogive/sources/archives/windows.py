@@ -3,12 +3,15 @@
 import errno
 import os
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from io import BufferedReader, RawIOBase
 from itertools import accumulate
 from typing import Any, TypeAlias
 
 from ogive.sources.faults import truncated
+from ogive.sources.filesystem import Stream
+from ogive.sources.ranges import Range, RangedStream
 
 ReadAt: TypeAlias = Callable[[int, memoryview], int]
 """Fills the start of a buffer with the bytes at an offset. It returns how many, or 0 at the end."""
@@ -22,7 +25,34 @@ def window(
     on_close: Callable[[], None] | None = None,
 ) -> BufferedReader:
     """Return the `size` bytes at `start` as a seekable stream. Long reads bypass its buffer."""
-    return BufferedReader(_Window(read_at, start, size, on_close), buffer)
+    return _Buffered(_Window(read_at, start, size, on_close), buffer)
+
+
+class _Buffered(BufferedReader):
+    raw: "_Window"
+
+    def __exit__(self, *details: Any) -> None:
+        self.close()
+        # A C library that reads through callbacks takes an exception for the end of the file.
+        if self.raw.failure and issubclass(details[0] or Exception, Exception):
+            raise self.raw.failure
+
+
+class RangedWindow(_Buffered, RangedStream):
+    """A long member of a remote archive. Its reader's hints go to the archive's stream."""
+
+    def __init__(self, file: RangedStream, start: int, size: int) -> None:
+        super().__init__(_Window(partial(read_from, file), start, size, file.close))
+        self._file, self._start, self._size = file, start, size
+
+    def request(self, ranges: Iterable[Range], most: int) -> object:
+        return self._file.request(self._shifted(ranges), most)
+
+    def expect(self, ranges: Iterable[Range], window: int) -> None:
+        self._file.expect(self._shifted(ranges), window)
+
+    def _shifted(self, ranges: Iterable[Range]) -> Iterable[Range]:
+        return ((self._start + a, self._start + min(b, self._size)) for a, b in ranges)
 
 
 class _Window(RawIOBase):
@@ -31,6 +61,7 @@ class _Window(RawIOBase):
     ) -> None:
         self._read_at, self._start, self._size, self._on_close = read_at, start, size, on_close
         self._at = 0
+        self.failure: Exception | None = None
 
     def readable(self) -> bool:
         return True
@@ -51,8 +82,12 @@ class _Window(RawIOBase):
         view = memoryview(buffer)[: max(0, self._size - self._at)]
         if not view:
             return 0
-        if not (count := self._read_at(self._start + self._at, view)):
-            raise truncated("the archive ends inside it")
+        try:
+            if not (count := self._read_at(self._start + self._at, view)):
+                raise truncated("the archive ends inside it")
+        except Exception as error:
+            self.failure = error
+            raise
         self._at += count
         return count
 
@@ -67,6 +102,11 @@ class _Window(RawIOBase):
         if self._on_close:
             self._on_close()
         super().close()
+
+
+def read_from(file: Stream, offset: int, view: memoryview) -> int:
+    file.seek(offset)
+    return file.readinto(view)
 
 
 def copy_from(block: bytes, offset: int, view: memoryview) -> int:
