@@ -17,8 +17,15 @@ def visit(fs: FileSystem, work: Callable[[File], T], files: Sequence[File]) -> I
     """Do what `map` does, but call `work` in the order in which archives store the files."""
     if not hasattr(fs, "locate"):
         return map(work, with_headers(fs, files))
-    from ogive.sources.archives.order import places, stored_order
-
-    order = stored_order(places(cast("ArchiveFileSystem", fs), [file.path for file in files]))
+    order = reading_order(fs, [file.path for file in files])
     results = dict(zip(order, map(work, with_headers(fs, [files[i] for i in order])), strict=True))
     return [results[i] for i in range(len(files))]
+
+
+def reading_order(fs: FileSystem, paths: Sequence[str]) -> Sequence[int]:
+    """Return the positions in `paths`, in the order in which any archives store them."""
+    if not hasattr(fs, "locate"):
+        return range(len(paths))
+    from ogive.sources.archives.order import places, stored_order
+
+    return stored_order(places(cast("ArchiveFileSystem", fs), paths))

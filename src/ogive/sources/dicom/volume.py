@@ -11,6 +11,7 @@ from ogive.core import pool
 from ogive.core.boxes import Box
 from ogive.core.dtypes import Array
 from ogive.core.errors import BadFileError
+from ogive.sources.archives.visiting import reading_order
 from ogive.sources.chunked import ChunkedSample, Fetch
 from ogive.sources.dicom.decoding import PLAIN, decoded, span
 from ogive.sources.dicom.headers import Pixels
@@ -71,12 +72,9 @@ class Volume(ChunkedSample):
 
     def load(self) -> Slab:
         values = np.empty(self.header.shape, self.header.stored)
-        depth, *rest = (slice(0, size) for size in values.shape)
-
-        def read(index: int) -> None:
-            self._fetch((slice(index, index + 1), *rest), values[index : index + 1])
-
-        pool.each(read, range(depth.stop), pool.default_threads())
+        tasks = list(self._targets(tuple(slice(0, size) for size in values.shape), values))
+        order = reading_order(self.fs, [source.pixels.path for source, _, _ in tasks])
+        pool.each(lambda index: self._rescale(*tasks[index]), order, pool.default_threads())
         return self._with_depth(self.header.box(values, (0,) * values.ndim, self.nodata))
 
     def _read(self, reads: Iterable[Box], most: int) -> Iterator[Slab]:
@@ -89,13 +87,18 @@ class Volume(ChunkedSample):
         return replace(slab, full_scale=self._full_scale)
 
     def _fetch(self, box: Box, out: Array) -> Array:
+        for task in self._targets(box, out):
+            self._rescale(*task)
+        return out
+
+    def _targets(self, box: Box, out: Array) -> Iterator[tuple[Slice, Box, Array]]:
+        """Yield each slice in a box, the part of it that is wanted, and where that goes."""
         for position, target in zip(self._grid[box[0]], out, strict=True):
             if len(position) == 1:
-                self._rescale(position[0], box[1:], target)
+                yield position[0], box[1:], target
             else:
                 for index, each in enumerate(position[box[3]]):
-                    self._rescale(each, box[1:3], target[..., index])
-        return out
+                    yield each, box[1:3], target[..., index]
 
     def _rescale(self, source: Slice, box: Box, out: Array) -> None:
         pixels = source.pixels
