@@ -13,6 +13,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 import soundfile
 import zarr
@@ -274,8 +275,6 @@ def test_guesses_do_not_drift(ogive, grow, refused):
 
 
 def test_columns_and_formats_do_not_drift(grow, refused):
-    import pandas as pd
-
     write("data/1.csv")
     grow("data")
     Path("data/2.csv").write_text("city,b,a\n,1,2\n")
@@ -400,6 +399,30 @@ def test_shards_of_masks(grow):
         pack(f"data/{name}.tar", f"{name}a.png", f"{name}b.png")
         pack(f"masks/{name}.tar", f"mask/{name}a.png", f"mask/{name}b.png", dtype="u1")
         grow("data", "--where", "masks")
+
+
+def test_images_in_the_rows_of_tables(grow, refused, ogive, opened):
+    os.mkdir("data")
+    flags = "data", "--kind", "image", "--skip-bad", "--by", "label"
+    for name in "123":
+        write(f"{name}a.png", f"{name}b.png")
+        cells = [Path(f"{name}{x}.png").read_bytes() for x in "ab"] + [b"half"]
+        images = [{"bytes": cell, "path": None} for cell in cells]
+        table = pd.DataFrame({"image": images, "label": [0, int(name), 0], "other": 1})
+        table.to_parquet(f"data/{name}.parquet")
+        opened.clear()
+        assert ogive("stats", *flags, "--state", "s").status == 0
+        assert opened == {f"{name}.parquet"}
+        grow(*flags)
+    assert "with --by label, but this run has --by other" in refused(*flags[:-1], "other")
+
+
+def test_a_list_of_files(grow):
+    for count in 1, 3:
+        write(*(f"{number}.wav" for number in range(count - 1, 2 * count - 1)))
+        listed = sorted(Path().glob("*.wav"))
+        Path("wav.scp").write_text("".join(f"utt{x.stem} {x}\n" for x in listed))
+        grow("--files-from", "wav.scp")
 
 
 def test_dicom_series(grow, refused, ogive, opened):

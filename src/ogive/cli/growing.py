@@ -54,9 +54,10 @@ def updated(
     def new_state(catalog: Catalog, companions: Mapping[str, Any]) -> State:
         histogram = measuring.draws_histograms(catalog, replace(job, **companions))
         meter = job.meter(catalog, histogram, spill_folder(path))
-        settings = _settings(job, catalog.kind, catalog.layout) | reading
-        bands = report.bands(catalog.samples)
-        return State(meter, Record(settings, catalog.kind, catalog.layout, bands=bands))
+        record = Record({}, catalog.kind, catalog.layout, catalog.in_rows)
+        record.settings = _settings(job, record) | reading
+        record.bands = report.bands(catalog.samples)
+        return State(meter, record)
 
     companions = {x: own for x in ("where", "weights", "by") if (own := getattr(job, x))}
     with locked(path):
@@ -67,9 +68,9 @@ def updated(
         return run.complete(check)
 
 
-def _settings(job: measuring.StatsOptions, kind: str, layout: str | None) -> dict[str, Any]:
+def _settings(job: measuring.StatsOptions, record: Record) -> dict[str, Any]:
     """Return the flags that say what is measured. The state may answer any levels of `-q`."""
-    per = measuring.axis_of(job.per, kind, layout)
+    per = measuring.axis_of(job.per, record.kind, record.layout)
     settings: dict[str, Any] = {"per": "none" if per is None else per, "abs": job.absolute}
     for name in "method", "ddof", "moments", "cov", "equal_samples", "rtol", "max_count":
         settings[name] = getattr(job, name)
@@ -77,7 +78,7 @@ def _settings(job: measuring.StatsOptions, kind: str, layout: str | None) -> dic
     for name in "where", "weights", "by":
         # Files may lie in new folders, and each input has a record of its own partners.
         given = getattr(job, name)
-        settings[name] = given if kind == "table" else given is not None
+        settings[name] = given if record.kind == "table" or record.in_rows else given is not None
     return settings
 
 
@@ -90,7 +91,7 @@ def _check_continues(
             f"{path} came from Meter.save, so it does not know which inputs it has seen; give "
             + argument("state") + " another file, and combine the two with ogive merge"
         )  # fmt: skip
-    settings = _settings(job, record.kind, record.layout) | reading
+    settings = _settings(job, record) | reading
     remedy = "give the same options, or another state"
     check_same_settings(path, record.settings, "this run", settings, remedy)
     if kept := state.meter._reducer.state:

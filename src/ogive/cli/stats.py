@@ -3,7 +3,6 @@
 import os
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -143,8 +142,8 @@ def stats(
 ) -> None:
     """Print exact statistics of images, audio, video, volumes, tables, arrays or checkpoints."""
     from ogive.cli import measuring, path_lists, report, sorting, writing
-    from ogive.sources.catalog import Catalog
-    from ogive.sources.dataset import alike, catalog_of, listed
+    from ogive.sources.catalog import Catalog, Sieve
+    from ogive.sources.dataset import Dataset, alike, catalog_of, listed
     from ogive.sources.options import CsvOptions, Options
 
     if not paths and files_from is None:
@@ -194,7 +193,10 @@ def stats(
         recorder = Recorder(paths, each)
 
     on_error = "skip" if skip_bad else "raise"
-    lister = partial(listed, paths, kind, select or None, exclude, options, unit, on_error)
+
+    def lister(sieve: Sieve | None = None) -> Dataset:
+        found = listed(paths, kind, select or None, exclude, options, unit, on_error, sieve)
+        return path_lists.named_by_keys(found, listing)
 
     def check(catalog: Catalog) -> None:
         writing.check_not_inputs(written, catalog)
@@ -210,7 +212,7 @@ def stats(
             reading = growing.reading_settings(options, select, exclude, unit)
             total = growing.updated(state, lister, job, reading, check)
             return growing.rendered(total, job.quantiles, as_json, output is not None)
-        check(catalog := catalog_of(dataset := path_lists.named_by_keys(lister(), listing)))
+        check(catalog := catalog_of(dataset := lister()))
 
         def measure(own: measuring.StatsOptions) -> measuring.StatsRun:
             if not each:

@@ -124,19 +124,24 @@ def _named_columns(spec: InputSpec) -> dict[str, list[str]]:
 
 def _of_rows(catalog: Catalog, spec: InputSpec) -> tuple[dict[str, Any], tuple[str, ...]]:
     """For samples in the rows of tables, return what the named columns give, as `resolved` does."""
-    if not catalog.in_rows:
+    if not (catalog.in_rows and (named := columns_beside_rows(catalog, spec))):
         return {}, ()
     from ogive.inputs.attached import rows
+
+    return rows.resolved(catalog, named)
+
+
+def columns_beside_rows(catalog: Catalog, spec: InputSpec) -> dict[str, list[str]]:
+    """For samples in the rows of tables, return the arguments that name columns and not files."""
     from ogive.sources.tables.media import place_of
 
     table, _ = place_of(catalog.samples[0])
-    named = {
+    return {
         keyword: names
         for keyword, names in _named_columns(spec).items()
         if names[0] in table.places
         or not (os.sep in names[0] or _is_file(names[0]) or _finds_files(names[0]))
     }
-    return rows.resolved(catalog, named) if named else ({}, ())
 
 
 def _is_name(given: Any) -> bool:
@@ -214,7 +219,7 @@ def opened(
         return paths
     try:
         paths = as_paths(paths)
-        fs, paths = located(paths, _storage_options(paths, data) if data else None)
+        fs, paths = located(paths, _storage_options(paths, data) if data and data.samples else None)
         on_error = "skip" if skip else "raise"
         return dataset.listed(paths, options=Options(fs=fs), on_error=on_error, sieve=sieve)
     except MissingFileError as error:

@@ -10,6 +10,7 @@ from typing import Any
 from ogive.core.errors import DataError
 from ogive.core.messages import argument
 from ogive.inputs.attached import forms
+from ogive.inputs.spec import InputSpec
 from ogive.measure.growing.listing import Lister, Listing
 from ogive.measure.growing.state import Input, Record
 from ogive.sources import urls
@@ -98,8 +99,12 @@ class Additions:
             )  # fmt: skip
         self._check_archives(outlines)
         self._check_not_displaced()
-        given = {} if data.found.kind == "table" else companions
         used = {(x[0], x[1]) for own in self._counted.values() for x in own.partners}
+        of_files = set() if data.found.kind == "table" else set(companions)
+        if data.catalog.in_rows and self.listed:
+            of_files -= forms.columns_beside_rows(data.catalog, InputSpec(**companions)).keys()
+        elif data.catalog.in_rows:
+            of_files &= {keyword for keyword, _ in used}
 
         def is_used(keyword: str, _: Listing, key: str, file: File) -> bool:
             return not self._whole and (keyword, key) in used
@@ -110,7 +115,8 @@ class Additions:
                 partial(is_used, keyword),
                 outlines,
             )
-            for keyword, paths in given.items()
+            for keyword, paths in companions.items()
+            if keyword in of_files
         }
 
     def _is_seen(self, listing: Listing, key: str, file: File) -> bool:

@@ -115,9 +115,7 @@ class Run:
         note(f"{reason}, so all the data is measured again")
         self._owed |= self._record.counted.keys()
         self._state.meter.reset()
-        empty = Record(self._record.settings, self._record.kind, self._record.layout)
-        empty.bands = self._record.bands
-        self._state = self._state._replace(record=empty)
+        self._state = self._state._replace(record=self._record.emptied())
 
     def _add(self, new: Additions) -> None:
         catalog = new.data.catalog
@@ -152,6 +150,8 @@ class Run:
         found = [*(file.path for file in data.files.values()), *data.outlines] if before else []
         folders = set(map(os.path.dirname, found))
         for path in before:
+            if data.catalog.in_rows and data.key(path.rpartition(":")[0]) in data.unopened:
+                continue  # It is a row of a table that has been counted, and so cannot change.
             is_gone = os.path.dirname(path) in folders and not name_exists(data.found.fs, path)
             key = data.key(path)
             if (

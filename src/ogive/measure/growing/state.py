@@ -38,6 +38,8 @@ class Record:
     """The options that change results, by the names of their arguments."""
     kind: str
     layout: str | None
+    in_rows: bool = False
+    """Whether the samples are images or recordings in the rows of tables."""
     counted: dict[str, Input] = field(default_factory=dict)
     left_out: dict[str, list[Any]] = field(default_factory=dict)
     """The size, version and name of files that gave no sample, so that they stay unopened."""
@@ -50,6 +52,10 @@ class Record:
     rows: int = 0
     bands: list[str] | None = None
     """If the data is rasters, the descriptions of the first one's bands."""
+
+    def emptied(self) -> "Record":
+        """Return a record with the same options that has counted nothing."""
+        return Record(self.settings, self.kind, self.layout, self.in_rows, bands=self.bands)
 
     def saved(self) -> dict[str, Any]:
         return vars(self) | {"families": sorted(self.families)}

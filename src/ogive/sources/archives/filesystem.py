@@ -6,6 +6,7 @@ import os
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, Self
@@ -39,7 +40,8 @@ class _Entry(NamedTuple):
         return False
 
 
-class _Listed(NamedTuple):
+@dataclass(frozen=True)
+class _Listed:
     """What listing an archive needs. If it is from an `Outline`, its members have no offsets."""
 
     index: Index
@@ -62,11 +64,10 @@ class ArchiveFileSystem:
         self.room = _FIRST_ROOM
         """How many decompressed bytes are kept. `order` sets this for what is about to be read."""
         self._stamps: dict[str, Stamp] = {}
-        self._start()
         self._outlines = outlines or {}
+        self._start()
 
     def _start(self) -> None:
-        self._outlines: Mapping[str, Outline] = {}
         self._outlined: dict[str, _Listed] = {}
         self._archives: dict[str, Archive] = {}
         self._broken: dict[str, str] = {}
@@ -78,7 +79,7 @@ class ArchiveFileSystem:
         return {"base": self.base, "room": self.room, "_stamps": self._stamps}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update(state, _outlines={})
         self._start()
 
     def local_path(self, path: str) -> str | None:
