@@ -165,6 +165,16 @@ def test_a_changed_input_is_refused(grow, refused, name, touched):
     assert "has changed since it was counted" in refused("data")
 
 
+def test_each_shard_of_a_checkpoint_is_an_input(grow, refused):
+    write("model/a.safetensors", "model/b.safetensors")
+    homes = {f"{name}.weight": f"{name}.safetensors" for name in "ab"}
+    Path("model/model.safetensors.index.json").write_text(json.dumps({"weight_map": homes}))
+    grow("model")
+    grow("model")
+    os.utime("model/b.safetensors", (1, 1))
+    assert "b.safetensors has changed since" in refused("model")
+
+
 def test_inputs_count_once_whatever_path_leads_to_their_folder(grow, ogive):
     write("data/1.npy", "data/2.npy")
     os.symlink("data", "link")

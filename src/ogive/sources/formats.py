@@ -5,7 +5,7 @@ only through `options.fs`. It may raise any exception for a bad file, and the ca
 into a `BadFileError`.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -66,6 +66,8 @@ class File:
     """For a shard, all the tensors that its index lists."""
     literal: bool = False
     """Whether the user gave its exact path, which overrides the rank of its format."""
+    version: Hashable = None
+    """Its `FileInfo.version` when it was found, if the search has noted that."""
 
     @property
     def rank(self) -> int:

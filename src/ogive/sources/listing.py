@@ -12,6 +12,7 @@ from ogive.sources import unread, urls
 from ogive.sources.archives.names import Outline, archives_along, is_archive, mentions_archive
 from ogive.sources.dicom.detection import is_dicom, likely_dicom
 from ogive.sources.filesystem import (
+    FileInfo,
     FileSystem,
     expect_walk,
     is_folder,
@@ -164,9 +165,9 @@ class Search:
                     path, f"its extension is not one that ogive reads ({' '.join(BY_EXTENSION)})"
                 )
             self._pass_over(path, name, named=True)
-        elif (size := _size(self._fs, path)) is not None:
+        elif info := _regular(self._fs, path):
             key = (self._identity(folder), base)
-            file = self._files.setdefault(key, File(path, name, size, found, True))
+            file = self._files.setdefault(key, File(path, name, info.size, found, True))
             file.named, file.literal = True, file.literal or literal
         elif literal:
             self._on_bad(BadFileError(path, "it is a pipe or a device; copy it to a regular file"))
@@ -200,8 +201,9 @@ class Search:
                 self._walk(entry.path, prefix + base + os.sep, stored=stored or bool(marks))
             elif (found := format_of(base)) is None:
                 self._pass_over(entry.path, prefix + base)
-            elif (size := _size(self._fs, entry.path)) is not None:
-                file = File(entry.path, prefix + base, size, found, False)
+            elif info := _regular(self._fs, entry.path):
+                file = File(entry.path, prefix + base, info.size, found, False)
+                file.version = info.version
                 self._files.setdefault((folder, base), file)
 
     def _identity(self, folder: str) -> Hashable:
@@ -215,7 +217,7 @@ class Search:
     def _pass_over(self, path: str, name: str, named: bool = False) -> None:
         """Remember a file that has no reader, if it is an archive or looks like data."""
         base = os.path.basename(name)
-        if self._enters and is_archive(base) and _size(self._base, path) is not None:
+        if self._enters and is_archive(base) and _regular(self._base, path):
             self._closed.setdefault(path, name)
         elif unread.is_data(base):
             self._unread[name] = None
@@ -232,10 +234,11 @@ def _is_zarr_array(fs: FileSystem, folder: str, marks: list[str]) -> bool:
         return ".zarray" in marks
 
 
-def _size(fs: FileSystem, path: str) -> int | None:
-    """Return a file's size, or None for a pipe or device, which might block for ever."""
+def _regular(fs: FileSystem, path: str) -> FileInfo | None:
+    """Describe a file, or return None for a pipe or device, which might block for ever."""
     try:
         info = fs.info(path)
     except OSError:
-        return 0  # A dangling link is kept, so that reading it reports the missing data.
-    return info.size if info.kind == "file" else None
+        # A dangling link is kept, so that reading it reports the missing data.
+        return FileInfo("file")
+    return info if info.kind == "file" else None

@@ -115,7 +115,7 @@ def _read_index(fs: FileSystem, index: File) -> list[File]:
             if os.path.isabs(shard) or ".." in shard.replace("\\", "/").split("/"):
                 raise FormatError(f"it names the shard {shard!r}, outside its own folder")
             path = os.path.join(os.path.dirname(index.path), os.path.normpath(shard))
-            shards.append(replace(index, path=path, owns=held[shard], indexed=homes))
+            shards.append(replace(index, path=path, owns=held[shard], indexed=homes, version=None))
     return shards
 
 

@@ -51,7 +51,11 @@ class Listing:
         self.files = {self.key(file.path): file for file in found.files}
         unseen = []
         for key, file in self.files.items():
-            self.stamp(file.path)  # It is taken before any reading, so no later change is missed.
+            # The stamp is taken before any reading, so that no later change is missed.
+            if file.version is None:
+                self.stamp(file.path)
+            else:
+                self._stamps[file.path] = file.size, str(file.version)
             if self._is_seen(self, key, file):
                 self.unopened[key] = file
             else:
