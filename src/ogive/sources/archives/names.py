@@ -1,11 +1,11 @@
 """Recognising archives by their names. Listing a folder imports no more than this module."""
 
-import os
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ogive.sources import urls
+from ogive.sources.filesystem import LOCAL, real_path
 
 EXTENSIONS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst", ".zip")
 _STEP_END = re.compile(f"(?:{'|'.join(map(re.escape, EXTENSIONS))})(?=/|$)", re.IGNORECASE)
@@ -21,7 +21,7 @@ class Outline(NamedTuple):
 
 def outline_key(path: str) -> str:
     """Return what an archive's outline is filed under: its URL, or its path without links."""
-    return path if urls.is_url(path) else os.path.realpath(path)
+    return path if urls.is_url(path) else real_path(LOCAL, path)
 
 
 def is_archive(name: str) -> bool:
