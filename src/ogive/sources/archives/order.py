@@ -38,7 +38,7 @@ Side = tuple[ArchiveFileSystem | None, Sequence[Sample]]
 
 
 def paths_of(samples: Iterable[Sample]) -> list[str]:
-    return [urls.parent(x.path) if x.spans_folder else x.path for x in samples]
+    return [urls.parent(x.path) if x.spans_folder else x.files[-1] for x in samples]
 
 
 def places(fs: ArchiveFileSystem | None, paths: Sequence[str]) -> list[Place | None]:

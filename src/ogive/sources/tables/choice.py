@@ -31,7 +31,7 @@ def listed(
 
     `unopened` has the names of further files of the dataset, which globs may match too.
     """
-    headers = visit(options.fs, lambda file: _opened(file, options), files)
+    headers = visit(options.fs, lambda file: opened_table(file, options), files)
     opened = {file.name: table for file, table in zip(files, headers, strict=True)}
     tables = [x for x in opened.values() if isinstance(x, Table)]
     names = []
@@ -144,7 +144,7 @@ def _with_columns(table: Table, columns: Sequence[Column], named: bool) -> Table
     return table
 
 
-def _opened(file: File, options: Options) -> Table | BadFileError:
+def opened_table(file: File, options: Options) -> Table | BadFileError:
     """Open a table. An error is returned and not raised, since the file may yet be excluded."""
     try:
         with reading(file.path, "tables"):

@@ -19,6 +19,7 @@ import pyarrow as pa
 
 from ogive.core.errors import ArgumentError, BadFileError, MissingFileError
 from ogive.core.messages import argument
+from ogive.sources.archives.visiting import visit
 from ogive.sources.audio.decode import describe
 from ogive.sources.audio.reader import AudioSample
 from ogive.sources.catalog import Catalog
@@ -33,6 +34,7 @@ from ogive.sources.sample import Sample
 from ogive.sources.selection import choose, matching
 from ogive.sources.tables import arrow
 from ogive.sources.tables.batch_cache import Batch, shared_cache
+from ogive.sources.tables.choice import opened_table
 from ogive.sources.tables.table import ENCODED, Columnar
 
 _NOUNS = {"image": "images", "audio": "recordings"}
@@ -230,12 +232,11 @@ def _opened(
     files: Sequence[File], options: Options, on_bad: Callable[[BadFileError], None]
 ) -> list[Columnar]:
     tables = []
-    for file in files:
-        try:
-            with reading(file.path, "tables"):
-                tables += [x for x in file.format.entries(file, options) if isinstance(x, Columnar)]
-        except BadFileError as error:
-            on_bad(error)
+    for table in visit(options.fs, partial(opened_table, options=options), files):
+        if isinstance(table, BadFileError):
+            on_bad(table)
+        elif isinstance(table, Columnar):
+            tables.append(table)
     return tables
 
 
