@@ -13,6 +13,8 @@ from typing import Any
 import cv2
 import imagecodecs
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import simplejpeg
 import skimage.data
 from numpy.testing import assert_allclose, assert_array_equal
@@ -44,6 +46,7 @@ def jpegs() -> Iterator[Case]:
     """Counting costs the same for each pixel, so it shows most where decoding is cheapest."""
     yield from _jpegs(quality=90)
     yield from _jpegs(quality=96, subsampling=0)
+    yield from _in_parquet()
 
 
 def _jpegs(**options: int) -> Iterator[Case]:
@@ -91,6 +94,26 @@ def shards() -> Iterator[Case]:
             partial(measure, f"{top}/*.tar"),
             {"ogive on the unpacked folder": partial(measure, folder)},
             lambda stats: assert_array_equal(stats.std, expected),
+            nbytes=len(paths) * 500 * 375 * 3,
+        )
+
+
+def _in_parquet() -> Iterator[Case]:
+    """Hugging Face writes images in row groups of 100."""
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as other:
+        paths, table = write_photos(Path(folder), 500, quality=90), Path(other, "train.parquet")
+        cells = [{"bytes": path.read_bytes(), "path": path.name} for path in paths]
+        pq.write_table(pa.table({"image": cells}), table, row_group_size=100)
+
+        def measure(path: str | Path) -> og.Stats:
+            images = og.open(path, kind="image")
+            return og.summarize(images, per="C", threads=THREADS, progress=False)
+
+        yield Case(
+            "500 JPEGs in a Parquet file",
+            partial(measure, table),
+            {"ogive on the same JPEGs in a folder": partial(measure, folder)},
+            lambda stats: assert_allclose(stats.std, measure(folder).std, rtol=1e-12),
             nbytes=len(paths) * 500 * 375 * 3,
         )
 

@@ -1,5 +1,6 @@
 """Moments of tables, against only reading them with pyarrow or NumPy."""
 
+import gzip
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.feather
 import pyarrow.parquet as pq
 from numpy.testing import assert_allclose
 
@@ -71,3 +73,10 @@ def cases() -> Iterator[Case]:
             yield _case(work, table, path, pyarrow.csv.read_csv)
         for rows in 20, 400:
             yield _wide(rows, 50_000, path)
+        pyarrow.csv.write_csv(table := _mixed(1_000_000, 8), path)
+        (packed := Path(folder, "table.csv.gz")).write_bytes(gzip.compress(path.read_bytes(), 1))
+        yield _case(
+            "CSV with gzip, 1,000,000 rows of 8 columns", table, packed, pyarrow.csv.read_csv
+        )
+        pyarrow.feather.write_feather(table, path := Path(folder, "table.feather"))
+        yield _case("Feather, 1,000,000 rows of 8 columns", table, path, pyarrow.feather.read_table)

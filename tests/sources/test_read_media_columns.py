@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+import shutil
 
 import numpy as np
 import pyarrow as pa
@@ -70,6 +71,15 @@ def test_audio_takes_the_options_of_files(tmp_path, path):
     expected = og.open(written(tmp_path / "a.wav", clips[13]), **options)[0]
     same(og.open(path, **options)[13], expected)
     same(og.open(path, kind="image")[13], PIXELS[13])
+
+
+@pytest.mark.parametrize("form", ["zip", "gztar"])
+def test_a_table_in_an_archive(tmp_path, path, form):
+    saved(path, image=as_hub(IMAGES), audio=[wav(8000, 0)] * 30)
+    archive = shutil.make_archive(tmp_path / "all", form, tmp_path, path.name)
+    for kind in "image", "audio":
+        stats, expected = (og.summarize(og.open(x, kind=kind)) for x in (archive, path))
+        assert stats == expected
 
 
 def test_a_row_group_is_read_once(tmp_path, monkeypatch):

@@ -1,12 +1,11 @@
 """Lists of paths: one on each line, or Kaldi's `wav.scp`, which puts a key before each."""
 
 import codecs
-import copy
 import os
 import re
 import sys
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from ogive.core.errors import ArgumentError, MissingFileError
 from ogive.sources import urls
@@ -50,7 +49,7 @@ def read(source: str) -> PathList:
 
 
 def named_by_keys(dataset: Dataset, listing: PathList) -> Dataset:
-    """Return `dataset` with the keys as the names of the files that hold one sample."""
+    """Name the samples of a new `dataset` by their keys, unless some file holds several."""
     if not listing.keys:
         return dataset
     catalog = catalog_of(dataset)
@@ -59,10 +58,10 @@ def named_by_keys(dataset: Dataset, listing: PathList) -> Dataset:
         keys.setdefault(urls.absolute(urls.shown(os.path.expanduser(plain(path)))), key)
     if len({sample.path for sample in catalog.samples}) < len(catalog.samples):
         return dataset
-    samples = tuple(map(copy.copy, catalog.samples))
+    samples: Sequence[Any] = catalog.samples  # Only subclasses have a slot for the name.
     for sample in samples:
         sample.name = keys.get(urls.absolute(sample.path), sample.name)
-    return Dataset(replace(catalog, samples=samples))
+    return Dataset(catalog)
 
 
 def _text(source: str, called: str) -> str:

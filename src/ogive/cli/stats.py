@@ -238,7 +238,8 @@ def stats(
             from ogive.sources.formats import format_of
 
             # A file of an unknown format that was named is an error even with the flag.
-            if not skip_bad and format_of(os.path.basename(error.path)):
+            name = os.path.basename(error.path)  # A table's row follows its name after a colon.
+            if not skip_bad and (format_of(name) or format_of(name.partition(":")[0])):
                 error.add_note("--skip-bad leaves broken files out")
             raise
     writing.write_and_print(rendered, outputs)

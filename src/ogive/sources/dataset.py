@@ -163,7 +163,8 @@ def open(
             searched recursively in sorted order, without hidden files. Each may be a URL that
             fsspec opens, such as `s3://bucket/images`. A tar or zip archive counts as a folder.
         kind: "image", "audio", "video", "volume", "table", "array" or "checkpoint". By default,
-            the kind with most files.
+            the kind with most files. If there are no such files, "image" and "audio" decode a
+            column of Parquet or Arrow files, with a sample for each row.
         select: Globs over the names of files, tensors, arrays or columns; only matches are read.
         exclude: Globs over the same names; matches are left out.
         color: The channels of images and video: "rgb", "gray" or "unchanged". Rasters, such as

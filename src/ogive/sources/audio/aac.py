@@ -1,7 +1,6 @@
 """AAC and ALAC, in MP4 files or as bare ADTS frames, decoded by FFmpeg through PyAV.
 
-FFmpeg drops the encoder's delay where an MP4 states it, in an edit list or in iTunes' tag. ADTS
-cannot state it, so there it stays.
+FFmpeg drops the encoder's delay where an MP4 states it. ADTS cannot state it, so there it stays.
 """
 
 from collections.abc import Iterator
