@@ -24,6 +24,11 @@ class Member(NamedTuple):
     """For a sparse file, the offset and length of each run that is stored. The rest is zeros."""
     zipped: "ZipInfo | None" = None
 
+    @property
+    def stop(self) -> int:
+        """Where its data ends in the decompressed tar."""
+        return self.start + (self.size if self.extents is None else sum(n for _, n in self.extents))
+
 
 class Index:
     """Names are relative, and have no `.` or `..`. The archive's own folder is ""."""

@@ -60,8 +60,7 @@ def arrange(sides: Sequence[Side], memory: int) -> list[int] | None:
     It is that of one side: the one that leaves least of the others waiting.
     """
     found = [places(fs, paths_of(samples)) for fs, samples in sides]
-    if not (orders := [stored_order(own) for own in found if any(own)]):
-        return None
+    orders = [stored_order(own) for own in found if any(own)] or [[]]
     waiting = [[_waiting([own[i] for i in order]) for own in found] for order in orders]
     best = min(range(len(orders)), key=lambda i: sum(waiting[i]))
     if (total := sum(waiting[best])) > memory // 4:
@@ -73,9 +72,11 @@ def arrange(sides: Sequence[Side], memory: int) -> list[int] | None:
         )
         raise _refusal(worst, why, total, "give four times that as " + argument("memory") + ", or ")
     for (fs, samples), held in zip(sides, waiting[best], strict=True):
-        if fs and (held or len(samples) > 1):  # A lone sample may be one of many, for `each`.
-            fs.room = held + max(_LEAST_ROOM, min(_USUAL_ROOM, memory // 8))
-    return orders[best]
+        if fs:
+            room = held + max(_LEAST_ROOM, min(_USUAL_ROOM, memory // 8))
+            # With `each`, a lone sample is one of many, for which room has been made already.
+            fs.room = room if len(samples) > 1 else max(room, fs.room)
+    return orders[best] or None
 
 
 def make_room(fs: ArchiveFileSystem, paths: Sequence[str], why: str, shuffled: bool) -> None:
@@ -106,7 +107,7 @@ def _place(fs: ArchiveFileSystem, path: str) -> Place | None:
             if (archive.compression or archive.remote) and (
                 members := list(_members(archive.index, name))
             ):
-                start, stop = min(x.start for x in members), max(x.start + x.size for x in members)
+                start, stop = min(x.start for x in members), max(x.stop for x in members)
                 return Place(archive, start, stop, name in archive.index.folders)
     return None
 
