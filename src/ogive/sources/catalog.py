@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 from ogive.core.errors import ArgumentError, BadFileError, DataError, MissingFileError
 from ogive.core.messages import argument
 from ogive.sources import shards, unread
-from ogive.sources.archives.names import Outline
+from ogive.sources.archives.outline import Outline
 from ogive.sources.archives.visiting import visit
 from ogive.sources.dicom.detection import likely_dicom
 from ogive.sources.faults import counted, note, reading, some

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError, MissingFileError
 from ogive.sources import unread, urls
-from ogive.sources.archives.names import Outline, archives_along, is_archive, mentions_archive
+from ogive.sources.archives.names import archives_along, is_archive, mentions_archive
+from ogive.sources.archives.outline import Outline
 from ogive.sources.dicom.detection import is_dicom, likely_dicom
 from ogive.sources.filesystem import (
     FileInfo,

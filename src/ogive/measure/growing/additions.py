@@ -14,7 +14,7 @@ from ogive.inputs.spec import InputSpec
 from ogive.measure.growing.listing import Lister, Listing
 from ogive.measure.growing.state import Input, Record
 from ogive.sources import urls
-from ogive.sources.archives.names import Outline, outline_key
+from ogive.sources.archives.outline import Outline, outline_key
 from ogive.sources.catalog import Catalog
 from ogive.sources.chunked import Unreadable
 from ogive.sources.faults import note

@@ -7,7 +7,7 @@ from functools import cache
 from typing import TypeAlias
 
 from ogive.sources import urls
-from ogive.sources.archives.names import Outline
+from ogive.sources.archives.outline import Outline
 from ogive.sources.catalog import Catalog, Found, Sieve
 from ogive.sources.dataset import Dataset, catalog_of
 from ogive.sources.filesystem import FileSystem, is_subfolder

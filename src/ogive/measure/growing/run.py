@@ -21,7 +21,7 @@ from ogive.measure.growing.listing import Lister
 from ogive.measure.growing.state import Record, State
 from ogive.measure.metering.files import TooNarrowError, add_files
 from ogive.measure.metering.meter import Meter
-from ogive.sources.archives.names import outline_key
+from ogive.sources.archives.outline import outline_key
 from ogive.sources.catalog import Catalog
 from ogive.sources.dataset import Dataset, alike, catalog_of
 from ogive.sources.faults import counted, note, note_skipped, some

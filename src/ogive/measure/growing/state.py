@@ -14,7 +14,7 @@ from ogive.measure.metering import state_file
 from ogive.measure.metering.meter import Meter
 from ogive.measure.metering.reducer import UNLIMITED_DISK
 from ogive.measure.metering.settings import first_difference
-from ogive.sources.archives.names import Outline
+from ogive.sources.archives.outline import Outline
 from ogive.sources.faults import note
 
 

@@ -17,7 +17,8 @@ from ogive.core.locks import fork_safe_lock
 from ogive.sources import urls
 from ogive.sources.archives.archive import Archive, Buffers, open_stamped, version_of
 from ogive.sources.archives.index import Index, Member
-from ogive.sources.archives.names import Outline, archives_along, outline_key
+from ogive.sources.archives.names import archives_along
+from ogive.sources.archives.outline import Outline, outline_key
 from ogive.sources.faults import FormatError, note
 from ogive.sources.filesystem import FileInfo, FileSystem, ListEntry, Stamp, Stream, is_file
 

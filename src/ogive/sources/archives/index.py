@@ -4,7 +4,7 @@ import posixpath
 from collections import defaultdict
 from typing import TYPE_CHECKING, NamedTuple, Self
 
-from ogive.sources.archives.names import Outline
+from ogive.sources.archives.outline import Outline
 from ogive.sources.faults import FormatError, counted, some
 
 if TYPE_CHECKING:
