@@ -58,7 +58,7 @@ class Proxy(ThreadingHTTPServer):
 
     def reset(self):
         self.requests, self.faults = [], []
-        self.agents = set()
+        self.headers = []
         self.delay = 0.0
         """Seconds that are added to each request."""
         self.most_active = 0
@@ -97,7 +97,7 @@ class _Handler(BaseHTTPRequestHandler):
         proxy, path = self.server, unquote(self.path)
         with proxy.lock:
             fault = proxy.fault_for(self.command, path)
-            proxy.agents.add(self.headers["User-Agent"])
+            proxy.headers.append(self.headers)
             proxy.active += 1
             proxy.most_active = max(proxy.most_active, proxy.active)
         try:

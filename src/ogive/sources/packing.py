@@ -15,6 +15,7 @@ from ogive.core.boxes import Box
 from ogive.core.dtypes import Array, DType
 from ogive.core.messages import argument
 from ogive.sources.faults import FormatError
+from ogive.sources.filesystem import FileSystem
 from ogive.sources.options import Options
 from ogive.sources.sample import Part, RandomAccess, Sample, Slab
 
@@ -106,6 +107,9 @@ class _Unpacked(Sample):
             missing = tuple(tag - span if tag >= span // 2 else tag for tag in missing)
         self._missing = [tag for each in missing if (tag := held(each, self._stored)) is not None]
         self.dtype = dtypes.FLOAT64 if packing.scales else self._stored
+
+    def stored_in(self) -> Iterable[tuple[FileSystem, str]]:
+        return self._packed.stored_in()
 
     def load(self) -> Slab:
         slab = self._unpacked(self._packed.load())
