@@ -85,6 +85,7 @@ nav:
       - Reading data:
           - Files: reference/files.md
           - Archives: reference/archives.md
+          - Remote data: reference/remote.md
           - Images: reference/images.md
           - Rasters and video: reference/rasters.md
           - Audio: reference/audio.md

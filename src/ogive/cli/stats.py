@@ -22,7 +22,7 @@ def _flag(*names: str, metavar: str | None = None, help: str) -> Any:
 def stats(
     paths: Annotated[
         list[str] | None,
-        Argument(metavar="PATH", help="Files, folders or globs.", show_default=False),
+        Argument(metavar="PATH", help="Files, folders, globs or URLs.", show_default=False),
     ] = None,
     files_from: Annotated[
         str | None,

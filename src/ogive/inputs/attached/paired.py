@@ -52,7 +52,8 @@ class Paired(Sample):
         return next((_LabelsAlone(self, x) for x in self.partners if x.keyword == "by"), None)
 
     def stored_in(self) -> Iterable[tuple[FileSystem, str]]:
-        return [file for x in (self, *self.partners) for file in x.sample.stored_in()]
+        samples = self.sample, *(partner.sample for partner in self.partners)
+        return [file for sample in samples for file in sample.stored_in()]
 
     def load(self) -> Slab:
         return self.sample.load()

@@ -12,7 +12,7 @@ from queue import SimpleQueue
 
 from ogive.sources.ranges import Pieces
 
-THREADS = 32
+THREADS = 64
 _BLOCKS_KEPT = 64
 
 
