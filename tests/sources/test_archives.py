@@ -396,10 +396,11 @@ def test_links_stay_inside(tmp_path, caplog):
     assert values_of(path) == {"d/a.npy": [1], "e/soft.npy": [1], "hard.npy": [1]}
     assert "left out 4 members" in caplog.text
     with zipfile.ZipFile(path := packed(tmp_path / "a.zip", {"a.npy": npy([1])}), "a") as archive:
-        info = zipfile.ZipInfo("link.npy")
-        info.external_attr = stat.S_IFLNK << 16
-        archive.writestr(info, str(secret))
-    assert values_of(path) == {"a.npy": [1]}
+        for name, target in ("out.npy", str(secret)), ("in.npy", "a.npy"):
+            info = zipfile.ZipInfo(name)
+            info.external_attr = stat.S_IFLNK << 16
+            archive.writestr(info, target)
+    assert values_of(path) == {"a.npy": [1], "in.npy": [1]}
 
 
 def sparse_tar(path, data, extents, size):

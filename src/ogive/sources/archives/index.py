@@ -71,16 +71,13 @@ class Index:
     def add_hard_link(self, given: str, target: str) -> None:
         """A hard link names an earlier member by its path from the archive's top."""
         if (member := self.files.get(_normal(target) or "")) is None:
-            self.add_unfollowed_link(given)
+            self._leave_link(given)
         elif _normal(given) != _normal(target) and (name := self._claimed(given)):
             self.files[name] = member
 
     def add_symbolic_link(self, given: str, target: str) -> None:
         if name := self._claimed(given):
             self._links[name] = posixpath.normpath(posixpath.join(posixpath.dirname(name), target))
-
-    def add_unfollowed_link(self, given: str) -> None:
-        self._left_out["a link is followed only to a file in the same tar"].append(given)
 
     def finish(self) -> None:
         """Follow the symbolic links, and put the files in their folders."""
@@ -90,7 +87,7 @@ class Index:
             if target in self.files:
                 self.files[name] = self.files[target]
             else:
-                self.add_unfollowed_link(name)
+                self._leave_link(name)
         for name in self.files:
             folder, _, base = name.rpartition("/")
             if folder not in self.folders:
@@ -106,6 +103,9 @@ class Index:
             f"left out {counted(len(names), 'member')} of {path} ({some(names)}), as {reason}"
             for reason, names in self._left_out.items()
         ]
+
+    def _leave_link(self, given: str) -> None:
+        self._left_out["a link is followed only to a file in the same archive"].append(given)
 
     def _claimed(self, given: str) -> str | None:
         """Return the name for a new member. It replaces any earlier one, as when unpacking."""

@@ -1,26 +1,29 @@
 """Listing the members of a zip archive, and unpacking one."""
 
+import os
 import stat
 import struct
 import zipfile
 from contextlib import suppress
+from functools import partial
 from io import BufferedIOBase, BufferedReader
 from typing import Any, cast
 
 from ogive.sources.archives.index import Index, Member
-from ogive.sources.archives.windows import ReadAt, window
+from ogive.sources.archives.windows import ReadAt, read_from, window
 from ogive.sources.faults import damaged, not_a, truncated, unsupported
 from ogive.sources.raw import unzipping
 
 _ENCRYPTED, _UTF8 = 1, 1 << 11
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
+_LONGEST_PATH = 4096
 _REMEDY = "unpack the archive with 7-Zip"
 _STEPS = {zipfile.ZIP_BZIP2: 64, zipfile.ZIP_LZMA: 4096}
 """zipfile decompresses all that it reads in these methods, so it gets only this much at once."""
 
 
 def list_members(stream: BufferedReader, size: int, index: Index) -> None:
-    """Add a zip's members to `index`. This reads only the directory at its end."""
+    """Add a zip's members to `index`. This reads the directory at its end, and any links."""
     if not zipfile.is_zipfile(stream):
         stream.seek(0)
         if (head := stream.read(64)).startswith(b"PK"):
@@ -28,18 +31,19 @@ def list_members(stream: BufferedReader, size: int, index: Index) -> None:
         raise not_a("a zip archive", head)
     with unzipping(), zipfile.ZipFile(stream) as archive:
         members = archive.infolist()
+    if sum(x.compress_size for x in members) > size or any(x.header_offset < 0 for x in members):
+        raise damaged("its members overlap, or some of it is missing")
     for info in members:
         name = _name(info)
         if name.endswith("/"):
             index.add_folder(name)
-        elif stat.S_ISLNK(info.external_attr >> 16):
-            index.add_unfollowed_link(name)
         elif info.flag_bits & _ENCRYPTED:
             raise unsupported("an encrypted archive", _REMEDY)
+        elif stat.S_ISLNK(info.external_attr >> 16):
+            target = unpacked(partial(read_from, stream), size, info).read(_LONGEST_PATH)
+            index.add_symbolic_link(name, os.fsdecode(target))
         else:
             index.add_file(name, Member(info.header_offset, info.file_size, zipped=info))
-    if sum(x.compress_size for x in members) > size or any(x.header_offset < 0 for x in members):
-        raise damaged("its members overlap, or some of it is missing")
 
 
 def _name(info: zipfile.ZipInfo) -> str:
