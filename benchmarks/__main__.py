@@ -15,6 +15,7 @@ EFFORT = {
     "files": (15, 6.0),
     "readers": (9, 2.0),
     "small-objects": (5, 10.0),
+    "large-objects": (5, 10.0),
     "jobs": (5, 4.0),
     "pipelines": (15, 6.0),
     "operators": (9, 1.0),
@@ -38,6 +39,7 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
         grouped_moments,
         growing,
         histograms,
+        large_objects,
         metrics,
         pipelines,
         pruning,
@@ -62,6 +64,7 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
         ],
         "readers": [rasters.cases, containers.cases, tables.cases],
         "small-objects": [remote_files.jpegs],
+        "large-objects": [large_objects.moments],
         "jobs": [pruning.cases, robots.cases],
         "streams": [streams.meters, streams.small, metrics.averages],
         "size": [size.percentiles],
@@ -102,6 +105,8 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
                 report.write("clips", audio.long_clips())
             if name == "jobs":
                 report.write("pruning-memory", pruning.memory())
+            if name == "large-objects":
+                report.write("large-objects-memory", large_objects.memory())
             if name == "size":
                 report.write("size-files", size.files())
                 report.write("tallies", size.tallies(), report.DOCS / "size.md")

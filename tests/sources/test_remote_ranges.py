@@ -246,6 +246,14 @@ def test_an_object_that_changes_within_a_pass_is_refused(s3, saved):
         next(slabs)
 
 
+def test_the_sidecars_of_a_tiff_are_looked_for_once(s3, saved):
+    dataset = og.open(s3.upload(saved("tiles.tif")))
+    og.summarize(dataset)
+    s3.proxy.reset()
+    og.summarize(dataset)
+    assert s3.proxy.requests == s3.proxy.downloads()
+
+
 def test_a_zarr_chunk_that_is_deleted_does_not_become_the_fill_value(s3, saved):
     dataset = og.open(s3.upload(saved("chunked.zarr")))
     og.summarize(dataset)

@@ -23,8 +23,9 @@ from ogive.inputs.depth import PICTURES, Depth
 from ogive.inputs.file_blocks import FileBlocks, ReadState
 from ogive.inputs.source import Source, kept_shape, with_ones
 from ogive.inputs.spec import InputSpec
-from ogive.sources import dataset
+from ogive.sources import dataset, urls
 from ogive.sources.options import Options
+from ogive.sources.ranges import SLABS_AHEAD
 from ogive.sources.rejoining import Rejoined
 from ogive.sources.sample import Part, Sample, Slab, slabs_of
 
@@ -116,6 +117,8 @@ class Files(FileBlocks):
         if isinstance(first, Paired) and spec.client is None:
             largest = max(samples, key=attrgetter("nbytes"))
             self.thread_bytes = cast(Paired, largest).most_held()
+        if any(x.nbytes > self._limit and urls.is_url(x.path) for x in samples):
+            self.thread_bytes += SLABS_AHEAD * self._limit
 
     def _probe(self) -> tuple[Sample, Slab]:
         """Return the first readable sample and its first slab."""

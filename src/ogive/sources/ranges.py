@@ -17,8 +17,11 @@ Pieces: TypeAlias = list[bytes]
 
 LONGEST_REQUEST = 8 << 20
 USUAL_LIMIT = 2 << 20
+"""The most bytes in a slab with the default `memory`."""
 WHOLE: Range = 0, 1 << 62
-_SLABS_AHEAD = 4
+"""All of a file, whatever its size."""
+SLABS_AHEAD = 4
+"""How many slabs' worth of bytes a stream downloads ahead of its reader."""
 _WORTH_A_REQUEST = 1 << 14
 """A gap of fewer bytes is downloaded, since that is cheaper than a second request."""
 
@@ -72,7 +75,7 @@ def expect(stream: Stream, ranges: Iterable[Range], limit: int = USUAL_LIMIT) ->
     It reads a few slabs ahead, where `limit` is the most bytes in a slab.
     """
     if type(stream) is not FileIO and isinstance(stream, RangedStream):  # The first is quicker.
-        stream.expect(ranges, _SLABS_AHEAD * limit)
+        stream.expect(ranges, SLABS_AHEAD * limit)
 
 
 def defer_errors(stream: object) -> None:

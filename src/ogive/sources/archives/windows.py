@@ -51,6 +51,9 @@ class RangedWindow(_Buffered, RangedStream):
     def expect(self, ranges: Iterable[Range], window: int) -> None:
         self._file.expect(self._shifted(ranges), window)
 
+    def defer_errors(self) -> None:
+        self.raw.defers = True
+
     def _shifted(self, ranges: Iterable[Range]) -> Iterable[Range]:
         return ((self._start + a, self._start + min(b, self._size)) for a, b in ranges)
 
@@ -62,6 +65,7 @@ class _Window(RawIOBase):
         self._read_at, self._start, self._size, self._on_close = read_at, start, size, on_close
         self._at = 0
         self.failure: Exception | None = None
+        self.defers = False
 
     def readable(self) -> bool:
         return True
@@ -87,6 +91,8 @@ class _Window(RawIOBase):
                 raise truncated("the archive ends inside it")
         except Exception as error:
             self.failure = error
+            if self.defers:
+                return 0
             raise
         self._at += count
         return count
@@ -94,8 +100,8 @@ class _Window(RawIOBase):
     def readall(self) -> bytes:
         data = bytearray(max(0, self._size - self._at))
         view = memoryview(data)
-        while view:
-            view = view[self.readinto(view) :]
+        while view and (count := self.readinto(view)):
+            view = view[count:]
         return bytes(data)
 
     def close(self) -> None:

@@ -60,6 +60,8 @@ class RemoteFileSystem:
         self._known: dict[str, FileInfo] = {}
         self._folders: dict[str, dict[str, bool]] = {}
         """The names in each listed folder, and whether each is a folder."""
+        self._absent: set[str] = set()
+        """What was asked for and is missing. Each part of a TIFF looks for the same sidecars."""
         self._drivers: dict[tuple[int, str], Driver] = {}
         self._sorted: list[str] = []
 
@@ -153,8 +155,14 @@ class RemoteFileSystem:
             unlisted = names is not None and os.path.basename(path) not in names
             if self._credentials.lacks_signature(path) if urls.is_web(path) else unlisted:
                 raise _missing(path)
-            with self._request(path) as (driver, url):
-                self._known.setdefault(path, driver.info(url))
+            if path in self._absent:
+                raise _missing(path)
+            try:
+                with self._request(path) as (driver, url):
+                    self._known.setdefault(path, driver.info(url))
+            except FileNotFoundError:
+                self._absent.add(path)
+                raise
         return self._known[path]
 
     def list(self, path: str) -> Iterable[ListEntry]:
