@@ -115,6 +115,8 @@ def test_the_command_line_shows_and_stores_no_secret(s3, arrays, tmp_path, capsy
     assert og.Stats.load(outputs[0]).skipped == (s3.web("3.npy"),)
     assert run(["stats", s3.url, "-o", signed(s3, "a.npy")]) == 2
     assert run(["prune", s3.url, "--amount", "0.5", "-o", signed(s3, "a")]) == 2
+    s3.upload(outputs[0])
+    assert run(["export", "huggingface", signed(s3, "a.json"), str(tmp_path)]) == 1
     said = capsys.readouterr()
     assert said.err.count("cannot write to a URL") == 2
     assert "hunter2" not in said.out + said.err + "".join(x.read_text("utf-8") for x in outputs)

@@ -100,6 +100,8 @@ def test_mistaken_urls_are_explained(monkeypatch):
         og.open(Path("s3://bucket/a.npy"))
     with pytest.raises(ValueError, match="Protocol not known"):
         og.open("nonesuch://a.npy")
+    with pytest.raises(ValueError, match="names no bucket"):
+        og.open("s3://")
     with pytest.raises(TypeError, match="storage_options must be a dict"):
         og.open("memory://a.npy", storage_options="anon")
     monkeypatch.setitem(sys.modules, "gcsfs", None)

@@ -14,6 +14,7 @@ import numpy as np
 from ogive.core.errors import DataError, OgiveError
 from ogive.export import jsonfile, processors
 from ogive.sources.faults import counted, note
+from ogive.sources.urls import shown
 from ogive.stats.result import Stats
 
 KEYS = "image_mean", "image_std"
@@ -34,6 +35,7 @@ class Updated(NamedTuple):
 def export(stats_path: str, config_path: str) -> Updated:
     """Put the mean and deviation of a `Stats` file into a processor's file, or its folder's."""
     stats = Stats.load(stats_path)
+    stats_path = shown(stats_path)
     _check_stats(stats, stats_path)
     file = jsonfile.read(_config_in(config_path) if os.path.isdir(config_path) else config_path)
     config = _nested(file.content) or file.content

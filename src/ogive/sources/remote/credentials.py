@@ -44,6 +44,10 @@ class Credentials:
                 f"a chain of URLs such as {public.partition('://')[0]}://...::... cannot be read; "
                 "name an archive as if it were a folder, as in s3://bucket/data.zip/train"
             )
+        if public.lower() in ("s3://", "http://", "https://"):
+            raise ArgumentError(
+                f"{public} names no bucket or host; add one, as in {public}name/data"
+            )
         self.hosts.add(host := urls.host_of(public))
         if user and self._users.setdefault(host, user) != user:
             raise ArgumentError(f"{host} is given with two users or passwords; give it only one")
