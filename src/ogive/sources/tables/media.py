@@ -29,8 +29,8 @@ from ogive.sources.formats import COLUMNAR, File
 from ogive.sources.images.decode import module_for
 from ogive.sources.images.reader import ImageSample
 from ogive.sources.options import Options
-from ogive.sources.ranges import Extent
-from ogive.sources.sample import Sample
+from ogive.sources.ranges import Extent, extents_of
+from ogive.sources.sample import Part, Sample
 from ogive.sources.selection import choose, matching
 from ogive.sources.tables import arrow
 from ogive.sources.tables.batch_cache import Batch, shared_cache
@@ -125,6 +125,11 @@ class _InRow(Sample):
 
 class ImageRow(_InRow, ImageSample):
     __slots__ = ()
+
+    def parts(self, limit: int, all_bands: bool = False) -> list[Part]:
+        (part,) = super().parts(limit, all_bands)
+        extents = extents_of(self.options.fs, self.path)
+        return [replace(part, extents=extents) if extents else part]
 
 
 class AudioRow(_InRow, AudioSample):

@@ -19,7 +19,7 @@ from ogive.sources.faults import damaged, not_a, truncated, unsupported
 from ogive.sources.filesystem import FileSystem, Stamp, Stream, stamp_of
 from ogive.sources.formats import Entry, File
 from ogive.sources.options import Options
-from ogive.sources.ranges import Extent, expect, is_remote
+from ogive.sources.ranges import Extent, expect, extents_of, is_remote
 from ogive.sources.raw import reopened
 from ogive.sources.sample import Part, Slab
 from ogive.sources.tables.parquet_columns import ParquetLeaf, described, leaves_of
@@ -139,7 +139,7 @@ class Parquet(Columnar):
         ranges = self._chunks[group, self._leaves[place] : self._leaves[place + 1]]
         if np.diff(ranges).sum() > _WHOLE_CHUNK:
             return ()
-        return (Extent(self.fs, self.path, list(map(tuple, ranges.tolist()))),)
+        return extents_of(self.fs, self.path, *map(tuple, ranges.tolist()))
 
     def _by_groups(
         self, read: Callable[[range], Iterator[Slab]], runs: list[range]
