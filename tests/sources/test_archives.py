@@ -336,6 +336,15 @@ def test_a_bad_crc(tmp_path, ending, count):
         og.summarize(flip(path, crc))
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("ending", [".zip", ".stored.zip"])
+def test_a_bad_crc_reaches_the_caller_through_a_c_library(tmp_path, ending):
+    soundfile.write(wav := io.BytesIO(), np.zeros(2_500_000, np.int16), 8000, format="WAV")
+    path = packed(tmp_path / f"a{ending}", {"x.wav": wav.getvalue()})
+    with pytest.raises(og.OgiveError, match="CRC"):
+        og.summarize(flip(path, path.read_bytes().rindex(b"PK\1\2") + 16))
+
+
 def test_an_encrypted_zip(tmp_path):
     path = packed(tmp_path / "a.zip", {"x.npy": npy([1])})
     with pytest.raises(og.OgiveError, match="encrypted"):

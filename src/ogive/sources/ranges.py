@@ -80,7 +80,7 @@ def expect(stream: Stream, ranges: Iterable[Range], limit: int = USUAL_LIMIT) ->
 
 def defer_errors(stream: object) -> None:
     """Prepare a stream for a C library, which would print any exception that a callback raises."""
-    if isinstance(stream, RangedStream):
+    if hasattr(stream, "defer_errors"):  # Members of archives have it too.
         stream.defer_errors()
 
 

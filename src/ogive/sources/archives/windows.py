@@ -31,6 +31,9 @@ def window(
 class _Buffered(BufferedReader):
     raw: "_Window"
 
+    def defer_errors(self) -> None:
+        self.raw.defers = True
+
     def __exit__(self, *details: Any) -> None:
         self.close()
         # A C library that reads through callbacks takes an exception for the end of the file.
@@ -50,9 +53,6 @@ class RangedWindow(_Buffered, RangedStream):
 
     def expect(self, ranges: Iterable[Range], window: int) -> None:
         self._file.expect(self._shifted(ranges), window)
-
-    def defer_errors(self) -> None:
-        self.raw.defers = True
 
     def _shifted(self, ranges: Iterable[Range]) -> Iterable[Range]:
         return ((self._start + a, self._start + min(b, self._size)) for a, b in ranges)
