@@ -19,6 +19,7 @@ from ogive.core import dtypes
 from ogive.kernels import cpu, emit
 from ogive.kernels.compiler import entry, machine
 from ogive.kernels.compiler.kernel import Kernel
+from ogive.kernels.compiler.source import CompileError
 from ogive.kernels.compiler.target import X86_LEVELS, Target, compiling_for
 from ogive.kernels.cpu.annotations import Keys, Values
 from ogive.kernels.cpu.loading import View
@@ -45,7 +46,7 @@ ONLY_FOR = {
     "count_bytes": [dtypes.UINT8],
     "sum_bytes": [dtypes.UINT8],
     "count_words": [dtypes.UINT16],
-    "transpose": [dtype for dtype in EVERY if dtype.kind == "u"],
+    **dict.fromkeys(("transpose", "take"), tuple(dtype for dtype in EVERY if dtype.kind == "u")),
     "widen": [dtype for dtype in FLOATS if dtype.itemsize < 4],
     **dict.fromkeys(
         ("load_slices", "insert", "lie_within", "look_up", "sort_by_label"),
@@ -143,8 +144,11 @@ def unlinked(code):
 
 
 def faults(target):
-    with compiling_for(TARGETS[target]):
-        found = {name: unlinked(compile_it()) for name, compile_it in JOBS.items()}
+    try:
+        with compiling_for(TARGETS[target]):
+            found = {name: unlinked(compile_it()) for name, compile_it in JOBS.items()}
+    except CompileError as error:  # It does not pickle.
+        return [f"on {target}: {error}"]
     print(f"{target}: compiled {len(found)} versions", flush=True)
     return [f"{name} on {target} calls {calls}" for name, calls in found.items() if calls]
 
