@@ -214,13 +214,19 @@ def test_a_failure_in_a_header_is_not_taken_for_damage(s3, saved, name):
         og.summarize(og.open(s3.upload(saved(name)), on_error="skip"))
 
 
-@pytest.mark.parametrize("fault", ["drop", "cut", 503])
-def test_a_passing_fault_gives_the_right_answer_or_an_error(s3, saved, fault):
+@pytest.mark.parametrize("fault", ["drop", "cut"])
+def test_a_broken_connection_is_retried(s3, saved, fault):
+    dataset = og.open(s3.upload(saved("a.npy")))
+    s3.proxy.fail(fault, "a.npy", times=2)
+    assert og.summarize(dataset) == og.summarize(saved("a.npy"))
+
+
+def test_a_dataset_can_be_read_once_the_server_has_recovered(s3, saved):
     dataset, expected = og.open(s3.upload(saved("a.npy"))), og.summarize(saved("a.npy"))
-    s3.proxy.fail(fault, "a.npy", times=1)
-    if fault == 503:  # Retrying this is up to botocore, which the fixture tells not to.
-        with pytest.raises(StorageError, match=r"a\.npy"):
-            og.summarize(dataset)
+    s3.proxy.fail(503, "a.npy")
+    with pytest.raises(StorageError, match=r"a\.npy"):
+        og.summarize(dataset)
+    s3.proxy.reset()
     assert og.summarize(dataset) == expected
 
 

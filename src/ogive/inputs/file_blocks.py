@@ -26,7 +26,7 @@ from ogive.kernels import scan
 from ogive.sources.catalog import Catalog
 from ogive.sources.faults import note_skipped
 from ogive.sources.prefetch import parts_with_extents
-from ogive.sources.read_ahead import ReadAhead
+from ogive.sources.read_ahead import read_ahead
 from ogive.sources.sample import Part, Sample, Slab
 
 _PIECE_BYTES = 1 << 18
@@ -108,7 +108,7 @@ class FileBlocks(Source):
             for index, sample in self._as_read()
             for part in self._decoded.get(sample) or parts_with_extents(sample, self._limit)
         )
-        for index, part in ReadAhead(self._memory).over(parts):
+        for index, part in read_ahead(parts, self._memory):
             batch.append((index, part))
             nbytes += part.nbytes
             if nbytes + len(batch) * OPENING_BYTES >= limit:

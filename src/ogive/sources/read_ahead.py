@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from weakref import WeakSet
 
 from ogive.sources.filesystem import FileSystem
@@ -41,7 +42,17 @@ class _Batch:
                     self.downloads.append(stream.request(sorted(ranges), most))
 
 
-class ReadAhead:
+def read_ahead(parts: Iterable[tuple[int, Part]], memory: int) -> Iterator[tuple[int, Part]]:
+    """Yield numbered parts in their order, while the bytes of later ones are downloaded."""
+    parts = iter(parts)
+    for index, part in parts:
+        if part.extents:  # Until then nothing is set up, so local files pay nothing.
+            yield from _ReadAhead(memory).over(chain([(index, part)], parts))
+        else:
+            yield index, part
+
+
+class _ReadAhead:
     """Serves one pass. Downloads start in the order of the parts, as earlier ones are released."""
 
     def __init__(self, memory: int) -> None:
