@@ -472,3 +472,67 @@ def test_headers_are_read_as_tarfile_writes_them(tmp_path_factory, members, layo
             archive.addfile(info, io.BytesIO(data))
     fs = ArchiveFileSystem(LOCAL)
     assert {x.name: read_bytes(fs, x.path) for x in fs.list(str(path))} == members
+
+
+def test_a_cut_zip_is_not_taken_for_the_zip_inside_it(tmp_path):
+    inner = packed(tmp_path / "inner.zip", {"x.npy": npy([1])}).read_bytes()
+    whole = packed(tmp_path / "a.stored.zip", {"a.npz": inner, "b.npz": inner}).read_bytes()
+    for data in whole[:-1], whole[: len(whole) // 2], inner + inner:
+        (tmp_path / "cut.zip").write_bytes(data)
+        with pytest.raises(og.OgiveError, match=r"cut\.zip: it is truncated"):
+            og.open(tmp_path / "cut.zip")
+
+
+@pytest.mark.parametrize("length", [29, 33])  # Of the name, and of the comment.
+def test_an_entry_of_a_zip_does_not_hide_the_next(tmp_path, length):
+    path = packed(tmp_path / "a.zip", {"a.npy": npy([1]), "b.npy": npy([2])})
+    with pytest.raises(og.OgiveError, match="damaged"):
+        og.open(flip(path, path.read_bytes().index(b"PK\1\2") + length))
+
+
+def test_zeros_in_place_of_members(tmp_path, caplog):
+    path = packed(tmp_path / "a.tar", {"a.npy": npy([1]), "b.npy": b"", "c.npy": npy([2])})
+    whole = path.read_bytes()
+    path.write_bytes(whole[:1024] + bytes(512) + whole[1536:])
+    with pytest.raises(og.OgiveError, match="header at byte 1,024 is all zeros"):
+        og.open(path)
+    path.write_bytes(whole[:1024] + bytes(2 << 20))
+    assert og.open(path).names == ("a.npy",)
+    assert "members may be missing" in caplog.text
+
+
+def gnu_tar(path, kind, times=b""):
+    """Write a tar of one member, with GNU's times of access and change in its header."""
+    info = tarfile.TarInfo("a.npy")
+    info.size, info.type = len(data := npy([1])), kind
+    header = bytearray(info.tobuf(tarfile.GNU_FORMAT))
+    header[345 : 345 + len(times)], header[148:156] = times, b" " * 8
+    header[148:155] = b"%06o\0" % sum(header)
+    path.write_bytes(header + data.ljust(2048, b"\0"))
+    return path
+
+
+def test_an_incremental_tar_has_its_own_names(tmp_path):
+    path = gnu_tar(tmp_path / "a.tar", tarfile.REGTYPE, b"15315012715\0" * 2)
+    assert og.open(path).names == ("a.npy",)
+
+
+def test_a_later_volume_of_a_tar_is_refused(tmp_path):
+    with pytest.raises(og.OgiveError, match="one volume"):
+        og.open(gnu_tar(tmp_path / "a.tar", b"M"))
+
+
+@pytest.mark.parametrize("ending", [".tar.bz2", ".tar.xz"])
+def test_every_stream_of_joined_tars_is_read_or_refused(tmp_path, ending):
+    path = tmp_path / f"a{ending}"
+    first, second = (packed(path, {name: npy([1])}).read_bytes() for name in ("a.npy", "b.npy"))
+    path.write_bytes(first + bytes(8) + second + bytes(8))
+    assert og.open(path).names == ("a.npy", "b.npy")
+    path.write_bytes(first + second)
+    with pytest.raises(og.OgiveError, match=f"a{ending}"):
+        og.open(flip(path, len(first) + 6))
+
+
+def test_a_member_without_a_name_gets_a_note(tmp_path, caplog):
+    assert len(og.open(packed(tmp_path / "a.tar", {"": npy([1]), "b.npy": npy([2])}))) == 1
+    assert "a file needs a name" in caplog.text

@@ -12,7 +12,6 @@ import pytest
 from file_checks import assembled, noise, refused, same, sample_of, written
 
 import ogive as og
-from ogive.sources.tables import ipc
 
 ROWS = 600
 TABLE = pa.table(
@@ -38,9 +37,8 @@ def encoded(new, table=TABLE, **options):
 
 
 @every_form
-@pytest.mark.parametrize(("compression", "large"), [(None, 0), ("lz4", 1 << 24), ("zstd", 0)])
-def test_it_reads_as_parquet_does(tmp_path, caplog, monkeypatch, new, compression, large):
-    monkeypatch.setattr(ipc, "_LARGE", large)
+@pytest.mark.parametrize("compression", [None, "lz4", "zstd"])
+def test_it_reads_as_parquet_does(tmp_path, caplog, new, compression):
     pq.write_table(TABLE, tmp_path / "t.parquet")
     expected, notes = og.open(tmp_path / "t.parquet"), caplog.messages
     caplog.clear()

@@ -93,3 +93,10 @@ def test_it_gives_way_to_a_plain_file(tmp_path, caplog):
     written(tmp_path / "b.csv.gz", gzip.compress(b"a\n2\n"))
     assert og.open(tmp_path).names == ("a.csv",)
     assert "b.csv.gz" in caplog.text
+
+
+def test_every_xz_stream_is_read_or_refused(tmp_path):
+    first, second = lzma.compress(b"a\n1\n"), lzma.compress(b"2\n")
+    path = written(tmp_path / "padded.csv.xz", first + bytes(8) + second)
+    assert og.open(path)[0].tolist() == [[1], [2]]
+    refused(written(tmp_path / "damaged.csv.xz", first + b"?" + second[1:]), "damaged")

@@ -169,3 +169,15 @@ def test_the_command_line(tmp_path, capsys):
     assert run(["stats", str(tmp_path), *flags]) == 0
     assert json.loads(capsys.readouterr().out)["groups"] == ["cat", "dog", "eel"]
     assert "b.parquet:1" in page.read_text()
+
+
+def test_tables_of_images_beside_image_files_get_a_note(tmp_path, path, caplog):
+    written(tmp_path / "cover.png", IMAGES[0])
+    saved(tmp_path / "labels.parquet", label=LABELS)
+    saved(tmp_path / "speech.parquet", audio=[wav(8000, 0)])
+    written(tmp_path / "broken.parquet", b"PAR1")
+    assert og.open(tmp_path, kind="image").names == ("cover.png",)
+    assert not caplog.messages
+    names = [saved(path.with_stem(f"t-{i}"), image=as_hub(IMAGES)).name for i in range(2)]
+    assert og.open(tmp_path, kind="image").names == ("cover.png",)
+    assert f"left out 2 tables ({', '.join(names)})" in caplog.text

@@ -174,3 +174,13 @@ def test_a_streamed_file_does_not_count_its_records(tmp_path):
 def test_other_files_are_told_apart(tmp_path):
     refused(written(tmp_path / "a.cdf", b"\xcd\xf3\x00\x01" + bytes(9)), "NASA")
     refused(written(tmp_path / "a.nc", b"G01 X10"), "not a netCDF file")
+
+
+@pytest.mark.parametrize("shift", [-4, -32])
+@pytest.mark.parametrize("unlimited", [False, True])
+def test_variables_that_overlap_are_refused(tmp_path, unlimited, shift):
+    variables = {name: (noise((3, 2), "f4"), {}) for name in "vw"}
+    whole = saved(tmp_path / "whole.nc", FORMS[0], variables, unlimited).read_bytes()
+    at = len(whole) - 48 - 4  # The header ends with the offset of the last variable.
+    offset = (int.from_bytes(whole[at : at + 4]) + shift).to_bytes(4)
+    refused(written(tmp_path / "a.nc", whole[:at] + offset + whole[at + 4 :]), "overlap")

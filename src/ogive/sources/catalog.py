@@ -3,10 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-from ogive.core.errors import ArgumentError, BadFileError, DataError, MissingFileError
+from ogive.core.errors import ArgumentError, BadFileError, DataError, MissingFileError, OgiveError
 from ogive.core.messages import argument
 from ogive.sources import shards, unread
 from ogive.sources.archives.outline import Outline
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
     from ogive.sources.tables.table import Table
 
 _NOUNS = {"checkpoint": "tensor", "audio": "audio file"}
+_IN_TABLES = "image", "audio"
+"""The kinds that a column of a table may hold."""
 
 
 @dataclass(frozen=True)
@@ -135,6 +138,8 @@ def build(
         found, files = _one_kind(
             search, "table" if embedded else kind, paths, sieve.kind if sieve else None
         )
+        if kind in _IN_TABLES and not embedded:
+            _note_tables(search.files, kind, options)
         kind = kind or found
         if kind == "checkpoint":
             files = shards.resolve(options.fs, files, on_bad)
@@ -191,9 +196,25 @@ def build(
 
 def _may_be_in_tables(kind: str | None, files: list[File]) -> bool:
     """Whether images or audio are asked for, and only a column of some table can hold them."""
-    if kind not in ("image", "audio") or any(file.format.kind == kind for file in files):
+    if kind not in _IN_TABLES or any(file.format.kind == kind for file in files):
         return False
     return any(file.format in COLUMNAR for file in files)
+
+
+def _note_tables(files: list[File], kind: str, options: Options) -> None:
+    """Name the tables that hold images or audio, and that give way to files of that kind."""
+    if not (tables := [file for file in files if file.format in COLUMNAR]):
+        return
+    # Tables that are not to be read must not cause an error, even if pyarrow is missing.
+    with suppress(OgiveError), reading(tables[0].path, "tables"):
+        from ogive.sources.tables import media
+
+        if names := [file.name for file in media.holding(kind, tables, options)]:
+            note(
+                f"left out {counted(len(names), 'table')} ({some(names)}) with a column of encoded "
+                f"{kind} files; to read those, name only the tables, or give a glob such as "
+                f"'**/*{extension_of(names[0])}'"
+            )
 
 
 def _recognise(search: Search, fs: FileSystem) -> None:

@@ -6,6 +6,7 @@ values lie. Streaming them from any file system needs only this header.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from math import prod
 from typing import Any
 
@@ -61,13 +62,28 @@ def read_header(stream: Stream, size: int) -> tuple[dict[str, Any], list[Variabl
             each.shape, each.stride = (records, *each.shape[1:]), stride
     if (needed := max((each.end for each in variables), default=0)) > size:
         raise truncated(f"its header claims {needed:,} bytes and the file has {size:,}")
+    _check_apart(variables, size - parser.left)
     return attributes, variables
+
+
+def _check_apart(variables: list[Variable], header_size: int) -> None:
+    """Raise if any values overlap others or the header. No checksum would show such damage."""
+    spans = [(0, header_size), *((x.offset, x.end) for x in variables if x.stride is None)]
+    if growing := [x for x in variables if x.stride and x.shape[0]]:
+        spans += [(x.offset, x.offset + x.record_bytes) for x in growing]
+        second = min(x.offset + (x.stride or 0) for x in growing)
+        if growing[0].shape[0] > 1:
+            spans.append((second, max(x.end for x in growing)))
+    if any(end > start for (_, end), (start, _) in pairwise(sorted(spans))):
+        raise damaged("its variables overlap")
 
 
 class _Parser:
     def __init__(self, stream: Stream, size: int) -> None:
         stream.seek(0)
-        self._stream, self._left, self._ahead = stream, size, bytearray()
+        self._stream, self._ahead = stream, bytearray()
+        self.left = size
+        """The bytes of the file that follow what has been parsed."""
         version = self._take(4)[3]
         self.width = 8 if version == 5 else 4
         """The bytes in a count."""
@@ -77,7 +93,7 @@ class _Parser:
         return self._number(self.width)
 
     def name(self) -> str:
-        return self._take(self.count()).decode(errors="surrogateescape")
+        return self._take(self.count()).partition(b"\0")[0].decode(errors="surrogateescape")
 
     def items(self, tag: int) -> Iterator[int]:
         """Read the start of a list, and yield once for each of its items."""
@@ -115,8 +131,8 @@ class _Parser:
     def _take(self, nbytes: int) -> bytes:
         """Read `nbytes`, and the padding that makes them a multiple of four."""
         padded = nbytes + -nbytes % 4
-        self._left -= padded
-        if self._left >= 0 and padded > len(self._ahead):
+        self.left -= padded
+        if self.left >= 0 and padded > len(self._ahead):
             self._ahead += self._stream.read(padded + _READ_AHEAD)
         if padded > len(self._ahead):
             raise truncated("it ends inside its header")

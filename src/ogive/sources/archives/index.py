@@ -37,6 +37,8 @@ class Index:
         self.files: dict[str, Member] = {}
         self.folders: dict[str, dict[str, None]] = {"": {}}
         """The names in each folder."""
+        self.has_hole = False
+        """Whether far more zeros follow a member than a tar is ever padded with."""
         self._archive_size, self._unpacked = archive_size, 0
         self._links: dict[str, str] = {}
         self._left_out: dict[str, list[str]] = defaultdict(list)
@@ -99,10 +101,16 @@ class Index:
 
     def notes(self, path: str) -> list[str]:
         """Return what to tell the user about the members of the archive at `path`."""
-        return [
+        notes = [
             f"left out {counted(len(names), 'member')} of {path} ({some(names)}), as {reason}"
             for reason, names in self._left_out.items()
         ]
+        if self.has_hole:
+            notes.append(
+                f"{path} has over 1 MiB of zeros in place of a header, so members may be missing; "
+                "check that its download finished"
+            )
+        return notes
 
     def _leave_link(self, given: str) -> None:
         self._left_out["a link is followed only to a file in the same archive"].append(given)
@@ -111,6 +119,8 @@ class Index:
         """Return the name for a new member. It replaces any earlier one, as when unpacking."""
         if (name := _normal(given)) is None:
             self._left_out["a name with .. could lead out of the archive"].append(given)
+        elif not name:
+            self._left_out["a file needs a name"].append(repr(given))
         elif name in self.files or name in self._links:
             self._left_out["a later member has the same name"].append(name)
             self.files.pop(name, None)

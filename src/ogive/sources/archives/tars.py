@@ -8,11 +8,16 @@ from zlib import adler32
 
 from ogive.core.errors import missing_extra
 from ogive.sources.archives.index import Index, Member
-from ogive.sources.faults import damaged, not_a, truncated
+from ogive.sources.concatenated import decompressed_streams
+from ogive.sources.faults import damaged, not_a, truncated, unsupported
 
 _BLOCK = tarfile.BLOCKSIZE
 _END = bytes(_BLOCK)
 _LONGEST_HEADER = 1 << 24
+_LONGEST_PADDING = (1 << 20) + 2 * _BLOCK
+"""Tar pads its closing zeros to a whole record, which is 10 KiB unless it is written for a tape."""
+_CONTINUED = b"M"
+"""GNU tar's type for the rest of a file that began in the volume before."""
 _MAGIC = {
     b"\x1f\x8b": "gzip",
     b"BZh": "bzip2",
@@ -38,11 +43,11 @@ def decompressed(stream: BufferedReader, compression: str) -> BufferedIOBase:
     if compression == "bzip2":
         import bz2
 
-        return bz2.BZ2File(stream)
+        return decompressed_streams(stream, bz2.BZ2Decompressor)
     if compression == "xz":
         import lzma
 
-        return lzma.LZMAFile(stream)
+        return decompressed_streams(stream, lzma.LZMADecompressor)
     try:
         import pyarrow as pa
     except ImportError as error:
@@ -89,28 +94,31 @@ def list_members(source: Headers, index: Index) -> None:
     stream's checksum comes last.
     """
     tar = tarfile.TarFile(fileobj=cast(Any, source), mode="w")  # Mode "r" would read a header.
-    offset, closed, name = 0, False, ""
+    offset, zeros, name = 0, 0, ""
     while True:
         index.check_size(offset)
         if not source.skip_to(offset):
             raise truncated(f"it ends inside {name}")
         block = source.read(_BLOCK)
-        if block == _END or (closed and not block.strip(b"\0")):
+        if block == _END or (zeros and not block.strip(b"\0")):
             if len(block) < _BLOCK:
                 return
-            offset, closed = offset + _BLOCK, True
+            offset, zeros = offset + _BLOCK, zeros + _BLOCK
+            index.has_hole |= zeros > _LONGEST_PADDING
             continue
         if len(block) < _BLOCK:
             if not offset:
                 raise not_a("a tar archive", block)
             raise truncated(f"it ends after {name or 'a header'}, without a tar's closing zeros")
-        closed = False
+        if zeros == _BLOCK:
+            raise damaged(f"the header at byte {offset - _BLOCK:,} is all zeros")
+        zeros = 0
         # tarfile needs about 30 µs for a header, and Python writes two for each file. The usual
         # ones are taken apart here, ten times as fast.
         if not tar.pax_headers and (size := _usual_size(block)) is not None:
             end = offset + _BLOCK + size + -size % _BLOCK
             if block[156:157] == tarfile.REGTYPE and not block[345]:
-                name = block[:100].partition(b"\0")[0].decode(tar.encoding, tar.errors)
+                name = _short_name(block, tar)
                 index.add_file(name, Member(offset + _BLOCK, size))
                 offset = end
                 continue
@@ -122,6 +130,10 @@ def list_members(source: Headers, index: Index) -> None:
         source.unread(block)
         name = _add(_parsed(tar, source, block, offset), index)
         offset = tar.offset
+
+
+def _short_name(header: bytes, tar: tarfile.TarFile) -> str:
+    return header[:100].partition(b"\0")[0].decode(tar.encoding, tar.errors)
 
 
 def _usual_size(header: bytes) -> int | None:
@@ -150,6 +162,9 @@ def _parsed(tar: tarfile.TarFile, source: Headers, block: bytes, offset: int) ->
         raise damaged(f"the header at byte {offset:,} is not valid: {error}") from None
     if info.size < 0 or tar.offset < source.tell():
         raise damaged(f"{info.name} has a negative size")
+    if block[257:265] == tarfile.GNU_MAGIC and info.offset_data == offset + _BLOCK:
+        # An incremental archive has a time where tarfile expects the start of a long name.
+        info.name = _short_name(block, tar)
     return info
 
 
@@ -163,4 +178,6 @@ def _add(info: tarfile.TarInfo, index: Index) -> str:
         index.add_hard_link(info.name, info.linkname)
     elif info.issym():
         index.add_symbolic_link(info.name, info.linkname)
+    elif info.type == _CONTINUED:
+        raise unsupported("one volume of a tar that has several", "unpack them with tar -M")
     return info.name

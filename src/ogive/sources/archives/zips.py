@@ -16,6 +16,8 @@ from ogive.sources.raw import unzipping
 
 _ENCRYPTED, _UTF8 = 1, 1 << 11
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
+_MEMBER, _ENTRY = b"PK\3\4", b"PK\1\2"
+"""How a member's own header starts, and how its entry in the directory does."""
 _LONGEST_PATH = 4096
 _REMEDY = "unpack the archive with 7-Zip"
 _STEPS = {zipfile.ZIP_BZIP2: 64, zipfile.ZIP_LZMA: 4096}
@@ -33,6 +35,14 @@ def list_members(stream: BufferedReader, size: int, index: Index) -> None:
         members = archive.infolist()
     if sum(x.compress_size for x in members) > size or any(x.header_offset < 0 for x in members):
         raise damaged("its members overlap, or some of it is missing")
+    # zipfile does not count the entries, so one with a wrong length hides those after it.
+    if any(_ENTRY in x.comment or _ENTRY.decode() in x.orig_filename for x in members):
+        raise damaged("an entry of its directory runs into the next")
+    # zipfile takes the last directory that it finds, which may be that of a member such as an .npz.
+    if all(x.header_offset for x in members):
+        stream.seek(0)
+        if stream.read(len(_MEMBER)) == _MEMBER:
+            raise truncated("it has no directory that lists its first member")
     for info in members:
         name = _name(info)
         if name.endswith("/"):
@@ -64,7 +74,7 @@ def data_start(stream: BufferedReader, info: zipfile.ZipInfo) -> int:
     stream.seek(info.header_offset)
     header = stream.read(_LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size)
     magic, name_length, extra_length = _LOCAL_HEADER.unpack(header)
-    if magic != b"PK\3\4":
+    if magic != _MEMBER:
         raise damaged("its header in the archive is missing")
     return stream.seek(name_length + extra_length, 1)
 

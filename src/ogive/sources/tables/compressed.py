@@ -9,7 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from ogive.core.errors import OgiveError
-from ogive.sources.faults import damaged, truncated
+from ogive.sources.concatenated import decompressed_streams
+from ogive.sources.faults import damaged, truncated, unsupported
 from ogive.sources.filesystem import FileSystem, Stamp
 from ogive.sources.ranges import expect
 from ogive.sources.raw import reopened
@@ -76,6 +77,8 @@ class Compressed:
                 raise
             if isinstance(error, EOFError) or "truncated" in str(error).lower():
                 raise truncated(f"it ends inside its {self._codec} stream") from error
+            if "too much memory" in str(error):
+                raise unsupported("zstd with a window of over 128 MiB", "unpack it") from error
             raise damaged(f"it cannot be unpacked: {error}") from error
         return data
 
@@ -83,7 +86,7 @@ class Compressed:
 def _unpacking(stream: Any, codec: str) -> Any:
     """Arrow unpacks without Python's lock, and it has zstd, but it lacks xz."""
     if codec == "xz":
-        return lzma.LZMAFile(stream)
+        return decompressed_streams(stream, lzma.LZMADecompressor)
     return pa.CompressedInputStream(pa.PythonFile(stream, "r"), codec)
 
 

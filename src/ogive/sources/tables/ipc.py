@@ -1,6 +1,5 @@
 """Arrow IPC files, in the file format (which is Feather's) or the stream format."""
 
-import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
@@ -27,8 +26,6 @@ from ogive.sources.tables.table import Columnar
 
 _RUN = 1 << 21
 """Record batches are read several at a time until they have this many bytes."""
-_LARGE = 1 << 24
-"""A record batch of more bytes is mapped into memory if the file is local, and not copied."""
 
 
 def entries(file: File, options: Options) -> list[Entry]:
@@ -133,13 +130,9 @@ class Ipc(Columnar):
         """Open a reader for some record batches, which decodes only the columns at `places`."""
         options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=places)
         batches = self._batches[numbers.start : numbers.stop]
-        local = self.fs.local_path(self.path)
-        mapped = local is not None and any(batch.nbytes > _LARGE for batch in batches)
         with (
             reopened(self.fs, self.path, self.stamp) as stream,
-            pa.memory_map(os.fsencode(local))
-            if local and mapped
-            else arrow_file(self.fs, self.path, stream) as file,
+            arrow_file(self.fs, self.path, stream) as file,
             explained("a record batch" if batches else "its schema"),
         ):
             if self._schema is None:

@@ -5,7 +5,9 @@ readers of images and audio then read it as they would a folder, and one bad row
 """
 
 import errno
+import re
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -196,6 +198,19 @@ def listed(
     if rows and (select or exclude):
         rows = choose(rows, keys, select, exclude, False, on_bad, partly)
     return rows if kind == "image" else list(_recordings(rows, on_bad))
+
+
+def holding(kind: str, files: Sequence[File], options: Options) -> list[File]:
+    """Return the tables that have a column of `kind`.
+
+    Of files whose names differ only in numbers or hashes, the first stands for all.
+    """
+    shards = defaultdict(list)
+    for file in files:
+        shards[re.sub(r"[\da-f]*\d[\da-f]*", "", file.name)].append(file)
+    tables = _opened([own[0] for own in shards.values()], options, lambda _: None)
+    found = {x.path for x in tables if any(_holds(kind, name, [x]) for name in _encoded_columns(x))}
+    return [file for own in shards.values() if own[0].path in found for file in own]
 
 
 def _recordings(rows: Iterable[Any], on_bad: Callable[[BadFileError], None]) -> Iterator[Any]:
