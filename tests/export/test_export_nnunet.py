@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import tracemalloc
 from collections import Counter
 from fractions import Fraction
@@ -329,3 +330,10 @@ def test_the_output_is_no_input(ogive):
     ran = ogive("export", "nnunet", "data", "-o", "data/./dataset.json")
     assert ran.status == 2
     assert "numTraining" in Path("data/dataset.json").read_text()
+
+
+@pytest.mark.parametrize("form", ["zip", "gztar"])
+def test_a_dataset_in_an_archive(ogive, export, form):
+    archive = shutil.make_archive("packed", form, write("data", scans(1, "i2")))
+    assert export(root=archive) == export()
+    assert "a file of the dataset" in ogive("export", "nnunet", archive, "-o", archive).err

@@ -261,6 +261,15 @@ def test_class_folders_in_an_archive(photos, tmp_path, ending):
         first_batch(file_root=path / "train")
 
 
+def test_an_archive_that_is_listed_as_a_file_gives_its_bytes(tmp_path):
+    (root := tmp_path / "folder.zip").mkdir()
+    path = packed(root / "a.zip", {"a.npy": npy([1])})
+    (root / "list.txt").write_text("a.zip 0")
+    expected = [(path.read_bytes(), [0])]
+    assert first_batch(files=[path]) == first_batch(file_list=root / "list.txt") == expected
+    assert first_batch(file_root=root, file_filters="*.zip") == expected
+
+
 def test_a_large_compressed_tar_is_not_shuffled(photos, tmp_path, monkeypatch):
     monkeypatch.setattr(order, "MOST_HELD", 1000)
     path = packed(tmp_path / "a.tgz", sorted(contents(photos).items()))

@@ -23,8 +23,7 @@ from ogive.graph.node import source
 from ogive.graph.run import Run
 from ogive.graph.stage import allocated
 from ogive.sources import labelled, urls
-from ogive.sources.archives.filesystem import ArchiveFileSystem
-from ogive.sources.archives.names import mentions_archive
+from ogive.sources.archives.filesystem import ArchiveFileSystem, leads_into_archive
 from ogive.sources.archives.order import make_room
 from ogive.sources.faults import reading
 from ogive.sources.filesystem import LOCAL, FileSystem, remote_of
@@ -365,7 +364,7 @@ def _found(
         case = read.switch("case_sensitive_filter", case)
         filters = (labelled.matcher(as_paths(x), case) for x in (globs, folder_globs))
         with ArchiveFileSystem(fs).reporting() as overlay:
-            fs = _with_archives(fs, [base], overlay)
+            fs = _with_archives(fs, [os.path.join(base, "")], overlay)
             found = labelled.in_folders(fs, base, *filters)
     if not found:
         hint = "" if way else f" that match {' '.join(as_paths(globs))}; see file_filters"
@@ -377,7 +376,7 @@ def _with_archives(
     fs: FileSystem, paths: list[str], overlay: ArchiveFileSystem | None = None
 ) -> FileSystem:
     """Overlay `fs` if any path leads into an archive. `overlay` may have indexed it already."""
-    if not any(map(mentions_archive, paths)):
+    if not leads_into_archive(fs, paths):
         return fs
     return overlay if overlay and overlay.base is fs else ArchiveFileSystem(fs)
 

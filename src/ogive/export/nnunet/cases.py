@@ -6,6 +6,8 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from ogive.core.errors import BadFileError, DataError, MissingFileError
+from ogive.sources.archives.filesystem import ArchiveFileSystem, leads_into_archive
+from ogive.sources.archives.order import make_room
 from ogive.sources.faults import counted, note, parsed_json, reading, some
 from ogive.sources.filesystem import FileSystem, is_file, is_folder, read_bytes, visible_entries
 from ogive.sources.locations import located
@@ -45,6 +47,16 @@ class RawDataset(NamedTuple):
 def read(root: str) -> RawDataset:
     """Read `dataset.json` in the folder `root`, and list the cases. No image is opened."""
     fs, (root,) = located([root])
+    if not leads_into_archive(fs, [os.path.join(root, "")]):
+        return _read(fs, root)
+    with ArchiveFileSystem(fs).reporting() as overlay:
+        dataset = _read(overlay, root)
+    paths = [path for case in dataset.cases for path in (*case.images, case.labels)]
+    make_room(overlay, paths, "taking its cases one by one", shuffled=True)
+    return dataset
+
+
+def _read(fs: FileSystem, root: str) -> RawDataset:
     options = Options(color="unchanged", use_tags=False, orient=False, fs=fs)
     path = os.path.join(root, "dataset.json")
     if not is_file(fs, path):

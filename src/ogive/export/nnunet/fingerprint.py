@@ -18,6 +18,7 @@ from ogive.export.nnunet.cases import PICTURE_READER, Case, RawDataset
 from ogive.export.nnunet.foreground import Files, Foreground, Survey, survey
 from ogive.export.nnunet.geometry import Geometry, geometry_of
 from ogive.export.nnunet.voxels import read_size
+from ogive.sources.archives.names import archives_along
 from ogive.sources.catalog import Catalog
 from ogive.sources.dataset import Dataset, catalog_of, listed
 from ogive.sources.faults import counted, note, some
@@ -45,6 +46,7 @@ def checked(memory: str, threads: int | None) -> Request:
 
 def check_output(path: str, dataset: RawDataset) -> None:
     inputs = [dataset.path, *(x for case in dataset.cases for x in (*case.images, case.labels))]
+    inputs += archives_along(dataset.path)
     if os.path.realpath(path) in map(os.path.realpath, inputs):
         raise ArgumentError(f"-o {path} is a file of the dataset; name it dataset_fingerprint.json")
     atomic.check_writable(path)

@@ -282,5 +282,11 @@ _indexed_again = lru_cache(16)(_Stored.indexed)
 """A worker's tasks each unpickle a file system of their own, and share the indexes through this."""
 
 
+def leads_into_archive(fs: FileSystem, paths: Iterable[str]) -> bool:
+    """Return whether any path goes on past an archive. A folder that is named like one is none."""
+    starts = {start for path in paths for start in archives_along(path) if start != path}
+    return any(is_file(fs, start) for start in starts)
+
+
 def _error(number: int, path: str) -> OSError:
     return OSError(number, os.strerror(number), path)
