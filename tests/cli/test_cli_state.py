@@ -469,6 +469,44 @@ def test_no_secret_is_saved(ogive, s3):
         assert b"hunter" not in Path("s").read_bytes()
 
 
+def test_no_secret_of_a_mask_is_saved(ogive, s3):
+    write("1.png")
+    pd.DataFrame({"image": [{"bytes": Path("1.png").read_bytes(), "path": "a"}]}).to_parquet(
+        "t.parquet"
+    )
+    np.save("mask.npy", np.ones((4, 5, 1), bool))
+    s3.upload("mask.npy")
+    for token in "hunter2", "hunter3":
+        flags = "--kind", "image", "--where", s3.web("mask.npy") + f"?token={token}"
+        assert ogive("stats", "t.parquet", *flags, "--state", "s").status == 0
+        assert b"hunter" not in Path("s").read_bytes()
+
+
+def test_another_spelling_of_a_url_is_not_counted_again(ogive, refused, s3):
+    write("a b.npy")
+    url, web = s3.upload("a b.npy"), s3.web("a b.npy")
+    for first, second in (url, url.replace("s3:", "s3a:")), (web, web.replace("%20", " ")):
+        ogive("stats", first, "--state", "s")
+        assert "spell the URL in the same way" in refused(second)
+        ogive("stats", second, "--state", "t")
+        assert "share 1 input" in ogive("merge", "s", "t").err
+        os.remove("s")
+        os.remove("t")
+
+
+def test_no_output_replaces_a_state_that_holds_more(ogive):
+    write("1.npy")
+    ogive("stats", "1.npy", "-q", "0.5", "--state", "s")
+    ogive("stats", "1.npy", "--state", "moments")
+    ogive("stats", "1.npy", "-q", "0.5", "--abs", "--state", "magnitudes")
+    before = Path("s").read_bytes()
+    for flag in "-o", "--html":
+        assert "would overwrite a saved state" in ogive("stats", "1.npy", flag, "s").err
+    for other in "moments", "magnitudes":
+        assert "may hold data that the other states lack" in ogive("merge", other, "-o", "s").err
+    assert Path("s").read_bytes() == before
+
+
 @pytest.mark.parametrize("flags", ["--rtol 0.01", "--max-count 40", "--max-count 40 --each"])
 def test_bounds_without_a_state(ogive, flags):
     write("data/1.npy", "data/2.npy")

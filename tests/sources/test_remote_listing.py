@@ -107,3 +107,14 @@ def test_mistaken_urls_are_explained(monkeypatch):
     monkeypatch.setitem(sys.modules, "gcsfs", None)
     with pytest.raises(ImportError, match="gcsfs"):
         og.open("gs://bucket/a.npy")
+
+
+def test_a_key_with_two_colons_is_no_chain(s3):
+    assert og.summarize(s3.put("a::b.npy", npy(np.ones(3)))).count == 3
+
+
+def test_an_object_with_the_name_of_a_prefix_gets_a_note(s3, caplog):
+    s3.put("d/a.npy", npy(np.ones(3)))
+    s3.put("d/a.npy/b.npy", npy(np.ones(4)))
+    assert og.summarize(f"{s3.url}/d").count == 4
+    assert caplog.text.count("a.npy is both an object and a prefix") == 1

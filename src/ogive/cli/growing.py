@@ -18,6 +18,7 @@ from ogive.measure.growing.state import (
     spill_folder,
 )
 from ogive.measure.metering.results import for_levels
+from ogive.sources import urls
 from ogive.sources.catalog import Catalog, subject_of
 from ogive.sources.faults import counted
 from ogive.sources.options import Options
@@ -78,6 +79,8 @@ def _settings(job: measuring.StatsOptions, record: Record) -> dict[str, Any]:
     for name in "where", "weights", "by":
         # Files may lie in new folders, and each input has a record of its own partners.
         given = getattr(job, name)
+        if given is not None:
+            given = urls.shown(given) if isinstance(given, str) else list(map(urls.shown, given))
         settings[name] = given if record.kind == "table" or record.in_rows else given is not None
     return settings
 

@@ -10,6 +10,7 @@ from rich.console import Console, RenderableType
 
 from ogive.core import atomic
 from ogive.core.errors import ArgumentError, WriteError
+from ogive.measure.metering.state_file import is_state
 from ogive.sources.archives.names import archives_along
 from ogive.sources.catalog import Catalog
 from ogive.sources.formats import ZARR_MARKS, format_of
@@ -28,7 +29,7 @@ class Rendered(NamedTuple):
 
 
 def check_paths(outputs: Mapping[str, str], example: str | None = None) -> None:
-    """Refuse an output that cannot be written, is named like a data file, or is given twice."""
+    """Refuse an output that cannot be written, looks like data or a state, or is given twice."""
     for flag, output in outputs.items():
         atomic.refuse_url(output)
         usual = example or _USUAL_NAMES[flag]
@@ -46,13 +47,19 @@ def check_paths(outputs: Mapping[str, str], example: str | None = None) -> None:
     for (flag, output), (other, path) in combinations(outputs.items(), 2):
         if os.path.realpath(output) == os.path.realpath(path):
             raise ArgumentError(f"{flag} and {other} both name {output}; give each its own file")
+    for flag, output in outputs.items():
+        usual = example or _USUAL_NAMES[flag]
+        if usual != _USUAL_NAMES["--state"] and is_state(output):
+            raise ArgumentError(
+                f"{flag} {output} would overwrite a saved state; choose a name such as {usual}"
+            )
 
 
 def check_state_path(flag: str, path: str) -> None:
     """Refuse what `check_paths` does, and also pipes and devices, which cannot be read back."""
     if path == "-" or (os.path.exists(path) and not os.path.isfile(path)):
         raise ArgumentError(f"{flag} takes a regular file such as data.state, not {path!r}")
-    check_paths({flag: path}, "data.state")
+    check_paths({flag: path}, _USUAL_NAMES["--state"])
 
 
 def check_not_inputs(outputs: Mapping[str, str], catalog: Catalog) -> None:

@@ -11,7 +11,7 @@ from ogive.core.errors import DataError
 from ogive.core.messages import argument
 from ogive.inputs.attached import forms
 from ogive.inputs.spec import InputSpec
-from ogive.measure.growing.listing import Lister, Listing
+from ogive.measure.growing.listing import Lister, Listing, plain_spelling
 from ogive.measure.growing.state import Input, Record
 from ogive.sources import urls
 from ogive.sources.archives.outline import Outline, outline_key
@@ -215,9 +215,14 @@ class Additions:
         """A file that was moved keeps its name, size and version, and must not count twice."""
         data, absent = self.data, self._counted.keys() - self.data.files.keys()
         earlier = {(os.path.basename(x), *self._counted[x][:2]): x for x in absent}
-        links = []
+        spellings, links = {plain_spelling(x): x for x in absent if urls.is_url(x)}, []
         for key in self.inputs.keys() - self._counted.keys() if self._counted else ():
             if urls.is_url(key):
+                if old := spellings.get(plain_spelling(key)):
+                    raise DataError(
+                        f"{key} is {old}, which has been counted; spell the URL in the same way "
+                        "in every run"
+                    )
                 continue
             old = earlier.get((os.path.basename(key), *self.inputs[key][:2]))
             if old and not urls.is_url(old) and not name_exists(data.found.fs, old):

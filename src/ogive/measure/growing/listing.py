@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import TypeAlias
+from urllib.parse import unquote
 
 from ogive.sources import urls
 from ogive.sources.archives.outline import Outline
@@ -17,6 +18,7 @@ Stamp: TypeAlias = tuple[int, str]
 """An input's size and version."""
 Lister: TypeAlias = Callable[..., Dataset]
 """It is `ogive.sources.dataset.listed` with every argument but `sieve`."""
+_SAME_SCHEME = {"s3a": "s3", "gcs": "gs", "abfs": "az", "http": "https"}
 
 
 class Listing:
@@ -74,6 +76,18 @@ class Listing:
         if path not in self._stamps:
             self._stamps[path] = _stamp(self.found.fs, path)
         return self._stamps[path]
+
+
+def plain_spelling(key: str) -> str:
+    """Return the one form of the URLs that lead to the same object, such as `s3a://` and `s3://`."""
+    if not urls.is_url(key):
+        return key
+    start, _, rest = key.partition("://")
+    scheme, rest = start.rpartition("::")[2].lower(), rest.lstrip("/")
+    if urls.is_web(key):
+        host, slash, path = rest.partition("/")
+        rest = host.lower() + slash + unquote(path)
+    return f"{_SAME_SCHEME.get(scheme, scheme)}://{rest}"
 
 
 def _stamp(fs: FileSystem, path: str) -> Stamp:

@@ -4,7 +4,8 @@ import os
 from collections.abc import Sequence
 
 from ogive.core.errors import ArgumentError, DataError, OgiveError
-from ogive.measure.growing.state import Record, State, check_same_settings, record_in
+from ogive.measure.growing.listing import plain_spelling
+from ogive.measure.growing.state import Record, State, check_same_settings, contents_of
 from ogive.sources.faults import counted, note, some
 
 _REMEDY = "only states with the same options can be merged"
@@ -13,7 +14,7 @@ _REMEDY = "only states with the same options can be merged"
 def merged(paths: Sequence[str]) -> State:
     """Return the sum of the states. It has a record only if each of them has one."""
     meter, record = State.load(paths[0])
-    holders = dict.fromkeys(record.counted if record else (), paths[0])
+    holders = dict.fromkeys(map(plain_spelling, record.counted if record else ()), paths[0])
     records = {paths[0]: record}
     for path in paths[1:]:
         other = State.load(path)
@@ -23,10 +24,11 @@ def merged(paths: Sequence[str]) -> State:
             if earlier and other.record:
                 _check_alike(name, earlier, path, other.record)
         check_same_settings(paths[0], meter._settings(), path, other.meter._settings(), _REMEDY)
-        inputs = other.record.counted if other.record else {}
-        if shared := sorted(holders.keys() & inputs.keys()):
+        inputs = {plain_spelling(x): x for x in (other.record.counted if other.record else ())}
+        if same := sorted(holders.keys() & inputs.keys()):
+            shared = [inputs[x] for x in same]
             raise DataError(
-                f"{holders[shared[0]]} and {path} share {counted(len(shared), 'input')} "
+                f"{holders[same[0]]} and {path} share {counted(len(shared), 'input')} "
                 f"({some(shared)}), which would count twice; give each state its own inputs"
             )
         try:
@@ -71,8 +73,14 @@ def check_replaceable(output: str, paths: Sequence[str], total: State) -> None:
     """Refuse to write over any file whose data the merged state does not hold."""
     if not os.path.exists(output) or any(os.path.samefile(output, path) for path in paths):
         return
-    old, new = record_in(output), total.record
-    if not (old and new and old.counted.keys() <= new.counted.keys()):
+    (old, settings), new = contents_of(output), total.record
+    if not (
+        old
+        and new
+        and old.settings == new.settings
+        and (total.meter._settings()["quantiles"] or not settings["quantiles"])
+        and all(new.counted.get(key) == own for key, own in old.counted.items())
+    ):
         raise ArgumentError(
             f"-o {output} may hold data that the other states lack; merge it too, or delete it"
         )

@@ -85,10 +85,10 @@ class State(NamedTuple):
         self.meter._save(path, inputs=self.record and self.record.saved())
 
 
-def record_in(path: str) -> Record | None:
-    """Return the record of a saved state, without loading its meter."""
+def contents_of(path: str) -> tuple[Record | None, dict[str, Any]]:
+    """Return the record of a saved state and its meter's settings, without loading the meter."""
     with state_file.opened(path) as file:
-        return _record_in(file)
+        return _record_in(file), file.index["meter"]["settings"]
 
 
 def _record_in(file: state_file.StateFile) -> Record | None:

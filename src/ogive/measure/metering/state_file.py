@@ -9,7 +9,7 @@ import os
 import struct
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -53,6 +53,14 @@ def write(path: str, content: Mapping[str, Any]) -> None:
         put(index)
         put(_LENGTH.pack(len(index)))
         file.write(_CHECKSUM.pack(checksum))
+
+
+def is_state(path: str) -> bool:
+    """Tell whether a file starts as a saved state does. A pipe or a device is not opened."""
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            return file.read(len(_MAGIC)) == _MAGIC
+    return False
 
 
 @contextmanager

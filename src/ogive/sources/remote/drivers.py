@@ -199,7 +199,9 @@ def connect(url: str, storage_options: Mapping[str, Any]) -> Driver:
         configured = fsspec.config.apply_config(fsspec.get_filesystem_class(protocol), options)
         own = configured.get("config_kwargs") or {}
         options["config_kwargs"] = {"max_pool_connections": 2 * THREADS, **own}
-    fs, _ = fsspec.core.url_to_fs(url, **options)
+    scheme, host, path = urls.split(url)
+    # fsspec would take a `::` in a key for a chain of file systems.
+    fs, _ = fsspec.core.url_to_fs(scheme + host + path.partition("::")[0], **options)
     if protocol in ("http", "https"):
         return WebDriver(fs)
     return S3Driver(fs) if type(fs).__module__ == "s3fs.core" else Driver(fs)

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from ogive.core.errors import ArgumentError, MissingExtraError, StorageError, missing_extra
 from ogive.core.locks import fork_safe_lock
 from ogive.sources import urls
+from ogive.sources.faults import note
 from ogive.sources.filesystem import LOCAL, FileInfo, ListEntry, Stream, kind_of
 from ogive.sources.formats import format_of
 from ogive.sources.ranges import Pieces
@@ -62,6 +63,8 @@ class RemoteFileSystem:
         """The names in each listed folder, and whether each is a folder."""
         self._absent: set[str] = set()
         """What was asked for and is missing. Each part of a TIFF looks for the same sidecars."""
+        self._shadowed: set[str] = set()
+        """The objects that have the name of a folder, and have had their note."""
         self._drivers: dict[tuple[int, str], Driver] = {}
         self._sorted: list[str] = []
 
@@ -194,6 +197,7 @@ class RemoteFileSystem:
     def _remember(self, top: str, found: Listing, whole: bool) -> None:
         """Store a listing of the folder `top`, or of the `whole` tree below it."""
         folders: dict[str, dict[str, bool]] = {top: dict(self._folders.get(top, {}))}
+        shadowed: set[str] = set()
         for relative, info in found:
             steps, path = _STEP.findall(relative), top
             for depth, step in enumerate(steps, 1):
@@ -201,6 +205,9 @@ class RemoteFileSystem:
                 # Some tools mark a folder with an empty object, with or without a final slash.
                 folder = depth < len(steps) or relative.endswith("/") or info is FOLDER
                 names[step] = folder or names.get(step, False)
+                covered = self._known.get(path) if folder else info
+                if names[step] and covered and covered.size and format_of(step):
+                    shadowed.add(path)
                 if names[step]:
                     self._known[path] = FOLDER
                     if whole:
@@ -208,6 +215,9 @@ class RemoteFileSystem:
                 elif info is not None:
                     self._known.setdefault(path, info)
         self._folders.update(folders)
+        for path in sorted(shadowed - self._shadowed):
+            note(f"{path} is both an object and a prefix, and only the prefix is read; rename one")
+        self._shadowed |= shadowed
 
     @contextmanager
     def _request(self, path: str) -> Iterator[tuple[Driver, str]]:
