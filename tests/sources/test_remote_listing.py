@@ -118,3 +118,9 @@ def test_an_object_with_the_name_of_a_prefix_gets_a_note(s3, caplog):
     s3.put("d/a.npy/b.npy", npy(np.ones(4)))
     assert og.summarize(f"{s3.url}/d").count == 4
     assert caplog.text.count("a.npy is both an object and a prefix") == 1
+
+
+def test_a_glob_stays_in_the_bucket_after_two_slashes(s3):
+    for key in "d/a.npy", "d/e//b.npy", "d/e//f/c.npy":
+        s3.put(key, npy(np.ones(1)))
+    assert og.summarize(f"{s3.url}/d/**/*.npy").count == 3

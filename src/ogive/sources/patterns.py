@@ -38,6 +38,11 @@ def expand(fs: FileSystem, path: str) -> list[tuple[str, bool]]:
     return [(match, False) for match in matches]
 
 
+def _below(folder: str, name: str) -> str:
+    """Join a listed name to its folder. After two slashes in a key, the name starts with one."""
+    return os.path.join(folder, "") + name
+
+
 def _has_wildcards(step: str) -> bool:
     return any(character in step for character in "*?[")
 
@@ -55,7 +60,7 @@ def _matches(fs: FileSystem, folder: str, steps: list[str]) -> Iterator[str]:
     else:
         for name in _names(fs, folder, steps[0]):
             if name != "__MACOSX":
-                yield from _matches(fs, os.path.join(folder, name), steps[1:])
+                yield from _matches(fs, _below(folder, name), steps[1:])
 
 
 def _names(fs: FileSystem, folder: str, step: str) -> list[str]:
@@ -80,4 +85,4 @@ def _folders(fs: FileSystem, folder: str, seen: set[str]) -> Iterator[str]:
     seen.add(real)
     yield folder
     for name in [entry.name for entry in entries if is_subfolder(fs, entry)]:
-        yield from _folders(fs, os.path.join(folder, name), seen)
+        yield from _folders(fs, _below(folder, name), seen)
