@@ -24,7 +24,7 @@ def jpegs() -> Iterator[Case]:
 
         def loop() -> None:
             fs.invalidate_cache()
-            for path in fs.find(BUCKET):  # fsspec keeps the sizes, so each file takes one request.
+            for path in fs.find(BUCKET):
                 with fs.open(path) as stream:
                     simplejpeg.decode_jpeg(stream.read())
 

@@ -178,6 +178,8 @@ def test_a_table_takes_no_files(tmp_path):
     path = saved(tmp_path / "a.parquet", x=[1, 2])
     with pytest.raises(TypeError, match="where names files, but the data is a table"):
         og.summarize(path, where=path)
+    with pytest.raises(TypeError, match="by names files, but the data is a table"):
+        og.summarize(path, by=["x", "memory://labels"])
 
 
 SQUARE = pd.DataFrame({"a": [1.0, 2.0, 4.0], "b": [10.0, 20.0, 40.0], "c": [5.0, 0.0, 7.0]})

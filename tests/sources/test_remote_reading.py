@@ -1,6 +1,5 @@
 """Many small remote files: few requests, which overlap, wherever an input path goes."""
 
-import datetime
 import multiprocessing
 import pickle
 import subprocess
@@ -14,7 +13,6 @@ from object_store import npy
 import ogive as og
 from ogive import fn
 from ogive.core.errors import StorageError
-from ogive.sources.locations import located
 
 
 def downloads(s3):
@@ -64,23 +62,6 @@ def test_downloads_stay_within_memory(s3):
     s3.proxy.delay = 0.02
     assert og.summarize(data, memory="4MiB", threads=1).mean == 19.5
     assert 1 < s3.proxy.most_active <= 14  # A quarter of the memory holds 7 files of two requests.
-
-
-@pytest.mark.parametrize(
-    "options", [{}, {"token": "dummy", "requester_pays": True}, {"anon": True}]
-)
-@pytest.mark.parametrize("stop", [3, 5])
-def test_the_shortcut_sends_what_s3fs_sends(s3, monkeypatch, options, stop):
-    now = datetime.datetime.now(datetime.UTC)
-    monkeypatch.setattr("botocore.auth.get_current_datetime", lambda: now)
-    given = {"key": "dummy", "secret": "dummy"} if "token" in options else {}
-    fs, [url] = located([s3.put("a b/é+~%=.png", b"12345")], given | options)
-    assert b"".join(fs.fetch(url, 0, stop)) == b"12345"[:stop]
-    monkeypatch.setattr("s3fs.S3FileSystem._call_s3", None)
-    assert b"".join(fs.fetch(url, 0, stop)) == b"12345"[:stop]
-    theirs, ours = s3.proxy.headers[-2:]
-    assert ours["Authorization"] == theirs["Authorization"]
-    assert (ours["Authorization"] is None) == ("anon" in options)
 
 
 def _mean(data, results):

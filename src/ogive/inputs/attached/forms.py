@@ -160,7 +160,8 @@ def _names_files(keyword: str, given: Any) -> bool:
         return isinstance(given, str | os.PathLike | dataset.Dataset | Matched)
     if not given or not all(isinstance(x, str | os.PathLike) for x in given):
         return False
-    if keyword != "by" or all(map(_is_file, given)):
+    has_url = any(urls.is_url(os.fspath(x)) for x in given)
+    if keyword != "by" or has_url or all(map(_is_file, given)):
         return True
     if all(map(_finds_files, given)):
         raise ArgumentError(

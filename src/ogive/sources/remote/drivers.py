@@ -7,8 +7,7 @@ carry the object's version, so that a change is noticed without a second request
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 from urllib.parse import unquote
 
 import fsspec
@@ -19,16 +18,12 @@ from ogive.sources.filesystem import FileInfo
 from ogive.sources.ranges import Pieces
 from ogive.sources.remote.downloads import THREADS
 
-if TYPE_CHECKING:
-    from ogive.sources.remote.s3_shortcut import Shortcut
-
 FOLDER = FileInfo("folder")
 Listing: TypeAlias = Iterator[tuple[str, FileInfo | None]]
 """Paths relative to a folder. A file's info is None if the listing does not give its size."""
 
 _VERSIONS = ("ETag", "etag", "generation", "blob_id", "Last-Modified", "mtime", "modify", "created")
 _PIECE = 1 << 18  # The most that asyncio receives at once.
-_MOST_MISSES = 100
 _MOST_WITHOUT_RANGES = 64 << 20
 
 
@@ -73,10 +68,6 @@ class Driver:
 
 
 class S3Driver(Driver):
-    _shortcut: "Shortcut | None" = None
-    _misses = 0
-    """How many shortcuts in a row have failed."""
-
     def info(self, url: str) -> FileInfo:
         return _described(self.fs.info(url, refresh=True))
 
@@ -89,26 +80,15 @@ class S3Driver(Driver):
     def get(self, url: str, info: FileInfo, start: int, stop: int) -> Pieces:
         from s3fs.core import _error_wrapper, version_id_kw
 
-        from ogive.sources.remote.s3_shortcut import Shortcut
-
         bucket, key, version = self.fs.split_path(url)
         request = {"Bucket": bucket, "Key": key, **version_id_kw(version), **self.fs.req_kw}
         if stop - start < info.size:
             request["Range"] = f"bytes={start}-{stop - 1}"
 
-        if self._shortcut and self._misses < _MOST_MISSES and not version:
-            with suppress(Exception):
-                asked = self._shortcut, key, request.get("Range"), info, start, stop
-                pieces: Pieces = sync(self.fs.loop, self._by_shortcut, *asked)
-                self._misses = 0
-                return pieces
-            self._misses += 1
-
         async def download() -> Pieces:
             reply = await self.fs._call_s3("get_object", self.fs.s3_additional_kwargs, **request)
             try:
                 _check_reply(info, reply.get("ETag"), reply.get("ContentRange"), start)
-                self._shortcut = Shortcut.after(await self.fs.get_s3(bucket), key, reply)
                 return await _received(reply["Body"], 0, stop - start + 1)
             finally:
                 reply["Body"].close()
@@ -116,22 +96,6 @@ class S3Driver(Driver):
         # This is how s3fs retries a download that breaks off.
         data: Pieces = sync(self.fs.loop, _error_wrapper, download, retries=self.fs.retries)
         return data
-
-    @staticmethod
-    async def _by_shortcut(
-        shortcut: "Shortcut", key: str, wanted: str | None, info: FileInfo, start: int, stop: int
-    ) -> Pieces:
-        """Return a range of an object. Raise if the reply is anything but just that."""
-        from ogive.sources.remote.s3_shortcut import matches_checksum
-
-        async with await shortcut.get(key, wanted) as reply:
-            if reply.status != (206 if wanted else 200):
-                raise ConnectionError(reply.status)
-            _check_reply(info, reply.headers.get("ETag"), reply.headers.get("Content-Range"), start)
-            pieces = await _received(reply.content, 0, stop - start + 1)
-        if not (wanted or matches_checksum(reply.headers, pieces)):
-            raise ConnectionError("checksum")
-        return pieces
 
 
 class WebDriver(Driver):
