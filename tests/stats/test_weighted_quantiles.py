@@ -227,7 +227,9 @@ def test_long_slices_with_bins_only_near_the_quantiles(dtype, kind):
     weights = np.random.default_rng(9).integers(0, 9, len(x))
     weights[np.nanargmax(x[:, 0])] = 300_000 if kind == "one heavy weight" else 1
     q, options = np.array([0, 0.45, 0.5, 0.999]), {"axis": 0, "method": "inverted_cdf"}
-    expected = np.nanquantile(x, q, weights=np.stack([weights] * 2, axis=1), **options)
+    counted = weights > 0  # For level 0, NumPy 2.1 would pick a value of no weight.
+    both = np.stack([weights[counted]] * 2, axis=1)
+    expected = np.nanquantile(x[counted], q, weights=both, **options)
     for some in 0, [1, 2], 3:
         found = og.quantile(x, q[some], weights=weights, nan_policy="omit", **options)
         assert_array_equal(found, expected[some])
