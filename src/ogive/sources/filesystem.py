@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from io import BufferedIOBase, FileIO
 from operator import attrgetter
-from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias, cast
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias, cast
 
 from ogive.sources.archives.names import mentions_archive
 
@@ -46,6 +46,23 @@ class ListEntry(Protocol):
     def is_dir(self) -> bool: ...
     def is_file(self) -> bool: ...
     def is_symlink(self) -> bool: ...
+
+
+class PlainEntry(NamedTuple):
+    """The `ListEntry` of a store that has no links."""
+
+    name: str
+    path: str
+    folder: bool
+
+    def is_dir(self) -> bool:
+        return self.folder
+
+    def is_file(self) -> bool:
+        return not self.folder
+
+    def is_symlink(self) -> bool:
+        return False
 
 
 class FileSystem(Hashable, Protocol):

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache, partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from ogive.core import pool
 from ogive.core.errors import BadFileError
@@ -20,25 +20,18 @@ from ogive.sources.archives.index import Index, Member
 from ogive.sources.archives.names import archives_along
 from ogive.sources.archives.outline import Outline, outline_key
 from ogive.sources.faults import FormatError, note
-from ogive.sources.filesystem import FileInfo, FileSystem, ListEntry, Stamp, Stream, is_file
+from ogive.sources.filesystem import (
+    FileInfo,
+    FileSystem,
+    ListEntry,
+    PlainEntry,
+    Stamp,
+    Stream,
+    is_file,
+)
 
 _FIRST_ROOM = 8 << 20
 _MOST_AT_ONCE = 8
-
-
-class _Entry(NamedTuple):
-    name: str
-    path: str
-    folder: bool
-
-    def is_dir(self) -> bool:
-        return self.folder
-
-    def is_file(self) -> bool:
-        return not self.folder
-
-    def is_symlink(self) -> bool:
-        return False
 
 
 @dataclass(frozen=True)
@@ -121,7 +114,7 @@ class ArchiveFileSystem:
         if name not in folders:
             raise _error(errno.ENOTDIR if name in archive.index.files else errno.ENOENT, path)
         start, inner = os.path.join(path, ""), posixpath.join(name, "")
-        return [_Entry(x, start + x, inner + x in folders) for x in folders[name]]
+        return [PlainEntry(x, start + x, inner + x in folders) for x in folders[name]]
 
     def locate(self, path: str) -> tuple[Archive, str] | None:
         """Return the archive that holds a path and its name there, or None if it is in none."""

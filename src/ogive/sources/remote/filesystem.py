@@ -10,13 +10,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from ogive.core.errors import ArgumentError, MissingExtraError, StorageError, missing_extra
 from ogive.core.locks import fork_safe_lock
 from ogive.sources import urls
 from ogive.sources.faults import note
-from ogive.sources.filesystem import LOCAL, FileInfo, ListEntry, Stream, kind_of
+from ogive.sources.filesystem import LOCAL, FileInfo, ListEntry, PlainEntry, Stream, kind_of
 from ogive.sources.formats import format_of
 from ogive.sources.ranges import Pieces
 from ogive.sources.remote import drivers
@@ -28,21 +28,6 @@ from ogive.sources.remote.stream import RemoteStream
 _CONNECTING = fork_safe_lock()
 _STEP = re.compile(r"(?:^|/)(/*[^/]+)")
 """One name in a key. If a key has two slashes in a row, the second belongs to the next name."""
-
-
-class RemoteEntry(NamedTuple):
-    name: str
-    path: str
-    folder: bool
-
-    def is_dir(self) -> bool:
-        return self.folder
-
-    def is_file(self) -> bool:
-        return not self.folder
-
-    def is_symlink(self) -> bool:
-        return False
 
 
 class RemoteFileSystem:
@@ -181,7 +166,7 @@ class RemoteFileSystem:
                 os.path.join(path, name) for name in self._folders[path] if format_of(name)
             )
         start = os.path.join(path, "")
-        return [RemoteEntry(name, start + name, sub) for name, sub in self._folders[path].items()]
+        return [PlainEntry(name, start + name, sub) for name, sub in self._folders[path].items()]
 
     def list_tree(self, path: str) -> None:
         """List everything below a folder now, which takes a request for each page of keys."""
