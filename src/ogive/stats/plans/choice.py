@@ -43,7 +43,7 @@ def gathered_bytes(reduction: Reduction, source: Source) -> int:
 
 def _plan_on_host(reduction: Reduction, source: Source) -> PlanChoice:
     memory, keys = reduction.memory, reduction.length * key_dtype(reduction.dtype).itemsize
-    if isinstance(source, Arrays) and source.one_array and not reduction.groups:
+    if isinstance(source, Arrays) and source.one_array:
         copied = source.joins * reduction.length * reduction.dtype.itemsize
         if Networks.suits(reduction, source.across):
             nbytes = Networks.bytes_per_slice(reduction) + copied
@@ -59,7 +59,7 @@ def _plan_on_host(reduction: Reduction, source: Source) -> PlanChoice:
         return PlanChoice(lambda part, _: Gather(part), gathered + ranks)
     if suits_brackets(reduction, source):
         return PlanChoice(_bracket, _bracket_bytes(reduction) + ranks)
-    if source.in_memory and not reduction.groups:
+    if source.in_memory:
         bins = HistogramSelect.bins(reduction.replace(slices=1), True)
         return PlanChoice(_fitted_select, 16 * bins + keys // 50 + ranks)
     return PlanChoice(lambda part, _: HistogramSelect(part), 16 * 1024 + ranks)
