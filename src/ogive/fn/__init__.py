@@ -9,8 +9,9 @@ or as an operator's output. A layout names a sample's axes by letters: H, W and 
 and depth, C is channels, F is frames, t is time and f is frequency.
 """
 
-from ogive.fn import decoders, math, random, readers
+from ogive.fn import decoders, experimental, math, noise, random, readers, reductions, transforms
 from ogive.fn._audio_resample import audio_resample
+from ogive.fn._camera import clahe, debayer, jpeg_compression_distortion
 from ogive.fn._color import (
     brightness,
     brightness_contrast,
@@ -20,52 +21,115 @@ from ogive.fn._color import (
     hue,
     saturation,
 )
+from ogive.fn._color_spaces import color_space_conversion
+from ogive.fn._conditionals import where
+from ogive.fn._constants import constant, full, full_like, ones, ones_like, zeros, zeros_like
+from ogive.fn._conversion import cast_like, copy, one_hot
+from ogive.fn._convolution import filter, gaussian_blur, laplacian
 from ogive.fn._crop import crop, crop_mirror_normalize
+from ogive.fn._displacement import sphere, water
+from ogive.fn._distributions import batch_permutation
 from ogive.fn._elementwise import cast, lookup_table
+from ogive.fn._equalize import equalize
 from ogive.fn._external import external_source
 from ogive.fn._filters import mel_filter_bank, mfcc
+from ogive.fn._grid_mask import grid_mask
+from ogive.fn._joining import cat, stack
 from ogive.fn._normalize import normalize
 from ogive.fn._orientation import coord_flip, flip, transpose
+from ogive.fn._paste import multi_paste, paste
 from ogive.fn._python import python_function
-from ogive.fn._random_crop import random_resized_crop
+from ogive.fn._random_crop import random_crop_generator, random_resized_crop
+from ogive.fn._rearranging import element_extract, permute_batch, sequence_rearrange
 from ogive.fn._regions import erase, pad
-from ogive.fn._resize import resize
+from ogive.fn._resize import resize, resize_crop_mirror, tensor_resize
+from ogive.fn._shapes import expand_dims, per_frame, reinterpret, reshape, shapes, squeeze
 from ogive.fn._signal import preemphasis_filter, to_decibels
+from ogive.fn._silence import nonsilent_region
 from ogive.fn._slice import slice
 from ogive.fn._spectrum import power_spectrum, spectrogram
+from ogive.fn._transforms import coord_transform
+from ogive.fn._warp import rotate, warp_affine
 
 __all__ = [
     "audio_resample",
+    "batch_permutation",
     "brightness",
     "brightness_contrast",
     "cast",
+    "cast_like",
+    "cat",
+    "clahe",
+    "color_space_conversion",
     "color_twist",
+    "constant",
     "contrast",
     "coord_flip",
+    "coord_transform",
+    "copy",
     "crop",
     "crop_mirror_normalize",
+    "debayer",
     "decoders",
+    "element_extract",
+    "equalize",
     "erase",
+    "expand_dims",
+    "experimental",
     "external_source",
+    "filter",
     "flip",
+    "full",
+    "full_like",
+    "gaussian_blur",
+    "grid_mask",
     "hsv",
     "hue",
+    "jpeg_compression_distortion",
+    "laplacian",
     "lookup_table",
     "math",
     "mel_filter_bank",
     "mfcc",
+    "multi_paste",
+    "noise",
+    "nonsilent_region",
     "normalize",
+    "one_hot",
+    "ones",
+    "ones_like",
     "pad",
+    "paste",
+    "per_frame",
+    "permute_batch",
     "power_spectrum",
     "preemphasis_filter",
     "python_function",
     "random",
+    "random_crop_generator",
     "random_resized_crop",
     "readers",
+    "reductions",
+    "reinterpret",
+    "reshape",
     "resize",
+    "resize_crop_mirror",
+    "rotate",
     "saturation",
+    "sequence_rearrange",
+    "shapes",
     "slice",
     "spectrogram",
+    "sphere",
+    "squeeze",
+    "stack",
+    "tensor_resize",
     "to_decibels",
+    "transforms",
     "transpose",
+    "warp_affine",
+    "water",
+    "where",
+    "zeros",
+    "zeros_like",
 ]

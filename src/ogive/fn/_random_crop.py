@@ -95,3 +95,8 @@ def _window(
     windows = np.hstack([np.stack([tall, wide], axis=2), resort[:, None]])
     first = np.hstack([fits, np.ones((len(fits), 1), bool)]).argmax(axis=1)
     return np.asarray(windows[np.arange(len(windows)), first])
+
+
+@operator("random_crop_generator")
+def random_crop_generator(data: Data, /) -> Data:
+    raise NotImplementedError

@@ -135,3 +135,13 @@ def _sizes(asked: Array, spans: Array, mode: str, caps: Array) -> Array:
         exact = spans * np.minimum(scale, (caps / spans).min(axis=1, keepdims=True))
     # Rounding to float32 removes float64's error from sizes that should be integers or exact ties.
     return np.clip(exact, 1e-30, 1e30).astype(np.float32).astype(np.float64)
+
+
+@operator("resize_crop_mirror")
+def resize_crop_mirror(data: Data, /) -> Data:
+    raise NotImplementedError
+
+
+@operator("tensor_resize")
+def tensor_resize(data: Data, /) -> Data:
+    raise NotImplementedError

@@ -34,6 +34,10 @@ class StageKernels(NamedTuple):
     peaks: Callable[..., Any]
     moments: Callable[..., Any]
     draws: Callable[..., Any]
+    warp: Callable[..., Any]
+    filter: Callable[..., Any]
+    reduce: Callable[..., Any]
+    histograms: Callable[..., Any]
     ragged_powers: Callable[..., Any] | None = None
     """Power spectra of lines whose lengths differ. The CPU leaves those to NumPy."""
 
@@ -87,7 +91,17 @@ class _Cpu(Backend):
 
     @cached_property
     def stages(self) -> StageKernels:
-        from ogive.kernels.stages import draws, mapping, moments, resampling, spectral
+        from ogive.kernels.stages import (
+            draws,
+            filtering,
+            histograms,
+            mapping,
+            moments,
+            reducing,
+            resampling,
+            spectral,
+            warping,
+        )
 
         return StageKernels(
             map=mapping.plan_map,
@@ -96,6 +110,10 @@ class _Cpu(Backend):
             peaks=spectral.plan_peaks,
             moments=moments.plan_moments,
             draws=draws.plan_draws,
+            warp=warping.plan_warp,
+            filter=filtering.plan_filter,
+            reduce=reducing.plan_reduce,
+            histograms=histograms.plan_histograms,
         )
 
     @property
@@ -122,7 +140,18 @@ class _Cuda(Backend):
 
     @cached_property
     def stages(self) -> StageKernels:
-        from ogive.kernels.gpu.operators import draws, mapping, moments, peaks, resampling, spectral
+        from ogive.kernels.gpu.operators import (
+            draws,
+            filtering,
+            histograms,
+            mapping,
+            moments,
+            peaks,
+            reducing,
+            resampling,
+            spectral,
+            warping,
+        )
 
         return StageKernels(
             map=mapping.plan_map,
@@ -131,6 +160,10 @@ class _Cuda(Backend):
             peaks=peaks.plan_peaks,
             moments=moments.plan_moments,
             draws=draws.plan_draws,
+            warp=warping.plan_warp,
+            filter=filtering.plan_filter,
+            reduce=reducing.plan_reduce,
+            histograms=histograms.plan_histograms,
             ragged_powers=spectral.plan_ragged_powers,
         )
 

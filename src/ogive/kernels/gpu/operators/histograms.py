@@ -1,0 +1,5 @@
+from typing import Any
+
+
+def plan_histograms(*_: Any) -> Any:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+from typing import Any
+
+
+def plan_reduce(*_: Any) -> Any:
+    raise NotImplementedError
