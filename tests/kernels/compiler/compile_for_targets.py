@@ -105,6 +105,7 @@ def generated_kernels():
 
 def call_operators():
     sys.path.append(str(Path(__file__).parents[2] / "support"))
+    import operator_examples
     import random_calls
     from random_chains import Chain
 
@@ -116,6 +117,9 @@ def call_operators():
         for name in (*random_calls.EXACT, *random_calls.INEXACT):
             random_calls.check_against_formula(name, seed)
         Chain(seed).check()
+    for name in operator_examples.RECORDED:
+        for call, _ in operator_examples.recorded(name)[:2]:
+            operator_examples.in_graph(name, call)
     for dtype in dtypes.FLOAT16, dtypes.FLOAT32, dtypes.FLOAT64:
         x = og.Batch([np.full(100, 0.5, dtype.numpy)])
         for name in elementary.FUNCTIONS:

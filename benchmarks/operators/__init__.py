@@ -1,0 +1,1 @@
+"""Single operators beside DALI, with a module for each family."""
