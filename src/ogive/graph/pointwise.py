@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.dtypes import Array, DType
-from ogive.core.ragged import frozen
+from ogive.core.dtypes import INT32, Array, DType
+from ogive.core.ragged import frozen, is_uniform
 from ogive.graph.lazy import Lazy
-from ogive.kernels.stages.terms import Apply, Read, Scalar, Term
+from ogive.kernels.stages.terms import Apply, Read, Scalar, Table, Term
 
 _MOST_CACHED = 1 << 10
 """Rows of up to this many numbers are cached, since constant arguments recur with every batch."""
+_MOST_MIXED = 4
+"""The most channels that both back ends can hold side by side."""
 
 
 def cast(term: Term, dtype: DType) -> Term:
@@ -87,16 +89,45 @@ def _rows(ndim: int, axis: int | None, values: Array, dtype: DType) -> Term:
     return Read(dtypes.of(values.dtype), frozen(values), frozen(offsets), frozen(strides))
 
 
-def mixed(x: Lazy, axis: int, matrices: Array, offsets: Array) -> Lazy:
-    """Return `matrices @ x + offsets` along a short axis, as floats."""
+def can_mix(x: Lazy, axis: int) -> bool:
+    """Tell whether an axis is short and equally long in all samples, as a mixed axis must be."""
+    lengths = x.shapes[:, axis]
+    return bool(len(lengths) and is_uniform(lengths) and 1 < lengths[0] <= _MOST_MIXED)
+
+
+def mixing(x: Lazy, axis: int) -> Lazy:
+    """Return `x` with `axis` as its mixed axis, ending its stage if that is necessary."""
     if x.mixed not in (None, axis) or x.boxed(axis):
         x = x.staged()
+    return x._replace(mixed=axis)
+
+
+def looked_up(x: Lazy, tables: Array, axis: int | None = None) -> Lazy:
+    """Replace each value of a uint8 `x` by its entry in a table, which has the result's dtype.
+
+    `tables` has the shape (samples or 1, channels or 1, 256), and `axis` is that of the channels.
+    """
+    samples, channels, entries = tables.shape
+    table = Table(dtypes.of(tables.dtype), np.ascontiguousarray(tables).reshape(-1))
+    starts = entries * np.arange(samples * channels).reshape(samples, channels)
+    start = along(x, axis, starts, INT32)
+    if channels > 1:
+        assert axis is not None
+        if not can_mix(x, axis):
+            return x._replace(term=apply("lookup", apply("add", cast(x.term, INT32), start), table))
+        x = mixing(x, axis)
+    return x._replace(term=apply("lookup", x.term, table, start, dtype=table.dtype))
+
+
+def mixed(x: Lazy, axis: int, matrices: Array, offsets: Array) -> Lazy:
+    """Return `matrices @ x + offsets` along a short axis, as floats."""
+    x = mixing(x, axis)
     real = dtypes.work(x.dtype)
     values, term = cast(x.term, real), scalar(offsets, real)
     for k in range(matrices.shape[2]):
         channel = Apply(real, "channel", (values,), k)
         term = apply("fma", along(x, axis, matrices[:, :, k], real), channel, term)
-    return x._replace(term=term, mixed=axis)
+    return x._replace(term=term)
 
 
 def joined(operands: Sequence[Lazy]) -> tuple[Lazy, list[Term]]:

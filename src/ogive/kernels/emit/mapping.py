@@ -38,7 +38,7 @@ class Nest(NamedTuple):
 def map_kernel(nest: Nest, steps: tuple[FormulaStep, ...]) -> Code:
     code = Code(4 + nest.origins)
     table, count, _, output, *bases = code.arguments
-    mixes = any(step.name == "channel" for step in steps)
+    mixes = any(_needs_planes(step, steps) for step in steps)
     tiling = Tiling(code, nest.lanes, nest.channels, nest.packed and not mixes, nest.short)
     loops = nest.outer + 1
     with code.rows(table, count) as fields, ExitStack() as stack:
@@ -71,6 +71,13 @@ def map_kernel(nest: Nest, steps: tuple[FormulaStep, ...]) -> Code:
     if nest.stream:
         code.fence()
     return code
+
+
+def _needs_planes(step: FormulaStep, steps: Sequence[FormulaStep]) -> bool:
+    """Tell whether a step needs each vector to hold a single channel."""
+    if step.name == "lookup":  # Its start may differ between the channels.
+        return any(steps[start].name != "scalar" for start in step.operands[2:])
+    return step.name == "channel"
 
 
 def _leaf(

@@ -4,11 +4,11 @@ import operator
 from collections.abc import Callable
 from functools import partial
 
-from ogive.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32, DType
+from ogive.core.dtypes import FLOAT32, FLOAT64, INT32, UINT32, DType
 from ogive.kernels.compiler.conversions import convert
-from ogive.kernels.compiler.memory import gather
 from ogive.kernels.compiler.values import Value, fma, intrinsic, maximum, minimum, where
 from ogive.kernels.emit.elementary import FUNCTIONS
+from ogive.kernels.emit.lookups import lookup
 
 
 def _divisor(a: Value, b: Value) -> tuple[Value, Value]:
@@ -74,7 +74,5 @@ def operate(name: str, dtype: DType, *operands: Value) -> Value:
     if name == "bits":
         return operands[0].bits(dtype)
     if name == "lookup":
-        index, table = operands
-        places = [index.lane(i).to(INT64) * dtype.itemsize for i in range(index.lanes)]
-        return gather([table + place for place in places], dtype)
+        return lookup(dtype, *operands)
     return _OPERATIONS[name](*operands)

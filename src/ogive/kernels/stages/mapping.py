@@ -14,9 +14,10 @@ from ogive.core.dtypes import Array
 from ogive.core.ragged import dense_strides
 from ogive.kernels.emit.access import Access, Bounds
 from ogive.kernels.emit.formula import FormulaStep
+from ogive.kernels.emit.lookups import shuffles
 from ogive.kernels.emit.mapping import Nest, map_kernel
 from ogive.kernels.stages.launch import JOB_BYTES, Launch, as_fields, cut, table_of
-from ogive.kernels.stages.terms import Inside, Read, Scalar, Term, steps_of, walk
+from ogive.kernels.stages.terms import Apply, Inside, Read, Scalar, Term, steps_of, walk
 
 _MOST_UNROLLED = 15
 _MOST_SPLIT = 4
@@ -87,6 +88,12 @@ def _common(column: Array) -> int | None:
     return values.pop() if len(values) == 1 else None
 
 
+def _is_byte_lookup(node: Term) -> bool:
+    if not isinstance(node, Apply) or node.name != "lookup":
+        return False
+    return shuffles(node.operands[0].dtype, node.dtype)
+
+
 def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last: bool) -> Launch:
     """Plan to compute `term` into contiguous samples at `offsets`. Not all may be empty.
 
@@ -132,6 +139,9 @@ def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last:
     if channel is None and widest > term.dtype.itemsize:
         # Narrowing is cheaper per value when the output fills more of a vector.
         lanes = min(2 * lanes, 64 // term.dtype.itemsize)
+    if any(map(_is_byte_lookup, nodes)) and channels <= _MOST_SPLIT:
+        # Such a lookup takes as long for a few lanes as for a whole register.
+        lanes = 64 if channel is None and term.dtype.itemsize == 1 else 32
     lanes = min(lanes, max(4, 1 << int(lengths.mean()).bit_length() - 1))
 
     def bounds(leaf: Read | Inside) -> Bounds:

@@ -47,7 +47,11 @@ class Scalar(NamedTuple):
 
 
 class Table(NamedTuple):
-    """The table of a "lookup" operation, whose index operand must be in range."""
+    """The table of a "lookup" operation, whose index operand must be in range.
+
+    A uint8 index needs all 256 entries. An optional third operand is added to the index, and may
+    vary only between samples and along the mixed axis.
+    """
 
     dtype: DType
     values: Array

@@ -51,6 +51,9 @@ def applied(
                 tiles += (_of_one(name, dtype, a),)
             elif len(step.operands) == 2:
                 tiles += (_of_two(name, dtype, a, values[step.operands[1]][c]),)
+            elif name == "lookup":
+                table = values[step.operands[1]][c] + values[step.operands[2]][c]
+                tiles += (_of_two(name, dtype, a, table),)
             elif name == "fma":
                 tiles += (tl.fma(a, values[step.operands[1]][c], values[step.operands[2]][c]),)
             else:
