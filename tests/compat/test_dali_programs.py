@@ -262,7 +262,7 @@ def row(entry):
         return ", ".join(f"`{name}`" for name in names)
 
     assert callable(reduce(getattr, entry.name.split("."), fn))
-    names = filter(None, [entry.name, entry.difference.old_name])
+    names = [entry.name, *entry.difference.old_names.split()]
     hints = "decoder hints" if "affine" in entry.ignored else listed(entry.ignored)
     return f"| {listed(names)} | {listed(entry.arguments)} | {hints} |"
 

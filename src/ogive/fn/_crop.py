@@ -219,9 +219,18 @@ def crop_mirror_normalize(
             start, shapes = np.zeros_like(start), x.shapes.copy()
         if pad_output and (axis := x.layout.find("C")) >= 0:
             shapes[:, axis] = 2 ** np.ceil(np.log2(np.maximum(shapes[:, axis], 1)))
+            fill_values = _with_added_channels(fill_values, x.shapes[:, axis], shapes[:, axis])
         x = taken(x, start, shapes, "pad", fill_values)
     flips = np.zeros(x.shapes.shape, bool)
     flips[:, x.layout.index("W")] = mirrored
     order = list(map(x.layout.index, output_layout))
     x = views.transposed(views.flipped(x, flips), order, output_layout)
     return x if padded else normalized(x)
+
+
+def _with_added_channels(fill_values: Any, before: Array, after: Array) -> Any:
+    """Extend fill values that are given for each channel of the input with zeros."""
+    values = read.constant("fill_values", fill_values).ravel()
+    if len(values) > 1 and len(before) and (before == len(values)).all():
+        return np.pad(values, (0, after[0] - len(values)))
+    return fill_values

@@ -10,7 +10,7 @@ from ogive.core.batch import ValueInfo, as_sample, checked_layout
 from ogive.core.dtypes import UINT8, UINT16, Array, DType
 from ogive.core.errors import ArgumentError, ArgumentTypeError, AxisError, LayoutError
 from ogive.core.ragged import is_uniform
-from ogive.fn._arguments import even_rows, ragged_rows, shown
+from ogive.fn._arguments import even_rows, ragged_rows, rows, shown
 from ogive.graph.lazy import Lazy, repeated
 from ogive.graph.node import UNKNOWN
 from ogive.graph.run import NotYetKnown, current, refuse
@@ -78,6 +78,47 @@ def named_axes(x: Lazy, names: str) -> list[int]:
 def numbered_axes(x: Lazy, axes: Any, negative: bool = True) -> Array:
     """Return a row of distinct axes for each sample, or one for all."""
     given = even_rows("axes", axes)
+    return _checked_axes(x, given, np.array([given.shape[1]]), negative)
+
+
+def ragged_axes(x: Lazy, axes: Any) -> tuple[Array, Array]:
+    """Like `numbered_axes`, but the samples may name different numbers of axes.
+
+    Return the rows, of which the shorter repeat their last axis, and the true length of each.
+    """
+    given, counts = ragged_rows("axes", axes)
+    if not len(given):
+        raise NotYetKnown
+    refuse(
+        (counts == 0) & counts.any(),
+        lambda _: "axes is empty, but not for the other samples; list the axes for each",
+    )
+    return _checked_axes(x, _stretched(given, counts, given.shape[1]), counts, True), counts
+
+
+def per_axis(name: str, value: Any, counts: Array, shared: bool = False) -> Array:
+    """Return a number for each of the axes that `ragged_axes` gave.
+
+    If `shared`, one number may serve all axes.
+    """
+    if is_uniform(counts):
+        return rows(name, value, [1] * shared + [counts.item(0)])
+    values, lengths = ragged_rows(name, value)
+    refuse(
+        (lengths != counts) & ~(shared & (lengths == 1)),
+        lambda i: f"{name} must hold a number for each of {counts[i]} axes",
+    )
+    return _stretched(values, lengths, counts.max())
+
+
+def _stretched(values: Array, lengths: Array, width: int) -> Array:
+    """Return rows of `width` numbers, in which the last real one of each is repeated."""
+    if is_uniform(lengths) and values.shape[1] == width:
+        return values
+    return np.take_along_axis(values, np.minimum(np.arange(width), lengths[:, None] - 1), 1)
+
+
+def _checked_axes(x: Lazy, given: Array, counts: Array, negative: bool) -> Array:
     if given.dtype.kind == "f" and given.size:
         raise ArgumentTypeError(f"axes must be whole numbers, not {shown(given[0])}")
     refuse(
@@ -87,7 +128,10 @@ def numbered_axes(x: Lazy, axes: Any, negative: bool = True) -> Array:
     )
     found = given.astype(np.int64) % max(x.ndim, 1)
     ordered = np.sort(found, axis=1)
-    refuse(ordered[:, 1:] == ordered[:, :-1], lambda i: f"axes {shown(given[i])} repeats an axis")
+    refuse(
+        (ordered[:, 1:] != ordered[:, :-1]).sum(axis=1) + 1 < counts,
+        lambda i: f"axes {shown(given[i, : counts[i % len(counts)]])} repeats an axis",
+    )
     return found
 
 

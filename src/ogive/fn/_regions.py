@@ -15,7 +15,9 @@ from ogive.fn._operands import (
     named_axes,
     numbered_axes,
     operand,
+    per_axis,
     per_channel,
+    ragged_axes,
     scattered,
 )
 from ogive.graph import pointwise, views
@@ -149,16 +151,18 @@ def pad(
     axis_names = letters_of(axis_names)
     read.at_most_one(axis_names=axis_names, axes=axes)
     fill = read.each("fill_value", fill_value, finite=False)
-    multiples = read.ragged_rows("align", align)[0]
-    refuse(multiples < 1, lambda i: f"align must be 1 or more, not {read.shown(multiples[i])}")
+    multiples, lengths = read.ragged_rows("align", align)
+    refuse(
+        (multiples < 1) & (np.arange(multiples.shape[1]) < lengths[:, None]),
+        lambda i: f"align must be 1 or more, not {read.shown(multiples[i, : lengths[i]])}",
+    )
     x = operand(data)
-    if axis_names:
-        chosen = np.array([named_axes(x, axis_names)])
-    else:
-        chosen = numbered_axes(x, () if axes is None else axes)
-        chosen = chosen if chosen.size else np.arange(x.ndim)[None]
+    axes = named_axes(x, axis_names) if axis_names else axes
+    chosen, counts = ragged_axes(x, () if axes is None else axes)
+    if not chosen.size:
+        chosen, counts = np.arange(x.ndim)[None], np.array([x.ndim])
     least, multiples = (
-        read.single(name, read.rows(name, value, [1, chosen.shape[1]])).astype(np.int64)
+        read.single(name, per_axis(name, value, counts, shared=True)).astype(np.int64)
         for name, value in (("shape", shape), ("align", align))
     )
     longest = x.shapes.max(axis=0, initial=0)[chosen]

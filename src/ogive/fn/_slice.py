@@ -14,8 +14,9 @@ from ogive.fn._operands import (
     gathered,
     letters_of,
     named_axes,
-    numbered_axes,
     operand,
+    per_axis,
+    ragged_axes,
     scattered,
 )
 from ogive.fn._windows import policy_of, taken
@@ -94,11 +95,12 @@ def slice(
     if axis_names or (axes is None and x.layout):
         labelled = x._replace(layout=x.layout or VOLUMES.get(x.ndim, ""))
         chosen = np.array([named_axes(labelled, axis_names or "WH")])
+        counts = np.array([chosen.size])
     else:
-        chosen = numbered_axes(x, (1, 0)[-x.ndim :] if axes is None else axes)
+        chosen, counts = ragged_axes(x, (1, 0)[-x.ndim :] if axes is None else axes)
     extents = gathered(x.shapes, chosen)
     given = {
-        name: read.single(name, read.rows(name, value, [chosen.shape[1]]))
+        name: read.single(name, per_axis(name, value, counts))
         for name, value in (starts | ends).items()
         if value is not None
     }

@@ -1,0 +1,108 @@
+"""The ways in which DALI's operators are called differently from those of `ogive.fn`."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import Any, NamedTuple
+
+from ogive import fn
+from ogive.compat.dali import _python, _reader
+from ogive.fn._arguments import Data
+from ogive.graph.lazy import Lazy
+from ogive.graph.node import operator
+
+
+class Difference(NamedTuple):
+    ignored: str = ""
+    """Arguments that do not change the result."""
+    hidden: str = ""
+    """Native arguments that are not offered."""
+    defaults: Mapping[str, Any] = {}
+    function: Callable[..., Any] | None = None
+    """What to call in place of the native operator."""
+    outputs: int = 1
+    old_names: str = ""
+    """Deprecated names that DALI still accepts."""
+    class_name: str = ""
+    leading: Sequence[str] = ()
+    """The arguments that its class takes by position."""
+
+
+def _overriding_rate(native: Callable[..., Any], rate: str) -> Callable[..., Any]:
+    """Wrap an operator so that its argument `rate` overrides the rate that the audio carries.
+
+    DALI uses the sample rate that it is given, without checking it.
+    """
+    lower = inspect.unwrap(native)
+
+    @wraps(lower)
+    def lenient(data: Data, /, **arguments: Any) -> Data:
+        if isinstance(data, Lazy) and rate in arguments:
+            data = data._replace(info=data.info._replace(rates=None))
+        return lower(data, **arguments)
+
+    return operator()(lenient)
+
+
+_DECODER_HINTS = (
+    "affine cache_batch_copy cache_debug cache_size cache_threshold cache_type "
+    "device_memory_padding device_memory_padding_jpeg2k host_memory_padding "
+    "host_memory_padding_jpeg2k hw_decoder_load hybrid_huffman_threshold jpeg_fancy_upsampling "
+    "memory_stats preallocate_height_hint preallocate_width_hint split_stages use_chunk_allocator"
+)
+_RESIZE_HINTS = "minibatch_size temp_buffer_hint"
+_EXTENSIONS = "jpg jpeg png bmp tif tiff pnm ppm pgm pbm jp2 webp flac ogg wav"
+DIFFERENCES = {
+    **dict.fromkeys(
+        ("color_twist", "crop", "crop_mirror_normalize", "hue", "saturation", "slice"),
+        Difference("image_type"),
+    ),
+    **{
+        f"decoders.image{kind}": Difference(
+            _DECODER_HINTS, old_names=f"image_decoder{kind} experimental.decoders.image{kind}"
+        )
+        for kind in ("", "_crop", "_random_crop", "_slice")
+    },
+    **{
+        name: Difference(old_names=f"experimental.{name}")
+        for name in ("debayer", "equalize", "filter")
+    },
+    "audio_resample": Difference(
+        function=_overriding_rate(fn.audio_resample, "in_rate"),
+        old_names="experimental.audio_resample",
+    ),
+    "decoders.audio": Difference(outputs=2, old_names="audio_decoder"),
+    "external_source": Difference(
+        "blocking cuda_stream parallel prefetch_queue_depth use_copy_kernel",
+        hidden="shard_id",
+        function=_python.external_source,
+        leading=("source", "num_outputs"),
+    ),
+    "mel_filter_bank": Difference(
+        defaults={"sample_rate": 44100},
+        function=_overriding_rate(fn.mel_filter_bank, "sample_rate"),
+    ),
+    "mfcc": Difference(defaults={"axis": 0}, class_name="MFCC"),
+    "nonsilent_region": Difference(outputs=2),
+    "python_function": Difference(
+        function=_python.python_function, leading=("function", "num_outputs")
+    ),
+    "random.coin_flip": Difference(old_names="coin_flip"),
+    "random.normal": Difference(old_names="normal_distribution"),
+    "random.uniform": Difference(old_names="uniform"),
+    "random_crop_generator": Difference(outputs=2),
+    "random_resized_crop": Difference(_RESIZE_HINTS),
+    "readers.file": Difference(
+        "dont_use_mmap initial_fill lazy_init prefetch_queue_depth read_ahead skip_cached_images "
+        "tensor_init_bytes",
+        hidden="sampler",
+        defaults={"file_filters": [f"*.{extension}" for extension in _EXTENSIONS.split()]},
+        function=_reader.file,
+        old_names="file_reader",
+    ),
+    "reductions.rms": Difference(class_name="RMS"),
+    "resize": Difference(f"image_type {_RESIZE_HINTS}"),
+    "resize_crop_mirror": Difference(_RESIZE_HINTS, old_names="fast_resize_crop_mirror"),
+    "tensor_resize": Difference(_RESIZE_HINTS, old_names="experimental.tensor_resize"),
+    "transforms.translation": Difference(old_names="transform_translation"),
+}

@@ -1,0 +1,42 @@
+"""Each operator takes the arguments that DALI's schema lists, and converts them alike."""
+
+import inspect
+from functools import reduce
+
+import pytest
+from nvidia import dali
+
+from ogive.compat.dali._catalog import CATALOG, HINTS
+from ogive.compat.dali._conversions import kind_of
+
+OWN = {"external_source", "python_function", "where"}
+"""DALI writes these in Python, or lacks them."""
+KINDS = {"BOOL": bool, "INT32": int, "INT64": int, "UINT8": int, "UINT32": int, "FLOAT": float}
+FILTERS = {"interp_type", "min_filter", "mag_filter"}
+"""These take a name, or a number for each sample."""
+REFUSED = {"save_attrs"}
+each_entry = pytest.mark.parametrize(
+    "entry", [x for x in CATALOG if x.name not in OWN], ids=lambda x: x.name
+)
+
+
+def schema_of(name):
+    return dali.backend.GetSchema(reduce(getattr, name.split("."), dali.fn)._schema_name)
+
+
+@each_entry
+def test_names(entry):
+    offered = {*entry.arguments, *entry.ignored, *HINTS, *REFUSED, "output_dtype"}
+    assert set(schema_of(entry.name).GetArgumentNames()) - offered == set()
+    for name in entry.difference.old_names.split():
+        assert schema_of(name).IsDeprecated()
+
+
+@each_entry
+def test_kinds(entry):
+    schema, parameters = schema_of(entry.name), inspect.signature(entry.native).parameters
+    names = (entry.arguments.keys() & set(schema.GetArgumentNames())) - FILTERS
+    declared = {name: schema.GetArgumentType(name).name for name in names}
+    assert {name: kind_of(entry.name, parameters[name]) for name in names} == {
+        name: KINDS.get(kind.removesuffix("_VEC").strip("_")) for name, kind in declared.items()
+    }
