@@ -1,4 +1,4 @@
-"""Crops, padding, flips and transposes, which only change where a term reads its values.
+"""Crops, slices, padding, flips and transposes, which only change where a term reads its values.
 
 The array arguments have one row per sample and one column per axis.
 """
@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ogive.core.dtypes import Array
+from ogive.core.batch import Batch
+from ogive.core.dtypes import Array, DType
+from ogive.core.ragged import dense_strides
 from ogive.graph.lazy import Lazy
+from ogive.graph.stage import Stage, Upload
 from ogive.kernels.stages.terms import Apply, Box, Inside, Read, Term, moved, walk
 
 _FAR = 1 << 60
@@ -118,6 +121,78 @@ def transposed(x: Lazy, order: Sequence[int], layout: str) -> Lazy:
     return x._replace(
         term=moved(x.term, move), shapes=x.shapes.take(columns, 1), layout=layout, mixed=mixed
     )
+
+
+def sliced(x: Lazy, start: Array, steps: Array, shapes: Array) -> Lazy:
+    """Take `shapes` values along each axis, `steps` apart, beginning at `start`."""
+    steps = np.where(shapes > 1, steps, 1)
+    if not np.count_nonzero(steps != 1):
+        return window(x, start, shapes)
+    backwards, distances = steps < 0, np.abs(steps)
+    reach = (shapes - 1) * distances
+    x = flipped(window(x, start - reach * backwards, reach + 1), backwards)
+    if not np.count_nonzero(distances > 1):
+        return x
+    x = _unboxed(_whole(x, distances > 1))
+    term = moved(x.term, lambda leaf: leaf._replace(strides=leaf.strides * distances))
+    return x._replace(term=term, shapes=shapes)
+
+
+def with_axes(x: Lazy, axes: Sequence[int | None], layout: str) -> Lazy:
+    """Keep the `axes` of `x`, and add one of length 1 for each None among them.
+
+    An axis that is left out must have length 1, unless the sample is empty with and without it.
+    """
+    if any(axis == x.mixed or x.boxed(axis) for axis in range(x.ndim) if axis not in axes):
+        x = x.staged()
+    columns = np.array([x.ndim if axis is None else axis for axis in axes], np.intp)
+
+    def arranged(rows: Array, new: int) -> Array:
+        wider = np.empty((len(rows), x.ndim + 1), np.int64)
+        wider[:, :-1], wider[:, -1] = rows, new
+        return wider.take(columns, 1)
+
+    def move(leaf: Any) -> Term:
+        box = leaf.box and Box(arranged(leaf.box.low, 0), arranged(leaf.box.high, 1))
+        if isinstance(leaf, Read):
+            return leaf._replace(strides=arranged(leaf.strides, 0), box=box)
+        return Inside(box)
+
+    mixed = None if x.mixed is None else axes.index(x.mixed)
+    shapes = arranged(x.shapes, 1)
+    return x._replace(term=moved(x.term, move), shapes=shapes, layout=layout, mixed=mixed)
+
+
+def reshaped(x: Lazy, shapes: Array, layout: str, dtype: DType | None = None) -> Lazy:
+    """Read the bytes of each sample, in C order, as `shapes` values of `dtype`."""
+    dtype = dtype or x.dtype
+    if x.gpu is not None and dtype.itemsize > x.dtype.itemsize and not isinstance(x.origin, Stage):
+        x = x.staged()  # A GPU needs aligned addresses, which a stage's output has.
+    read, operators = x.read()
+    origin = x.origin if read is x.term else read.origin
+    if (renamed := _with_shapes(origin, shapes, dtype)) is not None:
+        own = x.own or isinstance(origin, Stage)
+        return Lazy.of(renamed, own=own)._replace(layout=layout, names=x.names, info=x.info)
+    term = Read(dtype, read.origin, read.offsets, dense_strides(shapes, dtype.itemsize))
+    return Lazy(term, shapes, layout, None, operators, names=x.names, info=x.info, gpu=x.gpu)
+
+
+def _with_shapes(origin: Any, shapes: Array, dtype: DType) -> Batch | Stage | None:
+    """Return an origin with the same bytes in other shapes, which as an output needs no copy."""
+    if isinstance(origin, Stage) and origin._memory is not None:
+        origin = origin.batch()
+    if isinstance(origin, Batch):
+        values = origin._flat if origin._whole is None else origin._whole
+        if isinstance(values, np.ndarray) and values.flags.c_contiguous:
+            return Batch._packed(values.reshape(-1).view(np.uint8), dtype, shapes)
+    elif isinstance(origin, Stage) and not (origin.shared or isinstance(origin, Upload)):
+        if origin.gpu is None or dtype is origin.dtype:
+            stage = Stage(
+                "", dtype, shapes, origin.plan, origin.operators, origin._extra, origin.gpu
+            )
+            stage.title = origin.title
+            return stage
+    return None
 
 
 def broadcast(x: Lazy, shapes: Array) -> Lazy:
