@@ -19,6 +19,7 @@ from ogive.core.adopt import is_tensor
 from ogive.core.arithmetic import Arithmetic
 from ogive.core.batch import Batch, as_sample, on_host, to_torch
 from ogive.core.devices import on_gpu
+from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError
 from ogive.graph.lazy import Lazy, repeated
 from ogive.graph.run import NotYetKnown, Run, running
@@ -30,6 +31,7 @@ UNKNOWN = type("Unknown", (), {})()
 _serials = itertools.count()
 _defining: ContextVar[bool] = ContextVar("defining", default=False)
 _on_host: ContextVar[bool] = ContextVar("on_host", default=False)
+_branches: ContextVar[tuple["Branch", ...]] = ContextVar("branches", default=())
 
 _ASSUMED_LAYOUTS = frozenset({"", "HW", "HWC", "FHWC", "DHWC", "FDHWC", "t", "tC", "ft"})
 """The layouts that operators assume by default, which need not be remembered."""
@@ -51,6 +53,10 @@ class Operator(NamedTuple):
 
     The others are arguments, read on the host.
     """
+    whole_batch: Callable[[Mapping[str, Any]], Any] = lambda _: False
+    """Whether, given its arguments, a sample's result depends on the other samples."""
+    effects: bool = False
+    """Whether it runs the user's code."""
 
     def apply(self, run: Run, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[Lazy]:
         run.operator = self.name
@@ -66,6 +72,23 @@ class Operator(NamedTuple):
         ]
 
 
+class Choice(NamedTuple):
+    """A node that picks one of several branches for each sample."""
+
+    node: "Node"
+    ways: int
+    read: Callable[[Lazy, int], Array | None]
+    """Turns the node's value into each sample's branch, or None if all samples need every branch."""
+    name: str
+    written: bool = False
+    """Whether it is one of Python's conditionals, whose branches are blocks of the source."""
+
+
+class Branch(NamedTuple):
+    choice: Choice
+    number: int
+
+
 class Call:
     """One use of an operator in a graph, or a source of data."""
 
@@ -75,6 +98,10 @@ class Call:
         self.operator, self.serial = operator, next(_serials)
         self.on_host = _on_host.get()
         """Whether the call runs on the host even if the pipeline has a GPU."""
+        self.branches = _branches.get()
+        """The branches of Python's conditionals in which it is written, outermost first."""
+        self.choice: Choice | None = None
+        """What picks one of the inputs for each sample, if the inputs are branches."""
         self.inputs = [x.copy() if isinstance(x, np.ndarray) else x for x in inputs]
         self.arguments = {name: _frozen(value) for name, value in arguments.items()}
 
@@ -91,6 +118,11 @@ class Call:
         )
         results: list[Lazy] = self.operator.apply(run, inputs, arguments)
         return results
+
+    def output(self) -> "Node":
+        """Check the call on an empty batch, and return the node of its only output."""
+        node: Node = _built(self, lambda _: 1)
+        return node
 
 
 def _gpu_among(values: Iterable[Any]) -> Any:
@@ -148,10 +180,22 @@ def defining(on_host: bool = False) -> Iterator[None]:
         _on_host.reset(place)
 
 
+@contextmanager
+def inside(branch: Branch) -> Iterator[None]:
+    """Within this block, calls are written in one branch of a conditional."""
+    token = _branches.set((*_branches.get(), branch))
+    try:
+        yield
+    finally:
+        _branches.reset(token)
+
+
 def operator(
     name: str = "",
     outputs: Callable[[Mapping[str, Any]], int] = lambda _: 1,
     data: int | None = None,
+    whole_batch: Callable[[Mapping[str, Any]], Any] = lambda _: False,
+    effects: bool = False,
 ) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
     """Turn a function of `Lazy` inputs, which are its positional parameters, into an operator.
 
@@ -162,11 +206,15 @@ def operator(
         name: The name in error messages. The default is the function's name.
         outputs: Returns the number of outputs, given the keyword arguments.
         data: How many leading inputs decide the device on which it runs. The default is all.
+        whole_batch: Tells from the keyword arguments whether a sample's result depends on the other
+            samples. The operator then gets them all, even if only some of its results are used.
+        effects: Whether it runs the user's code, which can tell on which samples it is called.
     """
 
     def declare(lower: Callable[P, Any]) -> Callable[P, Any]:
         signature = inspect.signature(lower)
-        declared = Operator(name or lower.__name__, lower, "seed" in signature.parameters, data)
+        draws = "seed" in signature.parameters
+        declared = Operator(name or lower.__name__, lower, draws, data, whole_batch, effects)
         sound: set[tuple[Any, ...]] = set()
         """The call signatures already validated.
 

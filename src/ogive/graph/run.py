@@ -61,10 +61,24 @@ class Run:
     """The device on which the current operator runs, or None for the host."""
     uploads: dict[int, Any] = field(default_factory=dict)
     """The uploads by the id of their source, so that data that two operators read is sent once."""
+    rows: Array | None = None
+    """In a branch, the index of each of its samples in the whole batch."""
 
     @property
     def size(self) -> int:
         return len(self.ids)
+
+    def subset(self, rows: Array) -> "Run":
+        """Return the run of a branch that the samples `rows` take."""
+        run, positions = Run.__new__(Run), self.positions
+        vars(run).update(vars(self), ids=self.ids[rows], names=None)
+        run.positions = [positions[i] for i in rows.tolist()] if positions else rows.tolist()
+        run.rows = rows if self.rows is None else self.rows[rows]
+        return run
+
+    def places(self, rows: Array) -> Array:
+        """Return where some samples are in this run, given their indices in the whole batch."""
+        return rows if self.rows is None else self.rows.searchsorted(rows)
 
     def keys(self, seed: int | None) -> Array:
         """Return each sample's random key.
@@ -106,7 +120,7 @@ class Run:
         """Raise a sample's error, or if broken samples are skipped, record it for `check`."""
         if self.broken is None:
             raise error
-        self.broken[index] = error
+        self.broken[index if self.rows is None else int(self.rows[index])] = error
 
     def check(self) -> None:
         if self.broken:

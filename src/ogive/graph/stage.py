@@ -91,12 +91,16 @@ class Stage:
     def memory(self) -> Sample:
         """Return the output's bytes, or on a GPU its values, running the stage if need be."""
         if self._memory is None:
-            self._memory = self._computed() if self.gpu is None else self._queued()
-            del self.plan  # Release the inputs, which the plan refers to.
+            self.store(self._computed() if self.gpu is None else self._queued())
         return self._memory
 
-    def planned(self, last: bool) -> Any:
-        work = self.plan(backend_for(self.gpu).stages, self.offsets, last)
+    def store(self, memory: Sample) -> None:
+        self._memory = memory
+        del self.plan  # Release the inputs, which the plan refers to.
+
+    def planned(self, last: bool, offsets: Array | None = None) -> Any:
+        offsets = self.offsets if offsets is None else offsets
+        work = self.plan(backend_for(self.gpu).stages, offsets, last)
         if work.working_bytes > _MOST_WORKING:
             error = ArgumentError(
                 f"it needs {work.working_bytes / 2**30:,.1f} GiB of working memory, past the limit "
@@ -109,7 +113,7 @@ class Stage:
     def _computed(self) -> Array:
         memory = allocated(int(self.ends[-1]))
         if len(memory):
-            _Pass({self: memory.ctypes.data}).run()
+            run_passes([Pass({self: memory.ctypes.data})])
         return memory
 
     def _form(self) -> tuple[int, Any]:
@@ -149,7 +153,7 @@ class Upload(Stage):
         elif size < _LEAST_JOB and isinstance(source, Batch) and source._whole is not None:
             staged.numpy().reshape(source._whole.shape)[...] = source._whole
         elif size:
-            _Pass({self._dense: staged.data_ptr()}).run()
+            run_passes([Pass({self._dense: staged.data_ptr()})])
         current().passes.append([self.title])
         return staged.to(self.gpu, non_blocking=True)
 
@@ -173,33 +177,50 @@ def compute_together(outputs: Sequence[Stage]) -> None:
     waiting = [stage for stage in outputs if stage._memory is None and stage.ends[-1]]
     memories = {stage: allocated(int(stage.ends[-1])) for stage in dict.fromkeys(waiting)}
     if memories:
-        _Pass({stage: memory.ctypes.data for stage, memory in memories.items()}, True).run()
+        addresses = {stage: memory.ctypes.data for stage, memory in memories.items()}
+        run_passes([Pass(addresses, final=True)])
     for stage, memory in memories.items():
         stage._memory = memory
 
 
-class _Pass:
+class Pass:
     """Stages that run together on the CPU, a few samples at a time."""
 
-    def __init__(self, outputs: dict[Stage, int], final: bool = False) -> None:
-        """Plan `outputs`, which maps stages to output addresses. No pass follows a `final` one."""
+    def __init__(
+        self,
+        outputs: dict[Stage, int],
+        samples: int = 0,
+        offsets: Array | None = None,
+        final: bool = False,
+    ) -> None:
+        """Plan `outputs`, which maps stages to output addresses. No pass follows a `final` one.
+
+        A branch's pass is given the number of `samples` in all branches, which share the threads,
+        and the `offsets` at which it writes its own.
+        """
         self._run, self._outputs, self._final = current(), outputs, final
+        self._samples, self._offsets = samples, offsets
         self._works: dict[Stage, Work] = {}
         self._stored: dict[int, int] = {}
         """The base address, by id, of each origin that is not computed in this pass."""
         for stage in outputs:
             if stage not in self._works:
                 self._add(stage)
+        self._split()
 
     def _add(self, stage: Stage) -> None:
-        work: Work = stage.planned(stage in self._outputs and not (stage.shared and self._final))
+        is_output = stage in self._outputs
+        # A branch's size varies with the draws, and its kernel must not, so it never counts as last.
+        last = is_output and not (stage.shared and self._final) and self._offsets is None
+        work: Work = stage.planned(last, self._offsets if is_output else None)
         for origin in work.origins:
             if not isinstance(origin, Stage):
                 self._stored[id(origin)] = 0
             elif origin not in self._works:
                 # A fused sample stays on one thread, so a few large samples would leave threads
                 # idle.
-                few = len(origin.shapes) < self._run.threads and origin.costs.sum() > 4 * _LEAST_JOB
+                few = (self._samples or len(origin.shapes)) < self._run.threads
+                few = few and origin.costs.sum() > 4 * _LEAST_JOB
                 needed_later = origin.shared and not self._final
                 if origin._memory is not None or few or needed_later or not origin.ends[-1]:
                     self._stored[id(origin)] = origin.memory().ctypes.data
@@ -207,11 +228,12 @@ class _Pass:
                     self._add(origin)
         self._works[stage] = work
 
-    def run(self) -> None:
-        run, (*earlier, last) = self._run, self._works
-        feeders = [stage for stage in earlier if stage not in self._outputs]
+    def _split(self) -> None:
+        """Divide the work into jobs, and lay out a thread's buffer."""
+        threads, (*earlier, last) = self._run.threads, self._works
         costs = sum((stage.costs for stage in earlier), last.costs)
-        if costs.sum() < 2 * _LEAST_JOB:
+        self.cost = int(costs.sum())
+        if self.cost < 2 * _LEAST_JOB:
             edges = np.array([0, len(costs)])
             rows = [[0, len(work.samples)] for work in self._works.values()]
         elif earlier:
@@ -220,33 +242,53 @@ class _Pass:
         else:
             samples = self._works[last].samples
             costs = (costs // np.maximum(np.bincount(samples, minlength=len(costs)), 1))[samples]
-            edges = _edges(costs, max(_LEAST_JOB, costs.sum() // (_JOBS_PER_THREAD * run.threads)))
+            edges = _edges(costs, max(_LEAST_JOB, self.cost // (_JOBS_PER_THREAD * threads)))
             rows = [edges.tolist()]
+        self.jobs = len(edges) - 1
         # A thread's buffer holds the kernels' scratch space, then each feeding stage's output.
-        room = max(work.working_bytes for work in self._works.values()) + 63 & -64
-        shifts = []
-        for stage in feeders:
-            ends = stage.ends[edges]
-            shifts.append((room - ends).tolist())
-            room += int(np.diff(ends).max()) + 63 & -64
-        calls = [
+        self.room = max(work.working_bytes for work in self._works.values()) + 63 & -64
+        self._shifts = []
+        for stage in earlier:
+            if stage not in self._outputs:
+                ends = stage.ends[edges]
+                self._shifts.append((id(stage), (self.room - ends).tolist()))
+                self.room += int(np.diff(ends).max()) + 63 & -64
+        self._stored |= {id(stage): at for stage, at in self._outputs.items()}
+        self._calls = [
             (id(stage), work.bound(), [id(origin) for origin in work.origins], own)
             for (stage, work), own in zip(self._works.items(), rows, strict=True)
         ]
 
-        def work(jobs: Iterator[tuple[int, int]]) -> None:
-            memory = run.memory.take(room + 64) if room else None
-            start = 0 if memory is None else memory.ctypes.data + 63 & -64
-            bases = self._stored | {id(stage): at for stage, at in self._outputs.items()}
-            for job, _ in jobs:
-                for stage, shift in zip(feeders, shifts, strict=True):
-                    bases[id(stage)] = start + shift[job]
-                for own, call, origins, rows in calls:
-                    call(rows[job], rows[job + 1], start, bases[own], *map(bases.get, origins))
+    def run_job(self, job: int, buffer: int) -> None:
+        bases = self._stored.copy()
+        for stage, shift in self._shifts:
+            bases[stage] = buffer + shift[job]
+        for stage, call, origins, rows in self._calls:
+            call(rows[job], rows[job + 1], buffer, bases[stage], *map(bases.get, origins))
 
-        share(range(len(edges) - 1), work, min(run.threads, len(edges) - 1))
-        run.passes.append([stage.title for stage in self._works])
-        run.check()
+    @property
+    def titles(self) -> list[str]:
+        return [stage.title for stage in self._works]
+
+
+def run_passes(passes: Sequence[Pass]) -> None:
+    """Run passes that do not depend on each other, with their jobs shared among the threads."""
+    if not passes:
+        return
+    run, room = current(), max(each.room for each in passes)
+    jobs = [(each.run_job, job) for each in passes for job in range(each.jobs)]
+
+    def work(mine: Iterator[tuple[int, int]]) -> None:
+        memory = run.memory.take(room + 64) if room else None
+        buffer = 0 if memory is None else memory.ctypes.data + 63 & -64
+        for index, _ in mine:
+            run_job, job = jobs[index]
+            run_job(job, buffer)
+
+    small = sum(each.cost for each in passes) < 2 * _LEAST_JOB
+    share(range(len(jobs)), work, 1 if small else min(run.threads, len(jobs)))
+    run.passes += [each.titles for each in passes]
+    run.check()
 
 
 def _edges(costs: Array, target: int) -> Array:
