@@ -1,0 +1,84 @@
+"""The kernel of a dense filter, whose shape and weights are read at run time.
+
+Each input row is converted to floats once, and kept with its borders in a ring of buffers. An
+output row is then a weighted sum of shifted buffers. A volume has a ring for each plane of weights.
+"""
+
+from ogive.core.dtypes import INT64
+from ogive.kernels.compiler.code import Code
+from ogive.kernels.compiler.conversions import convert, from_field
+from ogive.kernels.compiler.machine import generated
+from ogive.kernels.compiler.memory import load, store
+from ogive.kernels.compiler.values import Value, fma, intrinsic
+from ogive.kernels.emit.filter_jobs import Filtering, Job
+
+
+class _Correlation:
+    def __init__(self, job: Job, weights: Value, fill: Value) -> None:
+        self.job, self.weights, self.fill = job, weights, fill
+        self.ring_bytes = job.height.taps * job.pitch
+        self.rings, self.slots = job.buffers(job.depth.taps * job.height.taps), job.ring()
+        self.count = job.depth.taps * job.height.taps * job.width.taps
+        self.taps = job.reserve(self.count * 8)
+        """For each weight, the address of the value that it gives to the row's first output."""
+
+    def _read(self, buffer: Value, source: Value, z: Value, y: Value) -> None:
+        """Copy the input row `y` of the plane `z` into a buffer. It may lie outside the sample."""
+        job, code, kind = self.job, self.job.code, self.job.kind
+        row = source + job.inside(job.depth, z) * job.depth.stride
+        row += job.inside(job.height, y) * job.height.stride
+
+        def values(at: Value, lanes: int = 0) -> Value:
+            return convert(load(row + at * kind.source.itemsize, kind.source, lanes), kind.work)
+
+        job.fill(buffer, values)
+        if kind.border != "constant":
+            job.add_border(buffer, values)
+            return
+        job.add_border(buffer, lambda _: self.fill)
+        with code.when(~(job.depth.has(z) & job.height.has(y)), likely=False):
+            job.fill(buffer, lambda _, lanes: self.fill.spread(lanes))
+
+    def _list_taps(self, y: Value) -> None:
+        job, code = self.job, self.job.code
+        with code.loop(0, job.depth.taps) as k, code.loop(0, job.height.taps) as i:
+            buffer = self.rings + k * self.ring_bytes + load(self.slots + (y + i) * 8, INT64)
+            entries = self.taps + (k * job.height.taps + i) * job.width.taps * 8
+            with code.loop(0, job.width.taps) as j:
+                store(entries + j * 8, buffer + j * job.column)
+
+    def _summed(self, at: Value, lanes: int) -> Value:
+        code, kind = self.job.code, self.job.kind
+
+        def tap(i: Value) -> tuple[Value, Value]:
+            address = load(self.taps + i * 8, INT64) + at * kind.work.itemsize
+            weight = load(self.weights + i * kind.work.itemsize, kind.work)
+            return load(address, kind.work, lanes), weight
+
+        values, weight = tap(code.constant(0))
+        total = code.variable(values * weight)
+        with code.loop(1, self.count) as i:
+            total.set(fma(*tap(i), total.get()))
+        # Ties are common with weights such as 1/16, and go to the even number, as in OpenCV.
+        return total.get() if kind.output.kind == "f" else intrinsic("rint", total.get())
+
+    def run(self) -> None:
+        job, code, depth, height = self.job, self.job.code, self.job.depth, self.job.height
+        with job.planes() as (source, z, plane), code.loop(0, height.inputs) as i:
+            slot = self.rings + load(self.slots + i * 8, INT64)
+            with code.loop(0, depth.taps) as k:
+                buffer = slot + k * self.ring_bytes
+                self._read(buffer, source, z - depth.before + k, height.first + i)
+            y = i - height.taps + 1
+            with code.when(y >= 0):
+                self._list_taps(y)
+                job.write(plane, y, self._summed)
+
+
+@generated
+def correlation_kernel(kind: Filtering) -> Code:
+    code = Code(5)
+    with code.rows(*code.arguments[:2]) as fields:
+        job = Job(code, fields, kind)
+        _Correlation(job, next(fields), from_field(next(fields), kind.work)).run()
+    return code

@@ -1,0 +1,170 @@
+"""What the kernels of separable and dense filters share: a job's geometry, and its row buffers.
+
+A job is a box of one sample's outputs along three axes: depth, height and width. A filter of fewer
+axes has a length of 1 in the others. The channels lie within a row, so one step along the width is
+a shift by `channels` values, and the same vector code serves any number of them.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
+
+from ogive.core.dtypes import INT64, DType
+from ogive.kernels.compiler.code import Code
+from ogive.kernels.compiler.conversions import convert
+from ogive.kernels.compiler.memory import load, store
+from ogive.kernels.compiler.values import Value, maximum, minimum
+from ogive.kernels.emit.access import located
+
+_RUN_BYTES = 256
+"""A run of sums fills eight AVX2 registers, which is enough to hide the latency of adding."""
+_SHORT_RUN = 8
+
+
+class Filtering(NamedTuple):
+    source: DType
+    work: DType
+    output: DType
+    outer: int
+    """The number of leading axes that are not filtered."""
+    border: str
+
+
+class Axis(NamedTuple):
+    """The outputs from `begin` to `end`. Output i reads `taps` inputs from `i - before` on."""
+
+    begin: Value
+    end: Value
+    extent: Value
+    before: Value
+    taps: Value
+    stride: Value
+    output_stride: Value
+
+    @property
+    def first(self) -> Value:
+        """The first input that the job reads, which may lie outside the sample."""
+        return self.begin - self.before
+
+    @property
+    def inputs(self) -> Value:
+        return self.end - self.begin + self.taps - 1
+
+    def has(self, index: Value) -> Value:
+        return (index >= 0) & (index < self.extent)
+
+
+class Job:
+    """A row of the table. Its buffers hold a row's inputs with the borders added."""
+
+    def __init__(self, code: Code, fields: Iterator[Value], kind: Filtering) -> None:
+        self.code, self.kind = code, kind
+        _, _, self._free, output, source = code.arguments
+        self.source, self.output = source + next(fields), output + next(fields)
+        self.channels, self.pitch = next(fields), next(fields)
+        self.depth, self.height, self.width = (
+            Axis(*(next(fields) for _ in Axis._fields)) for _ in range(3)
+        )
+        self._outer = [[next(fields) for _ in range(3)] for _ in range(kind.outer)]
+        width = self.width
+        self.low = maximum(width.first, 0)
+        """The first column that the job reads within the sample."""
+        high = minimum(width.first + width.inputs, width.extent)
+        self.span = (high - self.low) * self.channels
+        """The number of values that it reads of each row."""
+        self.column = self.channels * kind.work.itemsize
+        self.margin = (self.low - width.first) * self.column
+        """The bytes in a buffer before the first of those values."""
+        self.source += self.low * self.channels * kind.source.itemsize
+        self.output += width.begin * self.channels * kind.output.itemsize
+        self._list_border(high - self.low)
+
+    def reserve(self, nbytes: Value) -> Value:
+        """Return the address of fresh working memory, which starts a cache line."""
+        start, self._free = self._free, self._free + (nbytes + 63 & -64)
+        return start
+
+    def buffers(self, count: Value) -> Value:
+        """Reserve row buffers, `pitch` apart, in which the values after the margin are aligned."""
+        return self.reserve(count * self.pitch) + (-self.margin & 63)
+
+    def inside(self, axis: Axis, index: Value) -> Value:
+        """Return the index within the sample that stands for `index`."""
+        border = "clamp" if self.kind.border == "constant" else self.kind.border
+        return self.code.choose(
+            axis.has(index),
+            lambda: [index],
+            lambda: [located(index, index.like(0), axis.extent, border)],
+            likely=True,
+        )[0]
+
+    def _list_border(self, columns: Value) -> None:
+        """List each value of a buffer that lies past the sample's sides, with the one it copies."""
+        code, width, channels = self.code, self.width, self.channels
+        count = width.inputs - columns
+        self._border_bytes = count * channels * 16
+        self._border = self.reserve(self._border_bytes)
+        with code.loop(0, count) as i:
+            column = i + columns * (width.first + i >= 0).to(INT64)
+            origin = self.inside(width, width.first + column) - self.low
+            with code.loop(0, channels) as c:
+                entry = self._border + (i * channels + c) * 16
+                store(entry, (column * channels + c) * self.kind.work.itemsize)
+                store(entry + 8, origin * channels + c)
+
+    def add_border(self, buffer: Value, value: Callable[[Value], Value]) -> None:
+        """Fill the sides of a buffer. `value` takes an index that counts from the column `low`."""
+        with self.code.loop(self._border, self._border + self._border_bytes, 16) as entry:
+            store(buffer + load(entry, INT64), value(load(entry + 8, INT64)))
+
+    def listed(self, count: Value, entry: Callable[[Value], Value]) -> Value:
+        """Return the address of a new list of `count` int64."""
+        start = self.reserve(count * 8)
+        with self.code.loop(0, count) as i:
+            store(start + i * 8, entry(i))
+        return start
+
+    def ring(self) -> Value:
+        """List the offset of each input row in a ring of buffers, which holds a window's rows."""
+        return self.listed(self.height.inputs, lambda i: i % self.height.taps * self.pitch)
+
+    @contextmanager
+    def planes(self) -> Iterator[tuple[Value, Value, Value]]:
+        """Loop over the output's planes. Yield the input volume, the depth, and the first row."""
+        source, output, depth = self.source, self.output, self.depth
+        with ExitStack() as loops:
+            for extent, stride, output_stride in self._outer:
+                index = loops.enter_context(self.code.loop(0, extent))
+                source, output = source + index * stride, output + index * output_stride
+            with self.code.loop(depth.begin, depth.end) as z:
+                top = self.height.begin * self.height.output_stride
+                yield source, z, output + z * depth.output_stride + top
+
+    def _along(self, length: Value, body: Callable[[Value, int], None]) -> None:
+        """Cover a row with `body(start, lanes)`, in the longest runs that fit."""
+        code, run = self.code, _RUN_BYTES // self.kind.work.itemsize
+        done = code.variable(length.like(0))
+        with code.when(length >= run, likely=True):
+            # A few values that are left over are cheaper in short runs than in a whole one.
+            rest = length & run - 1
+            done.set(length - rest * (rest <= _SHORT_RUN * 2).to(INT64))
+            with code.sweep(done.get(), run) as start:
+                body(start, run)
+        with code.when(done.get() < length):
+            with code.when(length >= _SHORT_RUN), code.loop(done.get(), length, _SHORT_RUN) as at:
+                body(minimum(at, length - _SHORT_RUN), _SHORT_RUN)
+            with code.when(length < _SHORT_RUN), code.loop(0, length) as at:
+                body(at, 0)
+
+    def fill(self, buffer: Value, values: Callable[[Value, int], Value]) -> None:
+        """Store `values(start, lanes)` in the part of a buffer that lies within the sample."""
+        start, size = buffer + self.margin, self.kind.work.itemsize
+        self._along(self.span, lambda at, lanes: store(start + at * size, values(at, lanes)))
+
+    def write(self, plane: Value, y: Value, values: Callable[[Value, int], Value]) -> None:
+        """Store `values(start, lanes)` in the job's output row `y`."""
+        row, dtype = plane + y * self.height.output_stride, self.kind.output
+        self._along(
+            (self.width.end - self.width.begin) * self.channels,
+            lambda at, lanes: store(row + at * dtype.itemsize, convert(values(at, lanes), dtype)),
+        )
