@@ -1,0 +1,129 @@
+"""Where a warp reads: the source position of each output pixel, and the pixels around it.
+
+Axes are in the order x, y, z. Positions are measured from the corner of the first pixel, so pixel i
+covers i up to i + 1. Every index is clamped last of all, in a way that turns NaN into 0, so that no
+position can lead outside the image.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from ogive.core.dtypes import FLOAT32, INT32, DType
+from ogive.kernels.compiler.values import Value, clamp, fma, intrinsic, maximum, minimum, where
+from ogive.kernels.emit.elementary import FUNCTIONS
+
+Row: TypeAlias = Callable[[Value], list[Value]]
+"""Takes a vector of column indices, and gives their source positions along each axis."""
+
+
+def _linear_forms(numbers: Sequence[Value], row: Sequence[Value], real: DType) -> Row:
+    """Multiply a matrix by the pixel's centre. Only the last step has the precision `real`."""
+    forms = []
+    for at in range(0, len(numbers), len(row) + 2):
+        step, *factors, shift = numbers[at : at + len(row) + 2]
+        start = shift + step * 0.5
+        for factor, index in zip(factors, row, strict=True):
+            start = fma(factor, index + 0.5, start)
+        forms.append((step.to(real), start.to(real)))
+    return lambda x: [fma(x, step, start) for step, start in forms]
+
+
+def _perspective(numbers: Sequence[Value], row: Sequence[Value], real: DType) -> Row:
+    forms = _linear_forms(numbers, row, real)
+
+    def positions(x: Value) -> list[Value]:
+        across, down, divisor = forms(x)
+        return [across / divisor, down / divisor]
+
+    return positions
+
+
+def _water(numbers: Sequence[Value], row: Sequence[Value], real: DType) -> Row:
+    y = row[0].to(real)
+
+    def wave(name: str, index: Value, own: Sequence[Value]) -> Value:
+        amplitude, frequency, phase, shift = (number.to(real) for number in own)
+        angle = (index * frequency + phase).to(FLOAT32)
+        return FUNCTIONS[name](angle).to(real) * amplitude + shift
+
+    across = wave("sin", y.spread(8), numbers[:4])
+    return lambda x: [x + across, y + wave("cos", x, numbers[4:])]
+
+
+def _sphere(numbers: Sequence[Value], row: Sequence[Value], real: DType) -> Row:
+    middle_x, middle_y, slope, base = (number.to(real) for number in numbers)
+    down = row[0].to(real) + 0.5 - middle_y
+
+    def positions(x: Value) -> list[Value]:
+        across = x + 0.5 - middle_x
+        scale = intrinsic("sqrt", across * across + down * down) * slope + base
+        return [middle_x + scale * across, middle_y + scale * down]
+
+    return positions
+
+
+MAPPINGS: dict[str, Callable[[Sequence[Value], Sequence[Value], DType], Row]] = {
+    "affine": _linear_forms,
+    "perspective": _perspective,
+    "water": _water,
+    "sphere": _sphere,
+}
+"""Each takes a sample's parameters and a row's y and z, all as float64, and the dtype of positions.
+
+`ogive.kernels.stages.warping.Warp` lists the parameters.
+"""
+
+
+class Taps(NamedTuple):
+    """The source pixels of a vector of outputs, along one axis."""
+
+    cells: list[Value]
+    """The index of each tap."""
+    weights: list[Value]
+    """None for one tap, the second's weight for two, and each one's for four."""
+    coverage: Value
+    """The share of the weight that lies inside the image."""
+
+
+def _folded(index: Value, extent: Value, border: str) -> Value:
+    """Bring an index into the image by the rule `border`. Only "wrap" needs it to be whole."""
+    if border in ("reflect", "reflect_101", "wrap"):
+        periods = {"wrap": extent, "reflect": extent * 2, "reflect_101": extent * 2 - 2}
+        period, edge = maximum(periods[border], 1), 0.5 * (border == "reflect")
+        phase = index + edge - intrinsic("floor", (index + edge) / period) * period
+        index = phase if border == "wrap" else minimum(phase, period - phase) - edge
+    return clamp(index, 0, extent - 1)
+
+
+def _cubic_weights(t: Value) -> list[Value]:
+    """Return the weights of Keys' cubic with a = -0.75, for a position `t` past the second tap."""
+    s = 1 - t
+    near = [fma(fma(d, 1.25, -2.25), d * d, 1) for d in (t, s)]
+    return [t * s * s * -0.75, *near, s * t * t * -0.75]
+
+
+def taps_at(position: Value, extent: Value, interpolation: str, border: str) -> Taps:
+    """Return the taps along an axis whose `extent` has the dtype of `position`."""
+    if interpolation == "nn":
+        index = intrinsic("floor", position)
+    else:
+        index = position - 0.5
+        index = intrinsic("rint", index) if interpolation == "nn_even" else index
+    inside = _folded(index, extent, border)
+    coverage = maximum(1 - abs(index - inside), 0)
+    if interpolation in ("nn", "nn_even"):
+        return Taps([inside.to(INT32)], [], coverage)
+    if interpolation == "linear" and border != "wrap":
+        # The taps stay neighbours at the last pixel too, where the second takes all the weight.
+        first = minimum(inside, maximum(extent - 2, 0)).to(INT32)
+        return Taps([first, first + 1], [inside - first.to(inside.dtype)], coverage)
+    whole = intrinsic("floor", index)
+    fraction = maximum(index - whole, 0)
+    indices = [whole + i for i in ((0, 1) if interpolation == "linear" else (-1, 0, 1, 2))]
+    cells = [_folded(each, extent, border) for each in indices]
+    weights = [fraction] if interpolation == "linear" else _cubic_weights(fraction)
+    if border == "constant":
+        lost = [where(i.eq(c), 0, w) for i, c, w in zip(indices, cells, weights, strict=True)]
+        weights = [weight - part for weight, part in zip(weights, lost, strict=True)]
+        coverage = where(abs(index - inside) < 2, 1 - sum(lost[1:], lost[0]), 0)
+    return Taps([cell.to(INT32) for cell in cells], weights, coverage)
