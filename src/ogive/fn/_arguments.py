@@ -18,6 +18,7 @@ from ogive.core.batch import Batch, on_host
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import ArgumentError, ArgumentTypeError, OgiveError
 from ogive.core.ragged import frozen, is_uniform, sizes_of
+from ogive.graph import small
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import UNKNOWN, Node
 from ogive.graph.run import NotYetKnown, current, refuse
@@ -152,7 +153,7 @@ def ragged_rows(name: str, value: Any, finite: bool = True) -> tuple[Array, Arra
     if not current().size:
         values, lengths = _widened(np.zeros((0, 1), value.dtype.numpy)), np.zeros(0, np.int64)
     else:
-        batch, lengths = value.placed(None).batch(), sizes_of(value.shapes)
+        batch, lengths = small.settled(value.placed(None)).batch(), sizes_of(value.shapes)
         if batch._whole is not None:
             values = batch._whole.reshape(len(batch), lengths[0])
         else:

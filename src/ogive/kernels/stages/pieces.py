@@ -1,0 +1,59 @@
+"""Planning a stage that assembles each sample from contiguous pieces of other batches."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ogive.core.dtypes import Array
+from ogive.kernels.emit.pieces import PIECE_FIELDS, pieces_kernel
+from ogive.kernels.stages.launch import JOB_BYTES, Launch, cut, table_of
+
+_STREAMED_BYTES = 6 << 20
+"""A larger output would leave the cache before it is read, so it is written past the cache."""
+
+
+class Pieces(NamedTuple):
+    """Matrices of bytes that lie side by side in the output.
+
+    `offsets` and `widths` have a row for each sample and a column for each piece.
+    """
+
+    origins: Sequence[Any]
+    sources: Sequence[int] | int
+    """The index in `origins` of each piece's origin."""
+    offsets: Array
+    widths: Array
+    heights: Array
+    """The number of rows, which the pieces of a sample share."""
+
+
+def plan_pieces(pieces: Pieces, offsets: Array, last: bool) -> Launch:
+    """Plan to write the samples at `offsets`. `last` means that no stage of the pass reads them."""
+    count, each = pieces.widths.shape
+    ends = pieces.widths.cumsum(axis=1)
+    listed = np.empty((count, each, PIECE_FIELDS), np.int64)
+    for i, field in enumerate(
+        (pieces.sources, pieces.offsets, ends - pieces.widths, pieces.widths)
+    ):
+        listed[:, :, i] = field
+    addresses = np.arange(count) * listed.strides[0] + listed.ctypes.data
+    columns = [np.zeros((1, 2), np.int64), pieces.heights, np.array([each])]
+    table = table_of(count, [*columns, offsets, ends[:, -1], addresses])
+    sizes = pieces.heights * ends[:, -1]
+    samples = np.flatnonzero(sizes)
+    table = table[samples]
+    if sizes.max() >= 2 * JOB_BYTES:
+        # Large samples are split between their rows, or between their pieces if rows are too few.
+        table, samples = cut(table, samples, 0, 2, sizes[samples] // JOB_BYTES, 1)
+        table, samples = cut(table, samples, 1, 3, ends[samples, -1] // JOB_BYTES, 1)
+    kernel = pieces_kernel(bool(last and sizes.sum() >= _STREAMED_BYTES))
+    addresses_type = ctypes.c_int64 * len(pieces.origins)
+
+    def call(rows: int, count: int, scratch: int, output: int, *bases: int) -> None:
+        # One kernel serves any number of origins, because it takes their addresses as a list.
+        held = addresses_type(*bases)
+        kernel(rows, count, scratch, output, ctypes.addressof(held))
+
+    return Launch(call, table, samples, pieces.origins, keeps=listed)
