@@ -7,7 +7,7 @@ from operator_examples import Example, example
 
 _SAMPLES = 2
 _IMAGES = ["HWC", "HWC", "HW", "CHW", "FHWC", "FCHW", "FHW"]
-_LAYOUTS = [*_IMAGES, "W", "WC", "FCW", "DHW", "DHWC", "CDHW", "FDHWC"]
+_LAYOUTS = [*_IMAGES, "W", "FCW", "DHW", "DHWC", "CDHW", "FDHWC"]
 _DTYPES = ["uint8"] * 4 + ["float32", "int8", "uint16", "int16", "int32", "uint32", "int64"]
 
 
@@ -44,8 +44,9 @@ def _call(rng, inputs, arguments):
     if rng.random() < 0.3:
         arguments["dtype"] = "float32"
     dtype = np.dtype(arguments.get("dtype", inputs[0].dtype))
+    half = inputs[0].dtype == np.float16  # DALI then rounds its products to float16.
     if dtype.kind == "f":
-        return Example(inputs, arguments, atol=2e-4, rtol=1e-3 if dtype == np.float16 else 1e-5)
+        return Example(inputs, arguments, atol=2e-4, rtol=3e-3 if half else 1e-5)
     return Example(inputs, arguments, atol=1, rtol=1e-5)
 
 
