@@ -20,7 +20,7 @@ from ogive.graph.run import current, refuse
 from ogive.stats.result import Stats
 
 
-@operator()
+@operator(whole_batch=lambda arguments: arguments.get("batch"))
 @read.ignore_float_errors
 def normalize(
     data: Data,

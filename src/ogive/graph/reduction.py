@@ -1,4 +1,4 @@
-"""Per-sample mean and variance. A reduction needs all its inputs first, so it ends a stage."""
+"""Reductions within each sample. A reduction needs all its inputs first, so it ends a stage."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,15 +6,75 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive.core.batch import on_host
-from ogive.core.dtypes import FLOAT64, Array, DType
+from ogive.core.dtypes import FLOAT32, FLOAT64, Array, DType
 from ogive.core.errors import DataError
 from ogive.core.ragged import dense_offsets, dense_strides
 from ogive.graph import pointwise, views
 from ogive.graph.lazy import Lazy
-from ogive.graph.run import refuse
+from ogive.graph.run import check_growth, refuse
 from ogive.graph.stage import Stage
 from ogive.kernels.backend import StageKernels
+from ogive.kernels.emit.reducing import Reduction, total_dtype
 from ogive.kernels.stages.terms import Read, Term
+
+_AVERAGES = {"mean": "sum", "mean_square": "squares", "rms": "squares"}
+"""The total that each average is made from."""
+
+
+def reduced(
+    x: Lazy, axes: Sequence[int], name: str, dtype: DType, centre: Lazy | None = None, ddof: int = 0
+) -> Lazy:
+    """Reduce `x` over `axes`, which stay with a length of 1.
+
+    `name` is "min", "max", "sum", "mean", "mean_square" or "rms". A `centre`, which has the shape
+    of the result, is subtracted from the values first. Averages divide by the count less `ddof`.
+    """
+    shapes = x.shapes.copy()
+    shapes[:, axes] = 1
+    check_growth(shapes, x.shapes)
+    divisors, kind = x.shapes[:, axes].prod(axis=1) - ddof, _AVERAGES.get(name, name)
+    integers = name == "sum" and dtype.kind != "f"
+    total = total_dtype(kind, x.dtype, integers) if centre is None else FLOAT64
+    *earlier, last = _runs(x, axes)
+    for run in earlier:
+        x = _reduced(x, run, Reduction(kind, x.dtype, total, total), centre, divisors)
+        kind, centre = "sum" if kind == "squares" else kind, None
+    final = Reduction(kind, x.dtype, total, dtype, None, name in _AVERAGES, name == "rms")
+    return _reduced(x, last, final, centre, divisors)
+
+
+def _runs(x: Lazy, axes: Sequence[int]) -> list[range]:
+    """Group `axes` into runs of neighbours, in the order in which to reduce them.
+
+    The first run should leave little to do. Lengths cannot decide, because a sample's sums would
+    then depend on its batch, so the longest guess is the last run that is not just the channels.
+    """
+    starts = [axis for axis in sorted(axes) if axis - 1 not in axes]
+    ends = [axis + 1 for axis in sorted(axes) if axis + 1 not in axes]
+    runs = list(map(range, starts, ends))[::-1] or [range(0)]
+    channel = x.layout.find("C") if x.layout else x.ndim - 1
+    return sorted(runs, key=lambda run: list(run) == [channel])
+
+
+def _reduced(
+    x: Lazy, run: range, reduction: Reduction, centre: Lazy | None, divisors: Array
+) -> Lazy:
+    """Add the stage that reduces one run of axes."""
+    parts = slice(run.start), slice(run.start, run.stop), slice(run.stop, None)
+    extents = np.stack([x.shapes[:, part].prod(axis=1) for part in parts], axis=1)
+    shapes, reads = x.shapes.copy(), [x.read()[0]]
+    shapes[:, parts[1]] = 1
+    if centre is not None:
+        term = centre.term if centre.dtype is FLOAT32 else pointwise.cast(centre.term, FLOAT64)
+        reads.append(views.broadcast(centre._replace(term=term), shapes).read()[0])
+        reduction = reduction._replace(centre=term.dtype)
+
+    def plan(kernels: StageKernels, offsets: Array, _: bool) -> Any:
+        return kernels.reduce(reduction, reads, extents, divisors, offsets)
+
+    cost = extents.prod(axis=1) * x.dtype.itemsize
+    stage = Stage("reduce", reduction.result, shapes, plan, extra=cost, gpu=x.gpu)
+    return Lazy.of(stage, x.layout)
 
 
 class Slices(NamedTuple):

@@ -83,7 +83,7 @@ DIFFERENCES = {
         function=_overriding_rate(fn.mel_filter_bank, "sample_rate"),
     ),
     "mfcc": Difference(defaults={"axis": 0}, class_name="MFCC"),
-    "nonsilent_region": Difference(outputs=2),
+    "nonsilent_region": Difference("reset_interval", outputs=2),
     "python_function": Difference(
         function=_python.python_function, leading=("function", "num_outputs")
     ),

@@ -32,19 +32,25 @@ def count_slices(table: tl.tensor, width: tl.tensor, share: tl.tensor) -> None:
 
 
 @Kernel
-def equalize_slices(table: tl.tensor, width: tl.tensor, share: tl.tensor) -> None:
-    """Turn one slice's counts into its equalisation table, with the host's rounding."""
+def write_slices(
+    table: tl.tensor, width: tl.tensor, share: tl.tensor, equalizing: tl.constexpr
+) -> None:
+    """Write one slice's counts, or its equalisation table with the host's rounding."""
     fields, tile, exists = job(table, width, share)
     if exists:
-        byte, size = tl.arange(0, _BINS), tl.load(fields)
+        byte, size, output = tl.arange(0, _BINS), tl.load(fields), tl.load(fields + 3)
         at = tile.to(tl.int64) * _BINS + byte
-        seen = tl.cumsum(tl.load(pointer(tl.load(fields + 2), "int64") + at), 0)
-        least = tl.min(tl.where(seen > 0, seen, size))
-        above = tl.maximum(size - least, 1).to(tl.float32)
-        level = tl.maximum(seen - least, 0).to(tl.float32) * divided(like(above, 255), above)
-        # Floats from 2^23 on are whole numbers, so this sum rounds to the nearest, ties to even.
-        whole = (level + 8388608.0).to(tl.int32) & 255
-        tl.store(pointer(tl.load(fields + 3), "uint8") + at, tl.where(size > least, whole, byte))
+        counts = tl.load(pointer(tl.load(fields + 2), "int64") + at)
+        if equalizing:
+            seen = tl.cumsum(counts, 0)
+            least = tl.min(tl.where(seen > 0, seen, size))
+            above = tl.maximum(size - least, 1).to(tl.float32)
+            level = tl.maximum(seen - least, 0).to(tl.float32) * divided(like(above, 255), above)
+            # Floats from 2^23 on are whole, so this sum rounds to the nearest, with ties to even.
+            whole = (level + 8388608.0).to(tl.int32) & 255
+            tl.store(pointer(output, "uint8") + at, tl.where(size > least, whole, byte))
+        else:
+            tl.store(pointer(output, "int64") + at, counts)
 
 
 @deferred
@@ -57,11 +63,10 @@ def plan_histograms(
     offsets: Array,
     equalizing: bool,
 ) -> None:
-    counts = torch.zeros_like(output, dtype=torch.int64) if equalizing else output.zero_()
-    places = offsets * (8 if equalizing else 1) + counts.data_ptr()
+    slices, device = outer * inner, output.device
+    counts = torch.zeros(int(slices.sum()) * _BINS.value, dtype=torch.int64, device=device)
+    places = (np.cumsum(slices) - slices) * (8 * _BINS.value) + counts.data_ptr()
     jobs = Jobs(len(outer), reduced, inner, places, offsets + output.data_ptr())
     jobs.add_address(read)
-    slices = np.asarray(outer * inner)
-    jobs.launch(count_slices, output.device, slices * -(-reduced // _BLOCK.value))
-    if equalizing:
-        jobs.launch(equalize_slices, output.device, slices)
+    jobs.launch(count_slices, device, slices * -(-reduced // _BLOCK.value))
+    jobs.launch(write_slices, device, slices, equalizing=equalizing)

@@ -5,6 +5,7 @@ depends only on the sample's own shape. A long slice is summed in parts, which a
 up in order.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ _TILE = 1024
 _LEAST_PART = 16
 """The smallest part of a slice, in tiles."""
 _MOST_PARTS = 512
-_FOLDED = tl.constexpr(128)
+FOLDED = tl.constexpr(128)
 
 
 @triton.jit
@@ -71,10 +72,10 @@ def fold_parts(table: tl.tensor, width: tl.tensor, share: tl.tensor, dtype: tl.c
     fields, tile, exists = job(table, width, share)
     if exists:
         outer, reduced, inner = tl.load(fields), tl.load(fields + 1), tl.load(fields + 2)
-        at = tile.to(tl.int64) * _FOLDED + tl.arange(0, _FOLDED)
+        at = tile.to(tl.int64) * FOLDED + tl.arange(0, FOLDED)
         live = at < outer * inner
         pair, parts = pointer(tl.load(fields + 5), "float64") + 2 * at, tl.load(fields + 3)
-        sums = tl.full((_FOLDED,), 0, tl.float64)
+        sums = tl.full((FOLDED,), 0, tl.float64)
         squares = sums
         while parts > 0:
             sums, squares = sums + tl.load(pair, live, 0), squares + tl.load(pair + 1, live, 0)
@@ -85,22 +86,42 @@ def fold_parts(table: tl.tensor, width: tl.tensor, share: tl.tensor, dtype: tl.c
         tl.store(output + 2 * at + 1, squares - sums * shift, live)
 
 
+def in_parts(
+    kernels: tuple[Kernel, Kernel],
+    output: Any,
+    extents: Sequence[Array],
+    offsets: Array,
+    reads: Sequence[Read],
+    *fields: Array,
+    **constants: Any,
+) -> None:
+    """Queue a kernel that reduces parts of slices, each to 16 bytes, and one that combines them.
+
+    A job's fields are its `(outer, reduced, inner)`, the count and length of its parts, the
+    addresses of the parts and of the output, the addresses of `reads`, and then `fields`.
+    """
+    outer, reduced, inner = extents
+    lanes = np.where(inner > 4, 32, np.where(inner > 1, 4, 1))
+    rows = np.minimum(np.where(reduced > 128, _TILE, np.where(reduced > 4, 32, 4)), _TILE // lanes)
+    length = np.maximum(_LEAST_PART, -(-reduced // (_MOST_PARTS * rows))) * rows
+    parts, slices, device = -(-reduced // length), outer * inner, output.device
+    sizes = 16 * parts * slices
+    sums = torch.empty(int(sizes.sum()), dtype=torch.uint8, device=device)
+    jobs = Jobs(len(outer), outer, reduced, inner, parts, length)
+    jobs.add(np.cumsum(sizes) - sizes + sums.data_ptr(), offsets + output.data_ptr())
+    for read in reads:
+        jobs.add_address(read)
+    jobs.add(*fields)
+    for high, wide in set(zip(rows.tolist(), lanes.tolist(), strict=True)):
+        planes = _TILE // (high * wide)
+        tiles = -(-outer // planes) * parts * -(-inner // wide) * ((rows == high) & (lanes == wide))
+        jobs.launch(kernels[0], device, tiles, **constants, planes=planes, rows=high, lanes=wide)
+    jobs.launch(kernels[1], device, -(-slices // FOLDED.value), **constants)
+
+
 @deferred
 def plan_moments(
     output: Any, read: Read, outer: Array, reduced: Array, inner: Array, offsets: Array
 ) -> None:
-    lanes = np.where(inner > 4, 32, np.where(inner > 1, 4, 1))
-    rows = np.minimum(np.where(reduced > 128, _TILE, np.where(reduced > 4, 32, 4)), _TILE // lanes)
-    length = np.maximum(_LEAST_PART, -(-reduced // (_MOST_PARTS * rows))) * rows
-    parts, slices = -(-reduced // length), outer * inner
-    sizes = 16 * parts * slices
-    sums = torch.empty(int(sizes.sum()), dtype=torch.uint8, device=output.device)
-    jobs = Jobs(len(outer), outer, reduced, inner, parts, length)
-    jobs.add(np.cumsum(sizes) - sizes + sums.data_ptr(), offsets + output.data_ptr())
-    jobs.add_address(read)
-    device, dtype = output.device, read.dtype.name
-    for high, wide in set(zip(rows.tolist(), lanes.tolist(), strict=True)):
-        planes = _TILE // (high * wide)
-        tiles = -(-outer // planes) * parts * -(-inner // wide) * ((rows == high) & (lanes == wide))
-        jobs.launch(sum_parts, device, tiles, dtype=dtype, planes=planes, rows=high, lanes=wide)
-    jobs.launch(fold_parts, device, -(-slices // _FOLDED.value), dtype=dtype)
+    extents = outer, reduced, inner
+    in_parts((sum_parts, fold_parts), output, extents, offsets, [read], dtype=read.dtype.name)
