@@ -26,6 +26,7 @@ from ogive.fn._conditionals import where
 from ogive.fn._constants import constant, full, full_like, ones, ones_like, zeros, zeros_like
 from ogive.fn._conversion import cast_like, copy, one_hot
 from ogive.fn._convolution import filter, gaussian_blur, laplacian
+from ogive.fn._coordinates import coord_transform
 from ogive.fn._crop import crop, crop_mirror_normalize
 from ogive.fn._displacement import sphere, water
 from ogive.fn._distributions import batch_permutation
@@ -48,7 +49,6 @@ from ogive.fn._signal import preemphasis_filter, to_decibels
 from ogive.fn._silence import nonsilent_region
 from ogive.fn._slice import slice
 from ogive.fn._spectrum import power_spectrum, spectrogram
-from ogive.fn._transforms import coord_transform
 from ogive.fn._warp import rotate, warp_affine
 
 __all__ = [

@@ -1,37 +1,336 @@
-from ogive.fn._arguments import Data
+"""The `transforms` operators, which make affine matrices.
+
+A matrix is a few numbers that other operators read as an argument, so NumPy computes those of a
+whole batch at once, on the host. An array of matrices has one for each sample, or one for all.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ogive.core import checks
+from ogive.core.batch import Batch
+from ogive.core.dtypes import Array
+from ogive.core.errors import ArgumentError, DataError
+from ogive.core.ragged import is_uniform
+from ogive.fn import _arguments as read
+from ogive.fn._arguments import Data, PerSample
+from ogive.fn._frames import per_frame_arguments
+from ogive.fn._operands import operand
+from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
+from ogive.graph.run import current, refuse
+
+_DIMENSIONS = range(1, 7)
+"""The numbers of dimensions that a transform may have."""
+_CROSS_PRODUCT = np.cross(np.eye(3)[:, None], np.eye(3)).swapaxes(1, 2).reshape(3, 9)
+"""A vector times this is the flattened matrix of the cross product with that vector."""
 
 
-@operator("coord_transform")
-def coord_transform(data: Data, /) -> Data:
-    raise NotImplementedError
+@operator("transforms.translation", data=0)
+def translation(
+    transform: Data = None, /, *, offset: PerSample, reverse_order: bool = False
+) -> Data:
+    """Make the matrix of a translation.
+
+    Like all of `transforms`, it gives a float32 matrix [M T] of n rows and n + 1 columns, which
+    moves a point p to M p + T. Coordinates are in the order x, y, z.
+
+    Args:
+        transform: A matrix that is applied first. The result then does both.
+        offset: The distance along each axis. It may vary by frame.
+        reverse_order: Whether `transform` is applied last instead.
+
+    Examples:
+        >>> translation(offset=[2, 3]).tolist()
+        [[1.0, 0.0, 2.0], [0.0, 1.0, 3.0]]
+    """
+    return _transform(_translation, transform, reverse_order, offset=offset)
 
 
-@operator("transforms.combine")
-def combine(data: Data, /) -> Data:
-    raise NotImplementedError
+@operator("transforms.scale", data=0)
+def scale(
+    transform: Data = None,
+    /,
+    *,
+    scale: PerSample,
+    center: PerSample | None = None,
+    ndim: int | None = None,
+    reverse_order: bool = False,
+) -> Data:
+    """Make the matrix of a scaling.
+
+    Args:
+        transform: A matrix that is applied first. The result then does both.
+        scale: The factor along each axis, or one for all. It may vary by frame.
+        center: The point that stays in place, by default the origin. It may vary by frame.
+        ndim: The number of axes, if `scale` is one number and there is no `transform`.
+        reverse_order: Whether `transform` is applied last instead.
+
+    Examples:
+        >>> scale(scale=[2, 3], center=[1, 1]).tolist()
+        [[2.0, 0.0, -1.0], [0.0, 3.0, -2.0]]
+    """
+    wanted = None if ndim is None else checks.whole("ndim", ndim, 1, _DIMENSIONS[-1])
+
+    def build(known: int, scale: Any, center: Any) -> Array:
+        factors = _vectors("scale", scale)
+        count = factors.shape[1] if factors.shape[1] > 1 else wanted or known
+        return _about(center, factors[:, None] * np.eye(count))
+
+    return _transform(build, transform, reverse_order, scale=scale, center=center)
 
 
-@operator("transforms.crop")
-def crop(data: Data, /) -> Data:
-    raise NotImplementedError
+@operator("transforms.rotation", data=0)
+def rotation(
+    transform: Data = None,
+    /,
+    *,
+    angle: PerSample,
+    axis: PerSample | None = None,
+    center: PerSample | None = None,
+    reverse_order: bool = False,
+) -> Data:
+    """Make the matrix of a rotation, in two dimensions or, with `axis`, in three.
+
+    Args:
+        transform: A matrix that is applied first. The result then does both.
+        angle: The angle in degrees. A positive one turns x toward y. It may vary by frame.
+        axis: The direction of the axis, of any length but zero. It may vary by frame.
+        center: The point that stays in place, by default the origin. It may vary by frame.
+        reverse_order: Whether `transform` is applied last instead.
+
+    Examples:
+        >>> rotation(angle=30).astype(float).round(3).tolist()
+        [[0.866, -0.5, 0.0], [0.5, 0.866, 0.0]]
+    """
+    return _transform(_rotation, transform, reverse_order, angle=angle, axis=axis, center=center)
 
 
-@operator("transforms.rotation")
-def rotation(data: Data, /) -> Data:
-    raise NotImplementedError
+@operator("transforms.shear", data=0)
+def shear(
+    transform: Data = None,
+    /,
+    *,
+    shear: PerSample | None = None,
+    angles: PerSample | None = None,
+    center: PerSample | None = None,
+    reverse_order: bool = False,
+) -> Data:
+    """Make the matrix of a shear, in two or three dimensions.
+
+    Args:
+        transform: A matrix that is applied first. The result then does both.
+        shear: The matrix's values off its diagonal, row by row: two numbers, or six. They may vary
+            by frame.
+        angles: Instead of `shear`, the angles from -90 to 90 degrees whose tangents it holds.
+        center: The point that stays in place, by default the origin. It may vary by frame.
+        reverse_order: Whether `transform` is applied last instead.
+
+    Examples:
+        >>> shear(shear=[2, 3]).tolist()
+        [[1.0, 2.0, 0.0], [3.0, 1.0, 0.0]]
+    """
+    if read.at_most_one(shear=shear, angles=angles) is None:
+        raise ArgumentError("give shear or angles")
+    return _transform(_shear, transform, reverse_order, shear=shear, angles=angles, center=center)
 
 
-@operator("transforms.scale")
-def scale(data: Data, /) -> Data:
-    raise NotImplementedError
+@operator("transforms.crop", data=0)
+def crop(
+    transform: Data = None,
+    /,
+    *,
+    from_start: PerSample = 0,
+    from_end: PerSample = 1,
+    to_start: PerSample = 0,
+    to_end: PerSample = 1,
+    absolute: bool = False,
+    reverse_order: bool = False,
+) -> Data:
+    """Make the matrix that maps one box onto another, as cropping and resizing do to coordinates.
+
+    Each corner is a number for each axis, or one for all. It may vary by frame.
+
+    Args:
+        transform: A matrix that is applied first. The result then does both.
+        from_start: The corner that is mapped to `to_start`.
+        from_end: The corner that is mapped to `to_end`.
+        to_start: The first corner of the new box.
+        to_end: The opposite corner of the new box.
+        absolute: Whether each start and end are put in ascending order, so that nothing is flipped.
+        reverse_order: Whether `transform` is applied last instead.
+
+    Examples:
+        >>> crop(from_start=[1, 2], from_end=[3, 6]).tolist()
+        [[0.5, 0.0, -0.5], [0.0, 0.25, -0.5]]
+    """
+    ordered = read.switch("absolute", absolute)
+    corners = {"from_start": from_start, "from_end": from_end, "to_start": to_start}
+
+    def build(known: int, **given: Any) -> Array:
+        return _between_boxes(known, given, ordered)
+
+    return _transform(build, transform, reverse_order, **corners, to_end=to_end)
 
 
-@operator("transforms.shear")
-def shear(data: Data, /) -> Data:
-    raise NotImplementedError
+@operator("transforms.combine", data=0)
+def combine(*transforms: Data, reverse_order: bool = False) -> Data:
+    """Make the matrix that applies several affine matrices, one after another.
+
+    Args:
+        transforms: Two or more matrices, or sequences of them, with the same number of rows.
+        reverse_order: Whether the last one is applied first.
+
+    Examples:
+        >>> combine(translation(offset=[1, 2]), scale(scale=[10, 10])).tolist()
+        [[10.0, 0.0, 10.0], [0.0, 10.0, 20.0]]
+    """
+    step = -1 if read.switch("reverse_order", reverse_order) else 1
+    if len(transforms) < 2:
+        raise ArgumentError(f"give two or more transforms, not {len(transforms)}")
+
+    def lower(**inputs: Lazy) -> Lazy:
+        if not current().size:
+            return _as_output(np.zeros((0, 1, 2)))
+        return _as_output(reduce(_then, [_matrices(*item) for item in inputs.items()][::step]))
+
+    return _by_frame(lower, {f"input {i}": operand(x, True) for i, x in enumerate(transforms)})
 
 
-@operator("transforms.translation")
-def translation(data: Data, /) -> Data:
-    raise NotImplementedError
+def _transform(build: Callable[..., Array], transform: Any, reverse: Any, **given: Any) -> Lazy:
+    """Return the matrices that `build` makes from the `given` arguments, joined to `transform`.
+
+    The first argument of `build` is the number of dimensions of `transform`, or else 1.
+    """
+    step = -1 if read.switch("reverse_order", reverse) else 1
+
+    def lower(transform: Lazy | None, **arguments: Any) -> Lazy:
+        if not current().size:
+            if transform is None and not any(map(read.varies, arguments.values())):
+                build(1, **arguments)  # This finds wrong constants while the graph is built.
+            return _as_output(np.zeros((0, 1, 2)))
+        if transform is None:
+            return _as_output(build(1, **arguments))
+        first = _matrices("the input", transform)
+        return _as_output(_then(*(first, build(first.shape[1], **arguments))[::step]))
+
+    x = None if transform is None else operand(transform, on_host=True)
+    return _by_frame(lower, {"transform": x, **given})
+
+
+@read.ignore_float_errors
+def _by_frame(lower: Callable[..., Lazy], arguments: dict[str, Any]) -> Lazy:
+    """Call `lower`. Any of its arguments may be a sequence, which makes the result one."""
+    result: Lazy = per_frame_arguments(*arguments)(lower)(**arguments)
+    return result
+
+
+def _as_output(matrices: Array) -> Lazy:
+    output = np.empty((current().size, *matrices.shape[1:]), np.float32)
+    output[...] = matrices
+    return Lazy.of(Batch(output, "**"), own=True)
+
+
+def _matrices(name: str, x: Lazy) -> Array:
+    """Return an input's affine matrices, as float64."""
+    first = x.shape(0)
+    affine = len(first) == 2 and first[1] == first[0] + 1 and first[0] in _DIMENSIONS
+    if not (affine and is_uniform(x.shapes)):
+        refuse(
+            (x.shapes != x.shapes[0]).any(axis=1) | (not affine),
+            lambda i: (
+                f"{name} has shape {x.shape(i)}; give each sample a matrix of n rows and n + 1 "
+                'columns, with one n from 1 to 6, or a sequence of them with layout "F**"'
+            ),
+            DataError,
+        )
+    return x.batch().numpy().astype(np.float64)
+
+
+def _then(first: Array, second: Array) -> Array:
+    """Return the matrices that apply `first` and then `second`."""
+    if first.shape[1] != second.shape[1]:
+        raise ArgumentError(
+            f"a {first.shape[1]}-D transform cannot be followed by a {second.shape[1]}-D one; "
+            "give both the same number of dimensions"
+        )
+    product: Array = second[:, :, :-1] @ first
+    product[:, :, -1] += second[:, :, -1]
+    return product
+
+
+def _vectors(name: str, value: Any) -> Array:
+    return read.rows(name, value, _DIMENSIONS)
+
+
+def _affine(linear: Array, shift: Array) -> Array:
+    count = linear.shape[1]
+    matrices = np.empty((max(len(linear), len(shift)), count, count + 1))
+    matrices[:, :, :count], matrices[:, :, count] = linear, shift
+    return matrices
+
+
+def _about(center: Any, linear: Array) -> Array:
+    """Return the matrices that apply `linear` and keep the point `center` in place."""
+    if center is None:
+        return _affine(linear, np.zeros((1, 1)))
+    point = read.rows("center", center, [1, linear.shape[1]])
+    return _affine(linear, point - (linear * point[:, None]).sum(axis=2))
+
+
+def _translation(_: int, offset: Any) -> Array:
+    shift = _vectors("offset", offset)
+    return _affine(np.eye(shift.shape[1])[None], shift)
+
+
+def _rotation(_: int, angle: Any, axis: Any, center: Any) -> Array:
+    radians = np.radians(read.reals("angle", angle) % 360)
+    cos, sin = np.cos(radians), np.sin(radians)
+    if axis is None:
+        return _about(center, np.array([cos, -sin, sin, cos]).T.reshape(-1, 2, 2))
+    direction = read.rows("axis", axis, [3]).astype(np.float64)
+    longest = np.abs(direction).max(axis=1, keepdims=True)
+    refuse(longest == 0, lambda _: "axis is (0, 0, 0); give it a direction")
+    direction /= longest  # Now its square can neither overflow nor underflow.
+    direction /= np.sqrt(np.vecdot(direction, direction))[:, None]
+    cross = (direction @ _CROSS_PRODUCT).reshape(-1, 3, 3)
+    # This is Rodrigues' formula.
+    turn = sin[:, None, None] * cross + (1 - cos)[:, None, None] * (cross @ cross)
+    return _about(center, np.eye(3) + turn)
+
+
+def _shear(_: int, shear: Any, angles: Any, center: Any) -> Array:
+    if angles is None:
+        factors = read.rows("shear", shear, [2, 6])
+    else:
+        degrees = read.rows("angles", angles, [2, 6]).astype(np.float64)
+        refuse(
+            np.abs(degrees) > 90,
+            lambda i: f"angles must be from -90 to 90 degrees, not {read.shown(degrees[i])}",
+        )
+        factors = np.tan(np.radians(degrees))
+    count = 2 if factors.shape[1] == 2 else 3
+    linear = np.ones((len(factors), count, count))
+    linear[:, np.eye(count) == 0] = factors
+    return _about(center, linear)
+
+
+def _between_boxes(known: int, corners: dict[str, Any], ordered: bool) -> Array:
+    points = [_vectors(name, value).astype(np.float64) for name, value in corners.items()]
+    counts = {point.shape[1] for point in points} - {1}
+    if len(counts) > 1:
+        raise ArgumentError(
+            f"the corners hold {min(counts)} and {max(counts)} numbers; "
+            "give each a number for every axis, or one for all"
+        )
+    start, end, to_start, to_end = points
+    if ordered:
+        start, end = np.minimum(start, end), np.maximum(start, end)
+        to_start, to_end = np.minimum(to_start, to_end), np.maximum(to_start, to_end)
+    refuse(start == end, lambda _: "from_start equals from_end along an axis; give the box a size")
+    factors = (to_end - to_start) / (end - start)
+    linear = factors[:, None] * np.eye(max(counts, default=known))
+    return _affine(linear, to_start - factors * start)

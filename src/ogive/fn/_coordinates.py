@@ -1,0 +1,112 @@
+"""The `coord_transform` operator."""
+
+from typing import Any
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.dtypes import FLOAT32, Array
+from ogive.core.errors import ArgumentError, DataError
+from ogive.fn import _arguments as read
+from ogive.fn._arguments import Data, DTypeLike, PerSample
+from ogive.fn._frames import per_frame_arguments
+from ogive.fn._operands import operand, rescaled
+from ogive.graph import pointwise, views
+from ogive.graph.lazy import Lazy
+from ogive.graph.node import operator
+from ogive.graph.run import check_growth, current, refuse
+from ogive.kernels.stages.terms import Read
+
+_MOST_COORDINATES = 256
+
+
+@operator(data=1)
+@per_frame_arguments("M", "T", "MT")
+def coord_transform(
+    data: Data,
+    /,
+    *,
+    M: PerSample | None = None,
+    T: PerSample | None = None,
+    MT: PerSample | None = None,
+    dtype: DTypeLike = "float32",
+) -> Data:
+    """Map each point p, which lies along the last axis, to M p + T.
+
+    A matrix may be given as a flat list, row by row, or as one number, which is put on its
+    diagonal. `M`, `T` and `MT` may vary by frame.
+
+    Args:
+        data: The points, or the pixels, with n coordinates each.
+        M: A matrix of m rows and n columns, by default the identity. The result has m coordinates.
+        T: The m numbers to add, or one for all.
+        MT: Instead of both, a matrix whose last column is T, as `transforms` makes.
+        dtype: The output's dtype.
+
+    Examples:
+        >>> coord_transform(np.array([[1, 2], [3, 4]]), M=[[1, 1]], T=10).tolist()
+        [[13.0], [17.0]]
+    """
+    wanted = read.dtype_of(dtype) or FLOAT32
+    if MT is not None and (M is not None or T is not None):
+        raise ArgumentError("MT holds both M and T; give it alone, or give those")
+    x = rescaled(operand(data))
+    if not x.ndim:
+        raise DataError("the input is a scalar; give points, with coordinates along the last axis")
+    if not current().size:
+        return x._replace(term=pointwise.cast(x.term, wanted))
+    counts = x.shapes[:, -1]
+    count = int(counts[0])
+    refuse(
+        (counts != count) | (not 1 <= count <= _MOST_COORDINATES),
+        lambda i: (
+            f"the last axis has length {counts[i]}; give all points the same number of "
+            f"coordinates, from 1 to {_MOST_COORDINATES}"
+        ),
+        DataError,
+    )
+    if MT is None:
+        linear = _matrix("M", 1 if M is None else M, count, count)
+        shift = read.rows("T", 0 if T is None else T, [1, linear.shape[1]])
+    else:
+        matrices = _matrix("MT", MT, count, count + 1)
+        linear, shift = matrices[:, :, :-1], matrices[:, :, -1]
+    y = _multiplied(x, linear, shift)
+    return y._replace(term=pointwise.cast(y.term, wanted))
+
+
+def _matrix(name: str, value: Any, count: int, columns: int) -> Array:
+    """Return an argument's matrices, for points of `count` coordinates."""
+    values = read.even_rows(name, value)
+    shape = value.shape(0) if isinstance(value, Lazy) else read.constant(name, value).shape
+    if values.shape[1] == 1:
+        return np.asarray(values[:, :, None] * np.eye(count, columns))
+    if not values.size or values.shape[1] % columns or shape[1:] not in ((), (columns,)):
+        raise ArgumentError(
+            f"{name} has shape {shape}, but points of {count} coordinates need a matrix of "
+            f"{columns} columns, or one number"
+        )
+    return values.reshape(len(values), -1, columns)
+
+
+def _multiplied(x: Lazy, linear: Array, shift: Array) -> Lazy:
+    """Return `linear @ x + shift` along the last axis, as floats."""
+    axis, real, (_, rows, columns) = x.ndim - 1, dtypes.work(x.dtype), linear.shape
+    if x.mixed is not None or x.boxed():
+        x = x.staged()
+    one, shapes = x.shapes.copy(), x.shapes.copy()
+    one[:, axis], shapes[:, axis] = 1, rows
+    check_growth(shapes, x.shapes)
+    if rows == columns <= 4:  # One read then serves all coordinates.
+        y = pointwise.mixed(x, axis, linear, np.zeros(1))
+    else:
+        if not isinstance(x.term, Read):  # Otherwise each coordinate would repeat the formula.
+            x = x.staged()
+        y = x._replace(term=pointwise.scalar(0, real), shapes=shapes)
+        for k in range(columns):
+            start = np.zeros_like(one)
+            start[:, axis] = k
+            term = pointwise.cast(views.broadcast(views.window(x, start, one), shapes).term, real)
+            factors = pointwise.along(y, axis, linear[:, :, k], real)
+            y = y._replace(term=pointwise.apply("fma", factors, term, y.term)).bounded()
+    return y._replace(term=pointwise.apply("add", y.term, pointwise.along(y, axis, shift, real)))
