@@ -61,8 +61,10 @@ _HOMES = {
 
 def _operators() -> _arithmetic.Operators:
     from ogive.fn._arithmetic import OPERATORS
+    from ogive.fn._indexing import subscript
+    from ogive.fn._shapes import shapes
 
-    return OPERATORS
+    return OPERATORS | {"subscript": subscript, "shapes": shapes}
 
 
 # Python runs this file before any submodule, so even an unpickled `Batch` has its arithmetic.

@@ -20,7 +20,7 @@ def _outputs(arguments: Mapping[str, Any]) -> int:
     return checks.whole("num_outputs", arguments.get("num_outputs", 1), 1, 256)
 
 
-@operator(outputs=_outputs)
+@operator(outputs=_outputs, effects=True)
 def python_function(
     *inputs: Data,
     function: Callable[..., Any],

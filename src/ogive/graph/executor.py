@@ -17,7 +17,7 @@ from ogive.kernels.stages.terms import Read
 
 
 class Graph:
-    """The operator calls that `outputs` depend on, and the `sinks`, which run without a consumer."""
+    """The operator calls that `outputs` depend on, and the `sinks`, which need no consumer."""
 
     def __init__(self, outputs: Sequence[Node], sinks: Sequence[Call] = ()) -> None:
         self.outputs, self._sinks = outputs, sinks

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from difflib import get_close_matches
 from functools import partial, wraps
-from typing import Any, NamedTuple, ParamSpec
+from typing import Any, NamedTuple, NoReturn, ParamSpec
 
 import numpy as np
 
@@ -57,6 +57,8 @@ class Operator(NamedTuple):
     """Whether, given its arguments, a sample's result depends on the other samples."""
     effects: bool = False
     """Whether it runs the user's code."""
+    unread: int | None = None
+    """The position of an input of which it needs only the shape and dtype."""
 
     def apply(self, run: Run, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[Lazy]:
         run.operator = self.name
@@ -78,7 +80,7 @@ class Choice(NamedTuple):
     node: "Node"
     ways: int
     read: Callable[[Lazy, int], Array | None]
-    """Turns the node's value into each sample's branch, or None if all samples need every branch."""
+    """Turns the node's value into each sample's branch, or None if each needs every branch."""
     name: str
     written: bool = False
     """Whether it is one of Python's conditionals, whose branches are blocks of the source."""
@@ -108,6 +110,12 @@ class Call:
     @property
     def nodes(self) -> list["Node"]:
         return [x for x in (*self.inputs, *self.arguments.values()) if isinstance(x, Node)]
+
+    @property
+    def read(self) -> list["Node"]:
+        """The nodes whose values it reads."""
+        inputs = [x for i, x in enumerate(self.inputs) if i != self.operator.unread]
+        return [x for x in (*inputs, *self.arguments.values()) if isinstance(x, Node)]
 
     def apply(self, run: Run, value: Callable[["Node"], Any], gpu: Any = None) -> list[Lazy]:
         """Apply the operator on `gpu`, or if that is None on the device of its inputs."""
@@ -155,9 +163,26 @@ class Node(Arithmetic):
 
     def __bool__(self) -> bool:
         raise ArgumentTypeError(
-            f"{self!r} has a value for each sample, so Python cannot branch on it; pass it to a "
-            "per-sample argument, or blend with `mask * a + (1 - mask) * b`"
+            f"{self!r} has a value for each sample, so Python cannot branch on it; use fn.where, "
+            "or an `if` in a pipeline_def with enable_conditionals=True"
         )
+
+    def __getitem__(self, index: Any) -> "Node":
+        """Index or slice each sample, as in NumPy. Any number in the index may be a node."""
+        node: Node = self._operated("subscript", (self, index))
+        return node
+
+    def __iter__(self) -> NoReturn:
+        # Python would otherwise index it with 0, 1, 2, ... for ever.
+        raise ArgumentTypeError(
+            f"{self!r} is a single output, which cannot be unpacked or looped over; "
+            "take each sample's elements by index, as in x[0] and x[1]"
+        )
+
+    def shape(self) -> "Node":
+        """Return the shape of each sample, as int64."""
+        node: Node = self._operated("shapes", (self,))
+        return node
 
     def __repr__(self) -> str:
         return f"<output of {self._call.operator.name}>"
@@ -196,6 +221,7 @@ def operator(
     data: int | None = None,
     whole_batch: Callable[[Mapping[str, Any]], Any] = lambda _: False,
     effects: bool = False,
+    unread: int | None = None,
 ) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
     """Turn a function of `Lazy` inputs, which are its positional parameters, into an operator.
 
@@ -209,12 +235,15 @@ def operator(
         whole_batch: Tells from the keyword arguments whether a sample's result depends on the other
             samples. The operator then gets them all, even if only some of its results are used.
         effects: Whether it runs the user's code, which can tell on which samples it is called.
+        unread: The position of an input of which it needs only the shape and dtype.
     """
 
     def declare(lower: Callable[P, Any]) -> Callable[P, Any]:
         signature = inspect.signature(lower)
         draws = "seed" in signature.parameters
-        declared = Operator(name or lower.__name__, lower, draws, data, whole_batch, effects)
+        declared = Operator(
+            name or lower.__name__, lower, draws, data, whole_batch, effects, unread
+        )
         sound: set[tuple[Any, ...]] = set()
         """The call signatures already validated.
 

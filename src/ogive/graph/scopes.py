@@ -29,7 +29,7 @@ class Schedule(NamedTuple):
 
 
 def schedule(outputs: Sequence[Node], sinks: Sequence[Call], calls: Sequence[Call]) -> Schedule:
-    """Schedule those of `calls`, given in the order of creation, that `outputs` and `sinks` need."""
+    """Schedule those of `calls`, in their order of creation, that `outputs` and `sinks` need."""
     wanted = {node._call: EVERY_SAMPLE for node in outputs}
     scopes: dict[Call, Scope] = {}
     branches: dict[Call, list[Scope]] = {}
@@ -44,7 +44,7 @@ def schedule(outputs: Sequence[Node], sinks: Sequence[Call], calls: Sequence[Cal
         if call not in wanted:
             continue
         scope = scopes[call] = _scope_of(call, wanted[call])
-        uses.update(set(map(id, call.nodes)))
+        uses.update(set(map(id, call.read)))
         if call.branches and scope == _written_scope(call.branches):
             # No consumer may be left to ask for these conditions on all of this call's samples.
             for depth, branch in enumerate(call.branches):

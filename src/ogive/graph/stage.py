@@ -210,7 +210,7 @@ class Pass:
 
     def _add(self, stage: Stage) -> None:
         is_output = stage in self._outputs
-        # A branch's size varies with the draws, and its kernel must not, so it never counts as last.
+        # A branch's size varies with the draws, and its kernel must not, so it is never `last`.
         last = is_output and not (stage.shared and self._final) and self._offsets is None
         work: Work = stage.planned(last, self._offsets if is_output else None)
         for origin in work.origins:

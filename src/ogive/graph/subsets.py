@@ -54,12 +54,13 @@ def taken(x: Lazy, rows: Array) -> Lazy:
         )
     batch = x.origin if isinstance(x.origin, Batch) else x.batch()
     if isinstance(batch._whole, np.ndarray) and batch._whole[:1].nbytes <= _SMALL_SAMPLE:
-        subset = Batch(batch._whole[rows])
+        subset = Lazy.of(Batch(batch._whole[rows]), own=True)
     else:
         samples = batch._samples if batch._whole is None else batch._whole
         samples = [samples[i] if x.ndim else batch[i] for i in picked]
-        subset = _listed(x, samples, x.shapes[rows], batch._offsets[rows], batch._strides[rows])
-    return Lazy.of(subset)._replace(layout=x.layout, names=names, info=info)
+        at, strides = batch._offsets[rows], batch._strides[rows]
+        subset = Lazy.of(_listed(x, samples, x.shapes[rows], at, strides))
+    return subset._replace(layout=x.layout, names=names, info=info)
 
 
 def emptied(x: Lazy) -> Lazy:
@@ -175,13 +176,14 @@ def _gathered(parts: Sequence[Part], shapes: Array) -> Batch:
         _compute_side_by_side(origins, [part.run for part in parts], len(shapes))
     samples: list[Sample] = [None] * len(shapes)
     addresses = np.empty(len(shapes), np.int64)
-    for (rows, x, run), origin in zip(parts, origins, strict=True):
+    for (rows, _, run), origin in zip(parts, origins, strict=True):
         with running(run):
             batch = origin if isinstance(origin, Batch) else origin.batch()
         addresses[rows] = batch._offsets
         for row, sample in zip(rows.tolist(), batch._samples, strict=True):
             samples[row] = sample
-    return _listed(x, samples, shapes, addresses, dense_strides(shapes, x.dtype.itemsize))
+    like = parts[0].values
+    return _listed(like, samples, shapes, addresses, dense_strides(shapes, like.dtype.itemsize))
 
 
 def _is_contiguous_batch(x: Lazy) -> bool:

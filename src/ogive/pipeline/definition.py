@@ -5,11 +5,13 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any, overload
 
-from ogive.core.errors import ArgumentTypeError
+from ogive.core import checks
+from ogive.core.errors import ArgumentTypeError, named
+from ogive.fn._control_flow import with_conditionals
 from ogive.graph.node import defining
 from ogive.pipeline.pipeline import Pipeline
 
-_OPTIONS = frozenset(inspect.signature(Pipeline).parameters) - {"outputs"}
+_OPTIONS = frozenset(inspect.signature(Pipeline).parameters) - {"outputs"} | {"enable_conditionals"}
 
 
 @overload
@@ -26,7 +28,8 @@ def pipeline_def(function: Callable[..., Any] | None = None, /, **options: Any) 
         function: Calls operators of `ogive.fn`, and returns one of their outputs or a tuple of
             them.
         **options: The keyword arguments of `Pipeline`. `batch_size` is required, here or in the
-            call.
+            call. With `enable_conditionals=True`, `if`, `and`, `or` and `not` take an operator's
+            output and decide for each sample, in `function` and in the functions that it calls.
 
     Returns:
         A function that takes the arguments of `function` and returns a `Pipeline`.
@@ -50,13 +53,16 @@ def pipeline_def(function: Callable[..., Any] | None = None, /, **options: Any) 
     parameters = inspect.signature(function).parameters
 
     @wraps(function)
-    def build(*arguments: Any, **named: Any) -> Pipeline:
-        chosen = options | {name: named[name] for name in named.keys() & _OPTIONS}
+    def build(*arguments: Any, **given: Any) -> Pipeline:
+        chosen = options | {name: given[name] for name in given.keys() & _OPTIONS}
         if "batch_size" not in chosen:
             raise ArgumentTypeError("pipeline_def: give batch_size, to it or in the call")
-        own = {k: value for k, value in named.items() if k in parameters or k not in _OPTIONS}
+        own = {k: value for k, value in given.items() if k in parameters or k not in _OPTIONS}
+        with named("pipeline_def"):
+            rewrite = checks.flag("enable_conditionals", chosen.pop("enable_conditionals", False))
+            define = with_conditionals(function) if rewrite else function
         with defining():
-            outputs = function(*arguments, **own)
+            outputs = define(*arguments, **own)
         return Pipeline(outputs, **chosen)
 
     return build

@@ -78,7 +78,8 @@ class Pipeline:
                 gpu=place_of(device),
             )
             skip = checks.choice("on_error", on_error, ("raise", "skip")) == "skip"
-            self._producer = Producer(Graph(_nodes(outputs)), skip)
+            graph = outputs if isinstance(outputs, Graph) else Graph(_nodes(outputs))
+            self._producer = Producer(graph, skip)
             self._feeds = self._producer.feeds
             lengths = {x.batches(self._step._replace(size=1)) for x in self._feeds if x.replayable}
             if len(lengths := lengths - {None}) > 1:

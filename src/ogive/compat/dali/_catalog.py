@@ -11,6 +11,7 @@ from ogive.compat.dali._decoders import CROPPING
 from ogive.compat.dali._differences import DIFFERENCES, Difference
 from ogive.compat.dali._errors import Refused, unsupported
 from ogive.compat.dali.data_node import DataNode, _added, _as_node
+from ogive.compat.dali.pipeline import Pipeline
 
 HINTS = ("bytes_per_sample_hint", "name", "preserve", "seed")
 """Every operator accepts these, and ignores those that it has no use for."""
@@ -42,7 +43,7 @@ class Entry:
                 continue
             if name in kept:
                 raise Refused(f"{self.name}: give dtype or output_dtype, not both")
-            if name in (*self.arguments, "device"):
+            if name in (*self.arguments, "device", "preserve"):
                 kept[name] = value
             elif name not in (*self.ignored, *HINTS):
                 raise unsupported(f"the argument {name!r} of {self.name}")
@@ -68,11 +69,13 @@ class Entry:
             ]
         arguments = dict(self.difference.defaults)
         for name, value in self.checked(given).items():
-            if name not in ("source", "device"):
+            if name not in ("source", "device", "preserve"):
                 value = self.arguments[name](_values.native(value))
             if value is not None and not (name == "seed" and isinstance(value, int) and value < 0):
                 arguments[name] = value
         device, count = arguments.pop("device", None), arguments.get("num_outputs")
+        # A user's function may have effects, so DALI always calls it.
+        preserve = arguments.pop("preserve", False) or self.name == "python_function"
         nodes = _added(
             self.name,
             self.difference.function or self.native,
@@ -81,6 +84,10 @@ class Entry:
             device,
             count if isinstance(count, int) and count > 0 else self.difference.outputs,
         )
+        if preserve and (pipeline := Pipeline.current()):
+            pipeline.add_sink(nodes[0])
+        if self.name == "python_function" and count == 0:
+            return []
         listed = len(nodes) > 1 or (self.name == "external_source" and count is not None)
         return nodes if listed else nodes[0]
 

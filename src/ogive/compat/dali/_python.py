@@ -30,13 +30,20 @@ def python_function(*inputs: Any, function: Any = None, **arguments: Any) -> Any
     count = arguments.get("num_outputs", 1)
     at_once = switch("batch_processing", arguments.pop("batch_processing", False))
 
+    if count == 0:  # A native operator has an output, so it is given one that nothing reads.
+        arguments["num_outputs"] = 1
+
     def of_batch(*batches: Sequence[Any]) -> Any:
+        size = current().size
+        calls = [batches] if at_once else ([x[i] for x in batches] for i in range(size))
+        results = [_called(function, *given) for given in calls]
+        if count == 0:
+            if any(result is not None for result in results):
+                raise Refused("the function returned something, but num_outputs is 0")
+            return [0] * size
         if at_once:
-            return _called(function, *batches)
-        rows = [
-            split(_called(function, *(x[i] for x in batches)), count, "function")
-            for i in range(current().size)
-        ]
+            return results[0]
+        rows = [split(result, count, "function") for result in results]
         return tuple(map(list, zip(*rows, strict=True)))
 
     wrapped = of_batch if callable(function) else function

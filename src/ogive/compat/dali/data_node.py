@@ -1,23 +1,29 @@
 """`DataNode`, and building a graph so that errors are raised when DALI would raise them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from ogive.compat.dali import _values
-from ogive.compat.dali._errors import Refused, unsupported
-from ogive.core.arithmetic import Arithmetic
+from ogive.compat.dali._errors import Refused, missing_from
 from ogive.core.batch import checked_layout
 from ogive.core.dtypes import Array
 from ogive.core.errors import OgiveError
 from ogive.fn._arithmetic import OPERATORS
+from ogive.fn._control_flow import NodeWrapper
+from ogive.fn._indexing import subscript
 from ogive.fn._operands import operand
+from ogive.fn._shapes import shapes
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import UNKNOWN, Call, Node, Operator, defining
 
 __all__ = ["DataNode"]
 
+_MISSING = frozenset(
+    {"dtype", "index", "layout", "name", "ndim", "property", "source", "source_info"}
+)
 
-class DataNode(Arithmetic):
+
+class DataNode(NodeWrapper):
     """An operator's output in a graph. `device` is where the program asked for it to be."""
 
     def __init__(self, node: Node, device: str = "cpu", wants_gpu: bool = False) -> None:
@@ -34,14 +40,48 @@ class DataNode(Arithmetic):
     def __bool__(self) -> bool:
         return bool(self._node)
 
-    def __getitem__(self, index: Any) -> Any:
-        raise unsupported("indexing or unpacking a DataNode")
+    def __getitem__(self, index: Any) -> "DataNode":
+        """Index or slice each sample. Any number in the index may be a `DataNode`."""
+        nodes: list[DataNode] = []
+
+        def native(item: Any) -> Any:
+            if isinstance(item, slice):
+                return slice(native(item.start), native(item.stop), native(item.step))
+            if isinstance(item, DataNode):
+                nodes.append(item)
+            return _bare(_values.native(item))
+
+        # DALI reads None as a whole axis, where NumPy adds one.
+        given = index if isinstance(index, tuple) else [index]
+        items = tuple(slice(None) if item is None else native(item) for item in given)
+        inputs = [self, *nodes]
+        return _added("subscript", lambda x, *_: subscript(x, items), inputs, {}, self.device)[0]
+
+    def __iter__(self) -> NoReturn:
+        self._node.__iter__()
+
+    def shape(self, *, dtype: Any = None, device: str = "cpu") -> "DataNode":
+        """Return the shape of each sample, as int64 unless `dtype` says otherwise."""
+        if device not in ("cpu", "gpu"):
+            raise Refused(f"shape: device is cpu or gpu, not {device!r}")
+        dtype = _values.native(dtype) or "int64"
+        return _added("shapes", shapes, [self], {"dtype": dtype}, device)[0]
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _MISSING:
+            return missing_from("DataNode")(name)
+        return object.__getattribute__(self, name)
 
     def __repr__(self) -> str:
         return f"DataNode({self._node._call.operator.name}, device={self.device!r})"
 
     def _operated(self, name: str, operands: tuple[Any, ...]) -> Any:
         return _computed(name, OPERATORS[name], operands)
+
+    def _applied(self, name: str, function: Callable[..., Node], inputs: Sequence[Any]) -> Any:
+        kept = DataNode, Node, bool, int, float
+        inputs = [x if isinstance(x, kept) else _values.as_array(x) for x in inputs]
+        return _added(name, function, inputs, {})[0]
 
 
 def _constant(array: Array, layout: str = "") -> DataNode:

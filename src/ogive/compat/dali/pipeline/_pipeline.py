@@ -1,10 +1,8 @@
-"""`Pipeline` and `pipeline_def`."""
+"""DALI's `Pipeline`."""
 
-import inspect
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextvars import ContextVar
-from functools import partial, wraps
 from typing import Any, Self
 
 from ogive.compat.dali._errors import Refused, as_dali, missing_from, unsupported
@@ -16,21 +14,25 @@ from ogive.core import checks
 from ogive.core.errors import named
 from ogive.core.placement import has_gpu
 from ogive.fn._external import ExternalSource
+from ogive.graph.executor import Graph
 from ogive.pipeline.pipeline import Pipeline as _Native
 
-__all__ = ["DataNode", "Pipeline", "pipeline_def"]
-
-_IGNORED = frozenset(
+IGNORED = frozenset(
     {"concurrency", "enable_memory_stats", "exec_dynamic", "experimental_exec_dynamic"}
     | {"py_callback_pickler", "py_num_workers", "py_start_method", "stream_policy"}
 )
-_UNSUPPORTED = frozenset(
+UNSUPPORTED = frozenset(
     {"checkpoint", "debug", "enable_checkpointing", "enable_conditionals"}
     | {"output_dtype", "output_layout", "output_ndim"}
 )
 _MISSING = frozenset(
-    {"add_sink", "checkpoint", "deserialize_and_build", "executor_statistics"}
-    | {"input_feed_count", "save_graph_to_dot_file", "serialize"}
+    {"checkpoint", "concurrency", "cpu_queue_size", "default_cuda_stream_priority", "deserialize"}
+    | {"deserialize_and_build", "empty", "enable_api_check", "enable_memory_stats", "exec_dynamic"}
+    | {"exec_separated", "executor_statistics", "external_source_shm_statistics", "gpu_queue_size"}
+    | {"input_feed_count", "is_restored_from_checkpoint", "max_streams", "num_outputs"}
+    | {"output_dtype", "output_ndim", "output_stream", "pop_current", "push_current"}
+    | {"py_num_workers", "py_start_method", "save_graph_to_dot_file", "serialize", "set_affinity"}
+    | {"stream_policy"}
 )
 _entered: ContextVar[tuple["Pipeline", ...]] = ContextVar("entered", default=())
 
@@ -60,8 +62,8 @@ class Pipeline:
         default_cuda_stream_priority: int | None = None,
         **options: Any,
     ) -> None:
-        for name in options.keys() - _IGNORED:
-            if name not in _UNSUPPORTED or not (options[name] is None or options[name] is False):
+        for name in options.keys() - IGNORED:
+            if name not in UNSUPPORTED or not (options[name] is None or options[name] is False):
                 raise unsupported(f"the option {name!r} of Pipeline")
         self.batch_size = self.max_batch_size = batch_size
         self.num_threads, self.device_id, self.seed = num_threads, device_id, seed
@@ -69,6 +71,7 @@ class Pipeline:
         self.prefetch_queue_depth = prefetch_queue_depth
         # Programs subclass this, so the names of its state are mangled.
         self.__outputs: list[DataNode] = []
+        self.__sinks: list[DataNode] = []
         self.__native: _Native | None = None
         self.__depth = 1
         self.__set_up = 0
@@ -101,6 +104,10 @@ class Pipeline:
                 raise Refused(f"each output must be one node or a constant, not {x!r}")
         self.__outputs = [_as_node(x) for x in outputs]
 
+    def add_sink(self, edge: DataNode) -> None:
+        """Run the operator that gives `edge`, even if no output depends on it."""
+        self.__sinks.append(edge)
+
     def build(self) -> None:
         """Complete the graph and list the readers' files. Other methods do so when needed."""
         self.__built()
@@ -110,7 +117,7 @@ class Pipeline:
             return self.__native
         if not self.__outputs:
             with self:
-                self.set_outputs(*_listed(self.define_graph()))
+                self.set_outputs(*listed(self.define_graph()))
         depth = self.prefetch_queue_depth
         depth = max(depth.values()) if isinstance(depth, Mapping) else depth
         wants_gpu = any(x._wants_gpu for x in self.__outputs)
@@ -121,8 +128,9 @@ class Pipeline:
                 device += f":{checks.whole('device_id', number, 0)}"
             if self.exec_pipelined and self.exec_async:
                 self.__depth = checks.whole("prefetch_queue_depth", depth, 1, 1024)
+            outputs = [_as_output(x) if on_gpu else x._node for x in self.__outputs]
             native = _Native(
-                [_as_output(x) if on_gpu else x._node for x in self.__outputs],
+                Graph(outputs, [x._node._call for x in self.__sinks]),
                 batch_size=checks.whole("batch_size", self.max_batch_size, 1),
                 seed=_given(self.seed),
                 device=device,
@@ -231,35 +239,9 @@ def _given(value: Any) -> Any:
     return None if isinstance(value, int) and value < 0 else value
 
 
-def _listed(outputs: Any) -> list[Any]:
+def listed(outputs: Any) -> list[Any]:
     return list(outputs) if isinstance(outputs, list | tuple) else [outputs]
 
 
 def _readers(native: _Native) -> list[EndlessReader]:
     return [feed for feed in native._feeds if isinstance(feed, EndlessReader)]
-
-
-_OPTIONS = inspect.signature(Pipeline).parameters.keys() - {"options"} | _IGNORED | _UNSUPPORTED
-
-
-def pipeline_def(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
-    """Turn a function that returns outputs into one that returns their `Pipeline`.
-
-    The options are those of `Pipeline`. Each may also be given in the call, where the function
-    gets it too if it has a parameter of that name.
-    """
-    if function is None:
-        return partial(pipeline_def, **options)
-    parameters = inspect.signature(function).parameters
-
-    @wraps(function)
-    def define(*arguments: Any, **given: Any) -> Pipeline:
-        own = {k: x for k, x in given.items() if k in parameters or k not in _OPTIONS}
-        # A function's own `output_dtype`, for example, must not be refused as an option.
-        shared = given.keys() & _OPTIONS - (own.keys() & _UNSUPPORTED)
-        with Pipeline(**options | {name: given[name] for name in shared}) as pipeline:
-            if (outputs := function(*arguments, **own)) is not None:
-                pipeline.set_outputs(*_listed(outputs))
-        return pipeline
-
-    return define

@@ -1,0 +1,147 @@
+"""Rewriting a user's functions with AutoGraph, so that their conditionals can take nodes.
+
+AutoGraph, from the package diastatic-malt, turns each statement into a call such as
+`ag__.if_stmt(...)`. This module supplies that `ag__`, and decides which functions are rewritten.
+"""
+
+import ast
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+from malt.core import converter
+from malt.impl import api
+from malt.operators import FunctionScope
+
+from ogive.fn import _control_flow as flow
+
+_LIBRARIES = sys.stdlib_module_names | {"PIL", "malt", "numpy", "ogive", "pandas", "scipy", "torch"}
+"""The packages whose functions are called as they are."""
+_USE_THE_CALLERS_FRAME = (eval, globals, locals, super)
+_CONTEXT = converter.ProgramContext(converter.ConversionOptions(True, optional_features=None))
+_PLACEHOLDER = "body of a nested function "
+
+
+class _Scope(FunctionScope):  # type: ignore[misc]
+    def ret(self, value: Any, did_return: Any) -> Any:
+        return None if value is flow.NOT_RETURNED else value
+
+
+def _undefined(name: str) -> flow.Unset:
+    return flow.Unset(UnboundLocalError(f"{name!r} is used before it is assigned"))
+
+
+def _loaded(value: Any) -> Any:
+    if type(value) is flow.Unset:
+        raise value.error
+    return value
+
+
+def _loaded_or_undefined(load: Callable[[], Any], name: str) -> Any:
+    try:
+        return load()
+    except (LookupError, AttributeError, NameError):
+        return _undefined(name)
+
+
+class _Rewriter(api.PyToPy):  # type: ignore[misc]
+    def get_extra_locals(self) -> dict[str, Any]:
+        own = {
+            "if_stmt": flow.if_statement,
+            "if_exp": flow.if_expression,
+            "and_": flow.and_,
+            "or_": flow.or_,
+            "not_": flow.not_,
+            "converted_call": converted_call,
+            "autograph_artifact": lambda function: function,
+            "FunctionScope": _Scope,
+            "Undefined": _undefined,
+            "UndefinedReturnValue": lambda: flow.NOT_RETURNED,
+            "ld": _loaded,
+            "ldu": _loaded_or_undefined,
+        }
+        return {"ag__": SimpleNamespace(**vars(super().get_extra_locals()["ag__"]) | own)}
+
+    def transform_ast(self, node: ast.AST, ctx: Any) -> Any:
+        """Rewrite a function, but not those defined inside it.
+
+        They may be generators or callbacks, which must stay as they are. One that the definition
+        calls is rewritten then.
+        """
+        bodies: dict[str, list[ast.stmt]] = {}
+        for nested in _nested_functions(node):
+            key = _PLACEHOLDER + str(len(bodies))
+            # The placeholder mentions the body's names, so that they count as used later.
+            names = sorted({x.id for x in ast.walk(nested) if isinstance(x, ast.Name)})
+            bodies[key], nested.body = nested.body, ast.parse(f"[{key!r}, {', '.join(names)}]").body
+        node = super().transform_ast(node, ctx)
+        for nested in [x for x in ast.walk(node) if isinstance(x, ast.FunctionDef)][::-1]:
+            for x in ast.walk(nested):
+                if isinstance(x, ast.Constant) and x.value in bodies:
+                    nested.body = bodies.pop(x.value)  # type: ignore[arg-type]
+                    break
+        return node
+
+
+def _nested_functions(node: ast.AST) -> list[ast.FunctionDef]:
+    return [
+        found
+        for child in ast.iter_child_nodes(node)
+        for found in ([child] if isinstance(child, ast.FunctionDef) else _nested_functions(child))
+    ]
+
+
+_REWRITER = _Rewriter()
+
+
+def converted_call(
+    function: Any, arguments: Sequence[Any], named: Mapping[str, Any] | None, scope: Any = None
+) -> Any:
+    """Call a function from rewritten code, rewriting it too if it is the user's."""
+    named = named or {}
+    if any(function is builtin for builtin in _USE_THE_CALLERS_FRAME):
+        return api.converted_call(function, arguments, named, scope)
+    if not flow.conditionals_enabled() or getattr(function, "_do_not_convert", None) is True:
+        return function(*arguments, **named)
+    if isinstance(function, partial):
+        return converted_call(
+            function.func, (*function.args, *arguments), function.keywords | dict(named)
+        )
+    if inspect.ismethod(function):
+        return converted_call(function.__func__, (function.__self__, *arguments), named)
+    if isinstance(method := inspect.getattr_static(type(function), "__call__", None), FunctionType):
+        return converted_call(method, (function, *arguments), named)
+    if not (isinstance(function, FunctionType) and _is_the_users(function)):
+        return function(*arguments, **named)
+    return _call_rewritten(function, arguments, named)
+
+
+def _is_the_users(function: FunctionType) -> bool:
+    # A decorator may have replaced `__module__`, but the globals tell where the code is from.
+    package = function.__globals__.get("__name__", "").partition(".")[0]
+    return package not in _LIBRARIES and "ag__" not in function.__code__.co_freevars
+
+
+def _call_rewritten(
+    function: FunctionType, arguments: Sequence[Any], named: Mapping[str, Any]
+) -> Any:
+    try:
+        rewritten, _, origins = _REWRITER.transform(function, _CONTEXT)
+        failure = ""
+    except Exception as error:  # It can still run as it is, unless it branches on a node.
+        rewritten, origins, failure = function, {}, str(error)
+    try:
+        return rewritten(*arguments, **named)
+    except Exception as error:
+        if failure:
+            error.add_note(f"{function.__qualname__} could not be rewritten: {failure}")
+        # The traceback shows the rewritten code, so name the line that the user wrote.
+        places = [(x.filename, x.lineno) for x in traceback.extract_tb(error.__traceback__)]
+        if origin := next((origins[place] for place in places[::-1] if place in origins), None):
+            line = origin.source_code_line.strip()
+            error.add_note(f'at "{origin.loc.filename}", line {origin.loc.lineno}: {line}')
+        raise
