@@ -1,0 +1,321 @@
+"""`Augmentation`, a transformation together with the range of its magnitudes."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
+from numbers import Integral
+from typing import Any, overload
+
+import numpy as np
+
+from ogive.core import checks
+from ogive.core.batch import Batch
+from ogive.core.dtypes import Array
+from ogive.core.errors import ArgumentError, ArgumentTypeError
+from ogive.core.ragged import frozen
+from ogive.fn import _arguments as read
+from ogive.fn._arguments import Data, PerSample
+from ogive.fn._random import coin_flip
+from ogive.fn.auto_aug import _calls
+from ogive.graph.run import Run, running
+
+MOST_BINS = 10_000
+_KEPT: Any = type("Kept", (), {"__repr__": lambda _: "..."})()
+"""The default of a setting that keeps its present value."""
+
+
+@contextmanager
+def checking(name: str) -> Iterator[None]:
+    """Within this block, errors name the call `name`."""
+    with running(Run(np.zeros(0, np.int64), operator=name)):
+        yield
+
+
+def bin_count(value: Any) -> int:
+    return checks.whole("num_magnitude_bins", value, 1, MOST_BINS)
+
+
+def seed_of(value: Any) -> int | None:
+    """Return a seed, or None for a negative one, which in DALI means that none is given."""
+    seed = read.seed_of(value)
+    return None if seed is None or seed < 0 else seed
+
+
+@dataclass(frozen=True)
+class SignedBin:
+    """A magnitude bin, and 1 for each sample whose magnitude is negated."""
+
+    bin: Any
+    random_sign: Any
+
+    def __getitem__(self, index: int) -> "SignedBin":
+        if isinstance(self.bin, Integral):
+            return SignedBin(self.bin, _element(self.random_sign, index))
+        return SignedBin(_element(self.bin, index), _element(self.random_sign, index))
+
+
+def _element(values: Any, index: int) -> Any:
+    return Batch([x[index] for x in values]) if isinstance(values, Batch) else values[index]
+
+
+def signed_bin(
+    magnitude_bin: PerSample,
+    random_sign: PerSample | None = None,
+    seed: int | None = None,
+    shape: Sequence[int] | None = None,
+) -> SignedBin:
+    """Pair a magnitude bin with a sign, so that several augmentations can share one draw.
+
+    Args:
+        magnitude_bin: The bin, or one for each sample.
+        random_sign: 1 to negate the magnitude and 0 to keep it. By default it is drawn.
+        seed: The seed of that draw.
+        shape: How many signs to draw for each sample, if the bin is a constant. Indexing the result
+            then gives one of them.
+
+    Examples:
+        >>> from ogive.fn.auto_aug.augmentations import brightness
+        >>> darkest = signed_bin(9, random_sign=1)
+        >>> brightness(np.uint8([[[200]]]), magnitude_bin=darkest, num_magnitude_bins=10)
+        array([[[20]]], dtype=uint8)
+    """
+    with checking("signed_bin"):
+        seed, constant = seed_of(seed), isinstance(magnitude_bin, Integral)
+        if shape is not None and not constant:
+            raise ArgumentError(
+                "shape needs a constant magnitude_bin, whose shape it would replace"
+            )
+    if random_sign is None:
+        inputs, arguments = [] if constant else [magnitude_bin], {"seed": seed, "shape": shape}
+        random_sign = _calls.call(magnitude_bin, coin_flip, inputs, arguments, True)
+    return SignedBin(magnitude_bin, random_sign)
+
+
+class Augmentation:
+    """A transformation whose parameter comes from a magnitude bin.
+
+    The decorator `augmentation` makes one, and describes the arguments.
+    """
+
+    def __init__(
+        self,
+        op: Callable[..., Data],
+        mag_range: tuple[float, float] | Array | None = None,
+        randomly_negate: bool | None = None,
+        mag_to_param: Callable[[Any], Any] | None = None,
+        param_device: str | None = None,
+        name: str | None = None,
+    ) -> None:
+        with checking("augmentation"):
+            if isinstance(op, Augmentation):
+                raise ArgumentTypeError(
+                    f"{op.name} is an augmentation already; call its method augmentation() instead"
+                )
+            if not callable(op) or not (mag_to_param is None or callable(mag_to_param)):
+                wrong = mag_to_param if callable(op) else op
+                raise ArgumentTypeError(f"{wrong!r} must be a function; give settings by name")
+            self._op, self._mag_to_param = op, mag_to_param or np.asarray
+            self._name = str(name or getattr(op, "__name__", type(op).__name__))
+            self._mag_range = _checked_range(mag_range)
+            self._negated = read.switch("randomly_negate", randomly_negate or False)
+            self._device = read.choice(
+                "param_device", param_device or "cpu", ["cpu", "gpu", "auto"]
+            )
+            positional = [x for x in self._signature if x.kind < x.VAR_POSITIONAL]
+            if len(positional) < 2:
+                raise ArgumentTypeError(
+                    f"{self.name} must take the data and a parameter as its first two arguments"
+                )
+
+    @property
+    def op(self) -> Callable[..., Data]:
+        """The decorated function, which takes the data and the parameter."""
+        return self._op
+
+    @property
+    def mag_range(self) -> tuple[float, float] | Array | None:
+        """The first and last magnitudes, or all of them, or None if there is no parameter."""
+        return self._mag_range
+
+    @property
+    def randomly_negate(self) -> bool:
+        """Whether half of the samples get the negated magnitude."""
+        return self._negated
+
+    @property
+    def mag_to_param(self) -> Callable[[Any], Any]:
+        """The function that turns a magnitude into the parameter."""
+        return self._mag_to_param
+
+    @property
+    def param_device(self) -> str:
+        """The device that was asked for the parameter."""
+        return self._device
+
+    @property
+    def name(self) -> str:
+        """The name by which `excluded` and error messages know it."""
+        return self._name
+
+    def __repr__(self) -> str:
+        settings = f"mag_range={self.mag_range!r}, randomly_negate={self.randomly_negate}"
+        return f"Augmentation({self.name}, {settings})"
+
+    def augmentation(
+        self,
+        mag_range: tuple[float, float] | Array | None = _KEPT,
+        randomly_negate: bool | None = _KEPT,
+        mag_to_param: Callable[[Any], Any] | None = _KEPT,
+        param_device: str | None = _KEPT,
+        name: str | None = _KEPT,
+        augmentation_cls: "type[Augmentation] | None" = None,
+    ) -> "Augmentation":
+        """Return a copy in which the given settings are replaced."""
+        new = mag_range, randomly_negate, mag_to_param, param_device, name
+        old = self.mag_range, self.randomly_negate, self.mag_to_param, self.param_device, self.name
+        settings: list[Any] = [b if a is _KEPT else a for a, b in zip(new, old, strict=True)]
+        return (augmentation_cls or type(self))(self.op, *settings)
+
+    def __call__(
+        self,
+        data: Data,
+        *,
+        magnitude_bin: PerSample | SignedBin | None = None,
+        num_magnitude_bins: int | None = None,
+        **kwargs: Any,
+    ) -> Data:
+        """Apply the augmentation to every sample.
+
+        Args:
+            data: The images or videos.
+            magnitude_bin: The number of the magnitude, from 0, or a result of `signed_bin`.
+            num_magnitude_bins: The number of magnitudes into which `mag_range` is divided.
+            **kwargs: Further arguments. The function gets those that it names.
+        """
+        with checking(self.name):
+            options = self._options(kwargs)
+            if self.mag_range is None:
+                table = None
+            elif magnitude_bin is None:
+                raise ArgumentError("it has a mag_range, so give a magnitude_bin")
+            else:
+                sign: Any = None
+                if isinstance(magnitude_bin, SignedBin):
+                    magnitude_bin, sign = magnitude_bin.bin, magnitude_bin.random_sign
+                bins = range(len(self._magnitudes(num_magnitude_bins)))
+                if isinstance(magnitude_bin, Integral):
+                    only = checks.whole("magnitude_bin", magnitude_bin, 0, len(bins) - 1)
+                    bins, magnitude_bin = range(only, only + 1), 0
+                table = self._parameters(num_magnitude_bins, bins)
+        if table is None:
+            return self.op(data, None, **options)
+        if not self.randomly_negate:
+            sign = 0
+        elif sign is None:
+            coin = {"choose": partial(np.greater, 0.5), "draws": 1, "rounds": 1, "seed": None}
+            sign = _calls.call(data, _calls.drawn, [data], coin, True)
+        arguments = {"table": table, "magnitude_bin": magnitude_bin, "random_sign": sign}
+        return self.op(
+            data, _calls.call(data, _calls.parameter, [data], arguments, True), **options
+        )
+
+    @cached_property
+    def _signature(self) -> list[inspect.Parameter]:
+        return list(inspect.signature(self.op).parameters.values())
+
+    def _options(self, kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """Return those of `kwargs` that the function names, and raise if it needs others."""
+        named = [
+            x for x in self._signature[2:] if x.kind in (x.POSITIONAL_OR_KEYWORD, x.KEYWORD_ONLY)
+        ]
+        if missing := [x.name for x in named if x.default is x.empty and x.name not in kwargs]:
+            raise ArgumentTypeError(f"{self.name} needs the argument {missing[0]}; give it by name")
+        return {x.name: kwargs[x.name] for x in named if x.name in kwargs}
+
+    def _magnitudes(self, count: int | None) -> Array:
+        if isinstance(self.mag_range, np.ndarray):
+            if count is not None and bin_count(count) != len(self.mag_range):
+                raise ArgumentError(
+                    f"{self.name} lists {len(self.mag_range)} magnitudes, but num_magnitude_bins "
+                    f"is {count}; make them agree"
+                )
+            return self.mag_range
+        assert self.mag_range is not None
+        return np.linspace(*self.mag_range, bin_count(count), dtype=np.float32)
+
+    def _parameters(self, count: int | None, bins: range) -> Array:
+        """Return two rows for each of `bins`: the parameter without negation, and with it."""
+        if self.mag_range is None:
+            return np.zeros(2 * len(bins), np.float32)
+        magnitudes = self._magnitudes(count)[bins.start : bins.stop]
+        signs = (1, -1) if self.randomly_negate else (1,)
+        rows = [
+            np.asarray(self.mag_to_param(x if s > 0 else -x)) for x in magnitudes for s in signs
+        ]
+        if len({(x.shape, x.dtype) for x in rows}) > 1 or rows[0].dtype.kind not in "biuf":
+            found = ", ".join(sorted({f"{x.dtype} of shape {x.shape}" for x in rows}))
+            raise ArgumentError(
+                f"mag_to_param of {self.name} gave {found}; it must give numbers of one dtype and "
+                "shape for all magnitudes"
+            )
+        table = np.stack(rows).repeat(2 // len(signs), axis=0)
+        # As for DALI's constants, 64 bits become 32.
+        return table.astype(f"{table.dtype.kind}4") if table.itemsize == 8 else table
+
+
+def _checked_range(mag_range: Any) -> Any:
+    if mag_range is None:
+        return None
+    values, listed = read.constant("mag_range", mag_range), isinstance(mag_range, np.ndarray)
+    if not np.isfinite(values).all() or not (values.ndim and len(values)):
+        raise ArgumentError(f"mag_range must be finite numbers, not {read.shown(values)}")
+    if not listed and values.shape != (2,):
+        raise ArgumentError(
+            f"mag_range must be the first and last magnitudes, or a NumPy array of all of them, "
+            f"not {read.shown(values)}"
+        )
+    return frozen(mag_range.copy()) if listed else tuple(mag_range)
+
+
+@overload
+def augmentation(function: Callable[..., Data], **settings: Any) -> Augmentation: ...
+@overload
+def augmentation(**settings: Any) -> Callable[[Callable[..., Data]], Augmentation]: ...
+def augmentation(  # type: ignore[misc]
+    function: Callable[..., Data] | None = None,
+    *,
+    mag_range: tuple[float, float] | Array | None = None,
+    randomly_negate: bool | None = None,
+    mag_to_param: Callable[[Any], Any] | None = None,
+    param_device: str | None = None,
+    name: str | None = None,
+    augmentation_cls: type[Augmentation] | None = None,
+) -> Any:
+    """Turn a function of the data and a parameter into an `Augmentation`.
+
+    Args:
+        function: It applies operators to the data, and returns one result. It may name further
+            arguments, which it gets from the call of the policy.
+        mag_range: The magnitudes of the first and last bins, between which the others are evenly
+            spaced, or a NumPy array of all magnitudes. Without it, the parameter is None.
+        randomly_negate: Whether half of the samples get the negated magnitude.
+        mag_to_param: Turns one magnitude into the parameter, with NumPy. It is called in advance.
+        param_device: "cpu", "gpu" or "auto". It has no effect: parameters go where they are needed.
+        name: The augmentation's name. The default is the function's.
+        augmentation_cls: A subclass of `Augmentation` to make instead.
+
+    Examples:
+        >>> @augmentation(mag_range=(0, 100))
+        ... def lighten(data, amount):
+        ...     return data + amount
+        >>> lighten(np.float32([1, 2]), magnitude_bin=1, num_magnitude_bins=5)
+        array([26., 27.], dtype=float32)
+    """
+
+    def declare(op: Callable[..., Data]) -> Augmentation:
+        kind = augmentation_cls or Augmentation
+        return kind(op, mag_range, randomly_negate, mag_to_param, param_device, name)
+
+    return declare if function is None else declare(function)

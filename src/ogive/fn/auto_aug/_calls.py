@@ -1,0 +1,79 @@
+"""How this package calls operators, and the small operators that make its per-sample choices."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+from ogive.core import hashing
+from ogive.core.batch import Batch
+from ogive.core.dtypes import Array
+from ogive.fn import _arguments as read
+from ogive.fn._arguments import Data, PerSample
+from ogive.graph.lazy import Lazy
+from ogive.graph.node import operator
+from ogive.graph.run import current, refuse
+
+
+@singledispatch
+def call(
+    like: Any,
+    function: Callable[..., Any],
+    inputs: Sequence[Any],
+    arguments: Mapping[str, Any],
+    on_host: bool = False,
+) -> Any:
+    """Call an operator on values of the same kind as `like`.
+
+    The DALI layer registers its own kind of node, so that users' augmentations are given what the
+    rest of their program works with. `on_host` says that the result is an argument, not data.
+    """
+    return function(*inputs, **arguments)
+
+
+@singledispatch
+def plain(value: Any) -> Any:
+    """Return a constant argument as `ogive.fn` spells it. The DALI layer registers its types."""
+    return value
+
+
+def _of(values: Array) -> Lazy:
+    return Lazy.of(Batch(values), own=True)
+
+
+@operator("auto_aug", outputs=lambda arguments: arguments["rounds"], data=0)
+def drawn(
+    like: Data, /, *, choose: Callable[[Array], Array], draws: int, rounds: int, seed: int | None
+) -> Data:
+    """Return each sample's choice for each round.
+
+    `choose` turns a row of `draws` uniform numbers into a row of `rounds` choices.
+    """
+    choices = choose(hashing.uniform(current().keys(seed), draws)).astype(np.int32)
+    return [_of(column) for column in np.ascontiguousarray(choices.T)]
+
+
+@operator("auto_aug", data=0)
+def picked(choices: Data, /, *, table: Array) -> Data:
+    """Return the row of `table` for each sample's choice. The table repeats if it is too short."""
+    return _of(table[read.each("choices", choices) % len(table)])
+
+
+@operator("auto_aug", data=0)
+def parameter(
+    like: Data, /, *, table: Array, magnitude_bin: PerSample, random_sign: PerSample
+) -> Data:
+    """Return each sample's row of `table`, which has a positive and a negative row for each bin."""
+    bins = _below("magnitude_bin", magnitude_bin, len(table) // 2)
+    rows = 2 * bins + _below("random_sign", random_sign, 2)
+    return _of(table[np.broadcast_to(rows, current().size)])
+
+
+def _below(name: str, value: Any, count: int) -> Array:
+    values = read.each(name, value)
+    refuse(
+        (values < 0) | (values >= count) | (values % 1 != 0),
+        lambda i: f"{name} must be a whole number from 0 to {count - 1}, not {values[i]}",
+    )
+    return values.astype(np.int64)

@@ -1,0 +1,8 @@
+"""The parts from which users make their own augmentations and policies."""
+
+from ogive.fn.auto_aug._augmentation import Augmentation, augmentation, signed_bin
+from ogive.fn.auto_aug._policy import Policy
+from ogive.fn.auto_aug._rounds import select
+
+__all__ = ["Augmentation", "Policy", "augmentation", "select", "signed_bin"]
+_Augmentation = Augmentation  # DALI exports the class under this name.
