@@ -235,9 +235,7 @@ def test_errors_wait_for_the_first_run(graph, kind, message, declared):
         (lambda: dali.experimental, "dali.experimental"),
         (lambda: fn.resize(images(), size=4, save_attrs=True), "'save_attrs' of resize"),
         (lambda: ops.FileReader(sampler=[0]), "'sampler' of readers.file"),
-        (lambda: pipeline_def(enable_conditionals=True)(images)(), "enable_conditionals"),
         (lambda: pipeline(1).serialize(), "Pipeline.serialize"),
-        (lambda: images()[0], "indexing"),
     ],
 )
 def test_the_rest_is_refused_by_name(use, name):
@@ -251,7 +249,7 @@ def test_names():
     assert importlib.import_module("ogive.compat.dali.fn.readers").file is fn.readers.file
     assert (ops.FileReader, ops.ImageDecoder) == (ops.readers.File, ops.decoders.Image)
     assert (fn.coin_flip, ops.Uniform) == (fn.random.coin_flip, ops.random.Uniform)
-    assert set(og.fn.__all__) - {"math"} <= set(fn.__all__)
+    assert set(og.fn.__all__) - {"auto_aug", "math", "newaxis"} <= set(fn.__all__)
     assert (int(types.FLOAT), int(types.INTERP_CUBIC), types.UINT8 == types.RGB) == (9, 2, False)
     for module in (fn, ops, types, math, fn.decoders):
         assert all(getattr(module, name) is not None for name in module.__all__)

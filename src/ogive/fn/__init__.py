@@ -9,7 +9,17 @@ or as an operator's output. A layout names a sample's axes by letters: H, W and 
 and depth, C is channels, F is frames, t is time and f is frequency.
 """
 
-from ogive.fn import decoders, experimental, math, noise, random, readers, reductions, transforms
+from ogive.fn import (
+    auto_aug,
+    decoders,
+    experimental,
+    math,
+    noise,
+    random,
+    readers,
+    reductions,
+    transforms,
+)
 from ogive.fn._audio_resample import audio_resample
 from ogive.fn._camera import clahe, debayer, jpeg_compression_distortion
 from ogive.fn._color import (
@@ -35,6 +45,7 @@ from ogive.fn._equalize import equalize
 from ogive.fn._external import external_source
 from ogive.fn._filters import mel_filter_bank, mfcc
 from ogive.fn._grid_mask import grid_mask
+from ogive.fn._indexing import newaxis
 from ogive.fn._joining import cat, stack
 from ogive.fn._normalize import normalize
 from ogive.fn._orientation import coord_flip, flip, transpose
@@ -53,6 +64,7 @@ from ogive.fn._warp import rotate, warp_affine
 
 __all__ = [
     "audio_resample",
+    "auto_aug",
     "batch_permutation",
     "brightness",
     "brightness_contrast",
@@ -92,6 +104,7 @@ __all__ = [
     "mel_filter_bank",
     "mfcc",
     "multi_paste",
+    "newaxis",
     "noise",
     "nonsilent_region",
     "normalize",

@@ -120,7 +120,7 @@ def _cells(name: str, values: Array, extents: Array | None) -> Array:
     return values if extents is None else values * extents.astype(np.float32)
 
 
-@operator()
+@operator(whole_batch=lambda _: True)
 def pad(
     data: Data,
     /,

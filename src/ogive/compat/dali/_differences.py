@@ -44,6 +44,19 @@ def _overriding_rate(native: Callable[..., Any], rate: str) -> Callable[..., Any
     return operator()(lenient)
 
 
+def _filtering_every_axis(native: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a filter so that three axes without a layout are a volume, and not an HWC image."""
+    lower = vars(native)["__wrapped__"]  # `inspect.unwrap` would drop its per-frame arguments.
+
+    @wraps(lower)
+    def spatial(data: Data, /, **arguments: Any) -> Data:
+        if isinstance(data, Lazy) and data.ndim == 3 and not data.layout:
+            return lower(data._replace(layout="DHW"), **arguments)._replace(layout="")
+        return lower(data, **arguments)
+
+    return operator()(spatial)
+
+
 _DECODER_HINTS = (
     "affine cache_batch_copy cache_debug cache_size cache_threshold cache_type "
     "device_memory_padding device_memory_padding_jpeg2k host_memory_padding "
@@ -71,6 +84,7 @@ DIFFERENCES = {
         function=_overriding_rate(fn.audio_resample, "in_rate"),
         old_names="experimental.audio_resample",
     ),
+    "clahe": Difference("bins"),
     "decoders.audio": Difference(outputs=2, old_names="audio_decoder"),
     "external_source": Difference(
         "blocking cuda_stream parallel prefetch_queue_depth use_copy_kernel",
@@ -78,12 +92,15 @@ DIFFERENCES = {
         function=_python.external_source,
         leading=("source", "num_outputs"),
     ),
+    "gaussian_blur": Difference(function=_filtering_every_axis(fn.gaussian_blur)),
+    "laplacian": Difference(function=_filtering_every_axis(fn.laplacian)),
     "mel_filter_bank": Difference(
         defaults={"sample_rate": 44100},
         function=_overriding_rate(fn.mel_filter_bank, "sample_rate"),
     ),
     "mfcc": Difference(defaults={"axis": 0}, class_name="MFCC"),
     "nonsilent_region": Difference("reset_interval", outputs=2),
+    "paste": Difference("n_channels"),
     "python_function": Difference(
         function=_python.python_function, leading=("function", "num_outputs")
     ),

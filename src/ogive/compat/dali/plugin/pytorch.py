@@ -84,6 +84,8 @@ class DALIGenericIterator:
         """The samples in an epoch, as DALI counts them, or -1."""
         return self._epoch.size
 
+    _size = size  # DALI's examples read this private name.
+
     def __len__(self) -> int:
         """Return the number of batches in an epoch, or 0 if it is not known."""
         if self.size < 0:
