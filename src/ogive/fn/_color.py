@@ -9,6 +9,7 @@ from ogive.core.dtypes import UINT8, DType
 from ogive.core.errors import DataError, DTypeError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike, PerSample
+from ogive.fn._frames import per_frame_arguments
 from ogive.fn._operands import FRAMES, image, white
 from ogive.graph import pointwise
 from ogive.graph.lazy import Lazy
@@ -47,6 +48,7 @@ def _adjusted(data: Any, dtype: Any, gain: Any, shift: Any, contrast: Any, cente
 
 
 @operator()
+@per_frame_arguments("brightness", "brightness_shift", "contrast", "contrast_center")
 def brightness_contrast(
     data: Data,
     /,
@@ -61,6 +63,7 @@ def brightness_contrast(
 
     The result is `brightness_shift * white + brightness * (center + contrast * (x - center))`,
     where white is 1 for a float output and otherwise the largest value of the output's dtype.
+    Each argument but `dtype` may vary by frame.
 
     Args:
         data: The image.
@@ -79,6 +82,7 @@ def brightness_contrast(
 
 
 @operator()
+@per_frame_arguments("brightness", "brightness_shift")
 def brightness(
     data: Data,
     /,
@@ -95,6 +99,7 @@ def brightness(
 
 
 @operator()
+@per_frame_arguments("contrast", "contrast_center")
 def contrast(
     data: Data,
     /,
@@ -134,6 +139,7 @@ def _twisted(data: Any, wanted: DType | None, **given: Any) -> Lazy:
 
 
 @operator()
+@per_frame_arguments("hue", "saturation", "brightness", "contrast")
 def color_twist(
     data: Data,
     /,
@@ -147,6 +153,7 @@ def color_twist(
     """Adjust the hue, saturation, brightness and contrast of an RGB image.
 
     As in DALI, this is a linear map through the YIQ colour space, which only approximates HSV.
+    Each argument but `dtype` may vary by frame.
 
     Args:
         data: An image with three channels.
@@ -166,6 +173,7 @@ def color_twist(
 
 
 @operator()
+@per_frame_arguments("hue", "saturation", "value")
 def hsv(
     data: Data,
     /,
@@ -186,12 +194,14 @@ def hsv(
 
 
 @operator()
+@per_frame_arguments("hue")
 def hue(data: Data, /, *, hue: PerSample = 0, dtype: DTypeLike = None) -> Data:
     """Rotate the colours of an RGB image by `hue` degrees. See `color_twist` for the arguments."""
     return _twisted(data, read.dtype_of(dtype), hue=hue)
 
 
 @operator()
+@per_frame_arguments("saturation")
 def saturation(data: Data, /, *, saturation: PerSample = 1, dtype: DTypeLike = None) -> Data:
     """Multiply an RGB image's saturation, where 0 gives grey.
 

@@ -1,4 +1,4 @@
-"""What `resize` and `random_resized_crop` share: filters, and the stages that apply them."""
+"""What the resizing operators share: filters, and the stages that apply them."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from ogive.core.errors import DataError, LayoutError
 from ogive.core.ragged import sizes_of
 from ogive.fn import _arguments as read
 from ogive.graph.lazy import Lazy
+from ogive.graph.pointwise import cast
 from ogive.graph.run import check_growth, current, refuse
 from ogive.graph.stage import Stage
 from ogive.kernels.backend import StageKernels
@@ -30,9 +31,14 @@ class Filters:
         self.up = both if mag_filter is None else _filter("mag_filter", mag_filter)
         self.antialias = read.switch("antialias", antialias)
 
-    def sampling(self, low: Array, high: Array, count: Array) -> Sampling:
+    def sampling(
+        self, low: Array, high: Array, count: Array, kept: Array | None = None
+    ) -> Sampling:
+        """Return the sampling of one axis. The samples for which it is `kept` are only copied."""
         step = (high - low) / np.maximum(count, 1)
         chosen = np.where(np.abs(step) > 1, self.down, self.up)
+        if kept is not None:
+            chosen = np.where(kept, FILTERS.index("nn"), chosen)
         nearest = chosen == FILTERS.index("nn")
         width = np.maximum(np.abs(step) * (self.antialias & ~nearest), 1)
         return Sampling(low + nearest * _NUDGE, step, chosen, width)
@@ -59,6 +65,41 @@ def resampled(
     x: Lazy, axes: slice, low: Array, high: Array, sizes: Array, filters: Filters, dtype: DType
 ) -> Lazy:
     """Resample the box from `low` to `high` of two or three axes to `sizes`."""
+    shapes = _checked_shapes(x, axes, low, high, sizes)
+    samplings = [filters.sampling(*columns) for columns in zip(low.T, high.T, sizes.T, strict=True)]
+    if len(samplings) == 3:
+        planes = x.shapes.copy()
+        planes[:, axes.start + 1 :] = shapes[:, axes.start + 1 :]
+        x = _stage(x, planes, axes.start + 1, samplings[1:], dtypes.work(x.dtype))
+        del samplings[1:]
+    return _stage(x, shapes, axes.start, samplings, dtype)
+
+
+def resampled_anywhere(
+    x: Lazy, low: Array, high: Array, sizes: Array, filters: Filters, dtype: DType
+) -> Lazy:
+    """Like `resampled`, with a column for every axis. An axis that stays as it is has no filter."""
+    _checked_shapes(x, slice(None), low, high, sizes)
+    kept = (low == 0) & (high == x.shapes) & (sizes == x.shapes)
+    left = np.flatnonzero(~kept.all(axis=0)).tolist()
+    while left:
+        last = left.pop()
+        # The kernel's vectors run along the later axes, or for the second of two axes, across the
+        # rows of the first. So a late axis takes the one before it along.
+        first = last - 1 if last - 1 in left or last >= max(x.ndim - 2, 1) else last
+        left, shapes = [axis for axis in left if axis < first], x.shapes.copy()
+        shapes[:, first:] = sizes[:, first:]
+        check_growth(shapes, x.shapes)
+        samplings = [
+            filters.sampling(low[:, axis], high[:, axis], sizes[:, axis], kept[:, axis])
+            for axis in range(first, last + 1)
+        ]
+        x = _stage(x, shapes, first, samplings, dtypes.work(x.dtype) if left else dtype)
+    return x._replace(term=cast(x.term, dtype))
+
+
+def _checked_shapes(x: Lazy, axes: slice, low: Array, high: Array, sizes: Array) -> Array:
+    """Return the output's shapes, after refusing what cannot be resampled."""
     shapes, extents = x.shapes.copy(), x.shapes[:, axes]
     shapes[:, axes] = sizes
     check_growth(shapes, x.shapes)
@@ -74,13 +115,7 @@ def resampled(
             f"outside shape {x.shape(i)}; is roi_relative right?"
         ),
     )
-    samplings = [filters.sampling(*columns) for columns in zip(low.T, high.T, sizes.T, strict=True)]
-    if len(samplings) == 3:
-        planes = x.shapes.copy()
-        planes[:, axes.start + 1 :] = shapes[:, axes.start + 1 :]
-        x = _stage(x, planes, axes.start + 1, samplings[1:], dtypes.work(x.dtype))
-        del samplings[1:]
-    return _stage(x, shapes, axes.start, samplings, dtype)
+    return shapes
 
 
 def _stage(x: Lazy, shapes: Array, axis: int, samplings: list[Sampling], dtype: DType) -> Lazy:

@@ -1,21 +1,29 @@
-"""The `resize` operator."""
+"""The `resize`, `resize_crop_mirror` and `tensor_resize` operators."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError
-from ogive.core.ragged import rounded
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike, Numbers, PerSample
-from ogive.fn._operands import image
-from ogive.fn._resampling import Filters, resampled, spatial_axes
+from ogive.fn._crop import _Window
+from ogive.fn._operands import image, letters_of, named_axes, numbered_axes, operand, scattered
+from ogive.fn._resampling import Filters, resampled, resampled_anywhere, spatial_axes
+from ogive.fn._resize_geometry import (
+    MODES,
+    ROUNDINGS,
+    Geometry,
+    ImageSize,
+    Region,
+    fitted,
+    limits,
+    numbers,
+)
+from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
-from ogive.graph.run import refuse
-
-_MODES = ("default", "stretch", "not_larger", "not_smaller")
-_MOST_STRETCH = 10
 
 
 @operator()
@@ -74,74 +82,158 @@ def resize(
         (256, 341, 3)
     """
     wanted, filters = read.dtype_of(dtype), Filters(interp_type, min_filter, mag_filter, antialias)
-    subpixel = read.switch("subpixel_scale", subpixel_scale)
-    relative = read.switch("roi_relative", roi_relative)
-    sides = {"resize_z": resize_z, "resize_y": resize_y, "resize_x": resize_x}
-    ways = {"size": size, "resize_shorter": resize_shorter, "resize_longer": resize_longer}
-    way = read.at_most_one(**ways, **dict([(k, v) for k, v in sides.items() if v is not None][:1]))
-    if way is None:
-        raise ArgumentError("give size, resize_shorter, resize_longer, or resize_x, _y or _z")
-    if implied := {"resize_shorter": "not_smaller", "resize_longer": "not_larger"}.get(way):
-        read.at_most_one(mode=mode, **{way: 1})
-    mode = implied or read.choice("mode", "default" if mode is None else mode, _MODES)
-    if (roi_start is None) != (roi_end is None):
-        raise ArgumentError("give both roi_start and roi_end, or neither")
+    asked = ImageSize(size, resize_shorter, resize_longer, [resize_z, resize_y, resize_x], mode)
+    region = Region(roi_start, roi_end, roi_relative)
+    x, axes, geometry = _resized(data, asked, region, max_size, subpixel_scale)
+    return resampled(x, axes, *geometry, filters, wanted or x.dtype)
 
+
+def _resized(
+    data: Data, asked: ImageSize, region: Region, max_size: Any, subpixel_scale: Any
+) -> tuple[Lazy, slice, Geometry]:
+    """Return an image, its spatial axes, and how they are resized."""
+    subpixel = read.switch("subpixel_scale", subpixel_scale)
     x = image(data)
     axes = spatial_axes(x, "DHW" if "D" in x.layout else "HW")
     extents = x.shapes[:, axes].astype(np.float64)
-    rank = extents.shape[1]
+    ends, sizes, caps = region.of(extents), asked.of(extents), limits(max_size, extents.shape[1])
+    return x, axes, fitted(extents, ends, sizes, asked.mode, caps, subpixel)
 
-    def numbers(name: str, value: Any) -> Array:
-        return read.single(name, read.rows(name, value, [1, rank])) + np.zeros(rank)
 
-    low, high = np.zeros_like(extents), extents
-    if roi_start is not None:
-        unit = extents if relative else np.ones_like(extents)
-        low, high = numbers("roi_start", roi_start) * unit, numbers("roi_end", roi_end) * unit
-    asked = np.zeros_like(extents)
-    if way in ways:
-        asked[:] = numbers(way, ways[way])
+@operator()
+def resize_crop_mirror(
+    data: Data,
+    /,
+    *,
+    size: PerSample | None = None,
+    resize_x: PerSample | None = None,
+    resize_y: PerSample | None = None,
+    resize_z: PerSample | None = None,
+    resize_shorter: PerSample | None = None,
+    resize_longer: PerSample | None = None,
+    mode: str | None = None,
+    max_size: Numbers | None = None,
+    interp_type: str | PerSample = "linear",
+    min_filter: str | PerSample | None = None,
+    mag_filter: str | PerSample | None = None,
+    antialias: bool = True,
+    subpixel_scale: bool = True,
+    roi_start: PerSample | None = None,
+    roi_end: PerSample | None = None,
+    roi_relative: bool = False,
+    crop: PerSample | None = None,
+    crop_h: PerSample | None = None,
+    crop_w: PerSample | None = None,
+    crop_d: PerSample | None = None,
+    crop_pos_x: PerSample = 0.5,
+    crop_pos_y: PerSample = 0.5,
+    crop_pos_z: PerSample = 0.5,
+    rounding: str = "round",
+    mirror: PerSample = 0,
+    dtype: DTypeLike = None,
+) -> Data:
+    """Resize an image, crop it and flip it, computing only the pixels inside the crop.
+
+    The arguments up to `roi_relative` are those of `resize`. The ones from `crop` to `rounding`
+    choose a window of the resized image, as they do for the `crop` operator. Where the window
+    reaches past the image, its edge is repeated.
+
+    Args:
+        data: The image, volume or sequence.
+        mirror: The axes to reverse, as a sum of 1 for W, 2 for H and 4 for D.
+        dtype: The output's dtype, by default the input's.
+
+    Examples:
+        >>> resize_crop_mirror(np.uint8([[0, 40, 80]]), size=[1, 6], crop=[1, 4], mirror=1)
+        array([[70, 50, 30, 10]], dtype=uint8)
+    """
+    wanted, filters = read.dtype_of(dtype), Filters(interp_type, min_filter, mag_filter, antialias)
+    asked = ImageSize(size, resize_shorter, resize_longer, [resize_z, resize_y, resize_x], mode)
+    region = Region(roi_start, roi_end, roi_relative)
+    window = _Window(crop, [crop_d, crop_h, crop_w], [crop_pos_z, crop_pos_y, crop_pos_x], rounding)
+    bits = read.single("mirror", read.each("mirror", mirror)).astype(np.int64)
+    x, axes, (low, high, sizes) = _resized(data, asked, region, max_size, subpixel_scale)
+    start, cropped = window.of(x._replace(shapes=sizes, layout=x.layout[axes]))
+    step = (high - low) / np.maximum(sizes, 1)
+    low, high = low + start * step, low + (start + cropped) * step
+    flips = bits[:, None] & np.array([4, 2, 1])[-sizes.shape[1] :]
+    low, high = np.where(flips, high, low), np.where(flips, low, high)
+    return resampled(x, axes, low, high, cropped, filters, wanted or x.dtype)
+
+
+@operator()
+def tensor_resize(
+    data: Data,
+    /,
+    *,
+    sizes: PerSample | None = None,
+    scales: PerSample | None = None,
+    axes: int | Sequence[int] | None = None,
+    axis_names: str | None = None,
+    size_rounding: str = "round",
+    alignment: PerSample = 0.5,
+    mode: str = "default",
+    max_size: Numbers | None = None,
+    interp_type: str | PerSample = "linear",
+    min_filter: str | PerSample | None = None,
+    mag_filter: str | PerSample | None = None,
+    antialias: bool = True,
+    subpixel_scale: bool = True,
+    roi_start: PerSample | None = None,
+    roi_end: PerSample | None = None,
+    roi_relative: bool = False,
+    dtype: DTypeLike = None,
+) -> Data:
+    """Resize any axes of a tensor.
+
+    The arguments from `mode` on are those of `resize`. Lists have a number for each chosen axis, or
+    one for all. The other axes ask for the size that they have, so they change only in the modes
+    "not_larger" and "not_smaller", which scale all axes alike.
+
+    Args:
+        data: The tensor.
+        sizes: The output's sizes. 0 leaves a size to `mode`, and a negative one flips the axis.
+        scales: The sizes as multiples of the whole input's, instead of `sizes`.
+        axes: The indices of the axes to resize. The default is all of them.
+        axis_names: Their letters in the layout, instead of `axes`.
+        size_rounding: How a size becomes an integer: "round", "truncate" or "ceil".
+        alignment: The point of the region that stays in place when `subpixel_scale` stretches it,
+            from 0 for its start to 1 for its end.
+
+    Examples:
+        >>> tensor_resize(np.float32([[0, 4], [8, 12]]), scales=2, axes=[1])
+        array([[ 0.,  1.,  3.,  4.],
+               [ 8.,  9., 11., 12.]], dtype=float32)
+    """
+    wanted, filters = read.dtype_of(dtype), Filters(interp_type, min_filter, mag_filter, antialias)
+    mode, region = read.choice("mode", mode, MODES), Region(roi_start, roi_end, roi_relative)
+    rounding = read.choice("size_rounding", size_rounding, list(ROUNDINGS))
+    subpixel = read.switch("subpixel_scale", subpixel_scale)
+    if read.at_most_one(sizes=sizes, scales=scales) is None:
+        raise ArgumentError("give sizes or scales")
+    if scales is not None and mode.startswith("not_"):
+        raise ArgumentError(f"mode {mode!r} chooses the scale itself; give sizes, not scales")
+    letters = letters_of(axis_names)
+    read.at_most_one(axes=axes, axis_names=letters)
+    x = operand(data)
+    if not x.ndim:
+        raise ArgumentError("the input is a scalar, which has no axis to resize")
+    chosen = named_axes(x, letters) if letters else list(range(x.ndim))
+    if axes is not None:
+        chosen = numbered_axes(x, read.constant("axes", axes))[0].tolist() or chosen
+    extents, count = x.shapes.astype(np.float64), len(chosen)
+
+    def on_all_axes(values: Array, others: Array | float) -> Array:
+        return scattered(others + np.zeros_like(extents), chosen, values)
+
+    if scales is None:
+        asked = numbers("sizes", sizes, count)
     else:
-        for column, (name, side) in zip(asked.T[::-1], reversed(sides.items()), strict=False):
-            column[:] = 0 if side is None else read.single(name, read.each(name, side))
-    caps = np.inf if max_size is None else numbers("max_size", read.constant("max_size", max_size))
-    spans = np.where(extents > 0, np.maximum(np.abs(high - low), 1e-3), 1)
-    exact = _sizes(np.abs(asked), spans, mode, np.where(np.greater(caps, 0), caps, np.inf))
-    refuse(exact > 2**40, lambda i: f"a size of {read.shown(exact[i])} is past the limit")
-    sizes = np.maximum(rounded(exact), 1)
-    low, high = np.where(asked < 0, high, low), np.where(asked < 0, low, high)
-    if subpixel:
-        centre, stretch = (low + high) / 2, np.minimum(sizes / exact, _MOST_STRETCH)
-        low, high = (
-            np.where(stretch == 1, end, centre + (end - centre) * stretch) for end in (low, high)
-        )
-    return resampled(x, axes, low, high, sizes * (extents > 0), filters, wanted or x.dtype)
-
-
-def _sizes(asked: Array, spans: Array, mode: str, caps: Array) -> Array:
-    """Return the unrounded size of each axis. `asked` is 0 where no size was given."""
-    given, scales = asked > 0, asked / spans
-    if mode in ("default", "stretch"):
-        product = np.where(given, scales, 1).prod(axis=1, keepdims=True)
-        scale = product ** ((mode == "default") / np.maximum(given.sum(axis=1, keepdims=True), 1))
-        exact = np.minimum(np.where(given, asked, spans * scale), caps)
-    else:
-        if mode == "not_larger":
-            scale = np.where(given, scales, np.inf).min(axis=1, keepdims=True)
-        else:
-            scale = scales.max(axis=1, keepdims=True)
-        scale = np.where(given.any(axis=1, keepdims=True), scale, 1)
-        exact = spans * np.minimum(scale, (caps / spans).min(axis=1, keepdims=True))
-    # Rounding to float32 removes float64's error from sizes that should be integers or exact ties.
-    return np.clip(exact, 1e-30, 1e30).astype(np.float32).astype(np.float64)
-
-
-@operator("resize_crop_mirror")
-def resize_crop_mirror(data: Data, /) -> Data:
-    raise NotImplementedError
-
-
-@operator("tensor_resize")
-def tensor_resize(data: Data, /) -> Data:
-    raise NotImplementedError
+        asked = (numbers("scales", scales, count) * extents[:, chosen]).astype(np.float32)
+    low, high = region.of(extents[:, chosen])
+    ends = on_all_axes(low, 0), on_all_axes(high, extents)
+    caps = on_all_axes(limits(max_size, count), np.inf)
+    fixed = on_all_axes(numbers("alignment", alignment, count), 0.5)
+    asked = on_all_axes(asked, extents)
+    geometry = fitted(extents, ends, asked, mode, caps, subpixel, rounding, fixed)
+    return resampled_anywhere(x, *geometry, filters, wanted or x.dtype)

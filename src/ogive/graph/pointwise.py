@@ -89,6 +89,12 @@ def _rows(ndim: int, axis: int | None, values: Array, dtype: DType) -> Term:
     return Read(dtypes.of(values.dtype), frozen(values), frozen(offsets), frozen(strides))
 
 
+def index(x: Lazy, axis: int, dtype: DType) -> Term:
+    """Return a term for each element's index along `axis`."""
+    longest = x.shapes[x.shapes.all(axis=1), axis].max(initial=1)
+    return along(x, axis, np.arange(longest)[None], dtype)
+
+
 def can_mix(x: Lazy, axis: int) -> bool:
     """Tell whether an axis is short and equally long in all samples, as a mixed axis must be."""
     lengths = x.shapes[:, axis]
@@ -120,10 +126,14 @@ def looked_up(x: Lazy, tables: Array, axis: int | None = None) -> Lazy:
 
 
 def mixed(x: Lazy, axis: int, matrices: Array, offsets: Array) -> Lazy:
-    """Return `matrices @ x + offsets` along a short axis, as floats."""
+    """Return `matrices @ x + offsets` along a short axis, as floats.
+
+    `offsets` has a number for each sample or one for all, or else a row of them as for `along`.
+    """
     x = mixing(x, axis)
     real = dtypes.work(x.dtype)
-    values, term = cast(x.term, real), scalar(offsets, real)
+    values = cast(x.term, real)
+    term = scalar(offsets, real) if offsets.ndim == 1 else along(x, axis, offsets, real)
     for k in range(matrices.shape[2]):
         channel = Apply(real, "channel", (values,), k)
         term = apply("fma", along(x, axis, matrices[:, :, k], real), channel, term)

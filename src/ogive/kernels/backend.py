@@ -38,6 +38,7 @@ class StageKernels(NamedTuple):
     filter: Callable[..., Any]
     reduce: Callable[..., Any]
     histograms: Callable[..., Any]
+    paste: Callable[..., Any]
     ragged_powers: Callable[..., Any] | None = None
     """Power spectra of lines whose lengths differ. The CPU leaves those to NumPy."""
 
@@ -97,6 +98,7 @@ class _Cpu(Backend):
             histograms,
             mapping,
             moments,
+            pasting,
             reducing,
             resampling,
             spectral,
@@ -114,6 +116,7 @@ class _Cpu(Backend):
             filter=filtering.plan_filter,
             reduce=reducing.plan_reduce,
             histograms=histograms.plan_histograms,
+            paste=pasting.plan_paste,
         )
 
     @property
@@ -146,6 +149,7 @@ class _Cuda(Backend):
             histograms,
             mapping,
             moments,
+            pasting,
             peaks,
             reducing,
             resampling,
@@ -164,6 +168,7 @@ class _Cuda(Backend):
             filter=filtering.plan_filter,
             reduce=reducing.plan_reduce,
             histograms=histograms.plan_histograms,
+            paste=pasting.plan_paste,
             ragged_powers=spectral.plan_ragged_powers,
         )
 

@@ -270,11 +270,17 @@ class Reader:
     def _at_edge(self, address: Value, start: Value, low: Value, high: Value, border: str) -> Tile:
         if border != "void":
             return self._partial(address, start, low, high, border)
-        return self.code.choose(
-            high - low >= self.tiling.lanes,
-            lambda: self._shifted(address, start, clamp(start, low, high - self.tiling.lanes)),
-            lambda: self._partial(address, start, low, high, border),
-        )
+        lanes = self.tiling.lanes
+
+        def crossing() -> Tile:
+            return self.code.choose(
+                high - low >= lanes,
+                lambda: self._shifted(address, start, clamp(start, low, high - lanes)),
+                lambda: self._partial(address, start, low, high, border),
+            )
+
+        outside = (start >= high) | (start + lanes <= low)
+        return self.code.choose(outside, lambda: [self._zeros()] * self.tiling.channels, crossing)
 
     def _shifted(self, address: Value, start: Value, inside: Value) -> Tile:
         """Load the nearest whole tile, which starts at `inside`, and shift it into place."""
