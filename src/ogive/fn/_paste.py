@@ -70,7 +70,7 @@ def _within(name: str, value: Any, low: float, high: float = np.inf) -> Array:
     return values
 
 
-@operator()
+@operator(whole_batch=lambda arguments: arguments.get("in_ids") is not None)
 def multi_paste(
     data: Data,
     /,

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ogive.core.batch import Batch
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import ArgumentError, DataError, LayoutError, OgiveError
 from ogive.fn import _arguments as read
@@ -133,7 +132,7 @@ class Pastes:
     def _rows(self, x: Lazy) -> tuple[Read, tuple[str, ...]]:
         """Return a read of `x` with contiguous rows, and the operators that are fused into it."""
         found, fused = x.read(dense_from=x.ndim - 2)
-        if self._crosses_samples and not isinstance(found.origin, Batch):
+        if self._crosses_samples and isinstance(found.origin, Stage):
             found.origin.memory()  # A pass would hold only a few of its samples at a time.
         return found, fused
 

@@ -108,14 +108,20 @@ def mixing(x: Lazy, axis: int) -> Lazy:
     return x._replace(mixed=axis)
 
 
-def looked_up(x: Lazy, tables: Array, axis: int | None = None) -> Lazy:
+def looked_up(x: Lazy, tables: Array | Lazy, axis: int | None = None) -> Lazy:
     """Replace each value of a uint8 `x` by its entry in a table, which has the result's dtype.
 
-    `tables` has the shape (samples or 1, channels or 1, 256), and `axis` is that of the channels.
+    An array of `tables` has the shape (samples or 1, channels or 1, 256), and a batch has samples
+    of shape (channels or 1, 256), none of them empty. `axis` is that of the channels.
     """
-    samples, channels, entries = tables.shape
-    table = Table(dtypes.of(tables.dtype), np.ascontiguousarray(tables).reshape(-1))
-    starts = entries * np.arange(samples * channels).reshape(samples, channels)
+    if isinstance(tables, Lazy):
+        read, _ = tables.read()
+        table = Table(read.dtype, read.origin, read.offsets)
+        samples, channels = 1, int(tables.shapes[:, 0].max(initial=1))
+    else:
+        table = Table(dtypes.of(tables.dtype), np.ascontiguousarray(tables))
+        samples, channels, _ = tables.shape
+    starts = 256 * np.arange(samples * channels).reshape(samples, channels)
     start = along(x, axis, starts, INT32)
     if channels > 1:
         assert axis is not None

@@ -63,7 +63,8 @@ def paste(rng):
 
 @example("multi_paste")
 def multi_paste(rng):
-    dtypes, frames = ["uint8", "int16", "int32", "float32"], pick(rng, [(), (), (2,)])
+    # DALI fails on the CPU if a batch has more frames than samples.
+    dtypes, frames = ["uint8", "int16", "int32", "float32"], pick(rng, [(), (), (1,)])
     dtype, channels, by_id = pick(rng, dtypes), pick(rng, [1, 3]), rng.random() < 0.5
     layout, count = "F" * len(frames) + "HWC", 1 if by_id else int(rng.integers(1, 4))
     inputs = [
@@ -117,9 +118,10 @@ def resize_crop_mirror(rng):
         rng,
         crop_pos_x=numbers(rng, 0, 1),
         crop_pos_y=numbers(rng, 0, 1),
-        mirror=numbers(rng, 0, 8, dtype="int32"),
         rounding="truncate",
     )
+    if layout[0] in "DH":  # DALI flips the wrong axes if another comes before these.
+        window["mirror"] = numbers(rng, 0, 8, dtype="int32")
     x = images(rng, layout, pick(rng, [1, 3]), pick(rng, ["uint8", "int16"]), sides=(6, 14))
     arguments = size | window | resizing(rng, rank) | {"crop": numbers(rng, 2, 8, [rank])}
     return Example([x], arguments, atol=1, rtol=0.02)
@@ -131,9 +133,9 @@ def tensor_resize(rng):
     axes = rng.permutation(min(len(layout), 3))[: rng.integers(1, 4)].tolist()
     count = len(axes)
     chosen = pick(rng, [{"axes": axes}, {"axis_names": "".join(layout[i] for i in axes)}])
-    size = pick(
-        rng, [{"sizes": numbers(rng, 2, 12, [count])}, {"scales": numbers(rng, 0.5, 2, [count])}]
-    )
+    # DALI may skip an axis whose rounded size is the input's, so these sizes seldom are.
+    scales = numbers(rng, *pick(rng, [(0.3, 0.45), (1.55, 2)]), [count])
+    size = pick(rng, [{"sizes": numbers(rng, 4.1, 14, [count])}, {"scales": scales}])
     rounding = some(
         rng, size_rounding=pick(rng, ["truncate", "ceil"]), alignment=numbers(rng, 0, 1, [count])
     )

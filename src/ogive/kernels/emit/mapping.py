@@ -90,6 +90,8 @@ def _leaf(
     value = next(fields)
     if step.name == "scalar":
         value = from_field(value, step.dtype).spread(tiling.lanes)
+    else:
+        value += bases[step.detail]
     return lambda *_: lambda _: [value] * tiling.channels
 
 

@@ -171,8 +171,11 @@ def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last:
         if pitch and pitch > (_MOST_SPLIT if gap is None else max(_MOST_SPLIT, channels + 1)):
             pitch = gap = None
         fixed = pitch == 0 and not limits.axes and not own[:, outer].any()
-        origin = origins.setdefault(id(leaf.origin), (len(origins), leaf.origin))[0]
+        origin = number_of(leaf.origin)
         return Access(origin, pitch, gap, min(steps) < 0, fixed, limits, leaf.border)
+
+    def number_of(origin: object) -> int:
+        return origins.setdefault(id(origin), (len(origins), origin))[0]
 
     columns = [np.zeros((1, len(order)), np.int64), shapes[:, order]]
     columns += [offsets[rows], strides[0][:, [*order, channel or 0]]]
@@ -187,8 +190,8 @@ def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last:
         if isinstance(node, Scalar):
             columns.append(as_fields(_of(node.values, rows)))
             return FormulaStep("scalar", node.dtype)
-        columns.append(np.array([node.values.ctypes.data]))
-        return FormulaStep("table", node.dtype)
+        columns.append(_of(node.offsets, rows))
+        return FormulaStep("table", node.dtype, (), number_of(node.origin))
 
     steps = steps_of(term, leaf)
     size = term.dtype.itemsize

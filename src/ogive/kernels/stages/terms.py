@@ -8,6 +8,8 @@ only adds nodes above them.
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from ogive.core.dtypes import BOOL, Array, DType
 from ogive.kernels.emit.formula import FormulaStep
 
@@ -54,7 +56,15 @@ class Table(NamedTuple):
     """
 
     dtype: DType
-    values: Array
+    origin: Any
+    """An array that all samples share, or the batch or stage that holds a table for each."""
+    starts: Array | None = None
+    """For a batch or a stage, where each sample's table starts."""
+
+    @property
+    def offsets(self) -> Array:
+        """The offsets in bytes from the base address of `origin`, as for a `Read`."""
+        return np.array([self.origin.ctypes.data]) if self.starts is None else self.starts
 
 
 class Apply(NamedTuple):

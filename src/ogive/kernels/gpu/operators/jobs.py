@@ -14,7 +14,7 @@ from ogive.core.dtypes import Array
 from ogive.core.ragged import is_uniform
 from ogive.kernels.gpu.launch import Kernel
 from ogive.kernels.stages.launch import as_fields
-from ogive.kernels.stages.terms import Read
+from ogive.kernels.stages.terms import Read, Table
 
 P = ParamSpec("P")
 Column: TypeAlias = Any
@@ -93,7 +93,7 @@ class Jobs:
         self._attached += values.tobytes() + bytes(-values.nbytes % 16)
         return place
 
-    def add_address(self, read: Read) -> int:
+    def add_address(self, read: Read | Table) -> int:
         """Add the field for where a read starts."""
         origin = read.origin
         if isinstance(origin, np.ndarray):

@@ -241,7 +241,7 @@ def plan_map(
             box = tuple(zip(*map(described, node.box), strict=True))
             name, detail = "inside", _Leaf(_Placeholder(0), box=box)
         else:
-            name, detail = "table", _Leaf(_Placeholder(jobs.attach(node.values)))
+            name, detail = "table", _Leaf(_Placeholder(jobs.add_address(node)))
         return FormulaStep(name, node.dtype, (), detail)
 
     plan = (_planned if ragged else _cached)(extents, mixed, steps_of(term, leaf))
