@@ -17,16 +17,18 @@ class _Correlation:
     def __init__(self, job: Job, weights: Value, fill: Value) -> None:
         self.job, self.weights, self.fill = job, weights, fill
         self.ring_bytes = job.height.taps * job.pitch
-        self.rings, self.slots = job.buffers(job.depth.taps * job.height.taps), job.ring()
+        self.rings = job.buffers(job.depth.taps * job.height.taps)
+        self.slots = job.listed(job.height.inputs, lambda i: i % job.height.taps * job.pitch)
+        """The offset in a ring of each input row."""
         self.count = job.depth.taps * job.height.taps * job.width.taps
         self.taps = job.reserve(self.count * 8)
         """For each weight, the address of the value that it gives to the row's first output."""
 
     def _read(self, buffer: Value, source: Value, z: Value, y: Value) -> None:
-        """Copy the input row `y` of the plane `z` into a buffer. It may lie outside the sample."""
+        """Copy the row `y` of the plane `z` into a buffer. Both count the job's inputs."""
         job, code, kind = self.job, self.job.code, self.job.kind
-        row = source + job.inside(job.depth, z) * job.depth.stride
-        row += job.inside(job.height, y) * job.height.stride
+        row = source + job.input(job.depth, z) * job.depth.stride
+        row += job.input(job.height, y) * job.height.stride
 
         def values(at: Value, lanes: int = 0) -> Value:
             return convert(load(row + at * kind.source.itemsize, kind.source, lanes), kind.work)
@@ -62,17 +64,16 @@ class _Correlation:
         # Ties are common with weights such as 1/16, and go to the even number, as in OpenCV.
         return total.get() if kind.output.kind == "f" else intrinsic("rint", total.get())
 
-    def run(self) -> None:
-        job, code, depth, height = self.job, self.job.code, self.job.depth, self.job.height
-        with job.planes() as (source, z, plane), code.loop(0, height.inputs) as i:
-            slot = self.rings + load(self.slots + i * 8, INT64)
-            with code.loop(0, depth.taps) as k:
-                buffer = slot + k * self.ring_bytes
-                self._read(buffer, source, z - depth.before + k, height.first + i)
-            y = i - height.taps + 1
+    def filter_plane(self, source: Value, z: Value, output: Value) -> None:
+        job, code, height = self.job, self.job.code, self.job.height
+        with code.loop(0, height.inputs) as newest:
+            slot = self.rings + load(self.slots + newest * 8, INT64)
+            with code.loop(0, job.depth.taps) as k:
+                self._read(slot + k * self.ring_bytes, source, z + k, newest)
+            y = newest - height.taps + 1
             with code.when(y >= 0):
                 self._list_taps(y)
-                job.write(plane, y, self._summed)
+                job.write(output + y * height.output_stride, job.kind.output, self._summed)
 
 
 @generated
@@ -80,5 +81,8 @@ def correlation_kernel(kind: Filtering) -> Code:
     code = Code(5)
     with code.rows(*code.arguments[:2]) as fields:
         job = Job(code, fields, kind)
-        _Correlation(job, next(fields), from_field(next(fields), kind.work)).run()
+        correlation = _Correlation(job, next(fields), from_field(next(fields), kind.work))
+        depth = job.depth
+        with job.frames() as (source, output), code.loop(0, depth.outputs) as z:
+            correlation.filter_plane(source, z, output + (depth.begin + z) * depth.output_stride)
     return code

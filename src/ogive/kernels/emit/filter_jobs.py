@@ -7,18 +7,20 @@ a shift by `channels` values, and the same vector code serves any number of them
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from ogive.core.dtypes import INT64, DType
 from ogive.kernels.compiler.code import Code
 from ogive.kernels.compiler.conversions import convert
 from ogive.kernels.compiler.memory import load, store
-from ogive.kernels.compiler.values import Value, maximum, minimum
+from ogive.kernels.compiler.values import Value, maximum, minimum, where
 from ogive.kernels.emit.access import located
 
 _RUN_BYTES = 256
 """A run of sums fills eight AVX2 registers, which is enough to hide the latency of adding."""
 _SHORT_RUN = 8
+Run: TypeAlias = Callable[[Value, int], Value]
+"""Gives a row's values from a start on, in a number of lanes. With 0 lanes, it gives a scalar."""
 
 
 class Filtering(NamedTuple):
@@ -47,10 +49,16 @@ class Axis(NamedTuple):
         return self.begin - self.before
 
     @property
-    def inputs(self) -> Value:
-        return self.end - self.begin + self.taps - 1
+    def outputs(self) -> Value:
+        return self.end - self.begin
 
-    def has(self, index: Value) -> Value:
+    @property
+    def inputs(self) -> Value:
+        return self.outputs + self.taps - 1
+
+    def has(self, number: Value) -> Value:
+        """Tell whether the job's input `number` lies within the sample."""
+        index = self.first + number
         return (index >= 0) & (index < self.extent)
 
 
@@ -77,6 +85,7 @@ class Job:
         """The bytes in a buffer before the first of those values."""
         self.source += self.low * self.channels * kind.source.itemsize
         self.output += width.begin * self.channels * kind.output.itemsize
+        self.output += self.height.begin * self.height.output_stride
         self._list_border(high - self.low)
 
     def reserve(self, nbytes: Value) -> Value:
@@ -88,11 +97,12 @@ class Job:
         """Reserve row buffers, `pitch` apart, in which the values after the margin are aligned."""
         return self.reserve(count * self.pitch) + (-self.margin & 63)
 
-    def inside(self, axis: Axis, index: Value) -> Value:
-        """Return the index within the sample that stands for `index`."""
+    def input(self, axis: Axis, number: Value) -> Value:
+        """Return the index in the sample of the job's input `number`, by the border's rule."""
+        index = axis.first + number
         border = "clamp" if self.kind.border == "constant" else self.kind.border
         return self.code.choose(
-            axis.has(index),
+            axis.has(number),
             lambda: [index],
             lambda: [located(index, index.like(0), axis.extent, border)],
             likely=True,
@@ -106,7 +116,7 @@ class Job:
         self._border = self.reserve(self._border_bytes)
         with code.loop(0, count) as i:
             column = i + columns * (width.first + i >= 0).to(INT64)
-            origin = self.inside(width, width.first + column) - self.low
+            origin = self.input(width, column) - self.low
             with code.loop(0, channels) as c:
                 entry = self._border + (i * channels + c) * 16
                 store(entry, (column * channels + c) * self.kind.work.itemsize)
@@ -124,47 +134,40 @@ class Job:
             store(start + i * 8, entry(i))
         return start
 
-    def ring(self) -> Value:
-        """List the offset of each input row in a ring of buffers, which holds a window's rows."""
-        return self.listed(self.height.inputs, lambda i: i % self.height.taps * self.pitch)
-
     @contextmanager
-    def planes(self) -> Iterator[tuple[Value, Value, Value]]:
-        """Loop over the output's planes. Yield the input volume, the depth, and the first row."""
-        source, output, depth = self.source, self.output, self.depth
+    def frames(self) -> Iterator[tuple[Value, Value]]:
+        """Loop over the leading axes, and yield the addresses of the input and of the output.
+
+        The input's is at the column `low`, and the output's at the job's first row and column.
+        """
+        source, output = self.source, self.output
         with ExitStack() as loops:
             for extent, stride, output_stride in self._outer:
                 index = loops.enter_context(self.code.loop(0, extent))
                 source, output = source + index * stride, output + index * output_stride
-            with self.code.loop(depth.begin, depth.end) as z:
-                top = self.height.begin * self.height.output_stride
-                yield source, z, output + z * depth.output_stride + top
+            yield source, output
 
-    def _along(self, length: Value, body: Callable[[Value, int], None]) -> None:
-        """Cover a row with `body(start, lanes)`, in the longest runs that fit."""
-        code, run = self.code, _RUN_BYTES // self.kind.work.itemsize
-        done = code.variable(length.like(0))
-        with code.when(length >= run, likely=True):
-            # A few values that are left over are cheaper in short runs than in a whole one.
-            rest = length & run - 1
-            done.set(length - rest * (rest <= _SHORT_RUN * 2).to(INT64))
-            with code.sweep(done.get(), run) as start:
-                body(start, run)
-        with code.when(done.get() < length):
-            with code.when(length >= _SHORT_RUN), code.loop(done.get(), length, _SHORT_RUN) as at:
-                body(minimum(at, length - _SHORT_RUN), _SHORT_RUN)
-            with code.when(length < _SHORT_RUN), code.loop(0, length) as at:
-                body(at, 0)
+    def fill(self, buffer: Value, values: Run) -> None:
+        """Store values in the part of a buffer that lies within the sample."""
+        self._store(buffer + self.margin, self.span, self.kind.work, values)
 
-    def fill(self, buffer: Value, values: Callable[[Value, int], Value]) -> None:
-        """Store `values(start, lanes)` in the part of a buffer that lies within the sample."""
-        start, size = buffer + self.margin, self.kind.work.itemsize
-        self._along(self.span, lambda at, lanes: store(start + at * size, values(at, lanes)))
+    def write(self, row: Value, dtype: DType, values: Run) -> None:
+        """Store a value for each of the job's outputs in a row."""
+        self._store(row, self.width.outputs * self.channels, dtype, values)
 
-    def write(self, plane: Value, y: Value, values: Callable[[Value, int], Value]) -> None:
-        """Store `values(start, lanes)` in the job's output row `y`."""
-        row, dtype = plane + y * self.height.output_stride, self.kind.output
-        self._along(
-            (self.width.end - self.width.begin) * self.channels,
-            lambda at, lanes: store(row + at * dtype.itemsize, convert(values(at, lanes), dtype)),
-        )
+    def _store(self, row: Value, length: Value, dtype: DType, values: Run) -> None:
+        """Cover a row with the longest runs that fit. The last may overlap the one before it."""
+        code, long = self.code, _RUN_BYTES // self.kind.work.itemsize
+
+        def run(at: Value, lanes: int) -> None:
+            store(row + at * dtype.itemsize, convert(values(at, lanes), dtype))
+
+        # A few values that are left over are cheaper in short runs than in a long one.
+        rest = length & long - 1
+        most = where((length < long) | (rest <= 2 * _SHORT_RUN), length - rest, length)
+        with code.sweep(most, long) as at:
+            run(at, long)
+        with code.loop(most, where(length < _SHORT_RUN, 0, length), _SHORT_RUN) as at:
+            run(minimum(at, length - _SHORT_RUN), _SHORT_RUN)
+        with code.loop(0, where(length < _SHORT_RUN, length, 0)) as at:
+            run(at, 0)

@@ -1,13 +1,13 @@
 """The kernel of a sum of separable filters, whose windows are symmetric.
 
 Each output row is filtered down the columns into one buffer, straight from the input, and then
-along that buffer. A volume is first filtered through its depth, into a ring of rows. The two values
-that share a weight are added before they are multiplied, which halves the multiplications. The
-windows' lengths are read at run time, so one kernel serves them all.
+along that buffer. A volume's filtered planes go into a ring, and are then summed through the depth.
+The two values that share a weight are added before they are multiplied, which halves the
+multiplications. The windows' lengths are read at run time, so one kernel serves them all.
 """
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import reduce
 from operator import add
 from typing import NamedTuple
 
@@ -16,8 +16,8 @@ from ogive.kernels.compiler.code import Code
 from ogive.kernels.compiler.conversions import convert
 from ogive.kernels.compiler.machine import generated
 from ogive.kernels.compiler.memory import load
-from ogive.kernels.compiler.values import Value, fma
-from ogive.kernels.emit.filter_jobs import Filtering, Job
+from ogive.kernels.compiler.values import Value, fma, maximum, minimum
+from ogive.kernels.emit.filter_jobs import Filtering, Job, Run
 
 
 class _Window(NamedTuple):
@@ -44,62 +44,72 @@ def _summed(
     return total.get()
 
 
-def _across_rows(
-    job: Job, window: _Window, base: Value, centre: Value, dtype: DType, at: Value, lanes: int
-) -> Value:
-    """Sum rows whose offsets from `base` are listed on both sides of the address `centre`."""
-    start = base + at * dtype.itemsize
-    return _summed(job, window, lambda k: start + load(centre + k * 8, INT64), dtype, lanes)
+def _listed_rows(job: Job, window: _Window, base: Value, centre: Value, dtype: DType) -> Run:
+    """Sum the rows whose offsets from `base` are listed on both sides of the address `centre`."""
+
+    def run(at: Value, lanes: int) -> Value:
+        start = base + at * dtype.itemsize
+        return _summed(job, window, lambda k: start + load(centre + k * 8, INT64), dtype, lanes)
+
+    return run
+
+
+def _total(runs: list[Run]) -> Run:
+    return lambda at, lanes: reduce(add, [run(at, lanes) for run in runs])
 
 
 class _Separable:
     def __init__(self, job: Job, terms: list[list[_Window]]) -> None:
-        self.job, self.terms = job, terms
+        self.job, self.terms, height = job, terms, job.height
         self.lines = [job.buffers(job.pitch.like(1)) for _ in terms]
+        self.rows = job.listed(height.inputs, lambda i: job.input(height, i) * height.stride)
 
-    def _row(self, bases: list[Value], rows: Value, dtype: DType, plane: Value, y: Value) -> None:
-        """Filter the output row `y` from the rows that each term has at `bases`."""
-        job, work = self.job, self.job.kind.work
-        centre = rows + (y + job.height.before) * 8
-        for term, base, line in zip(self.terms, bases, self.lines, strict=True):
-            job.fill(line, partial(_across_rows, job, term[-2], base, centre, dtype))
-            job.add_border(line, partial(self._buffered, line))
+    def _row(self, term: int, plane: Value, y: Value) -> Run:
+        """Filter the job's row `y` down the columns, and return what filters that along the row."""
+        job, work, line = self.job, self.job.kind.work, self.lines[term]
+        *_, down, across = self.terms[term]
+        centre = self.rows + (y + job.height.before) * 8
+        job.fill(line, _listed_rows(job, down, plane, centre, job.kind.source))
+        job.add_border(line, lambda index: load(line + job.margin + index * work.itemsize, work))
+        middle = line + job.width.before * job.column
 
-        def along(window: _Window, line: Value, at: Value, lanes: int) -> Value:
-            middle = line + job.width.before * job.column + at * work.itemsize
-            return _summed(job, window, lambda k: middle + k * job.column, work, lanes)
+        def run(at: Value, lanes: int) -> Value:
+            start = middle + at * work.itemsize
+            return _summed(job, across, lambda k: start + k * job.column, work, lanes)
 
-        sums = [partial(along, x[-1], line) for x, line in zip(self.terms, self.lines, strict=True)]
-        job.write(plane, y, lambda at, lanes: reduce(add, [own(at, lanes) for own in sums]))
+        return run
 
-    def _buffered(self, line: Value, index: Value) -> Value:
-        work = self.job.kind.work
-        return load(line + self.job.margin + index * work.itemsize, work)
+    def filter_image(self, source: Value, output: Value) -> None:
+        job = self.job
+        with job.code.loop(0, job.height.outputs) as y:
+            runs = [self._row(term, source, y) for term in range(len(self.terms))]
+            job.write(output + y * job.height.output_stride, job.kind.output, _total(runs))
 
-    def filter_images(self) -> None:
-        job, height = self.job, self.job.height
-        rows = job.listed(
-            height.inputs, lambda i: job.inside(height, height.first + i) * height.stride
-        )
-        with job.planes() as (source, _, plane), job.code.loop(0, height.end - height.begin) as y:
-            self._row([source] * len(self.terms), rows, job.kind.source, plane, y)
+    def filter_volume(self, source: Value, output: Value) -> None:
+        """Filter each plane into a ring, and sum an output plane once the ring has its inputs.
 
-    def filter_volumes(self) -> None:
-        job, code, depth, height = self.job, self.job.code, self.job.depth, self.job.height
-        rings, slots = [job.buffers(height.taps) for _ in self.terms], job.ring()
-        planes = job.listed(
-            depth.inputs, lambda i: job.inside(depth, depth.first + i) * depth.stride
-        )
-        with job.planes() as (source, z, plane), code.loop(0, height.inputs) as i:
-            row = source + job.inside(height, height.first + i) * height.stride
-            centre, slot = planes + (z - depth.first) * 8, load(slots + i * 8, INT64)
-            for term, ring in zip(self.terms, rings, strict=True):
-                job.fill(
-                    ring + slot, partial(_across_rows, job, term[0], row, centre, job.kind.source)
-                )
-            with code.when(i >= height.taps - 1):
-                bases = [ring + job.margin for ring in rings]
-                self._row(bases, slots, job.kind.work, plane, i - height.taps + 1)
+        The planes that a reflection reads lie within the window, so they are still in the ring.
+        """
+        job, code, depth, work = self.job, self.job.code, self.job.depth, self.job.kind.work
+        plane_bytes = (job.height.outputs | 1) * job.pitch
+        rings = [job.reserve(minimum(depth.taps, depth.extent) * plane_bytes) for _ in self.terms]
+        slots = job.listed(depth.inputs, lambda i: job.input(depth, i) % depth.taps * plane_bytes)
+        with code.loop(maximum(depth.first, 0), depth.first + depth.inputs) as newest:
+            z, slot = newest - depth.before, newest % depth.taps * plane_bytes
+            centre = slots + (z - depth.first) * 8
+            with code.loop(0, job.height.outputs) as y:
+                row = y * job.pitch
+                with code.when(newest < depth.extent):
+                    for term, ring in enumerate(rings):
+                        run = self._row(term, source + newest * depth.stride, y)
+                        job.write(ring + slot + row, work, run)
+                with code.when(z >= depth.begin):
+                    runs = [
+                        _listed_rows(job, windows[0], ring + row, centre, work)
+                        for windows, ring in zip(self.terms, rings, strict=True)
+                    ]
+                    target = output + z * depth.output_stride + y * job.height.output_stride
+                    job.write(target, job.kind.output, _total(runs))
 
 
 @generated
@@ -110,5 +120,6 @@ def separable_kernel(kind: Filtering, terms: int, axes: int) -> Code:
         job = Job(code, fields, kind)
         windows = [[_Window(next(fields), next(fields)) for _ in range(axes)] for _ in range(terms)]
         filters = _Separable(job, windows)
-        filters.filter_volumes() if axes == 3 else filters.filter_images()
+        with job.frames() as addresses:
+            (filters.filter_volume if axes == 3 else filters.filter_image)(*addresses)
     return code

@@ -18,6 +18,11 @@ from ogive.kernels.stages.terms import Read
 
 _STRIP = 2048
 """The approximate number of values of a row in one job, so that its buffers stay in cache."""
+_JOB = JOB_BYTES // 4
+"""The approximate number of outputs of a job."""
+_RING = 1 << 15
+"""The most values in a job's ring of planes, so that it stays in the second-level cache."""
+_DEPTH, _HEIGHT, _WIDTH = range(3)
 _PITCH, _FIRST_AXIS = 3, 4
 """Columns of the table."""
 
@@ -99,8 +104,8 @@ def plan_filter(
         columns += [_addresses(weights), as_fields(taps.fill.astype(work.numpy))]
         kernel = correlation_kernel(kind)
     samples = np.flatnonzero(shapes.all(axis=1))
-    planes = shapes[:, :axis].prod(axis=1)
-    table, samples = _split(table_of(count, columns)[samples], samples, planes, channels, axes)
+    frames = shapes[:, :axis].prod(axis=1)
+    table, samples = _split(table_of(count, columns)[samples], samples, frames, channels, taps)
     working = _laid_out(table, channels[samples], work, taps)
     return Launch(kernel, table, samples, [read.origin], working, keeps=weights)
 
@@ -125,19 +130,24 @@ def _field(table: Array, name: str) -> Array:
 
 
 def _split(
-    table: Array, samples: Array, planes: Array, channels: Array, axes: int
+    table: Array, samples: Array, frames: Array, channels: Array, taps: Separable | Dense
 ) -> tuple[Array, Array]:
-    """Split large samples into strips of columns, then slabs of planes, then bands of rows."""
-    for axis in (2, 0, 1):
-        lengths = _field(table, "end") - _field(table, "begin")
-        values = lengths[:, 2] * channels[samples]
-        if axis == 2:
-            pieces = values // (_STRIP if axes > 1 else 8 * _STRIP)
+    """Split large samples into strips of columns, bands of rows and slabs of planes."""
+    axes = taps.shapes.shape[1]
+    # The inputs that two neighbouring jobs share are handled twice, except along one axis.
+    free = _HEIGHT if isinstance(taps, Separable) else _DEPTH
+    for axis in (_WIDTH, free, _DEPTH + _HEIGHT - free):
+        lengths, sizes = _field(table, "end") - _field(table, "begin"), _field(table, "taps")
+        row = lengths[:, _WIDTH] * channels[samples]
+        plane = row * lengths[:, _HEIGHT]
+        if axis == _WIDTH:
+            pieces = row // (_STRIP if axes > 1 else 8 * _STRIP)
         else:
-            pieces = values * lengths[:, 0] * lengths[:, 1] * planes[samples] // (JOB_BYTES // 4)
+            pieces = plane * lengths[:, _DEPTH] * frames[samples] // _JOB
+        if axis == free == _HEIGHT and axes == 3:
+            pieces = np.maximum(pieces, -(-plane * sizes[:, _DEPTH] // _RING))
         if pieces.max() > 1:
-            # The inputs that neighbouring strips or bands share are handled twice.
-            most = lengths[:, axis] // (4 * _field(table, "taps")[:, axis] if axis else 1)
+            most = lengths[:, axis] // (4 if axis == free else 4 * sizes[:, axis])
             begin = _FIRST_AXIS + axis * len(Axis._fields)
             table, samples = cut(table, samples, begin, begin + 1, np.minimum(pieces, most), 1)
     return table, samples
@@ -146,11 +156,13 @@ def _split(
 def _laid_out(table: Array, channels: Array, work: DType, taps: Separable | Dense) -> int:
     """Set the pitch of each job's row buffers, and return the most working memory of a job."""
     depth, height, width = (sizes := _field(table, "taps")).T
-    inputs = _field(table, "end") - _field(table, "begin") + sizes - 1
+    outputs = _field(table, "end") - _field(table, "begin")
+    planes, rows, columns = (outputs + sizes - 1).T
     # A pitch of an odd number of cache lines maps the rows of a ring to different cache sets.
-    table[:, _PITCH] = pitch = 64 * (inputs[:, 2] * channels * work.itemsize // 64 + 2 | 1)
-    lists = 8 * (inputs[:, 0] + inputs[:, 1]) + 16 * width * channels + 4 * 64
+    table[:, _PITCH] = pitch = 64 * (columns * channels * work.itemsize // 64 + 2 | 1)
+    lists = 8 * (planes + rows) + 16 * width * channels + 4 * 64
     if isinstance(taps, Dense):
         return int((lists + depth * height * (pitch + 8 * width)).max())
     _, terms, axes = taps.radii.shape
-    return int((lists + terms * pitch * (1 + height * (axes == 3))).max())
+    ring = np.minimum(depth, _field(table, "extent")[:, _DEPTH]) * (outputs[:, _HEIGHT] | 1)
+    return int((lists + terms * pitch * (1 + ring * (axes == 3))).max())
