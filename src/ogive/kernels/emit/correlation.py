@@ -33,13 +33,13 @@ class _Correlation:
         def values(at: Value, lanes: int = 0) -> Value:
             return convert(load(row + at * kind.source.itemsize, kind.source, lanes), kind.work)
 
-        job.fill(buffer, values)
+        job.fill(buffer, values, row + job.height.stride * 2)
         if kind.border != "constant":
             job.add_border(buffer, values)
             return
         job.add_border(buffer, lambda _: self.fill)
         with code.when(~(job.depth.has(z) & job.height.has(y)), likely=False):
-            job.fill(buffer, lambda _, lanes: self.fill.spread(lanes))
+            job.fill(buffer, lambda _, lanes: self.fill.spread(lanes), row)
 
     def _list_taps(self, y: Value) -> None:
         job, code = self.job, self.job.code

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 from ogive.core.dtypes import INT64, DType
 from ogive.kernels.compiler.code import Code
 from ogive.kernels.compiler.conversions import convert
-from ogive.kernels.compiler.memory import load, store
+from ogive.kernels.compiler.memory import load, prefetch, store
 from ogive.kernels.compiler.values import Value, maximum, minimum, where
 from ogive.kernels.emit.access import located
 
@@ -147,9 +147,19 @@ class Job:
                 source, output = source + index * stride, output + index * output_stride
             yield source, output
 
-    def fill(self, buffer: Value, values: Run) -> None:
-        """Store values in the part of a buffer that lies within the sample."""
-        self._store(buffer + self.margin, self.span, self.kind.work, values)
+    def fill(self, buffer: Value, values: Run, later: Value) -> None:
+        """Store values in the part of a buffer that lies within the sample.
+
+        Meanwhile, the input row at the address `later` is prefetched.
+        """
+        size = self.kind.source.itemsize
+
+        def run(at: Value, lanes: int) -> Value:
+            for line in range(0, lanes * size, 64):
+                prefetch(later + at * size + line)
+            return values(at, lanes)
+
+        self._store(buffer + self.margin, self.span, self.kind.work, run)
 
     def write(self, row: Value, dtype: DType, values: Run) -> None:
         """Store a value for each of the job's outputs in a row."""

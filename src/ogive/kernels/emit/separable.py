@@ -64,12 +64,16 @@ class _Separable:
         self.lines = [job.buffers(job.pitch.like(1)) for _ in terms]
         self.rows = job.listed(height.inputs, lambda i: job.input(height, i) * height.stride)
 
-    def _row(self, term: int, plane: Value, y: Value) -> Run:
-        """Filter the job's row `y` down the columns, and return what filters that along the row."""
+    def _row(self, term: int, plane: Value, y: Value, ahead: Value) -> Run:
+        """Filter the job's row `y` down the columns, and return what filters that along the row.
+
+        The input that lies `ahead` bytes past the window's last row is prefetched.
+        """
         job, work, line = self.job, self.job.kind.work, self.lines[term]
         *_, down, across = self.terms[term]
         centre = self.rows + (y + job.height.before) * 8
-        job.fill(line, _listed_rows(job, down, plane, centre, job.kind.source))
+        later = plane + load(centre + down.radius * 8, INT64) + ahead
+        job.fill(line, _listed_rows(job, down, plane, centre, job.kind.source), later)
         job.add_border(line, lambda index: load(line + job.margin + index * work.itemsize, work))
         middle = line + job.width.before * job.column
 
@@ -82,7 +86,8 @@ class _Separable:
     def filter_image(self, source: Value, output: Value) -> None:
         job = self.job
         with job.code.loop(0, job.height.outputs) as y:
-            runs = [self._row(term, source, y) for term in range(len(self.terms))]
+            ahead = job.height.stride * 2
+            runs = [self._row(term, source, y, ahead) for term in range(len(self.terms))]
             job.write(output + y * job.height.output_stride, job.kind.output, _total(runs))
 
     def filter_volume(self, source: Value, output: Value) -> None:
@@ -101,7 +106,7 @@ class _Separable:
                 row = y * job.pitch
                 with code.when(newest < depth.extent):
                     for term, ring in enumerate(rings):
-                        run = self._row(term, source + newest * depth.stride, y)
+                        run = self._row(term, source + newest * depth.stride, y, depth.stride)
                         job.write(ring + slot + row, work, run)
                 with code.when(z >= depth.begin):
                     runs = [
