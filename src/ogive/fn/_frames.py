@@ -47,7 +47,7 @@ def per_frame_arguments(*names: str) -> Callable[[Callable[P, Any]], Callable[P,
             given |= {f"input {i}": x for i, x in enumerate(inputs) if i}
             varying = {name: x for name, x in given.items() if has_frames(x)}
             if varying:
-                return _by_frame(lower, inputs, arguments, varying)
+                return by_frame(lower, inputs, arguments, varying)
             result = lower(*inputs, **arguments)
             if not inputs and any(x is UNKNOWN for x in given.values()):
                 raise NotYetKnown  # It may turn out to have frames, which adds an axis.
@@ -58,7 +58,7 @@ def per_frame_arguments(*names: str) -> Callable[[Callable[P, Any]], Callable[P,
     return declare
 
 
-def _by_frame(
+def by_frame(
     lower: Callable[..., Any],
     inputs: tuple[Any, ...],
     arguments: dict[str, Any],

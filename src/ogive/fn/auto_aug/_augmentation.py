@@ -17,6 +17,7 @@ from ogive.core.errors import ArgumentError, ArgumentTypeError
 from ogive.core.ragged import frozen
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, PerSample
+from ogive.fn._control_flow import converted_if_enabled
 from ogive.fn._random import coin_flip
 from ogive.fn.auto_aug import _calls
 from ogive.graph.run import Run, running
@@ -209,17 +210,16 @@ class Augmentation:
                     only = checks.whole("magnitude_bin", magnitude_bin, 0, len(bins) - 1)
                     bins, magnitude_bin = range(only, only + 1), 0
                 table = self._parameters(num_magnitude_bins, bins)
+        op = converted_if_enabled(self.op)
         if table is None:
-            return self.op(data, None, **options)
+            return op(data, None, **options)
         if not self.randomly_negate:
             sign = 0
         elif sign is None:
             coin = {"choose": partial(np.greater, 0.5), "draws": 1, "rounds": 1, "seed": None}
             sign = _calls.call(data, _calls.drawn, [data], coin, True)
         arguments = {"table": table, "magnitude_bin": magnitude_bin, "random_sign": sign}
-        return self.op(
-            data, _calls.call(data, _calls.parameter, [data], arguments, True), **options
-        )
+        return op(data, _calls.call(data, _calls.parameter, [data], arguments, True), **options)
 
     @cached_property
     def _signature(self) -> list[inspect.Parameter]:

@@ -40,7 +40,8 @@ class BuiltIn:
     def __call__(self, *inputs: Any, **arguments: Any) -> Data:
         given = self.__signature__.bind(*inputs, **arguments).arguments
         (_, data), (_, parameter), *rest = given.items()
-        named = {"op": self, "options": constants(dict(rest)), "shape": given.get("shape")}
+        shape = _calls.joined_shape(data, given.get("shape"))
+        named = {"op": self, "options": constants(dict(rest)), "shape": shape}
         return _calls.call(data, _applied, [data], named | {"parameter": parameter})
 
     def effect(self, parameters: Array, options: Mapping[str, Any]) -> Effect:

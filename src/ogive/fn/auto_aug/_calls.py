@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 
 from ogive.core import hashing
+from ogive.core.arithmetic import Arithmetic
 from ogive.core.batch import Batch
 from ogive.core.dtypes import Array
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, PerSample
+from ogive.fn._elementwise import cast
+from ogive.fn._joining import stack
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
 from ogive.graph.run import current, refuse
@@ -38,11 +41,19 @@ def plain(value: Any) -> Any:
     return value
 
 
+def joined_shape(like: Any, shape: Any) -> Any:
+    """Return the argument `shape` as one value, since its height and width may be two."""
+    if isinstance(shape, list | tuple) and any(isinstance(x, Arithmetic) for x in shape):
+        sides = [call(like, cast, [x], {"dtype": "float64"}, True) for x in shape]
+        return call(like, stack, sides, {}, True)
+    return shape
+
+
 def _of(values: Array) -> Lazy:
     return Lazy.of(Batch(values), own=True)
 
 
-@operator("auto_aug", outputs=lambda arguments: arguments["rounds"], data=0)
+@operator("auto_aug", outputs=lambda arguments: arguments["rounds"], data=0, unread=0)
 def drawn(
     like: Data, /, *, choose: Callable[[Array], Array], draws: int, rounds: int, seed: int | None
 ) -> Data:
@@ -60,7 +71,7 @@ def picked(choices: Data, /, *, table: Array) -> Data:
     return _of(table[read.each("choices", choices) % len(table)])
 
 
-@operator("auto_aug", data=0)
+@operator("auto_aug", data=0, unread=0)
 def parameter(
     like: Data, /, *, table: Array, magnitude_bin: PerSample, random_sign: PerSample
 ) -> Data:

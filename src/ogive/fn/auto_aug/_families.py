@@ -11,12 +11,11 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ogive.core.batch import Batch
-from ogive.core.dtypes import UINT8, Array
+from ogive.core.dtypes import FLOAT32, UINT8, Array
 from ogive.core.errors import DataError, DTypeError, LayoutError
 from ogive.core.ragged import dense_strides
 from ogive.fn import _arguments as read
-from ogive.fn._frames import _by_frame
+from ogive.fn._frames import by_frame
 from ogive.fn._operands import image
 from ogive.fn._rotation import canvas
 from ogive.graph import pointwise
@@ -27,6 +26,7 @@ from ogive.graph.run import current, refuse, running
 from ogive.graph.subsets import Part, merged, taken
 from ogive.graph.warping import affine, warped
 from ogive.kernels.stages.filtering import Dense
+from ogive.kernels.stages.terms import Apply, Scalar
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Warp:
     """
 
     interpolation: str
-    fill: float | None
+    fill: int | None
     """The value outside the image, or None to repeat its edge."""
     grows: bool = False
     """Whether the warp is a rotation whose output grows to hold all of the image."""
@@ -58,7 +58,7 @@ class Warp:
             grown = canvas(matrices[:, :, :2].mT, sizes, None)[:, ::-1]
             margins = (grown[:, ::-1] - sizes) / 2
             matrices[:, :, 2] -= np.vecdot(matrices[:, :, :2], margins[:, None])
-        fill = None if self.fill is None else np.array([[self.fill]])
+        fill = None if self.fill is None else np.array([[self.fill]], np.uint8)
         return warped(x, affine(matrices, self.interpolation, fill), grown)
 
 
@@ -73,14 +73,24 @@ class Lookup:
 
 
 @dataclass(frozen=True)
-class Mix:
-    """Linear maps of RGB. A sample's parameters are a 3x3 matrix."""
+class Saturation:
+    """Blends of an RGB image with its grey. A sample's parameter is the image's weight.
 
+    This is a colour matrix, but one number for each sample is quicker to plan than nine.
+    """
+
+    luma: tuple[float, float, float]
+    """The weight of each channel in the grey."""
     channels: ClassVar = (3,)
 
     def apply(self, x: Lazy, parameters: Array, _: Array) -> Lazy:
-        mixed = pointwise.mixed(x, 2, parameters, np.zeros(1))
-        return mixed._replace(term=pointwise.cast(mixed.term, UINT8))
+        values = pointwise.cast(x.term, FLOAT32)
+        term = pointwise.apply("mul", values, Scalar(FLOAT32, parameters))
+        for k, weight in enumerate(self.luma):
+            channel = Apply(FLOAT32, "channel", (values,), k)
+            share = Scalar(FLOAT32, weight * (1 - parameters))
+            term = pointwise.apply("fma", channel, share, term)
+        return x._replace(term=pointwise.cast(term, UINT8), mixed=2)
 
 
 @dataclass(frozen=True)
@@ -92,7 +102,7 @@ class Filter:
         return filtered(x, 0, taps, UINT8)
 
 
-Family: TypeAlias = Warp | Lookup | Mix | Filter | None
+Family: TypeAlias = Warp | Lookup | Saturation | Filter | None
 """Augmentations whose families are equal share a stage. None leaves a sample as it is."""
 
 
@@ -157,7 +167,7 @@ def apply_chosen(data: Any, effects: Effects, choices: Array, shape: Any = None)
         owners = np.repeat(np.arange(len(choices)), x.shapes[:, 0])
         return _applied(frames, effects, choices[owners], given[owners])
 
-    return _by_frame(on_frames, (x,), {}, {"the input": x})
+    return by_frame(on_frames, (x,), {}, {"the input": x})
 
 
 def _checked(x: Lazy, effects: Effects) -> Lazy:
@@ -215,7 +225,7 @@ def _parts(x: Lazy, groups: Sequence[Group], given: Array) -> list[Part]:
 
 
 def _looked_up(x: Lazy, groups: Sequence[Group]) -> Part:
-    """Return one lookup for all the groups, after one pass that counts values for those that ask."""
+    """Return one lookup for all the groups, after one pass of histograms for those that need it."""
     tables = np.empty((len(x.shapes), x.shapes[0, 2], 256), np.uint8)
     if counted := [group.rows for group in groups if group.family.tables]:
         counts = _histograms(x, np.sort(np.concatenate(counted)))

@@ -1,18 +1,20 @@
 """Applying to each sample the augmentation that was chosen for it, once or several times."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
+from ogive.core.batch import Batch
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, PerSample
 from ogive.fn._conditionals import switch
+from ogive.fn._control_flow import NodeWrapper, converted_if_enabled
 from ogive.fn.auto_aug import _calls
-from ogive.fn.auto_aug._augmentation import Augmentation, seed_of
+from ogive.fn.auto_aug._augmentation import Augmentation, SignedBin, seed_of
 from ogive.fn.auto_aug._built_in import BuiltIn, constants
 from ogive.fn.auto_aug._families import Effect, Effects, apply_chosen
 from ogive.graph.node import operator
@@ -35,23 +37,22 @@ class Choices:
         """`bins` are those that may be chosen, out of `count`."""
         _check(augmentations)
         self._augmentations, self._seed = list(augmentations), seed_of(seed)
-        self._bins, self._width = bins, 2 * len(bins)
+        self._count, self._bins, self._width = count, bins, 2 * len(bins)
         options = [x._options(kwargs) for x in augmentations]
         if unused := [name for name in kwargs if not any(name in own for own in options)]:
             raise ArgumentTypeError(f"no augmentation takes the argument {unused[0]}; leave it out")
-        self._branches: list[tuple[Augmentation, Array, dict[str, Any]]] = []
-        self._shape, branch_numbers, built_in = None, [], []
-        for x, own in zip(augmentations, options, strict=True):
-            if is_built_in(x):
-                self._shape = own.get("shape", self._shape)
-                built_in.append((x, tuple(constants(own).items())))
-            else:
-                self._branches.append((x, x._parameters(count, bins), own))
-                built_in.append((None, ()))
-            branch_numbers.append(0 if is_built_in(x) else len(self._branches))
-        self._branch_numbers = np.repeat(branch_numbers, self._width).astype(np.int32)
-        cached = all(isinstance(x, Hashable) for _, own in built_in for _, x in own)
-        self._effects = (_effects if cached else _effects.__wrapped__)(tuple(built_in), count, bins)
+        self._kwargs, self._others = kwargs, [x for x in augmentations if not _is_built_in(x)]
+        for x in self._others:  # Check now, so that an error does not depend on the draws.
+            x._parameters(count, bins)
+        branches = [0 if _is_built_in(x) else 1 + self._others.index(x) for x in augmentations]
+        self._branches = np.repeat(branches, self._width).astype(np.int32)
+        built_in = tuple(
+            (x, tuple(constants(own).items())) if _is_built_in(x) else (None, ())
+            for x, own in zip(augmentations, options, strict=True)
+        )
+        self._needs_shape = any("shape" in dict(own) for _, own in built_in)
+        hashable = all(isinstance(x, Hashable) for _, own in built_in for _, x in own)
+        self._effects = (_effects if hashable else _effects.__wrapped__)(built_in, count, bins)
 
     def number(self, augmentation: Augmentation, magnitude_bin: int) -> int:
         """Return the number of a choice with a positive sign. The next has a negative sign."""
@@ -60,12 +61,12 @@ class Choices:
 
     def uniform(self, draws: Array) -> Array:
         """Turn uniform draws into choices that are all equally likely."""
-        return (draws * len(self._branch_numbers)).astype(np.int64)
+        return (draws * len(self._branches)).astype(np.int64)
 
     def applied(
         self, data: Data, choose: Callable[[Array], Array], draws: int, rounds: int
     ) -> Data:
-        """Apply `rounds` choices to each sample, which `choose` makes from `draws` uniform draws."""
+        """Apply `rounds` choices to each sample, which `choose` makes from `draws` numbers."""
         arguments = {"choose": choose, "draws": draws, "rounds": rounds, "seed": self._seed}
         choices = _calls.call(data, _calls.drawn, [data], arguments, True)
         for own in choices if rounds > 1 else [choices]:
@@ -73,23 +74,28 @@ class Choices:
         return data
 
     def _round(self, data: Data, choices: Data) -> Data:
-        def picked(table: Array) -> Data:
-            return _calls.call(data, _calls.picked, [choices], {"table": table}, True)
+        def built_in(data: Data) -> Data:
+            if not any(self._effects.families):
+                return data
+            shape = _calls.joined_shape(data, self._kwargs["shape"]) if self._needs_shape else None
+            arguments = {"effects": self._effects, "choices": choices, "shape": shape}
+            return _calls.call(data, _built_in_round, [data], arguments)
 
-        branches = [
-            x.op(data, None if x.mag_range is None else picked(parameters), **options)
-            for x, parameters, options in self._branches
-        ]
-        arguments = {"effects": self._effects, "choices": choices, "shape": self._shape}
-        changes = any(self._effects.families)
-        result = _calls.call(data, _built_in_round, [data], arguments) if changes else data
-        if not branches:
-            return result
-        return _switched(data, picked(self._branch_numbers), [result, *branches])
+        def picked(table: Any) -> Data:
+            rows = np.asarray(table, np.int32)
+            return _calls.call(data, _calls.picked, [choices], {"table": rows}, True)
+
+        if not self._others:
+            return built_in(data)
+        bins = self._bins[0] if len(self._bins) == 1 else picked(np.repeat(self._bins, 2))
+        signed = SignedBin(bins, picked([0, 1]))
+        arguments = {"magnitude_bin": signed, "num_magnitude_bins": self._count, **self._kwargs}
+        others = [partial(x, **arguments) for x in self._others]
+        return _selected([built_in, *others], picked(self._branches), [data], {})
 
 
-def is_built_in(x: Augmentation) -> bool:
-    return isinstance(x.op, BuiltIn)
+def _is_built_in(x: Augmentation) -> bool:
+    return isinstance(x.op, BuiltIn) and type(x).__call__ is Augmentation.__call__
 
 
 def _check(augmentations: Any) -> None:
@@ -119,8 +125,23 @@ def _built_in_round(data: Data, /, *, effects: Effects, choices: PerSample, shap
     return apply_chosen(data, effects, read.each("choices", choices).astype(np.intp), shape)
 
 
-def _switched(like: Data, index: Data, branches: Sequence[Data]) -> Data:
-    return _calls.call(like, switch, [index, *branches], {"name": "auto_aug"})
+def _selected(
+    ops: Sequence[Callable[..., Data]], index: Data, inputs: Sequence[Any], named: Mapping[str, Any]
+) -> Data:
+    wanted = list(range(len(ops)))
+    if isinstance(index, Batch | np.ndarray | int):  # Skip the functions that no sample selects.
+        given = np.asarray(index)
+        wanted = [i for i in wanted if i in given] or wanted
+    results = {i: ops[i](*inputs, **named) for i in wanted}
+    branches = [results.get(i, results[wanted[0]]) for i in range(len(ops))]
+
+    def chosen(values: Sequence[Data]) -> Data:
+        like = next((x for x in (*values, index) if isinstance(x, NodeWrapper)), None)
+        return _calls.call(like, switch, [index, *values], {"name": "select"})
+
+    if branches and all(isinstance(x, tuple) for x in branches):
+        return tuple(map(chosen, zip(*branches, strict=True)))
+    return chosen(branches)
 
 
 def select(
@@ -131,7 +152,7 @@ def select(
     In a graph, each function's operators run only on the samples that select it.
 
     Args:
-        ops: Augmentations, or any functions that apply operators and return one result.
+        ops: Augmentations, or any functions that apply operators.
         selected_op_idx: The index in `ops` for each sample.
         *op_args: The functions' inputs.
         **op_kwargs: The functions' arguments.
@@ -141,5 +162,4 @@ def select(
         >>> select([identity, invert], 1, np.uint8([[[55]]]))
         array([[[200]]], dtype=uint8)
     """
-    branches = [op(*op_args, **op_kwargs) for op in ops]
-    return _switched(branches[0] if branches else None, selected_op_idx, branches)
+    return _selected(list(map(converted_if_enabled, ops)), selected_op_idx, op_args, op_kwargs)

@@ -10,15 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from ogive.core.dtypes import UINT8, Array
+from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError
 from ogive.fn import _arguments as read
-from ogive.fn import _color
 from ogive.fn._rotation import rotations
 from ogive.fn.auto_aug._augmentation import augmentation
 from ogive.fn.auto_aug._built_in import BuiltIn
-from ogive.fn.auto_aug._families import Effect, Filter, Lookup, Mix, Warp
-from ogive.graph.pointwise import saturated
+from ogive.fn.auto_aug._families import Effect, Filter, Lookup, Saturation, Warp
 
 __all__ = [
     "auto_contrast",
@@ -51,7 +49,7 @@ __all__ = [
 # A function under `BuiltIn` gets the parameters of many samples at once, as rows of float32.
 
 _VALUES = np.arange(256, dtype=np.float32)
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_LUMA = (0.299, 0.587, 0.114)
 
 
 def warp_x_param(magnitude: float) -> list[float]:
@@ -71,7 +69,7 @@ def shift_enhance_range(magnitude: float) -> float:
 
 def sharpness_kernel(magnitude: float) -> Array:
     """Return the 3x3 filter that sharpens by `magnitude`, or blurs if that is negative."""
-    weights = np.full((3, 3), -magnitude * np.float32(1 / 13), np.float32)
+    weights = np.full((3, 3), (0 - magnitude) * np.float32(1 / 13), np.float32)
     weights[1, 1] = 1 + magnitude - magnitude * np.float32(5 / 13)
     return weights
 
@@ -93,12 +91,17 @@ def solarize_add_shift(shift: float) -> np.uint8:
     return np.uint8(shift)
 
 
+def _bytes(values: Any) -> Array:
+    """Round to the nearest values of uint8, with ties upward."""
+    return np.asarray(np.minimum(np.maximum(np.add(values, 0.5, dtype=float), 0), 255), np.uint8)
+
+
 def _warped(fill_value: Any, interp_type: Any, columns: slice, values: Array) -> Effect:
     """Return the warp whose matrices are the identity, except for `values` in some columns."""
     matrices = np.tile(np.eye(2, Warp.COLUMNS), (len(values), 1, 1))
     matrices[:, :, columns] = values
     interpolation = read.choice("interp_type", interp_type or "linear", ["linear", "nn"])
-    fill = None if fill_value is None else read.number("fill_value", fill_value)
+    fill = None if fill_value is None else _bytes(read.number("fill_value", fill_value)).item()
     return Effect(Warp(interpolation, fill), matrices)
 
 
@@ -176,13 +179,13 @@ def rotate(
 @BuiltIn.taking(1)
 def brightness(factor: Array) -> Effect:
     """Multiply the values by a factor."""
-    return Effect(Lookup(), saturated(factor * _VALUES, UINT8))
+    return Effect(Lookup(), _bytes(factor * _VALUES))
 
 
 def _contrast_tables(counts: Array, factor: Array) -> Array:
     means = (counts @ np.arange(256) / np.maximum(counts.sum(axis=2), 1)).astype(np.float32)
-    centre = (means * _LUMA).sum(axis=1, keepdims=True)
-    return saturated(centre + (_VALUES - centre) * factor, UINT8)[:, None]
+    centre = (means * np.array(_LUMA, np.float32)).sum(axis=1, keepdims=True)
+    return _bytes(centre + (_VALUES - centre) * factor)[:, None]
 
 
 @augmentation(mag_range=(0, 0.9), randomly_negate=True, mag_to_param=shift_enhance_range)
@@ -196,7 +199,7 @@ def contrast(factor: Array) -> Effect:
 @BuiltIn.taking(1)
 def color(factor: Array) -> Effect:
     """Multiply the saturation of an RGB image by a factor, as `fn.saturation` does."""
-    return Effect(Mix(), _color._GREY + factor[:, :, None].astype(np.float64) * _color._COSINE)
+    return Effect(Saturation(_LUMA), factor[:, 0])
 
 
 @augmentation(mag_range=(0, 0.9), randomly_negate=True, mag_to_param=sharpness_kernel)
@@ -210,7 +213,7 @@ def sharpness(kernel: Array) -> Effect:
 @BuiltIn.taking(1)
 def posterize(mask: Array) -> Effect:
     """Keep as many of each value's highest bits as the magnitude says, and at least one."""
-    return Effect(Lookup(), _VALUES.astype(np.uint8) & saturated(mask, UINT8))
+    return Effect(Lookup(), _VALUES.astype(np.uint8) & _bytes(mask))
 
 
 @augmentation(mag_range=(256, 0))
@@ -224,7 +227,7 @@ def solarize(threshold: Array) -> Effect:
 @BuiltIn.taking(1)
 def solarize_add(shift: Array) -> Effect:
     """Add the magnitude to the values below 128."""
-    return Effect(Lookup(), saturated(_VALUES + shift * (_VALUES < 128), UINT8))
+    return Effect(Lookup(), _bytes(_VALUES + shift * (_VALUES < 128)))
 
 
 @augmentation
@@ -253,7 +256,7 @@ def _stretching_tables(counts: Array, _: Array) -> Array:
     used = counts > 0
     low, high = _VALUES[used.argmax(axis=2)], _VALUES[255 - used[..., ::-1].argmax(axis=2)]
     low, span = (low * (high > low))[..., None], np.where(high > low, high - low, 255)[..., None]
-    return saturated((_VALUES - low) * (255 / span), UINT8)
+    return _bytes((_VALUES - low) * (255 / span))
 
 
 @augmentation
