@@ -4,48 +4,38 @@ from typing import Any
 
 import numpy as np
 
-from ogive.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array, DType
+from ogive.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array
 from ogive.core.errors import ArgumentError
-from ogive.core.ragged import sizes_of
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike, PerSample
 from ogive.fn._operands import operand
 from ogive.graph import pointwise
+from ogive.graph.draws import drawn
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
 from ogive.graph.run import check_growth, current, refuse
-from ogive.graph.stage import Stage
-from ogive.kernels.backend import StageKernels
+from ogive.kernels.stages.draws import Distribution
 from ogive.kernels.stages.terms import Table
 
-_FEW = 1 << 12
-"""Up to this many draws are made on the host, as they are often arguments.
 
-The bits are the same.
-"""
-
-
-def _drawn(like: Any, shape: Any, seed: Any, dtype: DType, scale: list[Any], coin: bool) -> Lazy:
-    run, seed = current(), read.seed_of(seed)
+def shapes_to_draw(like: Any, shape: Any) -> Array:
+    """Return the shape of each sample of a random operator, from its input or its `shape`."""
     if read.at_most_one(**{"an input": like, "shape": shape}) == "an input":
-        shapes = (like if isinstance(like, Lazy) else operand(like)).shapes
-    else:
-        given = read.even_rows("shape", () if shape is None else shape)
-        refuse(
-            (given < 0) | (given % 1 != 0) | (given.shape[1] > 32),
-            lambda i: f"shape {read.shown(given[i])} must be whole sizes, and 32 at most",
-        )
-        check_growth(given := read.single("shape", given).astype(np.int64))
-        shapes = np.zeros((run.size, 1), np.int64) + given
-    keys, columns = run.keys(seed), [np.atleast_1d(x).astype(np.float64) for x in scale]
+        return (like if isinstance(like, Lazy) else operand(like)).shapes
+    if shape is None:
+        return np.zeros((current().size, 0), np.int64)
+    given = read.even_rows("shape", shape)
+    refuse(
+        (given < 0) | (given % 1 != 0) | (given.shape[1] > 32),
+        lambda i: f"shape {read.shown(given[i])} must be whole sizes, and 32 at most",
+    )
+    check_growth(given := read.single("shape", given).astype(np.int64))
+    return np.zeros((current().size, 1), np.int64) + given
 
-    sizes = sizes_of(shapes)
 
-    def plan(kernels: StageKernels, offsets: Array, _: bool) -> Any:
-        return kernels.draws(keys, sizes, offsets, dtype, columns, coin)
-
-    gpu = run.place and (run.place if sizes.sum() > _FEW else None)
-    return Lazy.of(Stage("draw", dtype, shapes, plan, extra=8 * sizes, gpu=gpu))
+def uniform_between(low: Any, span: Any, top: Any) -> Distribution:
+    """Return the distribution of `min(low + span * u, top)`, where u is uniform on [0, 1)."""
+    return Distribution("uniform", [np.array(x, np.float64, ndmin=1) for x in (low, span, top)])
 
 
 @operator("random.coin_flip")
@@ -71,8 +61,9 @@ def coin_flip(
         >>> coin_flip(probability=1, shape=[3])
         array([1, 1, 1], dtype=int32)
     """
-    scale = [-read.reals("probability", probability), 1, np.inf]
-    return _drawn(like, shape, seed, read.dtype_of(dtype) or INT32, scale, coin=True)
+    coin = Distribution("coin", [read.reals("probability", probability)])
+    wanted, seed = read.dtype_of(dtype) or INT32, read.seed_of(seed)
+    return drawn(shapes_to_draw(like, shape), wanted, coin, seed)
 
 
 @operator("random.uniform")
@@ -105,7 +96,7 @@ def uniform(
         >>> uniform(values=[7], shape=[2], dtype=int)
         array([7, 7])
     """
-    wanted = read.dtype_of(dtype) or FLOAT32
+    wanted, seed = read.dtype_of(dtype) or FLOAT32, read.seed_of(seed)
     if values is None:
         low, high = read.rows("range", range, [2]).astype(np.float64).T
         refuse(high < low, lambda i: f"range ({low[i]:g}, {high[i]:g}) must have its least first")
@@ -114,12 +105,16 @@ def uniform(
         if wanted.kind == "f":
             below = np.nextafter(pointwise.saturated(high, wanted), wanted.numpy.type(-np.inf))
             top = np.maximum(below, low)
-        return _drawn(like, shape, seed, wanted, [low, high - low, top], coin=False)
+        return drawn(
+            shapes_to_draw(like, shape), wanted, uniform_between(low, high - low, top), seed
+        )
     choices, counts = read.ragged_rows("values", values, finite=False)
     if not counts.all():
         raise ArgumentError("values is empty; give at least one")
     first = np.arange(len(counts)) * choices.shape[1]
-    places = _drawn(like, shape, seed, FLOAT64, [0, counts, counts - 1], coin=False)
+    places = drawn(
+        shapes_to_draw(like, shape), FLOAT64, uniform_between(0, counts, counts - 1), seed
+    )
     index = pointwise.cast(pointwise.apply("floor", places.term), INT64)
     index = pointwise.apply("add", index, pointwise.scalar(first, INT64))
     table = Table(wanted, pointwise.saturated(choices.ravel(), wanted))

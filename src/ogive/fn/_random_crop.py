@@ -1,19 +1,22 @@
-"""The `random_resized_crop` operator."""
+"""The `random_resized_crop` and `random_crop_generator` operators."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ogive.core import checks, hashing
+from ogive.core.batch import Batch
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError
 from ogive.core.ragged import rounded
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike, Numbers, PerSample
-from ogive.fn._operands import image
+from ogive.fn._operands import image, operand
 from ogive.fn._resampling import Filters, resampled, spatial_axes
+from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
-from ogive.graph.run import current
+from ogive.graph.run import MOST_VALUES, current, refuse
 
 
 @operator()
@@ -56,19 +59,69 @@ def random_resized_crop(
     sides = read.single("size", read.rows("size", read.constant("size", size), [1, 2]))
     if (sides < 1).any():
         raise ArgumentError(f"size must be 1 or more, not {read.shown(sides[0])}")
-    areas = _range("random_area", random_area)
-    ratios = _range("random_aspect_ratio", random_aspect_ratio)
-    attempts, seed = checks.whole("num_attempts", num_attempts, 0, 10_000), read.seed_of(seed)
+    draw = _window_drawer(random_area, random_aspect_ratio, num_attempts, seed)
     x = image(data)
     axes = spatial_axes(x, "HW")
     extents = np.maximum(x.shapes[:, axes], 1)
-    draws = hashing.uniform(current().keys(seed), 2 + 2 * attempts)
-    window = _window(extents, draws[:, 2:], areas, ratios)
-    low = np.floor(draws[:, :2] * (extents - window + 1))
+    low, window = draw(extents)
     sizes = np.zeros_like(extents) + sides.astype(np.int64)
     return resampled(x, axes, low, low + window, sizes, filters, wanted or x.dtype)
 
 
+@operator(outputs=lambda _: 2, data=0)
+def random_crop_generator(
+    shape: Data,
+    /,
+    *,
+    random_area: Numbers = (0.08, 1.0),
+    random_aspect_ratio: Numbers = (3 / 4, 4 / 3),
+    num_attempts: int = 10,
+    seed: int | None = None,
+) -> tuple[Data, Data]:
+    """Draw a window as `random_resized_crop` does, and return its start and its shape for `slice`.
+
+    Both are int32 and in the order (H, W). With one `seed`, both operators draw the same window.
+
+    Args:
+        shape: The image's shape, as (H, W) or (H, W, C).
+        random_area: The range from which the window's fraction of the area is drawn uniformly.
+        random_aspect_ratio: The range from which its width over its height is drawn log-uniformly.
+        num_attempts: How many windows are drawn. If none fits, the largest window with an allowed
+            ratio and area is taken.
+        seed: The operator's own seed, instead of the pipeline's.
+
+    Examples:
+        >>> random_crop_generator(np.array([40, 40, 3]), random_area=1, random_aspect_ratio=1)
+        (array([0, 0], dtype=int32), array([40, 40], dtype=int32))
+    """
+    draw = _window_drawer(random_area, random_aspect_ratio, num_attempts, seed)
+    given = read.rows("the input", operand(shape, on_host=True), [2, 3])
+    extents = given[:, :2]
+    refuse(
+        (extents < 0) | (extents >= MOST_VALUES) | (extents % 1 != 0),
+        lambda i: f"the input {read.shown(given[i])} must be an image's shape, in whole pixels",
+    )
+    low, window = draw(np.maximum(extents, 1).astype(np.int64))
+    start, size = low.astype(np.int32), np.minimum(window, extents).astype(np.int32)
+    return Lazy.of(Batch(start), own=True), Lazy.of(Batch(size), own=True)
+
+
+def _window_drawer(
+    area: Any, ratio: Any, num_attempts: Any, seed: Any
+) -> Callable[[Array], tuple[Array, Array]]:
+    """Check the arguments, and return what draws the start and shape of a window in each image."""
+    areas, ratios = _range("random_area", area), _range("random_aspect_ratio", ratio)
+    attempts, seed = checks.whole("num_attempts", num_attempts, 0, 10_000), read.seed_of(seed)
+
+    def draw(extents: Array) -> tuple[Array, Array]:
+        draws = hashing.uniform(current().keys(seed), 2 + 2 * attempts)
+        window = _window(extents, draws[:, 2:], areas, ratios)
+        return np.floor(draws[:, :2] * (extents - window + 1)), window
+
+    return draw
+
+
+@read.memoized
 def _range(name: str, value: Any) -> tuple[float, float]:
     ends = read.rows(name, read.constant(name, value), [1, 2])[0]
     if not 1e-9 <= ends[0] <= ends[-1] <= 1e9:
@@ -95,8 +148,3 @@ def _window(
     windows = np.hstack([np.stack([tall, wide], axis=2), resort[:, None]])
     first = np.hstack([fits, np.ones((len(fits), 1), bool)]).argmax(axis=1)
     return np.asarray(windows[np.arange(len(windows)), first])
-
-
-@operator("random_crop_generator")
-def random_crop_generator(data: Data, /) -> Data:
-    raise NotImplementedError

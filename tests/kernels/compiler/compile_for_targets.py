@@ -125,7 +125,7 @@ def call_operators():
         for name in elementary.FUNCTIONS:
             getattr(fn.math, name)(*[x] * (2 if name in ("pow", "atan2") else 1))[0]
         (x % 0.3 + x // 0.3)[0]
-        draws.draw_kernel(dtype, False)
+        draws.draw_kernel(dtype, "uniform")
         thresholds.count_kernel(dtype.itemsize)
         thresholds.clear_kernel(dtype.itemsize, True)
         sparsity.shuffling_kernel(dtype.itemsize, 4, 1, True)

@@ -6,8 +6,7 @@ from sharing import to_gpu
 
 import ogive as og
 from ogive.core import devices
-from ogive.fn import _random
-from ogive.graph import node
+from ogive.graph import draws, node
 
 
 def batch_on_gpu(batch):
@@ -57,6 +56,6 @@ def _through_gpu(monkeypatch):
         return from_gpu(result) if isinstance(result, tuple) else result
 
     monkeypatch.setattr(node, "_at_once", eager)
-    monkeypatch.setattr(_random, "_FEW", 0)
+    monkeypatch.setattr(draws, "_FEW", 0)
     monkeypatch.setattr(og.Pipeline, "_next", advanced)
     monkeypatch.setitem(build.__kwdefaults__, "device", "cuda")

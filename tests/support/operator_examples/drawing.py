@@ -106,3 +106,91 @@ def coord_transform(rng):
         arguments["dtype"] = dtype
     data = og.Batch(samples, "" if frames is None else "FXC")
     return Example([data], arguments, atol=1 if whole else 1e-3)
+
+
+_WHOLE = ["uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"]
+
+
+def _pixels(rng, layouts=("HWC", "CHW", "FHWC", "")):
+    layout, dtype = str(rng.choice(layouts)), rng.choice([*_WHOLE, "uint8", "float32", "float32"])
+    shapes = rng.integers(1, 5, (_SIZE, len(layout) or 2))
+    return og.Batch([rng.uniform(0, 100, shape).astype(dtype) for shape in shapes], layout)
+
+
+def _shaped(rng, inputs, arguments):
+    """Return a call of a random operator that is given an input, a shape, or neither."""
+    way = rng.integers(4)
+    if way == 1:
+        inputs = [*inputs, _pixels(rng)]
+    elif way == 2:
+        arguments["shape"] = rng.integers(1, 5, rng.integers(1, 3)).tolist()
+    elif way == 3:
+        arguments["shape"] = og.Batch(rng.integers(1, 5, (_SIZE, 2), np.int32))
+    return Example(inputs, arguments, drawn=True)
+
+
+@example("random.normal")
+def normal(rng):
+    arguments = {"mean": _argument(rng, None, ()), "stddev": _argument(rng, None, (), 0, 9)}
+    if rng.random() < 0.6:
+        arguments["dtype"] = str(rng.choice([*_WHOLE, "float64"]))
+    return _shaped(rng, [], arguments)
+
+
+@example("random.beta")
+def beta(rng):
+    arguments = {name: _argument(rng, None, (), 0.1, 3) for name in ("alpha", "beta")}
+    return _shaped(rng, [], arguments | {"dtype": str(rng.choice(["float32", "float64"]))})
+
+
+@example("random.choice")
+def choice(rng):
+    counts = rng.integers(1, 6, _SIZE)
+    if rng.random() < 0.3:
+        a = og.Batch(counts.astype(rng.choice(_WHOLE)))
+    else:
+        rest, dtype = rng.integers(1, 4, rng.integers(3)), rng.choice([*_WHOLE, "float32", "bool"])
+        samples = [rng.uniform(0, 9, (count, *rest)).astype(dtype) for count in counts]
+        a = og.Batch(samples, "ABC"[: 1 + len(rest)] if rng.random() < 0.5 else "")
+    if rng.random() < 0.5:
+        return _shaped(rng, [a], {})
+    certain = og.Batch([np.eye(count, dtype="f4")[rng.integers(count)] for count in counts])
+    return _shaped(rng, [a], {"p": certain})._replace(drawn=False)
+
+
+@example("noise.gaussian")
+def gaussian(rng):
+    stddev = _argument(rng, None, (), 0, 9) if (drawn := bool(rng.integers(2))) else 0.0
+    arguments = {"mean": _argument(rng, None, (), -150, 150), "stddev": stddev}
+    return Example([_pixels(rng)], arguments, atol=1e-4, drawn=drawn)
+
+
+@example("noise.salt_and_pepper")
+def salt_and_pepper(rng):
+    arguments = {"per_channel": bool(rng.integers(2))}
+    for name in ("prob", "salt_vs_pepper"):
+        arguments[name] = og.Batch((rng.random(_SIZE) < 0.6).astype("f4"))
+    for name in ("salt_val", "pepper_val"):
+        if rng.random() < 0.5:
+            arguments[name] = og.Batch(rng.integers(0, 120, _SIZE).astype("f4"))
+    return Example([_pixels(rng)], arguments)
+
+
+@example("noise.shot")
+def shot(rng):
+    return Example([_pixels(rng)], {"factor": _argument(rng, None, (), 0.1, 20)}, drawn=True)
+
+
+@example("batch_permutation")
+def batch_permutation(rng):
+    arguments = {name: bool(rng.integers(2)) for name in ("allow_repetitions", "no_fixed_points")}
+    return Example([], arguments)
+
+
+@example("random_crop_generator")
+def random_crop_generator(rng):
+    shapes = rng.integers(1, 500, (_SIZE, rng.integers(2, 4))).astype(
+        rng.choice(["i2", "u2", "i4", "i8"])
+    )
+    arguments = {"random_area": [0.2, 0.9], "num_attempts": int(rng.integers(1, 20))}
+    return Example([og.Batch(shapes)], arguments | {"random_aspect_ratio": [0.5, 2.0]}, drawn=True)

@@ -1,33 +1,37 @@
-"""The kernel of random draws: a vectorised form of `core.hashing.uniform`."""
+"""The kernel of the draw stage, which writes random numbers of one distribution.
 
-from ogive.core.dtypes import FLOAT64, UINT64, DType
-from ogive.core.hashing import GAMMA, scrambled
+A row of its job table holds the output's offset, the range of positions to write, the sample's key,
+the offset of the values that the distribution reads, if any, and the distribution's parameters.
+"""
+
+from ogive.core.dtypes import BOOL, UINT8, DType
 from ogive.kernels.compiler.code import Code
 from ogive.kernels.compiler.conversions import convert
 from ogive.kernels.compiler.machine import generated
-from ogive.kernels.compiler.memory import store
-from ogive.kernels.compiler.values import Value, minimum
-
-_LANES = 16
+from ogive.kernels.compiler.memory import load, store
+from ogive.kernels.compiler.values import minimum
+from ogive.kernels.emit.distributions import DISTRIBUTIONS, Positions
 
 
 @generated
-def draw_kernel(dtype: DType, coin: bool) -> Code:
-    """Write `min(low + span * u, top)` for uniform u, or for a `coin` whether that is negative."""
-    code = Code(4)
-    table, count, _, output = code.arguments
+def draw_kernel(dtype: DType, distribution: str) -> Code:
+    sample, lanes, parameter_count = DISTRIBUTIONS[distribution]
+    code, size = Code(5), dtype.itemsize
+    table, count, _, output, source = code.arguments
+    room = code.buffer(lanes * size)
     with code.rows(table, count) as fields:
-        address, begin, end, key = output + next(fields), next(fields), next(fields), next(fields)
-        low, span, top = (next(fields).bits(FLOAT64) for _ in range(3))
-
-        def draw(at: Value, steps: Value) -> None:
-            bits = scrambled(steps + (key.bits(UINT64) + at.bits(UINT64) * GAMMA))
-            value = minimum(low + span * ((bits >> 12 | 0x3FF << 52).bits(FLOAT64) - 1), top)
-            store(address + at * dtype.itemsize, convert(value < 0 if coin else value, dtype))
-
-        whole = end - (end - begin) % _LANES
-        with code.loop(begin, whole, _LANES) as at:
-            draw(at, code.constant([i * GAMMA % 2**64 for i in range(_LANES)], UINT64))
-        with code.loop(whole, end) as at:
-            draw(at, code.constant(0, UINT64))
+        output, begin, end, key = output + next(fields), next(fields), next(fields), next(fields)
+        source, parameters = source + next(fields), [next(fields) for _ in range(parameter_count)]
+        with code.loop(begin, end, lanes) as at:
+            live = minimum(end - at, lanes)
+            positions = Positions(code, key, at, lanes, live, source, dtype)
+            values = convert(sample(positions, *parameters), dtype)
+            # The last values are computed as a whole vector too, which halves the kernel's code.
+            with code.when(live.eq(lanes), likely=True):
+                store(output + at * size, values)
+            with code.when(live < lanes, likely=False):
+                store(room, values)
+                with code.loop(0, live) as i:
+                    value = load(room + i * size, UINT8 if dtype is BOOL else dtype)
+                    store(output + (at + i) * size, value)
     return code
