@@ -21,6 +21,8 @@ _RUN_BYTES = 256
 _SHORT_RUN = 8
 Run: TypeAlias = Callable[[Value, int], Value]
 """Gives a row's values from a start on, in a number of lanes. With 0 lanes, it gives a scalar."""
+Runs: TypeAlias = Callable[[Value, int], list[Value]]
+"""The same for several rows at once."""
 
 
 class Filtering(NamedTuple):
@@ -154,27 +156,28 @@ class Job:
         """
         size = self.kind.source.itemsize
 
-        def run(at: Value, lanes: int) -> Value:
+        def run(at: Value, lanes: int) -> list[Value]:
             for line in range(0, lanes * size, 64):
                 prefetch(later + at * size + line)
-            return values(at, lanes)
+            return [values(at, lanes)]
 
-        self._store(buffer + self.margin, self.span, self.kind.work, run)
+        self._store([buffer + self.margin], self.span, self.kind.work, run)
 
-    def write(self, row: Value, dtype: DType, values: Run) -> None:
-        """Store a value for each of the job's outputs in a row."""
-        self._store(row, self.width.outputs * self.channels, dtype, values)
+    def write(self, rows: list[Value], dtype: DType, values: Runs) -> None:
+        """Store a value for each of the job's output columns in some rows, in their order."""
+        self._store(rows, self.width.outputs * self.channels, dtype, values)
 
-    def _store(self, row: Value, length: Value, dtype: DType, values: Run) -> None:
-        """Cover a row with the longest runs that fit. The last may overlap the one before it."""
-        code, long = self.code, _RUN_BYTES // self.kind.work.itemsize
+    def _store(self, rows: list[Value], length: Value, dtype: DType, values: Runs) -> None:
+        """Cover rows with the longest runs that fit. The last may overlap the one before it."""
+        code, long = self.code, _RUN_BYTES // self.kind.work.itemsize // len(rows)
 
         def run(at: Value, lanes: int) -> None:
-            store(row + at * dtype.itemsize, convert(values(at, lanes), dtype))
+            for row, own in zip(rows, values(at, lanes), strict=True):
+                store(row + at * dtype.itemsize, convert(own, dtype))
 
         # A few values that are left over are cheaper in short runs than in a long one.
         rest = length & long - 1
-        most = where((length < long) | (rest <= 2 * _SHORT_RUN), length - rest, length)
+        most = where((length < long) | (rest <= long // 4), length - rest, length)
         with code.sweep(most, long) as at:
             run(at, long)
         with code.loop(most, where(length < _SHORT_RUN, 0, length), _SHORT_RUN) as at:

@@ -17,7 +17,7 @@ from ogive.kernels.compiler.conversions import convert
 from ogive.kernels.compiler.machine import generated
 from ogive.kernels.compiler.memory import load
 from ogive.kernels.compiler.values import Value, fma, maximum, minimum
-from ogive.kernels.emit.filter_jobs import Filtering, Job, Run
+from ogive.kernels.emit.filter_jobs import Filtering, Job, Run, Runs
 
 
 class _Window(NamedTuple):
@@ -54,8 +54,8 @@ def _listed_rows(job: Job, window: _Window, base: Value, centre: Value, dtype: D
     return run
 
 
-def _total(runs: list[Run]) -> Run:
-    return lambda at, lanes: reduce(add, [run(at, lanes) for run in runs])
+def _total(runs: list[Run]) -> Runs:
+    return lambda at, lanes: [reduce(add, [run(at, lanes) for run in runs])]
 
 
 class _Separable:
@@ -88,7 +88,7 @@ class _Separable:
         with job.code.loop(0, job.height.outputs) as y:
             ahead = job.height.stride * 2
             runs = [self._row(term, source, y, ahead) for term in range(len(self.terms))]
-            job.write(output + y * job.height.output_stride, job.kind.output, _total(runs))
+            job.write([output + y * job.height.output_stride], job.kind.output, _total(runs))
 
     def filter_volume(self, source: Value, output: Value) -> None:
         """Filter each plane into a ring, and sum an output plane once the ring has its inputs.
@@ -107,14 +107,14 @@ class _Separable:
                 with code.when(newest < depth.extent):
                     for term, ring in enumerate(rings):
                         run = self._row(term, source + newest * depth.stride, y, depth.stride)
-                        job.write(ring + slot + row, work, run)
+                        job.write([ring + slot + row], work, _total([run]))
                 with code.when(z >= depth.begin):
                     runs = [
                         _listed_rows(job, windows[0], ring + row, centre, work)
                         for windows, ring in zip(self.terms, rings, strict=True)
                     ]
                     target = output + z * depth.output_stride + y * job.height.output_stride
-                    job.write(target, job.kind.output, _total(runs))
+                    job.write([target], job.kind.output, _total(runs))
 
 
 @generated

@@ -160,9 +160,9 @@ def _laid_out(table: Array, channels: Array, work: DType, taps: Separable | Dens
     planes, rows, columns = (outputs + sizes - 1).T
     # A pitch of an odd number of cache lines maps the rows of a ring to different cache sets.
     table[:, _PITCH] = pitch = 64 * (columns * channels * work.itemsize // 64 + 2 | 1)
-    lists = 8 * (planes + rows) + 16 * width * channels + 4 * 64
+    lists = 8 * (planes + rows + 1) + 16 * width * channels + 4 * 64
     if isinstance(taps, Dense):
-        return int((lists + depth * height * (pitch + 8 * width)).max())
+        return int((lists + depth * (height + 1) * (pitch + 8 * width)).max())
     _, terms, axes = taps.radii.shape
     ring = np.minimum(depth, _field(table, "extent")[:, _DEPTH]) * (outputs[:, _HEIGHT] | 1)
     return int((lists + terms * pitch * (1 + ring * (axes == 3))).max())

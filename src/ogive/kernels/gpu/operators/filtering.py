@@ -59,7 +59,9 @@ class Correlation(NamedTuple):
 
 
 @triton.jit
-def _within(at: tl.tensor, extent: tl.tensor, crosses: tl.tensor, border: tl.constexpr) -> tl.tensor:
+def _within(
+    at: tl.tensor, extent: tl.tensor, crosses: tl.tensor, border: tl.constexpr
+) -> tl.tensor:
     """Return the indices that stand for `at`. Only a tile that `crosses` an edge pays for it."""
     if border != "constant":  # noqa: SIM102  # The first test is made at compile time.
         if crosses:
