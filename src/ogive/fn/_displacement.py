@@ -67,7 +67,7 @@ def sphere(
     """Bulge an image, as if it were wrapped around a ball.
 
     A pixel at distance r from the centre is the input at distance `r * r / radius` in the same
-    direction. The radius is half of the longer side.
+    direction. The radius is half of the longer side, rounded down.
 
     Args:
         data: The image or sequence.
@@ -83,7 +83,7 @@ def sphere(
     applied, x = read.each("mask", mask) != 0, flat_image(data)
     parameters = np.empty((len(x.shapes), 4))
     parameters[:, :2] = middle = x.shapes[:, warped_axes(x)][:, ::-1] / 2
-    parameters[:, 2], parameters[:, 3] = applied / middle.max(axis=1, initial=0.5), ~applied
+    parameters[:, 2], parameters[:, 3] = applied / (middle.max(axis=1, initial=1) // 1), ~applied
     return _displaced(x, "sphere", parameters, interpolation, fill_value)
 
 

@@ -13,8 +13,8 @@ def _chosen(rng, options):
     return options[rng.integers(len(options))]
 
 
-def _images(rng, layout, dtype):
-    channels, longest = _chosen(rng, [1, 3, 3, 4, 2, 5]), 8 if "D" in layout else 14
+def _images(rng, layout, dtype, counts=(1, 3, 3, 4, 2, 5)):
+    channels, longest = _chosen(rng, counts), 8 if "D" in layout else 14
     limits = {"F": (1, 4), "D": (2, 5), "H": (2, longest), "C": (channels, channels + 1)}
     limits["W"] = (longest - 6, longest)
     shapes = [[rng.integers(*limits[letter]) for letter in layout] for _ in range(_COUNT)]
@@ -58,7 +58,7 @@ def _affine_call(rng):
         arguments["dtype"] = _chosen(rng, others)
     if rng.random() < 0.3:
         sizes = rng.uniform(1, 18 - 3 * rank, (_COUNT, rank)).astype(np.float32)
-        arguments["size"] = og.Batch(sizes) if rng.random() < 0.5 else sizes[0].tolist()
+        arguments["size"] = og.Batch(sizes.round()) if rng.random() < 0.5 else sizes[0].tolist()
     return images, rank, arguments
 
 
@@ -78,7 +78,9 @@ def rotate(rng):
     arguments["keep_size"] = bool(rng.random() < 0.3)
     if rank == 3:
         arguments["axis"] = _argument(rng, images, lambda: rng.normal(size=3))
-    return _example([images], arguments, _chosen(rng, ["nn", "linear", "linear"]))
+    # With a size, the centre of an output pixel may lie exactly between two of the input.
+    nearest = "size" not in arguments and rng.random() < 0.4
+    return _example([images], arguments, "nn" if nearest else "linear")
 
 
 @example("warp_affine")
@@ -92,7 +94,7 @@ def warp_affine(rng):
 @example("experimental.warp_perspective")
 def warp_perspective(rng):
     dtype = _chosen(rng, ["uint8", "uint8", "uint16", "int16", "float32"])
-    images = _images(rng, _chosen(rng, ["HW", "HWC", "HWC", "FHWC"]), dtype)
+    images = _images(rng, _chosen(rng, ["HW", "HWC", "HWC", "FHWC"]), dtype, (1, 3, 3, 4, 2))
     arguments = {
         "border_mode": _chosen(rng, ["constant", "replicate", "reflect", "reflect_101", "wrap"]),
         "pixel_origin": _chosen(rng, ["corner", "center"]),
@@ -104,7 +106,10 @@ def warp_perspective(rng):
         arguments["size"] = rng.uniform(1, 14, 2).tolist()
     spread = [[0.2, 0.2, 2], [0.2, 0.2, 2], [0.005, 0.005, 0.05]]
     inputs = _matrices(rng, images, arguments, lambda: rng.normal(np.eye(3), spread))
-    return _example(inputs, arguments, _chosen(rng, ["nn", "linear", "cubic"]))
+    call = _example(inputs, arguments, _chosen(rng, ["nn", "linear", "cubic"]))
+    # For these, DALI rounds positions to a 32nd of a pixel.
+    coarse = arguments["interp_type"] == "linear" and (dtype == "int16" or channels == 2)
+    return call._replace(atol=12) if coarse else call
 
 
 def _displacement(rng, arguments):

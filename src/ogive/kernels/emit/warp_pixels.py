@@ -1,8 +1,8 @@
 """How a warp loads its source pixels and stores its output pixels.
 
-Pixels of up to four bytes are loaded as words, eight pixels to a vector, and then split into a
-vector for each channel. Larger ones are taken one at a time, with the channels in the lanes. The
-arithmetic between the load and the store is the same, so the choice changes no bit.
+Small pixels are loaded as words, eight pixels to a vector, and then split into a vector for each
+channel. Others are taken one at a time, with the channels in the lanes. The arithmetic between the
+load and the store is the same, so the choice changes no bit.
 
 A word may be longer than the pixels in it. It then covers bytes between the first and the last
 pixel of the plane, and never any beyond them.
@@ -18,8 +18,10 @@ from ogive.core.dtypes import INT32, INT64, UINT8, UINT32, UINT64, DType, named
 from ogive.kernels.compiler.code import Code
 from ogive.kernels.compiler.memory import gather, load, store
 from ogive.kernels.compiler.values import Value, maximum, minimum, pick, where
+from ogive.kernels.emit.warp_taps import LANES
 
-LANES = 8
+_WIDE_ORDER = (0, 1, 4, 5, 2, 3, 6, 7)
+"""In this order, x86 narrows 64-bit words without crossing the halves of a register."""
 
 
 class Warping(NamedTuple):
@@ -73,7 +75,7 @@ Loader: TypeAlias = Callable[[Tap], list[Value]]
 
 
 class Words:
-    """Eight pixels at a time, with a word loaded for each tap."""
+    """Eight pixels at a time, with a word or two loaded for each tap."""
 
     lanes = LANES
 
@@ -87,18 +89,19 @@ class Words:
             self.fill = [load(address, kind.output).spread(LANES) for address in addresses]
             self.fill = [self._joined(self.fill)] if self.copies else self.fill
         self._taps: list[Tap] = []
+        self._strides = [stride.to(INT32).spread(LANES) for stride in plane.strides]
         ends = [maximum((n - 1) * s, 0) for n, s in zip(plane.extents, plane.strides, strict=True)]
-        self._last_word = (sum(ends[1:], ends[0]) + (self.pixel - 4)).to(INT32)
+        self._last_word = (sum(ends[1:], ends[0]) + (self.pixel - 4)).to(INT32).spread(LANES)
 
     def _offset(self, cells: Sequence[Value]) -> Value:
-        terms = [cell * s.to(INT32) for cell, s in zip(cells, self.plane.strides, strict=True)]
+        terms = [cell * stride for cell, stride in zip(cells, self._strides, strict=True)]
         return sum(terms[1:], terms[0])
 
     def prepare(self, cells: Sequence[Sequence[Value]]) -> list[Value]:
         """Turn the indices of each axis's taps into the numbers that `loader` will need."""
         self._taps = list(product(*(range(len(own)) for own in cells)))
         offsets = [self._offset(own) for own in product(*cells)]
-        if self.pixel == 4:
+        if self.pixel >= 4:
             return offsets
         # A word that would pass the end of the plane is loaded early, and then shifted.
         starts = [minimum(offset, self._last_word) for offset in offsets]
@@ -109,27 +112,36 @@ class Words:
         """Repeat the body for each group of channels."""
         yield
 
+    def address(self, saved: Sequence[Saved]) -> Value:
+        """Return roughly where the first tap of one pixel is."""
+        return self.plane.address + saved[0].read(0).to(INT64)
+
     def loader(self, saved: Sequence[Saved]) -> Loader:
         def pixels(tap: Tap) -> list[Value]:
             start, *shift = saved[self._taps.index(tap) :: len(self._taps)]
-            words = gather([self.plane.address + offset for offset in _each(start)], UINT32)
-            return self._split(words >> shift[0].read(LANES).bits(UINT32) if shift else words)
+            offsets = _each(start)
+            if shift:
+                words = _words(self.plane.address, offsets, UINT32)
+                return self._split({0: words >> shift[0].read(LANES).bits(UINT32)})
+            # The last word overlaps the one before it, so that it ends with the pixel.
+            word, parts = UINT64 if self.pixel >= 8 else UINT32, {}
+            for at in range(0, self.pixel, word.itemsize):
+                first = min(at, self.pixel - word.itemsize)
+                words = _words(self.plane.address + first, offsets, word)
+                parts |= {first + 4 * i: _part(words, i) for i in range(word.itemsize // 4)}
+            return self._split(parts)
 
         return pixels
 
-    def _split(self, words: Value) -> list[Value]:
-        """Return each channel of the pixels in the low bytes of `words`, unless they are copied."""
+    def _split(self, parts: dict[int, Value]) -> list[Value]:
+        """Return each channel, given vectors of four bytes by where they start in the pixel."""
         if self.copies:
-            return [words]
-        parts = words.bits(self.kind.source)
-        count, channels = parts.lanes // LANES, range(self.kind.channels)
-        if parts.dtype.kind != "u" or count == 1:
-            return [pick([parts], range(c, parts.lanes, count)) for c in channels]
-        # One shuffle both selects a channel and widens it with zeros.
-        orders = [
-            [parts.lanes if i % count else i + c for i in range(parts.lanes)] for c in channels
-        ]
-        return [pick([parts, parts.like(0)], order).bits(INT32) for order in orders]
+            return [parts[0]]
+        dtype, channels = self.kind.source, []
+        for at in range(0, self.pixel, dtype.itemsize):
+            start = max(first for first in parts if first <= at)
+            channels.append(_channel(parts[start].bits(dtype), (at - start) // dtype.itemsize))
+        return channels
 
     def _joined(self, channels: Sequence[Value]) -> Value:
         """Return a word for each pixel of an output whose pixels fit in one."""
@@ -141,7 +153,7 @@ class Words:
 
     def store(self, row: Value, x: Value, channels: Sequence[Value]) -> None:
         count, size = self.kind.channels, self.kind.channels * self.kind.output.itemsize
-        if size <= 4:
+        if size <= 4 and (count > 1 or self.copies):
             words = channels[0] if self.copies else self._joined(channels)
             order = [4 * i + byte for i in range(LANES) for byte in range(size)]
             store(row + x * size, pick([words.bits(UINT8)], order))
@@ -172,17 +184,14 @@ class Pairs(Words):
 
     def loader(self, saved: Sequence[Saved]) -> Loader:
         offsets = _each(saved[0])
-        # In this order, x86 narrows 64-bit words without crossing the halves of a register.
-        order = [0, 1, 4, 5, 2, 3, 6, 7] if self._word is UINT64 else list(range(LANES))
-        low_words = [i * self._word.itemsize // 4 for i in order]
 
         @cache
         def pair(row: Tap) -> list[Value]:
             start, shifts = self._rows[row]
-            words = gather([start + offsets[i] for i in order], self._word)
-            return [pick([(words >> shift).bits(UINT32)], low_words) for shift in shifts]
+            words = _words(start, offsets, self._word)
+            return [_part(words >> shift, 0) for shift in shifts]
 
-        return lambda tap: self._split(pair(tap[1:])[tap[0]])
+        return lambda tap: self._split({0: pair(tap[1:])[tap[0]]})
 
 
 class Channels:
@@ -211,10 +220,18 @@ class Channels:
         with self.code.sweep(self.plane.channels, self.kind.channels) as self._first:
             yield
 
+    def _offsets(self, saved: Sequence[Saved], step: int = 1) -> list[Value]:
+        """Multiply by the strides only now, because few processors multiply vectors of int64."""
+        taps, strides = len(saved) // self.kind.rank, self.plane.strides
+        return [saved[i].read(0).to(INT64) * strides[i // taps] for i in range(0, len(saved), step)]
+
+    def address(self, saved: Sequence[Saved]) -> Value:
+        start = self.plane.address + self._first * self.kind.source.itemsize
+        return sum(self._offsets(saved, len(saved) // self.kind.rank), start)
+
     def loader(self, saved: Sequence[Saved]) -> Loader:
         dtype, taps = self.kind.source, len(saved) // self.kind.rank
-        start = self.plane.address + self._first * dtype.itemsize
-        offsets = [x.read(0).to(INT64) * self.plane.strides[i // taps] for i, x in enumerate(saved)]
+        start, offsets = self.plane.address + self._first * dtype.itemsize, self._offsets(saved)
 
         @cache
         def address(tap: Tap) -> Value:
@@ -240,6 +257,29 @@ ACCESSES: dict[str, type[Words | Channels]] = {
 def _each(offsets: Saved) -> list[Value]:
     """Load saved offsets as scalars, which is quicker than taking them out of a vector."""
     return [load(offsets.address + 4 * i, INT32).to(INT64) for i in range(LANES)]
+
+
+def _words(start: Value, offsets: Sequence[Value], word: DType) -> Value:
+    """Load a word for each pixel. Those of 64 bits are in `_WIDE_ORDER`."""
+    order = _WIDE_ORDER if word is UINT64 else range(LANES)
+    return gather([start + offsets[i] for i in order], word)
+
+
+def _part(words: Value, index: int) -> Value:
+    """Return the first or the second four bytes of each of `_words`, in the pixels' order."""
+    if words.dtype is UINT32:
+        return words
+    return pick([words.bits(UINT32)], [2 * i + index for i in _WIDE_ORDER])
+
+
+def _channel(values: Value, index: int) -> Value:
+    """Return one of the values that each pixel has in a vector, possibly as a wider integer."""
+    count = values.lanes // LANES
+    if values.dtype.kind != "u" or count == 1:
+        return pick([values], range(index, values.lanes, count))
+    # One shuffle both selects the value and widens it with zeros.
+    order = [values.lanes if i % count else i + index for i in range(values.lanes)]
+    return pick([values, values.like(0)], order).bits(INT32)
 
 
 def _as_word(value: Value) -> Value:

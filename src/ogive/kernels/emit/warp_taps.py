@@ -12,6 +12,7 @@ from ogive.core.dtypes import FLOAT32, INT32, DType
 from ogive.kernels.compiler.values import Value, clamp, fma, intrinsic, maximum, minimum, where
 from ogive.kernels.emit.elementary import FUNCTIONS
 
+LANES = 8
 Row: TypeAlias = Callable[[Value], list[Value]]
 """Takes a vector of column indices, and gives their source positions along each axis."""
 
@@ -46,7 +47,7 @@ def _water(numbers: Sequence[Value], row: Sequence[Value], real: DType) -> Row:
         angle = (index * frequency + phase).to(FLOAT32)
         return FUNCTIONS[name](angle).to(real) * amplitude + shift
 
-    across = wave("sin", y.spread(8), numbers[:4])
+    across = wave("sin", y.spread(LANES), numbers[:4])
     return lambda x: [x + across, y + wave("cos", x, numbers[4:])]
 
 
@@ -85,14 +86,29 @@ class Taps(NamedTuple):
     """The share of the weight that lies inside the image."""
 
 
-def _folded(index: Value, extent: Value, border: str) -> Value:
+class Extent(NamedTuple):
+    """The length of a source's axis, and bounds that are computed from it outside the loops."""
+
+    length: Value
+    last: Value
+    last_pair: Value
+    """The index of the first of the last two pixels."""
+
+    @staticmethod
+    def of(length: Value, real: DType) -> "Extent":
+        numbers = length, length - 1, maximum(length - 2, 0)
+        return Extent(*(number.to(real).spread(LANES) for number in numbers))
+
+
+def _folded(index: Value, extent: Extent, border: str) -> Value:
     """Bring an index into the image by the rule `border`. Only "wrap" needs it to be whole."""
     if border in ("reflect", "reflect_101", "wrap"):
-        periods = {"wrap": extent, "reflect": extent * 2, "reflect_101": extent * 2 - 2}
+        length = extent.length
+        periods = {"wrap": length, "reflect": length * 2, "reflect_101": extent.last * 2}
         period, edge = maximum(periods[border], 1), 0.5 * (border == "reflect")
         phase = index + edge - intrinsic("floor", (index + edge) / period) * period
         index = phase if border == "wrap" else minimum(phase, period - phase) - edge
-    return clamp(index, 0, extent - 1)
+    return clamp(index, 0, extent.last)
 
 
 def _cubic_weights(t: Value) -> list[Value]:
@@ -102,7 +118,7 @@ def _cubic_weights(t: Value) -> list[Value]:
     return [t * s * s * -0.75, *near, s * t * t * -0.75]
 
 
-def taps_at(position: Value, extent: Value, interpolation: str, border: str) -> Taps:
+def taps_at(position: Value, extent: Extent, interpolation: str, border: str) -> Taps:
     """Return the taps along an axis whose `extent` has the dtype of `position`."""
     if interpolation == "nn":
         index = intrinsic("floor", position)
@@ -115,7 +131,7 @@ def taps_at(position: Value, extent: Value, interpolation: str, border: str) -> 
         return Taps([inside.to(INT32)], [], coverage)
     if interpolation == "linear" and border != "wrap":
         # The taps stay neighbours at the last pixel too, where the second takes all the weight.
-        first = minimum(inside, maximum(extent - 2, 0)).to(INT32)
+        first = minimum(inside, extent.last_pair).to(INT32)
         return Taps([first, first + 1], [inside - first.to(inside.dtype)], coverage)
     whole = intrinsic("floor", index)
     fraction = maximum(index - whole, 0)

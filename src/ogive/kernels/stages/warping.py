@@ -7,11 +7,14 @@ import numpy as np
 from ogive.core import dtypes
 from ogive.core.dtypes import BOOL, FLOAT32, FLOAT64, Array, DType
 from ogive.core.ragged import dense_strides
-from ogive.kernels.emit.warp_pixels import LANES, Warping
-from ogive.kernels.emit.warping import TILE_ROWS, warp_kernel
+from ogive.kernels.emit.warp_pixels import Warping
+from ogive.kernels.emit.warp_taps import LANES
+from ogive.kernels.emit.warping import warp_kernel
 from ogive.kernels.stages.launch import JOB_BYTES, Launch, as_fields, cut, table_of
 from ogive.kernels.stages.terms import Read
 
+_AHEAD = 16
+"""How many rows ahead the kernel prefetches."""
 _LONGEST_IN_FLOAT32 = 4096
 """Up to this many pixels, float32 holds a position to about a thousandth of a pixel."""
 
@@ -85,7 +88,8 @@ def plan_warp(
     """
     dtype, work = dtypes.of(warp.fill.dtype), dtypes.work(read.dtype)
     own = Geometry.of(read, given, shapes, axes, channel_axis, warp.fill)
-    columns = [np.zeros(1, np.int64), own.sizes[:, 1], 4 + 4 * own.precise, own.channels]
+    columns = [np.zeros(1, np.int64), own.sizes[:, 1], 4 + 4 * own.precise]
+    columns += [_prefetch_distance(warp, own.strides), own.channels]
     columns += [read.offsets, offsets, own.fill_offsets + own.fill.ctypes.data]
     columns += [own.sizes, own.extents, own.strides, as_fields(warp.parameters)]
     output_strides = dense_strides(shapes, dtype.itemsize)
@@ -94,7 +98,7 @@ def plan_warp(
     values = shapes.prod(axis=1)
     live = np.flatnonzero(values)
     bands = values[live] * dtype.itemsize * 4 // JOB_BYTES
-    table, samples = cut(table_of(len(shapes), columns)[live], live, 0, 1, bands, TILE_ROWS)
+    table, samples = cut(table_of(len(shapes), columns)[live], live, 0, 1, bands, 4 * _AHEAD)
 
     precise = own.precise[live]
     reals = (FLOAT32,) * (not precise.all()) + (FLOAT64,) * bool(precise.any())
@@ -103,6 +107,15 @@ def plan_warp(
     rank = axes.stop - axes.start
     kind = Warping(read.dtype, work, dtype, *formula, rank, axes.start, reals, *access)
     return Launch(warp_kernel(kind), table, samples, [read.origin], keeps=own.fill)
+
+
+def _prefetch_distance(warp: Warp, strides: Array) -> Array:
+    """Return about how many bytes further on the source of a pixel `_AHEAD` rows below is."""
+    if warp.mapping != "affine":
+        return np.asarray(_AHEAD * strides[:, 1])
+    down = warp.parameters[:, 1 :: strides.shape[1] + 1]
+    down = np.where(np.abs(down) < 1024, down, 0)
+    return np.asarray(np.vecdot((_AHEAD * down).astype(np.int64), strides))
 
 
 def _access(
@@ -115,9 +128,11 @@ def _access(
         return "groups", min(1 << fewest.bit_length() - 1, 16)
     pixel = fewest * source.itemsize
     spans = np.vecdot(own.extents[live] - 1, steps) + pixel
-    small = pixel <= 4 and BOOL not in (source, output)
+    # A larger pixel that is only copied is quicker to move whole than to split.
+    small = source.itemsize <= 4 and (pixel <= 4 or not warp.interpolation.startswith("nn"))
+    small &= BOOL not in (source, output)
     if not small or own.sizes[live, 0].min() < LANES or spans.min() < 4 or spans.max() >> 31:
         return "channels", fewest
     spare = (8 if pixel > 2 else 4) - pixel - steps[:, 0]
-    paired = warp.interpolation == "linear" and warp.border != "wrap"
+    paired = warp.interpolation == "linear" and warp.border != "wrap" and pixel <= 4
     return "pairs" if paired and ((spare >= 0) & (spare <= steps[:, 1])).all() else "words", fewest
