@@ -3,7 +3,7 @@
 import operator
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeAlias, overload
 
 import numpy as np
@@ -160,6 +160,16 @@ class Batch(Arithmetic):
             batch._whole = values.reshape(len(shapes), *shape)
         else:
             batch._flat = values
+        return batch
+
+    @classmethod
+    def _dense(cls, whole: Array, layout: str) -> "Batch":
+        """Wrap a contiguous array of stacked samples, several times faster than `Batch` would."""
+        batch = cls.__new__(cls)
+        batch._whole, batch._dtype, batch._layout = whole, dtypes.of(whole.dtype), layout
+        shapes, strides, offsets = _dense_geometry(whole.shape, whole.itemsize)
+        batch._shapes, batch._strides = shapes.copy(), strides.copy()
+        batch._offsets = offsets + _address(whole)
         return batch
 
     @cached_property
@@ -353,6 +363,13 @@ def to_torch(values: Sample) -> Any:
 
 def _repeated(row: Sequence[int], count: int) -> Array:
     return np.array([row], np.int64).repeat(count, axis=0)
+
+
+@lru_cache(64)
+def _dense_geometry(shape: tuple[int, ...], itemsize: int) -> tuple[Array, Array, Array]:
+    """Return the shapes, strides and offsets of the samples in a contiguous stacked array."""
+    shapes = _repeated(shape[1:], shape[0])
+    return shapes, dense_strides(shapes, itemsize), dense_offsets(shapes, itemsize)[:-1]
 
 
 def _alike(samples: list[Sample]) -> list[Sample]:

@@ -1,5 +1,6 @@
 """Operators whose output is a constant, or one value repeated."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -50,11 +51,13 @@ def constant(
         values = forms.integers(name, values[None])[0]
     wanted = read.dtype_of(dtype) or (_weak(values) if fdata is None else FLOAT32)
     extents = [values.size] if shape is None else forms.integer_list("shape", shape)
-    shapes = _shapes(extents)
     if values.size == 1:
-        return _filled(values, wanted, shapes, layout)
-    if min(extents, default=0) < 0 or np.prod(extents, dtype=float) != values.size:
+        return _filled(values, wanted, _shapes(extents), layout)
+    forms.check_rank(len(extents))
+    if min(extents, default=0) < 0 or math.prod(extents) != values.size:
         raise ArgumentError(f"{name} has {values.size} values, which do not fill shape {extents}")
+    if not values.size:
+        return _filled(0, wanted, _shapes(extents), layout)
     x = operand(pointwise.saturated(values, wanted).reshape(extents))
     return small.settled(x._replace(layout=checked_layout(layout, x.ndim)))
 
@@ -113,7 +116,7 @@ def full(fill_value: Data, /, *, shape: PerSample = (), layout: str = "") -> Dat
     return _spread(operand(fill_value), shapes, checked_layout(layout, shapes.shape[1]))
 
 
-@operator()
+@operator(unread=0)
 def zeros_like(data_like: Data, /, *, dtype: DTypeLike = None) -> Data:
     """Return zeros with the shape, dtype and layout of an input, whose values are not used.
 
@@ -129,7 +132,7 @@ def zeros_like(data_like: Data, /, *, dtype: DTypeLike = None) -> Data:
     return _filled(0, wanted or x.dtype, x.shapes, x.layout)
 
 
-@operator()
+@operator(unread=0)
 def ones_like(data_like: Data, /, *, dtype: DTypeLike = None) -> Data:
     """Return ones with the shape, dtype and layout of an input, whose values are not used.
 
@@ -145,7 +148,7 @@ def ones_like(data_like: Data, /, *, dtype: DTypeLike = None) -> Data:
     return _filled(1, wanted or x.dtype, x.shapes, x.layout)
 
 
-@operator()
+@operator(unread=0)
 def full_like(data_like: Data, fill_value: Data, /) -> Data:
     """Return a value repeated to the shape, dtype and layout of an input.
 

@@ -3,18 +3,20 @@
 import numpy as np
 
 from ogive.core import checks
-from ogive.core.dtypes import BOOL, FLOAT16, FLOAT32, INT32, DType
-from ogive.core.ragged import sizes_of
+from ogive.core.dtypes import BOOL, FLOAT16, FLOAT32, INT16, INT32, UINT8, Array, DType
 from ogive.fn import _arguments as read
 from ogive.fn import _forms as forms
 from ogive.fn._arguments import Data, DTypeLike
-from ogive.fn._operands import operand
+from ogive.fn._operands import operand, rescaled
 from ogive.graph import pointwise, small, views
 from ogive.graph.node import operator
 from ogive.graph.pointwise import apply, cast, scalar
 from ogive.graph.run import MOST_VALUES, NotYetKnown, check_growth
 from ogive.graph.stage import Stage
-from ogive.kernels.stages.terms import Term
+from ogive.kernels.stages.terms import Scalar, Term
+
+_MOST_SCATTERED = 1 << 18
+"""The most output values that `one_hot` writes with NumPy."""
 
 
 @operator()
@@ -38,7 +40,7 @@ def copy(data: Data, /) -> Data:
     return small.settled(x._replace(whole=None))
 
 
-@operator(data=1)
+@operator(data=1, unread=1)
 def cast_like(data: Data, like: Data, /) -> Data:
     """Convert the values to the dtype of another input, as `cast` does.
 
@@ -84,36 +86,51 @@ def one_hot(
         array([[0., 0., 1.],
                [1., 0., 0.]], dtype=float32)
     """
-    count = checks.whole(
-        "num_classes", forms.integer("num_classes", num_classes), 0, MOST_VALUES - 1
-    )
+    count = forms.integer("num_classes", num_classes)
+    checks.whole("num_classes", count, 0, MOST_VALUES - 1)
     place = -1 if axis is None else forms.integer("axis", axis)
     name, wanted = forms.letter("axis_name", axis_name), read.dtype_of(dtype) or FLOAT32
     on, off = _level("on_value", on_value, wanted), _level("off_value", off_value, wanted)
-    x = operand(data)
+    x = rescaled(operand(data))
     kept = range(x.ndim)
     if axis is None and x.ndim:
         if not len(x.shapes):
             raise NotYetKnown
-        kept = range(0) if (sizes_of(x.shapes) == 1).all() else kept
+        kept = range(0) if (x.shapes == 1).all() else kept
     forms.check_rank(len(kept) + 1)
     place = forms.axis_among("axis", place, len(kept) + 1)
     axes = [*kept[:place], None, *kept[place:]]
     layout = forms.layout_with(x.layout, axes, name)
-    x = views.with_axes(x._replace(term=_class_numbers(x.term, count)), axes, "")
+    x = x._replace(term=_class_numbers(x.term, count))
+    labels = small.values_of(x) if place == len(kept) else None
+    if labels is not None and labels.size * count <= _MOST_SCATTERED:
+        marked = _scattered(labels.ravel(), count, on, off)
+        return small.holding(marked.reshape(*labels.shape[: place + 1], count), x, layout)
+    x = views.with_axes(x, axes, "")
     shapes = x.shapes.copy()
     shapes[:, place] = count
     check_growth(shapes, x.shapes)
     x = views.broadcast(x, shapes)
-    classes = np.arange(max(count * bool(len(shapes)), 1), dtype=x.dtype.numpy)
-    marked = apply("eq", x.term, pointwise.along(x, place, classes[None], x.dtype), dtype=BOOL)
-    return x._replace(
-        term=apply("where", marked, on, off), layout=layout, info=x.info._replace(scale=None)
-    )
+    classes = np.arange(count if count and len(shapes) else 1, dtype=x.dtype.numpy)
+    equal = apply("eq", x.term, pointwise.along(x, place, classes[None], x.dtype), dtype=BOOL)
+    term = apply("where", equal, Scalar(wanted, on), Scalar(wanted, off))
+    return x._replace(term=term, layout=layout)
 
 
-def _level(name: str, value: float, dtype: DType) -> Term:
-    return scalar(read.rows(name, read.constant(name, value), [1], finite=False)[0], dtype)
+def _scattered(labels: Array, count: int, on: Array, off: Array) -> Array:
+    """Return a row for each label. For a few labels this takes less than planning a kernel."""
+    rows = np.full((len(labels), count), off[0])
+    valid = ((labels >= 0) & (labels < count)).nonzero()[0]
+    rows[valid, labels[valid]] = on
+    return rows
+
+
+def _level(name: str, value: float, dtype: DType) -> Array:
+    if type(value) not in (int, float) or abs(value) >= 2**63:
+        value = read.rows(name, read.constant(name, value), [1], finite=False).item()
+    term = scalar(value, dtype)
+    assert isinstance(term, Scalar)
+    return term.values
 
 
 def _class_numbers(term: Term, count: int) -> Term:
@@ -123,10 +140,6 @@ def _class_numbers(term: Term, count: int) -> Term:
         none = scalar(-1, term.dtype)
         valid = apply("gt", term, none, dtype=BOOL)  # NaN is not valid.
         term = apply("where", valid, apply("floor", apply("abs", term)), none)
-    elif (
-        term.dtype.kind != "b"
-        and term.dtype.itemsize < 4
-        and count <= np.iinfo(term.dtype.numpy).max
-    ):
+    elif term.dtype in (UINT8, INT16, INT32) and count <= np.iinfo(term.dtype.numpy).max:
         return term
     return cast(term, INT32)

@@ -45,9 +45,12 @@ def integer(name: str, value: Any) -> int:
 
 def extents(name: str, value: Any) -> Array:
     """Return a shape for each sample, whose extents may be negative."""
-    rows = integers(name, read.even_rows(name, value))
+    if read.varies(value):
+        rows = integers(name, read.even_rows(name, value))
+    else:
+        rows = np.array([integer_list(name, value)], np.int64).repeat(current().size, axis=0)
     check_rank(rows.shape[1])
-    return rows if len(rows) == current().size else rows.repeat(current().size, axis=0)
+    return rows
 
 
 def check_rank(ndim: int) -> None:

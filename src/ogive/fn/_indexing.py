@@ -10,7 +10,7 @@ import numpy as np
 
 from ogive.core.batch import Batch
 from ogive.core.dtypes import Array
-from ogive.core.errors import ArgumentError, ArgumentTypeError, AxisError
+from ogive.core.errors import ArgumentError, ArgumentTypeError, AxisError, LayoutError
 from ogive.fn import _arguments as read
 from ogive.fn import _forms as forms
 from ogive.fn._arguments import Data
@@ -83,8 +83,10 @@ def _subscript(data: Data, /, *inputs: Any, items: tuple[Any, ...]) -> Data:
         raise ArgumentError("the step of a slice cannot be 0")
     x = operand(data)
     along, axes = _by_axis(items, x.ndim)
-    names = "".join(item.name or "?" for item in items if isinstance(item, NewAxis))
-    layout = forms.layout_with(x.layout, axes, names if names.strip("?") else "")
+    names = "".join(item.name for item in items if isinstance(item, NewAxis))
+    if 0 < len(names) < axes.count(None):
+        raise LayoutError("only some new axes have a name; name all of them, or none")
+    layout = forms.layout_with(x.layout, axes, names)
     if not inputs and (picked := _picked_from_small(x, along, axes, layout)):
         return picked
     numbers = list(map(_per_sample, inputs))

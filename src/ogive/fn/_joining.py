@@ -37,10 +37,8 @@ def cat(*inputs: Data, axis: int | None = None, axis_name: str | None = None) ->
         array([1., 2., 3., 4.], dtype=float32)
     """
     read.at_most_one(axis=axis, axis_name=axis_name)
-    number, name = (
-        forms.integer("axis", 0 if axis is None else axis),
-        forms.letter("axis_name", axis_name),
-    )
+    number = forms.integer("axis", 0 if axis is None else axis)
+    name = forms.letter("axis_name", axis_name)
     parts = _alike(inputs)
     if name and (number := _layout(parts).find(name)) < 0:
         raise LayoutError(f"there is no axis {name} in the inputs' layout {_layout(parts)!r}")

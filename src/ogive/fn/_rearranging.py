@@ -120,11 +120,10 @@ def permute_batch(data: Data, /, *, indices: PerSample) -> Data:
         >>> permute_batch(Batch([10, 20, 30]), indices=[2, 0, 0]).numpy()
         array([30, 10, 10])
     """
-    given = (
-        read.each("indices", indices)
-        if read.varies(indices)
-        else read.constant("indices", indices).ravel()
-    )
+    if read.varies(indices):
+        given = read.each("indices", indices)
+    else:
+        given = read.constant("indices", indices).ravel()
     rows, run, x = forms.integers("indices", given), current(), operand(data)
     if not run.size:
         return x

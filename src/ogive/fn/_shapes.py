@@ -19,7 +19,7 @@ from ogive.graph.node import operator
 from ogive.graph.run import check_growth, refuse
 
 
-@operator()
+@operator(unread=0)
 def shapes(data: Data, /, *, dtype: DTypeLike = "int64") -> Data:
     """Return the shape of each sample, without computing its values.
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ogive.core.dtypes import Array
 from ogive.core.ragged import is_uniform, sizes_of
-from ogive.graph import pointwise, small, views
+from ogive.graph import pointwise, views
 from ogive.graph.lazy import Lazy
 from ogive.graph.run import current
 from ogive.graph.stage import Stage
@@ -40,7 +40,7 @@ def concatenated(inputs: Sequence[Lazy], axis: int, shapes: Array) -> Lazy:
         return concatenated(_in_groups(inputs, axis, shapes), axis, shapes)
     if fused:
         return _selected(inputs, axis, shapes)
-    reads, names = zip(*(small.settled(x).read() for x in inputs), strict=True)
+    reads, names = zip(*(x.read() for x in inputs), strict=True)
     origins = {id(read.origin): read.origin for read in reads}
     numbers = {key: number for number, key in enumerate(origins)}
     offsets, widths = np.empty((2, len(shapes), len(inputs)), np.int64)

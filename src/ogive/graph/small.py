@@ -43,11 +43,11 @@ def values_of(x: Lazy) -> Array | None:
     count = len(x.shapes)
     if x.gpu is not None or not count:
         return None
+    if isinstance(origin := x.origin, Batch) and isinstance(whole := origin._whole, np.ndarray):
+        return whole if 0 < whole.size <= MOST_VALUES else None
     shape = x.shapes[0].tolist()
     if not 0 < count * math.prod(shape) <= MOST_VALUES or not is_uniform(x.shapes):
         return None
-    if isinstance(origin := x.origin, Batch) and origin._whole is not None:
-        return np.asarray(origin._whole)
     nodes = walk(x.term)
     if not all(map(_is_simple, nodes)):
         return None
@@ -66,8 +66,12 @@ def values_of(x: Lazy) -> Array | None:
 
 def holding(values: Array, like: Lazy | None = None, layout: str = "") -> Lazy:
     """Return a batch of new stacked `values`, with the metadata of `like`."""
-    x = Lazy.of(Batch(values, layout), own=True)
-    return x if like is None else x._replace(names=like.names, info=like.info)
+    batch = Batch._dense(np.ascontiguousarray(values), layout)
+    if like is None:
+        return Lazy.of(batch, own=True)
+    batch._meaning = like.info
+    x = Lazy.of(batch, own=True)
+    return x._replace(names=like.names) if like.names else x
 
 
 def settled(x: Lazy) -> Lazy:
@@ -94,11 +98,22 @@ def _applied(node: Apply, operands: list[Array]) -> Array:
     return _EXACT[node.name](*operands)
 
 
+def _is_whole(read: Read, shape: list[int]) -> bool:
+    """Whether a read gives exactly the stacked array of a batch."""
+    batch = read.origin
+    if not isinstance(batch, Batch) or batch._whole is None or read.dtype is not batch._dtype:
+        return False
+    unmoved = read.offsets is batch._offsets and read.strides is batch._strides
+    return unmoved and list(batch._whole.shape[1:]) == shape
+
+
 def _gathered(read: Read, shape: list[int]) -> Array:
     """Load the values of a read by their addresses, which serves any origin and any strides."""
-    addresses = read.offsets
-    if isinstance(read.origin, Stage):
-        addresses = addresses + read.origin.memory().ctypes.data
+    addresses, origin = read.offsets, read.origin
+    if isinstance(origin, Stage):
+        addresses = addresses + origin.memory().ctypes.data
+    elif _is_whole(read, shape):
+        return np.asarray(origin._whole)
     for axis, length in enumerate(shape):
         strides = read.strides[(slice(None), axis) + (None,) * (axis + 1)]
         addresses = addresses[..., None] + strides * np.arange(length)

@@ -185,14 +185,13 @@ def _with_shapes(origin: Any, shapes: Array, dtype: DType) -> Batch | Stage | No
         values = origin._flat if origin._whole is None else origin._whole
         if isinstance(values, np.ndarray) and values.flags.c_contiguous:
             return Batch._packed(values.reshape(-1).view(np.uint8), dtype, shapes)
-    elif isinstance(origin, Stage) and not (origin.shared or isinstance(origin, Upload)):
-        if origin.gpu is None or dtype is origin.dtype:
-            stage = Stage(
-                "", dtype, shapes, origin.plan, origin.operators, origin._extra, origin.gpu
-            )
-            stage.title = origin.title
-            return stage
-    return None
+    if not isinstance(origin, Stage) or origin.shared or isinstance(origin, Upload):
+        return None
+    if origin.gpu is not None and dtype is not origin.dtype:
+        return None
+    stage = Stage("", dtype, shapes, origin.plan, origin.operators, origin._extra, origin.gpu)
+    stage.title = origin.title
+    return stage
 
 
 def broadcast(x: Lazy, shapes: Array) -> Lazy:

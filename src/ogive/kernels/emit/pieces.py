@@ -1,10 +1,12 @@
 """The kernel that assembles samples from contiguous pieces. It serves every dtype and any count.
 
-An output sample is a matrix of bytes, and each piece is a contiguous matrix that gives some of its
-columns. A job is a range of rows and a range of pieces. Its fields are the first row, the first
-piece, the end of each, the sample's offset, the length of a row, and the address of its pieces. A
-piece's fields are the number of its origin, its offset there, its first column and its width.
+An output sample is a matrix of bytes, and each piece is a matrix that gives some of its columns. A
+job is a range of rows and a range of pieces. Its fields are the first row, the first piece, the end
+of each, the sample's offset, the length of a row, and the address of its pieces. A piece's fields
+are the number of its origin, its offset there, its first column, its width and its rows' stride.
 """
+
+from typing import NamedTuple
 
 from ogive.core.dtypes import INT64, UINT8
 from ogive.kernels.compiler.code import Code
@@ -12,12 +14,20 @@ from ogive.kernels.compiler.machine import generated
 from ogive.kernels.compiler.memory import load, prefetch, store
 from ogive.kernels.compiler.values import Value, maximum, minimum
 
-PIECE_FIELDS = 4
+PIECE_FIELDS = 5
 _LINE = 64
 _BLOCK = 16 << 10
 """All pieces write this many bytes of rows before any goes on, so that the rows stay in cache."""
 _AHEAD = 2048
 _LEAST_STREAMED = 2048
+
+
+class _Rows(NamedTuple):
+    first: Value
+    stride: Value
+
+    def at(self, row: Value) -> Value:
+        return self.first + row * self.stride
 
 
 @generated
@@ -30,10 +40,12 @@ def pieces_kernel(stream: bool) -> Code:
         height = maximum(_BLOCK / pitch, 16)
         with code.loop(top, bottom, height) as row, code.loop(first, end) as number:
             piece = pieces + number * (8 * PIECE_FIELDS)
-            origin, start, column, width = (load(piece + 8 * i, INT64) for i in range(PIECE_FIELDS))
-            source = load(bases + origin * 8, INT64) + start + row * width
-            target = output + offset + row * pitch + column
-            _copy_rows(code, target, pitch, source, width, minimum(bottom - row, height), stream)
+            origin, start, column, width, stride = (
+                load(piece + 8 * i, INT64) for i in range(PIECE_FIELDS)
+            )
+            source = _Rows(load(bases + origin * 8, INT64) + start + row * stride, stride)
+            target = _Rows(output + offset + row * pitch + column, pitch)
+            _copy_rows(code, target, source, width, minimum(bottom - row, height), stream)
     if stream:
         code.fence()
     return code
@@ -44,18 +56,18 @@ def _move(target: Value, source: Value, at: Value | int, size: int, stream: bool
 
 
 def _copy_rows(
-    code: Code, target: Value, pitch: Value, source: Value, width: Value, rows: Value, stream: bool
+    code: Code, target: _Rows, source: _Rows, width: Value, rows: Value, stream: bool
 ) -> None:
     # A short row takes one move, or two that overlap, of the largest power of two that fits.
     for size in (1, 2, 4, 8, 16, 32):
         with code.when(width.eq(size)), code.loop(0, rows) as row:
-            _move(target + row * pitch, source + row * size, 0, size)
+            _move(target.at(row), source.at(row), 0, size)
         if size > 1:
             with code.when((width > size) & (width < 2 * size)), code.loop(0, rows) as row:
-                _move(target + row * pitch, source + row * width, 0, size)
-                _move(target + row * pitch, source + row * width, width - size, size)
+                _move(target.at(row), source.at(row), 0, size)
+                _move(target.at(row), source.at(row), width - size, size)
     with code.when(width >= _LINE), code.loop(0, rows) as row:
-        _copy_long_row(code, target + row * pitch, source + row * width, width, stream)
+        _copy_long_row(code, target.at(row), source.at(row), width, stream)
 
 
 def _copy_long_row(code: Code, target: Value, source: Value, width: Value, stream: bool) -> None:
