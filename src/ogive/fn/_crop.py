@@ -23,7 +23,7 @@ from ogive.stats.result import Stats
 _POSITIONS = "crop_pos_z", "crop_pos_y", "crop_pos_x"
 
 
-class _Window:
+class Window:
     """A crop's arguments, for the axes D, H and W."""
 
     def __init__(self, crop: Any, sizes: list[Any], positions: list[Any], rounding: Any) -> None:
@@ -114,7 +114,7 @@ def crop(
     """
     policy, wanted = policy_of(out_of_bounds_policy), read.dtype_of(dtype)
     positions = [crop_pos_z, crop_pos_y, crop_pos_x]
-    window = _Window(crop, [crop_d, crop_h, crop_w], positions, rounding)
+    window = Window(crop, [crop_d, crop_h, crop_w], positions, rounding)
     x = image(data, VOLUMES)
     x = x._replace(term=pointwise.cast(x.term, wanted or x.dtype))
     return taken(x, *window.of(x), policy, fill_values)
@@ -178,7 +178,7 @@ def crop_mirror_normalize(
     pad_output, mirrored = read.switch("pad_output", pad_output), read.each("mirror", mirror)
     check_stats(stats, mean=mean, std=std)
     positions = [crop_pos_z, crop_pos_y, crop_pos_x]
-    window = _Window(crop, [crop_d, crop_h, crop_w], positions, rounding)
+    window = Window(crop, [crop_d, crop_h, crop_w], positions, rounding)
     x = image(data, VOLUMES)
     if x.layout == "HW" and "C" in output_layout:
         shapes = np.insert(x.shapes, 0, 1, axis=1)

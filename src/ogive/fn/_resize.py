@@ -9,7 +9,7 @@ from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike, Numbers, PerSample
-from ogive.fn._crop import _Window
+from ogive.fn._crop import Window
 from ogive.fn._operands import image, letters_of, named_axes, numbered_axes, operand, scattered
 from ogive.fn._resampling import Filters, resampled, resampled_anywhere, spatial_axes
 from ogive.fn._resize_geometry import (
@@ -150,7 +150,7 @@ def resize_crop_mirror(
     wanted, filters = read.dtype_of(dtype), Filters(interp_type, min_filter, mag_filter, antialias)
     asked = ImageSize(size, resize_shorter, resize_longer, [resize_z, resize_y, resize_x], mode)
     region = Region(roi_start, roi_end, roi_relative)
-    window = _Window(crop, [crop_d, crop_h, crop_w], [crop_pos_z, crop_pos_y, crop_pos_x], rounding)
+    window = Window(crop, [crop_d, crop_h, crop_w], [crop_pos_z, crop_pos_y, crop_pos_x], rounding)
     bits = read.single("mirror", read.each("mirror", mirror)).astype(np.int64)
     x, axes, (low, high, sizes) = _resized(data, asked, region, max_size, subpixel_scale)
     start, cropped = window.of(x._replace(shapes=sizes, layout=x.layout[axes]))

@@ -5,19 +5,21 @@ short one (the channels) may be unrolled, and the others are plain loops. The pl
 batch but the results do not, because every plan computes a value with the same instructions.
 """
 
-import itertools
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ogive.core.dtypes import Array
 from ogive.core.ragged import dense_strides
+from ogive.kernels.compiler.machine import Compiled
 from ogive.kernels.emit.access import Access, Bounds
 from ogive.kernels.emit.formula import FormulaStep
 from ogive.kernels.emit.lookups import shuffles
 from ogive.kernels.emit.mapping import Nest, map_kernel
 from ogive.kernels.stages.launch import JOB_BYTES, Launch, as_fields, cut, table_of
-from ogive.kernels.stages.terms import Apply, Inside, Read, Scalar, Term, steps_of, walk
+from ogive.kernels.stages.map_loops import Loops, common
+from ogive.kernels.stages.terms import Inside, Read, Scalar, Term, steps_of
 
 _MOST_UNROLLED = 15
 _MOST_SPLIT = 4
@@ -29,69 +31,22 @@ _STREAMED_BYTES = 6 << 20
 """
 
 
-class _Loops:
-    """The axes of a batch's output, with each operand's strides and each box along them."""
+class _Leaf(NamedTuple):
+    """What a plan needs to know of a leaf. The numbers count the leaves that have such a thing."""
 
-    def __init__(self, shapes: Array, strides: Array, boxed: list[Read | Inside]) -> None:
-        self.shapes, self.strides = shapes.copy(), strides
-        boxes = np.array([leaf.box for leaf in boxed], np.int64).reshape(-1, 2, *shapes.shape)
-        self.low, self.high = boxes[:, 0], boxes[:, 1]
-        self.bounded: Any = ((self.low > 0) | (self.high < shapes)).any(axis=1)
-        self.bordered = np.array([getattr(x, "border", "void") != "void" for x in boxed], bool)
-        plain = ~self.bordered
-        boxes[plain] = np.minimum(np.maximum(boxes[plain], 0), shapes)
-
-    def merged(self, mixed: int | None) -> list[int]:
-        """Merge each axis that allows it into the next, and return those that are left."""
-        shapes, strides, bounded = self.shapes, self.strides, self.bounded
-        limited = bounded.any(axis=0).tolist()
-        trivial: Any = (shapes == 1).all(axis=0).tolist()
-        axes = [a for a, one in enumerate(trivial) if not one or limited[a] or a == mixed]
-        if axes in ([], [mixed]):
-            axes.insert(0, 0)
-        left = axes[-1:]
-        for outer in reversed(axes[:-1]):
-            inner = left[0]
-            if (
-                mixed not in (outer, inner)
-                and outer
-                and not limited[inner]
-                and not (limited[outer] and (bounded[:, outer] & self.bordered).any())
-                and (
-                    (strides[:, :, outer] == strides[:, :, inner] * shapes[:, inner])
-                    | (shapes[:, outer] == 1)
-                ).all()
-            ):
-                self.low[:, :, inner] = self.low[:, :, outer] * shapes[:, inner]
-                self.high[:, :, inner] = self.high[:, :, outer] * shapes[:, inner]
-                bounded[:, inner], limited[inner] = bounded[:, outer], limited[outer]
-                shapes[:, inner] *= shapes[:, outer]
-            else:
-                left.insert(0, outer)
-        return left
-
-    def unrollable(self, axis: int, most: int) -> bool:
-        """Whether an axis is short, and has the same length and box bounds in every sample."""
-        if not 1 < (_common(self.shapes[:, axis]) or 0) <= most:
-            return False
-        return all(
-            not self.bordered[box]
-            and _common(self.low[box, :, axis]) is not None
-            and _common(self.high[box, :, axis]) is not None
-            for box in np.flatnonzero(self.bounded[:, axis])
-        )
+    origin: int = 0
+    strides: int = 0
+    """Its place among the operands, of which the output is the first."""
+    box: int | None = None
+    border: str = "void"
 
 
-def _common(column: Array) -> int | None:
-    """Return the value that all entries share, or None if they differ."""
-    values = set(column.tolist())
-    return values.pop() if len(values) == 1 else None
-
-
-def _is_byte_lookup(node: Term) -> bool:
-    if not isinstance(node, Apply) or node.name != "lookup":
-        return False
-    return shuffles(node.operands[0].dtype, node.dtype)
+class _Plan(NamedTuple):
+    kernel: Compiled
+    table: Array
+    samples: Array
+    blanks: list[int]
+    """The table's columns for the output's offset, and for each leaf's offset or value."""
 
 
 def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last: bool) -> Launch:
@@ -100,26 +55,97 @@ def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last:
     `mixed` is the axis that "channel" nodes index. `last` means that no stage reads the output in
     the same pass, and promises that its base address is a multiple of 64.
     """
-    nodes = walk(term)
-    reads = [x for x in nodes if isinstance(x, Read)]
-    boxed = [x for x in nodes if isinstance(x, Read | Inside) and x.box is not None]
-    count, sizes = len(shapes), shapes.prod(axis=1)
+    origins: dict[int, tuple[int, object]] = {}
+    values, strides = [offsets], list[Array]()
+    boxes: list[Array] = []
 
+    def leaf(node: Any) -> FormulaStep:
+        if isinstance(node, Scalar):
+            values.append(as_fields(node.values))
+            return FormulaStep("scalar", node.dtype)
+        box = None
+        if isinstance(node, Read | Inside) and node.box is not None:
+            box = len(boxes) // 2
+            boxes.extend(node.box)
+        if isinstance(node, Inside):
+            return FormulaStep("inside", node.dtype, (), _Leaf(box=box))
+        values.append(node.offsets)
+        origin = origins.setdefault(id(node.origin), (len(origins), node.origin))[0]
+        if not isinstance(node, Read):
+            return FormulaStep("table", node.dtype, (), _Leaf(origin))
+        strides.append(node.strides)
+        return FormulaStep("read", node.dtype, (), _Leaf(origin, len(strides), box, node.border))
+
+    steps, count = steps_of(term, leaf), len(shapes)
+    geometry = np.empty((count, 1 + len(strides) + len(boxes), shapes.shape[1]), np.int64)
+    for i, columns in enumerate((shapes, *strides, *boxes)):
+        geometry[:, i] = columns
+    large = last and int(shapes.prod(axis=1).sum()) * term.dtype.itemsize >= _STREAMED_BYTES
+    first = geometry[0].tobytes()
+    if geometry.tobytes() == first * count:
+        kernel, rows, _, blanks = _planned_alike(steps, first, geometry.shape[1:], mixed, large)
+        table = rows[None].repeat(count, axis=0).reshape(-1, rows.shape[1])
+        samples = np.arange(count).repeat(len(rows))
+    else:
+        kernel, table, samples, blanks = _planned(steps, geometry, mixed, large)
+    for blank, own in zip(blanks, values, strict=True):
+        table[:, blank] = own if len(own) == 1 else own[samples]
+    return Launch(kernel, table, samples, [origin for _, origin in origins.values()], keeps=term)
+
+
+@lru_cache(256)
+def _planned_alike(
+    steps: tuple[FormulaStep, ...],
+    geometry: bytes,
+    shape: tuple[int, ...],
+    mixed: int | None,
+    large: bool,
+) -> _Plan:
+    """Plan one sample of a batch whose samples differ only in their addresses and scalars."""
+    return _planned(steps, np.frombuffer(geometry, np.int64).reshape(1, *shape), mixed, large)
+
+
+def _loops(steps: tuple[FormulaStep, ...], geometry: Array) -> Loops:
+    """Unpack each sample's shape, the strides of its reads, and the two ends of its boxes."""
+    leaves = [step.detail for step in steps if step.name in ("read", "inside")]
+    operands = 1 + sum(step.name == "read" for step in steps)
     # A leading axis of length 1 gives even a scalar an axis to loop over.
-    wide = np.ones((count, 1 + shapes.shape[1]), np.int64)
-    wide[:, 1:] = shapes
-    strides = np.zeros((1 + len(reads), *wide.shape), np.int64)
-    strides[0] = dense_strides(wide, term.dtype.itemsize)
-    for i, read in enumerate(reads, 1):
-        strides[i, :, 1:] = read.strides
+    count, parts, ndim = geometry.shape
+    wide = np.zeros((parts, count, 1 + ndim), np.int64)
+    wide[:, :, 1:] = geometry.swapaxes(0, 1)
+    wide[0, :, 0] = wide[operands + 1 :: 2, :, 0] = 1
+    shapes = wide[0].copy()
+    wide[0] = dense_strides(shapes, steps[-1].dtype.itemsize)
+    boxes = wide[operands:].reshape(-1, 2, *shapes.shape)
+    return Loops(shapes, wide[:operands], boxes, [x.border for x in leaves if x.box is not None])
+
+
+def _lanes(steps: tuple[FormulaStep, ...], channels: int | None) -> int:
+    """Return the length of a tile for long rows, given the number of unrolled channels, if any."""
+    size, widest = steps[-1].dtype.itemsize, max(step.dtype.itemsize for step in steps)
+    if (channels or 1) <= _MOST_SPLIT and any(
+        step.name == "lookup" and shuffles(steps[step.operands[0]].dtype, step.dtype)
+        for step in steps
+    ):
+        # Such a lookup takes as long for a few lanes as for a whole register.
+        return 64 if channels is None and size == 1 else 32
+    if channels is not None:
+        return min(64 // widest, 16 if channels <= _MOST_SPLIT else 8)
+    # Narrowing is cheaper per value when the output fills more of a vector.
+    return min(128 // widest, 64 // size)
+
+
+def _planned(
+    given: tuple[FormulaStep, ...], geometry: Array, mixed: int | None, large: bool
+) -> _Plan:
+    count, sizes = len(geometry), geometry[:, 0].prod(axis=1)
     samples = np.flatnonzero(sizes)
-    rows = slice(None) if len(samples) == count else samples
-    loops = _Loops(wide[rows], strides[:, rows], [_widened(leaf, rows) for leaf in boxed])
+    loops = _loops(given, geometry[samples])
     shapes, strides = loops.shapes, loops.strides
 
     channel = None if mixed is None else mixed + 1
     axes = loops.merged(channel)
-    main = int(np.count_nonzero(strides[1:, 0], axis=1).argmax()) + 1 if reads else 0
+    main = int(np.count_nonzero(strides[1:, 0], axis=1).argmax()) + 1 if len(strides) > 1 else 0
     nearness = np.abs(strides[main, 0]).tolist()
     if channel is None and len(axes) > 1:
         nearest = min(axes, key=lambda axis: nearness[axis] or 1 << 62)
@@ -134,20 +160,17 @@ def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last:
     channels = 1 if channel is None else int(shapes[0, channel])
 
     lengths = shapes[:, inner]
-    widest = max(node.dtype.itemsize for node in nodes)
-    lanes = min(64 // widest, 64 if channel is None else 16 if channels <= _MOST_SPLIT else 8)
-    if channel is None and widest > term.dtype.itemsize:
-        # Narrowing is cheaper per value when the output fills more of a vector.
-        lanes = min(2 * lanes, 64 // term.dtype.itemsize)
-    if any(map(_is_byte_lookup, nodes)) and channels <= _MOST_SPLIT:
-        # Such a lookup takes as long for a few lanes as for a whole register.
-        lanes = 64 if channel is None and term.dtype.itemsize == 1 else 32
+    lanes = _lanes(given, None if channel is None else channels)
     lanes = min(lanes, max(4, 1 << int(lengths.mean()).bit_length() - 1))
+    columns, blanks = [np.zeros((1, len(order)), np.int64), shapes[:, order]], []
 
-    def bounds(leaf: Read | Inside) -> Bounds:
-        if leaf.box is None:
+    def blank() -> None:
+        blanks.append(sum(block.shape[1] for block in columns))
+        columns.append(np.zeros((1, 1), np.int64))
+
+    def bounds(box: int | None) -> Bounds:
+        if box is None:
             return Bounds((), range(channels))
-        box = next(i for i, other in enumerate(boxed) if other is leaf)
         limited = [axis for axis in order if loops.bounded[box, axis]]
         columns.extend([loops.low[box][:, limited], loops.high[box][:, limited]])
         live = range(channels)
@@ -155,56 +178,44 @@ def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last:
             live = range(loops.low[box, 0, channel], loops.high[box, 0, channel])
         return Bounds(tuple(map(order.index, limited)), live)
 
-    def access(index: int, leaf: Read) -> Access:
-        own, size = strides[index], leaf.dtype.itemsize
-        columns.extend([_of(leaf.offsets, rows), own[:, [*order, channel or 0]]])
-        limits = bounds(leaf)
+    def access(leaf: _Leaf, size: int) -> Access:
+        own = strides[leaf.strides]
+        columns.append(own[:, [*order, channel or 0]])
+        limits = bounds(leaf.box)
         # The stride of a row with one value does not matter, unless a border rule redirects the
         # read.
         steps = set(own[lengths > (leaf.border == "void"), inner].tolist()) or {size}
         pitch: int | None = abs(min(steps)) // size
         if any(abs(step) != size * (pitch or 0) for step in steps):
             pitch = None
-        gap = _common(own[:, channel]) if channel and pitch else None
+        gap = common(own[:, channel]) if channel and pitch else None
         together = gap is not None and abs(gap) * (len(limits.live) - 1) < size * (pitch or 0)
         gap = gap // size if gap is not None and together and gap % size == 0 else None
         if pitch and pitch > (_MOST_SPLIT if gap is None else max(_MOST_SPLIT, channels + 1)):
             pitch = gap = None
         fixed = pitch == 0 and not limits.axes and not own[:, outer].any()
-        origin = number_of(leaf.origin)
-        return Access(origin, pitch, gap, min(steps) < 0, fixed, limits, leaf.border)
+        return Access(leaf.origin, pitch, gap, min(steps) < 0, fixed, limits, leaf.border)
 
-    def number_of(origin: object) -> int:
-        return origins.setdefault(id(origin), (len(origins), origin))[0]
+    def placed(step: FormulaStep) -> FormulaStep:
+        """Add a leaf's columns to the table, and describe it for the kernel."""
+        if step.name == "inside":
+            return step._replace(detail=bounds(step.detail.box))
+        blank()
+        if step.name == "read":
+            return step._replace(detail=access(step.detail, step.dtype.itemsize))
+        return step._replace(detail=step.detail.origin) if step.name == "table" else step
 
-    columns = [np.zeros((1, len(order)), np.int64), shapes[:, order]]
-    columns += [offsets[rows], strides[0][:, [*order, channel or 0]]]
-    origins: dict[int, tuple[int, object]] = {}
-    numbers = itertools.count(1)
-
-    def leaf(node: Any) -> FormulaStep:
-        if isinstance(node, Read):
-            return FormulaStep("read", node.dtype, (), access(next(numbers), node))
-        if isinstance(node, Inside):
-            return FormulaStep("inside", node.dtype, (), bounds(node))
-        if isinstance(node, Scalar):
-            columns.append(as_fields(_of(node.values, rows)))
-            return FormulaStep("scalar", node.dtype)
-        columns.append(_of(node.offsets, rows))
-        return FormulaStep("table", node.dtype, (), number_of(node.origin))
-
-    steps = steps_of(term, leaf)
-    size = term.dtype.itemsize
-    stream = (
-        last
-        and int(sizes.sum()) * size >= _STREAMED_BYTES
-        and lanes * size * (channels if packed else 1) % 64 == 0
-        and not (lengths % lanes).any()
-    )
-    short = bool(lengths.min() < lanes)
-    nest = Nest(len(outer), lanes, channels, packed, short, stream, len(origins))
+    blank()
+    columns.append(strides[0][:, [*order, channel or 0]])
+    steps = tuple(step if step.operands else placed(step) for step in given)
+    size, widest = steps[-1].dtype.itemsize, max(step.dtype.itemsize for step in steps)
+    # Non-temporal stores must be aligned, and are fast only if they fill whole cache lines in turn.
+    stream = large and not (lengths % lanes).any() and lanes * size % (16 if packed else 64) == 0
+    stream = stream and not (lengths * size * (channels if packed else 1) % 64).any()
+    origins = len({step.detail.origin for step in given if step.name in ("read", "table")})
+    nest = Nest(len(outer), lanes, channels, packed, bool(lengths.min() < lanes), stream, origins)
     table = table_of(len(samples), columns)
-    pieces = sizes[rows] * widest // JOB_BYTES
+    pieces = sizes[samples] * widest // JOB_BYTES
     longest = max(outer, key=lambda axis: shapes[0, axis], default=inner)
     if outer and nearness[inner] > max(64, nearness[outer[-1]]):
         table, samples = _cut(table, samples, order, inner, lengths // _STRIP, lanes)
@@ -214,25 +225,10 @@ def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last:
         table, samples = _cut(table, samples, order, longest, pieces, 1)
     else:
         table, samples = _cut(table, samples, order, inner, pieces, lanes)
-    kernel = map_kernel(nest, steps)
-    return Launch(kernel, table, samples, [origin for _, origin in origins.values()], keeps=term)
-
-
-def _of(values: Array, rows: slice | Array) -> Array:
-    """Return some samples' values, given each sample's or one for all."""
-    return values if len(values) == 1 else values[rows]
+    return _Plan(map_kernel(nest, steps), table, samples, blanks)
 
 
 def _cut(
     table: Array, samples: Array, order: list[int], axis: int, pieces: Array, unit: int
 ) -> tuple[Array, Array]:
     return cut(table, samples, order.index(axis), len(order) + order.index(axis), pieces, unit)
-
-
-def _widened(leaf: Read | Inside, rows: slice | Array) -> Read | Inside:
-    """Restrict a leaf's box to some `rows`, and add the leading axis of length 1 to it."""
-    assert leaf.box is not None
-    box = np.empty((2, len(leaf.box.low), 1 + leaf.box.low.shape[1]), np.int64)
-    box[0, :, 0], box[1, :, 0] = 0, 1
-    box[0, :, 1:], box[1, :, 1:] = leaf.box
-    return leaf._replace(box=type(leaf.box)(*box[:, rows]))

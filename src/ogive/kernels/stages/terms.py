@@ -70,13 +70,14 @@ class Table(NamedTuple):
 class Apply(NamedTuple):
     """An operation from `emit.operations`, applied to other terms.
 
-    The name "channel" instead gives its operand at index `channel` of the mixed axis.
+    The name "channel" instead gives its operand at index `constant` of the mixed axis, and "rshift"
+    shifts it right by `constant` bits.
     """
 
     dtype: DType
     name: str
     operands: tuple[Any, ...]
-    channel: int = 0
+    constant: int = 0
 
 
 Term: TypeAlias = Read | Inside | Scalar | Table | Apply
@@ -108,7 +109,7 @@ def steps_of(term: Term, leaf: Callable[[Any], FormulaStep]) -> tuple[FormulaSte
         places[key] = len(steps)
         if type(x) is Apply:
             operands = tuple(map(places.__getitem__, map(id, x.operands)))
-            steps.append(FormulaStep(x.name, x.dtype, operands, x.channel))
+            steps.append(FormulaStep(x.name, x.dtype, operands, x.constant))
         else:
             steps.append(leaf(x))
     return tuple(steps)
@@ -122,7 +123,7 @@ def moved(term: Term, move: Callable[[Any], Term]) -> Term:
     for node in walk(term):
         if isinstance(node, Apply):
             operands = tuple([new[id(operand)] for operand in node.operands])
-            new[id(node)] = Apply(node.dtype, node.name, operands, node.channel)
+            new[id(node)] = Apply(node.dtype, node.name, operands, node.constant)
         else:
             new[id(node)] = move(node) if isinstance(node, Read | Inside) else node
     return new[id(term)]

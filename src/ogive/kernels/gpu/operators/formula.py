@@ -18,7 +18,7 @@ class GpuFormulaStep(NamedTuple):
     operands: tuple[int, ...]
     """The indices of the earlier steps that give its operands."""
     detail: Any
-    """The channel of a "channel" node, or where a leaf finds its data."""
+    """The constant of a "channel" or "rshift" node, or where a leaf finds its data."""
 
 
 @triton.constexpr_function
@@ -47,7 +47,9 @@ def applied(
             tiles += (values[step.operands[0]][step.detail],)
         else:
             a = values[step.operands[0]][c]
-            if len(step.operands) == 1:
+            if name == "rshift":
+                tiles += (a >> step.detail,)
+            elif len(step.operands) == 1:
                 tiles += (_of_one(name, dtype, a),)
             elif len(step.operands) == 2:
                 tiles += (_of_two(name, dtype, a, values[step.operands[1]][c]),)
