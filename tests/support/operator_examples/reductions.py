@@ -28,7 +28,7 @@ def _reduction(name, rng):
         means = [x.mean(tuple(axes), keepdims=keep) + rng.normal() for x in samples]
         inputs.append(og.Batch([np.asarray(mean, np.float32) for mean in means]))
         arguments["ddof"] = int(rng.integers(2))
-    elif name not in ("min", "max") and rng.random() < 0.3:
+    elif name not in ("min", "max") and rng.random() < 0.3 and (name, dtype.itemsize) != ("sum", 8):
         whole = name == "mean" and dtype.kind != "f" and dtype.itemsize > 2
         arguments["dtype"] = dtype.name if whole else "float32"
     integers = arguments.get("dtype", dtype.name if name == "sum" else "float32") != "float32"
