@@ -284,8 +284,8 @@ def _centres(x: Lazy, axes: list[int], mean: Lazy) -> Lazy:
         ((given != shapes) & (given != 1)).any(axis=1)
         | (given.prod(axis=1) != mean.shapes.prod(axis=1)),
         lambda i: (
-            f"mean has shape {mean.shape(i)}, but the result has {tuple(shapes[i, kept].tolist())}; "
-            "reduce the mean over the same axes"
+            f"mean has shape {mean.shape(i)}, but the result has "
+            f"{tuple(shapes[i, kept].tolist())}; reduce the mean over the same axes"
         ),
         DataError,
     )

@@ -177,10 +177,16 @@ def _rows(job: _Job, loop: Loop) -> None:
         each = [job.centres(outer * inner + i, 0).spread(lanes) for i in range(inner)]
         centres = [pick(each, [(at + i) % inner * lanes for i in range(lanes)]) for at in starts]
         totals = [code.variable(job.identity(wide, 0)) for _ in starts]
+        # Vectors come from the two halves of the run in turn, which gives a core more bandwidth.
+        middle = (job.reduced + lanes & -2 * lanes) / 2 * inner
+        this, other = code.variable(outer * length), code.variable(outer * length + middle)
         with code.loop(0, whole, chunk) as first:
             last = minimum(first + chunk, whole)
             partials = [code.variable(job.identity(dtype, lanes)) for _ in starts]
-            with code.loop(outer * length + first, outer * length + last, width) as here:
+            with code.loop(first, last, width):
+                here = this.get()
+                this.set(other.get())
+                other.set(here + width)
                 job.prefetch(here, width)
                 for at, partial, centre in zip(starts, partials, centres, strict=True):
                     partial.set(job.added(partial.get(), job.values(here + at, lanes), centre))
@@ -216,22 +222,23 @@ def _columns(job: _Job, loop: Loop) -> None:
     row_bytes = job.inner * job.reduction.source.itemsize
     band = maximum(4096 / row_bytes, 8)
     ahead = where(row_bytes > _AHEAD, 256, band * row_bytes)
-    with code.loop(job.begin, job.end) as outer, code.loop(job.left, job.right, tile) as left:
-        with code.loop(0, maximum(job.reduced, 1), band) as top:
-            bottom = minimum(top + band, job.reduced)
-            first, last = ((outer * job.reduced + row) * job.inner for row in (top, bottom))
-            with code.loop(0, minimum(job.right - left, tile), step) as at:
-                column, place = minimum(left + at, job.right - step), kept + at * dtype.itemsize
-                centres = job.centres(outer * job.inner + column, lanes)
-                (start,) = code.choose(
-                    top.eq(0),
-                    lambda: [job.identity(dtype, lanes)],
-                    lambda: [load(place, dtype, lanes)],
-                )
-                total = code.variable(start)
-                with code.loop(first + column, last + column, job.inner) as here:
-                    job.prefetch(here, lanes, ahead)
-                    total.set(job.added(total.get(), job.values(here, lanes), centres))
-                store(place, total.get())
-                with code.when(bottom.eq(job.reduced)):
-                    job.write(outer * job.inner + column, total.get())
+    with (
+        code.loop(job.begin, job.end) as outer,
+        code.loop(job.left, job.right, tile) as left,
+        code.loop(0, maximum(job.reduced, 1), band) as top,
+    ):
+        bottom = minimum(top + band, job.reduced)
+        first, last = ((outer * job.reduced + row) * job.inner for row in (top, bottom))
+        with code.loop(0, minimum(job.right - left, tile), step) as at:
+            column, place = minimum(left + at, job.right - step), kept + at * dtype.itemsize
+            centres = job.centres(outer * job.inner + column, lanes)
+            (start,) = code.choose(
+                top.eq(0), lambda: [job.identity(dtype, lanes)], lambda: [load(place, dtype, lanes)]
+            )
+            total = code.variable(start)
+            with code.loop(first + column, last + column, job.inner) as here:
+                job.prefetch(here, lanes, ahead)
+                total.set(job.added(total.get(), job.values(here, lanes), centres))
+            store(place, total.get())
+            with code.when(bottom.eq(job.reduced)):
+                job.write(outer * job.inner + column, total.get())

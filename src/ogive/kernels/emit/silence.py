@@ -5,10 +5,11 @@ energy from above, so only the few blocks near the peak and near the two answers
 by value. Energies are float64 sums with no subtraction, so a loud passage cannot spoil a quiet one.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ogive.core.dtypes import FLOAT64, INT32, DType
+from ogive.core.dtypes import BOOL, FLOAT64, INT32, DType
 from ogive.kernels.compiler.code import Code
 from ogive.kernels.compiler.conversions import convert
 from ogive.kernels.compiler.machine import generated
@@ -32,46 +33,44 @@ def silence_kernel(dtype: DType) -> Code:
         output, clip = output + next(fields), _Clip(code, dtype, source, working, fields)
         level, relative = next(fields).bits(FLOAT64), next(fields).ne(0)
         clip.measure()
-        threshold = code.choose(relative, lambda: [level * _peak(clip)], lambda: [level])[0]
-        first, last = code.variable(clip.size), code.variable(code.constant(-1))
-
-        def note(end: Value, energy: Value) -> None:
-            with code.when(energy >= threshold):
-                first.set(minimum(first.get(), end))
-                last.set(maximum(last.get(), end))
-
-        # Search from the front and then from the back, each time up to the first loud window.
-        with code.loop(0, 2) as backwards:
-            found = code.variable(code.constant(0))
-            with code.loop(0, clip.blocks) as i, code.when(found.get().eq(0)):
-                block = where(backwards.ne(0), clip.blocks - 1 - i, i)
-                with code.when(~(clip.bound(block) < threshold)), clip.windows(block) as window:
-                    note(*window)
-                    found.set(found.get() | (window[1] >= threshold).to(block.dtype))
-        start = where(last.get() < 0, 0, maximum(first.get() - clip.window + 1, 0))
-        store(output, start.to(INT32))
-        store(output + 4, (last.get() + 1 - start).to(INT32))
+        best, highest = clip.highest_bound()
+        peak = code.variable((~relative).to(FLOAT64))
+        ceiling, settled = where(relative, highest, 1), code.variable(code.constant(0, BOOL))
+        # The peak lies between that of the most promising block and the highest bound. Only if the
+        # answer could change in between does a second round look for the peak in all blocks.
+        with code.loop(0, 2) as round_, code.when(~settled.get()):
+            count = where(round_.eq(0), minimum(clip.blocks, 1), clip.blocks)
+            with code.loop(best, best + where(relative, count, 0)) as turn:
+                block = turn % clip.blocks
+                with code.when(~(clip.bound(block) <= peak.get())), clip.windows(block) as window:
+                    peak.set(maximum(window[1], peak.get()))
+            first, last, weaker = _loud_ends(clip, level * peak.get())
+            settled.set(weaker >= level * ceiling)
+            start = where(last < 0, 0, maximum(first - clip.window + 1, 0))
+            store(output, start.to(INT32))
+            store(output + 4, (last + 1 - start).to(INT32))
     return code
 
 
-def _peak(clip: "_Clip") -> Value:
-    """Return the greatest energy of a window that is not NaN."""
-    code = clip.code
-    highest, best = code.variable(code.constant(0, FLOAT64)), code.variable(code.constant(0))
-    with code.loop(0, clip.blocks) as block, code.when(clip.bound(block) > highest.get()):
-        highest.set(clip.bound(block))
-        best.set(block)
-    # Start at the most promising block, whose peak then rules out most of the others.
-    peak = code.variable(code.constant(0, FLOAT64))
-    with code.loop(best.get(), best.get() + clip.blocks) as turn:
-        block = where(turn < clip.blocks, turn, turn - clip.blocks)
-        with code.when(~(clip.bound(block) <= peak.get())), clip.windows(block) as (_, energy):
-            peak.set(maximum(energy, peak.get()))
-    return peak.get()
+def _loud_ends(clip: "_Clip", threshold: Value) -> tuple[Value, Value, Value]:
+    """Return where the first and last loud windows end, or -1, and the lesser of their energies."""
+    code, answers = clip.code, []
+    for backwards in (False, True):
+        found, strength = code.variable(code.constant(-1)), code.variable(threshold.like(math.inf))
+        with code.loop(0, clip.blocks) as i, code.when(found.get() < 0):
+            block = clip.blocks - 1 - i if backwards else i
+            with code.when(~(clip.bound(block) < threshold)), clip.windows(block) as (end, energy):
+                loud = energy >= threshold
+                with code.when(loud if backwards else loud & (found.get() < 0)):
+                    found.set(end)
+                    strength.set(energy)
+        answers.append((found.get(), strength.get()))
+    (first, onset), (last, decay) = answers
+    return first, last, minimum(onset, decay)
 
 
 class _Clip:
-    """A clip, in blocks that are no longer than a window. It is preceded by zeros."""
+    """A clip in blocks, which is preceded by zeros."""
 
     def __init__(
         self, code: Code, dtype: DType, source: Value, working: Value, fields: Iterator[Value]
@@ -128,24 +127,35 @@ class _Clip:
     def bound(self, block: Value) -> Value:
         return load(self._bounds + 8 * block, FLOAT64)
 
+    def highest_bound(self) -> tuple[Value, Value]:
+        """Return the block with the highest bound, and that bound. NaN counts as infinite."""
+        code = self.code
+        best, highest = code.variable(code.constant(0)), code.variable(code.constant(0, FLOAT64))
+        with code.loop(0, self.blocks) as block:
+            bound = minimum(self.bound(block), math.inf)
+            best.set(where(bound > highest.get(), block, best.get()))
+            highest.set(maximum(bound, highest.get()))
+        return best.get(), highest.get()
+
     @contextmanager
     def windows(self, block: Value) -> Iterator[tuple[Value, Value]]:
         """Repeat the body with the last index and the energy of each window that ends in a block.
 
-        A window is a middle part that all of them share, a tail before that, and a head after it.
+        The windows are taken in groups no longer than one of them. Each is then a middle part that
+        the group shares, a tail before that, and a head after it.
         """
         code, step = self.code, self._step
-        begin, whole = block * step, self.window / step - 1
-        middle = begin + step - self.window
-        shared = self._energy(maximum(middle, 0), begin - whole * step) + self._total(
-            block - whole, block, lambda at, lanes: load(self._sums + 8 * at, FLOAT64, lanes)
-        )
-        tail = code.variable(code.constant(0, FLOAT64))
-        with code.loop(1, step + 1) as back:
-            store(self._tails + 8 * (step - back), tail.get())
-            with code.when(middle >= back):
-                tail.set(tail.get() + self._square(middle - back))
-        head = code.variable(shared)
-        with code.loop(0, minimum(step, self.size - begin)) as i:
-            head.set(head.get() + self._square(begin + i))
-            yield begin + i, head.get() + load(self._tails + 8 * i, FLOAT64)
+        group, whole = minimum(step, self.window), maximum(self.window / step - 1, 0)
+        end = minimum((block + 1) * step, self.size)
+        blocks = self._total(block - whole, block, lambda at, n: load(self._sums + 8 * at, FLOAT64, n))
+        with code.loop(block * step, end, group) as begin:
+            middle = begin + group - self.window
+            head = code.variable(self._energy(maximum(middle, 0), begin - whole * step) + blocks)
+            tail = code.variable(code.constant(0, FLOAT64))
+            with code.loop(1, group + 1) as back:
+                store(self._tails + 8 * (group - back), tail.get())
+                with code.when(middle >= back):
+                    tail.set(tail.get() + self._square(middle - back))
+            with code.loop(0, minimum(group, end - begin)) as i:
+                head.set(head.get() + self._square(begin + i))
+                yield begin + i, head.get() + load(self._tails + 8 * i, FLOAT64)

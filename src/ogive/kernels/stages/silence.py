@@ -7,7 +7,8 @@ from ogive.kernels.emit.silence import LANES, silence_kernel
 from ogive.kernels.stages.launch import Launch, as_fields, table_of
 from ogive.kernels.stages.terms import Read
 
-_LEAST_BLOCK = 128
+_BLOCK = 128
+"""The usual length of a block. Shorter ones give tighter bounds, and cost more to sum."""
 
 
 def plan_silence(
@@ -19,7 +20,7 @@ def plan_silence(
     """
     windows = np.clip(sizes, 1, window)
     # A bound costs a sum over the blocks of a window, so long windows have long blocks.
-    steps = np.minimum(windows, np.maximum(_LEAST_BLOCK, np.sqrt(windows).astype(np.int64)))
+    steps = np.maximum(np.clip(windows, LANES, _BLOCK), np.sqrt(windows).astype(np.int64))
     blocks, levels = -(-sizes // steps), powers if relative else powers * windows
     columns = [offsets, read.offsets, sizes, windows, steps, blocks, as_fields(levels)]
     table = table_of(len(sizes), [*columns, np.array([relative])])
