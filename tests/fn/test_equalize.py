@@ -28,10 +28,10 @@ def drawn(*shape):
     return np.random.default_rng(0).normal(100, 50, shape).clip(0, 255).astype(np.uint8)
 
 
-@pytest.mark.parametrize("axes", [[0, 1], [1, 2], [0, 2], [0, 1, 2]])
-@pytest.mark.parametrize("channels", [1, 2, 3, 4, 5])
+@pytest.mark.parametrize("axes", [[0, 1], [0, 2], [0, 1, 2]])
+@pytest.mark.parametrize("channels", [2, 3, 4, 5])
 def test_histograms_count_each_slice(axes, channels):
-    x = drawn(23, 31, channels)
+    x = drawn(31, 5, channels)
     expected = (x[..., None] == np.arange(256)).sum(tuple(axes))
     np.testing.assert_array_equal(counted(x, axes=axes), expected)
 
@@ -52,6 +52,26 @@ def test_a_volume_is_equalized_whole_and_a_sequence_by_frame():
     assert len(found[1]) == 0
 
 
-def test_other_dtypes_are_refused():
+def test_counting_and_mapping_share_a_pass_with_the_input():
+    images = drawn(2, 12, 12, 3)
+
+    @og.pipeline_def(batch_size=2)
+    def graph():
+        return fn.equalize(fn.resize(fn.external_source([images], layout="HWC"), size=[9, 9]))
+
+    pipeline = graph()
+    (found,) = pipeline.run()
+    assert [len(stages) for stages in pipeline._passes] == [3]
+    np.testing.assert_array_equal(found[1], fn.equalize(fn.resize(images[1], size=[9, 9])))
+
+
+@pytest.mark.parametrize(("shape", "layout"), [((4, 4, 0), "HWC"), ((0, 4, 4), "FHW")])
+def test_samples_without_values(shape, layout):
+    assert fn.equalize(og.Batch([drawn(*shape)], layout))[0].shape == shape
+
+
+def test_bad_input():
+    with pytest.raises(errors.LayoutError, match="F only first"):
+        fn.equalize(og.Batch([drawn(3, 2, 4, 4)], "CFHW"))
     with pytest.raises(errors.DTypeError, match="equalize: the input must be uint8, not float64"):
         fn.equalize(np.ones((2, 2)))

@@ -1,7 +1,10 @@
 """`fn.reductions` against NumPy, on shapes that reach each of the kernel's loops."""
 
+import sys
+
 import numpy as np
 import pytest
+import specimens
 
 import ogive as og
 from ogive import fn
@@ -70,9 +73,9 @@ def test_axes_need_not_be_neighbours(axes):
     np.testing.assert_allclose(found, x.std(axes, keepdims=True), 1e-7)
 
 
-@pytest.mark.parametrize(("shape", "dtype"), [((70_000, 5), "uint16"), ((70_000, 3), "uint16")])
-def test_sums_outgrow_32_bits(shape, dtype):
-    x = np.full(shape, 65535, dtype)
+@pytest.mark.parametrize("shape", [(70_000, 5), (70_000, 3), (32_768, 5), (16_447, 1)])
+def test_sums_outgrow_32_bits(shape):
+    x = np.full(shape, 65535, np.uint16)
     assert reductions.sum(x, axes=0).tolist() == [65535 * len(x)] * shape[1]
     assert set(reductions.mean_square(x.view(np.uint8), axes=0).tolist()) == {255**2}
 
@@ -120,6 +123,15 @@ def test_slices_without_values():
         reductions.sum(np.zeros((0, 1 << 40), np.int8), axes=0)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@pytest.mark.parametrize("at_end", [False, True])
+def test_reads_stay_inside_the_inputs(at_end):
+    samples = [drawn(shape, "uint8") for shape in EXTENTS]
+    found = reductions.sum(og.Batch([specimens.guarded(x, at_end) for x in samples]), axes=1)
+    for own, x in zip(found, samples, strict=True):
+        np.testing.assert_array_equal(own, x.sum(1))
+
+
 def test_one_mean_serves_every_slice():
     assert reductions.variance(np.array([[1, 3], [2, 2]]), 2, axes=1).tolist() == [1, 0]
 
@@ -135,6 +147,7 @@ def test_reductions_share_a_pass_with_their_input():
     pipeline = graph()
     (found,) = pipeline.run()
     assert found.layout == "C"
+    assert len(pipeline._passes) == 1
     np.testing.assert_allclose(found.numpy(), images.std((1, 2)), 1e-6)
 
 

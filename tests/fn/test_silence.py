@@ -1,7 +1,10 @@
 """`fn.nonsilent_region` against a sum over each window."""
 
+import sys
+
 import numpy as np
 import pytest
+import specimens
 
 import ogive as og
 from ogive import fn
@@ -31,6 +34,14 @@ def test_bursts_of_noise(dtype, window):
     for cutoff, reference in [(-60, None), (-20, None), (-0.1, None), (-10, 1e5)]:
         own = found(clips, cutoff_db=cutoff, window_length=window, reference_power=reference)
         assert own == [region(clip, cutoff, window, reference) for clip in clips]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@pytest.mark.parametrize("at_end", [False, True])
+@pytest.mark.parametrize("window", [3, 50, 300, 999])
+def test_reads_stay_inside_the_clip(window, at_end):
+    clip = specimens.guarded(np.ones(701, np.float32), at_end)
+    assert found([clip], window_length=window) == [(0, 701)]
 
 
 def test_a_steady_tone():

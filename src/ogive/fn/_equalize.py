@@ -2,14 +2,12 @@
 
 import numpy as np
 
-from ogive.core.batch import Batch
 from ogive.core.dtypes import UINT8
-from ogive.core.errors import DTypeError
-from ogive.fn import _arguments as read
+from ogive.core.errors import DTypeError, LayoutError
 from ogive.fn._arguments import Data
 from ogive.fn._frames import per_frame_arguments
 from ogive.fn._operands import image
-from ogive.graph import pointwise
+from ogive.graph import pointwise, views
 from ogive.graph.histograms import equalizing_tables
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
@@ -32,17 +30,20 @@ def equalize(data: Data, /) -> Data:
     x = image(data)
     if x.dtype is not UINT8:
         raise DTypeError(f"the input must be uint8, not {x.dtype}; cast it first")
+    if "F" in x.layout[1:] or x.layout.count("C") > 1:
+        raise LayoutError(f"layout {x.layout!r} may have F only first, and C only once")
+    x = x if x.origin is not None else x.staged()  # It is read twice.
     sequence = x.layout.startswith("F")
-    if not x.shapes.all(axis=1).any():
-        return x
-    x = x if isinstance(x.origin, Batch) else x.computed()._replace(layout=x.layout, info=x.info)
     axes = [axis for axis, letter in enumerate(x.layout) if letter != "C" and axis >= sequence]
     tables = equalizing_tables(x, axes)
-    return _mapped(x, tables._replace(layout="F".ljust(tables.ndim, "*") if sequence else ""))
+    shapes = tables.shapes if "C" in x.layout else np.insert(tables.shapes, -1, 1, axis=1)
+    result = _looked_up(x, views.reshaped(tables, shapes, "FC*" if sequence else ""))
+    # A sequence without frames would otherwise lose the shape of its frames.
+    return views.reshaped(result, x.shapes, x.layout) if sequence else result
 
 
 @per_frame_arguments()
-def _mapped(x: Lazy, tables: Lazy) -> Lazy:
-    entries = read.ragged_rows("tables", tables)[0].astype(np.uint8)
+def _looked_up(x: Lazy, tables: Lazy) -> Lazy:
     channel = x.layout.index("C") if "C" in x.layout else None
-    return pointwise.looked_up(x, entries.reshape(len(entries), -1, 256), channel)
+    # The stage that computes `x` must not take the lookup in, because the tables need its output.
+    return pointwise.looked_up(x._replace(whole=None), tables, channel)

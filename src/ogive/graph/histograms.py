@@ -32,7 +32,7 @@ def _counted(x: Lazy, axes: Sequence[int], equalizing: bool) -> Lazy:
     kept = [axis for axis in range(x.ndim) if axis not in axes]
     shapes = np.full((len(x.shapes), len(kept) + 1), 256)
     shapes[:, :-1] = x.shapes[:, kept]
-    check_growth(shapes, x.shapes)
+    check_growth(shapes)
     after = [axis for axis in kept if axis > max(axes, default=x.ndim)]
     if x.shapes[:, after].prod(axis=1).max(initial=0) > MOST_INTERLEAVED:
         after = []

@@ -29,9 +29,6 @@ def reduced(
     `name` is "min", "max", "sum", "mean", "mean_square" or "rms". A `centre`, which has the shape
     of the result, is subtracted from the values first. Averages divide by the count less `ddof`.
     """
-    shapes = x.shapes.copy()
-    shapes[:, axes] = 1
-    check_growth(shapes, x.shapes)
     divisors, kind = x.shapes[:, axes].prod(axis=1) - ddof, _AVERAGES.get(name, name)
     integers = name == "sum" and dtype.kind != "f"
     total = total_dtype(kind, x.dtype, integers) if centre is None else FLOAT64
@@ -46,8 +43,8 @@ def reduced(
 def _runs(x: Lazy, axes: Sequence[int]) -> list[range]:
     """Group `axes` into runs of neighbours, in the order in which to reduce them.
 
-    The first run should leave little to do. Lengths cannot decide, because a sample's sums would
-    then depend on its batch, so the longest guess is the last run that is not just the channels.
+    The first run should be long, so that it leaves little to do. A choice by length would make a
+    sample's sums depend on its batch, so runs go from last to first, with the channels at the end.
     """
     starts = [axis for axis in sorted(axes) if axis - 1 not in axes]
     ends = [axis + 1 for axis in sorted(axes) if axis + 1 not in axes]
@@ -64,6 +61,8 @@ def _reduced(
     extents = np.stack([x.shapes[:, part].prod(axis=1) for part in parts], axis=1)
     shapes, reads = x.shapes.copy(), [x.read()[0]]
     shapes[:, parts[1]] = 1
+    if not extents[:, 1].all():  # Reducing an empty axis makes a sample grow.
+        check_growth(shapes * (extents[:, 1:2] == 0))
     if centre is not None:
         term = centre.term if centre.dtype is FLOAT32 else pointwise.cast(centre.term, FLOAT64)
         reads.append(views.broadcast(centre._replace(term=term), shapes).read()[0])

@@ -37,13 +37,14 @@ def silence_kernel(dtype: DType) -> Code:
         peak = code.variable((~relative).to(FLOAT64))
         ceiling, settled = where(relative, highest, 1), code.variable(code.constant(0, BOOL))
         # The peak lies between that of the most promising block and the highest bound. Only if the
-        # answer could change in between does a second round look for the peak in all blocks.
-        with code.loop(0, 2) as round_, code.when(~settled.get()):
-            count = where(round_.eq(0), minimum(clip.blocks, 1), clip.blocks)
-            with code.loop(best, best + where(relative, count, 0)) as turn:
-                block = turn % clip.blocks
-                with code.when(~(clip.bound(block) <= peak.get())), clip.windows(block) as window:
-                    peak.set(maximum(window[1], peak.get()))
+        # answer could change in between does a second attempt look for the peak in all blocks.
+        with code.loop(0, 2) as attempt, code.when(~settled.get()):
+            begin = where(attempt.eq(0), best, 0)
+            end = where(attempt.eq(0), minimum(best + 1, clip.blocks), clip.blocks)
+            with code.loop(begin, where(relative, end, 0)) as block:
+                promising = ~(clip.bound(block) <= peak.get())
+                with code.when(promising), clip.windows(block) as (_, energy):
+                    peak.set(maximum(energy, peak.get()))
             first, last, weaker = _loud_ends(clip, level * peak.get())
             settled.set(weaker >= level * ceiling)
             start = where(last < 0, 0, maximum(first - clip.window + 1, 0))
@@ -147,7 +148,9 @@ class _Clip:
         code, step = self.code, self._step
         group, whole = minimum(step, self.window), maximum(self.window / step - 1, 0)
         end = minimum((block + 1) * step, self.size)
-        blocks = self._total(block - whole, block, lambda at, n: load(self._sums + 8 * at, FLOAT64, n))
+        blocks = self._total(
+            block - whole, block, lambda at, n: load(self._sums + 8 * at, FLOAT64, n)
+        )
         with code.loop(block * step, end, group) as begin:
             middle = begin + group - self.window
             head = code.variable(self._energy(maximum(middle, 0), begin - whole * step) + blocks)
