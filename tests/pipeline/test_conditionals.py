@@ -22,8 +22,8 @@ def fed(values=range(6), **options):
     return fn.external_source(list(values), batch=False, **options)
 
 
-def lists(graph, *arguments):
-    return [[x.tolist() for x in batch] for batch in conditional(graph)(*arguments).run()]
+def lists(graph, **options):
+    return [[x.tolist() for x in batch] for batch in conditional(graph)(**options).run()]
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -33,7 +33,7 @@ def test_random_programs_give_what_python_gives_for_each_sample(seed, tmp_path):
     if seed % 2:
         assert outputs_under(dali, run, inputs) == expected
     else:
-        assert lists(lambda: run(*map(fed, inputs))) == expected
+        assert lists(lambda: run(*map(fed, inputs)), batch_size=9) == expected
 
 
 class Pair(NamedTuple):
@@ -174,7 +174,7 @@ def test_later_batches_compile_nothing(monkeypatch):
 
     pipeline = graph([np.arange(6) < n for n in (3, 0, 1, 5, 6)])
     pipeline.run()
-    monkeypatch.setattr(machine.Compiled, "__init__", None)
+    monkeypatch.setattr(machine, "Library", None)
     assert len(list(pipeline)) == 4
 
 
@@ -247,11 +247,11 @@ def left_alone(x):
 MISTAKES = [
     (unset, ValueError, "y is set in only one branch"),
     (leaked, ValueError, "add is computed inside a branch"),
-    (no_return, ValueError, "sample 4 reaches no `return`"),
+    (no_return, ValueError, "sample 4: it reaches no `return`"),
     (looping, TypeError, "cannot branch on it.*\n.*test_conditionals.py.*while x"),
     (left_alone, TypeError, "cannot branch on it"),
     (eval("lambda x: 1 if x else 0"), TypeError, "<lambda> could not be rewritten"),
-    (lambda x: "a" if x else "b", TypeError, "'a' in one branch and 'b' in the other"),
+    (lambda x: "a" if x else "b", TypeError, "'b' in one branch and 'a' in another"),
     (lambda x: (x, x) if x else x, ValueError, "give both one structure"),
     (lambda x: x * 0.5 if x > 1 else x, TypeError, "if, for the value: sample 0 is int64"),
     (lambda x: x or True, ValueError, "or: sample 2: 2 is neither true nor false"),

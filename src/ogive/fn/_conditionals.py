@@ -16,7 +16,7 @@ from ogive.fn._arithmetic import _broadcast, _promoted, _weak
 from ogive.fn._operands import operand
 from ogive.graph import pointwise
 from ogive.graph.lazy import Lazy
-from ogive.graph.node import UNKNOWN, Call, Choice, Node, Operator, operator
+from ogive.graph.node import UNKNOWN, Branch, Call, Choice, Node, Operator, Path, operator
 from ogive.graph.run import NotYetKnown, current, refuse
 from ogive.graph.subsets import Part, check_alike, difference, emptied, merged, taken
 
@@ -89,19 +89,24 @@ def _picked(picks: Array, branches: Sequence[Any]) -> Lazy:
     return merged(parts, layout, run.place)
 
 
-def chosen(choice: Choice, branches: Sequence[Any], declared: Operator) -> Node:
-    """Add a call to the graph that gives each sample the branch that `choice` picks for it."""
+def chosen(name: str, paths: Sequence[Path], branches: Sequence[Any]) -> Node:
+    """Add a call to the graph that gives each sample the branch at the end of its path."""
+    declared = Operator(name, lambda *given, **_: _picked(np.zeros(0), given))
+    return _added(declared, paths, branches)
+
+
+def _added(declared: Operator, paths: Sequence[Path], branches: Sequence[Any]) -> Node:
     if any(isinstance(x, Batch) for x in branches):
         raise ArgumentTypeError("a Batch cannot enter a graph; feed it by fn.external_source")
     inputs = [x if isinstance(x, Node) else _described(x) for x in _with_arrays(branches)]
-    call = Call(declared, inputs, {"choice": choice.node})
-    call.choice = choice
+    choices = dict.fromkeys(branch.choice for path in paths for branch in path)
+    call = Call(declared, inputs, {f"choice{i}": x.node for i, x in enumerate(choices)})
+    call.paths = paths
     return call.output()
 
 
-def choosing(name: str) -> Operator:
-    """Return the operator for `chosen`, with a `name` for its errors."""
-    return Operator(name, lambda *branches, choice: _picked(np.zeros(0), branches))
+def _paths(choice: Choice) -> list[Path]:
+    return [(Branch(choice, number),) for number in range(choice.ways)]
 
 
 @operator("switch")
@@ -117,7 +122,7 @@ def switch(index: Data, *branches: Data, name: str = "switch") -> Data:
     if not branches:
         raise ArgumentError(f"{name}: give at least one branch")
     if isinstance(index, Node):
-        return chosen(Choice(index, len(branches), _indices, name), branches, choosing(name))
+        return chosen(name, _paths(Choice(index, len(branches), _indices, name)), branches)
     return _switch(*branches, index=index)
 
 
@@ -153,7 +158,7 @@ def _fills(number: Any, other: Any) -> bool:
 
 
 _where = operator("where")(_selected)
-_WHERE = Operator("where", lambda b, a, choice: _selected(choice, a, b))
+_WHERE = Operator("where", lambda b, a, choice0: _selected(choice0, a, b))
 
 
 def where(condition: Data, a: Data, b: Data, /) -> Data:
@@ -179,5 +184,5 @@ def where(condition: Data, a: Data, b: Data, /) -> Data:
     """
     with named("where"):
         if isinstance(condition, Node) and not (_fills(a, b) or _fills(b, a)):
-            return chosen(Choice(condition, 2, _truths_if_scalar, "where"), [b, a], _WHERE)
+            return _added(_WHERE, _paths(Choice(condition, 2, _truths_if_scalar, "where")), [b, a])
     return _where(condition, a, b)

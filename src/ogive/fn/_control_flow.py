@@ -17,18 +17,16 @@ from ogive.core.adopt import is_array
 from ogive.core.arithmetic import Arithmetic
 from ogive.core.errors import ArgumentError, ArgumentTypeError, OgiveError, missing_extra
 from ogive.fn import _arguments as read
-from ogive.fn._conditionals import choosing, chosen, truths
+from ogive.fn._conditionals import chosen, truths
 from ogive.graph import small
 from ogive.graph.lazy import Lazy
-from ogive.graph.node import UNKNOWN, Branch, Call, Choice, Node, Operator, inside, operator
-from ogive.graph.run import current, refuse
+from ogive.graph.node import Branch, Choice, Node, Path, inside, operator
+from ogive.graph.run import refuse
 
 _enabled: ContextVar[bool] = ContextVar("conditionals", default=False)
 conditionals_enabled = _enabled.get
 """Whether a pipeline with `enable_conditionals=True` is being defined."""
 
-NOT_RETURNED = object()
-"""A function's result, until it reaches a `return`."""
 _RESULT = "retval_"
 """The variable in which rewritten code keeps a function's result."""
 
@@ -86,6 +84,15 @@ def _applied(name: str, function: Callable[..., Node], *inputs: Any) -> Any:
     return function(*inputs) if wrapper is None else wrapper._applied(name, function, inputs)
 
 
+class _Case(NamedTuple):
+    """The value that something has for the samples that take a path."""
+
+    path: Path
+    conditions: tuple[Any, ...]
+    """The condition of each branch on the path, as the user's code holds it."""
+    value: Any
+
+
 class _Conditional:
     """One conditional of the source. Its branch 1 is the true one."""
 
@@ -97,50 +104,85 @@ class _Conditional:
         with inside(Branch(self._choice, number)):
             return block()
 
-    def choose(self, name: str, false: Any, true: Any) -> Any:
-        def add(_: Node, *branches: Any) -> Node:
-            return chosen(self._choice, branches, choosing(name))
-
-        return _applied(name, add, self._condition, false, true)
+    def case(self, number: int, value: Any) -> _Case:
+        return _Case((Branch(self._choice, number),), (self._condition,), value)
 
     def merge(self, what: str, false: Any, true: Any) -> Any:
-        """Return the value of `what` after the branches. Tuples, lists and dicts merge by item."""
-        if false is true or (_is_plain(false) and type(false) is type(true) and false == true):
-            return true
-        if isinstance(false, Unset) or isinstance(true, Unset):
-            raise ArgumentError(
-                f"if: {what} is set in only one branch; set it in both, or before the `if`"
-            )
-        if false is NOT_RETURNED or true is NOT_RETURNED:
-            returned = true if false is NOT_RETURNED else false
-            if returned is None:
-                return NOT_RETURNED
-            missing = _missing_like(returned)
-            false, true = (missing, true) if false is NOT_RETURNED else (false, missing)
-        if (keys := _keys(true)) != _keys(false):
-            raise ArgumentError(f"if: {_differing(what, false, true)}; give both one structure")
-        if keys is not None:
-            return _rebuilt(
-                true, {k: self.merge(f"{what}[{k!r}]", false[k], true[k]) for k in keys}
-            )
-        if not (_is_value(false) and _is_value(true)):
+        return _merged(what, [self.case(0, false), self.case(1, true)])
+
+    def returns(self, number: int, result: Any) -> list[_Case]:
+        """Return a case for each `return` in a branch, given the function's result after it."""
+        outer = self.case(number, result)
+        if not isinstance(result, Returns):
+            return [outer]
+        return [
+            _Case(outer.path + x.path, outer.conditions + x.conditions, x.value)
+            for x in result.cases
+        ]
+
+
+class Returns(NamedTuple):
+    """The result of a function that has not reached a `return` outside a conditional."""
+
+    cases: Sequence[_Case] = ()
+    """The `return` statements so far. No sample reaches two of them."""
+
+
+def returned(result: Any, always: Any) -> Any:
+    """Return what a function gives its caller. `always` is True if all paths `return`."""
+    if not isinstance(result, Returns):
+        return result
+    return _merged("the result", result.cases, always is True) if result.cases else None
+
+
+def _merged(what: str, cases: Sequence[_Case], complete: bool = True) -> Any:
+    """Return the value of `what` after the branches. Tuples, lists and dicts merge by item."""
+    first, keys = cases[0].value, _keys(cases[0].value)
+    others = [case.value for case in cases if not _is_same(case.value, first)]
+    if not others and (complete or not (keys or _is_value(first))):
+        return first
+    if any(isinstance(x, Unset) for x in (first, *others)):
+        raise ArgumentError(
+            f"if: {what} is set in only one branch; set it in both, or before the `if`"
+        )
+    for other in others:
+        if _keys(other) != keys:
+            raise ArgumentError(f"{_differing(what, first, other)}; give both one structure")
+        if keys is None and not (_is_value(first) and _is_value(other)):
             raise ArgumentTypeError(
-                f"if: {_differing(what, false, true)}, but only operators' outputs, numbers and "
+                f"{_differing(what, first, other)}, but only operators' outputs, numbers and "
                 "arrays can differ between samples; use it inside the branches"
             )
-        return self.choose(f"if, for {what}", false, true)
+    if keys is None:
+        return _chosen(f"if, for {what}", cases)
+    items = {
+        key: _merged(f"{what}[{key!r}]", [x._replace(value=x.value[key]) for x in cases], complete)
+        for key in keys
+    }
+    return (
+        items if isinstance(first, dict) else getattr(first, "_make", type(first))(items.values())
+    )
 
 
-def _is_plain(value: Any) -> bool:
-    return isinstance(value, int | float | str | bytes)
+def _chosen(name: str, cases: Sequence[_Case]) -> Any:
+    paths, conditions, values = zip(*cases, strict=True)
+
+    def add(*inputs: Any) -> Node:
+        return chosen(name, paths, inputs[: len(values)])
+
+    return _applied(name, add, *values, *(x for some in conditions for x in some))
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    return a is b or (isinstance(a, int | float | str) and type(a) is type(b) and a == b)
 
 
 def _is_value(value: Any) -> bool:
     return _is_node(value) or is_array(value) or hasattr(value, "__float__")
 
 
-def _differing(what: str, false: Any, true: Any) -> str:
-    return f"{what} is {reprlib.repr(true)} in one branch and {reprlib.repr(false)} in the other"
+def _differing(what: str, a: Any, b: Any) -> str:
+    return f"if: {what} is {reprlib.repr(a)} in one branch and {reprlib.repr(b)} in another"
 
 
 def _keys(value: Any) -> Any:
@@ -148,26 +190,6 @@ def _keys(value: Any) -> Any:
     if isinstance(value, dict):
         return value.keys()
     return range(len(value)) if isinstance(value, list | tuple) else None
-
-
-def _rebuilt(like: Any, items: dict[Any, Any]) -> Any:
-    if isinstance(like, dict):
-        return items
-    return getattr(like, "_make", type(like))(items.values())
-
-
-def _missing_like(value: Any) -> Any:
-    """Return a result with the structure of `value`, for the samples that have yet to return.
-
-    A later `return` replaces it. It is an error only if some sample reaches none.
-    """
-    if (keys := _keys(value)) is not None:
-        return _rebuilt(value, {k: _missing_like(value[k]) for k in keys})
-    return Node(Call(Operator("if", _not_returned)), 0, UNKNOWN) if _is_value(value) else value
-
-
-def _not_returned() -> Lazy:
-    raise ArgumentError(f"{current().sample(0)} reaches no `return`; return a value on every path")
 
 
 def if_statement(
@@ -183,21 +205,28 @@ def if_statement(
     if not _is_node(condition):
         return body() if condition else orelse()
     conditional, before = _Conditional("if", condition), get_state()
-    conditional.run(1, body)
-    true = get_state()
-    set_state(before)
-    conditional.run(0, orelse)
-    after = list(get_state())
+
+    def after(number: int, block: Callable[[], None]) -> list[Any]:
+        set_state(
+            [Returns() if name == _RESULT else x for name, x in zip(names, before, strict=True)]
+        )
+        conditional.run(number, block)
+        return list(get_state())
+
+    true, state = after(1, body), after(0, orelse)
     for i, name in enumerate(names[:used_later]):
+        if name == _RESULT:
+            cases = conditional.returns(0, state[i]) + conditional.returns(1, true[i])
+            state[i] = Returns([*before[i].cases, *cases])
+            continue
         try:
-            what = "the result" if name == _RESULT else name
-            after[i] = conditional.merge(what, after[i], true[i])
+            state[i] = conditional.merge(name, state[i], true[i])
         except OgiveError as error:
-            if name == _RESULT or not name.isidentifier():
+            if not name.isidentifier():
                 raise
             # Which variables are used later is only estimated, so wait until this one is read.
-            after[i] = Unset(error)
-    return set_state(after)
+            state[i] = Unset(error)
+    return set_state(state)
 
 
 def if_expression(
@@ -237,9 +266,11 @@ def _short_circuit(name: str, left: Any, right: Callable[[], Any]) -> Any:
     def checked() -> Any:
         return _applied(name, as_bool, x) if _is_node(x := right()) else as_bool(x)
 
-    if name == "and":
-        return conditional.choose(name, np.array(False), conditional.run(1, checked))
-    return conditional.choose(name, conditional.run(0, checked), np.array(True))
+    undecided = int(name == "and")
+    decided = conditional.case(1 - undecided, np.array(not undecided))
+    return _chosen(
+        name, [decided, conditional.case(undecided, conditional.run(undecided, checked))]
+    )
 
 
 def and_(left: Callable[[], Any], right: Callable[[], Any]) -> Any:

@@ -28,7 +28,7 @@ _PLACEHOLDER = "body of a nested function "
 
 class _Scope(FunctionScope):  # type: ignore[misc]
     def ret(self, value: Any, did_return: Any) -> Any:
-        return None if value is flow.NOT_RETURNED else value
+        return flow.returned(value, did_return)
 
 
 def _undefined(name: str) -> flow.Unset:
@@ -60,7 +60,7 @@ class _Rewriter(api.PyToPy):  # type: ignore[misc]
             "autograph_artifact": lambda function: function,
             "FunctionScope": _Scope,
             "Undefined": _undefined,
-            "UndefinedReturnValue": lambda: flow.NOT_RETURNED,
+            "UndefinedReturnValue": flow.Returns,
             "ld": _loaded,
             "ldu": _loaded_or_undefined,
         }
@@ -82,7 +82,7 @@ class _Rewriter(api.PyToPy):  # type: ignore[misc]
         for nested in [x for x in ast.walk(node) if isinstance(x, ast.FunctionDef)][::-1]:
             for x in ast.walk(nested):
                 if isinstance(x, ast.Constant) and x.value in bodies:
-                    nested.body = bodies.pop(x.value)  # type: ignore[arg-type]
+                    nested.body = bodies.pop(x.value)
                     break
         return node
 

@@ -9,7 +9,7 @@ from ogive.core.batch import Batch
 from ogive.core.dtypes import Array
 from ogive.graph.lazy import Lazy, repeated
 from ogive.graph.node import Call, Choice, Node, Operator
-from ogive.graph.run import Run, running
+from ogive.graph.run import Run, refuse, running
 from ogive.graph.scopes import EVERY_SAMPLE, Schedule, Scope, schedule
 from ogive.graph.stage import Stage, compute_together
 from ogive.graph.subsets import Part, check_alike, merged, taken
@@ -103,7 +103,7 @@ class _Execution:
             run.stream = self._graph.streams.get(call, 0)
             gpu = run.gpu if call in self._graph.data else None
             with running(run):
-                if call.choice and self._picked(call.choice, call.operator.name) is not None:
+                if call.paths and self._picked(call.paths[0][0].choice) is not None:
                     self._results[call] = [self._chosen(call, run, gpu)]
                 else:
                     self._results[call] = call.apply(run, lambda x: self._value(x, scope), gpu)  # noqa: B023
@@ -131,7 +131,7 @@ class _Execution:
             run = self._runs[scope] = self._run.subset(inside.nonzero()[0])
         return run
 
-    def _picked(self, choice: Choice, name: str = "") -> Array | None:
+    def _picked(self, choice: Choice) -> Array | None:
         """Return each sample's branch, or None if every sample needs all branches."""
         if choice not in self._picks:
             scope = self._scopes[choice.node._call]
@@ -164,7 +164,12 @@ class _Execution:
                 parts += self._results[x._call][0].parts
             else:
                 parts.append(Part(own.rows, self._value(x, scope), own))
-        run.operator = call.operator.name
+        run.operator, run.names = call.operator.name, None
+        if sum(len(part.rows) for part in parts) < run.size:
+            left = np.ones(run.size, bool)
+            for part in parts:
+                left[run.places(part.rows)] = False
+            refuse(left, lambda _: "it reaches no `return`; return a value on every path")
         if run.gpu and not gpu:
             gpu = next((part.values.gpu for part in parts if part.values.gpu), None)
         return _Unmerged(parts, check_alike(parts, untaken), None if call.on_host else gpu)

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from difflib import get_close_matches
 from functools import partial, wraps
-from typing import Any, NamedTuple, NoReturn, ParamSpec
+from typing import Any, NamedTuple, NoReturn, ParamSpec, TypeAlias
 
 import numpy as np
 
@@ -31,7 +31,7 @@ UNKNOWN = type("Unknown", (), {})()
 _serials = itertools.count()
 _defining: ContextVar[bool] = ContextVar("defining", default=False)
 _on_host: ContextVar[bool] = ContextVar("on_host", default=False)
-_branches: ContextVar[tuple["Branch", ...]] = ContextVar("branches", default=())
+_branches: ContextVar["Path"] = ContextVar("branches", default=())
 
 _ASSUMED_LAYOUTS = frozenset({"", "HW", "HWC", "FHWC", "DHWC", "FDHWC", "t", "tC", "ft"})
 """The layouts that operators assume by default, which need not be remembered."""
@@ -91,6 +91,10 @@ class Branch(NamedTuple):
     number: int
 
 
+Path: TypeAlias = tuple[Branch, ...]
+"""Branches that lie inside each other, outermost first."""
+
+
 class Call:
     """One use of an operator in a graph, or a source of data."""
 
@@ -101,9 +105,9 @@ class Call:
         self.on_host = _on_host.get()
         """Whether the call runs on the host even if the pipeline has a GPU."""
         self.branches = _branches.get()
-        """The branches of Python's conditionals in which it is written, outermost first."""
-        self.choice: Choice | None = None
-        """What picks one of the inputs for each sample, if the inputs are branches."""
+        """The branches of Python's conditionals in which it is written."""
+        self.paths: Sequence[Path] = ()
+        """If it gives each sample one of its inputs, the branches that lead to each input."""
         self.inputs = [x.copy() if isinstance(x, np.ndarray) else x for x in inputs]
         self.arguments = {name: _frozen(value) for name, value in arguments.items()}
 

@@ -5,11 +5,11 @@ that all of its consumers share, so one that feeds only a branch runs only on th
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from ogive.core.errors import ArgumentError
-from ogive.graph.node import Branch, Call, Choice, Node, Operator
+from ogive.graph.node import Call, Choice, Node, Operator, Path
 
 Scope: TypeAlias = frozenset[tuple[Choice, frozenset[int]]]
 """The samples for which each of some choices picks one of the given branches."""
@@ -38,26 +38,31 @@ def schedule(outputs: Sequence[Node], sinks: Sequence[Call], calls: Sequence[Cal
     def want(call: Call, scope: Scope) -> None:
         wanted[call] = _either(wanted[call], scope) if call in wanted else scope
 
+    def follow(scope: Scope, path: Path) -> Scope:
+        """Ask for each condition on a path, and return the scope at its end."""
+        for branch in path:
+            want(branch.choice.node._call, scope)
+            scope = _within(scope, (branch,))
+        return scope
+
     for call in reversed(calls):
         if call in kept:
-            want(call, _written_scope(call.branches))
+            want(call, _within(EVERY_SAMPLE, call.branches))
         if call not in wanted:
             continue
         scope = scopes[call] = _scope_of(call, wanted[call])
         uses.update(set(map(id, call.read)))
-        if call.branches and scope == _written_scope(call.branches):
+        if call.branches and scope == _within(EVERY_SAMPLE, call.branches):
             # No consumer may be left to ask for these conditions on all of this call's samples.
-            for depth, branch in enumerate(call.branches):
-                want(branch.choice.node._call, _written_scope(call.branches[:depth]))
-        if (choice := call.choice) is None:
+            follow(EVERY_SAMPLE, call.branches)
+        if call.paths:
+            branches[call] = [follow(scope, path) for path in call.paths]
+            for x, own in zip(call.inputs, branches[call], strict=True):
+                if isinstance(x, Node):
+                    want(x._call, own)
+        else:
             for node in call.nodes:
                 want(node._call, scope)
-            continue
-        want(choice.node._call, scope)
-        branches[call] = [_narrowed(scope, Branch(choice, k)) for k in range(choice.ways)]
-        for x, own in zip(call.inputs, branches[call], strict=True):
-            if isinstance(x, Node):
-                want(x._call, own)
     return Schedule({call: scopes[call] for call in _ordered(scopes)}, branches, uses)
 
 
@@ -66,7 +71,10 @@ def _scope_of(call: Call, wanted: Scope) -> Scope:
     operator = call.operator
     if not isinstance(operator, Operator):
         return EVERY_SAMPLE
-    written, whole_batch = _written_scope(call.branches), operator.whole_batch(call.arguments)
+    written, whole_batch = (
+        _within(EVERY_SAMPLE, call.branches),
+        operator.whole_batch(call.arguments),
+    )
     if _either(written, wanted) != written and (call.nodes or whole_batch):
         raise ArgumentError(
             f"the output of {operator.name} is computed inside a branch of an `if`, but is used "
@@ -77,16 +85,10 @@ def _scope_of(call: Call, wanted: Scope) -> Scope:
     return written if whole_batch or (operator.effects and in_later_if) else wanted
 
 
-def _written_scope(branches: Iterable[Branch]) -> Scope:
-    scope = EVERY_SAMPLE
-    for branch in branches:
-        scope = _narrowed(scope, branch)
-    return scope
-
-
-def _narrowed(scope: Scope, branch: Branch) -> Scope:
-    allowed, only = dict(scope), frozenset({branch.number})
-    allowed[branch.choice] = allowed.get(branch.choice, only) & only
+def _within(scope: Scope, path: Path) -> Scope:
+    allowed = dict(scope)
+    for choice, number in path:
+        allowed[choice] = frozenset({number}).intersection(allowed.get(choice, {number}))
     return frozenset(allowed.items())
 
 

@@ -79,7 +79,7 @@ class DataNode(NodeWrapper):
         return _computed(name, OPERATORS[name], operands)
 
     def _applied(self, name: str, function: Callable[..., Node], inputs: Sequence[Any]) -> Any:
-        kept = DataNode, Node, bool, int, float
+        kept = DataNode, bool, int, float
         inputs = [x if isinstance(x, kept) else _values.as_array(x) for x in inputs]
         return _added(name, function, inputs, {})[0]
 
