@@ -20,7 +20,7 @@ _WHOLE = {
     "horizontal", "in_anchors", "in_ids", "indices", "keys", "mirror", "new_order", "out_anchors",
     "out_length", "output_size", "shape", "shapes", "smoothing_size", "src_dims", "start", "tile",
     "vertical", "window_size", "filter.anchor", "jpeg_compression_distortion.quality",
-    "paste.fill_value", "random_resized_crop.size",
+    "paste.fill_value", "sphere.mask", "water.mask", "random_resized_crop.size",
 }  # fmt: skip
 """The arguments that DALI holds as integers, although their annotations allow floats."""
 _REAL = {"erase.shape"}

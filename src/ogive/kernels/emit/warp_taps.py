@@ -17,23 +17,34 @@ Row: TypeAlias = Callable[[Value], list[Value]]
 """Takes a vector of column indices, and gives their source positions along each axis."""
 
 
-def _linear_forms(numbers: Sequence[Value], row: Sequence[Value], real: DType) -> Row:
-    """Multiply a matrix by the pixel's centre. Only the last step has the precision `real`."""
-    forms = []
-    for at in range(0, len(numbers), len(row) + 2):
-        step, *factors, shift = numbers[at : at + len(row) + 2]
-        start = shift + step * 0.5
-        for factor, index in zip(factors, row, strict=True):
-            start = fma(factor, index + 0.5, start)
-        forms.append((step.to(real), start.to(real)))
-    return lambda x: [fma(x, step, start) for step, start in forms]
+class Line(NamedTuple):
+    """The positions `start + x * step` along each axis, to which a matrix takes a row."""
+
+    steps: list[Value]
+    starts: list[Value]
+
+    @staticmethod
+    def of(numbers: Sequence[Value], row: Sequence[Value], real: DType) -> "Line":
+        """Multiply a matrix by the centre of a row's first pixel, and only then round to `real`."""
+        line = Line([], [])
+        for at in range(0, len(numbers), len(row) + 2):
+            step, *factors, shift = numbers[at : at + len(row) + 2]
+            start = shift + step * 0.5
+            for factor, index in zip(factors, row, strict=True):
+                start = fma(factor, index + 0.5, start)
+            line.steps.append(step.to(real))
+            line.starts.append(start.to(real))
+        return line
+
+    def __call__(self, x: Value) -> list[Value]:
+        return [fma(x, step, start) for step, start in zip(self.steps, self.starts, strict=True)]
 
 
 def _perspective(numbers: Sequence[Value], row: Sequence[Value], real: DType) -> Row:
-    forms = _linear_forms(numbers, row, real)
+    line = Line.of(numbers, row, real)
 
     def positions(x: Value) -> list[Value]:
-        across, down, divisor = forms(x)
+        across, down, divisor = line(x)
         return [across / divisor, down / divisor]
 
     return positions
@@ -64,7 +75,7 @@ def _sphere(numbers: Sequence[Value], row: Sequence[Value], real: DType) -> Row:
 
 
 MAPPINGS: dict[str, Callable[[Sequence[Value], Sequence[Value], DType], Row]] = {
-    "affine": _linear_forms,
+    "affine": Line.of,
     "perspective": _perspective,
     "water": _water,
     "sphere": _sphere,
