@@ -36,7 +36,7 @@ def test_the_order_of_a_chain(reverse):
 @pytest.mark.parametrize(("rows", "columns"), [(1, 1), (3, 3), (1, 3), (20, 2), (2, 40)])
 def test_coord_transform_after_other_operators(rows, columns):
     rng = np.random.default_rng(0)
-    images = [rng.random((height, 5, columns)) for height in (4, 0, 2)]
+    images = [rng.random((height, 50, columns)) for height in (4, 0, 2)]
     matrices = rng.random((3, rows, columns + 1))
 
     def graph():
@@ -78,3 +78,21 @@ def _pair(*values):
 def test_bad_input(call, message):
     with pytest.raises(og.OgiveError, match=message):
         call()
+
+
+@pytest.mark.parametrize(("rows", "dtype"), [(3, "float32"), (2, "float16"), (3, "int8")])
+def test_few_points_are_rounded_as_many_are(rows, dtype):
+    options = {"MT": np.random.default_rng(1).normal(0, 50, (rows, 4)), "dtype": dtype}
+    many = fn.coord_transform(np.tile(POINTS, (1000, 1)), **options)
+    np.testing.assert_array_equal(fn.coord_transform(POINTS, **options), many[:9], strict=True)
+
+
+def test_coord_transform_after_a_long_formula():
+    def graph():
+        x = fn.external_source([og.Batch([POINTS, POINTS[:4]])])
+        for _ in range(28):
+            x = x + 1
+        return fn.coord_transform(x, M=np.eye(3)[::-1])
+
+    found = og.pipeline_def(graph, batch_size=2)().run()[0][0]
+    np.testing.assert_allclose(found, POINTS[:, ::-1] + 28, atol=1e-4)

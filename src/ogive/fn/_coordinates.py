@@ -5,23 +5,24 @@ from typing import Any
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.dtypes import FLOAT32, Array
+from ogive.core.dtypes import FLOAT32, Array, DType
 from ogive.core.errors import ArgumentError, DataError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike, PerSample
 from ogive.fn._frames import per_frame_arguments
 from ogive.fn._operands import operand, rescaled
-from ogive.graph import pointwise, views
+from ogive.graph import pointwise, small, views
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
 from ogive.graph.run import check_growth, current, refuse
-from ogive.kernels.stages.terms import Read
+from ogive.kernels.stages.terms import Apply, Read, Term
 
 _MOST_COORDINATES = 256
 
 
 @operator(data=1)
 @per_frame_arguments("M", "T", "MT")
+@read.ignore_float_errors
 def coord_transform(
     data: Data,
     /,
@@ -71,7 +72,13 @@ def coord_transform(
     else:
         matrices = _matrix("MT", MT, count, count + 1)
         linear, shift = matrices[:, :, :-1], matrices[:, :, -1]
-    y = _multiplied(x, linear, shift)
+    real, shapes = dtypes.work(x.dtype), x.shapes.copy()
+    shapes[:, -1] = linear.shape[1]
+    check_growth(shapes, x.shapes)
+    if linear.shape[1] <= _MOST_COORDINATES and (points := small.values_of(x)) is not None:
+        moved = pointwise.saturated(_at_once(points, linear, shift, real), wanted)
+        return small.holding(np.ascontiguousarray(moved), x, x.layout)
+    y = _formula(x, shapes, linear, shift, real)
     return y._replace(term=pointwise.cast(y.term, wanted))
 
 
@@ -89,24 +96,34 @@ def _matrix(name: str, value: Any, count: int, columns: int) -> Array:
     return values.reshape(len(values), -1, columns)
 
 
-def _multiplied(x: Lazy, linear: Array, shift: Array) -> Lazy:
-    """Return `linear @ x + shift` along the last axis, as floats."""
-    axis, real, (_, rows, columns) = x.ndim - 1, dtypes.work(x.dtype), linear.shape
-    if x.mixed is not None or x.boxed():
-        x = x.staged()
-    one, shapes = x.shapes.copy(), x.shapes.copy()
-    one[:, axis], shapes[:, axis] = 1, rows
-    check_growth(shapes, x.shapes)
+def _at_once(points: Array, linear: Array, shift: Array, real: DType) -> Array:
+    """Return `linear @ points + shift` for a few stacked samples, rounded as `_formula` rounds."""
+    spread = (slice(None), *[None] * (points.ndim - 2))
+    points, factors, total = (a.astype(real.numpy) for a in (points, linear[spread], shift[spread]))
+    for k in range(linear.shape[2]):
+        total = total + factors[..., k] * points[..., k, None]
+    return total
+
+
+def _formula(x: Lazy, shapes: Array, linear: Array, shift: Array, real: DType) -> Lazy:
+    """Return `linear @ x + shift` along the last axis. The result has `shapes`."""
+    axis, (_, rows, columns) = x.ndim - 1, linear.shape
     if rows == columns <= 4:  # One read then serves all coordinates.
-        y = pointwise.mixed(x, axis, linear, np.zeros(1))
+        x = pointwise.mixing(x, axis)
+        values = pointwise.cast(x.term, real)
+        coordinates: list[Term] = [Apply(real, "channel", (values,), k) for k in range(columns)]
     else:
-        if not isinstance(x.term, Read):  # Otherwise each coordinate would repeat the formula.
+        if not isinstance(x.term, Read) or x.boxed():  # Each coordinate would repeat the formula.
             x = x.staged()
-        y = x._replace(term=pointwise.scalar(0, real), shapes=shapes)
-        for k in range(columns):
-            start = np.zeros_like(one)
-            start[:, axis] = k
-            term = pointwise.cast(views.broadcast(views.window(x, start, one), shapes).term, real)
-            factors = pointwise.along(y, axis, linear[:, :, k], real)
-            y = y._replace(term=pointwise.apply("fma", factors, term, y.term)).bounded()
-    return y._replace(term=pointwise.apply("add", y.term, pointwise.along(y, axis, shift, real)))
+        last = np.arange(x.ndim) == axis
+        planes = (
+            views.window(x, last[None] * k, np.where(last, 1, shapes)) for k in range(columns)
+        )
+        coordinates = [pointwise.cast(views.broadcast(y, shapes).term, real) for y in planes]
+    y = x._replace(term=pointwise.along(x, axis, shift, real), shapes=shapes)
+    for k, coordinate in enumerate(coordinates):
+        part = pointwise.apply("mul", pointwise.along(y, axis, linear[:, :, k], real), coordinate)
+        y = y._replace(term=pointwise.apply("add", y.term, part))
+        if y.mixed is None:  # A new stage would lose the axis that "channel" nodes index.
+            y = y.bounded()
+    return y

@@ -13,7 +13,7 @@ from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike, PerSample
 from ogive.fn._operands import operand
 from ogive.fn._random import shapes_to_draw
-from ogive.graph import pointwise
+from ogive.graph import pointwise, small
 from ogive.graph.draws import drawn
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import UNKNOWN, operator
@@ -22,7 +22,7 @@ from ogive.kernels.stages.draws import Distribution
 from ogive.kernels.stages.terms import Read, Table
 
 
-@operator("random.normal")
+@operator("random.normal", unread=0)
 def normal(
     like: Data = None,
     /,
@@ -56,7 +56,7 @@ def normal_of(mean: Any, stddev: Any) -> Distribution:
     return Distribution("normal", [read.reals("mean", mean), read.reals("stddev", stddev)])
 
 
-@operator("random.beta")
+@operator("random.beta", unread=0)
 def beta(
     like: Data = None,
     /,
@@ -98,7 +98,7 @@ def _positive(name: str, value: Any) -> Array:
     return np.minimum(np.maximum(values, 1e-300), 1e300)  # The kernel would overflow beyond these.
 
 
-@operator("random.choice", data=0)
+@operator("random.choice", data=0, unread=1)
 def choice(
     a: Data,
     like: Data = None,
@@ -190,15 +190,15 @@ def _elements(x: Lazy, index: Lazy) -> Lazy:
         return index._replace(term=pointwise.apply("lookup", term, Table(x.dtype, values)))
     places = index.placed(None).batch()
     if places._whole is not None and shared:
-        return Lazy.of(Batch(arrays[0].take(places._whole, axis=0)), own=True)
+        return small.holding(arrays[0].take(places._whole, axis=0))
     if places._whole is not None and arrays._whole is not None:
         samples = np.arange(len(shapes)).reshape(-1, *[1] * index.ndim)
-        return Lazy.of(Batch(np.ascontiguousarray(arrays._whole[samples, places._whole])), own=True)
+        return small.holding(np.ascontiguousarray(arrays._whole[samples, places._whole]))
     parts = [array.take(at, axis=0).ravel() for array, at in zip(arrays, places, strict=True)]
     return Lazy.of(Batch._packed(np.concatenate(parts), x.dtype, shapes), own=True)
 
 
-@operator(data=0, whole_batch=lambda _: True)
+@operator(data=0, unread=0, whole_batch=lambda _: True)
 def batch_permutation(
     like: Data = None,
     /,
@@ -237,4 +237,4 @@ def batch_permutation(
             order = keys.argsort()
             if not (moves and np.count_nonzero(order == own)):
                 break
-    return Lazy.of(Batch(order.astype(np.int32)), own=True)
+    return small.holding(order.astype(np.int32))

@@ -38,7 +38,7 @@ def uniform_between(low: Any, span: Any, top: Any) -> Distribution:
     return Distribution("uniform", [np.array(x, np.float64, ndmin=1) for x in (low, span, top)])
 
 
-@operator("random.coin_flip")
+@operator("random.coin_flip", unread=0)
 def coin_flip(
     like: Data = None,
     /,
@@ -66,7 +66,7 @@ def coin_flip(
     return drawn(shapes_to_draw(like, shape), wanted, coin, seed)
 
 
-@operator("random.uniform")
+@operator("random.uniform", unread=0)
 @read.ignore_float_errors
 def uniform(
     like: Data = None,

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ogive.core import checks, hashing
-from ogive.core.batch import Batch
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError
 from ogive.core.ragged import rounded
@@ -14,7 +13,7 @@ from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike, Numbers, PerSample
 from ogive.fn._operands import image, operand
 from ogive.fn._resampling import Filters, resampled, spatial_axes
-from ogive.graph.lazy import Lazy
+from ogive.graph import small
 from ogive.graph.node import operator
 from ogive.graph.run import MOST_VALUES, current, refuse
 
@@ -103,7 +102,7 @@ def random_crop_generator(
     )
     low, window = draw(np.maximum(extents, 1).astype(np.int64))
     start, size = low.astype(np.int32), np.minimum(window, extents).astype(np.int32)
-    return Lazy.of(Batch(start), own=True), Lazy.of(Batch(size), own=True)
+    return small.holding(start), small.holding(size)
 
 
 def _window_drawer(
@@ -140,11 +139,16 @@ def _window(
     fits = (
         (tall <= height) & (wide <= width) & (wide >= ratios[0] * tall) & (wide <= ratios[1] * tall)
     )
+    found = fits.any(axis=1, keepdims=True)
+    window = np.zeros(extents.shape, np.int64)
+    if fits.size:
+        first = np.arange(len(fits)), fits.argmax(axis=1)
+        window[:, 0], window[:, 1] = tall[first], wide[first]
+    if np.count_nonzero(found) == len(found):
+        return window
 
     largest = np.minimum(extents, np.floor(np.hstack([width / ratios[0], height * ratios[1]])))
     largest = np.maximum(largest, 1)
     shrink = np.minimum(areas[1] * height * width / largest.prod(axis=1, keepdims=True), 1)
     resort = np.maximum(np.floor(largest * np.sqrt(shrink)), 1)
-    windows = np.hstack([np.stack([tall, wide], axis=2), resort[:, None]])
-    first = np.hstack([fits, np.ones((len(fits), 1), bool)]).argmax(axis=1)
-    return np.asarray(windows[np.arange(len(windows)), first])
+    return np.where(found, window, resort)

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from ogive.core import checks
-from ogive.core.batch import Batch
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, DataError
 from ogive.core.ragged import is_uniform
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, PerSample
-from ogive.fn._frames import per_frame_arguments
+from ogive.fn._frames import has_frames, per_frame_arguments
 from ogive.fn._operands import operand
+from ogive.graph import small
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
 from ogive.graph.run import current, refuse
@@ -224,14 +224,15 @@ def _transform(build: Callable[..., Array], transform: Any, reverse: Any, **give
 @read.ignore_float_errors
 def _by_frame(lower: Callable[..., Lazy], arguments: dict[str, Any]) -> Lazy:
     """Call `lower`. Any of its arguments may be a sequence, which makes the result one."""
-    result: Lazy = per_frame_arguments(*arguments)(lower)(**arguments)
-    return result
+    if not current().size or any(map(has_frames, arguments.values())):
+        lower = per_frame_arguments(*arguments)(lower)
+    return lower(**arguments)
 
 
 def _as_output(matrices: Array) -> Lazy:
     output = np.empty((current().size, *matrices.shape[1:]), np.float32)
     output[...] = matrices
-    return Lazy.of(Batch(output, "**"), own=True)
+    return small.holding(output, layout="**")
 
 
 def _matrices(name: str, x: Lazy) -> Array:
