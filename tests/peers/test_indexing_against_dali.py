@@ -9,11 +9,11 @@ from ogive.compat import dali as stand_in
 
 
 def crashes_dali(index, shapes):
-    """Whether a slice runs backwards from below its stop, which DALI gives a negative length."""
+    """Whether a slice with a step is empty, since DALI may give it a negative length."""
     for sample, shape in enumerate(shapes.tolist()):
         items = [x for x in for_sample(index, sample) if isinstance(x, int | slice)]
         for item, length in zip(items, shape, strict=False):
-            if isinstance(item, slice) and (item.step or 1) < 0 and not range(length)[item]:
+            if isinstance(item, slice) and (item.step or 1) != 1 and not range(length)[item]:
                 return True
     return False
 

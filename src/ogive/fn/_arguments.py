@@ -153,7 +153,8 @@ def ragged_rows(name: str, value: Any, finite: bool = True) -> tuple[Array, Arra
     if not current().size:
         values, lengths = _widened(np.zeros((0, 1), value.dtype.numpy)), np.zeros(0, np.int64)
     else:
-        batch, lengths = small.settled(value.placed(None)).batch(), sizes_of(value.shapes)
+        value, lengths = value.placed(None), sizes_of(value.shapes)
+        batch = (value if isinstance(value.origin, Batch) else small.settled(value)).batch()
         if batch._whole is not None:
             values = batch._whole.reshape(len(batch), lengths[0])
         else:

@@ -171,7 +171,7 @@ def _range(lengths: Array, start: Any, stop: Any, step: Any) -> tuple[Any, Any, 
 
     def bound(value: Any, default: Array) -> Array:
         if value is None:
-            return default - backwards
+            return np.asarray(default - backwards)
         return np.asarray(np.minimum(np.maximum(value + lengths * (value < 0), -backwards), last))
 
     last = lengths - backwards

@@ -135,7 +135,7 @@ def _reshaped(
     dtype: DType | None,
 ) -> Lazy:
     given = read.at_most_one(shape_input=shape_input, shape=shape, rel_shape=rel_shape)
-    if given is src_dims is layout is dtype is None:
+    if all(x is None for x in (given, src_dims, layout, dtype)):
         raise ArgumentError("there is nothing to change; give shape, rel_shape or layout")
     sources = None if src_dims is None else forms.integer_list("src_dims", src_dims)
     x = operand(data)
