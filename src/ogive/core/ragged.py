@@ -57,3 +57,9 @@ def rounded(values: Array) -> Array:
     """Return the nearest integers, with ties away from zero."""
     values = np.asarray(values, np.float64)
     return np.asarray(values + np.copysign(0.5, values), np.int64)
+
+
+def numbered(counts: Array) -> tuple[Array, Array]:
+    """Return the group of each item, and its place there, for groups of `counts` items."""
+    groups = np.repeat(np.arange(len(counts)), counts)
+    return groups, np.arange(len(groups)) - (np.cumsum(counts) - counts)[groups]

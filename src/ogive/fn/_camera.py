@@ -1,4 +1,7 @@
-"""Operators that are one call for each image into OpenCV or libjpeg-turbo, on the host."""
+"""Operators for what cameras do to images, which run on the host.
+
+All but bilinear debayering are one call for each image into OpenCV or libjpeg-turbo.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +18,10 @@ from ogive.fn._frames import per_frame_arguments
 from ogive.fn._operands import FRAMES, operand
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
-from ogive.graph.run import refuse
+from ogive.graph.run import current, refuse
+from ogive.graph.stage import Stage
+from ogive.kernels.backend import StageKernels
+from ogive.kernels.stages.demosaicing import plan_demosaic
 
 _MOST_TILES = 1024
 _LONGEST_JPEG = 65500
@@ -23,12 +29,7 @@ _COST = 16
 """About how many bytes could be copied in the time that these libraries take for one value."""
 _BAYER_TILES = ("BG", "GB", "GR", "RG")
 """OpenCV's name for each position of the blue sensor, row by row."""
-_DEMOSAICS = {
-    "bilinear_ocv": "RGB",
-    "edgeaware_ocv": "RGB_EA",
-    "vng_ocv": "RGB_VNG",
-    "gray_ocv": "GRAY",
-}
+_DEMOSAICS = {"edgeaware_ocv": "RGB_EA", "vng_ocv": "RGB_VNG", "gray_ocv": "GRAY"}
 
 
 @operator()
@@ -60,7 +61,7 @@ def clahe(
 
     def equalise(_: int, pixels: Array, out: Array) -> None:
         equalised = cv2.createCLAHE(limit, tiles).apply
-        if pixels.shape[2] == 1:
+        if pixels.shape[2:] != (3,):
             equalised(pixels, out)
         elif in_lab:
             cv2.cvtColor(pixels, cv2.COLOR_RGB2Lab, out)
@@ -83,10 +84,11 @@ def _tile_count(name: str, value: Any) -> int:
 def debayer(data: Data, /, *, blue_position: PerSample, algorithm: str = "bilinear_ocv") -> Data:
     """Interpolate the raw image of a sensor with a Bayer filter to RGB.
 
-    It needs the extra `opencv`.
+    The results are OpenCV's. Each algorithm but the default needs the extra `opencv`.
 
     Args:
-        data: A uint8 or uint16 image with one channel and even sides, or a sequence of them.
+        data: A uint8 or uint16 image with one channel, or a sequence of them. Its height and width
+            must be even, and at least 4.
         blue_position: The row and column, each 0 or 1, of the blue sensor in the 2x2 tile that
             starts at the image's second row and column. So (0, 0) means that the top left pixel is
             red. It may vary by frame.
@@ -98,7 +100,7 @@ def debayer(data: Data, /, *, blue_position: PerSample, algorithm: str = "biline
         >>> debayer(raw, blue_position=[0, 0])[1, 1]
         array([200, 100,  50], dtype=uint8)
     """
-    algorithm, cv2 = read.choice("algorithm", algorithm, list(_DEMOSAICS)), _opencv()
+    algorithm = read.choice("algorithm", algorithm, ["bilinear_ocv", *_DEMOSAICS])
     places = read.rows("blue_position", blue_position, [1, 2]) * np.ones(2, np.int64)
     refuse(
         (places != 0) & (places != 1),
@@ -107,18 +109,28 @@ def debayer(data: Data, /, *, blue_position: PerSample, algorithm: str = "biline
     x = _images(data, [UINT8] if algorithm == "vng_ocv" else [UINT8, UINT16], [1])
     sides = x.shapes[:, : x.layout.index("W") + 1]
     refuse(
-        sides[:, -2:] % 2,
-        lambda i: f"shape {x.shape(i)} must have an even height and width; crop it first",
+        (sides[:, -2:] % 2 != 0) | (sides[:, -2:] == 2),
+        lambda i: f"shape {x.shape(i)} needs an even height and width from 4 on; crop or pad it",
         DataError,
     )
+    shapes = np.full((len(sides), sides.shape[1] + 1), 1 if algorithm == "gray_ocv" else 3)
+    shapes[:, :-1], layout = sides, x.layout.removesuffix("C") + "C"
+    if algorithm == "bilinear_ocv":
+        source, fused = x.read(dense_from=x.layout.index("W"))
+
+        def plan(_: StageKernels, offsets: Array, __: bool) -> Any:
+            return plan_demosaic(source, sides, places, offsets)
+
+        stage = Stage("demosaic", x.dtype, shapes, plan, (*fused, current().operator))
+        return Lazy.of(stage, layout)._replace(info=x.info)
+    cv2 = _opencv()
     codes = [getattr(cv2, f"COLOR_Bayer{tile}2{_DEMOSAICS[algorithm]}") for tile in _BAYER_TILES]
     chosen = np.take(codes, places.astype(np.int64) @ [2, 1]).tolist()
 
     def demosaic(sample: int, raw: Array, out: Array) -> None:
         cv2.cvtColor(raw, chosen[sample % len(chosen)], out)
 
-    shapes = np.column_stack([sides, np.full(len(sides), 1 if algorithm == "gray_ocv" else 3)])
-    return _each_image(x, demosaic, shapes, x.layout.removesuffix("C") + "C")
+    return _each_image(x, demosaic, shapes, layout)
 
 
 @operator()
@@ -174,7 +186,7 @@ def _images(data: Data, allowed: list[DType], channels: list[int]) -> Lazy:
         raise LayoutError(f"the input has {found}, but must be HWC or FHWC; transpose it first")
     counts = x.shapes[:, -1] if "C" in x.layout else np.ones(len(x.shapes), np.int64)
     refuse(
-        ~np.isin(counts, channels),
+        (counts[:, None] != channels).all(axis=1),
         lambda i: (
             f"shape {x.shape(i)}, layout {x.layout}, has {counts[i]} channels, but must have "
             f"{' or '.join(map(str, channels))}; convert it, or name its axes"
@@ -187,15 +199,16 @@ def _images(data: Data, allowed: list[DType], channels: list[int]) -> Lazy:
 def _each_image(
     x: Lazy, compute: Callable[[int, Array, Array], None], shapes: Array, layout: str
 ) -> Lazy:
-    """Call `compute(sample, image, out)` for each image or frame, as contiguous HWC arrays."""
-    samples, axis = x.batch(), x.layout.index("H")
+    """Call `compute(sample, image, out)` for each image or frame, with contiguous arrays."""
+    samples, is_sequence = list(x.batch()), x.layout.startswith("F")
 
     def fill(index: int, out: Array) -> None:
+        pixels = samples[index]
+        if not pixels.flags.c_contiguous or not pixels.flags.aligned:
+            pixels = pixels.copy()
         if out.size:
-            frames = (out.shape[0] if axis else 1, *out.shape[axis : axis + 2], -1)
-            given = np.require(samples[index], requirements="CA").reshape(frames)
-            for pixels, room in zip(given, out.reshape(frames), strict=True):
-                compute(index, pixels, room)
+            for image, room in zip(pixels, out, strict=True) if is_sequence else [(pixels, out)]:
+                compute(index, image, room)
 
     stage = filled("library", x.dtype, shapes, fill, _COST * sizes_of(shapes))
     return Lazy.of(stage, layout)._replace(info=x.info)

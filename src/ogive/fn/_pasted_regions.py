@@ -7,6 +7,7 @@ import numpy as np
 
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import ArgumentError, DataError, LayoutError, OgiveError
+from ogive.core.ragged import numbered
 from ogive.fn import _arguments as read
 from ogive.fn._frames import has_frames
 from ogive.graph.lazy import Lazy
@@ -38,7 +39,7 @@ class Pastes:
             self._shapes[pasting, 3] = given[0, ids[pasting, :1].ravel(), 3]
         check_growth(self._shapes, given[0])
         self._frames = self._shapes[:, 0]
-        self._sample, place = _numbered(self._frames * self._counts)
+        self._sample, place = numbered(self._frames * self._counts)
         self._frame, self._number = np.divmod(place, self._counts[self._sample])
         self._input = self._number * (in_ids is None)
         self._source = ids[self._sample, self._number]
@@ -117,13 +118,13 @@ class Pastes:
         channels = self._shapes[self._sample, 3]
         down, across = (place[:, 0], size[:, 0]), (place[:, 1] * channels, size[:, 1] * channels)
         regions = Regions(self._input, offsets, steps[:, 1], *down, *across)
-        sample, frame = _numbered(self._frames)
+        sample, frame = numbered(self._frames)
         height, width = self._shapes[sample, 1], self._shapes[sample, 2:].prod(axis=1)
         starts = frame * height * width * dtype.itemsize
         canvases = Canvases(sample, starts, height, width, self._counts[sample])
 
-        def plan(kernels: StageKernels, offsets: Array, _: bool) -> Any:
-            return kernels.paste(reads, canvases, regions, offsets, dtype)
+        def plan(kernels: StageKernels, offsets: Array, last: bool) -> Any:
+            return kernels.paste(reads, canvases, regions, offsets, dtype, last)
 
         x, operators = self._inputs[0], (*sum(fused, ()), current().operator)
         stage = Stage("paste", dtype, self._shapes[:, -x.ndim :], plan, operators, gpu=x.gpu)
@@ -139,12 +140,6 @@ class Pastes:
 
 def _with_frames(columns: Array, value: int) -> Array:
     return columns if columns.shape[-1] == 4 else np.insert(columns, 0, value, axis=-1)
-
-
-def _numbered(counts: Array) -> tuple[Array, Array]:
-    """Return the group of each item, and its place there, for groups of `counts` items."""
-    groups = np.repeat(np.arange(len(counts)), counts)
-    return groups, np.arange(len(groups)) - (np.cumsum(counts) - counts)[groups]
 
 
 def _ids(in_ids: Any, samples: int) -> tuple[Array, Array]:

@@ -10,6 +10,9 @@ from ogive.kernels.compiler.machine import Compiled
 
 JOB_BYTES = 1 << 20
 """A sample much larger than this is split into several jobs, so that threads can share it."""
+STREAMED_BYTES = 6 << 20
+"""A larger output would leave the cache before it is read, so it is written by non-temporal stores.
+"""
 
 
 class Launch(NamedTuple):

@@ -17,7 +17,7 @@ from ogive.kernels.emit.access import Access, Bounds
 from ogive.kernels.emit.formula import FormulaStep
 from ogive.kernels.emit.lookups import shuffles
 from ogive.kernels.emit.mapping import Nest, map_kernel
-from ogive.kernels.stages.launch import JOB_BYTES, Launch, as_fields, cut, table_of
+from ogive.kernels.stages.launch import JOB_BYTES, STREAMED_BYTES, Launch, as_fields, cut, table_of
 from ogive.kernels.stages.map_loops import Loops, common
 from ogive.kernels.stages.terms import Inside, Read, Scalar, Term, steps_of
 
@@ -26,9 +26,6 @@ _MOST_SPLIT = 4
 """Up to this many interleaved channels, shuffles are faster than loading single values."""
 _STRIP = 128
 """The block length of a transpose, short enough that its cache lines are still there on reuse."""
-_STREAMED_BYTES = 6 << 20
-"""A larger output would leave the cache before it is read, so it is written by non-temporal stores.
-"""
 
 
 class _Leaf(NamedTuple):
@@ -80,7 +77,7 @@ def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last:
     geometry = np.empty((count, 1 + len(strides) + len(boxes), shapes.shape[1]), np.int64)
     for i, columns in enumerate((shapes, *strides, *boxes)):
         geometry[:, i] = columns
-    large = last and int(shapes.prod(axis=1).sum()) * term.dtype.itemsize >= _STREAMED_BYTES
+    large = last and int(shapes.prod(axis=1).sum()) * term.dtype.itemsize >= STREAMED_BYTES
     first = geometry[0].tobytes()
     if geometry.tobytes() == first * count:
         kernel, rows, _, blanks = _planned_alike(steps, first, geometry.shape[1:], mixed, large)

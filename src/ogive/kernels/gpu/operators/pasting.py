@@ -24,6 +24,7 @@ def plan_paste(
     regions: Regions,
     offsets: Array,
     dtype: DType,
+    _: bool,
 ) -> None:
     output.zero_()
     sources = np.array([base_of(read.origin) for read in inputs])[regions.input] + regions.offset
