@@ -172,7 +172,7 @@ def test_later_draws_compile_nothing(monkeypatch):
         ("grid_mask", {"tile": og.Batch([3, 0])}, "sample 1: tile must be at least 1"),
         ("grid_mask", {"angle": np.nan}, "angle must be finite"),
         ("grid_mask", {"shift_x": 1e300}, "shift_x is far too large"),
-        ("paste", {"ratio": og.Batch([1, 0.5])}, "sample 1: ratio must be at least 1"),
+        ("paste", {"ratio": og.Batch([1.0, 0.5])}, "sample 1: ratio must be at least 1"),
         ("paste", {"ratio": 1e12}, "past the limit"),
         ("paste", {"paste_x": 2}, r"paste_x must lie in \[0, 1\]"),
         ("paste", {"fill_value": [1, 2]}, "2 values for 3 channels"),
