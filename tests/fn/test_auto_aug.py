@@ -238,7 +238,10 @@ def test_excluded_augmentations_are_never_chosen():
 
 
 def test_nothing_to_do():
-    assert rand_augment(IMAGE, 0, 3) is IMAGE
+    for same in (rand_augment(IMAGE, 0, 3), apply_auto_augment(Policy("", 1, [[]]), IMAGE)):
+        np.testing.assert_array_equal(same, IMAGE)
+        assert not np.shares_memory(same, IMAGE)
+    assert not np.shares_memory(a.identity(IMAGE), IMAGE)
     assert len(trivial_augment_wide(og.Batch([IMAGE])[:0])) == 0
     for shape in [(0, 5, 3), (0, 4, 5, 3)]:
         assert auto_augment(np.zeros(shape, np.uint8)).shape == shape
@@ -278,6 +281,8 @@ def test_augmentations_that_share_a_name_are_numbered():
         (lambda: a.rotate(IMAGE), "rotate: it has a mag_range, so give a magnitude_bin"),
         (lambda: a.rotate(IMAGE, magnitude_bin=1), "num_magnitude_bins must be a whole number"),
         (lambda: a.rotate.op(IMAGE, np.nan), "must be finite"),
+        (lambda: a.contrast.op(IMAGE, 1e300), "below 1e15"),
+        (lambda: rand_augment(IMAGE, 2, 9, shape=[1e300, 1]), "shape is far too large"),
         (lambda: a.shear_x.op(IMAGE, [1, 1]), "flattens the image"),
         (lambda: a.solarize_add_shift(128), "less than 128"),
         (

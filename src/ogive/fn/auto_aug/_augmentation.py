@@ -118,8 +118,9 @@ class Augmentation:
                 wrong = mag_to_param if callable(op) else op
                 raise ArgumentTypeError(f"{wrong!r} must be a function; give settings by name")
             self._op, self._mag_to_param = op, mag_to_param or np.asarray
+            self.__doc__ = op.__doc__
             self._name = str(name or getattr(op, "__name__", type(op).__name__))
-            self._mag_range = _checked_range(mag_range)
+            self._mag_range: tuple[float, float] | Array | None = _checked_range(mag_range)
             self._negated = read.switch("randomly_negate", randomly_negate or False)
             self._device = read.choice(
                 "param_device", param_device or "cpu", ["cpu", "gpu", "auto"]
@@ -269,8 +270,8 @@ def _checked_range(mag_range: Any) -> Any:
     if mag_range is None:
         return None
     values, listed = read.constant("mag_range", mag_range), isinstance(mag_range, np.ndarray)
-    if not np.isfinite(values).all() or not (values.ndim and len(values)):
-        raise ArgumentError(f"mag_range must be finite numbers, not {read.shown(values)}")
+    if not (np.abs(values) < 1e38).all() or not (values.ndim and len(values)):
+        raise ArgumentError(f"mag_range must be numbers within float32, not {read.shown(values)}")
     if not listed and values.shape != (2,):
         raise ArgumentError(
             f"mag_range must be the first and last magnitudes, or a NumPy array of all of them, "

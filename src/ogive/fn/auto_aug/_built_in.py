@@ -16,6 +16,8 @@ from ogive.fn.auto_aug._families import Effect, Effects, apply_chosen
 from ogive.graph.node import operator
 from ogive.graph.run import current
 
+_LARGEST = np.float64(1e15)
+"""Below this, no product of a parameter overflows float32."""
 _DATA = inspect.Parameter("data", inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
@@ -51,11 +53,10 @@ class BuiltIn:
                 f"the parameter of {self._describe.__name__.strip('_')} must be {self._size} "
                 f"number{'s' * (self._size > 1)}, not of shape {parameters.shape[1:]}"
             )
-        if not np.isfinite(parameters).all():
-            raise ArgumentError(f"the parameter must be finite, not {read.shown(parameters)}")
+        if (wrong := parameters[~(np.abs(parameters) < _LARGEST)]).size:
+            raise ArgumentError(f"the parameter must be finite and below 1e15, not {wrong[0]}")
         rows = parameters.astype(np.float32).reshape(len(parameters), max(self._size, 1))
-        with np.errstate(all="ignore"):
-            return self._describe(rows, **options)
+        return self._describe(rows, **options)
 
 
 def constants(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -136,8 +136,8 @@ class Effects:
             self._parameters.append(np.concatenate(members) if family else np.zeros(1))
             if family:
                 self._places[self._family_numbers == number] = range(sum(map(len, members)))
-        self.compiled: set[Any] = set()
-        """The kinds of input for which the kernels of all families have been compiled."""
+        self.compiled = False
+        """Whether a pipeline has compiled the kernels of all families for its input."""
 
     def groups(self, choices: Array) -> Iterator[Group]:
         numbers, places = self._family_numbers[choices], self._places[choices]
@@ -156,9 +156,10 @@ def apply_chosen(data: Any, effects: Effects, choices: Array, shape: Any = None)
     `shape` is an argument with a height and a width, to which warps may refer.
     """
     x = _checked(image(data), effects)
-    given = np.zeros((1, 2)) if shape is None else read.rows("shape", shape, [3, 2])[:, :2]
-    given = np.broadcast_to(given, (len(choices), 2)) if len(choices) else given
-    if not len(choices) or not x.shapes.all(axis=1).any():
+    given = np.zeros((len(choices), 2))
+    if shape is not None:
+        given[:] = read.single("shape", read.rows("shape", shape, [3, 2]))[:, :2]
+    if not x.shapes.all(axis=1).any():
         return x._replace(whole=None)
     if x.layout == "HWC":
         return _applied(x, effects, choices, given)
@@ -176,7 +177,8 @@ def _checked(x: Lazy, effects: Effects) -> Lazy:
         raise DTypeError(f"the input must be uint8, not {x.dtype}; augment before normalizing")
     if x.layout not in ("HWC", "FHWC"):
         raise LayoutError(
-            f"the input has layout {x.layout!r}, but must be HWC or FHWC; move the channels last"
+            f"the input has layout {x.layout!r}, but must be HWC or FHWC; end with an axis of "
+            "channels"
         )
     channels = x.shapes[:, -1]
     refuse(
@@ -199,7 +201,10 @@ def _checked(x: Lazy, effects: Effects) -> Lazy:
 def _applied(x: Lazy, effects: Effects, choices: Array, given: Array) -> Lazy:
     x = _contiguous(x)
     parts = _parts(x, list(effects.groups(choices)), given)
-    _compile_all(x, effects)
+    if len(effects.families) == 1:  # The next operators can then be fused with it.
+        return parts[0].values
+    if not effects.compiled and current().seed is not None:
+        _compile_all(x, effects)
     return merged(parts, "HWC", x.gpu)._replace(info=x.info)
 
 
@@ -247,12 +252,8 @@ def _histograms(x: Lazy, rows: Array) -> Array:
 
 
 def _compile_all(x: Lazy, effects: Effects) -> None:
-    """The first time, run every family on one sample, so that no later batch has to compile."""
-    run = current()
-    if run.seed is None or (kind := (x.gpu, x.shapes[0, 2])) in effects.compiled:
-        return
-    effects.compiled.add(kind)
-    choices = effects.one_of_each()
+    """Run every family on one sample, so that no later batch of a pipeline has to compile."""
+    run, choices, effects.compiled = current(), effects.one_of_each(), True
     rows = np.full(len(choices), x.shapes.prod(axis=1).argmax())
     with running(run.subset(rows)):
         copies = taken(x, rows)

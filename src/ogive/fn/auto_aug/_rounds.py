@@ -1,6 +1,7 @@
 """Applying to each sample the augmentation that was chosen for it, once or several times."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import copy
 from functools import lru_cache, partial
 from typing import Any
 
@@ -10,6 +11,7 @@ from ogive.core.batch import Batch
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError
 from ogive.fn import _arguments as read
+from ogive.fn import _conversion
 from ogive.fn._arguments import Data, PerSample
 from ogive.fn._conditionals import switch
 from ogive.fn._control_flow import NodeWrapper, converted_if_enabled
@@ -52,7 +54,10 @@ class Choices:
         )
         self._needs_shape = any("shape" in dict(own) for _, own in built_in)
         hashable = all(isinstance(x, Hashable) for _, own in built_in for _, x in own)
-        self._effects = (_effects if hashable else _effects.__wrapped__)(built_in, count, bins)
+        # Each use in a graph gets its own copy, which notes whether its kernels are compiled.
+        self._effects = copy(
+            (_effects if hashable else _effects.__wrapped__)(built_in, count, bins)
+        )
 
     def number(self, augmentation: Augmentation, magnitude_bin: int) -> int:
         """Return the number of a choice with a positive sign. The next has a negative sign."""
@@ -67,6 +72,8 @@ class Choices:
         self, data: Data, choose: Callable[[Array], Array], draws: int, rounds: int
     ) -> Data:
         """Apply `rounds` choices to each sample, which `choose` makes from `draws` numbers."""
+        if not rounds or not (self._others or any(self._effects.families)):
+            return _calls.call(data, _conversion.copy, [data], {})
         arguments = {"choose": choose, "draws": draws, "rounds": rounds, "seed": self._seed}
         choices = _calls.call(data, _calls.drawn, [data], arguments, True)
         for own in choices if rounds > 1 else [choices]:

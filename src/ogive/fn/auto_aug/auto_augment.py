@@ -95,8 +95,7 @@ def apply_auto_augment(policy: Policy, data: Data, seed: int | None = None, **kw
             raise ArgumentError(f"the policy {policy.name} is empty; give it a sub-policy")
         used, count = [a.identity, *policy.augmentations.values()], policy.num_magnitude_bins
         choices = _rounds.Choices(used, count, range(count), kwargs, seed)
-    if not (rounds := max(map(len, policy.sub_policies))):
-        return data
+    rounds = max(map(len, policy.sub_policies))
     # A step that is skipped, or that a short sub-policy lacks, becomes choice 0, the identity.
     steps = np.zeros((len(policy.sub_policies), rounds), np.int64)
     probabilities = np.zeros(steps.shape)

@@ -93,8 +93,6 @@ def apply_rand_augment(
     with checking("rand_augment"):
         rounds, count = checks.whole("n", n, 0, _MOST_ROUNDS), bin_count(num_magnitude_bins)
         first = checks.whole("m", m, 0, count - 1)
-        if not rounds:
-            return data
         choices = _rounds.Choices(augmentations, count, range(first, first + 1), kwargs, seed)
     return choices.applied(data, choices.uniform, rounds, rounds)
 
