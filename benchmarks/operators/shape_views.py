@@ -44,7 +44,7 @@ _GRAPHS: list[tuple[str, str, Graph]] = [
     # ogive's outputs never share an input's memory, so the views are taken of a copy in both.
     ("per_frame(copy)", "clips", lambda fn, x: fn.per_frame(fn.copy(x))),
     ("reshape(copy)", "images", lambda fn, x: fn.reshape(fn.copy(x), shape=[-1, 3])),
-    ("reinterpret(copy)", "planes", lambda fn, x: fn.reinterpret(fn.copy(x), dtype="int32")),
+    ("reinterpret(copy)", "masks", lambda fn, x: fn.reinterpret(fn.copy(x), dtype="float32")),
     ("expand_dims(copy)", "images", lambda fn, x: fn.expand_dims(fn.copy(x), axes=0)),
     ("squeeze(x[:1])", "clips", lambda fn, x: fn.squeeze(x[:1], axes=0)),
     ("cat of 2, axis 0", "images", lambda fn, x: fn.cat(x, x)),

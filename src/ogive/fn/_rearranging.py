@@ -16,7 +16,7 @@ from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
 from ogive.graph.run import check_growth, current, refuse
 from ogive.graph.stage import Stage
-from ogive.kernels.stages.terms import Read, walk
+from ogive.kernels.stages.terms import walk
 
 
 def _element_count(arguments: Mapping[str, Any]) -> int:
@@ -45,8 +45,8 @@ def element_extract(data: Data, /, *, element_map: int | Sequence[int]) -> Data:
     if len(indices) > 1:
         # Each output reads the stages below it, which must not run again for each.
         for node in walk(x.term):
-            if isinstance(node, Read) and isinstance(node.origin, Stage):
-                node.origin.shared = True
+            if isinstance(origin := getattr(node, "origin", None), Stage):
+                origin.shared = True
     frames, shapes = [], x.shapes.copy()
     shapes[:, 0] = 1
     for index in indices:

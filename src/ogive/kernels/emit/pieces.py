@@ -1,9 +1,9 @@
 """The kernel that assembles samples from contiguous pieces. It serves every dtype and any count.
 
-An output sample is a matrix of bytes, and each piece is a matrix that gives some of its columns. A
-job is a range of rows and a range of pieces. Its fields are the first row, the first piece, the end
-of each, the sample's offset, the length of a row, and the address of its pieces. A piece's fields
-are the number of its origin, its offset there, its first column, its width and its rows' stride.
+An output sample is a matrix of bytes, and each piece is a contiguous matrix that gives some of its
+columns. A job is a range of rows and a range of pieces. Its fields are the first row, the first
+piece, the end of each, the sample's offset, the length of a row, and the address of its pieces. A
+piece's fields are the number of its origin, its offset there, its first column and its width.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from ogive.kernels.compiler.machine import generated
 from ogive.kernels.compiler.memory import load, prefetch, store
 from ogive.kernels.compiler.values import Value, maximum, minimum
 
-PIECE_FIELDS = 5
+PIECE_FIELDS = 4
 _LINE = 64
 _BLOCK = 16 << 10
 """All pieces write this many bytes of rows before any goes on, so that the rows stay in cache."""
@@ -40,10 +40,8 @@ def pieces_kernel(stream: bool) -> Code:
         height = maximum(_BLOCK / pitch, 16)
         with code.loop(top, bottom, height) as row, code.loop(first, end) as number:
             piece = pieces + number * (8 * PIECE_FIELDS)
-            origin, start, column, width, stride = (
-                load(piece + 8 * i, INT64) for i in range(PIECE_FIELDS)
-            )
-            source = _Rows(load(bases + origin * 8, INT64) + start + row * stride, stride)
+            origin, start, column, width = (load(piece + 8 * i, INT64) for i in range(PIECE_FIELDS))
+            source = _Rows(load(bases + origin * 8, INT64) + start + row * width, width)
             target = _Rows(output + offset + row * pitch + column, pitch)
             _copy_rows(code, target, source, width, minimum(bottom - row, height), stream)
     if stream:

@@ -6,16 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ogive.core.dtypes import BOOL, Array
-from ogive.core.ragged import dense_strides
+from ogive.core.dtypes import Array
 from ogive.kernels.emit.pieces import PIECE_FIELDS, pieces_kernel
 from ogive.kernels.stages.launch import JOB_BYTES, Launch, cut
-from ogive.kernels.stages.terms import Read, Term
 
 _STREAMED_BYTES = 6 << 20
 """A larger output would leave the cache before it is read, so it is written past the cache."""
-_SMALL_BYTES = 256 << 10
-"""A larger batch of separate rows repays a map kernel, which prefetches them."""
 
 
 class Pieces(NamedTuple):
@@ -31,37 +27,14 @@ class Pieces(NamedTuple):
     widths: Array
     heights: Array
     """The number of rows, which the pieces of a sample share."""
-    strides: Array | None = None
-    """The distance between each piece's rows, if that is not its width."""
-
-
-def plan_copy(term: Term, shapes: Array, offsets: Array, last: bool) -> Launch | None:
-    """Plan a map stage that only copies contiguous samples or rows, or else return None.
-
-    Such a copy takes little planning and needs no kernel of its own.
-    """
-    if type(term) is not Read or term.box is not None or term.dtype is BOOL or not shapes.size:
-        return None
-    dense = dense_strides(shapes, term.dtype.itemsize)
-    gaps = (term.strides != dense) & (shapes != 1)
-    sizes, heights, strides = dense[:, :1] * shapes[:, :1], np.ones(1, np.int64), None
-    if np.count_nonzero(gaps):
-        if shapes.shape[1] == 1 or np.count_nonzero(gaps[:, 1:]) or sizes.sum() > _SMALL_BYTES:
-            return None
-        sizes, heights, strides = dense[:, :1], shapes[:, 0], term.strides[:, :1]
-    elif sizes.max() >= 2 * JOB_BYTES:
-        return None  # A map stage can share one sample among the threads.
-    pieces = Pieces([term.origin], 0, term.offsets[:, None], sizes, heights, strides)
-    return plan_pieces(pieces, offsets, last)
 
 
 def plan_pieces(pieces: Pieces, offsets: Array, last: bool) -> Launch:
     """Plan to write the samples at `offsets`. `last` means that no stage of the pass reads them."""
     widths, (count, each) = pieces.widths, pieces.widths.shape
     ends = widths.cumsum(axis=1)
-    strides = widths if pieces.strides is None else pieces.strides
     listed = np.empty((count, each, PIECE_FIELDS), np.int64)
-    for i, field in enumerate((pieces.sources, pieces.offsets, ends - widths, widths, strides)):
+    for i, field in enumerate((pieces.sources, pieces.offsets, ends - widths, widths)):
         listed[:, :, i] = field
     start, table = listed.ctypes.data, np.zeros((count, 7), np.int64)
     addresses = np.arange(start, start + listed.nbytes, listed.strides[0])
