@@ -21,7 +21,7 @@ def _case(
     tolerance: float,
     opencv: Callable[[int], Any] | None = None,
 ) -> Case:
-    """`opencv` filters one sample. Its threads each take whole samples, which is its fastest way."""
+    """`opencv` filters one sample. Each thread takes whole samples, as in ogive."""
     size = len(inputs["x"][0])
     ours, theirs = both(graph, inputs, size)
     peers = {"DALI": theirs}

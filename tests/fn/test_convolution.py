@@ -190,3 +190,7 @@ BOX = np.ones((3, 3))
 def test_refusals(name, inputs, arguments, message):
     with pytest.raises(og.OgiveError, match=f"^{name}: .*{message}"):
         getattr(fn, name)(*inputs, **arguments)
+
+
+def test_a_weight_past_float32_saturates_without_a_warning():
+    assert fn.filter(np.ones(3, np.uint8), [1e300]).tolist() == [255] * 3

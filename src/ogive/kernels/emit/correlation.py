@@ -59,6 +59,7 @@ class _Correlation:
         last = where(paired, area + width, area)
         # Start from -0, so that a sum of -0 keeps its sign.
         sums = [code.variable(code.constant(-0.0, work, lanes)) for _ in range(2)]
+        # The lower row gives each input the weight that lies one row earlier in the filter.
         lower, upper = (sums[0], width), (sums[1], 0)
         with code.loop(0, job.depth.taps) as k:
             taps, weights = (

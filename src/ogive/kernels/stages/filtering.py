@@ -62,6 +62,7 @@ class Dense(NamedTuple):
     """The value outside a sample, if the border is "constant"."""
 
 
+@np.errstate(over="ignore")  # A weight may be too large for float32.
 def plan_filter(
     read: Read,
     given: Array,

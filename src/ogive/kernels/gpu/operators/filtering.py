@@ -182,6 +182,7 @@ def _window(taps: Separable, term: int, axis: int) -> Dense:
     return Dense(weights, 2 * anchors + 1, anchors, taps.border)
 
 
+@np.errstate(over="ignore")  # A weight may be too large for float32.
 def _queue(
     result: Read,
     shapes: Array,
