@@ -249,6 +249,8 @@ def _pair(*values):
         (lambda: fn.random.beta(dtype="int32"), "dtype must be a float"),
         (lambda: fn.random.choice(_pair(3, 0)), "sample 1: a must have an element"),
         (lambda: fn.random.choice([]), "a must have an element"),
+        (lambda: fn.random.choice(2**70), "far too large"),
+        (lambda: fn.random.choice(2, p=[1e308, 1e308]), "add up to 1"),
         (lambda: fn.random.choice(2.5), "give an integer"),
         (lambda: fn.random.choice(["a", "b"]), "a must be numbers"),
         (lambda: fn.random.choice(_pair(2, 3), p=[0.5, 0.5]), "sample 1: p holds 2 .* for 3"),

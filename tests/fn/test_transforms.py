@@ -27,7 +27,7 @@ def test_the_order_of_a_chain(reverse):
     expected = POINTS * 2 + [1, 2, 3] if reverse else (POINTS + np.array([1, 2, 3])) * 2
     for matrix in (
         transforms.scale(first, scale=2, reverse_order=reverse),
-        transforms.crop(first, to_end=2, reverse_order=reverse),
+        transforms.crop(first, from_end=[], to_end=2, reverse_order=reverse),
         transforms.combine(first, transforms.scale(scale=2, ndim=3), reverse_order=reverse),
     ):
         np.testing.assert_allclose(fn.coord_transform(POINTS, MT=matrix), expected, atol=1e-5)

@@ -7,7 +7,7 @@ import numpy as np
 from ogive.core import hashing
 from ogive.core.batch import Batch
 from ogive.core.dtypes import FLOAT32, FLOAT64, INT64, Array
-from ogive.core.errors import ArgumentTypeError
+from ogive.core.errors import ArgumentError, ArgumentTypeError
 from ogive.core.ragged import is_uniform
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike, PerSample
@@ -142,6 +142,8 @@ def _narrowed(a: Any) -> Any:
     """Give Python's numbers the dtypes that they have in arithmetic, if those can hold them."""
     if type(a) not in (bool, int, float, list, tuple):
         return a
+    if type(a) is int and a >= 2**64:
+        raise ArgumentError(f"a is far too large: {a.bit_length()} bits; give at most 64")
     values = read.constant("a", a)
     if np.asarray(a).dtype.kind == "b":
         return values.astype(bool)
@@ -162,7 +164,7 @@ def _index_distribution(counts: Array, p: Any) -> Distribution:
             "give one for each"
         ),
     )
-    cumulative = np.cumsum(chances, axis=1, dtype=np.float64)
+    cumulative = np.cumsum(np.minimum(np.abs(chances), 2), axis=1, dtype=np.float64)
     refuse(
         (chances < 0) | (np.abs(cumulative[:, -1:] - 1) > 1e-4),
         lambda i: f"p must be probabilities that add up to 1, not {read.shown(chances[i])}",

@@ -319,8 +319,15 @@ def _shear(_: int, shear: Any, angles: Any, center: Any) -> Array:
     return _about(center, linear)
 
 
+def _corner(name: str, value: Any) -> Array:
+    """Return a corner of a box. An empty list stands for that of the unit box, as in DALI."""
+    if not read.varies(value) and not read.constant(name, value).size:
+        value = int(name.endswith("end"))
+    return _vectors(name, value).astype(np.float64)
+
+
 def _between_boxes(known: int, corners: dict[str, Any], ordered: bool) -> Array:
-    points = [_vectors(name, value).astype(np.float64) for name, value in corners.items()]
+    points = [_corner(name, value) for name, value in corners.items()]
     counts = {point.shape[1] for point in points} - {1}
     if len(counts) > 1:
         raise ArgumentError(
