@@ -112,7 +112,7 @@ def cases() -> Iterator[Case]:
             work = f"JPEGs of 500x375: random crop, resize, flip, {method}, normalize"
             yield Case(work, ours, {"DALI": theirs}, _check_batch, repeat=4)
         yield Case(
-            "a new process with an empty kernel cache, from start to exit: one batch of RandAugment",
+            "one batch of RandAugment in a new process with no cached kernels, from start to exit",
             partial(_cold_start, Path(root), "ogive.compat.dali"),
             {"DALI": partial(_cold_start, Path(root), "nvidia.dali")},
             _check_shape,

@@ -1,6 +1,7 @@
 """How this package calls operators, and the small operators that make its per-sample choices."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import singledispatch
 from typing import Any
 
@@ -16,7 +17,14 @@ from ogive.fn._elementwise import cast
 from ogive.fn._joining import stack
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
-from ogive.graph.run import current, refuse
+from ogive.graph.run import Run, current, refuse, running
+
+
+@contextmanager
+def checking(name: str) -> Iterator[None]:
+    """Within this block, errors name the call `name`."""
+    with running(Run(np.zeros(0, np.int64), operator=name)):
+        yield
 
 
 @singledispatch

@@ -201,11 +201,13 @@ def _checked(x: Lazy, effects: Effects) -> Lazy:
 def _applied(x: Lazy, effects: Effects, choices: Array, given: Array) -> Lazy:
     x = _contiguous(x)
     parts = _parts(x, list(effects.groups(choices)), given)
-    if len(effects.families) == 1:  # The next operators can then be fused with it.
+    eager = current().seed is None
+    # One part can stay an expression, unless that would make a pipeline's kernels depend on draws.
+    if len(parts) == 1 and (eager or len(effects.families) == 1):
         return parts[0].values
-    if not effects.compiled and current().seed is not None:
+    if not (eager or effects.compiled):
         _compile_all(x, effects)
-    return merged(parts, "HWC", x.gpu)._replace(info=x.info)
+    return merged(parts, "HWC", x.gpu, packed=eager)._replace(info=x.info)
 
 
 def _contiguous(x: Lazy) -> Lazy:

@@ -6,7 +6,9 @@ from typing import Any, TypeAlias
 from ogive.core import checks
 from ogive.core.errors import ArgumentError, ArgumentTypeError
 from ogive.fn import _arguments as read
-from ogive.fn.auto_aug._augmentation import Augmentation, bin_count, checking
+from ogive.fn.auto_aug._augmentation import Augmentation
+from ogive.fn.auto_aug._bins import bin_count
+from ogive.fn.auto_aug._calls import checking
 
 Step: TypeAlias = tuple[Augmentation, float, int | None]
 

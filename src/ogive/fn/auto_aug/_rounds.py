@@ -16,7 +16,8 @@ from ogive.fn._arguments import Data, PerSample
 from ogive.fn._conditionals import switch
 from ogive.fn._control_flow import NodeWrapper, converted_if_enabled
 from ogive.fn.auto_aug import _calls
-from ogive.fn.auto_aug._augmentation import Augmentation, SignedBin, seed_of
+from ogive.fn.auto_aug._augmentation import Augmentation
+from ogive.fn.auto_aug._bins import SignedBin, seed_of
 from ogive.fn.auto_aug._built_in import BuiltIn, constants
 from ogive.fn.auto_aug._families import Effect, Effects, apply_chosen
 from ogive.graph.node import operator

@@ -15,7 +15,8 @@ from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, PerSample
 from ogive.fn.auto_aug import _published, _rounds, _suites
 from ogive.fn.auto_aug import augmentations as a
-from ogive.fn.auto_aug._augmentation import Augmentation, checking
+from ogive.fn.auto_aug._augmentation import Augmentation
+from ogive.fn.auto_aug._calls import checking
 from ogive.fn.auto_aug._policy import Policy, Step
 from ogive.fn.auto_aug._suites import Limit
 

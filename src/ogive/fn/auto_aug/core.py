@@ -1,6 +1,7 @@
 """The parts from which users make their own augmentations and policies."""
 
-from ogive.fn.auto_aug._augmentation import Augmentation, augmentation, signed_bin
+from ogive.fn.auto_aug._augmentation import Augmentation, augmentation
+from ogive.fn.auto_aug._bins import signed_bin
 from ogive.fn.auto_aug._policy import Policy
 from ogive.fn.auto_aug._rounds import select
 

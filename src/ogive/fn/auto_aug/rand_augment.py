@@ -10,7 +10,9 @@ from ogive.core import checks
 from ogive.fn._arguments import Data, PerSample
 from ogive.fn.auto_aug import _rounds, _suites
 from ogive.fn.auto_aug import augmentations as a
-from ogive.fn.auto_aug._augmentation import Augmentation, bin_count, checking
+from ogive.fn.auto_aug._augmentation import Augmentation
+from ogive.fn.auto_aug._bins import bin_count
+from ogive.fn.auto_aug._calls import checking
 from ogive.fn.auto_aug._suites import Limit
 
 __all__ = [

@@ -9,7 +9,9 @@ from typing import Any
 from ogive.fn._arguments import Data, PerSample
 from ogive.fn.auto_aug import _rounds, _suites
 from ogive.fn.auto_aug import augmentations as a
-from ogive.fn.auto_aug._augmentation import Augmentation, bin_count, checking
+from ogive.fn.auto_aug._augmentation import Augmentation
+from ogive.fn.auto_aug._bins import bin_count
+from ogive.fn.auto_aug._calls import checking
 from ogive.fn.auto_aug._suites import Limit
 
 __all__ = ["apply_trivial_augment", "get_trivial_augment_wide_suite", "trivial_augment_wide"]
