@@ -11,7 +11,7 @@ from benchmarks.timing import Case
 from ogive import fn as native
 
 BATCH = 64
-_SPACES = {"rgb": types.RGB, "bgr": types.BGR, "gray": types.GRAY, "ycbcr": types.YCbCr}
+_SPACES = {name.lower(): getattr(types, name) for name in ("RGB", "BGR", "GRAY", "YCbCr")}
 
 
 def _case(work: str, graph: Graph, inputs: Inputs, tolerance: float) -> Case:

@@ -125,7 +125,7 @@ def debayer(data: Data, /, *, blue_position: PerSample, algorithm: str = "biline
         return Lazy.of(stage, layout)._replace(info=x.info)
     cv2 = _opencv()
     codes = [getattr(cv2, f"COLOR_Bayer{tile}2{_DEMOSAICS[algorithm]}") for tile in _BAYER_TILES]
-    chosen = np.take(codes, places.astype(np.int64) @ [2, 1]).tolist()
+    chosen = [codes[int(2 * row + column)] for row, column in places.tolist()]
 
     def demosaic(sample: int, raw: Array, out: Array) -> None:
         cv2.cvtColor(raw, chosen[sample % len(chosen)], out)

@@ -75,7 +75,7 @@ class Pastes:
             ArgumentError,
         )
         exact = values * sizes.astype(np.float32)
-        return np.minimum(np.ceil(exact) if name == "shapes" else exact, sizes).astype(np.int64)
+        return np.asarray(np.minimum(np.ceil(exact) if name == "shapes" else exact, sizes), int)
 
     def _read(self, name: str, value: Any) -> Array:
         values, lengths = read.ragged_rows(name, value)
@@ -171,4 +171,4 @@ def _canvas_sizes(given: Array, output_size: Any) -> Array:
         ),
         DataError,
     )
-    return sizes[0]
+    return np.asarray(sizes[0])
