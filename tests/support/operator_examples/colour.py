@@ -153,7 +153,7 @@ def clahe(rng):
 @example("debayer")
 def debayer(rng):
     layout = pick(rng, ["HW", "HWC", "FHW", "FHWC"])
-    algorithm = pick(rng, ["bilinear_ocv", "edgeaware_ocv", "vng_ocv", "gray_ocv"])
+    algorithm = pick(rng, ["vng_ocv", "edgeaware_ocv", "bilinear_ocv", "gray_ocv"])
     dtype = "uint8" if algorithm == "vng_ocv" else pick(rng, ["uint8", "uint16"])
     frames, channel = (2,) * ("F" in layout), (1,) * ("C" in layout)
     raw = [pixels(rng, (*frames, *2 * rng.integers(2, 9, 2), *channel), dtype) for _ in range(2)]
