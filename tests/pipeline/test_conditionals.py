@@ -1,6 +1,7 @@
 """Python's conditionals on operators' outputs, with `enable_conditionals=True`."""
 
 import functools
+import itertools
 import sys
 from typing import NamedTuple
 
@@ -73,16 +74,74 @@ def test_structures_objects_and_partials():
     ]
 
 
-def test_loops_over_python_values_may_hold_conditionals():
-    def graph():
-        x, total = fed(), 0
-        for step in range(5):
-            if x < step or step == 1:
-                continue
-            total += step
-        return total
+def continuing(x):
+    total = 0
+    for step in range(5):
+        if x < step or step == 1:
+            continue
+        total += step
+    return total
 
-    assert lists(graph) == [[0, 0, 2, 5, 9, 9]]
+
+def leaving_loops(x):
+    total = 0
+    for step in range(4):
+        if x == step + 2:
+            break
+        for other in (1, 4):
+            if x == other + step:
+                return total - 100
+            total += other
+    return total
+
+
+def changing_in_place(x):
+    array, items = np.array(1), [x]
+    if x > 2:
+        array += 4
+        items += [x * 3]
+    else:
+        items += [x]
+    return array + items[1]
+
+
+def annotated_and_guarded(x):
+    try:
+        y: int = {}["y"]
+    except KeyError as error:
+        y = len(error.args)
+    if (z := x + 1) > 2:
+        y: int = 7
+    return y + z
+
+
+def decorated(x):
+    @functools.wraps(abs)
+    def inner(value):
+        return -value if value > 2 else value
+
+    return inner(x)
+
+
+def assigning_in_and(x):
+    if (step := 3) > 2 and step < 5:
+        x = x + step
+    return x
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        continuing,
+        leaving_loops,
+        changing_in_place,
+        annotated_and_guarded,
+        decorated,
+        assigning_in_and,
+    ],
+)
+def test_other_syntax_means_what_it_does_in_python(function):
+    assert lists(lambda: function(fed())) == [[function(x) for x in range(6)]]
 
 
 def test_callbacks_stay_as_they_are_written():
@@ -239,6 +298,13 @@ def looping(x):
     return x
 
 
+def endless(x):
+    for step in itertools.count():
+        if x < step:
+            break
+    return step
+
+
 @dali.pipeline.do_not_convert
 def left_alone(x):
     return 1 if x else 0
@@ -249,6 +315,7 @@ MISTAKES = [
     (leaked, ValueError, "add is computed inside a branch"),
     (no_return, ValueError, "sample 4: it reaches no `return`"),
     (looping, TypeError, "cannot branch on it.*\n.*test_conditionals.py.*while x"),
+    (endless, TypeError, "needs a length"),
     (left_alone, TypeError, "cannot branch on it"),
     (eval("lambda x: 1 if x else 0"), TypeError, "<lambda> could not be rewritten"),
     (lambda x: "a" if x else "b", TypeError, "'b' in one branch and 'a' in another"),

@@ -6,9 +6,10 @@ its two values.
 """
 
 import reprlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -207,9 +208,7 @@ def if_statement(
     conditional, before = _Conditional("if", condition), get_state()
 
     def after(number: int, block: Callable[[], None]) -> list[Any]:
-        set_state(
-            [Returns() if name == _RESULT else x for name, x in zip(names, before, strict=True)]
-        )
+        set_state(list(map(_fresh, names, before)))
         conditional.run(number, block)
         return list(get_state())
 
@@ -227,6 +226,35 @@ def if_statement(
             # Which variables are used later is only estimated, so wait until this one is read.
             state[i] = Unset(error)
     return set_state(state)
+
+
+def _fresh(name: str, value: Any) -> Any:
+    """Return the value with which a variable enters a branch."""
+    if name == _RESULT:
+        return Returns()
+    # `+=` changes these in place, which the other branch must not see.
+    return value.copy() if type(value) in (list, np.ndarray) else value
+
+
+def for_statement(
+    items: Any,
+    goes_on: Callable[[], Any] | None,
+    body: Callable[[Any], None],
+    get_state: Callable[[], Sequence[Any]],
+    set_state: Callable[[Sequence[Any]], None],
+    names: Sequence[str],
+    _: Any,
+) -> None:
+    """Run a `for` loop. Once some samples have left it, each further round is a branch."""
+    iterator, state = iter(items), (get_state, set_state, names, len(names))
+    while _is_node(condition := goes_on is None or goes_on()) or condition:
+        if _is_node(condition) and not isinstance(items, Sized):  # It might never end.
+            raise ArgumentTypeError(
+                "a loop that only some samples leave needs a length; loop over a list or a range"
+            )
+        if (item := next(iterator, iterator)) is iterator:
+            break
+        if_statement(condition, partial(body, item), lambda: None, *state)
 
 
 def if_expression(

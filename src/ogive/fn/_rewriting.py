@@ -16,6 +16,7 @@ from typing import Any
 from malt.core import converter
 from malt.impl import api
 from malt.operators import FunctionScope
+from malt.pyct import anno
 
 from ogive.fn import _control_flow as flow
 
@@ -48,10 +49,47 @@ def _loaded_or_undefined(load: Callable[[], Any], name: str) -> Any:
         return _undefined(name)
 
 
+class _Simplifier(ast.NodeTransformer):
+    """Spells out or refuses the syntax that AutoGraph gets wrong."""
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
+        return node  # Its annotations may declare fields.
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        # A branch becomes a function that declares its variables nonlocal, which bars annotations.
+        plain = ast.Assign([node.target], self.visit(node.value)) if node.value else ast.Pass()
+        return _in_place_of(node, plain)
+
+    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:
+        if node.name:
+            node.body.insert(
+                0, _in_place_of(node, ast.parse(f"{node.name} = ag__.caught()").body[0])
+            )
+            node.name = None
+        return self.generic_visit(node)
+
+    def _without_assignments(self, node: ast.AST) -> ast.AST:
+        # The operands become lambdas, and a variable assigned in one would be lost.
+        if any(isinstance(x, ast.NamedExpr) for x in ast.walk(node)):
+            raise SyntaxError("it has `:=` inside `and`, `or` or a conditional expression")
+        return node
+
+    visit_BoolOp = visit_IfExp = _without_assignments
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        return self._without_assignments(node) if len(node.ops) > 1 else self.generic_visit(node)
+
+
+def _in_place_of(old: ast.AST, new: ast.stmt) -> ast.stmt:
+    anno.copyanno(old, new, anno.Basic.ORIGIN)
+    return ast.copy_location(new, old)
+
+
 class _Rewriter(api.PyToPy):  # type: ignore[misc]
     def get_extra_locals(self) -> dict[str, Any]:
         own = {
             "if_stmt": flow.if_statement,
+            "for_stmt": flow.for_statement,
             "if_exp": flow.if_expression,
             "and_": flow.and_,
             "or_": flow.or_,
@@ -61,6 +99,7 @@ class _Rewriter(api.PyToPy):  # type: ignore[misc]
             "FunctionScope": _Scope,
             "Undefined": _undefined,
             "UndefinedReturnValue": flow.Returns,
+            "caught": sys.exception,
             "ld": _loaded,
             "ldu": _loaded_or_undefined,
         }
@@ -78,7 +117,7 @@ class _Rewriter(api.PyToPy):  # type: ignore[misc]
             # The placeholder mentions the body's names, so that they count as used later.
             names = sorted({x.id for x in ast.walk(nested) if isinstance(x, ast.Name)})
             bodies[key], nested.body = nested.body, ast.parse(f"[{key!r}, {', '.join(names)}]").body
-        node = super().transform_ast(node, ctx)
+        node = super().transform_ast(_Simplifier().visit(node), ctx)
         for nested in [x for x in ast.walk(node) if isinstance(x, ast.FunctionDef)][::-1]:
             for x in ast.walk(nested):
                 if isinstance(x, ast.Constant) and x.value in bodies:
@@ -126,11 +165,20 @@ def _is_the_users(function: FunctionType) -> bool:
     return package not in _LIBRARIES and "ag__" not in function.__code__.co_freevars
 
 
+def _bare(function: FunctionType) -> FunctionType:
+    """Return a copy without `__wrapped__`, which would lead `inspect` to another's source."""
+    copy = FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
+
+
 def _call_rewritten(
     function: FunctionType, arguments: Sequence[Any], named: Mapping[str, Any]
 ) -> Any:
     try:
-        rewritten, _, origins = _REWRITER.transform(function, _CONTEXT)
+        rewritten, _, origins = _REWRITER.transform(_bare(function), _CONTEXT)
         failure = ""
     except Exception as error:  # It can still run as it is, unless it branches on a node.
         rewritten, origins, failure = function, {}, str(error)

@@ -1,6 +1,7 @@
 """Executing a graph for one batch."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,7 +107,7 @@ class _Execution:
                 if call.paths and self._picked(call.paths[0][0].choice) is not None:
                     self._results[call] = [self._chosen(call, run, gpu)]
                 else:
-                    self._results[call] = call.apply(run, lambda x: self._value(x, scope), gpu)  # noqa: B023
+                    self._results[call] = call.apply(run, partial(self._value, scope=scope), gpu)
 
     def batches(self, outputs: Sequence[Node]) -> list[Batch]:
         run, values = self._run, [self._value(node, EVERY_SAMPLE) for node in outputs]
@@ -125,9 +126,7 @@ class _Execution:
             inside = np.ones(self._run.size, bool)
             for choice, allowed in scope:
                 if (picks := self._picked(choice)) is not None:
-                    inside &= (
-                        picks == min(allowed) if len(allowed) == 1 else np.isin(picks, [*allowed])
-                    )
+                    inside &= reduce(np.logical_or, [picks == k for k in allowed], False)
             run = self._runs[scope] = self._run.subset(inside.nonzero()[0])
         return run
 
@@ -182,21 +181,20 @@ class _Execution:
     def _value(self, node: Node, scope: Scope) -> Lazy:
         """Return the value of `node` for the samples of `scope`."""
         results, own = self._results[node._call], self._scopes[node._call]
-        x, run, narrower = results[node._index], self._runs[own], own != scope
-        if isinstance(x, _Unmerged):
-            x = results[node._index] = self._merged(node, x, run)
+        run, wanted = self._runs[own], self._runs[scope]
+        if isinstance(results[node._index], _Unmerged):
+            results[node._index] = self._merged(node, results[node._index], run)
+        x: Lazy = results[node._index]
         plain = isinstance(x.term, Read) and not isinstance(x.term.origin, Stage)
-        if not plain and (self._uses[id(node)] > 1 or narrower):
-            x = results[node._index] = self._stored(x, run, narrower and self._splits(own, scope))
-        if not (narrower and self._splits(own, scope)):
-            return x  # type: ignore[no-any-return]
+        # Even a branch that has all samples does not fuse, so that its kernel is always the same.
+        if not plain and (self._uses[id(node)] > 1 or wanted is not run):
+            x = results[node._index] = self._stored(x, run, now=wanted.size < run.size)
+        if wanted.rows is None or wanted.size == run.size:
+            return x
         if (key := (id(node), scope)) not in self._subsets:
             with running(run):
-                self._subsets[key] = taken(x, run.places(self._runs[scope].rows))
+                self._subsets[key] = taken(x, run.places(wanted.rows))
         return self._subsets[key]
-
-    def _splits(self, outer: Scope, inner: Scope) -> bool:
-        return self._runs[inner].size < self._runs[outer].size
 
     def _stored(self, x: Lazy, run: Run, now: bool) -> Lazy:
         """End the expression of a value, which each of its consumers would otherwise recompute."""

@@ -54,7 +54,7 @@ def taken(x: Lazy, rows: Array) -> Lazy:
         )
     batch = x.origin if isinstance(x.origin, Batch) else x.batch()
     if isinstance(batch._whole, np.ndarray) and batch._whole[:1].nbytes <= _SMALL_SAMPLE:
-        subset = Lazy.of(Batch(batch._whole[rows]), own=True)
+        subset = Lazy.of(Batch._dense(np.ascontiguousarray(batch._whole[rows]), ""), own=True)
     else:
         samples = batch._samples if batch._whole is None else batch._whole
         samples = [samples[i] if x.ndim else batch[i] for i in picked]
@@ -149,7 +149,7 @@ def _copied(parts: Sequence[Part], shapes: Array) -> Batch:
     for rows, x, run in parts:
         with running(run):
             whole[rows] = x.batch()._stacked()
-    return Batch(whole)
+    return Batch._dense(whole, "")
 
 
 def _computed_into(parts: Sequence[Part], ends: Array) -> Array:

@@ -57,5 +57,6 @@ def do_not_convert(function: F) -> F:
 
     The callbacks of `external_source` and `python_function` need no mark.
     """
-    function._do_not_convert = True  # type: ignore[attr-defined]
+    marked: Any = getattr(function, "__func__", function)  # A bound method takes no attributes.
+    marked._do_not_convert = True
     return function
