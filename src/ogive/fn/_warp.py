@@ -70,6 +70,7 @@ def rotate(
 
 @operator(data=1)
 @per_frame_arguments("matrix")
+@read.ignore_float_errors
 def warp_affine(
     data: Data,
     mtx: Data = None,
@@ -157,10 +158,10 @@ def warp_perspective(
     interpolation = read.choice("interp_type", interp_type, ("nn", "linear", "cubic"))
     border = read.choice("border_mode", border_mode, _BORDERS).replace("replicate", "clamp")
     given, x = _either(matrix, matrix_input), flat_image(data)
-    matrices = _matrices(given, 3, 3)
-    matrices = matrices if backward else _inverses(matrices, matrices)
+    asked = _matrices(given, 3, 3)
     # Any multiple of a matrix is the same transform, and this one is within float32's range.
-    matrices = np.ldexp(matrices, -np.frexp(np.abs(matrices).max(axis=(1, 2), keepdims=True))[1])
+    matrices = np.ldexp(asked, -np.frexp(np.abs(asked).max(axis=(1, 2), keepdims=True))[1])
+    matrices = matrices if backward else _inverses(matrices, asked)
     if origin == "center":
         half = np.array([[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]])
         matrices = (np.eye(3) + half) @ matrices @ (np.eye(3) - half)
@@ -203,7 +204,10 @@ def _axis(axis: Any) -> Array:
     if not _given(axis):
         raise ArgumentError("a volume needs an axis to turn about; give axis=(x, y, z)")
     directions = read.rows("axis", axis, [3]).astype(np.float64)
-    refuse(~directions.any(axis=1), lambda _: "axis is (0, 0, 0); give a direction to turn about")
+    refuse(
+        np.count_nonzero(directions, axis=1) == 0,
+        lambda _: "axis is (0, 0, 0); give a direction to turn about",
+    )
     return directions
 
 
@@ -225,9 +229,8 @@ def _matrices(value: Any, rows: int, columns: int) -> Array:
     return numbers.reshape(-1, rows, columns).astype(np.float64)
 
 
-@read.ignore_float_errors
 def _inverses(squares: Array, shown: Array) -> Array:
-    """Invert matrices, and refuse those whose determinant is no more than its rounding error."""
+    """Invert matrices, and refuse those whose determinant is within float32's rounding of 0."""
     sizes = np.abs(squares)
     if squares.shape[1] == 2:
         terms = sizes[:, 0] * sizes[:, 1, ::-1]
@@ -235,7 +238,7 @@ def _inverses(squares: Array, shown: Array) -> Array:
         second, third = np.roll(sizes, 1, axis=2), np.roll(sizes, 2, axis=2)
         terms = sizes[:, 0] * (second[:, 1] * third[:, 2] + third[:, 1] * second[:, 2])
     refuse(
-        ~(np.abs(np.linalg.det(squares)) > 1e-14 * terms.sum(axis=1)),
+        ~(np.abs(np.linalg.det(squares)) > 2.0**-22 * terms.sum(axis=1)),
         lambda i: (
             f"matrix {shown[i].tolist()} is singular, so it has no inverse; if it already leads "
             "from the output to the input, set inverse_map=True"

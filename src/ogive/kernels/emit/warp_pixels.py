@@ -124,7 +124,8 @@ class Words:
                 words = _words(self.plane.address, offsets, UINT32)
                 return self._split({0: words >> shift[0].read(LANES).bits(UINT32)})
             # The last word overlaps the one before it, so that it ends with the pixel.
-            word, parts = UINT64 if self.pixel >= 8 else UINT32, {}
+            word = UINT64 if self.pixel >= 8 else UINT32
+            parts: dict[int, Value] = {}
             for at in range(0, self.pixel, word.itemsize):
                 first = min(at, self.pixel - word.itemsize)
                 words = _words(self.plane.address + first, offsets, word)

@@ -55,11 +55,10 @@ def write_shifted(
     def inside() -> list[Value]:
         first = column_at(code.constant(0.5, real)) + (LANES - 1) & -LANES
         count = column_at(extents[0].last.lane(0) - 0.5) - first & -LANES
+        positions = line((left + first).to(real).spread(LANES))
         axes = [
             taps_at(position, extent, kind.interpolation, kind.border)
-            for position, extent in zip(
-                line((left + first).to(real).spread(LANES)), extents, strict=True
-            )
+            for position, extent in zip(positions, extents, strict=True)
         ]
         length = count * plane.channels
         usable = length >= _RUN

@@ -6,6 +6,7 @@ position can lead outside the image.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from ogive.core.dtypes import FLOAT32, INT32, DType
@@ -17,7 +18,8 @@ Row: TypeAlias = Callable[[Value], list[Value]]
 """Takes a vector of column indices, and gives their source positions along each axis."""
 
 
-class Line(NamedTuple):
+@dataclass
+class Line:
     """The positions `start + x * step` along each axis, to which a matrix takes a row."""
 
     steps: list[Value]

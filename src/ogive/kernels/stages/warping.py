@@ -37,7 +37,7 @@ class Warp(NamedTuple):
     border: str = "clamp"
     """One of "constant", "clamp", "reflect", "reflect_101" and "wrap"."""
     fill: Array = np.zeros((1, 1))
-    """For "constant", a row for each sample or one for all, with a value for each channel or one."""
+    """For "constant". It has the shape (samples or 1, channels or 1)."""
 
 
 class Geometry(NamedTuple):

@@ -176,11 +176,15 @@ def plan_warp(
     length = own.sizes[:, 0] * (own.channels if spread else 1)
     tiles = -(-length // _LANES.value) * -(-own.sizes[:, 1] // _ROWS.value)
     tiles *= shapes[:, : axes.stop - 2].prod(axis=1)
-    names = read.dtype.name, dtypes.work(read.dtype).name, warp.fill.dtype.name
-    formula = warp.mapping, warp.interpolation, warp.border
-    form = len(sizes), axes.start, 1 if spread else depth, spread
+    names: tuple[str, str, str] = (
+        read.dtype.name,
+        dtypes.work(read.dtype).name,
+        warp.fill.dtype.name,
+    )
+    form = warp.mapping, warp.interpolation, warp.border, len(sizes), axes.start
     for precise in np.unique(own.precise).tolist():
-        kind = Warping(*names, "float64" if precise else "float32", *formula, *form)
+        real = "float64" if precise else "float32"
+        kind = Warping(*names, real, *form, 1 if spread else depth, spread)
         jobs.launch(
             warp_tile, output.device, column_of(tiles * (own.precise == precise)), kind=kind
         )
