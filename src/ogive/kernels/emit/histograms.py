@@ -13,7 +13,7 @@ from ogive.kernels.cpu.uint8 import BYTE_TABLE, PERIOD
 
 BINS = 256
 _LANES = 16
-_STEP = 4 * PERIOD
+_STEP = 2 * PERIOD
 _CHUNK = _STEP << 24
 """The bytes that are counted before the tables are emptied, so that no counter passes 32 bits."""
 
