@@ -96,6 +96,14 @@ nav:
       - Preprocessing:
           - Pipelines: reference/pipelines.md
           - Operators: reference/operators.md
+          - Indexing and shapes: reference/shapes.md
+          - Conditionals: reference/conditionals.md
+          - Reductions: reference/reductions.md
+          - Random numbers and affine matrices: reference/random.md
+          - Warps: reference/warps.md
+          - Filters: reference/filters.md
+          - Colour and pasting: reference/colour-and-pasting.md
+          - Automatic augmentation: reference/auto-augment.md
       - Commands:
           - Command line: command-line.md
           - The HTML report: reference/report.md

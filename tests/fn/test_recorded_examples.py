@@ -40,7 +40,7 @@ def test_with_other_strides_beside_unreadable_pages(name):
         steps = (*(slice(None, None, rng.choice([1, -1])) for _ in range(batch.ndim)), ...)
         order = rng.choice(["C", "F"])
         samples = [np.array(x[steps], order=order)[steps] for x in batch]
-        return og.Batch([specimens.guarded(x, rng.integers(2)) for x in samples], batch.layout)
+        return og.Batch([specimens.guarded(x, rng.random() < 0.5) for x in samples], batch.layout)
 
     for call, expected in recorded(name)[:3]:
         call = call.mapped(moved)

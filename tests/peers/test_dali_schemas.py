@@ -26,7 +26,7 @@ def schema_of(name):
 
 @each_entry
 def test_names(entry):
-    offered = {*entry.arguments, *entry.ignored, *HINTS, *REFUSED, "output_dtype"}
+    offered = {*entry.arguments, *entry.ignored, *HINTS, *REFUSED, *entry.renamed}
     assert set(schema_of(entry.name).GetArgumentNames()) - offered == set()
     for name in entry.difference.old_names.split():
         assert schema_of(name).IsDeprecated()

@@ -14,6 +14,7 @@ import numpy as np
 from ogive.core.batch import Batch, ValueInfo
 from ogive.core.dtypes import Array
 from ogive.core.errors import DataError, LayoutError
+from ogive.core.ragged import numbered
 from ogive.fn._operands import FRAMES, operand
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import UNKNOWN
@@ -74,8 +75,7 @@ def by_frame(
         counts = np.where((lengths == 0).any(axis=0), 0, lengths.max(axis=0))
     for name, x in varying.items():
         _check_length(name, x.shapes[:, 0], counts)
-    owners = np.repeat(np.arange(run.size), counts)
-    frames = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+    owners, frames = numbered(counts)
 
     def unfolded(x: Any) -> Any:
         if not isinstance(x, Lazy):
@@ -86,9 +86,10 @@ def by_frame(
     arguments = {name: unfolded(x) for name, x in arguments.items()}
     numbers = np.asarray(run.positions or range(run.size), np.int64)[owners].tolist()
     names = run.names and [run.names[i] for i in owners]
+    rows = owners if run.rows is None else run.rows[owners]
     token = _owners.set(owners)
     try:
-        with running(replace(run, ids=run.ids[owners], positions=numbers, names=names)):
+        with running(replace(run, ids=run.ids[owners], positions=numbers, names=names, rows=rows)):
             result = lower(*inputs, **arguments)
             batch = result.batch(fresh=True)
     finally:

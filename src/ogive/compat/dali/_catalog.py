@@ -33,16 +33,19 @@ class Entry:
             and x.name not in (*self.ignored, *difference.hidden.split())
         }
         """The function that converts a constant for each argument, as DALI does."""
+        self.renamed = dict(difference.renamed)
+        if "dtype" in self.arguments:
+            self.renamed["output_dtype"] = "dtype"
 
     def checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Return `device` and the arguments that have an effect, with deprecated names replaced."""
         kept: dict[str, Any] = {}
-        for name, value in given.items():
-            name = "dtype" if name == "output_dtype" and "dtype" in self.arguments else name
+        for spelling, value in given.items():
+            name = self.renamed.get(spelling, spelling)
             if value is None:
                 continue
             if name in kept:
-                raise Refused(f"{self.name}: give dtype or output_dtype, not both")
+                raise Refused(f"{self.name}: give {name} or its deprecated name, not both")
             if name in (*self.arguments, "device", "preserve"):
                 kept[name] = value
             elif name not in (*self.ignored, *HINTS):
@@ -76,13 +79,15 @@ class Entry:
         device, count = arguments.pop("device", None), arguments.get("num_outputs")
         # A user's function may have effects, so DALI always calls it.
         preserve = arguments.pop("preserve", False) or self.name == "python_function"
+        outputs = self.difference.outputs
+        outputs = outputs(arguments) if callable(outputs) else outputs
         nodes = _added(
             self.name,
             self.difference.function or self.native,
             [_as_node(x) for x in inputs],
             arguments,
             device,
-            count if isinstance(count, int) and count > 0 else self.difference.outputs,
+            count if isinstance(count, int) and count > 0 else max(outputs, 1),
         )
         if preserve and (pipeline := Pipeline.current()):
             pipeline.add_sink(nodes[0])

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ogive import fn
 from ogive.compat.dali import _python, _reader
 from ogive.fn._arguments import Data
@@ -20,7 +22,10 @@ class Difference(NamedTuple):
     defaults: Mapping[str, Any] = {}
     function: Callable[..., Any] | None = None
     """What to call in place of the native operator."""
-    outputs: int = 1
+    outputs: int | Callable[[Mapping[str, Any]], int] = 1
+    """The number of outputs, which is needed even if the arguments are wrong."""
+    renamed: Mapping[str, str] = {}
+    """The current name of each deprecated argument."""
     old_names: str = ""
     """Deprecated names that DALI still accepts."""
     class_name: str = ""
@@ -86,6 +91,7 @@ DIFFERENCES = {
     ),
     "clahe": Difference("bins"),
     "decoders.audio": Difference(outputs=2, old_names="audio_decoder"),
+    "element_extract": Difference(outputs=lambda given: np.size(given.get("element_map", 0))),
     "external_source": Difference(
         "blocking cuda_stream parallel prefetch_queue_depth use_copy_kernel",
         hidden="shard_id",
@@ -120,6 +126,7 @@ DIFFERENCES = {
     "reductions.rms": Difference(class_name="RMS"),
     "resize": Difference(f"image_type {_RESIZE_HINTS}"),
     "resize_crop_mirror": Difference(_RESIZE_HINTS, old_names="fast_resize_crop_mirror"),
+    "shapes": Difference(renamed={"type": "dtype"}),
     "tensor_resize": Difference(_RESIZE_HINTS, old_names="experimental.tensor_resize"),
     "transforms.translation": Difference(old_names="transform_translation"),
 }

@@ -49,6 +49,8 @@ def as_array(value: Any, dtype: DALIDataType | None = None) -> Any:
     if isinstance(value, ScalarConstant):
         value, dtype = value.value, dtype or value.dtype
     array = np.array(value)
+    if array.dtype == object and all(isinstance(x, _Numbered) for x in array.flat):
+        array = array.astype(np.int32)  # Per-sample arguments take an enumeration's numbers.
     if dtype is not None:
         return array.astype(to_numpy_type(dtype))
     wide = array.dtype.kind in "iuf" and array.itemsize == 8
