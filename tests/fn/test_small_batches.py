@@ -11,6 +11,12 @@ from ogive.graph.pointwise import apply, cast
 from ogive.graph.run import Run, running
 
 DTYPES = ["?", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8"]
+COMPARISONS = ["lt", "le", "gt", "ge", "eq", "ne"]
+NOT_FOR = dict.fromkeys("iu", ("truediv", "floor", "ceil")) | {
+    "f": ("and_", "or_", "xor"),
+    "b": ("add", "sub", "mul", "neg", "truediv", "floor", "ceil"),
+}
+"""The operations that operators never apply to a kind of dtype."""
 _EDGES = [2**bits + step for bits in (0, 7, 8, 15, 16, 24, 31, 32, 53, 63) for step in (-1, 0, 1)]
 
 
@@ -44,9 +50,12 @@ def test_casts(source):
             assert_same_bits(x, cast(x.term, dtypes.of(np.dtype(target))))
 
 
-@pytest.mark.parametrize("dtype", [x for x in DTYPES if x not in ("?", "f2")])
-def test_arithmetic(dtype):
+@pytest.mark.parametrize("dtype", [x for x in DTYPES if x != "f2"])
+def test_operations(dtype):
+    # Every fourth pair of operands is equal.
     a, b = awkward(dtype, 0), awkward(dtype, 1)
+    b = Lazy.of(og.Batch(np.where(np.arange(a.shape(0)[0]) % 4, b.origin[0], a.origin[0])[None]))
     for name, operation in small._EXACT.items():
-        if dtype[0] == "f" or name in ("add", "sub", "mul", "neg"):
-            assert_same_bits(a, apply(name, *(a.term, b.term)[: operation.nin]))
+        if name not in NOT_FOR[a.dtype.kind]:
+            result = dtypes.BOOL if name in COMPARISONS else a.dtype
+            assert_same_bits(a, apply(name, *(a.term, b.term)[: operation.nin], dtype=result))

@@ -32,6 +32,15 @@ _EXACT: dict[str, Callable[..., Array]] = {
     "neg": np.negative,
     "floor": np.floor,
     "ceil": np.ceil,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "and_": np.bitwise_and,
+    "or_": np.bitwise_or,
+    "xor": np.bitwise_xor,
 }
 
 
