@@ -17,9 +17,7 @@ def darken(data, amount):
     return data - amount
 
 
-@pytest.mark.parametrize(
-    "shape", [(6, 7, 3), pytest.param((2, 6, 7, 3), marks=pytest.mark.hardware)]
-)
+@pytest.mark.parametrize("shape", [(6, 7, 3), (2, 6, 7, 3)])
 def test_every_family_and_a_users_augmentation(shape):
     samples = [picture(*shape, seed=i) for i in range(24)]
 
