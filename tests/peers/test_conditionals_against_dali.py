@@ -47,6 +47,20 @@ def test_python_functions_see_the_same_samples():
     assert calls_seen(stand_in) == calls_seen(dali)
 
 
+def test_a_filter_can_be_chosen_in_a_branch():
+    def outputs(package):
+        def run(x, pick):
+            kind = package.types.INTERP_LINEAR
+            if pick:
+                kind = package.types.INTERP_NN
+            x = package.fn.reshape(x, layout="HWC")
+            return (package.fn.resize(x, size=[1, 4], interp_type=kind),)
+
+        return outputs_under(package, run, [[np.uint8([[[0], [80]]])] * 2, [0, 1]])
+
+    assert outputs(stand_in) == outputs(dali)
+
+
 def unset(x):
     if x > 1:
         y = x

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsInt
 
 import numpy as np
 
@@ -179,7 +179,7 @@ def _is_same(a: Any, b: Any) -> bool:
 
 
 def _is_value(value: Any) -> bool:
-    return _is_node(value) or is_array(value) or hasattr(value, "__float__")
+    return _is_node(value) or is_array(value) or isinstance(value, SupportsInt)
 
 
 def _differing(what: str, a: Any, b: Any) -> str:

@@ -5,12 +5,11 @@ One decorated function serves both eager calls and graphs.
 
 import inspect
 import itertools
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from difflib import get_close_matches
-from functools import partial, wraps
+from functools import wraps
 from typing import Any, NamedTuple, NoReturn, ParamSpec, TypeAlias
 
 import numpy as np
@@ -21,6 +20,7 @@ from ogive.core.batch import Batch, as_sample, on_host, to_torch
 from ogive.core.devices import on_gpu
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError
+from ogive.graph.layouts import remember_layout, remembered_layout
 from ogive.graph.lazy import Lazy, repeated
 from ogive.graph.run import NotYetKnown, Run, running
 
@@ -32,12 +32,6 @@ _serials = itertools.count()
 _defining: ContextVar[bool] = ContextVar("defining", default=False)
 _on_host: ContextVar[bool] = ContextVar("on_host", default=False)
 _branches: ContextVar["Path"] = ContextVar("branches", default=())
-
-_ASSUMED_LAYOUTS = frozenset({"", "HW", "HWC", "FHWC", "DHWC", "FDHWC", "t", "tC", "ft"})
-"""The layouts that operators assume by default, which need not be remembered."""
-
-_layouts: dict[int, tuple[Any, str, tuple[int, ...]]] = {}
-"""Maps an array's id to a weak reference that deletes the entry, its layout and its shape."""
 
 
 class Operator(NamedTuple):
@@ -337,7 +331,7 @@ def _at_once(declared: Operator, inputs: Sequence[Any], arguments: Mapping[str, 
         tensors = any(map(is_tensor, inputs))
         batches = [to_torch(batch[0]) if tensors else batch[0] for batch in batches]
         for sample, result in zip(batches, results, strict=True):
-            _remember_layout(sample, result.layout)
+            remember_layout(sample, result.layout)
     return batches[0] if len(batches) == 1 else tuple(batches)
 
 
@@ -345,25 +339,8 @@ def _applied(
     declared: Operator, run: Run, inputs: list[Any], arguments: Mapping[str, Any]
 ) -> list[Lazy]:
     """Apply an operator, first trying the layout that an earlier eager call gave its input."""
-    if inputs and (layout := _remembered_layout(inputs[0])):
+    if inputs and (layout := remembered_layout(inputs[0])):
         first = repeated(as_sample(inputs[0], "the input"), run.size, run.place)
         with suppress(ArgumentError):  # For example, a spectrogram may be resized as an image.
             return declared.apply(run, [first._replace(layout=layout), *inputs[1:]], arguments)
     return declared.apply(run, inputs, arguments)
-
-
-def _remember_layout(array: Any, layout: str) -> None:
-    """Keep the layout of an array that an eager call returns, since it has no attribute for one.
-
-    Otherwise the next operator would read channels-first pixels as channels-last, or a
-    spectrogram's time axis as its frequency axis.
-    """
-    if layout not in _ASSUMED_LAYOUTS:
-        reference = weakref.ref(array, partial(_layouts.pop, id(array)))
-        _layouts[id(array)] = reference, layout, tuple(array.shape)
-
-
-def _remembered_layout(array: Any) -> str:
-    """Return the layout that was remembered for this array object, or an empty string."""
-    _, layout, shape = _layouts.get(id(array), (None, "", ()))
-    return layout if layout and tuple(array.shape) == shape else ""

@@ -80,6 +80,7 @@ class DataNode(NodeWrapper):
 
     def _applied(self, name: str, function: Callable[..., Node], inputs: Sequence[Any]) -> Any:
         kept = DataNode, bool, int, float
+        inputs = [int(x) if isinstance(x, _values.DALIInterpType) else x for x in inputs]
         inputs = [x if isinstance(x, kept) else _values.as_array(x) for x in inputs]
         return _added(name, function, inputs, {})[0]
 
