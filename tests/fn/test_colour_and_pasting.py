@@ -101,6 +101,11 @@ def test_tensor_resize_takes_any_axes():
     assert_array_equal(found, x[:, ::-1].repeat(2, 0).repeat(2, 3).repeat(3, 4))
 
 
+def test_tensor_resize_keeps_a_length_that_float32_cannot_hold():
+    x = np.zeros((0, 2**24 + 1, 2), np.uint8)
+    assert fn.tensor_resize(x, scales=2, axes=[2]).shape == (0, 2**24 + 1, 4)
+
+
 def test_tensor_resize_filters_no_axis_that_stays():
     x = pixels(2, 6, 8)
     sizes = og.Batch([[6, 8], [3, 5]])
@@ -143,6 +148,13 @@ def test_an_empty_sample_changes_no_other(name):
     found = getattr(fn, name)(og.Batch([image[:0], image], "HWC"), **arguments)
     assert not found[0].any()
     assert_array_equal(found[1], getattr(fn, name)(image, **arguments))
+
+
+@pytest.mark.parametrize("name", ["clahe", "jpeg_compression_distortion"])
+def test_libraries_take_a_single_row_or_column_of_a_larger_image(name):
+    image, call = pixels(4, 6, 3), getattr(fn, name)
+    for part in image[:1, :1], image[:1, :3], image[:, :1]:
+        assert_array_equal(call(part, **CALLS[name][1]), call(part.copy(), **CALLS[name][1]))
 
 
 def test_later_draws_compile_nothing(monkeypatch):

@@ -203,9 +203,9 @@ def _each_image(
     samples, is_sequence = list(x.batch()), x.layout.startswith("F")
 
     def fill(index: int, out: Array) -> None:
-        pixels = samples[index]
-        if not pixels.flags.c_contiguous or not pixels.flags.aligned:
-            pixels = pixels.copy()
+        # The libraries check even the strides of axes of length 1, which this makes regular.
+        pixels = samples[index].ravel().reshape(samples[index].shape)
+        pixels = pixels if pixels.flags.aligned else pixels.copy()
         if out.size:
             for image, room in zip(pixels, out, strict=True) if is_sequence else [(pixels, out)]:
                 compute(index, image, room)

@@ -229,7 +229,7 @@ def tensor_resize(
     if scales is None:
         asked = numbers("sizes", sizes, count)
     else:
-        asked = (numbers("scales", scales, count) * extents[:, chosen]).astype(np.float32)
+        asked = numbers("scales", scales, count) * extents[:, chosen]
     low, high = region.of(extents[:, chosen])
     ends = on_all_axes(low, 0), on_all_axes(high, extents)
     caps = on_all_axes(limits(max_size, count), np.inf)

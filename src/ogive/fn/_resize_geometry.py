@@ -122,4 +122,5 @@ def _sizes(asked: Array, spans: Array, mode: str, caps: Array) -> Array:
         scale = np.where(given.any(axis=1, keepdims=True), scale, 1)
         exact = spans * np.minimum(scale, (caps / spans).min(axis=1, keepdims=True))
     # Rounding to float32 removes float64's error from sizes that should be integers or exact ties.
-    return np.clip(exact, 1e-30, 1e30).astype(np.float32).astype(np.float64)
+    exact = np.clip(exact, 1e-30, 1e30)
+    return np.where(exact == np.floor(exact), exact, exact.astype(np.float32))
