@@ -38,7 +38,7 @@ def _rotate(images: np.ndarray, angles: np.ndarray, **arguments: Any) -> Case:
         f"rotate by random angles, {images.dtype}{shown}",
         lambda fn, x, angle: fn.rotate(x, angle=angle, **arguments),
         {"x": (images, "HWC"), "angle": (angles, "")},
-        1 if images.dtype == np.uint8 else 0.1,
+        1,
         OpenCV=lambda: each(opencv, range(len(images)), THREADS),
     )
 

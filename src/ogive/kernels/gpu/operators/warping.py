@@ -176,15 +176,19 @@ def plan_warp(
     length = own.sizes[:, 0] * (own.channels if spread else 1)
     tiles = -(-length // _LANES.value) * -(-own.sizes[:, 1] // _ROWS.value)
     tiles *= shapes[:, : axes.stop - 2].prod(axis=1)
-    names: tuple[str, str, str] = (
-        read.dtype.name,
-        dtypes.work(read.dtype).name,
-        warp.fill.dtype.name,
-    )
-    form = warp.mapping, warp.interpolation, warp.border, len(sizes), axes.start
     for precise in np.unique(own.precise).tolist():
-        real = "float64" if precise else "float32"
-        kind = Warping(*names, real, *form, 1 if spread else depth, spread)
-        jobs.launch(
-            warp_tile, output.device, column_of(tiles * (own.precise == precise)), kind=kind
+        kind = Warping(
+            source=read.dtype.name,
+            work=dtypes.work(read.dtype).name,
+            output=warp.fill.dtype.name,
+            real="float64" if precise else "float32",
+            mapping=warp.mapping,
+            interpolation=warp.interpolation,
+            border=warp.border,
+            rank=len(sizes),
+            outer=axes.start,
+            channels=1 if spread else depth,
+            spread=spread,
         )
+        own_tiles = column_of(tiles * (own.precise == precise))
+        jobs.launch(warp_tile, output.device, own_tiles, kind=kind)
