@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from nvidia import dali
+from nvidia.dali.pipeline import pipeline_def
 
 import ogive as og
 from benchmarks.dali import Graph, agrees
@@ -47,9 +48,10 @@ def _case(work: str, graph: Graph, tolerance: float) -> Case:
 
     shared: dict[str, Any] = {"batch_size": BATCH, "enable_conditionals": True}
     ours = og.pipeline_def(defined, threads=THREADS, prefetch=0, **shared)(og.fn)
-    serial = {"exec_pipelined": False, "exec_async": False, "exec_dynamic": False}
-    theirs = dali.pipeline_def(defined, num_threads=THREADS, device_id=None, **serial, **shared)
-    pipeline = theirs(dali.fn, prefetch_queue_depth=1)
+    shared |= {"exec_pipelined": False, "exec_async": False, "exec_dynamic": False}
+    shared |= {"num_threads": THREADS, "device_id": None, "prefetch_queue_depth": 1}
+    theirs: Any = pipeline_def(**shared)(defined)
+    pipeline = theirs(dali.fn)
     return Case(work, ours.run, {"DALI": pipeline.run}, agrees(pipeline.run, tolerance))
 
 

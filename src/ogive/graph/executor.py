@@ -8,6 +8,7 @@ import numpy as np
 
 from ogive.core.batch import Batch
 from ogive.core.dtypes import Array
+from ogive.graph import small
 from ogive.graph.lazy import Lazy, repeated
 from ogive.graph.node import Call, Choice, Node, Operator
 from ogive.graph.run import Run, refuse, running
@@ -137,7 +138,7 @@ class _Execution:
             picks: Array | None = np.full(self._run.size, -1)
             if (run := self._run_of(scope)).size:
                 with running(run):
-                    x = self._value(choice.node, scope)
+                    x = self._value(choice.node, scope, now=True)
                     run.operator, run.names = choice.name, x.names
                     own = choice.read(x, choice.ways)
                 if own is None or run.rows is None:
@@ -178,8 +179,8 @@ class _Execution:
         unmerged = isinstance(self._results[node._call][node._index], _Unmerged)
         return unmerged and self._uses[id(node)] == 1 and self._scopes[node._call] == scope
 
-    def _value(self, node: Node, scope: Scope) -> Lazy:
-        """Return the value of `node` for the samples of `scope`."""
+    def _value(self, node: Node, scope: Scope, now: bool = False) -> Lazy:
+        """Return the value of `node` for the samples of `scope`. If `now`, it is read at once."""
         results, own = self._results[node._call], self._scopes[node._call]
         run, wanted = self._runs[own], self._runs[scope]
         if isinstance(results[node._index], _Unmerged):
@@ -188,7 +189,7 @@ class _Execution:
         plain = isinstance(x.term, Read) and not isinstance(x.term.origin, Stage)
         # Even a branch that has all samples does not fuse, so that its kernel is always the same.
         if not plain and (self._uses[id(node)] > 1 or wanted is not run):
-            x = results[node._index] = self._stored(x, run, now=wanted.size < run.size)
+            x = results[node._index] = self._stored(x, run, now or wanted.size < run.size)
         if wanted.rows is None or wanted.size == run.size:
             return x
         if (key := (id(node), scope)) not in self._subsets:
@@ -201,7 +202,9 @@ class _Execution:
         # Deferring a shared stage fuses it into the final pass, where each thread takes whole
         # samples. That keeps all threads busy only if there are enough samples.
         with running(run):
-            if now or run.gpu is not None or run.size < run.threads:
+            if now:
+                return small.settled(x).computed()
+            if run.gpu is not None or run.size < run.threads:
                 return x.computed()
             x = x.staged()
         x.origin.shared = True
