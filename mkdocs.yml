@@ -125,4 +125,5 @@ nav:
       - Architecture: architecture.md
       - Writing a CPU kernel: kernels.md
       - Performance: performance.md
+      - Operator performance: operator-performance.md
       - Network traffic on a cluster: size.md

@@ -19,6 +19,7 @@ EFFORT = {
     "jobs": (5, 4.0),
     "pipelines": (15, 6.0),
     "operators": (9, 1.0),
+    **dict.fromkeys(("warps", "filters", "reductions", "colour", "random", "shapes"), (15, 0.7)),
 }
 """Rounds and patience, where the usual would take too long or be too noisy."""
 
@@ -52,6 +53,7 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
         tables,
         weighted_quantiles,
     )  # fmt: skip
+    from benchmarks.operators import FAMILIES
 
     sections = {
         "headline": [arrays.headline],
@@ -70,6 +72,7 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
         "size": [size.percentiles],
         "pipelines": [pipelines.in_memory, pipelines.jpegs],
         "operators": [pipelines.operators],
+        **{name: [cases] for name, cases in FAMILIES.items()},
         "audio": [audio.features],
         "audio-operators": [audio.operators],
         "axes": [axes.medians, axes.moments, axes.higher_moments],
@@ -98,7 +101,8 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
         ]
         if not dry_run:
             report.write("machine", report.machine())
-            report.write(name, charts.curves(rows) if name == "sweep" else report.table(rows))
+            page = report.DOCS / ("operator-" * (name in FAMILIES) + "performance.md")
+            report.write(name, charts.curves(rows) if name == "sweep" else report.table(rows), page)
             if name == "pipelines":
                 report.write("epochs", report.growth(pipelines.memory_by_epoch()))
             if name == "audio":

@@ -1,12 +1,11 @@
 """Pipelines, sources, outputs, errors and names, as DALI programs use them."""
 
 import importlib
-import re
 import threading
 import warnings
 from functools import reduce
-from pathlib import Path
 
+import dali_table
 import numpy as np
 import pytest
 
@@ -255,21 +254,11 @@ def test_names():
         assert all(getattr(module, name) is not None for name in module.__all__)
 
 
-def row(entry):
-    def listed(names):
-        return ", ".join(f"`{name}`" for name in names)
-
-    assert callable(reduce(getattr, entry.name.split("."), fn))
-    names = [entry.name, *entry.difference.old_names.split()]
-    hints = "decoder hints" if "affine" in entry.ignored else listed(entry.ignored)
-    return f"| {listed(names)} | {listed(entry.arguments)} | {hints} |"
-
-
 def test_the_published_table_is_true():
-    page = (Path(__file__).parents[2] / "docs" / "dali.md").read_text("utf-8")
-    section = page.partition("## Operators")[2].partition("\n## ")[0]
-    expected = [row(entry) for entry in CATALOG]
-    published = re.findall(r"^\| `.*", section, re.MULTILINE)
-    assert published == expected, "the rows should be:\n" + "\n".join(expected)
-    for name in {*math.__all__, *(name for entry in CATALOG for name in entry.ignored)}:
-        assert f"`{name}`" in section
+    page = dali_table.PAGE.read_text("utf-8")
+    assert page.split(dali_table.MARK)[1] == dali_table.table(), "run tests/support/dali_table.py"
+    for entry in CATALOG:
+        assert callable(reduce(getattr, entry.name.split("."), fn))
+    ignored = {name for entry in CATALOG for name in entry.ignored}
+    for name in {*math.__all__, *dali_table.ORDER, *ignored}:
+        assert f"`{name}`" in page
