@@ -96,12 +96,13 @@ def test_strides_and_threads_change_nothing_and_the_input_is_kept():
     assert not any(np.shares_memory(x, images) for x in unchanged)
 
 
-def test_later_batches_compile_nothing(monkeypatch):
+@pytest.mark.parametrize("widths", [(24, 24, 24), (24, 31, 48)])
+def test_later_batches_compile_nothing(widths, monkeypatch):
     def graph(images):
         images = fn.flip(images, horizontal=fn.random.coin_flip())
-        return fn.crop_mirror_normalize(rand_augment(images, 2, 9, fill_value=3))
+        return fn.crop_mirror_normalize(rand_augment(images, 2, 9, fill_value=3), crop=(24, 24))
 
-    pipe = pipeline(graph, [picture(24, 24, 3, seed=i) for i in range(3)])
+    pipe = pipeline(graph, [picture(24, w, 3, seed=i) for i, w in enumerate(widths)])
     pipe.run()
     compiled, original = [], machine.generated_code
     monkeypatch.setattr(machine, "generated_code", lambda x: compiled.append(x) or original(x))
@@ -298,6 +299,15 @@ def test_augmentations_that_share_a_name_are_numbered():
             "one dtype and shape",
         ),
         (lambda: select([a.identity], 1, IMAGE), "there is no branch 1"),
+        (lambda: select(a.identity, 0, IMAGE), "select: ops must be a list"),
+        (lambda: select([], 0, IMAGE), "select: ops must be a list"),
+        (lambda: rand_augment(IMAGE, 2, 9, monotonic_mag="no"), "monotonic_mag must be"),
+        (lambda: rand_augment(IMAGE, 2, 9, interp_type=IMAGE), "interp_type must be"),
+        (lambda: get_rand_augment_suite(use_shape=IMAGE), "use_shape must be"),
+        (lambda: a.rotate.augmentation(augmentation_cls=int), "must be a subclass"),
+        (lambda: a.rotate.augmentation(randomly_negate=IMAGE), "randomly_negate must be"),
+        (lambda: a.rotate.augmentation(name=IMAGE), "name must be a string"),
+        (lambda: augmentation(max), "augmentation: max "),
         (lambda: augmentation(a.rotate), "is an augmentation already"),
         (lambda: augmentation(lambda x: x), "the data and a parameter"),
         (lambda: a.rotate.augmentation((0, 1, 2)), "the first and last magnitudes"),

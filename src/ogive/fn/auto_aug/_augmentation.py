@@ -46,14 +46,16 @@ class Augmentation:
             if not callable(op) or not (mag_to_param is None or callable(mag_to_param)):
                 wrong = mag_to_param if callable(op) else op
                 raise ArgumentTypeError(f"{wrong!r} must be a function; give settings by name")
+            if not isinstance(name, str | None):
+                raise ArgumentTypeError(f"name must be a string, not {name!r}")
             self._op, self._mag_to_param = op, mag_to_param or np.asarray
             self.__doc__ = op.__doc__
             self._name = str(name or getattr(op, "__name__", type(op).__name__))
             self._mag_range: tuple[float, float] | Array | None = _checked_range(mag_range)
-            self._negated = read.switch("randomly_negate", randomly_negate or False)
-            self._device = read.choice(
-                "param_device", param_device or "cpu", ["cpu", "gpu", "auto"]
-            )
+            negated = False if randomly_negate is None else randomly_negate
+            device = "cpu" if param_device is None else param_device
+            self._negated = read.switch("randomly_negate", negated)
+            self._device = read.choice("param_device", device, ["cpu", "gpu", "auto"])
             positional = [x for x in self._signature if x.kind < x.VAR_POSITIONAL]
             if len(positional) < 2:
                 raise ArgumentTypeError(
@@ -107,7 +109,7 @@ class Augmentation:
         new = mag_range, randomly_negate, mag_to_param, param_device, name
         old = self.mag_range, self.randomly_negate, self.mag_to_param, self.param_device, self.name
         settings: list[Any] = [b if a is _KEPT else a for a, b in zip(new, old, strict=True)]
-        return (augmentation_cls or type(self))(self.op, *settings)
+        return _class_of(augmentation_cls, type(self))(self.op, *settings)
 
     def __call__(
         self,
@@ -153,7 +155,10 @@ class Augmentation:
 
     @cached_property
     def _signature(self) -> list[inspect.Parameter]:
-        return list(inspect.signature(self.op).parameters.values())
+        try:
+            return list(inspect.signature(self.op).parameters.values())
+        except ValueError:
+            raise ArgumentTypeError(f"{self.name} has no signature; wrap it in a def") from None
 
     def _options(self, kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """Return those of `kwargs` that the function names, and raise if it needs others."""
@@ -193,6 +198,16 @@ class Augmentation:
         table = np.stack(rows).repeat(2 // len(signs), axis=0)
         # As for DALI's constants, 64 bits become 32.
         return table.astype(f"{table.dtype.kind}4") if table.itemsize == 8 else table
+
+
+def _class_of(given: Any, default: type[Augmentation]) -> type[Augmentation]:
+    if given is None:
+        return default
+    if isinstance(given, type) and issubclass(given, Augmentation):
+        return given
+    raise ArgumentTypeError(
+        f"augmentation: augmentation_cls must be a subclass of Augmentation, not {given!r}"
+    )
 
 
 def _checked_range(mag_range: Any) -> Any:
@@ -243,9 +258,6 @@ def augmentation(  # type: ignore[misc]
         >>> lighten(np.float32([1, 2]), magnitude_bin=1, num_magnitude_bins=5)
         array([26., 27.], dtype=float32)
     """
-
-    def declare(op: Callable[..., Data]) -> Augmentation:
-        kind = augmentation_cls or Augmentation
-        return kind(op, mag_range, randomly_negate, mag_to_param, param_device, name)
-
-    return declare if function is None else declare(function)
+    make = _class_of(augmentation_cls, Augmentation)
+    settings = mag_range, randomly_negate, mag_to_param, param_device, name
+    return (lambda op: make(op, *settings)) if function is None else make(function, *settings)

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from functools import partial, update_wrapper
+from functools import update_wrapper
 from typing import Any
 
 import numpy as np
@@ -33,11 +33,6 @@ class BuiltIn:
         self.__signature__ = inspect.Signature(
             [_DATA, *inspect.signature(describe).parameters.values()]
         )
-
-    @classmethod
-    def taking(cls, size: int) -> Callable[[Callable[..., Effect]], "BuiltIn"]:
-        """Return a decorator for an augmentation whose parameter is `size` numbers."""
-        return partial(cls, size=size)
 
     def __call__(self, *inputs: Any, **arguments: Any) -> Data:
         given = self.__signature__.bind(*inputs, **arguments).arguments

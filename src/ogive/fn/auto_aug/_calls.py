@@ -9,13 +9,12 @@ import numpy as np
 
 from ogive.core import hashing
 from ogive.core.arithmetic import Arithmetic
-from ogive.core.batch import Batch
 from ogive.core.dtypes import Array
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, PerSample
 from ogive.fn._elementwise import cast
 from ogive.fn._joining import stack
-from ogive.graph.lazy import Lazy
+from ogive.graph import small
 from ogive.graph.node import operator
 from ogive.graph.run import Run, current, refuse, running
 
@@ -57,10 +56,6 @@ def joined_shape(like: Any, shape: Any) -> Any:
     return shape
 
 
-def _of(values: Array) -> Lazy:
-    return Lazy.of(Batch(values), own=True)
-
-
 @operator("auto_aug", outputs=lambda arguments: arguments["rounds"], data=0, unread=0)
 def drawn(
     like: Data, /, *, choose: Callable[[Array], Array], draws: int, rounds: int, seed: int | None
@@ -70,13 +65,13 @@ def drawn(
     `choose` turns a row of `draws` uniform numbers into a row of `rounds` choices.
     """
     choices = choose(hashing.uniform(current().keys(seed), draws)).astype(np.int32)
-    return [_of(column) for column in np.ascontiguousarray(choices.T)]
+    return [small.holding(column) for column in np.ascontiguousarray(choices.T)]
 
 
 @operator("auto_aug", data=0)
 def picked(choices: Data, /, *, table: Array) -> Data:
     """Return the row of `table` for each sample's choice. The table repeats if it is too short."""
-    return _of(table[read.each("choices", choices) % len(table)])
+    return small.holding(table[read.each("choices", choices) % len(table)])
 
 
 @operator("auto_aug", data=0, unread=0)
@@ -86,7 +81,7 @@ def parameter(
     """Return each sample's row of `table`, which has a positive and a negative row for each bin."""
     bins = _below("magnitude_bin", magnitude_bin, len(table) // 2)
     rows = 2 * bins + _below("random_sign", random_sign, 2)
-    return _of(table[np.broadcast_to(rows, current().size)])
+    return small.holding(table[np.broadcast_to(rows, current().size)])
 
 
 def _below(name: str, value: Any, count: int) -> Array:

@@ -170,4 +170,6 @@ def select(
         >>> select([identity, invert], 1, np.uint8([[[55]]]))
         array([[[200]]], dtype=uint8)
     """
+    if not (isinstance(ops, Sequence) and ops and all(map(callable, ops))):
+        raise ArgumentTypeError(f"select: ops must be a list of one or more functions, not {ops!r}")
     return _selected(list(map(converted_if_enabled, ops)), selected_op_idx, op_args, op_kwargs)

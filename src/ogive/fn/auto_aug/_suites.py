@@ -29,6 +29,7 @@ def translations(
     use_shape: bool, pixels: Limit, fraction: Limit, default_pixels: float, default_fraction: float
 ) -> tuple[Augmentation, Augmentation]:
     """Return the translations along x and y, by a fraction of the shape or by pixels."""
+    use_shape = read.switch("use_shape", use_shape)
     if use_shape and pixels is not None:
         raise ArgumentError("max_translate_abs does not go with a shape; give max_translate_rel")
     if not use_shape and fraction is not None:
@@ -36,7 +37,7 @@ def translations(
     name = "max_translate_rel" if use_shape else "max_translate_abs"
     limit, default = (fraction, default_fraction) if use_shape else (pixels, default_pixels)
     limits = read.rows(name, read.constant(name, default if limit is None else limit), [1, 2])
-    return _translations(bool(use_shape), *np.broadcast_to(limits[0], 2).tolist())
+    return _translations(use_shape, *np.broadcast_to(limits[0], 2).tolist())
 
 
 @lru_cache(64)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ogive.core import checks
+from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, PerSample
 from ogive.fn.auto_aug import _rounds, _suites
 from ogive.fn.auto_aug import augmentations as a
@@ -71,7 +72,8 @@ def rand_augment(
         (32, 32, 3)
     """
     with checking("rand_augment"):
-        ranges = _GROWING_RANGES if monotonic_mag else _suites.ORIGINAL_RANGES
+        growing = read.switch("monotonic_mag", monotonic_mag)
+        ranges = _GROWING_RANGES if growing else _suites.ORIGINAL_RANGES
         suite = _suite(ranges, shape is not None, max_translate_abs, max_translate_rel)
         suite = _suites.without(suite, excluded)
     options = _suites.geometry(suite, shape, fill_value, interp_type)

@@ -8,10 +8,7 @@ import numpy as np
 
 from ogive.core.dtypes import Array
 from ogive.kernels.emit.pieces import PIECE_FIELDS, pieces_kernel
-from ogive.kernels.stages.launch import JOB_BYTES, Launch, cut
-
-_STREAMED_BYTES = 6 << 20
-"""A larger output would leave the cache before it is read, so it is written past the cache."""
+from ogive.kernels.stages.launch import JOB_BYTES, STREAMED_BYTES, Launch, cut
 
 
 class Pieces(NamedTuple):
@@ -47,7 +44,7 @@ def plan_pieces(pieces: Pieces, offsets: Array, last: bool) -> Launch:
         # Large samples are split between their rows, or between their pieces if rows are too few.
         table, samples = cut(table, samples, 0, 2, sizes[samples] // JOB_BYTES, 1)
         table, samples = cut(table, samples, 1, 3, ends[samples, -1] // JOB_BYTES, 1)
-    kernel = pieces_kernel(bool(last and sizes.sum() >= _STREAMED_BYTES))
+    kernel = pieces_kernel(bool(last and sizes.sum() >= STREAMED_BYTES))
     addresses_type = ctypes.c_int64 * len(pieces.origins)
 
     def call(rows: int, count: int, scratch: int, output: int, *bases: int) -> None:
