@@ -37,9 +37,7 @@ def equalize(data: Data, /) -> Data:
     axes = [axis for axis, letter in enumerate(x.layout) if letter != "C" and axis >= sequence]
     tables = equalizing_tables(x, axes)
     shapes = tables.shapes if "C" in x.layout else np.insert(tables.shapes, -1, 1, axis=1)
-    result = _looked_up(x, views.reshaped(tables, shapes, "FC*" if sequence else ""))
-    # A sequence without frames would otherwise lose the shape of its frames.
-    return views.reshaped(result, x.shapes, x.layout) if sequence else result
+    return _looked_up(x, views.reshaped(tables, shapes, "FC*" if sequence else ""))
 
 
 @per_frame_arguments()

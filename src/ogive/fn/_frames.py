@@ -65,7 +65,12 @@ def by_frame(
     arguments: dict[str, Any],
     varying: dict[str, Lazy],
 ) -> Lazy:
-    run, sequences = current(), list(varying.values())
+    """Call `lower` with a sample for each frame, and return its results as sequences.
+
+    The first input and the values in `varying` are split into frames. Any other value that has one
+    row for each sample is repeated for that sample's frames.
+    """
+    run, sequences, first = current(), list(varying.values()), None
     if inputs and inputs[0] is not None:
         first = _sequence(inputs[0], next(iter(varying)))
         inputs, counts = (first, *inputs[1:]), first.shapes[:, 0]
@@ -94,7 +99,8 @@ def by_frame(
             batch = result.batch(fresh=True)
     finally:
         _owners.reset(token)
-    return _folded(batch, owners, counts)
+    shapes = _sequence_shapes(batch._shapes, owners, counts, first)
+    return _folded(batch, shapes)
 
 
 def _sequence(data: Any, name: str) -> Lazy:
@@ -133,17 +139,30 @@ def _rows(x: Lazy, owners: Array, frames: Array | None) -> Lazy:
     return Lazy(read, shapes, layout, info=ValueInfo(x.info.scale), gpu=x.gpu)
 
 
-def _folded(frames: Batch, owners: Array, counts: Array) -> Lazy:
-    """Join the contiguous frames of each sample into a sequence, without copying them."""
-    shapes = np.zeros((len(counts), 1 + frames.ndim), np.int64)
-    shapes[:, 0], shapes[owners, 1:] = counts, frames._shapes
+def _sequence_shapes(frames: Array, owners: Array, counts: Array, source: Lazy | None) -> Array:
+    """Return the shapes of the sequences whose frames have the shapes `frames`.
+
+    A sequence without frames has no result to take a shape from. It keeps the lengths that it has
+    in `source`, except along the axes that changed for other sequences, whose lengths it takes.
+    """
+    shapes = np.zeros((len(counts), 1 + frames.shape[1]), np.int64)
+    shapes[:, 0], shapes[:, 1:] = counts, frames.max(axis=0, initial=0)
+    if source is not None and source.ndim == shapes.shape[1]:
+        kept = (source.shapes[owners, 1:] == frames).all(axis=0)
+        np.copyto(shapes[:, 1:], source.shapes[:, 1:], where=kept)
+    shapes[owners, 1:] = frames
     unequal = np.zeros(len(counts), bool)
-    unequal[owners[(shapes[owners, 1:] != frames._shapes).any(axis=1)]] = True
+    unequal[owners[(shapes[owners, 1:] != frames).any(axis=1)]] = True
     refuse(
         unequal,
         lambda _: "the arguments give its frames different shapes; all must have the same",
         DataError,
     )
+    return shapes
+
+
+def _folded(frames: Batch, shapes: Array) -> Lazy:
+    """Join contiguous frames into sequences of `shapes`, without copying them."""
     values = frames._flat if frames._whole is None else frames._whole.reshape(-1)
     layout = "F" + (frames.layout or "*" * frames.ndim)
     sequences = Batch._packed(values, frames._dtype, shapes, layout)
