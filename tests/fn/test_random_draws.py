@@ -236,6 +236,17 @@ def test_noise_that_changes_nothing(name, dtype):
         np.testing.assert_array_equal(getattr(fn.noise, name)(x, **nothing), x, strict=True)
 
 
+def test_gaussian_noise_rounds_bools():
+    x = np.arange(100) % 2 == 0
+    expected = fn.noise.gaussian(x.astype(np.float32), stddev=0.4, seed=1) >= 0.5
+    np.testing.assert_array_equal(fn.noise.gaussian(x, stddev=0.4, seed=1), expected, strict=True)
+
+
+@pytest.mark.parametrize(("value", "dtype"), [(1e300, "f8"), (np.inf, "f4"), (2**40, "i8")])
+def test_choice_narrows_only_numbers_that_fit(value, dtype):
+    np.testing.assert_array_equal(fn.random.choice([value]), np.array(value, dtype), strict=True)
+
+
 def _pair(*values):
     return og.Batch(np.array(values))
 
@@ -251,6 +262,7 @@ def _pair(*values):
         (lambda: fn.random.choice([]), "a must have an element"),
         (lambda: fn.random.choice(2**70), "far too large"),
         (lambda: fn.random.choice(2, p=[1e308, 1e308]), "add up to 1"),
+        (lambda: fn.random.choice(np.ones([1] * 41), shape=[1] * 32), "72 axes together"),
         (lambda: fn.random.choice(2.5), "give an integer"),
         (lambda: fn.random.choice(["a", "b"]), "a must be numbers"),
         (lambda: fn.random.choice(_pair(2, 3), p=[0.5, 0.5]), "sample 1: p holds 2 .* for 3"),

@@ -112,6 +112,11 @@ def test_extremes_skip_nan_and_sums_keep_it():
     assert np.isnan(reductions.sum(x, axes=1)).all()
 
 
+def test_a_variance_is_not_negative_whatever_ddof_is():
+    found = reductions.variance(np.array([[1, 3], [2, 2]]), 2, axes=1, ddof=3)
+    np.testing.assert_array_equal(found, [np.inf, np.nan])
+
+
 def test_slices_without_values():
     x = np.zeros((0, 2), np.int8)
     assert reductions.sum(x, axes=0).tolist() == [0, 0]

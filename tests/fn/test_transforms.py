@@ -69,6 +69,10 @@ def _pair(*values):
         (lambda: transforms.combine(np.eye(2, 3)), "two or more"),
         (lambda: transforms.combine(np.eye(2, 3), _pair(np.eye(2, 3), np.eye(2))), "sample 1"),
         (lambda: fn.coord_transform(POINTS, M=np.ones((3, 2))), "a matrix of 3 columns"),
+        (
+            lambda: fn.coord_transform(_pair(POINTS, POINTS), M=_pair(np.eye(2, 3), np.eye(3, 2))),
+            r"sample 1: M has shape \(3, 2\)",
+        ),
         (lambda: fn.coord_transform(POINTS, T=[1, 2]), "T must hold 1 or 3"),
         (lambda: fn.coord_transform(POINTS, M=2, MT=2), "give it alone"),
         (lambda: fn.coord_transform(_pair([1, 2], [1])), "sample 1: the last axis has length 1"),

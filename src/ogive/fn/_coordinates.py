@@ -85,14 +85,21 @@ def coord_transform(
 def _matrix(name: str, value: Any, count: int, columns: int) -> Array:
     """Return an argument's matrices, for points of `count` coordinates."""
     values = read.even_rows(name, value)
-    shape = value.shape(0) if isinstance(value, Lazy) else read.constant(name, value).shape
     if values.shape[1] == 1:
         return np.asarray(values[:, :, None] * np.eye(count, columns))
-    if not values.size or values.shape[1] % columns or shape[1:] not in ((), (columns,)):
-        raise ArgumentError(
-            f"{name} has shape {shape}, but points of {count} coordinates need a matrix of "
-            f"{columns} columns, or one number"
-        )
+    if isinstance(value, Lazy):
+        shapes = value.shapes
+    else:
+        shapes = np.array([read.constant(name, value).shape])
+    flat = shapes.shape[1] == 1
+    refuse(
+        (shapes[:, -1] % columns != 0 if flat else shapes[:, -1] != columns)
+        | (shapes.shape[1] > 2 or not values.size),
+        lambda i: (
+            f"{name} has shape {tuple(shapes[i].tolist())}, but points of {count} coordinates need "
+            f"a matrix of {columns} columns, or one number"
+        ),
+    )
     return values.reshape(len(values), -1, columns)
 
 

@@ -12,7 +12,7 @@ from ogive.core.ragged import is_uniform
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike, PerSample
 from ogive.fn._operands import operand
-from ogive.fn._random import shapes_to_draw
+from ogive.fn._random import MOST_AXES, shapes_to_draw
 from ogive.graph import pointwise, small
 from ogive.graph.draws import drawn
 from ogive.graph.lazy import Lazy
@@ -112,7 +112,7 @@ def choice(
 
     Args:
         a: The array, whose first axis is chosen from. An integer n stands for 0, 1, ..., n - 1.
-            The output has its dtype, and for Python's numbers int32 or float32.
+            The output has its dtype, and for Python's numbers int32 or float32, if they fit.
         like: An input whose shape the draws take.
         p: The probability of each element, by default the same for all. They must add up to 1.
         shape: The shape of the draws, instead of `like`. The default is one draw. The other axes
@@ -134,6 +134,10 @@ def choice(
     shapes, distribution = shapes_to_draw(like, shape), _index_distribution(counts, p)
     if not x.ndim:
         return drawn(shapes, x.dtype, distribution, seed)
+    if (ndim := shapes.shape[1] + x.ndim - 1) > MOST_AXES:
+        raise ArgumentError(
+            f"the draws and the elements of a have {ndim} axes together; give at most {MOST_AXES}"
+        )
     chosen = _elements(x, drawn(shapes, INT64, distribution, seed))
     return chosen._replace(layout={0: x.layout[1:], 1: x.layout}.get(shapes.shape[1], ""))
 
@@ -149,7 +153,8 @@ def _narrowed(a: Any) -> Any:
         return values.astype(bool)
     with np.errstate(over="ignore"):
         narrow = values.astype(np.float32 if values.dtype.kind == "f" else np.int32)
-    return narrow if values.dtype.kind == "f" or (narrow == values).all() else values
+    held = np.isinf(narrow) == np.isinf(values) if values.dtype.kind == "f" else narrow == values
+    return narrow if held.all() else values
 
 
 def _index_distribution(counts: Array, p: Any) -> Distribution:

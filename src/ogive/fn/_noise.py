@@ -22,7 +22,7 @@ from ogive.kernels.stages.draws import Distribution
 def gaussian(
     data: Data, /, *, mean: PerSample = 0.0, stddev: PerSample = 1.0, seed: int | None = None
 ) -> Data:
-    """Add an independent normal draw to each value. Integers are rounded and clamped.
+    """Add an independent normal draw to each value. Integers and bools are rounded and clamped.
 
     Args:
         data: The values.
@@ -38,6 +38,8 @@ def gaussian(
     real = dtypes.work(x.dtype)
     noise = draw_stage(x.shapes, real, distribution, seed)
     noisy = pointwise.apply("add", pointwise.cast(x.term, real), noise.term)
+    if x.dtype is BOOL:  # A cast would make every value true but an exact 0.
+        noisy = pointwise.apply("ge", noisy, pointwise.scalar(np.array([0.5]), real), dtype=BOOL)
     return x._replace(term=pointwise.cast(noisy, x.dtype))
 
 

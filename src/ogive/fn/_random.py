@@ -17,6 +17,9 @@ from ogive.graph.run import check_growth, current, refuse
 from ogive.kernels.stages.draws import Distribution
 from ogive.kernels.stages.terms import Table
 
+MOST_AXES = 32
+"""The most axes that a sample of draws may have."""
+
 
 def shapes_to_draw(like: Any, shape: Any) -> Array:
     """Return the shape of each sample of a random operator, from its input or its `shape`."""
@@ -26,8 +29,8 @@ def shapes_to_draw(like: Any, shape: Any) -> Array:
         return np.zeros((current().size, 0), np.int64)
     given = read.even_rows("shape", shape)
     refuse(
-        (given < 0) | (given % 1 != 0) | (given.shape[1] > 32),
-        lambda i: f"shape {read.shown(given[i])} must be whole sizes, and 32 at most",
+        (given < 0) | (given % 1 != 0) | (given.shape[1] > MOST_AXES),
+        lambda i: f"shape {read.shown(given[i])} must be whole sizes, and {MOST_AXES} at most",
     )
     check_growth(given := read.single("shape", given).astype(np.int64))
     return np.zeros((current().size, 1), np.int64) + given

@@ -168,12 +168,12 @@ def crop(
         [[0.5, 0.0, -0.5], [0.0, 0.25, -0.5]]
     """
     ordered = read.switch("absolute", absolute)
-    corners = {"from_start": from_start, "from_end": from_end, "to_start": to_start}
 
     def build(known: int, **given: Any) -> Array:
         return _between_boxes(known, given, ordered)
 
-    return _transform(build, transform, reverse_order, **corners, to_end=to_end)
+    source = {"from_start": from_start, "from_end": from_end}
+    return _transform(build, transform, reverse_order, **source, to_start=to_start, to_end=to_end)
 
 
 @operator("transforms.combine", data=0)
@@ -197,7 +197,7 @@ def combine(*transforms: Data, reverse_order: bool = False) -> Data:
             return _as_output(np.zeros((0, 1, 2)))
         return _as_output(reduce(_then, [_matrices(*item) for item in inputs.items()][::step]))
 
-    return _by_frame(lower, {f"input {i}": operand(x, True) for i, x in enumerate(transforms)})
+    return _with_frames(lower, {f"input {i}": operand(x, True) for i, x in enumerate(transforms)})
 
 
 def _transform(build: Callable[..., Array], transform: Any, reverse: Any, **given: Any) -> Lazy:
@@ -218,11 +218,11 @@ def _transform(build: Callable[..., Array], transform: Any, reverse: Any, **give
         return _as_output(_then(*(first, build(first.shape[1], **arguments))[::step]))
 
     x = None if transform is None else operand(transform, on_host=True)
-    return _by_frame(lower, {"transform": x, **given})
+    return _with_frames(lower, {"transform": x, **given})
 
 
 @read.ignore_float_errors
-def _by_frame(lower: Callable[..., Lazy], arguments: dict[str, Any]) -> Lazy:
+def _with_frames(lower: Callable[..., Lazy], arguments: dict[str, Any]) -> Lazy:
     """Call `lower`. Any of its arguments may be a sequence, which makes the result one."""
     if not current().size or any(map(has_frames, arguments.values())):
         lower = per_frame_arguments(*arguments)(lower)

@@ -27,9 +27,11 @@ def reduced(
     """Reduce `x` over `axes`, which stay with a length of 1.
 
     `name` is "min", "max", "sum", "mean", "mean_square" or "rms". A `centre`, which has the shape
-    of the result, is subtracted from the values first. Averages divide by the count less `ddof`.
+    of the result, is subtracted from the values first. Averages divide by the count less `ddof`,
+    or by 0 if that is negative.
     """
-    divisors, kind = x.shapes[:, axes].prod(axis=1) - ddof, _AVERAGES.get(name, name)
+    divisors = np.maximum(x.shapes[:, axes].prod(axis=1) - ddof, 0)
+    kind = _AVERAGES.get(name, name)
     integers = name == "sum" and dtype.kind != "f"
     total = total_dtype(kind, x.dtype, integers) if centre is None else FLOAT64
     *earlier, last = _runs(x, axes)

@@ -140,9 +140,8 @@ def _box_muller(unit: Value, turn: Value) -> tuple[Value, Value]:
     terms = 7 if unit.dtype is FLOAT32 else 11
     taylor = [(-1) ** (n // 2) * math.pi**n / math.factorial(n) for n in range(2 * terms)]
     radius, square = intrinsic("sqrt", log(unit) * -2), turn * turn
-    return radius * polynomial(square, taylor[::2]), radius * turn * polynomial(
-        square, taylor[1::2]
-    )
+    cos, sin_over_turn = polynomial(square, taylor[::2]), polynomial(square, taylor[1::2])
+    return radius * cos, radius * turn * sin_over_turn
 
 
 def _normal_pairs(at: Positions, real: DType) -> tuple[Value, Value]:
@@ -234,9 +233,8 @@ def _large_poisson(at: Positions, rate: Value, wanted: Value) -> Value:
         ratio = maximum(excess + 1, 0.01)
         log_ratio = log(ratio) + where(ratio > 0.5, excess - (ratio - 1), 0) / ratio
         bound = k * log_ratio + (n - rate) - over_n * polynomial(over_n * over_n, STIRLING)
-        return k, (edge >= 0.07) & (v <= squeeze) | (k >= 0) & (excess > -0.99) & (
-            log(hat) <= bound
-        )
+        surely = (edge >= 0.07) & (v <= squeeze)
+        return k, surely | (k >= 0) & (excess > -0.99) & (log(hat) <= bound)
 
     return _first_accepted(at, wanted, attempt)
 
