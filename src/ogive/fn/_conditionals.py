@@ -58,6 +58,12 @@ def _described(branch: Any) -> Any:
     return branch if read.varies(branch) else as_sample(on_host(branch), "a branch")
 
 
+def _holds(dtype: np.dtype[Any], number: Array) -> bool:
+    """Whether a number keeps its value in a dtype, apart from the rounding of floats."""
+    cast = number.astype(dtype)
+    return bool(np.isinf(cast) == np.isinf(number) if dtype.kind == "f" else cast == number)
+
+
 def _with_arrays(branches: Sequence[Any]) -> list[Any]:
     """Return the branches with each Python number as an array.
 
@@ -70,7 +76,7 @@ def _with_arrays(branches: Sequence[Any]) -> list[Any]:
         for other in (_described(x) for x in branches if not _is_number(x)):
             if other is not UNKNOWN:
                 own = other.dtype.numpy if isinstance(other, Lazy) else other.dtype
-                if own.kind == "f" or all(x.astype(own) == x for x in numbers):
+                if all(_holds(own, x) for x in numbers):
                     dtype = own
         return [np.array(x).astype(dtype) if _is_number(x) else x for x in branches]
 

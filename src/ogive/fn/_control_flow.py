@@ -19,6 +19,7 @@ from ogive.core.arithmetic import Arithmetic
 from ogive.core.errors import ArgumentError, ArgumentTypeError, OgiveError, missing_extra
 from ogive.fn import _arguments as read
 from ogive.fn._conditionals import chosen, truths
+from ogive.fn._containers import Containers
 from ogive.graph import small
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import Branch, Choice, Node, Path, inside, operator
@@ -30,6 +31,8 @@ conditionals_enabled = _enabled.get
 
 _RESULT = "retval_"
 """The variable in which rewritten code keeps a function's result."""
+_HAS_RETURNED = "do_return"
+"""The variable in which it notes that a `return` was reached."""
 
 
 class NodeWrapper(Arithmetic):
@@ -206,34 +209,46 @@ def if_statement(
     if not _is_node(condition):
         return body() if condition else orelse()
     conditional, before = _Conditional("if", condition), get_state()
+    containers = Containers(body, orelse)
 
     def after(number: int, block: Callable[[], None]) -> list[Any]:
         set_state(list(map(_fresh, names, before)))
         conditional.run(number, block)
-        return list(get_state())
+        state = list(get_state())
+        containers.undo(number)
+        return state
 
     true, state = after(1, body), after(0, orelse)
+    returning = [dict(zip(names, x, strict=True)).get(_HAS_RETURNED) is True for x in (state, true)]
     for i, name in enumerate(names[:used_later]):
         if name == _RESULT:
             cases = conditional.returns(0, state[i]) + conditional.returns(1, true[i])
             state[i] = Returns([*before[i].cases, *cases])
             continue
         try:
-            state[i] = conditional.merge(name, state[i], true[i])
+            cases = [conditional.case(0, state[i]), conditional.case(1, true[i])]
+            # A branch that has returned need not set the variables that the code after it reads.
+            needed = [
+                case
+                for case, left in zip(cases, returning, strict=True)
+                if not (left and isinstance(case.value, Unset))
+            ]
+            state[i] = _merged(name, needed or cases, complete=len(needed) != 1)
         except OgiveError as error:
             if not name.isidentifier():
                 raise
             # Which variables are used later is only estimated, so wait until this one is read.
             state[i] = Unset(error)
-    return set_state(state)
+    set_state(state)
+    return containers.merge(conditional.merge)
 
 
 def _fresh(name: str, value: Any) -> Any:
     """Return the value with which a variable enters a branch."""
     if name == _RESULT:
         return Returns()
-    # `+=` changes these in place, which the other branch must not see.
-    return value.copy() if type(value) in (list, np.ndarray) else value
+    # `+=` and `|=` change these in place, which the other branch must not see.
+    return value.copy() if type(value) in (list, dict, set, np.ndarray) else value
 
 
 def for_statement(

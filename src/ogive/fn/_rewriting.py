@@ -17,6 +17,7 @@ from malt.core import converter
 from malt.impl import api
 from malt.operators import FunctionScope
 from malt.pyct import anno
+from malt.pyct.errors import InaccessibleSourceCodeError
 
 from ogive.fn import _control_flow as flow
 
@@ -72,12 +73,30 @@ class _Simplifier(ast.NodeTransformer):
         # The operands become lambdas, and a variable assigned in one would be lost.
         if any(isinstance(x, ast.NamedExpr) for x in ast.walk(node)):
             raise SyntaxError("it has `:=` inside `and`, `or` or a conditional expression")
-        return node
+        return self.generic_visit(node)
 
     visit_BoolOp = visit_IfExp = _without_assignments
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        return self._without_assignments(node) if len(node.ops) > 1 else self.generic_visit(node)
+        if len(node.ops) == 1:
+            return self.generic_visit(node)
+        # AutoGraph would evaluate the middle of `a < b < c` twice, and so might draw it twice.
+        a, b = (f"operand_{len(node.ops)}_{side}__" for side in "ab")
+        call: Any = ast.parse(f"(lambda {a}, {b}: {a} < {b} and {b} < c)()", mode="eval").body
+        first, rest = call.func.body.values
+        first.ops, rest.ops, rest.comparators = node.ops[:1], node.ops[1:], node.comparators[1:]
+        call.args = [node.left, node.comparators[0]]
+        return self.generic_visit(call)
+
+    def visit_Try(self, node: ast.Try) -> ast.AST:
+        # These become flags, after which the `else` would still run.
+        jumps = ast.Return | ast.Break | ast.Continue
+        if node.orelse and any(isinstance(x, jumps) for line in node.body for x in ast.walk(line)):
+            raise SyntaxError("it has `return`, `break` or `continue` in a `try` with an `else`")
+        return self.generic_visit(node)
+
+    def visit_Match(self, node: ast.Match) -> ast.AST:
+        raise SyntaxError("it has a `match` statement")
 
 
 def _in_place_of(old: ast.AST, new: ast.stmt) -> ast.stmt:
@@ -115,8 +134,12 @@ class _Rewriter(api.PyToPy):  # type: ignore[misc]
         for nested in _nested_functions(node):
             key = _PLACEHOLDER + str(len(bodies))
             # The placeholder mentions the body's names, so that they count as used later.
-            names = sorted({x.id for x in ast.walk(nested) if isinstance(x, ast.Name)})
-            bodies[key], nested.body = nested.body, ast.parse(f"[{key!r}, {', '.join(names)}]").body
+            bodies[key], nested.body = nested.body, ast.parse(f"[{key!r}, {_names(nested)}]").body
+        if isinstance(node, ast.FunctionDef):
+            # AutoGraph drops an assignment that only these read, unless a function mentions it.
+            kinds = ast.Lambda | ast.GeneratorExp | ast.ExceptHandler
+            names = _names(*(x for x in ast.walk(node) if isinstance(x, kinds)))
+            node.body.insert(0, ast.parse(f"def read_later__(): [{names}]").body[0])
         node = super().transform_ast(_Simplifier().visit(node), ctx)
         for nested in [x for x in ast.walk(node) if isinstance(x, ast.FunctionDef)][::-1]:
             for x in ast.walk(nested):
@@ -124,6 +147,12 @@ class _Rewriter(api.PyToPy):  # type: ignore[misc]
                     nested.body = bodies.pop(x.value)
                     break
         return node
+
+
+def _names(*nodes: ast.AST) -> str:
+    """Return the variables that some code mentions, separated by commas."""
+    found = {x.id for node in nodes for x in ast.walk(node) if isinstance(x, ast.Name)}
+    return ", ".join(sorted(found))
 
 
 def _nested_functions(node: ast.AST) -> list[ast.FunctionDef]:
@@ -182,6 +211,8 @@ def _call_rewritten(
         failure = ""
     except Exception as error:  # It can still run as it is, unless it branches on a node.
         rewritten, origins, failure = function, {}, str(error)
+        if isinstance(error, InaccessibleSourceCodeError):
+            failure = "Python has not kept its source; define it in a file, or use fn.where"
     try:
         return rewritten(*arguments, **named)
     except Exception as error:
