@@ -13,7 +13,7 @@ from ogive.core.locks import fork_safe_lock
 from ogive.core.placement import place_of, take_over
 from ogive.core.pool import default_threads
 from ogive.fn._external import ExternalSource
-from ogive.fn._file_reader import FileReader, share_samplers
+from ogive.fn._reader import Reader, share_samplers
 from ogive.graph.executor import Graph
 from ogive.graph.feed import Feed, PipelineStep
 from ogive.graph.node import Node
@@ -86,10 +86,10 @@ class Pipeline:
                 raise DataError(f"the readers must have as many samples, not {lengths}")
             depth = checks.whole("prefetch", prefetch, 0, 1024)
         share_samplers(self._feeds)
-        if unseeded and any(isinstance(x, FileReader) and x.needs_common_seed for x in self._feeds):
+        if unseeded and any(isinstance(x, Reader) and x.needs_common_seed for x in self._feeds):
             note(
                 "with seed=None each rank shuffles differently, so their shards overlap; give all "
-                "ranks one seed, or readers.file a seed of its own"
+                "ranks one seed, or the reader a seed of its own"
             )
         self._prefetcher = Prefetcher(self._producer, depth, self._step)
         self._skipped: dict[str, None] = {}
@@ -230,7 +230,7 @@ class Pipeline:
         with named("set_epoch"):
             epoch = checks.whole("epoch", epoch, 0, 1 << 40)
         for feed in self._feeds:
-            if isinstance(feed, FileReader) and hasattr(feed.sampler, "set_epoch"):
+            if isinstance(feed, Reader) and hasattr(feed.sampler, "set_epoch"):
                 feed.sampler.set_epoch(epoch)  # type: ignore[union-attr]
         if epoch > self.epoch and self._restartable:
             self._step = self._step._replace(epoch=epoch, position=0, iteration=0)

@@ -9,7 +9,7 @@ from ogive import fn
 from ogive.core import hashing
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError
-from ogive.fn._file_reader import FileReader
+from ogive.fn._reader import Reader
 from ogive.graph.feed import Feed, Fetched, PipelineStep
 from ogive.graph.node import UNKNOWN, Call, nodes_of
 
@@ -37,20 +37,20 @@ class EndlessReader(Feed):
         self._cached: dict[int, Array] = {}
 
     def bind(self, batch_size: int) -> None:
-        files: FileReader = fn.readers.file(**self._arguments)[0]._call.operator
+        files: Reader = fn.readers.file(**self._arguments)[0]._call.operator
         if self._after_epoch and (self._shuffles or files.stick_to_shard):
             raise ArgumentError(
                 "readers.file: shuffle_after_epoch excludes random_shuffle and stick_to_shard"
             )
         self._files, self._sticks = files, files.stick_to_shard or self._after_epoch
-        total = len(files.paths)
+        total = len(files.records)
         self._starts = [total * shard // files.shards for shard in range(files.shards + 1)]
         self._longest = -(-total // files.shards)
         self._padded = -(-self._longest // batch_size) * batch_size
 
     def meta(self) -> dict[str, int]:
         files = self._files
-        total = len(files.paths)
+        total = len(files.records)
         return {
             "epoch_size": total,
             "epoch_size_padded": self._longest * files.shards if files.pad_last_batch else total,
