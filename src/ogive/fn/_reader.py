@@ -4,6 +4,7 @@ import inspect
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import wraps
 from typing import Any, ParamSpec, TypedDict
 
 import numpy as np
@@ -17,7 +18,7 @@ from ogive.fn import _samplers
 from ogive.fn._records import Records
 from ogive.graph.feed import Feed, Fetched, PipelineStep, count_batches
 from ogive.graph.lazy import Lazy
-from ogive.graph.node import source
+from ogive.graph.node import Node, source
 from ogive.graph.run import Run, current
 
 P = ParamSpec("P")
@@ -255,6 +256,22 @@ def reader(name: str) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
         *own, _ = inspect.signature(make).parameters.values()
         _, *shared = inspect.signature(reader_of).parameters.values()
         vars(make)["__signature__"] = inspect.Signature([*own, *shared], return_annotation=Any)
-        return source(name)(make)
+        add = source(name)(make)
+
+        @wraps(add)
+        def call(*inputs: Any, **arguments: Any) -> Any:
+            nodes = add(*inputs, **arguments)
+            if (keys := feed_of(nodes).records.keys) is None:
+                return nodes
+            return dict(zip(keys, nodes if isinstance(nodes, tuple) else [nodes], strict=True))
+
+        return call
 
     return declare
+
+
+def feed_of(outputs: Any) -> Reader:
+    """Return the feed behind a reader's outputs, which are a node, or a tuple or dict of them."""
+    nodes = list(outputs.values()) if isinstance(outputs, dict) else outputs
+    feed: Reader = (nodes if isinstance(nodes, Node) else nodes[0])._call.operator
+    return feed

@@ -3,7 +3,7 @@
 import os
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ogive.core.dtypes import Array
@@ -13,6 +13,9 @@ from ogive.graph.run import Run
 
 class Records(ABC):
     """A dataset in one format. It knows nothing of epochs, shards or shuffling."""
+
+    keys: Sequence[str] | None = None
+    """A name for each output, if the reader returns a dict."""
 
     @abstractmethod
     def __len__(self) -> int: ...

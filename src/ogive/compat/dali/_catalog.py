@@ -2,11 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from types import ModuleType
 from typing import Any
 
 from ogive import fn
-from ogive.compat.dali import _conversions, _values
+from ogive.compat.dali import _conversions, _reader, _values
 from ogive.compat.dali._decoders import CROPPING
 from ogive.compat.dali._differences import DIFFERENCES, Difference
 from ogive.compat.dali._errors import Refused, unsupported
@@ -81,9 +82,13 @@ class Entry:
         preserve = arguments.pop("preserve", False) or self.name == "python_function"
         outputs = self.difference.outputs
         outputs = outputs(arguments) if callable(outputs) else outputs
+        keys, outputs = (outputs, len(outputs)) if isinstance(outputs, list) else (None, outputs)
+        function = self.difference.function or self.native
+        if "readers." in self.name:
+            function = partial(_reader.endless, self.name, function, outputs)
         nodes = _added(
             self.name,
-            self.difference.function or self.native,
+            function,
             [_as_node(x) for x in inputs],
             arguments,
             device,
@@ -91,6 +96,8 @@ class Entry:
         )
         if preserve and (pipeline := Pipeline.current()):
             pipeline.add_sink(nodes[0])
+        if keys is not None:
+            return dict(zip(keys, nodes, strict=True))
         if self.name == "python_function" and count == 0:
             return []
         listed = len(nodes) > 1 or (self.name == "external_source" and count is not None)

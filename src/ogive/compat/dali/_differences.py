@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive import fn
-from ogive.compat.dali import _python, _reader
+from ogive.compat.dali import _python
 from ogive.fn._arguments import Data
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
@@ -22,8 +22,8 @@ class Difference(NamedTuple):
     defaults: Mapping[str, Any] = {}
     function: Callable[..., Any] | None = None
     """What to call in place of the native operator."""
-    outputs: int | Callable[[Mapping[str, Any]], int] = 1
-    """The number of outputs, which is needed even if the arguments are wrong."""
+    outputs: int | Callable[[Mapping[str, Any]], int | list[str]] = 1
+    """The number of outputs, or the keys of a dict of them, known even if the arguments are wrong."""
     renamed: Mapping[str, str] = {}
     """The current name of each deprecated argument."""
     old_names: str = ""
@@ -68,6 +68,10 @@ _DECODER_HINTS = (
     "host_memory_padding_jpeg2k hw_decoder_load hybrid_huffman_threshold jpeg_fancy_upsampling "
     "memory_stats preallocate_height_hint preallocate_width_hint split_stages use_chunk_allocator"
 )
+_READER_HINTS = (
+    "dont_use_mmap initial_fill lazy_init prefetch_queue_depth read_ahead skip_cached_images "
+    "tensor_init_bytes"
+)
 _RESIZE_HINTS = "minibatch_size temp_buffer_hint"
 _EXTENSIONS = "jpg jpeg png bmp tif tiff pnm ppm pgm pbm jp2 webp flac ogg wav"
 DIFFERENCES = {
@@ -106,6 +110,7 @@ DIFFERENCES = {
     ),
     "mfcc": Difference(defaults={"axis": 0}, class_name="MFCC"),
     "nonsilent_region": Difference("reset_interval", outputs=2),
+    "noise.shot": Difference(defaults={"factor": 12}),  # DALI documents 20, but uses this.
     "paste": Difference("n_channels"),
     "python_function": Difference(
         function=_python.python_function, leading=("function", "num_outputs")
@@ -116,11 +121,10 @@ DIFFERENCES = {
     "random_crop_generator": Difference(outputs=2),
     "random_resized_crop": Difference(_RESIZE_HINTS),
     "readers.file": Difference(
-        "dont_use_mmap initial_fill lazy_init prefetch_queue_depth read_ahead skip_cached_images "
-        "tensor_init_bytes",
+        _READER_HINTS,
         hidden="sampler",
         defaults={"file_filters": [f"*.{extension}" for extension in _EXTENSIONS.split()]},
-        function=_reader.file,
+        outputs=2,
         old_names="file_reader",
     ),
     "reductions.rms": Difference(class_name="RMS"),

@@ -1,15 +1,15 @@
-"""`readers.file` as in DALI: one endless stream of samples, whose batches may span two epochs."""
+"""Readers as in DALI: one endless stream of samples, whose batches may span two epochs."""
 
 from bisect import bisect_right
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ogive import fn
 from ogive.core import hashing
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError
-from ogive.fn._reader import Reader
+from ogive.fn._reader import feed_of
 from ogive.graph.feed import Feed, Fetched, PipelineStep
 from ogive.graph.node import UNKNOWN, Call, nodes_of
 
@@ -18,15 +18,17 @@ _ALL_FILES, _ONE_SHARD = 2 << 32, 3 << 32
 
 
 class EndlessReader(Feed):
-    """An endless stream over a native reader's files.
+    """An endless stream over a native reader's records.
 
     Bad arguments are reported by `bind`, because DALI reports them in `build`.
     """
 
-    name = "readers.file"
     endless = True
 
-    def __init__(self, arguments: dict[str, Any]) -> None:
+    def __init__(
+        self, name: str, native: Callable[..., Any], outputs: int, arguments: dict[str, Any]
+    ) -> None:
+        self.name, self._native, self._outputs = name, native, outputs
         self.label: str | None = arguments.get("name")
         self.passed = 0
         """How many samples were read before the pipeline's last reset."""
@@ -37,31 +39,31 @@ class EndlessReader(Feed):
         self._cached: dict[int, Array] = {}
 
     def bind(self, batch_size: int) -> None:
-        files: Reader = fn.readers.file(**self._arguments)[0]._call.operator
-        if self._after_epoch and (self._shuffles or files.stick_to_shard):
+        reader = feed_of(self._native(**self._arguments))
+        if self._after_epoch and (self._shuffles or reader.stick_to_shard):
             raise ArgumentError(
-                "readers.file: shuffle_after_epoch excludes random_shuffle and stick_to_shard"
+                f"{self.name}: shuffle_after_epoch excludes random_shuffle and stick_to_shard"
             )
-        self._files, self._sticks = files, files.stick_to_shard or self._after_epoch
-        total = len(files.records)
-        self._starts = [total * shard // files.shards for shard in range(files.shards + 1)]
-        self._longest = -(-total // files.shards)
+        self._reader, self._sticks = reader, reader.stick_to_shard or self._after_epoch
+        total = len(reader.records)
+        self._starts = [total * shard // reader.shards for shard in range(reader.shards + 1)]
+        self._longest = -(-total // reader.shards)
         self._padded = -(-self._longest // batch_size) * batch_size
 
     def meta(self) -> dict[str, int]:
-        files = self._files
-        total = len(files.records)
+        reader = self._reader
+        total = len(reader.records)
         return {
             "epoch_size": total,
-            "epoch_size_padded": self._longest * files.shards if files.pad_last_batch else total,
-            "number_of_shards": files.shards,
-            "shard_id": files.shard,
-            "pad_last_batch": int(files.pad_last_batch),
+            "epoch_size_padded": self._longest * reader.shards if reader.pad_last_batch else total,
+            "number_of_shards": reader.shards,
+            "shard_id": reader.shard,
+            "pad_last_batch": int(reader.pad_last_batch),
             "stick_to_shard": int(self._sticks),
         }
 
     def known(self) -> list[Any]:
-        return [UNKNOWN, UNKNOWN]
+        return [UNKNOWN] * self._outputs
 
     def fetch(self, step: PipelineStep) -> Fetched:
         indices = np.zeros(0, np.int64)
@@ -70,39 +72,40 @@ class EndlessReader(Feed):
             if epoch not in self._cached:
                 self._cached = {epoch: self._order(epoch, step.seed)}
             indices = np.append(indices, self._cached[epoch][place : (end := place + wanted)])
-        return self._files.fetched(indices, None, self._cached[epoch][end:])
+        return self._reader.fetched(indices, None, self._cached[epoch][end:])
 
     def _located(self, position: int) -> tuple[int, int]:
         """Return the epoch that a position in the stream falls in, and the offset within that
         epoch.
         """
-        files, starts = self._files, self._starts
-        if files.pad_last_batch:
+        reader, starts = self._reader, self._starts
+        if reader.pad_last_batch:
             return divmod(position, self._padded)
         if self._sticks:
-            return divmod(position, starts[files.shard + 1] - starts[files.shard])
-        rounds, index = divmod(starts[files.shard] + position, starts[-1])
+            return divmod(position, starts[reader.shard + 1] - starts[reader.shard])
+        rounds, index = divmod(starts[reader.shard] + position, starts[-1])
         shard = bisect_right(starts, index) - 1
-        return rounds * files.shards + shard - files.shard, index - starts[shard]
+        return rounds * reader.shards + shard - reader.shard, index - starts[shard]
 
     def _order(self, epoch: int, seed: int) -> Array:
-        files, total = self._files, self._starts[-1]
+        reader, total = self._reader, self._starts[-1]
         order = np.arange(total)
         if self._shuffles or self._after_epoch:
             # This shuffle mixes the classes across shards. It ignores the pipeline's seed, so that
             # all ranks agree on it.
             key = _ALL_FILES, self._common_seed, epoch if self._after_epoch else 0
             order = hashing.permutation(key, total)
-        shard = files.shard if self._sticks else (files.shard + epoch) % files.shards
+        shard = reader.shard if self._sticks else (reader.shard + epoch) % reader.shards
         order = order[self._starts[shard] : self._starts[shard + 1]]
         if self._shuffles:
-            key = _ONE_SHARD, seed if files.seed is None else files.seed, epoch
+            key = _ONE_SHARD, seed if reader.seed is None else reader.seed, epoch
             order = order[hashing.permutation(key, len(order))]
-        if files.pad_last_batch:
+        if reader.pad_last_batch:
             order = np.pad(order, (0, self._padded - len(order)), "edge")
         return order
 
 
-def file(**arguments: Any) -> Any:
-    reader = EndlessReader(arguments)
+def endless(name: str, native: Callable[..., Any], outputs: int, /, **arguments: Any) -> Any:
+    """Add the endless form of a native reader to the graph, and return its nodes."""
+    reader = EndlessReader(name, native, outputs, arguments)
     return nodes_of(Call(reader), reader.known())
