@@ -13,14 +13,19 @@ from ogive.fn import (
     auto_aug,
     decoders,
     experimental,
+    io,
     math,
     noise,
     random,
     readers,
     reductions,
+    segmentation,
     transforms,
 )
 from ogive.fn._audio_resample import audio_resample
+from ogive.fn._box_crop import random_bbox_crop
+from ogive.fn._box_encoder import box_encoder
+from ogive.fn._boxes import bb_flip, bbox_paste, bbox_rotate
 from ogive.fn._camera import clahe, debayer, jpeg_compression_distortion
 from ogive.fn._color import (
     brightness,
@@ -50,11 +55,13 @@ from ogive.fn._joining import cat, stack
 from ogive.fn._normalize import normalize
 from ogive.fn._orientation import coord_flip, flip, transpose
 from ogive.fn._paste import multi_paste, paste
+from ogive.fn._properties import get_property, peek_image_shape
 from ogive.fn._python import python_function
 from ogive.fn._random_crop import random_crop_generator, random_resized_crop
 from ogive.fn._rearranging import element_extract, permute_batch, sequence_rearrange
 from ogive.fn._regions import erase, pad
 from ogive.fn._resize import resize, resize_crop_mirror, tensor_resize
+from ogive.fn._roi_crop import roi_random_crop
 from ogive.fn._shapes import expand_dims, per_frame, reinterpret, reshape, shapes, squeeze
 from ogive.fn._signal import preemphasis_filter, to_decibels
 from ogive.fn._silence import nonsilent_region
@@ -66,6 +73,10 @@ __all__ = [
     "audio_resample",
     "auto_aug",
     "batch_permutation",
+    "bb_flip",
+    "bbox_paste",
+    "bbox_rotate",
+    "box_encoder",
     "brightness",
     "brightness_contrast",
     "cast",
@@ -94,9 +105,11 @@ __all__ = [
     "full",
     "full_like",
     "gaussian_blur",
+    "get_property",
     "grid_mask",
     "hsv",
     "hue",
+    "io",
     "jpeg_compression_distortion",
     "laplacian",
     "lookup_table",
@@ -113,12 +126,14 @@ __all__ = [
     "ones_like",
     "pad",
     "paste",
+    "peek_image_shape",
     "per_frame",
     "permute_batch",
     "power_spectrum",
     "preemphasis_filter",
     "python_function",
     "random",
+    "random_bbox_crop",
     "random_crop_generator",
     "random_resized_crop",
     "readers",
@@ -127,8 +142,10 @@ __all__ = [
     "reshape",
     "resize",
     "resize_crop_mirror",
+    "roi_random_crop",
     "rotate",
     "saturation",
+    "segmentation",
     "sequence_rearrange",
     "shapes",
     "slice",

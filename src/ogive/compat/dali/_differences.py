@@ -23,7 +23,7 @@ class Difference(NamedTuple):
     function: Callable[..., Any] | None = None
     """What to call in place of the native operator."""
     outputs: int | Callable[[Mapping[str, Any]], int | list[str]] = 1
-    """The number of outputs, or the keys of a dict of them, known even if the arguments are wrong."""
+    """The number of outputs or their keys, which is needed even if the arguments are wrong."""
     renamed: Mapping[str, str] = {}
     """The current name of each deprecated argument."""
     old_names: str = ""

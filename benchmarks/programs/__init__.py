@@ -1,0 +1,1 @@
+"""Whole programs beside DALI, from files to training batches."""

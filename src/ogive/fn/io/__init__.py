@@ -1,0 +1,5 @@
+"""Reading inside a graph."""
+
+from ogive.fn.io import file
+
+__all__ = ["file"]

@@ -1,0 +1,5 @@
+"""Choosing pixels, objects and polygons of masks."""
+
+from ogive.fn._segmentation import random_mask_pixel, random_object_bbox, select_masks
+
+__all__ = ["random_mask_pixel", "random_object_bbox", "select_masks"]
