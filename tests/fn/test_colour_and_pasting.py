@@ -1,5 +1,6 @@
 """What DALI's recorded outputs cannot show of the operators for colour, pasting and resizing."""
 
+import platform
 import sys
 
 import numpy as np
@@ -157,6 +158,22 @@ def test_libraries_take_a_single_row_or_column_of_a_larger_image(name):
         assert_array_equal(call(part, **CALLS[name][1]), call(part.copy(), **CALLS[name][1]))
 
 
+def test_clahe_equals_opencv():
+    cv2, rng = pytest.importorskip("cv2"), np.random.default_rng(0)
+    for seed in range(200):
+        tiles = rng.integers(1, 12, 2)
+        shape = rng.integers(1, 70, 2) if seed % 4 else tiles * rng.integers(1, 20, 2)
+        image, limit = pixels(*shape, seed=seed) >> seed % 5, rng.choice([0, 0.01, 2, 3.7, 40, 256])
+        down, across = tiles.tolist()
+        found = fn.clahe(image, tiles_x=across, tiles_y=down, clip_limit=limit)
+        # On some processors OpenCV fuses the multiplications and additions of the blend.
+        assert_allclose(
+            found,
+            cv2.createCLAHE(limit, (across, down)).apply(image).astype(int),
+            atol=int(platform.machine() != "x86_64"),
+        )
+
+
 def test_later_draws_compile_nothing(monkeypatch):
     def run(seed):
         rng, x = np.random.default_rng(seed), og.Batch(pixels(4, 64, 64, 3), "HWC")
@@ -219,7 +236,7 @@ def test_bad_arguments_are_named(name, wrong, message):
         ("clahe", [pixels(4, 4, 2)], "has 2 channels"),
         ("debayer", [pixels(5, 4)], "even height and width"),
         ("debayer", [pixels(4, 2)], "from 4 on"),
-        ("jpeg_compression_distortion", [pixels(1, 70000, 3)], "past JPEG's limit"),
+        ("jpeg_compression_distortion", [pixels(1, 70000, 3)], "past the limit of 65,500"),
         ("jpeg_compression_distortion", [og.Batch([pixels(3, 3, 3)], "CHW")], "transpose"),
     ],
 )

@@ -1,9 +1,11 @@
 """Operators for what cameras do to images, which run on the host.
 
-All but bilinear debayering are one call for each image into OpenCV or libjpeg-turbo.
+Bilinear debayering and the equalisation in `clahe` have kernels. The rest is done image by image,
+by OpenCV or libjpeg-turbo.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,9 +23,11 @@ from ogive.graph.node import operator
 from ogive.graph.run import current, refuse
 from ogive.graph.stage import Stage
 from ogive.kernels.backend import StageKernels
+from ogive.kernels.stages.clahe import equalize_tiles
 from ogive.kernels.stages.demosaicing import plan_demosaic
 
 _MOST_TILES = 1024
+_LONGEST_CLAHE = 1 << 30
 _LONGEST_JPEG = 65500
 _COST = 16
 """About how many bytes could be copied in the time that these libraries take for one value."""
@@ -38,7 +42,8 @@ def clahe(
 ) -> Data:
     """Equalise the histogram of each tile of a uint8 image, with a limit on the contrast.
 
-    This is OpenCV's contrast-limited adaptive histogram equalisation, and needs the extra `opencv`.
+    This is contrast-limited adaptive histogram equalisation, with OpenCV's results. It needs the
+    extra `opencv`.
 
     Args:
         data: A grey or RGB image, or a sequence of them, with the channels last.
@@ -53,22 +58,22 @@ def clahe(
         >>> clahe(np.uint8([[100, 101, 102, 103]]), tiles_x=1, tiles_y=1, clip_limit=0)
         array([[ 64, 128, 191, 255]], dtype=uint8)
     """
-    tiles = _tile_count("tiles_x", tiles_x), _tile_count("tiles_y", tiles_y)
-    # No count exceeds 256 times the mean, and far larger limits overflow in OpenCV.
-    limit = min(read.number("clip_limit", clip_limit), 256)
+    across, down = _tile_count("tiles_x", tiles_x), _tile_count("tiles_y", tiles_y)
+    limit = read.number("clip_limit", clip_limit)
+    equalized = partial(equalize_tiles, down=down, across=across, limit=limit)
     in_lab, cv2 = read.switch("luma_only", luma_only), _opencv()
     x = _images(data, [UINT8], [1, 3])
+    _limit_sides(x, _LONGEST_CLAHE)
 
     def equalise(_: int, pixels: Array, out: Array) -> None:
-        equalised = cv2.createCLAHE(limit, tiles).apply
         if pixels.shape[2:] != (3,):
-            equalised(pixels, out)
+            equalized(pixels, out)
         elif in_lab:
-            cv2.cvtColor(pixels, cv2.COLOR_RGB2Lab, out)
-            cv2.insertChannel(equalised(cv2.extractChannel(out, 0)), out, 0)
+            lightness = cv2.extractChannel(cv2.cvtColor(pixels, cv2.COLOR_RGB2Lab, out), 0)
+            cv2.insertChannel(equalized(lightness, np.empty_like(lightness)), out, 0)
             cv2.cvtColor(out, cv2.COLOR_Lab2RGB, out)
         else:
-            cv2.merge([equalised(plane) for plane in cv2.split(pixels)], out)
+            cv2.merge([equalized(plane, np.empty_like(plane)) for plane in cv2.split(pixels)], out)
 
     return _each_image(x, equalise, x.shapes, x.layout)
 
@@ -153,11 +158,7 @@ def jpeg_compression_distortion(data: Data, /, *, quality: PerSample = 50) -> Da
     except ImportError as error:
         raise missing_extra("compressing images needs imagecodecs", "images") from error
     x = _images(data, [UINT8], [3])
-    refuse(
-        x.shapes[:, -3:] > _LONGEST_JPEG,
-        lambda i: f"shape {x.shape(i)} has a side past JPEG's limit of {_LONGEST_JPEG:,}",
-        DataError,
-    )
+    _limit_sides(x, _LONGEST_JPEG)
 
     def distort(sample: int, pixels: Array, out: Array) -> None:
         level = qualities[sample % len(qualities)]
@@ -194,6 +195,14 @@ def _images(data: Data, allowed: list[DType], channels: list[int]) -> Lazy:
         DataError,
     )
     return x
+
+
+def _limit_sides(x: Lazy, longest: int) -> None:
+    refuse(
+        x.shapes[:, x.layout.index("H") :] > longest,
+        lambda i: f"shape {x.shape(i)} has a side past the limit of {longest:,}; crop or resize it",
+        DataError,
+    )
 
 
 def _each_image(
