@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ogive.core.dtypes import FLOAT32, UINT8, UINT16, Array
+from ogive.core.dtypes import FLOAT32, UINT8, Array
 from ogive.core.errors import DataError, DTypeError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data
@@ -10,9 +10,8 @@ from ogive.fn._operands import FRAMES, image
 from ogive.graph import pointwise, views
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
-from ogive.graph.pointwise import along, apply, cast, scalar, shifted
+from ogive.graph.pointwise import along, apply, cast
 from ogive.graph.run import refuse
-from ogive.kernels.stages.terms import Term
 
 _SPACES = ("rgb", "bgr", "gray", "ycbcr")
 _LUMA = np.array([0.299, 0.587, 0.114])
@@ -20,8 +19,6 @@ _LUMA = np.array([0.299, 0.587, 0.114])
 _BLUE, _RED = np.array([0, 0, 1]) - _LUMA, np.array([1, 0, 0]) - _LUMA
 _TO_YCBCR = np.array([219 * _LUMA, 112 * _BLUE / _BLUE[2], 112 * _RED / _RED[0]]) / 255
 _BLACK = np.array([16, 128, 128])
-_GRAY_WEIGHTS = {"rgb": (9798, 19235, 3735), "bgr": (3735, 19235, 9798)}
-"""`_LUMA` in units of 2^-15, as OpenCV has it."""
 
 # Each conversion is an affine map through RGB, given as a matrix and an offset.
 _FROM_RGB = {
@@ -73,8 +70,8 @@ def color_space_conversion(data: Data, /, *, image_type: str, output_type: str) 
         return views.flipped(x, np.broadcast_to(np.arange(x.ndim) == axis, x.shapes.shape))
     if source == "gray" and target != "ycbcr":
         return _repeated(x, axis, 3)
-    if target == "gray" and source in _GRAY_WEIGHTS:
-        return _gray(x, axis, _GRAY_WEIGHTS[source])
+    if target == "gray" and source in ("rgb", "bgr"):
+        return _gray(x, axis, source)
     if target == "gray":
         return _affine(x, axis, np.array([[255 / 219]]), np.array([-16 * 255 / 219]))
     (first, start), (second, end) = _TO_RGB[source], _FROM_RGB[target]
@@ -108,21 +105,7 @@ def _affine(x: Lazy, axis: int, matrix: Array, offsets: Array) -> Lazy:
     return x._replace(term=cast(apply("fma", cast(x.term, FLOAT32), *factors), UINT8))
 
 
-def _gray(x: Lazy, axis: int, weights: tuple[int, ...]) -> Lazy:
-    """Return the rounded sum of the channels, each times its weight in units of 2^-15.
-
-    Each weight is split at its seventh bit. The sums then fit 16 bits, so that a vector holds twice
-    as many as of floats, and the result is still exact.
-    """
+def _gray(x: Lazy, axis: int, source: str) -> Lazy:
     x = x.staged() if x.mixed == axis else x  # Otherwise each channel would get its own stage.
-    channels = [_channel(x, axis, i) for i in range(3)]
-    wide = [cast(channel.term, UINT16) for channel in channels]
-
-    def dot(factors: list[int], start: Term) -> Term:
-        for values, factor in zip(wide, factors, strict=True):
-            start = apply("add", start, apply("mul", values, scalar(factor, UINT16)))
-        return start
-
-    low = dot([weight & 127 for weight in weights], scalar(1 << 14, UINT16))
-    total = dot([weight >> 7 for weight in weights], shifted(low, 7))
-    return channels[0]._replace(term=cast(shifted(total, 8), UINT8))
+    red, green, blue = (_channel(x, axis, source.index(letter)) for letter in "rgb")
+    return red._replace(term=apply("luma", red.term, green.term, blue.term))

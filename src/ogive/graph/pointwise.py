@@ -33,11 +33,6 @@ def apply(name: str, *operands: Term, dtype: DType | None = None) -> Term:
     return Apply(dtype or operands[-1].dtype, name, operands)
 
 
-def shifted(term: Term, bits: int) -> Term:
-    """Shift integers right by a number of bits that is compiled into the kernel."""
-    return Apply(term.dtype, "rshift", (term,), bits)
-
-
 def saturated(values: Array, dtype: DType) -> Array:
     """Convert an array on the host with the rounding and saturation that kernels use."""
     if dtype.kind in "fb":

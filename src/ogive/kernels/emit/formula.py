@@ -40,8 +40,6 @@ def _applied(step: FormulaStep, steps: Sequence[FormulaStep], tiles: Sequence[An
         return operands[0].chosen(*operands[1:])
     if step.name == "channel":
         return [operands[0][step.detail]] * len(operands[0])
-    if step.name == "rshift":
-        return [vector >> step.detail for vector in operands[0]]
     if (
         step.name == first.name == "cast"
         and first.dtype in (UINT8, UINT16)

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from functools import partial
 
-from ogive.core.dtypes import FLOAT32, FLOAT64, INT32, UINT32, DType
+from ogive.core.dtypes import FLOAT32, FLOAT64, INT16, INT32, UINT8, UINT16, UINT32, DType
 from ogive.kernels.compiler.conversions import convert
 from ogive.kernels.compiler.values import Value, fma, intrinsic, maximum, minimum, where
 from ogive.kernels.emit.elementary import FUNCTIONS
@@ -46,6 +46,25 @@ def _integer_power(base: Value, exponent: Value) -> Value:
     return where((exponent < 0) & abs(base).ne(1), 0, result)  # Negative powers truncate to zero.
 
 
+def _luma(red: Value, green: Value, blue: Value) -> Value:
+    """Return the grey of three bytes as OpenCV does: (9798 r + 19235 g + 3735 b) / 2^15, rounded.
+
+    The weights add up to 2^15, so this is green plus two weighted differences. Each weight is split
+    at its seventh bit, so that the sums fit 16 bits and are still exact. Taking the even and the odd
+    bytes apart widens them without a shuffle.
+    """
+
+    def grey(r: Value, g: Value, b: Value) -> Value:
+        r, b = r - g, b - g
+        low = r * (9798 & 127) + b * (3735 & 127)
+        high = r * (9798 >> 7) + b * (3735 >> 7)
+        return g + (high + (low >> 7) + 128 >> 8)
+
+    pairs = [channel.bits(UINT16) for channel in (red, green, blue)]
+    even, odd = (grey(*((x >> bit & 255).bits(INT16) for x in pairs)) for bit in (0, 8))
+    return (even | odd << 8).bits(UINT8)
+
+
 def _extreme(choose: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
     return lambda a, b: where(a.ne(a), a, choose(a, b)) if a.dtype.kind == "f" else choose(a, b)
 
@@ -63,6 +82,7 @@ _OPERATIONS: dict[str, Callable[..., Value]] = {
     "min": _extreme(minimum),
     "max": _extreme(maximum),
     "unsigned_min": lambda a, b: minimum(a.bits(UINT32), b.bits(UINT32)).bits(INT32),
+    "luma": _luma,
     "fma": fma,
     "where": where,
 }

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive.core.dtypes import Array
+from ogive.core.ragged import numbered
 from ogive.kernels.compiler.machine import Compiled
 
 JOB_BYTES = 1 << 20
@@ -62,8 +63,7 @@ def cut(
     pieces = np.minimum(np.maximum(pieces, 1), units)
     if not (pieces > 1).any():
         return table, samples
-    row = np.repeat(np.arange(len(table)), pieces)
-    piece = np.arange(len(row)) - (np.cumsum(pieces) - pieces)[row]
+    row, piece = numbered(pieces)
     table, units, pieces = table[row], units[row], pieces[row]
     table[:, begin] = units * piece // pieces * unit
     table[:, end] = np.where(

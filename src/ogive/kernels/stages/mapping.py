@@ -128,6 +128,8 @@ def _lanes(steps: tuple[FormulaStep, ...], channels: int | None) -> int:
         return 64 if channels is None and size == 1 else 32
     if channels is not None:
         return min(64 // widest, 16 if channels <= _MOST_SPLIT else 8)
+    if any(step.name == "luma" for step in steps):
+        return 32  # Splitting more pixels into their channels would run out of registers.
     # Narrowing is cheaper per value when the output fills more of a vector.
     return min(128 // widest, 64 // size)
 

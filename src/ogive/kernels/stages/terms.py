@@ -70,8 +70,7 @@ class Table(NamedTuple):
 class Apply(NamedTuple):
     """An operation from `emit.operations`, applied to other terms.
 
-    The name "channel" instead gives its operand at index `constant` of the mixed axis, and "rshift"
-    shifts it right by `constant` bits.
+    The name "channel" instead gives its operand at index `constant` of the mixed axis.
     """
 
     dtype: DType

@@ -18,7 +18,7 @@ class GpuFormulaStep(NamedTuple):
     operands: tuple[int, ...]
     """The indices of the earlier steps that give its operands."""
     detail: Any
-    """The constant of a "channel" or "rshift" node, or where a leaf finds its data."""
+    """The constant of a "channel" node, or where a leaf finds its data."""
 
 
 @triton.constexpr_function
@@ -47,15 +47,15 @@ def applied(
             tiles += (values[step.operands[0]][step.detail],)
         else:
             a = values[step.operands[0]][c]
-            if name == "rshift":
-                tiles += (a >> step.detail,)
-            elif len(step.operands) == 1:
+            if len(step.operands) == 1:
                 tiles += (_of_one(name, dtype, a),)
             elif len(step.operands) == 2:
                 tiles += (_of_two(name, dtype, a, values[step.operands[1]][c]),)
             elif name == "lookup":
                 table = values[step.operands[1]][c] + values[step.operands[2]][c]
                 tiles += (_of_two(name, dtype, a, table),)
+            elif name == "luma":
+                tiles += (_luma(a, values[step.operands[1]][c], values[step.operands[2]][c]),)
             elif name == "fma":
                 tiles += (tl.fma(a, values[step.operands[1]][c], values[step.operands[2]][c]),)
             else:
@@ -124,6 +124,12 @@ def _of_two(name: tl.constexpr, dtype: tl.constexpr, a: tl.tensor, b: tl.tensor)
     else:
         y = libdevice.atan2(a, b)
     return y
+
+
+@triton.jit
+def _luma(red: tl.tensor, green: tl.tensor, blue: tl.tensor) -> tl.tensor:
+    total = 9798 * red.to(tl.int32) + 19235 * green.to(tl.int32) + 3735 * blue.to(tl.int32)
+    return ((total + (1 << 14)) >> 15).to(tl.uint8)
 
 
 @triton.jit
