@@ -152,7 +152,7 @@ def test_an_empty_sample_changes_no_other(name):
 
 
 @pytest.mark.parametrize("name", ["clahe", "jpeg_compression_distortion"])
-def test_libraries_take_a_single_row_or_column_of_a_larger_image(name):
+def test_a_single_row_or_column_of_a_larger_image_works(name):
     image, call = pixels(4, 6, 3), getattr(fn, name)
     for part in image[:1, :1], image[:1, :3], image[:, :1]:
         assert_array_equal(call(part, **CALLS[name][1]), call(part.copy(), **CALLS[name][1]))
@@ -172,6 +172,16 @@ def test_clahe_equals_opencv():
             cv2.createCLAHE(limit, (across, down)).apply(image).astype(int),
             atol=int(platform.machine() != "x86_64"),
         )
+
+
+def test_jpeg_distortion_equals_a_real_round_trip():
+    codecs, rng = pytest.importorskip("imagecodecs"), np.random.default_rng(0)
+    for quality in range(1, 101):
+        noise = pixels(*rng.integers(1, 50 if quality % 3 else 7, 2), 3, seed=quality)
+        for image in noise, noise // 8 + 100, noise // 128 * 255:
+            encoded = codecs.jpeg8_encode(image, quality, subsampling="420")
+            found = fn.jpeg_compression_distortion(image, quality=quality)
+            assert_array_equal(found, codecs.jpeg8_decode(encoded))
 
 
 def test_later_draws_compile_nothing(monkeypatch):
@@ -236,7 +246,6 @@ def test_bad_arguments_are_named(name, wrong, message):
         ("clahe", [pixels(4, 4, 2)], "has 2 channels"),
         ("debayer", [pixels(5, 4)], "even height and width"),
         ("debayer", [pixels(4, 2)], "from 4 on"),
-        ("jpeg_compression_distortion", [pixels(1, 70000, 3)], "past the limit of 65,500"),
         ("jpeg_compression_distortion", [og.Batch([pixels(3, 3, 3)], "CHW")], "transpose"),
     ],
 )
@@ -245,11 +254,7 @@ def test_bad_inputs_are_named(name, inputs, message):
         getattr(fn, name)(*inputs, **CALLS[name][1])
 
 
-@pytest.mark.parametrize(
-    ("name", "module", "extra"),
-    [("clahe", "cv2", "opencv"), ("jpeg_compression_distortion", "imagecodecs", "images")],
-)
-def test_a_missing_library_names_its_extra(monkeypatch, name, module, extra):
-    monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(MissingExtraError, match=rf"\[{extra}\]"):
-        getattr(fn, name)(pixels(4, 4, 3), **CALLS[name][1])
+def test_clahe_without_opencv_names_its_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cv2", None)
+    with pytest.raises(MissingExtraError, match=r"\[opencv\]"):
+        fn.clahe(pixels(4, 4, 3), **CALLS["clahe"][1])

@@ -1,7 +1,6 @@
 """Operators for what cameras do to images, which run on the host.
 
-Bilinear debayering and the equalisation in `clahe` have kernels. The rest is done image by image,
-by OpenCV or libjpeg-turbo.
+OpenCV converts to and from CIE Lab for `clahe`, and has the rarer algorithms of `debayer`.
 """
 
 from collections.abc import Callable
@@ -25,12 +24,12 @@ from ogive.graph.stage import Stage
 from ogive.kernels.backend import StageKernels
 from ogive.kernels.stages.clahe import equalize_tiles
 from ogive.kernels.stages.demosaicing import plan_demosaic
+from ogive.kernels.stages.jpeg import distort_image
 
 _MOST_TILES = 1024
 _LONGEST_CLAHE = 1 << 30
-_LONGEST_JPEG = 65500
 _COST = 16
-"""About how many bytes could be copied in the time that these libraries take for one value."""
+"""About how many bytes could be copied in the time that these operators take for one value."""
 _BAYER_TILES = ("BG", "GB", "GR", "RG")
 """OpenCV's name for each position of the blue sensor, row by row."""
 _DEMOSAICS = {"edgeaware_ocv": "RGB_EA", "vng_ocv": "RGB_VNG", "gray_ocv": "GRAY"}
@@ -63,7 +62,11 @@ def clahe(
     equalized = partial(equalize_tiles, down=down, across=across, limit=limit)
     in_lab, cv2 = read.switch("luma_only", luma_only), _opencv()
     x = _images(data, [UINT8], [1, 3])
-    _limit_sides(x, _LONGEST_CLAHE)
+    refuse(
+        x.shapes > _LONGEST_CLAHE,
+        lambda i: f"shape {x.shape(i)} has a side past {_LONGEST_CLAHE:,}; crop or resize it",
+        DataError,
+    )
 
     def equalise(_: int, pixels: Array, out: Array) -> None:
         if pixels.shape[2:] != (3,):
@@ -142,7 +145,7 @@ def debayer(data: Data, /, *, blue_position: PerSample, algorithm: str = "biline
 def jpeg_compression_distortion(data: Data, /, *, quality: PerSample = 50) -> Data:
     """Give an image the artefacts of JPEG, by compressing it and decompressing it again.
 
-    The colour is kept at half the resolution (4:2:0). It needs the extra `images`.
+    The colour is kept at half the resolution (4:2:0). The results are libjpeg-turbo's.
 
     Args:
         data: A uint8 RGB image, or a sequence of them, with the channels last.
@@ -153,16 +156,10 @@ def jpeg_compression_distortion(data: Data, /, *, quality: PerSample = 50) -> Da
         array([96, 96, 96], dtype=uint8)
     """
     qualities = read.each("quality", quality).clip(1, 100).astype(np.int64).tolist()
-    try:
-        from imagecodecs import jpeg8_decode, jpeg8_encode
-    except ImportError as error:
-        raise missing_extra("compressing images needs imagecodecs", "images") from error
     x = _images(data, [UINT8], [3])
-    _limit_sides(x, _LONGEST_JPEG)
 
     def distort(sample: int, pixels: Array, out: Array) -> None:
-        level = qualities[sample % len(qualities)]
-        jpeg8_decode(jpeg8_encode(pixels, level, subsampling="420", optimize=False), out=out)
+        distort_image(pixels, out, qualities[sample % len(qualities)])
 
     return _each_image(x, distort, x.shapes, x.layout)
 
@@ -197,14 +194,6 @@ def _images(data: Data, allowed: list[DType], channels: list[int]) -> Lazy:
     return x
 
 
-def _limit_sides(x: Lazy, longest: int) -> None:
-    refuse(
-        x.shapes[:, x.layout.index("H") :] > longest,
-        lambda i: f"shape {x.shape(i)} has a side past the limit of {longest:,}; crop or resize it",
-        DataError,
-    )
-
-
 def _each_image(
     x: Lazy, compute: Callable[[int, Array, Array], None], shapes: Array, layout: str
 ) -> Lazy:
@@ -212,12 +201,12 @@ def _each_image(
     samples, is_sequence = list(x.batch()), x.layout.startswith("F")
 
     def fill(index: int, out: Array) -> None:
-        # The libraries check even the strides of axes of length 1, which this makes regular.
+        # OpenCV checks even the strides of axes of length 1, which this makes regular.
         pixels = samples[index].ravel().reshape(samples[index].shape)
         pixels = pixels if pixels.flags.aligned else pixels.copy()
         if out.size:
             for image, room in zip(pixels, out, strict=True) if is_sequence else [(pixels, out)]:
                 compute(index, image, room)
 
-    stage = filled("library", x.dtype, shapes, fill, _COST * sizes_of(shapes))
+    stage = filled("per image", x.dtype, shapes, fill, _COST * sizes_of(shapes))
     return Lazy.of(stage, layout)._replace(info=x.info)

@@ -50,8 +50,8 @@ def _luma(red: Value, green: Value, blue: Value) -> Value:
     """Return the grey of three bytes as OpenCV does: (9798 r + 19235 g + 3735 b) / 2^15, rounded.
 
     The weights add up to 2^15, so this is green plus two weighted differences. Each weight is split
-    at its seventh bit, so that the sums fit 16 bits and are still exact. Taking the even and the odd
-    bytes apart widens them without a shuffle.
+    at its seventh bit, so that the sums fit 16 bits and are still exact. Taking the even and the
+    odd bytes apart widens them without a shuffle.
     """
 
     def grey(r: Value, g: Value, b: Value) -> Value:
