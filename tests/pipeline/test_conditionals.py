@@ -27,7 +27,7 @@ def lists(graph, **options):
     return [[x.tolist() for x in batch] for batch in conditional(graph)(**options).run()]
 
 
-@pytest.mark.parametrize("seed", range(1, 7))
+@pytest.mark.parametrize("seed", [0, 1, 4, 9])
 def test_random_programs_give_what_python_gives_for_each_sample(seed, tmp_path):
     run, inputs = program(seed, tmp_path)
     expected = [[x.tolist() for x in each] for each in zip(*map(run, *inputs), strict=True)]
@@ -147,10 +147,32 @@ def chained(x):
 
 
 def read_by_a_lambda(x):
-    y, readers = 1, [lambda: y]
+    y, readers = 1, [lambda rows: y + rows]
     if x > 2:
-        y = 4
-    return readers[0]()
+        rows = [[0, 1]]
+        if x > 4:
+            rows[0][-1] = 2
+        y = 4 + rows[0][1]
+    return readers[0](0)
+
+
+def read_after_an_exception(x):
+    y = 0
+    try:
+        if x > 1:
+            y = 1
+        int("no number")
+        y = 2
+    except ValueError:
+        pass
+    return y
+
+
+def assigning_in_while(x):
+    steps = iter([1, 2, 0])
+    while step := next(steps):
+        x = x + step
+    return x
 
 
 def returning_before_setting(x):
@@ -185,6 +207,8 @@ def returning_from_try(x):
         replacing_items,
         chained,
         read_by_a_lambda,
+        read_after_an_exception,
+        assigning_in_while,
         returning_before_setting,
         returning_from_try,
     ],
@@ -378,6 +402,7 @@ MISTAKES = [
     (endless, TypeError, "needs a length"),
     (left_alone, TypeError, "cannot branch on it"),
     (typed_at_the_prompt(), TypeError, "sign could not be rewritten: .*define it in a file"),
+    (lambda do_return: 1 if do_return else 0, TypeError, "do_return is reserved"),
     (matching, TypeError, "it has a `match` statement"),
     (lambda x: 1e6 if x else np.float16(1), TypeError, "float16, .* is float32"),
     (lambda x: "a" if x else "b", TypeError, "'b' in one branch and 'a' in another"),

@@ -31,7 +31,7 @@ def truths(condition: Any, _: int = 2) -> Array:
             "between elements with fn.where"
         ),
     )
-    return (read.each("the condition", x, finite=False) != 0).astype(np.int64)
+    return np.asarray(read.each("the condition", x, finite=False) != 0, np.int64)
 
 
 def _truths_if_scalar(condition: Lazy, _: int) -> Array | None:

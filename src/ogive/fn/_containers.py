@@ -21,8 +21,14 @@ class Containers:
             block = getattr(block, "func", block)  # A loop's body comes as a partial.
             for name, cell in zip(block.__code__.co_freevars, block.__closure__ or (), strict=True):
                 with suppress(ValueError):  # The variable may have no value yet.
-                    if type(value := cell.cell_contents) in (list, dict):
-                        self._watched[id(value)] = name, value, value.copy()
+                    self._watch(name, cell.cell_contents)
+
+    def _watch(self, name: str, value: Any) -> None:
+        if type(value) in (list, dict) and id(value) not in self._watched:
+            self._watched[id(value)] = name, value, value.copy()
+            for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+                if type(item) in (list, dict):
+                    self._watch(f"{name}[{key!r}]", item)
 
     def undo(self, number: int) -> None:
         """Note the items that branch `number` has replaced, and put the old ones back."""

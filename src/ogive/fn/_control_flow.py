@@ -29,9 +29,9 @@ _enabled: ContextVar[bool] = ContextVar("conditionals", default=False)
 conditionals_enabled = _enabled.get
 """Whether a pipeline with `enable_conditionals=True` is being defined."""
 
-_RESULT = "retval_"
+RESULT = "retval_"
 """The variable in which rewritten code keeps a function's result."""
-_HAS_RETURNED = "do_return"
+HAS_RETURNED = "do_return"
 """The variable in which it notes that a `return` was reached."""
 
 
@@ -219,9 +219,9 @@ def if_statement(
         return state
 
     true, state = after(1, body), after(0, orelse)
-    returning = [dict(zip(names, x, strict=True)).get(_HAS_RETURNED) is True for x in (state, true)]
+    returning = [dict(zip(names, x, strict=True)).get(HAS_RETURNED) is True for x in (state, true)]
     for i, name in enumerate(names[:used_later]):
-        if name == _RESULT:
+        if name == RESULT:
             cases = conditional.returns(0, state[i]) + conditional.returns(1, true[i])
             state[i] = Returns([*before[i].cases, *cases])
             continue
@@ -245,7 +245,7 @@ def if_statement(
 
 def _fresh(name: str, value: Any) -> Any:
     """Return the value with which a variable enters a branch."""
-    if name == _RESULT:
+    if name == RESULT:
         return Returns()
     # `+=` and `|=` change these in place, which the other branch must not see.
     return value.copy() if type(value) in (list, dict, set, np.ndarray) else value

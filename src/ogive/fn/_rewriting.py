@@ -70,12 +70,14 @@ class _Simplifier(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def _without_assignments(self, node: ast.AST) -> ast.AST:
-        # The operands become lambdas, and a variable assigned in one would be lost.
-        if any(isinstance(x, ast.NamedExpr) for x in ast.walk(node)):
-            raise SyntaxError("it has `:=` inside `and`, `or` or a conditional expression")
+        # These parts move into functions of their own, where the assignment would be lost.
+        part = node.test if isinstance(node, ast.While) else node
+        if any(isinstance(x, ast.NamedExpr) for x in ast.walk(part)):
+            raise SyntaxError("it has `:=` where only `=` on a line of its own can be followed")
         return self.generic_visit(node)
 
-    visit_BoolOp = visit_IfExp = _without_assignments
+    visit_BoolOp = visit_IfExp = visit_While = _without_assignments
+    visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _without_assignments
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         if len(node.ops) == 1:
@@ -94,6 +96,11 @@ class _Simplifier(ast.NodeTransformer):
         if node.orelse and any(isinstance(x, jumps) for line in node.body for x in ast.walk(line)):
             raise SyntaxError("it has `return`, `break` or `continue` in a `try` with an `else`")
         return self.generic_visit(node)
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        if node.id in (flow.RESULT, flow.HAS_RETURNED):
+            raise SyntaxError(f"the name {node.id} is reserved; rename that variable")
+        return node
 
     def visit_Match(self, node: ast.Match) -> ast.AST:
         raise SyntaxError("it has a `match` statement")
@@ -134,11 +141,10 @@ class _Rewriter(api.PyToPy):  # type: ignore[misc]
         for nested in _nested_functions(node):
             key = _PLACEHOLDER + str(len(bodies))
             # The placeholder mentions the body's names, so that they count as used later.
-            bodies[key], nested.body = nested.body, ast.parse(f"[{key!r}, {_names(nested)}]").body
+            names = ", ".join(sorted(_names(nested)))
+            bodies[key], nested.body = nested.body, ast.parse(f"[{key!r}, {names}]").body
         if isinstance(node, ast.FunctionDef):
-            # AutoGraph drops an assignment that only these read, unless a function mentions it.
-            kinds = ast.Lambda | ast.GeneratorExp | ast.ExceptHandler
-            names = _names(*(x for x in ast.walk(node) if isinstance(x, kinds)))
+            names = ", ".join(sorted(_read_unnoticed(node)))
             node.body.insert(0, ast.parse(f"def read_later__(): [{names}]").body[0])
         node = super().transform_ast(_Simplifier().visit(node), ctx)
         for nested in [x for x in ast.walk(node) if isinstance(x, ast.FunctionDef)][::-1]:
@@ -149,10 +155,26 @@ class _Rewriter(api.PyToPy):  # type: ignore[misc]
         return node
 
 
-def _names(*nodes: ast.AST) -> str:
-    """Return the variables that some code mentions, separated by commas."""
-    found = {x.id for node in nodes for x in ast.walk(node) if isinstance(x, ast.Name)}
-    return ", ".join(sorted(found))
+def _names(node: ast.AST) -> set[str]:
+    return {x.id for x in ast.walk(node) if isinstance(x, ast.Name)}
+
+
+def _read_unnoticed(function: ast.FunctionDef) -> set[str]:
+    """Return the variables that may be read at a time that AutoGraph does not foresee.
+
+    That is by a lambda or a generator, or after an exception. AutoGraph drops the assignments that
+    it takes for unused, but keeps those to variables that a nested function mentions.
+    """
+    names, excepted = set(), set()
+    for x in ast.walk(function):
+        if isinstance(x, ast.Lambda | ast.GeneratorExp | ast.Try | ast.With):
+            names |= _names(x)
+        if isinstance(x, ast.Lambda):
+            excepted |= {arg.arg for arg in ast.walk(x.args) if isinstance(arg, ast.arg)}
+        # For `x[i] = ...`, it would restore the item even where `x` or `i` is not yet set.
+        if isinstance(x, ast.Subscript | ast.Attribute) and isinstance(x.ctx, ast.Store):
+            excepted |= _names(x)
+    return names - excepted
 
 
 def _nested_functions(node: ast.AST) -> list[ast.FunctionDef]:
