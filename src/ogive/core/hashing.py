@@ -4,6 +4,7 @@ Each draw is a hash of its purpose and index, so it does not depend on the order
 done. The generator is SplitMix64. Saved pipeline states rely on these values never changing.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,11 +25,16 @@ def scrambled(bits: Any) -> Any:
 
 def keys_of(purpose: tuple[int, ...], numbers: Array) -> Array:
     """Return an independent random key for each of `numbers`, seeded by the tuple `purpose`."""
+    keys: Array = scrambled(_key_of(purpose) + numbers.astype(np.uint64) * GAMMA)
+    return keys
+
+
+@lru_cache(256)
+def _key_of(purpose: tuple[int, ...]) -> int:
     key = 0
     for part in purpose:
         key = scrambled((key + part + GAMMA) % 2**64)
-    keys: Array = scrambled(key + numbers.astype(np.uint64) * GAMMA)
-    return keys
+    return key
 
 
 def uniform(keys: Array, count: int) -> Array:

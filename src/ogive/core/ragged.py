@@ -26,6 +26,17 @@ def sizes_of(shapes: Array) -> Array:
 
 def dense_strides(shapes: Array, itemsize: int) -> Array:
     """Return the strides, in bytes, of samples in C order."""
+    if len(shapes) and is_uniform(shapes):
+        return _strides_of_one(itemsize, *shapes[0].tolist()).repeat(len(shapes), axis=0)
+    return _strides(shapes, itemsize)
+
+
+@lru_cache(256)
+def _strides_of_one(itemsize: int, *shape: int) -> Array:
+    return _strides(np.array([shape], np.int64), itemsize)
+
+
+def _strides(shapes: Array, itemsize: int) -> Array:
     strides = np.empty(shapes.shape, np.int64)
     strides[:, -1:] = itemsize
     for axis in range(shapes.shape[1] - 1, 0, -1):
@@ -42,7 +53,7 @@ def dense_offsets(shapes: Array, itemsize: int) -> Array:
     return offsets
 
 
-@lru_cache(64)
+@lru_cache(256)
 def _spaced(count: int, size: int) -> Array:
     return frozen(np.arange(count + 1, dtype=np.int64) * size)
 

@@ -163,8 +163,8 @@ class ExternalSource(Feed):
         def load(_: Run, kept: Sequence[int]) -> list[Lazy]:
             return [Lazy.of(x if len(kept) == len(x) else x._taken(kept)) for x in batches]
 
-        ids = step.position + np.arange(sizes[0]) + self.shard * SAMPLES_IN_A_SHARD
-        fetched = Fetched(sizes[0], load, ids if self.shard else None)
+        first = step.position + self.shard * SAMPLES_IN_A_SHARD
+        fetched = Fetched(sizes[0], load, first + np.arange(sizes[0]) if self.shard else None)
         if isinstance(self.adapter, QueueAdapter):
             return fetched._replace(give_back=partial(self.adapter.waiting.appendleft, *batches))
         return fetched

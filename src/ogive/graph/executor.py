@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive.core.batch import Batch
-from ogive.core.dtypes import Array
+from ogive.core.dtypes import BOOL, Array
 from ogive.graph import small
 from ogive.graph.lazy import Lazy, repeated
 from ogive.graph.node import Call, Choice, Node, Operator
@@ -36,6 +36,12 @@ class Graph:
             if call in self.data:
                 inputs = call.inputs[: call.operator.data]
                 self.data.update(x._call for x in inputs if isinstance(x, Node))
+        self.constants: dict[Call, dict[int, list[Lazy]]] = {}
+        """The calls that are the same for every batch, with their last results by batch size."""
+        for call in self._calls:
+            varies = call.operator.draws or call.operator.effects or call.paths
+            if not varies and all(node._call in self.constants for node in call.nodes):
+                self.constants[call] = {}
         self._schedules: dict[int | None, Schedule] = {}
         self._schedule(None)
 
@@ -74,6 +80,12 @@ def _with_inputs(calls: Iterable[Call]) -> set[Call]:
     return found
 
 
+def _is_small_batch(x: Lazy) -> bool:
+    """Whether `x` is a small array in memory, which NumPy copies to the same bits as a kernel."""
+    # NumPy allows any byte but 0 for True, and a kernel writes 1.
+    return isinstance(x.origin, Batch) and x.dtype is not BOOL and small.values_of(x) is not None
+
+
 class _Unmerged(NamedTuple):
     """The results of a call's branches. They are merged once their consumer is known."""
 
@@ -108,7 +120,19 @@ class _Execution:
                 if call.paths and self._picked(call.paths[0][0].choice) is not None:
                     self._results[call] = [self._chosen(call, run, gpu)]
                 else:
-                    self._results[call] = call.apply(run, partial(self._value, scope=scope), gpu)
+                    self._results[call] = self._applied(call, scope, run, gpu)
+
+    def _applied(self, call: Call, scope: Scope, run: Run, gpu: Any) -> list[Lazy]:
+        """Apply a call, unless it is a small constant that an earlier batch has computed."""
+        kept = None if scope or run.gpu else self._graph.constants.get(call)
+        if kept and (results := kept.get(run.size)):
+            return list(results)
+        results = call.apply(run, partial(self._value, scope=scope), gpu)
+        if kept is not None and all(map(_is_small_batch, results)):
+            kept.clear()
+            # Later batches read the same memory, so no output may take it over.
+            results = kept[run.size] = [x._replace(own=False) for x in results]
+        return list(results)
 
     def batches(self, outputs: Sequence[Node]) -> list[Batch]:
         run, values = self._run, [self._value(node, EVERY_SAMPLE) for node in outputs]
@@ -118,6 +142,8 @@ class _Execution:
         batches = []
         for node, x in zip(outputs, values, strict=True):
             run.operator = node._call.operator.name
+            if not (x.own or run.gpu) and _is_small_batch(x):
+                x = small.settled(x)  # Planning a pass would take longer than this copy.
             batches.append(x.output(None if node._call.on_host else run.gpu))
         return batches
 

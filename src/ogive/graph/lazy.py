@@ -141,8 +141,8 @@ class Lazy(NamedTuple):
         """
         term = self.term
         if isinstance(term, Read) and not self.boxed():
-            dense = term.strides == dense_strides(self.shapes, self.dtype.itemsize)
-            if (dense | (self.shapes == 1))[:, dense_from:].all():
+            gaps = term.strides != dense_strides(self.shapes, self.dtype.itemsize)
+            if not np.count_nonzero((gaps & (self.shapes != 1))[:, dense_from:]):
                 return term, self.operators
         staged = self.staged().term
         assert isinstance(staged, Read)
@@ -150,8 +150,8 @@ class Lazy(NamedTuple):
 
     def batch(self, fresh: bool = False) -> Batch:
         """Compute the values. If `fresh`, they are in memory that nothing else refers to."""
-        if isinstance(self.origin, Batch) and not fresh:
-            batch = self.origin._labelled(self.layout)
+        if isinstance(origin := self.origin, Batch) and not fresh:
+            batch = origin._labelled(self.layout)
         else:
             batch = self._stage().batch(self.layout)
         batch._meaning = self.info

@@ -5,7 +5,7 @@ One decorated function serves both eager calls and graphs.
 
 import inspect
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from difflib import get_close_matches
@@ -14,14 +14,12 @@ from typing import Any, NamedTuple, NoReturn, ParamSpec, TypeAlias
 
 import numpy as np
 
-from ogive.core.adopt import is_tensor
 from ogive.core.arithmetic import Arithmetic
-from ogive.core.batch import Batch, as_sample, on_host, to_torch
-from ogive.core.devices import on_gpu
+from ogive.core.batch import Batch, on_host
 from ogive.core.dtypes import Array
-from ogive.core.errors import ArgumentError, ArgumentTypeError
-from ogive.graph.layouts import remember_layout, remembered_layout
-from ogive.graph.lazy import Lazy, repeated
+from ogive.core.errors import ArgumentTypeError
+from ogive.graph.eager import _at_once, gpu_among
+from ogive.graph.lazy import Lazy
 from ogive.graph.run import NotYetKnown, Run, running
 
 P = ParamSpec("P")
@@ -55,17 +53,21 @@ class Operator(NamedTuple):
     """The position of an input of which it needs only the shape and dtype."""
 
     def apply(self, run: Run, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> list[Lazy]:
-        run.operator = self.name
-        named = [x.names for x in inputs if isinstance(x, Lazy) and x.names]
-        run.names = named[0] if named else None
+        run.operator, run.names = self.name, None
+        for x in inputs:
+            if isinstance(x, Lazy) and x.names:
+                run.names = x.names
+                break
         results = self.lower(*inputs, **arguments)
-        return [
-            x._replace(
-                names=run.names,
-                operators=x.operators if x.origin is not None else (*x.operators, self.name),
-            ).bounded()
-            for x in ([results] if isinstance(results, Lazy) else results)
-        ]
+        if isinstance(results, Lazy):
+            return [self._labelled(results, run.names)]
+        return [self._labelled(x, run.names) for x in results]
+
+    def _labelled(self, x: Lazy, names: Sequence[str] | None) -> Lazy:
+        """Give a result its samples' files, and this operator's name if it is still to compute."""
+        if x.origin is None:
+            return x._replace(names=names, operators=(*x.operators, self.name)).bounded()
+        return x if x.names is names else x._replace(names=names)
 
 
 class Choice(NamedTuple):
@@ -120,7 +122,7 @@ class Call:
         inputs = [value(x) if isinstance(x, Node) else x for x in self.inputs]
         arguments = {k: value(x) if isinstance(x, Node) else x for k, x in self.arguments.items()}
         run.place = (
-            None if self.on_host else gpu or (run.gpu and _gpu_among(inputs[: self.operator.data]))
+            None if self.on_host else gpu or (run.gpu and gpu_among(inputs[: self.operator.data]))
         )
         results: list[Lazy] = self.operator.apply(run, inputs, arguments)
         return results
@@ -129,14 +131,6 @@ class Call:
         """Check the call on an empty batch, and return the node of its only output."""
         node: Node = _built(self, lambda _: 1)
         return node
-
-
-def _gpu_among(values: Iterable[Any]) -> Any:
-    """Return the device of the first value that is on a GPU, or None."""
-    for x in values:
-        if gpu := x.gpu if isinstance(x, Lazy) else on_gpu(x) and x.device:
-            return gpu
-    return None
 
 
 def _frozen(value: Any) -> Any:
@@ -309,38 +303,3 @@ def _built(call: Call, outputs: Callable[[Mapping[str, Any]], int]) -> Any:
             return nodes_of(call, call.apply(run, lambda node: node._known))
         except NotYetKnown:
             return nodes_of(call, [UNKNOWN] * count)
-
-
-def _at_once(declared: Operator, inputs: Sequence[Any], arguments: Mapping[str, Any]) -> Any:
-    """Run an operator eagerly. Single arrays give arrays or tensors, and batches give batches."""
-    sizes = sorted({len(x) for x in (*inputs, *arguments.values()) if isinstance(x, Batch)})
-    run = Run(np.arange(sizes[0] if sizes else 1), operator=declared.name)
-    with running(run):
-        if len(sizes) > 1:
-            raise ArgumentError(f"batches of {sizes[0]} and {sizes[1]} samples do not pair up")
-        operands = [Lazy.of(x) if isinstance(x, Batch) else x for x in inputs]
-        named = {k: Lazy.of(x) if isinstance(x, Batch) else x for k, x in arguments.items()}
-        run.place = _gpu_among(operands[: declared.data] or named.values())
-        try:
-            results = _applied(declared, run, operands, named)
-        except NotYetKnown:
-            raise ArgumentError("only samples can tell the result's form; give one") from None
-        batches: list[Any] = [x.output(run.place) for x in results]
-    one = run.size == 1 and not any(isinstance(x, Batch) for x in inputs or arguments.values())
-    if one:
-        tensors = any(map(is_tensor, inputs))
-        batches = [to_torch(batch[0]) if tensors else batch[0] for batch in batches]
-        for sample, result in zip(batches, results, strict=True):
-            remember_layout(sample, result.layout)
-    return batches[0] if len(batches) == 1 else tuple(batches)
-
-
-def _applied(
-    declared: Operator, run: Run, inputs: list[Any], arguments: Mapping[str, Any]
-) -> list[Lazy]:
-    """Apply an operator, first trying the layout that an earlier eager call gave its input."""
-    if inputs and (layout := remembered_layout(inputs[0])):
-        first = repeated(as_sample(inputs[0], "the input"), run.size, run.place)
-        with suppress(ArgumentError):  # For example, a spectrogram may be resized as an image.
-            return declared.apply(run, [first._replace(layout=layout), *inputs[1:]], arguments)
-    return declared.apply(run, inputs, arguments)

@@ -9,6 +9,7 @@ the host only queues the kernels.
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -80,6 +81,13 @@ class Stage:
     @property
     def costs(self) -> Array:
         return np.asarray(self.ends[1:] - self.offsets + self._extra)
+
+    @property
+    def cost(self) -> int:
+        """The sum of `costs`."""
+        if isinstance(self._extra, int):
+            return int(self.ends[-1]) + self._extra * len(self.shapes)
+        return int(self.costs.sum())
 
     def absorbed(self, term: Term, whole: Read, operators: Sequence[str]) -> "Stage | None":
         """Return a stage that also computes `term` from this stage's output `whole`, or None."""
@@ -220,7 +228,7 @@ class Pass:
                 # A fused sample stays on one thread, so a few large samples would leave threads
                 # idle.
                 few = (self._samples or len(origin.shapes)) < self._run.threads
-                few = few and origin.costs.sum() > 4 * _LEAST_JOB
+                few = few and origin.cost > 4 * _LEAST_JOB
                 needed_later = origin.shared and not self._final
                 if origin._memory is not None or few or needed_later or not origin.ends[-1]:
                     self._stored[id(origin)] = origin.memory().ctypes.data
@@ -231,16 +239,15 @@ class Pass:
     def _split(self) -> None:
         """Divide the work into jobs, and lay out a thread's buffer."""
         threads, (*earlier, last) = self._run.threads, self._works
-        costs = sum((stage.costs for stage in earlier), last.costs)
-        self.cost = int(costs.sum())
+        self.cost = sum(stage.cost for stage in self._works)
         if self.cost < 2 * _LEAST_JOB:
-            edges = np.array([0, len(costs)])
+            edges = np.array([0, len(last.shapes)])
             rows = [[0, len(work.samples)] for work in self._works.values()]
         elif earlier:
-            edges = _edges(costs, _LEAST_JOB)
-            rows = [np.searchsorted(work.samples, edges).tolist() for work in self._works.values()]
+            edges = _edges(sum((stage.costs for stage in earlier), last.costs), _LEAST_JOB)
+            rows = [work.samples.searchsorted(edges).tolist() for work in self._works.values()]
         else:
-            samples = self._works[last].samples
+            samples, costs = self._works[last].samples, last.costs
             costs = (costs // np.maximum(np.bincount(samples, minlength=len(costs)), 1))[samples]
             edges = _edges(costs, max(_LEAST_JOB, self.cost // (_JOBS_PER_THREAD * threads)))
             rows = [edges.tolist()]
@@ -250,9 +257,9 @@ class Pass:
         self._shifts = []
         for stage in earlier:
             if stage not in self._outputs:
-                ends = stage.ends[edges]
-                self._shifts.append((id(stage), (self.room - ends).tolist()))
-                self.room += int(np.diff(ends).max()) + 63 & -64
+                ends = stage.ends[edges].tolist()
+                self._shifts.append((id(stage), [self.room - end for end in ends]))
+                self.room += max(end - start for start, end in pairwise(ends)) + 63 & -64
         self._stored |= {id(stage): at for stage, at in self._outputs.items()}
         self._calls = [
             (id(stage), work.bound(), [id(origin) for origin in work.origins], own)
@@ -293,5 +300,7 @@ def run_passes(passes: Sequence[Pass]) -> None:
 
 def _edges(costs: Array, target: int) -> Array:
     """Return the indices that split a list of costs into jobs of about `target` each."""
-    jobs = (np.cumsum(costs) - costs) // target
-    return np.concatenate([[0], np.flatnonzero(jobs[1:] != jobs[:-1]) + 1, [len(costs)]])
+    jobs = (costs.cumsum() - costs) // target
+    is_edge = np.ones(len(costs) + 1, bool)
+    is_edge[1:-1] = jobs[1:] != jobs[:-1]
+    return is_edge.nonzero()[0]

@@ -81,6 +81,7 @@ class Pipeline:
             graph = outputs if isinstance(outputs, Graph) else Graph(_nodes(outputs))
             self._producer = Producer(graph, skip)
             self._feeds = self._producer.feeds
+            self._replayable = all(feed.replayable for feed in self._feeds)
             lengths = {x.batches(self._step._replace(size=1)) for x in self._feeds if x.replayable}
             if len(lengths := lengths - {None}) > 1:
                 raise DataError(f"the readers must have as many samples, not {lengths}")
@@ -196,7 +197,7 @@ class Pipeline:
             for _ in range(2):
                 result = self._next()
                 if not isinstance(result, Feed):
-                    if all(x.replayable for x in self._feeds) and self._at_end():
+                    if self._replayable and self._at_end():
                         self.reset()
                     return result
                 if not result.replayable:
@@ -325,7 +326,7 @@ class Pipeline:
         """Return the first output over the current epoch, as the stream that `summarize` reads."""
         if all(feed.endless for feed in self._feeds):
             raise ArgumentError("the pipeline has no end; measure some of its batches with a Meter")
-        if not all(feed.replayable for feed in self._feeds):
+        if not self._replayable:
             return replace(once(batches[0] for batches in self), skipped=lambda: self.skipped)
         step, skipped = self._step, dict[str, None]()
 

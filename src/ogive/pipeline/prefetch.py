@@ -109,14 +109,17 @@ class Prefetcher:
             self._stop, task.compute = fetched, partial(Prefetched, step, fetched)
         else:
             task.returns = [part.give_back for part in fetched[1] if part.give_back]
-            task.compute = partial(self._compute, step, *fetched)
-            self._next = after(step, fetched[0])
+            following = after(step, fetched[0])
+            task.compute = partial(self._compute, step, following, *fetched)
+            self._next = following
 
-    def _compute(self, step: PipelineStep, size: int, parts: list[Fetched]) -> Prefetched:
+    def _compute(
+        self, step: PipelineStep, following: PipelineStep, size: int, parts: list[Fetched]
+    ) -> Prefetched:
         try:
-            return Prefetched(after(step, size), self._producer.compute(step, size, parts))
+            return Prefetched(following, self._producer.compute(step, size, parts))
         except Exception as error:
-            return Prefetched(after(step, size), error)
+            return Prefetched(following, error)
 
     def _fill(self, depth: int) -> None:
         feeds = self._producer.feeds

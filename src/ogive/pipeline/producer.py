@@ -14,6 +14,7 @@ from ogive.graph.feed import Feed, Fetched, PipelineStep
 from ogive.graph.run import Run, SamplesSkipped, UnusableSample, running
 
 _SPARE_BYTES = 4 << 30
+_NO_IDS = np.zeros(0, np.int64)
 
 
 class StepOutput(NamedTuple):
@@ -31,6 +32,8 @@ class Producer:
     def __init__(self, graph: Graph, skip: bool) -> None:
         self.graph, self._skip = graph, skip
         self.feeds: list[Feed] = [call.operator for call in graph.sources]
+        # Readers are fetched first: their last batch is short, and other sources must match it.
+        self._in_turn = sorted(self.feeds, key=lambda feed: not feed.replayable)
         self._memory = Recycler(_SPARE_BYTES)
         self._broken: dict[str, BadFileError] = {}
         """The files that have failed.
@@ -42,10 +45,10 @@ class Producer:
         """Return the size of the step's batch and each source's part, or a source that ended."""
         parts: dict[Feed, Fetched] = {}
         size = step.size
-        # Fetch from readers first: their last batch is short, and other sources must match it.
-        for feed in sorted(self.feeds, key=lambda feed: not feed.replayable):
-            with running(Run(np.zeros(0, np.int64), operator=feed.name)):
-                part = feed.fetch(step if feed.replayable else step._replace(size=size))
+        for feed in self._in_turn:
+            with running(Run(_NO_IDS, threads=step.threads, operator=feed.name)):
+                whole = feed.replayable or size == step.size
+                part = feed.fetch(step if whole else step._replace(size=size))
                 if part is None:
                     return feed
                 if part.size > step.size:
@@ -53,7 +56,7 @@ class Producer:
                         f"a batch has {part.size} samples, but batch_size is {step.size}; "
                         "if that is one sample, pass batch=False"
                     )
-                cut = not feed.replayable and any(other.replayable for other in parts)
+                cut = not feed.replayable and self._in_turn[0].replayable
                 if parts and part.size != size and not (cut and part.size > size):
                     raise DataError(f"it gave {part.size} samples where another source gave {size}")
             parts[feed], size = part, min(size, part.size)
@@ -63,7 +66,8 @@ class Producer:
         self, step: PipelineStep, size: int, parts: list[Fetched], count: int | None = None
     ) -> StepOutput:
         """Run the graph on the fetched `parts`, for the first `count` outputs or for all."""
-        ids = next((x.ids for x in parts if x.ids is not None), step.position + np.arange(size))
+        given = [part.ids for part in parts if part.ids is not None]
+        ids = given[0][:size] if given else np.arange(step.position, step.position + size)
         epoch = step.epoch + step.salt
         skipped = {
             i: self._broken[name]
@@ -71,9 +75,11 @@ class Producer:
             for i, name in enumerate(part.names or ())
             if name in self._broken
         }
-        while kept := [i for i in range(size) if i not in skipped]:
-            run = Run(ids[kept], step.seed, epoch, step.threads, self._memory, gpu=step.gpu)
-            run.broken, run.positions = {} if self._skip else None, kept
+        while kept := [i for i in range(size) if i not in skipped] if skipped else [*range(size)]:
+            run = Run(ids, step.seed, epoch, step.threads, self._memory, gpu=step.gpu)
+            run.broken = {} if self._skip else None
+            if skipped:
+                run.ids, run.positions = ids[kept], kept
             try:
                 fed = {}
                 with running(run):
