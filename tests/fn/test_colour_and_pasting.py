@@ -2,6 +2,7 @@
 
 import platform
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -182,6 +183,20 @@ def test_jpeg_distortion_equals_a_real_round_trip():
             encoded = codecs.jpeg8_encode(image, quality, subsampling="420")
             found = fn.jpeg_compression_distortion(image, quality=quality)
             assert_array_equal(found, codecs.jpeg8_decode(encoded))
+
+
+def test_a_reused_plan_takes_each_call_s_own_data():
+    def check(seed):
+        images, fill = pixels(1 + seed % 3, 4, 20, 3, seed=seed), pixels(3, seed=seed)
+        left, table = seed % 2 * 20, pixels(256, seed=seed).astype("f4")
+        canvases = np.tile(fill, (len(images), 8, 40, 1))
+        canvases[:, 2:6, left : left + 20] = images
+        x = fn.paste(og.Batch(images, "HWC"), ratio=2, paste_x=seed % 2, fill_value=fill.tolist())
+        x = fn.lookup_table(x, keys=list(range(256)), values=table.tolist()) + seed
+        assert_array_equal(list(x), table[canvases] + seed)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(check, range(48)))
 
 
 def test_later_draws_compile_nothing(monkeypatch):
