@@ -1,10 +1,11 @@
 """The `slice` operator."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, DTypeError
 from ogive.core.ragged import rounded
 from ogive.fn import _arguments as read
@@ -106,6 +107,23 @@ def slice(
     }
     if anchor is not None and given["the anchor"].dtype != given["the shape"].dtype:
         raise DTypeError("the anchor and the shape must both be integers, or both be floats")
+    low, high = window_ends(extents, given, first, last, relative)
+    origin = scattered(np.zeros_like(x.shapes), chosen, low)
+    return taken(x, origin, scattered(x.shapes, chosen, high - low), policy, fill_values)
+
+
+def window_ends(
+    extents: Array,
+    given: Mapping[str, Array],
+    first: str | None,
+    last: str | None,
+    relative: Mapping[str, bool],
+) -> tuple[Array, Array]:
+    """Return where a window starts and ends along axes of `extents`.
+
+    `first` and `last` are the names in `given` of its start, and of its end or shape. An argument
+    holds fractions if its name starts with "rel", or if it has floats and `relative` says so.
+    """
 
     # Each product uses the same precision as in DALI, because that decides how ties are rounded.
     def cells(name: str) -> Any:
@@ -115,9 +133,9 @@ def slice(
         return values * (extents if relative.get(name) and values.dtype.kind == "f" else 1)
 
     low = cells(first).astype(np.float64) if first else np.zeros(extents.shape)
-    if (first, last) == ("rel_start", "rel_shape"):
-        high = (given["rel_start"].astype(np.float64) + given["rel_shape"]) * extents
-        high = np.where(given["rel_shape"] >= 0, np.maximum(high, low), high)
+    if first and last and first.startswith("rel") and last.startswith("rel") and "shape" in last:
+        high = (given[first].astype(np.float64) + given[last]) * extents
+        high = np.where(given[last] >= 0, np.maximum(high, low), high)
     else:
         high = cells(last) + (low if "shape" in last else 0) if last else extents
     low, high = (rounded(end.clip(-(2**50), 2**50)) for end in np.broadcast_arrays(low, high))
@@ -127,5 +145,4 @@ def slice(
             f"the window ends at {read.shown(high[i])}, before its start {read.shown(low[i])}"
         ),
     )
-    origin = scattered(np.zeros_like(x.shapes), chosen, low)
-    return taken(x, origin, scattered(x.shapes, chosen, high - low), policy, fill_values)
+    return low, high

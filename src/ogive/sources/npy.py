@@ -1,5 +1,6 @@
 """NumPy's .npy files."""
 
+from functools import lru_cache
 from io import BytesIO
 from tokenize import TokenError
 
@@ -45,15 +46,20 @@ def read_header(stream: Stream, size: int) -> tuple[Header | str, int]:
     if offset > _LONGEST_HEADER:
         raise FormatError(f"its header of {offset:,} bytes is too long for an array of numbers")
     head += stream.read(max(0, offset - len(head)))
+    header = _parsed(head[:offset])
+    if isinstance(header, Header) and header.nbytes > size - offset:
+        raise truncated(f"its header claims {header.nbytes:,} bytes and {size - offset:,} follow")
+    return header, offset
+
+
+@lru_cache(256)  # The files of a dataset share a few headers, and parsing one is slow.
+def _parsed(head: bytes) -> Header | str:
     # Version 3 differs from 2 only in how it spells field names, and records are refused anyway.
-    parse = npy_format.read_array_header_1_0 if start == 10 else npy_format.read_array_header_2_0
+    parse = npy_format.read_array_header_1_0 if head[6] == 1 else npy_format.read_array_header_2_0
     try:
         shape, fortran, stored = parse(BytesIO(head[8:]), max_header_size=_LONGEST_HEADER)
     except (ValueError, SyntaxError, TokenError) as error:
         if str(error).startswith("descr is not"):  # ml_dtypes saves float8_e5m2 as "<f1".
-            return "a type that NumPy lacks; save the values as float32", offset
+            return "a type that NumPy lacks; save the values as float32"
         raise damaged("its header does not give a dtype, an order and a shape") from error
-    header = header_of(stored, shape, fortran)
-    if isinstance(header, Header) and header.nbytes > size - offset:
-        raise truncated(f"its header claims {header.nbytes:,} bytes and {size - offset:,} follow")
-    return header, offset
+    return header_of(stored, shape, fortran)

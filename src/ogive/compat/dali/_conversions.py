@@ -21,6 +21,7 @@ _WHOLE = {
     "out_length", "output_size", "shape", "shapes", "smoothing_size", "src_dims", "start", "tile",
     "vertical", "window_size", "filter.anchor", "jpeg_compression_distortion.quality",
     "paste.fill_value", "sphere.mask", "water.mask", "random_resized_crop.size",
+    "readers.numpy.roi_start", "readers.numpy.roi_end", "readers.numpy.roi_shape",
 }  # fmt: skip
 """The arguments that DALI holds as integers, although their annotations allow floats."""
 _REAL = {"erase.shape"}

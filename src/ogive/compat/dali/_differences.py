@@ -10,6 +10,7 @@ import numpy as np
 from ogive import fn
 from ogive.compat.dali import _python
 from ogive.fn._arguments import Data
+from ogive.fn._numpy_reader import with_region
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
 
@@ -22,6 +23,8 @@ class Difference(NamedTuple):
     defaults: Mapping[str, Any] = {}
     function: Callable[..., Any] | None = None
     """What to call in place of the native operator."""
+    wrapper: Callable[[Callable[..., Any]], Callable[..., Any]] = lambda call: call
+    """Wraps the call, which for a reader is that of its endless form."""
     outputs: int | Callable[[Mapping[str, Any]], int | list[str]] = 1
     """The number of outputs or their keys, which is needed even if the arguments are wrong."""
     renamed: Mapping[str, str] = {}
@@ -126,6 +129,13 @@ DIFFERENCES = {
         defaults={"file_filters": [f"*.{extension}" for extension in _EXTENSIONS.split()]},
         outputs=2,
         old_names="file_reader",
+    ),
+    "readers.numpy": Difference(
+        "cache_header_information register_buffers use_o_direct "
+        + _READER_HINTS.removeprefix("dont_use_mmap"),
+        hidden="sampler",
+        wrapper=with_region,
+        old_names="numpy_reader",
     ),
     "reductions.rms": Difference(class_name="RMS"),
     "resize": Difference(f"image_type {_RESIZE_HINTS}"),
