@@ -9,12 +9,11 @@ from nvidia import dali
 from ogive.compat.dali._catalog import CATALOG, HINTS
 from ogive.compat.dali._conversions import kind_of
 
-OWN = {"external_source", "python_function", "where"}
+OWN = {"dl_tensor_python_function", "external_source", "python_function", "where"}
 """DALI writes these in Python, or lacks them."""
 KINDS = {"BOOL": bool, "INT32": int, "INT64": int, "UINT8": int, "UINT32": int, "FLOAT": float}
 FILTERS = {"interp_type", "min_filter", "mag_filter"}
 """These take a name, or a number for each sample."""
-REFUSED = {"save_attrs"}
 each_entry = pytest.mark.parametrize(
     "entry", [x for x in CATALOG if x.name not in OWN], ids=lambda x: x.name
 )
@@ -26,7 +25,7 @@ def schema_of(name):
 
 @each_entry
 def test_names(entry):
-    offered = {*entry.arguments, *entry.ignored, *HINTS, *REFUSED, *entry.renamed}
+    offered = {*entry.arguments, *entry.ignored, *HINTS, *entry.renamed}
     assert set(schema_of(entry.name).GetArgumentNames()) - offered == set()
     for name in entry.difference.old_names.split():
         assert schema_of(name).IsDeprecated()

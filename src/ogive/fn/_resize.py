@@ -22,11 +22,13 @@ from ogive.fn._resize_geometry import (
     limits,
     numbers,
 )
+from ogive.graph import small
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
+from ogive.graph.run import refuse
 
 
-@operator()
+@operator(outputs=lambda given: 1 + read.switch("save_attrs", given.get("save_attrs", False)))
 def resize(
     data: Data,
     /,
@@ -48,6 +50,7 @@ def resize(
     roi_end: PerSample | None = None,
     roi_relative: bool = False,
     dtype: DTypeLike = None,
+    save_attrs: bool = False,
 ) -> Data:
     """Resize an image, a volume or a sequence along H and W, and along D if it has that axis.
 
@@ -76,6 +79,8 @@ def resize(
         roi_end: The end of that region. An end before the start flips the axis.
         roi_relative: Whether the region is given in fractions of the input's size.
         dtype: The output's dtype, by default the input's.
+        save_attrs: Whether to give a second output: the input's lengths along the resized axes, as
+            int32.
 
     Examples:
         >>> resize(np.zeros((375, 500, 3), np.uint8), resize_shorter=256).shape
@@ -85,7 +90,12 @@ def resize(
     asked = ImageSize(size, resize_shorter, resize_longer, [resize_z, resize_y, resize_x], mode)
     region = Region(roi_start, roi_end, roi_relative)
     x, axes, geometry = _resized(data, asked, region, max_size, subpixel_scale)
-    return resampled(x, axes, *geometry, filters, wanted or x.dtype)
+    resized = resampled(x, axes, *geometry, filters, wanted or x.dtype)
+    if not read.switch("save_attrs", save_attrs):
+        return resized
+    lengths = x.shapes[:, axes]
+    refuse(lengths >= 1 << 31, lambda i: f"save_attrs is int32, which cannot hold {x.shape(i)}")
+    return [resized, small.holding(lengths.astype(np.int32))]
 
 
 def _resized(

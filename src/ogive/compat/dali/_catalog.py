@@ -79,7 +79,8 @@ class Entry:
                 arguments[name] = value
         device, count = arguments.pop("device", None), arguments.get("num_outputs")
         # A user's function may have effects, so DALI always calls it.
-        preserve = arguments.pop("preserve", False) or self.name == "python_function"
+        calls_user = self.native is fn.python_function
+        preserve = arguments.pop("preserve", False) or calls_user
         outputs = self.difference.outputs
         outputs = outputs(arguments) if callable(outputs) else outputs
         keys, outputs = (outputs, len(outputs)) if isinstance(outputs, list) else (None, outputs)
@@ -98,7 +99,7 @@ class Entry:
             pipeline.add_sink(nodes[0])
         if keys is not None:
             return dict(zip(keys, nodes, strict=True))
-        if self.name == "python_function" and count == 0:
+        if calls_user and count == 0:
             return []
         listed = len(nodes) > 1 or (self.name == "external_source" and count is not None)
         return nodes if listed else nodes[0]
@@ -119,4 +120,5 @@ def _native(module: ModuleType, prefix: str = "") -> Iterator[tuple[str, Callabl
             yield prefix + name, found
 
 
-CATALOG = [Entry(*pair) for pair in sorted((dict(_native(fn)) | CROPPING).items())]
+_OPERATORS = dict(_native(fn)) | CROPPING | {"dl_tensor_python_function": fn.python_function}
+CATALOG = [Entry(*pair) for pair in sorted(_OPERATORS.items())]

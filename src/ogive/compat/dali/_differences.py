@@ -98,6 +98,13 @@ DIFFERENCES = {
     ),
     "clahe": Difference("bins"),
     "decoders.audio": Difference(outputs=2, old_names="audio_decoder"),
+    "dl_tensor_python_function": Difference(
+        "synchronize_stream",
+        defaults={"batch_processing": True},  # DALI documents False, but uses this.
+        function=_python.dl_tensor_python_function,
+        class_name="DLTensorPythonFunction",
+        leading=("function", "num_outputs"),
+    ),
     "element_extract": Difference(outputs=lambda given: np.size(given.get("element_map", 0))),
     "external_source": Difference(
         "blocking cuda_stream parallel prefetch_queue_depth use_copy_kernel",
@@ -138,9 +145,16 @@ DIFFERENCES = {
         old_names="numpy_reader",
     ),
     "reductions.rms": Difference(class_name="RMS"),
-    "resize": Difference(f"image_type {_RESIZE_HINTS}"),
+    "resize": Difference(
+        f"image_type {_RESIZE_HINTS}", outputs=lambda given: 2 if given.get("save_attrs") else 1
+    ),
     "resize_crop_mirror": Difference(_RESIZE_HINTS, old_names="fast_resize_crop_mirror"),
     "shapes": Difference(renamed={"type": "dtype"}),
     "tensor_resize": Difference(_RESIZE_HINTS, old_names="experimental.tensor_resize"),
+    "torch_python_function": Difference(
+        defaults={"batch_processing": True},
+        function=_python.torch_python_function,
+        leading=("function", "num_outputs"),
+    ),
     "transforms.translation": Difference(old_names="transform_translation"),
 }

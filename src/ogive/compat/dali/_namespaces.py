@@ -19,7 +19,7 @@ def fill(name: str, make: Callable[[Entry], Any], spell: Callable[[str, Entry], 
             *groups, last = path.split(".")
             owner = root
             for group in groups:
-                owner = _submodule(owner, group)
+                owner = submodule(owner, group)
             made.__name__ = made.__qualname__ = spell(last, entry)
             made.__module__ = owner.__name__
             made.__doc__ = f"See `ogive.fn`. The arguments are {', '.join(entry.arguments)}."
@@ -27,7 +27,7 @@ def fill(name: str, make: Callable[[Entry], Any], spell: Callable[[str, Entry], 
     return list(root.__all__)
 
 
-def _submodule(parent: ModuleType, name: str) -> ModuleType:
+def submodule(parent: ModuleType, name: str) -> ModuleType:
     """Return a module inside `parent`, creating it if need be."""
     path = f"{parent.__name__}.{name}"
     if name not in parent.__all__:

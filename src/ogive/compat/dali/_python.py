@@ -2,10 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
+from types import SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 from ogive import fn
 from ogive.compat.dali._errors import Refused, as_dali
+from ogive.core.batch import to_torch
 from ogive.fn._arguments import switch
 from ogive.fn._users_code import split
 from ogive.graph.run import current
@@ -48,6 +52,38 @@ def python_function(*inputs: Any, function: Any = None, **arguments: Any) -> Any
 
     wrapped = of_batch if callable(function) else function
     return fn.python_function(*inputs, function=wrapped, batch_processing=True, **arguments)
+
+
+def dl_tensor_python_function(*inputs: Any, function: Any = None, **arguments: Any) -> Any:
+    wrapped = _converting(function, lambda x: x.__dlpack__(), _from_capsule)
+    return python_function(*inputs, function=wrapped, **arguments)
+
+
+def torch_python_function(*inputs: Any, function: Any = None, **arguments: Any) -> Any:
+    wrapped = _converting(function, to_torch, lambda x: x)  # Operators take tensors as they are.
+    return python_function(*inputs, function=wrapped, **arguments)
+
+
+def _converting(function: Any, before: Callable[[Any], Any], after: Callable[[Any], Any]) -> Any:
+    """Wrap a function so that each sample is converted on its way in, and on its way out."""
+
+    def each(convert: Callable[[Any], Any], value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            converted = [each(convert, x) for x in value]
+            return tuple(converted) if isinstance(value, tuple) else converted
+        return convert(value)
+
+    if not callable(function):
+        return function  # `python_function` refuses it.
+    return lambda *given: each(after, function(*each(before, given)))
+
+
+def _from_capsule(value: Any) -> Any:
+    """Return the array in a DLPack capsule, which NumPy takes only from an object's method."""
+    if type(value).__name__ != "PyCapsule":
+        return value
+    holder = SimpleNamespace(__dlpack__=lambda **_: value, __dlpack_device__=lambda: (1, 0))
+    return np.from_dlpack(holder)
 
 
 def _called(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive.core import hashing
+from ogive.core import checks, hashing
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError
 from ogive.fn._reader import feed_of
@@ -73,6 +73,32 @@ class EndlessReader(Feed):
                 self._cached = {epoch: self._order(epoch, step.seed)}
             indices = np.append(indices, self._cached[epoch][place : (end := place + wanted)])
         return self._reader.fetched(indices, None, self._cached[epoch][end:])
+
+    def _settings(self) -> dict[str, int]:
+        """Return what decides, beside the native reader's state, which sample is at a position."""
+        return {
+            "shuffle_after_epoch": int(self._after_epoch),
+            "stick_to_shard": int(self._sticks),
+            "padded_shard_size": self._padded if self._reader.pad_last_batch else 0,
+        }
+
+    def state(self, step: PipelineStep) -> dict[str, Any]:
+        return self._reader.state(step) | self._settings() | {"passed": self.passed}
+
+    def restorer(self, step: PipelineStep, state: dict[str, Any]) -> Callable[[], None]:
+        self._reader.restorer(step, state)  # This checks that the records are the same.
+        for name, value in self._settings().items():
+            if state[name] != value:
+                raise ArgumentError(
+                    f"the state is for {name}={state[name]}, but {self.name} has {value}; "
+                    "build the pipeline as it was"
+                )
+        passed = checks.whole("passed", state["passed"], 0)
+
+        def restore() -> None:
+            self.passed, self._cached = passed, {}
+
+        return restore
 
     def _located(self, position: int) -> tuple[int, int]:
         """Return the epoch that a position in the stream falls in, and the offset within that

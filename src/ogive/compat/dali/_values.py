@@ -30,6 +30,12 @@ class DALIImageType(_Numbered):
     RGB, BGR, GRAY, YCbCr, ANY_DATA = range(5)
 
 
+# These only tune DALI or check how it is called, so their values have no effect.
+OperatorConcurrency = Enum("OperatorConcurrency", "UNSPECIFIED NONE BACKEND FULL")
+PipelineAPIType = Enum("PipelineAPIType", "BASIC ITERATOR SCHEDULED", start=0)
+StreamPolicy = Enum("StreamPolicy", "UNSPECIFIED SINGLE PER_BACKEND PER_OPERATOR")
+
+
 def to_numpy_type(dali_type: DALIDataType) -> Any:
     """Return the NumPy scalar type of a DALI one."""
     return np.dtype("float32" if dali_type is DALIDataType.FLOAT else dali_type.name.lower()).type

@@ -12,15 +12,14 @@ from ogive.fn._arithmetic import OPERATORS
 from ogive.fn._control_flow import NodeWrapper
 from ogive.fn._indexing import subscript
 from ogive.fn._operands import operand
+from ogive.fn._properties import get_property
 from ogive.fn._shapes import shapes
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import UNKNOWN, Call, Node, Operator, defining
 
 __all__ = ["DataNode"]
 
-_MISSING = frozenset(
-    {"dtype", "index", "layout", "name", "ndim", "property", "source", "source_info"}
-)
+_MISSING = frozenset({"dtype", "index", "layout", "name", "ndim", "source"})
 
 
 class DataNode(NodeWrapper):
@@ -66,6 +65,16 @@ class DataNode(NodeWrapper):
             raise Refused(f"shape: device is cpu or gpu, not {device!r}")
         dtype = _values.native(dtype) or "int64"
         return _added("shapes", shapes, [self], {"dtype": dtype}, device)[0]
+
+    def property(self, key: str, *, device: str = "cpu") -> "DataNode":
+        """Return each sample's "source_info" or "layout", as the bytes of a string."""
+        if device not in ("cpu", "gpu"):
+            raise Refused(f"property: device is cpu or gpu, not {device!r}")
+        return _added("get_property", get_property, [self], {"key": key}, device)[0]
+
+    def source_info(self, *, device: str = "cpu") -> "DataNode":
+        """Return the name of the file that each sample came from, as bytes."""
+        return self.property("source_info", device=device)
 
     def __getattr__(self, name: str) -> Any:
         if name in _MISSING:

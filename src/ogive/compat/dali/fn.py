@@ -1,14 +1,6 @@
 """Operators as functions, such as `fn.crop` and `fn.readers.file`."""
 
-from collections.abc import Callable as _Callable
-from typing import Any as _Any
+from ogive.compat.dali import _classes, _errors, _namespaces
 
-from ogive.compat.dali import _catalog, _errors, _namespaces
-
-
-def _function(entry: _catalog.Entry) -> _Callable[..., _Any]:
-    return lambda *inputs, **arguments: entry(inputs, arguments)
-
-
-__all__ = _namespaces.fill(__name__, _function, lambda name, _: name)
+__all__ = _namespaces.fill(__name__, _classes.function_of, lambda name, _: name)
 __getattr__ = _errors.missing_from("fn")

@@ -14,6 +14,7 @@ from ogive.compat.dali._values import (
     to_dali_type,
     to_numpy_type,
 )
+from ogive.compat.dali._values import PipelineAPIType as PipelineAPIType
 from ogive.compat.dali.data_node import _constant
 from ogive.fn._suppliers import BatchInfo, SampleInfo
 
@@ -21,6 +22,7 @@ _MEMBERS = {x.name: x for kind in (DALIDataType, DALIImageType, DALIInterpType) 
 globals().update(_MEMBERS)
 NHWC, NCHW, NFHWC, NFCHW, SAME = "HWC", "CHW", "FHWC", "FCHW", ""
 CPU_ONLY_DEVICE_ID = -99999
+TensorLayout = str
 
 __all__ = ["BatchInfo", "Constant", "SampleInfo", "ScalarConstant", "to_dali_type", "to_numpy_type"]
 __all__ += ["DALIDataType", "DALIImageType", "DALIInterpType"]

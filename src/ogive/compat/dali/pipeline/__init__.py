@@ -1,5 +1,7 @@
 """`Pipeline`, and the decorators that define one."""
 
+from ogive.compat.dali._values import OperatorConcurrency as OperatorConcurrency
+from ogive.compat.dali._values import StreamPolicy as StreamPolicy
 from ogive.compat.dali.data_node import DataNode
 from ogive.compat.dali.pipeline import experimental
 from ogive.compat.dali.pipeline._definition import do_not_convert, pipeline_def

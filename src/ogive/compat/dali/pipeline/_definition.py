@@ -6,12 +6,14 @@ from functools import partial, wraps
 from typing import Any, TypeVar
 
 from ogive.compat.dali._errors import RefusedData
+from ogive.compat.dali.pipeline._declared import DECLARING
 from ogive.compat.dali.pipeline._pipeline import IGNORED, UNSUPPORTED, Pipeline, listed
 from ogive.core.errors import ArgumentError
 from ogive.fn._control_flow import with_conditionals
 
 F = TypeVar("F", bound=Callable[..., Any])
-_OPTIONS = inspect.signature(Pipeline).parameters.keys() - {"options"} | IGNORED | UNSUPPORTED
+_NAMED = inspect.signature(Pipeline).parameters.keys() - {"options"}
+_OPTIONS = {*_NAMED, *DECLARING, *IGNORED, *UNSUPPORTED}
 
 
 def pipeline_def(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
@@ -28,8 +30,8 @@ def pipeline_def(function: Callable[..., Any] | None = None, /, **options: Any) 
     @wraps(function)
     def define(*arguments: Any, **given: Any) -> Pipeline:
         own = {k: x for k, x in given.items() if k in parameters or k not in _OPTIONS}
-        # A function's own `output_dtype`, for example, must not be refused as an option.
-        shared = given.keys() & _OPTIONS - (own.keys() & UNSUPPORTED - {"enable_conditionals"})
+        # A function's own `output_dtype`, for example, need not describe all of its outputs.
+        shared = given.keys() & _OPTIONS - (own.keys() & {"debug", *DECLARING})
         chosen = options | {name: given[name] for name in shared}
         graph = _conditional(function) if chosen.pop("enable_conditionals", False) else function
         with Pipeline(**chosen) as pipeline:

@@ -2,12 +2,15 @@
 
 import warnings
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, Self
 
 from ogive.compat.dali._errors import Refused, as_dali, missing_from, unsupported
 from ogive.compat.dali._reader import EndlessReader
 from ogive.compat.dali.data_node import DataNode, _as_node, _as_output
+from ogive.compat.dali.pipeline import _checkpoint, _declared
 from ogive.compat.dali.tensors import _as_tensor_list, _TensorList
 from ogive.compat.dali.types import CPU_ONLY_DEVICE_ID
 from ogive.core import checks
@@ -21,18 +24,14 @@ IGNORED = frozenset(
     {"concurrency", "enable_memory_stats", "exec_dynamic", "experimental_exec_dynamic"}
     | {"py_callback_pickler", "py_num_workers", "py_start_method", "stream_policy"}
 )
-UNSUPPORTED = frozenset(
-    {"checkpoint", "debug", "enable_checkpointing", "enable_conditionals"}
-    | {"output_dtype", "output_layout", "output_ndim"}
-)
+UNSUPPORTED = frozenset({"debug", "enable_conditionals"})
 _MISSING = frozenset(
-    {"checkpoint", "concurrency", "cpu_queue_size", "default_cuda_stream_priority", "deserialize"}
-    | {"deserialize_and_build", "empty", "enable_api_check", "enable_memory_stats", "exec_dynamic"}
+    {"concurrency", "cpu_queue_size", "default_cuda_stream_priority", "deserialize"}
+    | {"deserialize_and_build", "enable_memory_stats", "exec_dynamic"}
     | {"exec_separated", "executor_statistics", "external_source_shm_statistics", "gpu_queue_size"}
-    | {"input_feed_count", "is_restored_from_checkpoint", "max_streams", "num_outputs"}
-    | {"output_dtype", "output_ndim", "output_stream", "pop_current", "push_current"}
+    | {"input_feed_count", "max_streams", "num_outputs", "output_dtype", "output_ndim"}
     | {"py_num_workers", "py_start_method", "save_graph_to_dot_file", "serialize", "set_affinity"}
-    | {"stream_policy"}
+    | {"output_stream", "stream_policy"}
 )
 _entered: ContextVar[tuple["Pipeline", ...]] = ContextVar("entered", default=())
 
@@ -43,8 +42,9 @@ class Pipeline:
     A `seed` that is None or negative is taken from the operating system. `prefetch_queue_depth`
     includes the batch that is being returned. Without `exec_pipelined` or `exec_async`, nothing is
     prefetched and all Python code runs on the caller's thread. Operators that ask for a GPU run on
-    `device_id`, or on the current GPU if that is None. The other options only tune DALI, and are
-    ignored.
+    `device_id`, or on the current GPU if that is None. With `enable_checkpointing`, the pipeline
+    resumes from `checkpoint` if one is given. `run` checks its outputs against `output_dtype`,
+    `output_ndim` and `output_layout`. The other options only tune DALI, and are ignored.
     """
 
     def __init__(
@@ -60,9 +60,12 @@ class Pipeline:
         set_affinity: bool = False,
         max_streams: int | None = None,
         default_cuda_stream_priority: int | None = None,
+        *,
+        enable_checkpointing: bool = False,
+        checkpoint: bytes | str | None = None,
         **options: Any,
     ) -> None:
-        for name in options.keys() - IGNORED:
+        for name in options.keys() - IGNORED - _declared.DECLARING.keys():
             if name not in UNSUPPORTED or not (options[name] is None or options[name] is False):
                 raise unsupported(f"the option {name!r} of Pipeline")
         self.batch_size = self.max_batch_size = batch_size
@@ -77,18 +80,36 @@ class Pipeline:
         self.__set_up = 0
         """How many batches `iter_setup` has prepared that have not been returned."""
         self.__setup_ended = self.__source_ended = False
+        self.__scheduled = 0
+        self.__options = options
+        self.__checkpoints, self.__resume_from = enable_checkpointing, checkpoint
+        self.is_restored_from_checkpoint = False
+        self._iterator_state: Any = None
+        """What an iterator saved in the checkpoint that the pipeline was restored from."""
 
     @staticmethod
     def current() -> "Pipeline | None":
         """Return the pipeline that is being defined."""
         return next(reversed(_entered.get()), None)
 
+    @staticmethod
+    def push_current(pipeline: "Pipeline") -> "Pipeline | None":
+        """Make `pipeline` the current one until `pop_current`, and return the one before."""
+        previous = Pipeline.current()
+        _entered.set((*_entered.get(), pipeline))
+        return previous
+
+    @staticmethod
+    def pop_current() -> None:
+        """Undo the last `push_current`."""
+        _entered.set(_entered.get()[:-1])
+
     def __enter__(self) -> Self:
-        _entered.set((*_entered.get(), self))
+        Pipeline.push_current(self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        _entered.set(_entered.get()[:-1])
+        Pipeline.pop_current()
 
     def define_graph(self) -> Any:
         """Override this to return the outputs."""
@@ -118,6 +139,7 @@ class Pipeline:
         if not self.__outputs:
             with self:
                 self.set_outputs(*listed(self.define_graph()))
+        self.__declared = _declared.declarations(self.__options, len(self.__outputs))
         depth = self.prefetch_queue_depth
         depth = max(depth.values()) if isinstance(depth, Mapping) else depth
         wants_gpu = any(x._wants_gpu for x in self.__outputs)
@@ -140,6 +162,10 @@ class Pipeline:
             )
             for reader in _readers(native):
                 reader.bind(native.batch_size)
+            if self.__resume_from is not None:
+                self.__require_checkpoints()
+                self._iterator_state = _checkpoint.restore(native, self.__resume_from)
+                self.is_restored_from_checkpoint = True
         if wants_gpu and not on_gpu:
             # With stacklevel=1, Python's default filter shows the warning once for all pipelines.
             warnings.warn('ogive runs "gpu" and "mixed" operators on the CPU', stacklevel=1)
@@ -171,6 +197,7 @@ class Pipeline:
         Once a source or `iter_setup` has ended, this raises StopIteration until `reset`.
         """
         native = self.__built()
+        self.__scheduled = max(0, self.__scheduled - 1)
         for name, data in inputs.items():
             self.feed_input(name, data)
         while self.__set_up < self.__depth and not (self.__setup_ended or self.__source_ended):
@@ -184,10 +211,12 @@ class Pipeline:
         self.__set_up -= 1
         try:
             with as_dali():
-                return tuple(map(_as_tensor_list, native.run()))
+                outputs = tuple(map(_as_tensor_list, native.run()))
         except StopIteration:
             self.__source_ended, self.__set_up = True, self.__set_up + 1
             raise
+        _declared.check(self.__declared, outputs)
+        return outputs
 
     def reset(self) -> None:
         """Let `run` go on after a source or `iter_setup` has ended. Readers do not start again."""
@@ -199,6 +228,28 @@ class Pipeline:
             for reader in _readers(native):
                 reader.passed += passed
         self.__setup_ended = self.__source_ended = False
+
+    def checkpoint(self, filename: str | Path | None = None) -> bytes:
+        """Return the position after the last batch that was returned, as JSON text.
+
+        A pipeline that is given it as `checkpoint` continues with the same samples and random
+        draws. The text is also written to `filename`, if that is given.
+        """
+        text = self._checkpoint()
+        if filename is not None:
+            Path(filename).write_bytes(text)
+        return text
+
+    def _checkpoint(self, iterator: Mapping[str, Any] | None = None) -> bytes:
+        """Return a checkpoint that also holds an iterator's state."""
+        native = self.__built()
+        with as_dali(), named("checkpoint"):
+            self.__require_checkpoints()
+            return _checkpoint.saved(native, iterator)
+
+    def __require_checkpoints(self) -> None:
+        if not self.__checkpoints:
+            raise Refused("checkpoints need a pipeline with enable_checkpointing=True")
 
     def reader_meta(self, name: str | None = None) -> Any:
         """Return the size and sharding of a named reader, or a dict of those of all."""
@@ -214,8 +265,13 @@ class Pipeline:
         return self.reader_meta(name)["epoch_size_padded"]
 
     def schedule_run(self) -> None:
-        """The same as `build`: the work is left to `share_outputs`."""
+        """Ask for a batch. The work is left to `share_outputs`."""
         self.__built()
+        self.__scheduled += 1
+
+    def empty(self) -> bool:
+        """Whether every batch that `schedule_run` asked for has been taken."""
+        return not self.__scheduled
 
     def share_outputs(self) -> tuple[_TensorList, ...]:
         """The same as `run`."""
@@ -228,6 +284,16 @@ class Pipeline:
 
     def start_py_workers(self) -> None:
         """Do nothing, since sources run on the caller's thread."""
+
+    def enable_api_check(self, enable: bool) -> None:
+        """Do nothing, since `run`, `schedule_run` and iterators may be mixed."""
+
+    # Programs that bring an iterator of their own call these private methods of DALI's.
+    _prefetch, _run = build, schedule_run
+    _share_outputs, _release_outputs = share_outputs, release_outputs
+
+    def _check_api_type_scope(self, kind: Any) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def __getattr__(self, name: str) -> Any:
         if name in _MISSING:
