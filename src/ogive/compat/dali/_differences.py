@@ -106,6 +106,11 @@ DIFFERENCES = {
         leading=("function", "num_outputs"),
     ),
     "element_extract": Difference(outputs=lambda given: np.size(given.get("element_map", 0))),
+    "experimental.readers.fits": Difference(
+        f"dtypes {_READER_HINTS}",
+        hidden="sampler",
+        outputs=lambda given: np.size(given.get("hdu_indices", 2)),
+    ),
     "external_source": Difference(
         "blocking cuda_stream parallel prefetch_queue_depth use_copy_kernel",
         hidden="shard_id",
@@ -113,6 +118,7 @@ DIFFERENCES = {
         leading=("source", "num_outputs"),
     ),
     "gaussian_blur": Difference(function=_filtering_every_axis(fn.gaussian_blur)),
+    "io.file.read": Difference("dont_use_mmap use_o_direct"),
     "laplacian": Difference(function=_filtering_every_axis(fn.laplacian)),
     "mel_filter_bank": Difference(
         defaults={"sample_rate": 44100},
@@ -122,6 +128,7 @@ DIFFERENCES = {
     "nonsilent_region": Difference("reset_interval", outputs=2),
     "noise.shot": Difference(defaults={"factor": 12}),  # DALI documents 20, but uses this.
     "paste": Difference("n_channels"),
+    "peek_image_shape": Difference(old_names="experimental.peek_image_shape"),
     "python_function": Difference(
         function=_python.python_function, leading=("function", "num_outputs")
     ),

@@ -31,7 +31,7 @@ def decode(data: bytes, options: Options, path: str = "the image") -> Slab:
             from ogive.sources.images import tiff
 
             return tiff.whole(BytesIO(data), options, path, in_file=False)
-        picture: Picture = _module(module).decode(data, options.color)
+        picture: Picture = codec(module).decode(data, options.color)
         return picture.slab(options)
 
 
@@ -49,7 +49,7 @@ def outline(data: bytes, options: Options, path: str) -> Outline | None:
         module = module_for(data)
         if module not in ("jpeg", "png", "webp"):
             return None
-        stored: StoredSize | None = _module(module).stored_size(data)
+        stored: StoredSize | None = codec(module).stored_size(data)
     if stored is None or (stored.bands is None and options.color != "rgb"):
         return None
     height, width, bands, orientation = stored
@@ -62,7 +62,7 @@ def outline(data: bytes, options: Options, path: str) -> Outline | None:
 
 def decode_into(data: Array, options: Options, path: str, pixels: Array, in_place: bool) -> None:
     """Decode an image into `pixels`, which are dense and have the shape of its outline."""
-    if not (in_place and _module("jpeg").decode_into(data, pixels)):
+    if not (in_place and codec("jpeg").decode_into(data, pixels)):
         pixels[...] = decode(data.tobytes(), options, path).values
 
 
@@ -89,5 +89,6 @@ def module_for(head: bytes) -> str:
 
 
 @cache
-def _module(name: str) -> ModuleType:
+def codec(name: str) -> ModuleType:
+    """Return the module that `module_for` named, which is imported on first use."""
     return import_module(f"ogive.sources.images.{name}")

@@ -59,6 +59,12 @@ def stored_size(data: bytes) -> StoredSize | None:
     return StoredSize(header.height, header.width, header.components, header.orientation)
 
 
+def described_size(data: bytes) -> StoredSize:
+    """Like `stored_size`, but for any depth."""
+    header = _read_header(data)
+    return StoredSize(header.height, header.width, header.components, header.orientation)
+
+
 def decode_into(data: Array, pixels: Array) -> bool:
     """Decode an 8-bit grey or RGB image in place, and tell whether that worked."""
     if pixels.itemsize > 1:

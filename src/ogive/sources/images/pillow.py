@@ -18,7 +18,7 @@ from PIL import (
 from ogive.core.dtypes import Array
 from ogive.sources.faults import truncated
 from ogive.sources.images.limits import check_size
-from ogive.sources.images.picture import Picture
+from ogive.sources.images.picture import Picture, StoredSize
 
 # Used directly, because `Image.open` applies a lower pixel limit that only a global can lift.
 _PLUGINS: dict[bytes, type[ImageFile.ImageFile]] = {
@@ -45,6 +45,14 @@ class _Strict(BytesIO):
 
 def decode(data: bytes, color: str) -> Picture:
     return Picture.plain(first_frame(data))
+
+
+def described_size(data: bytes) -> StoredSize:
+    """Return the size of a PNM or JPEG 2000 image, from its header."""
+    with _PLUGINS[data[:2]](BytesIO(data)) as image:
+        grey = image.mode in ("1", "L", "I", "I;16")
+        bands = 4 if image.has_transparency_data else 1 if grey else 3
+        return StoredSize(image.height, image.width, bands, 1)
 
 
 def first_frame(data: bytes, indices: bool = False) -> Array:

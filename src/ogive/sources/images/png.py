@@ -67,6 +67,31 @@ def stored_size(data: bytes) -> StoredSize | None:
     return None if bits > 8 else StoredSize(height, width, None, _pixel_chunks(data)[1])
 
 
+def described_size(data: bytes) -> StoredSize:
+    """Like `stored_size`, but for any depth, and without a look at the pixels."""
+    height, width, _, color_type = _read_header(data)
+    bands, at, orientation = 3 if color_type == _PALETTE else _CHANNELS[color_type], 8, 0
+    while at + 12 <= len(data):
+        length, name = struct.unpack_from(">I4s", data, at)
+        if name == b"IEND" or (end := at + 8 + length) > len(data):
+            break
+        if name == b"tRNS" and bands % 2:
+            bands += 1
+        elif name != b"IDAT":
+            orientation = _orientation_after(orientation, name, data, at + 8, end)
+        at = end + 4
+    return StoredSize(height, width, bands, orientation)
+
+
+def _orientation_after(earlier: int, name: bytes, data: bytes, start: int, end: int) -> int:
+    """Return the orientation that holds after a chunk, whose body is `data[start:end]`."""
+    if name == b"eXIf":
+        return exif.orientation(data[start:end])
+    if name in (b"tEXt", b"zTXt") and data.startswith(_EXIF_TEXT, start):
+        return earlier or _orientation_in_text(name, data[start:end])
+    return earlier
+
+
 def _read_header(data: bytes) -> tuple[int, int, int, int]:
     """Return the height, the width, the bits of a value and the colour type."""
     if len(data) < 33:
@@ -107,10 +132,8 @@ def _pixel_chunks(data: bytes) -> tuple[list[bytes | memoryview], int]:
                 started = True
                 if length > 1 and data[at + 8] != 0x78:  # Some writers understate zlib's window.
                     chunks[-1] = _chunk(name, b"\x78\x9c" + data[at + 10 : end])
-        elif name == b"eXIf":
-            orientation = exif.orientation(data[at + 8 : end])
-        elif name in (b"tEXt", b"zTXt") and data.startswith(_EXIF_TEXT, at + 8):
-            orientation = orientation or _orientation_in_text(name, data[at + 8 : end])
+        else:
+            orientation = _orientation_after(orientation, name, data, at + 8, end)
         at = end + 4
     if not _stream_ends(chunks):
         raise truncated("it ends before its last pixel")

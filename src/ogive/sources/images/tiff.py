@@ -82,6 +82,12 @@ def random_access(stream: Stream, options: Options, path: str) -> Iterator[Rando
         yield RandomAccess(slab.shape, slab.dtype.itemsize, cell, read_box) if upright else None
 
 
+def shape(stream: Stream, options: Options, path: str) -> tuple[int, ...]:
+    """Return the shape that `whole` gives for bytes that are in no file, from the tags alone."""
+    with _opened(stream, options, path, in_file=False) as (grid, _):
+        return grid.blank().slab(options).shape
+
+
 def band_names(stream: Stream, options: Options, path: str) -> list[str] | None:
     """Return a raster's band descriptions, some of which may be empty, or None for a picture."""
     stream.seek(0)
