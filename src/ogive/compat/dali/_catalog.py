@@ -87,6 +87,7 @@ class Entry:
         function = self.difference.function or self.native
         if "readers." in self.name:
             function = partial(_reader.endless, self.name, function, outputs)
+        function = self.difference.wrapper(function)
         nodes = _added(
             self.name,
             function,
