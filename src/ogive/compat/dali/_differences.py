@@ -137,6 +137,24 @@ DIFFERENCES = {
     "random.uniform": Difference(old_names="uniform"),
     "random_crop_generator": Difference(outputs=2),
     "random_resized_crop": Difference(_RESIZE_HINTS),
+    "readers.coco": Difference(
+        _READER_HINTS,
+        hidden="sampler",
+        outputs=lambda given: (
+            3
+            + 2 * bool(given.get("polygon_masks") or given.get("masks"))
+            + bool(given.get("pixelwise_masks"))
+            + bool(given.get("image_ids"))
+        ),
+        renamed={
+            "dump_meta_files": "save_preprocessed_annotations",
+            "dump_meta_files_path": "save_preprocessed_annotations_dir",
+            "meta_files_path": "preprocessed_annotations",
+            "save_img_ids": "image_ids",
+        },
+        old_names="coco_reader",
+        class_name="COCO",
+    ),
     "readers.file": Difference(
         _READER_HINTS,
         hidden="sampler",
