@@ -53,6 +53,7 @@ ONLY_FOR = {
         tuple(dtype for dtype in EVERY if dtype.kind != "f"),
     ),
     "load_weights": [dtypes.FLOAT32, dtypes.FLOAT64],
+    **dict.fromkeys(("find_objects", "pick_foreground"), tuple(x for x in EVERY if x.kind == "i")),
     "count": FLOATS,
     "share_out": FLOATS,
 }

@@ -22,6 +22,11 @@ _WHOLE = {
     "vertical", "window_size", "filter.anchor", "jpeg_compression_distortion.quality",
     "paste.fill_value", "sphere.mask", "water.mask", "random_resized_crop.size",
     "readers.numpy.roi_start", "readers.numpy.roi_end", "readers.numpy.roi_shape",
+    "segmentation.random_mask_pixel.foreground", "segmentation.random_mask_pixel.value",
+    "segmentation.random_object_bbox.background", "segmentation.random_object_bbox.classes",
+    "segmentation.random_object_bbox.threshold", "roi_random_crop.crop_shape",
+    "roi_random_crop.in_shape", "roi_random_crop.roi_end", "roi_random_crop.roi_shape",
+    "roi_random_crop.roi_start",
 }  # fmt: skip
 """The arguments that DALI holds as integers, although their annotations allow floats."""
 _REAL = {"erase.shape"}

@@ -11,6 +11,7 @@ from ogive import fn
 from ogive.compat.dali import _python
 from ogive.fn._arguments import Data
 from ogive.fn._numpy_reader import with_region
+from ogive.fn._segmentation import count_outputs
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
 
@@ -174,6 +175,11 @@ DIFFERENCES = {
         f"image_type {_RESIZE_HINTS}", outputs=lambda given: 2 if given.get("save_attrs") else 1
     ),
     "resize_crop_mirror": Difference(_RESIZE_HINTS, old_names="fast_resize_crop_mirror"),
+    "roi_random_crop": Difference(class_name="ROIRandomCrop"),
+    "segmentation.random_object_bbox": Difference(
+        outputs=count_outputs, class_name="RandomObjectBBox"
+    ),
+    "segmentation.select_masks": Difference(outputs=2),
     "shapes": Difference(renamed={"type": "dtype"}),
     "tensor_resize": Difference(_RESIZE_HINTS, old_names="experimental.tensor_resize"),
     "torch_python_function": Difference(
