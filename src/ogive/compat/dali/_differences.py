@@ -170,6 +170,16 @@ DIFFERENCES = {
         wrapper=with_region,
         old_names="numpy_reader",
     ),
+    "readers.tfrecord": Difference(
+        f"{_READER_HINTS} use_o_direct",
+        hidden="sampler",
+        outputs=lambda given: list(x) if isinstance(x := given.get("features"), dict) and x else 1,
+        old_names="tfrecord_reader",
+        class_name="TFRecord",
+    ),
+    "readers.webdataset": Difference(
+        _READER_HINTS, hidden="sampler", outputs=lambda given: np.size(given.get("ext", "")) or 1
+    ),
     "reductions.rms": Difference(class_name="RMS"),
     "resize": Difference(
         f"image_type {_RESIZE_HINTS}", outputs=lambda given: 2 if given.get("save_attrs") else 1
