@@ -308,3 +308,23 @@ BAD = [
 def test_bad_calls(call, message):
     with pytest.raises(og.OgiveError, match=message):
         call()
+
+
+def test_full_of_a_constant_can_be_an_output():
+    (threes,) = og.pipeline_def(lambda: fn.full(3, shape=[2]), batch_size=2)().run()
+    assert threes.dtype == np.int32
+    assert threes.numpy().tolist() == [[3, 3], [3, 3]]
+
+
+@pytest.mark.parametrize("length", [4, 40_000])
+def test_outputs_do_not_share_memory(length):
+    values = np.arange(2 * length, dtype=np.int32).reshape(2, length)
+
+    @og.pipeline_def(batch_size=2)
+    def forms():
+        x = fn.external_source([og.Batch(values)])[::-1]
+        return x, x, fn.reshape(x, shape=[-1, 2]), fn.expand_dims(x, axes=0), fn.per_frame(x)
+
+    for output in forms().run():
+        assert np.array_equal(output.numpy().reshape(2, -1), values[:, ::-1])
+        output[0][...] = -1

@@ -94,7 +94,7 @@ def ones(*, shape: PerSample = (), dtype: DTypeLike = "int32", layout: str = "")
     return _filled(1, read.dtype_of(dtype) or INT32, _shapes(shape), layout)
 
 
-@operator()
+@operator(generates=True)
 def full(fill_value: Data, /, *, shape: PerSample = (), layout: str = "") -> Data:
     """Return samples that are filled with a value.
 

@@ -139,12 +139,16 @@ class _Execution:
         if any(stage._memory is None for stage in self._shared):
             values = [x if isinstance(x.origin, Batch) else x.staged() for x in values]
             compute_together([x.origin for x in values if isinstance(x.origin, Stage)])
-        batches = []
+        batches: list[Batch] = []
         for node, x in zip(outputs, values, strict=True):
             run.operator = node._call.operator.name
             if not (x.own or run.gpu) and _is_small_batch(x):
                 x = small.settled(x)  # Planning a pass would take longer than this copy.
-            batches.append(x.output(None if node._call.on_host else run.gpu))
+            batch = x.output(gpu := None if node._call.on_host else run.gpu)
+            # An output that is another in a new form, such as its reshape, starts at its address.
+            if len(batch) and any(batch._offsets[0] == other._offsets[0] for other in batches):
+                batch = Lazy.of(batch).output(gpu)
+            batches.append(batch)
         return batches
 
     def _run_of(self, scope: Scope) -> Run:

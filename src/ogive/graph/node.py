@@ -214,6 +214,7 @@ def operator(
     whole_batch: Callable[[Mapping[str, Any]], Any] = lambda _: False,
     effects: bool = False,
     unread: int | None = None,
+    generates: bool = False,
 ) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
     """Turn a function of `Lazy` inputs, which are its positional parameters, into an operator.
 
@@ -228,6 +229,7 @@ def operator(
             samples. The operator then gets them all, even if only some of its results are used.
         effects: Whether it runs the user's code, which can tell on which samples it is called.
         unread: The position of an input of which it needs only the shape and dtype.
+        generates: Whether it adds to a graph that is being defined even if no input is a node.
     """
 
     def declare(lower: Callable[P, Any]) -> Callable[P, Any]:
@@ -248,7 +250,7 @@ def operator(
                 check_call(declared.name, signature, inputs, arguments)
                 sound.add(form)
             if Node in map(type, (*inputs, *arguments.values())) or (
-                _defining.get() and (declared.draws or not inputs)
+                _defining.get() and (declared.draws or generates or not inputs)
             ):
                 return _built(Call(declared, inputs, arguments), outputs)
             return _at_once(declared, inputs, arguments)
