@@ -125,6 +125,8 @@ class Batch(Arithmetic):
     """One flat array that holds contiguous samples of different shapes, back to back."""
     _gpu: Any = None
     _meaning = ValueInfo()  # Pickles store it under this name.
+    _names: Sequence[str] | None = None
+    """The file that each sample came from, if the batch is a pipeline's output."""
     _dtype: DType
     _shapes: Array
 
@@ -323,7 +325,7 @@ class Batch(Arithmetic):
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the cached addresses and views, since a copy has its own memory."""
         listed = self._whole is None and self._flat is None
-        stale = {"_offsets", "_strides"} | (set() if listed else {"_samples"})
+        stale = {"_names", "_offsets", "_strides"} | (set() if listed else {"_samples"})
         return {name: value for name, value in vars(self).items() if name not in stale}
 
     def __repr__(self) -> str:

@@ -148,6 +148,7 @@ class _Execution:
             # An output that is another in a new form, such as its reshape, starts at its address.
             if len(batch) and any(batch._offsets[0] == other._offsets[0] for other in batches):
                 batch = Lazy.of(batch).output(gpu)
+            batch._names = x.names
             batches.append(batch)
         return batches
 
