@@ -73,15 +73,17 @@ def file(
         **order: The order of the epochs, which all readers take in the same way.
 
     Keyword Args:
-        random_shuffle: Shuffle the whole set anew for each epoch. `shuffle_after_epoch` is the
-            same, and `initial_fill` has no effect, since no buffer limits the shuffle.
-        sampler: Indices into the samples, iterated once for each epoch.
-        shard_id: Which of `num_shards` disjoint parts of each epoch to read. All need one seed.
-        stick_to_shard: Shuffle within the shard, so that it has the same samples in every epoch.
-        pad_last_batch: Repeat the last sample until all shards have as many whole batches. With
-            the pipeline's `drop_last`, only until all are as long as the longest.
-        seed: The seed of the shuffle. By default it is the pipeline's, so two readers with equally
-            many samples shuffle alike. `shuffle_after_epoch_seed` overrides it.
+        random_shuffle (bool): Shuffle the whole set anew for each epoch. `shuffle_after_epoch` is
+            the same, and `initial_fill` has no effect, since no buffer limits the shuffle.
+        sampler (Iterable[int]): Indices into the samples, iterated once for each epoch.
+        shard_id (int): Which of `num_shards` disjoint parts of each epoch to read. All need one
+            seed.
+        stick_to_shard (bool): Shuffle within the shard, so that it has the same samples in every
+            epoch.
+        pad_last_batch (bool): Repeat the last sample until all shards have as many whole batches.
+            With the pipeline's `drop_last`, only until all are as long as the longest.
+        seed (int): The seed of the shuffle. By default it is the pipeline's, so two readers with
+            equally many samples shuffle alike. `shuffle_after_epoch_seed` overrides it.
     """
     filters = file_filters, dir_filters, case_sensitive_filter
     fs, found = _found(storage_options, file_root, file_list, files, labels, *filters)
