@@ -40,7 +40,9 @@ def _image(units: Any, number: int, size: int | None) -> Array:
     if not unit.is_image or not unit.shape:
         raise FormatError(f"its HDU {number} holds no image; choose another with hdu_indices")
     place = unit.fileinfo()
-    if size is not None and place["datLoc"] + place["datSpan"] - _BLOCK >= size:
+    # Some writers do not pad the last block. Only an uncompressed image says where it ends in that.
+    least = place["datSpan"] - _BLOCK + 1 if hasattr(unit, "compression_type") else unit.size
+    if size is not None and place["datLoc"] + least > size:
         raise truncated(f"it ends inside its HDU {number}")
     values: Array = unit.data
     if values.dtype.isnative:

@@ -34,7 +34,9 @@ def _described(kind: str, data: bytes) -> StoredSize | None:
     if kind == "bmp":
         return _bmp_size(data)
     module = codec(kind)
-    size: StoredSize | None = (module.stored_size if kind == "webp" else module.described_size)(data)
+    size: StoredSize | None = (module.stored_size if kind == "webp" else module.described_size)(
+        data
+    )
     return size
 
 
