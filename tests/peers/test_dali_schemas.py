@@ -2,10 +2,12 @@
 
 import inspect
 from functools import reduce
+from types import ModuleType
 
 import pytest
 from nvidia import dali
 
+from ogive.compat.dali import ops
 from ogive.compat.dali._catalog import CATALOG, HINTS
 from ogive.compat.dali._conversions import kind_of
 
@@ -39,3 +41,14 @@ def test_kinds(entry):
     assert {name: kind_of(entry.name, parameters[name]) for name in names} == {
         name: KINDS.get(kind.removesuffix("_VEC").strip("_")) for name, kind in declared.items()
     }
+
+
+def test_classes_are_spelled_as_in_dali():
+    def unknown(ours, theirs):
+        for name in ours.__all__:
+            if not hasattr(theirs, name):
+                yield name
+            elif isinstance(inner := getattr(ours, name), ModuleType):
+                yield from unknown(inner, getattr(theirs, name))
+
+    assert list(unknown(ops, dali.ops)) == ["Where"]

@@ -15,6 +15,8 @@ from ogive.graph.node import UNKNOWN, Call, nodes_of
 
 _ALL_FILES, _ONE_SHARD = 2 << 32, 3 << 32
 """Constants that keep the random keys of the two shuffles distinct from all others."""
+_SHUFFLE_TWICE = ("readers.tfrecord", "readers.webdataset")
+"""The readers that take `random_shuffle` together with `shuffle_after_epoch`."""
 
 
 class EndlessReader(Feed):
@@ -40,10 +42,10 @@ class EndlessReader(Feed):
 
     def bind(self, batch_size: int) -> None:
         reader = feed_of(self._native(**self._arguments))
-        if self._after_epoch and (self._shuffles or reader.stick_to_shard):
-            raise ArgumentError(
-                f"{self.name}: shuffle_after_epoch excludes random_shuffle and stick_to_shard"
-            )
+        if self._after_epoch and reader.stick_to_shard:
+            raise ArgumentError(f"{self.name}: shuffle_after_epoch excludes stick_to_shard")
+        if self._after_epoch and self._shuffles and self.name not in _SHUFFLE_TWICE:
+            raise ArgumentError(f"{self.name}: shuffle_after_epoch excludes random_shuffle")
         self._reader, self._sticks = reader, reader.stick_to_shard or self._after_epoch
         total = len(reader.records)
         self._starts = [total * shard // reader.shards for shard in range(reader.shards + 1)]

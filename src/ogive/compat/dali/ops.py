@@ -5,7 +5,9 @@ from ogive.compat.dali._classes import Compose
 
 
 def _class_name(name: str, entry: _catalog.Entry) -> str:
-    return entry.difference.class_name or name.title().replace("_", "")
+    """Spell a function's name as a class's. An old name keeps the capitals of the current one."""
+    spelled, own = (x.title().replace("_", "") for x in (name, entry.name.split(".")[-1]))
+    return spelled.replace(own, entry.difference.class_name or own)
 
 
 __all__ = ["Compose"]
