@@ -34,3 +34,9 @@ def test_speech_of_mixed_rates(tmp_path):
     printed = output("speech_features.py", tmp_path)
     assert "2 clips, 152 frames" in printed
     assert "a batch of shape (2, 80, 101)" in printed
+
+
+def test_patches_of_volumes():
+    shares = re.findall(r"shape \(2, 2, 32, 32, 32\), ([\d.]+)%", output("segment_volumes.py"))
+    assert len(shares) == 3
+    assert 0 < max(map(float, shares)) < 50
