@@ -37,7 +37,13 @@ def _case(folder: str, size: int, may_map: bool) -> Case:
     options = dict.fromkeys(("exec_async", "exec_pipelined", "exec_dynamic"), False)
     ours, theirs = (
         _program(package, may_map)["training"](
-            folder, PATCH, batch_size=size, num_threads=THREADS, seed=0, prefetch_queue_depth=1, **options
+            folder,
+            PATCH,
+            batch_size=size,
+            num_threads=THREADS,
+            seed=0,
+            prefetch_queue_depth=1,
+            **options,
         )
         for package in ("ogive.compat.dali", "nvidia.dali")
     )

@@ -1,6 +1,7 @@
 """The operators on masks, against `scipy.ndimage.label` and a few lines of NumPy."""
 
 from collections import Counter
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,8 +11,6 @@ import ogive as og
 from ogive import fn
 from ogive.fn import _masks
 from ogive.fn.segmentation import random_mask_pixel, random_object_bbox, select_masks
-from ogive.graph.lazy import Lazy
-from ogive.graph.run import Run, running
 
 DRAWS = 3000
 MASK = np.array(
@@ -37,18 +36,34 @@ def assert_drawn_from(rows, weights):
 
 
 def assert_finds_every_object(masks, background=0, cached=False):
-    rows = np.arange(len(masks))
-    with running(Run(rows)):
-        x = Lazy.of(og.Batch(masks))
-        found = _masks.objects_of(x, rows, np.full(len(rows), background), cached)
-    own = np.column_stack([found.samples, found.labels.astype(np.int64), *found[2:]])
-    expected = [
-        (i, label, *box)
-        for i, mask in enumerate(masks)
-        for label in set(np.unique(mask).tolist()) - {background}
-        for box in boxes_of(mask, label)
-    ]
-    assert sorted(map(tuple, own.tolist())) == sorted(expected)
+    tables, pick = [], _masks.pick_objects
+
+    def recording(objects, counts, *rest):
+        tables.extend(np.split(objects[:, 1:].copy(), counts.cumsum()[:-1]))
+        pick(objects, counts, *rest)
+
+    def graph():
+        mask = fn.external_source([og.Batch(masks)])
+        return random_object_bbox(mask, background=background, cache_objects=cached, format="box")
+
+    with mock.patch.object(_masks, "pick_objects", recording):
+        (drawn,) = og.pipeline_def(graph, batch_size=len(masks), threads=1, prefetch=0)().run()
+    for mask, table, box in zip(masks, tables, drawn, strict=True):
+        expected = [
+            (label, *box)
+            for label in set(np.unique(mask).tolist()) - {background}
+            for box in boxes_of(mask, label)
+        ]
+        # The search leaves out trailing axes of length 1.
+        missing, half = (1 + 2 * mask.ndim - table.shape[1]) // 2, (1 + table.shape[1]) // 2
+        found = [
+            (label, *row[1:half], *[0] * missing, *row[half:], *[1] * missing)
+            for label, row in zip(
+                table[:, 0].astype(mask.dtype).tolist(), table.tolist(), strict=True
+            )
+        ]
+        assert sorted(found) == sorted(expected)
+        assert tuple(box) in ({row[1:] for row in expected} or {(0,) * mask.ndim + mask.shape})
 
 
 @pytest.mark.parametrize("dtype", ["?", "u1", "i1", "u2", "i4", "i8"])
@@ -65,8 +80,8 @@ def test_every_object_is_found(dtype, ndim):
 
 
 def test_more_objects_than_there_is_room_for_at_first():
-    board = (np.indices((270, 250)).sum(axis=0) % 2).astype(np.uint8)
-    stripes = np.indices((600, 500), np.uint8)[1] % 2
+    board = (np.indices((260, 256)).sum(axis=0) % 2).astype(np.uint8)
+    stripes = np.indices((2200, 128), np.uint8)[1] % 2
     assert_finds_every_object([MASK, board, MASK, stripes])
 
 

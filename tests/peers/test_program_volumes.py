@@ -51,7 +51,15 @@ def test_patches_have_the_same_distribution(tmp_path, options):
         assert (scans.shape, scans.dtype) == ((800, 2, *PATCH), np.float32)
         assert (labels.shape, labels.dtype) == ((800, 1, *PATCH), np.uint8)
         steps = [np.abs(np.diff(scans, axis=axis)) for axis in (2, 3, 4)]
-        columns = scans, scans**2, scans * labels, labels == 1, labels == 2, labels[:, :, :6], *steps
+        columns = (
+            scans,
+            scans**2,
+            scans * labels,
+            labels == 1,
+            labels == 2,
+            labels[:, :, :6],
+            *steps,
+        )
         return [x.reshape(800, -1).mean(axis=1) for x in columns]
 
     for theirs, ours in zip(*map(measures, BOTH), strict=True):
@@ -76,7 +84,10 @@ def test_patches_have_the_same_distribution(tmp_path, options):
                 {"classes": [3, 0], "class_weights": [2, 1]},
             ]
         ),
-        ("roi_random_crop", {"crop_shape": [2, 2, 4], "roi_start": [1, 0, 1], "roi_end": [2, 4, 3]}),
+        (
+            "roi_random_crop",
+            {"crop_shape": [2, 2, 4], "roi_start": [1, 0, 1], "roi_end": [2, 4, 3]},
+        ),
     ],
     ids=str,
 )

@@ -4,7 +4,7 @@ import ctypes
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,24 +15,23 @@ from ogive.core.scratch import scratch
 from ogive.graph.lazy import Lazy
 from ogive.graph.run import current
 from ogive.graph.stage import Stage
-from ogive.kernels.cpu import segmentation as kernels
-from ogive.kernels.cpu.segmentation import BOX, LABEL, SAMPLE
+from ogive.kernels.cpu.mask_draws import BLOCK, Rules, pick_foreground, pick_objects
+from ogive.kernels.cpu.mask_objects import (
+    BOX,
+    HASH_LANES,
+    LABEL,
+    SHAPE,
+    SIZE,
+    find_objects,
+    fingerprint,
+)
+from ogive.kernels.stages.launch import table_of
 
 T = TypeVar("T")
-_JOB_BYTES = 256 << 10
+_JOB_BYTES = 1 << 20
 """Small samples are searched together, about this many bytes to a call."""
-_LEAST_CACHED = 16 << 10
-"""A sample of fewer bytes is searched faster than Python could look it up."""
 _CACHE_BYTES, _CACHE_ENTRIES = 32 << 20, 1 << 14
-
-
-class Objects(NamedTuple):
-    """The objects of a batch, sample by sample and in the order of their first pixels."""
-
-    samples: Array
-    labels: Array
-    starts: Array
-    ends: Array
+_Memory = ctypes.c_char * (1 << 62)
 
 
 class _Masks:
@@ -42,29 +41,25 @@ class _Masks:
         source = x.read()[0]
         self._origin = origin = source.origin  # This keeps the memory alive.
         base = origin.memory().ctypes.data if isinstance(origin, Stage) else 0
-        addresses = np.broadcast_to(source.offsets + base, len(x.shapes))[rows]
+        addresses = source.offsets.take(rows, mode="wrap") + base
         size, lowest = x.dtype.itemsize, int(addresses.min())
-        self.dtype = dtypes.named(f"int{8 * size}")
+        self.given, self.dtype = x.dtype.numpy, dtypes.named(f"int{8 * size}")
         self.offsets, self.sizes = addresses - lowest, sizes_of(x.shapes[rows])
         self.nbytes = self.sizes * size
         length = -(-int((self.offsets + self.nbytes).max()) // size)
         memory: Any = _Memory.from_address(lowest)
         self.values: Array = np.ndarray((1, 1, length), self.dtype.numpy, memory)
 
-    def in_jobs(self, work: Callable[[slice], T], least: int = _JOB_BYTES) -> list[T]:
-        """Return `work` of each stretch of samples. One of `least` bytes or more is on its own."""
-        jobs, alone = (np.cumsum(self.nbytes) - self.nbytes) // _JOB_BYTES, self.nbytes >= least
-        cuts = np.flatnonzero((jobs[1:] != jobs[:-1]) | alone[1:] | alone[:-1]) + 1
-        edges = [0, *cuts.tolist(), len(jobs)]
+    def in_jobs(self, work: Callable[[slice], T]) -> list[T]:
+        """Return `work` of each stretch of samples, computed on the thread pool."""
+        jobs = (self.nbytes.cumsum() - self.nbytes) // _JOB_BYTES
+        edges = [0, *((jobs[1:] != jobs[:-1]).nonzero()[0] + 1).tolist(), len(jobs)]
         return pool.each(work, list(map(slice, edges, edges[1:])), current().threads)
 
-    def fingerprint(self, index: int) -> bytes:
-        state, start = np.arange(1, kernels.HASH_LANES + 1), self.offsets[index]
-        kernels.fingerprint(self.values[0, 0].view(np.uint8)[start:][: self.nbytes[index]], state)
-        return state.tobytes() + bytes([self.dtype.itemsize])
-
-
-_Memory = ctypes.c_char * (1 << 62)
+    def bits(self, labels: Array) -> tuple[Array, Array]:
+        """Return labels as the kernels read them, and whether the masks' dtype holds each."""
+        own = labels.astype(self.given)
+        return own.view(self.dtype.numpy).astype(np.int64), own == labels
 
 
 class _Cache:
@@ -76,70 +71,94 @@ class _Cache:
     def __init__(self) -> None:
         self._tables: OrderedDict[bytes, Array] = OrderedDict()
         self._added = 0
-        """At least the bytes that are held. They are counted again when this passes the limit."""
+        """About the bytes that are held. They are counted again when this passes the limit."""
 
-    def get(self, key: bytes, find: Callable[[], Array]) -> Array:
-        if (table := self._tables.pop(key, None)) is None:
-            table = find()
-            self._added += table.nbytes
-        self._tables[key] = table
-        if self._added > _CACHE_BYTES or len(self._tables) > _CACHE_ENTRIES:
-            self._shrink()
+    def get(self, key: bytes) -> Array | None:
+        if (table := self._tables.pop(key, None)) is not None:
+            self._tables[key] = table
         return table
 
-    def _shrink(self) -> None:
-        """Forget the oldest entries until a quarter of the room is free."""
-        held = sum(table.nbytes for table in list(dict.values(self._tables)))
-        with suppress(KeyError):
-            while 4 * held > 3 * _CACHE_BYTES or 4 * len(self._tables) > 3 * _CACHE_ENTRIES:
-                held -= self._tables.popitem(last=False)[1].nbytes
-        self._added = held
+    def add(self, key: bytes, table: Array) -> None:
+        self._tables[key] = table
+        self._added += table.nbytes
+        if self._added > _CACHE_BYTES or len(self._tables) > _CACHE_ENTRIES:
+            held = sum(table.nbytes for table in list(dict.values(self._tables)))
+            with suppress(KeyError):  # The oldest entries go, until a quarter of the room is free.
+                while 4 * held > 3 * _CACHE_BYTES or 4 * len(self._tables) > 3 * _CACHE_ENTRIES:
+                    held -= self._tables.popitem(last=False)[1].nbytes
+            self._added = held
 
 
 _cache = _Cache()
 
 
-def objects_of(x: Lazy, rows: Array, backgrounds: Array, cached: bool) -> Objects:
-    """Find the objects of the non-empty samples `rows`, which have a background label each."""
+def drawn_objects(
+    x: Lazy, rows: Array, backgrounds: Array, rules: Rules, cached: bool
+) -> tuple[Array, Array, Array]:
+    """Draw an object from each of the non-empty samples `rows`, to which the other rows belong.
+
+    Return the samples that have an object to draw, its label, and its box as (2, axes) numbers.
+    """
     masks, shapes = _Masks(x, rows), x.shapes[rows]
     # Runs lie along the last axis, so trailing axes of length 1 are left out of the search.
-    ndim = int(np.flatnonzero((shapes != 1).any(axis=0)).max(initial=0)) + 1
-    own = backgrounds.astype(x.dtype.numpy)
-    columns = masks.offsets, masks.sizes, own == backgrounds, own.view(masks.dtype.numpy)
-    table = np.column_stack([*columns, shapes[:, :ndim]])
+    ndim = int((shapes != 1).any(axis=0).nonzero()[0].max(initial=0)) + 1
+    background, has_background = masks.bits(backgrounds)
+    columns = [masks.offsets, masks.sizes, has_background, background, shapes[:, :ndim]]
+    samples = table_of(len(rows), columns)
+    classes, possible = masks.bits(rules.classes)
+    tables = rules.least[:, :ndim].copy(), classes, rules.weights * possible, rules.draws
+    picked, search = np.empty(len(rows), np.int64), _recalled if cached else _searched
 
-    def search(job: slice) -> Array:
-        if cached and masks.nbytes[job.start] >= _LEAST_CACHED:
-            key = masks.fingerprint(job.start) + table[job.start, kernels.SIZE :].tobytes()
-            found = _cache.get(key, lambda: _searched(masks, table[job], ndim)).copy()
-        else:
-            found = _searched(masks, table[job], ndim)
-        found[:, SAMPLE] += job.start
-        return found
+    def draw(job: slice) -> Array:
+        objects, counts = search(masks, samples[job])
+        own = rules._make([*(table[job] for table in tables), rules.way, rules.most])
+        pick_objects(objects, counts, own, np.empty((2, counts.max()), np.int64), picked[job])
+        return np.asarray(objects[picked[job][picked[job] >= 0]])
 
-    found = np.concatenate(masks.in_jobs(search, _LEAST_CACHED if cached else _JOB_BYTES))
-    starts, ends = np.zeros((len(found), x.ndim), np.int64), np.ones((len(found), x.ndim), np.int64)
-    starts[:, :ndim], ends[:, :ndim] = found[:, BOX : BOX + ndim], found[:, BOX + ndim :]
-    labels = found[:, LABEL].astype(masks.dtype.numpy).view(x.dtype.numpy)
-    return Objects(rows[found[:, SAMPLE]], labels, starts, ends)
+    found, has_object = np.concatenate(masks.in_jobs(draw)), picked >= 0
+    boxes = np.zeros((len(found), 2, x.ndim), np.int64)
+    boxes[:, :, :ndim], boxes[:, 1, ndim:] = found[:, BOX:].reshape(-1, 2, ndim), 1
+    labels = found[:, LABEL].astype(masks.dtype.numpy).view(masks.given)
+    large = (rules.least[has_object, ndim:] <= 1).all(axis=1)
+    return rows[has_object][large], labels[large], boxes[large]
 
 
-def _searched(masks: _Masks, samples: Array, ndim: int) -> Array:
-    """Return the table of some samples' objects, and take more room as often as the kernel asks."""
-    state, width = np.empty((3, ndim), np.int64), BOX + 2 * ndim
-    room, done, parts = 1 << 17, 0, []
-    while done < len(samples):
-        runs = scratch("runs of labels", 4 * room, np.int64)[: 4 * room].reshape(room, 4)
-        length = room // 4 * width
-        objects = scratch("objects", length, np.int64)[:length].reshape(-1, width)
-        search = kernels.find_objects[masks.dtype]
-        more, count = search(masks.values, samples[done:], runs, objects, state)
+def _recalled(masks: _Masks, samples: Array) -> tuple[Array, Array]:
+    """Like `_searched`, but search only the samples that are not in the cache."""
+    hashes, size = np.empty((len(samples), HASH_LANES), np.int64), masks.dtype.itemsize
+    fingerprint(masks.values[0, 0].view(np.uint8), samples, size, hashes)
+    described = table_of(len(samples), [hashes, samples[:, SIZE:], np.array([size])])
+    keys = described.view(f"V{described.strides[0]}").ravel().tolist()
+    tables: list[Any] = list(map(_cache.get, keys))
+    if missing := [i for i, table in enumerate(tables) if table is None]:
+        objects, counts = _searched(masks, samples[missing])
+        for i, table in zip(missing, np.split(objects, counts.cumsum()[:-1]), strict=True):
+            tables[i] = table.copy()
+            _cache.add(keys[i], tables[i])
+    counts = np.array(list(map(len, tables)), np.int64)
+    return tables[0] if len(tables) == 1 else np.concatenate(tables), counts
+
+
+def _searched(masks: _Masks, samples: Array) -> tuple[Array, Array]:
+    """Return the table of some samples' objects, and how many each has.
+
+    The table may be scratch memory. It grows as often as the kernel runs out of room.
+    """
+    ndim, search = samples.shape[1] - SHAPE, find_objects[masks.dtype]
+    state, counts = np.empty((3, ndim), np.int64), np.empty(len(samples), np.int64)
+    room, done, parts = 1 << 17, 0, list[Array]()
+    while True:
+        runs, objects = _room("runs", room, 4), _room("objects", room // 4, BOX + 2 * ndim)
+        more, count = search(masks.values, samples[done:], runs, objects, state, counts[done:])
+        if (done := done + more) == len(samples):
+            return np.concatenate([*parts, objects[:count]]) if parts else objects[:count], counts
         parts.append(objects[:count].copy())
-        parts[-1][:, SAMPLE] += done
-        done += more
         if not more:  # A sample has at most as many runs and objects as values.
-            room = min(8 * room, 4 * int(samples[done, kernels.SIZE]) + room)
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+            room = min(8 * room, 4 * int(samples[done, SIZE]) + room)
+
+
+def _room(use: str, rows: int, columns: int) -> Array:
+    return scratch(f"{use} of masks", rows * columns, np.int64)[: rows * columns].reshape(rows, -1)
 
 
 def foreground_pixels(
@@ -157,8 +176,8 @@ def foreground_pixels(
     table, found = np.column_stack([masks.offsets, masks.sizes, low, high - low]), picked[rows]
 
     def search(job: slice) -> None:
-        counts = np.empty(masks.sizes[job].max() // kernels.BLOCK + 1, np.int64)
-        pick = kernels.pick_foreground[masks.dtype]
+        counts = np.empty(masks.sizes[job].max() // BLOCK + 1, np.int64)
+        pick = pick_foreground[masks.dtype]
         pick(masks.values, table[job], flipped, draws[job], counts, found[job])
 
     masks.in_jobs(search)

@@ -11,12 +11,13 @@ from ogive.core.errors import DataError, DTypeError, LayoutError
 from ogive.core.ragged import dense_strides, sizes_of
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, PerSample, ignore_float_errors
-from ogive.fn._masks import Objects, foreground_pixels, objects_of
+from ogive.fn._masks import drawn_objects, foreground_pixels
 from ogive.fn._operands import operand
 from ogive.graph import small
 from ogive.graph.node import operator
 from ogive.graph.pointwise import saturated
 from ogive.graph.run import MOST_VALUES, current, refuse
+from ogive.kernels.cpu.mask_draws import ANY_CLASS, LISTED_CLASS, NO_CLASS, Rules
 
 _FORMATS = ("anchor_shape", "start_end", "box")
 _ALL = 1 << 62
@@ -172,23 +173,24 @@ def random_object_bbox(
         DataError,
     )
 
-    keys, count = current().keys(seed), len(x.shapes)
-    draws = hashing.uniform(keys, 2)
+    draws = hashing.uniform(current().keys(seed), 3)
     starts, ends = np.zeros_like(x.shapes), x.shapes.copy()
-    labels = np.broadcast_to(backgrounds, count).copy()
-    if len(rows := np.flatnonzero((draws[:, 0] < chance) & x.shapes.all(axis=1))):
-        found = objects_of(x, rows, labels[rows], cached)
-        large = (found.ends - found.starts >= _of_samples(least, found.samples)).all(axis=1)
-        found = Objects(*(column[large] for column in found))
-        chosen = _drawn(found, keys, draws[:, 1], listed, weights, pooled, most)
-        rows = found.samples[chosen]
-        starts[rows], ends[rows] = found.starts[chosen], found.ends[chosen]
-        labels[rows] = saturated(found.labels[chosen], INT64)
-    results = {
-        "anchor_shape": [starts, ends - starts],
-        "start_end": [starts, ends],
-        "box": [np.hstack([starts, ends])],
-    }[format]
+    labels = _of_samples(backgrounds, np.arange(len(draws)))
+    if len(rows := ((draws[:, 0] < chance) & x.shapes.all(axis=1)).nonzero()[0]):
+        way = NO_CLASS if pooled else ANY_CLASS if listed is None else LISTED_CLASS
+        rules = Rules(
+            saturated(np.ceil(_of_samples(least, rows)), INT64) + starts[rows],
+            _of_samples(backgrounds[:, None] if listed is None else listed, rows),
+            _of_samples(weights / max(weights.shape[1], 1), rows),  # No sum can then overflow.
+            draws[rows, 1:].copy(),
+            way,
+            most,
+        )
+        rows, found, boxes = drawn_objects(x, rows, labels[rows], rules, cached)
+        starts[rows], ends[rows], labels[rows] = boxes[:, 0], boxes[:, 1], saturated(found, INT64)
+    results = [starts, ends - starts if format == "anchor_shape" else ends]
+    if format == "box":
+        results = [np.concatenate(results, axis=1)]
     if with_class:
         refuse(
             labels != labels.astype(np.int32),
@@ -200,8 +202,8 @@ def random_object_bbox(
 
 
 def _of_samples(rows: Array, samples: Array) -> Array:
-    """Return the row of each of `samples`, or the one row that all share."""
-    return rows if len(rows) == 1 else rows[samples]
+    """Return the row of each of `samples`, from a row for each sample or one for all."""
+    return rows.take(samples, axis=0, mode="clip")
 
 
 def _labels(name: str, values: Array) -> Array:
@@ -212,6 +214,7 @@ def _labels(name: str, values: Array) -> Array:
     return values.astype(np.int64)
 
 
+@read.memoized
 def _classes(
     background: Any, classes: Any, class_weights: Any
 ) -> tuple[Array, Array | None, Array]:
@@ -242,43 +245,3 @@ def _classes(
         return backgrounds, listed, real
     refuse(counts != lengths, lambda _: "class_weights must hold one number for each of classes")
     return backgrounds, listed, weights
-
-
-def _drawn(
-    found: Objects,
-    keys: Array,
-    draws: Array,
-    listed: Array | None,
-    weights: Array,
-    pooled: bool,
-    most: int,
-) -> Array:
-    """Return the index of one object for each sample that has any to draw."""
-    if not len(found.samples):
-        return found.samples
-    labels = np.zeros_like(found.samples) if pooled else found.labels
-    # Only `k_largest` needs the objects of a class in the order of their volumes.
-    by_volume = [-(found.ends - found.starts).prod(axis=1)] if most < _ALL else []
-    order = np.lexsort([*by_volume, labels, found.samples])
-    samples, labels = found.samples[order], labels[order]
-    firsts = np.flatnonzero(_changes(samples) | _changes(labels))
-    counts = np.minimum(np.diff(firsts, append=len(order)), most)
-    samples, labels = samples[firsts], labels[firsts]
-
-    # Each class waits for an exponential time at the rate of its weight, and the first one wins.
-    # Unlike a cumulative sum over the batch, this rounds alike whatever the other samples are.
-    rates = np.ones(len(samples))
-    if listed is not None:
-        matches = _of_samples(listed, samples) == labels[:, None]
-        rates = (matches * _of_samples(weights, samples)).sum(axis=1, dtype=np.float64)
-    own_keys = hashing.scrambled(keys[samples] ^ hashing.scrambled(~labels.astype(np.uint64)))
-    waits = np.log(-np.log1p(-hashing.uniform(own_keys, 1)[:, 0])) - np.log(rates)
-    ranked = np.lexsort([waits, samples])
-    winners = ranked[_changes(samples[ranked]) & (rates[ranked] > 0)]
-    places = (draws[samples[winners]] * counts[winners]).astype(np.int64)
-    return np.asarray(order[firsts[winners] + places])
-
-
-def _changes(values: Array) -> Array:
-    """Tell for each value whether it is the first, or differs from the one before it."""
-    return np.concatenate([[True], values[1:] != values[:-1]])

@@ -1,4 +1,4 @@
-"""Kernels that search masks: for connected objects, and for a random foreground pixel.
+"""Finding the connected objects of masks, by joining the runs of their rows.
 
 Each call serves many contiguous samples, which lie at byte offsets in one array. The kernels only
 compare bits, so they are compiled for the signed integer of each width.
@@ -11,21 +11,18 @@ from ogive.kernels.compiler import vectors as v
 from ogive.kernels.compiler.arrays import get, load, load_some, store
 from ogive.kernels.compiler.kernel import Kernel
 from ogive.kernels.compiler.roles import inline
-from ogive.kernels.cpu.annotations import Bytes, Floats, Ints, IntTable, Values
+from ogive.kernels.cpu.annotations import Bytes, Ints, IntTable, Values
 
 # The columns of a sample that is searched for objects. Its shape follows them.
 OFFSET, SIZE, HAS_BACKGROUND, BACKGROUND, SHAPE = range(5)
 # The columns of an object. Its box follows them: the start on each axis, and then the end.
-SAMPLE, LABEL, BOX = range(3)
-PARENT = SAMPLE
-"""Until a sample is finished, this column links an object to an earlier one that it has joined."""
+# While a sample is searched, the parent links an object to an earlier one that it has joined.
+PARENT, LABEL, BOX = range(3)
 # The columns of a run, which is a stretch of one label in one row.
 START, END, RUN_LABEL, OBJECT = range(4)
 # The rows of the state, which has a column for each axis.
 STEP, INDEX, CURSOR = range(3)
 
-BLOCK = 1 << 12
-"""Foreground pixels are counted in blocks of this many values."""
 HASH_LANES = 16
 (_SHIFT_1, _FACTOR_1), (_SHIFT_2, _FACTOR_2) = ROUNDS
 
@@ -135,80 +132,49 @@ def _labelled(
 
 @Kernel
 def find_objects(
-    values: Values, samples: IntTable, runs: IntTable, objects: IntTable, state: IntTable
+    values: Values,
+    samples: IntTable,
+    runs: IntTable,
+    objects: IntTable,
+    state: IntTable,
+    counts: Ints,
 ) -> tuple[int, int]:
     """Find the box of each set of equal labels that are joined by their faces.
 
-    A sample's objects are in the order of their first pixels. Return the numbers of samples and of
-    objects that are done, which are not all if `runs` or `objects` is too short.
+    A sample's objects are in the order of their first pixels, and `counts` gets their number.
+    Return the numbers of samples and of objects that are done, which are not all if `runs` or
+    `objects` is too short.
     """
     count = 0
     for i in range(len(samples)):
-        end = _labelled(values, samples[i], runs, objects, count, state)
+        first, end = count, _labelled(values, samples[i], runs, objects, count, state)
         if end < 0:
             return i, count
-        for at in range(count, end):
+        for at in range(first, end):
             if objects[at, PARENT] == at:
-                objects[count, SAMPLE] = i
                 for k in range(LABEL, objects.shape[1]):
                     objects[count, k] = objects[at, k]
                 count += 1
+        counts[i] = count - first
     return len(samples), count
 
 
 @Kernel
-def fingerprint(data: Bytes, state: Ints) -> None:
-    """Mix bytes into `state`, whose lanes each hash every sixteenth word with SplitMix64."""
-    bits = v.as_unsigned(load(state, 0, HASH_LANES))
-    for at in range(0, len(data), 8 * HASH_LANES):
-        bits ^= v.reinterpret(load_some(data, at, 8 * HASH_LANES, len(data) - at), np.uint64)
-        bits = (bits ^ bits >> _SHIFT_1) * _FACTOR_1
-        bits = (bits ^ bits >> _SHIFT_2) * _FACTOR_2
-        bits ^= bits >> LAST_SHIFT
-    store(state, 0, bits)
+def fingerprint(data: Bytes, samples: IntTable, itemsize: int, hashes: IntTable) -> None:
+    """Hash each sample's bytes. Each lane mixes every sixteenth word in with SplitMix64's rounds.
 
-
-@inline
-def _foreground(values: Values, sample: Ints, at: int, flipped: int) -> int:
-    """Return a bit for each value of the vector at `at`, which is set if it is foreground."""
-    offset, size, low, span = sample[0], sample[1], sample[2], sample[3]
-    width = v.width(values)
-    lanes = 512 // width
-    bits = load_some(values, offset + at * (width // 8), lanes, size - at)
-    keys = bits ^ (bits >> width - 1) & flipped
-    limit = v.as_unsigned(v.splat(span, values, lanes))
-    found = int(v.bitmask(v.as_unsigned(keys - low) <= limit))
-    return found if size - at >= lanes else found & ~(-1 << size - at)
-
-
-@Kernel
-def pick_foreground(
-    values: Values, samples: IntTable, flipped: int, draws: Floats, counts: Ints, picked: Ints
-) -> None:
-    """Store the flat index of a foreground value of each sample that has one in `picked`.
-
-    A sample's row holds its offset, its size, the least key of the foreground, and the distance to
-    the greatest. A key is a value's bits, with those of `flipped` inverted if it is negative, which
-    puts floats in order. `counts` needs room for each block of a sample.
+    Blocks of zeros, which are most of a mask, are skipped, so the others mix in their position.
     """
-    lanes = 512 // v.width(values)
     for i in range(len(samples)):
-        sample, total = samples[i], 0
-        for start in range(0, sample[1], BLOCK):
-            for at in range(start, min(start + BLOCK, sample[1]), lanes):
-                total += v.popcount(_foreground(values, sample, at, flipped))
-            counts[start // BLOCK] = total
-        if total == 0:
-            continue
-        rank, block = min(int(draws[i] * total), total - 1), 0
-        while counts[block] <= rank:
-            block += 1
-        rank -= counts[block - 1] if block > 0 else 0
-        for at in range(block * BLOCK, sample[1], lanes):
-            found = _foreground(values, sample, at, flipped)
-            if rank < v.popcount(found):
-                for _ in range(rank):
-                    found ^= 1 << v.first_bit(found)
-                picked[i] = at + v.first_bit(found)
-                break
-            rank -= v.popcount(found)
+        offset, size = samples[i, OFFSET], samples[i, SIZE] * itemsize
+        bits = v.iota(v.splat(0, np.uint64, HASH_LANES))
+        for at in range(0, size, 8 * HASH_LANES):
+            words = v.reinterpret(
+                load_some(data, offset + at, 8 * HASH_LANES, size - at), np.uint64
+            )
+            if v.bitmask(words != 0) != 0:
+                bits ^= words
+                bits = (bits ^ bits >> _SHIFT_1) * _FACTOR_1 + at
+                bits = (bits ^ bits >> _SHIFT_2) * _FACTOR_2
+                bits ^= bits >> LAST_SHIFT
+        store(hashes, i * HASH_LANES, bits)
