@@ -30,11 +30,12 @@ def samples(pipeline):
     ]
 
 
-def _pixels(segmentation, height, width):
+def _pixels(segmentation, height, width, scale):
     if not segmentation:
         return np.zeros((height, width), np.uint8)
     if isinstance(segmentation, list):
-        outlines = [np.float32(x).tolist() for x in segmentation]
+        outlines = [np.float32(x).reshape(-1, 2) / scale * scale for x in segmentation]
+        outlines = [x.ravel().tolist() for x in outlines]
         return mask.decode(mask.frPyObjects(outlines, height, width)).max(axis=2)
     packed = isinstance(segmentation["counts"], str)
     return mask.decode(segmentation if packed else mask.frPyObjects(segmentation, height, width))
@@ -57,7 +58,7 @@ def expected(document, masks=None, threshold=0.1, **on):
             boxes += [corner / scale, (size + corner if on.get("ltrb") else size) / scale]
             label = x["category_id"]
             labels.append(label if on.get("avoid_class_remapping") else categories.index(label) + 1)
-            covered = _pixels(x["segmentation"], height, width).astype(np.int32)
+            covered = _pixels(x["segmentation"], height, width, scale).astype(np.int32)
             pixels = np.maximum(pixels, covered * labels[-1])
             for outline in x["segmentation"] if isinstance(x["segmentation"], list) else ():
                 start = len(vertices)
@@ -161,6 +162,7 @@ def _rle(counts, size=(6, 10)):
         (_rle([5, 5]), "nor a run-length encoding"),
         (_rle("5o"), "nor a run-length encoding"),
         (_rle("55"), "does not fit its size of 10 x 6"),
+        (_rle("5O"), "does not fit"),
         (_rle("5oo5"), "does not fit"),
         (_rle([5, 55], (10, 6)), "does not fit"),
         ({"first": {"width": None}}, "size of 0 x 6"),
@@ -174,6 +176,14 @@ def test_a_broken_record_is_named_and_can_be_skipped(tmp_path, changes, message)
     pipeline = reading("skip", **given)
     assert [sample[0][2] for sample in samples(pipeline)] == [b"a.jpg"]
     assert list(pipeline.skipped) == [str(tmp_path / "b.jpg")]
+
+
+@pytest.mark.parametrize("segmentation", [[[1, 2]] * 40, [[[1, 2], [3, 4]]], [["]]"]], [1], "[["])
+def test_segmentations_do_not_matter_unless_masks_are_read(tmp_path, monkeypatch, segmentation):
+    monkeypatch.setattr("ogive.sources.coco._CHUNK", 256)
+    document = _two_images(segmentation=segmentation)
+    document["annotations"] *= 9
+    assert reading(**write(tmp_path, document)).run()[1][1].tolist() == [[1, 1, 2, 2]] * 18
 
 
 def test_only_ratio_needs_the_sizes_of_the_images(tmp_path):

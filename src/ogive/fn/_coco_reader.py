@@ -83,7 +83,7 @@ class _AnnotatedImages(StoredFiles):
             with reading(paths[i]):
                 coco_masks.draw(library, self._index, indices[i], columns)
 
-        # pycocotools draws column by column. One kernel then transposes and widens the labels.
+        # COCO's runs go down the columns. One kernel then transposes and widens the labels.
         x = Lazy.of(filled("draw", UINT8 if self._labels_are_bytes else _INT32, sizes, fill, areas))
         x = views.with_axes(views.transposed(x, (1, 0), ""), (0, 1, None), "HWC")
         return x._replace(term=cast(x.term, _INT32))
@@ -164,10 +164,10 @@ def coco(
     )
     saves = read.switch("save_preprocessed_annotations", save_preprocessed_annotations)
     folder = _local_folder(save_preprocessed_annotations_dir) if saves else None
-    if file_root is None or bool(annotations_file) == bool(preprocessed_annotations):
+    annotations = annotations_file or preprocessed_annotations
+    if file_root is None or not annotations or (annotations_file and preprocessed_annotations):
         raise ArgumentError("give file_root, and annotations_file or preprocessed_annotations")
-    given = as_paths([file_root, annotations_file or preprocessed_annotations])
-    fs, (root, source) = located(given, storage_options)
+    fs, (root, source) = located(as_paths([file_root, annotations]), storage_options)
     root, source = absolute(root), absolute(source)
     index = _index(fs, source, not annotations_file, selection, kind is not None)
     if not len(index.file_names):

@@ -8,13 +8,15 @@ import json
 import re
 import struct
 from array import array
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ogive.core.dtypes import Array
 from ogive.sources.faults import FormatError, damaged, not_a, reading
-from ogive.sources.filesystem import FileSystem
+from ogive.sources.filesystem import FileSystem, Stream
 
 ANNOTATION = np.dtype(
     [
@@ -35,7 +37,8 @@ FAULTS = (
     "has a segmentation that is neither polygons of x, y pairs nor a run-length encoding",
 )
 _COMPRESSED_COUNTS = re.compile("(?:[P-o]{0,6}[0-O])*")
-"""pycocotools reads past the end of a string that does not have this form."""
+_POLYGONS = re.compile(rb'"segmentation":\s*\[\s*(?:\[[^\]]*+\]\s*,?\s*)++\]')
+_CHUNK = 1 << 20
 _MALFORMED = (KeyError, TypeError, ValueError, OverflowError, struct.error)
 
 
@@ -65,14 +68,14 @@ class _Packer:
     """The JSON parser's `object_hook`, which replaces each annotation by its row."""
 
     def __init__(self, with_masks: bool) -> None:
-        self._with_masks = with_masks
+        self.with_masks = with_masks
         self._coordinates, self._polygons, self._rle = array("f"), array("q", [0]), bytearray()
 
     def pack(self, entry: dict[str, Any]) -> Any:
         if "image_id" not in entry or "file_name" in entry:
             return entry
         image, fault, ranges = entry["image_id"], 0, (0, 0, 0, 0)
-        if self._with_masks and (segmentation := entry.get("segmentation")):
+        if self.with_masks and (segmentation := entry.get("segmentation")):
             try:
                 ranges = self._keep(segmentation)
             except _MALFORMED:
@@ -124,14 +127,7 @@ def read(fs: FileSystem, path: str, with_masks: bool) -> Document:
     packer = _Packer(with_masks)
     with reading(path):
         with fs.open(path) as stream:
-            head = stream.read(32)
-            if not head or head.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] not in (b"", b"{"):
-                raise not_a("a JSON object", head)
-            stream.seek(0)
-            try:
-                whole = json.loads(stream.read().decode("utf-8-sig"), object_hook=packer.pack)
-            except (ValueError, RecursionError) as error:
-                raise damaged(f"it is not valid JSON: {error}") from error
+            whole = _parsed(stream, packer)
         if not isinstance(whole, dict) or "images" not in whole:
             raise FormatError('it has no "images", so it does not hold COCO annotations')
         images = _listed(whole, "images", "an integer id and a file_name", _is_image)
@@ -146,6 +142,25 @@ def read(fs: FileSystem, path: str, with_masks: bool) -> Document:
         np.frombuffer(b"".join(rows), ANNOTATION),
         packer.masks(),
     )
+
+
+def _parsed(stream: Stream, packer: _Packer) -> Any:
+    head = stream.read(32)
+    if not head or head.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] not in (b"", b"{"):
+        raise not_a("a JSON object", head)
+    if not packer.with_masks:
+        # Polygons are three quarters of COCO's text. A failure is repeated below on the true text,
+        # so that the error gives true positions.
+        stream.seek(0)
+        chunks = iter(partial(stream.read, _CHUNK), b"")
+        with suppress(ValueError, RecursionError):
+            text = b"".join(_POLYGONS.sub(b'"segmentation":0', chunk) for chunk in chunks)
+            return json.loads(text, object_hook=packer.pack)
+    stream.seek(0)
+    try:
+        return json.loads(stream.read().decode("utf-8-sig"), object_hook=packer.pack)
+    except (ValueError, RecursionError) as error:
+        raise damaged(f"it is not valid JSON: {error}") from error
 
 
 def _listed(whole: dict[str, Any], key: str, needs: str, is_valid: Any) -> list[Any]:

@@ -1,18 +1,21 @@
 """The segmentations of COCO images, as polygons or, through pycocotools, as pixels."""
 
 import json
-import warnings
-from collections.abc import Iterator
-from itertools import pairwise
-from typing import Any
+from collections.abc import Iterable
+from itertools import accumulate, pairwise
+from operator import itemgetter
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from ogive.core import dtypes
 from ogive.core.dtypes import Array
 from ogive.core.errors import missing_extra
 from ogive.sources.coco_index import Index, spanned
 from ogive.sources.faults import FormatError
 
+_Regions: TypeAlias = Iterable[tuple[int, dict[str, Any]]]
+"""Labels, each with a compressed run-length encoding of some pixels that have it."""
 _FARTHEST = 1 << 16
 """How far a vertex may be from its image. pycocotools stores every step along an outline."""
 
@@ -41,59 +44,65 @@ def polygons_of(index: Index, images: Array) -> tuple[Array, Array, Array, Array
 
 
 def library() -> Any:
-    """Import the module of pycocotools that draws masks."""
+    """Import the module of pycocotools that turns polygons into runs of pixels."""
     try:
         from pycocotools import mask  # type: ignore[import-untyped, unused-ignore]
     except ImportError:
         raise missing_extra("pixelwise_masks needs pycocotools", "coco") from None
-    # Its `decode` makes NumPy 2 warn about an `__array__` method that lacks an argument.
-    warnings.filterwarnings("ignore", "__array__ impl", DeprecationWarning, "pycocotools")
     return mask
 
 
 def draw(mask: Any, index: Index, image: int, columns: Array) -> None:
     """Write each pixel's label into `columns`, of shape (W, H). The highest label is on top."""
+    from ogive.kernels.cpu.mask_runs import paint_runs
+
     width, height = columns.shape
-    objects = np.arange(*index.objects[image])
-    labels = index.labels[objects]
+    regions = [*_polygon_runs(mask, index, image), *_stored_runs(mask, index, image)]
+    regions.sort(key=itemgetter(0))
+    text = np.frombuffer(b"".join(rle["counts"] for _, rle in regions), np.uint8)
+    lengths = np.array([len(rle["counts"]) for _, rle in regions], np.int64)
+    labels = np.array([label for label, _ in regions], np.int64)
     columns.fill(0)
-    for label in np.unique(labels):
-        for pixels in _regions(mask, index, objects[labels == label], height, width):
-            if columns.itemsize == 1:  # This is many times as fast as a masked copy.
-                np.maximum(columns, np.multiply(pixels, np.uint8(label), pixels), out=columns)
-            else:
-                np.copyto(columns, label, where=pixels.view(bool))
+    fits = all(rle["size"] == [height, width] for _, rle in regions)
+    if not (fits and paint_runs[dtypes.of(columns.dtype)](text, lengths, labels, columns.ravel())):
+        raise FormatError(
+            f"a run-length encoding in its annotations does not fit its size of {width} x {height}"
+        )
 
 
-def _regions(mask: Any, index: Index, objects: Array, height: int, width: int) -> Iterator[Array]:
-    """Yield arrays of 0 and 1, of shape (W, H), which together cover some objects."""
+def _polygon_runs(mask: Any, index: Index, image: int) -> _Regions:
     assert index.masks is not None
-    vertices, starts, text = index.masks
-    outlines = []
-    for first, last in index.polygons[objects].tolist():
-        edges = starts[first : last + 1].tolist()
-        outlines += [vertices[a:b].ravel() for a, b in pairwise(edges) if b - a > 2]
-    if outlines:
-        if not np.abs(np.concatenate(outlines)).max() <= _FARTHEST + max(height, width):
-            raise FormatError("a polygon in its annotations has a vertex far outside the image")
-        yield mask.decode(mask.merge(mask.frPyObjects(outlines, height, width))).T
-    for start, end in index.rle[objects].tolist():
+    objects, outlines, labels = slice(*index.objects[image]), [], []
+    for label, (first, last) in zip(
+        index.labels[objects].tolist(), index.polygons[objects].tolist(), strict=True
+    ):
+        for start, end in pairwise(index.masks.polygons[first : last + 1].tolist()):
+            if end - start > 2:  # pycocotools would take two vertices for a box.
+                outlines.append(index.masks.vertices[start:end])
+                labels.append(label)
+    if not outlines:
+        return []
+    (width, height), vertices = index.sizes[image].tolist(), np.concatenate(outlines)
+    if not np.abs(vertices).max() <= _FARTHEST + max(height, width):
+        raise FormatError("a polygon in its annotations has a vertex far outside the image")
+    if index.ratio:  # DALI scales the vertices down and up again, which can move an edge's pixel.
+        scale = np.array([width, height], np.float32)
+        vertices = vertices / scale * scale
+    coordinates = vertices.ravel().tolist()
+    edges = accumulate((outline.size for outline in outlines), initial=0)
+    polygons = [coordinates[start:end] for start, end in pairwise(edges)]
+    return zip(labels, mask.frPyObjects(polygons, height, width), strict=True)
+
+
+def _stored_runs(mask: Any, index: Index, image: int) -> _Regions:
+    assert index.masks is not None
+    objects = slice(*index.objects[image])
+    for label, (start, end) in zip(
+        index.labels[objects].tolist(), index.rle[objects].tolist(), strict=True
+    ):
         if start < end:
-            yield _decoded(mask, json.loads(text[start:end].tobytes()), height, width)
-
-
-def _decoded(mask: Any, rle: dict[str, Any], height: int, width: int) -> Array:
-    wrong = FormatError(
-        f"a run-length encoding in its annotations does not fit its size of {width} x {height}"
-    )
-    if rle["size"] != [height, width]:
-        raise wrong
-    if isinstance(rle["counts"], list):
-        rle = mask.frPyObjects(rle, height, width)
-    try:
-        pixels: Array = mask.decode(rle).T
-    except ValueError:
-        raise wrong from None
-    if np.count_nonzero(pixels) != mask.area(rle):  # Short runs leave pixels unwritten.
-        raise wrong
-    return pixels
+            rle = json.loads(index.masks.rle[start:end].tobytes())
+            if isinstance(rle["counts"], list):
+                yield label, mask.frPyObjects(rle, *rle["size"])
+            else:
+                yield label, rle | {"counts": rle["counts"].encode()}

@@ -45,6 +45,7 @@ FLOATS = [dtype for dtype in EVERY if dtype.kind == "f"]
 ONLY_FOR = {
     "count_bytes": [dtypes.UINT8],
     "sum_bytes": [dtypes.UINT8],
+    "paint_runs": [dtypes.UINT8, dtypes.INT32],
     "count_words": [dtypes.UINT16],
     **dict.fromkeys(("transpose", "take"), tuple(dtype for dtype in EVERY if dtype.kind == "u")),
     "widen": [dtype for dtype in FLOATS if dtype.itemsize < 4],
