@@ -41,6 +41,19 @@ def test_an_output_for_each_unit(tmp_path):
         np.testing.assert_array_equal(batch.numpy(), [image, image])
 
 
+def test_images_among_tables_and_long_headers(tmp_path):
+    cube = np.random.default_rng(0).integers(0, 2**16, (3, 200, 300), "u2")
+    ragged = fits.Column("x", "PJ()", array=[np.arange(2000), np.arange(3)])
+    wordy = fits.ImageHDU(cube)
+    for i in range(100):
+        wordy.header.add_comment(" " * (i % 9) + "END      NAXIS1  = 7")
+    units = fits.BinTableHDU.from_columns([ragged]), wordy, fits.ImageHDU(), fits.ImageHDU(IMAGE)
+    path = written(tmp_path / "a.fits", *units, primary=IMAGE[1])
+    outputs = read(files=[path], hdu_indices=[5, 3, 1])
+    for batch, image in zip(outputs, [IMAGE, cube, IMAGE[1]], strict=True):
+        np.testing.assert_array_equal(batch[0], image, strict=True)
+
+
 def test_urls(tmp_path, s3):
     url = s3.upload(written(tmp_path / "a.fits", fits.ImageHDU(IMAGE)))
     np.testing.assert_array_equal(read(files=[url])[0][0], IMAGE)

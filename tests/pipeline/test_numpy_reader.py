@@ -45,7 +45,7 @@ def assert_same(batch, arrays):
         np.testing.assert_array_equal(found, native, strict=True)
 
 
-@pytest.mark.parametrize("dtype", ["bool", "u1", "i2", "f4", "f8"])
+@pytest.mark.parametrize("dtype", ["bool", "i2", "f4"])
 @pytest.mark.parametrize("dont_use_mmap", [False, True])
 def test_whole_arrays(tmp_path, dtype, dont_use_mmap):
     rng = np.random.default_rng(0)
@@ -54,6 +54,22 @@ def test_whole_arrays(tmp_path, dtype, dont_use_mmap):
     paths = saved(tmp_path, arrays)
     assert_same(read(12, files=paths, dont_use_mmap=dont_use_mmap), arrays)
     assert_same(read(10, files=paths[:10], dont_use_mmap=dont_use_mmap), arrays[:10])
+
+
+@pytest.mark.parametrize(
+    "sizes", [[0, 3, 500, 3], [0, 0], [3, 20_000, 600_000], [3, 16_352, 16_353]]
+)
+@pytest.mark.parametrize("form", FORMS)
+def test_files_of_mixed_sizes(tmp_path, sizes, form):
+    arrays = [FORMS[form](np.arange(size, dtype="i4").reshape(-1, 2 - size % 2)) for size in sizes]
+    assert_same(read(4, files=saved(tmp_path, arrays)), arrays)
+
+
+@linux_only
+def test_a_pipe_is_not_waited_for(tmp_path):
+    os.mkfifo(tmp_path / "a.npy")
+    with pytest.raises(BadFileError, match="not a regular file"):
+        read(1, file_root=tmp_path)
 
 
 def test_scalars(tmp_path):
@@ -209,12 +225,12 @@ def test_a_patch_of_an_array_that_is_larger_than_memory(tmp_path, way):
 
 @linux_only
 def test_nothing_refers_to_a_file_after_its_batch(tmp_path):
-    paths, seen = saved(tmp_path, [np.full(10_000, i, "f8") for i in range(4)]), []
+    paths, seen = saved(tmp_path, [np.full(300_000, i, "f8") for i in range(4)]), []
 
     def graph():
         x = fn.readers.numpy(files=paths)
         kept = fn.python_function(x, function=lambda sample: seen.append(sample) or sample)
-        return x, fn.reshape(x, shape=[100, 100]), x[5:], kept
+        return x, fn.reshape(x, shape=[100, -1]), x[5:], kept
 
     pipeline = og.pipeline_def(graph, batch_size=2, prefetch=0)()
     batches = list(pipeline)

@@ -26,9 +26,9 @@ from ogive.graph.lazy import Lazy
 from ogive.graph.node import UNKNOWN, operator
 from ogive.graph.run import NotYetKnown, Run, current
 from ogive.graph.stage import Stage
-from ogive.sources import npy_regions
+from ogive.sources import npy, npy_regions
 from ogive.sources.faults import reading
-from ogive.sources.filesystem import FileSystem, remote_of
+from ogive.sources.filesystem import LOCAL, FileSystem, remote_of
 from ogive.sources.listing import PathLike
 from ogive.sources.npy_regions import NpyFile
 
@@ -38,7 +38,8 @@ P = ParamSpec("P")
 class _NpyFiles(StoredFiles):
     def __init__(self, fs: FileSystem, paths: list[str], may_map: bool) -> None:
         super().__init__(fs, paths)
-        self._may_map = may_map
+        self._may_map, self._small = may_map, fs == LOCAL
+        """`_small` tells whether the next batch is likely to hold only small local files."""
 
     def known(self) -> list[Any]:
         return [UNKNOWN]
@@ -53,11 +54,17 @@ class _NpyFiles(StoredFiles):
 
     def load(self, run: Run, indices: Array) -> list[Lazy]:
         paths = self.names(indices)
+        if self._small and (found := npy_regions.packed(paths)):
+            return [Lazy.of(Batch._packed(*found), own=True)]
         files = run.each(lambda i: npy_regions.opened(self.fs, paths[i], self._may_map), brief=True)
         shapes = [file.header.shape for file in files]
         check_alike([file.header.dtype for file in files], shapes, "save them with one dtype")
-        if all(file.values is not None for file in files):
-            return [Lazy.of(Batch([file.values for file in files]))]
+        sizes = [file.stamp[0] for file in files]
+        self._small = self.fs == LOCAL and max(sizes) <= npy_regions.SMALL_FILE
+        unread = [size for file, size in zip(files, sizes, strict=True) if file.values is None]
+        # A few files that are too small for a map must not cost the others theirs.
+        if not unread or max(unread) < npy_regions.WORTH_A_MAP <= max(sizes):
+            return [Lazy.of(Batch(run.each(lambda i: files[i].array(), brief=True)))]
         extents = np.array(shapes, np.int64)
         return [Lazy.of(_Unread(files, np.zeros_like(extents), extents))]
 
@@ -208,7 +215,7 @@ def decode_numpy(data: Data, /, *, dtype: DTypeLike = None) -> Data:
 
     def view(i: int) -> Array:
         with reading(names[i]):
-            head = BytesIO(contents[i][: npy_regions.SMALL_FILE].data)
+            head = BytesIO(contents[i][: npy.header_length(contents[i][:12].tobytes())].data)
             header, offset = npy_regions.numeric_header(head, len(contents[i]))
         return npy_regions.values_of(contents[i], header, offset)
 

@@ -6,7 +6,7 @@ of storage therefore needs four methods and no change to any reader.
 
 import os
 import stat
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from io import BufferedIOBase, FileIO
 from operator import attrgetter
@@ -129,6 +129,21 @@ def expect_walk(fs: FileSystem, folder: str) -> None:
 def read_bytes(fs: FileSystem, path: str) -> bytes:
     with fs.open(path) as stream:
         return stream.read()
+
+
+def local_heads(paths: Iterable[str], most: int) -> Iterator[bytes]:
+    """Yield up to `most` bytes from the start of each local file, with the fewest system calls.
+
+    A pipe is not waited for. The caller must be able to tell whether it got a whole file.
+    """
+    flags = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+    for path in paths:
+        descriptor = os.open(path, flags)
+        try:
+            head = os.read(descriptor, most)
+        finally:
+            os.close(descriptor)
+        yield head
 
 
 def stamp_of(fs: FileSystem, path: str, stream: Stream) -> Stamp:

@@ -39,8 +39,7 @@ def read_header(stream: Stream, size: int) -> tuple[Header | str, int]:
         if len(version) < 2:
             raise truncated("it ends inside its header")
         raise FormatError(f"its .npy version {tuple(version)} is unknown; save it again")
-    start = 10 if version == b"\1\0" else 12
-    offset = start + int.from_bytes(head[8:start], "little")
+    offset = header_length(head)
     if offset > size:
         raise truncated("it ends inside its header")
     if offset > _LONGEST_HEADER:
@@ -50,6 +49,12 @@ def read_header(stream: Stream, size: int) -> tuple[Header | str, int]:
     if isinstance(header, Header) and header.nbytes > size - offset:
         raise truncated(f"its header claims {header.nbytes:,} bytes and {size - offset:,} follow")
     return header, offset
+
+
+def header_length(head: bytes) -> int:
+    """Return the offset of the values in a file that starts with the 12 bytes `head`."""
+    start = 10 if head[6:7] == b"\1" else 12
+    return start + int.from_bytes(head[8:start], "little")
 
 
 @lru_cache(256)  # The files of a dataset share a few headers, and parsing one is slow.

@@ -1,14 +1,15 @@
 """Opening a .npy file so that only the part of it that is used gets read."""
 
+from collections.abc import Sequence
 from io import BytesIO, FileIO
 from typing import NamedTuple
 
 import numpy as np
 
 from ogive.core.boxes import Box
-from ogive.core.dtypes import Array
+from ogive.core.dtypes import Array, DType
 from ogive.sources.faults import FormatError, reading
-from ogive.sources.filesystem import FileSystem, Stamp, Stream, stamp_of
+from ogive.sources.filesystem import FileSystem, Stamp, Stream, local_heads, stamp_of
 from ogive.sources.mapping import mapped
 from ogive.sources.npy import read_header
 from ogive.sources.options import Options
@@ -16,6 +17,8 @@ from ogive.sources.raw import Header, RawSample, fill, reopened
 
 SMALL_FILE = 64 << 10
 """A file of up to this many bytes is read at once, which is cheaper than coming back to it."""
+WORTH_A_MAP = 2 << 20
+"""A smaller file is read whole in less time than its map takes to set up and to fault in."""
 _WORTH_A_SEEK = 4 << 10
 """A gap of fewer bytes between the rows of a region is read with them."""
 _SLAB = 2 << 20
@@ -46,6 +49,14 @@ class NpyFile(NamedTuple):
                 fill(stream, out.reshape(-1).view(np.uint8))
         else:
             self._gather(out, box)
+
+    def array(self) -> Array:
+        """Return all the values, which are read now unless they are read or mapped already."""
+        if self.values is not None:
+            return self.values
+        values = np.empty(self.header.shape, self.header.dtype.numpy)
+        self.read_into(values, [0] * values.ndim)
+        return values
 
     def _gather(self, out: Array, box: Box) -> None:
         options = Options(fs=self.fs)
@@ -85,10 +96,37 @@ def opened(fs: FileSystem, path: str, may_map: bool) -> NpyFile:
                 header, offset = numeric_header(BytesIO(data), len(data))
             else:
                 header, offset = numeric_header(stream, size)
-                if may_map and isinstance(stream, FileIO) and _is_in_place(header, offset):
+                may_map = may_map and size >= WORTH_A_MAP and _is_in_place(header, offset)
+                if may_map and isinstance(stream, FileIO):
                     data = mapped(stream.fileno(), size)
     values = None if data is None else values_of(data, header, offset)
     return NpyFile(fs, path, stamp, offset, header, values)
+
+
+def packed(paths: Sequence[str]) -> tuple[Array, DType, Array] | None:
+    """Return the bytes of some small local files' values back to back, their dtype and shapes.
+
+    This is several times faster than `opened`, which is needed if it gives None: for files that
+    are large, broken, unlike each other, or not in C's order and the machine's byte order.
+    """
+    headers: dict[tuple[int, bytes], tuple[Header, slice]] = {}
+    pieces, shapes = [], []
+    try:
+        for data in local_heads(paths, SMALL_FILE):
+            key = len(data), data[: data.find(b"\n", 12) + 1]
+            if not (found := headers.get(key)):
+                header, offset = numeric_header(BytesIO(data), len(data))
+                if header.order or not header.stored.isnative or offset != len(key[1]):
+                    return None
+                found = headers[key] = header, slice(offset, offset + header.nbytes)
+            pieces.append(memoryview(data)[found[1]])
+            shapes.append(found[0].shape)
+    except Exception:  # `opened` will say what is wrong, and with which file.
+        return None
+    if len({(header.dtype, len(header.shape)) for header, _ in headers.values()}) != 1:
+        return None
+    values = np.frombuffer(bytearray().join(pieces), np.uint8)
+    return values, header.dtype, np.array(shapes, np.int64)
 
 
 def _is_in_place(header: Header, offset: int) -> bool:
