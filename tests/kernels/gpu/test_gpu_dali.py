@@ -58,6 +58,15 @@ def test_each_output_is_where_the_program_put_it(device):
         assert np.array_equal(copy, flipped[1])
 
 
+def test_access_by_address(device):
+    (batch,) = fed(lambda x: fn.flip(x.gpu())).run()
+    for data, expected in ((batch, IMAGES), (batch[1], IMAGES[1])):
+        target = torch.empty(expected.shape, dtype=torch.uint8, device=device)
+        data.copy_to_external(target.data_ptr(), cuda_stream=None, non_blocking=True)
+        assert target.tolist() == expected[..., ::-1, :].tolist()
+    assert batch[1].data_ptr() == batch.data_ptr() + IMAGES[0].nbytes
+
+
 def test_a_source_on_the_gpu():
     (output,) = fed(fn.flip, to_gpu(IMAGES), device="gpu").run()
     assert np.array_equal(output.as_cpu().as_array(), IMAGES[:, :, ::-1])

@@ -5,6 +5,7 @@ from ogive.compat.dali import backend as backend
 from ogive.compat.dali import experimental as experimental
 from ogive.compat.dali import pickling as pickling
 from ogive.compat.dali import plugin_manager as plugin_manager
+from ogive.compat.dali import tfrecord as tfrecord
 from ogive.compat.dali._errors import missing_from as _missing_from
 from ogive.compat.dali.pipeline import OperatorConcurrency as OperatorConcurrency
 from ogive.compat.dali.pipeline import Pipeline, pipeline_def
