@@ -1,6 +1,7 @@
 """A DALI pipeline resumes from a checkpoint with the samples and draws that would have followed."""
 
 import json
+import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +66,22 @@ def test_resuming_from_every_step(files, options):
         assert steps(resumed, 4) == list(expected[done : done + 4])
         assert resumed.is_restored_from_checkpoint
         assert resumed.checkpoint() == saved[done + 4]
+
+
+def test_resuming_other_readers(tmp_path):
+    with tarfile.open(tmp_path / "shard.tar", "w") as shard:
+        for i in range(7):
+            np.save(tmp_path / f"{i}.npy", [i])
+            shard.add(tmp_path / f"{i}.npy", f"{i}.npy")
+
+    @pipeline_def(batch_size=3, num_threads=1, device_id=None, enable_checkpointing=True)
+    def both():
+        shuffled = {"random_shuffle": True, "shuffle_after_epoch": True}
+        members = fn.readers.webdataset(paths=str(tmp_path / "shard.tar"), ext="npy", **shuffled)
+        return members, fn.readers.numpy(file_root=str(tmp_path), random_shuffle=True)
+
+    steps(pipe := both(), 3)
+    assert steps(both(checkpoint=pipe.checkpoint()), 4) == steps(pipe, 4)
 
 
 def test_a_file_and_an_iterators_state(files, tmp_path):

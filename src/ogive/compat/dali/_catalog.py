@@ -62,6 +62,12 @@ class Entry:
             raise Refused(f"{self.name}: give each argument once, and by name")
         return {**dict(zip(names, leading, strict=False)), **given}
 
+    def _outputs(self, arguments: Mapping[str, Any]) -> tuple[list[str] | None, int]:
+        """Return the keys of the outputs, if they have any, and their number."""
+        declared = self.difference.outputs
+        found = declared(arguments) if callable(declared) else declared
+        return (found, len(found)) if isinstance(found, list) else (None, found)
+
     def __call__(self, inputs: Sequence[Any], given: Mapping[str, Any]) -> Any:
         if self.name == "external_source":  # It has no inputs.
             inputs, given = (), self.by_name(inputs, given)
@@ -81,9 +87,7 @@ class Entry:
         # A user's function may have effects, so DALI always calls it.
         calls_user = self.native is fn.python_function
         preserve = arguments.pop("preserve", False) or calls_user
-        outputs = self.difference.outputs
-        outputs = outputs(arguments) if callable(outputs) else outputs
-        keys, outputs = (outputs, len(outputs)) if isinstance(outputs, list) else (None, outputs)
+        keys, outputs = self._outputs(arguments)
         function = self.difference.function or self.native
         if "readers." in self.name:
             function = partial(_reader.endless, self.name, function, outputs)
