@@ -44,12 +44,16 @@ def shard(path, count, longest=1500, seed=0, stem="", **options):
 
 @pytest.mark.parametrize("format", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
 @pytest.mark.parametrize("stem", ["", "./é.d/" + "long" * 40])
-def test_every_sample_comes_once(tmp_path, format, stem):
+def test_every_sample_comes_once(tmp_path, format, stem, caplog):
     made = [
         shard(tmp_path / f"{n}.tar", n, seed=n, stem=stem, format=format) for n in (9, 0, 1, 12)
     ]
     paths, rows = [path for path, _ in made], [row for _, some in made for row in some]
     assert epoch(pipeline_of(paths)) == rows
+    for path in paths:
+        Path(path + ".idx").write_text("".join(tar_index(path)), "utf-8")
+    assert epoch(pipeline_of(paths, index_paths=[path + ".idx" for path in paths])) == rows
+    assert caplog.text.count("not a usable index") == 1  # That of the empty shard.
     parts = [
         pipeline_of(paths, random_shuffle=True, seed=1, num_shards=2, shard_id=i) for i in (0, 1)
     ]
@@ -151,9 +155,9 @@ def test_remote_shards_are_read_in_ranges(tmp_path, s3):
     assert sum(x.size for x in s3.proxy.downloads()) < 500_000
 
 
-def test_a_wrong_index_gives_no_wrong_sample(tmp_path, s3):
+def test_a_wrong_index_gives_no_wrong_sample(tmp_path):
     path, rows = shard(tmp_path / "a.tar", 5)
-    url, lines = s3.upload(path), tar_index(path)
+    lines = tar_index(path)
     words = lines[2].split()
     for wrong in [
         ["nonsense"],
@@ -165,8 +169,7 @@ def test_a_wrong_index_gives_no_wrong_sample(tmp_path, s3):
         [x.replace(" 3 ", " 2 ") for x in lines],
     ]:
         (index := tmp_path / "a.idx").write_text("".join(wrong), "ascii")
-        assert epoch(pipeline_of(path, index_paths=index)) == rows
-        pipeline = pipeline_of(url, index_paths=index, on_error="skip")
+        pipeline = pipeline_of(path, index_paths=index, on_error="skip")
         found = epoch(pipeline)
         assert found == [row for row in rows if row in found]
         assert found == rows or pipeline.skipped

@@ -22,7 +22,8 @@ def tar_index(path):
     samples = {}
     with tarfile.open(path) as tar:
         for x in tar:
-            key, _, extension = x.name.partition(".")
+            extension = x.name.split("/")[-1].partition(".")[2]
+            key = x.name.removesuffix(extension)
             samples.setdefault(key, []).append(f"{extension} {x.offset_data} {x.size} {x.name}")
     return [f"v1.2 {len(samples)}\n", *(" ".join(x) + "\n" for x in samples.values())]
 

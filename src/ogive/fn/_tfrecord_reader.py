@@ -18,6 +18,7 @@ from ogive.fn._reader import Order, reader, reader_of
 from ogive.graph.lazy import Lazy
 from ogive.graph.run import MOST_VALUES, Run
 from ogive.graph.stage import allocated
+from ogive.sources.buffers import borrowed
 from ogive.sources.filesystem import Stream
 from ogive.sources.record_files import RecordFile, read_into
 from ogive.sources.tfrecord import LISTS, Feature, Parser, from_index
@@ -46,16 +47,13 @@ class _Examples(PackedRecords):
         return [f"{path} at index {start}" for path, start in places]
 
     def load(self, run: Run, indices: Array) -> list[Lazy]:
-        starts, stops = self.ranges[indices].T
-        sizes = stops - starts
-        records = allocated(int(sizes.sum())).data
-        ends = sizes.cumsum()
-        reads = np.column_stack([starts, ends - sizes, ends]).tolist()
+        ranges = self.ranges[indices].tolist()
 
         def parse(i: int, stream: Stream) -> list[Any]:
-            offset, start, stop = reads[i]
-            read_into(stream, offset, record := records[start:stop])
-            stored = self._parser.features_of(record)
+            start, stop = ranges[i]
+            with borrowed(stop - start) as buffer:
+                read_into(stream, start, record := buffer.data)
+                stored = self._parser.features_of(record)
             return [feature.values_in(stored) for feature in self._features]
 
         rows = self.read_each(run, indices, parse)
@@ -93,7 +91,7 @@ def _feature(name: Any, description: Any) -> Feature:
     kind, default = given.get("dtype"), given.get("default")
     with suppress(TypeError, ValueError):
         kind = kind and np.dtype(kind).name
-    checks.choice(f"the dtype of {where}", kind, LISTS)
+    kind = checks.choice(f"the dtype of {where}", kind, LISTS)
     lengths = np.array(given.get("shape", -1), object, ndmin=1)
     shape = tuple(checks.whole(f"the shape of {where}", n, -1) for n in lengths)
     varies = -1 in shape

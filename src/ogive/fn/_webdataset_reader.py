@@ -33,12 +33,11 @@ class _Shard(NamedTuple):
     """The samples' names, each of which ends in a zero byte."""
     fault: str | None
     indexed: bool
-    """Whether this came from an index file, and so must be confirmed as it is read."""
+    """Whether this came from an index file, and so each sample must be confirmed once."""
 
 
 def _shard_of(file: RecordFile, index: str | None, extensions: Extensions, skip: bool) -> _Shard:
-    # On a disk, finding the headers once costs less than confirming an index in every epoch.
-    indexed = shards.from_index(file, index, extensions) if index and file.is_remote else None
+    indexed = shards.from_index(file, index, extensions) if index else None
     samples = indexed or shards.search(file, extensions)
     starts, sizes = samples.components.transpose(2, 0, 1)
     if indexed:
@@ -62,11 +61,12 @@ class _Samples(PackedRecords):
         dtypes: list[DType],
         required: bool,
     ) -> None:
-        components, ranges, names, faults, self._indexed = zip(*found, strict=True)
+        components, ranges, names, faults, indexed = zip(*found, strict=True)
         super().__init__(files, ranges, faults)
         self._components, self._names = np.concatenate(components), b"".join(names)
         zeros = np.flatnonzero(np.frombuffer(self._names, np.uint8) == 0)
         self._name_starts = np.append(0, zeros + 1)
+        self._unconfirmed = np.repeat(indexed, [len(x) for x in ranges])
         self._extensions, self._dtypes, self._required = extensions, dtypes, required
         self._itemsizes = np.array([dtype.itemsize for dtype in dtypes])
 
@@ -88,10 +88,10 @@ class _Samples(PackedRecords):
         memories = [allocated(total) for total in sizes.sum(axis=0).tolist()]
         views = [memory.data for memory in memories]
         reads = np.stack([starts, stops - sizes, stops], axis=2).tolist()
-        checked = unfit.any() or any(self._indexed)
+        doubtful = (unfit.any(axis=1) | self._unconfirmed[indices]).tolist()
 
         def read_sample(i: int, stream: Stream) -> None:
-            if checked:
+            if doubtful[i]:
                 self._check(int(indices[i]), stream, unfit[i])
             for view, (offset, start, stop) in zip(views, reads[i], strict=True):
                 read_into(stream, offset, view[start:stop])
@@ -105,11 +105,12 @@ class _Samples(PackedRecords):
 
     def _check(self, index: int, stream: Stream, unfit: Array) -> None:
         """Raise if a sample is not what its index file says, or if any output is `unfit`."""
-        components, number = self._components[index], int(self.file_numbers(np.array(index)))
-        if self._indexed[number]:
+        components = self._components[index]
+        if self._unconfirmed[index]:
             around = self.ranges[index].tolist()
-            last = around[1] == self.files[number].size
+            last = around[1] == self.files[int(self.file_numbers(np.array(index)))].size
             shards.confirm(stream, around, last, components, self._extensions)
+            self._unconfirmed[index] = False
         for i in np.flatnonzero(unfit).tolist():
             (start, size), extension = components[i], self._extensions.outputs[i]
             if start == ABSENT:
@@ -144,7 +145,7 @@ def webdataset(
         ext: The extension of each output, which is all that follows the first dot. Alternatives
             are separated by semicolons, as in `"jpg;png"`, and the first member to match is read.
         index_paths: One index in DALI's format for each shard. None is needed, but one saves the
-            search of a remote shard, which downloads most of it.
+            search of the shard, which downloads most of a remote one.
         dtypes: The type as which each output's bytes are read. By default, uint8.
         missing_component_behavior: What becomes of a sample that has no member for an output. With
             `"empty"` that output is empty, with `"skip"` the sample is not part of the dataset,

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from ogive.core.errors import BadFileError, MissingFileError
 from ogive.sources.archives.downloads import Downloads
-from ogive.sources.archives.windows import window
+from ogive.sources.archives.windows import read_from, window
 from ogive.sources.faults import FormatError, note, reading
 from ogive.sources.filesystem import FileSystem, Stamp, Stream, kind_of, remote_of, stamp_of
 from ogive.sources.ranges import Range, RangedStream
@@ -72,19 +72,17 @@ class RecordFile(NamedTuple):
         note(f"{index_path} is not a usable index of {self.path}, which is searched instead")
 
 
-def read_into(stream: Stream, offset: int, view: memoryview) -> None:
+def read_into(stream: Stream, offset: int, view: memoryview) -> int:
     """Fill `view` with the bytes at an offset. Threads may share a stream if `is_shareable`."""
-    while view:
-        if is_shareable(stream):
-            count = os.preadv(stream.fileno(), (view,), offset)
-        else:
-            stream.seek(offset)
-            count = stream.readinto(view)
-        if count == len(view):
-            return
-        if not count:
-            raise _changed()
-        offset, view = offset + count, view[count:]
+    if not view:
+        return 0
+    if is_shareable(stream):
+        count = os.preadv(stream.fileno(), (view,), offset)
+    else:
+        count = read_from(stream, offset, view)
+    if not count:
+        raise _changed()
+    return count if count == len(view) else count + read_into(stream, offset + count, view[count:])
 
 
 def is_shareable(stream: Stream) -> bool:

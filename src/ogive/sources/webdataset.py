@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from io import BytesIO
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from ogive.core.dtypes import Array
 from ogive.sources.archives import tars
 from ogive.sources.archives.index import Index, Member
+from ogive.sources.archives.windows import window
 from ogive.sources.faults import FormatError, unsupported
 from ogive.sources.filesystem import Stream, read_bytes
 from ogive.sources.record_files import RecordFile, read_into
@@ -150,10 +151,10 @@ def confirm(
 ) -> None:
     """Raise unless the headers in a sample's `surroundings` say what its index said."""
     start, stop = around
-    read_into(stream, start, memoryview(data := bytearray(stop - start)))
-    listing = _Listing(len(data), start)
+    headers = window(partial(read_into, stream), start, stop - start)
+    listing = _Listing(stop - start, start)
     with suppress(FormatError):  # The range ends before the successor's data.
-        tars.list_members(tars.Headers(BytesIO(data), len(data)), listing)
+        tars.list_members(tars.Headers(headers, stop - start), listing)
     found = extensions.group(listing.members).components
     if len(found) != (1 if last else 2) or (found[0] != components).any():
         raise FormatError("the shard and its index disagree here; leave out index_paths")
