@@ -46,6 +46,8 @@ ONLY_FOR = {
     "count_bytes": [dtypes.UINT8],
     "sum_bytes": [dtypes.UINT8],
     "paint_runs": [dtypes.UINT8, dtypes.INT32],
+    "crop_boxes": [dtypes.FLOAT64],
+    "encode_boxes": [dtypes.FLOAT32],
     "count_words": [dtypes.UINT16],
     **dict.fromkeys(("transpose", "take"), tuple(dtype for dtype in EVERY if dtype.kind == "u")),
     "widen": [dtype for dtype in FLOATS if dtype.itemsize < 4],

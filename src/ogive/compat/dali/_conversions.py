@@ -27,6 +27,7 @@ _WHOLE = {
     "segmentation.random_object_bbox.threshold", "roi_random_crop.crop_shape",
     "roi_random_crop.in_shape", "roi_random_crop.roi_end", "roi_random_crop.roi_shape",
     "roi_random_crop.roi_start",
+    "random_bbox_crop.crop_shape", "random_bbox_crop.input_shape", "bbox_rotate.input_shape",
 }  # fmt: skip
 """The arguments that DALI holds as integers, although their annotations allow floats."""
 _REAL = {"erase.shape"}

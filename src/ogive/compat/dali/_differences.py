@@ -97,6 +97,7 @@ DIFFERENCES = {
         function=_overriding_rate(fn.audio_resample, "in_rate"),
         old_names="experimental.audio_resample",
     ),
+    "box_encoder": Difference(outputs=2),
     "clahe": Difference("bins"),
     "decoders.audio": Difference(outputs=2, old_names="audio_decoder"),
     "dl_tensor_python_function": Difference(
