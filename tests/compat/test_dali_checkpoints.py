@@ -84,6 +84,24 @@ def test_resuming_other_readers(tmp_path):
     assert steps(both(checkpoint=pipe.checkpoint()), 4) == steps(pipe, 4)
 
 
+@pipeline_def(batch_size=2, num_threads=1, device_id=None, enable_checkpointing=True)
+def counting(cycle):
+    return fn.external_source(list(np.arange(7)), batch=False, cycle=cycle)
+
+
+@pytest.mark.parametrize("cycle", ["quiet", "raise"])
+@pytest.mark.parametrize("done", [2, 3, 4, 5])
+def test_resuming_an_iterable(cycle, done):
+    steps(pipe := counting(cycle), done)
+    assert steps(counting(cycle, checkpoint=pipe.checkpoint()), 5) == steps(pipe, 5)
+
+
+def test_a_source_that_cannot_resume(caplog):
+    step(pipe := counting(None))
+    counting(None, checkpoint=pipe.checkpoint()).build()
+    assert "cannot be told where to resume" in caplog.text
+
+
 def test_a_file_and_an_iterators_state(files, tmp_path):
     pipe = reading(files)
     pipe.run()
