@@ -237,7 +237,7 @@ class Pass:
         self._works[stage] = work
 
     def _split(self) -> None:
-        """Divide the work into jobs, and lay out a thread's buffer."""
+        """Divide the work into jobs."""
         threads, (*earlier, last) = self._run.threads, self._works
         self.cost = sum(stage.cost for stage in self._works)
         if self.cost < 2 * _LEAST_JOB:
@@ -252,19 +252,33 @@ class Pass:
             edges = _edges(costs, max(_LEAST_JOB, self.cost // (_JOBS_PER_THREAD * threads)))
             rows = [edges.tolist()]
         self.jobs = len(edges) - 1
-        # A thread's buffer holds the kernels' scratch space, then each feeding stage's output.
-        self.room = max(work.working_bytes for work in self._works.values()) + 63 & -64
-        self._shifts = []
-        for stage in earlier:
-            if stage not in self._outputs:
-                ends = stage.ends[edges].tolist()
-                self._shifts.append((id(stage), [self.room - end for end in ends]))
-                self.room += max(end - start for start, end in pairwise(ends)) + 63 & -64
+        self._lay_out(edges)
         self._stored |= {id(stage): at for stage, at in self._outputs.items()}
         self._calls = [
             (id(stage), work.bound(), [id(origin) for origin in work.origins], own)
             for (stage, work), own in zip(self._works.items(), rows, strict=True)
         ]
+
+    def _lay_out(self, edges: Array) -> None:
+        """Lay out a thread's buffer: the kernels' scratch space, then the feeding stages' outputs.
+
+        A stage takes over the place of one whose readers have all run, so a long chain needs only
+        as much memory as its widest step.
+        """
+        self.room = max(work.working_bytes for work in self._works.values()) + 63 & -64
+        self._shifts = []
+        last_read = {id(x): i for i, work in enumerate(self._works.values()) for x in work.origins}
+        places: dict[tuple[int, int], int] = {}
+        """The last stage that reads each place, by the place's size and start."""
+        for i, stage in enumerate(self._works):
+            if stage not in self._outputs:
+                ends = stage.ends[edges].tolist()
+                size = max(end - start for start, end in pairwise(ends)) + 63 & -64
+                free = [place for place, last in places.items() if last < i and place[0] >= size]
+                size, start = min(free, default=(size, self.room))
+                places[size, start] = last_read[id(stage)]
+                self.room = max(self.room, start + size)
+                self._shifts.append((id(stage), [start - end for end in ends]))
 
     def run_job(self, job: int, buffer: int) -> None:
         bases = self._stored.copy()
