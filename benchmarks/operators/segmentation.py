@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage  # type: ignore[import-untyped]
 
 from benchmarks.dali import Graph, agrees, both
 from benchmarks.timing import Case
@@ -14,7 +14,7 @@ def _masks(rng: np.random.Generator, count: int, shape: tuple[int, ...], grain: 
     """Return masks whose objects, of three nested classes, are about `grain` pixels wide."""
     coarse = rng.normal(size=(count, *(side // grain for side in shape))).astype(np.float32)
     smooth = ndimage.zoom(coarse, (1, *[grain] * len(shape)), order=1)
-    return np.digitize(smooth, np.quantile(smooth, [0.9, 0.96, 0.99])).astype(np.uint8)
+    return np.asarray(np.digitize(smooth, np.quantile(smooth, [0.9, 0.96, 0.99])), np.uint8)
 
 
 def _case(work: str, graph: Graph, tolerance: float | None, **inputs: Any) -> Case:

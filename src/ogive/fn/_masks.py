@@ -106,12 +106,12 @@ def drawn_objects(
     columns = [masks.offsets, masks.sizes, has_background, background, shapes[:, :ndim]]
     samples = table_of(len(rows), columns)
     classes, possible = masks.bits(rules.classes)
-    tables = rules.least[:, :ndim].copy(), classes, rules.weights * possible, rules.draws
+    least, weights = rules.least[:, :ndim].copy(), rules.weights * possible
     picked, search = np.empty(len(rows), np.int64), _recalled if cached else _searched
 
     def draw(job: slice) -> Array:
         objects, counts = search(masks, samples[job])
-        own = rules._make([*(table[job] for table in tables), rules.way, rules.most])
+        own = Rules(least[job], classes[job], weights[job], rules.draws[job], rules.way, rules.most)
         pick_objects(objects, counts, own, np.empty((2, counts.max()), np.int64), picked[job])
         return np.asarray(objects[picked[job][picked[job] >= 0]])
 

@@ -51,7 +51,7 @@ def roi_random_crop(
         raise ArgumentError("give roi_end or roi_shape")
     read.at_most_one(data=data, in_shape=in_shape)
     seed = read.seed_of(seed)
-    given = {"crop_shape": crop_shape, "roi_start": roi_start}
+    given: dict[str, Any] = {"crop_shape": crop_shape, "roi_start": roi_start}
     given[far] = roi_shape if roi_end is None else roi_end
     if in_shape is not None:
         given["in_shape"] = in_shape
@@ -63,11 +63,13 @@ def roi_random_crop(
         found["the input's shape"] = (data if isinstance(data, Lazy) else operand(data)).shapes
     if not current().size:
         return small.holding(np.zeros((0, 0), np.int64))
-    ndim = list(found.values())[-1].shape[1] if data is not None else _most_axes(found)
+    lengths = [values.shape[1] for values in found.values()]
+    ndim = max(lengths) if data is None else lengths[-1]
     for name, values in found.items():
         if values.shape[1] not in (1, ndim):
             raise ArgumentError(f"{name} must hold 1 or {ndim} numbers, not {values.shape[1]}")
-    crop, start, end, *bounds = (np.broadcast_to(x, (current().size, ndim)) for x in found.values())
+    zeros = np.zeros((current().size, ndim), np.int64)
+    crop, start, end, *bounds = (zeros + values for values in found.values())
     end = start + end if roi_end is None else end
     refuse(crop < 0, lambda i: f"crop_shape must not be negative, but is {read.shown(crop[i])}")
 
@@ -94,14 +96,12 @@ def roi_random_crop(
     return small.holding(low + (draws * (high - low + 1)).astype(np.int64))
 
 
-def _most_axes(found: dict[str, Array]) -> int:
-    return max(int(values.shape[1]) for values in found.values())
-
-
+@read.memoized
 def _coordinates(name: str, value: Any) -> Array:
     if isinstance(value, Lazy) and not current().size:
         return np.zeros((0, 1), np.int64)
     values = read.even_rows(name, value)
-    read.single(name, values)
-    refuse(values % 1 != 0, lambda i: f"{name} must be whole numbers, not {read.shown(values[i])}")
-    return values.astype(np.int64)
+    if values.dtype.kind == "f":
+        refuse(values % 1 != 0, lambda i: f"{name} must be whole, not {read.shown(values[i])}")
+    read.single(name, values)  # This refuses numbers so large that their sums might overflow.
+    return values.astype(np.int64, copy=False)

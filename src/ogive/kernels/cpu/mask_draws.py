@@ -15,10 +15,7 @@ BLOCK = 1 << 12
 """Foreground pixels are counted in blocks of this many values."""
 NO_CLASS, ANY_CLASS, LISTED_CLASS = range(3)
 """Whether a class is drawn before an object is, and from which."""
-(_SHIFT_1, _SHIFT_2), (_FACTOR_1, _FACTOR_2) = (
-    [x for x, _ in ROUNDS],
-    [wrapped(x) for _, x in ROUNDS],
-)
+(_SHIFT_1, _FACTOR_1), (_SHIFT_2, _FACTOR_2) = ((n, wrapped(factor)) for n, factor in ROUNDS)
 
 
 @inline
