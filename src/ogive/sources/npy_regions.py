@@ -144,7 +144,8 @@ def numeric_header(stream: Stream, size: int) -> tuple[Header, int]:
 
 def values_of(data: bytes | Array, header: Header, offset: int) -> Array:
     """Return the array in a file's bytes. It is a view of them if kernels can read that."""
-    order = "F" if header.order else "C"
-    values = np.ndarray(header.shape, header.stored, data, offset, order=order)  # type: ignore[call-overload]
+    values = np.ndarray(
+        header.shape, header.stored, data, offset, order="F" if header.order else "C"
+    )
     usable = header.stored.isnative and values.flags.aligned
-    return values if usable else values.astype(header.dtype.numpy)  # type: ignore[no-any-return]
+    return values if usable else values.astype(header.dtype.numpy)
