@@ -22,6 +22,12 @@ def test_the_classifier_learns():
     assert max(map(int, accuracies[-3:])) > 75
 
 
+def test_anchors_match_the_generated_objects():
+    found = re.findall(r"(\d+) images, in which ([\d.]+) of 8,732", output("detect_objects.py"))
+    assert [count for count, _ in found] == ["48", "64"]  # Training leaves out the empty images.
+    assert all(10 < float(matches) < 100 for _, matches in found)
+
+
 def test_speech_of_mixed_rates(tmp_path):
     rng = np.random.default_rng(0)
     for name, rate, shape in [
