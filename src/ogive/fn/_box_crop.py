@@ -80,8 +80,8 @@ def random_bbox_crop(
         bbox_prune_threshold: The share of a box that must be in the window for it to be kept. By
             default a box is kept if its centre is.
         num_attempts: The windows to try before another threshold is drawn.
-        total_num_attempts: The windows to try before the best one is taken, with a warning. The
-            limit is 100,000, which is also the default.
+        total_num_attempts: The windows to try before the best one is taken, with a warning. It is
+            rounded up to a multiple of `num_attempts`. The default and the limit are 100,000.
         output_bbox_indices: Whether to return which boxes were kept.
         quiet: Whether to leave out that warning.
         seed: Fixes this operator's draws.
@@ -104,12 +104,13 @@ def random_bbox_crop(
     if fixed and input_shape is None:
         raise ArgumentError("crop_shape needs input_shape, the size of the image in pixels")
     total = checks.whole("total_num_attempts", total_num_attempts, -1)
+    attempts = min(checks.whole("num_attempts", num_attempts, 1), _MOST_ATTEMPTS)
     rules = Rules(
         _thresholds(thresholds, read.switch("allow_no_crop", allow_no_crop) and not fixed),
         _ranges("aspect_ratio", aspect_ratio, 3),
         *_ranges("scaling", scaling, 1)[0].tolist(),
-        attempts=min(checks.whole("num_attempts", num_attempts, 1), _MOST_ATTEMPTS),
-        total_attempts=min(total, _MOST_ATTEMPTS) if total > 0 else _MOST_ATTEMPTS,
+        attempts=attempts,
+        total_attempts=min(total + -total % attempts, _MOST_ATTEMPTS) if total > 0 else _MOST_ATTEMPTS,
         iou=read.choice("threshold_type", threshold_type, ("iou", "overlap")) == "iou",
         every_box=read.switch("all_boxes_above_threshold", all_boxes_above_threshold),
         prune=_pruning(bbox_prune_threshold),

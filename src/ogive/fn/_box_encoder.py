@@ -56,8 +56,8 @@ def box_encoder(
         anchor without a match has the label 0, and its own box, or zeros if `offset`.
 
     Examples:
-        >>> anchors = [[0, 0, 0.5, 1], [0.5, 0, 1, 1]]
-        >>> boxes, labels = box_encoder(np.array([[0.5, 0, 1, 0.5]]), np.array([7]), anchors=anchors)
+        >>> anchors, box = [[0, 0, 0.5, 1], [0.5, 0, 1, 1]], np.array([[0.5, 0, 1, 0.5]])
+        >>> boxes, labels = box_encoder(box, np.array([7]), anchors=anchors)
         >>> boxes.tolist(), labels.tolist()
         ([[0.25, 0.5, 0.5, 1.0], [0.75, 0.25, 0.5, 0.5]], [0, 7])
     """

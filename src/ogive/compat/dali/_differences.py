@@ -9,6 +9,7 @@ import numpy as np
 
 from ogive import fn
 from ogive.compat.dali import _python
+from ogive.compat.dali._boxes import failing_at_once
 from ogive.fn._arguments import Data
 from ogive.fn._numpy_reader import with_region
 from ogive.fn._segmentation import count_outputs
@@ -97,6 +98,8 @@ DIFFERENCES = {
         function=_overriding_rate(fn.audio_resample, "in_rate"),
         old_names="experimental.audio_resample",
     ),
+    "bbox_paste": Difference(class_name="BBoxPaste"),
+    "bbox_rotate": Difference(wrapper=failing_at_once, class_name="BBoxRotate"),
     "box_encoder": Difference(outputs=2),
     "clahe": Difference("bins"),
     "decoders.audio": Difference(outputs=2, old_names="audio_decoder"),
@@ -137,6 +140,7 @@ DIFFERENCES = {
     "random.coin_flip": Difference(old_names="coin_flip"),
     "random.normal": Difference(old_names="normal_distribution"),
     "random.uniform": Difference(old_names="uniform"),
+    "random_bbox_crop": Difference(wrapper=failing_at_once, class_name="RandomBBoxCrop"),
     "random_crop_generator": Difference(outputs=2),
     "random_resized_crop": Difference(_RESIZE_HINTS),
     "readers.coco": Difference(
@@ -192,6 +196,7 @@ DIFFERENCES = {
     ),
     "segmentation.select_masks": Difference(outputs=2),
     "shapes": Difference(renamed={"type": "dtype"}),
+    "ssd_random_crop": Difference(outputs=3, class_name="SSDRandomCrop"),
     "tensor_resize": Difference(_RESIZE_HINTS, old_names="experimental.tensor_resize"),
     "torch_python_function": Difference(
         defaults={"batch_processing": True},

@@ -50,16 +50,19 @@ def _draw(state: int) -> tuple[float, int]:
 
 @inline
 def _fit_ratios(ratios: FloatTable, image: Floats, size: Floats) -> bool:
-    """Give a relative size the aspect ratios that are fixed, and tell if it has the others."""
+    """Give a relative size the aspect ratios that are fixed, and tell if it has the others.
+
+    The longest side keeps its length in pixels, so the window may outgrow an oblong image.
+    """
     ndim, before, after = len(size), 0.0, 0.0
     for axis in range(ndim):
-        before = max(before, size[axis])
+        before = max(before, size[axis] * image[axis])
     for i in range(ndim):
         for j in range(i + 1, ndim):
             if ratios[i + j - 1, 0] == ratios[i + j - 1, 1]:
                 size[j] = size[i] * image[i] / (ratios[i + j - 1, 0] * image[j])
     for axis in range(ndim):
-        after = max(after, size[axis])
+        after = max(after, size[axis] * image[axis])
     for axis in range(ndim):
         if not size[axis] > 0.0:
             return False
@@ -89,7 +92,7 @@ def _volumes(box: Floats, window: Floats) -> tuple[float, float, float]:
 def _overlap(
     rules: Rules, boxes: FloatTable, first: int, end: int, window: Floats, floor: float
 ) -> float:
-    """Return the least or the greatest overlap with a box. Any result below `floor` may be rough."""
+    """Return the least or the greatest overlap with a box. A result below `floor` may be rough."""
     result = 1.0 if rules.every_box else 0.0
     for box in range(first, end):
         common, own, whole = _volumes(boxes[box], window)
@@ -141,7 +144,7 @@ def _search(
     window: Floats,
     chosen: Floats,
 ) -> int:
-    """Write a window to `chosen`. Return 1 if it is valid, 0 if only the best, and -1 for no crop."""
+    """Write a window to `chosen`. Return 1 if it is valid, 0 if it is not, and -1 for no crop."""
     best, threshold, remaining = -1.0, 0.0, 0
     for _ in range(rules.total_attempts):
         if remaining == 0:
