@@ -110,7 +110,9 @@ def random_bbox_crop(
         _ranges("aspect_ratio", aspect_ratio, 3),
         *_ranges("scaling", scaling, 1)[0].tolist(),
         attempts=attempts,
-        total_attempts=min(total + -total % attempts, _MOST_ATTEMPTS) if total > 0 else _MOST_ATTEMPTS,
+        total_attempts=min(total + -total % attempts, _MOST_ATTEMPTS)
+        if total > 0
+        else _MOST_ATTEMPTS,
         iou=read.choice("threshold_type", threshold_type, ("iou", "overlap")) == "iou",
         every_box=read.switch("all_boxes_above_threshold", all_boxes_above_threshold),
         prune=_pruning(bbox_prune_threshold),
