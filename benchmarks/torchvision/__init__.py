@@ -1,0 +1,1 @@
+"""torchvision programs, beside torchvision. They run in an environment of their own."""
