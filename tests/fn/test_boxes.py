@@ -71,13 +71,16 @@ def test_windows_keep_the_rules_and_boxes_move_into_them(ndim, prune, kind, ever
     )
     for given, anchor, shape, moved, labels, indices in zip(boxes, *outputs, strict=True):
         window, centres = np.r_[anchor, anchor + shape], (given[:, :ndim] + given[:, ndim:]) / 2
-        assert shape.min() >= 0.3 and shape.max() <= 2 * shape.min()
-        assert window.min() >= 0 and window.max() <= 1
+        assert shape.min() >= 0.3
+        assert shape.max() <= 2 * shape.min()
+        assert window.min() >= 0
+        assert window.max() <= 1
         shares = common(given, window) / volumes(given)
         assert (shares.min() if every else iou(given, window).max()) >= 0.2
         centred = ((centres >= anchor) & (centres < anchor + shape)).all(1)
         kept = np.flatnonzero(centred if prune is None else shares > prune)
-        assert len(kept) and indices.tolist() == kept.tolist() == (labels - 10).tolist()
+        assert len(kept)
+        assert indices.tolist() == kept.tolist() == (labels - 10).tolist()
         expected = ((given[kept] - np.tile(anchor, 2)) / np.tile(shape, 2)).clip(0, 1)
         np.testing.assert_allclose(moved, expected, atol=1e-6)
 

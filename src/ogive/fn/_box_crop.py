@@ -20,7 +20,7 @@ from ogive.fn._box_inputs import (
 )
 from ogive.fn._operands import operand
 from ogive.graph import small
-from ogive.graph.run import NotYetKnown, current
+from ogive.graph.run import current
 from ogive.kernels.cpu.box_cropping import BY_CENTRE, NO_CROP, Rules, crop_boxes
 
 _MOST_ATTEMPTS = 100_000
@@ -105,10 +105,12 @@ def random_bbox_crop(
         raise ArgumentError("crop_shape needs input_shape, the size of the image in pixels")
     total = checks.whole("total_num_attempts", total_num_attempts, -1)
     attempts = min(checks.whole("num_attempts", num_attempts, 1), _MOST_ATTEMPTS)
+    least_scale, most_scale = _ranges("scaling", scaling, 1)[0].tolist()
     rules = Rules(
         _thresholds(thresholds, read.switch("allow_no_crop", allow_no_crop) and not fixed),
         _ranges("aspect_ratio", aspect_ratio, 3),
-        *_ranges("scaling", scaling, 1)[0].tolist(),
+        least_scale,
+        most_scale,
         attempts=attempts,
         total_attempts=min(total + -total % attempts, _MOST_ATTEMPTS)
         if total > 0
@@ -123,10 +125,8 @@ def random_bbox_crop(
     x = operand(boxes, on_host=True)
     if isinstance(bbox_layout, str) and bbox_layout:
         ndim = 3 if len(bbox_layout) > 4 else 2
-    elif run.size:
-        ndim = 3 if x.ndim > 1 and x.shapes[:, -1].max() == 6 else 2
     else:
-        raise NotYetKnown
+        ndim = 3 if x.ndim > 1 and x.shapes[:, -1].max(initial=0) == 6 else 2
     ends = "XYZ" if ltrb is None or read.switch("ltrb", ltrb) else "WHD"
     order, extents = column_order(bbox_layout or "xyz"[:ndim] + ends[:ndim], ndim)
     images = _sizes("input_shape", input_shape, shape_layout, ndim)
@@ -156,7 +156,7 @@ def random_bbox_crop(
     anchors = np.rint(windows[:, :ndim] * images) if fixed else windows[:, :ndim]
     shapes = sizes if fixed else windows[:, ndim:] - anchors
     outputs = [small.holding(values.astype(np.float32)) for values in (anchors, shapes)]
-    outputs.append(packed_rows(corners.astype(np.float32)[:, np.argsort(order)], counts))
+    outputs.append(packed_rows(corners.astype(np.float32).take(np.argsort(order), axis=1), counts))
     if all_labels is not None:
         outputs.append(packed_rows(all_labels[rows], counts))
     if output_bbox_indices:
@@ -165,10 +165,10 @@ def random_bbox_crop(
 
 
 def _thresholds(value: Numbers, no_crop: bool) -> Array:
-    numbers = read.constant("thresholds", value).ravel()
-    if not numbers.size or not ((numbers >= 0) & (numbers <= 1)).all():
-        raise ArgumentError(f"thresholds must be numbers from 0 to 1, not {read.shown(numbers)}")
-    return np.array(numbers.tolist() + [NO_CROP] * no_crop, np.float64)
+    numbers = read.constant("thresholds", value).ravel().tolist()
+    if not numbers or not all(0 <= x <= 1 for x in numbers):
+        raise ArgumentError(f"thresholds must be numbers from 0 to 1, not {numbers}")
+    return np.array(numbers + [NO_CROP] * no_crop, np.float64)
 
 
 def _pruning(value: float | None) -> float:
@@ -191,7 +191,8 @@ def _ranges(name: str, value: Numbers | None, count: int) -> Array:
 
 def _sizes(name: str, value: Any, layout: str, ndim: int) -> Array:
     """Return a size for each sample in the order x, y, z, or ones if there is none."""
-    if value is None:
+    # Only the samples may tell `ndim`, so nothing can be checked without them.
+    if value is None or not current().size:
         return np.ones((current().size, ndim))
     usual = "WHD"[:ndim]
     if not isinstance(layout, str) or sorted(layout or usual) != sorted(usual):

@@ -112,7 +112,7 @@ def boxes_of(data: Data, extents: bool, relative: bool, order: list[int] | None 
         DataError,
     )
     given = _joined(x).reshape(-1, width)
-    values = np.ascontiguousarray(given[:, order] if order else given, np.float32)
+    values = np.ascontiguousarray(given.take(order, axis=1) if order else given, np.float32)
     boxes = Boxes(values, sizes // width, x)
     # NumPy is several times faster along long rows than along rows of two or three numbers.
     columns = np.ascontiguousarray(values.T)
@@ -120,7 +120,7 @@ def boxes_of(data: Data, extents: bool, relative: bool, order: list[int] | None 
     ends = starts + rest if extents else rest
 
     def require(sound: Array, fault: str) -> None:
-        if not sound.all():
+        if np.count_nonzero(sound) < sound.size:
             row, firsts = int(sound.all(axis=0).argmin()), boxes.firsts
             sample = int(firsts.searchsorted(row, "right")) - 1
             raise DataError(
