@@ -28,6 +28,8 @@ _WHOLE = {
     "roi_random_crop.in_shape", "roi_random_crop.roi_end", "roi_random_crop.roi_shape",
     "roi_random_crop.roi_start",
     "random_bbox_crop.crop_shape", "random_bbox_crop.input_shape", "bbox_rotate.input_shape",
+    "decoders.video.start_frame", "decoders.video.end_frame", "decoders.video.sequence_length",
+    "decoders.video.stride", "decoders.video.frames",
 }  # fmt: skip
 """The arguments that DALI holds as integers, although their annotations allow floats."""
 _REAL = {"erase.shape"}

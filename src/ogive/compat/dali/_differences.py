@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive import fn
-from ogive.compat.dali import _python
+from ogive.compat.dali import _python, _video
 from ogive.compat.dali._boxes import failing_at_once
 from ogive.fn._arguments import Data
 from ogive.fn._numpy_reader import with_region
@@ -103,6 +103,7 @@ DIFFERENCES = {
     "box_encoder": Difference(outputs=2),
     "clahe": Difference("bins"),
     "decoders.audio": Difference(outputs=2, old_names="audio_decoder"),
+    "decoders.video": Difference("affine build_index", old_names="experimental.decoders.video"),
     "dl_tensor_python_function": Difference(
         "synchronize_stream",
         defaults={"batch_processing": True},  # DALI documents False, but uses this.
@@ -111,10 +112,17 @@ DIFFERENCES = {
         leading=("function", "num_outputs"),
     ),
     "element_extract": Difference(outputs=lambda given: np.size(given.get("element_map", 0))),
+    "experimental.inputs.video": Difference("affine blocking no_copy"),
     "experimental.readers.fits": Difference(
         f"dtypes {_READER_HINTS}",
         hidden="sampler",
         outputs=lambda given: np.size(given.get("hdu_indices", 2)),
+    ),
+    "experimental.readers.video": Difference(
+        f"file_list_include_end {_READER_HINTS}",  # The first has no effect in DALI either.
+        hidden="sampler",
+        function=_video.without_broken_files(fn.experimental.readers.video),
+        outputs=_video.count_outputs,
     ),
     "external_source": Difference(
         "blocking cuda_stream parallel prefetch_queue_depth use_copy_kernel",
@@ -184,6 +192,12 @@ DIFFERENCES = {
     ),
     "readers.webdataset": Difference(
         _READER_HINTS, hidden="sampler", outputs=lambda given: np.size(given.get("ext", "")) or 1
+    ),
+    "readers.video": Difference(
+        f"additional_decode_surfaces skip_vfr_check {_READER_HINTS}",
+        hidden="sampler",
+        outputs=_video.count_outputs,
+        old_names="video_reader",
     ),
     "reductions.rms": Difference(class_name="RMS"),
     "resize": Difference(

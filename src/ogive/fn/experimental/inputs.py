@@ -1,5 +1,5 @@
 """Sources that are fed encoded data."""
 
-from ogive.fn._video_decoder import video_input as video
+from ogive.fn._video_input import video_input as video
 
 __all__ = ["video"]

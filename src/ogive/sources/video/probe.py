@@ -1,13 +1,16 @@
 """Counting a video's frames, which headers omit or misstate, and splitting it at key frames."""
 
 from collections.abc import Iterator
+from fractions import Fraction
 from itertools import dropwhile, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from ogive.core.dtypes import Array
 from ogive.sources.faults import FormatError, truncated, unsupported
+from ogive.sources.images.limits import check_size
 from ogive.sources.options import Options
 from ogive.sources.ranges import WHOLE, Range, is_remote
 from ogive.sources.video.decode import Stretch, decoded, opened, packets_of, video_streams
@@ -19,6 +22,8 @@ _LEAST_FRAMES, _LEAST_PIXELS, _MOST_STRETCHES = 48, 1 << 23, 256
 _FRAME_TO_A_PACKET = frozenset({"av1", "ffv1", "h264", "hevc", "mpeg4", "vp8", "vp9"})
 _SLACK = 1 << 16
 """About how far FFmpeg reads on either side of the packets that it wants."""
+_USUAL_RATE = 25
+"""The frames a second that are assumed if a file states neither times nor a rate."""
 _LONGEST_REPEAT = 19
 """An MPEG-4 packet of up to this many bytes may only repeat the previous frame."""
 
@@ -45,7 +50,37 @@ class _Packet(NamedTuple):
     size: int
 
 
+class Survey(NamedTuple):
+    """What one pass over a video's packets shows."""
+
+    first_frame: Any
+    packets: list[_Packet]
+    seekable: bool
+    """Whether each packet is one frame with a time of its own, so that it can be found again."""
+    times: Array
+    """When each frame is shown, in units of `tick`. Unless it is seekable, they may be guesses."""
+    tick: Fraction
+
+    def stretches(self, least: int) -> list[Stretch]:
+        """Cut the video at key frames, into stretches of `least` packets or more."""
+        if not self.seekable:
+            return [Stretch(0, len(self.times))]
+        return list(_cut(self.packets, self.times, least))
+
+
 def probe(path: str, demuxer: str, options: Options) -> Probe:
+    """Describe a video, and cut it into stretches that each repay opening the file."""
+    found = survey(path, demuxer, options)
+    look = Look.of(found.first_frame, options, path)
+    shape = look.pixels(found.first_frame, VideoReformatter(), options).shape
+    least = max(_LEAST_FRAMES, _LEAST_PIXELS // (shape[0] * shape[1]))
+    stretches = found.stretches(max(least, len(found.packets) // _MOST_STRETCHES))
+    if is_remote(options.fs, path):
+        stretches = [x._replace(ranges=_ranges(found.packets, x)) for x in stretches]
+    return Probe(look, (len(found.times), *shape), tuple(stretches))
+
+
+def survey(path: str, demuxer: str, options: Options) -> Survey:
     """Read every packet and decode the first frame.
 
     All frames are decoded only if the packets do not show how many there are.
@@ -63,8 +98,8 @@ def probe(path: str, demuxer: str, options: Options) -> Probe:
             raise FormatError("it holds no frames")
         for _ in packets:
             pass
-        look = Look.of(frame, options, path)
-        shape = look.pixels(frame, VideoReformatter(), options).shape
+        check_size(frame.height, frame.width)
+        tick, rate = stream.time_base, stream.guessed_rate or _USUAL_RATE
         # AVI does not store when frames are shown, so FFmpeg's times are guesses.
         timed = demuxer != "avi" or not stream.codec_context.has_b_frames
         paired = frame.interlaced_frame and not stream.codec.intra_only
@@ -73,15 +108,13 @@ def probe(path: str, demuxer: str, options: Options) -> Probe:
     early = timed and any(x.shown and t < times[0] for x, t in zip(listed, times, strict=True))
     if paired or early or not listed[0].can_start or not all(packet.one_frame for packet in listed):
         with opened(options.fs, path, demuxer, [WHOLE]) as stream:
-            stretches = [Stretch(0, sum(1 for _ in decoded(stream, packets_of(stream))))]
-    elif timed:
-        least = max(_LEAST_FRAMES, _LEAST_PIXELS // (shape[0] * shape[1]))
-        stretches = list(_cut(listed, times, max(least, len(listed) // _MOST_STRETCHES)))
+            shown = [each.pts for each in decoded(stream, packets_of(stream))]
+        seekable = False
     else:
-        stretches = [Stretch(0, sum(packet.shown for packet in listed))]
-    if is_remote(options.fs, path):
-        stretches = [x._replace(ranges=_ranges(listed, x)) for x in stretches]
-    return Probe(look, (sum(x.frames for x in stretches), *shape), tuple(stretches))
+        shown, seekable = [packet.pts for packet in listed if packet.shown], timed
+    if timed and None not in shown:
+        return Survey(frame, listed, seekable, np.sort(np.array(shown, np.int64)), tick)
+    return Survey(frame, listed, False, np.arange(len(shown)), 1 / Fraction(rate))
 
 
 def _listing(stream: Any, listed: list[_Packet]) -> Iterator[Any]:
@@ -131,10 +164,9 @@ def _has_side_data(packet: Any, kind: str) -> bool:
     return hasattr(packet, "has_sidedata") and bool(packet.has_sidedata(kind))  # Not in PyAV 15.
 
 
-def _cut(listed: list[_Packet], times: list[int], least: int) -> Iterator[Stretch]:
-    """Yield stretches of `least` packets or more."""
-    pts = np.array(times)
-    shown = np.sort(pts[[packet.shown for packet in listed]])
+def _cut(listed: list[_Packet], shown: Array, least: int) -> Iterator[Stretch]:
+    """Yield stretches of `least` packets or more. `shown` has the frames' times, in order."""
+    pts = np.array(times := [packet.pts for packet in listed])
     latest, earliest = np.maximum.accumulate(pts), np.minimum.accumulate(pts[::-1])[::-1]
     keys = [0]
     for i in range(least, len(listed) - least // 2):
