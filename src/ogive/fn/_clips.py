@@ -64,7 +64,7 @@ def padded(frames: Array, end: int, mode: str) -> Array:
 
 def no_clips() -> Lazy:
     """Describe a batch of clips while a graph is built."""
-    return Lazy.of(Batch(np.empty((0, 0, 0, 0, 3), np.uint8)), "FHWC")
+    return Lazy.of(Batch(np.empty((0, 0, 0, 0, 3), np.uint8), "FHWC"))
 
 
 def shapes_of(videos: Iterable[VideoIndex], lengths: Iterable[int]) -> Array:
@@ -90,7 +90,7 @@ class ClipDecoder:
 
     def decoded(self, run: Run, clips: Sequence[Clip]) -> Lazy:
         shapes = shapes_of([x.video for x in clips], [len(x.frames) for x in clips])
-        batch = Batch._packed(allocated(int(shapes.prod(axis=1).sum())), UINT8, shapes)
+        batch = Batch._packed(allocated(int(shapes.prod(axis=1).sum())), UINT8, shapes, "FHWC")
         # For each key frame, the frames that are wanted after it, with their clips and places.
         wanted: dict[tuple[VideoIndex, int], list[tuple[int, int, int]]] = defaultdict(list)
         outputs = list(batch)
@@ -112,11 +112,9 @@ class ClipDecoder:
                     self._cursors.nearest(video, key, left[-1][0], keep) as cursor,
                 ):
                     while left:
-                        pixels = cursor.pixels(key, frame := left[-1][0], self._ycbcr)
-                        while left and left[-1][0] == frame:
-                            _, i, place = left.pop()
-                            outputs[i][place] = pixels
-                        del pixels  # The next frame can then reuse memory that is in the cache.
+                        frame, i, place = left[-1]
+                        cursor.write(key, frame, self._ycbcr, outputs[i][place])
+                        left.pop()
             except BadFileError as error:
                 return {i: BadFileError(clips[i].name, error.reason) for _, i, _ in left}
             return {}
@@ -125,4 +123,4 @@ class ClipDecoder:
         for i, error in sorted({i: x for some in failures for i, x in some.items()}.items()):
             run.record_failure(i, error)
         run.check()
-        return Lazy.of(batch, "FHWC", own=True)
+        return Lazy.of(batch, own=True)

@@ -45,6 +45,7 @@ FLOATS = [dtype for dtype in EVERY if dtype.kind == "f"]
 ONLY_FOR = {
     "count_bytes": [dtypes.UINT8],
     "sum_bytes": [dtypes.UINT8],
+    "yuv420_to_rgb": [dtypes.UINT8],
     "paint_runs": [dtypes.UINT8, dtypes.INT32],
     "crop_boxes": [dtypes.FLOAT64],
     "encode_boxes": [dtypes.FLOAT32],

@@ -5,16 +5,15 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
-
-from av.video.reformatter import VideoReformatter
+from weakref import WeakValueDictionary
 
 from ogive.core.dtypes import Array
 from ogive.core.locks import fork_safe_lock
 from ogive.sources.faults import changed, damaged
 from ogive.sources.filesystem import stamp_of
+from ogive.sources.video.channels import FrameWriter
 from ogive.sources.video.decode import Stretch, frames_of, opened
 from ogive.sources.video.index import VideoIndex
-from ogive.sources.video.pixels import three_channels
 
 _MOST_RECENT_PIXELS = 1 << 25
 """How many pixels of past frames a cursor keeps, at most."""
@@ -27,7 +26,7 @@ class Cursor:
         """`overlap` is how many past frames to keep, for clips that share them."""
         self.video, self.closing = video, ExitStack()
         self._stream: Any = None
-        self._converter = VideoReformatter()
+        self._writer = FrameWriter()
         self._key, self.position = -1, 0
         self._frames: Iterator[Any] = iter(())
         most = _MOST_RECENT_PIXELS // (video.size[0] * video.size[1])
@@ -37,8 +36,8 @@ class Cursor:
         """Whether it gets to `frame`, whose key frame is row `key`, without seeking."""
         return key == self._key and frame >= self.position - len(self._recent)
 
-    def pixels(self, key: int, frame: int, ycbcr: bool) -> Array:
-        """Return the pixels of `frame`, whose key frame is row `key` of the index."""
+    def write(self, key: int, frame: int, ycbcr: bool, out: Array) -> None:
+        """Write the pixels of `frame`, whose key frame is row `key` of the index."""
         video = self.video
         if not self.reaches(key, frame):
             self._seek(key)
@@ -48,9 +47,7 @@ class Cursor:
                 raise damaged(f"frame {self.position:,} is stored, but cannot be decoded")
             self._recent.append(decoded)
             self.position += 1
-        return three_channels(
-            self._recent[frame - self.position], self._converter, video.size, ycbcr
-        )
+        self._writer.write(self._recent[frame - self.position], ycbcr, out)
 
     def _seek(self, key: int) -> None:
         video = self.video
@@ -75,10 +72,28 @@ class Cursors:
     def __init__(self, overlap: int = 0) -> None:
         self._overlap, self._lock, self._process = overlap, fork_safe_lock(), os.getpid()
         self._idle: list[Cursor] = []
+        self._turns: WeakValueDictionary[tuple[VideoIndex, int], Any] = WeakValueDictionary()
 
     @contextmanager
     def nearest(self, video: VideoIndex, key: int, frame: int, keep: int) -> Iterator[Cursor]:
         """Lend the cursor that gets to a frame soonest. Afterwards at most `keep` stay open."""
+        with self._lock:
+            turn = self._turns.setdefault((video, key), fork_safe_lock())
+        # Batches may overlap in time. Going on after the other costs less than starting again.
+        with turn:
+            cursor = self._taken(video, key, frame, keep) or Cursor(video, self._overlap)
+            try:
+                yield cursor
+            except BaseException:
+                with cursor.closing:  # This also rewords FFmpeg's errors.
+                    raise
+            with self._lock:
+                self._idle.append(cursor)
+                surplus, self._idle = self._idle[:-keep], self._idle[-keep:]
+        for old in surplus:
+            old.closing.close()
+
+    def _taken(self, video: VideoIndex, key: int, frame: int, keep: int) -> Cursor | None:
         with self._lock:
             if self._process != os.getpid():  # A forked child shares its parent's file positions.
                 self._idle, self._process = [], os.getpid()
@@ -86,19 +101,7 @@ class Cursors:
             ready = [x for x in own if x.reaches(key, frame)]
             # A cursor that is further on is left alone, since a later clip may need it there.
             behind = [x for x in own if x.position <= frame]
-            cursor = max(ready or behind, key=lambda x: x.position, default=None)
-            if not cursor and len(own) >= keep:
-                cursor = own[0]
-            if cursor:
+            oldest = own[0] if len(own) >= keep else None
+            if cursor := max(ready or behind, key=lambda x: x.position, default=oldest):
                 self._idle.remove(cursor)
-        cursor = cursor or Cursor(video, self._overlap)
-        try:
-            yield cursor
-        except BaseException:
-            with cursor.closing:  # This also rewords FFmpeg's errors.
-                raise
-        with self._lock:
-            self._idle.append(cursor)
-            surplus, self._idle = self._idle[:-keep], self._idle[-keep:]
-        for old in surplus:
-            old.closing.close()
+            return cursor

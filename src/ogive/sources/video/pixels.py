@@ -19,8 +19,6 @@ _UNSPECIFIED, _RESERVED = 2, 3
 _RECENT = int(av.__version__.partition(".")[0]) >= 17
 _ONE_THREAD = {"threads": 1} if _RECENT else {}
 _LIKE_BT601 = {0, _UNSPECIFIED, _RESERVED, 5, 6}
-# libswscale's flags BILINEAR, FULL_CHR_H_INT and ACCURATE_RND, which give DALI's pixels.
-_ACCURATE = 0x2 | 0x2000 | 0x40000
 # The signs of a display matrix's a, b, c and d, and the EXIF orientation that does the same.
 _ORIENTATIONS: dict[tuple[int, ...], int] = {
     (1, 0, 0, 1): 1,
@@ -72,21 +70,13 @@ class Look:
 
     def pixels(self, frame: Any, converter: Any, options: Options) -> Array:
         """Return a frame as HWC. The converter takes the matrix and the range from the frame."""
-        values = _values(_converted(frame, converter, self.size, format=self.format))
+        values = _values(converted(frame, converter, self.size, format=self.format))
         model: Model = "gray" if values.shape[2] == 1 else "rgb"
         return Picture(values, model, self.full_scale, self.orientation).slab(options).values
 
 
-def three_channels(frame: Any, converter: Any, size: tuple[int, int], ycbcr: bool) -> Array:
-    """Return a frame as it is stored, not upright, as HWC with 8 bits and interpolated chroma."""
-    how: dict[str, Any] = {"format": "yuv444p" if ycbcr else "rgb24", "interpolation": _ACCURATE}
-    if ycbcr and (frame.format.is_rgb or frame.format.has_palette):
-        how |= {"dst_colorspace": "ITU601", "dst_color_range": "MPEG"}
-    values: Array = _converted(frame, converter, size, **how).to_ndarray()
-    return np.moveaxis(values, 0, 2) if ycbcr else values
-
-
-def _converted(frame: Any, converter: Any, size: tuple[int, int], **how: Any) -> Any:
+def converted(frame: Any, converter: Any, size: tuple[int, int], **how: Any) -> Any:
+    """Reformat a frame, which must have the given width and height."""
     if (frame.width, frame.height) != size:
         raise FormatError(
             "its frames change from {} x {} to {} x {} pixels; cut it there, or scale it "
