@@ -13,6 +13,7 @@ from ogive.fn._arguments import Data, Numbers, PerSample, ignore_float_errors
 from ogive.fn._box_inputs import (
     boxes_of,
     column_order,
+    in_layout,
     labels_of,
     packed_rows,
     pixels,
@@ -134,9 +135,7 @@ def random_bbox_crop(
     given = boxes_of(x, extents, relative=True, order=order)
     all_labels = None if labels is None else labels_of(labels, given)
 
-    corners, firsts = given.values.astype(np.float64), given.firsts
-    if extents:
-        corners[:, ndim:] += corners[:, :ndim]
+    corners, firsts = given.corners(extents), given.firsts
     windows = np.full((run.size, 2 * ndim), [0.0] * ndim + [1.0] * ndim)
     counts, rows = np.empty(run.size, np.int64), np.empty(len(corners), np.int64)
     kept = failures = 0
@@ -151,12 +150,10 @@ def random_bbox_crop(
             stacklevel=2,
         )
     corners, rows = corners[:kept], rows[:kept]
-    if extents:
-        corners[:, ndim:] -= corners[:, :ndim]
     anchors = np.rint(windows[:, :ndim] * images) if fixed else windows[:, :ndim]
     shapes = sizes if fixed else windows[:, ndim:] - anchors
     outputs = [small.holding(values.astype(np.float32)) for values in (anchors, shapes)]
-    outputs.append(packed_rows(corners.astype(np.float32).take(np.argsort(order), axis=1), counts))
+    outputs.append(packed_rows(in_layout(corners, order, extents), counts))
     if all_labels is not None:
         outputs.append(packed_rows(all_labels[rows], counts))
     if output_bbox_indices:

@@ -36,6 +36,13 @@ class Boxes(NamedTuple):
         """The row of each sample's first box, then the number of rows."""
         return np.concatenate([[0], self.counts.cumsum()])
 
+    def corners(self, extents: bool) -> Array:
+        """Return a float64 copy with starts and ends, given whether the boxes hold extents."""
+        corners, ndim = self.values.astype(np.float64), self.values.shape[1] // 2
+        if extents:
+            corners[:, ndim:] += corners[:, :ndim]
+        return corners
+
     def spread(self, values: Array) -> Array:
         """Repeat each sample's row for each of its boxes. A single row is left to broadcast."""
         return values if len(values) == 1 else values.repeat(self.counts, axis=0)
@@ -96,6 +103,14 @@ def column_order(layout: Any, ndim: int) -> tuple[list[int], bool]:
         f"bbox_layout must be {start + start.upper()!r} or {start + 'WHD'[:ndim]!r}, "
         f"in any order, not {layout!r}"
     )
+
+
+def in_layout(corners: Array, order: list[int], extents: bool) -> Array:
+    """Return starts and ends as float32 boxes in the layout that `column_order` described."""
+    if extents:
+        starts, ends = np.hsplit(corners, 2)
+        corners = np.hstack([starts, ends - starts])
+    return corners.astype(np.float32).take(np.argsort(order), axis=1)
 
 
 def boxes_of(data: Data, extents: bool, relative: bool, order: list[int] | None = None) -> Boxes:

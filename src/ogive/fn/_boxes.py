@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from ogive.core.dtypes import Array
+from ogive.core.dtypes import FLOAT64, Array
 from ogive.core.errors import ArgumentError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, PerSample, ignore_float_errors
 from ogive.fn._box_inputs import (
     boxes_of,
     column_order,
+    in_layout,
     labels_of,
     packed_rows,
     pixels,
@@ -17,11 +18,10 @@ from ogive.fn._box_inputs import (
 from ogive.fn._rotation import canvas, rotations
 from ogive.graph.node import operator
 from ogive.graph.run import current, refuse
+from ogive.kernels.cpu.box_rotation import rotate_boxes
 
 _GROWTH = {"expand": 1.0, "halfway": 0.5, "fixed": 0.0}
 """How far each mode grows a turned box, from its own size to the size that encloses it."""
-_ROUNDING = 1e-9
-"""The share of a box that may be lost to rounding without counting as outside the canvas."""
 
 
 @operator()
@@ -146,32 +146,15 @@ def bbox_rotate(
     images = _image_sizes(input_shape, shape_layout)
     canvases = _canvas_sizes(turns, images, read.switch("keep_size", keep_size), size)
     given = boxes_of(boxes, extents, relative, order)
-
-    # From here on, the last axis numbers the boxes, and the others are x and y.
-    turn, image, frame = (
-        np.moveaxis(x, 0, -1).repeat(given.counts, -1) for x in (turns, images, canvases)
-    )
-    values = given.values.T.astype(np.float64, order="C").reshape(2, 2, -1)
-    start, rest = values * image if relative else values
-    sides = rest if extents else rest - start
-    centre = (turn * (start + (sides - image) / 2)).sum(axis=1) + frame / 2
-    enclosing = (np.abs(turn) * sides).sum(axis=1)
-    # A box of a fixed size lies on its side when the image is nearer to doing so than not.
-    upright = np.where(np.abs(turn[0, 1]) > np.abs(turn[0, 0]), sides[::-1], sides)
-    sides = upright + growth * (enclosing - upright)
-    start, end = centre - sides / 2, centre + sides / 2
-    area = (end - start).prod(axis=0)
-    start, end = start.clip(0, frame), end.clip(0, frame)
-    kept = (end - start).prod(axis=0) >= (least - _ROUNDING) * area
-    values = np.array([start, end - start if extents else end]) / (frame if relative else 1)
-
-    counts = np.diff(np.concatenate([[0], kept.cumsum()])[given.firsts])
-    result = packed_rows(
-        values.reshape(4, -1)[np.argsort(order)].T[kept].astype(np.float32), counts
-    )
-    return (
-        result if labels is None else (result, packed_rows(labels_of(labels, given)[kept], counts))
-    )
+    corners, counts = given.corners(extents), np.empty(len(turns), np.int64)
+    rows, kept = np.empty(len(corners), np.int64), 0
+    if len(turns):
+        geometry = turns[:, 0].copy(), images, canvases, relative, growth, least
+        kept = rotate_boxes[FLOAT64](given.firsts, corners, *geometry, counts, rows)
+    result = packed_rows(in_layout(corners[:kept], order, extents), counts)
+    if labels is None:
+        return result
+    return result, packed_rows(labels_of(labels, given)[rows[:kept]], counts)
 
 
 def _image_sizes(input_shape: PerSample, layout: str) -> Array:

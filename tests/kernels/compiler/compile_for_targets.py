@@ -48,6 +48,7 @@ ONLY_FOR = {
     "yuv420_to_rgb": [dtypes.UINT8],
     "paint_runs": [dtypes.UINT8, dtypes.INT32],
     "crop_boxes": [dtypes.FLOAT64],
+    "rotate_boxes": [dtypes.FLOAT64],
     "encode_boxes": [dtypes.FLOAT32],
     "count_words": [dtypes.UINT16],
     **dict.fromkeys(("transpose", "take"), tuple(dtype for dtype in EVERY if dtype.kind == "u")),
