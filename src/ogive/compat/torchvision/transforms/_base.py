@@ -1,0 +1,235 @@
+"""`Transform`, which turns a few methods on lazy batches into one operator."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ogive.compat.torchvision._roles import Role
+from ogive.compat.torchvision._torch import torch
+from ogive.compat.torchvision.transforms._items import Item, transformed
+from ogive.core import hashing
+from ogive.core.batch import Batch
+from ogive.core.dtypes import Array
+from ogive.core.errors import ArgumentError, ArgumentTypeError, LayoutError, named
+from ogive.fn import _arguments as read
+from ogive.fn._conditionals import switch
+from ogive.fn._operands import operand
+from ogive.graph import small, views
+from ogive.graph.lazy import Lazy
+from ogive.graph.node import Call, Node, Operator, operator
+from ogive.graph.run import current, refuse
+
+Step = Callable[[list[Item]], list[Item]]
+
+
+class Transform(torch.nn.Module):  # type: ignore[misc]
+    """The base of the transforms.
+
+    A transform takes a pipeline's outputs, batches, PIL images, arrays or tensors, alone or in any
+    nesting of tuples, lists and dicts. Images, masks and boxes that are given together share their
+    random draws, and everything else passes through.
+    """
+
+    _random: ClassVar[bool] = False
+    """Whether `_parameters_for` needs random keys."""
+    _kinds: ClassVar[tuple[str, ...]] = ("image", "palette")
+    """The kinds of item that it changes."""
+    _needs_one_size: ClassVar[bool] = False
+    """Whether items that are given together must be equally large."""
+
+    def forward(self, *inputs: Any) -> Any:
+        """Return the inputs transformed, in the same nesting."""
+        with named(type(self).__name__):
+            if not inputs:
+                raise ArgumentTypeError("give an image")
+            return transformed(inputs if len(inputs) > 1 else inputs[0], self._forward)
+
+    def _forward(self, items: list[Item]) -> list[Item]:
+        """Transform items, whose data are nodes or batches. By default this is one operator."""
+        places = [i for i, item in enumerate(items) if item.role.kind in self._kinds]
+        if not places:
+            return items
+        roles = tuple(items[i].role._replace(canvas=None) for i in places)
+        inputs = [x for i in places for x in _values_of(items[i])]
+        seed = {"seed": seed_for(inputs[0])} if self._random else {}
+        call = _operator(type(self).__name__, self._random, len(inputs))
+        results = call(*inputs, transform=self, roles=roles, **seed)
+        remaining, items = iter(results if len(inputs) > 1 else [results]), list(items)
+        for i in places:
+            items[i] = _with_values(items[i], remaining)
+        return items
+
+    def _parameters_for(self, sizes: Array, keys: Array) -> Any:
+        """Return what all items share, given each sample's (height, width) and random key."""
+        return None
+
+    def _image(self, x: Lazy, parameters: Any) -> Lazy:
+        """Transform images. The layout is HWC for PIL images, and CHW or FCHW for tensors."""
+        raise NotImplementedError
+
+    def _palette(self, x: Lazy, parameters: Any) -> Lazy:
+        return self._image(x, parameters)
+
+    def _mask(self, x: Lazy, parameters: Any) -> Lazy:
+        raise NotImplementedError
+
+    def _boxes(self, x: Lazy, canvas: Array, role: Role, parameters: Any) -> list[Lazy]:
+        """Return the boxes, and the size of their new canvas."""
+        raise NotImplementedError
+
+    def extra_repr(self) -> str:
+        """Return the constructor's arguments, for `repr`."""
+        names = list(inspect.signature(type(self).__init__).parameters)[1:]
+        return ", ".join(f"{name}={vars(self)[name]}" for name in names if name in vars(self))
+
+
+def is_known(transform: Any) -> bool:
+    """Whether a callable is one of these transforms, and no subclass has changed what it does."""
+    return isinstance(transform, Transform) and all(
+        getattr(type(transform), name).__module__.startswith(("ogive.", "torch."))
+        for name in ("forward", "__call__")
+    )
+
+
+def seed_for(data: Any) -> int | None:
+    """Return None in a pipeline, which has its own seed, and else a draw of torch's generator."""
+    return None if isinstance(data, Node) else int(torch.randint(1 << 62, (), device="cpu"))
+
+
+def probability(name: str, value: Any) -> float:
+    if not 0 <= (number := read.number(name, value)) <= 1:
+        raise ArgumentError(f"{name} must be from 0 to 1, not {value}")
+    return number
+
+
+def pixels(data: Any, default: str = "HWC") -> Lazy:
+    """Return an operator's input with the layout HWC, CHW or FCHW."""
+    x = operand(data)
+    layout = x.layout or {2: "HW", 3: default, 4: "FCHW"}.get(x.ndim, "")
+    if layout == "HW":
+        return views.with_axes(x, [0, 1, None] if default == "HWC" else [None, 0, 1], default)
+    if layout not in ("HWC", "CHW", "FCHW"):
+        found = f"layout {layout!r}" if layout else f"{x.ndim} axes"
+        raise LayoutError(f"an image must be HW, HWC, CHW or FCHW, but this has {found}")
+    return x if x.layout else x._replace(layout=layout)
+
+
+def sizes_in(x: Lazy) -> Array:
+    """Return the (height, width) of each sample."""
+    first = x.layout.index("H")
+    return x.shapes[:, first : first + 2]
+
+
+def _values_of(item: Item) -> list[Any]:
+    """Return the operator's inputs for an item. Boxes bring the size of their canvas."""
+    return [item.data, item.role.canvas] if item.role.kind == "boxes" else [item.data]
+
+
+def _with_values(item: Item, values: Any) -> Item:
+    item = item._replace(data=next(values))
+    if item.role.kind == "boxes":
+        return item._replace(role=item.role._replace(canvas=next(values)))
+    return item
+
+
+@cache
+def _operator(name: str, random: bool, outputs: int) -> Callable[..., Any]:
+    """Return the operator of a transform. It has a random stream only if it takes a `seed`."""
+
+    def fixed(*inputs: Any, transform: Transform, roles: Sequence[Role]) -> list[Lazy]:
+        return _applied(inputs, transform, roles, np.zeros(0, np.uint64))
+
+    def drawing(*inputs: Any, transform: Transform, roles: Sequence[Role], seed: Any) -> list[Lazy]:
+        return _applied(inputs, transform, roles, current().keys(seed))
+
+    declare = operator(name, outputs=lambda _: outputs)
+    return declare(drawing) if random else declare(fixed)
+
+
+def _applied(
+    inputs: Sequence[Any], transform: Transform, roles: Sequence[Role], keys: Array
+) -> list[Lazy]:
+    remaining, values, sizes = iter(inputs), [], []
+    for role in roles:
+        if role.kind == "boxes":
+            values.append(operand(next(remaining), on_host=True))
+            sizes.append(_canvas(next(remaining)))
+        else:
+            values.append(operand(next(remaining)))
+            sizes.append(sizes_in(pixels(values[-1])))
+    if transform._needs_one_size:
+        for other in sizes[1:]:
+            _check_same(sizes[0], other)
+    parameters, results = transform._parameters_for(sizes[0], keys), []
+    for x, role, size in zip(values, roles, sizes, strict=True):
+        if role.kind == "boxes":
+            results += transform._boxes(x, size, role, parameters)
+            continue
+        result = getattr(transform, f"_{role.kind}")(pixels(x), parameters)
+        if x.ndim == 2 and role.kind == "mask":
+            result = views.with_axes(result, [0, 1], "HW")
+        results.append(result)
+    return results
+
+
+def _canvas(value: Any) -> Array:
+    sizes = read.rows("canvas_size", value, [2])
+    refuse(
+        (sizes < 1) | (sizes > 1 << 31) | (sizes % 1 != 0),
+        lambda i: f"canvas_size must be a height and a width in pixels, not {read.shown(sizes[i])}",
+    )
+    return np.broadcast_to(sizes.astype(np.int64), (current().size, 2))
+
+
+def _check_same(first: Array, other: Array) -> None:
+    refuse(
+        first != other,
+        lambda i: (
+            f"the inputs have the sizes {read.shown(first[i])} and {read.shown(other[i])}; an "
+            "image, its mask and the canvas of its boxes must have one size"
+        ),
+    )
+
+
+def branched(
+    name: str, items: list[Item], weights: Sequence[float], steps: Sequence[Step]
+) -> list[Item]:
+    """Give each sample the result of one of `steps`, which is drawn with the odds `weights`.
+
+    In a pipeline, a step runs only on the samples that take it.
+    """
+    first, bounds = items[0].data, tuple(np.cumsum(weights)[:-1] / sum(weights))
+    if isinstance(first, Node):
+        # The index has no input, since reading the image would keep it from being fused.
+        index = Call(Operator(name, _drawn_index, draws=True), (), {"bounds": bounds}).output()
+    else:
+        keys = hashing.keys_of((seed_for(first) or 0,), np.arange(len(first)))
+        index = Batch(picks := _picks(keys, bounds))
+        if len(set(picks.tolist())) == 1:
+            return steps[picks[0]](items)
+    results = []
+    for item, *branches in zip(items, *(step(items) for step in steps), strict=True):
+        if all(branch is item for branch in branches):
+            results.append(item)
+            continue
+        columns = zip(*map(_values_of, branches), strict=True)
+        results.append(_with_values(item, (switch(index, *x, name=name) for x in columns)))
+    return results
+
+
+def sometimes(name: str, items: list[Item], p: float, step: Step) -> list[Item]:
+    """Apply `step` to each sample with the probability `p`."""
+    if p in (0, 1):
+        return step(items) if p else items
+    return branched(name, items, [1 - p, p], [lambda same: same, step])
+
+
+def _picks(keys: Array, bounds: Sequence[float]) -> Array:
+    return np.searchsorted(bounds, hashing.uniform(keys, 1)[:, 0], side="right")
+
+
+def _drawn_index(bounds: Sequence[float]) -> Lazy:
+    return small.holding(_picks(current().keys(None), bounds))
