@@ -81,7 +81,7 @@ def test_format_1_resumes_with_the_same_samples_and_draws(photos):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 3}, "format 3.*upgrade"),
+        ({"format": 4}, "format 4.*upgrade"),
         ({"position": -1}, "position must be 0 or more"),
         ({"sources": []}, "for the sources"),
         ({"sources": [{"operator": "readers.file"}]}, "not the whole state"),

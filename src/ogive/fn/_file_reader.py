@@ -76,6 +76,8 @@ def file(
         random_shuffle (bool): Shuffle the whole set anew for each epoch. `shuffle_after_epoch` is
             the same, and `initial_fill` has no effect, since no buffer limits the shuffle.
         sampler (Iterable[int]): Indices into the samples, iterated once for each epoch.
+        batch_sampler (Iterable[Iterable[int]]): The indices of each batch, iterated once for each
+            epoch. The pipeline's `batch_size` and `drop_last` then have no effect.
         shard_id (int): Which of `num_shards` disjoint parts of each epoch to read. All need one
             seed.
         stick_to_shard (bool): Shuffle within the shard, so that it has the same samples in every

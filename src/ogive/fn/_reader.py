@@ -9,13 +9,14 @@ from typing import Any, ParamSpec, TypedDict
 
 import numpy as np
 
-from ogive.core import checks, hashing, processes
+from ogive.core import checks, processes
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError
 from ogive.core.locks import cached_property, fork_safe_lock
 from ogive.fn import _arguments as read
 from ogive.fn import _samplers
 from ogive.fn._records import Records
+from ogive.fn._samplers import EpochOrder
 from ogive.graph.feed import Feed, Fetched, PipelineStep, count_batches
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import Node, source
@@ -34,6 +35,7 @@ class Order(TypedDict, total=False):
     shuffle_after_epoch_seed: int | None
     initial_fill: int
     sampler: Iterable[int] | None
+    batch_sampler: Iterable[Iterable[int]] | None
     shard_id: int
     num_shards: int
     stick_to_shard: bool
@@ -54,8 +56,10 @@ class Reader(Feed):
     shards: int
     stick_to_shard: bool
     pad_last_batch: bool
-    sampler: Iterable[int] | None
-    _orders: dict[tuple[int, ...], Array] = field(default_factory=dict)
+    sampler: Iterable[Any] | None
+    sets_size: bool = False
+    """Whether the sampler is a batch sampler."""
+    _orders: dict[tuple[int, ...], EpochOrder] = field(default_factory=dict)
     _lock: Any = field(default_factory=fork_safe_lock)
     _process: int = field(default_factory=os.getpid)
 
@@ -64,25 +68,25 @@ class Reader(Feed):
     def known(self) -> list[Any]:
         return self.records.known()
 
-    def _order(self, step: PipelineStep) -> Array:
+    def _order(self, step: PipelineStep) -> EpochOrder:
         """Return the indices of this shard's samples in an epoch."""
         with self._lock:
             if (key := _epoch_of(step)) not in self._orders:
                 self._keep({key: self._drawn(step)})
             return self._orders[key]
 
-    def _keep(self, orders: dict[tuple[int, ...], Array]) -> None:
+    def _keep(self, orders: dict[tuple[int, ...], EpochOrder]) -> None:
         self._orders.clear()  # In place, since readers of one sampler share it.
         self._orders.update(orders)
 
-    def _drawn(self, step: PipelineStep) -> Array:
+    def _drawn(self, step: PipelineStep) -> EpochOrder:
         """Compute what `_order` returns, from the sampler or by shuffling and sharding."""
         if self.sampler is not None:
-            return _samplers.indices_of(self.sampler, len(self.records))
+            return _samplers.order_of(self.sampler, len(self.records), self.sets_size)
 
         def shuffled(indices: Array, epoch: int) -> Array:
             seed = step.seed if self.seed is None else self.seed
-            return indices[hashing.permutation((_SHUFFLE, seed, epoch), len(indices))]
+            return self.records.shuffled(indices, (_SHUFFLE, seed, epoch))
 
         order = np.arange(len(self.records))
         if self.shuffle and not self.stick_to_shard:
@@ -90,7 +94,7 @@ class Reader(Feed):
         order = order[slice(*self._ends(len(order)))]
         # Ranks may have different salts, so the salt must not decide which shard a sample is in.
         again = self.shuffle and (self.stick_to_shard or step.salt)
-        return shuffled(order, step.epoch + step.salt) if again else order
+        return EpochOrder(shuffled(order, step.epoch + step.salt) if again else order)
 
     def _ends(self, total: int) -> tuple[int, int]:
         """Return the start and the stop of this shard among `total` samples."""
@@ -108,16 +112,18 @@ class Reader(Feed):
 
     def _left(self, step: PipelineStep, longest: bool = False) -> int:
         """Return how many samples the step's batch has: 0 at the end of an epoch."""
-        total = len(self.records if self.sampler is None else self._order(step))
+        if self.sets_size:
+            return len(self._order(step).batch(step.iteration))
+        total = len(self.records if self.sampler is None else self._order(step).indices)
         left = min(step.size, self._length(total, step, longest) - step.position)
         return left if left >= (step.size if step.drop_last else 1) else 0
 
     def batches(self, step: PipelineStep) -> int | None:
         # Asking for the length must not start the sampler, whose epoch may not have been set.
-        sized: Any = self.records if self.sampler is None else self.sampler
-        if not hasattr(sized, "__len__"):
-            return None
-        return count_batches(self._length(len(sized), step), step)
+        length = _samplers.length_of(self.records if self.sampler is None else self.sampler)
+        if length is None or self.sets_size:
+            return length
+        return count_batches(self._length(length, step), step)
 
     def is_over(self, step: PipelineStep) -> bool:
         return not self._left(step)
@@ -144,8 +150,10 @@ class Reader(Feed):
     def fetch(self, step: PipelineStep) -> Fetched | None:
         if not (count := self._left(step)):
             return None
-        order, end = self._order(step), step.position + count
-        places = np.arange(step.position, end)
+        # A batch sampler goes by batches, as the rank that saved a state may have had other sizes.
+        start = self._order(step).batch(step.iteration).start if self.sets_size else step.position
+        order, end = self._order(step).indices, start + count
+        places = np.arange(start, end)
         indices = order[np.minimum(places, len(order) - 1)]
         # A sample that a sampler gives twice must not get the same draws twice.
         ids = indices if self.sampler is None else indices + places * len(self.records)
@@ -170,8 +178,7 @@ class Reader(Feed):
     def state(self, step: PipelineStep) -> dict[str, Any]:
         if self.sampler is None or not step.position:
             return self._identity | {"order": None}
-        order = self._order(step).tolist()
-        return self._identity | {"order": order, "owner": _samplers.owner(self.sampler)}
+        return self._identity | self._order(step).plain() | {"owner": _samplers.owner(self.sampler)}
 
     def restorer(self, step: PipelineStep, state: dict[str, Any]) -> Callable[[], None]:
         for name, value in self._identity.items():
@@ -182,11 +189,12 @@ class Reader(Feed):
                 )
         if state["order"] is None:
             return lambda: self._keep({})
-        if self.sampler is None:
+        if self.sampler is None or self.sets_size != ("batches" in state):
+            kind = "batch_sampler" if "batches" in state else "sampler"
             raise ArgumentError(
-                f"the state is for a {self.name} with a sampler; build the pipeline as it was"
+                f"the state is for a {self.name} with a {kind}; build the pipeline as it was"
             )
-        order = _samplers.indices_of(state["order"], len(self.records))
+        order = _samplers.saved_order(state, len(self.records))
         order = _samplers.resumed(
             self.sampler, len(self.records), order, state.get("owner"), step.epoch
         )
@@ -214,6 +222,7 @@ def reader_of(
     shuffle_after_epoch_seed: int | None = None,
     initial_fill: int = 1024,
     sampler: Iterable[int] | None = None,
+    batch_sampler: Iterable[Iterable[int]] | None = None,
     shard_id: int = 0,
     num_shards: int = 1,
     stick_to_shard: bool = False,
@@ -226,13 +235,18 @@ def reader_of(
     checks.whole("initial_fill", initial_fill, 0)
     shuffle = read.switch("random_shuffle", random_shuffle)
     shuffle |= read.switch("shuffle_after_epoch", shuffle_after_epoch)
-    if sampler is not None and (shuffle or shards > 1):
+    kind = read.at_most_one(sampler=sampler, batch_sampler=batch_sampler)
+    given = sampler if batch_sampler is None else batch_sampler
+    if kind and (shuffle or shards > 1):
         raise ArgumentError(
-            "a sampler decides the order and the shard; leave out shuffles and shards"
+            f"a {kind} decides the order and the shard; leave out shuffles and shards"
         )
-    if sampler is not None and not isinstance(sampler, Iterable):
-        raise ArgumentTypeError(f"sampler must yield indices, not be a {type(sampler).__name__}")
-    records.prepare(shuffled=shuffle or sampler is not None)
+    if kind and not isinstance(given, Iterable):
+        raise ArgumentTypeError(f"{kind} must yield indices, not be a {type(given).__name__}")
+    pad = read.switch("pad_last_batch", pad_last_batch)
+    if pad and batch_sampler is not None:
+        raise ArgumentError("a batch_sampler decides each batch's size; leave out pad_last_batch")
+    records.prepare(shuffled=shuffle or given is not None)
     return Reader(
         current().operator,
         records,
@@ -241,8 +255,9 @@ def reader_of(
         checks.whole("shard_id", shard_id, 0, shards - 1),
         shards,
         read.switch("stick_to_shard", stick_to_shard),
-        read.switch("pad_last_batch", pad_last_batch),
-        sampler,
+        pad,
+        given,
+        batch_sampler is not None,
     )
 
 
@@ -261,9 +276,7 @@ def reader(name: str) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
         @wraps(add)
         def call(*inputs: Any, **arguments: Any) -> Any:
             nodes = add(*inputs, **arguments)
-            if (keys := feed_of(nodes).records.keys) is None:
-                return nodes
-            return dict(zip(keys, nodes if isinstance(nodes, tuple) else [nodes], strict=True))
+            return feed_of(nodes).records.arranged(nodes if isinstance(nodes, tuple) else (nodes,))
 
         return call
 

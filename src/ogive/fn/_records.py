@@ -3,19 +3,24 @@
 import os
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
+from ogive.core import hashing
 from ogive.core.dtypes import Array
 from ogive.graph.lazy import Lazy
 from ogive.graph.run import Run
 
 
 class Records(ABC):
-    """A dataset in one format. It knows nothing of epochs, shards or shuffling."""
+    """A dataset in one format. It knows nothing of epochs, shards or resuming."""
 
     keys: Sequence[str] | None = None
     """A name for each output, if the reader returns a dict."""
+    texts: Container[int] = ()
+    """The positions of the outputs that hold text, as UTF-8."""
+    in_turn = False
+    """Whether batches must be loaded one after another, in their order."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -41,6 +46,16 @@ class Records(ABC):
     @abstractmethod
     def identity(self) -> dict[str, Any]:
         """Return a few plain values by which a saved state is known to be for this dataset."""
+
+    def arranged(self, nodes: tuple[Any, ...]) -> Any:
+        """Return what the reader returns, given a node for each output."""
+        if self.keys is not None:
+            return dict(zip(self.keys, nodes, strict=True))
+        return nodes[0] if len(nodes) == 1 else nodes
+
+    def shuffled(self, indices: Array, key: tuple[int, ...]) -> Array:
+        """Return `indices` in the random order that belongs to `key`."""
+        return indices[hashing.permutation(key, len(indices))]
 
     def prepare(self, shuffled: bool) -> None:
         """Get ready to be read in a random order, or in sequence."""

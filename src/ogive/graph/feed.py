@@ -53,6 +53,8 @@ class Feed(ABC):
     restartable = True
     """Whether a new epoch starts from the beginning."""
     endless = False
+    sets_size = False
+    """Whether it decides the size of each batch, which may then exceed the step's."""
     on_caller = False
     """Whether it must be fetched on the thread that runs the pipeline, not on a prefetch thread."""
 

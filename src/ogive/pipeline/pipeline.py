@@ -12,6 +12,7 @@ from ogive.core.errors import ArgumentError, ArgumentTypeError, DataError, named
 from ogive.core.locks import fork_safe_lock
 from ogive.core.placement import place_of, take_over
 from ogive.core.pool import default_threads
+from ogive.fn import _samplers
 from ogive.fn._external import ExternalSource
 from ogive.fn._reader import Reader, share_samplers
 from ogive.graph.executor import Graph
@@ -82,6 +83,8 @@ class Pipeline:
             self._producer = Producer(graph, skip)
             self._feeds = self._producer.feeds
             self._replayable = all(feed.replayable for feed in self._feeds)
+            if len({x.sets_size for x in self._feeds if x.replayable}) > 1:
+                raise ArgumentError("one reader has a batch_sampler; give it to all the readers")
             lengths = {x.batches(self._step._replace(size=1)) for x in self._feeds if x.replayable}
             if len(lengths := lengths - {None}) > 1:
                 raise DataError(f"the readers must have as many samples, not {lengths}")
@@ -116,6 +119,14 @@ class Pipeline:
     def epoch(self) -> int:
         """The number of the current epoch, from 0."""
         return self._step.epoch
+
+    @property
+    def _texts(self) -> list[bool]:
+        """Whether each output is text, which is so if it comes straight from such a field."""
+        return [
+            isinstance(feed := node._call.operator, Reader) and node._index in feed.records.texts
+            for node in self._producer.graph.outputs
+        ]
 
     @property
     def skipped(self) -> tuple[str, ...]:
@@ -231,8 +242,8 @@ class Pipeline:
         with named("set_epoch"):
             epoch = checks.whole("epoch", epoch, 0, 1 << 40)
         for feed in self._feeds:
-            if isinstance(feed, Reader) and hasattr(feed.sampler, "set_epoch"):
-                feed.sampler.set_epoch(epoch)  # type: ignore[union-attr]
+            if isinstance(feed, Reader):
+                _samplers.set_epoch(feed.sampler, epoch)
         if epoch > self.epoch and self._restartable:
             self._step = self._step._replace(epoch=epoch, position=0, iteration=0)
             self._abandoned = False

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from ogive.core import pool
 from ogive.core.errors import ArgumentError
 from ogive.core.placement import on_this_stream
+from ogive.fn._reader import Reader
 from ogive.graph.feed import Feed, Fetched, PipelineStep
 from ogive.pipeline.producer import Producer, StepOutput, after
 
@@ -75,6 +76,9 @@ class Prefetcher:
         # Plan one batch while another's kernels run, unless the user's code could notice.
         self._overlaps = step.threads > 1 and all(feed.replayable for feed in producer.feeds)
         self._overlaps &= not producer.graph.uses("python_function")
+        self._overlaps &= not any(
+            isinstance(x, Reader) and x.records.in_turn for x in producer.feeds
+        )
         self._on_caller = self._overlaps or any(feed.on_caller for feed in producer.feeds)
         for feed in producer.feeds:
             feed.on_caller = self._on_caller

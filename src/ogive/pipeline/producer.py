@@ -51,7 +51,9 @@ class Producer:
                 part = feed.fetch(step if whole else step._replace(size=size))
                 if part is None:
                     return feed
-                if part.size > step.size:
+                if feed.sets_size and not parts:
+                    step = step._replace(size=(size := part.size))
+                if part.size > step.size and not self._in_turn[0].sets_size:
                     raise DataError(
                         f"a batch has {part.size} samples, but batch_size is {step.size}; "
                         "if that is one sample, pass batch=False"

@@ -7,17 +7,20 @@ from ogive.core import checks
 from ogive.core.errors import ArgumentError, ArgumentTypeError, OgiveError
 from ogive.graph.feed import Feed, PipelineStep
 
-FORMAT = 2
+FORMAT = 3
 """Format 2 adds an optional `salt`, and for a source its `owner` and how far an iterable was read.
+
+Format 3 adds `batches` for a reader, which are the sizes of its batch sampler's batches.
 """
 
 
 def encode(step: PipelineStep, feeds: Sequence[Feed], skipped: Sequence[str]) -> dict[str, Any]:
-    """Return the state at `step`. It is written as format 1 unless it needs a field of format 2."""
+    """Return the state at `step`. It is written in the earliest format that has its fields."""
     sources = [{"operator": feed.name, **feed.state(step)} for feed in feeds]
     salt = {"salt": step.salt} if step.salt and step.position else {}
+    fields = {name for part in (salt, *sources) for name in part}
     return {
-        "format": FORMAT if salt or any("owner" in source for source in sources) else 1,
+        "format": 3 if "batches" in fields else 2 if fields & {"salt", "owner"} else 1,
         "seed": step.seed,
         "epoch": step.epoch,
         "position": step.position,

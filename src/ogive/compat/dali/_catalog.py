@@ -16,8 +16,10 @@ from ogive.compat.dali.pipeline import Pipeline
 
 HINTS = ("bytes_per_sample_hint", "name", "preserve", "seed")
 """Every operator accepts these, and ignores those that it has no use for."""
-_NOT_OPERATORS = ("auto_aug", "math", "newaxis")
-"""The names in `ogive.fn` that DALI keeps outside its `fn`."""
+_NOT_OFFERED = ("auto_aug", "math", "newaxis", "readers.dataset", "readers.parquet")
+"""The names in `ogive.fn` that DALI keeps outside its `fn`, and ogive's own readers."""
+_SAMPLERS = ("sampler", "batch_sampler")
+"""The arguments of ogive's readers that need epochs, which DALI's endless readers lack."""
 
 
 class Entry:
@@ -31,7 +33,7 @@ class Entry:
             x.name: _conversions.conversion(name, x)
             for x in inspect.signature(native).parameters.values()
             if x.kind in (x.KEYWORD_ONLY, x.POSITIONAL_OR_KEYWORD)
-            and x.name not in (*self.ignored, *difference.hidden.split())
+            and x.name not in (*self.ignored, *difference.hidden.split(), *_SAMPLERS)
         }
         """The function that converts a constant for each argument, as DALI does."""
         self.renamed = dict(difference.renamed)
@@ -117,7 +119,7 @@ def _is_set(value: Any) -> bool:
 
 def _native(module: ModuleType, prefix: str = "") -> Iterator[tuple[str, Callable[..., Any]]]:
     for name in module.__all__:
-        if name in _NOT_OPERATORS:
+        if prefix + name in _NOT_OFFERED:
             continue
         if isinstance(found := getattr(module, name), ModuleType):
             yield from _native(found, f"{prefix}{name}.")

@@ -115,12 +115,10 @@ DIFFERENCES = {
     "experimental.inputs.video": Difference("affine blocking no_copy"),
     "experimental.readers.fits": Difference(
         f"dtypes {_READER_HINTS}",
-        hidden="sampler",
         outputs=lambda given: np.size(given.get("hdu_indices", 2)),
     ),
     "experimental.readers.video": Difference(
         f"file_list_include_end {_READER_HINTS}",  # The first has no effect in DALI either.
-        hidden="sampler",
         function=_video.without_broken_files(fn.experimental.readers.video),
         outputs=_video.count_outputs,
     ),
@@ -153,7 +151,6 @@ DIFFERENCES = {
     "random_resized_crop": Difference(_RESIZE_HINTS),
     "readers.coco": Difference(
         _READER_HINTS,
-        hidden="sampler",
         outputs=lambda given: (
             3
             + 2 * bool(given.get("polygon_masks") or given.get("masks"))
@@ -171,7 +168,6 @@ DIFFERENCES = {
     ),
     "readers.file": Difference(
         _READER_HINTS,
-        hidden="sampler",
         defaults={"file_filters": [f"*.{extension}" for extension in _EXTENSIONS.split()]},
         outputs=2,
         old_names="file_reader",
@@ -179,23 +175,20 @@ DIFFERENCES = {
     "readers.numpy": Difference(
         "cache_header_information register_buffers use_o_direct "
         + _READER_HINTS.removeprefix("dont_use_mmap"),
-        hidden="sampler",
         wrapper=with_region,
         old_names="numpy_reader",
     ),
     "readers.tfrecord": Difference(
         f"{_READER_HINTS} use_o_direct",
-        hidden="sampler",
         outputs=lambda given: list(x) if isinstance(x := given.get("features"), dict) and x else 1,
         old_names="tfrecord_reader",
         class_name="TFRecord",
     ),
     "readers.webdataset": Difference(
-        _READER_HINTS, hidden="sampler", outputs=lambda given: np.size(given.get("ext", "")) or 1
+        _READER_HINTS, outputs=lambda given: np.size(given.get("ext", "")) or 1
     ),
     "readers.video": Difference(
         f"additional_decode_surfaces skip_vfr_check {_READER_HINTS}",
-        hidden="sampler",
         outputs=_video.count_outputs,
         old_names="video_reader",
     ),
