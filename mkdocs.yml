@@ -104,6 +104,14 @@ nav:
           - Filters: reference/filters.md
           - Colour and pasting: reference/colour-and-pasting.md
           - Automatic augmentation: reference/auto-augment.md
+          - Boxes: reference/boxes.md
+          - Masks and objects: reference/segmentation.md
+      - Readers for pipelines:
+          - Arrays and single files: reference/array-readers.md
+          - WebDataset and TFRecord: reference/shard-readers.md
+          - COCO: reference/coco.md
+          - Speech manifests: reference/speech-manifests.md
+          - Video: reference/video-readers.md
       - Commands:
           - Command line: command-line.md
           - The HTML report: reference/report.md

@@ -8,6 +8,7 @@ from typing import Any
 
 from ogive import fn
 from ogive.compat.dali import _conversions, _reader, _values
+from ogive.compat.dali._boxes import ssd_random_crop
 from ogive.compat.dali._decoders import CROPPING
 from ogive.compat.dali._differences import DIFFERENCES, Difference
 from ogive.compat.dali._errors import Refused, unsupported
@@ -127,5 +128,10 @@ def _native(module: ModuleType, prefix: str = "") -> Iterator[tuple[str, Callabl
             yield prefix + name, found
 
 
-_OPERATORS = dict(_native(fn)) | CROPPING | {"dl_tensor_python_function": fn.python_function}
+_OPERATORS = {
+    **dict(_native(fn)),
+    **CROPPING,
+    "dl_tensor_python_function": fn.python_function,
+    "ssd_random_crop": ssd_random_crop,
+}
 CATALOG = [Entry(*pair) for pair in sorted(_OPERATORS.items())]
