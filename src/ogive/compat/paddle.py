@@ -2,13 +2,15 @@
 
 import sys
 import warnings
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from ogive.compat import _paddle_operators
+from ogive.compat._median import Median
 from ogive.core.adopt import is_tensor
 from ogive.core.errors import ArgumentError, ArgumentTypeError, AxisError
-from ogive.measure import api
 
 __all__ = ["median"]
 
@@ -33,7 +35,8 @@ def median(
     """Return the median of `x` along `axis`, by default all, as the same kind of array.
 
     Args:
-        x: A NumPy array, a torch tensor, to which gradients flow, or a Paddle tensor.
+        x: A NumPy array, a torch tensor, a Paddle tensor, or a value in a static graph. Gradients
+            flow to all but the first.
         axis: An int or None.
         keepdim: Leave the reduced axes, with length 1.
         mode: "avg", the default, averages the middle two, in float64 for float64 and otherwise
@@ -56,26 +59,23 @@ def median(
             warnings.warn('input= and dim= make mode="min" the default; pass mode', stacklevel=2)
     _check(x, axis, keepdim, mode, out)
 
-    data = _from_paddle(x) if _is_paddle(x) else x
-    if mode == "avg" and (data.is_complex() if is_tensor(data) else data.dtype.kind == "c"):
-        data = data.real
-    indices = None
-    if mode == "avg":
-        values = api.median(data, axis, keepdims=keepdim)
-        if not _is_double(x):
-            values = values.float() if is_tensor(values) else values.astype(np.float32)
-        if out is not None:
-            indices = _stack([_pick(data, axis, keepdim, side)[1] for side in ("lower", "higher")])
-    elif axis is None:  # Ties then share the gradient, which an index would take whole.
-        values = api.median(data, method="lower", keepdims=keepdim)
-        indices = None if out is None else _pick(data, axis, keepdim, "lower")[1]
+    paired = mode == "min" and axis is not None
+    call = Median(axis, bool(keepdim), mode, paired or out is not None)
+    if _is_paddle(x):
+        values, indices = _paddle_operators.median(x, call)
     else:
-        values, indices = _pick(data, axis, keepdim, "lower")
-
-    values, indices = _like(x, values, mode == "min"), _like(x, indices, False)
+        values, indices = call.measure(x)
+        values = values.astype(x.dtype) if mode == "min" and not is_tensor(x) else values
     if out is not None:
         values, indices = _overwrite(out[0], values), _overwrite(out[1], indices)
-    return (values, indices) if mode == "min" and axis is not None else values
+    return (values, indices) if paired else values
+
+
+# This is the mark of `paddle.jit.not_to_static`, made without importing Paddle. Otherwise
+# `to_static` would rewrite the source of `median` and of all that it calls.
+vars(median)["___jit_transform_options___"] = SimpleNamespace(
+    need_transform=lambda mode: mode.name != "AST", need_capture_control_flow=lambda: False
+)
 
 
 def _either(name: str, value: Any, alias: str, other: Any) -> Any:
@@ -110,43 +110,15 @@ def _check(x: Any, axis: Any, keepdim: Any, mode: Any, out: Any) -> None:
             )
 
 
-def _pick(data: Any, axis: int | None, keepdim: bool, method: str) -> tuple[Any, Any]:
-    values, indices = api.median(data, axis, method=method, return_index=True, keepdims=keepdim)
-    return values, indices.clip(0)  # An empty slice has index 0.
-
-
-def _stack(arrays: list[Any]) -> Any:
-    return (sys.modules["torch"] if is_tensor(arrays[0]) else np).stack(arrays, -1)
-
-
-def _is_double(x: Any) -> bool:
-    return str(x.dtype).endswith(("float64", "f8"))
-
-
 def _is_paddle(x: Any) -> bool:
-    return "paddle" in sys.modules and isinstance(x, getattr(sys.modules["paddle"], "Tensor", ()))
-
-
-def _from_paddle(x: Any) -> Any:
-    if not x.stop_gradient:
-        warnings.warn("no gradient flows through ogive to a Paddle tensor", stacklevel=3)
-    x = x.detach()
-    return np.from_dlpack(x.astype("float32") if str(x.dtype).endswith("bfloat16") else x)
-
-
-def _like(x: Any, result: Any, picked: bool) -> Any:
-    """Return a result as the kind of array that `x` is, and if `picked`, in its dtype."""
-    if result is None or is_tensor(x):
-        return result
-    if _is_paddle(x):
-        result = sys.modules["paddle"].to_tensor(np.asarray(result))
-    return result.astype(x.dtype) if picked else result
+    """Tell whether `x` is a Paddle tensor or a static graph's value, without importing Paddle."""
+    paddle: Any = sys.modules.get("paddle")
+    return hasattr(paddle, "pir") and isinstance(x, (paddle.Tensor, paddle.pir.Value))
 
 
 def _overwrite(target: Any, source: Any) -> Any:
     if _is_paddle(target):
-        source._share_underline_tensor_to(target)
-        return target
+        return _paddle_operators.overwrite(target, source)
     fits = target.shape == source.shape and target.dtype == source.dtype
     if is_tensor(target):
         if target._base is None:
