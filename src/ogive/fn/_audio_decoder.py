@@ -1,9 +1,13 @@
 """The `decoders.audio` operator."""
 
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from ogive.core.batch import Batch, ValueInfo
-from ogive.core.dtypes import FLOAT32, FLOAT64, INT16, INT32, Array
+from ogive.core.dtypes import FLOAT32, FLOAT64, INT16, INT32, Array, DType
 from ogive.core.errors import DTypeError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike, PerSample
@@ -15,8 +19,8 @@ from ogive.graph.node import operator
 from ogive.graph.pointwise import apply, cast, scalar
 from ogive.graph.run import check_growth, current
 from ogive.sources.audio.convert import converted, gather
-from ogive.sources.audio.decode import Sound, describe
-from ogive.sources.audio.track import InMemory
+from ogive.sources.audio.decode import Sound, describe, read_plain
+from ogive.sources.audio.track import Encoded, InMemory
 from ogive.sources.faults import reading
 
 _FULL_SCALE = {FLOAT32: 1.0, FLOAT64: 1.0, INT16: 2.0**15, INT32: 2.0**31}
@@ -47,41 +51,75 @@ def audio(
         `downmix`, and the rate is a float32 scalar. In a graph or a `Batch`, the audio also carries
         its rate to later operators.
     """
-    wanted, mono = read.dtype_of(dtype) or FLOAT32, read.switch("downmix", downmix)
-    if wanted not in (FLOAT32, INT16, INT32):
-        raise DTypeError(f"dtype must be float32, int16 or int32, not {wanted}")
-    level = checked_quality(quality)
-    asked = positive("sample_rate", 0 if sample_rate is None else sample_rate, or_zero=True)
-    run, (contents, names) = current(), encoded_files(data)
+    decoding = decoding_of(0 if sample_rate is None else sample_rate, quality, downmix, dtype)
+    contents, names = encoded_files(data)
 
     def probe(i: int) -> Sound:
         with reading(names[i], "audio"):
             return describe(InMemory(contents[i].data))
 
-    sounds = run.each(probe, brief=True)
-    own, channels, frames = np.array([x[:3] for x in sounds], np.float64).reshape(-1, 3).T
-    rates = np.where(asked > 0, asked, own)
-    sizes = np.stack([np.ceil(frames * rates / own), channels][: 2 - mono], axis=1)
-    check_growth(sizes)
-    shapes = sizes.astype(np.int64)
+    sounds = current().each(probe, brief=True)
+    return decoding.of(sounds, lambda i: nullcontext(InMemory(contents[i].data)), names, contents)
 
-    def fill(i: int, out: Array) -> None:
-        with reading(names[i], "audio"):
-            stream = InMemory(contents[i].data)
-            source = converted(stream, sounds[i], float(rates[i]), mono, out.dtype, level)
-            gather(source, out[:, None] if mono else out)
 
-    as_stored = (rates == own).all() and (not mono or (channels == 1).all())
-    if sounds and as_stored and all(sound.plain is not None for sound in sounds):
-        stored = zip(shapes.tolist(), contents, sounds, strict=True)
-        x = Lazy.of(Batch([np.ndarray(n, "<i2", data, at.plain or 0) for n, data, at in stored]))
-    else:
-        work = FLOAT64 if wanted is INT32 else FLOAT32
-        x = Lazy.of(filled("decode", work, shapes, fill, (8 * frames * channels).astype(np.int64)))
-    x = x.placed(run.place)
-    if x.dtype is not wanted:
-        real = FLOAT64 if x.dtype is FLOAT64 else FLOAT32
-        factor = scalar(_FULL_SCALE[wanted] / _FULL_SCALE[x.dtype], real)
-        x = x._replace(term=cast(apply("mul", cast(x.term, real), factor), wanted))
-    rate = Lazy.of(Batch(rates.astype(np.float32)), own=True)
-    return [x._replace(info=ValueInfo(rates=rates)), rate]
+class Decoding(NamedTuple):
+    """The form that audio is decoded to."""
+
+    rates: Array
+    """The rate for each sample or for all. 0 keeps the file's."""
+    quality: float
+    mono: bool
+    dtype: DType
+
+    def of(
+        self,
+        sounds: list[Sound],
+        opened: Callable[[int], AbstractContextManager[Encoded]],
+        names: Sequence[str],
+        contents: list[Array] | None = None,
+    ) -> list[Lazy]:
+        """Return the audio and the rates of `sounds`, whose files are `opened` by their index.
+
+        `contents` has the bytes of the files, if they are in memory.
+        """
+        own, channels, frames = np.array([x[:3] for x in sounds], np.float64).reshape(-1, 3).T
+        rates = np.where(self.rates > 0, self.rates, own)
+        sizes = np.stack([np.ceil(frames * rates / own), channels][: 2 - self.mono], axis=1)
+        check_growth(sizes)
+        shapes, cost = sizes.astype(np.int64), (8 * frames * channels).astype(np.int64)
+
+        def copy(i: int, out: Array) -> None:
+            with reading(names[i], "audio"), opened(i) as stream:
+                read_plain(stream, sounds[i], out)
+
+        def decode(i: int, out: Array) -> None:
+            with reading(names[i], "audio"), opened(i) as stream:
+                form = float(rates[i]), self.mono, out.dtype, self.quality
+                source = converted(stream, sounds[i], *form, at_once=True)
+                gather(source, out[:, None] if self.mono else out)
+
+        as_stored = (rates == own).all() and (not self.mono or (channels == 1).all())
+        if not (sounds and as_stored and all(sound.plain is not None for sound in sounds)):
+            work = FLOAT64 if self.dtype is INT32 else FLOAT32
+            x = Lazy.of(filled("decode", work, shapes, decode, cost))
+        elif contents is None:
+            x = Lazy.of(filled("decode", INT16, shapes, copy, cost // 4))
+        else:
+            stored = zip(shapes.tolist(), contents, sounds, strict=True)
+            x = Lazy.of(Batch([np.ndarray(n, "<i2", x, at.plain or 0) for n, x, at in stored]))
+        x = x.placed(current().place)
+        if x.dtype is not self.dtype:
+            real = FLOAT64 if x.dtype is FLOAT64 else FLOAT32
+            factor = scalar(_FULL_SCALE[self.dtype] / _FULL_SCALE[x.dtype], real)
+            x = x._replace(term=cast(apply("mul", cast(x.term, real), factor), self.dtype))
+        rate = Lazy.of(Batch(rates.astype(np.float32)), own=True)
+        return [x._replace(info=ValueInfo(rates=rates)), rate]
+
+
+def decoding_of(sample_rate: Any, quality: Any, downmix: Any, dtype: Any) -> Decoding:
+    """Check the arguments that the decoder shares with `readers.nemo_asr`."""
+    wanted, mono = read.dtype_of(dtype) or FLOAT32, read.switch("downmix", downmix)
+    if wanted not in (FLOAT32, INT16, INT32):
+        raise DTypeError(f"dtype must be float32, int16 or int32, not {wanted}")
+    level = checked_quality(quality)
+    return Decoding(positive("sample_rate", sample_rate, or_zero=True), level, mono, wanted)

@@ -36,6 +36,9 @@ class StoredFiles(Records):
         return len(self.paths)
 
     def names(self, indices: Array) -> list[str]:
+        return self.paths_of(indices)
+
+    def paths_of(self, indices: Array) -> list[str]:
         return [self.paths[i] for i in indices.tolist()]
 
     def identity(self) -> dict[str, Any]:
@@ -50,7 +53,7 @@ class StoredFiles(Records):
     def download(self, indices: Array, later: Array) -> object:
         if not (remote := remote_of(self.fs)):
             return None
-        paths, following = self.names(indices), self.names(later[:_SIZES_AHEAD])
+        paths, following = self.paths_of(indices), self.paths_of(later[:_SIZES_AHEAD])
         if remote.unseen(paths + following[:_FILES_AHEAD]):
             remote.describe(paths + following)
         own = start_files(self.fs, paths, sys.maxsize)

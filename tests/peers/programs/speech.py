@@ -74,7 +74,9 @@ def loader(dali, folder, kind, training):
 
         def define_graph(self):
             x, numbers = self.audio()
-            region = map(ops.Cast(dtype=types.FLOAT), ops.NonsilentRegion(cutoff_db=-60)(x))
+            # At -60 dB, the rounding in DALI's running sum can pass for sound.
+            loud = ops.NonsilentRegion(cutoff_db=-35)
+            region = map(ops.Cast(dtype=types.FLOAT), loud(x))
             x = ops.Slice(normalized_anchor=False, normalized_shape=False, axes=[0])(x, *region)
             if training:
                 x = x + ops.NormalDistribution()(x) * 1e-5

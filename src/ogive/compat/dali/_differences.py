@@ -172,6 +172,17 @@ DIFFERENCES = {
         outputs=2,
         old_names="file_reader",
     ),
+    "readers.nemo_asr": Difference(
+        f"{_READER_HINTS} normalize_text",
+        hidden="sampler",
+        outputs=lambda given: (
+            1
+            + bool(given.get("read_sample_rate", True))
+            + bool(given.get("read_text", True))
+            + bool(given.get("read_idxs"))
+        ),
+        old_names="nemo_asr_reader",
+    ),
     "readers.numpy": Difference(
         "cache_header_information register_buffers use_o_direct "
         + _READER_HINTS.removeprefix("dont_use_mmap"),

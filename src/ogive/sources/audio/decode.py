@@ -38,6 +38,8 @@ _OTHER_FORMATS = {
     rb"BW64": "BW64",
 }
 """Signatures of unsupported formats, which browsers and phones often name .wav or .mp3."""
+_SEEKABLE = "PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW"
+"""The encodings whose values after a seek are exact. libsndfile counts FLAC as PCM."""
 _UNIMPLEMENTED = "File contains data in an unimplemented format"
 
 
@@ -53,6 +55,8 @@ class Sound(NamedTuple):
     """Where the samples begin, if they are little-endian int16 and so need no tracks."""
     demuxer: str | None = None
     """FFmpeg's name for its container, if FFmpeg decodes it and not libsndfile."""
+    first: int = 0
+    """How many frames of the tracks lie before it, if it is a part of a file."""
 
 
 class _ForFfmpeg(NamedTuple):
@@ -83,9 +87,17 @@ def describe(stream: Encoded) -> Sound:
     return Sound(rate, channels, sum(frames for _, frames in tracks), tuple(tracks))
 
 
+def part_of(sound: Sound, first: int, frames: int) -> Sound:
+    """Return `frames` of a whole file's frames, from `first` on."""
+    if sound.plain is None:
+        return sound._replace(first=first, frames=frames)
+    return sound._replace(plain=sound.plain + 2 * sound.channels * first, frames=frames)
+
+
 def blocks(stream: Encoded, sound: Sound, dtype: np.dtype[Any]) -> Iterator[Array]:
     """Yield all frames as floats of full scale 1. A block is valid until the next is asked for."""
-    room = np.empty((min(BLOCK // sound.channels, max(sound.frames, 1)), sound.channels), dtype)
+    most = max(sound.first + sound.frames, 1)
+    room = np.empty((min(BLOCK // sound.channels, most), sound.channels), dtype)
     if sound.plain is not None:
         for done in range(0, sound.frames, len(room)):
             block = room[: sound.frames - done]
@@ -94,18 +106,47 @@ def blocks(stream: Encoded, sound: Sound, dtype: np.dtype[Any]) -> Iterator[Arra
                 raise truncated("it ends inside its samples")
             values = np.frombuffer(data, "<i2").reshape(block.shape)
             yield np.multiply(values, dtype.type(2**-15), out=block)
+    first, end = sound.first, sound.first + sound.frames
     for track, frames in sound.tracks:
-        if sound.demuxer:
-            yield from aac.blocks(stream, track, sound.demuxer, frames, room)
-            continue
-        with _opened(stream, track) as file:
-            if (file.samplerate, file.channels) != (sound.rate, sound.channels):
-                raise damaged("its headers disagree")
-            for done in range(0, frames, len(room)):
-                block = room[: frames - done]
-                if (count := _read(file, block, track.shift)) < len(block):
-                    raise _too_few(done + count, frames)
-                yield block
+        # An empty track is opened all the same, so that a fault in its header is found.
+        if max(first, 0) < min(end, frames) or not frames:
+            wanted = range(max(first, 0), min(end, frames))
+            yield from _of_track(stream, sound, track, frames, wanted, room)
+        first, end = first - frames, end - frames
+
+
+def _of_track(
+    stream: Encoded, sound: Sound, track: Track, frames: int, wanted: range, room: Array
+) -> Iterator[Array]:
+    """Yield the `wanted` ones of a track's `frames`, in `room`."""
+    if sound.demuxer:
+        done = 0
+        for block in aac.blocks(stream, track, sound.demuxer, frames, room):
+            if len(part := block[max(wanted.start - done, 0) : wanted.stop - done]):
+                yield part
+            if wanted.stop <= (done := done + len(block)) < frames:
+                break
+        return
+    with _opened(stream, track) as file:
+        if (file.samplerate, file.channels) != (sound.rate, sound.channels):
+            raise damaged("its headers disagree")
+        seeks = wanted.start and file.format != "OGG" and file.subtype.startswith(_SEEKABLE)
+        for done in range(file.seek(wanted.start) if seeks else 0, wanted.stop, len(room)):
+            block = room[: wanted.stop - done]
+            if (count := _read(file, block, track.shift)) < len(block):
+                raise _too_few(done + count, frames)
+            if len(part := block[max(wanted.start - done, 0) :]):
+                yield part
+
+
+def read_plain(stream: Any, sound: Sound, out: Array) -> None:
+    """Read the samples of a sound that is `plain` into a contiguous int16 array."""
+    stream.seek(sound.plain or 0)
+    room = out.reshape(-1).view(np.uint8).data
+    while len(room):
+        if not (count := stream.readinto(room)):
+            raise truncated("it ends inside its samples")
+        room = room[count:]
 
 
 def _read(file: Any, out: Array, shift: int) -> int:
