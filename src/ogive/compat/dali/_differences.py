@@ -203,6 +203,14 @@ DIFFERENCES = {
         outputs=_video.count_outputs,
         old_names="video_reader",
     ),
+    "readers.video_resize": Difference(
+        f"additional_decode_surfaces skip_vfr_check {_READER_HINTS} {_RESIZE_HINTS}",
+        hidden="sampler",
+        function=fn.readers.video,
+        wrapper=_video.resized,
+        outputs=_video.count_outputs,
+        old_names="video_reader_resize",
+    ),
     "reductions.rms": Difference(class_name="RMS"),
     "resize": Difference(
         f"image_type {_RESIZE_HINTS}", outputs=lambda given: 2 if given.get("save_attrs") else 1

@@ -72,9 +72,10 @@ def _chroma_positions(frame: Any) -> list[bool]:
 def _by_kernel(frame: Any, on_left: bool, out: Array) -> Array:
     full = frame.format.name == "yuvj420p" or frame.color_range == _FULL_RANGE
     matrix = _matrix(*_RED_AND_BLUE[frame.colorspace], full)
-    planes = [Plane(np.frombuffer(x, np.uint8), x.line_size) for x in frame.planes]
-    scratch = np.empty(frame.width + 4, np.uint32)
-    yuv420_to_rgb[UINT8](*planes, *out.shape[:2], on_left, matrix, scratch, out.reshape(-1))
+    luma, cb, cr = (Plane(np.frombuffer(x, np.uint8), x.line_size) for x in frame.planes)
+    height, width, _ = out.shape
+    scratch = np.empty(width + 4, np.uint32)
+    yuv420_to_rgb[UINT8](luma, cb, cr, height, width, on_left, matrix, scratch, out.reshape(-1))
     return out
 
 
