@@ -1,6 +1,7 @@
 """`readers.nemo_asr`, against slices of whole decoded files."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -106,6 +107,17 @@ def test_relative_paths_may_start_at_the_working_folder(folder, monkeypatch):
     assert clips.run()[0].shapes == [(2 * RATE,)]
 
 
+def test_urls_and_archives(folder, s3):
+    (data := folder / "data").mkdir()
+    for name in "a.wav", "b.flac":
+        soundfile.write(data / name, NOISE, RATE)
+    manifest(data, {}, "{", line("b.flac"), line("b.flac", offset=1.5), {"offset": 1.5})
+    for root in s3.upload(data), shutil.make_archive(str(data), "zip", data):
+        audio = pipeline(f"{root}/m.json", "skip", downmix=False, dtype="int16").run()[0]
+        for found, first in zip(audio, [0, 0, 12_000, 12_000], strict=True):
+            np.testing.assert_array_equal(found, NOISE[first:])
+
+
 def test_durations_filter(folder):
     path = manifest(folder, {}, *({"duration": x} for x in (0.1, 0.5, 0.7, 1)))
     audio, _, _, indices = pipeline(path, min_duration=0.5, max_duration=0.7).run()
@@ -130,6 +142,7 @@ def test_durations_filter(folder):
         ({"offset": 10**400}, "number of seconds"),
         ({"offset": 3}, "past the end"),
         ({"audio_filepath": "missing.wav"}, "No such file"),
+        ({"audio_filepath": "."}, "a folder"),
         ({"audio_filepath": "m.json"}, "is not WAV"),
     ],
     ids=lambda x: str(x)[:30],
@@ -141,7 +154,8 @@ def test_a_bad_line_is_named_or_skipped(folder, bad, message):
     _, _, texts, indices = pipeline(path, "skip").run()
     assert [x.tobytes() for x in texts] == [b"a", b"b"]
     # A line that is in order keeps its index, even if its audio cannot be read.
-    assert indices[1] == (2 if message in ("past the end", "No such file", "is not WAV") else 1)
+    in_order = message in ("past the end", "No such file", "a folder", "is not WAV")
+    assert indices[1] == 1 + in_order
 
 
 @pytest.mark.parametrize(

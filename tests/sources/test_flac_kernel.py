@@ -8,8 +8,8 @@ import pytest
 import soundfile
 
 from ogive import fn
-from ogive.sources.audio.decode import describe
-from ogive.sources.audio.flac import whole_clip
+from ogive.sources.audio.decode import describe, part_of
+from ogive.sources.audio.flac import flac_clip
 
 
 def signal(channels):
@@ -40,12 +40,18 @@ def by_ffmpeg(values, **options):
 
 
 def by_kernel(data, dtype="float32"):
-    return whole_clip(io.BytesIO(data), describe(io.BytesIO(data)), np.dtype(dtype))
+    return flac_clip(io.BytesIO(data), describe(io.BytesIO(data)), np.dtype(dtype))
 
 
 def check(data, dtype="float32"):
     expected = soundfile.read(io.BytesIO(data), dtype=dtype, always_2d=True)[0]
     np.testing.assert_array_equal(by_kernel(data, dtype), expected, strict=True)
+    sound = describe(stream := io.BytesIO(data))
+    for first, end in np.sort(
+        np.random.default_rng(0).integers(0, len(expected), (10, 2))
+    ).tolist():
+        part = flac_clip(stream, part_of(sound, first, end - first), np.dtype(dtype))
+        np.testing.assert_array_equal(part, expected[first:end], strict=True)
 
 
 @pytest.mark.parametrize("subtype", ["PCM_S8", "PCM_16", "PCM_24"])

@@ -61,8 +61,11 @@ class _Clips(StoredFiles):
         def probe(i: int) -> Sound:
             if fault := self.listed.faults.get(clips[i]):
                 raise BadFileError(names[i], fault)
-            with reading(names[i], "audio"), self.fs.open(paths[i]) as stream:
-                return self._part(describe(stream), clips[i])
+            with reading(names[i], "audio"):
+                if self.fs.info(paths[i]).kind != "file":  # Opening a pipe would wait for ever.
+                    raise FormatError("it is a folder, a pipe or a device, not a regular file")
+                with self.fs.open(paths[i]) as stream:
+                    return self._part(describe(stream), clips[i])
 
         sounds = run.each(probe, brief=True)
         audio, rates = self.decoding.of(sounds, lambda i: self.fs.open(paths[i]), names)

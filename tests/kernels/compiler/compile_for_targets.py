@@ -49,6 +49,7 @@ ONLY_FOR = {
     "paint_runs": [dtypes.UINT8, dtypes.INT32],
     "crop_boxes": [dtypes.FLOAT64],
     "rotate_boxes": [dtypes.FLOAT64],
+    "find_flac_frame": [dtypes.UINT8],
     "decode_flac": [dtypes.FLOAT32, dtypes.FLOAT64],
     "encode_boxes": [dtypes.FLOAT32],
     "count_words": [dtypes.UINT16],

@@ -17,7 +17,7 @@ PADDING = 1024
 MOST_TAPS = 32
 """The most earlier samples that a prediction is made from."""
 _FAILED = -1
-_SYNC = 0x7FFC
+_SYNC, _LONGEST_HEADER, _HEADER_POLYNOMIAL = 0x7FFC, 16, 0x107
 _LEFT_SIDE, _SIDE_RIGHT, _MID_SIDE = 8, 9, 10
 
 
@@ -142,8 +142,9 @@ def _subframe(data: Bytes, at: int, samples: Ints, size: int, depth: int, weight
 
 
 @inline
-def _header(data: Bytes, at: int) -> tuple[int, int, int]:
-    """Return the end of a frame's header, its number, and how many samples a channel has."""
+def _header(data: Bytes, at: int, block: int) -> tuple[int, int, int]:
+    """Return the end of a frame's header, its first sample, and its samples in a channel."""
+    unit = 1 if _unsigned(data, at + 15, 1) else block  # It counts either samples or frames.
     size_code, rate_code = _unsigned(data, at + 16, 4), _unsigned(data, at + 20, 4)
     ones = min(_leading_zeros(~_peek(data, at + 32)), 7)  # The number is coded as in UTF-8.
     number = _unsigned(data, at + 32, 8) & 0x7F >> ones
@@ -157,7 +158,7 @@ def _header(data: Bytes, at: int) -> tuple[int, int, int]:
         size = 192 * size_code
     else:
         size = 144 << size_code if size_code < 6 else 1 << size_code
-    return at + (16 if rate_code == 12 else 24 if rate_code > 12 else 8), number, size
+    return at + (16 if rate_code == 12 else 24 if rate_code > 12 else 8), number * unit, size
 
 
 @inline
@@ -188,43 +189,62 @@ def _restore_stereo(first: Ints, second: Ints, size: int, coding: int) -> None:
 
 
 @Kernel
-def decode_flac(
-    data: Bytes, start: int, depth: int, out: Stored, room: IntTable, tables: IntTable
-) -> int:
-    """Decode the frames from byte `start` on into `out`, interleaved, with a full scale of 1.
+def find_flac_frame(data: Bytes, block: int) -> tuple[int, int]:
+    """Return the byte and the first sample of the first frame header in `data`, or -1 for both.
 
-    `room` starts as zeros, and has a row for each channel and one more. Return whether the frames
-    were intact, in order, and exactly enough. Any `data` is safe to read.
+    `block` is the usual number of samples in a frame. Other bytes pass for a header only rarely.
     """
-    channels, at, done, count = room.shape[0] - 1, 8 * start, 0, 0
+    for start in range(len(data) - _LONGEST_HEADER - 8):
+        if data[start] == 0xFF and data[start + 1] >> 1 == _SYNC & 0x7F:
+            end, sample, _ = _header(data, 8 * start, block)
+            crc = 0
+            for at in range(8 * start, end):
+                crc = crc << 1 | _unsigned(data, at, 1)
+                crc ^= (crc >> 8) * _HEADER_POLYNOMIAL
+            if not crc:
+                return start, sample
+    return -1, -1
+
+
+@Kernel
+def decode_flac(
+    data: Bytes, done: int, first: int, depth: int, out: Stored, room: IntTable, tables: IntTable
+) -> int:
+    """Fill `out` with the samples from `first` on, interleaved, with a full scale of 1.
+
+    `data` starts with the frame of sample `done`. `room` starts as zeros, and has a row for each
+    channel and one more. Return where the last frame ends, in samples, or `_FAILED` unless all
+    frames were intact and in order. Any `data` is safe to read.
+    """
+    channels, block, at = room.shape[0] - 1, room.shape[1] - MOST_TAPS, 0
     last, scale = 8 * (len(data) - PADDING), 1 / (1 << depth - 1)
-    while done * channels < len(out):
+    end = first + len(out) // channels
+    while done < end:
         if at > last or _unsigned(data, at, 15) != _SYNC:
-            return 0
-        first, by_sample = at >> 3, _unsigned(data, at + 15, 1)
+            return _FAILED
+        start = at >> 3
         coding, depth_code = _unsigned(data, at + 24, 4), _unsigned(data, at + 28, 4)
-        at, number, size = _header(data, at)
+        at, sample, size = _header(data, at, block)
         if (
-            number != (done if by_sample else count)
-            or not 0 < size * channels <= len(out) - done * channels
-            or size > room.shape[1] - MOST_TAPS
+            sample != done
+            or not 0 < size <= block
             or coding > _MID_SIDE
             or channels != (coding + 1 if coding < _LEFT_SIDE else 2)
             or depth_code not in (0, 2 if depth == 8 else depth >> 1)
         ):
-            return 0
+            return _FAILED
         for channel in range(channels):
             is_side = coding >= _LEFT_SIDE and channel == (0 if coding == _SIDE_RIGHT else 1)
             at = _subframe(data, at, room[channel], size, depth + int(is_side), room[channels])
             if at == _FAILED or at > last:
-                return 0
+                return _FAILED
         at = (at + 7 & -8) + 16
-        if at > last or _checksum(data, first, at >> 3, tables):
-            return 0
+        if at > last or _checksum(data, start, at >> 3, tables):
+            return _FAILED
         if coding >= _LEFT_SIDE:
             _restore_stereo(room[0], room[1], size, coding)
         for channel in range(channels):
-            for i in range(size):
-                out[(done + i) * channels + channel] = room[channel, MOST_TAPS + i] * scale
-        done, count = done + size, count + 1
-    return 1
+            for i in range(max(first - done, 0), min(size, end - done)):
+                out[(done - first + i) * channels + channel] = room[channel, MOST_TAPS + i] * scale
+        done += size
+    return done

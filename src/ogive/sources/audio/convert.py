@@ -9,7 +9,7 @@ import numpy as np
 from ogive.core.dtypes import Array
 from ogive.core.errors import missing_extra
 from ogive.sources.audio.decode import BLOCK, Sound, blocks
-from ogive.sources.audio.flac import whole_clip
+from ogive.sources.audio.flac import flac_clip
 from ogive.sources.audio.track import Encoded
 
 _WIDEST = 1024
@@ -33,7 +33,7 @@ def converted(
 
     `at_once` allows a short file to be decoded as one block, where that is faster.
     """
-    clip = whole_clip(stream, sound, np.dtype(dtype)) if at_once else None
+    clip = flac_clip(stream, sound, np.dtype(dtype)) if at_once else None
     source = blocks(stream, sound, np.dtype(dtype)) if clip is None else iter([clip])
     if mono and sound.channels > 1:
         source = map(_downmixed, source)
