@@ -7,7 +7,7 @@ for each sample, and so on. This module knows the families, and no particular au
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -102,7 +102,14 @@ class Filter:
         return filtered(x, 0, taps, UINT8)
 
 
-Family: TypeAlias = Warp | Lookup | Saturation | Filter | None
+class Staged(Protocol):
+    """A hashable family with a stage of its own, such as `Warp`."""
+
+    def apply(self, x: Lazy, parameters: Array, given: Array, /) -> Lazy:
+        """Augment HWC images, given a row of parameters and of the caller's shape for each."""
+
+
+Family: TypeAlias = Staged | Lookup | None
 """Augmentations whose families are equal share a stage. None leaves a sample as it is."""
 
 

@@ -41,6 +41,8 @@ def blended(
 def with_fill(kind: Warping, value: Value, fill: Value, coverage: Value) -> Value:
     """Give the fill value the weight of the taps that lie outside the image."""
     fill = convert(fill, kind.work)
+    if kind.border == "masked":
+        value = value * coverage
     if kind.interpolation == "linear":
         return _between(fill, value, coverage, "f" not in (kind.source.kind, kind.output.kind))
     return where(coverage.eq(1), value, fma(fill, 1 - coverage, where(coverage.eq(0), 0, value)))

@@ -18,7 +18,7 @@ from ogive.core.dtypes import INT32, INT64, UINT8, UINT32, UINT64, DType, named
 from ogive.kernels.compiler.code import Code
 from ogive.kernels.compiler.memory import gather, load, store
 from ogive.kernels.compiler.values import Value, maximum, minimum, pick, where
-from ogive.kernels.emit.warp_taps import LANES
+from ogive.kernels.emit.warp_taps import FILLING, LANES
 
 _WIDE_ORDER = (0, 1, 4, 5, 2, 3, 6, 7)
 """In this order, x86 narrows 64-bit words without crossing the halves of a register."""
@@ -84,7 +84,7 @@ class Words:
         self.pixel = kind.channels * kind.source.itemsize
         self.copies = kind.interpolation.startswith("nn") and kind.source is kind.output
         self.fill: list[Value] = []
-        if kind.border == "constant":
+        if kind.border in FILLING:
             addresses = [plane.fill + c * kind.output.itemsize for c in range(kind.channels)]
             self.fill = [load(address, kind.output).spread(LANES) for address in addresses]
             self.fill = [self._joined(self.fill)] if self.copies else self.fill

@@ -10,14 +10,14 @@ from ogive.kernels.compiler.memory import load, store
 from ogive.kernels.compiler.values import Value, clamp, intrinsic, where
 from ogive.kernels.emit.warp_blending import as_output, blended
 from ogive.kernels.emit.warp_pixels import Plane, Tap, Warping
-from ogive.kernels.emit.warp_taps import LANES, Extent, Line, taps_at
+from ogive.kernels.emit.warp_taps import FILLING, LANES, Extent, Line, taps_at
 
 _RUN = 32
 
 
 def can_shift(kind: Warping) -> bool:
     """Tell whether an affine kernel looks for shifted rows. Blending rounds 64-bit integers."""
-    plain = kind.interpolation in ("nn", "linear") and kind.border in ("constant", "clamp")
+    plain = kind.interpolation in ("nn", "linear") and kind.border in (*FILLING, "clamp")
     exact = kind.source.kind == "f" or kind.source.itemsize < 8
     return kind.rank == 2 and plain and exact
 
@@ -62,7 +62,7 @@ def write_shifted(
         ]
         length = count * plane.channels
         usable = length >= _RUN
-        if kind.border == "constant":
+        if kind.border in FILLING:
             usable &= axes[1].coverage.lane(0).eq(1)
         with code.when(usable):
             source = plane.address

@@ -14,6 +14,8 @@ from ogive.kernels.compiler.values import Value, clamp, fma, intrinsic, maximum,
 from ogive.kernels.emit.elementary import FUNCTIONS
 
 LANES = 8
+FILLING = ("constant", "cutoff", "masked")
+"""The borders that have a fill value."""
 Row: TypeAlias = Callable[[Value], list[Value]]
 """Takes a vector of column indices, and gives their source positions along each axis."""
 
@@ -52,6 +54,17 @@ def _perspective(numbers: Sequence[Value], row: Sequence[Value], real: DType) ->
     return positions
 
 
+def _grid(numbers: Sequence[Value], row: Sequence[Value], real: DType) -> Row:
+    left, top, *axes = (number.to(real) for number in numbers)
+    y = row[0].to(real) + top
+
+    def positions(x: Value) -> list[Value]:
+        # Each step rounds as torch's does, since that decides the ties between two pixels.
+        return [((x + left) * a + y * b + c + 1) * half for a, b, c, half in (axes[:4], axes[4:])]
+
+    return positions
+
+
 def _water(numbers: Sequence[Value], row: Sequence[Value], real: DType) -> Row:
     y = row[0].to(real)
 
@@ -79,6 +92,7 @@ def _sphere(numbers: Sequence[Value], row: Sequence[Value], real: DType) -> Row:
 MAPPINGS: dict[str, Callable[[Sequence[Value], Sequence[Value], DType], Row]] = {
     "affine": Line.of,
     "perspective": _perspective,
+    "grid": _grid,
     "water": _water,
     "sphere": _sphere,
 }
@@ -124,11 +138,11 @@ def _folded(index: Value, extent: Extent, border: str) -> Value:
     return clamp(index, 0, extent.last)
 
 
-def _cubic_weights(t: Value) -> list[Value]:
-    """Return the weights of Keys' cubic with a = -0.75, for a position `t` past the second tap."""
+def _cubic_weights(t: Value, a: float) -> list[Value]:
+    """Return the weights of Keys' cubic with the parameter `a`, for a position `t` past the second tap."""
     s = 1 - t
-    near = [fma(fma(d, 1.25, -2.25), d * d, 1) for d in (t, s)]
-    return [t * s * s * -0.75, *near, s * t * t * -0.75]
+    near = [fma(fma(d, a + 2, -a - 3), d * d, 1) for d in (t, s)]
+    return [t * s * s * a, *near, s * t * t * a]
 
 
 def taps_at(position: Value, extent: Extent, interpolation: str, border: str) -> Taps:
@@ -140,6 +154,8 @@ def taps_at(position: Value, extent: Extent, interpolation: str, border: str) ->
         index = intrinsic("rint", index) if interpolation == "nn_even" else index
     inside = _folded(index, extent, border)
     coverage = maximum(1 - abs(index - inside), 0)
+    if border == "cutoff":
+        coverage = where((position >= 0) & (position < extent.length), position.like(1), 0)
     if interpolation in ("nn", "nn_even"):
         return Taps([inside.to(INT32)], [], coverage)
     if interpolation == "linear" and border != "wrap":
@@ -150,7 +166,8 @@ def taps_at(position: Value, extent: Extent, interpolation: str, border: str) ->
     fraction = maximum(index - whole, 0)
     indices = [whole + i for i in ((0, 1) if interpolation == "linear" else (-1, 0, 1, 2))]
     cells = [_folded(each, extent, border) for each in indices]
-    weights = [fraction] if interpolation == "linear" else _cubic_weights(fraction)
+    slope = -1.0 if interpolation == "sharp_cubic" else -0.75
+    weights = [fraction] if interpolation == "linear" else _cubic_weights(fraction, slope)
     if border == "constant":
         lost = [where(i.eq(c), 0, w) for i, c, w in zip(indices, cells, weights, strict=True)]
         weights = [weight - part for weight, part in zip(weights, lost, strict=True)]

@@ -21,7 +21,7 @@ from ogive.kernels.compiler.vectors import bitmask
 from ogive.kernels.emit.warp_blending import as_output, blended, with_fill
 from ogive.kernels.emit.warp_pixels import ACCESSES, Plane, Saved, Warping
 from ogive.kernels.emit.warp_shifts import can_shift, evened, write_shifted
-from ogive.kernels.emit.warp_taps import LANES, MAPPINGS, Extent, Line, Row, taps_at
+from ogive.kernels.emit.warp_taps import FILLING, LANES, MAPPINGS, Extent, Line, Row, taps_at
 
 _STRIP = 512
 
@@ -137,13 +137,13 @@ class _Job:
         stack.save("cells", column, self.access.prepare([taps.cells for taps in axes]))
         for axis, taps in enumerate(axes):
             stack.save(f"weights {axis}", column, [w.to(kind.work) for w in taps.weights])
-        if kind.border == "constant":
+        if kind.border in FILLING:
             shares = [taps.coverage.to(kind.work) for taps in axes]
             stack.save("coverage", column, [prod(shares[1:], start=shares[0])])
 
     def _pixels(self, column: Value) -> list[Value]:
         """Return the output's values at a column of the strip."""
-        if self.kind.border != "constant":
+        if self.kind.border not in FILLING:
             return self._converted(self._sampled(column))
         coverage = self.stack.places("coverage", column)[0].read(self.access.lanes)
         return self.code.choose(

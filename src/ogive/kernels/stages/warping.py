@@ -27,17 +27,27 @@ class Warp(NamedTuple):
 
     - "affine" and "perspective": a matrix, row by row, that multiplies the centre (x, y, 1) or
       (x, y, z, 1) of an output pixel.
+    - "grid": the first output pixel's x and y from the output's centre. Then, for x and for y, a row
+      of a matrix whose results span the source from -1 to 1, and half the source's length.
     - "water": the amplitude, frequency and phase of a wave, and a shift, for x and then for y.
     - "sphere": the centre's x and y, and a and b such that a distance r becomes r (a r + b).
     """
     parameters: Array
     """A row of float64 for each sample, or one for all."""
     interpolation: str = "linear"
-    """One of "nn", "linear" and "cubic", or "nn_even", whose ties go to the even index."""
+    """One of "nn", "linear" and "cubic", or "nn_even", whose ties go to the even index.
+
+    "sharp_cubic" is Keys' cubic with a = -1 instead of -0.75.
+    """
     border: str = "clamp"
-    """One of "constant", "clamp", "reflect", "reflect_101" and "wrap"."""
+    """One of "constant", "clamp", "reflect", "reflect_101" and "wrap", or one of these two.
+
+    - "cutoff": the fill value at positions outside the image, and "clamp" at all others.
+    - "masked", for "linear": sample with zeros outside, and then blend that with the fill value
+      by the share of the taps that lie inside.
+    """
     fill: Array = np.zeros((1, 1))
-    """For "constant". It has the shape (samples or 1, channels or 1)."""
+    """For the borders that fill. It has the shape (samples or 1, channels or 1)."""
 
 
 class Geometry(NamedTuple):

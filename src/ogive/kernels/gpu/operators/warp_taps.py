@@ -41,6 +41,12 @@ def positions_of(
     if kind.mapping == "water":
         y = y.to(real)
         positions = (x + _wave(numbers, y, False), y + _wave(numbers + 4, x, True))
+    elif kind.mapping == "grid":
+        across, down = x + tl.load(numbers).to(real), y.to(real) + tl.load(numbers + 1).to(real)
+        for axis in tl.static_range(2):
+            own = numbers + 2 + 4 * axis
+            grid = across * tl.load(own).to(real) + down * tl.load(own + 1).to(real)
+            positions += ((grid + tl.load(own + 2).to(real) + 1) * tl.load(own + 3).to(real),)
     elif kind.mapping == "sphere":
         middle_x, middle_y = tl.load(numbers).to(real), tl.load(numbers + 1).to(real)
         slope, base = tl.load(numbers + 2).to(real), tl.load(numbers + 3).to(real)
@@ -66,7 +72,7 @@ def _at_least(x: tl.tensor, least: tl.constexpr) -> tl.tensor:
 def _folded(index: tl.tensor, extent: tl.tensor, border: tl.constexpr) -> tl.tensor:
     if border == "wrap":
         index -= tl.floor(divided(index, extent)) * extent
-    elif border != "constant" and border != "clamp":
+    elif border == "reflect" or border == "reflect_101":
         edge: tl.constexpr = 0.5 if border == "reflect" else 0.0
         period = extent * 2 if border == "reflect" else _at_least(extent * 2 - 2, 1)
         phase = index + edge - tl.floor(divided(index + edge, period)) * period
@@ -83,10 +89,10 @@ def _to_even(index: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _cubic_weights(t: tl.tensor) -> tl.tensor:
+def _cubic_weights(t: tl.tensor, a: tl.constexpr) -> tl.tensor:
     s = 1 - t
-    second, third = (t * 1.25 - 2.25) * (t * t) + 1, (s * 1.25 - 2.25) * (s * s) + 1
-    return t * s * s * -0.75, second, third, s * t * t * -0.75
+    second, third = (t * (a + 2) - (a + 3)) * (t * t) + 1, (s * (a + 2) - (a + 3)) * (s * s) + 1
+    return t * s * s * a, second, third, s * t * t * a
 
 
 @triton.jit
@@ -107,8 +113,8 @@ def taps_at(
     fraction = _at_least(index - whole, 0)
     cells: tl.tensor = ()
     weights: tl.tensor = ()
-    if kind.interpolation == "cubic":
-        shares = _cubic_weights(fraction)
+    if kind.interpolation == "cubic" or kind.interpolation == "sharp_cubic":
+        shares = _cubic_weights(fraction, -0.75 if kind.interpolation == "cubic" else -1.0)
         lost = tl.zeros_like(index)
         for i in tl.static_range(4):
             cell, weight = _folded(whole + (i - 1), extent, border), shares[i]
@@ -126,6 +132,8 @@ def taps_at(
     else:
         first = tl.floor(tl.minimum(inside, _at_least(extent - 2, 0)))
         cells, weights = (first, first + 1), (inside - first,)
+    if border == "cutoff":
+        coverage = tl.where((position >= 0) & (position < extent), 1.0, 0.0)
     return (
         [x.to(tl.int64) * stride for x in cells],
         [x.to(work) for x in weights],

@@ -18,6 +18,7 @@ from ogive.kernels.gpu.operators.jobs import (
     job,
     split,
 )
+from ogive.kernels.emit.warp_taps import FILLING
 from ogive.kernels.gpu.operators.mapping import MOST_UNROLLED
 from ogive.kernels.gpu.operators.numbers import (
     convert,
@@ -45,6 +46,7 @@ class Warping(NamedTuple):
     mapping: str
     interpolation: str
     border: str
+    fills: bool
     rank: int
     outer: int
     """The number of leading axes, which index the planes."""
@@ -89,6 +91,8 @@ def _filled(
 ) -> tl.tensor:
     work: tl.constexpr = kind.work
     dtype: tl.constexpr = kind.output
+    if kind.border == "masked":
+        value *= coverage
     if kind.interpolation == "linear":
         value = _between(convert(fill, work), value, coverage)
     elif kind.interpolation == "cubic":
@@ -144,7 +148,7 @@ def warp_tile(table: tl.tensor, width: tl.tensor, share: tl.tensor, kind: tl.con
         tiles: tl.tensor = ()
         for c in tl.static_range(channels):
             value = _blended(source + c, axes, rank - 1, kind)
-            if kind.border == "constant":
+            if kind.fills:
                 value = _filled(value, from_memory(tl.load(fills + c), dtype), coverage, kind)
             tiles += (convert(value, dtype),)
         starts = output + y * count * depth
@@ -185,6 +189,7 @@ def plan_warp(
             mapping=warp.mapping,
             interpolation=warp.interpolation,
             border=warp.border,
+            fills=warp.border in FILLING,
             rank=len(sizes),
             outer=axes.start,
             channels=1 if spread else depth,
