@@ -22,7 +22,7 @@ from ogive.graph.pointwise import saturated
 from ogive.graph.run import NotYetKnown, refuse
 from ogive.kernels.stages.filtering import Dense, Separable
 
-_LONGEST_GAUSSIAN = 32767
+LONGEST_GAUSSIAN = 32767
 _LONGEST_DERIVATIVE = 23
 _BORDERS = {
     **{name: name for name in ("reflect_101", "reflect", "wrap", "clamp", "constant")},
@@ -110,14 +110,14 @@ def gaussian_blur(
     result = _output_dtype(x, wanted)
     refuse(sigmas < 0, lambda i: f"sigma must not be negative, but is {sigmas[i].min():g}")
     refuse((sigmas == 0) & (sizes == 0), lambda _: "give a sigma or a window_size that is not 0")
-    _check_odd("window_size", sizes, 1, _LONGEST_GAUSSIAN, unset=sizes == 0)
+    _check_odd("window_size", sizes, 1, LONGEST_GAUSSIAN, unset=sizes == 0)
     # The product is rounded to float32, as in DALI, so that a sigma of 1/3 has a radius of 1.
     radii = np.where(sizes == 0, np.ceil(sigmas.astype(np.float32) * np.float32(3)), sizes // 2)
     refuse(
-        radii > _LONGEST_GAUSSIAN // 2,
+        radii > LONGEST_GAUSSIAN // 2,
         lambda i: (
             f"a sigma of {sigmas[i].max():g} needs a window past the limit of "
-            f"{_LONGEST_GAUSSIAN}; give a smaller sigma, or a window_size"
+            f"{LONGEST_GAUSSIAN}; give a smaller sigma, or a window_size"
         ),
     )
     sigmas = np.where(sigmas == 0, 0.3 * (radii - 1) + 0.8, sigmas)

@@ -34,9 +34,16 @@ def drawn(shapes: Array, dtype: DType, distribution: Distribution, seed: int | N
 def draw_stage(shapes: Array, dtype: DType, distribution: Distribution, seed: int | None) -> Lazy:
     """Return draws of `shapes` as a stage on the operator's device. It may read another stage."""
     run = current()
-    keys, sizes = run.keys(seed), sizes_of(shapes)
+    return keyed_draws(shapes, dtype, distribution, run.keys(seed), run.place)
+
+
+def keyed_draws(
+    shapes: Array, dtype: DType, distribution: Distribution, keys: Array, gpu: Any
+) -> Lazy:
+    """Return a stage that draws from a given key for each sample, on `gpu` or on the host."""
+    sizes = sizes_of(shapes)
 
     def plan(kernels: StageKernels, offsets: Array, _: bool) -> Any:
         return kernels.draws(keys, sizes, offsets, dtype, distribution)
 
-    return Lazy.of(Stage("draw", dtype, shapes, plan, extra=8 * sizes, gpu=run.place))
+    return Lazy.of(Stage("draw", dtype, shapes, plan, extra=8 * sizes, gpu=gpu))

@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ogive.core.dtypes import FLOAT32, FLOAT64, UINT8, UINT16, DType
+from ogive.kernels.compiler.code import Code
 from ogive.kernels.compiler.conversions import through
 from ogive.kernels.emit.access import Mask, Tile
+from ogive.kernels.emit.jitter import jitter
 from ogive.kernels.emit.operations import operate
 
 
@@ -22,14 +24,19 @@ class FormulaStep(NamedTuple):
     detail: Any = None
 
 
-def evaluated(steps: Sequence[FormulaStep], leaf: Callable[[int], Tile | Mask]) -> Tile:
+def evaluated(
+    steps: Sequence[FormulaStep], leaf: Callable[[int], Tile | Mask], code: Code | None = None
+) -> Tile:
     """Evaluate the steps and return the last one's tile.
 
-    `leaf(i)` gives the tile of leaf i.
+    `leaf(i)` gives the tile of leaf i. Only the "jitter" operations need `code`, as they branch.
     """
     tiles: list[Any] = []
     for i, step in enumerate(steps):
-        tiles.append(_applied(step, steps, tiles) if step.operands else leaf(i))
+        if code and step.name.startswith("jitter"):
+            tiles.append(jitter(code, step.name, step.detail, [tiles[k] for k in step.operands]))
+        else:
+            tiles.append(_applied(step, steps, tiles) if step.operands else leaf(i))
     last: Tile = tiles[-1]
     return last
 

@@ -57,7 +57,7 @@ def map_kernel(nest: Nest, steps: tuple[FormulaStep, ...]) -> Code:
         rows = {i: leaf(index, end) for i, leaf in leaves.items()}
 
         def tile(start: Value) -> Tile:
-            last = evaluated(steps, lambda i: rows[i](start))
+            last = evaluated(steps, lambda i: rows[i](start), code)
             return [x.to(UINT8) if x.dtype is BOOL else x for x in last]
 
         if nest.stream and nest.channels > 1 and not nest.packed:
@@ -77,7 +77,7 @@ def _needs_planes(step: FormulaStep, steps: Sequence[FormulaStep]) -> bool:
     """Tell whether a step needs each vector to hold a single channel."""
     if step.name == "lookup":  # Its start may differ between the channels.
         return any(steps[start].name != "scalar" for start in step.operands[2:])
-    return step.name == "channel"
+    return step.name == "channel" or (step.name.startswith("jitter") and step.detail > 1)
 
 
 def _leaf(

@@ -70,7 +70,8 @@ class Table(NamedTuple):
 class Apply(NamedTuple):
     """An operation from `emit.operations`, applied to other terms.
 
-    The name "channel" instead gives its operand at index `constant` of the mixed axis.
+    The name "channel" instead gives its operand at index `constant` of the mixed axis. For the
+    operations of `emit.jitter`, `constant` is the number of channels.
     """
 
     dtype: DType

@@ -7,6 +7,7 @@ import triton
 import triton.language as tl
 from triton.language.extra import libdevice
 
+from ogive.kernels.gpu.operators.jitter import jitter
 from ogive.kernels.gpu.operators.numbers import convert, divided, from_memory, like, root, stored
 
 
@@ -38,6 +39,22 @@ def applied(
 
     `values` holds the earlier results.
     """
+    step: tl.constexpr = step_at(steps, at)
+    name: tl.constexpr = step.name
+    tiles: tl.tensor = ()
+    if name == "jitter_pillow" or name == "jitter_tensor":
+        for k in tl.static_range(len(step.operands)):
+            tiles += (values[step.operands[k]],)
+        tiles = jitter(tiles, name == "jitter_pillow", step.detail)
+    else:
+        tiles = _by_channel(steps, at, values, channels)
+    return tiles
+
+
+@triton.jit
+def _by_channel(
+    steps: tl.constexpr, at: tl.constexpr, values: tl.tensor, channels: tl.constexpr
+) -> tl.tensor:
     step: tl.constexpr = step_at(steps, at)
     name: tl.constexpr = step.name
     dtype: tl.constexpr = step.dtype
