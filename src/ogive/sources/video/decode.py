@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from itertools import chain, dropwhile, islice
 from typing import Any, NamedTuple
 
@@ -103,11 +103,13 @@ def packets_of(stream: Any) -> Iterator[Any]:
 
 
 def _whole_packets(stream: Any) -> Iterator[Any]:
-    for packet in stream.container.demux(stream):
-        if packet.is_corrupt:
-            raise FormatError("it is truncated or damaged (a frame is incomplete)")
-        if packet.size:  # To a decoder, an empty packet is the end.
-            yield packet
+    # PyAV leaks a little memory if this generator is dropped half way without being closed.
+    with closing(stream.container.demux(stream)) as packets:
+        for packet in packets:
+            if packet.is_corrupt:
+                raise FormatError("it is truncated or damaged (a frame is incomplete)")
+            if packet.size:  # To a decoder, an empty packet is the end.
+                yield packet
 
 
 def decoded(stream: Any, packets: Iterable[Any]) -> Iterator[Any]:
