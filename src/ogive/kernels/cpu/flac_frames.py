@@ -40,7 +40,7 @@ def _unsigned(data: Bytes, at: int, count: int) -> int:
 
 @inline
 def _signed(data: Bytes, at: int, count: int) -> int:
-    return _peek(data, at) >> 64 - count if count else 0  # type: ignore[no-any-return]
+    return _peek(data, at) >> 64 - count if count else 0
 
 
 @inline
