@@ -11,7 +11,14 @@ from ogive.compat.dali import ops
 from ogive.compat.dali._catalog import CATALOG, HINTS
 from ogive.compat.dali._conversions import kind_of
 
-OWN = {"dl_tensor_python_function", "external_source", "python_function", "where"}
+OWN = {
+    "kaldi_fbank",
+    "whisper_log_mel",
+    "dl_tensor_python_function",
+    "external_source",
+    "python_function",
+    "where",
+}
 """DALI writes these in Python, or lacks them."""
 KINDS = {"BOOL": bool, "INT32": int, "INT64": int, "UINT8": int, "UINT32": int, "FLOAT": float}
 FILTERS = {"interp_type", "min_filter", "mag_filter"}

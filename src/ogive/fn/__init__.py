@@ -49,6 +49,7 @@ from ogive.fn._elementwise import cast, lookup_table
 from ogive.fn._equalize import equalize
 from ogive.fn._external import external_source
 from ogive.fn._filters import mel_filter_bank, mfcc
+from ogive.fn._front_ends import kaldi_fbank, whisper_log_mel
 from ogive.fn._grid_mask import grid_mask
 from ogive.fn._indexing import newaxis
 from ogive.fn._joining import cat, stack
@@ -111,6 +112,7 @@ __all__ = [
     "hue",
     "io",
     "jpeg_compression_distortion",
+    "kaldi_fbank",
     "laplacian",
     "lookup_table",
     "math",
@@ -160,6 +162,7 @@ __all__ = [
     "warp_affine",
     "water",
     "where",
+    "whisper_log_mel",
     "zeros",
     "zeros_like",
 ]

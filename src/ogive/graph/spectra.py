@@ -84,7 +84,7 @@ def _result(x: Lazy, recipe: _Recipe, shapes: Array, layout: str) -> Lazy:
 
 
 def framed(x: Lazy, frames: Frames, transform: Transform, shapes: Array, layout: str) -> Lazy:
-    """Cut non-empty signals into frames and transform them. `layout` is "ft" or "tf"."""
+    """Cut signals into frames and transform them. `layout` is "ft" or "tf"."""
     read, operators = _floats(x).read()
     recipe = _Recipe(read, x.shapes, frames, (), layout.index("f"), operators)
     return _result(x, recipe.then(transform, [current().operator]), shapes, layout)

@@ -63,6 +63,8 @@ class Chain(NamedTuple):
     writes_rows: bool
     links: tuple[tuple[str, Link], ...]
     """Each link with its class name, since named tuples of different classes can compare equal."""
+    preemphasis: float | None = None
+    """As in `Frames`."""
 
     @property
     def buffer_bytes(self) -> int:
@@ -89,17 +91,36 @@ class _Tile:
     def swap(self, count: int) -> None:
         self.given, self.wanted, self.count = self.wanted, self.given, count
 
-    def read_rows(self, rows: list[Value], window: Value | None) -> None:
-        def put(index: Value | int, vector: Value) -> None:
-            self.put(
-                index, vector if window is None else vector * load(window + index * 4, FLOAT32)
-            )
-
+    def read_rows(self, rows: list[Value], put: Callable[[Value, Value], None]) -> None:
+        """Call `put` with each index along the rows, in order, and the rows' values there."""
         with self.code.loop(0, self.count & -8, 8) as at:
             for i, vector in enumerate(transposed([load(x + at * 4, FLOAT32, 8) for x in rows])):
                 put(at + i, vector)
         with self.code.loop(self.count & -8, self.count) as at:
             put(at, gather([row + at * 4 for row in rows], FLOAT32))
+
+    def read_frames(self, rows: list[Value], window: Value, preemphasis: float | None) -> None:
+        def put_windowed(at: Value, vector: Value) -> None:
+            self.put(at, vector * load(window + at * 4, FLOAT32))
+
+        if preemphasis is None:
+            self.read_rows(rows, put_windowed)
+            return
+        # The sum runs in order and nothing is fused, so that the rounding is kaldi-native-fbank's.
+        # In a quiet frame with a large offset, that rounding shows in the lowest bins.
+        total = self.code.variable(self.code.constant(0, FLOAT32, LANES))
+
+        def put_summed(at: Value, vector: Value) -> None:
+            total.set(total.get() + vector)
+            self.put(at, vector)
+
+        self.read_rows(rows, put_summed)
+        mean = total.get() / self.count
+        before = self.code.variable(load(self.wanted, FLOAT32, LANES) - mean)
+        with self.code.loop(0, self.count) as at:
+            centred = load(self.wanted + at * VECTOR, FLOAT32, LANES) - mean
+            put_windowed(at, centred - before.get() * preemphasis)
+            before.set(centred)
 
     def read_columns(self, frames: list[Value], stride: Value, full: Value) -> None:
         code = self.code
@@ -180,8 +201,17 @@ class _Tile:
         return partial(self.matrix, link, next(fields)) if isinstance(link, Matrix) else self.peak
 
 
+class _Signal(NamedTuple):
+    """The fields of a framed signal: its length, and the rest as in `Frames`."""
+
+    size: Value
+    lead: Value
+    padded: Value
+    window: Value
+
+
 def _frame(
-    code: Code, chain: Chain, signal: Value, size: Value, start: Value, room: Value
+    code: Code, chain: Chain, source: Value, signal: _Signal, start: Value, room: Value
 ) -> Value:
     """Return the address of a frame.
 
@@ -191,13 +221,15 @@ def _frame(
     def assembled() -> list[Value]:
         with code.loop(0, chain.length) as i:
             at = start + i
-            value = load(signal + located(at, at.like(0), size, "reflect_101") * 4, FLOAT32)
-            inside = (at >= 0) & (at < size)
-            store(room + i * 4, where(inside, value, 0) if chain.border == "void" else value)
+            if chain.border == "reflect_101":
+                at = located(at, at.like(0), maximum(signal.size, signal.padded), "reflect_101")
+            store(room + i * 4, code.constant(0, FLOAT32))
+            with code.when((at >= 0) & (at < signal.size)):
+                store(room + i * 4, load(source + at * 4, FLOAT32))
         return [room]
 
-    inside = (start >= 0) & (start + chain.length <= size)
-    return code.choose(inside, lambda: [signal + start * 4], assembled, likely=True)[0]
+    inside = (start >= 0) & (start + chain.length <= signal.size)
+    return code.choose(inside, lambda: [source + start * 4], assembled, likely=True)[0]
 
 
 @generated
@@ -209,7 +241,7 @@ def spectral_kernel(chain: Chain) -> Code:
         source, source_plane, source_frame, source_stride = (next(fields) for _ in range(4))
         output, output_plane, output_frame, output_stride = (next(fields) for _ in range(4))
         source, output = source + source_base, output + output_base
-        size, lead, window = (next(fields) for _ in range(3)) if chain.border else [None] * 3
+        signal = _Signal(*(next(fields) for _ in _Signal._fields)) if chain.border else None
         tile = _Tile(code, chain, working)
         links = [tile.linked(link, fields) for _, link in chain.links]
         starts = code.buffer(8 * LANES)
@@ -217,14 +249,15 @@ def spectral_kernel(chain: Chain) -> Code:
             # Lanes past the end repeat the last frame, and write the same values again.
             frames, full = [minimum(first + i, end - 1) for i in range(LANES)], first + LANES <= end
             given = [source + plane * source_plane + x * source_frame for x in frames]
-            if size is not None and lead is not None:
+            if signal is not None:
                 with code.loop(0, LANES) as i:
-                    start = minimum(first + i, end - 1) * (source_frame >> 2) - lead
+                    start = minimum(first + i, end - 1) * (source_frame >> 2) - signal.lead
                     room = tile.given + i * (4 * chain.length)
-                    store(starts + i * 8, _frame(code, chain, source, size, start, room))
+                    store(starts + i * 8, _frame(code, chain, source, signal, start, room))
                 given = [load(starts + i * 8, INT64) for i in range(LANES)]
-            if chain.reads_rows:
-                tile.read_rows(given, window)
+                tile.read_frames(given, signal.window, chain.preemphasis)
+            elif chain.reads_rows:
+                tile.read_rows(given, tile.put)
             else:
                 tile.read_columns(given, source_stride, full)
             tile.swap(chain.length)

@@ -37,6 +37,13 @@ class Frames(NamedTuple):
     step: int
     lead: int
     border: str
+    padded: int = 0
+    """The length to which shorter signals are filled with zeros, before the border begins."""
+    preemphasis: float | None = None
+    """If given, each frame loses its mean and is pre-emphasised before the window, as in Kaldi.
+
+    The frames must then lie inside the signal.
+    """
 
 
 class Transform(NamedTuple):
@@ -128,7 +135,7 @@ def plan_spectral(
     else:
         length = len(frames.window)
         columns += [np.array([[0, 4 * frames.step, 4]]), offsets, *strides, given.prod(axis=1)]
-        columns += [np.array([[frames.lead, frames.window.ctypes.data]])]
+        columns += [np.array([[frames.lead, frames.padded, frames.window.ctypes.data]])]
     tables = []
     for link, arrays, chosen, leaves in transforms:
         if isinstance(link, Power):
@@ -138,7 +145,9 @@ def plan_spectral(
             columns.append(_addresses(arrays)[chosen])
         columns += [field for leaf in leaves for field in _leaf_fields(leaf, axis)]
     links = tuple((type(x.link).__name__, x.link) for x in transforms)
-    chain = Chain(length, frames and frames.border, rows or frames is not None, rows, links)
+    chain = Chain(length, None, rows, rows, links)
+    if frames is not None:
+        chain = Chain(length, frames.border, True, rows, links, frames.preemphasis)
     samples = np.flatnonzero(shapes.prod(axis=1))
     pieces = (planes * count * (chain.buffer_bytes // LANES) // JOB_BYTES)[samples]
     table, samples = cut(table_of(len(shapes), columns)[samples], samples, 0, 1, pieces, 4 * LANES)

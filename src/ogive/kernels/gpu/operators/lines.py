@@ -12,7 +12,14 @@ import triton.language as tl
 from ogive.kernels.gpu.launch import Kernel
 from ogive.kernels.gpu.operators.formula import GpuFormulaStep, applied, step_at
 from ogive.kernels.gpu.operators.jobs import job, split
-from ogive.kernels.gpu.operators.numbers import from_field, from_memory, gathered, pointer, root
+from ogive.kernels.gpu.operators.numbers import (
+    divided,
+    from_field,
+    from_memory,
+    gathered,
+    pointer,
+    root,
+)
 from ogive.kernels.gpu.operators.tiles import continued
 
 
@@ -60,6 +67,27 @@ def _tile(
 
 
 @Kernel
+def frame_means(
+    table: tl.tensor, width: tl.tensor, share: tl.tensor, length: tl.tensor, lines: tl.constexpr
+) -> None:
+    """Write the mean of each frame of `length`, which lies inside its signal.
+
+    The last field is the step between frames. The sums run in order, to round as the CPU's do.
+    """
+    fields, tile, exists = job(table, width, share)
+    if exists:
+        line = tl.load(fields) + tile.to(tl.int64) * lines + tl.arange(0, lines)
+        live = line < tl.load(fields + 1)
+        place = pointer(tl.load(fields + 2), "float32") + line * tl.load(fields + 6)
+        total, at = tl.full((lines,), 0, tl.float32), tl.full((), 0, tl.int64)
+        while at < length:
+            total += tl.load(place + at, live, 0)
+            at += 1
+        mean = divided(total, length.to(tl.float32))
+        tl.store(pointer(tl.load(fields + 4), "float32") + line, mean, live)
+
+
+@Kernel
 def lay_out(
     table: tl.tensor,
     width: tl.tensor,
@@ -67,6 +95,7 @@ def lay_out(
     length: tl.tensor,
     size: tl.tensor,
     border: tl.constexpr,
+    preemphasis: tl.constexpr,
     reads_rows: tl.constexpr,
     parts: tl.constexpr,
     lines: tl.constexpr,
@@ -75,8 +104,8 @@ def lay_out(
     """Copy lines of `length` into zero-padded rows of `size`, as the input of cuFFT.
 
     The rows are real if `parts` is 1, and complex if it is 2. With a `border`, the lines are the
-    windowed frames of a signal, and the last fields are its length, the step, the lead and the
-    window's address.
+    windowed frames of a signal, and the next fields are its length, the step, the lead, the padded
+    length and the window's address. With `preemphasis`, the last is the address of their means.
     """
     fields, tile, exists = job(table, width, share)
     if exists:
@@ -88,12 +117,19 @@ def lay_out(
         else:
             count, step, lead = tl.load(fields + 6), tl.load(fields + 7), tl.load(fields + 8)
             place = line * step - lead + at
+            end = tl.maximum(count, tl.load(fields + 9))
             if border == "void":
-                inside &= (place >= 0) & (place < count)
-            elif (tl.min(line) * step < lead) | (tl.max(line) * step - lead + length > count):
-                place = continued(place, tl.full((), 0, tl.int64), count, border)
-            x = gathered(pointer(tl.load(fields + 2), "float32") + place, inside)
-            x *= tl.load(pointer(tl.load(fields + 9), "float32") + at, at < length, 0)
+                inside &= place >= 0
+            elif (tl.min(line) * step < lead) | (tl.max(line) * step - lead + length > end):
+                place = continued(place, tl.full((), 0, tl.int64), end, border)
+            inside &= place < count
+            signal = pointer(tl.load(fields + 2), "float32")
+            x = gathered(signal + place, inside)
+            if preemphasis is not None:
+                mean = tl.load(pointer(tl.load(fields + 11), "float32") + line, live, 0)
+                before = gathered(signal + place - tl.minimum(at, 1), inside)
+                x = tl.where(inside, (x - mean) - (before - mean) * preemphasis, 0)
+            x *= tl.load(pointer(tl.load(fields + 10), "float32") + at, at < length, 0)
         row = pointer(tl.load(fields + 4), "float32") + (line * size + at) * parts
         tl.store(row, x, live & (at < size))
         if parts == 2:

@@ -18,7 +18,7 @@ from ogive.kernels.emit.spectral import Formula, Matrix, Power
 from ogive.kernels.gpu.layout import power_of_two
 from ogive.kernels.gpu.operators.formula import GpuFormulaStep
 from ogive.kernels.gpu.operators.jobs import Column, Jobs, base_of, bits_of, deferred
-from ogive.kernels.gpu.operators.lines import Finish, finish, lay_out
+from ogive.kernels.gpu.operators.lines import Finish, finish, frame_means, lay_out
 from ogive.kernels.stages.launch import cut
 from ogive.kernels.stages.spectral import Frames, Transform, power
 from ogive.kernels.stages.terms import Read, Scalar
@@ -26,6 +26,7 @@ from ogive.kernels.stages.terms import Read, Scalar
 _MOST_VALUES = 1 << 25
 """The approximate number of values in one chunk of lines."""
 _TILE = 1024
+_MEANS_AT_ONCE = 128
 _BANDED = 16, 16
 """The lines and bins of a tile of a product."""
 
@@ -106,6 +107,14 @@ class _Chunk:
     def _tiles(self, size: int, lines: int, bins: int) -> Array:
         return np.asarray(-((self.begin - self.end) // lines) * -(-size // bins))
 
+    def _means(self, signals: _Lines, step: int) -> _Lines:
+        """Return the mean of each frame, as lines of one value."""
+        means = self.room(1)
+        jobs, tiles = self._jobs(signals, means), self._tiles(1, _MEANS_AT_ONCE, 1)
+        jobs.add(step)
+        jobs.launch(frame_means, self.device, tiles, signals.length, lines=_MEANS_AT_ONCE)
+        return means
+
     def fourier(self, source: _Lines, size: int, frames: Frames | None, signals: Array) -> _Lines:
         """Return the spectra of lines, or of the frames of signals whose lengths are `signals`."""
         # cuFFT makes a plan for each number of lines, so round that number up to one of a few.
@@ -119,8 +128,11 @@ class _Chunk:
             rows[self.count :].zero_()
         jobs = self._jobs(source, self.rows(rows, parts * size))
         if frames is not None:
-            jobs.add(self.own(signals), frames.step, frames.lead)
+            jobs.add(self.own(signals), frames.step, frames.lead, frames.padded)
             jobs.attach(frames.window)
+            if frames.preemphasis is not None:
+                means = self._means(source, frames.step)
+                jobs.add(means.addresses)
         bins = min(max(power_of_two(size), 8), 128 if source.in_rows else 32)
         jobs.launch(
             lay_out,
@@ -129,6 +141,7 @@ class _Chunk:
             source.length,
             size,
             border=frames.border if frames else "",
+            preemphasis=frames.preemphasis if frames else None,
             reads_rows=source.in_rows,
             parts=parts,
             lines=_TILE // bins,
