@@ -7,15 +7,15 @@ Any other size uses Bluestein's algorithm, which is a convolution by two such FF
 
 import cmath
 import math
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from ogive.core.dtypes import FLOAT32, INT32, INT64, Array
 from ogive.kernels.compiler.code import Code
-from ogive.kernels.compiler.memory import load, store
+from ogive.kernels.compiler.memory import load, prefetch, store
 from ogive.kernels.compiler.values import Value, fma, intrinsic
 
 LANES = 8
@@ -98,34 +98,55 @@ def fourier_of(size: int) -> Fourier:
 
 def butterfly(x: Sequence[Complex]) -> list[Complex]:
     """Return the DFT of a few values."""
+    outputs = dict(_outputs(x.__getitem__, range(len(x))))
+    return [outputs[k] for k in range(len(x))]
+
+
+def _outputs(value: Callable[[int], Complex], indices: range) -> Iterator[tuple[int, Complex]]:
+    """Yield each frequency of the DFT of a few values, with its result.
+
+    Every value is asked for before the first result. Otherwise instructions are emitted as late as
+    possible, so that few registers are spilled if the caller stores each result at once.
+    """
+    radix = len(indices)
+    if radix == 1:
+        yield 0, value(indices[0])
+    elif radix % 2:
+        yield from _odd_outputs([value(i) for i in indices])
+    else:
+        evens = dict(_outputs(value, indices[::2]))
+        for k, odd in _outputs(value, indices[1::2]):
+            if radix == 8 and k % 2:
+                odd = odd.times(Complex(odd.re.like(0.5**0.5), odd.re.like(-(0.5**0.5))))
+            if 4 * k >= radix:
+                odd = odd.turned()
+            yield k, evens[k].plus(odd)
+            yield k + radix // 2, evens[k].minus(odd)
+
+
+def _odd_outputs(x: Sequence[Complex]) -> Iterator[tuple[int, Complex]]:
     radix = len(x)
-    if radix == 2:
-        return [x[0].plus(x[1]), x[0].minus(x[1])]
-    if radix in (4, 8):
-        evens, odds = butterfly(x[::2]), butterfly(x[1::2])
-        if radix == 8:
-            eighth = Complex(x[0].re.like(0.5**0.5), x[0].re.like(-(0.5**0.5)))
-            odds = [odds[0], odds[1].times(eighth), odds[2], odds[3].times(eighth)]
-        odds = odds[: radix // 4] + [odd.turned() for odd in odds[radix // 4 :]]
-        return [*map(Complex.plus, evens, odds), *map(Complex.minus, evens, odds)]
     # Inputs j and -j share a cosine, and so do outputs k and -k.
     half = range(1, radix // 2 + 1)
     sums, gaps = [x[j].plus(x[-j]) for j in half], [x[j].minus(x[-j]) for j in half]
-    y = [x[0]] * radix
+    yield 0, reduce(Complex.plus, sums, x[0])
     for k in half:
-        y[0] = y[0].plus(sums[k - 1])
         roots = [cmath.exp(2j * math.pi * j * k / radix) for j in half]
         even, odd = x[0], Complex(*(part * roots[0].imag for part in gaps[0]))
         for j, root in enumerate(roots):
             even = Complex(*(fma(a, root.real, b) for a, b in zip(sums[j], even, strict=True)))
             if j:
                 odd = Complex(*(fma(a, root.imag, b) for a, b in zip(gaps[j], odd, strict=True)))
-        y[k], y[-k] = even.plus(odd.turned()), even.minus(odd.turned())
-    return y
+        yield k, even.plus(odd.turned())
+        yield radix - k, even.minus(odd.turned())
 
 
 def get(address: Value) -> Complex:
     return Complex(load(address, FLOAT32, LANES), load(address + VECTOR, FLOAT32, LANES))
+
+
+def _get_at(address: Value, offset: int) -> Complex:
+    return get(address + offset)
 
 
 def _factor(table: Value, index: Value) -> Complex:
@@ -151,11 +172,11 @@ class Transform:
         for radix in _radices(self.length) or ():
             part = span // radix
             with self.code.loop(0, self.length, span) as block, self.code.loop(0, part) as j:
-                addresses = [buffer + (block + j + i * part) * PAIR for i in range(radix)]
-                for k, value in enumerate(butterfly([get(at) for at in addresses])):
+                first, gap = buffer + (block + j) * PAIR, part * PAIR
+                for k, value in _outputs(partial(_get_at, first), range(0, radix * gap, gap)):
                     if k and part > 1:
                         value = value.times(_factor(self.twiddles, j * (k * self.length // span)))
-                    self.put(addresses[k], value)
+                    self.put(first + k * gap, value)
             span = part
 
     def at(self, buffer: Value, frequency: Value) -> Complex:
@@ -174,11 +195,13 @@ def two_powers(a: Complex, b: Complex, twiddle: Complex) -> tuple[Value, Value]:
 
 
 def write_power(
-    code: Code, size: int, tables: Value, root: bool, given: Value, wanted: Value
+    code: Code, size: int, tables: Value, root: bool, given: Value, wanted: Value, ahead: Sequence[tuple[Value, Value]] = ()
 ) -> None:
     """Write the power spectrum of `size` vectors at `given` as `size // 2 + 1` vectors at `wanted`.
 
     Both buffers are overwritten. With `root`, the results are magnitudes instead of their squares.
+    `ahead` gives the address and size of memory that will be needed next. It is prefetched a little
+    at a time, since a burst of prefetches would stall as loads do.
     """
     fourier = Transform(code, size, tables)
     length = fourier.length
@@ -188,7 +211,10 @@ def write_power(
 
     if is_direct(size):
         fourier.transform(given)
+        steps = [(start, count / max(length // 2, 1) + 1) for start, count in ahead]
         with code.loop(0, length // 2 + 1) as k:
+            for start, step in steps:
+                prefetch(start + k * step)
             a, b = fourier.at(given, k), fourier.at(given, length - k)
             low, high = two_powers(a, b, _factor(fourier.factors, k))
             put(length - k, high)

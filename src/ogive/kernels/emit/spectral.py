@@ -19,6 +19,8 @@ from ogive.kernels.emit.access import located
 from ogive.kernels.emit.formula import FormulaStep, evaluated
 from ogive.kernels.emit.fourier import LANES, VECTOR, fourier_of, write_power
 
+_BINS_AT_ONCE = 4
+
 
 class Power(NamedTuple):
     """The power spectrum of the zero-padded frame. Its field is the address of its FFT tables."""
@@ -81,6 +83,8 @@ class _Tile:
     def __init__(self, code: Code, chain: Chain, working: Value) -> None:
         self.code, self.count = code, chain.length
         self.given, self.wanted = working, working + chain.buffer_bytes
+        self.ahead: list[tuple[Value, Value]] = []
+        """The address and size of memory that the FFT should prefetch."""
 
     def vector(self, index: Value | int) -> Value:
         return load(self.given + index * VECTOR, FLOAT32, LANES)
@@ -117,10 +121,17 @@ class _Tile:
         self.read_rows(rows, put_summed)
         mean = total.get() / self.count
         before = self.code.variable(load(self.wanted, FLOAT32, LANES) - mean)
-        with self.code.loop(0, self.count) as at:
+
+        def emphasise(at: Value) -> None:
             centred = load(self.wanted + at * VECTOR, FLOAT32, LANES) - mean
             put_windowed(at, centred - before.get() * preemphasis)
             before.set(centred)
+
+        with self.code.loop(0, self.count & -8, 8) as at:
+            for i in range(8):
+                emphasise(at + i)
+        with self.code.loop(self.count & -8, self.count) as at:
+            emphasise(at)
 
     def read_columns(self, frames: list[Value], stride: Value, full: Value) -> None:
         code = self.code
@@ -150,7 +161,7 @@ class _Tile:
     def power(self, link: Power, tables: Value) -> None:
         with self.code.loop(self.count, link.size) as at:
             store(self.given + at * VECTOR, self.code.constant(0, FLOAT32, LANES))
-        write_power(self.code, link.size, tables, link.root, self.given, self.wanted)
+        write_power(self.code, link.size, tables, link.root, self.given, self.wanted, self.ahead)
         self.swap(link.size // 2 + 1)
 
     def matrix(self, link: Matrix, bands: Value) -> None:
@@ -170,15 +181,18 @@ class _Tile:
         self.swap(link.rows)
 
     def formula(self, link: Formula, fields: dict[int, list[Value]]) -> None:
-        with self.code.loop(0, self.count) as at:
+        # Several bins at once hide the latency of a logarithm's polynomial.
+        by_bin = any(step.name == "bins" for step in link.steps)
+        bins = 1 if by_bin or self.count < _BINS_AT_ONCE else _BINS_AT_ONCE
+        with self.code.sweep(self.code.constant(self.count), bins) as at:
 
             def leaf(i: int) -> list[Value]:
                 name, dtype = link.steps[i][:2]
                 if name == "scalar":
-                    return [from_field(fields[i][0], dtype).spread(LANES)]
+                    return [from_field(fields[i][0], dtype).spread(bins * LANES)]
                 if name == "bins":
                     return [load(fields[i][0] + at * fields[i][1], dtype).spread(LANES)]
-                return [self.vector(at)]
+                return [load(self.given + at * VECTOR, FLOAT32, bins * LANES)]
 
             self.put(at, evaluated(link.steps, leaf)[0])
         self.swap(self.count)
@@ -249,7 +263,12 @@ def spectral_kernel(chain: Chain) -> Code:
             # Lanes past the end repeat the last frame, and write the same values again.
             frames, full = [minimum(first + i, end - 1) for i in range(LANES)], first + LANES <= end
             given = [source + plane * source_plane + x * source_frame for x in frames]
+            wanted = output + plane * output_plane + first * output_frame
             if signal is not None:
+                following = given[-1] + (chain.length - signal.lead) * 4
+                tile.ahead = [(following, source_frame * LANES)]
+                if chain.writes_rows:
+                    tile.ahead.append((wanted, output_frame * LANES))
                 with code.loop(0, LANES) as i:
                     start = minimum(first + i, end - 1) * (source_frame >> 2) - signal.lead
                     room = tile.given + i * (4 * chain.length)
@@ -263,6 +282,6 @@ def spectral_kernel(chain: Chain) -> Code:
             tile.swap(chain.length)
             for link in links:
                 link()
-            wanted = [output + plane * output_plane + x * output_frame for x in frames]
-            tile.write(wanted, output_stride, full, chain.writes_rows)
+            targets = [output + plane * output_plane + x * output_frame for x in frames]
+            tile.write(targets, output_stride, full, chain.writes_rows)
     return code
