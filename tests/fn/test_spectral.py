@@ -242,7 +242,7 @@ def test_large_matrices_are_made_in_parts(monkeypatch):
     x = noise(67, 3) ** 2
     expected = fn.mfcc(x, n_mfcc=21, lifter=5), fn.mel_filter_bank(x, nfilter=21)
     monkeypatch.setattr(_filters, "_WEIGHTS_AT_ONCE", 200)
-    _filters._dct_matrix.cache_clear(), _filters._mel_matrix.cache_clear()
+    _filters._dct_matrix.cache_clear(), _filters.mel_matrix.cache_clear()
     np.testing.assert_array_equal(fn.mfcc(x, n_mfcc=21, lifter=5), expected[0])
     np.testing.assert_array_equal(fn.mel_filter_bank(x, nfilter=21), expected[1])
 

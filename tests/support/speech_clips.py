@@ -6,6 +6,8 @@ import numpy as np
 
 RECORDED = Path(__file__).parents[1] / "data" / "front_ends.npz"
 KALDI_TOLERANCE, WHISPER_TOLERANCE = 5e-3, 1e-4
+KEPT_FRAMES = np.r_[:11, 1500, 2997:3000]
+"""The frames of Whisper's 3,000 that are recorded."""
 
 
 def noise(count, seed=0):
@@ -36,6 +38,25 @@ def clips(count):
         "click": (np.arange(count) == count // 2) * 1.0,
     }
     return {name: clip.astype(np.float32) for name, clip in made.items()}
+
+
+def kaldi_examples():
+    """Return each recorded call's clip and arguments, by its name."""
+    examples = {name: (clip, {}) for name, clip in clips(1300).items()}
+    clip = voice(1300).astype(np.float32)
+    examples |= {f"{n} samples": (clip[:n], {}) for n in (0, 399, 400, 559, 560)}
+    for rate, nfilter in (8000, 23), (22050, 40), (44100, 80):
+        examples[f"{rate} Hz"] = clip, {"sample_rate": rate, "nfilter": nfilter}
+    return {f"kaldi, {name}": example for name, example in examples.items()}
+
+
+def whisper_examples():
+    examples = {name: (clip, {}) for name, clip in clips(1300).items()}
+    examples["128 filters"] = examples["voice"][0], {"nfilter": 128}
+    clip = noise(500_000).astype(np.float32)
+    clip[480_000:] *= 1e5  # What is cut off must not raise the peak.
+    examples |= {f"{n} samples": (clip[:n], {}) for n in (0, 1, 121, 479_990, 500_000)}
+    return {f"whisper, {name}": example for name, example in examples.items()}
 
 
 def by_kaldi(clip, sample_rate=16000, nfilter=80, dither=0.0):

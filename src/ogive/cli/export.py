@@ -1,5 +1,6 @@
 """`ogive export`: writing statistics into other projects' files, and showing old beside new."""
 
+import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,7 +9,7 @@ from typer import Argument, Option, Typer
 from ogive.cli import messages
 from ogive.cli.background import interruptibly
 from ogive.core.atomic import refuse_url
-from ogive.core.errors import DataError
+from ogive.core.errors import ArgumentError, DataError
 
 if TYPE_CHECKING:
     from ogive.export.lerobot.stored import Difference
@@ -118,6 +119,60 @@ def nnunet(
     channels = zip(dataset.channels, found[fingerprint.INTENSITIES].items(), strict=True)
     rows = [[f"{i} {name}", *map(_shown, x.values())] for name, (i, x) in channels]
     _print_table([["", "min", "max", "mean", "std", "0.5%", "50%", "99.5%"], *rows], "<>>>>>>>")
+    _print_line(f"wrote {output}")
+
+
+@export.command()
+def cmvn(
+    paths: Annotated[
+        list[str],
+        _path(
+            "LIST_OR_FOLDER...",
+            "Recordings, folders of them, a wav.scp, or a list that ends in .txt, .list or .lst.",
+        ),
+    ],
+    format: Annotated[
+        str,
+        Option("--format", metavar="wenet|kaldi|espnet", help="The toolkit that will read it."),
+    ],
+    output: Annotated[str, Option("-o", "--output", metavar="FILE", help="The file to write.")],
+    mels: Annotated[int, Option(metavar="N", help="The number of mel filters.")] = 80,
+    sample_rate: Annotated[
+        int | None, Option(metavar="HZ", help="Resample to this rate; by default the files' own.")
+    ] = None,
+    mono: Annotated[bool, Option("--mono", help="Average the channels of each file.")] = False,
+    threads: Annotated[
+        int | None,
+        Option(metavar="N", help="Threads; by default one for each core.", show_default=False),
+    ] = None,
+) -> None:
+    """Write the global CMVN statistics of Kaldi's filter banks, for WeNet, Kaldi or ESPnet."""
+    from ogive.cli import path_lists, writing
+    from ogive.core import checks
+    from ogive.export import cmvn
+    from ogive.fn._front_ends import MOST_FILTERS
+    from ogive.sources import dataset
+    from ogive.sources.faults import counted
+
+    checks.choice("--format", format, cmvn.FORMATS)
+    checks.whole("--mels", mels, 1, MOST_FILTERS)
+    if threads is not None:
+        checks.whole("--threads", threads, 1)
+    cmvn.check_output(output, format)
+    if os.path.realpath(output) in map(os.path.realpath, paths):
+        raise ArgumentError(f"-o {output} would overwrite an input; choose another name")
+    with messages.notes():
+        files = path_lists.expanded(paths)
+        catalog = dataset.catalog_of(
+            interruptibly(
+                lambda: dataset.open(files, kind="audio", sample_rate=sample_rate, mono=mono)
+            )
+        )
+        writing.check_not_inputs({"-o": output}, catalog)
+        found = interruptibly(lambda: cmvn.measure(catalog, mels, threads))
+    cmvn.write(output, format, found)
+    sizes = counted(found.frames, "frame"), counted(mels, "bin")
+    _print_line(f"{catalog.subject(len(catalog.samples))}, {sizes[0]} of {sizes[1]}")
     _print_line(f"wrote {output}")
 
 

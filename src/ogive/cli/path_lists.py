@@ -15,12 +15,22 @@ from ogive.sources.filesystem import read_bytes
 from ogive.sources.locations import located, plain
 
 _OFFSET = re.compile(r".*\.\w+:\d+(\[[\d:,]*\])?")
+_ENDINGS = ".scp", ".txt", ".list", ".lst"
 
 
 class PathList(NamedTuple):
     paths: list[str]
     keys: list[str]
     """The key of each path in a `wav.scp`. A plain list has none."""
+
+
+def expanded(sources: Sequence[str]) -> list[str]:
+    """Replace each source that is named as a list, or is "-", by the paths in it."""
+    paths = []
+    for source in sources:
+        named = urls.shown(source).lower().endswith(_ENDINGS) and not os.path.isdir(source)
+        paths += read(source).paths if named or source == "-" else [source]
+    return paths
 
 
 def read(source: str) -> PathList:

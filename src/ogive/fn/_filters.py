@@ -63,7 +63,7 @@ def _edges(low: float, high: float, count: int, formula: str) -> Array:
 
 
 @lru_cache(32)
-def _mel_matrix(
+def mel_matrix(
     bins: int, rate: float, count: int, low: float, high: float, formula: str, normalize: bool
 ) -> tuple[Array, int]:
     """Return the filters, packed, and how many cover no bin."""
@@ -147,7 +147,7 @@ def mel_filter_bank(
     bins, matrices = _bins(x, axis, count), []
     distinct, chosen = np.unique(rates, return_inverse=True)
     for own in distinct.tolist():
-        matrix, empty = _mel_matrix(bins, own, count, low, high or own / 2, formula, normalize)
+        matrix, empty = mel_matrix(bins, own, count, low, high or own / 2, formula, normalize)
         matrices.append(matrix)
         if empty:
             warnings.warn(

@@ -10,7 +10,7 @@ from ogive.core.errors import ArgumentError, DataError, DTypeError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data
 from ogive.fn._distributions import normal_of
-from ogive.fn._filters import _mel_matrix
+from ogive.fn._filters import mel_matrix
 from ogive.fn._operands import operand
 from ogive.fn._windows import taken
 from ogive.graph import spectra, views
@@ -65,16 +65,9 @@ def _mono(audio: Data, rate: float, remedy: str = "") -> Lazy:
     return x._replace(term=term)
 
 
-def _powers(x: Lazy, frames: spectral.Frames, size: int, counts: Array, layout: str) -> Lazy:
-    """Return the power spectra of `counts` frames of each clip, by an FFT of `size`."""
-    extents = {"t": counts, "f": np.full_like(counts, size // 2 + 1)}
-    shapes = np.stack([extents[letter] for letter in layout], axis=1)
-    return spectra.framed(x, frames, spectral.power(size, False), shapes, layout)
-
-
-def _filtered(power: Lazy, filters: Array, count: int) -> Lazy:
-    product = spectral.product([filters], np.zeros(1, int), count, 1)
-    return spectra.transformed(power, power.layout.index("f"), product, count)
+def _mel_powers(size: int, filters: Array, count: int) -> list[spectral.Transform]:
+    """Return an FFT of `size`, and the product of its powers with `count` packed filters."""
+    return [spectral.power(size, False), spectral.product([filters], np.zeros(1, int), count, 1)]
 
 
 @lru_cache(8)
@@ -101,6 +94,18 @@ def _kaldi_filters(size: int, rate: float, count: int) -> Array:
     bins = mels(np.arange(size // 2, dtype=np.float32) * np.float32(rate / size))
     weights = np.minimum((bins - left) / (centre - left), (right - bins) / (right - centre))
     return spectral.banded(weights.clip(0), 1)
+
+
+def filter_banks(x: Lazy, rate: float, count: int) -> Lazy:
+    """Return Kaldi's features of float32 clips of one channel."""
+    frames = kaldi_frames(rate)
+    size = 1 << (len(frames.window) - 1).bit_length()
+    counts = np.maximum((x.shapes.prod(axis=1) - len(frames.window)) // frames.step + 1, 0)
+    transforms = _mel_powers(size, _kaldi_filters(size, rate, count), count)
+    shapes = np.stack([counts, np.full_like(counts, count)], axis=1)
+    x = spectra.framed(x, frames, transforms, shapes, "tf")
+    floored = apply("max", x.term, scalar(_KALDI_FLOOR, FLOAT32))
+    return x._replace(term=apply("log", floored)).staged()
 
 
 @operator()
@@ -147,11 +152,7 @@ def kaldi_fbank(
     if dither:
         noise = draw_stage(x.shapes, FLOAT32, normal_of(0, dither / _KALDI_SCALE), seed)
         x = x._replace(term=apply("add", x.term, noise.term))
-    frames = kaldi_frames(rate)
-    size = 1 << (len(frames.window) - 1).bit_length()
-    counts = np.maximum((x.shapes.prod(axis=1) - len(frames.window)) // frames.step + 1, 0)
-    x = _filtered(_powers(x, frames, size, counts, "tf"), _kaldi_filters(size, rate, count), count)
-    return x._replace(term=apply("log", apply("max", x.term, scalar(_KALDI_FLOOR, FLOAT32))))
+    return filter_banks(x, rate, count)
 
 
 @operator()
@@ -179,8 +180,9 @@ def whisper_log_mel(audio: Data, /, *, nfilter: int = 80) -> Data:
     # Frames that hold nothing but padding are not transformed.
     size, total = len(frames.window), _WHISPER_SAMPLES // frames.step
     counts = np.minimum(-(-(x.shapes.prod(axis=1) + frames.lead) // frames.step), total)
-    filters, _ = _mel_matrix(size // 2 + 1, _WHISPER_RATE, count, 0, 8000, "slaney", True)
-    x = _filtered(_powers(x, frames, size, counts, "ft"), filters, count)
+    filters, _ = mel_matrix(size // 2 + 1, _WHISPER_RATE, count, 0, 8000, "slaney", True)
+    shapes = np.stack([np.full_like(counts, count), counts], axis=1)
+    x = spectra.framed(x, frames, _mel_powers(size, filters, count), shapes, "ft")
 
     # Levels count decades above Whisper's least power, 1e-10, so that silence and padding are 0.
     ratio = apply("max", apply("mul", x.term, scalar(1e10, FLOAT32)), scalar(1, FLOAT32))

@@ -115,7 +115,7 @@ def spectrogram(
     }
     shapes = np.stack([extents[letter] for letter in layout], axis=1)
     frames = spectral.Frames(window.astype(np.float32), step, length // 2 * centred, border)
-    return spectra.framed(x, frames, spectral.power(size, root), shapes, layout)
+    return spectra.framed(x, frames, [spectral.power(size, root)], shapes, layout)
 
 
 @operator()

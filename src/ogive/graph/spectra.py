@@ -83,11 +83,14 @@ def _result(x: Lazy, recipe: _Recipe, shapes: Array, layout: str) -> Lazy:
     return Lazy.of(_Spectral(recipe, shapes, x.gpu), layout)._replace(info=info)
 
 
-def framed(x: Lazy, frames: Frames, transform: Transform, shapes: Array, layout: str) -> Lazy:
+def framed(
+    x: Lazy, frames: Frames, transforms: Sequence[Transform], shapes: Array, layout: str
+) -> Lazy:
     """Cut signals into frames and transform them. `layout` is "ft" or "tf"."""
     read, operators = _floats(x).read()
-    recipe = _Recipe(read, x.shapes, frames, (), layout.index("f"), operators)
-    return _result(x, recipe.then(transform, [current().operator]), shapes, layout)
+    operators = (*operators, current().operator)
+    recipe = _Recipe(read, x.shapes, frames, tuple(transforms), layout.index("f"), operators)
+    return _result(x, recipe, shapes, layout)
 
 
 def transformed(x: Lazy, axis: int, transform: Transform, size: int) -> Lazy:
