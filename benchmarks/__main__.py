@@ -20,6 +20,8 @@ EFFORT = {
     "pipelines": (15, 6.0),
     "operators": (9, 1.0),
     **dict.fromkeys(("warps", "filters", "reductions", "colour", "random", "shapes"), (15, 0.7)),
+    **dict.fromkeys(("boxes", "pipeline-readers", "video"), (15, 0.7)),
+    "programs": (7, 4.0),
 }
 """Rounds and patience, where the usual would take too long or be too noisy."""
 
@@ -43,6 +45,7 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
         large_objects,
         metrics,
         pipelines,
+        preprocessing,
         pruning,
         rasters,
         remote_files,
@@ -53,7 +56,6 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
         tables,
         weighted_quantiles,
     )  # fmt: skip
-    from benchmarks.operators import FAMILIES
 
     sections = {
         "headline": [arrays.headline],
@@ -72,7 +74,7 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
         "size": [size.percentiles],
         "pipelines": [pipelines.in_memory, pipelines.jpegs],
         "operators": [pipelines.operators],
-        **{name: [cases] for name, cases in FAMILIES.items()},
+        **preprocessing.SECTIONS,
         "audio": [audio.features],
         "audio-operators": [audio.operators],
         "axes": [axes.medians, axes.moments, axes.higher_moments],
@@ -101,7 +103,7 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
         ]
         if not dry_run:
             report.write("machine", report.machine())
-            page = report.DOCS / ("operator-" * (name in FAMILIES) + "performance.md")
+            page = report.OPERATORS if name in preprocessing.SECTIONS else report.MAIN
             report.write(name, charts.curves(rows) if name == "sweep" else report.table(rows), page)
             if name == "pipelines":
                 report.write("epochs", report.growth(pipelines.memory_by_epoch()))

@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks.timing import THREADS, Row
 
 DOCS = Path(__file__).parents[1] / "docs"
+MAIN, OPERATORS = DOCS / "performance.md", DOCS / "operator-performance.md"
 PACKAGES = (
     "llvmlite",
     "numpy",
@@ -78,7 +79,7 @@ def machine() -> str:
     )
 
 
-def write(name: str, text: str, page: Path = DOCS / "performance.md") -> None:
+def write(name: str, text: str, page: Path = MAIN) -> None:
     """Replace what lies between a pair of `<!-- name -->` comments in the page."""
     mark = f"<!-- {name} -->"
     before, _, after = page.read_text(encoding="utf-8").split(mark)

@@ -281,3 +281,15 @@ def test_a_dali_program_that_asks_for_a_gpu(path):
     clips, labels, firsts = (x.as_cpu().as_array() for x in graph().run())
     assert_array_equal(clips, played(path)[:10].reshape(2, 5, 32, 48, 3))
     assert (labels.tolist(), firsts.tolist()) == ([[0], [0]], [[0], [5]])
+
+
+def test_a_dali_reader_that_resizes(path):
+    @dali.pipeline_def(batch_size=2, num_threads=2, device_id=None)
+    def graph():
+        given = {"filenames": [str(path)], "labels": [4], "sequence_length": 5}
+        return tuple(dali.fn.readers.video_resize(resize_x=20, resize_y=10, **given))
+
+    clips, labels = (x.as_array() for x in graph().run())
+    wanted = fn.resize(og.Batch(played(path)[None, :10], "FHWC"), size=[10, 20])[0]
+    assert_array_equal(clips, wanted.reshape(2, 5, 10, 20, 3))
+    assert labels.tolist() == [[4], [4]]

@@ -12,6 +12,7 @@ from ogive.compat.dali._boxes import ssd_random_crop
 from ogive.compat.dali._decoders import CROPPING
 from ogive.compat.dali._differences import DIFFERENCES, Difference
 from ogive.compat.dali._errors import Refused, unsupported
+from ogive.compat.dali._video import RESIZING
 from ogive.compat.dali.data_node import DataNode, _added, _as_node
 from ogive.compat.dali.pipeline import Pipeline
 
@@ -131,6 +132,7 @@ def _native(module: ModuleType, prefix: str = "") -> Iterator[tuple[str, Callabl
 _OPERATORS = {
     **dict(_native(fn)),
     **CROPPING,
+    **RESIZING,
     "dl_tensor_python_function": fn.python_function,
     "ssd_random_crop": ssd_random_crop,
 }

@@ -1,0 +1,34 @@
+"""The sections of docs/operator-performance.md that are timed beside DALI."""
+
+from benchmarks.operators import (
+    array_readers,
+    augmentation,
+    boxes,
+    coco,
+    colour_pasting,
+    conditionals,
+    filters,
+    random_draws,
+    reductions,
+    segmentation,
+    shape_views,
+    speech_manifests,
+    warps,
+)
+from benchmarks.programs import detection, shards, speech, video, volumes
+
+SECTIONS = {
+    "programs": [detection.cases, volumes.cases, speech.cases],
+    "shards": [shards.cases],
+    "video": [video.cases],
+    "pipeline-readers": [array_readers.cases, coco.cases, speech_manifests.cases],
+    "augmentation": [augmentation.cases],
+    "conditionals": [conditionals.cases],
+    "warps": [warps.cases],
+    "filters": [filters.cases],
+    "reductions": [reductions.cases],
+    "colour": [colour_pasting.cases],
+    "random": [random_draws.cases],
+    "shapes": [shape_views.cases],
+    "boxes": [boxes.cases, segmentation.cases],
+}
