@@ -1,13 +1,14 @@
 """What the resizing operators share: filters, and the stages that apply them."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ogive.core import dtypes
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DataError, LayoutError
-from ogive.core.ragged import sizes_of
+from ogive.core.ragged import dense_strides, sizes_of
 from ogive.fn import _arguments as read
 from ogive.graph.lazy import Lazy
 from ogive.graph.pointwise import cast
@@ -15,6 +16,7 @@ from ogive.graph.run import check_growth, current, refuse
 from ogive.graph.stage import Stage
 from ogive.kernels.backend import StageKernels
 from ogive.kernels.stages.resampling import FILTERS, Sampling
+from ogive.kernels.stages.terms import Read
 
 _NAMES = ("nn", "linear", "cubic", "lanczos3", "triangular", "gaussian")
 """A per-sample filter is given as an index into this tuple, as in DALI."""
@@ -25,11 +27,12 @@ _NUDGE = 2.0**-32
 
 
 class Filters:
-    def __init__(self, interp_type: Any, min_filter: Any, mag_filter: Any, antialias: Any) -> None:
+    def __init__(self, interp_type: Any, min_filter: Any, mag_filter: Any, antialias: Any, trimmed: bool = False) -> None:
         both = _filter("interp_type", interp_type)
         self.down = both if min_filter is None else _filter("min_filter", min_filter)
         self.up = both if mag_filter is None else _filter("mag_filter", mag_filter)
         self.antialias = read.switch("antialias", antialias)
+        self.trimmed = trimmed
 
     def sampling(
         self, low: Array, high: Array, count: Array, kept: Array | None = None
@@ -41,7 +44,7 @@ class Filters:
             chosen = np.where(kept, FILTERS.index("nn"), chosen)
         nearest = chosen == FILTERS.index("nn")
         width = np.maximum(np.abs(step) * (self.antialias & ~nearest), 1)
-        return Sampling(low + nearest * _NUDGE, step, chosen, width)
+        return Sampling(low + nearest * _NUDGE, step, chosen, width, self.trimmed)
 
 
 def _filter(name: str, value: Any) -> Array:
@@ -118,13 +121,51 @@ def _checked_shapes(x: Lazy, axes: slice, low: Array, high: Array, sizes: Array)
     return shapes
 
 
+class _Plan(NamedTuple):
+    """A resample stage's arguments. Calling it plans the kernel."""
+
+    source: Read
+    given: Array
+    shapes: Array
+    dtype: DType
+    axis: int
+    samplings: list[Sampling]
+
+    def __call__(self, kernels: StageKernels, offsets: Array, _: bool) -> Any:
+        source, given, shapes, *how = self
+        return kernels.resample(source, given, shapes, offsets, *how)
+
+    def lazy(self, like: Lazy, operators: Sequence[str]) -> Lazy:
+        cost = sizes_of(self.given)
+        stage = Stage("resample", self.dtype, self.shapes, self, operators, cost, like.gpu)
+        return Lazy.of(stage, like.layout)._replace(info=like.info)
+
+
 def _stage(x: Lazy, shapes: Array, axis: int, samplings: list[Sampling], dtype: DType) -> Lazy:
     source, views = x.read(dense_from=axis + 1)
-    given = x.shapes
+    plan = _Plan(source, x.shapes, shapes, dtype, axis, samplings)
+    return plan.lazy(x, (*views, current().operator))
 
-    def plan(kernels: StageKernels, offsets: Array, _: bool) -> Any:
-        return kernels.resample(source, given, shapes, offsets, dtype, axis, samplings)
 
-    operators = (*views, current().operator)
-    stage = Stage("resample", dtype, shapes, plan, operators, sizes_of(given), x.gpu)
-    return Lazy.of(stage, x.layout)._replace(info=x.info)
+def resampled_window(x: Lazy, start: Array, shapes: Array) -> Lazy | None:
+    """If `x` is a resampling that has not run, return one that computes only a window of it.
+
+    The window must lie inside `x`, and may cut only the axes H and W.
+    """
+    read = x.term
+    if not isinstance(read, Read) or read.box or not isinstance(stage := read.origin, Stage):
+        return None
+    plan = vars(stage).get("plan")
+    if not isinstance(plan, _Plan) or stage.shared or read.offsets is not stage.offsets:
+        return None
+    whole = np.array_equal(x.shapes, stage.shapes) and read.dtype is stage.dtype
+    if not whole or not np.array_equal(read.strides, dense_strides(x.shapes, x.dtype.itemsize)):
+        return None
+    if plan.axis != x.layout.find("HW") or len(plan.samplings) != 2:
+        return None
+    samplings = [
+        own._replace(origin=own.origin + start[:, axis] * own.step)
+        for axis, own in enumerate(plan.samplings, plan.axis)
+    ]
+    operators = (*stage.operators, current().operator)
+    return plan._replace(shapes=shapes, samplings=samplings).lazy(x, operators)

@@ -62,6 +62,8 @@ class Resampling(NamedTuple):
     """The number of channels that share a loop over the weights, or 0 for no horizontal pass."""
     filters: tuple[int, ...]
     """The filters in use, as indices into `FILTERS`."""
+    trimmed: bool
+    """Whether taps past the edges have no weight."""
 
 
 class _Axis:
@@ -100,6 +102,8 @@ class _Axis:
                 for i, (_, weigh) in zip(kind.filters, filters, strict=True):
                     weight = where(chosen.eq(i), weigh(distance), weight)
                 weight = where((distance < radius) | chosen.eq(0), weight, 0).to(kind.work)
+                if kind.trimmed:
+                    weight = where((index >= 0) & (index <= last), weight, 0)
                 # Redirect taps of zero weight to the centre, since 0 * NaN would be NaN.
                 index = cell(where(weight.eq(0), position, index)).to(INT32) - self.low.to(INT32)
                 store(self.cells + self._slot(at, tap) * 4, index)

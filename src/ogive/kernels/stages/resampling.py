@@ -30,6 +30,11 @@ class Sampling(NamedTuple):
     """The filter, as an index into `FILTERS`."""
     width: Array
     """The factor by which the filter is widened, for antialiasing."""
+    trimmed: bool = False
+    """Whether the filter ends at the input's edges, as in Pillow, rather than repeating them.
+
+    Every centre must then lie inside the input. The axes of one stage must agree on it.
+    """
 
     @property
     def taps(self) -> Array:
@@ -87,5 +92,5 @@ def plan_resample(
         working += (length + 8) * taps * 12 + 2 * ROWS * table[:, pitch]
         group = int(channels[0]) if channels.max() <= 4 and channels.min() == channels.max() else 1
     filters = tuple(sorted({i for sampling in samplings for i in sampling.filter.tolist()}))
-    kernel = resample_kernel(Resampling(read.dtype, work, dtype, axis, group, filters))
-    return Launch(kernel, table, samples, [read.origin], int(working.max()))
+    kind = Resampling(read.dtype, work, dtype, axis, group, filters, samplings[0].trimmed)
+    return Launch(resample_kernel(kind), table, samples, [read.origin], int(working.max()))

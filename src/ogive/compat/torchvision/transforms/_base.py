@@ -49,7 +49,7 @@ class Transform(torch.nn.Module):  # type: ignore[misc]
 
     def _forward(self, items: list[Item]) -> list[Item]:
         """Transform items, whose data are nodes or batches. By default this is one operator."""
-        places = [i for i, item in enumerate(items) if item.role.kind in self._kinds]
+        places = [i for i, item in enumerate(items) if self._changes(item)]
         if not places:
             return items
         roles = tuple(items[i].role._replace(canvas=None) for i in places)
@@ -61,6 +61,9 @@ class Transform(torch.nn.Module):  # type: ignore[misc]
         for i in places:
             items[i] = _with_values(items[i], remaining)
         return items
+
+    def _changes(self, item: Item) -> bool:
+        return item.role.kind in self._kinds
 
     def _parameters_for(self, sizes: Array, keys: Array) -> Any:
         """Return what all items share, given each sample's (height, width) and random key."""
@@ -159,7 +162,7 @@ def _applied(
             sizes.append(_canvas(next(remaining)))
         else:
             values.append(operand(next(remaining)))
-            sizes.append(sizes_in(pixels(values[-1])))
+            sizes.append(sizes_in(_pixels_of(values[-1], role)))
     if transform._needs_one_size:
         for other in sizes[1:]:
             _check_same(sizes[0], other)
@@ -168,11 +171,15 @@ def _applied(
         if role.kind == "boxes":
             results += transform._boxes(x, size, role, parameters)
             continue
-        result = getattr(transform, f"_{role.kind}")(pixels(x), parameters)
+        result = getattr(transform, f"_{role.kind}")(_pixels_of(x, role), parameters)
         if x.ndim == 2 and role.kind == "mask":
-            result = views.with_axes(result, [0, 1], "HW")
+            result = views.with_axes(result, [1, 2], "HW")
         results.append(result)
     return results
+
+
+def _pixels_of(x: Lazy, role: Role) -> Lazy:
+    return pixels(x, "CHW" if role.kind == "mask" else "HWC")
 
 
 def _canvas(value: Any) -> Array:
@@ -201,15 +208,8 @@ def branched(
 
     In a pipeline, a step runs only on the samples that take it.
     """
-    first, bounds = items[0].data, tuple(np.cumsum(weights)[:-1] / sum(weights))
-    if isinstance(first, Node):
-        # The index has no input, since reading the image would keep it from being fused.
-        index = Call(Operator(name, _drawn_index, draws=True), (), {"bounds": bounds}).output()
-    else:
-        keys = hashing.keys_of((seed_for(first) or 0,), np.arange(len(first)))
-        index = Batch(picks := _picks(keys, bounds))
-        if len(set(picks.tolist())) == 1:
-            return steps[picks[0]](items)
+    if isinstance(index := drawn_index(name, items[0].data, weights), int):
+        return steps[index](items)
     results = []
     for item, *branches in zip(items, *(step(items) for step in steps), strict=True):
         if all(branch is item for branch in branches):
@@ -225,6 +225,20 @@ def sometimes(name: str, items: list[Item], p: float, step: Step) -> list[Item]:
     if p in (0, 1):
         return step(items) if p else items
     return branched(name, items, [1 - p, p], [lambda same: same, step])
+
+
+def drawn_index(name: str, like: Any, weights: Sequence[float]) -> Any:
+    """Draw an index with the odds `weights` for each sample of a node or batch, or else once.
+
+    The result is an int if all samples are known to have the same.
+    """
+    bounds = tuple(np.cumsum(weights)[:-1] / sum(weights))
+    if isinstance(like, Node):
+        # The index has no input, since reading the image would keep it from being fused.
+        return Call(Operator(name, _drawn_index, draws=True), (), {"bounds": bounds}).output()
+    numbers = np.arange(len(like) if isinstance(like, Batch) else 1)
+    picks = _picks(hashing.keys_of((seed_for(like) or 0,), numbers), bounds)
+    return Batch(picks) if len(set(picks.tolist())) > 1 else int(picks.max(initial=0))
 
 
 def _picks(keys: Array, bounds: Sequence[float]) -> Array:

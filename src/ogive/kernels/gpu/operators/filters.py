@@ -57,9 +57,16 @@ def _tap(
     return weight
 
 
+@triton.jit
+def _within(weight: tl.tensor, index: tl.tensor, last: tl.tensor, trimmed: tl.constexpr) -> tl.tensor:
+    if trimmed:
+        weight = tl.where((index >= 0) & (index <= last), weight, 0)
+    return weight
+
+
 @Kernel
 def list_taps(
-    table: tl.tensor, width: tl.tensor, share: tl.tensor, work: tl.constexpr, filters: tl.constexpr
+    table: tl.tensor, width: tl.tensor, share: tl.tensor, work: tl.constexpr, filters: tl.constexpr, trimmed: tl.constexpr
 ) -> None:
     """Write the cells and weights for a job's two axes, which take its tiles alternately."""
     fields, tile, exists = job(table, width, share)
@@ -77,13 +84,14 @@ def list_taps(
 
         total, tap = tl.full((BLOCK,), 0, stored(work)), tl.full((), 0, tl.int64)
         while tap < taps:
-            weight = _tap(first + tap.to(tl.float64), centre, stretch, chosen, filters)
+            index = first + tap.to(tl.float64)
+            weight = _within(_tap(index, centre, stretch, chosen, filters), index, last, trimmed)
             total, tap = total + weight.to(total.dtype), tap + 1
         cells, weights = pointer(tl.load(fields + 3), "int32"), pointer(tl.load(fields + 4), work)
         while tap > 0:
             tap -= 1
             index = first + tap.to(tl.float64)
-            weight = _tap(index, centre, stretch, chosen, filters)
+            weight = _within(_tap(index, centre, stretch, chosen, filters), index, last, trimmed)
             # Redirect taps of zero weight to the centre, since 0 * NaN would be NaN.
             cell = tl.minimum(tl.maximum(tl.where(weight == 0, tl.floor(centre), index), 0), last)
             tl.store(cells + tap * count + at, cell.to(tl.int32), at < count)

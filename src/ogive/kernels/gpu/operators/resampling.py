@@ -147,6 +147,7 @@ class _Axis(NamedTuple):
     filter: Column = 0
     shape: tuple[Array, Array, Array] = (np.zeros(1), np.ones(1), np.ones(1))
     """The origin, step and width. The default leaves the axis unchanged."""
+    trimmed: bool = False
 
 
 def plan_resample(
@@ -161,7 +162,8 @@ def plan_resample(
     axes = []
     for i, own in enumerate(samplings, axis):
         columns = map(column_of, (shapes[:, i], given[:, i], own.taps, own.filter))
-        axes.append(_Axis(*columns, (own.origin, own.step, own.width)))  # type: ignore[call-arg]
+        shape = own.origin, own.step, own.width
+        axes.append(_Axis(*columns, shape, own.trimmed))  # type: ignore[call-arg]
     working = most_of(sum((own.outputs + 8) * own.taps * 12 for own in axes))
 
     def queue(output: Any) -> None:
@@ -206,7 +208,8 @@ def _queue(
         blending.add(axis.outputs, axis.taps, *addresses)
         used.update(np.atleast_1d(axis.filter).tolist())
     tiles = 2 * -(-max(most_of(down.outputs), most_of(across.outputs)) // filters.BLOCK.value)
-    weighing.launch(filters.list_taps, device, tiles, work=work.name, filters=tuple(sorted(used)))
+    chosen, trimmed = tuple(sorted(used)), down.trimmed or across.trimmed
+    weighing.launch(filters.list_taps, device, tiles, work=work.name, filters=chosen, trimmed=trimmed)
 
     spread = type(depth) is not int or depth > MOST_UNROLLED
     length = across.outputs * depth if spread else across.outputs
