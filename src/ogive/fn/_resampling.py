@@ -27,7 +27,14 @@ _NUDGE = 2.0**-32
 
 
 class Filters:
-    def __init__(self, interp_type: Any, min_filter: Any, mag_filter: Any, antialias: Any, trimmed: bool = False) -> None:
+    def __init__(
+        self,
+        interp_type: Any,
+        min_filter: Any,
+        mag_filter: Any,
+        antialias: Any,
+        trimmed: bool = False,
+    ) -> None:
         both = _filter("interp_type", interp_type)
         self.down = both if min_filter is None else _filter("min_filter", min_filter)
         self.up = both if mag_filter is None else _filter("mag_filter", mag_filter)

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ogive.compat.torchvision._missing import missing_from
 from ogive.compat.torchvision._roles import Role, marked
 from ogive.compat.torchvision._torch import torch
 from ogive.core import checks
@@ -18,6 +19,7 @@ from ogive.core.errors import ArgumentError, ArgumentTypeError, LayoutError, nam
 from ogive.graph.node import Node
 
 __all__ = ["BoundingBoxFormat", "BoundingBoxes", "Image", "Mask", "TVTensor", "wrap"]
+__getattr__ = missing_from(__name__)
 
 _KEEP_THE_TYPE = frozenset({"clone", "detach", "pin_memory", "requires_grad_", "to"})
 

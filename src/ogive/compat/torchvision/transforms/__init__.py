@@ -2,6 +2,8 @@
 
 import sys
 
+from ogive.compat.torchvision._missing import missing_from
+from ogive.compat.torchvision.transforms._affine import RandomAffine, RandomRotation
 from ogive.compat.torchvision.transforms._blur import GaussianBlur
 from ogive.compat.torchvision.transforms._color import (
     ColorJitter,
@@ -9,26 +11,61 @@ from ogive.compat.torchvision.transforms._color import (
     RandomGrayscale,
     RandomSolarize,
 )
-from ogive.compat.torchvision.transforms._containers import Compose
-from ogive.compat.torchvision.transforms._conversion import Normalize, ToTensor
+from ogive.compat.torchvision.transforms._containers import (
+    Compose,
+    Lambda,
+    RandomApply,
+    RandomChoice,
+)
+from ogive.compat.torchvision.transforms._conversion import (
+    Normalize,
+    PILToTensor,
+    ToDtype,
+    ToImage,
+    ToPILImage,
+    ToTensor,
+)
+from ogive.compat.torchvision.transforms._cropping import (
+    CenterCrop,
+    Pad,
+    RandomCrop,
+    RandomHorizontalFlip,
+    RandomVerticalFlip,
+)
 from ogive.compat.torchvision.transforms._erasing import RandomErasing
-from ogive.compat.torchvision.transforms._geometry import RandomHorizontalFlip, RandomResizedCrop
 from ogive.compat.torchvision.transforms._interpolation import InterpolationMode
+from ogive.compat.torchvision.transforms._resizing import RandomResizedCrop, Resize
 
 __all__ = [
+    "CenterCrop",
     "ColorJitter",
     "Compose",
     "GaussianBlur",
     "Grayscale",
     "InterpolationMode",
+    "Lambda",
     "Normalize",
+    "PILToTensor",
+    "Pad",
+    "RandomAffine",
+    "RandomApply",
+    "RandomChoice",
+    "RandomCrop",
     "RandomErasing",
     "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomResizedCrop",
+    "RandomRotation",
     "RandomSolarize",
+    "RandomVerticalFlip",
+    "Resize",
+    "ToDtype",
+    "ToImage",
+    "ToPILImage",
     "ToTensor",
 ]
 
 v2 = sys.modules[f"{__name__}.v2"] = sys.modules[__name__]
 """This same module, under the name that newer programs import."""
+
+__getattr__ = missing_from(__name__)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ogive.compat.torchvision.transforms._base import sizes_in
 from ogive.compat.torchvision.transforms._fill import checked_fill, fill_for, for_kind
 from ogive.compat.torchvision.transforms._geometry import (
     Geometric,
@@ -12,7 +13,6 @@ from ogive.compat.torchvision.transforms._geometry import (
     in_memory_order,
     range_of,
 )
-from ogive.compat.torchvision.transforms._base import sizes_in
 from ogive.compat.torchvision.transforms._interpolation import InterpolationMode, interpolation_of
 from ogive.core import dtypes, hashing
 from ogive.core.dtypes import BOOL, FLOAT32, Array
@@ -68,7 +68,9 @@ def _depths(result: Lazy, matrices: Array, sizes: Array) -> list[Term]:
     """Return how far inside the source each pixel of `result` lies, along x and along y."""
     columns, rows = (index(result, result.layout.index(letter), FLOAT32) for letter in "WH")
     depths = []
-    for (across, down, shift), half in zip(matrices.transpose(1, 2, 0), sizes.T[::-1] / 2, strict=True):
+    for (across, down, shift), half in zip(
+        matrices.transpose(1, 2, 0), sizes.T[::-1] / 2, strict=True
+    ):
         term = scalar((across + down) / 2 + shift - half, FLOAT32)
         term = apply("fma", rows, scalar(down, FLOAT32), term)
         term = apply("fma", columns, scalar(across, FLOAT32), term)
@@ -77,7 +79,7 @@ def _depths(result: Lazy, matrices: Array, sizes: Array) -> list[Term]:
 
 
 def _with_fill(x: Lazy, depths: list[Term], fill: Array, as_pillow: bool) -> Lazy:
-    """Fill what lies outside the source. Pillow's edge is sharp, and a tensor's fades in a pixel."""
+    """Fill what lies outside the source. Pillow's edge is sharp, and a tensor's fades."""
     zero, axis, work = scalar(0, FLOAT32), x.layout.index("C"), dtypes.work(x.dtype)
     if as_pillow:
         inside = apply("ge", apply("min", *depths), zero, dtype=BOOL)
@@ -90,7 +92,9 @@ def _with_fill(x: Lazy, depths: list[Term], fill: Array, as_pillow: bool) -> Laz
 
 def _angles(name: str, value: Any, counts: list[int]) -> list[float]:
     """Return the ends of ranges of degrees. One number stands for as much to either side."""
-    numbers: list[float] = read.rows(name, read.constant(name, value), counts)[0].astype(float).tolist()
+    numbers: list[float] = (
+        read.rows(name, read.constant(name, value), counts)[0].astype(float).tolist()
+    )
     if len(numbers) > 1:
         return numbers
     if numbers[0] < 0:
@@ -195,7 +199,9 @@ class RandomAffine(_Warping):
         along_x = -np.tan(np.radians(_between(shear[:2], draws[:, 0])))
         along_y = -np.tan(np.radians(_between(shear[2:], draws[:, 1])))
         entries = [np.ones(len(sizes)), along_x, along_y, 1 + along_x * along_y]
-        matrices = _clockwise(_between(self.degrees, draws[:, 2])) @ np.stack(entries, axis=1).reshape(-1, 2, 2)
+        matrices = _clockwise(_between(self.degrees, draws[:, 2])) @ np.stack(
+            entries, axis=1
+        ).reshape(-1, 2, 2)
         matrices *= _between(self.scale or (1, 1), draws[:, 3, None, None])
         shifts = np.rint((2 * draws[:, 4:] - 1) * sizes[:, ::-1] * (self.translate or 0))
         motion = self._about_the_center(matrices, sizes)

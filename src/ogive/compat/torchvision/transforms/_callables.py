@@ -63,13 +63,15 @@ def on_each_sample(function: Callable[[Any], Any], inputs: Any) -> Any:
 def _python(
     *inputs: Any, function: Callable[..., list[Any]], roles: Sequence[Role | None], count: int
 ) -> Any:
-    """Apply `function` to the inputs that have `roles`. The rest are the canvases of their boxes."""
+    """Apply `function` to the inputs that have `roles`. The rest are the boxes' canvases."""
     if not (run := current()).size:
         raise NotYetKnown
     batches = [_on_host(x, role) for x, role in zip(inputs, roles, strict=False)]
     boxes = [k for k, role in enumerate(roles) if role and role.kind == "boxes"]
     canvases = {
-        k: np.broadcast_to(read.rows("canvas_size", x, [2]), (run.size, 2)).astype(np.int64, order="C")
+        k: np.broadcast_to(read.rows("canvas_size", x, [2]), (run.size, 2)).astype(
+            np.int64, order="C"
+        )
         for k, x in zip(boxes, inputs[len(roles) :], strict=True)
     }
 

@@ -1,15 +1,15 @@
 """Transforms that change an image's type, dtype or scale."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from ogive.compat.torchvision.transforms._base import Transform
-from ogive.compat.torchvision.transforms._items import IMAGE, Item, is_pil
-from ogive.compat.torchvision._torch import torch
+import numpy as np
+
 from ogive.compat.torchvision._roles import Role
+from ogive.compat.torchvision._torch import torch
+from ogive.compat.torchvision.transforms._base import Transform
 from ogive.compat.torchvision.transforms._fill import for_kind
-from ogive.graph.run import refuse
-from ogive.kernels.stages.terms import Term
+from ogive.compat.torchvision.transforms._items import IMAGE, Item, is_pil
 from ogive.core import checks, dtypes
 from ogive.core.batch import ValueInfo
 from ogive.core.dtypes import BOOL, FLOAT32, FLOAT64, UINT8, Array, DType
@@ -19,6 +19,8 @@ from ogive.fn._operands import per_channel, white
 from ogive.graph import small, views
 from ogive.graph.lazy import Lazy
 from ogive.graph.pointwise import along, apply, cast, scalar
+from ogive.graph.run import refuse
+from ogive.kernels.stages.terms import Term
 
 _MODES = ("L", "LA", "RGB", "RGBA")
 

@@ -107,7 +107,9 @@ class Pad(_Crop):
         array([[3, 2, 1, 2, 3, 2, 1]], dtype=uint8)
     """
 
-    def __init__(self, padding: int | Sequence[int], fill: Any = 0, padding_mode: str = "constant") -> None:
+    def __init__(
+        self, padding: int | Sequence[int], fill: Any = 0, padding_mode: str = "constant"
+    ) -> None:
         super().__init__()
         with named("Pad"):
             self.padding, self._margins, self.fill = padding, _margins(padding), checked_fill(fill)

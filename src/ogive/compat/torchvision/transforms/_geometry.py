@@ -107,7 +107,11 @@ def in_axes(x: Lazy, pairs: Any, others: Any = 0) -> Array:
 def in_memory_order(x: Lazy, change: Callable[[Lazy], Lazy]) -> Lazy:
     """Apply `change` to a CHW view of HWC memory, such as `ToImage` gives, without a copy first."""
     term = x.term
-    if x.layout == "CHW" and isinstance(term, Read) and (term.strides[:, 0] == x.dtype.itemsize).all():
+    if (
+        x.layout == "CHW"
+        and isinstance(term, Read)
+        and (term.strides[:, 0] == x.dtype.itemsize).all()
+    ):
         return views.transposed(change(views.transposed(x, [1, 2, 0], "HWC")), [2, 0, 1], "CHW")
     return change(x)
 

@@ -50,7 +50,10 @@ class _Resizing(Geometric):
             raise ArgumentError(f"{name} interpolation of a tensor needs antialias=True")
         filters, given = Filters(_FILTERS[name], None, None, antialias, trimmed=True), sizes_in(x)
         return in_memory_order(
-            x, lambda x: resampled(x, spatial_axes(x, "HW"), 0 * given, given, sizes, filters, x.dtype)
+            x,
+            lambda x: resampled(
+                x, spatial_axes(x, "HW"), 0 * given, given, sizes, filters, x.dtype
+            ),
         )
 
 
@@ -203,7 +206,9 @@ class RandomResizedCrop(_Resizing):
     def _moved(self, x: Lazy, kind: str, parameters: tuple[Array, Array]) -> Lazy:
         start, window = parameters
         x = views.window(x, in_axes(x, start), in_axes(x, window, x.shapes))
-        return self._resized(x, kind, np.zeros_like(window) + self.size)
+        sizes = np.zeros_like(window) + self.size
+        # Unlike in `Resize`, torchvision does not apply NEAREST_EXACT to a mask here.
+        return _nearest(x, sizes, "nearest") if kind == "mask" else self._resized(x, kind, sizes)
 
     def _motion(self, sizes: Array, parameters: tuple[Array, Array]) -> Motion:
         start, window = parameters

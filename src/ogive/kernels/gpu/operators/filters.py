@@ -58,7 +58,9 @@ def _tap(
 
 
 @triton.jit
-def _within(weight: tl.tensor, index: tl.tensor, last: tl.tensor, trimmed: tl.constexpr) -> tl.tensor:
+def _within(
+    weight: tl.tensor, index: tl.tensor, last: tl.tensor, trimmed: tl.constexpr
+) -> tl.tensor:
     if trimmed:
         weight = tl.where((index >= 0) & (index <= last), weight, 0)
     return weight
@@ -66,7 +68,12 @@ def _within(weight: tl.tensor, index: tl.tensor, last: tl.tensor, trimmed: tl.co
 
 @Kernel
 def list_taps(
-    table: tl.tensor, width: tl.tensor, share: tl.tensor, work: tl.constexpr, filters: tl.constexpr, trimmed: tl.constexpr
+    table: tl.tensor,
+    width: tl.tensor,
+    share: tl.tensor,
+    work: tl.constexpr,
+    filters: tl.constexpr,
+    trimmed: tl.constexpr,
 ) -> None:
     """Write the cells and weights for a job's two axes, which take its tiles alternately."""
     fields, tile, exists = job(table, width, share)

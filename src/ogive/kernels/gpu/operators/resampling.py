@@ -209,7 +209,9 @@ def _queue(
         used.update(np.atleast_1d(axis.filter).tolist())
     tiles = 2 * -(-max(most_of(down.outputs), most_of(across.outputs)) // filters.BLOCK.value)
     chosen, trimmed = tuple(sorted(used)), down.trimmed or across.trimmed
-    weighing.launch(filters.list_taps, device, tiles, work=work.name, filters=chosen, trimmed=trimmed)
+    weighing.launch(
+        filters.list_taps, device, tiles, work=work.name, filters=chosen, trimmed=trimmed
+    )
 
     spread = type(depth) is not int or depth > MOST_UNROLLED
     length = across.outputs * depth if spread else across.outputs
