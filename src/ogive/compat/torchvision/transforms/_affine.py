@@ -1,11 +1,11 @@
 """`RandomRotation` and `RandomAffine`."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ogive.compat.torchvision.transforms._base import sizes_in
 from ogive.compat.torchvision.transforms._fill import checked_fill, fill_for, for_kind
 from ogive.compat.torchvision.transforms._geometry import (
     Geometric,
@@ -14,16 +14,12 @@ from ogive.compat.torchvision.transforms._geometry import (
     range_of,
 )
 from ogive.compat.torchvision.transforms._interpolation import InterpolationMode, interpolation_of
-from ogive.core import dtypes, hashing
-from ogive.core.dtypes import BOOL, FLOAT32, Array
+from ogive.compat.torchvision.transforms._warping import warped_as_torchvision
+from ogive.core import hashing
+from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, named
 from ogive.fn import _arguments as read
 from ogive.graph.lazy import Lazy
-from ogive.graph.pointwise import along, apply, cast, index, scalar
-from ogive.graph.warping import affine, warped
-from ogive.kernels.stages.terms import Term
-
-_FILTERS = {"bilinear": "linear", "bicubic": "cubic"}
 
 
 class _Warping(Geometric):
@@ -35,7 +31,7 @@ class _Warping(Geometric):
         super().__init__()
         with named(type(self).__name__):
             self.degrees, self.fill = _angles("degrees", degrees, [1, 2]), checked_fill(fill)
-            self.interpolation = interpolation_of(interpolation, ("nearest", *_FILTERS))
+            self.interpolation = interpolation_of(interpolation, ("nearest", "bilinear", "bicubic"))
             self.center = center if center is None else list(range_of("center", center))
 
     def _about_the_center(self, matrices: Array, sizes: Array) -> Motion:
@@ -50,44 +46,17 @@ class _Warping(Geometric):
         shifts = -np.vecdot(inverse, parameters.shifts[:, None])
         matrices = np.concatenate([inverse, shifts[..., None]], axis=2)
 
-        def warp(interpolation: str, fill: Array | None) -> Lazy:
-            how = affine(matrices, interpolation, fill)
-            return in_memory_order(x, lambda x: warped(x, how, parameters.sizes))
-
-        as_pillow, key = x.layout == "HWC" and kind != "mask", kind.replace("palette", "image")
-        fill, name = fill_for(self.fill, x, key), _FILTERS.get(self.interpolation.value)
-        if name is None or kind != "image":
-            return warp("nn" if as_pillow else "nn_even", fill)
-        result = warp(name, None if as_pillow else np.zeros((1, 1)))
-        if not as_pillow and for_kind("fill", self.fill, key, x.layout) is None:
-            return result
-        return _with_fill(result, _depths(result, matrices, sizes_in(x)), fill, as_pillow)
-
-
-def _depths(result: Lazy, matrices: Array, sizes: Array) -> list[Term]:
-    """Return how far inside the source each pixel of `result` lies, along x and along y."""
-    columns, rows = (index(result, result.layout.index(letter), FLOAT32) for letter in "WH")
-    depths = []
-    for (across, down, shift), half in zip(
-        matrices.transpose(1, 2, 0), sizes.T[::-1] / 2, strict=True
-    ):
-        term = scalar((across + down) / 2 + shift - half, FLOAT32)
-        term = apply("fma", rows, scalar(down, FLOAT32), term)
-        term = apply("fma", columns, scalar(across, FLOAT32), term)
-        depths.append(apply("sub", scalar(half, FLOAT32), apply("abs", term)))
-    return depths
-
-
-def _with_fill(x: Lazy, depths: list[Term], fill: Array, as_pillow: bool) -> Lazy:
-    """Fill what lies outside the source. Pillow's edge is sharp, and a tensor's fades."""
-    zero, axis, work = scalar(0, FLOAT32), x.layout.index("C"), dtypes.work(x.dtype)
-    if as_pillow:
-        inside = apply("ge", apply("min", *depths), zero, dtype=BOOL)
-        return x._replace(term=apply("where", inside, x.term, along(x, axis, fill, x.dtype)))
-    half, one, filling = scalar(0.5, FLOAT32), scalar(1, FLOAT32), along(x, axis, fill, work)
-    shares = [apply("min", apply("max", apply("add", each, half), zero), one) for each in depths]
-    share, excess = cast(apply("mul", *shares), work), apply("sub", cast(x.term, work), filling)
-    return x._replace(term=cast(apply("fma", excess, share, filling), x.dtype))
+        key, as_pillow = kind.replace("palette", "image"), x.layout == "HWC" and kind != "mask"
+        unfilled = for_kind("fill", self.fill, key, x.layout) is None
+        warp = partial(
+            warped_as_torchvision,
+            matrices=matrices,
+            interpolation=self.interpolation if kind == "image" else InterpolationMode.NEAREST,
+            fill=None if unfilled else fill_for(self.fill, x, key),
+            sizes=parameters.sizes,
+            pillow=as_pillow,
+        )
+        return in_memory_order(x, warp)
 
 
 def _angles(name: str, value: Any, counts: list[int]) -> list[float]:
@@ -118,7 +87,7 @@ class RandomRotation(_Warping):
 
     Args:
         degrees: The range of the angle, or one number for as much to either side.
-        interpolation: NEAREST, BILINEAR or BICUBIC. Masks take the nearest.
+        interpolation: NEAREST, BILINEAR, or for PIL images BICUBIC. Masks take the nearest.
         expand: Whether the result grows to hold the whole image.
         center: The (x, y) that stays in place, by default the image's centre.
         fill: The value outside the image: a number, one for each channel, or a dict of those by the
@@ -167,7 +136,7 @@ class RandomAffine(_Warping):
         scale: The range of the factor.
         shear: The angle of a shear along x, as for `degrees`, or four numbers for the ranges along
             x and along y.
-        interpolation: NEAREST, BILINEAR or BICUBIC. Masks take the nearest.
+        interpolation: NEAREST, BILINEAR, or for PIL images BICUBIC. Masks take the nearest.
         fill: As for `RandomRotation`.
         center: The (x, y) that stays in place before the shift, by default the image's centre.
 
