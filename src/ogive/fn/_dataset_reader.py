@@ -2,10 +2,11 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Unpack
 
-from ogive.core import checks
+from ogive.core import checks, pool
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError, DataError, OgiveError
 from ogive.core.locks import fork_safe_lock
@@ -18,6 +19,7 @@ from ogive.fn._users_code import called
 from ogive.graph.lazy import Lazy
 from ogive.graph.run import Run
 
+_UNREAD = object()
 _MOST_EXAMPLES = 256
 """How many rows may be read to find one that is not broken, or a list that is not empty."""
 
@@ -26,6 +28,7 @@ class _Rows(Records):
     def __init__(self, rows: Any, fields: Sequence[Any] | None, threads: int | None) -> None:
         self._rows, self._length, self._threads = rows, len(rows), threads
         self.in_turn = threads == 1
+        self._batched = hasattr(type(rows), "__getitems__")
         self._reading = fork_safe_lock()
         index, row = next(self._examples(0))
         if fields is None:
@@ -79,9 +82,21 @@ class _Rows(Records):
     def identity(self) -> dict[str, Any]:
         return {"rows": self._length}
 
-    def _samples(self, index: int) -> list[Any]:
-        """Read a row and convert its fields, which is when Pillow decodes an image."""
-        row = self._row(index)
+    def _together(self, indices: list[int]) -> list[Any]:
+        """Return rows from one call of `__getitems__`, or `_UNREAD` for each if that fails.
+
+        Reading them singly then finds the row that is at fault.
+        """
+        with suppress(Exception):
+            rows = self._rows.__getitems__(indices)
+            if isinstance(rows, list) and len(rows) == len(indices):
+                return rows
+            self._batched = False  # It collates the rows.
+        return [_UNREAD] * len(indices)
+
+    def _samples(self, index: int, row: Any) -> list[Any]:
+        """Convert a row's fields, which is when Pillow decodes an image."""
+        row = self._row(index) if row is _UNREAD else row
         for place, length in self._lengths.items():
             found = value_at(row, place, index)
             if not isinstance(found, tuple | list) or len(found) != length:
@@ -98,10 +113,16 @@ class _Rows(Records):
 
     def load(self, run: Run, indices: Array) -> list[Lazy]:
         numbers, read = indices.tolist(), on_this_stream(run.gpu, self._samples)
+        threads, rows = self._threads or run.threads, [_UNREAD] * len(indices)
         with self._reading:  # Two batches may be under way, which would double the threads.
-            threads = self._threads or run.threads
-            rows = replace(run, threads=threads).each(lambda i: read(numbers[i]), brief=True)
-        return [x.output(y) for x, y in zip(self._fields, zip(*rows, strict=True), strict=True)]
+            if self._batched:
+                size = -(-len(numbers) // threads)
+                shares = [numbers[i : i + size] for i in range(0, len(numbers), size)]
+                found = pool.each(on_this_stream(run.gpu, self._together), shares, threads)
+                rows = [row for share in found for row in share]
+            each = replace(run, threads=threads).each
+            samples = each(lambda i: read(numbers[i], rows[i]), brief=self._threads is None)
+        return [x.output(y) for x, y in zip(self._fields, zip(*samples, strict=True), strict=True)]
 
 
 def _is_empty_list(value: Any) -> bool:

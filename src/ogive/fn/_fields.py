@@ -99,7 +99,7 @@ class Field:
         if _is_file(value):
             value = _contents(value["path"]) if value["bytes"] is None else value["bytes"]
         if isinstance(value, str):
-            value = value.encode(errors="surrogatepass")
+            value = value.encode(errors="replace")
         if isinstance(value, bytes | bytearray):
             return np.frombuffer(value, np.uint8)
         if _is_image(value):
@@ -122,7 +122,7 @@ class Field:
         if kind is self._plain and (kind is not int or -(1 << 63) <= value < 1 << 63):
             return value
         if kind is str and self.is_text:
-            return value.encode(errors="surrogatepass")
+            return value.encode(errors="replace")
         sample = value if kind is np.ndarray else self._array(value, index)
         if sample.dtype != self.dtype or sample.ndim != self.ndim:
             sample = self._conformed(self._array(sample, index), value, index)

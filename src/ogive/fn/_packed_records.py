@@ -16,7 +16,7 @@ from ogive.fn._stored_files import absolute
 from ogive.graph.lazy import Lazy
 from ogive.graph.run import Run
 from ogive.sources.faults import FormatError, reading, some
-from ogive.sources.filesystem import Stream, remote_of
+from ogive.sources.filesystem import FileSystem, Stream, remote_of
 from ogive.sources.listing import PathLike, as_paths
 from ogive.sources.locations import located
 from ogive.sources.record_files import RecordFile, is_shareable
@@ -53,8 +53,13 @@ def listed(
         with reading(files[number].path):
             return find(files[number], given[len(own) + number] if indexes else None)
 
+    return files, in_each(fs, in_file, range(len(files)))
+
+
+def in_each(fs: FileSystem, find: Callable[[Any], T], files: Sequence[Any]) -> list[T]:
+    """Return what `find` makes of each file."""
     # Threads overlap the requests to a server, but on a disk they would only contend for the GIL.
-    return files, pool.each(in_file, range(len(files)), _LISTED_AT_ONCE if remote else 1)
+    return pool.each(find, files, _LISTED_AT_ONCE if remote_of(fs) else 1)
 
 
 class PackedRecords(Records):

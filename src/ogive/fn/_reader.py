@@ -59,6 +59,8 @@ class Reader(Feed):
     sampler: Iterable[Any] | None
     sets_size: bool = False
     """Whether the sampler is a batch sampler."""
+    shuffled_as: Records | None = None
+    """Another reader's records, if this one follows their shuffle."""
     _orders: dict[tuple[int, ...], EpochOrder] = field(default_factory=dict)
     _lock: Any = field(default_factory=fork_safe_lock)
     _process: int = field(default_factory=os.getpid)
@@ -86,7 +88,7 @@ class Reader(Feed):
 
         def shuffled(indices: Array, epoch: int) -> Array:
             seed = step.seed if self.seed is None else self.seed
-            return self.records.shuffled(indices, (_SHUFFLE, seed, epoch))
+            return (self.shuffled_as or self.records).shuffled(indices, (_SHUFFLE, seed, epoch))
 
         order = np.arange(len(self.records))
         if self.shuffle and not self.stick_to_shard:
@@ -203,15 +205,6 @@ class Reader(Feed):
 
 def _epoch_of(step: PipelineStep) -> tuple[int, ...]:
     return step.seed, step.epoch, step.salt
-
-
-def share_samplers(feeds: Iterable[Feed]) -> None:
-    """Make readers with the same sampler and number of records share one iteration of it."""
-    firsts: dict[tuple[int, int], Reader] = {}
-    for feed in feeds:
-        if isinstance(feed, Reader) and feed.sampler is not None:
-            first = firsts.setdefault((id(feed.sampler), len(feed.records)), feed)
-            feed._orders, feed._lock = first._orders, first._lock
 
 
 def reader_of(

@@ -19,6 +19,8 @@ class Records(ABC):
     """A name for each output, if the reader returns a dict."""
     texts: Container[int] = ()
     """The positions of the outputs that hold text, as UTF-8."""
+    random_access = True
+    """Whether any order is quick to read. If not, `shuffled` gives one that is."""
     in_turn = False
     """Whether batches must be loaded one after another, in their order."""
 

@@ -25,11 +25,12 @@ def pipeline_def(function: Callable[..., Any] | None = None, /, **options: Any) 
     is called. The decorated function then receives it too, if it has a parameter of that name.
 
     Args:
-        function: Calls operators of `ogive.fn`, and returns one of their outputs or a tuple of
-            them.
+        function: Calls operators of `ogive.fn`, and returns one of their outputs or a tuple or
+            dict of them.
         **options: The keyword arguments of `Pipeline`. `batch_size` is required, here or in the
-            call. With `enable_conditionals=True`, `if`, `and`, `or` and `not` take an operator's
-            output and decide for each sample, in `function` and in the functions that it calls.
+            call, unless a reader has a `batch_sampler`. With `enable_conditionals=True`, `if`,
+            `and`, `or` and `not` take an operator's output and decide for each sample, in
+            `function` and in the functions that it calls.
 
     Returns:
         A function that takes the arguments of `function` and returns a `Pipeline`.
@@ -55,8 +56,6 @@ def pipeline_def(function: Callable[..., Any] | None = None, /, **options: Any) 
     @wraps(function)
     def build(*arguments: Any, **given: Any) -> Pipeline:
         chosen = options | {name: given[name] for name in given.keys() & _OPTIONS}
-        if "batch_size" not in chosen:
-            raise ArgumentTypeError("pipeline_def: give batch_size, to it or in the call")
         own = {k: value for k, value in given.items() if k in parameters or k not in _OPTIONS}
         with named("pipeline_def"):
             rewrite = checks.flag("enable_conditionals", chosen.pop("enable_conditionals", False))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from ogive.core import checks, processes
 from ogive.core.batch import Batch
@@ -14,7 +14,8 @@ from ogive.core.placement import place_of, take_over
 from ogive.core.pool import default_threads
 from ogive.fn import _samplers
 from ogive.fn._external import ExternalSource
-from ogive.fn._reader import Reader, share_samplers
+from ogive.fn._pairing import pair_readers
+from ogive.fn._reader import Reader
 from ogive.graph.executor import Graph
 from ogive.graph.feed import Feed, PipelineStep
 from ogive.graph.node import Node
@@ -30,6 +31,8 @@ _EMPTY_EPOCH = (
     "or its sampler is used up"
 )
 _MOST_SAMPLES = 1 << 24
+Outputs: TypeAlias = tuple[Batch, ...] | Any
+"""One batch for each output, in a tuple or, if the outputs were given as one, in a dict."""
 
 
 class Pipeline:
@@ -42,8 +45,9 @@ class Pipeline:
     and are never overwritten.
 
     Args:
-        outputs: An operator's output, or a list or tuple of them.
-        batch_size: The number of samples in a full batch.
+        outputs: An operator's output, or a list, tuple or dict of them. With a dict, each
+            item is a dict with those keys in place of a tuple.
+        batch_size: The number of samples in a full batch. A reader's `batch_sampler` replaces it.
         seed: The seed of all shuffling and random draws. None takes one from the operating system.
         device: "cpu", or a GPU such as "cuda" or "cuda:1". Operators run there, on the caller's
             current stream, and all outputs are placed there.
@@ -59,7 +63,7 @@ class Pipeline:
         self,
         outputs: Any,
         *,
-        batch_size: int,
+        batch_size: int | None = None,
         seed: int | None = 0,
         device: Any = "cpu",
         threads: int | None = None,
@@ -73,23 +77,29 @@ class Pipeline:
             threads = default_threads() if threads is None else threads
             self._step = PipelineStep(
                 checks.seed(seed),
-                checks.whole("batch_size", batch_size, 1, _MOST_SAMPLES),
+                checks.whole(
+                    "batch_size", 1 if batch_size is None else batch_size, 1, _MOST_SAMPLES
+                ),
                 checks.flag("drop_last", drop_last),
                 checks.whole("threads", threads, 1, checks.MOST_THREADS),
                 gpu=place_of(device),
             )
             skip = checks.choice("on_error", on_error, ("raise", "skip")) == "skip"
+            self._keys = list(outputs) if isinstance(outputs, Mapping) else None
             graph = outputs if isinstance(outputs, Graph) else Graph(_nodes(outputs))
             self._producer = Producer(graph, skip)
             self._feeds = self._producer.feeds
             self._replayable = all(feed.replayable for feed in self._feeds)
+            self._sampled = any(feed.sets_size for feed in self._feeds)
+            if batch_size is None and not self._sampled:
+                raise ArgumentTypeError("give batch_size, to pipeline_def or in the call")
             if len({x.sets_size for x in self._feeds if x.replayable}) > 1:
                 raise ArgumentError("one reader has a batch_sampler; give it to all the readers")
             lengths = {x.batches(self._step._replace(size=1)) for x in self._feeds if x.replayable}
             if len(lengths := lengths - {None}) > 1:
                 raise DataError(f"the readers must have as many samples, not {lengths}")
             depth = checks.whole("prefetch", prefetch, 0, 1024)
-        share_samplers(self._feeds)
+        pair_readers(self._feeds)
         if unseeded and any(isinstance(x, Reader) and x.needs_common_seed for x in self._feeds):
             note(
                 "with seed=None each rank shuffles differently, so their shards overlap; give all "
@@ -111,9 +121,9 @@ class Pipeline:
             self._prefetcher.close()
 
     @property
-    def batch_size(self) -> int:
-        """The number of samples in a full batch."""
-        return self._step.size
+    def batch_size(self) -> int | Any:
+        """The number of samples in a full batch, or None if a `batch_sampler` decides it."""
+        return None if self._sampled else self._step.size
 
     @property
     def epoch(self) -> int:
@@ -196,7 +206,10 @@ class Pipeline:
                 self._skipped[error.path] = None
                 note(f"skipped {error.path}: {error.reason}")
 
-    def run(self) -> tuple[Batch, ...]:
+    def _keyed(self, batches: tuple[Batch, ...]) -> Outputs:
+        return batches if self._keys is None else dict(zip(self._keys, batches, strict=True))
+
+    def run(self) -> Outputs:
         """Return the next batch of each output.
 
         At the end of an epoch, a reader continues with the next one. When an external source is
@@ -210,7 +223,7 @@ class Pipeline:
                 if not isinstance(result, Feed):
                     if self._replayable and self._at_end():
                         self.reset()
-                    return result
+                    return self._keyed(result)
                 if not result.replayable:
                     raise StopIteration
                 self.reset()
@@ -249,7 +262,7 @@ class Pipeline:
             self._abandoned = False
             self._prefetcher.move(self._step)
 
-    def __iter__(self) -> Iterator[tuple[Batch, ...]]:
+    def __iter__(self) -> Iterator[Outputs]:
         """Yield the rest of the epoch, or the next epoch if this one is over or a loop was left
         early.
         """
@@ -262,7 +275,7 @@ class Pipeline:
             self.reset()
             self._abandoned, result = True, self._next()
         while not isinstance(result, Feed):
-            yield result
+            yield self._keyed(result)
             del result  # Let the next batch reuse its memory.
             if loop != self._loops:
                 raise ArgumentError(
@@ -338,7 +351,8 @@ class Pipeline:
         if all(feed.endless for feed in self._feeds):
             raise ArgumentError("the pipeline has no end; measure some of its batches with a Meter")
         if not self._replayable:
-            return replace(once(batches[0] for batches in self), skipped=lambda: self.skipped)
+            first = self._keys[0] if self._keys else 0
+            return replace(once(batches[first] for batches in self), skipped=lambda: self.skipped)
         step, skipped = self._step, dict[str, None]()
 
         def epoch() -> Iterator[Batch]:
@@ -363,6 +377,7 @@ class Pipeline:
 
 
 def _nodes(outputs: Any) -> Sequence[Node]:
+    outputs = list(outputs.values()) if isinstance(outputs, Mapping) else outputs
     nodes = outputs if isinstance(outputs, list | tuple) else [outputs]
     for node in nodes or [None]:
         if not isinstance(node, Node):

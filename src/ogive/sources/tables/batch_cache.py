@@ -8,7 +8,7 @@ import os
 import threading
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -34,12 +34,15 @@ class _Reader:
 class BatchCache:
     """The latest batches, and the readers that have stopped midway.
 
-    All samples of a process hold the same one, so its size does not grow with the number of files,
-    and it is freed with the last of them. A pickle holds none of its contents.
+    All samples of a process hold the `shared_cache`, so its size does not grow with the number of
+    files, and it is freed with the last of them. A pickle holds none of its contents.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, most_bytes: int | None = None) -> None:
+        self.most_bytes = most_bytes
+        """Its size, which is None for the shared one."""
         self.clear()
+        _live.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return shared_cache, ()
@@ -56,11 +59,17 @@ class BatchCache:
         """Return a batch of the sequence `key`, which `read` yields from its start."""
         # A thread keeps its latest batch, however far the others get ahead of it.
         if getattr(self._own, "place", None) != (key, number):
-            self._own.batch, self._own.place = self._fetch(key, number, read), (key, number)
+            self._own.batch, self._own.place = self.fetch(key, number, read), (key, number)
         batch: Batch = self._own.batch
         return batch
 
-    def _fetch(self, key: Hashable, number: int, read: Callable[[], Iterator[Batch]]) -> Batch:
+    def held(self, places: Iterable[tuple[Hashable, int]]) -> list[Batch | None]:
+        """Return the batch for each key and number, or None if it would have to be read."""
+        with self._lock:
+            return list(map(self._batches.get, places))
+
+    def fetch(self, key: Hashable, number: int, read: Callable[[], Iterator[Batch]]) -> Batch:
+        """Return what `get` does, without keeping it for this thread."""
         with self._lock:
             if batch := self._batches.get((key, number)):
                 return batch
@@ -91,7 +100,8 @@ class BatchCache:
         with self._lock:
             if self._batches.setdefault(place, batch) is batch:
                 self._nbytes += batch.nbytes
-            while self._nbytes > _MOST_BYTES and len(self._batches) > _LEAST_BATCHES:
+            most = self.most_bytes or _MOST_BYTES
+            while self._nbytes > most and len(self._batches) > _LEAST_BATCHES:
                 self._nbytes -= self._batches.popitem(last=False)[1].nbytes
 
 
@@ -100,9 +110,7 @@ _live: weakref.WeakSet[BatchCache] = weakref.WeakSet()
 
 def shared_cache() -> BatchCache:
     """Return the cache that other samples hold, or else a new one."""
-    cache = next(iter(list(_live)), None) or BatchCache()
-    _live.add(cache)
-    return cache
+    return next((x for x in list(_live) if x.most_bytes is None), None) or BatchCache()
 
 
 def _after_fork() -> None:

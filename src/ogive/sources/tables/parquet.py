@@ -76,7 +76,7 @@ def arrow_file(fs: FileSystem, path: str, stream: Stream | None = None) -> Any:
 
 def entries(file: File, options: Options) -> list[Entry]:
     stamp = checked_stamp(options.fs, file.path)
-    with _opened(options.fs, file.path, stamp) as reader:
+    with opened(options.fs, file.path, stamp) as reader:
         return [Parquet(file, stamp, reader, options)]
 
 
@@ -125,7 +125,7 @@ class Parquet(Columnar):
         place, left = self.places[name], self._starts[group + 1] - self._starts[group]
         leaves = range(self._leaves[place], self._leaves[place + 1])
         buffer = 0 if self.column_extents(name, group) else _MEDIA_BUFFER
-        with _opened(self.fs, self.path, self.stamp, buffer, limit=2 * _MEDIA_BUFFER) as reader:
+        with opened(self.fs, self.path, self.stamp, buffer, limit=2 * _MEDIA_BUFFER) as reader:
             for batch in reader.iter_batches(rows, [group], leaves, use_threads=False):
                 left -= len(batch)
                 yield batch.column(0)
@@ -212,7 +212,7 @@ class Parquet(Columnar):
         """Text among the extras keeps the dictionary with which the file has encoded it."""
         extras = [self.described(x.name) for x in self.extras.columns] if self.extras else []
         texts = self._leaves_of([column for column in extras if column.non_numeric == "text"])
-        return _opened(self.fs, self.path, self.stamp, buffer, texts, limit)
+        return opened(self.fs, self.path, self.stamp, buffer, texts, limit)
 
     def _leaves_of(self, columns: Sequence[Column]) -> list[int]:
         return [self._leaves[self.places[column.name]] for column in columns]
@@ -243,7 +243,7 @@ def _chunk_ranges(group: Any) -> list[tuple[int, int]]:
 
 
 @contextmanager
-def _opened(
+def opened(
     fs: FileSystem,
     path: str,
     stamp: Stamp,
