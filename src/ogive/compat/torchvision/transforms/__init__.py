@@ -34,19 +34,31 @@ from ogive.compat.torchvision.transforms._cropping import (
 )
 from ogive.compat.torchvision.transforms._erasing import RandomErasing
 from ogive.compat.torchvision.transforms._interpolation import InterpolationMode
+from ogive.compat.torchvision.transforms._mixing import CutMix, MixUp
+from ogive.compat.torchvision.transforms._policies import (
+    AutoAugment,
+    AutoAugmentPolicy,
+    RandAugment,
+    TrivialAugmentWide,
+)
 from ogive.compat.torchvision.transforms._resizing import RandomResizedCrop, Resize
 
 __all__ = [
+    "AutoAugment",
+    "AutoAugmentPolicy",
     "CenterCrop",
     "ColorJitter",
     "Compose",
+    "CutMix",
     "GaussianBlur",
     "Grayscale",
     "InterpolationMode",
     "Lambda",
+    "MixUp",
     "Normalize",
     "PILToTensor",
     "Pad",
+    "RandAugment",
     "RandomAffine",
     "RandomApply",
     "RandomChoice",
@@ -63,6 +75,7 @@ __all__ = [
     "ToImage",
     "ToPILImage",
     "ToTensor",
+    "TrivialAugmentWide",
 ]
 
 v2 = sys.modules[f"{__name__}.v2"] = sys.modules[__name__]

@@ -28,19 +28,24 @@ def warped_as_torchvision(
     1). None fills with zeros too, but a tensor's edge then fades differently. `sizes` has each
     output's (height, width). By default, HWC images follow Pillow's rules.
     """
-    if x.layout == "HWC" if pillow is None else pillow:
+    pillow = x.layout == "HWC" if pillow is None else pillow
+    check_interpolation(interpolation, pillow)
+    if pillow:
         warp = _pillow_warp(matrices, interpolation)
     elif interpolation is InterpolationMode.NEAREST:
         given = x.shapes[:, warped_axes(x)]
         warp = _grid(matrices, given, given if sizes is None else sizes)
-    elif interpolation is InterpolationMode.BILINEAR:
-        warp = affine(matrices)._replace(border="constant" if fill is None else "masked")
     else:
+        warp = affine(matrices)._replace(border="constant" if fill is None else "masked")
+    return warped(x, warp if fill is None else warp._replace(fill=fill), sizes)
+
+
+def check_interpolation(interpolation: InterpolationMode, pillow: bool) -> None:
+    if not pillow and interpolation not in (InterpolationMode.NEAREST, InterpolationMode.BILINEAR):
         raise ArgumentError(
             f"interpolation {interpolation.name} is only for PIL images; give NEAREST or BILINEAR "
             "for tensors"
         )
-    return warped(x, warp if fill is None else warp._replace(fill=fill), sizes)
 
 
 def _pillow_warp(matrices: Array, interpolation: InterpolationMode) -> Warp:
