@@ -3,22 +3,20 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Unpack
 
-import numpy as np
-
 from ogive.core import dtypes
+from ogive.core.batch import Batch
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data
 from ogive.fn._array_files import array_files, check_alike
-from ogive.fn._filling import filled
 from ogive.fn._reader import Order, reader, reader_of
 from ogive.fn._stored_files import StoredFiles
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import UNKNOWN
 from ogive.graph.run import Run
 from ogive.sources.filesystem import FileSystem
-from ogive.sources.fits import Image, images
+from ogive.sources.fits import images
 from ogive.sources.listing import PathLike
 
 
@@ -31,17 +29,13 @@ class _FitsFiles(StoredFiles):
         return [UNKNOWN] * len(self._numbers)
 
     def load(self, run: Run, indices: Array) -> list[Lazy]:
-        paths = self.names(indices)
-        files = run.each(lambda i: images(self.fs, paths[i], self._numbers), brief=True)
-        return [_batch(units)._replace(names=paths) for units in zip(*files, strict=True)]
-
-
-def _batch(units: Sequence[Image]) -> Lazy:
-    kinds, shapes = [dtypes.of(x.dtype) for x in units], [x.shape for x in units]
-    check_alike(kinds, shapes, "save them with one dtype")
-    extents = np.array(shapes, np.int64)
-    extra = 2 * kinds[0].itemsize * extents.prod(axis=1)
-    return Lazy.of(filled("read", kinds[0], extents, lambda i, out: units[i].read_into(out), extra))
+        paths, outputs = self.names(indices), []
+        files = run.each(lambda i: images(self.fs, paths[i], self._numbers))
+        for arrays in zip(*files, strict=True):
+            kinds = [dtypes.of(array.dtype) for array in arrays]
+            check_alike(kinds, [array.shape for array in arrays], "save them with one dtype")
+            outputs.append(Lazy.of(Batch(arrays))._replace(names=paths))
+        return outputs
 
 
 @reader("experimental.readers.fits")
@@ -57,7 +51,8 @@ def fits(
 ) -> Data:
     """Read images from FITS files, with one output for each of `hdu_indices`.
 
-    BSCALE and BZERO are applied. Images that are compressed or scaled need the extra `fits`.
+    The images may be compressed, and their BSCALE and BZERO are applied. This needs the extra
+    `fits`.
 
     Args:
         file_root: Alone, a folder whose files are read, and then those directly in its folders.
