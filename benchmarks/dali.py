@@ -64,6 +64,18 @@ def both(graph: Graph, inputs: Inputs, size: int) -> tuple[Call, Call]:
     return ours(graph, inputs, og.fn).run, dali_only(graph, inputs, size)
 
 
+def endless(run: Call) -> Call:
+    """Go on into the next epoch, as DALI does."""
+
+    def call() -> Any:
+        try:
+            return run()
+        except StopIteration:
+            return run()
+
+    return call
+
+
 def agrees(theirs: Call, tolerance: float | None) -> Callable[[Any], None]:
     """Return a check that the first outputs differ by at most `tolerance`; None compares shapes."""
 

@@ -7,8 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from benchmarks.dali import agrees, both
-from benchmarks.programs.shards import _endless
+from benchmarks.dali import agrees, both, endless
 from benchmarks.programs.speech import BATCH, write
 from benchmarks.timing import Case
 
@@ -31,4 +30,4 @@ def cases() -> Iterator[Case]:
 
             ours, theirs = both(graph, {}, BATCH)
             title = f"`readers.nemo_asr`, {BATCH} {extension.upper()} clips, {part}"
-            yield Case(title, _endless(ours), {"DALI": theirs}, agrees(theirs, 0))
+            yield Case(title, endless(ours), {"DALI": theirs}, agrees(theirs, 0))

@@ -13,8 +13,8 @@ from PIL import Image
 from tfrecord import TFRecordWriter
 from tfrecord.tools.tfrecord2idx import create_index
 
-from benchmarks.dali import Graph, both
-from benchmarks.timing import Call, Case
+from benchmarks.dali import Graph, both, endless
+from benchmarks.timing import Case
 from ogive import fn as ogive_fn
 from ogive.compat.dali import tfrecord
 
@@ -78,18 +78,6 @@ def _graph(folder: Path, kind: str, decode: bool) -> Graph:
     return graph
 
 
-def _endless(run: Call) -> Call:
-    """Go on into the next epoch, as DALI does."""
-
-    def call() -> Any:
-        try:
-            return run()
-        except StopIteration:
-            return run()
-
-    return call
-
-
 def cases() -> Iterator[Case]:
     with TemporaryDirectory() as name:
         jpegs = set(_write(folder := Path(name)))
@@ -100,9 +88,9 @@ def cases() -> Iterator[Case]:
                 assert x.tobytes() in jpegs if x.ndim == 1 else x.shape == (224, 224, 3)
 
         for decode, work in (True, ", decoded, cropped and resized"), (False, " alone"):
-            files = _endless(both(_graph(folder, "file", decode), {}, BATCH)[0])
+            files = endless(both(_graph(folder, "file", decode), {}, BATCH)[0])
             for kind in FORMATS:
                 ours, theirs = both(_graph(folder, kind, decode), {}, BATCH)
                 peers = {"DALI": theirs} | ({} if kind == "file" else {"`readers.file`": files})
                 title = f"{BATCH} JPEGs from `readers.{kind}`{work}"
-                yield Case(title, _endless(ours), peers, check, repeat=1 if decode else 16)
+                yield Case(title, endless(ours), peers, check, repeat=1 if decode else 16)
