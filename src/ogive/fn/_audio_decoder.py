@@ -95,8 +95,7 @@ class Decoding(NamedTuple):
         def decode(i: int, out: Array) -> None:
             with reading(names[i], "audio"), opened(i) as stream:
                 form = float(rates[i]), self.mono, out.dtype, self.quality
-                source = converted(stream, sounds[i], *form, at_once=True)
-                gather(source, out[:, None] if self.mono else out)
+                gather(converted(stream, sounds[i], *form), out[:, None] if self.mono else out)
 
         as_stored = (rates == own).all() and (not self.mono or (channels == 1).all())
         if not (sounds and as_stored and all(sound.plain is not None for sound in sounds)):

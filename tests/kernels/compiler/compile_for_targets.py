@@ -49,8 +49,6 @@ ONLY_FOR = {
     "paint_runs": [dtypes.UINT8, dtypes.INT32],
     "crop_boxes": [dtypes.FLOAT64],
     "rotate_boxes": [dtypes.FLOAT64],
-    "find_flac_frame": [dtypes.UINT8],
-    "decode_flac": [dtypes.FLOAT32, dtypes.FLOAT64],
     "encode_boxes": [dtypes.FLOAT32],
     "count_words": [dtypes.UINT16],
     **dict.fromkeys(("transpose", "take"), tuple(dtype for dtype in EVERY if dtype.kind == "u")),

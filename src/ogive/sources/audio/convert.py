@@ -9,7 +9,6 @@ import numpy as np
 from ogive.core.dtypes import Array
 from ogive.core.errors import missing_extra
 from ogive.sources.audio.decode import BLOCK, Sound, blocks
-from ogive.sources.audio.flac import flac_clip
 from ogive.sources.audio.track import Encoded
 
 _WIDEST = 1024
@@ -21,20 +20,10 @@ def length_at(sound: Sound, rate: float) -> int:
 
 
 def converted(
-    stream: Encoded,
-    sound: Sound,
-    rate: float,
-    mono: bool,
-    dtype: Any,
-    quality: float = 50,
-    at_once: bool = False,
+    stream: Encoded, sound: Sound, rate: float, mono: bool, dtype: Any, quality: float = 50
 ) -> Iterator[Array]:
-    """Yield a file's frames at `rate`. A block is valid until the next is asked for.
-
-    `at_once` allows a short file to be decoded as one block, where that is faster.
-    """
-    clip = flac_clip(stream, sound, np.dtype(dtype)) if at_once else None
-    source = blocks(stream, sound, np.dtype(dtype)) if clip is None else iter([clip])
+    """Yield a file's frames at `rate`. A block is valid until the next is asked for."""
+    source = blocks(stream, sound, np.dtype(dtype))
     if mono and sound.channels > 1:
         source = map(_downmixed, source)
     return resampled(source, (sound.rate, rate), (sound.frames, length_at(sound, rate)), quality)

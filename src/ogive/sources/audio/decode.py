@@ -159,10 +159,7 @@ def _read(file: Any, out: Array, shift: int) -> int:
 
 
 def _contents(stream: Encoded) -> wav_aiff.Plain | _ForFfmpeg | list[Track]:
-    end = stream.seek(0, os.SEEK_END)
-    if plain := wav_aiff.with_usual_header(stream, end):
-        return plain
-    start = after_tags(stream, 0)
+    start, end = after_tags(stream, 0), stream.seek(0, os.SEEK_END)
     if start and start >= end:
         raise truncated("nothing follows its ID3 tag")
     head = bytes_at(stream, start, 32)

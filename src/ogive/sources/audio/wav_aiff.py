@@ -25,7 +25,6 @@ _DECODED = _PCM, 2, 3, 6, 7, 0x11, 0x31, 0x38, 0x40
 """The format tags that libsndfile decodes: floats, A-law, mu-law, GSM and four kinds of ADPCM."""
 _Order = Literal["little", "big"]
 _STEP = 1 << 20
-_USUAL = struct.Struct("<4s4x14sHI4xH6sI")
 
 
 class Plain(NamedTuple):
@@ -35,18 +34,6 @@ class Plain(NamedTuple):
     channels: int
     frames: int
     start: int
-
-
-def with_usual_header(stream: Encoded, size: int) -> Plain | None:
-    """Recognise at one glance the file that most programs write: 44 bytes, then only samples."""
-    if len(head := bytes_at(stream, 0, _USUAL.size)) < _USUAL.size:
-        return None
-    riff, form, channels, rate, frame_bytes, bits_and_name, held = _USUAL.unpack(head)
-    found = riff, form, frame_bytes, bits_and_name, held
-    usual = b"RIFF", b"WAVEfmt \x10\0\0\0\1\0", 2 * channels, b"\x10\0data", size - _USUAL.size
-    if found == usual and channels and rate:
-        return Plain(rate, channels, held // frame_bytes, _USUAL.size)
-    return None
 
 
 def contents(stream: Encoded, start: int, end: int) -> Plain | list[Track]:
