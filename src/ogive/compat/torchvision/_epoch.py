@@ -31,8 +31,8 @@ class Epoch:
     """Takes batches from a sampler as they are needed, and counts those that were delivered."""
 
     def __init__(self, batch_sampler: Iterable[Iterable[Any]], seed: int) -> None:
-        self.seed = seed
-        self._sized = hasattr(getattr(batch_sampler, "sampler", batch_sampler), "__len__")
+        self.seed, inner = seed, getattr(batch_sampler, "sampler", batch_sampler)
+        self._sized = all(hasattr(x, "__len__") for x in (batch_sampler, inner))
         self._owner = _samplers.owner(batch_sampler)
         self._source: Iterator[list[Any]] = map(_listed, batch_sampler)
         self._waiting: deque[list[Any]] = deque()

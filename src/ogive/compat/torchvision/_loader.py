@@ -144,8 +144,8 @@ class DataLoader(_data.DataLoader):  # type: ignore[misc, name-defined]
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next loop continue from a `state_dict`, with the same samples and draws.
 
-        So that later epochs follow as they would have, this also restores `generator`. If there is
-        none, it restores torch's global generator on the rank that saved the state.
+        So that later epochs follow as they would have, the rank that saved the state also gets back
+        its `generator`, or torch's global generator if it has none.
         """
         with named("load_state_dict"):
             try:
@@ -168,6 +168,8 @@ class DataLoader(_data.DataLoader):  # type: ignore[misc, name-defined]
                     "build the loader as it was"
                 )
             check_owner(self.batch_sampler, saved["owner"])
+        if not self._is_indexed:
+            note("DataLoader: without batches of indices, the next loop starts a whole epoch")
         if state["rank"] == processes.rank():
             self._source.set_state(generator)
         self._progress.epoch, self._progress.saved, self._progress.skipped = None, saved, skipped
@@ -179,6 +181,12 @@ class DataLoader(_data.DataLoader):  # type: ignore[misc, name-defined]
 
     def _size(self) -> int | None:
         return len(self.dataset) if hasattr(self.dataset, "__len__") else None
+
+
+def _name_of(part: Any) -> str:
+    """Return what a note calls a dataset or a callable."""
+    name: str = getattr(part, "__name__", type(part).__name__)
+    return f"torchvision's {name}" if type(part).__module__.startswith("torchvision.") else name
 
 
 class _Progress:
@@ -217,8 +225,7 @@ class _Loop:
             epoch = Epoch(loader.batch_sampler, int(seed))
         self._epoch = progress.epoch = epoch
         if python := python_parts(loader.dataset):
-            names = (getattr(x, "__name__", type(x).__name__) for x in python)
-            loader._note_once(some(list(dict.fromkeys(names))))
+            loader._note_once(some(list(dict.fromkeys(map(_name_of, python)))))
         elif loader.collate_fn is _data.default_collate:
             return _workers.on_threads(loader, epoch, epoch.seed, progress.memory)
         self._workers, progress.idle = progress.idle or _workers.Processes(loader), None
@@ -239,8 +246,10 @@ class _Loop:
                 except StopIteration:
                     self._release()
                     raise
-                finally:
+                except Exception:  # After an interrupt, a saved state still has the batch.
                     self._epoch.deliver()
+                    raise
+                self._epoch.deliver()
                 for error in skipped:
                     if error.path not in self._progress.skipped:
                         self._progress.skipped[error.path] = None

@@ -47,7 +47,15 @@ class _Images(torch.utils.data.Dataset):  # type: ignore[misc]
             for part in parts:
                 if part is not None and not callable(part):
                     raise ArgumentTypeError(f"{name} must be callable, not a {type(part).__name__}")
+        if not list(leaves_of(transform)):
+            raise ArgumentError(f"transform is {transform!r}; give at least one, or None")
         self.transform, self.target_transform = transform, target_transform
+
+    @property
+    def transforms(self) -> Callable[[Any, Any], tuple[Any, Any]] | None:
+        """A function that transforms an image and its label, or None if neither changes."""
+        unchanged = self.transform is None and self.target_transform is None
+        return None if unchanged else self._transformed
 
     def _transformed(self, picture: Any, target: Any) -> tuple[Any, Any]:
         results = (picture if x is None else x(picture) for x in leaves_of(self.transform))
