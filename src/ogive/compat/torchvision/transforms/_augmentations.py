@@ -16,27 +16,18 @@ from ogive.core.dtypes import FLOAT32, UINT8, Array
 from ogive.fn._rotation import rotations
 from ogive.fn.auto_aug._families import Effect, Lookup, Warp
 from ogive.graph import views
+from ogive.graph.colors import SATURATION, jittered
 from ogive.graph.filtering import filtered
 from ogive.graph.lazy import Lazy
-from ogive.graph.pointwise import apply, cast, scalar
+from ogive.graph.pointwise import apply, cast
+from ogive.kernels.emit.jitter import PILLOW_LUMA, TENSOR_LUMA
 from ogive.kernels.stages.filtering import Dense
-from ogive.kernels.stages.terms import Apply, Box, Inside, Scalar, Term
+from ogive.kernels.stages.terms import Box, Inside, Scalar
 
 _VALUES = np.arange(256, dtype=np.float32)
 _SMOOTHING = Dense(
     np.array([[1, 1, 1, 1, 5, 1, 1, 1, 1]]) / 13, np.full((1, 2), 3), np.ones((1, 2), np.int64)
 )
-
-
-class Luma(NamedTuple):
-    """The grey of a pixel is `weights @ pixel + offset`, rounded down."""
-
-    weights: tuple[float, ...]
-    offset: float
-
-
-_PILLOW_LUMA = Luma((19595 / 65536, 38470 / 65536, 7471 / 65536), 0.5)
-_TENSOR_LUMA = Luma((0.2989, 0.587, 0.114), 0)
 
 
 class Setting(NamedTuple):
@@ -93,21 +84,19 @@ def _translate(axis: int, shares: Array, setting: Setting) -> Effect:
 # Blends of the image with its grey, or with a blurred copy
 
 
-def _blend(other: Term, values: Term, factors: Array) -> Term:
-    change = apply("mul", apply("sub", values, other), Scalar(FLOAT32, factors))
-    return cast(apply("floor", apply("add", other, change)), UINT8)
-
-
 @dataclass(frozen=True)
 class _Color:
-    luma: Luma
+    pillow: bool
 
     def apply(self, x: Lazy, parameters: Array, _: Array) -> Lazy:
-        values, grey = cast(x.term, FLOAT32), scalar(self.luma.offset, FLOAT32)
-        for k, weight in enumerate(self.luma.weights):
-            channel = Apply(FLOAT32, "channel", (values,), k)
-            grey = apply("fma", channel, scalar(weight, FLOAT32), grey)
-        return x._replace(term=_blend(apply("floor", grey), values, parameters), mixed=2)
+        steps, amounts = (
+            np.full((len(parameters), 1), SATURATION),
+            parameters[:, None] * [0, 0, 1, 0],
+        )
+        if self.pillow:
+            return jittered(x, steps, amounts)
+        planes = jittered(views.transposed(x, [2, 0, 1], "CHW"), steps, amounts)
+        return views.transposed(planes, [1, 2, 0], "HWC")
 
 
 @dataclass(frozen=True)
@@ -115,11 +104,12 @@ class _Sharpness:
     """Blends with a smoothed copy, which leave the outermost pixels as they are."""
 
     def apply(self, x: Lazy, parameters: Array, _: Array) -> Lazy:
-        smooth = filtered(x, 0, _SMOOTHING, UINT8)
-        term = _blend(cast(smooth.term, FLOAT32), cast(x.term, FLOAT32), parameters)
+        smooth = cast(filtered(x, 0, _SMOOTHING, UINT8).term, FLOAT32)
+        detail = apply("sub", cast(x.term, FLOAT32), smooth)
+        blend = apply("add", smooth, apply("mul", detail, Scalar(FLOAT32, parameters)))
         low = np.minimum(x.shapes, [1, 1, 0])
         inner = Inside(Box(low, np.maximum(x.shapes - low, low)))
-        return views.filled(x, inner, term, inside=True)
+        return views.filled(x, inner, cast(apply("floor", blend), UINT8), inside=True)
 
 
 def _factors(magnitudes: Array) -> Array:
@@ -127,8 +117,7 @@ def _factors(magnitudes: Array) -> Array:
 
 
 def _color(magnitudes: Array, setting: Setting) -> Effect:
-    family = _Color(_PILLOW_LUMA if setting.pillow else _TENSOR_LUMA)
-    return Effect(family if setting.channels == 3 else None, _factors(magnitudes))
+    return Effect(_Color(setting.pillow) if setting.channels == 3 else None, _factors(magnitudes))
 
 
 # Lookup tables that are known in advance
@@ -162,9 +151,9 @@ def _invert(rows: Array, _: Setting) -> Effect:
 def _contrast_tables(pillow: bool, counts: Array, factors: Array) -> Array:
     means = counts @ np.arange(256) / np.maximum(counts.sum(axis=2), 1)
     if counts.shape[1] == 3:
-        luma = _PILLOW_LUMA if pillow else _TENSOR_LUMA
+        *weights, bias = PILLOW_LUMA if pillow else TENSOR_LUMA
         # Rounding each pixel's grey down lowers their mean by about a half.
-        means = np.maximum(means @ np.array(luma.weights)[:, None] + luma.offset - 0.5, 0)
+        means = np.maximum(means @ np.array(weights)[:, None] + bias - 0.5, 0)
     centres = (np.floor(means + 0.5) if pillow else means).astype(np.float32)
     return _bytes(centres + (_VALUES - centres) * factors[:, None])[:, None]
 

@@ -28,7 +28,7 @@ _MOST_OPS = 1 << 10
 
 
 def _limits(shear: float, turn: float, change: float, bits: int, **moves: float) -> dict[str, Any]:
-    """Return the strongest magnitude of each augmentation. Posterize's is the bits that it drops."""
+    """Return the strongest magnitude of each augmentation. Posterize's is the bits to drop."""
     return (
         {"identity": 0, "shear_x": shear, "shear_y": shear, **moves, "rotate": turn}
         | dict.fromkeys(["brightness", "color", "contrast", "sharpness"], change)
