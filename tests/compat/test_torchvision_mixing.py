@@ -10,11 +10,18 @@ import ogive as og
 from ogive import fn
 from ogive.compat.torchvision import transforms as t
 from ogive.compat.torchvision import tv_tensors
+from ogive.compat.torchvision.transforms import _mixing
 
 IMAGES = torch.from_numpy(np.random.default_rng(0).random((5, 3, 12, 17), np.float32))
 LABELS = torch.tensor([3, 0, 0, 6, 2])
 ROWS = torch.eye(7)[LABELS]
 BOTH = pytest.mark.parametrize("kind", [t.MixUp, t.CutMix])
+
+
+@pytest.fixture(params=["torch", "kernels"])
+def engine(request, monkeypatch):
+    if request.param == "kernels":
+        monkeypatch.setattr(_mixing, "_FEW_VALUES", 0)
 
 
 def check(kind, given, images, labels):
@@ -30,7 +37,7 @@ def check(kind, given, images, labels):
 
 
 @BOTH
-def test_each_sample_is_mixed_with_the_one_before_it(kind):
+def test_each_sample_is_mixed_with_the_one_before_it(kind, engine):
     mix, shares = pickle.loads(pickle.dumps(kind(num_classes=7))), set()
     last = IMAGES.contiguous(memory_format=torch.channels_last)
     for seed, given in enumerate([IMAGES, last, torch.stack([IMAGES, -IMAGES], 1)] * 3):
@@ -43,7 +50,7 @@ def test_each_sample_is_mixed_with_the_one_before_it(kind):
     assert len(shares) > 5
 
 
-def test_cutmix_takes_bytes():
+def test_cutmix_takes_bytes(engine):
     given = (IMAGES * 255).byte()
     check(t.CutMix, given, *t.CutMix(num_classes=7)(given, LABELS))
 
@@ -81,8 +88,17 @@ def test_in_a_pipeline(kind):
 
 
 @BOTH
-def test_a_batch_of_one_is_unchanged(kind):
-    torch.testing.assert_close(kind(num_classes=7)(IMAGES[:1], LABELS[:1]), (IMAGES[:1], ROWS[:1]))
+def test_batches_of_one_and_of_none_are_unchanged(kind):
+    for count in (1, 0):
+        got = kind(num_classes=7)(IMAGES[:count], LABELS[:count])
+        torch.testing.assert_close(got, (IMAGES[:count], ROWS[:count]))
+
+
+@BOTH
+def test_gradients_reach_the_images(kind, engine):
+    given = IMAGES.clone().requires_grad_()
+    kind()(given, ROWS)[0].sum().backward()
+    torch.testing.assert_close(given.grad, torch.ones_like(given))
 
 
 @pytest.mark.parametrize(
@@ -93,11 +109,10 @@ def test_a_batch_of_one_is_unchanged(kind):
         ({}, (IMAGES,), "labels must be a tensor"),
         ({}, (IMAGES[0], 3), "labels must be a tensor"),
         ({}, (IMAGES[0], ROWS), "after collating"),
-        ({}, (IMAGES[:0], ROWS[:0]), "no samples"),
         ({}, (IMAGES, LABELS), "give num_classes"),
         ({}, (IMAGES, ROWS[:4]), "do not pair up"),
         ({}, (IMAGES.byte(), ROWS), "must be float"),
-        ({}, (IMAGES.clone().requires_grad_(), ROWS), "gradients"),
+        ({}, (IMAGES, ROWS.clone().requires_grad_()), "gradients"),
         ({}, (IMAGES, ROWS, tv_tensors.Mask(IMAGES)), "no masks"),
         ({"num_classes": 6}, (IMAGES, LABELS), "sample 3.*label 6"),
         ({"num_classes": 6}, (IMAGES, ROWS), "7 columns"),

@@ -10,7 +10,7 @@ from ogive.compat.torchvision._torch import torch
 from ogive.compat.torchvision.transforms._base import Transform, pixels, seed_for, sizes_in
 from ogive.compat.torchvision.transforms._items import leaves_of, roles_of, with_leaves
 from ogive.core import checks, dtypes
-from ogive.core.batch import Batch
+from ogive.core.batch import Batch, as_sample
 from ogive.core.dtypes import Array
 from ogive.core.errors import (
     ArgumentError,
@@ -26,8 +26,11 @@ from ogive.graph import small, views
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import Node, operator
 from ogive.graph.pointwise import apply, cast, scalar
-from ogive.graph.run import check_growth, current, refuse
+from ogive.graph.run import current, refuse
 from ogive.kernels.stages.terms import Box, Inside, Read, Term
+
+_FEW_VALUES = 1 << 21
+"""torch mixes up to this many values in less time than it takes to plan and run a kernel."""
 
 
 class _Mixing(Transform):
@@ -40,7 +43,7 @@ class _Mixing(Transform):
             if self.alpha <= 0:
                 raise ArgumentError(f"alpha must be above 0, not {alpha}")
             if num_classes is not None:
-                num_classes = checks.whole("num_classes", num_classes, 1, 1 << 31)
+                num_classes = checks.whole("num_classes", num_classes, 1, 1 << 24)
             if labels_getter != "default" and not callable(labels_getter):
                 raise ArgumentError(
                     f'labels_getter must be "default" or a function, not {labels_getter!r}'
@@ -53,11 +56,14 @@ class _Mixing(Transform):
         with named(name):
             leaves = list(leaves_of(value))
             places = self._places(value, leaves)
-            batches = [_batch_of(leaves[i], i == places[0]) for i in places]
-            call = _operator(name, len(places))
-            results = call(*batches, transform=self, seed=seed_for(batches[0]))
+            labels, *images = given = [leaves[i] for i in places]
+            if isinstance(labels, torch.Tensor):
+                results = self._mixed_tensors(labels, images)
+            else:
+                call = _batch_operator(name, len(given))
+                results = call(*given, transform=self, seed=seed_for(labels))
         for i, result in zip(places, results, strict=True):
-            leaves[i] = _like(leaves[i], result)
+            leaves[i] = result
         return with_leaves(value, iter(leaves))
 
     def _places(self, value: Any, leaves: list[Any]) -> list[int]:
@@ -74,11 +80,37 @@ class _Mixing(Transform):
             raise ArgumentTypeError("give a batch of images and its labels, and no masks or boxes")
         return [place, *roles]
 
-    def _drawn(self, share: float, size: Array, draws: Array) -> tuple[float, Any]:
-        """Return the share that a sample keeps of itself, and the parameters for `_mixed`."""
+    def _mixed_tensors(self, labels: Any, images: list[Any]) -> list[Any]:
+        _check_collated(labels, images)
+        share, parameters = self._drawn(seed_for(labels), [x.shape[-2:] for x in images])
+        rows = _mixed_labels(as_sample(labels.cpu(), "the labels"), self.num_classes, share)
+        results = [torch.from_numpy(rows).to(labels.device)]
+        for given in images:
+            x = given.as_subclass(torch.Tensor)
+            # Kernels keep no gradients, and have no bfloat16.
+            if x.numel() <= _FEW_VALUES or x.requires_grad or x.dtype is torch.bfloat16:
+                x = self._mixed_by_torch(x, parameters)
+            else:
+                batch = Batch(x, "FCHW"[1 - x.ndim :])
+                x = _mixed_images(batch, transform=self, parameters=parameters).torch()
+            results.append(x.as_subclass(type(given)))
+        return results
+
+    def _drawn(self, key: Any, sizes: list[Any]) -> tuple[float, Any]:
+        """Return the share that a sample keeps of itself, and the parameters of the mixing."""
+        if len(different := sorted(set(map(tuple, sizes)))) > 1:
+            raise DataError(f"the images have the sizes {different}; resize them to one")
+        random = np.random.default_rng(key)
+        return self._fitted(random.beta(self.alpha, self.alpha), random, sizes[0])
+
+    def _fitted(self, share: float, random: np.random.Generator, size: Any) -> tuple[float, Any]:
+        """Return what `_drawn` does, given the share that was drawn and the images' size."""
         return share, share
 
     def _mixed(self, x: Lazy, other: Term, parameters: Any) -> Lazy:
+        raise NotImplementedError
+
+    def _mixed_by_torch(self, x: Any, parameters: Any) -> Any:
         raise NotImplementedError
 
 
@@ -94,51 +126,48 @@ def _labels_in(value: Any) -> Any:
     return value[min(keys, key=lambda key: str(key).lower() != "labels")] if keys else None
 
 
-def _batch_of(leaf: Any, is_labels: bool) -> Any:
-    if isinstance(leaf, Node | Batch):
-        return leaf
-    ranks, form = ((1, 2), "(N,) or (N, classes)") if is_labels else ((4, 5), "(N, C, H, W)")
-    name = "the labels" if is_labels else "the images"
-    if not isinstance(leaf, torch.Tensor) or leaf.ndim not in ranks:
-        found = tuple(leaf.shape) if isinstance(leaf, torch.Tensor) else type(leaf).__name__
-        raise LayoutError(f"{name} must be a tensor of {form}, not {found}; mix after collating")
-    if not len(leaf):
-        raise DataError(f"{name} have no samples; give a batch of at least one")
-    if leaf.requires_grad and torch.is_grad_enabled():
-        raise ArgumentTypeError(f"{name} would lose their gradients; give their detach()")
-    return Batch(leaf.as_subclass(torch.Tensor), "" if is_labels else "FCHW"[1 - leaf.ndim :])
-
-
-def _like(given: Any, result: Any) -> Any:
-    if not isinstance(given, torch.Tensor):
-        return result
-    return result.torch().to(given.device).as_subclass(type(given))
+def _check_collated(labels: Any, images: list[Any]) -> None:
+    for x in images:
+        if not isinstance(x, torch.Tensor) or x.ndim not in (4, 5):
+            found = tuple(x.shape) if isinstance(x, torch.Tensor) else type(x).__name__
+            raise LayoutError(
+                f"the images must be a tensor of (N, C, H, W), not {found}; mix after collating"
+            )
+        if labels.shape[:1] != x.shape[:1]:
+            raise DataError(
+                f"{len(x)} images and labels of shape {tuple(labels.shape)} do not pair up"
+            )
+    if labels.requires_grad and torch.is_grad_enabled():
+        raise ArgumentTypeError("the labels would lose their gradients; give their detach()")
 
 
 @cache
-def _operator(name: str, outputs: int) -> Callable[..., Any]:
+def _batch_operator(name: str, outputs: int) -> Callable[..., Any]:
     return operator(name, outputs=lambda _: outputs, whole_batch=lambda _: True)(_mixed_batch)
 
 
 def _mixed_batch(labels: Any, *images: Any, transform: _Mixing, seed: Any) -> list[Lazy]:
-    random = np.random.default_rng(current().keys(seed)[:1])
-    batches = [pixels(x) for x in images]
-    sizes = np.concatenate([sizes_in(x)[:1] for x in batches])
-    if (sizes != sizes[:1]).any():
-        raise DataError(f"the images have the sizes {sizes.tolist()}; resize them to one")
-    share = random.beta(transform.alpha, transform.alpha)
-    share, parameters = transform._drawn(share, sizes.max(axis=0, initial=1), random.random(2))
-    results = [_mixed_labels(operand(labels, on_host=True), transform.num_classes, share)]
-    for x in batches:
-        x = _alike(x).computed()._replace(info=x.info)
-        results.append(transform._mixed(x, _previous(x.origin), parameters))
-    return results
+    given, batches = _alike(operand(labels, on_host=True)), [_alike(pixels(x)) for x in images]
+    sizes = [sizes_in(x).max(axis=0, initial=0).tolist() for x in batches]
+    share, parameters = transform._drawn(current().keys(seed)[:1], sizes)
+    if current().size:
+        rows = _mixed_labels(given.batch().numpy(), transform.num_classes, share)
+    else:
+        rows = np.zeros((0, 0), given.dtype.numpy if given.dtype.kind == "f" else np.float32)
+    return [small.holding(rows), *(_with_previous(x, transform, parameters) for x in batches)]
 
 
-def _previous(batch: Batch) -> Term:
-    """Return a term that reads the sample before each one."""
-    rows = np.arange(len(batch)) - 1
-    return Read(batch._dtype, batch, batch._offsets[rows], batch._strides[rows])
+@operator("mixing")
+def _mixed_images(images: Any, /, *, transform: _Mixing, parameters: Any) -> Any:
+    return _with_previous(pixels(images), transform, parameters)
+
+
+def _with_previous(x: Lazy, transform: _Mixing, parameters: Any) -> Lazy:
+    """Mix each sample with the one before it, which is read where it lies."""
+    x = x.computed()
+    batch, rows = x.origin, np.arange(len(x.shapes)) - 1
+    previous = Read(x.dtype, batch, batch._offsets[rows], batch._strides[rows])
+    return transform._mixed(x, previous, parameters)
 
 
 def _alike(x: Lazy) -> Lazy:
@@ -150,38 +179,37 @@ def _alike(x: Lazy) -> Lazy:
     return x
 
 
-def _mixed_labels(x: Lazy, classes: int | None, share: float) -> Lazy:
+def _mixed_labels(labels: Array, classes: int | None, share: float) -> Array:
     """Return rows of probabilities, given such rows or the numbers of classes."""
-    if not len(x.shapes):
-        return small.holding(np.zeros((0, classes or 0), _real(x)))
-    labels = _alike(x).batch().numpy()
-    if labels.ndim == 2 and not (labels.shape[1] == 1 and x.dtype.kind in "iu" and classes):
+    whole, samples = labels.dtype.kind in "iu", np.arange(len(labels))
+    # A reader gives each label as a row of one integer.
+    if labels.ndim == 2 and not (labels.shape[1] == 1 and whole):
         if classes not in (None, labels.shape[1]):
             raise DataError(f"num_classes is {classes}, but labels have {labels.shape[1]} columns")
-        rows = labels.astype(_real(x), copy=False)
-        return small.holding(rows * share + np.roll(rows, 1, axis=0) * (1 - share))
-    if x.dtype.kind not in "iu" or labels.ndim > 2:
+        rows = labels if labels.dtype.kind == "f" else labels.astype(np.float32)
+        return np.asarray(rows * share + rows[samples - 1] * (1 - share))
+    if not whole or labels.ndim > 2:
         raise DTypeError(
-            f"a label is {x.dtype} of shape {x.shape(0)}; give an integer, or a row with a number "
-            "for each class"
+            f"a label is {labels.dtype} of shape {labels.shape[1:]}; give an integer, or a row "
+            "with a number for each class"
         )
     if classes is None:
         raise ArgumentError("the labels are numbers of classes, so give num_classes")
     labels = labels.reshape(-1)
-    refuse(
-        (labels < 0) | (labels >= classes),
-        lambda i: f"label {labels[i]} is not from 0 to {classes - 1}; check num_classes",
-        DataError,
-    )
-    check_growth(np.array([[len(labels), classes]]))
-    rows, samples = np.zeros((len(labels), classes), np.float32), np.arange(len(labels))
+    for i in ((labels < 0) | (labels >= classes)).nonzero()[0]:
+        raise DataError(f"sample {i} has the label {labels[i]}, but num_classes is {classes}")
+    rows = np.zeros((len(labels), classes), np.float32)
     rows[samples, labels] = share
     rows[samples, labels[samples - 1]] += 1 - share
-    return small.holding(rows)
+    return rows
 
 
-def _real(x: Lazy) -> Any:
-    return x.dtype.numpy if x.dtype.kind == "f" else np.float32
+def _check_float(dtype: Any, is_float: bool) -> None:
+    if not is_float:
+        raise DTypeError(
+            f"the images are {dtype}, but must be float; put ToTensor() or "
+            "ToDtype(torch.float32, scale=True) first"
+        )
 
 
 class MixUp(_Mixing):
@@ -205,15 +233,15 @@ class MixUp(_Mixing):
     """
 
     def _mixed(self, x: Lazy, other: Term, parameters: float) -> Lazy:
-        if x.dtype.kind != "f":
-            raise DTypeError(
-                f"the images are {x.dtype}, but must be float; put ToTensor() or "
-                "ToDtype(torch.float32, scale=True) first"
-            )
+        _check_float(x.dtype, x.dtype.kind == "f")
         work = dtypes.work(x.dtype)
         own, rest = (scalar(np.array([share]), work) for share in (parameters, 1 - parameters))
         term = apply("fma", cast(x.term, work), own, apply("mul", cast(other, work), rest))
         return x._replace(term=cast(term, x.dtype))
+
+    def _mixed_by_torch(self, x: Any, parameters: float) -> Any:
+        _check_float(x.dtype, x.is_floating_point())
+        return x.roll(1, 0).lerp_(x, parameters)
 
 
 class CutMix(_Mixing):
@@ -232,12 +260,22 @@ class CutMix(_Mixing):
         tensor([1., 1.])
     """
 
-    def _drawn(self, share: float, size: Array, draws: Array) -> tuple[float, Any]:
-        centre, reach = np.floor(draws * size), np.floor(np.sqrt(1 - share) / 2 * size)
-        low, high = np.maximum(centre - reach, 0), np.minimum(centre + reach, size)
-        return float(1 - ((high - low) / size).prod()), (low, high)
+    def _fitted(self, share: float, random: np.random.Generator, size: Any) -> tuple[float, Any]:
+        spans, area = [], 1.0
+        for side in size:
+            centre, reach = int(random.random() * side), int((1 - share) ** 0.5 / 2 * side)
+            spans.append(span := slice(max(centre - reach, 0), min(centre + reach, side)))
+            area *= (span.stop - span.start) / max(side, 1)
+        return 1 - area, tuple(spans)
 
-    def _mixed(self, x: Lazy, other: Term, parameters: tuple[Array, Array]) -> Lazy:
-        box, first = Box(np.zeros_like(x.shapes), x.shapes.copy()), x.layout.index("H")
-        box.low[:, first : first + 2], box.high[:, first : first + 2] = parameters
+    def _mixed(self, x: Lazy, other: Term, parameters: tuple[slice, ...]) -> Lazy:
+        box = Box(np.zeros_like(x.shapes), x.shapes.copy())
+        for axis, span in enumerate(parameters, x.layout.index("H")):
+            box.low[:, axis], box.high[:, axis] = span.start, span.stop
         return views.filled(x, Inside(box), other, inside=True)
+
+    def _mixed_by_torch(self, x: Any, parameters: tuple[slice, ...]) -> Any:
+        result = x.clone()
+        box, given = result[..., *parameters], x[..., *parameters]
+        box[1:], box[:1] = given[:-1], given[-1:]
+        return result
