@@ -10,8 +10,6 @@ from PIL import Image
 import ogive as og
 from ogive import fn
 from ogive.core.errors import ArgumentError, BadFileError, DTypeError
-from ogive.sources.images.shapes import decoded_shape, usual_jpeg_shapes
-from ogive.sources.options import Options
 
 
 def as_batch(paths, dtype="u1"):
@@ -115,16 +113,3 @@ def test_peeking_reads_no_pixel(kind):
         fn.peek_image_shape(data[:5])
     with pytest.raises(DTypeError, match="uint8"):
         fn.peek_image_shape(data, dtype="uint8")
-
-
-def test_the_batch_scan_of_jpegs_agrees_with_the_parser():
-    rng, options = np.random.default_rng(0), Options("unchanged")
-    kinds = [{}, {"progressive": True}, {"comment": b"a"}, {"icc_profile": bytes(9000)}]
-    files = [np.frombuffer(picture("JPEG", "RGB", **kind), "u1") for kind in kinds]
-    for _ in range(3000):
-        files.append(file := files[rng.integers(3)][: rng.integers(2000)].copy())
-        file[rng.integers(250, size=3) % max(len(file), 1) if len(file) else []] = rng.integers(256)
-    shapes = usual_jpeg_shapes(files, options)
-    assert shapes[:4, 0].tolist() == [50, 50, 50, 0]
-    for i in np.flatnonzero(shapes[:, 0]):
-        assert tuple(shapes[i]) == decoded_shape(files[i].tobytes(), options, "")

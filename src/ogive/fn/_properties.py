@@ -15,7 +15,7 @@ from ogive.fn._operands import operand
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
 from ogive.graph.run import current
-from ogive.sources.images.shapes import decoded_shape, usual_jpeg_shapes
+from ogive.sources.images.shapes import decoded_shape
 from ogive.sources.options import Options
 
 _BANDS = {"rgb": 3, "bgr": 3, "gray": 1, "ycbcr": 3, "any_data": None}
@@ -78,14 +78,10 @@ def peek_image_shape(
     orient = read.switch("adjust_orientation", adjust_orientation)
     options = _options("rgb" if bands else "unchanged", orient)
     contents, names = encoded_files(data)
-    shapes = usual_jpeg_shapes(contents, options) if contents else np.zeros((0, 3), np.int64)
-
-    def complete(i: int) -> None:
-        if not shapes[i, 0]:
-            shapes[i] = decoded_shape(contents[i].tobytes(), options, names[i])
-
-    if not shapes[:, 0].all():
-        current().each(complete, brief=True)
+    found = current().each(
+        lambda i: decoded_shape(contents[i].tobytes(), options, names[i]), brief=True
+    )
+    shapes = np.array(found, wanted.numpy).reshape(-1, 3)
     if bands:
         shapes[:, 2] = bands
-    return Lazy.of(Batch(shapes.astype(wanted.numpy)), own=True)
+    return Lazy.of(Batch(shapes), own=True)
