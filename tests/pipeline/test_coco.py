@@ -242,3 +242,28 @@ def test_the_index_takes_a_few_bytes_for_each_box(tmp_path):
     assert kept < 30 * 10_000
     assert peak < 400 * 10_000
     assert pipeline.run()[1].shapes == [(0, 4), (10_000, 4)]
+
+
+@pytest.mark.parametrize(("spell", "encoding"), [(float, "utf-8-sig"), (str, "utf-16")])
+@pytest.mark.parametrize("polygon_masks", [False, True])
+def test_numbers_and_encodings_of_other_tools(tmp_path, spell, encoding, polygon_masks):
+    given = write(tmp_path, document := random_document(0))
+    given |= {"ratio": True, "include_iscrowd": False, "polygon_masks": polygon_masks}
+    expected = samples(reading(**given, image_ids=True))
+    for entry in document["images"] + document["annotations"] + document["categories"]:
+        for key in entry.keys() & {"id", "image_id", "category_id", "iscrowd", "width", "height"}:
+            entry[key] = spell(entry[key])
+        entry.setdefault("file_name", "extra.jpg")
+    Path(given["annotations_file"]).write_text(json.dumps(document), encoding)
+    assert samples(reading(**given, image_ids=True)) == expected
+
+
+def test_ids_that_do_not_name_one_image(tmp_path, caplog):
+    document = _two_images()
+    owner = document["annotations"][0]["image_id"]
+    document["images"].append({"id": owner, "file_name": "c.jpg"})
+    document["annotations"].append(document["annotations"][0] | {"image_id": 99})
+    with pytest.raises(og.OgiveError, match=rf"b\.jpg: .*its id {owner} to another image"):
+        reading(**(given := write(tmp_path, document))).run()
+    assert "left out 1 annotation whose image" in caplog.text
+    assert [sample[0][2] for sample in samples(reading("skip", **given))] == [b"a.jpg"]

@@ -38,6 +38,7 @@ FAULTS = (
 )
 _COMPRESSED_COUNTS = re.compile("(?:[P-o]{0,6}[0-O])*")
 _POLYGONS = re.compile(rb'"segmentation":\s*\[\s*(?:\[[^\]]*+\]\s*,?\s*)++\]')
+_DIGITS = re.compile("-?[0-9]{1,19}")
 _CHUNK = 1 << 20
 _MALFORMED = (KeyError, TypeError, ValueError, OverflowError, struct.error)
 
@@ -72,19 +73,22 @@ class _Packer:
         self._coordinates, self._polygons, self._rle = array("f"), array("q", [0]), bytearray()
 
     def pack(self, entry: dict[str, Any]) -> Any:
-        if "image_id" not in entry or "file_name" in entry:
+        # Some tools also give an image an image_id, or an annotation its image's file_name.
+        if "image_id" not in entry or ("file_name" in entry and "bbox" not in entry):
             return entry
-        image, fault, ranges = entry["image_id"], 0, (0, 0, 0, 0)
+        if (image := _integer(entry["image_id"])) is None:
+            return entry
+        category, fault, ranges = _integer(entry.get("category_id")), 0, (0, 0, 0, 0)
         if self.with_masks and (segmentation := entry.get("segmentation")):
             try:
                 ranges = self._keep(segmentation)
             except _MALFORMED:
                 fault = 2
-        crowd = entry.get("iscrowd") == 1
+        crowd = entry.get("iscrowd") in (1, "1")
         try:
-            return _ROW.pack(image, entry["category_id"], *entry["bbox"], crowd, fault, *ranges)
+            return _ROW.pack(image, category, *entry["bbox"], crowd, fault, *ranges)
         except _MALFORMED:
-            return _ROW.pack(image, 0, 0, 0, 0, 0, crowd, 1, *ranges) if _is_id(image) else entry
+            return _ROW.pack(image, 0, 0, 0, 0, 0, crowd, 1, *ranges)
 
     def _keep(self, segmentation: Any) -> tuple[int, int, int, int]:
         """Store a segmentation, and return its ranges."""
@@ -118,8 +122,14 @@ def _checked_rle(size: Any, counts: Any) -> bytes:
     return json.dumps({"size": [height, width], "counts": counts}, separators=(",", ":")).encode()
 
 
-def _is_id(value: Any) -> bool:
-    return type(value) is int and abs(value) < 2**63
+def _integer(value: Any) -> int | None:
+    """Return a whole number that may be written as 7, 7.0 or "7", or None for anything else."""
+    if type(value) is not int:
+        is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+        if not (is_whole or (isinstance(value, str) and _DIGITS.fullmatch(value))):
+            return None
+    number = int(value)
+    return number if abs(number) < 2**63 else None
 
 
 def read(fs: FileSystem, path: str, with_masks: bool) -> Document:
@@ -132,13 +142,13 @@ def read(fs: FileSystem, path: str, with_masks: bool) -> Document:
             raise FormatError('it has no "images", so it does not hold COCO annotations')
         images = _listed(whole, "images", "an integer id and a file_name", _is_image)
         categories = _listed(whole, "categories", "an integer id", _has_id)
-        rows = _listed(whole, "annotations", "an integer image_id", bytes.__instancecheck__)
+        rows = _listed(whole, "annotations", "an integer image_id", _is_row)
     sizes = [(_side(image.get("width")), _side(image.get("height"))) for image in images]
     return Document(
         [image["file_name"] for image in images],
-        np.array([image["id"] for image in images], np.int64),
+        np.array([_integer(image["id"]) for image in images], np.int64),
         np.array(sizes, np.int64).reshape(-1, 2),
-        np.array([category["id"] for category in categories], np.int64),
+        np.array([_integer(category["id"]) for category in categories], np.int64),
         np.frombuffer(b"".join(rows), ANNOTATION),
         packer.masks(),
     )
@@ -146,7 +156,8 @@ def read(fs: FileSystem, path: str, with_masks: bool) -> Document:
 
 def _parsed(stream: Stream, packer: _Packer) -> Any:
     head = stream.read(32)
-    if not head or head.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] not in (b"", b"{"):
+    encoding = json.detect_encoding(head)
+    if not head or head.decode(encoding, "ignore").lstrip()[:1] not in ("", "{"):
         raise not_a("a JSON object", head)
     if not packer.with_masks:
         # Polygons are three quarters of COCO's text. A failure is repeated below on the true text,
@@ -158,7 +169,7 @@ def _parsed(stream: Stream, packer: _Packer) -> Any:
             return json.loads(text, object_hook=packer.pack)
     stream.seek(0)
     try:
-        return json.loads(stream.read().decode("utf-8-sig"), object_hook=packer.pack)
+        return json.loads(stream.read().decode(encoding), object_hook=packer.pack)
     except (ValueError, RecursionError) as error:
         raise damaged(f"it is not valid JSON: {error}") from error
 
@@ -173,7 +184,11 @@ def _listed(whole: dict[str, Any], key: str, needs: str, is_valid: Any) -> list[
 
 
 def _has_id(entry: Any) -> bool:
-    return isinstance(entry, dict) and _is_id(entry.get("id"))
+    return isinstance(entry, dict) and _integer(entry.get("id")) is not None
+
+
+def _is_row(entry: Any) -> bool:
+    return isinstance(entry, bytes)
 
 
 def _is_image(entry: Any) -> bool:
@@ -181,4 +196,5 @@ def _is_image(entry: Any) -> bool:
 
 
 def _side(value: Any) -> int:
+    value = _integer(value) or value
     return int(value) if isinstance(value, int | float) and 0 < value < 2**31 else 0

@@ -61,7 +61,10 @@ def index_of(document: Document, path: str, selection: Selection, with_masks: bo
     with np.errstate(over="ignore"):
         small = (rows["box"][:, 2:] < np.float32(selection.size_threshold)).any(axis=1)
     kept = (~small | (rows["fault"] == 1)) & (selection.include_iscrowd | ~rows["crowd"])
-    places = np.flatnonzero(kept & np.isin(rows["image"], document.image_ids))
+    listed = np.isin(rows["image"], document.image_ids)
+    if strays := np.count_nonzero(~listed):
+        note(f"left out {counted(int(strays), 'annotation')} whose image {path} does not list")
+    places = np.flatnonzero(kept & listed)
     places = places[np.argsort(rows["image"][places], kind="stable")]
     owners = rows["image"][places]
 
@@ -70,7 +73,7 @@ def index_of(document: Document, path: str, selection: Selection, with_masks: bo
     ranges = np.stack([owners.searchsorted(ids, side) for side in ("left", "right")], axis=1)
     if selection.skip_empty:
         occupied = ranges[:, 1] > ranges[:, 0]
-        images, ranges = images[occupied], ranges[occupied]
+        images, ids, ranges = images[occupied], ids[occupied], ranges[occupied]
     places, counts = places[spanned(ranges)], ranges[:, 1] - ranges[:, 0]
     rows, ends = rows[places], counts.cumsum()
     sizes = np.repeat(document.sizes[images].astype(np.float32), counts, axis=0)
@@ -91,10 +94,13 @@ def index_of(document: Document, path: str, selection: Selection, with_masks: bo
     reasons = [
         f"annotations[{places[i]}] of {path} {_fault(rows[i], sizes[i])}" for i in wrong[firsts]
     ]
+    for i in np.flatnonzero(np.isin(ids, _shared_ids(document))):
+        faults[i] = len(reasons)
+        reasons.append(f"{path} gives its id {ids[i]} to another image too; renumber the images")
     mask_rows = rows if with_masks else rows[:0]
     return Index(
         _packed([document.file_names[i] for i in images.tolist()]),
-        document.image_ids[images],
+        ids,
         document.sizes[images],
         np.stack([ends - counts, ends], axis=1),
         faults,
@@ -106,6 +112,13 @@ def index_of(document: Document, path: str, selection: Selection, with_masks: bo
         selection.ratio,
         document.masks if with_masks else None,
     )
+
+
+def _shared_ids(document: Document) -> Array:
+    """Return the ids that annotations use and several files have, as after a careless merge."""
+    files = set(zip(document.image_ids.tolist(), document.file_names, strict=True))
+    ids, counts = np.unique([number for number, _ in files], return_counts=True)
+    return np.intersect1d(ids[counts > 1], document.annotations["image"])
 
 
 def _packed(texts: list[str]) -> Array:
