@@ -55,6 +55,7 @@ def test_features(tmp_path):
     ("description", "expected"),
     [
         ("int64", []),
+        ({"dtype": "int64", "default": []}, []),
         ({"dtype": "int64", "shape": [], "default": 2**62 + 1}, 2**62 + 1),
         ({"dtype": "float32", "shape": 2, "default": 1}, [1, 1]),
         ({"dtype": "float32", "shape": [2, 1], "default": [1, 2.5]}, [[1], [2.5]]),
@@ -124,6 +125,7 @@ def test_compressed_files_are_refused(tmp_path, library):
         {"dtype": "int64", "shape": [2**40]},
         {"dtype": "int64", "shape": [1.5]},
         {"dtype": "int64", "default": 0.5},
+        {"dtype": "int64", "default": 2**63},
         {"dtype": "int64", "shape": [3], "default": [1, 2]},
         {"dtype": bytes, "shape": [2]},
         {"dtype": bytes, "default": 1},

@@ -70,6 +70,20 @@ def test_grouping(tmp_path):
     assert named(tmp_path, "a.X b.x", ext="X", case_sensitive_extensions=False) == ["a.X", "b.x"]
 
 
+def test_the_usual_reasons_for_empty_outputs_are_noted(tmp_path, caplog):
+    named(tmp_path, "a.x a.y b.x a.x a.y", index_paths=())
+    assert not caplog.text
+    named(tmp_path, "a.x b.x a.y b.y", ext=["x", "y", ".z"])
+    with tarfile.open(path := tmp_path / "a.tar", "w") as tar:
+        for name, kind in ("a.x", tarfile.REGTYPE), ("b.x", tarfile.LNKTYPE):
+            member = tarfile.TarInfo(name)
+            member.type, member.linkname = kind, "a.x"
+            tar.addfile(member)
+    assert epoch(pipeline_of(path, "x")) == [(b"",)]
+    expected = "extension '.z'", "a.tar:a.y; write", "a.tar:b.x; write"
+    assert all(part in x for part, x in zip(expected, caplog.messages, strict=True))
+
+
 def test_missing_components(tmp_path):
     names, path = "a.x b.x b.y c.y", tmp_path / "a.tar"
     assert named(tmp_path, names, missing_component_behavior="Skip") == ["b.x|b.y"]
@@ -137,7 +151,9 @@ def test_refusals(tmp_path):
         ({"paths": tmp_path}, "a folder"),
         ({"ext": []}, "ext must"),
         ({"dtypes": "int8"}, "dtypes must have 2"),
-        ({"index_paths": ["a", "b"]}, "one index for each"),
+        ({"dtypes": ["int8", np.dtype("i4").newbyteorder()]}, "byte order"),
+        ({"paths": tmp_path / "{0..9}.tar"}, "not expanded"),
+        ({"index_paths": np.array(["a", "b"])}, "one index for each"),
         ({"missing_component_behavior": 1}, "empty, skip, error"),
     ]:
         with pytest.raises(og.OgiveError, match=said):

@@ -37,7 +37,8 @@ def listed(
 ) -> tuple[list[RecordFile], list[T]]:
     """Return the files, and what `find` makes of each file and the path of its index."""
     own = as_paths(paths)
-    indexes = [] if index_paths is None or index_paths == [] else as_paths(index_paths)
+    is_empty = isinstance(index_paths, list | tuple) and not index_paths
+    indexes = [] if index_paths is None or is_empty else as_paths(index_paths)
     if indexes and len(indexes) != len(own):
         raise ArgumentError(
             f"the numbers of files ({len(own)}) and of index files ({len(indexes)}) differ; "

@@ -112,7 +112,9 @@ def _with_default(feature: Feature, default: Any) -> Feature:
     if default is None:
         return feature
     with suppress(TypeError, ValueError):
-        values = np.asarray(default).astype(feature.kind, casting="same_kind")
+        given = np.asarray(default)
+        casting: Any = "safe" if feature.kind == "int64" else "same_kind"
+        values = given.astype(feature.kind, casting=casting if given.size else "unsafe")
         count = values.size if values.ndim else abs(math.prod(feature.shape))
         if feature.fits(count):
             return feature._replace(default=np.broadcast_to(values.ravel(), count))

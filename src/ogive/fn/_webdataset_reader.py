@@ -18,10 +18,19 @@ from ogive.graph.lazy import Lazy
 from ogive.graph.run import Run
 from ogive.graph.stage import allocated
 from ogive.sources import webdataset as shards
-from ogive.sources.faults import FormatError
+from ogive.sources.faults import FormatError, note, some
 from ogive.sources.filesystem import Stream
 from ogive.sources.record_files import RecordFile, read_into
 from ogive.sources.webdataset import ABSENT, Extensions
+
+
+class _Survey(NamedTuple):
+    """What in a shard suggests that its user expects other samples. See `Samples`."""
+
+    matched: Array
+    """Whether any sample has a member, for each output."""
+    scattered: str | None
+    link: str | None
 
 
 class _Shard(NamedTuple):
@@ -34,6 +43,7 @@ class _Shard(NamedTuple):
     fault: str | None
     indexed: bool
     """Whether this came from an index file, and so each sample must be confirmed once."""
+    survey: _Survey
 
 
 def _shard_of(file: RecordFile, index: str | None, extensions: Extensions, skip: bool) -> _Shard:
@@ -49,7 +59,27 @@ def _shard_of(file: RecordFile, index: str | None, extensions: Extensions, skip:
     if samples.fault:
         kept[-1], sizes[-1] = True, 0
     names = os.fsencode("".join(name + "\0" for name in compress(samples.names, kept)))
-    return _Shard(samples.components[kept], ranges[kept], names, samples.fault, bool(indexed))
+    survey = _Survey((starts != ABSENT).any(axis=0), samples.scattered, samples.link)
+    components = samples.components[kept]
+    return _Shard(components, ranges[kept], names, samples.fault, bool(indexed), survey)
+
+
+def _note_surprises(files: list[RecordFile], surveys: list[_Survey], outputs: list[str]) -> None:
+    """Warn, once for all shards, of the usual reasons why outputs are empty."""
+    paths = [file.path for file in files]
+    matched, scattered, links = zip(*surveys, strict=True)
+    for extension in compress(outputs, ~np.any(matched, axis=0)):
+        note(f"no member of {some(paths)} has the extension {extension!r}; check ext")
+    if found := [f"{path}:{name}" for path, name in zip(paths, scattered, strict=True) if name]:
+        note(
+            "members of one name are apart, and so are read as several samples, as at "
+            f"{some(found)}; write the shards with `tar --sort=name`"
+        )
+    if found := [f"{path}:{name}" for path, name in zip(paths, links, strict=True) if name]:
+        note(
+            f"left out links, such as {some(found)}; write the shards with "
+            "`tar --dereference --hard-dereference`"
+        )
 
 
 class _Samples(PackedRecords):
@@ -61,7 +91,7 @@ class _Samples(PackedRecords):
         dtypes: list[DType],
         required: bool,
     ) -> None:
-        components, ranges, names, faults, indexed = zip(*found, strict=True)
+        components, ranges, names, faults, indexed, _ = zip(*found, strict=True)
         super().__init__(files, ranges, faults)
         self._components, self._names = np.concatenate(components), b"".join(names)
         zeros = np.flatnonzero(np.frombuffer(self._names, np.uint8) == 0)
@@ -160,6 +190,8 @@ def webdataset(
     dtypes = [None] * len(outputs) if dtypes is None else dtypes
     given = dtypes if isinstance(dtypes, list | tuple) else [dtypes]
     types = [read.dtype_of(x) or UINT8 for x in given]
+    if swapped := [x for x in given if isinstance(x, str | np.dtype) and not np.dtype(x).isnative]:
+        raise ArgumentError(f"dtypes must be in the machine's byte order, not {swapped[0]!r}")
     if len(types) != len(outputs):
         raise ArgumentError(f"dtypes must have {len(outputs)} types, as ext has, not {len(types)}")
     missing = missing_component_behavior
@@ -173,4 +205,5 @@ def webdataset(
         storage_options,
         lambda file, index: _shard_of(file, index, extensions, missing == "skip"),
     )
+    _note_surprises(files, [shard.survey for shard in found], list(outputs))
     return reader_of(_Samples(files, found, extensions, types, missing == "error"), **order)

@@ -35,6 +35,10 @@ class Samples(NamedTuple):
     """The start and the name of the first output's member, or else of the sample's first."""
     fault: str | None = None
     """Why the last sample, which stands for the rest of the shard, cannot be read."""
+    scattered: str | None = None
+    """A member that is apart from the earlier ones of its name, and so starts another sample."""
+    link: str | None = None
+    """A link that an output would have read if it were a file."""
 
 
 class Extensions:
@@ -47,30 +51,46 @@ class Extensions:
             for each in (alternatives if case_sensitive else alternatives.lower()).split(";"):
                 self._outputs_of.setdefault(each, []).append(number)
 
+    def wants(self, name: str) -> bool:
+        stem, extension = self._split(name)
+        return bool(stem) and extension in self._outputs_of
+
+    def _split(self, name: str) -> tuple[str, str]:
+        """Return a path up to the first dot of its file's name, or "" if hidden, and the rest."""
+        folder, slash, base = name.rpartition("/")
+        stem, _, extension = base.partition(".")
+        return (
+            stem and folder + slash + stem,
+            extension if self._case_sensitive else extension.lower(),
+        )
+
     def group(self, members: Members) -> Samples:
         """Join consecutive members whose paths agree up to the first dot of the file's name."""
         components: list[int] = []
         extents: list[int] = []
         names: list[str] = []
-        last_key, blank = None, [ABSENT, 0] * len(self.outputs)
+        first_extensions: dict[str, str] = {}
+        last_key, scattered, blank = None, None, [ABSENT, 0] * len(self.outputs)
         for name, start, size in members:
-            stem, _, extension = name.rpartition("/")[2].partition(".")
-            if not (stem and extension):
+            key, extension = self._split(name)
+            if not (key and extension):
                 continue
-            if (key := name[: -len(extension)]) != last_key:
+            if key != last_key:
                 last_key, row = key, len(components)
+                if first_extensions.setdefault(key, extension) != extension:
+                    scattered = scattered or name
                 components += blank
                 extents += start, 0
                 names.append(f"{start}:{name}")
             extents[-1] = start + size
-            extension = extension if self._case_sensitive else extension.lower()
             for output in self._outputs_of.get(extension, ()):
                 if components[at := row + 2 * output] == ABSENT:
                     components[at : at + 2] = start, size
                     if not output:
                         names[-1] = f"{start}:{name}"
         table = np.array(components, np.int64).reshape(-1, len(self.outputs), 2)
-        return Samples(table, np.array(extents, np.int64).reshape(-1, 2), names)
+        bounds = np.array(extents, np.int64).reshape(-1, 2)
+        return Samples(table, bounds, names, scattered=scattered)
 
 
 class _Listing(Index):
@@ -79,6 +99,7 @@ class _Listing(Index):
     def __init__(self, size: int, shift: int = 0) -> None:
         super().__init__(size)
         self.members: Members = []
+        self.links: list[str] = []
         self._size, self._shift = size, shift
 
     def add_file(self, given: str, member: Member) -> None:
@@ -91,10 +112,10 @@ class _Listing(Index):
         pass
 
     def add_hard_link(self, given: str, target: str) -> None:
-        pass
+        self.links.append(given)
 
     def add_symbolic_link(self, given: str, target: str) -> None:
-        pass
+        self.links.append(given)
 
 
 def search(file: RecordFile, extensions: Extensions) -> Samples:
@@ -110,9 +131,9 @@ def search(file: RecordFile, extensions: Extensions) -> Samples:
     if listing.has_hole and not fault:
         fault = "over 1 MiB of zeros stand in place of a header; check that its download finished"
     samples = extensions.group(listing.members)
-    if fault and not samples.names:
+    if fault and not samples.names:  # Make a sample that can carry the fault.
         samples = extensions.group([("header.tar", 0, 0)])._replace(names=["0"])
-    return samples._replace(fault=fault)
+    return samples._replace(fault=fault, link=next(filter(extensions.wants, listing.links), None))
 
 
 def from_index(file: RecordFile, index_path: str, extensions: Extensions) -> Samples | None:
