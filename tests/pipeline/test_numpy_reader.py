@@ -271,3 +271,10 @@ def test_decoding_files_of_several_dtypes():
     assert [x.tolist() for x in fn.decoders.numpy(files, dtype="u1")] == [[0, 3, 255], [255, 7]]
     with pytest.raises(DTypeError, match="pass dtype"):
         fn.decoders.numpy(files)
+
+
+@pytest.mark.parametrize(("encoding", "end"), [("utf-8-sig", "\r"), ("utf-16", "\r\n")])
+def test_a_file_list_from_any_editor(tmp_path, encoding, end):
+    np.save(tmp_path / "é b.npy", 7)
+    (tmp_path / "list.txt").write_bytes((f"é b.npy{end}" * 2).encode(encoding))
+    assert read(9, file_list=tmp_path / "list.txt").numpy().tolist() == [7, 7]

@@ -17,12 +17,11 @@ from ogive.sources.filesystem import (
     expect_walk,
     is_folder,
     is_subfolder,
-    kind_of,
-    read_bytes,
     visible_entries,
 )
 from ogive.sources.listing import as_paths
 from ogive.sources.locations import located
+from ogive.sources.text_lines import numbered_lines
 
 
 def array_files(
@@ -39,7 +38,8 @@ def array_files(
         if way == "files":
             paths, lack = as_paths(files), "in files, which is empty"
         elif way:
-            paths, lack = _lines(overlay, listing), f"in {listing}"
+            paths = [line for _, line in numbered_lines(overlay, listing, "file_list")]
+            lack = f"in {listing}"
             base = base or urls.parent(listing)
         else:
             paths = _in_folder(overlay, base, labelled.matcher(as_paths(globs), True))
@@ -49,14 +49,6 @@ def array_files(
     fs, paths = located(paths, storage_options, fs)
     paths = [absolute(path, base) for path in paths]
     return with_archives(fs, paths, overlay), paths
-
-
-def _lines(fs: FileSystem, path: str) -> list[str]:
-    if kind_of(fs, path) is None:
-        raise MissingFileError(f"no such file_list: {path!r}")
-    with reading(path):
-        lines = read_bytes(fs, path).decode("utf-8-sig", "surrogateescape").split("\n")
-    return [line.strip() for line in lines if line.strip()]
 
 
 def _in_folder(fs: FileSystem, root: str, wanted: labelled.Filter) -> list[str]:

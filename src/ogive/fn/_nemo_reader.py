@@ -18,7 +18,7 @@ from ogive.graph.run import Run
 from ogive.sources.audio.decode import Sound, describe, part_of
 from ogive.sources.audio.manifest import Manifests
 from ogive.sources.faults import FormatError, reading, some
-from ogive.sources.filesystem import LOCAL, FileSystem
+from ogive.sources.filesystem import LOCAL, FileSystem, regular_file
 from ogive.sources.listing import PathLike, as_paths
 from ogive.sources.locations import located
 
@@ -62,8 +62,7 @@ class _Clips(StoredFiles):
             if fault := self.listed.faults.get(clips[i]):
                 raise BadFileError(names[i], fault)
             with reading(names[i], "audio"):
-                if self.fs.info(paths[i]).kind != "file":  # Opening a pipe would wait for ever.
-                    raise FormatError("it is a folder, a pipe or a device, not a regular file")
+                regular_file(self.fs, paths[i])
                 with self.fs.open(paths[i]) as stream:
                     return self._part(describe(stream), clips[i])
 

@@ -1,7 +1,6 @@
 """The `get_property` and `peek_image_shape` operators, which describe samples."""
 
 import os
-from functools import cache
 
 import numpy as np
 
@@ -11,12 +10,12 @@ from ogive.core.errors import DTypeError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike
 from ogive.fn._encoded import encoded_files
+from ogive.fn._image_decoder import _options
 from ogive.fn._operands import operand
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
 from ogive.graph.run import current
 from ogive.sources.images.shapes import decoded_shape
-from ogive.sources.options import Options
 
 _BANDS = {"rgb": 3, "bgr": 3, "gray": 1, "ycbcr": 3, "any_data": None}
 
@@ -41,12 +40,6 @@ def get_property(data: Data, /, *, key: str) -> Data:
     shapes = np.array(list(map(len, encoded)), np.int64).reshape(-1, 1)
     joined = np.frombuffer(bytearray().join(encoded), np.uint8)
     return Lazy.of(Batch._packed(joined, UINT8, shapes), own=True)
-
-
-@cache
-def _options(color: str, orient: bool) -> Options:
-    """Return options that all batches share, so that each note about the files is logged once."""
-    return Options(color, orient=orient)
 
 
 @operator(data=0)

@@ -18,7 +18,7 @@ from ogive.sources import urls
 from ogive.sources.archives.filesystem import ArchiveFileSystem, leads_into_archive
 from ogive.sources.archives.order import make_room
 from ogive.sources.faults import reading
-from ogive.sources.filesystem import FileSystem, remote_of
+from ogive.sources.filesystem import FileSystem, regular_file, remote_of
 from ogive.sources.prefetch import start_files
 
 _FILES_AHEAD, _SIZES_AHEAD = 64, 256
@@ -71,10 +71,7 @@ def contents(run: Run, fs: FileSystem, paths: Sequence[str]) -> Lazy:
 
 def _size(fs: FileSystem, path: str) -> int:
     with reading(path):
-        info = fs.info(path)
-    if info.kind != "file":
-        raise BadFileError(path, "it is a folder, a pipe or a device, not a regular file")
-    return info.size
+        return regular_file(fs, path).size
 
 
 def _read(fs: FileSystem, path: str, out: Array) -> None:

@@ -13,6 +13,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias, cast
 
 from ogive.sources.archives.names import mentions_archive
+from ogive.sources.faults import FormatError
 
 if TYPE_CHECKING:
     from ogive.sources.remote.filesystem import RemoteFileSystem
@@ -161,6 +162,13 @@ def kind_of(fs: FileSystem, path: str) -> str | None:
         return fs.info(path).kind
     except (OSError, ValueError):  # A path with a NUL character raises ValueError.
         return None
+
+
+def regular_file(fs: FileSystem, path: str) -> FileInfo:
+    """Describe a file before it is opened, since opening a pipe would wait for ever."""
+    if (info := fs.info(path)).kind != "file":
+        raise FormatError("it is a folder, a pipe or a device, not a regular file")
+    return info
 
 
 def is_file(fs: FileSystem, path: str) -> bool:

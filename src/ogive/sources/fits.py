@@ -5,7 +5,7 @@ from typing import Any
 
 from ogive.core.dtypes import Array
 from ogive.sources.faults import FormatError, counted, not_a, reading, truncated
-from ogive.sources.filesystem import FileSystem, stamp_of
+from ogive.sources.filesystem import FileSystem, regular_file, stamp_of
 
 _PLAIN, _GZIPPED = b"SIMPLE", b"\x1f\x8b"
 _BLOCK = 2880
@@ -16,8 +16,7 @@ def images(fs: FileSystem, path: str, numbers: Sequence[int]) -> list[Array]:
     with reading(path, "fits"):
         from astropy.io import fits
 
-        if fs.info(path).kind != "file":
-            raise FormatError("it is a folder, a pipe or a device, not a regular file")
+        regular_file(fs, path)
         with fs.open(path) as stream:
             if not (head := stream.read(12)).startswith((_PLAIN, _GZIPPED)):
                 raise not_a("a FITS file", head)

@@ -9,7 +9,7 @@ import numpy as np
 from ogive.core.boxes import Box
 from ogive.core.dtypes import Array, DType
 from ogive.sources.faults import FormatError, reading
-from ogive.sources.filesystem import FileSystem, Stamp, Stream, local_heads, stamp_of
+from ogive.sources.filesystem import FileSystem, Stamp, Stream, local_heads, regular_file, stamp_of
 from ogive.sources.mapping import mapped
 from ogive.sources.npy import read_header
 from ogive.sources.options import Options
@@ -86,8 +86,7 @@ def _widened(box: Box, header: Header) -> Box:
 def opened(fs: FileSystem, path: str, may_map: bool) -> NpyFile:
     """Read the header of a file. A small file is read whole, and a large one may be mapped."""
     with reading(path):
-        if fs.info(path).kind != "file":
-            raise FormatError("it is a folder, a pipe or a device, not a regular file")
+        regular_file(fs, path)
         with fs.open(path) as stream:
             stamp = size, _ = stamp_of(fs, path, stream)
             data: bytes | Array | None = None

@@ -6,11 +6,19 @@ from functools import partial
 from io import BufferedReader, FileIO
 from typing import NamedTuple, Self
 
-from ogive.core.errors import BadFileError, MissingFileError
+from ogive.core.errors import MissingFileError
 from ogive.sources.archives.downloads import Downloads
 from ogive.sources.archives.windows import read_from, window
 from ogive.sources.faults import FormatError, note, reading
-from ogive.sources.filesystem import FileSystem, Stamp, Stream, kind_of, remote_of, stamp_of
+from ogive.sources.filesystem import (
+    FileSystem,
+    Stamp,
+    Stream,
+    kind_of,
+    regular_file,
+    remote_of,
+    stamp_of,
+)
 from ogive.sources.ranges import Range, RangedStream
 
 _HEADER_BUFFER = 2048
@@ -28,12 +36,12 @@ class RecordFile(NamedTuple):
 
     @classmethod
     def at(cls, fs: FileSystem, path: str) -> Self:
-        if (kind := kind_of(fs, path)) is None:
-            raise MissingFileError(f"No such file: {path}")
-        if kind != "file":
-            raise BadFileError(path, "it is a folder, a pipe or a device, not a regular file")
+        if kind_of(fs, path) is None:
+            is_pattern = "*" in path or "{" in path
+            hint = "; patterns are not expanded, so give a list of paths" if is_pattern else ""
+            raise MissingFileError(f"No such file: {path}{hint}")
         with reading(path):
-            info = fs.info(path)
+            info = regular_file(fs, path)
         return cls(fs, path, (info.size, info.version))
 
     @property

@@ -3,15 +3,13 @@
 import json
 import os
 from array import array
-from collections.abc import Iterator
-from io import BufferedReader, TextIOWrapper
 from itertools import islice
 from typing import Any, NamedTuple
 
-from ogive.core.errors import MissingFileError
 from ogive.sources import urls
-from ogive.sources.faults import FormatError, reading
-from ogive.sources.filesystem import FileSystem, kind_of
+from ogive.sources.faults import FormatError
+from ogive.sources.filesystem import FileSystem
+from ogive.sources.text_lines import numbered_lines
 
 _PROBED = 16
 """How many of a manifest's relative paths are looked for in the working folder."""
@@ -42,7 +40,7 @@ class Manifests:
         self._file_numbers, self._line_numbers = array("i"), array("q")
         for number, file in enumerate(files):
             first, faults = len(self.paths), len(self.faults)
-            for line_number, line in _lines(fs, file):
+            for line_number, line in numbered_lines(fs, file, "manifest"):
                 try:
                     clip = _clip(line)
                 except FormatError as error:
@@ -69,21 +67,6 @@ class Manifests:
     def place(self, index: int) -> str:
         """Say where a clip is listed."""
         return f"{self.files[self._file_numbers[index]]}, line {self._line_numbers[index]}"
-
-
-def _lines(fs: FileSystem, path: str) -> Iterator[tuple[int, str]]:
-    """Yield the lines that are not blank, with their numbers."""
-    if kind_of(fs, path) is None:
-        raise MissingFileError(f"no such manifest: {path!r}")
-    with reading(path), fs.open(path) as stream:
-        raw: Any = stream
-        buffered = BufferedReader(raw, 1 << 20)
-        wide = buffered.peek(2).startswith((b"\xff\xfe", b"\xfe\xff"))  # PowerShell writes UTF-16.
-        text = TextIOWrapper(buffered, "utf-16" if wide else "utf-8", "surrogateescape")
-        for number, line in enumerate(text, 1):
-            # Manifests that were joined have a byte order mark at the start of each part.
-            if line := line.removeprefix("\ufeff").strip():
-                yield number, line
 
 
 def _clip(line: str) -> Clip:
