@@ -56,7 +56,7 @@ CONVERSIONS = {
     "to_pil": lambda t: t.Compose([t.ToTensor(), t.ToPILImage()]),
 }
 _BOXES_OFF_THEIR_IMAGE = {"resize_then_pad", "center_crop_larger", "rotate_expanded"}
-"""The cases in which torchvision moves boxes up to a pixel further than the image."""
+"""The cases in which torchvision leaves boxes and their canvas up to a pixel off the image."""
 
 
 def picture(height=18, width=21, seed=0):
@@ -92,10 +92,12 @@ def check_same(name, ours, theirs):
         errors = np.abs(found.astype(float) - expected)
         if name in CONVERSIONS:
             assert errors.max() <= 1e-6
-        elif key == "boxes":
+        elif key in ("boxes", "canvas"):
             assert errors.max() <= 1e-3 + (name in _BOXES_OFF_THEIR_IMAGE), (key, found, expected)
-        elif warps and key != "canvas":
+        elif warps:
             assert (errors <= (key != "mask") * 2).mean() >= 0.99, key
         else:
             filters = key in ("pil", "tensor") and "exact" not in name and "nearest" not in name
             assert errors.max() <= 2 * filters, key
+            if key == "pil" and not name.startswith("central"):
+                assert (errors == 0).mean() >= 0.95

@@ -137,21 +137,49 @@ class _Plan(NamedTuple):
     dtype: DType
     axis: int
     samplings: list[Sampling]
+    undivided: "_Plan | None" = None
+    """If this is the second of two steps, the plan of both."""
 
     def __call__(self, kernels: StageKernels, offsets: Array, _: bool) -> Any:
-        source, given, shapes, *how = self
-        return kernels.resample(source, given, shapes, offsets, *how)
+        source, given, shapes, dtype, axis, samplings, _plan = self
+        return kernels.resample(source, given, shapes, offsets, dtype, axis, samplings)
 
     def lazy(self, like: Lazy, operators: Sequence[str]) -> Lazy:
         cost = sizes_of(self.given)
         stage = Stage("resample", self.dtype, self.shapes, self, operators, cost, like.gpu)
         return Lazy.of(stage, like.layout)._replace(info=like.info)
 
+    def in_two_steps(self, like: Lazy, operators: Sequence[str]) -> Lazy:
+        """Resample along the rows that are needed, round to the dtype, and then resample down."""
+        (down, across), axis, halfway = self.samplings, self.axis, self.shapes.copy()
+        ends = down.origin - down.reach, down.origin + down.step * halfway[:, axis] + down.reach
+        low, high = np.clip([np.floor(ends[0]), np.ceil(ends[1])], 0, self.given[:, axis])
+        halfway[:, axis], ones = high - low, np.ones(len(low))
+        check_growth(halfway, self.given)
+        copied = Sampling(low, ones, np.full(len(low), FILTERS.index("nn")), ones, down.trimmed)
+        rows, _ = (
+            self._replace(shapes=halfway, samplings=[copied, across]).lazy(like, operators).read()
+        )
+        down = down._replace(origin=down.origin - low)
+        second = self._replace(source=rows, given=halfway, samplings=[down], undivided=self)
+        return second.lazy(like, operators)
+
 
 def _stage(x: Lazy, shapes: Array, axis: int, samplings: list[Sampling], dtype: DType) -> Lazy:
     source, views = x.read(dense_from=axis + 1)
     plan = _Plan(source, x.shapes, shapes, dtype, axis, samplings)
     return plan.lazy(x, (*views, current().operator))
+
+
+def resized_as_pillow(x: Lazy, sizes: Array, filters: Filters) -> Lazy:
+    """Resize the axes H and W. Like Pillow, it rounds the values after it has resized W."""
+    axes = spatial_axes(x, "HW")
+    high = x.shapes[:, axes]
+    shapes = _checked_shapes(x, axes, 0 * high, high, sizes)
+    samplings = [filters.sampling(0 * a, a, b) for a, b in zip(high.T, sizes.T, strict=True)]
+    source, views = x.read(dense_from=axes.start + 1)
+    plan = _Plan(source, x.shapes, shapes, x.dtype, axes.start, samplings)
+    return plan.in_two_steps(x, (*views, current().operator))
 
 
 def resampled_window(x: Lazy, start: Array, shapes: Array) -> Lazy | None:
@@ -168,6 +196,7 @@ def resampled_window(x: Lazy, start: Array, shapes: Array) -> Lazy | None:
     whole = np.array_equal(x.shapes, stage.shapes) and read.dtype is stage.dtype
     if not whole or not np.array_equal(read.strides, dense_strides(x.shapes, x.dtype.itemsize)):
         return None
+    build, plan = (_Plan.in_two_steps, plan.undivided) if plan.undivided else (_Plan.lazy, plan)
     if plan.axis != x.layout.find("HW") or len(plan.samplings) != 2:
         return None
     samplings = [
@@ -175,4 +204,4 @@ def resampled_window(x: Lazy, start: Array, shapes: Array) -> Lazy | None:
         for axis, own in enumerate(plan.samplings, plan.axis)
     ]
     operators = (*stage.operators, current().operator)
-    return plan._replace(shapes=shapes, samplings=samplings).lazy(x, operators)
+    return build(plan._replace(shapes=shapes, samplings=samplings), x, operators)

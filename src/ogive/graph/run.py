@@ -154,8 +154,9 @@ def refuse(
     The message names the sample if `wrong` has one row per sample.
     """
     if np.count_nonzero(wrong):
-        run, index = current(), int(wrong.reshape(len(wrong), -1).any(axis=1).argmax())
-        raise kind((f"{run.sample(index)}: " if len(wrong) == run.size else "") + reason(index))
+        run, index = current(None), int(wrong.reshape(len(wrong), -1).any(axis=1).argmax())
+        sample = f"{run.sample(index)}: " if run and len(wrong) == run.size else ""
+        raise kind(sample + reason(index))
 
 
 def check_growth(shapes: Array, given: Array | None = None) -> None:

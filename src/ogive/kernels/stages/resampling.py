@@ -37,8 +37,13 @@ class Sampling(NamedTuple):
     """
 
     @property
+    def reach(self) -> Array:
+        """How far the filter extends to either side of a centre."""
+        return np.asarray(_RADII[self.filter] * self.width)
+
+    @property
     def taps(self) -> Array:
-        return np.asarray(np.ceil(2 * _RADII[self.filter] * self.width), np.int64)
+        return np.asarray(np.ceil(2 * self.reach), np.int64)
 
 
 def plan_resample(

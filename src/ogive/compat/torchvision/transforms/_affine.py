@@ -162,6 +162,8 @@ class RandomAffine(_Warping):
                 raise ArgumentError(f"translate must be shares from 0 to 1, not {translate}")
             self.scale = None if scale is None else range_of("scale", scale, 1e-9)
             self.shear = None if shear is None else _angles("shear", shear, [1, 2, 4])
+            if self.shear and max(map(abs, self.shear)) >= 90:
+                raise ArgumentError(f"shear must lie between -90 and 90 degrees, not {shear}")
 
     def _parameters_for(self, sizes: Array, keys: Array) -> Motion:
         draws, shear = hashing.uniform(keys, 6), [*(self.shear or ()), 0, 0, 0, 0]

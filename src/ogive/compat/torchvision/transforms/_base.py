@@ -18,9 +18,10 @@ from ogive.fn import _arguments as read
 from ogive.fn._conditionals import switch
 from ogive.fn._operands import operand
 from ogive.graph import small, views
+from ogive.graph.eager import gpu_among
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import Call, Node, Operator, operator
-from ogive.graph.run import current, refuse
+from ogive.graph.run import Run, current, refuse, running
 
 Step = Callable[[list[Item]], list[Item]]
 
@@ -55,12 +56,21 @@ class Transform(torch.nn.Module):  # type: ignore[misc]
         roles = tuple(items[i].role._replace(canvas=None) for i in places)
         inputs = [x for i in places for x in _values_of(items[i])]
         seed = {"seed": seed_for(inputs[0])} if self._random else {}
-        call = _operator(type(self).__name__, self._random, len(inputs))
-        results = call(*inputs, transform=self, roles=roles, **seed)
-        remaining, items = iter(results if len(inputs) > 1 else [results]), list(items)
+        name, lower = type(self).__name__, _drawing if self._random else _fixed
+        arguments = {"transform": self, "roles": roles, **seed}
+        if isinstance(inputs[0], Lazy):  # It is one of several that `fused` runs.
+            results = Operator(name, lower).apply(current(), inputs, arguments)
+        else:
+            results = _operator(name, lower, len(inputs))(*inputs, **arguments)
+        remaining = iter(results if len(inputs) > 1 or type(results) is list else [results])
+        items = list(items)
         for i in places:
-            items[i] = _with_values(items[i], remaining)
+            items[i] = self._retyped(_with_values(items[i], remaining))
         return items
+
+    def _retyped(self, item: Item) -> Item:
+        """Return a transformed item, with the type that it is to be given back as."""
+        return item
 
     def _changes(self, item: Item) -> bool:
         return item.role.kind in self._kinds
@@ -95,6 +105,31 @@ def is_known(transform: Any) -> bool:
         getattr(type(transform), name).__module__.startswith(("ogive.", "torch."))
         for name in ("forward", "__call__")
     )
+
+
+def is_one_operator(transform: Any) -> bool:
+    """Whether a callable is a transform that `fused` can run."""
+    kind = type(transform)
+    plain = is_known(transform) and kind.forward is Transform.forward
+    return plain and kind._forward is Transform._forward
+
+
+def fused(transforms: Sequence[Transform], items: list[Item]) -> list[Item]:
+    """Apply transforms to single images at once, and compute only the last one's results."""
+    run = Run(np.arange(1))
+    with running(run):
+        changed = given = [item._replace(data=Lazy.of(item.data)) for item in items]
+        run.place = gpu_among(item.data for item in given)
+        for transform in transforms:
+            changed = transform._forward(changed)
+        return [
+            item if after is before else _with_values(after, map(_computed, _values_of(after)))
+            for item, before, after in zip(items, given, changed, strict=True)
+        ]
+
+
+def _computed(x: Lazy) -> Batch:
+    return x.output(current().place)
 
 
 def seed_for(data: Any) -> int | None:
@@ -139,17 +174,17 @@ def _with_values(item: Item, values: Any) -> Item:
 
 
 @cache
-def _operator(name: str, random: bool, outputs: int) -> Callable[..., Any]:
-    """Return the operator of a transform. It has a random stream only if it takes a `seed`."""
+def _operator(name: str, lower: Callable[..., Any], outputs: int) -> Callable[..., Any]:
+    return operator(name, outputs=lambda _: outputs)(lower)
 
-    def fixed(*inputs: Any, transform: Transform, roles: Sequence[Role]) -> list[Lazy]:
-        return _applied(inputs, transform, roles, np.zeros(0, np.uint64))
 
-    def drawing(*inputs: Any, transform: Transform, roles: Sequence[Role], seed: Any) -> list[Lazy]:
-        return _applied(inputs, transform, roles, current().keys(seed))
+def _fixed(*inputs: Any, transform: Transform, roles: Sequence[Role]) -> list[Lazy]:
+    return _applied(inputs, transform, roles, np.zeros(0, np.uint64))
 
-    declare = operator(name, outputs=lambda _: outputs)
-    return declare(drawing) if random else declare(fixed)
+
+def _drawing(*inputs: Any, transform: Transform, roles: Sequence[Role], seed: Any) -> list[Lazy]:
+    """Like `_fixed`. An operator gets a random stream only if it takes a `seed`."""
+    return _applied(inputs, transform, roles, current().keys(seed))
 
 
 def _applied(

@@ -7,14 +7,21 @@ from typing import Any
 
 from ogive.compat.torchvision._roles import marked, role_of
 from ogive.compat.torchvision._torch import torch
-from ogive.compat.torchvision.transforms._base import Transform, drawn_index, is_known, probability
+from ogive.compat.torchvision.transforms._base import (
+    Transform,
+    drawn_index,
+    fused,
+    is_known,
+    is_one_operator,
+    probability,
+)
 from ogive.compat.torchvision.transforms._callables import on_each_sample
-from ogive.compat.torchvision.transforms._items import leaves_of, roles_of, with_leaves
+from ogive.compat.torchvision.transforms._items import leaves_of, roles_of, transformed, with_leaves
 from ogive.core.batch import Batch
 from ogive.core.errors import ArgumentError, ArgumentTypeError, named
 from ogive.fn import _arguments as read
+from ogive.fn import cast
 from ogive.fn._conditionals import switch
-from ogive.fn._conversion import cast
 from ogive.graph.node import Node
 from ogive.sources.faults import note
 
@@ -30,9 +37,13 @@ class _Container(Transform):
             raise ArgumentTypeError(f"{type(self).__name__}: give an image")
         several = len(inputs) > 1
         value = inputs if several else inputs[0]
-        for known, group in groupby(functions, is_known):
+        is_single = _batched(value) is None
+        for ours, group in groupby(functions, is_one_operator if is_single else is_known):
             chain = partial(_chained, members := list(group), several)
-            if known or _batched(value) is None:
+            if ours and is_single:
+                with named(type(members[0]).__name__):
+                    value = transformed(value, partial(fused, members))
+            elif ours or is_single:
                 value = chain(value)
             else:
                 value = self._as_python(chain, members, value)

@@ -9,7 +9,7 @@ from ogive.compat.torchvision._roles import Role
 from ogive.compat.torchvision._torch import torch
 from ogive.compat.torchvision.transforms._base import Transform
 from ogive.compat.torchvision.transforms._fill import for_kind
-from ogive.compat.torchvision.transforms._items import IMAGE, Item, is_pil
+from ogive.compat.torchvision.transforms._items import IMAGE, Item
 from ogive.core import checks, dtypes
 from ogive.core.batch import ValueInfo
 from ogive.core.dtypes import BOOL, FLOAT32, FLOAT64, UINT8, Array, DType
@@ -30,12 +30,9 @@ class _Conversion(Transform):
 
     _wrapper: ClassVar[str] = "Tensor"
 
-    def _forward(self, items: list[Item]) -> list[Item]:
-        return [self._wrapped(item) for item in super()._forward(items)]
-
-    def _wrapped(self, item: Item) -> Item:
-        kept = self._wrapper == "Tensor" and isinstance(item.given, torch.Tensor)
-        if item.role.kind not in self._kinds or kept:
+    def _retyped(self, item: Item) -> Item:
+        is_tensor = isinstance(item.given, torch.Tensor) and not item.is_pil
+        if is_tensor and self._wrapper == "Tensor":
             return item
         return item._replace(role=IMAGE, wrapper=self._wrapper)
 
@@ -139,7 +136,7 @@ class ToDtype(Transform):
 
     def _changes(self, item: Item) -> bool:
         is_wanted = item.role.kind == "image" or isinstance(self.dtype, dict)
-        return is_wanted and not is_pil(item.given)
+        return is_wanted and not item.is_pil
 
     def _converted(self, x: Lazy, kind: str) -> Lazy:
         wanted = read.dtype_of(for_kind("dtype", self.dtype, kind, x.layout)) or x.dtype

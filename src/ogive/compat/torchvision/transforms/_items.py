@@ -28,6 +28,11 @@ class Item(NamedTuple):
     wrapper: str = ""
     """The type that a conversion has asked for instead: "Image", "Tensor" or "PIL"."""
 
+    @property
+    def is_pil(self) -> bool:
+        """Whether it would now be given back as a PIL image."""
+        return self.wrapper == "PIL" if self.wrapper else is_pil(self.given)
+
 
 def is_pil(value: Any) -> bool:
     module = sys.modules.get("PIL.Image")
@@ -141,8 +146,8 @@ def result_of(item: Item) -> Any:
         canvas = role.canvas[0].tolist() if isinstance(role.canvas, Batch) else role.canvas
         return tv_tensors.wrap(to_torch(sample), like=given, canvas_size=tuple(canvas))
     if data.layout == "HWC":
-        if is_pil(given) or wrapper == "PIL":
-            return pil_image(sample, given if is_pil(given) and not wrapper else None)
+        if item.is_pil:
+            return pil_image(sample, None if wrapper else given)
         return sample[..., 0] if given.ndim == 2 and sample.shape[2] == 1 else sample
     tensor = to_torch(sample)
     if isinstance(given, torch.Tensor) and given.ndim > 4:

@@ -17,11 +17,11 @@ from ogive.compat.torchvision.transforms._geometry import (
 )
 from ogive.compat.torchvision.transforms._interpolation import InterpolationMode, interpolation_of
 from ogive.core import hashing
-from ogive.core.dtypes import INT32, Array
+from ogive.core.dtypes import INT32, UINT8, Array
 from ogive.core.errors import ArgumentError, DataError, named
 from ogive.core.ragged import dense_strides, sizes_of
 from ogive.fn import _arguments as read
-from ogive.fn._resampling import Filters, resampled, spatial_axes
+from ogive.fn._resampling import Filters, resampled, resized_as_pillow, spatial_axes
 from ogive.graph import views
 from ogive.graph.lazy import Lazy
 from ogive.graph.pointwise import along, apply, scalar
@@ -49,12 +49,15 @@ class _Resizing(Geometric):
         if not antialias and name != "bilinear":
             raise ArgumentError(f"{name} interpolation of a tensor needs antialias=True")
         filters, given = Filters(_FILTERS[name], None, None, antialias, trimmed=True), sizes_in(x)
-        return in_memory_order(
-            x,
-            lambda x: resampled(
-                x, spatial_axes(x, "HW"), 0 * given, given, sizes, filters, x.dtype
-            ),
-        )
+
+        def resize(x: Lazy) -> Lazy:
+            # Rounding halfway as Pillow does costs time, and changes values by about one level.
+            # That can change a classifier's answer, but is lost in the noise of a random crop.
+            if x.dtype is UINT8 and not self._random:
+                return resized_as_pillow(x, sizes, filters)
+            return resampled(x, spatial_axes(x, "HW"), 0 * given, given, sizes, filters, x.dtype)
+
+        return in_memory_order(x, resize)
 
 
 def _nearest_indices(given: Array, sizes: Array, rule: str) -> Array:
