@@ -92,6 +92,8 @@ class ValueInfo(NamedTuple):
     """The value of a white pixel, such as 255, if the values are pixels."""
     rates: Array | None = None
     """The sample rate of each sample, if the values are audio or its spectra."""
+    decoded: bool = False
+    """Whether the values were decoded as a picture, so that one channel is grey and not labels."""
 
 
 Meaning = ValueInfo
@@ -277,8 +279,8 @@ class Batch(Arithmetic):
             samples = np.empty((0,) * (1 + self.ndim), self.dtype)
             samples = samples if self._gpu is None else to_torch(samples).to(self._gpu)
         batch = Batch(samples, self.layout)
-        scale, rates = self._meaning
-        batch._meaning = ValueInfo(scale, None if rates is None else rates[list(indices)])
+        info, rates = self._meaning, self._meaning.rates
+        batch._meaning = info._replace(rates=None if rates is None else rates[list(indices)])
         return batch
 
     def _stacked(self) -> Sample:

@@ -1,13 +1,14 @@
 """The `decoders.image` operator."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from ogive.core import dtypes
+from ogive.core import checks, dtypes
 from ogive.core.dtypes import UINT8, Array, DType
-from ogive.core.errors import DataError, DTypeError
+from ogive.core.errors import ArgumentError, DataError, DTypeError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike
 from ogive.fn._encoded import encoded_files
@@ -18,22 +19,21 @@ from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
 from ogive.graph.pointwise import apply, cast, scalar
 from ogive.graph.run import current, refuse
-from ogive.sources.images.decode import decode, decode_into, outline
+from ogive.sources.images.decode import Outline, decode, decode_into, decode_labels, outline
 from ogive.sources.images.picture import LUMA
-from ogive.sources.options import Options
+from ogive.sources.options import INDEX, Options
 
-_TYPES = ("rgb", "bgr", "gray", "ycbcr", "any_data")
+_TYPES = ("rgb", "bgr", "gray", "ycbcr", "any_data", INDEX)
 _TO_YCBCR = np.array([[65.481, 128.553, 24.966], [-37.797, -74.203, 112], [112, -93.786, -18.214]])
 """ITU-R BT.601, in its limited range, for RGB from 0 to 1."""
 
 
 class _Image(NamedTuple):
-    pixels: Array | None
-    """The decoded pixels, or None if the header gives the shape and decoding can be deferred."""
+    pixels: Array | Outline
+    """The decoded pixels, or their outline if the header gives it and decoding can be deferred."""
     shape: tuple[int, ...]
     dtype: DType
     white: float
-    in_place: bool = False
 
 
 @cache
@@ -49,6 +49,7 @@ def image(
     *,
     output_type: str = "rgb",
     dtype: DTypeLike = "uint8",
+    min_size: int | None = None,
     adjust_orientation: bool = True,
     use_fast_idct: bool = False,
 ) -> Data:
@@ -58,27 +59,45 @@ def image(
         data: The file's contents, as a one-dimensional uint8 array. An eager call also takes
             `bytes`.
         output_type: "rgb", "bgr", "gray" or "ycbcr" (BT.601, limited range), which drop an alpha
-            channel, or "any_data", which keeps the file's channels.
-        dtype: The output's dtype. Unlike in other operators, the values are rescaled: white becomes
-            the dtype's largest value, or 1 for floats.
+            channel, or "any_data", which keeps the file's channels. "index" gives the labels of a
+            mask in one channel: its palette indices or grey values, exactly as they are stored.
+        dtype: The output's dtype. Unlike in other operators, pixels are rescaled: white becomes the
+            dtype's largest value, or 1 for floats. Labels are not, and the dtype must hold them.
+        min_size: Lets a JPEG be decoded at a half, a quarter or an eighth of its size, which is
+            faster, as long as its shorter side keeps this many pixels. No image is enlarged, and
+            other formats keep their size.
         adjust_orientation: Whether to apply the EXIF orientation.
         use_fast_idct: Accepted for compatibility with DALI. It has no effect.
 
     Returns:
         The image, with layout HWC.
+
+    Examples:
+        >>> from io import BytesIO
+        >>> from PIL import Image
+        >>> Image.new("RGB", (1600, 1200)).save(file := BytesIO(), "JPEG")
+        >>> image(file.getvalue(), min_size=256).shape
+        (300, 400, 3)
     """
     kind, wanted = read.choice("output_type", output_type, _TYPES), read.dtype_of(dtype) or UINT8
-    if wanted.kind == "b":
+    if wanted.kind == "b" and kind != INDEX:
         raise DTypeError("pixels cannot be bool; decode them, then compare")
     read.switch("use_fast_idct", use_fast_idct)
-    color = "unchanged" if kind == "any_data" else "rgb"
+    min_size = None if min_size is None else checks.whole("min_size", min_size, 1)
+    if min_size and kind == INDEX:
+        raise ArgumentError(
+            'min_size would blend labels; leave it out, and resize with interp_type="nn"'
+        )
+    color = {"any_data": "unchanged", INDEX: INDEX}.get(kind, "rgb")
     options = _options(color, read.switch("adjust_orientation", adjust_orientation))
     run, (contents, names) = current(), encoded_files(data)
+    if kind == INDEX:
+        return _labels(contents, names, options, wanted)
 
     def probe(i: int) -> _Image:
-        if known := outline(data := contents[i].tobytes(), options, names[i]):
-            return _Image(None, known.shape, UINT8, 255, known.in_place)
-        slab = decode(data, options, names[i])
+        if known := outline(data := contents[i].tobytes(), options, names[i], min_size):
+            return _Image(known, known.shape, UINT8, 255)
+        slab = decode(data, options, names[i], min_size)
         shape = (*slab.shape[:2], 3) if color == "rgb" and slab.shape[2] == 1 else slab.shape
         values = dtypes.to_numpy(slab.values, slab.dtype)
         return _Image(values, shape, dtypes.of(values.dtype), slab.full_scale or white(slab.dtype))
@@ -93,15 +112,44 @@ def image(
     stored = dtypes.of(np.result_type(np.uint8, *{image.dtype.numpy for image in images}))
 
     def fill(i: int, pixels: Array) -> None:
-        if images[i].pixels is None:
-            decode_into(contents[i], options, names[i], pixels, images[i].in_place)
+        if isinstance(known := images[i].pixels, Outline):
+            decode_into(contents[i], options, names[i], pixels, known)
         else:
-            pixels[...] = images[i].pixels
+            pixels[...] = known
 
     x = Lazy.of(filled("decode", stored, shapes, fill, 8 * shapes.prod(axis=1)), "HWC")
     x = x.placed(run.place)
     x = _in_colors(x, kind, np.array([image.white for image in images], np.float64), wanted)
-    return x._replace(info=x.info._replace(scale=white(wanted)))
+    return x._replace(info=x.info._replace(scale=white(wanted), decoded=True))
+
+
+def _labels(contents: list[Array], names: Sequence[str], options: Options, wanted: DType) -> Lazy:
+    """Decode masks. They are decoded at once, since only their values show whether they fit."""
+    run = current()
+
+    def load(i: int) -> Array:
+        slab = decode_labels(contents[i].tobytes(), options, names[i])
+        stored = dtypes.to_numpy(slab.values, slab.dtype)
+        if stored.shape[2] != 1:
+            raise DataError(
+                f"{run.sample(i)}: it has {stored.shape[2]} bands, where labels have one; "
+                'pass output_type="any_data"'
+            )
+        with np.errstate(all="ignore"):
+            labels = stored.astype(wanted.numpy, copy=False)
+        if labels is not stored and not np.array_equal(labels, stored, equal_nan=True):
+            lost = stored[labels != stored].max()
+            raise DataError(
+                f"{run.sample(i)}: {wanted} cannot hold its label {lost}; "
+                f'pass dtype="{stored.dtype.name}"'
+            )
+        return labels
+
+    masks = run.each(load, brief=True)
+    shapes = np.array([mask.shape for mask in masks], np.int64).reshape(-1, 3)
+    sizes = shapes.prod(axis=1)
+    stage = filled("decode", wanted, shapes, lambda i, out: np.copyto(out, masks[i]), sizes)
+    return Lazy.of(stage, "HWC").placed(run.place)
 
 
 def _in_colors(x: Lazy, kind: str, whites: Array, wanted: DType) -> Lazy:

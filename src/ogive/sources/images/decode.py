@@ -23,16 +23,30 @@ _OTHERS = {
 }
 
 
-def decode(data: bytes, options: Options, path: str = "the image") -> Slab:
-    """Decode the first frame, upright and HWC. `path` is what errors and notes call it."""
+def decode(
+    data: bytes, options: Options, path: str = "the image", min_size: int | None = None
+) -> Slab:
+    """Decode the first frame, upright and HWC. `path` is what errors and notes call it.
+
+    With `min_size`, a JPEG may be decoded smaller, as long as neither side falls below that.
+    """
     with reading(path, "images"):
         module = module_for(data)
         if module == "tiff":
             from ogive.sources.images import tiff
 
             return tiff.whole(BytesIO(data), options, path, in_file=False)
-        picture: Picture = codec(module).decode(data, options.color)
+        scaling = (min_size,) if module == "jpeg" else ()
+        picture: Picture = codec(module).decode(data, options.color, *scaling)
         return picture.slab(options)
+
+
+def decode_labels(data: bytes, options: Options, path: str) -> Slab:
+    """Decode a mask with the colour `INDEX`, unless its decoder may rescale what is stored."""
+    with reading(path, "images"):
+        if module_for(data) == "pillow":
+            raise unsupported("the stored labels of a PNM or JPEG 2000 image", "save it as PNG")
+    return decode(data, options, path)
 
 
 class Outline(NamedTuple):
@@ -41,29 +55,33 @@ class Outline(NamedTuple):
     shape: tuple[int, int, int]
     in_place: bool
     """Whether the decoder can write straight into the output, with no rotation or conversion."""
+    min_size: int | None
+    """The argument of `decode`, or None if it does not shrink this image."""
 
 
-def outline(data: bytes, options: Options, path: str) -> Outline | None:
+def outline(data: bytes, options: Options, path: str, min_size: int | None) -> Outline | None:
     """Return the outline of an image, or None if only decoding can tell its shape and dtype."""
     with reading(path, "images"):
         module = module_for(data)
         if module not in ("jpeg", "png", "webp"):
             return None
-        stored: StoredSize | None = codec(module).stored_size(data)
+        scaling = (min_size,) if module == "jpeg" else ()
+        stored: StoredSize | None = codec(module).stored_size(data, *scaling)
     if stored is None or (stored.bands is None and options.color != "rgb"):
         return None
-    height, width, bands, orientation = stored
+    height, width, bands, orientation, shrunk = stored
     turned = options.orient and orientation > 1
     if turned and orientation in TRANSPOSED:
         height, width = width, height
     shape = height, width, 3 if bands is None or options.color == "rgb" else bands
-    return Outline(shape, module == "jpeg" and bands != 4 and not turned)
+    in_place = module == "jpeg" and bands != 4 and not turned
+    return Outline(shape, in_place, min_size if shrunk else None)
 
 
-def decode_into(data: Array, options: Options, path: str, pixels: Array, in_place: bool) -> None:
+def decode_into(data: Array, options: Options, path: str, pixels: Array, known: Outline) -> None:
     """Decode an image into `pixels`, which are dense and have the shape of its outline."""
-    if not (in_place and codec("jpeg").decode_into(data, pixels)):
-        pixels[...] = decode(data.tobytes(), options, path).values
+    if not (known.in_place and codec("jpeg").decode_into(data, pixels, known.min_size is not None)):
+        pixels[...] = decode(data.tobytes(), options, path, known.min_size).values
 
 
 def module_for(head: bytes) -> str:

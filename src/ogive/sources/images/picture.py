@@ -36,6 +36,8 @@ class StoredSize(NamedTuple):
     bands: int | None
     """None if that depends on more than the header."""
     orientation: int
+    shrunk: bool = False
+    """Whether the height and width are those of a JPEG that is decoded at a reduced scale."""
 
 
 @dataclass(slots=True)
