@@ -11,7 +11,7 @@ from ogive.core.errors import ArgumentError, LayoutError
 from ogive.core.ragged import rounded
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike, Numbers, PerSample
-from ogive.fn._measured import check_stats, mean_and_std
+from ogive.fn._measured import check_stats, mean_and_std, note_unit_mean
 from ogive.fn._operands import VOLUMES, image, per_channel
 from ogive.fn._windows import policy_of, taken
 from ogive.graph import pointwise, views
@@ -156,7 +156,8 @@ def crop_mirror_normalize(
         fill_values: The padding for the policy "pad". These are output values, and are not
             normalised.
         mirror: The axis W is reversed where this is not 0.
-        mean: The mean to subtract: one number, or one per channel. The default is 0.
+        mean: The mean to subtract: one number, or one per channel. The default is 0. It is on the
+            input's scale, so a mean between 0 and 1 for 8-bit pixels gets a note.
         std: The standard deviation to divide by: one number, or one per channel. The default is 1.
         stats: A result of `og.summarize`, instead of `mean` and `std`. It is converted to the
             input's scale.
@@ -195,6 +196,8 @@ def crop_mirror_normalize(
     prefix = "" if stats is None else "stats."
     centre = per_channel(x, prefix + "mean", 0 if mean is None else mean)
     axis, spread = per_channel(x, prefix + "std", 1 if std is None else std, stats is None)
+    if stats is None:
+        note_unit_mean(x, mean, std, "std")
     factors, letters = (axis, scale / spread), x.layout
 
     def normalized(x: Lazy) -> Lazy:

@@ -10,7 +10,7 @@ from ogive.core.dtypes import FLOAT32, Array
 from ogive.core.errors import ArgumentError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike, PerSample
-from ogive.fn._measured import check_stats, mean_and_std
+from ogive.fn._measured import check_stats, mean_and_std, note_unit_mean
 from ogive.fn._operands import FRAMES, letters_of, named_axes, numbered_axes, operand, rescaled
 from ogive.graph import pointwise, reduction
 from ogive.graph.lazy import Lazy
@@ -48,7 +48,8 @@ def normalize(
         axes: The axes over which the statistics are computed. The default is all axes, or those
             along which a given `mean` or `stddev` is constant.
         axis_names: The same axes, as letters of the layout.
-        mean: The mean, which is broadcast against a sample.
+        mean: The mean, which is broadcast against a sample. It is on the input's scale, so a mean
+            between 0 and 1 for 8-bit pixels gets a note.
         stddev: The standard deviation, which is broadcast against a sample.
         stats: A result of `og.summarize`, instead of `mean` and `stddev`. It is converted to the
             input's scale. Its values lie along the axes that are not in `axes`, or else along C, f
@@ -86,6 +87,8 @@ def normalize(
     prefix = "" if stats is None else "stats."
     centre = None if mean is None else _given(x, prefix + "mean", mean)
     spread = None if stddev is None else _given(x, "stddev", stddev)
+    if stats is None:
+        note_unit_mean(x, mean, stddev, "stddev")
     variance = spread and spread._replace(values=spread.values**2)
     if centre is None or variance is None:
         if reduced is None:
