@@ -9,6 +9,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import skimage.data
 import torch
 from PIL import Image
 
@@ -92,9 +93,9 @@ class _Folder(torch.utils.data.Dataset):
         return planes.float().sub_(self.mean).div_(self.std), 0
 
 
-def _training(fn: Any, folder: str, **crop: Any) -> Any:
+def _training(fn: Any, folder: str, **decoding: Any) -> Any:
     files, labels = fn.readers.file(file_root=folder, random_shuffle=True)
-    images = fn.random_resized_crop(fn.decoders.image(files), size=[224, 224], **crop)
+    images = fn.random_resized_crop(fn.decoders.image(files, **decoding), size=[224, 224])
     return _normalized(fn, images, mirror=fn.random.coin_flip()), labels
 
 
@@ -144,6 +145,45 @@ def jpegs() -> Iterator[Case]:
 
         work = f"{len(paths):,} JPEGs of 500x375: random resized crop, mirror, normalize"
         yield Case(work, partial(epoch, ours), peers, check)
+
+
+def _write_large_photos(folder: Path, count: int) -> list[Path]:
+    """Save photographs of 4000x3000, enlarged and given a sensor's grain.
+
+    Without the grain they would be far smaller than a camera's files, and quicker to decode.
+    """
+    rng = np.random.default_rng(0)
+    photos = skimage.data.astronaut(), skimage.data.chelsea(), skimage.data.coffee()
+    grain = np.tile(rng.normal(0, 4, (1000, 1000, 1)).round().astype(np.int16), (3, 4, 3))
+    paths = [folder / f"{i:04}.jpg" for i in range(count)]
+    for i, path in enumerate(paths):
+        top, left = rng.integers(0, 60, 2)
+        photo = photos[i % len(photos)][top:, left:]
+        large = cv2.resize(photo, (4000, 3000), interpolation=cv2.INTER_CUBIC)
+        Image.fromarray(cv2.add(large, grain, dtype=cv2.CV_8U)).save(path, quality=90)
+    return paths
+
+
+def large_jpegs() -> Iterator[Case]:
+    size = 32
+    with tempfile.TemporaryDirectory() as root:
+        (folder := Path(root, "photos")).mkdir()
+        paths = _write_large_photos(folder, size)
+        define = og.pipeline_def(_training, batch_size=size, threads=THREADS, prefetch=0)
+        theirs = dali_only(partial(_cropping_as_it_decodes, folder=root), {}, size)
+
+        def check(outputs: Any) -> None:
+            assert outputs[0].numpy().shape == (size, 3, 224, 224)
+            small = og.fn.decoders.image(paths[0].read_bytes(), min_size=256)
+            averaged = np.array(Image.open(paths[0]).reduce(8), np.float32)
+            assert np.abs(small - averaged).mean() < 1
+
+        megabytes = np.mean([path.stat().st_size for path in paths]) / 1e6
+        work = (
+            f"{size} JPEGs of 12 megapixels and {megabytes:.1f} MB: the same, with `min_size=256`"
+        )
+        ours = define(og.fn, root, min_size=256).run
+        yield Case(work, ours, {"DALI with `image_random_crop`": theirs}, check)
 
 
 def memory_by_epoch() -> list[int]:
