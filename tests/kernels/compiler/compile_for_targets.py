@@ -117,7 +117,7 @@ def call_operators():
 
     import ogive as og
     from ogive import fn
-    from ogive.kernels.emit import draws, elementary, row_sums, sparsity, thresholds
+    from ogive.kernels.emit import draws, elementary, feature_sums, row_sums, sparsity, thresholds
 
     for seed in range(3):
         for name in (*random_calls.EXACT, *random_calls.INEXACT):
@@ -142,6 +142,9 @@ def call_operators():
         power = fn.spectrogram(audio, nfft=nfft, window_length=400)
         fn.mfcc(fn.to_decibels(fn.mel_filter_bank(power, sample_rate=16000)))[0]
     fn.power_spectrum(audio)[0]
+    fn.kaldi_fbank(audio)[0]
+    fn.whisper_log_mel(audio)[0]
+    feature_sums.feature_sums_kernel(4)
 
 
 def unlinked(code):

@@ -195,7 +195,13 @@ def two_powers(a: Complex, b: Complex, twiddle: Complex) -> tuple[Value, Value]:
 
 
 def write_power(
-    code: Code, size: int, tables: Value, root: bool, given: Value, wanted: Value, ahead: Sequence[tuple[Value, Value]] = ()
+    code: Code,
+    size: int,
+    tables: Value,
+    root: bool,
+    given: Value,
+    wanted: Value,
+    ahead: Sequence[tuple[Value, Value]] = (),
 ) -> None:
     """Write the power spectrum of `size` vectors at `given` as `size // 2 + 1` vectors at `wanted`.
 
