@@ -58,4 +58,4 @@ def test_classes_are_spelled_as_in_dali():
             elif isinstance(inner := getattr(ours, name), ModuleType):
                 yield from unknown(inner, getattr(theirs, name))
 
-    assert list(unknown(ops, dali.ops)) == ["Where"]
+    assert list(unknown(ops, dali.ops)) == ["KaldiFbank", "Where", "WhisperLogMel"]
