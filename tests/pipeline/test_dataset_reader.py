@@ -46,6 +46,9 @@ class Calling:
         ([[[1.5, 2]], [], [[1, 2], [3, 4]], [(5, 6)]], "f8"),
         ([np.arange(n * 4, dtype=">i2").reshape(4, n).T for n in (1, 0, 3, 3)], "i2"),
         ([np.arange(n, dtype="f4")[::-1] for n in (9000, 2, 8000, 1)], "f4"),
+        (np.arange(24, dtype="u2").reshape(3, 2, 4).T, "u2"),
+        (torch.arange(8.0).reshape(4, 2), "f4"),
+        ([torch.arange(n) for n in (2, 2, 2, 1)], "i8"),
         ([torch.ones(n, requires_grad=True) for n in (2, 2, 2, 1)], "f4"),
     ],
 )
@@ -60,7 +63,7 @@ def test_numbers_and_arrays(values, dtype):
 def test_outputs_do_not_share_the_datasets_memory():
     for size in (3, 90_000):
         data = np.zeros((1, size))
-        rows(data).run()[0][0][:] = 1
+        rows(data).run()[0][0][:] = rows(list(data)).run()[0][0][:] = 1
         assert not data.any()
 
 
@@ -235,6 +238,10 @@ def test_names_and_ragged_outputs(ragged):
     assert item["a"].shape == (3, 2)
     assert isinstance(item["b"], list)
     assert [x.tolist() for x in item["b"]] == [[1, 2]] * 3
+
+
+def test_numpys_strings_are_text():
+    assert list(Loader(rows(np.array(["12", "3"])))) == [(["12", "3"],)]
 
 
 def test_what_is_computed_from_text_is_numbers():

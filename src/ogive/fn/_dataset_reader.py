@@ -6,13 +6,24 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Unpack
 
+import numpy as np
+
 from ogive.core import checks, pool
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError, DataError, OgiveError
 from ogive.core.locks import fork_safe_lock
 from ogive.core.placement import on_this_stream
 from ogive.fn._arguments import Data
-from ogive.fn._fields import Field, Place, mirror_of, parts_of, places_in, spelled, value_at
+from ogive.fn._fields import (
+    Field,
+    Place,
+    mirror_of,
+    parts_of,
+    places_in,
+    spelled,
+    value_at,
+    values_at,
+)
 from ogive.fn._reader import Order, reader, reader_of
 from ogive.fn._records import Records
 from ogive.fn._users_code import called
@@ -44,6 +55,7 @@ class _Rows(Records):
                 f"{spelled(index)} has no field" if fields is None else "fields is empty"
             )
         self._fields = [self._field(place, row, index) for place in places]
+        self._is_slow = any(field.is_slow for field in self._fields)
         self.texts = {i for i, field in enumerate(self._fields) if field.is_text}
 
     def _row(self, index: int) -> Any:
@@ -71,7 +83,7 @@ class _Rows(Records):
         return self._length
 
     def known(self) -> list[Lazy]:
-        return [field.output([]) for field in self._fields]
+        return [field.output([], []) for field in self._fields]
 
     def arranged(self, nodes: tuple[Any, ...]) -> Any:
         return self._mirror(iter(nodes))
@@ -94,35 +106,66 @@ class _Rows(Records):
             self._batched = False  # It collates the rows.
         return [_UNREAD] * len(indices)
 
-    def _samples(self, index: int, row: Any) -> list[Any]:
-        """Convert a row's fields, which is when Pillow decodes an image."""
-        row = self._row(index) if row is _UNREAD else row
+    def _check_lengths(self, rows: Sequence[Any], indices: list[int]) -> None:
+        """Refuse a row with more fields than the first, which would be lost without a sign."""
         for place, length in self._lengths.items():
-            found = value_at(row, place, index)
-            if not isinstance(found, tuple | list) or len(found) != length:
-                raise DataError(
-                    f"{spelled(index, place)} is not a tuple or list of {length} fields, as in the "
-                    "first row; make it an array, or name the other fields in `fields`"
-                )
+            for found, index in zip(values_at(rows, place, indices), indices, strict=True):
+                if not isinstance(found, (tuple, list)) or len(found) != length:
+                    raise DataError(
+                        f"{spelled(index, place)} is not a tuple or list of {length} fields, as in "
+                        "the first row; make it an array, or name the other fields in `fields`"
+                    )
+
+    def _samples(self, row: Any, index: int) -> list[Array]:
+        """Convert the fields of one row, which is when Pillow reads and decodes an image."""
+        self._check_lengths([row], [index])
         try:
-            return [field.sample(row, index) for field in self._fields]
+            return [x.sample(value_at(row, x.place, index), index) for x in self._fields]
         except Exception as error:
             if not isinstance(error, OgiveError):
                 error.add_note(f"in readers.dataset, at index {index}")
             raise
 
-    def load(self, run: Run, indices: Array) -> list[Lazy]:
-        numbers, read = indices.tolist(), on_this_stream(run.gpu, self._samples)
+    def _read(self, run: Run, indices: list[int]) -> list[Any]:
+        """Return the rows, or if any field is slow to convert, the `_samples` of each."""
+        if type(self._rows) in (list, tuple, range) and not self._is_slow:
+            return [self._rows[index] for index in indices]
         threads, rows = self._threads or run.threads, [_UNREAD] * len(indices)
+
+        def read(i: int) -> Any:
+            row = self._row(indices[i]) if rows[i] is _UNREAD else rows[i]
+            return self._samples(row, indices[i]) if self._is_slow else row
+
         with self._reading:  # Two batches may be under way, which would double the threads.
             if self._batched:
-                size = -(-len(numbers) // threads)
-                shares = [numbers[i : i + size] for i in range(0, len(numbers), size)]
+                size = -(-len(indices) // threads)
+                shares = [indices[i : i + size] for i in range(0, len(indices), size)]
                 found = pool.each(on_this_stream(run.gpu, self._together), shares, threads)
                 rows = [row for share in found for row in share]
-            each = replace(run, threads=threads).each
-            samples = each(lambda i: read(numbers[i], rows[i]), brief=self._threads is None)
-        return [x.output(y) for x, y in zip(self._fields, zip(*samples, strict=True), strict=True)]
+            brief = self._threads is None
+            return replace(run, threads=threads).each(on_this_stream(run.gpu, read), brief)
+
+    def load(self, run: Run, indices: Array) -> list[Lazy]:
+        if arrays := _arrays_of(self._rows, self._fields):
+            return [x.stacked(y[indices]) for x, y in zip(self._fields, arrays, strict=True)]
+        rows = self._read(run, numbers := indices.tolist())
+        if self._is_slow:
+            return [x.listed(y) for x, y in zip(self._fields, zip(*rows, strict=True), strict=True)]
+        self._check_lengths(rows, numbers)
+        return [x.output(values_at(rows, x.place, numbers), numbers) for x in self._fields]
+
+
+def _arrays_of(rows: Any, fields: Sequence[Field]) -> list[Array] | None:
+    """Return an array for each field, if the dataset is one on the host or a `TensorDataset`."""
+    torch = sys.modules.get("torch")
+    several = torch and type(rows) is torch.utils.data.TensorDataset
+    arrays = [rows.tensors[field.place[0]] for field in fields] if several else [rows]
+    with suppress(RuntimeError, TypeError):
+        arrays = [x.numpy() if torch and type(x) is torch.Tensor else x for x in arrays]
+    plain = (
+        type(x) is np.ndarray and x.dtype == y.dtype for x, y in zip(arrays, fields, strict=False)
+    )
+    return arrays if all(plain) else None
 
 
 def _is_empty_list(value: Any) -> bool:

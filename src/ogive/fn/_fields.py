@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from numbers import Number
 from typing import Any, TypeAlias
 
@@ -84,16 +85,26 @@ def value_at(row: Any, place: Place, index: int) -> Any:
     return row
 
 
+def values_at(rows: Sequence[Any], place: Place, indices: Sequence[int]) -> Sequence[Any]:
+    """Return `value_at` for each row."""
+    with suppress(LookupError, TypeError):
+        values = rows
+        for key in place:
+            values = [value[key] for value in values]
+        return values
+    return [value_at(row, place, index) for row, index in zip(rows, indices, strict=True)]
+
+
 class Field:
     """One output. All rows must agree with an `example` in dtype and in the number of axes."""
 
     def __init__(self, place: Place, example: Any, index: int) -> None:
-        self.place, self._first = place, index
+        self.place, self._first, self._type = place, index, type(example)
         self.is_text, self._is_image = isinstance(example, str), _is_image(example)
+        self.is_slow = self._is_image or _is_file(example)
+        """Whether converting a value may read or decode a file, which threads should share."""
         sample = self._array(example, index)
         self.dtype, self.ndim = sample.dtype, sample.ndim
-        self._plain = type(example) if type(example) in (*_WIDER, bytes) else None
-        """A type whose values need no check, and are converted for a whole batch at once."""
 
     def _array(self, value: Any, index: int) -> Array:
         if _is_file(value):
@@ -115,19 +126,14 @@ class Field:
             ) from error
         return sample
 
-    def sample(self, row: Any, index: int) -> Any:
-        """Return this field of a row, as an array or as a value of its plain type."""
-        value = value_at(row, self.place, index)
-        kind = type(value)
-        if kind is self._plain and (kind is not int or -(1 << 63) <= value < 1 << 63):
-            return value
-        if kind is str and self.is_text:
-            return value.encode(errors="replace")
-        sample = value if kind is np.ndarray else self._array(value, index)
+    def sample(self, value: Any, index: int) -> Array:
+        """Return one row's value as an array."""
+        sample = self._array(value, index)
         if sample.dtype != self.dtype or sample.ndim != self.ndim:
-            sample = self._conformed(self._array(sample, index), value, index)
+            sample = self._conformed(sample, value, index)
         if isinstance(value, str) != self.is_text:
-            raise self._unlike(index, f"a {kind.__name__}", "text" if self.is_text else "not text")
+            expected = "text" if self.is_text else "not text"
+            raise self._unlike(index, f"a {type(value).__name__}", expected)
         return sample
 
     def _conformed(self, sample: Array, value: Any, index: int) -> Array:
@@ -149,28 +155,53 @@ class Field:
             f"{expected}; convert it in the dataset"
         )
 
-    def output(self, samples: Sequence[Any]) -> Lazy:
-        """Return a batch of the results of `sample`."""
-        layout, own = "HWC" if self._is_image else "", True
-        if not samples or not self.ndim:
-            whole = np.array(samples, self.dtype).reshape(len(samples), *[0] * self.ndim)
-            batch = Batch(whole, layout)
-        elif self.is_text or self._plain is bytes:
-            parts = [x if type(x) is bytes else x.tobytes() for x in samples]
+    def output(self, values: Sequence[Any], indices: Sequence[int]) -> Lazy:
+        """Return the values of the rows `indices` as a batch."""
+        if not values:
+            return self.stacked(np.empty((0,) * (1 + self.ndim), self.dtype))
+        if (usual := self._at_once(values)) is not None:
+            return usual
+        return self.listed(list(map(self.sample, values, indices)))
+
+    def _at_once(self, values: Sequence[Any]) -> Lazy | None:
+        """Convert values of the example's type in a few calls. Return None if any is unusual."""
+        if set(map(type, values)) != {kind := self._type}:
+            return None
+        if kind in (str, bytes):
+            parts = [x.encode(errors="replace") for x in values] if kind is str else values
+            joined = np.frombuffer(bytearray().join(parts), np.uint8)
             shapes = np.array(list(map(len, parts)))[:, None]
-            batch = Batch._packed(
-                np.frombuffer(bytearray().join(parts), "u1"), dtypes.UINT8, shapes
-            )
-        elif samples[0].nbytes <= _SMALL:
-            values, shapes = (
-                np.concatenate(samples, axis=None),
-                np.array([x.shape for x in samples]),
-            )
-            batch = Batch._packed(values, dtypes.of(self.dtype), shapes, layout)
-        else:
-            batch, own = Batch(samples, layout), False
-        if self._is_image and self.dtype == np.uint8:
-            batch._meaning = ValueInfo(scale=255)
+            return Lazy.of(Batch._packed(joined, dtypes.UINT8, shapes), own=True)
+        with suppress(OverflowError, RuntimeError, TypeError, ValueError):
+            if kind in _WIDER or issubclass(kind, np.number | np.bool_):
+                return self.stacked(np.array(values, self.dtype))
+            if kind is list:
+                values = list(map(np.array, values))
+            elif kind is getattr(sys.modules.get("torch"), "Tensor", None):
+                values = [x.numpy() for x in values]
+            elif kind is not np.ndarray:
+                return None
+            if {(x.dtype, x.ndim) for x in values} == {(self.dtype, self.ndim)}:
+                return self.listed(values)
+        return None
+
+    def listed(self, samples: Sequence[Array]) -> Lazy:
+        """Return a batch of samples that have the right dtype and number of axes."""
+        if samples[0].nbytes > _SMALL:
+            return self._labelled(Batch(samples), own=False)
+        if len(set(shapes := [x.shape for x in samples])) == 1:
+            return self.stacked(np.array(samples))
+        values = np.concatenate(samples, axis=None)
+        return self._labelled(Batch._packed(values, dtypes.of(self.dtype), np.array(shapes)), True)
+
+    def stacked(self, whole: Array) -> Lazy:
+        """Return a batch of a new array whose first axis indexes the samples."""
+        return self._labelled(Batch._dense(np.ascontiguousarray(whole), ""), own=True)
+
+    def _labelled(self, batch: Batch, own: bool) -> Lazy:
+        if self._is_image:
+            batch = batch._labelled("HWC")
+            batch._meaning = ValueInfo(scale=255 if self.dtype == np.uint8 else None)
         return Lazy.of(batch, own=own)
 
 

@@ -67,7 +67,8 @@ def _first_unpaired(first: Sequence[str], second: Sequence[str]) -> int | None:
         [i for i, (a, b) in enumerate(zip(*names, strict=True)) if a != b]
         for names in (stems, map(_trimmed, stems))
     )
-    return next(iter(min(unlike, key=len)), None)
+    fewest = min(unlike, key=len)
+    return fewest[0] if fewest else None
 
 
 def _stem(path: str) -> str:
