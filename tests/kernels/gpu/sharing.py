@@ -13,7 +13,7 @@ _FIXTURE = type(pytest.fixture(lambda: None))
 
 def to_gpu(x):
     """Return a tensor with an array's values, and its strides as far as torch has such."""
-    x = as_sample(x, "the input")
+    x = as_sample(x.numpy() if isinstance(x, torch.Tensor) else x, "the input")
     strides = [abs(stride) // x.itemsize for stride in x.strides]
     if any(stride % x.itemsize for stride in x.strides) or not x.size:
         return torch.from_numpy(x.copy()).to(devices.GPU)

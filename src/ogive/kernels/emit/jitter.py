@@ -29,6 +29,10 @@ Every such sum of bytes is exact in float32.
 TENSOR_LUMA = (0.2989, 0.587, 0.114, 0.0)
 TENSOR_LEVELS = 255.999 / 255
 """The factor by which torchvision stretches a tensor's bytes when it converts them from floats."""
+SIXTH = (11184811 / 2**26, 1 / 6 - 11184811 / 2**26)
+"""1/6 in float32, and the rest. A product with both rounds as a division by 6, and is quicker."""
+_TINY = 1e-30
+"""Stands for 0 as a lower bound, for which LLVM would take two instructions."""
 
 
 def jitter(code: Code, name: str, channels: int, operands: Sequence[Tile]) -> Tile:
@@ -43,8 +47,8 @@ def jitter(code: Code, name: str, channels: int, operands: Sequence[Tile]) -> Ti
     whole, white = dtype is UINT8, 255 if dtype is UINT8 else 1
 
     def limited(x: Value) -> Value:
-        if whole:  # LLVM takes two instructions for a bound of 0.
-            return _cut(clamp(x, 0.25, white))
+        if whole:
+            return _cut(clamp(x, _TINY, white))
         return minimum(x.like(white), maximum(x.like(0), x))  # This order keeps a NaN.
 
     def blended(pixels: Tile, others: Tile, factor: Value, rest: Value) -> Tile:
@@ -102,36 +106,49 @@ def _cut(x: Value) -> Value:
     return intrinsic("trunc", x)
 
 
-def _hexagon(pixels: Tile) -> tuple[Value, Value, Value]:
-    """Return the greatest channel, the chroma, and the chroma times a hue from -1 to 5."""
+def _hexagon(pixels: Tile) -> tuple[Value, Value, Value, Value]:
+    """Return the greatest channel, the chroma, that channel's hue, and the others' difference.
+
+    A pixel's hue, in sixths of a turn, is that channel's plus the difference over the chroma.
+    """
     red, green, blue = pixels
     high = maximum(maximum(red, green), blue)
     chroma = high - minimum(minimum(red, green), blue)
-    others = where(green.eq(high), fma(chroma, 2, blue - red), fma(chroma, 4, red - green))
-    return high, chroma, where(red.eq(high), green - blue, others)
+    is_red, is_green = red.eq(high), green.eq(high)
+    primary = where(is_red, 0, where(is_green, high.like(2), 4))
+    return (
+        high,
+        chroma,
+        primary,
+        where(is_red, green - blue, where(is_green, blue - red, red - green)),
+    )
 
 
 def _channels(high: Value, chroma: Value, hue: Value) -> Tile:
     """Return red, green and blue for a hue from 0 to 6."""
     lacks = 2 - abs(hue - 3), abs(hue - 2) - 1, abs(hue - 4) - 1
-    return [fma(clamp(lack, 1e-30, 1), -chroma, high) for lack in lacks]
+    return [fma(clamp(lack, _TINY, 1), -chroma, high) for lack in lacks]
 
 
 def _turned(pixels: Tile, shift: Value) -> Tile:
     """Add `shift`, a fraction of a turn, to the hue."""
-    high, chroma, scaled = _hexagon(pixels)
-    turns = scaled / maximum(chroma * 6, 1e-30) + shift
+    high, chroma, primary, difference = _hexagon(pixels)
+    turns = fma(difference / maximum(chroma, _TINY) + primary, 1 / 6, shift)
     return _channels(high, chroma, (turns - intrinsic("floor", turns)) * 6)
 
 
 def _turned_in_bytes(pixels: Tile, shift: Value) -> Tile:
-    """Add `shift`, from 0 to 255, to the hue of Pillow's HSV, whose three values are bytes."""
-    high, chroma, scaled = _hexagon(pixels)
-    # Both dividends are exact, so a quotient that is a whole number is not rounded below it.
-    hue = intrinsic("floor", scaled * 42.5 / maximum(chroma, 1))
+    """Add `shift`, from 0 to 255, to the hue of Pillow's HSV, whose three values are bytes.
+
+    One step of that hue is up to 6 levels of a channel, and many hues lie right on a step. So the
+    hue is rounded wherever Pillow rounds it, which measures it from the nearest secondary colour.
+    """
+    high, chroma, primary, difference = _hexagon(pixels)
+    side = intrinsic("copysign", 1, difference)
+    sixths = (primary + side) - fma(side, chroma, -difference) / maximum(chroma, 1)
+    turns = fma(sixths, SIXTH[0], where(sixths < 0, 1, sixths * SIXTH[1]))
+    hue = _cut(turns * 255) + shift
+    hue = where(hue > 255, hue - 256, hue)  # A full turn is 255, but the byte wraps around at 256.
     saturation = _cut(chroma * 255 / maximum(high, 1))
-    # A full turn is 255, but the sum wraps around at 256.
-    hue = where(hue < 0, hue + 255, hue) + shift
-    hue = where(hue > 255, hue - 256, hue)
     rounded = _channels(high + 0.5, saturation * (high * (1 / 255)), hue * (6 / 255))
     return [_cut(x) for x in rounded]

@@ -100,9 +100,12 @@ class RandomErasing(Transform):
 
 def _noise(x: Lazy, start: Array, shapes: Array, keys: Array) -> Term:
     """Return a term with noise in the boxes. Only that much is drawn, and all frames share it."""
+    # With the channels last, the strides' order, and so the kernel, is the same for all boxes.
     shapes = np.maximum(shapes, 1)
-    own = np.where([letter == "F" for letter in x.layout], 1, shapes)
-    noise = views.broadcast(keyed_draws(own, FLOAT32, _NORMAL, keys, x.gpu), shapes)
+    own = shapes[:, [x.layout.index(letter) for letter in "HWC"]]
+    noise = keyed_draws(own, FLOAT32, _NORMAL, keys, x.gpu)
+    if x.layout != "HWC":
+        noise = views.broadcast(views.transposed(noise, [2, 0, 1], "CHW"), shapes)
     term = noise.term
     assert isinstance(term, Read)
     offsets = term.offsets - np.vecdot(start, term.strides)

@@ -8,6 +8,7 @@ from ogive.kernels.gpu.operators.numbers import divided, like
 
 _BRIGHTNESS, _CONTRAST = tl.constexpr(host.BRIGHTNESS), tl.constexpr(host.CONTRAST)
 _SATURATION, _STEP_BITS = tl.constexpr(host.SATURATION), tl.constexpr(host.STEP_BITS)
+_STEP_MASK = tl.constexpr((1 << host.STEP_BITS) - 1)
 _TENSOR_LEVELS = tl.constexpr(host.TENSOR_LEVELS)
 
 
@@ -46,7 +47,7 @@ def _adjusted(
     g, _ = tl.broadcast(g.to(mean.dtype), mean)
     b, _ = tl.broadcast(b.to(mean.dtype), mean)
     while steps != 0:
-        step = steps & ((1 << _STEP_BITS) - 1)
+        step = steps & _STEP_MASK
         steps = steps >> _STEP_BITS
         if step == _BRIGHTNESS:
             r, g, b = _blended(r, g, b, like(r, 0), operands[4][0], operands[5][0], pillow, whole)
@@ -106,16 +107,20 @@ def _turned(
 ) -> tl.tensor:
     high = tl.maximum(tl.maximum(r, g), b)
     chroma = high - tl.minimum(tl.minimum(r, g), b)
-    scaled = tl.where(g == high, chroma * 2 + (b - r), chroma * 4 + (r - g))
-    scaled = tl.where(r == high, g - b, scaled)
+    primary = tl.where(r == high, like(r, 0), tl.where(g == high, like(r, 2), like(r, 4)))
+    difference = tl.where(r == high, g - b, tl.where(g == high, b - r, r - g))
     if pillow:
-        hue = tl.floor(divided(scaled * 42.5, tl.maximum(chroma, 1.0)))
-        saturation = tl.floor(divided(chroma * 255, tl.maximum(high, 1.0)))
-        hue = tl.where(hue < 0, hue + 255, hue) + shift
+        side = tl.where(difference < 0, like(r, -1), like(r, 1))
+        sixths = (primary + side) - divided(side * chroma - difference, tl.maximum(chroma, 1.0))
+        # The product and the sum must be rounded to float32 only once.
+        turns = sixths.to(tl.float64) * tl.full((), 1 / 6, tl.float64) + (sixths < 0).to(tl.float64)
+        hue = tl.floor(turns.to(tl.float32) * 255) + shift
         hue = tl.where(hue > 255, hue - 256, hue) * (6 / 255)
+        saturation = tl.floor(divided(chroma * 255, tl.maximum(high, 1.0)))
         high, chroma = high + 0.5, saturation * (high * (1 / 255))
     else:
-        turns = divided(scaled, tl.maximum(chroma * 6, like(r, 1e-30))) + shift
+        sixths = divided(difference, tl.maximum(chroma, like(r, 1e-30))) + primary
+        turns = tl.fma(sixths, like(r, 1 / 6), shift)
         hue = (turns - tl.floor(turns)) * 6
     lacks = 2 - tl.abs(hue - 3), tl.abs(hue - 2) - 1, tl.abs(hue - 4) - 1
     results: tl.tensor = ()
