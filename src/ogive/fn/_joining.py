@@ -123,7 +123,7 @@ def _layout(parts: Sequence[Lazy]) -> str:
 
 def _info(parts: Sequence[Lazy]) -> ValueInfo:
     """Return the first input's metadata, with its pixel scale only if all inputs have it."""
-    scale, rates = parts[0].info
+    scale, rates = parts[0].info.scale, parts[0].info.rates
     return ValueInfo(scale if all(x.info.scale == scale for x in parts) else None, rates)
 
 

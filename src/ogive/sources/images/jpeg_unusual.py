@@ -27,7 +27,8 @@ def decode(data: bytes, height: int, model: str, least: tuple[int, int], divisor
         return decoded(layout.joined(), model, least, strict=False)
     from PIL import Image  # simplejpeg rejects rare kinds of subsampling.
 
-    return np.dstack([Image.fromarray(x).reduce(divisor) for x in values.transpose(2, 0, 1)])
+    channels = map(Image.fromarray, values.transpose(2, 0, 1))
+    return np.dstack([np.asarray(channel.reduce(divisor)) for channel in channels])
 
 
 def _verified(layout: Layout, model: str, least: tuple[int, int]) -> Array:
