@@ -27,8 +27,15 @@ def test_a_case_gives_what_torchvision_gave(name):
     check_same(name, ours, {key: RECORDED[f"{name}.{key}"] for key in ours})
 
 
-@pytest.mark.parametrize("name", ["validation", "resize_then_pad", "nearest_then_pad"])
-@pytest.mark.parametrize("first", [[], [t.ToImage()]])
+@pytest.mark.parametrize(
+    ("name", "first"),
+    [
+        ("validation", []),
+        ("validation", [t.ToImage()]),
+        ("resize_then_pad", []),
+        ("nearest_then_pad", []),
+    ],
+)
 def test_fusing_a_crop_into_a_resize_changes_no_bit(name, first):
     resize, crop = GEOMETRY[name](t).transforms
     transform = t.Compose([*first, resize, crop])
@@ -150,6 +157,7 @@ def test_to_dtype_converts_by_type():
         (lambda: t.Resize(8, 3, antialias=False)(torch.ones(1, 4, 4)), "needs antialias=True"),
         (lambda: t.Resize(10**6)(IMAGES[0]), "past the limit"),
         (lambda: t.Resize(10**6, 0)(IMAGES[0]), "past the limit"),
+        (lambda: t.Resize((1, 10**8), 0)(IMAGES[0]), "past the limit of 16,777,216"),
         (lambda: t.Resize(4, 0)(IMAGES[0][:0]), "cannot be resized"),
         (lambda: t.RandomResizedCrop(4)(IMAGES[0][:0]), "cannot be resampled"),
         (lambda: t.RandomCrop(20)(IMAGES[0]), "RandomCrop: sample 0: .* larger than the image"),

@@ -140,8 +140,8 @@ class _Plan(NamedTuple):
     undivided: "_Plan | None" = None
     """If this is the second of two steps, the plan of both."""
 
-    def __call__(self, kernels: StageKernels, offsets: Array, _: bool) -> Any:
-        source, given, shapes, dtype, axis, samplings, _plan = self
+    def __call__(self, kernels: StageKernels, offsets: Array, last: bool) -> Any:
+        source, given, shapes, dtype, axis, samplings, _ = self
         return kernels.resample(source, given, shapes, offsets, dtype, axis, samplings)
 
     def lazy(self, like: Lazy, operators: Sequence[str]) -> Lazy:

@@ -53,11 +53,5 @@ def test_the_validation_transform_gives_the_same_answers():
         found, expected = (
             torch.cat(list(map(model, x.split(8)))).softmax(1) for x in (ours, theirs)
         )
-    print(
-        "DBG",
-        (found - expected).abs().max(),
-        (found.argmax(1) != expected.argmax(1)).sum(),
-        expected.topk(2).values[found.argmax(1) != expected.argmax(1)],
-        ((ours - theirs).abs() > 1e-3).float().mean(),
-    )
     assert found.argmax(1).tolist() == expected.argmax(1).tolist()
+    assert (found - expected).abs().max() < 0.02

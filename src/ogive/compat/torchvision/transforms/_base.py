@@ -114,7 +114,7 @@ def is_one_operator(transform: Any) -> bool:
     return plain and kind._forward is Transform._forward
 
 
-def fused(transforms: Sequence[Transform], items: list[Item]) -> list[Item]:
+def fused(transforms: Sequence[Any], items: list[Item]) -> list[Item]:
     """Apply transforms to single images at once, and compute only the last one's results."""
     run = Run(np.arange(1))
     with running(run):

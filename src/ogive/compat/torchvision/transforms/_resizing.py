@@ -30,6 +30,8 @@ from ogive.kernels.stages.terms import Table
 
 _FILTERS = {"bilinear": "linear", "bicubic": "cubic", "lanczos": "lanczos3"}
 _ATTEMPTS = 10
+_LONGEST = 1 << 24
+"""Up to this many pixels, float32 can number those of a side."""
 
 
 class _Resizing(Geometric):
@@ -85,6 +87,10 @@ def _nearest(x: Lazy, sizes: Array, rule: str) -> Lazy:
         ((counts == 0) & shapes.all(axis=1)) | (counts >= MOST_VALUES),
         lambda i: f"shape {x.shape(i)} cannot be resized: it needs 1 to {MOST_VALUES - 1:,} values",
         DataError,
+    )
+    refuse(
+        sizes > _LONGEST,
+        lambda i: f"size {read.shown(sizes[i])} is past the limit of {_LONGEST:,} for NEAREST",
     )
     source, operators = x.read()
     steps, index = dense_strides(x.shapes, 1), scalar(0, INT32)
