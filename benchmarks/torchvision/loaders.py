@@ -92,6 +92,8 @@ def cases() -> Iterator[Case]:
 def _cpu_seconds(loader: Any) -> float:
     """Return the CPU time of this process and the loader's workers."""
     total = time.process_time()
+    if isinstance(loader, DataLoader) and loader._progress.idle:
+        loader = loader._progress.idle._loader
     for worker in getattr(loader._iterator, "_workers", ()):
         for thread in os.listdir(folder := f"/proc/{worker.pid}/task"):
             total += int(Path(folder, thread, "schedstat").read_text().split()[0]) / 1e9
@@ -108,7 +110,7 @@ def cpu_times(
             start = _cpu_seconds(loader)
             _epoch(loader)
             spent = 1e3 * (_cpu_seconds(loader) - start) / len(loader.dataset)
-            times[name] = min(round(spent, 3), times.get(name, spent))
+            times[name] = round(min(spent, times.get(name, spent)), 3)
     return times
 
 

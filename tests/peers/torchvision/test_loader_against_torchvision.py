@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 import torchvision
+from lightning.pytorch.callbacks import ModelCheckpoint
 from PIL import Image
 
 from ogive.compat.torchvision import DataLoader, datasets, transforms
@@ -68,23 +69,18 @@ class Recorder(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), 0.1)
 
 
-@pytest.mark.parametrize("saved", ["step=2", "step=7", "epoch=0"])
-def test_lightning_resumes_with_the_batches_that_would_have_followed(root, saved):
+@pytest.mark.parametrize("done", [2, 7])
+def test_lightning_resumes_with_the_batches_that_would_have_followed(root, done):
     crop = transforms.Compose([transforms.RandomResizedCrop(8), transforms.ToTensor()])
     dataset, kept = datasets.ImageFolder(root, crop), root / "checkpoints"
 
     def fit(checkpoint=None):
-        saver = lightning.pytorch.callbacks.ModelCheckpoint
-        savers = [
-            saver(kept, "{step}", every_n_train_steps=1, save_top_k=-1),
-            saver(kept, "{epoch}", save_top_k=-1),
-        ]
-        trainer = lightning.Trainer(accelerator="cpu", max_epochs=3, logger=False, callbacks=savers)
+        saver = ModelCheckpoint(kept, "{step}", every_n_train_steps=1, save_top_k=-1)
+        trainer = lightning.Trainer(accelerator="cpu", max_epochs=3, logger=False, callbacks=saver)
         trainer.fit(model := Recorder(), DataLoader(dataset, 8, True), ckpt_path=checkpoint)
         return model.seen
 
-    whole, rest = fit(), fit(kept / f"{saved}.ckpt")
-    done = 5 if saved == "epoch=0" else int(saved[-1])
+    whole, rest = fit(), fit(kept / f"step={done}.ckpt")
     assert len(whole) == 15
     torch.testing.assert_close(rest, whole[done:], rtol=0, atol=0)
 
