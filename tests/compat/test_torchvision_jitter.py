@@ -100,7 +100,7 @@ def test_each_sample_has_its_own_order_and_mean():
 
 
 def test_jitter_draws_all_orders_and_uniform_amounts():
-    steps, amounts = t.ColorJitter(0.4, 2, (1, 3), 0.1)._parameters_for(None, KEYS)
+    steps, amounts, _ = t.ColorJitter(0.4, 2, (1, 3), 0.1)._parameters_for(None, KEYS)
     orders, counts = np.unique(steps - 1, axis=0, return_counts=True)
     assert list(map(tuple, orders)) == ORDERS
     assert abs(counts - 250).max() < 65
@@ -108,7 +108,7 @@ def test_jitter_draws_all_orders_and_uniform_amounts():
     shares = (np.quantile(amounts, levels[:, 0], axis=0) - low) / np.subtract(high, low)
     assert abs(shares - levels).max() < 0.03
     assert abs(np.corrcoef(np.c_[amounts, steps[:, 0]].T) - np.eye(5)).max() < 0.05
-    steps, _ = t.ColorJitter(contrast=0.1, hue=0.1)._parameters_for(None, KEYS)
+    steps, *_ = t.ColorJitter(contrast=0.1, hue=0.1)._parameters_for(None, KEYS)
     assert set(map(tuple, steps - 1)) == {(1, 3), (3, 1)}
 
 
@@ -125,7 +125,15 @@ def test_odd_amounts_and_values():
     assert torch.equal(halves(floats), halves(floats.float()).half())
 
 
-@pytest.mark.parametrize("transform", [t.RandomGrayscale(0.3), t.RandomSolarize(0, 0.3)], ids=str)
+@pytest.mark.parametrize(
+    "transform",
+    [
+        t.RandomGrayscale(0.3),
+        t.RandomSolarize(0, 0.3),
+        t.RandomApply([t.ColorJitter((0.5, 0.6), (0.95, 1))], 0.3),
+    ],
+    ids=["grey", "solarize", "jitter"],
+)
 def test_the_share_of_changed_samples(transform):
     torch.manual_seed(0)
     x = np.tile(np.uint8([200, 10, 50]), (1000, 1, 16, 1))

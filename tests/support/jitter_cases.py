@@ -49,7 +49,7 @@ def amounts_for(count, seed=0):
 
 
 def calls(form, v2=None):
-    """Yield a name and a transform for each call on a form: ogive's, or those of the module `v2`."""
+    """Yield the name and transform of each call on a form: ogive's, or that of the module `v2`."""
     for order, amounts in zip(ORDERS, amounts_for(len(ORDERS)).tolist(), strict=True):
         name = "".join("bcsh"[step] for step in order)
         yield name, _their_jitter(v2, order, amounts) if v2 else GivenJitter(order, amounts)

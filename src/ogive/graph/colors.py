@@ -9,11 +9,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.dtypes import INT32, UINT8, Array, DType
+from ogive.core.dtypes import BOOL, INT32, UINT8, Array, DType
 from ogive.graph import views
 from ogive.graph.lazy import Lazy
 from ogive.graph.pointwise import apply, cast, mixing, scalar
 from ogive.graph.reduction import reduced
+from ogive.graph.run import current
 from ogive.kernels.emit.jitter import (
     BRIGHTNESS,
     CONTRAST,
@@ -69,7 +70,7 @@ def greyed(x: Lazy, chosen: Array) -> Lazy:
     x = mixing(x, x.layout.index("C"))
     values = cast(x.term, work := dtypes.work(x.dtype))
     luma = _luma(x, [Apply(work, "channel", (values,), k) for k in range(3)])
-    return x._replace(term=cast(apply("where", Scalar(dtypes.BOOL, chosen), luma, values), x.dtype))
+    return x._replace(term=apply("where", Scalar(BOOL, chosen), cast(luma, x.dtype), x.term))
 
 
 def mean_grey(x: Lazy) -> Lazy:
@@ -79,7 +80,7 @@ def mean_grey(x: Lazy) -> Lazy:
     return mean._replace(term=cast(mean.term, UINT8)) if _like_pillow(x) else mean
 
 
-def jittered(x: Lazy, steps: Array, amounts: Array) -> Lazy:
+def jittered(x: Lazy, steps: Array, amounts: Array, chosen: Array | bool = True) -> Lazy:
     """Apply to each sample its own list of adjustments.
 
     The stages do not depend on the order of the lists. If there is a change of contrast, one map
@@ -90,18 +91,21 @@ def jittered(x: Lazy, steps: Array, amounts: Array) -> Lazy:
         steps: A row for each sample, with each of `BRIGHTNESS`, `CONTRAST`, `SATURATION` and `HUE`
             at most once. Either all rows have `CONTRAST`, or none has.
         amounts: A row for each sample, with the three factors and the hue's shift in turns.
+        chosen: Whether each sample is changed at all.
     """
     if not _is_rgb(x):
         steps = steps[steps <= CONTRAST].reshape(len(steps), (steps[:1] <= CONTRAST).sum())
     if not steps.size:
         return x
-    lists, work = steps @ (1 << STEP_BITS * np.arange(steps.shape[1])), dtypes.work(x.dtype)
+    lists = chosen * (steps @ (1 << STEP_BITS * np.arange(steps.shape[1])))
+    work = dtypes.work(x.dtype)
     scalars, unused = _scalars(amounts, _like_pillow(x), work), scalar(0, work)
     if CONTRAST not in steps:
         return _adjusted(x, lists, unused, scalars)
     bits = STEP_BITS * (steps == CONTRAST).argmax(axis=1)
     if steps.shape[1] > 1:
         x = _adjusted(x, lists & (1 << bits) - 1, unused, scalars)
+        x = x._replace(operators=(*x.operators, current().operator))
     if steps.shape[1] > 1 or x.origin is None:
         x = _staged_in_planes(x)
     means = views.broadcast(mean_grey(x), x.shapes)

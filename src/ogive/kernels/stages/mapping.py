@@ -126,6 +126,8 @@ def _lanes(steps: tuple[FormulaStep, ...], channels: int | None) -> int:
     ):
         # Such a lookup takes as long for a few lanes as for a whole register.
         return 64 if channels is None and size == 1 else 32
+    if channels == 3 and any(step.name.startswith("jitter") for step in steps):
+        return 32  # Its long chains of dependent instructions need more vectors side by side.
     if channels is not None:
         return min(64 // widest, 16 if channels <= _MOST_SPLIT else 8)
     if any(step.name == "luma" for step in steps):

@@ -1,6 +1,7 @@
 """Transforms that change an image's colours."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -83,6 +84,8 @@ class ColorJitter(ColorTransform):
     """
 
     _random = True
+    _p = 1.0
+    """The probability that a sample is changed."""
 
     def __init__(
         self,
@@ -98,15 +101,21 @@ class ColorJitter(ColorTransform):
             self.saturation = _amounts("saturation", saturation, 1, 0, np.inf)
             self.hue = _amounts("hue", hue, 0, -0.5, 0.5)
 
-    def _parameters_for(self, sizes: Array, keys: Array) -> tuple[Array, Array]:
+    def _sometimes(self, p: float) -> "ColorJitter":
+        """Return a copy that changes each sample with the probability `p`."""
+        other = copy(self)
+        other._p = p
+        return other
+
+    def _parameters_for(self, sizes: Array, keys: Array) -> tuple[Array, Array, Array]:
         ranges = self.brightness, self.contrast, self.saturation, self.hue
         used = np.flatnonzero([ends is not None for ends in ranges])
         low, high = np.array([ends or (0, 0) for ends in ranges]).T
-        draws = hashing.uniform(keys, 8)
+        draws = hashing.uniform(keys, 9)
         steps = colors.BRIGHTNESS + used[draws[:, used].argsort(axis=1)]
-        return steps, low + (high - low) * draws[:, 4:]
+        return steps, low + (high - low) * draws[:, 4:8], draws[:, 8] < self._p
 
-    def _image(self, x: Lazy, parameters: tuple[Array, Array]) -> Lazy:
+    def _image(self, x: Lazy, parameters: tuple[Array, Array, Array]) -> Lazy:
         return colors.jittered(_checked(x), *parameters)
 
 
@@ -206,9 +215,14 @@ class RandomSolarize(ColorTransform):
                 f"threshold is {self.threshold:g}, but the white of {x.dtype} is {top:g}; give it "
                 "on the image's scale"
             )
-        dtype = dtypes.work(x.dtype) if is_float else x.dtype
-        values, least = cast(x.term, dtype), self.threshold if is_float else np.ceil(self.threshold)
-        inverted = apply("ge", values, cast(scalar(least, x.dtype), dtype), dtype=BOOL)
-        inverted = apply("and_", inverted, scalar(parameters, BOOL))
-        term = apply("where", inverted, apply("sub", scalar(top, dtype), values), values)
+        if is_float:
+            values = cast(x.term, work := dtypes.work(x.dtype))
+            least = cast(scalar(self.threshold, x.dtype), work)
+            signs, whites = scalar(np.where(parameters, -1, 1), work), scalar(parameters, work)
+            inverted = apply("fma", values, signs, whites)
+        else:
+            values, least = x.term, scalar(np.ceil(self.threshold), x.dtype)
+            masks = parameters.astype(x.dtype.numpy) * np.iinfo(x.dtype.numpy).max
+            inverted = apply("xor", values, scalar(masks, x.dtype))
+        term = apply("where", apply("ge", values, least, dtype=BOOL), inverted, values)
         return x._replace(term=cast(term, x.dtype))
