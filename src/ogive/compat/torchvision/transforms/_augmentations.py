@@ -137,7 +137,8 @@ def _posterize(bits: Array, _: Setting) -> Effect:
 
 
 def _solarize(shares: Array, setting: Setting) -> Effect:
-    thresholds = (255 * shares[:, None]).astype(np.float64 if setting.pillow else np.float32)
+    real = np.float64 if setting.pillow else np.float32
+    thresholds: Array = (255 * shares[:, None]).astype(real)
     return Effect(Lookup(), _bytes(np.where(thresholds > _VALUES, _VALUES, 255 - _VALUES)))
 
 
