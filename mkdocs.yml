@@ -69,6 +69,7 @@ nav:
           - A median composite: how-to/composite.md
       - Work with a model:
           - Feed a training loop: how-to/training.md
+          - Speed up a torchvision program: how-to/torchvision.md
           - Prune a model: how-to/pruning.md
           - Calibrate a model: how-to/calibration.md
       - Measure large data: how-to/large-data.md
@@ -107,6 +108,7 @@ nav:
           - Boxes: reference/boxes.md
           - Masks and objects: reference/segmentation.md
       - Readers for pipelines:
+          - Your own dataset, and Parquet: reference/own-data.md
           - Arrays and single files: reference/array-readers.md
           - WebDataset and TFRecord: reference/shard-readers.md
           - COCO: reference/coco.md
@@ -121,6 +123,8 @@ nav:
           - PyTorch and Ignite: reference/torch.md
           - CUDA: reference/cuda.md
           - DALI: dali.md
+          - torchvision's transforms: reference/torchvision.md
+          - torchvision's datasets and DataLoader: reference/torchvision-loader.md
           - Paddle and Caffe2: reference/compat.md
       - Python API:
           - ogive: api/ogive.md

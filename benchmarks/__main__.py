@@ -3,7 +3,7 @@ import os
 from collections.abc import Callable, Collection
 
 from benchmarks import report
-from benchmarks.timing import THREADS, Row, measure
+from benchmarks.timing import THREADS, measure
 
 os.environ["POLARS_MAX_THREADS"] = os.environ["NUMBA_NUM_THREADS"] = str(THREADS)
 
@@ -39,6 +39,7 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
         covariance,
         files,
         first_calls,
+        front_ends,
         grouped_moments,
         growing,
         histograms,
@@ -75,7 +76,9 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
         "pipelines": [pipelines.in_memory, pipelines.jpegs],
         "operators": [pipelines.operators],
         **preprocessing.SECTIONS,
+        "large-jpegs": [pipelines.large_jpegs],
         "audio": [audio.features],
+        "front-ends": [front_ends.cases],
         "audio-operators": [audio.operators],
         "axes": [axes.medians, axes.moments, axes.higher_moments],
         "more-statistics": [
@@ -97,7 +100,7 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
                 report.write(name, table)
             continue
         rows = [
-            shown(measure(case, *EFFORT.get(name, ())))
+            report.shown(measure(case, *EFFORT.get(name, ())))
             for cases in sections[name]
             for case in cases()
         ]
@@ -132,15 +135,10 @@ def on_cuda(chosen: Chooser, dry_run: bool) -> None:
     print(cuda.machine())
     torch.manual_seed(0)
     for name in chosen(sections):
-        rows = [shown(cuda.timed(case)) for case in sections[name]()]
+        rows = [report.shown(cuda.timed(case)) for case in sections[name]()]
         if not dry_run:
             report.write("cuda-machine", cuda.machine())
             report.write("cuda-" + name, report.table(rows))
-
-
-def shown(row: Row) -> Row:
-    print(" | ".join(report.cells(row).values()).replace("**", ""), flush=True)
-    return row
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The sections of docs/operator-performance.md that are timed beside DALI."""
+"""The sections of docs/operator-performance.md, other than torchvision's."""
 
 from benchmarks.operators import (
     array_readers,
@@ -8,6 +8,7 @@ from benchmarks.operators import (
     colour_pasting,
     conditionals,
     filters,
+    own_data,
     random_draws,
     reductions,
     segmentation,
@@ -22,6 +23,7 @@ SECTIONS = {
     "shards": [shards.cases],
     "video": [video.cases],
     "pipeline-readers": [array_readers.cases, coco.cases, speech_manifests.cases],
+    "own-data": [own_data.cases],
     "augmentation": [augmentation.cases],
     "conditionals": [conditionals.cases],
     "warps": [warps.cases],

@@ -43,6 +43,11 @@ def cells(row: Row) -> dict[str, str]:
     }
 
 
+def shown(row: Row) -> Row:
+    print(" | ".join(cells(row).values()).replace("**", ""), flush=True)
+    return row
+
+
 def table(rows: list[Row]) -> str:
     body = [cells(row) for row in rows]
     names = [name for name in body[0] if any(row[name] for row in body)]

@@ -86,7 +86,9 @@ DIFFERENCES = {
     ),
     **{
         f"decoders.image{kind}": Difference(
-            _DECODER_HINTS, old_names=f"image_decoder{kind} experimental.decoders.image{kind}"
+            _DECODER_HINTS,
+            hidden="min_size",
+            old_names=f"image_decoder{kind} experimental.decoders.image{kind}",
         )
         for kind in ("", "_crop", "_random_crop", "_slice")
     },
