@@ -4,6 +4,7 @@ import inspect
 from functools import reduce
 from types import ModuleType
 
+import dali_table
 import pytest
 from nvidia import dali
 
@@ -59,3 +60,10 @@ def test_classes_are_spelled_as_in_dali():
                 yield from unknown(inner, getattr(theirs, name))
 
     assert list(unknown(ops, dali.ops)) == ["KaldiFbank", "Where", "WhisperLogMel"]
+
+
+def test_the_published_table_has_every_current_operator():
+    schemas = map(dali.backend.TryGetSchema, dali.ops.cpu_ops())
+    current = [x for x in schemas if x and not (x.IsDeprecated() or x.IsDocHidden())]
+    names = {dali.ops._names._op_name(x.Name(), "fn") for x in current}
+    assert names - {entry.name for entry in CATALOG} == set(dali_table.LACKING)
