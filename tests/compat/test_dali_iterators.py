@@ -1,5 +1,7 @@
 """Subclasses of the iterators, their checkpoints, and outputs that are not one dense tensor."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -57,6 +59,18 @@ def test_resuming_before_any_batch(labels, kind, policy):
             resumed = kind(labels(checkpoint=loader.checkpoints()[0]), ["x"], **options)
             assert steps(resumed, 4) == expected[done : done + 4]
         assert steps(loader, 1) == [expected[done]]
+
+
+def test_a_checkpoint_that_is_damaged_or_of_another_iterator(labels):
+    def loader(checkpoint=None, **options):
+        return pytorch.DALIGenericIterator(labels(checkpoint=checkpoint), ["x"], **options)
+
+    saved = json.loads(loader(reader_name="r").checkpoints()[0])
+    sized = json.loads(loader(size=6).checkpoints()[0])["iterator"]
+    changes = {"_counter": "3"}, {"_shards_id": [0, 1]}, {"_counter_per_gpu": [0, None]}
+    for state in (sized, "x", {}, *(saved["iterator"] | change for change in changes)):
+        with pytest.raises(RuntimeError, match="damaged, or is of another iterator"):
+            loader(json.dumps(saved | {"iterator": state}), reader_name="r")
 
 
 def test_setting_the_size_and_the_counter_moves_the_end_of_the_epoch(labels):

@@ -99,3 +99,15 @@ def test_declared_outputs():
     ):
         with pytest.raises(RuntimeError, match=next(iter(wrong))):
             declared(**wrong)
+
+
+def test_a_list_takes_the_layout_of_its_tensors():
+    plain, turned = (TensorCPU(np.zeros((2, 3)), layout) for layout in ("HW", "WH"))
+    batch = TensorListCPU([plain, plain])
+    assert batch.layout() == TensorListCPU(batch).layout() == "HW"
+    with pytest.raises(RuntimeError, match="the same one"):
+        TensorListCPU([plain, turned])
+    with pytest.raises(RuntimeError, match="names 3 axes"):
+        TensorCPU(np.zeros((2, 3)), "HWC")
+    with pytest.raises(RuntimeError, match="not a slice"):
+        batch[:1]

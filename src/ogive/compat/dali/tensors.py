@@ -59,7 +59,9 @@ class _Tensor(_Memory):
 
     def __init__(self, array: Any, layout: str | None = "") -> None:
         self._array: Sample = array
-        self._layout = layout or ""
+        self._layout = ""
+        if layout:
+            self.set_layout(layout)
 
     def _values(self) -> Sample:
         self._array = _contiguous(self._array)
@@ -145,12 +147,22 @@ class TensorGPU(_Tensor):
         return self._array.__cuda_array_interface__
 
 
+def _shared_layout(samples: Any) -> str:
+    """Return the layout of samples that are given as tensors, and otherwise an empty string."""
+    if not isinstance(samples, list | tuple | _TensorList):
+        return ""
+    layouts = sorted({x.layout() for x in samples if isinstance(x, _Tensor)})
+    if len(layouts) > 1:
+        raise _errors.Refused(f"the tensors have the layouts {layouts}; give them all the same one")
+    return "".join(layouts)
+
+
 class _TensorList(_Memory):
     _tensor: type[_Tensor]
 
     def __init__(self, samples: Any, layout: str | None = "") -> None:
         with _errors.as_dali():
-            self._batch = Batch(samples, layout)
+            self._batch = Batch(samples, layout or _shared_layout(samples))
         self._names: Sequence[str] | None = getattr(samples, "_names", None)
 
     @cached_property
@@ -210,6 +222,8 @@ class _TensorList(_Memory):
         return len(self._batch)
 
     def __getitem__(self, index: int) -> Any:
+        if isinstance(index, slice):
+            raise _errors.Refused(f"{type(self).__name__} takes one sample's index, not a slice")
         tensor = self._tensor(self._batch[index], self.layout())
         return tensor._from(self._names[index]) if self._names else tensor
 

@@ -30,6 +30,13 @@ class LastBatchPolicy(Enum):
     """It is cut at the end of the epoch."""
 
 
+def _alike(saved: Any, own: Any) -> bool:
+    """Tell whether both are numbers, or lists of as many numbers."""
+    if isinstance(own, list):
+        return isinstance(saved, list) and len(saved) == len(own) and all(map(_alike, saved, own))
+    return isinstance(saved, int | float)
+
+
 class _DaliBaseIterator:
     """Runs pipelines for one epoch at a time. A subclass turns their outputs into tensors.
 
@@ -89,9 +96,8 @@ class _DaliBaseIterator:
             self.__measure_shards(reader_name)
         if self.__overruns(self.__stride):
             raise Refused("an epoch has less than one batch, so LastBatchPolicy.DROP leaves none")
-        for name, value in (self._pipes[0]._iterator_state or {}).items():
-            if name in _PROGRESS:
-                setattr(self, name, np.array(value) if isinstance(value, list) else value)
+        if (saved := self._pipes[0]._iterator_state) is not None:
+            self.__resume(saved)
         self.__at_start: list[bytes] = []
         with suppress(Refused):  # Then checkpoints are not enabled.
             self.__at_start = self.checkpoints()
@@ -115,6 +121,22 @@ class _DaliBaseIterator:
             self._size = int(sizes.max())
         else:
             self._size = self.__whole_steps(sizes.max())
+
+    def __progress(self) -> dict[str, Any]:
+        """Return the position in the data, as numbers and lists of them."""
+        return {x: np.asarray(getattr(self, x)).tolist() for x in _PROGRESS if hasattr(self, x)}
+
+    def __resume(self, saved: Any) -> None:
+        """Take over the position that an iterator of the same kind has saved."""
+        own = self.__progress()
+        same_names = isinstance(saved, dict) and saved.keys() == own.keys()
+        if not same_names or not all(_alike(saved[name], own[name]) for name in own):
+            raise Refused(
+                f"{type(self).__name__}: the checkpoint is damaged, or is of another iterator; "
+                "give the same reader_name or size, and as many pipelines, as when it was saved"
+            )
+        for name, value in saved.items():
+            setattr(self, name, np.array(value) if isinstance(value, list) else value)
 
     @property
     def size(self) -> int:
@@ -142,8 +164,7 @@ class _DaliBaseIterator:
         """Return a checkpoint of each pipeline, which also holds this iterator's position."""
         if self._first_batch is not None and self.__at_start:
             return self.__at_start
-        state = {x: np.asarray(getattr(self, x)).tolist() for x in _PROGRESS if hasattr(self, x)}
-        return [pipe._checkpoint(iterator=state) for pipe in self._pipes]
+        return [pipe._checkpoint(iterator=self.__progress()) for pipe in self._pipes]
 
     def reset(self) -> None:
         """Go on to the next epoch, if this one is over."""
