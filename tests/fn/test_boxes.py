@@ -6,7 +6,7 @@ from operator_examples.boxes import labelled_boxes, random_boxes
 
 import ogive as og
 from ogive import fn
-from ogive.core.errors import ArgumentError, DataError
+from ogive.core.errors import ArgumentError, ArgumentTypeError, DataError
 
 BOX, LABEL = np.float32([[0.1, 0.2, 0.5, 0.7]]), np.int32([3])
 FREE = {"scaling": [0.3, 1], "aspect_ratio": [0.5, 2], "allow_no_crop": False, "seed": 1}
@@ -186,6 +186,9 @@ def test_each_box_needs_a_label(name):
         ("bbox_rotate", {"input_shape": [4]}),
         ("bbox_rotate", {"size": [4, 4], "keep_size": True}),
         ("bbox_rotate", {"bbox_layout": "xyXH"}),
+        ("random_bbox_crop", {"bbox_layout": np.ones(2)}),
+        ("random_bbox_crop", {"shape_layout": 3}),
+        ("random_bbox_crop", {"output_bbox_indices": "no"}),
         ("random_bbox_crop", {"thresholds": []}),
         ("random_bbox_crop", {"thresholds": np.nan}),
         ("random_bbox_crop", {"scaling": [1, 0.5]}),
@@ -203,5 +206,5 @@ def test_bad_arguments_are_named(name, wrong):
         "box_encoder": {"anchors": [0, 0, 1, 1]},
     }
     inputs = [BOX] if name == "bbox_paste" else [BOX, LABEL]
-    with pytest.raises(ArgumentError, match=f"{name}: .*{next(iter(wrong))}"):
+    with pytest.raises((ArgumentError, ArgumentTypeError), match=f"{name}: .*{next(iter(wrong))}"):
         getattr(fn, name)(*inputs, **needed.get(name, {}) | wrong)

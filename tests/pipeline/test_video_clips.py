@@ -12,7 +12,7 @@ from video_files import ACCURATE, played, write_video
 import ogive as og
 from ogive import fn
 from ogive.compat import dali
-from ogive.core.errors import ArgumentError, BadFileError, DataError
+from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError, DataError
 from ogive.sources.video import channels, cursors
 
 EXPERIMENTAL = fn.experimental.readers.video
@@ -133,6 +133,28 @@ def test_pixel_forms(path):
 def test_file_list(tmp_path, path, columns, arguments, frames):
     (listing := tmp_path / "list.txt").write_text(f"{path} 7 {columns}\n\n{path} 8 1 1\n")
     assert numbers(file_list=listing, sequence_length=1, **arguments) == [[i] for i in frames]
+
+
+def test_a_state_resumes_the_same_clips_and_no_others(tmp_path, path):
+    def shuffled(start, end):
+        (listing := tmp_path / "list.txt").write_text(f"{path} 0 {start} {end}")
+        clips = {"sequence_length": 2, "step": 1, "enable_frame_num": True, "random_shuffle": True}
+        return pipeline_of(file_list=listing, file_list_frame_num=True, **clips)
+
+    first, resumed = shuffled(0, 10), shuffled(0, 10)
+    first.run()
+    resumed.load_state_dict(state := first.state_dict())
+    for _ in range(2):
+        for found, wanted in zip(resumed.run(), first.run(), strict=True):
+            assert_array_equal(found.numpy(), wanted.numpy())
+    with pytest.raises(ArgumentError, match="starts and ends"):
+        shuffled(5, 15).load_state_dict(state)
+
+
+@pytest.mark.parametrize("name", ["file_root", "file_list", "enable_frame_num"])
+def test_an_array_in_place_of_one_value(path, name):
+    with pytest.raises(ArgumentTypeError, match=name):
+        pipeline_of(filenames=[path], sequence_length=2, **{name: np.ones(2)})
 
 
 def test_uniform_sample(path):

@@ -1,5 +1,6 @@
 """The `random_bbox_crop` operator."""
 
+import math
 import warnings
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from ogive.core import checks
 from ogive.core.dtypes import FLOAT64, Array
-from ogive.core.errors import ArgumentError
+from ogive.core.errors import ArgumentError, ArgumentTypeError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, Numbers, PerSample, ignore_float_errors
 from ogive.fn._box_inputs import (
@@ -98,6 +99,10 @@ def random_bbox_crop(
         >>> shape.tolist(), kept.shape
         ([6.0, 4.0], (1, 4))
     """
+    for name, layout in (("shape_layout", shape_layout), ("bbox_layout", bbox_layout)):
+        if not isinstance(layout, str | None):
+            raise ArgumentTypeError(f"{name} must be a string of letters, not {layout!r}")
+    with_indices = read.switch("output_bbox_indices", output_bbox_indices)
     fixed = crop_shape is not None
     read.at_most_one(crop_shape=crop_shape, scaling=scaling)
     read.at_most_one(crop_shape=crop_shape, aspect_ratio=aspect_ratio)
@@ -106,6 +111,7 @@ def random_bbox_crop(
         raise ArgumentError("crop_shape needs input_shape, the size of the image in pixels")
     total = checks.whole("total_num_attempts", total_num_attempts, -1)
     attempts = min(checks.whole("num_attempts", num_attempts, 1), _MOST_ATTEMPTS)
+    total = math.ceil(total / attempts) * attempts if 0 < total < _MOST_ATTEMPTS else _MOST_ATTEMPTS
     least_scale, most_scale = _ranges("scaling", scaling, 1)[0].tolist()
     rules = Rules(
         _thresholds(thresholds, read.switch("allow_no_crop", allow_no_crop) and not fixed),
@@ -113,9 +119,7 @@ def random_bbox_crop(
         least_scale,
         most_scale,
         attempts=attempts,
-        total_attempts=min(total + -total % attempts, _MOST_ATTEMPTS)
-        if total > 0
-        else _MOST_ATTEMPTS,
+        total_attempts=min(total, _MOST_ATTEMPTS),
         iou=read.choice("threshold_type", threshold_type, ("iou", "overlap")) == "iou",
         every_box=read.switch("all_boxes_above_threshold", all_boxes_above_threshold),
         prune=_pruning(bbox_prune_threshold),
@@ -124,7 +128,7 @@ def random_bbox_crop(
     run, quiet = current(), read.switch("quiet", quiet)
     keys = run.keys(read.seed_of(seed)).view(np.int64)
     x = operand(boxes, on_host=True)
-    if isinstance(bbox_layout, str) and bbox_layout:
+    if bbox_layout:
         ndim = 3 if len(bbox_layout) > 4 else 2
     else:
         ndim = 3 if x.ndim > 1 and x.shapes[:, -1].max(initial=0) == 6 else 2
@@ -156,7 +160,7 @@ def random_bbox_crop(
     outputs.append(packed_rows(in_layout(corners, order, extents), counts))
     if all_labels is not None:
         outputs.append(packed_rows(all_labels[rows], counts))
-    if output_bbox_indices:
+    if with_indices:
         outputs.append(packed_rows((rows - firsts[:-1].repeat(counts)).astype(np.int32), counts))
     return tuple(outputs)
 
@@ -192,7 +196,7 @@ def _sizes(name: str, value: Any, layout: str, ndim: int) -> Array:
     if value is None or not current().size:
         return np.ones((current().size, ndim))
     usual = "WHD"[:ndim]
-    if not isinstance(layout, str) or sorted(layout or usual) != sorted(usual):
+    if sorted(layout or usual) != sorted(usual):
         raise ArgumentError(f"shape_layout must be {usual!r} in any order, not {layout!r}")
     axes = [(layout or usual).index(letter) for letter in usual]
     return pixels(name, read.rows(name, value, [ndim])[:, axes]).astype(np.float64)

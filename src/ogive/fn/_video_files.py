@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ogive.core.errors import ArgumentError, BadFileError, MissingFileError
+from ogive.core.errors import ArgumentError, ArgumentTypeError, BadFileError, MissingFileError
 from ogive.fn import _arguments as read
 from ogive.fn._stored_files import absolute, with_archives
 from ogive.sources import labelled, urls
@@ -58,6 +58,9 @@ def video_files(
     root: Any, listing: Any, names: Any, labels: Any, storage_options: Any
 ) -> tuple[FileSystem, list[Entry], bool]:
     """Return the file system and the entries, and whether the entries' labels are an output."""
+    for name, path in (("file_root", root), ("file_list", listing)):
+        if not isinstance(path, str | bytes | os.PathLike | None):
+            raise ArgumentTypeError(f"{name} must be one path, not {path!r}")
     names = [] if names is None else as_paths(names)
     # DALI's defaults, which programs also pass, are empty strings and lists.
     way = read.at_most_one(

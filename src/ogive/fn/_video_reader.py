@@ -25,7 +25,7 @@ _ROUNDS_UP = {
 
 def _outputs(image_type: Any, frame_numbers: Any, timestamps: Any, fill: Any) -> Outputs:
     if not isinstance(frame_numbers, str):
-        wanted = read.switch("enable_frame_num", frame_numbers or False)
+        wanted = frame_numbers is not None and read.switch("enable_frame_num", frame_numbers)
         frame_numbers = "scalar" if wanted else "none"
     return Outputs(
         read.choice("image_type", image_type, ("rgb", "ycbcr")) == "ycbcr",

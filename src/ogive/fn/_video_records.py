@@ -1,5 +1,6 @@
 """`VideoClips`, the records of the video readers, and the ways of cutting a video into them."""
 
+import zlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -87,6 +88,7 @@ class VideoClips(Records):
     ) -> None:
         self._cut, self._outputs, self._paths = cut, outputs, [x.path for x in entries]
         self._labels = np.array([x.label for x in entries], np.int32)
+        self._bounds_checksum = zlib.crc32(repr([(x.start, x.end) for x in entries]).encode())
         self._videos = _indexed(fs, self._paths)
         self._ranges, self._counts = np.zeros((len(entries), 2), np.int64), []
         for i, (entry, video) in enumerate(zip(entries, self._videos, strict=True)):
@@ -118,9 +120,13 @@ class VideoClips(Records):
         return int(self._firsts[-1])
 
     def identity(self) -> dict[str, Any]:
-        cut = self._cut
-        own = {"clips": len(self), "sequence_length": cut.length, "stride": cut.stride}
-        return identity_of(len(self._paths), self._paths) | own | {"step": cut.step}
+        return identity_of(len(self._paths), self._paths) | {
+            "clips": len(self),
+            "sequence_length": self._cut.length,
+            "stride": self._cut.stride,
+            "step": self._cut.step,
+            "checksum of the starts and ends": self._bounds_checksum,
+        }
 
     def prepare(self, shuffled: bool) -> None:
         overlap = 0 if shuffled else self._cut.span - self._cut.step
