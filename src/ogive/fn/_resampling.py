@@ -129,7 +129,7 @@ def _checked_shapes(x: Lazy, axes: slice, low: Array, high: Array, sizes: Array)
 
 
 class _Plan(NamedTuple):
-    """A resample stage's arguments. Calling it plans the kernel."""
+    """A resample stage's arguments."""
 
     source: Read
     given: Array
@@ -140,13 +140,13 @@ class _Plan(NamedTuple):
     undivided: "_Plan | None" = None
     """If this is the second of two steps, the plan of both."""
 
-    def __call__(self, kernels: StageKernels, offsets: Array, last: bool) -> Any:
+    def kernel(self, kernels: StageKernels, offsets: Array, last: bool) -> Any:
         source, given, shapes, dtype, axis, samplings, _ = self
         return kernels.resample(source, given, shapes, offsets, dtype, axis, samplings)
 
     def lazy(self, like: Lazy, operators: Sequence[str]) -> Lazy:
         cost = sizes_of(self.given)
-        stage = Stage("resample", self.dtype, self.shapes, self, operators, cost, like.gpu)
+        stage = Stage("resample", self.dtype, self.shapes, self.kernel, operators, cost, like.gpu)
         return Lazy.of(stage, like.layout)._replace(info=like.info)
 
     def in_two_steps(self, like: Lazy, operators: Sequence[str]) -> Lazy:
@@ -190,7 +190,7 @@ def resampled_window(x: Lazy, start: Array, shapes: Array) -> Lazy | None:
     read = x.term
     if not isinstance(read, Read) or read.box or not isinstance(stage := read.origin, Stage):
         return None
-    plan = vars(stage).get("plan")
+    plan = getattr(vars(stage).get("plan"), "__self__", None)  # A stage that has run has no plan.
     if not isinstance(plan, _Plan) or stage.shared or read.offsets is not stage.offsets:
         return None
     whole = np.array_equal(x.shapes, stage.shapes) and read.dtype is stage.dtype

@@ -16,6 +16,7 @@ from ogive.compat.torchvision.transforms._base import (
     probability,
 )
 from ogive.compat.torchvision.transforms._callables import on_each_sample
+from ogive.compat.torchvision.transforms._color import ColorJitter
 from ogive.compat.torchvision.transforms._items import leaves_of, roles_of, transformed, with_leaves
 from ogive.core.batch import Batch
 from ogive.core.errors import ArgumentError, ArgumentTypeError, named
@@ -142,6 +143,10 @@ class RandomApply(_Container):
 
     def forward(self, *inputs: Any) -> Any:
         """Return the inputs, transformed or not, in the same nesting."""
+        only = self.transforms[0] if len(self.transforms) == 1 else None
+        # A branch would end the fused pass, and a jitter can skip samples within it.
+        if type(only) is ColorJitter and self.p and _batched(inputs) is not None:
+            return only._sometimes(self.p)(*inputs)
         return self._one_of([[], self.transforms], [1 - self.p, self.p], inputs)
 
 
