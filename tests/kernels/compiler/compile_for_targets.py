@@ -117,6 +117,7 @@ def call_operators():
 
     import ogive as og
     from ogive import fn
+    from ogive.compat.torchvision.transforms import ColorJitter
     from ogive.kernels.emit import draws, elementary, feature_sums, row_sums, sparsity, thresholds
 
     for seed in range(3):
@@ -145,6 +146,10 @@ def call_operators():
     fn.kaldi_fbank(audio)[0]
     fn.whisper_log_mel(audio)[0]
     feature_sums.feature_sums_kernel(4)
+    for dtype in dtypes.UINT8, dtypes.FLOAT32, dtypes.FLOAT64:
+        for layout in "HWC", "CHW":
+            images = og.Batch(np.ones((1, 3, 40, 3), dtype.numpy), layout)
+            ColorJitter(0.5, 0.5, 0.5, 0.5)(images)[0]
 
 
 def unlinked(code):
