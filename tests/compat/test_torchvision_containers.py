@@ -136,3 +136,45 @@ def test_an_error_of_a_function_keeps_its_type_and_names_the_sample():
     assert "sample 0" in caught.value.__notes__[0]
     with pytest.raises(ValueError, match="returned 2 values for 1"):
         run(t.Lambda(lambda image: [image, image]))
+
+
+def test_gradients_are_never_dropped_silently():
+    x = torch.ones(1, 2, 2, requires_grad=True)
+    for transform in (normalize := t.Normalize([0], [2]), t.Compose([normalize])):
+        with pytest.raises(og.OgiveError, match="Normalize: the tensor requires gradients"):
+            transform(x)
+    with torch.no_grad():
+        assert torch.equal(normalize(x), x / 2)
+
+
+@pytest.mark.parametrize("hook", ["get_params", "make_params", "transform"])
+def test_a_method_that_would_never_be_called_is_refused(hook):
+    with pytest.raises(og.OgiveError, match=f"Mine: .* never call {hook}"):
+        type("Mine", (t.RandomCrop,), {hook: lambda *_: 7})
+    methods = {hook: lambda *_: 7, "forward": lambda self, x: getattr(self, hook)()}
+    assert type("Mine", (t.RandomCrop,), methods)(2)(IMAGES[0]) == 7
+
+
+@pytest.mark.parametrize("mode", ["HSV", "YCbCr", "F"])
+def test_other_modes_are_not_taken_for_rgb_or_grey(mode):
+    image = Image.fromarray(IMAGES[0]).convert(mode)
+    for transform in (t.ColorJitter(0.5), t.Grayscale(3), t.RandomGrayscale(), t.RandAugment()):
+        with pytest.raises(og.OgiveError, match=f'has the mode "{mode}"'):
+            t.Compose([t.CenterCrop(4), transform])(image)
+    assert t.ToPILImage()(image) is image
+
+
+def test_pixels_that_no_pil_image_holds_are_refused():
+    with pytest.raises(og.OgiveError, match="ToPILImage: no PIL image has 3 channels of int64"):
+        t.ToPILImage()(torch.zeros(3, 2, 2, dtype=torch.int64))
+
+
+def test_a_fill_for_integers_loses_its_fraction():
+    image, mask = t.Pad(1, fill=0.75)(torch.ones(1, 1, 1), tv_tensors.Mask([[5]]))
+    assert (image[0, 0, 0], mask[0, 0]) == (0.75, 0)
+
+
+def test_a_schedule_may_set_the_size():
+    resize = t.Resize(3)
+    resize.size = 12
+    assert resize(IMAGES[0]).shape == (12, 14, 3)

@@ -241,7 +241,7 @@ def test_wrong_arguments_are_refused(name, arguments, message):
 @pytest.mark.parametrize(
     ("transform", "image", "error", "message"),
     [
-        (EVERY[0], Image.new("RGBA", (4, 4)), DataError, "has 4 channels, not 1 or 3"),
+        (EVERY[0], torch.zeros(4, 4, 4), DataError, "has 4 channels, not 1 or 3"),
         (EVERY[1], Image.new("P", (4, 4)), DataError, "convert"),
         (EVERY[0], torch.zeros(3, 4, 4, dtype=torch.int32), DTypeError, "uint8 or float"),
         (EVERY[3], og.Batch([picture(2, 2), picture(2, 2)[..., :1]]), DataError, "as many"),

@@ -88,3 +88,14 @@ def test_the_draws_have_the_same_distribution(make):
         for transform in (make(transforms), make(v2))
     )
     assert stats.ks_2samp(ours, theirs, method="asymp").pvalue.min() > 1e-3
+
+
+def test_one_of_their_transforms_in_a_container_moves_masks_and_boxes():
+    pixels = torch.arange(12, dtype=torch.uint8).reshape(1, 3, 4)
+    boxes = tv_tensors.BoundingBoxes([0, 0, 1, 2], format="XYXY", canvas_size=(3, 4))
+    mixed = transforms.Compose(
+        [transforms.ToImage(), v2.RandomHorizontalFlip(1), transforms.Pad(0)]
+    )
+    image, mask, boxes = mixed(pixels, tv_tensors.Mask(pixels), boxes)
+    assert image.tolist() == mask.tolist() == pixels.flip(2).tolist()
+    assert boxes.tolist() == [[3, 0, 4, 2]]

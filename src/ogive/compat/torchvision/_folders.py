@@ -32,7 +32,7 @@ class Loaded(NamedTuple):
 
 def _acts_as(dataset: Any, kind: type) -> bool:
     """Whether `dataset` is of a kind, and no subclass has changed how it is indexed."""
-    return isinstance(dataset, kind) and type(dataset).__getitem__ is kind.__getitem__  # type: ignore[attr-defined, index]
+    return isinstance(dataset, kind) and type(dataset).__getitem__ is kind.__getitem__  # type: ignore[index]
 
 
 def is_plain_folder(dataset: Any) -> bool:

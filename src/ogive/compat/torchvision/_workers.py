@@ -59,7 +59,7 @@ def _started(
     """Yield the future of each batch, once the next `ahead` have been started too."""
     executor = ThreadPoolExecutor(threads, "ogive-prefetch")
     try:
-        futures = map(partial(executor.submit, work), orders)
+        futures = (executor.submit(work, order) for order in orders)
         queue = deque(islice(futures, ahead))
         while queue:
             queue.extend(islice(futures, 1))

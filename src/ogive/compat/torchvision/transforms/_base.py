@@ -24,6 +24,8 @@ from ogive.graph.node import Call, Node, Operator, operator
 from ogive.graph.run import Run, current, refuse, running
 
 Step = Callable[[list[Item]], list[Item]]
+_HOOKS = ("get_params", "make_params", "transform", "_get_params", "_transform")
+"""The methods through which a subclass changes one of torchvision's transforms."""
 
 
 class Transform(torch.nn.Module):  # type: ignore[misc]
@@ -40,6 +42,15 @@ class Transform(torch.nn.Module):  # type: ignore[misc]
     """The kinds of item that it changes."""
     _needs_one_size: ClassVar[bool] = False
     """Whether items that are given together must be equally large."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # A subclass with its own `forward` may call methods of these names itself.
+        hooks = [name for name in _HOOKS if name in vars(cls)]
+        if hooks and not _overrides_the_call(cls):
+            raise ArgumentTypeError(
+                f"{cls.__name__}: ogive's transforms never call {hooks[0]}; override forward"
+            )
 
     def forward(self, *inputs: Any) -> Any:
         """Return the inputs transformed, in the same nesting."""
@@ -101,8 +112,12 @@ class Transform(torch.nn.Module):  # type: ignore[misc]
 
 def is_known(transform: Any) -> bool:
     """Whether a callable is one of these transforms, and no subclass has changed what it does."""
-    return isinstance(transform, Transform) and all(
-        getattr(type(transform), name).__module__.startswith(("ogive.", "torch."))
+    return isinstance(transform, Transform) and not _overrides_the_call(type(transform))
+
+
+def _overrides_the_call(kind: type) -> bool:
+    return not all(
+        getattr(kind, name).__module__.startswith(("ogive.", "torch."))
         for name in ("forward", "__call__")
     )
 

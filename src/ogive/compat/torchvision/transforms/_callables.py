@@ -1,5 +1,6 @@
 """Running the user's own functions on each sample of a pipeline's outputs or of batches."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -26,6 +27,28 @@ from ogive.graph import small
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import Node, operator
 from ogive.graph.run import NotYetKnown, current
+
+
+def as_expected_by(function: Callable[..., Any], inputs: Any) -> Any:
+    """Return `inputs`, with torchvision's own `tv_tensors` if `function` is one of its transforms.
+
+    It would take ogive's masks and boxes for labels, and leave them behind when the image moves.
+    """
+    if not any(kind.__module__.startswith("torchvision.") for kind in type(function).__mro__):
+        return inputs
+    return with_leaves(inputs, map(_with_their_type, leaves_of(inputs)))
+
+
+def _with_their_type(leaf: Any) -> Any:
+    theirs = sys.modules.get("torchvision.tv_tensors")
+    if theirs is None or not isinstance(leaf, tv_tensors.TVTensor):
+        return leaf
+    plain = leaf.as_subclass(torch.Tensor)
+    if isinstance(leaf, tv_tensors.BoundingBoxes):
+        boxes = theirs.BoundingBoxes(plain, format=leaf.format.name, canvas_size=leaf.canvas_size)
+        boxes.clamping_mode = leaf.clamping_mode
+        return boxes
+    return theirs.Mask(plain) if isinstance(leaf, tv_tensors.Mask) else theirs.Image(plain)
 
 
 def on_each_sample(function: Callable[[Any], Any], inputs: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ogive.compat.torchvision.transforms._base import Transform, probability
+from ogive.compat.torchvision.transforms._items import Item, check_colors
 from ogive.core import dtypes, hashing
 from ogive.core.dtypes import BOOL, UINT8, Array
 from ogive.core.errors import ArgumentError, DataError, DTypeError, named
@@ -42,6 +43,14 @@ class ColorTransform(Transform):
         )
 
 
+class _GreyOrRGB(ColorTransform):
+    """A transform that gives each channel a meaning."""
+
+    def _changes(self, item: Item) -> bool:
+        check_colors(item)
+        return super()._changes(item)
+
+
 def _checked(x: Lazy) -> Lazy:
     """Refuse all but grey and RGB images of uint8 or floats."""
     if x.dtype is not UINT8 and x.dtype.kind != "f":
@@ -66,7 +75,7 @@ def _checked(x: Lazy) -> Lazy:
     return x
 
 
-class ColorJitter(ColorTransform):
+class ColorJitter(_GreyOrRGB):
     """Change the brightness, contrast, saturation and hue by random amounts, in a random order.
 
     Each argument is a range (min, max), or the greatest distance from the amount that changes
@@ -134,7 +143,7 @@ def _amounts(
     return None if ends == (centre, centre) else ends
 
 
-class Grayscale(ColorTransform):
+class Grayscale(_GreyOrRGB):
     """Convert an image to grey.
 
     Args:
@@ -160,7 +169,7 @@ class Grayscale(ColorTransform):
         return views.broadcast(colors.grey(x), shapes)._replace(layout=x.layout)
 
 
-class RandomGrayscale(ColorTransform):
+class RandomGrayscale(_GreyOrRGB):
     """Make an image grey with the probability `p`. It keeps its number of channels.
 
     Examples:

@@ -15,7 +15,7 @@ from ogive.compat.torchvision.transforms._base import (
     is_one_operator,
     probability,
 )
-from ogive.compat.torchvision.transforms._callables import on_each_sample
+from ogive.compat.torchvision.transforms._callables import as_expected_by, on_each_sample
 from ogive.compat.torchvision.transforms._color import ColorJitter
 from ogive.compat.torchvision.transforms._items import leaves_of, roles_of, transformed, with_leaves
 from ogive.core.batch import Batch
@@ -73,6 +73,7 @@ class _Container(Transform):
 
 def _chained(functions: Sequence[Function], several: bool, value: Any) -> Any:
     for function in functions:
+        value = as_expected_by(function, value)
         value = function(*value) if several else function(value)
     return value
 

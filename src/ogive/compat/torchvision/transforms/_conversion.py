@@ -96,6 +96,9 @@ class ToPILImage(_Conversion):
         with named("ToPILImage"):
             self.mode = mode if mode is None else checks.choice("mode", mode, _MODES)
 
+    def _changes(self, item: Item) -> bool:
+        return super()._changes(item) and not item.is_pil
+
     def _image(self, x: Lazy, parameters: None) -> Lazy:
         if x.layout == "FCHW":
             raise LayoutError("the image must be (C, H, W); convert one image at a time")
@@ -108,7 +111,7 @@ class ToPILImage(_Conversion):
         )
         if x.dtype.kind != "f":
             return x
-        term = _truncated(apply("mul", x.term, scalar(255, x.dtype)), UINT8)
+        term = truncated(apply("mul", x.term, scalar(255, x.dtype)), UINT8)
         return x._replace(term=term, info=ValueInfo(255))
 
 
@@ -144,7 +147,7 @@ class ToDtype(Transform):
             return x
         if self.scale and kind == "image":
             return x._replace(term=_scaled(x.term, wanted), info=ValueInfo(white(wanted)))
-        return x._replace(term=_truncated(x.term, wanted))
+        return x._replace(term=truncated(x.term, wanted))
 
     def _image(self, x: Lazy, parameters: None) -> Lazy:
         return self._converted(x, "image")
@@ -156,7 +159,7 @@ class ToDtype(Transform):
         return [self._converted(x, "boxes"), small.holding(canvas)]
 
 
-def _truncated(term: Term, dtype: DType) -> Term:
+def truncated(term: Term, dtype: DType) -> Term:
     """Cast as torch does, which drops a float's fraction."""
     if term.dtype.kind == "f" and dtype.kind in "iu":
         term = cast(term, dtypes.work(term.dtype))
@@ -177,12 +180,20 @@ def _scaled(term: Term, dtype: DType) -> Term:
         work = dtypes.work(given) if dtype.itemsize <= 2 else FLOAT64
         # Each integer gets an equal share of the range, and 1 falls just short of the next.
         factor = scalar(white(dtype) + 1 - 1e-3, work)
-        return _truncated(apply("mul", cast(term, work), factor), dtype)
+        return truncated(apply("mul", cast(term, work), factor), dtype)
     # Between integers this is a shift by the difference in bits.
     before, after = (int(np.iinfo(each.numpy).max) + 1 for each in (given, dtype))
     if after > before:
         return apply("mul", cast(term, dtype), scalar(after // before, dtype))
     return cast(apply("floordiv", term, scalar(before // after, given)), dtype)
+
+
+def check_float(dtype: Any, is_float: bool) -> None:
+    if not is_float:
+        raise DTypeError(
+            f"the image is {dtype}, but must be float; put ToTensor() or "
+            "ToDtype(torch.float32, scale=True) first"
+        )
 
 
 class Normalize(Transform):
@@ -210,11 +221,7 @@ class Normalize(Transform):
         self.inplace = inplace
 
     def _image(self, x: Lazy, parameters: None) -> Lazy:
-        if x.dtype.kind != "f":
-            raise DTypeError(
-                f"the image is {x.dtype}, but must be float; put ToTensor() or "
-                "ToDtype(torch.float32, scale=True) first"
-            )
+        check_float(x.dtype, x.dtype.kind == "f")
         if x.layout == "HWC":
             raise LayoutError("the image must be a (C, H, W) tensor; put ToTensor() first")
         work = dtypes.work(x.dtype)

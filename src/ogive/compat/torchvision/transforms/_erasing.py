@@ -7,6 +7,8 @@ import numpy as np
 
 from ogive.compat.torchvision.transforms._base import Transform, probability
 from ogive.compat.torchvision.transforms._color import number_range
+from ogive.compat.torchvision.transforms._conversion import truncated
+from ogive.compat.torchvision.transforms._geometry import in_axes
 from ogive.core import dtypes, hashing
 from ogive.core.dtypes import FLOAT32, INT32, Array, DType
 from ogive.core.errors import ArgumentError, named
@@ -88,8 +90,7 @@ class RandomErasing(Transform):
         return _Rectangles(corners, chosen, hashing.scrambled(~keys))
 
     def _image(self, x: Lazy, parameters: _Rectangles) -> Lazy:
-        start, shapes, first = np.zeros_like(x.shapes), x.shapes.copy(), x.layout.index("H")
-        start[:, first : first + 2], shapes[:, first : first + 2] = parameters[:2]
+        start, shapes = in_axes(x, parameters.corners), in_axes(x, parameters.sizes, x.shapes)
         if self.value is None:
             fill = _noise(x, start, shapes, parameters.keys)
         else:
@@ -116,6 +117,5 @@ def _assigned(noise: Term, dtype: DType) -> Term:
     """Convert floats as torch does: toward zero, and so that -1 becomes 255 in uint8."""
     if dtype.kind in "fb":
         return cast(noise, dtype)
-    negative = apply("lt", noise, scalar(0, FLOAT32), dtype=dtypes.BOOL)
-    whole = cast(apply("where", negative, apply("ceil", noise), apply("floor", noise)), INT32)
+    whole = truncated(noise, INT32)
     return cast(apply("and_", whole, scalar(255, INT32)) if dtype is dtypes.UINT8 else whole, dtype)

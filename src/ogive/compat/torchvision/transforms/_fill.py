@@ -35,6 +35,9 @@ def checked_fill(fill: Any) -> Any:
 
 
 def fill_for(fill: Any, x: Lazy, kind: str = "image") -> Array:
-    """Return the fill values for `x`, with the shape (1, channels or 1)."""
+    """Return the fill values, of shape (1, channels or 1). Only floats keep a fraction."""
     value = for_kind("fill", fill, kind, x.layout)
-    return np.zeros((1, 1)) if value is None else per_channel(x, "fill", value, finite=False)[1]
+    if value is None:
+        return np.zeros((1, 1))
+    values = per_channel(x, "fill", value, finite=False)[1]
+    return values if x.dtype.kind == "f" else np.trunc(values)

@@ -10,7 +10,7 @@ from ogive.compat.torchvision import tv_tensors
 from ogive.compat.torchvision._roles import Role, marked, role_of
 from ogive.compat.torchvision._torch import torch
 from ogive.core.batch import Batch, as_sample, to_torch
-from ogive.core.errors import LayoutError
+from ogive.core.errors import ArgumentTypeError, DataError, DTypeError, LayoutError
 from ogive.graph.node import Node
 
 IMAGE = Role("image")
@@ -37,6 +37,15 @@ class Item(NamedTuple):
 def is_pil(value: Any) -> bool:
     module = sys.modules.get("PIL.Image")
     return module is not None and isinstance(value, module.Image)
+
+
+def check_colors(item: Item) -> None:
+    """Refuse a PIL image whose values are neither grey nor RGB, such as one of mode "HSV"."""
+    if is_pil(item.given) and not item.wrapper and item.given.mode not in ("L", "RGB"):
+        raise DataError(
+            f'the PIL image has the mode "{item.given.mode}"; call its convert("RGB") or '
+            'convert("L") first'
+        )
 
 
 def leaves_of(value: Any) -> Iterator[Any]:
@@ -119,6 +128,11 @@ def item_of(leaf: Any, role: Role) -> Item:
 
 
 def _plain(tensor: Any) -> Any:
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise ArgumentTypeError(
+            "the tensor requires gradients, which transforms do not keep; give its detach(), or "
+            "compute this step with torch"
+        )
     return tensor.as_subclass(torch.Tensor)
 
 
@@ -163,7 +177,12 @@ def pil_image(pixels: Any, like: Any = None) -> Any:
     from PIL import Image
 
     pixels = pixels if isinstance(pixels, np.ndarray) else pixels.cpu().numpy()
-    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    try:
+        image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    except TypeError:
+        raise DTypeError(
+            f"no PIL image has {pixels.shape[2]} channels of {pixels.dtype}; convert it to uint8"
+        ) from None
     if like is None or like.mode == image.mode or len(like.getbands()) != pixels.shape[2]:
         return image
     image = Image.frombytes(like.mode, image.size, image.tobytes())

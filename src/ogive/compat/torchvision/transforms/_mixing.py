@@ -8,6 +8,7 @@ import numpy as np
 
 from ogive.compat.torchvision._torch import torch
 from ogive.compat.torchvision.transforms._base import Transform, pixels, seed_for, sizes_in
+from ogive.compat.torchvision.transforms._conversion import check_float
 from ogive.compat.torchvision.transforms._items import leaves_of, roles_of, with_leaves
 from ogive.core import checks, dtypes
 from ogive.core.batch import Batch, as_sample
@@ -204,14 +205,6 @@ def _mixed_labels(labels: Array, classes: int | None, share: float) -> Array:
     return rows
 
 
-def _check_float(dtype: Any, is_float: bool) -> None:
-    if not is_float:
-        raise DTypeError(
-            f"the images are {dtype}, but must be float; put ToTensor() or "
-            "ToDtype(torch.float32, scale=True) first"
-        )
-
-
 class MixUp(_Mixing):
     """Blend each float image of a batch with the one before it, and their labels likewise.
 
@@ -233,14 +226,14 @@ class MixUp(_Mixing):
     """
 
     def _mixed(self, x: Lazy, other: Term, parameters: float) -> Lazy:
-        _check_float(x.dtype, x.dtype.kind == "f")
+        check_float(x.dtype, x.dtype.kind == "f")
         work = dtypes.work(x.dtype)
         own, rest = (scalar(np.array([share]), work) for share in (parameters, 1 - parameters))
         term = apply("fma", cast(x.term, work), own, apply("mul", cast(other, work), rest))
         return x._replace(term=cast(term, x.dtype))
 
     def _mixed_by_torch(self, x: Any, parameters: float) -> Any:
-        _check_float(x.dtype, x.is_floating_point())
+        check_float(x.dtype, x.is_floating_point())
         return x.roll(1, 0).lerp_(x, parameters)
 
 

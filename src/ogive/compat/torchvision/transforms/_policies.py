@@ -12,7 +12,7 @@ from ogive.compat.torchvision.transforms._augmentations import AUGMENTATIONS, Se
 from ogive.compat.torchvision.transforms._base import Transform
 from ogive.compat.torchvision.transforms._fill import checked_fill, fill_for, for_kind
 from ogive.compat.torchvision.transforms._interpolation import InterpolationMode, interpolation_of
-from ogive.compat.torchvision.transforms._items import Item
+from ogive.compat.torchvision.transforms._items import Item, check_colors
 from ogive.compat.torchvision.transforms._warping import check_interpolation
 from ogive.core import checks, hashing
 from ogive.core.dtypes import UINT8, Array
@@ -79,6 +79,7 @@ class _Policy(Transform):
                 raise ArgumentTypeError('the image has a palette; give its convert("RGB")')
             if kind != "image":
                 raise ArgumentTypeError(f"it cannot move {kind}; give it only the image")
+            check_colors(item)
         return super()._forward(items)
 
     def _choices(self, augmentations: Array, draws: Array, bins: Array | int) -> Array:
@@ -107,7 +108,7 @@ class _Policy(Transform):
         )
         check_interpolation(self.interpolation, x.layout == "HWC")
         unset = for_kind("fill", self.fill, "image", x.layout) is None
-        fill = None if unset else tuple(np.trunc(fill_for(self.fill, x)[0]).tolist())
+        fill = None if unset else tuple(fill_for(self.fill, x)[0].tolist())
         return Setting(x.layout == "HWC", int(channels.max(initial=1)), self.interpolation, fill)
 
 

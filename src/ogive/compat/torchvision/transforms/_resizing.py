@@ -141,13 +141,14 @@ class Resize(_Resizing):
         self.max_size = max_size
 
     def _sizes(self, given: Array) -> Array:
-        if self.size and len(self.size) == 2:
-            return np.zeros_like(given) + self.size
+        size = self.size and np.ravel(self.size).tolist()  # A schedule may have set one number.
+        if size and len(size) == 2:
+            return np.zeros_like(given) + size
         given = np.maximum(given, 1)
-        sizes = given * self.size[0] // given.min(axis=1, keepdims=True) if self.size else given
+        sizes = given * size[0] // given.min(axis=1, keepdims=True) if size else given
         if self.max_size:
             longer = sizes.max(axis=1, keepdims=True)
-            limited = (longer > self.max_size) | (not self.size)
+            limited = (longer > self.max_size) | (not size)
             sizes = np.where(limited, sizes * self.max_size // longer, sizes)
         refuse(
             sizes == 0,

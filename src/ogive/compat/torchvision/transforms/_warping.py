@@ -20,15 +20,14 @@ def warped_as_torchvision(
     fill: Array | None,
     sizes: Array | None = None,
     *,
-    pillow: bool | None = None,
+    pillow: bool,
 ) -> Lazy:
     """Warp images by a 2x3 matrix each, which takes an output's (x, y) to the source's.
 
     Positions are measured from the corner of the first pixel. `fill` has the shape (1, channels or
     1). None fills with zeros too, but a tensor's edge then fades differently. `sizes` has each
-    output's (height, width). By default, HWC images follow Pillow's rules.
+    output's (height, width).
     """
-    pillow = x.layout == "HWC" if pillow is None else pillow
     check_interpolation(interpolation, pillow)
     if pillow:
         warp = _pillow_warp(matrices, interpolation)
