@@ -141,8 +141,9 @@ class Resize(_Resizing):
         self.max_size = max_size
 
     def _sizes(self, given: Array) -> Array:
-        size = self.size and np.ravel(self.size).tolist()  # A schedule may have set one number.
-        if size and len(size) == 2:
+        # A schedule may have replaced the list by one number.
+        size: list[int] = [] if self.size is None else np.ravel(self.size).tolist()
+        if len(size) == 2:
             return np.zeros_like(given) + size
         given = np.maximum(given, 1)
         sizes = given * size[0] // given.min(axis=1, keepdims=True) if size else given
