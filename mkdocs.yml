@@ -133,6 +133,7 @@ nav:
           - ogive.ignite: api/ignite.md
           - ogive.compat: api/compat.md
           - ogive.compat.dali: api/dali.md
+          - ogive.compat.torchvision: api/torchvision.md
   - Internals:
       - Architecture: architecture.md
       - Writing a CPU kernel: kernels.md
