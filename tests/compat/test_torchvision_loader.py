@@ -12,9 +12,10 @@ import torch
 from PIL import Image
 from torch.utils import data
 
-from ogive.compat.torchvision import DataLoader, datasets
+from ogive.compat.torchvision import DataLoader, _epoch, datasets
 from ogive.compat.torchvision import transforms as T
 from ogive.core.errors import ArgumentError, BadFileError, MissingFileError, OgiveError
+from ogive.fn import _samplers
 
 CROP = T.Compose([T.RandomResizedCrop(8), T.RandomHorizontalFlip(), T.ToTensor()])
 
@@ -186,11 +187,30 @@ class Forwarding:
         return self.inner[index][0], 7
 
 
+class Delegating(Forwarding):
+    __getattr__ = lambda self, name: getattr(self.inner, name)  # noqa: E731
+
+
+class InBatches(datasets.ImageFolder):
+    def __getitems__(self, indices):
+        return [7] * len(indices)
+
+
+def test_whole_batches_are_asked_for_as_in_torch(root, monkeypatch):
+    for dataset in InBatches(root), data.Subset(InBatches(root), [4, 1]):
+        assert next(iter(DataLoader(dataset, 2))).tolist() == [7, 7]
+    folder, wanted = datasets.ImageFolder(root, T.ToTensor()), plain(root)
+    monkeypatch.setattr(folder, "_transformed", None)  # Indexing would now fail.
+    for part in lambda x: x, lambda x: data.Subset(x, [4, 1]):
+        same(data.DataLoader(part(folder), 4), data.DataLoader(part(wanted), 4))
+
+
 @pytest.mark.parametrize("kind", [DataLoader, data.DataLoader])
 def test_a_dataset_keeps_its_own_indexing(root, kind):
     folder = datasets.ImageFolder(root, T.ToTensor())
     mirrored = datasets.ImageFolder(root, T.ToTensor(), loader=lambda x: Image.open(x).rotate(180))
-    for dataset in folder, mirrored, WithPaths(root, T.ToTensor()), Forwarding(folder):
+    wrappers = Forwarding(folder), Delegating(folder)
+    for dataset in folder, mirrored, WithPaths(root, T.ToTensor()), *wrappers:
         for each in dataset, data.Subset(dataset, [4, 1]):
             same(kind(each, 4), data.DataLoader([each[i] for i in range(len(each))], 4))
 
@@ -252,20 +272,50 @@ def test_resuming_gives_what_would_have_followed(root, done, generator):
 
 
 def test_each_rank_resumes_from_the_first_ranks_state(root):
-    def loader(rank, epoch, ranks=2):
-        sampler = data.DistributedSampler(folder := datasets.ImageFolder(root, CROP), ranks, rank)
+    def loader(rank, epoch, ranks=2, seed=0, batch_size=2):
+        folder = datasets.ImageFolder(root, CROP)
+        sampler = data.DistributedSampler(folder, ranks, rank, seed=seed)
         sampler.set_epoch(epoch)
         torch.manual_seed(0)
-        return DataLoader(folder, 2, sampler=sampler)
+        return DataLoader(folder, batch_size, sampler=sampler)
 
     next(iter(first := loader(0, 5)))
     state, wanted = first.state_dict(), list(loader(1, 5))[1:]
     (second := loader(1, 0)).load_state_dict(state)
     same(second, wanted)
+    assert second.sampler.epoch == 0  # As on the first rank, or later epochs would overlap.
+    for changed in loader(1, 5, seed=1), loader(1, 5, batch_size=3):
+        changed.load_state_dict(state)
+        with pytest.raises(ArgumentError, match="rank 1 cannot be told"):
+            list(changed)
     (later := loader(1, 6)).load_state_dict(state)
     assert len(list(later)) == 3
     with pytest.raises(ArgumentError, match="2 ranks, but this one has 3"):
         loader(0, 5, 3).load_state_dict(state)
+
+
+class Endless:
+    def __len__(self):
+        return 3
+
+    def __iter__(self):
+        return (i % 3 for i in count())
+
+
+def test_an_endless_sampler_with_a_length_does_not_hang(monkeypatch, caplog):
+    monkeypatch.setattr(_epoch, "_MOST_UNSIZED", 5)
+    monkeypatch.setattr(_samplers, "_MOST_UNSIZED", 5)
+    loop = iter(loader := DataLoader(range(3), 2, sampler=Endless()))
+    next(loop)
+    assert loader.state_dict()["epoch"] is None
+    assert "no end" in caplog.text
+    assert next(loop).tolist() == [2, 0]
+    next(iter(loader := DataLoader(range(20), 2)))
+    assert len(loader.state_dict()["epoch"]["left"]) == 9
+    for batched, wrap in (False, lambda x: x), (True, lambda x: data.BatchSampler(x, 2, False)):
+        assert len(_samplers.order_of(wrap(range(20)), 20, batched).indices) == 20
+        with pytest.raises(ArgumentError, match="no end"):
+            _samplers.order_of(wrap(Endless()), 3, batched)
 
 
 def test_loops_and_copies_are_independent(root):

@@ -39,7 +39,7 @@ class _Rows(Records):
     def __init__(self, rows: Any, fields: Sequence[Any] | None, threads: int | None) -> None:
         self._rows, self._length, self._threads = rows, len(rows), threads
         self.in_turn = threads == 1
-        self._batched = hasattr(type(rows), "__getitems__")
+        self._batched = callable(getattr(type(rows), "__getitems__", None))
         self._reading = fork_safe_lock()
         index, row = next(self._examples(0))
         if fields is None:

@@ -14,7 +14,7 @@ from ogive.fn import _arguments as read
 from ogive.sources.faults import note
 
 _MOST_UNSIZED = 1 << 25
-"""A sampler without a length that gives more indices is taken to be endless."""
+"""A sampler that gives this many indices, and more than its length, is taken to be endless."""
 _OWN_STATES = "save a state on each rank, and load each rank's own"
 
 
@@ -51,7 +51,7 @@ def saved_order(state: Mapping[str, Any], files: int) -> EpochOrder:
 def length_of(sampler: Any) -> int | None:
     try:
         return len(sampler)
-    except TypeError:  # A `BatchSampler` has a length only if its sampler has.
+    except (TypeError, NotImplementedError):  # Many samplers do not know their length.
         return None
 
 
@@ -60,7 +60,7 @@ def order_of(sampler: Iterable[Any], files: int, batched: bool) -> EpochOrder:
     if not batched:
         return EpochOrder(indices_of(sampler, files))
     indices: list[int] = []
-    stops, sized = [0], length_of(sampler) is not None
+    stops, length = [0], length_of(sampler) or 0
     for batch in sampler:
         try:
             indices += batch.tolist() if hasattr(batch, "tolist") else batch
@@ -71,7 +71,7 @@ def order_of(sampler: Iterable[Any], files: int, batched: bool) -> EpochOrder:
             ) from None
         if len(indices) == stops[-1]:
             raise ArgumentError(f"batch {len(stops) - 1} of batch_sampler is empty; leave it out")
-        if not sized and len(indices) >= _MOST_UNSIZED:
+        if len(stops) > length and len(indices) >= _MOST_UNSIZED:
             raise _endless()
         stops.append(len(indices))
     return EpochOrder(indices_of(indices, files), np.array(stops[1:], np.int64))
@@ -80,13 +80,13 @@ def order_of(sampler: Iterable[Any], files: int, batched: bool) -> EpochOrder:
 def _endless() -> ArgumentError:
     return ArgumentError(
         f"the sampler seems to have no end after {_MOST_UNSIZED:,} indices; make it stop after an "
-        "epoch, or give it a length"
+        "epoch, or give it its true length"
     )
 
 
 def indices_of(sampler: Iterable[int], files: int) -> Array:
     """Return all indices of a sampler, checked against the number of `files`."""
-    most = None if hasattr(sampler, "__len__") else _MOST_UNSIZED
+    most = max((length_of(sampler) or 0) + 1, _MOST_UNSIZED)
     if len(listed := list(islice(sampler, most))) == most:
         raise _endless()
     indices = read.constant("the sampler's indices", listed)
@@ -107,13 +107,13 @@ def _ranked(sampler: Any) -> Any:
     return next(filter(_is_distributed, (sampler, getattr(sampler, "sampler", None))), None)
 
 
-def _as_on(sampler: Any, rank: int, epoch: int) -> Any:
+def as_on(sampler: Any, rank: int, epoch: int) -> Any:
     """Return a copy of a sampler that has a `_ranked` one, for another rank and epoch."""
     twin = copy.copy(sampler)
     if _is_distributed(sampler):
         twin.rank, twin.epoch = rank, epoch
     else:
-        twin.sampler = _as_on(sampler.sampler, rank, epoch)
+        twin.sampler = as_on(sampler.sampler, rank, epoch)
     return twin
 
 
@@ -132,6 +132,23 @@ def owner(sampler: Any) -> dict[str, int]:
     return {name: int(getattr(sampler, name)) for name in ("rank", "num_replicas", "epoch")}
 
 
+def check_ranks(saver: Mapping[str, int], own: Mapping[str, int]) -> None:
+    """Refuse a state from another number of ranks. Both arguments are results of `owner`."""
+    if saver.get("num_replicas") != own.get("num_replicas"):
+        raise ArgumentError(
+            f"the state is for a sampler of {saver.get('num_replicas', 1)} ranks, but this one has "
+            f"{own.get('num_replicas', 1)}; resume on as many, or from the end of an epoch"
+        )
+
+
+def unknown_order(saver: Mapping[str, int], own: Mapping[str, int]) -> ArgumentError:
+    """Return the error for another rank's state, from which this rank cannot resume."""
+    return ArgumentError(
+        f"the state holds the sampler's order on rank {saver['rank']}, from which that of "
+        f"rank {own['rank']} cannot be told; {_OWN_STATES}"
+    )
+
+
 def resumed(sampler: Any, files: int, order: EpochOrder, saver: Any, epoch: int) -> EpochOrder:
     """Return this rank's indices for a resumed epoch, given the `order` that `saver` saved.
 
@@ -139,11 +156,8 @@ def resumed(sampler: Any, files: int, order: EpochOrder, saver: Any, epoch: int)
     many programs save only rank 0's state and load it on every rank.
     """
     own = owner(sampler)
-    if saver and saver.get("num_replicas") != own.get("num_replicas"):
-        raise ArgumentError(
-            f"the state is for a sampler of {saver.get('num_replicas', 1)} ranks, but this one has "
-            f"{own.get('num_replicas', 1)}; resume on as many, or from the end of an epoch"
-        )
+    if saver:
+        check_ranks(saver, own)
     if saver and saver["rank"] == own["rank"]:
         if order.stops is None:
             _note_other_indices(sampler, order.indices)
@@ -151,16 +165,13 @@ def resumed(sampler: Any, files: int, order: EpochOrder, saver: Any, epoch: int)
     if _ranked(sampler) is not None:
         rank, epoch = (saver["rank"], saver["epoch"]) if saver else (0, epoch)
         theirs, ours = (
-            order_of(_as_on(sampler, x, epoch), files, order.stops is not None)
+            order_of(as_on(sampler, x, epoch), files, order.stops is not None)
             for x in (rank, own["rank"])
         )
         if theirs.plain() == order.plain():  # The sampler is reproducible.
             return ours
     if saver:
-        raise ArgumentError(
-            f"the state holds the sampler's order on rank {saver['rank']}, from which that of "
-            f"rank {own['rank']} cannot be told; {_OWN_STATES}"
-        )
+        raise unknown_order(saver, own)
     if own["rank"]:
         note(
             f"the state does not say which rank saved it; unless that was rank {own['rank']}, the "

@@ -14,7 +14,7 @@ from ogive.graph.run import SAMPLES_IN_A_SHARD
 from ogive.sources.faults import note
 
 _MOST_UNSIZED = 1 << 22
-"""A sampler without a length that has more indices left is taken to be endless."""
+"""A sampler with more indices left, and more than its length says, is taken to be endless."""
 
 
 class Order(NamedTuple):
@@ -31,8 +31,7 @@ class Epoch:
     """Takes batches from a sampler as they are needed, and counts those that were delivered."""
 
     def __init__(self, batch_sampler: Iterable[Iterable[Any]], seed: int) -> None:
-        self.seed, inner = seed, getattr(batch_sampler, "sampler", batch_sampler)
-        self._sized = all(hasattr(x, "__len__") for x in (batch_sampler, inner))
+        self.seed, self._sampler = seed, batch_sampler
         self._owner = _samplers.owner(batch_sampler)
         self._source: Iterator[list[Any]] = map(_listed, batch_sampler)
         self._waiting: deque[list[Any]] = deque()
@@ -54,10 +53,10 @@ class Epoch:
 
     def state(self) -> dict[str, Any] | None:
         """Return what is left of the epoch as plain values, or None if nothing is."""
-        rest, count = [], 0
+        rest, count, length = [], 0, _samplers.length_of(self._sampler) or 0
         for indices in self._source:
             rest.append(indices)
-            if (count := count + len(indices)) > _MOST_UNSIZED and not self._sized:
+            if (count := count + len(indices)) > _MOST_UNSIZED and len(rest) > length:
                 self._source = chain(rest, self._source)
                 note("the sampler seems to have no end, so the state does not hold its position")
                 return None
@@ -74,30 +73,30 @@ class Epoch:
         own = _samplers.owner(batch_sampler)
         if own.get("epoch", 0) > saver.get("epoch", 0):
             return None
-        if own["rank"] == saver["rank"]:
-            batch_sampler = state["left"]
-        else:  # A distributed sampler gives each rank's order again from the epoch's number.
-            _samplers._ranked(batch_sampler).set_epoch(saver["epoch"])
-            batch_sampler = islice(batch_sampler, state["batches"], None)
-        epoch = cls(batch_sampler, state["seed"])
-        epoch._owner, epoch._sized = {**saver, "rank": own["rank"]}, True
+        left = state["left"]
+        if own["rank"] != saver["rank"]:
+            # The ranks share out the epoch only if the sampler still gives the saved order.
+            if _left_on(saver["rank"], batch_sampler, state) != left:
+                raise _samplers.unknown_order(saver, own)
+            left = _left_on(own["rank"], batch_sampler, state)
+        epoch = cls(left, state["seed"])
+        epoch._owner = {**saver, "rank": own["rank"]}
         epoch._batches, epoch._samples = state["batches"], state["samples"]
         return epoch
+
+
+def _left_on(rank: int, batch_sampler: Any, state: Mapping[str, Any]) -> list[list[Any]]:
+    """Return the batches of a saved epoch that a distributed sampler has left on a rank."""
+    twin = _samplers.as_on(batch_sampler, rank, state["owner"]["epoch"])
+    return list(map(_listed, islice(twin, state["batches"], None)))
 
 
 def check_owner(batch_sampler: Any, saver: Mapping[str, int]) -> None:
     """Refuse an epoch from which this rank's order cannot be told."""
     own = _samplers.owner(batch_sampler)
-    if own.get("num_replicas") != saver.get("num_replicas"):
-        raise ArgumentError(
-            f"the state is for a sampler of {saver.get('num_replicas', 1)} ranks, but this one has "
-            f"{own.get('num_replicas', 1)}; resume on as many, or from the end of an epoch"
-        )
+    _samplers.check_ranks(saver, own)
     if own["rank"] != saver["rank"] and "epoch" not in own:
-        raise ArgumentError(
-            f"the state holds the order of rank {saver['rank']}, from which that of rank "
-            f"{own['rank']} cannot be told; save a state on each rank, and load each rank's own"
-        )
+        raise _samplers.unknown_order(saver, own)
 
 
 def _listed(indices: Any) -> list[Any]:

@@ -32,7 +32,10 @@ class Loaded(NamedTuple):
 
 def _acts_as(dataset: Any, kind: type) -> bool:
     """Whether `dataset` is of a kind, and no subclass has changed how it is indexed."""
-    return isinstance(dataset, kind) and type(dataset).__getitem__ is kind.__getitem__  # type: ignore[index]
+    return isinstance(dataset, kind) and all(
+        getattr(type(dataset), name, None) is getattr(kind, name, None)
+        for name in ("__getitem__", "__getitems__")
+    )
 
 
 def is_plain_folder(dataset: Any) -> bool:

@@ -170,11 +170,15 @@ class ImageFolder(_Images):
         return self._transformed(self.loader(path), label)
 
     @property
-    def __getitems__(self) -> Callable[[Sequence[int]], list[Any]] | None:
-        """What torch's own `DataLoader` calls for a whole batch, or None if it must index."""
-        # A wrapper that forwards unknown attributes here would have its own indexing passed over.
-        forwarded = sys._getframe(1).f_code.co_name == "__getattr__"
-        return self._samples if is_plain_folder(self) and not forwarded else None
+    def __getitems__(self) -> Callable[[Sequence[int]], list[Any]]:
+        """What torch's own `DataLoader` and `Subset` call for a whole batch. Only they see it."""
+        # If a wrapper could forward this attribute, torch would pass over the wrapper's indexing.
+        # Only the caller's frame tells who asks. Any other caller indexes, which is always right.
+        asker = sys._getframe(1).f_locals.get("self")
+        is_torchs = type(asker).__module__.startswith("torch.utils.data.")
+        if is_torchs and getattr(asker, "dataset", None) is self and is_plain_folder(self):
+            return self._samples
+        raise AttributeError("__getitems__")
 
     def _samples(self, indices: Sequence[int]) -> list[Any]:
         folders = Folders(self, Job(seed_for(None) or 0), _memory)
