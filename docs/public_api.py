@@ -25,9 +25,17 @@ class PublicApi(griffe.Extension):
 
     def on_class_members(self, *, cls: griffe.Class, **_: Any) -> None:
         """Leave out special methods, such as `__repr__`, that have no docstring."""
+        if (new := cls.members.get("__new__")) and "__init__" not in cls.members:
+            # Griffe looks for a class's arguments only in `__init__`.
+            cls.set_member("__init__", griffe.Function("__init__", parameters=new.parameters))
         for name, member in list(cls.members.items()):
             if member.is_special and name != "__init__" and not member.docstring:
                 cls.del_member(name)
+
+    def on_attribute_instance(self, *, attr: griffe.Attribute, **_: Any) -> None:
+        """Leave out a value that is computed with private names."""
+        if re.search(r"(?<!\w)_[A-Za-z]", str(attr.value)):
+            attr.value = None
 
     def on_function(self, *, func: griffe.Function, **_: Any) -> None:
         """Keep the names of constants, and the underscores of private types, out of signatures."""
