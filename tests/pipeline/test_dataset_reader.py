@@ -263,3 +263,9 @@ def test_what_is_computed_from_text_is_numbers():
 def test_wrong_loaders(arguments, message):
     with pytest.raises(og.OgiveError, match="Loader: .*" + message):
         Loader(rows(CAPTIONS), **arguments)
+
+
+def test_nested_outputs_are_refused_with_a_remedy():
+    row = fn.readers.dataset([{"views": (1, 2), "label": 3}])
+    with pytest.raises(og.OgiveError, match="itself a tuple; return its entries side by side"):
+        og.Pipeline(row, batch_size=1)

@@ -120,7 +120,7 @@ def as_on(sampler: Any, rank: int, epoch: int) -> Any:
 def set_epoch(sampler: Any, epoch: int) -> None:
     """Tell a sampler the epoch. torch's `BatchSampler` cannot be told, but its own sampler can."""
     for candidate in (sampler, getattr(sampler, "sampler", None)):
-        if hasattr(candidate, "set_epoch"):
+        if candidate is not None and hasattr(candidate, "set_epoch"):
             candidate.set_epoch(epoch)
             return
 

@@ -380,6 +380,11 @@ def _nodes(outputs: Any) -> Sequence[Node]:
     outputs = list(outputs.values()) if isinstance(outputs, Mapping) else outputs
     nodes = outputs if isinstance(outputs, list | tuple) else [outputs]
     for node in nodes or [None]:
+        if isinstance(node, Mapping | list | tuple):
+            raise ArgumentTypeError(
+                f"an output is itself a {type(node).__name__}; return its entries side by side, "
+                "in one tuple or dict"
+            )
         if not isinstance(node, Node):
             raise ArgumentTypeError(
                 f"each output must be an operator's, not a {type(node).__name__}; return what "

@@ -176,7 +176,8 @@ class ImageFolder(_Images):
         # Only the caller's frame tells who asks. Any other caller indexes, which is always right.
         asker = sys._getframe(1).f_locals.get("self")
         is_torchs = type(asker).__module__.startswith("torch.utils.data.")
-        if is_torchs and getattr(asker, "dataset", None) is self and is_plain_folder(self):
+        holds_it = is_torchs and getattr(asker, "dataset", None) is self
+        if holds_it and is_plain_folder(self):
             return self._samples
         raise AttributeError("__getitems__")
 
