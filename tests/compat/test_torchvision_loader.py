@@ -271,7 +271,7 @@ def test_resuming_gives_what_would_have_followed(root, done, generator):
     same([*second, *second, *second][: len(wanted)], wanted)
 
 
-def test_each_rank_resumes_from_the_first_ranks_state(root):
+def test_each_rank_resumes_from_the_first_ranks_state(root, caplog):
     def loader(rank, epoch, ranks=2, seed=0, batch_size=2):
         folder = datasets.ImageFolder(root, CROP)
         sampler = data.DistributedSampler(folder, ranks, rank, seed=seed)
@@ -284,10 +284,13 @@ def test_each_rank_resumes_from_the_first_ranks_state(root):
     (second := loader(1, 0)).load_state_dict(state)
     same(second, wanted)
     assert second.sampler.epoch == 0  # As on the first rank, or later epochs would overlap.
-    for changed in loader(1, 5, seed=1), loader(1, 5, batch_size=3):
-        changed.load_state_dict(state)
-        with pytest.raises(ArgumentError, match="rank 1 cannot be told"):
-            list(changed)
+    assert not caplog.records
+    (reseeded := loader(1, 5, seed=1)).load_state_dict(state)
+    assert len(list(reseeded)) == 2
+    assert "may repeat each other's samples" in caplog.text
+    (resized := loader(1, 5, batch_size=3)).load_state_dict(state)
+    with pytest.raises(ArgumentError, match="rank 1 cannot be told"):
+        list(resized)
     (later := loader(1, 6)).load_state_dict(state)
     assert len(list(later)) == 3
     with pytest.raises(ArgumentError, match="2 ranks, but this one has 3"):

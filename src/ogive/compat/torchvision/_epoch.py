@@ -75,9 +75,14 @@ class Epoch:
             return None
         left = state["left"]
         if own["rank"] != saver["rank"]:
-            # The ranks share out the epoch only if the sampler still gives the saved order.
-            if _left_on(saver["rank"], batch_sampler, state) != left:
+            theirs = _left_on(saver["rank"], batch_sampler, state)
+            if len(theirs) != len(left):  # The ranks would wait for each other.
                 raise _samplers.unknown_order(saver, own)
+            if theirs != left:
+                note(
+                    f"the sampler no longer gives the order that rank {saver['rank']} saved, so "
+                    "ranks may repeat each other's samples in this epoch; give it its former seed"
+                )
             left = _left_on(own["rank"], batch_sampler, state)
         epoch = cls(left, state["seed"])
         epoch._owner = {**saver, "rank": own["rank"]}
