@@ -136,7 +136,7 @@ def test_it_reads_right(csv, text, names, values):
         ("a,b\n1,2\n3,4\n\0\0\0\0", "damaged .it has NUL bytes"),
         ("a,b\n" + "1,2\n" * 20_000 + "\0\0", "damaged .its row 20,001 has NUL bytes"),
         ("a,b\n1,2\r3,4\n5,6\n", "lines end in more than one way"),
-        (gzip.compress(b"a,b\n1,2\n"), "compressed with gzip"),
+        (gzip.compress(b"a,b\n1,2\n", mtime=0), "compressed with gzip"),
         ("a\tb\n1,234\t1\n", "whether the comma of '1,234'"),
         ("a,b\n$1,2%\n", r"no column of numbers \(a: text such as '\$1'"),
     ],
