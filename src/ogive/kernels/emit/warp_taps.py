@@ -139,7 +139,7 @@ def _folded(index: Value, extent: Extent, border: str) -> Value:
 
 
 def _cubic_weights(t: Value, a: float) -> list[Value]:
-    """Return the weights of Keys' cubic with the parameter `a`, for a position `t` past the second tap."""
+    """Return the weights of Keys' cubic with parameter `a`, at `t` past the second tap."""
     s = 1 - t
     near = [fma(fma(d, a + 2, -a - 3), d * d, 1) for d in (t, s)]
     return [t * s * s * a, *near, s * t * t * a]

@@ -27,8 +27,8 @@ class Warp(NamedTuple):
 
     - "affine" and "perspective": a matrix, row by row, that multiplies the centre (x, y, 1) or
       (x, y, z, 1) of an output pixel.
-    - "grid": the first output pixel's x and y from the output's centre. Then, for x and for y, a row
-      of a matrix whose results span the source from -1 to 1, and half the source's length.
+    - "grid": the first output pixel's x and y from the output's centre. Then, for x and for y, a
+      row of a matrix whose results span the source from -1 to 1, and half the source's length.
     - "water": the amplitude, frequency and phase of a wave, and a shift, for x and then for y.
     - "sphere": the centre's x and y, and a and b such that a distance r becomes r (a r + b).
     """

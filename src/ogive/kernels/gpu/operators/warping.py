@@ -8,6 +8,7 @@ import triton.language as tl
 
 from ogive.core import dtypes
 from ogive.core.dtypes import Array
+from ogive.kernels.emit.warp_taps import FILLING
 from ogive.kernels.gpu.launch import Kernel
 from ogive.kernels.gpu.operators.jobs import (
     Jobs,
@@ -18,7 +19,6 @@ from ogive.kernels.gpu.operators.jobs import (
     job,
     split,
 )
-from ogive.kernels.emit.warp_taps import FILLING
 from ogive.kernels.gpu.operators.mapping import MOST_UNROLLED
 from ogive.kernels.gpu.operators.numbers import (
     convert,
