@@ -22,7 +22,7 @@ def median(x: Any, call: Median) -> tuple[Any, Any]:
         values, indices = median(x.astype("float32"), call)
         return values.astype(x.dtype) if call.mode == "min" else values, indices
     if paddle.in_dynamic_mode():
-        return _measure(x, call) if x.stop_gradient else _layer().apply(x, call)  # type: ignore[no-any-return]
+        return _measure(x, call) if x.stop_gradient else _layer().apply(x, call)
     return _added_to_graph(x, call)
 
 

@@ -95,7 +95,7 @@ class Pastes:
         sample = self._sample
         pair = self._frame % frames[sample] * self._counts[sample] + self._number
         rows = sample[:, None] % max(len(values), 1)
-        return read.single(name, values)[rows, 2 * pair[:, None] + [0, 1]]
+        return np.asarray(read.single(name, values)[rows, 2 * pair[:, None] + [0, 1]])
 
     def check_fit(self, what: str, start: Array, size: Array, whole: Array) -> None:
         self._refuse(

@@ -40,7 +40,7 @@ class Feature(NamedTuple):
     def values_in(self, stored: Any) -> Any:
         """Return the bytes or the sequence of numbers that a record's features have for it."""
         feature, field = stored.get(self.name), LISTS[self.kind]
-        values = () if feature is None else getattr(feature, field).value
+        values: Any = () if feature is None else getattr(feature, field).value
         if not (count := len(values)):
             other = feature is not None and feature.WhichOneof("kind")
             if other and len(getattr(feature, other).value):

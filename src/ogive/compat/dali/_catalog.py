@@ -129,11 +129,9 @@ def _native(module: ModuleType, prefix: str = "") -> Iterator[tuple[str, Callabl
             yield prefix + name, found
 
 
-_OPERATORS = {
-    **dict(_native(fn)),
-    **CROPPING,
-    **RESIZING,
+_ONLY_IN_DALI: dict[str, Callable[..., Any]] = {
     "dl_tensor_python_function": fn.python_function,
     "ssd_random_crop": ssd_random_crop,
 }
+_OPERATORS = dict(_native(fn)) | CROPPING | RESIZING | _ONLY_IN_DALI
 CATALOG = [Entry(*pair) for pair in sorted(_OPERATORS.items())]

@@ -19,7 +19,7 @@ _SPARE = 2
 def _factor(*multiples: int) -> int:
     """Return sqrt(2) times the sum of cos(k pi / 16), in fixed point. A negative k subtracts."""
     total = sum(cos(k * pi / 16) * k / abs(k) for k in multiples)
-    return round(sqrt(2) * total * 2**_BITS)
+    return round(sqrt(2) * total * (1 << _BITS))
 
 
 def rounded_shift(value: Value, bits: int) -> Value:

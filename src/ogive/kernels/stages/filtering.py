@@ -45,7 +45,7 @@ class Separable(NamedTuple):
 
     @property
     def shapes(self) -> Array:
-        return 2 * self.anchors + 1
+        return np.asarray(2 * self.anchors + 1)
 
 
 class Dense(NamedTuple):
