@@ -3,13 +3,14 @@
 from pathlib import Path
 
 from ogive.compat.dali._catalog import CATALOG
+from ogive.compat.dali._differences import _DECODER_HINTS, _READER_HINTS
 
 PAGE = Path(__file__).parents[2] / "docs" / "dali.md"
 MARK = "<!-- operators -->"
 LACKING = ["dump_image", "readers.caffe", "readers.caffe2", "readers.mxnet"]
 """DALI's current CPU operators that ogive does not have. `make test-peers` checks the list."""
-_GROUPS = {"affine": "decoder hints", "dont_use_mmap": "reader hints"}
-"""Arguments that many operators ignore are named as a group, which is known by its first."""
+_GROUPS = {"decoder hints": _DECODER_HINTS.split(), "reader hints": _READER_HINTS.split()}
+"""The arguments that many operators ignore, which the table names as a group."""
 ORDER = [
     "random_shuffle",
     "shuffle_after_epoch",
@@ -26,14 +27,18 @@ def _listed(names):
     return ", ".join(f"`{name}`" for name in names)
 
 
+def _grouped(names, groups):
+    """List some names, with each group that is wholly among them in place of its members."""
+    whole = [title for title, members in groups.items() if set(members) <= set(names)]
+    rest = [name for name in names if not any(name in groups[title] for title in whole)]
+    return ", ".join(filter(None, [_listed(rest), *whole]))
+
+
 def _row(entry):
     names = [entry.name, *entry.difference.old_names.split()]
     arguments = [name for name in entry.arguments if name not in ("name", "seed")]
-    cell = _listed(arguments)
-    if set(ORDER) <= set(arguments):
-        cell = _listed(name for name in arguments if name not in ORDER) + ", reader arguments"
-    ignored = _GROUPS.get(next(iter(entry.ignored), ""), _listed(entry.ignored))
-    return f"| {_listed(names)} | {cell} | {ignored} |"
+    cells = _grouped(arguments, {"reader arguments": ORDER}), _grouped(entry.ignored, _GROUPS)
+    return f"| {_listed(names)} | {' | '.join(cells)} |"
 
 
 def table():

@@ -13,6 +13,7 @@ import http.client
 import io
 import itertools
 import logging
+import re
 import threading
 import time
 from dataclasses import dataclass
@@ -53,7 +54,7 @@ class Proxy(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.upstream, self.lock = upstream, threading.Lock()
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.active = 0
+        self.active = self.first_bucket = 0
         self.reset()
 
     def reset(self):
@@ -76,6 +77,11 @@ class Proxy(ThreadingHTTPServer):
         """Return the GET requests for objects, which excludes those for listings."""
         return [x for x in self.requests if x.method == "GET" and "list-type" not in x.path]
 
+    def is_stale(self, path):
+        """Whether a request is for the bucket of an earlier test, whose prefetching may go on."""
+        found = re.match(r"/bucket-(\d+)", path)
+        return bool(found) and int(found[1]) < self.first_bucket
+
     def fault_for(self, method, path):
         for fault in self.faults:
             if fault.method == method and fault.match in path:
@@ -96,14 +102,16 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         proxy, path = self.server, unquote(self.path)
         with proxy.lock:
-            fault = proxy.fault_for(self.command, path)
+            fault = None if proxy.is_stale(path) else proxy.fault_for(self.command, path)
             proxy.headers.append(self.headers)
             proxy.active += 1
             proxy.most_active = max(proxy.most_active, proxy.active)
         try:
             time.sleep(proxy.delay)
             status, headers, body = _ask(proxy.upstream, self.command, self.path, self.headers)
-            proxy.requests.append(Request(self.command, path, self.headers["Range"], len(body)))
+            if not proxy.is_stale(path):
+                request = Request(self.command, path, self.headers["Range"], len(body))
+                proxy.requests.append(request)
         finally:
             with proxy.lock:
                 proxy.active -= 1
@@ -209,6 +217,7 @@ def s3(s3_server, monkeypatch):
         monkeypatch.setenv(name, value)
     monkeypatch.delenv("AWS_PROFILE", raising=False)
     s3_server.reset()
+    s3_server.first_bucket = next(_NUMBERS)
     return Bucket(s3_server)
 
 

@@ -188,7 +188,7 @@ def load(fs: FileSystem, folder: str, with_masks: bool) -> Index:
             f"the preprocessed_annotations in {folder} are in DALI's private format, which ogive "
             f"does not read; give the annotations_file, and {remedy}"
         )
-    with reading(path), fs.open(path) as stream, np.load(stream) as saved:
+    with reading(path), fs.open(path) as stream, np.lib.npyio.NpzFile(stream) as saved:
         if with_masks and "masks.rle" not in saved:
             raise FormatError(f"the annotations were saved without masks; {remedy}")
         masks = Masks(*(saved[f"masks.{name}"] for name in Masks._fields)) if with_masks else None
