@@ -95,7 +95,7 @@ def _kaldi() -> Case:
         _check([peers["kaldi-native-fbank"]], 5e-3, outputs)
         _check([peers["torch"]], 2e-2, outputs)  # torch rounds each frame's mean differently.
 
-    return Case(f"kaldi_fbank of {CLIPS} clips of 10 s", ours, peers, check)
+    return Case(f"kaldi_fbank of {CLIPS} clips of 10 s", ours, peers, check, repeat=8)
 
 
 def _whisper(seconds: int, nfilter: int) -> Case:

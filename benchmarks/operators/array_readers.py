@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from benchmarks.dali import Graph, Inputs, agrees, both
+from benchmarks.dali import Graph, Inputs, agrees, both, endless
 from benchmarks.timing import Case
 
 _PATCH = {"roi_start": [10, 50, 60], "roi_shape": [128] * 3, "roi_axes": [1, 2, 3]}
@@ -18,7 +18,7 @@ _PATCH = {"roi_start": [10, 50, 60], "roi_shape": [128] * 3, "roi_axes": [1, 2, 
 
 def _case(work: str, graph: Graph, inputs: Inputs, size: int) -> Case:
     ours, theirs = both(graph, inputs, size)
-    return Case(work, ours, {"DALI": theirs}, agrees(theirs, 0))
+    return Case(work, endless(ours), {"DALI": theirs}, agrees(theirs, 0), repeat=8)
 
 
 def _copies(path: Path, size: int) -> list[str]:

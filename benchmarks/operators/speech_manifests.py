@@ -30,4 +30,4 @@ def cases() -> Iterator[Case]:
 
             ours, theirs = both(graph, {}, BATCH)
             title = f"`readers.nemo_asr`, {BATCH} {extension.upper()} clips, {part}"
-            yield Case(title, endless(ours), {"DALI": theirs}, agrees(theirs, 0))
+            yield Case(title, endless(ours), {"DALI": theirs}, agrees(theirs, 0), repeat=8)

@@ -9,7 +9,7 @@ import av
 import numpy as np
 from scipy import ndimage
 
-from benchmarks.dali import Graph, agrees, both
+from benchmarks.dali import Graph, agrees, both, endless
 from benchmarks.timing import Case
 
 HEIGHT, WIDTH, FRAMES, BETWEEN_KEYS = 256, 340, 128, 32
@@ -32,7 +32,8 @@ def _write(path: Path, seed: int) -> str:
 
 def _case(work: str, graph: Graph, tolerance: float | None) -> Case:
     ours, theirs = both(graph, {}, 4)
-    return Case(work, ours, {"DALI": theirs}, agrees(theirs, tolerance))
+    # DALI's reader always works ahead, so only a run of batches shows what one costs it.
+    return Case(work, endless(ours), {"DALI": theirs}, agrees(theirs, tolerance), repeat=6)
 
 
 def cases() -> Iterator[Case]:
