@@ -5,6 +5,7 @@ import json
 import pickle
 import random
 from itertools import count, islice
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -269,6 +270,13 @@ def test_resuming_gives_what_would_have_followed(root, done, generator):
     (second := loader(0)).load_state_dict(state)
     assert second.state_dict() == state
     same([*second, *second, *second][: len(wanted)], wanted)
+
+
+def test_a_state_of_format_1_still_loads():
+    stored = Path(__file__).parents[1] / "data" / "dataloader-state-1.json"
+    loader = DataLoader(range(10), 4, True, generator=torch.Generator())
+    loader.load_state_dict(json.loads(stored.read_text()))
+    assert [batch.tolist() for batch in loader] == [[0, 8, 1, 6], [9, 4]]
 
 
 def test_each_rank_resumes_from_the_first_ranks_state(root, caplog):

@@ -128,6 +128,17 @@ def _two_images(first=None, **changes):
     return {"images": images, "categories": [{"id": 7}], "annotations": [sound, sound | changes]}
 
 
+def test_preprocessed_annotations_of_format_1_still_load(tmp_path):
+    document = _two_images(segmentation=[[1, 1, 3, 1, 3, 3]])
+    document["annotations"][0]["segmentation"] = [[0, 0, 4, 0, 4, 4]]
+    given = write(tmp_path, document) | {"polygon_masks": True}
+    stored = {
+        "annotations_file": None,
+        "preprocessed_annotations": Path(__file__).parents[1] / "data",
+    }
+    assert samples(reading(**given | stored)) == samples(reading(**given))
+
+
 def test_a_box_that_overshoots_by_rounding_is_not_clipped(tmp_path):
     box = [-0.01, 0.5, 10.02, 6.5]
     _, boxes, _ = reading(**write(tmp_path, _two_images(bbox=box))).run()
