@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import IO, NamedTuple, cast
 
 import numpy as np
 
@@ -188,7 +188,8 @@ def load(fs: FileSystem, folder: str, with_masks: bool) -> Index:
             f"the preprocessed_annotations in {folder} are in DALI's private format, which ogive "
             f"does not read; give the annotations_file, and {remedy}"
         )
-    with reading(path), fs.open(path) as stream, np.lib.npyio.NpzFile(stream) as saved:
+    with reading(path), fs.open(path) as stream:
+        saved = np.lib.npyio.NpzFile(cast(IO[bytes], stream))
         if with_masks and "masks.rle" not in saved:
             raise FormatError(f"the annotations were saved without masks; {remedy}")
         masks = Masks(*(saved[f"masks.{name}"] for name in Masks._fields)) if with_masks else None
