@@ -5,7 +5,6 @@ The frames become the samples of a longer batch, so an operator's body need not 
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import replace
 from functools import wraps
 from typing import Any, ParamSpec
 
@@ -89,12 +88,11 @@ def by_frame(
 
     inputs = tuple(map(unfolded, inputs))
     arguments = {name: unfolded(x) for name, x in arguments.items()}
-    numbers = np.asarray(run.positions or range(run.size), np.int64)[owners].tolist()
-    names = run.names and [run.names[i] for i in owners]
-    rows = owners if run.rows is None else run.rows[owners]
+    of_frames = run.subset(owners)
+    of_frames.names = run.names and [run.names[i] for i in owners]
     token = _owners.set(owners)
     try:
-        with running(replace(run, ids=run.ids[owners], positions=numbers, names=names, rows=rows)):
+        with running(of_frames):
             result = lower(*inputs, **arguments)
             batch = result.batch(fresh=True)
     finally:

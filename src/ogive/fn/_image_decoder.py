@@ -37,7 +37,7 @@ class _Image(NamedTuple):
 
 
 @cache
-def _options(color: str, orient: bool) -> Options:
+def shared_options(color: str, orient: bool) -> Options:
     """Return options that all batches share, so that each note about the files is logged once."""
     return Options(color, orient=orient)
 
@@ -89,7 +89,7 @@ def image(
             'min_size would blend labels; leave it out, and resize with interp_type="nn"'
         )
     color = {"any_data": "unchanged", INDEX: INDEX}.get(kind, "rgb")
-    options = _options(color, read.switch("adjust_orientation", adjust_orientation))
+    options = shared_options(color, read.switch("adjust_orientation", adjust_orientation))
     run, (contents, names) = current(), encoded_files(data)
     if kind == INDEX:
         return _labels(contents, names, options, wanted)

@@ -10,7 +10,7 @@ from ogive.core.errors import DTypeError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike
 from ogive.fn._encoded import encoded_files
-from ogive.fn._image_decoder import _options
+from ogive.fn._image_decoder import shared_options
 from ogive.fn._operands import operand
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
@@ -69,7 +69,7 @@ def peek_image_shape(
     if wanted is None or wanted.itemsize < 4:
         raise DTypeError(f"{wanted} cannot hold every size; choose a dtype of 32 or 64 bits")
     orient = read.switch("adjust_orientation", adjust_orientation)
-    options = _options("rgb" if bands else "unchanged", orient)
+    options = shared_options("rgb" if bands else "unchanged", orient)
     contents, names = encoded_files(data)
     found = current().each(
         lambda i: decoded_shape(contents[i].tobytes(), options, names[i]), brief=True

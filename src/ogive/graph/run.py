@@ -69,7 +69,7 @@ class Run:
         return len(self.ids)
 
     def subset(self, rows: Array) -> "Run":
-        """Return the run of a branch that the samples `rows` take."""
+        """Return the run over the samples `rows`, such as those that take a branch."""
         run, positions = Run.__new__(Run), self.positions
         vars(run).update(vars(self), ids=self.ids[rows], names=None)
         run.positions = [positions[i] for i in rows.tolist()] if positions else rows.tolist()
