@@ -14,7 +14,7 @@ from ogive.core.dtypes import Array
 
 
 class ScanKernels(NamedTuple):
-    """Each adds a block to a tally. `kernels/scan.py` has the arguments, which all devices take."""
+    """Each adds a block to a tally. Every device takes the same arguments as the CPU's function."""
 
     moments: Callable[..., None]
     small_moments: Callable[[Block, bool], Array]
@@ -78,15 +78,15 @@ class Backend(ABC):
 class _Cpu(Backend):
     @cached_property
     def scans(self) -> ScanKernels:
-        from ogive.kernels import scan
+        from ogive.kernels import brackets, moments, scan
 
         return ScanKernels(
-            moments=lambda block, absolute, sums: scan.moments(block, absolute, sums.table),
-            small_moments=scan.small_moments,
+            moments=lambda block, absolute, sums: moments.moments(block, absolute, sums.table),
+            small_moments=moments.small_moments,
             count_bins=scan.count_bins,
             refine=scan.refine,
             bins=scan.bins,
-            tails=scan.tails,
+            tails=brackets.tails,
             count_codes=lambda block, absolute, counters: counters.add(block, absolute),
         )
 

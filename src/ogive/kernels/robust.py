@@ -22,6 +22,7 @@ from ogive.kernels.cpu.loading import any_view, compiled_as, key_type, view
 from ogive.kernels.cpu.networks import load_strips
 from ogive.kernels.cpu.selection import SLACK, WORK
 from ogive.kernels.methods import Robust
+from ogive.kernels.rows import strip_panel
 from ogive.kernels.tables import COUNT, COUNTS
 
 SUMS = kernels.SUMS
@@ -129,7 +130,7 @@ def networks(block: Block, absolute: bool, robust: Robust, propagate: bool, out:
     """Like `rows`, for short slices. Return the `MET_` flags."""
     dtype, (outer, _, inner), met = block.dtype, block.values.shape, 0
     kernel, code = kernels.of_strips[key_type(dtype)], coding(dtype, absolute)
-    panel = scan.strip_panel(dtype, outer * inner)
+    panel = strip_panel(dtype, outer * inner)
     for tile in packing.columns(block):
         strips: Any = *view(tile, absolute), load_strips[compiled_as(dtype)]
         met |= kernel(strips, code, robust, propagate, *panel, out[tile.first :])

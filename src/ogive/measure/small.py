@@ -15,7 +15,7 @@ from ogive.core.devices import on_gpu
 from ogive.core.dtypes import Array
 from ogive.inputs.spec import InputSpec
 from ogive.inputs.tensors import FlatTensors
-from ogive.kernels import finish, scan
+from ogive.kernels import finish, rows
 from ogive.kernels.backend import backend_for
 from ogive.kernels.coding import coding
 from ogive.kernels.tables import COUNT, COUNTS, GREATEST, LEAST, MASKED, NANS
@@ -119,7 +119,7 @@ def _of_all(block: Block, request: Request) -> Array | None:
     """Return the kernel's words for the quantiles of a block of one slice."""
     table = np.zeros((COUNTS + len(request.ascending), 1), np.int64)
     absolute, method, answers = request.absolute, request.method, table[COUNTS:]
-    scan.short_rows(block, absolute, method, request.ascending, table, answers)
+    rows.short_rows(block, absolute, method, request.ascending, table, answers)
     return answers[:, 0] if _is_defined(table.item(COUNT), block, request) else None
 
 

@@ -20,7 +20,7 @@ from ogive.executors.threads import ThreadExecutor
 from ogive.inputs.dask.files import ClusterFiles
 from ogive.inputs.files import Files
 from ogive.inputs.source import Chunking, Piece, Source
-from ogive.kernels import finish, scan
+from ogive.kernels import finish, moments
 from ogive.kernels.coding import coding
 from ogive.kernels.tables import COUNT, MASKED, MOMENTS, NANS
 from ogive.measure import dispatch
@@ -98,7 +98,7 @@ class _Surveyor:
         for block in blocks:
             first = block.first + (crop[0].start if crop else 0)
             if (wanted := self._survey.channels - first) > 0:
-                scan.moments(_leading(block, wanted, place + first), self._absolute, tally)
+                moments.moments(_leading(block, wanted, place + first), self._absolute, tally)
             yield block
 
     def close(self) -> None:

@@ -13,7 +13,7 @@ from ogive.kernels.tables import BELOW, HIGH, INSIDE, LOW, ON_LOW
 
 
 def tails(block: Block, absolute: bool, tally: Any) -> None:
-    """Like `scan.tails`, but first move the inner bounds out until only the needed keys remain."""
+    """Like `brackets.tails`, but first move the inner bounds out until only needed keys remain."""
     bounds, upper, depths = tally.bounds, tally.plan.upper, tally.plan.depths
     segments = layout.opened(block, absolute)[0]
     brackets = len(bounds) // segments.slices

@@ -11,7 +11,7 @@ import numpy as np
 
 from ogive.core.block import Block
 from ogive.core.dtypes import Array
-from ogive.kernels import finish, scan
+from ogive.kernels import brackets, finish
 from ogive.kernels.pages import Allowance
 from ogive.kernels.tables import BELOW, COUNT, HIGH, INSIDE, LOW, ON_LOW
 from ogive.stats.plan import Plan, PlanOutput, Reduction
@@ -79,7 +79,7 @@ class Bracket(Plan[Bracketed]):
 
     def scan(self, tally: Bracketed, block: Block) -> None:
         absolute = self._reduction.absolute
-        scan.bracket(block, absolute, tally.pages, tally.counts, self.bounds, tally.about)
+        brackets.bracket(block, absolute, tally.pages, tally.counts, self.bounds, tally.about)
 
     def finish(self, tally: Bracketed) -> PlanOutput | Plan[Any]:
         reduction, bounds, about, pages = self._reduction, self.bounds, tally.about, tally.pages

@@ -18,7 +18,7 @@ from ogive.core.dtypes import Array, DType
 from ogive.core.pool import each
 from ogive.inputs.retained import Chunk
 from ogive.inputs.store import Store, rows_of
-from ogive.kernels import scan
+from ogive.kernels import moments
 from ogive.kernels.backend import backend_for
 from ogive.kernels.paged import Packed, Paged
 from ogive.kernels.tables import MOMENTS, NANS
@@ -237,7 +237,7 @@ def _joined(chunks: Iterable[Chunk], slices: range, dtype: DType, room: int) -> 
 
 def _has_nan(chunk: Chunk, dtype: DType) -> bool:
     table = np.zeros((MOMENTS, len(chunk.values)), np.int64)
-    scan.moments(chunk._replace(first=0).block(dtype), False, table)
+    moments.moments(chunk._replace(first=0).block(dtype), False, table)
     return bool(table[NANS].any())
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ogive.core.block import Block
 from ogive.core.dtypes import Array, DType
-from ogive.kernels import finish, scan
+from ogive.kernels import finish, rows
 from ogive.kernels.methods import Method
 from ogive.stats.plan import Plan, PlanOutput, Reduction
 
@@ -51,7 +51,7 @@ class Networks(Plan[Sorted]):
 
     def scan(self, tally: Sorted, block: Block) -> None:
         reduction = self._reduction
-        tally.met |= scan.networks(
+        tally.met |= rows.networks(
             block,
             reduction.absolute,
             reduction.method,

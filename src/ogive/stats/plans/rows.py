@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive.core.block import Block
 from ogive.core.dtypes import Array
-from ogive.kernels import scan
+from ogive.kernels import rows
 from ogive.stats.plan import Plan, PlanOutput, Reduction
 
 
@@ -42,7 +42,7 @@ class Rows(Plan[Answers]):
 
     def scan(self, tally: Answers, block: Block) -> None:
         reduction = self._reduction
-        scan.rows(
+        rows.rows(
             block, reduction.absolute, reduction.method, reduction.q, tally.counts, tally.answers
         )
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ogive.core.block import Block
 from ogive.core.dtypes import Array
-from ogive.kernels import finish, scan
+from ogive.kernels import brackets, finish
 from ogive.kernels.backend import backend_for
 from ogive.kernels.coding import key_dtype
 from ogive.kernels.moment_sums import MomentSums
@@ -78,7 +78,7 @@ class Tail(Plan["Tails"]):
         if block.device or not isinstance(other, MomentSums):
             return False
         tables = tally.counts, tally.bounds, tally.about, other.table
-        scan.bracket(block, self.reduction.absolute, tally, *tables)
+        brackets.bracket(block, self.reduction.absolute, tally, *tables)
         return True
 
     def finish(self, tally: "Tails") -> PlanOutput:

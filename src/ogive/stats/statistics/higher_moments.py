@@ -73,11 +73,11 @@ class HigherMoments(Plan[TableTally]):
 
     def scan(self, tally: TableTally, block: Block) -> None:
         """The kernel is the CPU's, so a block on a GPU is downloaded a chunk at a time."""
-        from ogive.kernels import scan
+        from ogive.kernels import moments
         from ogive.stats.plans.retain import host_blocks
 
         for part in host_blocks(block):
-            scan.higher_moments(part, self._reduction.absolute, tally.table)
+            moments.higher_moments(part, self._reduction.absolute, tally.table)
 
     def finish(self, tally: TableTally) -> PlanOutput:
         return PlanOutput(tally.counts, {HigherMomentsStatistic.name: tally.table})
