@@ -18,7 +18,7 @@ from ogive.sources import urls
 from ogive.sources.archives.filesystem import ArchiveFileSystem, leads_into_archive
 from ogive.sources.archives.order import make_room
 from ogive.sources.faults import reading
-from ogive.sources.filesystem import FileSystem, regular_file, remote_of
+from ogive.sources.filesystem import FileSystem, local_files, regular_file, remote_of
 from ogive.sources.prefetch import start_files
 
 _FILES_AHEAD, _SIZES_AHEAD = 64, 256
@@ -63,9 +63,14 @@ class StoredFiles(Records):
 
 def contents(run: Run, fs: FileSystem, paths: Sequence[str]) -> Lazy:
     """Return the bytes of one file for each sample."""
-    shapes = np.array(run.each(lambda i: [_size(fs, paths[i])], brief=True))
-    files = Batch._packed(allocated(int(shapes.sum())), UINT8, shapes)
-    run.each(lambda i: _read(fs, paths[i], files[i]), brief=True)
+    if local := local_files(fs, paths, run.threads):
+        sizes = local.sizes
+    else:
+        sizes = np.array(run.each(lambda i: _size(fs, paths[i]), brief=True))
+    memory = allocated(int(sizes.sum()))
+    files = Batch._packed(memory, UINT8, sizes[:, None])
+    if not (local and local.read_into(memory, sizes, run.threads)):
+        run.each(lambda i: _read(fs, paths[i], files[i]), brief=True)
     return Lazy.of(files, own=True)
 
 

@@ -4,24 +4,35 @@ Readers are given a `FileSystem` in `Options.fs`, and samples keep it for later 
 of storage therefore needs four methods and no change to any reader.
 """
 
+import ctypes
 import os
 import stat
-from collections.abc import Hashable, Iterable, Iterator
+import sys
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from io import BufferedIOBase, FileIO
 from operator import attrgetter
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias, cast
 
+import numpy as np
+
+from ogive.core import pool
+from ogive.core.dtypes import Array
 from ogive.sources.archives.names import mentions_archive
 from ogive.sources.faults import FormatError
 
 if TYPE_CHECKING:
+    from ogive.kernels.cpu.file_reads import Library, Paths
     from ogive.sources.remote.filesystem import RemoteFileSystem
 
 Stream: TypeAlias = FileIO | BufferedIOBase
 """A binary file that is open for reading. It must support `seek` and `readinto`."""
 Stamp: TypeAlias = tuple[int, Hashable]
 """A file's size and version. If either changes, a header that was read earlier is out of date."""
+
+_FILES_IN_A_CALL, _BYTES_IN_A_CALL = 256, 16 << 20
+"""A native loop returns to Python after about this much, so that Ctrl-C is noticed."""
 
 
 @dataclass(slots=True)
@@ -145,6 +156,71 @@ def local_heads(paths: Iterable[str], most: int) -> Iterator[bytes]:
         finally:
             os.close(descriptor)
         yield head
+
+
+class LocalFiles(NamedTuple):
+    """Regular files on this machine's disk, which threads read together without the GIL."""
+
+    library: "Library"
+    paths: "Paths"
+    sizes: Array
+    versions: Array
+    """With `sizes`, these make each file's `Stamp`."""
+
+    def read_into(self, out: Array, counts: Array, threads: int, offsets: Array | int = 0) -> bool:
+        """Fill the bytes `out` with `counts[i]` bytes from `offsets[i]` of each file, in order.
+
+        Return whether that succeeded. If not, reading each file by itself will tell why.
+        """
+        from ogive.kernels.cpu.file_reads import read_files
+
+        starts, bounds = np.empty_like(self.sizes), np.zeros(len(self.sizes) + 1, np.int64)
+        starts[:] = offsets
+        np.add.accumulate(counts, out=bounds[1:])
+        assert bounds[-1] == len(out)
+        assert counts.min() >= 0
+        # A pipe that has taken a file's place is not waited for.
+        flags = os.O_RDONLY | os.O_NONBLOCK | os.O_CLOEXEC
+        loop = partial(read_files, self.library, self.paths, flags, starts, bounds, out)
+        most = min(_FILES_IN_A_CALL, 1 + _BYTES_IN_A_CALL * len(counts) // (1 + len(out)))
+        return _for_all_files(loop, len(counts), most, threads)
+
+
+def local_files(fs: FileSystem, paths: Sequence[str], threads: int) -> LocalFiles | None:
+    """Inspect many files at once. Return None if they must be taken one by one instead.
+
+    That is so unless all of them are regular files on the disk of a Linux machine.
+    """
+    from ogive.kernels.cpu.file_reads import Paths, inspect_files  # This loads the compiler.
+
+    if fs != LOCAL or not (library := _c_library()):
+        return None
+    try:
+        text = np.frombuffer(os.fsencode("\0".join(("", *paths, ""))), np.uint8)
+    except UnicodeError:
+        return None
+    starts = (text == 0).nonzero()[0][:-1] + 1
+    if not 0 < len(starts) == len(paths):  # A path with a zero byte would name another file.
+        return None
+    files = LocalFiles(library, Paths(text, starts), *np.empty((2, len(paths)), np.int64))
+    loop = partial(inspect_files, *files)
+    return files if _for_all_files(loop, len(paths), _FILES_IN_A_CALL, threads) else None
+
+
+def _for_all_files(loop: Callable[[Array, int], int], count: int, most: int, threads: int) -> bool:
+    """Call a loop that claims `most` files, often enough for `count` and for every thread."""
+    counter, calls = np.zeros(1, np.int64), max(-(-count // most), min(threads, count))
+    return all(pool.each(partial(loop, counter), [most] * calls, threads))
+
+
+@cache
+def _c_library() -> "Library | None":
+    from ogive.kernels.cpu.file_reads import Library
+
+    library = sys.platform == "linux" and ctypes.CDLL(None)
+    if not (library and all(hasattr(library, name) for name in Library._fields)):
+        return None
+    return Library(*(ctypes.cast(library[x], ctypes.c_void_p).value or 0 for x in Library._fields))
 
 
 def stamp_of(fs: FileSystem, path: str, stream: Stream) -> Stamp:

@@ -1,0 +1,141 @@
+"""Loops that inspect and read many files through Linux's C library, without the GIL.
+
+Only `sources/filesystem.py` calls them. Several threads run a loop at once, and each claims the
+next file from a shared counter. A loop says only whether all went well. After a failure its caller
+takes the files one by one in Python, which finds the fault and words the error.
+"""
+
+import stat
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+
+from ogive.core.dtypes import INT64, UINT16, UINT32, DType
+from ogive.kernels.compiler import memory
+from ogive.kernels.compiler.arithmetic import as_int, lift
+from ogive.kernels.compiler.function import current
+from ogive.kernels.compiler.kernel import compiled_with
+from ogive.kernels.compiler.machine import Passes
+from ogive.kernels.compiler.roles import primitive
+from ogive.kernels.compiler.values import llvm_type
+from ogive.kernels.cpu.annotations import Bytes, Ints
+
+# Linux's `struct statx`, unlike `struct stat`, has the same layout on every processor.
+_STATX_BYTES = 256
+_MASK, _MODE, _SIZE, _SECONDS, _NANOSECONDS = 0, 28, 40, 112, 120
+_WANTED = 0x1 | 0x40 | 0x200
+"""The mask that asks for a file's type, modification time and size."""
+_WORKING_FOLDER, _TYPE_BITS = -100, 0o170000
+
+
+class Library(NamedTuple):
+    """The addresses of the C library's functions of these names."""
+
+    statx: int
+    open: int
+    pread: int
+    close: int
+
+
+class Paths(NamedTuple):
+    text: Bytes
+    """The paths back to back, each ending in a zero byte."""
+    starts: Ints
+
+
+@primitive
+def _call(address: int, *arguments: int) -> Any:
+    """Call a C function of integers and pointers. Only the low half of a C `int` is defined."""
+    builder, word = current().code.builder, llvm_type(INT64)
+    kind = ir.FunctionType(word, [word] * len(arguments))
+    function = builder.inttoptr(as_int(address).raw, kind.as_pointer())
+    return lift(0).new(builder.call(function, [as_int(x).raw for x in arguments]))
+
+
+@primitive
+def _address(array: Any, at: int, written: int = 0) -> Any:
+    """Return the address of an element, from which `written` elements will be written."""
+    if not isinstance(written, int):
+        current().written.add(array.origin)
+    return memory.integer(array.address(at, written))
+
+
+@primitive
+def _on_stack(nbytes: int) -> Any:
+    return current().code.buffer(nbytes)
+
+
+@primitive
+def _field(address: int, dtype: DType) -> Any:
+    return memory.load(as_int(address), dtype).to(INT64)
+
+
+@primitive
+def _claim(counter: Any) -> Any:
+    """Add one to a counter that threads share, and return its former value."""
+    current().written.add(counter.origin)
+    one = lift(1)
+    return one.new(one.builder.atomic_rmw("add", counter.address(0, 1).raw, one.raw, "monotonic"))
+
+
+@compiled_with(Passes.CLEAN_UP)
+def inspect_files(
+    c: Library, paths: Paths, sizes: Ints, times: Ints, counter: Ints, most: int
+) -> int:
+    """Store the sizes and modification times of up to `most` files, in bytes and nanoseconds.
+
+    Return whether all are regular files.
+    """
+    status = _on_stack(_STATX_BYTES)
+    for _ in range(most):
+        i = _claim(counter)
+        if i >= len(sizes):
+            break
+        path = _address(paths.text, paths.starts[i])
+        if _call(c.statx, _WORKING_FOLDER, path, 0, _WANTED, status) & 0xFFFFFFFF:
+            return False
+        seconds = _field(status + _SECONDS, INT64)
+        if (
+            _field(status + _MASK, UINT32) & _WANTED != _WANTED
+            or _field(status + _MODE, UINT16) & _TYPE_BITS != stat.S_IFREG
+            or abs(seconds) >= 1 << 33  # Its nanoseconds might not fit.
+        ):
+            return False
+        sizes[i] = _field(status + _SIZE, INT64)
+        times[i] = seconds * 10**9 + _field(status + _NANOSECONDS, UINT32)
+    return True
+
+
+@compiled_with(Passes.CLEAN_UP)
+def read_files(
+    c: Library,
+    paths: Paths,
+    flags: int,
+    offsets: Ints,
+    bounds: Ints,
+    out: Bytes,
+    counter: Ints,
+    most: int,
+) -> int:
+    """Fill `out[bounds[i]:bounds[i + 1]]` from `offsets[i]` of file `i`, for up to `most` files.
+
+    Return whether all could be opened with `flags`, and were long enough.
+    """
+    for _ in range(most):
+        i = _claim(counter)
+        if i >= len(offsets):
+            break
+        descriptor = _call(c.open, _address(paths.text, paths.starts[i]), flags) & 0xFFFFFFFF
+        if descriptor >= 1 << 31:  # It is negative.
+            return False
+        at, end = bounds[i], bounds[i + 1]
+        while at < end:
+            room, offset = _address(out, at, end - at), offsets[i] + at - bounds[i]
+            count = _call(c.pread, descriptor, room, end - at, offset)
+            if count <= 0:
+                break
+            at += count
+        _call(c.close, descriptor)
+        if at < end:
+            return False
+    return True
