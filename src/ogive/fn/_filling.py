@@ -26,7 +26,7 @@ def filled(
 
     def plan(_: StageKernels, offsets: Array, __: bool) -> Any:
         places = list(zip(shapes.tolist(), offsets.tolist(), strict=True))
-        return _Filling(run, operator, fill, dtype, places, np.arange(len(shapes)))
+        return _Filling(run, operator, fill, dtype.numpy, places, np.arange(len(shapes)))
 
     return Stage(kind, dtype, shapes, plan, extra=extra)
 
@@ -35,22 +35,19 @@ class _Filling(NamedTuple):
     run: Run
     operator: str
     fill: Callable[[int, Array], None]
-    dtype: DType
+    dtype: np.dtype[Any]
     places: list[tuple[list[int], int]]
     """The shape and offset of each sample."""
     samples: Array
     origins: Sequence[Any] = ()
     working_bytes: int = 0
 
-    def bound(self) -> Callable[..., None]:
-        return self._fill
-
-    def _fill(self, first: int, end: int, _: int, output: int) -> None:
+    def write(self, first: int, end: int, output: int) -> None:
         for i in range(first, end):
             shape, offset = self.places[i]
             room: Any = _Memory.from_address(output + offset)
             try:
-                self.fill(i, np.ndarray(shape, self.dtype.numpy, room))
+                self.fill(i, np.ndarray(shape, self.dtype, room))
             except OgiveError as error:
                 error._call = f"{self.operator}: "
                 if not isinstance(error, BadFileError):

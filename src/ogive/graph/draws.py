@@ -12,6 +12,7 @@ from ogive.graph.run import current
 from ogive.graph.stage import Stage
 from ogive.kernels.backend import StageKernels
 from ogive.kernels.stages.draws import Distribution, plan_draws
+from ogive.kernels.stages.jobs import run_alone
 
 _FEW = 1 << 12
 """Up to this many draws are made at once and on the host, as they are often arguments."""
@@ -27,7 +28,7 @@ def drawn(shapes: Array, dtype: DType, distribution: Distribution, seed: int | N
     run.passes.append([f"draw: {run.operator}"])
     launch = plan_draws(run.keys(seed), sizes_of(shapes), ends[:-1], dtype, distribution)
     memory = np.empty(ends[-1], np.uint8)
-    launch.bound()(0, len(launch.table), 0, memory.ctypes.data, 0)
+    run_alone(launch, memory)
     return Lazy.of(Batch._packed(memory, dtype, shapes), own=True)
 
 

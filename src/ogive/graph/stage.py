@@ -1,16 +1,13 @@
-"""Stages, and how they run on the thread pool.
+"""Stages, the deferred computations that cannot be fused into one expression.
 
-On the CPU, a stage runs in one pass together with the stages that feed it. A feeding stage writes a
-few samples at a time into a per-thread buffer, and the next stage reads them while they are still
-in cache. Only the last stage writes a whole batch. On a GPU, each stage writes its whole output and
-the host only queues the kernels.
+On the CPU, a stage runs in one `Pass` together with the stages that feed it. On a GPU, each stage
+writes its whole output and the host only queues the kernels.
 """
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -19,32 +16,14 @@ from ogive.core.batch import Batch, Sample
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import ArgumentError
 from ogive.core.placement import name_of
-from ogive.core.pool import share
 from ogive.core.ragged import dense_offsets
+from ogive.graph.passes import LEAST_JOB, Pass, run_passes
 from ogive.graph.run import current
 from ogive.kernels.backend import StageKernels, backend_for
 from ogive.kernels.stages.terms import Read, Term
 
-_LEAST_JOB = 256 << 10
-"""The bytes that one job touches.
-
-Less would not repay a call, and much more would leave the cache.
-"""
-_JOBS_PER_THREAD = 8
 _MOST_WORKING = 1 << 30
 """The most scratch memory, in bytes, that a kernel may use on each thread."""
-
-
-class Work(Protocol):
-    """A planned stage: a kernel's `Launch`, or Python code with the same interface."""
-
-    @property
-    def samples(self) -> Array: ...
-    @property
-    def origins(self) -> Sequence[Any]: ...
-    @property
-    def working_bytes(self) -> int: ...
-    def bound(self) -> Callable[..., None]: ...
 
 
 class Stage:
@@ -118,10 +97,15 @@ class Stage:
             raise error
         return work
 
+    @staticmethod
+    def feeding(work: Any) -> list["Stage"]:
+        """Return the stages that a planned stage reads."""
+        return [origin for origin in work.origins if isinstance(origin, Stage)]
+
     def _computed(self) -> Array:
         memory = allocated(int(self.ends[-1]))
         if len(memory):
-            run_passes([Pass({self: memory.ctypes.data})])
+            run_passes([Pass({self: memory})])
         return memory
 
     def _form(self) -> tuple[int, Any]:
@@ -158,10 +142,10 @@ class Upload(Stage):
         staged, source, size = devices.pinned(*self._form()), self.source, int(self.ends[-1])
         if size and isinstance(source, Stage) and source._memory is not None:
             staged.numpy().view(np.uint8)[:] = source._memory
-        elif size < _LEAST_JOB and isinstance(source, Batch) and source._whole is not None:
+        elif size < LEAST_JOB and isinstance(source, Batch) and source._whole is not None:
             staged.numpy().reshape(source._whole.shape)[...] = source._whole
         elif size:
-            run_passes([Pass({self._dense: staged.data_ptr()})])
+            run_passes([Pass({self._dense: staged.numpy()})])
         current().passes.append([self.title])
         return staged.to(self.gpu, non_blocking=True)
 
@@ -185,136 +169,6 @@ def compute_together(outputs: Sequence[Stage]) -> None:
     waiting = [stage for stage in outputs if stage._memory is None and stage.ends[-1]]
     memories = {stage: allocated(int(stage.ends[-1])) for stage in dict.fromkeys(waiting)}
     if memories:
-        addresses = {stage: memory.ctypes.data for stage, memory in memories.items()}
-        run_passes([Pass(addresses, final=True)])
+        run_passes([Pass(memories, final=True)])
     for stage, memory in memories.items():
         stage._memory = memory
-
-
-class Pass:
-    """Stages that run together on the CPU, a few samples at a time."""
-
-    def __init__(
-        self,
-        outputs: dict[Stage, int],
-        samples: int = 0,
-        offsets: Array | None = None,
-        final: bool = False,
-    ) -> None:
-        """Plan `outputs`, which maps stages to output addresses. No pass follows a `final` one.
-
-        A branch's pass is given the number of `samples` in all branches, which share the threads,
-        and the `offsets` at which it writes its own.
-        """
-        self._run, self._outputs, self._final = current(), outputs, final
-        self._samples, self._offsets = samples, offsets
-        self._works: dict[Stage, Work] = {}
-        self._stored: dict[int, int] = {}
-        """The base address, by id, of each origin that is not computed in this pass."""
-        for stage in outputs:
-            if stage not in self._works:
-                self._add(stage)
-        self._split()
-
-    def _add(self, stage: Stage) -> None:
-        is_output = stage in self._outputs
-        # A branch's size varies with the draws, and its kernel must not, so it is never `last`.
-        last = is_output and not (stage.shared and self._final) and self._offsets is None
-        work: Work = stage.planned(last, self._offsets if is_output else None)
-        for origin in work.origins:
-            if not isinstance(origin, Stage):
-                self._stored[id(origin)] = 0
-            elif origin not in self._works:
-                # A fused sample stays on one thread, so a few large samples would leave threads
-                # idle.
-                few = (self._samples or len(origin.shapes)) < self._run.threads
-                few = few and origin.cost > 4 * _LEAST_JOB
-                needed_later = origin.shared and not self._final
-                if origin._memory is not None or few or needed_later or not origin.ends[-1]:
-                    self._stored[id(origin)] = origin.memory().ctypes.data
-                else:
-                    self._add(origin)
-        self._works[stage] = work
-
-    def _split(self) -> None:
-        """Divide the work into jobs."""
-        threads, (*earlier, last) = self._run.threads, self._works
-        self.cost = sum(stage.cost for stage in self._works)
-        if self.cost < 2 * _LEAST_JOB:
-            edges = np.array([0, len(last.shapes)])
-            rows = [[0, len(work.samples)] for work in self._works.values()]
-        elif earlier:
-            edges = _edges(sum((stage.costs for stage in earlier), last.costs), _LEAST_JOB)
-            rows = [work.samples.searchsorted(edges).tolist() for work in self._works.values()]
-        else:
-            samples, costs = self._works[last].samples, last.costs
-            costs = (costs // np.maximum(np.bincount(samples, minlength=len(costs)), 1))[samples]
-            edges = _edges(costs, max(_LEAST_JOB, self.cost // (_JOBS_PER_THREAD * threads)))
-            rows = [edges.tolist()]
-        self.jobs = len(edges) - 1
-        self._lay_out(edges)
-        self._stored |= {id(stage): at for stage, at in self._outputs.items()}
-        self._calls = [
-            (id(stage), work.bound(), [id(origin) for origin in work.origins], own)
-            for (stage, work), own in zip(self._works.items(), rows, strict=True)
-        ]
-
-    def _lay_out(self, edges: Array) -> None:
-        """Lay out a thread's buffer: the kernels' scratch space, then the feeding stages' outputs.
-
-        A stage takes over the place of one whose readers have all run, so a long chain needs only
-        as much memory as its widest step.
-        """
-        self.room = max(work.working_bytes for work in self._works.values()) + 63 & -64
-        self._shifts = []
-        last_read = {id(x): i for i, work in enumerate(self._works.values()) for x in work.origins}
-        places: dict[tuple[int, int], int] = {}
-        """The last stage that reads each place, by the place's size and start."""
-        for i, stage in enumerate(self._works):
-            if stage not in self._outputs:
-                ends = stage.ends[edges].tolist()
-                size = max(end - start for start, end in pairwise(ends)) + 63 & -64
-                free = [place for place, last in places.items() if last < i and place[0] >= size]
-                size, start = min(free, default=(size, self.room))
-                places[size, start] = last_read[id(stage)]
-                self.room = max(self.room, start + size)
-                self._shifts.append((id(stage), [start - end for end in ends]))
-
-    def run_job(self, job: int, buffer: int) -> None:
-        bases = self._stored.copy()
-        for stage, shift in self._shifts:
-            bases[stage] = buffer + shift[job]
-        for stage, call, origins, rows in self._calls:
-            call(rows[job], rows[job + 1], buffer, bases[stage], *map(bases.get, origins))
-
-    @property
-    def titles(self) -> list[str]:
-        return [stage.title for stage in self._works]
-
-
-def run_passes(passes: Sequence[Pass]) -> None:
-    """Run passes that do not depend on each other, with their jobs shared among the threads."""
-    if not passes:
-        return
-    run, room = current(), max(each.room for each in passes)
-    jobs = [(each.run_job, job) for each in passes for job in range(each.jobs)]
-
-    def work(mine: Iterator[tuple[int, int]]) -> None:
-        memory = run.memory.take(room + 64) if room else None
-        buffer = 0 if memory is None else memory.ctypes.data + 63 & -64
-        for index, _ in mine:
-            run_job, job = jobs[index]
-            run_job(job, buffer)
-
-    small = sum(each.cost for each in passes) < 2 * _LEAST_JOB
-    share(range(len(jobs)), work, 1 if small else min(run.threads, len(jobs)))
-    run.passes += [each.titles for each in passes]
-    run.check()
-
-
-def _edges(costs: Array, target: int) -> Array:
-    """Return the indices that split a list of costs into jobs of about `target` each."""
-    jobs = (costs.cumsum() - costs) // target
-    is_edge = np.ones(len(costs) + 1, bool)
-    is_edge[1:-1] = jobs[1:] != jobs[:-1]
-    return is_edge.nonzero()[0]

@@ -14,8 +14,9 @@ from ogive.core.dtypes import Array
 from ogive.core.errors import DTypeError, LayoutError, OgiveError
 from ogive.core.ragged import dense_offsets, dense_strides, is_uniform
 from ogive.graph.lazy import Lazy
+from ogive.graph.passes import Pass, run_passes
 from ogive.graph.run import Run, current, running
-from ogive.graph.stage import Pass, Stage, allocated, run_passes
+from ogive.graph.stage import Stage, allocated
 from ogive.kernels.stages.terms import Read
 
 _SMALL_SAMPLE = 256
@@ -161,7 +162,7 @@ def _computed_into(parts: Sequence[Part], ends: Array) -> Array:
             if stage._memory is not None or stage.shared:  # Others read it at its own offsets.
                 stage = x._replace(whole=None)._stage()
             if stage.ends[-1]:
-                passes.append(Pass({stage: memory.ctypes.data}, len(ends) - 1, ends[rows]))
+                passes.append(Pass({stage: memory}, len(ends) - 1, ends[rows]))
     run_passes(passes)
     return memory
 
@@ -208,7 +209,7 @@ def _compute_side_by_side(origins: Sequence[Any], runs: Sequence[Run], samples: 
         memories.append(memory[start : start + size])
         start += size + 63 & -64
         with running(run):
-            passes.append(Pass({stage: memories[-1].ctypes.data}, samples, stage.offsets))
+            passes.append(Pass({stage: memories[-1]}, samples, stage.offsets))
     run_passes(passes)
     for stage, own in zip(waiting, memories, strict=True):
         stage.store(own)

@@ -14,6 +14,7 @@ from ogive.kernels.compiler.machine import generated
 from ogive.kernels.compiler.memory import load, store
 from ogive.kernels.compiler.values import Value, fma, intrinsic, minimum, where
 from ogive.kernels.emit.filter_jobs import Filtering, Job
+from ogive.kernels.emit.jobs import StageCode
 
 
 class _Correlation:
@@ -94,8 +95,8 @@ class _Correlation:
 
 @generated
 def correlation_kernel(kind: Filtering) -> Code:
-    code = Code(5)
-    with code.rows(*code.arguments[:2]) as fields:
+    code = StageCode()
+    with code.rows(*code.operands[:2]) as fields:
         job = Job(code, fields, kind)
         correlation = _Correlation(job, next(fields), from_field(next(fields), kind.work))
         depth = job.depth

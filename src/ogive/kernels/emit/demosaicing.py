@@ -9,6 +9,7 @@ from ogive.kernels.compiler.code import Code
 from ogive.kernels.compiler.machine import generated
 from ogive.kernels.compiler.memory import load, prefetch, store
 from ogive.kernels.compiler.values import Value, clamp, pick, where
+from ogive.kernels.emit.jobs import StageCode
 
 
 def _mean(a: Value, b: Value) -> Value:
@@ -25,8 +26,8 @@ def _mean_of_four(a: Value, b: Value, c: Value, d: Value) -> Value:
 
 @generated
 def demosaic_kernel(dtype: DType) -> Code:
-    code, size = Code(5), dtype.itemsize
-    table, count, _, output, base = code.arguments
+    code, size = StageCode(), dtype.itemsize
+    table, count, _, output, base = code.operands
     with code.rows(table, count) as job:
         begin, end, start, pitch, offset, height, width, blue_y, blue_x = (
             next(job) for _ in range(9)

@@ -11,13 +11,14 @@ from ogive.kernels.compiler.machine import generated
 from ogive.kernels.compiler.memory import load, store
 from ogive.kernels.compiler.values import minimum
 from ogive.kernels.emit.distributions import DISTRIBUTIONS, Positions
+from ogive.kernels.emit.jobs import StageCode
 
 
 @generated
 def draw_kernel(dtype: DType, distribution: str) -> Code:
     sample, lanes, parameter_count = DISTRIBUTIONS[distribution]
-    code, size = Code(5), dtype.itemsize
-    table, count, _, output, source = code.arguments
+    code, size = StageCode(), dtype.itemsize
+    table, count, _, output, source = code.operands
     room = code.buffer(lanes * size)
     with code.rows(table, count) as fields:
         output, begin, end, key = output + next(fields), next(fields), next(fields), next(fields)

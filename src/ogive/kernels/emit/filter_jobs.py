@@ -10,11 +10,11 @@ from contextlib import ExitStack, contextmanager
 from typing import NamedTuple, TypeAlias
 
 from ogive.core.dtypes import INT64, DType
-from ogive.kernels.compiler.code import Code
 from ogive.kernels.compiler.conversions import convert
 from ogive.kernels.compiler.memory import load, prefetch, store
 from ogive.kernels.compiler.values import Value, maximum, minimum, where
 from ogive.kernels.emit.access import located
+from ogive.kernels.emit.jobs import StageCode
 
 _RUN_BYTES = 256
 """A run of sums fills eight AVX2 registers, which is enough to hide the latency of adding."""
@@ -67,9 +67,9 @@ class Axis(NamedTuple):
 class Job:
     """A row of the table. Its buffers hold a row's inputs with the borders added."""
 
-    def __init__(self, code: Code, fields: Iterator[Value], kind: Filtering) -> None:
+    def __init__(self, code: StageCode, fields: Iterator[Value], kind: Filtering) -> None:
         self.code, self.kind = code, kind
-        _, _, self._free, output, source = code.arguments
+        _, _, self._free, output, source = code.operands
         self.source, self.output = source + next(fields), output + next(fields)
         self.channels, self.pitch = next(fields), next(fields)
         self.depth, self.height, self.width = (

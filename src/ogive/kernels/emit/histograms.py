@@ -10,6 +10,7 @@ from ogive.kernels.compiler.machine import generated
 from ogive.kernels.compiler.memory import load, prefetch, store
 from ogive.kernels.compiler.values import Value, intrinsic, maximum, minimum, where
 from ogive.kernels.cpu.uint8 import BYTE_TABLE, PERIOD
+from ogive.kernels.emit.jobs import StageCode
 
 BINS = 256
 _LANES = 16
@@ -24,8 +25,8 @@ def histogram_kernel(equalizing: bool) -> Code:
 
     `inner` must divide `PERIOD`, so that each table counts only one slice.
     """
-    code = Code(5)
-    table, count, _, output, source = code.arguments
+    code = StageCode()
+    table, count, _, output, source = code.operands
     tables, totals = code.buffer(4 * PERIOD * BYTE_TABLE), code.buffer(8 * PERIOD * BINS)
     with code.rows(table, count) as fields:
         source, output = source + next(fields), output + next(fields)

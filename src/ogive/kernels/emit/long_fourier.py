@@ -24,6 +24,7 @@ from ogive.kernels.emit.fourier import (
     is_direct,
     two_powers,
 )
+from ogive.kernels.emit.jobs import StageCode
 
 _BLOCK = 2 * LANES * LANES
 
@@ -51,8 +52,8 @@ def lane_tables(size: int) -> Array:
 
 @generated
 def long_power_kernel(size: int, root: bool) -> Code:
-    code = Code(5)
-    table, count, working, output, source = code.arguments
+    code = StageCode()
+    table, count, working, output, source = code.operands
     half, length = size // 2, size // (2 * LANES)
     real = working + 4 * size
     imaginary = real + 4 * half + PAIR

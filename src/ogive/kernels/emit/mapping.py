@@ -16,6 +16,7 @@ from ogive.kernels.compiler.memory import load, store
 from ogive.kernels.compiler.values import Value, maximum, minimum, pick
 from ogive.kernels.emit.access import Mask, Reader, Tile, Tiling, masker
 from ogive.kernels.emit.formula import FormulaStep, evaluated
+from ogive.kernels.emit.jobs import StageCode
 
 _BURST = 2048
 
@@ -36,8 +37,8 @@ class Nest(NamedTuple):
 
 @generated
 def map_kernel(nest: Nest, steps: tuple[FormulaStep, ...]) -> Code:
-    code = Code(4 + nest.origins)
-    table, count, _, output, *bases = code.arguments
+    code = StageCode(nest.origins)
+    table, count, _, output, *bases = code.operands
     mixes = any(_needs_planes(step, steps) for step in steps)
     tiling = Tiling(code, nest.lanes, nest.channels, nest.packed and not mixes, nest.short)
     loops = nest.outer + 1

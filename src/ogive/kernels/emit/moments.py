@@ -11,6 +11,7 @@ from ogive.kernels.compiler.conversions import convert
 from ogive.kernels.compiler.machine import generated
 from ogive.kernels.compiler.memory import load, store
 from ogive.kernels.compiler.values import Value, fma, minimum
+from ogive.kernels.emit.jobs import StageCode
 
 LANES = 16
 _ROWS = 64
@@ -19,8 +20,8 @@ _ROWS = 64
 @generated
 def moments_kernel(dtype: DType) -> Code:
     """Sum rows of `width` values, a multiple of `inner`, then add up the columns of each slice."""
-    code = Code(5)
-    table, count, working, output, source = code.arguments
+    code = StageCode()
+    table, count, working, output, source = code.operands
 
     def value(address: Value, lanes: int = 0) -> Value:
         return convert(load(address, dtype, lanes), FLOAT64)

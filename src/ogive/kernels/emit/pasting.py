@@ -7,12 +7,13 @@ cache. The regions are rows of a second table, in the order in which they are pa
 
 from collections.abc import Callable
 
-from ogive.core.dtypes import INT64, UINT8, DType
+from ogive.core.dtypes import UINT8, DType
 from ogive.kernels.compiler.code import Code
 from ogive.kernels.compiler.conversions import convert
 from ogive.kernels.compiler.machine import generated
 from ogive.kernels.compiler.memory import load, prefetch, store
 from ogive.kernels.compiler.values import Value, maximum, minimum, where
+from ogive.kernels.emit.jobs import StageCode
 
 STRIP = 16
 """So many rows are cleared and then pasted into, while they are in cache."""
@@ -20,13 +21,10 @@ _ROWS_AHEAD = 4
 
 
 @generated
-def paste_kernel(given: DType, dtype: DType, inputs: int) -> Code:
-    code = Code(4 + inputs)
-    table, count, scratch, output, *addresses = code.arguments
+def paste_kernel(given: DType, dtype: DType) -> Code:
+    code = StageCode(0)
+    table, count, scratch, output = code.operands
     size, lanes = dtype.itemsize, 32 // min(given.itemsize, dtype.itemsize)
-    bases = code.buffer(8 * inputs)
-    for i, address in enumerate(addresses):
-        store(bases + 8 * i, address)
 
     def write(row: Value, length: Value, values: Callable[[Value, int], Value]) -> None:
         """Store `values(position, lanes)` all along a row."""
@@ -37,7 +35,7 @@ def paste_kernel(given: DType, dtype: DType, inputs: int) -> Code:
 
     def paste(region: list[Value], strip: Value, width: Value, first: Value, end: Value) -> None:
         which, offset, pitch, top, height, left, length = region
-        start = load(bases + 8 * which, INT64) + offset
+        start = code.base(which) + offset
         with code.loop(maximum(top, first), minimum(top + height, end)) as y:
             source = start + (y - top) * pitch
 

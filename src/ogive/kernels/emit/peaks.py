@@ -7,6 +7,7 @@ from ogive.kernels.compiler.code import Code
 from ogive.kernels.compiler.machine import generated
 from ogive.kernels.compiler.memory import load, store
 from ogive.kernels.compiler.values import maximum
+from ogive.kernels.emit.jobs import StageCode
 
 _LANES = 32
 
@@ -14,8 +15,8 @@ _LANES = 32
 @generated
 def peak_kernel() -> Code:
     """Write each sample's greatest value that is not NaN, or 0 if that is greater."""
-    code = Code(5)
-    table, count, _, output, source = code.arguments
+    code = StageCode()
+    table, count, _, output, source = code.operands
     with code.rows(table, count) as fields:
         source, output, size = source + next(fields), output + next(fields), next(fields)
         lanes = code.variable(code.constant(0, FLOAT32, _LANES))

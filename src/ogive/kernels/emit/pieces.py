@@ -13,6 +13,7 @@ from ogive.kernels.compiler.code import Code
 from ogive.kernels.compiler.machine import generated
 from ogive.kernels.compiler.memory import load, prefetch, store
 from ogive.kernels.compiler.values import Value, maximum, minimum
+from ogive.kernels.emit.jobs import StageCode
 
 PIECE_FIELDS = 4
 _LINE = 64
@@ -32,16 +33,15 @@ class _Rows(NamedTuple):
 
 @generated
 def pieces_kernel(stream: bool) -> Code:
-    """The last argument is the address of a list of the origins' base addresses."""
-    code = Code(5)
-    table, count, _, output, bases = code.arguments
+    code = StageCode(0)
+    table, count, _, output = code.operands
     with code.rows(table, count) as fields:
         top, first, bottom, end, offset, pitch, pieces = (next(fields) for _ in range(7))
         height = maximum(_BLOCK / pitch, 16)
         with code.loop(top, bottom, height) as row, code.loop(first, end) as number:
             piece = pieces + number * (8 * PIECE_FIELDS)
             origin, start, column, width = (load(piece + 8 * i, INT64) for i in range(PIECE_FIELDS))
-            source = _Rows(load(bases + origin * 8, INT64) + start + row * width, width)
+            source = _Rows(code.base(origin) + start + row * width, width)
             target = _Rows(output + offset + row * pitch + column, pitch)
             _copy_rows(code, target, source, width, minimum(bottom - row, height), stream)
     if stream:

@@ -15,6 +15,7 @@ from ogive.kernels.compiler.conversions import convert
 from ogive.kernels.compiler.machine import generated
 from ogive.kernels.compiler.memory import load, prefetch, store
 from ogive.kernels.compiler.values import Value, fma, intrinsic, maximum, minimum, pick, where
+from ogive.kernels.emit.jobs import StageCode
 
 MOST_NARROW = 1 << 15
 """This many 16-bit integers, or squares of 8-bit ones, can be summed in 32 bits."""
@@ -84,8 +85,8 @@ class Loop(NamedTuple):
 @generated
 def reduce_kernel(reduction: Reduction, loops: tuple[Loop, ...]) -> Code:
     """Build a kernel whose jobs each name one of `loops`. `_Job` lists a job's fields."""
-    code = Code(5 + (reduction.centre is not None))
-    table, count, _, *bases = code.arguments
+    code = StageCode(1 + (reduction.centre is not None))
+    table, count, _, *bases = code.operands
     with code.rows(table, count) as fields:
         job = _Job(code, reduction, fields, bases)
         for number, loop in enumerate(loops):

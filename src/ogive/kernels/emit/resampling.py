@@ -26,6 +26,7 @@ from ogive.kernels.compiler.values import (
     where,
 )
 from ogive.kernels.emit.elementary import FUNCTIONS
+from ogive.kernels.emit.jobs import StageCode
 
 ROWS = 8
 _RUN = 32
@@ -148,9 +149,9 @@ def _along(code: Code, length: Value, body: Callable[[Value, int], None]) -> Non
 class _Job:
     """A row of the table: a box of the outputs of one sample."""
 
-    def __init__(self, code: Code, fields: Iterator[Value], kind: Resampling) -> None:
+    def __init__(self, code: StageCode, fields: Iterator[Value], kind: Resampling) -> None:
         self.code, self.kind = code, kind
-        _, _, working, output, source = code.arguments
+        _, _, working, output, source = code.operands
         source, output = source + next(fields), output + next(fields)
         self.source_stride, self.output_stride, channels, self.pitch = (
             next(fields) for _ in range(4)
@@ -260,8 +261,8 @@ class _Job:
 
 @generated
 def resample_kernel(kind: Resampling) -> Code:
-    code = Code(5)
-    with code.rows(*code.arguments[:2]) as fields, ExitStack() as planes:
+    code = StageCode()
+    with code.rows(*code.operands[:2]) as fields, ExitStack() as planes:
         job = _Job(code, fields, kind)
         for extent, *strides in [[next(fields) for _ in range(3)] for _ in range(kind.outer)]:
             plane = planes.enter_context(code.loop(0, extent))

@@ -18,6 +18,7 @@ from ogive.kernels.compiler.machine import generated
 from ogive.kernels.compiler.memory import load
 from ogive.kernels.compiler.values import Value, fma, maximum, minimum
 from ogive.kernels.emit.filter_jobs import Filtering, Job, Run, Runs
+from ogive.kernels.emit.jobs import StageCode
 
 
 class _Window(NamedTuple):
@@ -120,8 +121,8 @@ class _Separable:
 @generated
 def separable_kernel(kind: Filtering, terms: int, axes: int) -> Code:
     """Build the kernel for a sum of `terms` filters, each with a window for 2 or 3 `axes`."""
-    code = Code(5)
-    with code.rows(*code.arguments[:2]) as fields:
+    code = StageCode()
+    with code.rows(*code.operands[:2]) as fields:
         job = Job(code, fields, kind)
         windows = [[_Window(next(fields), next(fields)) for _ in range(axes)] for _ in range(terms)]
         filters = _Separable(job, windows)

@@ -15,6 +15,7 @@ from ogive.kernels.compiler.conversions import convert
 from ogive.kernels.compiler.machine import generated
 from ogive.kernels.compiler.memory import load, prefetch, store
 from ogive.kernels.compiler.values import Value, maximum, minimum, pick, where
+from ogive.kernels.emit.jobs import StageCode
 
 LANES = 16
 _MARGIN = 1 + 2.0**-30
@@ -27,8 +28,8 @@ def silence_kernel(dtype: DType) -> Code:
 
     The threshold is a job's `level`, times the greatest energy of a window if it is `relative`.
     """
-    code = Code(5)
-    table, count, working, output, source = code.arguments
+    code = StageCode()
+    table, count, working, output, source = code.operands
     with code.rows(table, count) as fields:
         output, clip = output + next(fields), _Clip(code, dtype, source, working, fields)
         level, relative = next(fields).bits(FLOAT64), next(fields).ne(0)

@@ -18,6 +18,7 @@ from ogive.kernels.compiler.values import Value, fma, maximum, minimum, transpos
 from ogive.kernels.emit.access import located
 from ogive.kernels.emit.formula import FormulaStep, evaluated
 from ogive.kernels.emit.fourier import LANES, VECTOR, fourier_of, write_power
+from ogive.kernels.emit.jobs import StageCode
 
 _BINS_AT_ONCE = 4
 
@@ -248,8 +249,8 @@ def _frame(
 
 @generated
 def spectral_kernel(chain: Chain) -> Code:
-    code = Code(5)
-    table, count, working, output_base, source_base = code.arguments
+    code = StageCode()
+    table, count, working, output_base, source_base = code.operands
     with code.rows(table, count) as fields:
         begin, end, planes = (next(fields) for _ in range(3))
         source, source_plane, source_frame, source_stride = (next(fields) for _ in range(4))

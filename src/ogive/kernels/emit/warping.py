@@ -18,6 +18,7 @@ from ogive.kernels.compiler.machine import generated
 from ogive.kernels.compiler.memory import prefetch, store
 from ogive.kernels.compiler.values import Value, minimum, where
 from ogive.kernels.compiler.vectors import bitmask
+from ogive.kernels.emit.jobs import StageCode
 from ogive.kernels.emit.warp_blending import as_output, blended, with_fill
 from ogive.kernels.emit.warp_pixels import ACCESSES, Plane, Saved, Warping
 from ogive.kernels.emit.warp_shifts import can_shift, evened, write_shifted
@@ -52,7 +53,7 @@ class _Job:
     """A row of the table: some rows of each output plane of one sample."""
 
     def __init__(
-        self, code: Code, fields: Iterator[Value], kind: Warping, loops: ExitStack
+        self, code: StageCode, fields: Iterator[Value], kind: Warping, loops: ExitStack
     ) -> None:
         """Read the job, and enter the `loops` over its planes."""
         self.code, self.kind, self.stack = code, kind, _Stack(code)
@@ -62,7 +63,7 @@ class _Job:
         if kind.access != "groups":
             channels = code.constant(kind.channels)
         source, output, fill = (next(fields) for _ in range(3))
-        addresses = [source + code.arguments[4], output + code.arguments[3], fill]
+        addresses = [source + code.operands[4], output + code.operands[3], fill]
         self.sizes, extents, strides = ([next(fields) for _ in range(kind.rank)] for _ in range(3))
         self.parameters = [next(fields).bits(FLOAT64) for _ in range(kind.parameters)]
         for count, *steps in [[next(fields) for _ in range(4)] for _ in range(kind.outer)]:
@@ -176,7 +177,7 @@ class _Job:
 
 @generated
 def warp_kernel(kind: Warping) -> Code:
-    code = Code(5)
-    with code.rows(*code.arguments[:2]) as fields, ExitStack() as planes:
+    code = StageCode()
+    with code.rows(*code.operands[:2]) as fields, ExitStack() as planes:
         _Job(code, fields, kind, planes).warp_plane()
     return code

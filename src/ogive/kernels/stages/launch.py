@@ -1,6 +1,6 @@
 """`Launch`, a kernel together with its table of jobs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,11 +18,7 @@ STREAMED_BYTES = 6 << 20
 
 class Launch(NamedTuple):
     kernel: Compiled
-    """The compiled function.
-
-    Its arguments are the address of some table rows, their count, the address of its scratch
-    memory, and the base addresses of its output and of each origin.
-    """
+    """The function that was compiled from a `StageCode`."""
     table: Array
     samples: Array
     """The sample of each row, in ascending order. An empty sample needs no row."""
@@ -30,11 +26,6 @@ class Launch(NamedTuple):
     working_bytes: int = 0
     keeps: Any = None
     """The objects that the table holds addresses of, which must stay alive."""
-
-    def bound(self) -> Callable[..., None]:
-        """Return `run(first row, end row, working memory, output, *origins)`, on addresses."""
-        kernel, table, pitch = self.kernel, self.table.ctypes.data, self.table.strides[0]
-        return lambda first, end, *rest: kernel(table + first * pitch, end - first, *rest)
 
 
 def table_of(count: int, columns: Sequence[Array]) -> Array:

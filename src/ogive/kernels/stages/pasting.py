@@ -56,6 +56,6 @@ def plan_paste(
     streams = streams and STRIP * pitch.max() <= JOB_BYTES
     table = table_of(len(sample), [*columns, np.array([streams])])
     table, samples = cut(table, sample, 0, 1, height * pitch // JOB_BYTES, 1)
-    kernel = paste_kernel(inputs[0].dtype, dtype, len(inputs))
+    kernel = paste_kernel(inputs[0].dtype, dtype)
     working = STRIP * int(pitch.max()) if streams else 0
     return Launch(kernel, table, samples, [read.origin for read in inputs], working, listed)

@@ -1,6 +1,5 @@
 """Planning a stage that assembles each sample from contiguous pieces of other batches."""
 
-import ctypes
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -45,11 +44,4 @@ def plan_pieces(pieces: Pieces, offsets: Array, last: bool) -> Launch:
         table, samples = cut(table, samples, 0, 2, sizes[samples] // JOB_BYTES, 1)
         table, samples = cut(table, samples, 1, 3, ends[samples, -1] // JOB_BYTES, 1)
     kernel = pieces_kernel(bool(last and sizes.sum() >= STREAMED_BYTES))
-    addresses_type = ctypes.c_int64 * len(pieces.origins)
-
-    def call(rows: int, count: int, scratch: int, output: int, *bases: int) -> None:
-        # One kernel serves any number of origins, because it takes their addresses as a list.
-        held = addresses_type(*bases)
-        kernel(rows, count, scratch, output, ctypes.addressof(held))
-
-    return Launch(call, table, samples, pieces.origins, keeps=listed)
+    return Launch(kernel, table, samples, pieces.origins, keeps=listed)
