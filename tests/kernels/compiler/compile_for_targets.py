@@ -50,6 +50,7 @@ ONLY_FOR = {
     "crop_boxes": [dtypes.FLOAT64],
     "rotate_boxes": [dtypes.FLOAT64],
     "encode_boxes": [dtypes.FLOAT32],
+    "count_around": [dtype for dtype in EVERY if dtype.itemsize == 2],
     "count_words": [dtypes.UINT16],
     **dict.fromkeys(("transpose", "take"), tuple(dtype for dtype in EVERY if dtype.kind == "u")),
     "widen": [dtype for dtype in FLOATS if dtype.itemsize < 4],

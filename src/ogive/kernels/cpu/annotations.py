@@ -6,7 +6,7 @@ Each alias carries a function that maps the dtype a kernel is compiled for to th
 from typing import Annotated, TypeAlias
 
 from ogive.core import dtypes
-from ogive.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8, UINT32, Array
+from ogive.core.dtypes import BOOL, FLOAT32, FLOAT64, INT16, INT64, UINT8, UINT32, Array
 from ogive.kernels.coding import key_dtype
 from ogive.kernels.compiler.arguments import ArrayType
 
@@ -21,6 +21,7 @@ Doubles: TypeAlias = Annotated[Array, lambda _: ArrayType(3, FLOAT64, strided=Tr
 Keys: TypeAlias = Annotated[Array, lambda dtype: ArrayType(1, dtypes.of(key_dtype(dtype)))]
 Stored: TypeAlias = Annotated[Array, lambda dtype: ArrayType(1, dtypes.of(dtype.storage))]
 Bytes: TypeAlias = Annotated[Array, lambda _: ArrayType(1, UINT8)]
+Shorts: TypeAlias = Annotated[Array, lambda _: ArrayType(1, INT16)]
 Counters: TypeAlias = Annotated[Array, lambda _: ArrayType(1, UINT32)]
 Ints: TypeAlias = Annotated[Array, lambda _: ArrayType(1, INT64)]
 Floats: TypeAlias = Annotated[Array, lambda _: ArrayType(1, FLOAT64)]
