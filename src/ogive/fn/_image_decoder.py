@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,9 @@ from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
 from ogive.graph.pointwise import apply, cast, scalar
 from ogive.graph.run import current, refuse
-from ogive.sources.images.decode import Outline, decode, decode_into, decode_labels, outline
+from ogive.sources.images.colors import copy_pixels
+from ogive.sources.images.decode import decode, decode_labels
+from ogive.sources.images.deferred import Outline, decode_into, outlines
 from ogive.sources.images.picture import LUMA
 from ogive.sources.options import INDEX, Options
 
@@ -28,12 +31,13 @@ _TO_YCBCR = np.array([[65.481, 128.553, 24.966], [-37.797, -74.203, 112], [112, 
 """ITU-R BT.601, in its limited range, for RGB from 0 to 1."""
 
 
-class _Image(NamedTuple):
-    pixels: Array | Outline
-    """The decoded pixels, or their outline if the header gives it and decoding can be deferred."""
+class _Decoded(NamedTuple):
+    """An image that has no outline, and so is decoded before its batch is planned."""
+
     shape: tuple[int, ...]
     dtype: DType
     white: float
+    pixels: Array
 
 
 @cache
@@ -94,32 +98,35 @@ def image(
     if kind == INDEX:
         return _labels(contents, names, options, wanted)
 
-    def probe(i: int) -> _Image:
-        if known := outline(data := contents[i].tobytes(), options, names[i], min_size):
-            return _Image(known, known.shape, UINT8, 255)
-        slab = decode(data, options, names[i], min_size)
+    def load(i: int) -> Outline | _Decoded:
+        if outline := known[i]:
+            return outline
+        slab = decode(contents[i].tobytes(), options, names[i], min_size)
         shape = (*slab.shape[:2], 3) if color == "rgb" and slab.shape[2] == 1 else slab.shape
         values = dtypes.to_numpy(slab.values, slab.dtype)
-        return _Image(values, shape, dtypes.of(values.dtype), slab.full_scale or white(slab.dtype))
+        return _Decoded(
+            shape, dtypes.of(values.dtype), slab.full_scale or white(slab.dtype), values
+        )
 
-    images = run.each(probe, brief=True)
-    shapes = np.array([image.shape for image in images], np.int64).reshape(-1, 3)
+    known = outlines(contents, options, min_size)
+    images: list[Any] = known if all(known) else run.each(load, brief=True)
+    shapes = np.fromiter(chain.from_iterable([x.shape for x in images]), np.int64).reshape(-1, 3)
     refuse(
         (shapes[:, 2] != 3) & (color == "rgb"),
         lambda i: f'it has {shapes[i, 2]} bands, not colours; pass output_type="any_data"',
         DataError,
     )
-    stored = dtypes.of(np.result_type(np.uint8, *{image.dtype.numpy for image in images}))
+    stored = dtypes.of(np.result_type(np.uint8, *{x.dtype.numpy for x in images}))
 
     def fill(i: int, pixels: Array) -> None:
-        if isinstance(known := images[i].pixels, Outline):
-            decode_into(contents[i], options, names[i], pixels, known)
+        if outline := known[i]:
+            decode_into(contents[i], options, names[i], pixels, outline)
         else:
-            pixels[...] = known
+            copy_pixels(pixels, images[i].pixels)
 
     x = Lazy.of(filled("decode", stored, shapes, fill, 8 * shapes.prod(axis=1)), "HWC")
     x = x.placed(run.place)
-    x = _in_colors(x, kind, np.array([image.white for image in images], np.float64), wanted)
+    x = _in_colors(x, kind, np.array([x.white for x in images], np.float64), wanted)
     return x._replace(info=x.info._replace(scale=white(wanted), decoded=True))
 
 

@@ -18,6 +18,16 @@ _XYZ_TO_RGB = np.array(
 )
 
 
+def copy_pixels(out: Array, values: Array) -> None:
+    """Fill the channels of `out` from the first ones of `values`, or all of them from its grey."""
+    count, given = out.shape[2], values.shape[2]
+    if count > 4 or (given == count and values.flags.c_contiguous):
+        out[...] = values
+    else:  # NumPy would take each pixel's few values as a loop of their own, which is far slower.
+        for channel in range(count):
+            out[..., channel] = values[..., channel if given >= count else 0]
+
+
 def cmyk_to_rgb(cmyk: Array, full_scale: int) -> Array:
     rgb = np.empty((*cmyk.shape[:2], 3), cmyk.dtype)
     for box in boxes(cmyk.shape[:2], _STEP):

@@ -5,11 +5,9 @@ from functools import cache
 from importlib import import_module
 from io import BytesIO
 from types import ModuleType
-from typing import NamedTuple
 
-from ogive.core.dtypes import Array
 from ogive.sources.faults import not_a, reading, unsupported
-from ogive.sources.images.picture import TRANSPOSED, Picture, StoredSize
+from ogive.sources.images.picture import Picture
 from ogive.sources.options import Options
 from ogive.sources.sample import Slab
 
@@ -47,41 +45,6 @@ def decode_labels(data: bytes, options: Options, path: str) -> Slab:
         if module_for(data) == "pillow":
             raise unsupported("the stored labels of a PNM or JPEG 2000 image", "save it as PNG")
     return decode(data, options, path)
-
-
-class Outline(NamedTuple):
-    """The shape that `decode` will give for an 8-bit image, as known from its header."""
-
-    shape: tuple[int, int, int]
-    in_place: bool
-    """Whether the decoder can write straight into the output, with no rotation or conversion."""
-    min_size: int | None
-    """The argument of `decode`, or None if it does not shrink this image."""
-
-
-def outline(data: bytes, options: Options, path: str, min_size: int | None) -> Outline | None:
-    """Return the outline of an image, or None if only decoding can tell its shape and dtype."""
-    with reading(path, "images"):
-        module = module_for(data)
-        if module not in ("jpeg", "png", "webp"):
-            return None
-        scaling = (min_size,) if module == "jpeg" else ()
-        stored: StoredSize | None = codec(module).stored_size(data, *scaling)
-    if stored is None or (stored.bands is None and options.color != "rgb"):
-        return None
-    height, width, bands, orientation, shrunk = stored
-    turned = options.orient and orientation > 1
-    if turned and orientation in TRANSPOSED:
-        height, width = width, height
-    shape = height, width, 3 if bands is None or options.color == "rgb" else bands
-    in_place = module == "jpeg" and bands != 4 and not turned
-    return Outline(shape, in_place, min_size if shrunk else None)
-
-
-def decode_into(data: Array, options: Options, path: str, pixels: Array, known: Outline) -> None:
-    """Decode an image into `pixels`, which are dense and have the shape of its outline."""
-    if not (known.in_place and codec("jpeg").decode_into(data, pixels, known.min_size is not None)):
-        pixels[...] = decode(data.tobytes(), options, path, known.min_size).values
 
 
 def module_for(head: bytes) -> str:

@@ -4,19 +4,23 @@ libjpeg fills the missing parts of a damaged file with grey, and only warns. sim
 warnings as errors, so it is tried first. Files that it rejects go to `jpeg_unusual`.
 """
 
+import re
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import simplejpeg  # type: ignore[import-untyped, unused-ignore]
 
-from ogive.core.dtypes import Array
+from ogive.core.dtypes import UINT8, Array
 from ogive.sources.faults import damaged, truncated, unsupported
 from ogive.sources.images import exif
 from ogive.sources.images.limits import check_length, check_size
-from ogive.sources.images.picture import Model, Picture, StoredSize
+from ogive.sources.images.picture import Contents, Model, Picture, StoredSize
 
-_START_OF_SCAN, _APP1, _JPEG_LS, _NUMBER_OF_LINES = 0xDA, 0xE1, 0xF7, b"\xff\xdc\0\4"
+_START_OF_SCAN, _APP1, _JPEG_LS = 0xDA, 0xE1, 0xF7
+_MARKER, _NUMBER_OF_LINES = re.compile(b"\xff"), re.compile(b"\xff\xdc\0\4")
 _FRAMES = frozenset({*range(0xC0, 0xD0), _JPEG_LS}) - {0xC4, 0xC8, 0xCC}
 _HUFFMAN_FRAMES, _ARITHMETIC_FRAMES, _LOSSLESS = range(0xC0, 0xC4), (0xC9, 0xCA), 0xC3
 _BARE_MARKERS = frozenset({*range(0xC0), *range(0xD0, 0xDA), 0xFF})  # No length follows these.
@@ -24,6 +28,8 @@ _MODELS: dict[int, Model] = {1: "gray", 3: "rgb", 4: "cmyk"}
 _LONGEST_SIDE = 65_500  # Compiled into libjpeg.
 _DIVISORS = 8, 4, 2  # libjpeg's other scales take about as long as the next larger one, or longer.
 _FULL_SIZE = 0, 0  # The least size that tells simplejpeg not to scale.
+_SCAN_HEADER = 10  # The least bytes in the header of a scan.
+_LONGEST_SHARED = 1 << 13  # A longer header holds a camera's notes on one photograph.
 _REMEDY = "convert it to TIFF"
 
 
@@ -35,6 +41,12 @@ class _Header:
     components: int = 0
     orientation: int = 0
     lossless: bool = False
+    late_height: bool = False
+    """Whether the height follows the scan, as some scanners write it."""
+    length: int = 0
+    """The bytes that were parsed, unless the height is late."""
+    least_bytes: int = 0
+    """The shortest file that could hold the pixels."""
 
     def divisor(self, min_size: int | None) -> int:
         """Return the factor by which to shrink the image, leaving no side below `min_size`."""
@@ -66,12 +78,22 @@ def decode(data: bytes, color: str, min_size: int | None = None) -> Picture:
     return Picture(values, model, full_scale, header.orientation)
 
 
-def stored_size(data: bytes, min_size: int | None = None) -> StoredSize | None:
+def stored_size(data: memoryview, min_size: int | None = None) -> StoredSize | None:
     header = _read_header(data)
     if header.bits != 8:
         return None
-    divisor = header.divisor(min_size)
-    return StoredSize(*header.size(divisor), header.components, header.orientation, divisor > 1)
+    divisor, test = header.divisor(min_size), None
+    if header.length <= _LONGEST_SHARED and not header.late_height:
+        least = max(header.length, header.least_bytes)
+        test = partial(_starts_with, bytes(data[: header.length]), least)
+    height, width = header.size(divisor)
+    return StoredSize(
+        height, width, header.components, header.orientation, divisor > 1, UINT8, test
+    )
+
+
+def _starts_with(head: bytes, least_bytes: int, data: Contents) -> bool:
+    return len(data) >= least_bytes and head.startswith(data[: len(head)])  # type: ignore[arg-type, unused-ignore]
 
 
 def described_size(data: bytes) -> StoredSize:
@@ -80,65 +102,63 @@ def described_size(data: bytes) -> StoredSize:
     return StoredSize(header.height, header.width, header.components, header.orientation)
 
 
-def decode_into(data: Array, pixels: Array, shrunk: bool) -> bool:
-    """Decode an 8-bit grey or RGB image in place, and tell whether that worked.
+def writer(stored: StoredSize, bands: int) -> Callable[[Contents, Array], bool] | None:
+    """Return what decodes a grey or RGB image in place, and tells whether that worked."""
+    model, decode_jpeg = _MODELS[bands], simplejpeg.decode_jpeg
+    height, width = (stored.height, stored.width) if stored.shrunk else _FULL_SIZE
 
-    `pixels` has the size that `stored_size` gave. `shrunk` tells whether that is reduced.
-    """
-    if pixels.itemsize > 1:
-        return False
-    height, width, bands = pixels.shape
-    try:
-        decoded(data, _MODELS[bands], (height, width) if shrunk else _FULL_SIZE, pixels)
-    except ValueError:
-        return False
-    return True
+    def write(data: Contents, pixels: Array) -> bool:
+        if pixels.itemsize > 1:
+            return False
+        try:  # This is `decoded`, without the time that it takes to match keywords.
+            decode_jpeg(data, model, False, False, height, width, 1, pixels)
+        except ValueError:
+            return False
+        return True
+
+    return None if stored.bands == 4 else write
 
 
-def decoded(
-    data: bytes | Array,
-    model: str,
-    least: tuple[int, int],
-    out: Array | None = None,
-    strict: bool = True,
-) -> Array:
+def decoded(data: bytes, model: str, least: tuple[int, int], strict: bool = True) -> Array:
     """Decode at the smallest of libjpeg's scales that gives the `least` height and width."""
     values: Array = simplejpeg.decode_jpeg(
-        data, model, min_height=least[0], min_width=least[1], buffer=out, strict=strict
+        data, model, min_height=least[0], min_width=least[1], strict=strict
     )
     return values
 
 
-def _read_header(data: bytes) -> _Header:
-    header, at, last = _Header(), 2, len(data) - 10
+def _read_header(data: bytes | memoryview) -> _Header:
+    header, at, last = _Header(), 2, len(data) - _SCAN_HEADER
     while at <= last:
         marker = data[at + 1]
         if data[at] != 0xFF or marker in _BARE_MARKERS:
-            at = data.find(0xFF, at + 1)
-            if at < 0:
+            if not (found := _MARKER.search(data, at + 1)):
                 break
+            at = found.start()
             continue
         end = at + 2 + (data[at + 2] << 8 | data[at + 3])
         if marker == _START_OF_SCAN:
             if header.components not in _MODELS:
                 raise damaged(f"its JPEG header gives {header.components} colour components")
+            header.length = at + _SCAN_HEADER
             return header
         if marker in _FRAMES:
             _read_frame(header, marker, data, at)
-        elif marker == _APP1 and not header.orientation and data.startswith(b"Exif\0", at + 4):
-            header.orientation = exif.orientation(data[at + 10 : end])
+        elif marker == _APP1 and not header.orientation and data[at + 4 : at + 9] == b"Exif\0":
+            header.orientation = exif.orientation(bytes(data[at + 10 : end]))
         at = end
     raise truncated("it ends inside its JPEG header")
 
 
-def _read_frame(header: _Header, marker: int, data: bytes, at: int) -> None:
+def _read_frame(header: _Header, marker: int, data: bytes | memoryview, at: int) -> None:
     header.bits, height, width, header.components = struct.unpack_from(">BHHB", data, at + 4)
-    if not height and (found := data.find(_NUMBER_OF_LINES, at)) >= 0:
-        height = int.from_bytes(data[found + 4 : found + 6])  # Scanners give it after the scan.
+    if not height and (found := _NUMBER_OF_LINES.search(data, at)):
+        height, header.late_height = int.from_bytes(data[found.end() : found.end() + 2]), True
     check_size(height, width)
     header.height, header.width, header.lossless = height, width, marker == _LOSSLESS
     if marker in _HUFFMAN_FRAMES:  # An 8 x 8 block takes at least a bit.
-        check_length(height, width, height * width // 1024, len(data))
+        header.least_bytes = height * width // 1024
+        check_length(height, width, header.least_bytes, len(data))
     elif marker not in _ARITHMETIC_FRAMES:
         kind = "JPEG-LS" if marker == _JPEG_LS else "hierarchical or arithmetic lossless JPEG"
         raise unsupported(kind, _REMEDY)

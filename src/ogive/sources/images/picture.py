@@ -1,5 +1,6 @@
 """Decoded pixels, and how they become a slab in the colours that were asked for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -14,6 +15,8 @@ from ogive.sources.options import INDEX, Options
 from ogive.sources.sample import Slab
 
 Model: TypeAlias = Literal["gray", "rgb", "cmyk", "cielab", "icclab", "bands"]
+Contents: TypeAlias = bytes | Array
+"""All the bytes of a file. An array of them is contiguous."""
 
 # EXIF orientation: whether to transpose, then reverse the rows, then reverse the columns.
 _TURNS = {
@@ -29,7 +32,7 @@ TRANSPOSED = frozenset(orientation for orientation, turn in _TURNS.items() if tu
 
 
 class StoredSize(NamedTuple):
-    """What the header of an 8-bit image says, before the image is turned upright."""
+    """What the header of an image says, before the image is turned upright."""
 
     height: int
     width: int
@@ -38,6 +41,10 @@ class StoredSize(NamedTuple):
     orientation: int
     shrunk: bool = False
     """Whether the height and width are those of a JPEG that is decoded at a reduced scale."""
+    dtype: dtypes.DType = dtypes.UINT8
+    """The dtype of its pixels, which use all of its bits."""
+    also_describes: Callable[[Contents], bool] | None = None
+    """A test of another file, much quicker than parsing it. If it passes, this is its size too."""
 
 
 @dataclass(slots=True)

@@ -2,19 +2,17 @@
 
 import logging
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 _thread = threading.local()
 
 
-@contextmanager
-def quiet() -> Iterator[None]:
+class quiet:
     """Drop what imagecodecs and tifffile log in this thread. Real faults are raised instead."""
-    _thread.quiet = True
-    try:
-        yield
-    finally:
+
+    def __enter__(self) -> None:
+        _thread.quiet = True
+
+    def __exit__(self, kind: object, error: object, trace: object) -> None:
         _thread.quiet = False
 
 

@@ -1,7 +1,7 @@
 """WebP."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import imagecodecs
 import numpy as np
@@ -9,8 +9,9 @@ import numpy as np
 from ogive.core.dtypes import Array
 from ogive.sources.faults import damaged, truncated
 from ogive.sources.images import exif
+from ogive.sources.images.colors import copy_pixels
 from ogive.sources.images.limits import check_size
-from ogive.sources.images.picture import Picture, StoredSize
+from ogive.sources.images.picture import Contents, Picture, StoredSize
 
 _HAS_ALPHA = 0x10
 _KEY_FRAME, _LOSSLESS = b"\x9d\x01\x2a", b"\x2f"  # The signatures of the two kinds of pixel data.
@@ -34,7 +35,7 @@ def decode(data: bytes, color: str) -> Picture:
     return Picture.plain(values, orientation)
 
 
-def stored_size(data: bytes) -> StoredSize | None:
+def stored_size(data: bytes | memoryview) -> StoredSize | None:
     size, orientation = None, 1
     for name, body in _chunks(memoryview(data)[12 : 8 + int.from_bytes(data[4:8], "little")]):
         if name == b"VP8X" and len(body) >= 10:
@@ -51,6 +52,18 @@ def stored_size(data: bytes) -> StoredSize | None:
     width, height = size
     check_size(height, width)
     return StoredSize(height, width, None, orientation)
+
+
+def writer(stored: StoredSize, bands: int) -> Callable[[Contents, Array], bool]:
+    """Return what decodes an image as RGB."""
+    return _write
+
+
+def _write(data: Contents, pixels: Array) -> bool:
+    values = decode(bytes(data), "rgb").values
+    if fits := values.shape[:2] == pixels.shape[:2]:
+        copy_pixels(pixels, values)
+    return fits
 
 
 def _chunks(data: memoryview) -> Iterator[tuple[bytes, memoryview]]:
