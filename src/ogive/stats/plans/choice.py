@@ -8,6 +8,7 @@ from ogive.inputs.source import Chunking, Source
 from ogive.kernels.coding import key_dtype
 from ogive.stats.plan import Plan, PlanChoice, Reduction
 from ogive.stats.plans import bracket
+from ogive.stats.plans.counted_bracket import CountedBracket
 from ogive.stats.plans.gather import Gather
 from ogive.stats.plans.histogram_select import HistogramSelect, counting_only
 from ogive.stats.plans.networks import Networks
@@ -18,6 +19,8 @@ SMALL = 4 << 20
 MOST_BRACKETS, MOST_DEVICE_BRACKETS = 5, 8
 _SELECT_SAMPLE = 1 << 12
 _FEW_RECORDS = 1 << 13
+_WORTH_COUNTERS = 1 << 20
+"""From this length on, a bracket's counters take less memory than its keys would."""
 
 
 def quantile_plan(reduction: Reduction, source: Source) -> PlanChoice:
@@ -28,7 +31,18 @@ def quantile_plan(reduction: Reduction, source: Source) -> PlanChoice:
 
 def suits_brackets(reduction: Reduction, source: Source) -> bool:
     few = len(reduction.q) <= MOST_BRACKETS and not reduction.groups
-    return source.in_memory and few and _bracket_bytes(reduction) <= reduction.memory
+    fits = _counts_brackets(reduction, source) or _bracket_bytes(reduction) <= reduction.memory
+    return source.in_memory and few and fits
+
+
+def _counts_brackets(reduction: Reduction, source: Source) -> bool:
+    """Tell whether the keys in brackets are better counted than collected.
+
+    Other statistics rule that out, as they share the pass of the bracket plan or the count plan.
+    """
+    suits = reduction.dtype.itemsize == 2 and reduction.statistics == {"quantiles"}
+    fits = reduction.memory >= CountedBracket.BYTES_PER_SLICE and not source.on_device
+    return suits and fits and reduction.length >= _WORTH_COUNTERS
 
 
 def _bracket_bytes(reduction: Reduction) -> int:
@@ -58,6 +72,8 @@ def _plan_on_host(reduction: Reduction, source: Source) -> PlanChoice:
     if gathered <= min(memory, 1 << 17) or (all_fit and not source.in_memory):
         return PlanChoice(lambda part, _: Gather(part), gathered + ranks)
     if suits_brackets(reduction, source):
+        if _counts_brackets(reduction, source):
+            return PlanChoice(_counted_bracket, CountedBracket.BYTES_PER_SLICE + ranks)
         return PlanChoice(_bracket, _bracket_bytes(reduction) + ranks)
     if source.in_memory:
         bins = HistogramSelect.bins(reduction.replace(slices=1), True)
@@ -111,6 +127,11 @@ def _sample(reduction: Reduction, source: Arrays, count: int) -> list[Array]:
 def _bracket(reduction: Reduction, source: Arrays) -> Plan[Any]:
     size = bracket.sample_size(reduction.length)
     return bracket.Bracket(reduction, _sample(reduction, source, size))
+
+
+def _counted_bracket(reduction: Reduction, source: Arrays) -> Plan[Any]:
+    size = bracket.sample_size(reduction.length)
+    return CountedBracket(reduction, _sample(reduction, source, size))
 
 
 def _fitted_select(reduction: Reduction, source: Arrays) -> Plan[Any]:
