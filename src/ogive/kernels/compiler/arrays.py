@@ -188,6 +188,15 @@ def put(array: Any, at: int, value: int) -> None:
 
 
 @primitive
+def claim(counter: Any) -> Any:
+    """Add 1 to `counter[0]` atomically, and return what it was, which no other thread gets."""
+    if not isinstance(counter, Dense) or counter.dtype is not INT64:
+        raise TypeError("a counter is a contiguous array of int64")
+    current().written.add(counter.origin)
+    return memory.increment(counter.address(0, 1))
+
+
+@primitive
 def prefetch(array: Any, at: int) -> None:
     """Prefetch a cache line. Any address is safe."""
     memory.prefetch(array.address(at))

@@ -61,6 +61,12 @@ def store(address: Value, value: Value, stream: bool = False) -> None:
         written.set_metadata("nontemporal", builder.module.add_metadata([llvm_type(INT32)(1)]))
 
 
+def increment(address: Value) -> Value:
+    """Add 1 to an int64 that threads share, and return what it was."""
+    one = constant(address.builder, 1, INT64)
+    return one.new(one.builder.atomic_rmw("add", pointer(address).raw, one.raw, "monotonic"))
+
+
 def prefetch(address: Value) -> None:
     """Prefetch a cache line. Any address is safe."""
     builder, flag = address.builder, llvm_type(INT32)
