@@ -248,7 +248,7 @@ def load_whole_slices(
 def _select_pair(keys: Keys, n: int, rank: int, spare: Keys, work: Ints) -> tuple[int, int]:
     """Return the keys that lie `rank` from each end."""
     work[0], work[1] = min(rank, n - 1 - rank), max(rank, n - 1 - rank)
-    select(keys, 0, n, work, 2, work[2:], spare, work[4:])
+    select(keys, 0, n, work, 2, work[2:], spare, work[4:], None)
     return work[2], work[3]
 
 
