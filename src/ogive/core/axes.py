@@ -33,7 +33,7 @@ class Axes:
     layout: str | None = None
     names: tuple[str, ...] = field(default=(), kw_only=True)
     """The dimensions to keep, if each array names its own. They are then moved to the front."""
-    _by_rank: dict[int, tuple[bool, ...]] = field(default_factory=dict)
+    _by_rank: dict[int, tuple[bool, ...]] = field(default_factory=dict, compare=False)
 
     @classmethod
     def parse(cls, axis: Any, per: Any, layout: Any, own_layout: str | None = None) -> "Axes":

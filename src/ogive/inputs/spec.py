@@ -1,6 +1,7 @@
 """How a call wants its data read."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from ogive.core.axes import Axes, without_dimensions
@@ -29,8 +30,16 @@ class InputSpec(Record):
 
     @property
     def is_plain(self) -> bool:
-        """Whether at most `axis` is set. The shortcuts decline all else, so add new fields here."""
-        unset = self.per is self.dim is self.layout is self.client is self.nodata is None
+        """Whether at most `axis` is set."""
+        return self.per is self.layout is None and self.only_names_axes
+
+    @property
+    def only_names_axes(self) -> bool:
+        """Whether at most `axis`, `per` and `layout` are set.
+
+        The shortcuts decline all else, so add new fields here.
+        """
+        unset = self.dim is self.client is self.nodata is None
         alone = self.where is self.weights is self.by is None
         return unset and alone and self.equal_samples is False and not self.indexed
 
@@ -48,3 +57,19 @@ class InputSpec(Record):
         if self.dim is not None:  # Data that has named dimensions has replaced it by now.
             raise without_dimensions("the data")
         return Axes.parse(self.axis, self.per, self.layout, own_layout)
+
+    def cached_axes(self, own_layout: str | None = None) -> Axes:
+        """The same, but quicker. `torch.compile` warns if it traces a cache, so it takes `axes`."""
+        given = self.axis, self.per, self.layout, own_layout
+        if self.dim is None and all(map(_is_key, given)):
+            return _cached_axes(*given)
+        return self.axes(own_layout)
+
+
+_cached_axes = lru_cache(maxsize=64)(Axes.parse)
+_EXACT = frozenset({int, str, type(None)})
+
+
+def _is_key(value: object) -> bool:
+    """Tell whether a value may be a cache's key. True and 1.0 are no axes, though they equal 1."""
+    return type(value) in _EXACT or (type(value) is tuple and _EXACT.issuperset(map(type, value)))

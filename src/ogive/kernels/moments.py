@@ -54,6 +54,10 @@ def _column_tiles(block: Block) -> list[Block]:
     height, width = matrix.shape
     unbroken = matrix.flags.c_contiguous and (flags is None or flags.flags.c_contiguous)
     fold = LANES // math.gcd(width, LANES) if unbroken and width < 8 * LANES else 1
+    if fold == 1:
+        return [
+            block.replace(values=matrix[:, None], mask=None if flags is None else flags[:, None])
+        ]
     cut, found = height - height % fold, []
     for part, joined in ((slice(cut), width * fold), (slice(cut, height), width)):
         if matrix[part].size:

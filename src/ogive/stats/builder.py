@@ -1,6 +1,7 @@
 """Collecting the outputs of plans into the arrays that callers receive."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,24 @@ from ogive.core.dtypes import Array
 from ogive.core.errors import DataError
 from ogive.inputs.source import Source
 from ogive.kernels.tables import COUNT, MET_EMPTY, MET_NAN, NANS
-from ogive.stats.fields import result_type
+from ogive.stats.fields import Field, result_type
 from ogive.stats.plan import PlanOutput
 from ogive.stats.request import Request
 from ogive.stats.result import Stats
 from ogive.stats.statistics import requested, statistics_of
-from ogive.stats.statistics.base import Measurement
+from ogive.stats.statistics.base import Measurement, Statistic
 from ogive.stats.statistics.quantiles import QuantilesStatistic
 
 
 def nan_error() -> DataError:
     return DataError('the data holds NaN, and nan_policy is "raise"; "omit" leaves NaN out')
+
+
+@cache
+def _declared(names: frozenset[str]) -> tuple[tuple[Statistic, ...], tuple[Field, ...]]:
+    """Return the statistics and their fields. Quantiles are an array even if none is asked for."""
+    filled = statistics_of(names | {QuantilesStatistic.name})
+    return statistics_of(names), tuple(field for each in filled for field in each.fields)
 
 
 class ResultBuilder:
@@ -44,11 +52,8 @@ class ResultBuilder:
             types = types._replace(weighted=weighted, grouped=source.grouped)
         self.dtype = types.quantile
         self.rtol = 0.0
-        self._statistics = statistics_of(requested(request))
+        self._statistics, self._fields = _declared(requested(request))
         slices = math.prod(self._groups + source.shape)
-        fields = [field for statistic in self._statistics for field in statistic.fields]
-        # Quantiles are an array even if none is asked for.
-        self._fields = fields if len(request.q) else [*fields, *QuantilesStatistic.fields]
         self._buffers = {field.name: field.allocate(slices, types) for field in self._fields}
         self._has_empty_slice = False
 
@@ -130,13 +135,11 @@ class ResultBuilder:
         return stats
 
     def _shaped(self, rows: Array) -> Any:
-        rows.setflags(write=False)
-        if (
-            rows.ndim == 1
-            and rows.shape == self._shape
-            and not (self._source.order or self._groups)
-        ):
-            return rows
+        rows.setflags(False)  # This is `write`. As a keyword, it would take three times as long.
+        if rows.ndim == 1 and not (self._source.order or self._groups):
+            if not self._shape:
+                return rows[0]
+            return rows if len(self._shape) == 1 else rows.reshape(self._shape)
         return self._arranged(rows)[()]
 
     def _arranged(self, rows: Array) -> Array:

@@ -6,7 +6,7 @@ can serve several of them. No choice depends on the number of threads.
 
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from ogive.inputs.source import Source
@@ -44,7 +44,13 @@ def check(shape: tuple[int, ...], request: Request) -> None:
 
 
 def compares_slices(request: Request) -> bool:
-    return any(each.together for each in statistics_of(requested(request)))
+    return bool(_comparing(requested(request)))
+
+
+@cache
+def _comparing(names: frozenset[str]) -> tuple[Statistic, ...]:
+    """Return the statistics that compare slices."""
+    return tuple(each for each in statistics_of(names) if each.together)
 
 
 def reduction_of(source: Source, request: Request) -> Reduction:
@@ -79,6 +85,7 @@ def _table_bytes(memory: int, source: Source) -> int:
     return min(memory // 6, frugal) if source.in_memory else memory // 6
 
 
+@cache
 def _wanted(names: frozenset[str], counted: bool) -> tuple[Statistic, ...]:
     """Return the statistics that need a plan of their own."""
     return statistics_of(names - Count.SERVES if counted else names)
@@ -133,7 +140,7 @@ def _strategies(reduction: Reduction, source: Source) -> list[Strategy]:
     Statistics that compare slices get a pass of their own, unless sharing the first pass of the
     others saves reading files or a stream again, and those too can take all slices at once.
     """
-    if not (together := [each for each in statistics_of(reduction.statistics) if each.together]):
+    if not (together := _comparing(reduction.statistics)):
         return _apart(reduction, source)
     names = reduction.statistics - {each.name for each in together}
     others = choose(reduction.replace(statistics=names), source)
@@ -166,7 +173,7 @@ def choose(reduction: Reduction, source: Source) -> Strategy:
     choices = [each.plan(reduction, source) for each in _wanted(reduction.statistics, counted)]
     if counted:
         choices.append(PlanChoice(lambda x, _: Count(x), Count.bytes_per_slice(reduction.dtype)))
-    per_slice, memory = max(sum(x.bytes_per_slice for x in choices), 1), reduction.memory
+    per_slice, memory = sum([x.bytes_per_slice for x in choices]) or 1, reduction.memory
     slices = memory // per_slice
     if source.in_memory and not (source.on_device or counted):
         if slices < reduction.slices and not reduction.groups:

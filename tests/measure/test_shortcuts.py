@@ -1,0 +1,100 @@
+"""The shortcuts for small arrays give what the plans give, to the bit."""
+
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from oracles import noise
+
+import ogive as og
+from ogive.measure import api, small
+
+
+def planned(data, **options):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(small, "summarize", lambda *_: None)
+        return og.summarize(data, **options)
+
+
+def unplanned(data, **options):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delattr(api, "source_of")
+        return og.summarize(data, **options)
+
+
+def assert_same(found, expected):
+    assert found == expected == pickle.loads(pickle.dumps(found))
+    for name in "count", "nans", "masked", "min", "max", "mean", "var", "std", "quantiles":
+        ours, theirs = getattr(found, name), getattr(expected, name)
+        assert (type(ours), ours.dtype, ours.shape) == (type(theirs), theirs.dtype, theirs.shape)
+        assert not (ours.ndim and ours.flags.writeable)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "u1", "i8", "?"])
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((32, 768), {"axis": 0}),
+        ((100, 10), {"axis": -1, "ddof": 10}),
+        ((4, 300, 5), {"axis": (0, 1), "abs": True}),
+        ((6, 3, 20, 20), {"per": "C", "layout": "NCHW", "keepdims": True}),
+        ((7, 300, 70), {"axis": 1}),
+        ((3, 4, 1, 5, 6), {"per": [0, 2, 4]}),
+        ((5, 6), {"axis": (0, 1)}),
+        ((5, 6), {"keepdims": True}),
+        ((40_000,), {}),
+        ((64, small.MOST_SLICES), {"axis": 0}),
+        ((), {"axis": 0}),
+    ],
+)
+def test_moments_of_slices(dtype, shape, options):
+    x = np.asarray(np.random.default_rng(0).uniform(0, 100, shape).astype(dtype))
+    assert_same(unplanned(x, **options), planned(x, **options))
+
+
+def test_strides_and_tensors():
+    x = noise("f4", (40, 30, 20), kind="normal")
+    tensor = torch.from_numpy(x).requires_grad_()
+    for data in x.T, x[::-1, ::2, 1:], tensor, tensor.bfloat16():
+        assert_same(unplanned(data, per=1), planned(data, per=1))
+        assert_same(og.summarize(data, axis=1), planned(data, axis=1))
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "memory"),
+    [
+        ((small.MOST_SLICES + 50, 40), 1, "1GiB"),
+        ((700, 20), 1, "1MiB"),
+        ((1000, 100), 0, "1MiB"),
+        ((0, 5), 0, "1GiB"),
+    ],
+)
+def test_what_the_plans_would_divide_is_left_to_them(shape, axis, memory):
+    x = np.random.default_rng(0).standard_normal(shape)
+    assert_same(og.summarize(x, axis, memory=memory), planned(x, axis=axis, memory=memory))
+
+
+@pytest.mark.parametrize("rows", [slice(1), slice(None)])
+def test_nan_follows_the_policy(rows):
+    x = noise("f4", (9, 20), kind="normal")
+    x[rows, 3] = np.nan
+    for policy in "omit", "propagate":
+        assert_same(og.summarize(x, 0, nan_policy=policy), planned(x, axis=0, nan_policy=policy))
+    with pytest.raises(ValueError, match="holds NaN"):
+        og.summarize(x, 0, nan_policy="raise")
+
+
+@pytest.mark.parametrize(("good", "bad"), [(1, True), (1, 1.0), ((0, 1), (0, True))])
+def test_a_cached_axis_does_not_admit_its_equals(good, bad):
+    og.summarize(np.ones((2, 3)), good)
+    with pytest.raises(TypeError, match="axis is an int"):
+        og.summarize(np.ones((2, 3)), bad)
+
+
+def test_a_cached_plan_serves_other_values_and_options():
+    for seed in range(2):
+        x = np.random.default_rng(seed).standard_normal((40, 9))
+        for axis in range(2):
+            np.testing.assert_allclose(og.median(x, axis), np.median(x, axis))
+            np.testing.assert_allclose(og.median(x, axis, abs=True), np.median(abs(x), axis))
