@@ -10,7 +10,7 @@ from ogive.core.block import Block, canonical
 from ogive.core.boxes import Box, boxes
 from ogive.core.companions import Codebook, repeated, unbroadcast
 from ogive.core.device_array import DeviceArray
-from ogive.core.dtypes import Array, DType
+from ogive.core.dtypes import BOOL, Array, DType
 from ogive.core.scratch import scratch
 
 _PACKED = 1 << 16
@@ -169,6 +169,16 @@ def joined_chunk(
 def observations_at_once(slices: int) -> int:
     """Return how many values of each slice repay the work of updating every pair of slices."""
     return min(slices, 1024)
+
+
+def as_block(span: Span) -> Block | None:
+    """Return a simplified span as one block, if that needs no copy of anything."""
+    plain = span.hidden is span.weights is span.labels is None and span.dtype is not BOOL
+    if not (plain and span.values.dtype.isnative):
+        return None
+    if span.kept == (False, True, False):
+        return _block(span, np.asarray)
+    return _block(span, _USUAL[span.kept]) if span.kept in _USUAL else None
 
 
 def blocks(span: Span, whole: bool) -> Iterator[Block]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ogive.core.block import block_bytes
 from ogive.core.boxes import Box, boxes
+from ogive.core.claims import Claims
 from ogive.core.pool import default_threads, share
 from ogive.core.spans import observations_at_once
 from ogive.executors import driver
@@ -129,6 +130,11 @@ def scan_pieces(
 
     A plan whose merge is exact has one tally for each thread, and any other one for each piece.
     """
+    # Several plans instead take small blocks in turn, while those are in the cache.
+    if len(plans) == 1 and (whole := source.as_block()) is not None:
+        tally = plans[0].scan_whole(whole, Claims(chunking.piece, threads, advance))
+        if tally is not None:
+            return [tally]
     trees = {plan: MergeTree() for plan in plans if plan.ordered}
     per_thread: list[dict[Plan[Any], Tally]] = [{} for _ in range(threads)]
     idle: list[dict[Plan[Any], Tally]] = []

@@ -15,7 +15,7 @@ from ogive.core.boxes import Box, shape_of
 from ogive.core.companions import NO_COMPANIONS, Companions, unbroadcast
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DTypeError
-from ogive.core.spans import Span, blocks, simplified, split
+from ogive.core.spans import Span, as_block, blocks, simplified, split
 from ogive.inputs.companions import spread
 from ogive.inputs.source import Chunking, Piece, Source, kept_shape, unlike_shapes, with_ones
 from ogive.kernels import scan
@@ -141,6 +141,9 @@ class Arrays(Source):
                     parts, size = [], 0
         if parts:
             yield _piece(parts, self.dtype, chunking.whole)
+
+    def as_block(self) -> Block | None:
+        return as_block(self.spans[0]) if type(self) is Arrays and self.one_array else None
 
     def sample(self, count: int) -> "Arrays":
         """Return about `count` values of each slice: one at random from each of as many strata.

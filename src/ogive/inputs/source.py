@@ -130,6 +130,10 @@ class Source(ABC):
     @abstractmethod
     def pieces(self, chunking: Chunking) -> Iterator[Piece]: ...
 
+    def as_block(self) -> Block | None:
+        """Return all of it as one block on the host, if that needs no copy."""
+        return None
+
     def rounds(self, chunking: Chunking) -> Generator[Iterable[Piece], None, None]:
         """Yield the pieces in rounds, each of which must be done before the next is asked for.
 

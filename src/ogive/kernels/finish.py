@@ -1,6 +1,7 @@
 """Kernels over tallies rather than data: merging them, and turning them into answers."""
 
 import math
+from itertools import accumulate
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from ogive.core import dtypes
 from ogive.core.dtypes import Array
 from ogive.core.scratch import scratch
 from ogive.kernels.coding import Coding
-from ogive.kernels.cpu import bracketing, collecting, ranks, selection
+from ogive.kernels.cpu import bracketing, collecting, ranks, selection, settling
 from ogive.kernels.cpu.binning import bin_totals, grids, merge_bins
 from ogive.kernels.cpu.sums import conclude, from_totals
 from ogive.kernels.cpu.sums import merge as merge_moments
@@ -32,13 +33,15 @@ def answers(code: Coding, method: Method, keys: Array, weights: Array) -> Array:
     return out
 
 
-def unpack(pages: Pages, sizes: Array, keep: bool = False) -> tuple[Array, Array]:
+def unpack(pages: Pages, sizes: Array | list[int], keep: bool = False) -> tuple[Array, Array]:
     """Return the pages' keys, as scratch, in order of bucket, and where each starts.
 
     This empties the pages, unless it is to `keep` them.
     """
-    starts = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=starts[1:])
+    if isinstance(sizes, list):  # A few are summed faster without NumPy.
+        starts = np.array([0, *accumulate(sizes)], np.int64)
+    else:
+        starts = np.append(0, sizes.cumsum())
     keys, cursors = scratch("keys", starts[-1] + selection.SLACK, pages.last.dtype), starts.copy()
     for page, used in pages if keep else pages.drain():
         collecting.unpack[dtypes.of(keys.dtype)](page[:used], cursors, keys)
@@ -57,6 +60,21 @@ def select_among(keys: Array, starts: Array, places: Array) -> Array:
     spare = scratch("spare keys", np.diff(starts).max() + selection.SLACK, keys.dtype)
     selection.select_in_buckets[dtypes.of(keys.dtype)](keys, starts, wanted, found, spare, work)
     return found[back]
+
+
+def settle(sizes: Array, bounds: Array, about: Array, wanted: Array, keys: Array) -> Array | None:
+    """Return the ranks inside each bracket as `settling.settle` finds them, or None on a miss."""
+    inner = np.empty_like(wanted)
+    return None if settling.settle(sizes, bounds, about, wanted, inner, keys) else inner
+
+
+def select_inside(pages: Pages, sizes: list[int], inner: Array, keys: Array) -> None:
+    """Fill the `keys` of the ranks that `settle` gave, from buckets of `sizes` keys in `pages`."""
+    collected, starts = unpack(pages, sizes)
+    dtype, work = dtypes.of(collected.dtype), np.empty(3 * selection.WORK, np.int64)
+    spare = scratch("spare keys", max(sizes) + selection.SLACK, collected.dtype)
+    kernel = selection.select_in_buckets[dtype]
+    settling.select_inside[dtype](kernel, collected, starts, inner, keys, spare, work)
 
 
 def tighten(pages: Pages, bounds: Array) -> tuple[Pages, Array]:

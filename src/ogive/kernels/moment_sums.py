@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 class MomentSums:
     """Sums from a GPU stay there until `table` is read, so that scanning never waits for it."""
 
-    def __init__(self, floating: bool, slices: int) -> None:
+    def __init__(self, floating: bool, slices: int, table: Array | None = None) -> None:
         self._floating, self._slices = floating, slices
-        self._table: Array | None = None
+        self._table = table
         self._queued: Queued | None = None
 
     @property

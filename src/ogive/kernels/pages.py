@@ -9,11 +9,19 @@ from ogive.core.dtypes import Array, DType
 from ogive.kernels.coding import key_dtype
 
 PAGE_KEYS = 1 << 16
+_LARGE_BYTES = 2 << 20
+"""The size of a page where many keys are expected. Each new page costs a return to Python."""
 _RECORD_KEYS = 2048
 _BEYOND = 16
+_KEPT_BYTES = 8 << 20
 
 # Touching fresh memory costs more than filling it, so a few emptied pages are kept for reuse.
-_spare: dict[int, deque[Array]] = {4: deque(maxlen=32), 8: deque(maxlen=16)}
+# They are listed by the bytes of a key and of a page.
+_spare: dict[tuple[int, int], deque[Array]] = {
+    (width, nbytes): deque(maxlen=_KEPT_BYTES // nbytes)
+    for width in (4, 8)
+    for nbytes in (width * PAGE_KEYS, _LARGE_BYTES)
+}
 
 
 def forget() -> None:
@@ -47,6 +55,9 @@ class Allowance:
 class Pages:
     """A log of records, each a bucket, a count and that many keys. Kernels append to `last`."""
 
+    expected = 0
+    """About how many keys will be added, if that is known."""
+
     def __init__(self, dtype: DType, allowance: Allowance) -> None:
         self.last: Array = np.empty(0, key_dtype(dtype))
         self.used = 0
@@ -60,10 +71,13 @@ class Pages:
             self._full.append((self.last, self.used))
             self._allowance.left -= self.used * self.last.itemsize
             self.overflowed = self._allowance.left < 0
+            width = self.last.itemsize
+            many = min(self.expected * width, self._allowance.left) > _LARGE_BYTES
+            nbytes = _LARGE_BYTES if many else width * PAGE_KEYS
             try:
-                self.last, self.used = _spare[self.last.itemsize].pop(), 0
+                self.last, self.used = _spare[width, nbytes].pop(), 0
             except IndexError:
-                self.last, self.used = np.empty(PAGE_KEYS, self.last.dtype), 0
+                self.last, self.used = np.empty(nbytes // width, self.last.dtype), 0
         return not self.overflowed
 
     def merge(self, other: "Pages") -> None:
@@ -85,7 +99,7 @@ class Pages:
         while pages:
             yield pages[-1]
             if (page := pages.pop()[0]).base is None:  # One that was lent is a view.
-                _spare[page.itemsize].append(page)
+                _spare.get((page.itemsize, page.nbytes), deque()).append(page)
 
     def clear(self) -> None:
         deque(self.drain(), maxlen=0)

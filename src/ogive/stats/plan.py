@@ -12,6 +12,7 @@ from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 
 from ogive.core.block import Block
+from ogive.core.claims import Claims
 from ogive.core.dtypes import Array, DType
 from ogive.core.record import Record
 from ogive.kernels.coding import Coding, coding
@@ -131,6 +132,13 @@ class Plan(ABC, Generic[T]):
     def scan_beside(self, tally: T, other: Tally, block: Block) -> bool:
         """Add a block to another plan's tally too, if one kernel can do both; tell if it did."""
         return False
+
+    def scan_whole(self, block: Block, claims: Claims) -> T | None:
+        """Return the tally of a source that is one block, if a kernel can claim its pieces.
+
+        It must have the same bits as if the pieces had been scanned one by one.
+        """
+        return None
 
     @abstractmethod
     def finish(self, tally: T) -> "PlanOutput | Plan[Any]":

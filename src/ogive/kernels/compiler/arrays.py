@@ -140,6 +140,15 @@ class Strided:
 
 
 @primitive
+def line_part(array: Any, o: int, k: int, start: int, stop: int) -> Any:
+    """Return `array[o : o + 1, k : k + 1, start:stop]` of a strided array. It is not checked."""
+    first, middle, last = array.strides
+    data = array.address(as_int(o) * first + as_int(k) * middle + as_int(start) * last)
+    shape = as_int(1), as_int(1), as_int(stop) - as_int(start)
+    return Strided(data, shape, array.strides, array.itemsize, array.logical)
+
+
+@primitive
 def load(array: Any, at: int, lanes: int) -> Any:
     """Load `lanes` consecutive elements."""
     if lanes < 1:

@@ -5,15 +5,18 @@ collects the few percent between them, as in Floyd and Rivest's selection. If a 
 its bounds, or too much lies between them, histogram select takes over, so luck affects only speed.
 """
 
+import math
 from typing import Any, Self
 
 import numpy as np
 
 from ogive.core.block import Block
+from ogive.core.claims import Claims
 from ogive.core.dtypes import Array
 from ogive.kernels import brackets, finish
 from ogive.kernels.pages import Allowance
-from ogive.kernels.tables import BELOW, COUNT, HIGH, INSIDE, LOW, ON_LOW
+from ogive.kernels.shared_blocks import count_pieces, has_long_runs
+from ogive.kernels.tables import COUNT, INSIDE
 from ogive.stats.plan import Plan, PlanOutput, Reduction
 from ogive.stats.plans.gather import Gathered
 from ogive.stats.plans.histogram_select import HistogramSelect
@@ -28,22 +31,21 @@ def sample_size(length: int) -> int:
     return int(min(max(length ** (2 / 3) / 5, 2048), 1 << 20))
 
 
-def _margin(q: Array, n: Any) -> Array:
-    """Return how many of `n` sampled keys to leave between each quantile and its bounds."""
+def _margin(q: float, n: int) -> float:
+    """Return how many of `n` sampled keys to leave between a quantile and its bounds."""
     per_root, constant = margin_terms(q)
-    margin: Array = per_root * np.sqrt(n) + constant
-    return margin
+    return float(per_root * math.sqrt(n) + constant)
 
 
-def margin_terms(q: Array) -> tuple[Array, float]:
+def margin_terms(q: Any) -> tuple[Any, float]:
     """Return what `_margin` multiplies the root of `n` by, and what it adds."""
-    return DEVIATIONS * np.sqrt(q * (1 - q)), 2 * DEVIATIONS
+    return DEVIATIONS * (q * (1 - q)) ** 0.5, 2 * DEVIATIONS
 
 
 def collected_share(q: Array, length: int) -> float:
     """Return about what share of a slice the pass would collect."""
     size = sample_size(length)
-    return float(2 * _margin(q, size).sum() / size)
+    return 2 * sum(_margin(level, size) for level in q.tolist()) / size
 
 
 class Bracketed(Gathered):
@@ -57,13 +59,14 @@ class Bracketed(Gathered):
         self.about += other.about
 
 
-def _bounds(sample: Array, q: Array, low: int, high: int) -> Array:
-    """Return a pair of keys around each quantile of a sorted sample that lies from low to high."""
-    ranks = len(sample) * q[:, None] + _margin(q[:, None], len(sample)) * [-1, 1]
-    if not len(sample):
-        return np.where(ranks < 0, low, high)
-    keys = sample.take(ranks.astype(np.int64), mode="clip").astype(np.int64)
-    return np.where(ranks < 0, low, np.where(ranks >= len(sample), high, keys))
+def _bounds(sample: Array, q: float, low: int, high: int) -> tuple[int, int]:
+    """Return a pair of keys around a quantile of a sorted sample that lies from low to high."""
+    n = len(sample)
+    first, last = n * q - _margin(q, n), n * q + _margin(q, n)
+    return (
+        sample.item(int(first)) if 0 <= first < n else low,
+        sample.item(int(last)) if last < n else high,
+    )
 
 
 class Bracket(Plan[Bracketed]):
@@ -71,8 +74,9 @@ class Bracket(Plan[Bracketed]):
         """`samples` holds some keys of each slice, ascending."""
         self._reduction, self.samples = reduction, samples
         self._allowance = Allowance(2 * reduction.memory)
-        limits = reduction.code.low, reduction.code.high
-        self.bounds = np.concatenate([_bounds(keys, reduction.q, *limits) for keys in samples])
+        code, levels = reduction.code, reduction.q.tolist()
+        pairs = [_bounds(keys, q, code.low, code.high) for keys in samples for q in levels]
+        self.bounds = np.array(pairs, np.int64)
 
     def start(self) -> Bracketed:
         return Bracketed(self._reduction, self._allowance)
@@ -81,47 +85,48 @@ class Bracket(Plan[Bracketed]):
         absolute = self._reduction.absolute
         brackets.bracket(block, absolute, tally.pages, tally.counts, self.bounds, tally.about)
 
+    def scan_whole(self, block: Block, claims: Claims) -> Bracketed | None:
+        if not has_long_runs(block):
+            return None
+        reduction, values = self._reduction, block.values
+        expected = collected_share(reduction.q, reduction.length) * values.size / claims.threads
+
+        def work(counter: Array) -> Bracketed:
+            tally = self.start()
+            tally.pages.expected = int(expected)
+            tables = tally.pages, tally.counts, self.bounds, tally.about
+            brackets.bracket_claimed(block, reduction.absolute, counter, *tables)
+            return tally
+
+        total, *others = claims.run(work, count_pieces(block, brackets.PIECE), values.nbytes)
+        for other in others:
+            total.merge(other)
+        return total
+
     def finish(self, tally: Bracketed) -> PlanOutput | Plan[Any]:
-        reduction, bounds, about, pages = self._reduction, self.bounds, tally.about, tally.pages
+        reduction, about, pages = self._reduction, tally.about, tally.pages
         ranks, weights = reduction.positions(tally.counts)
-        ranks = ranks.reshape(-1, 2)
-        wanted = np.repeat(tally.counts[COUNT] > 0, 2 * len(reduction.q)).reshape(-1, 2)
-        keys = np.zeros_like(ranks)
-        if pages.overflowed or misses(about, ranks, wanted):
+        lengths, keys = tally.counts[COUNT], np.zeros((len(about), 2), np.int64)
+        inner = finish.settle(lengths, self.bounds, about, ranks.reshape(-1, 2), keys)
+        if pages.overflowed or inner is None:
             return HistogramSelect(reduction)
-        ranks, wanted = settle(bounds, about, ranks, wanted, keys)
-        if about[:, INSIDE].max() > _WORTH_TIGHTENING:
+        sizes = about[:, INSIDE].tolist()
+        if max(sizes) > _WORTH_TIGHTENING:
             # Now that the ranks are known, the sample bounds them far more closely.
-            bounds = self._tightened(ranks.mean(axis=1) / np.maximum(about[:, INSIDE], 1))
-            fewer, closer = finish.tighten(pages, bounds)
-            if not misses(closer, ranks, wanted):
+            bounds = self._tightened(inner.tolist(), sizes)
+            fewer, about = finish.tighten(pages, bounds)
+            if (closer := finish.settle(lengths, bounds, about, inner, keys)) is not None:
                 pages.clear()
-                pages, about = fewer, closer
-                ranks, wanted = settle(bounds, about, ranks, wanted, keys)
-        sizes = about[:, INSIDE]
-        places = (np.cumsum(sizes) - sizes)[:, None] + ranks
-        keys[wanted] = finish.select(pages, sizes, places[wanted])
+                pages, inner, sizes = fewer, closer, about[:, INSIDE].tolist()
+        finish.select_inside(pages, sizes, inner, keys)
         return reduction.quantile_output(tally.counts, keys.reshape(reduction.slices, -1), weights)
 
-    def _tightened(self, q: Array) -> Array:
-        """Return bounds around quantile `q[i]` of the keys inside each bracket i."""
+    def _tightened(self, ranks: list[list[int]], sizes: list[int]) -> Array:
+        """Return bounds around each bracket's `ranks` among the `sizes` keys inside it."""
         pairs = []
         for i, (low, high) in enumerate(self.bounds.tolist()):
             sample = self.samples[i // len(self._reduction.q)]
-            inside = sample[(low < sample) & (sample < high)]
-            pairs.append(_bounds(inside, q[i : i + 1].clip(0, 1), low, high))
-        return np.concatenate(pairs)
-
-
-def misses(about: Array, ranks: Array, wanted: Array) -> bool:
-    outside = (ranks < about[:, BELOW, None]) | (ranks >= about.sum(axis=1, keepdims=True))
-    return bool((wanted & outside).any())
-
-
-def settle(
-    bounds: Array, about: Array, ranks: Array, wanted: Array, keys: Array
-) -> tuple[Array, Array]:
-    """Fill the `keys` of ranks on a bound; return the ranks inside, and which are still wanted."""
-    ranks = ranks - about[:, BELOW, None] - about[:, ON_LOW, None]
-    keys[wanted] = np.where(ranks < 0, bounds[:, LOW, None], bounds[:, HIGH, None])[wanted]
-    return ranks, wanted & (ranks >= 0) & (ranks < about[:, INSIDE, None])
+            key = sample.dtype.type  # With a Python int, NumPy would convert the whole sample.
+            inside = sample[sample.searchsorted(key(low), "right") : sample.searchsorted(key(high))]
+            pairs.append(_bounds(inside, max(*ranks[i], 0) / max(sizes[i], 1), low, high))
+        return np.array(pairs, np.int64)

@@ -5,6 +5,7 @@ from typing import Any
 from ogive.core.dtypes import Array
 from ogive.inputs.arrays import Arrays
 from ogive.inputs.source import Chunking, Source
+from ogive.kernels import brackets
 from ogive.kernels.coding import key_dtype
 from ogive.stats.plan import Plan, PlanChoice, Reduction
 from ogive.stats.plans import bracket
@@ -116,6 +117,9 @@ def _plan_on_device(reduction: Reduction, source: Source) -> PlanChoice:
 
 def _sample(reduction: Reduction, source: Arrays, count: int) -> list[Array]:
     """Return about `count` random keys of each slice, sorted."""
+    block = source.as_block()
+    if block is not None and block.mask is None and block.nodata is None:
+        return brackets.sample(block, reduction.absolute, count)
     plan = Gather(reduction.replace(memory=1 << 62))
     tally = plan.start()
     for piece in source.sample(count).pieces(Chunking(1 << 30, 1 << 30, False)):

@@ -15,10 +15,11 @@ from ogive.core.devices import download
 from ogive.core.dtypes import Array, DType
 from ogive.kernels import finish
 from ogive.kernels.coding import key_dtype
+from ogive.kernels.cpu.settling import SETTLED
 from ogive.kernels.gpu import bracketing, ordering, rows, sampling, selection
 from ogive.kernels.gpu.layout import SHORT, power_of_two
 from ogive.kernels.methods import Method
-from ogive.kernels.tables import COUNT, INSIDE
+from ogive.kernels.tables import COUNT
 from ogive.stats.plan import Plan, PlanOutput, Reduction
 from ogive.stats.plans import bracket
 from ogive.stats.plans.histogram_select import counting_only
@@ -88,9 +89,11 @@ class Bracket(_DevicePlan):
         counts = seen.counts[::levels].T
         ranks, weights = reduction.positions(counts)
         ranks = ranks.reshape(-1, 2)
-        wanted = np.repeat(counts[COUNT] > 0, 2 * levels).reshape(-1, 2)
-        lost = seen.fullest > room
-        if bracket.misses(seen.about, ranks, wanted) or (
+        keys, lost = np.zeros_like(ranks), seen.fullest > room
+        inner = finish.settle(
+            counts[COUNT].copy(), seen.bounds.copy(), seen.about.copy(), ranks, keys
+        )
+        if inner is None or (
             lost and bracketing.nbytes(tally, levels, seen.fullest) > reduction.memory
         ):
             return counting_only(reduction)
@@ -100,10 +103,10 @@ class Bracket(_DevicePlan):
         if lost or (ranks[:, 0] != likely).any():
             selection.select(collected, ranks[:, 0])
             seen = bracketing.tallied(collected)
-        keys = np.zeros_like(ranks)
-        ranks, wanted = bracket.settle(seen.bounds, seen.about, ranks, wanted, keys)
-        first = ranks[:, :1].clip(0, seen.about[:, INSIDE, None] - 1)
-        keys[wanted] = np.where(ranks > first, seen.selected[:, 1:], seen.selected[:, :1])[wanted]
+        # The first key that was selected is that of the first rank inside the bracket.
+        second = inner > inner[:, :1].clip(0)
+        selected = np.where(second, seen.selected[:, 1:], seen.selected[:, :1])
+        keys = np.where(inner == SETTLED, keys, selected)
         return reduction.quantile_output(counts, keys.reshape(reduction.slices, -1), weights)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ogive.core.block import Block
+from ogive.core.claims import Claims
 from ogive.core.dtypes import Array
 from ogive.inputs.source import Source
 from ogive.kernels.backend import backend_for
@@ -97,6 +98,12 @@ class Moments(Plan[MomentSums]):
 
     def scan(self, tally: MomentSums, block: Block) -> None:
         backend_for(block.device).scans.moments(block, self._reduction.absolute, tally)
+
+    def scan_whole(self, block: Block, claims: Claims) -> MomentSums | None:
+        from ogive.kernels import shared_blocks
+
+        table = shared_blocks.moments(block, self._reduction.absolute, claims)
+        return None if table is None else MomentSums(self._reduction.code.floating, 1, table)
 
     def finish(self, tally: MomentSums) -> PlanOutput:
         return PlanOutput(tally.counts, {"moments": tally.table})
