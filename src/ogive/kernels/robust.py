@@ -4,7 +4,6 @@
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -18,11 +17,10 @@ from ogive.kernels.coding import Coding, coding, key_dtype
 from ogive.kernels.compiler.vectors import LANES
 from ogive.kernels.cpu import packing
 from ogive.kernels.cpu import robust as kernels
-from ogive.kernels.cpu.loading import any_view, compiled_as, key_type, view
-from ogive.kernels.cpu.networks import load_strips
+from ogive.kernels.cpu.loading import any_view, key_type
 from ogive.kernels.cpu.selection import SLACK, WORK
 from ogive.kernels.methods import Robust
-from ogive.kernels.rows import strip_panel
+from ogive.kernels.rows import strip_tiles
 from ogive.kernels.tables import COUNT, COUNTS
 
 SUMS = kernels.SUMS
@@ -128,10 +126,8 @@ def rows(block: Block, absolute: bool, robust: Robust, counts: Array, out: Array
 
 def networks(block: Block, absolute: bool, robust: Robust, propagate: bool, out: Array) -> int:
     """Like `rows`, for short slices. Return the `MET_` flags."""
-    dtype, (outer, _, inner), met = block.dtype, block.values.shape, 0
+    dtype, met = block.dtype, 0
     kernel, code = kernels.of_strips[key_type(dtype)], coding(dtype, absolute)
-    panel = strip_panel(dtype, outer * inner)
-    for tile in packing.columns(block):
-        strips: Any = *view(tile, absolute), load_strips[compiled_as(dtype)]
+    for tile, strips, panel in strip_tiles(block, absolute):
         met |= kernel(strips, code, robust, propagate, *panel, out[tile.first :])
     return met

@@ -23,10 +23,11 @@ from ogive.kernels.compiler.roles import inline
 from ogive.kernels.compiler.vectors import LANES, Vec
 from ogive.kernels.cpu.annotations import Floats, FloatTable, Ints, IntTable, Keys
 from ogive.kernels.cpu.loading import TILE, AnyView, fetch, slice_length
-from ogive.kernels.cpu.networks import NAN, float_values
+from ogive.kernels.cpu.networks import float_values
 from ogive.kernels.cpu.scalars import from_bits
 from ogive.kernels.cpu.selection import select
 from ogive.kernels.cpu.sorting import sort_strip
+from ogive.kernels.cpu.strips import NAN
 from ogive.kernels.methods import Robust
 from ogive.kernels.tables import MET_EMPTY, MET_NAN
 
@@ -340,7 +341,7 @@ def of_strips(
     seen: Keys,
     out: Floats,
 ) -> int:
-    """Compute the statistic of a view that is contiguous along its slice axis.
+    """Compute the statistic of a view whose loader is one of those in `strips.py`.
 
     The buffers and the flags that it returns are those of `networks.networks`.
     """
@@ -353,8 +354,6 @@ def of_strips(
         call_kernel(view.loader, 0, view[:-1], k, width, stride, keys, seen)
         for c in range(0, width, LANES):
             at, live, counters = c // LANES * stride, min(LANES, width - c), load(seen, c, LANES)
-            for row in range(rows, size):
-                store(keys, at + row * LANES, zero + ~(-1 << v.width(zero) - 1))
             sort_strip(keys, at, rows, size, 0, rows - 1)
             counts, nans = counters & NAN - 1, v.bitmask(counters >= NAN)
             waiting = v.bitmask(counts > 0)
