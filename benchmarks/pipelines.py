@@ -4,6 +4,7 @@ import gc
 import tempfile
 from collections.abc import Iterator
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import torch
 from PIL import Image
 
 import ogive as og
-from benchmarks.dali import agrees, both, dali_only
+from benchmarks.dali import agrees, both, dali_only, endless
 from benchmarks.files import write_photos
 from benchmarks.timing import THREADS, Case
 from ogive.core.pool import each
@@ -145,6 +146,50 @@ def jpegs() -> Iterator[Case]:
 
         work = f"{len(paths):,} JPEGs of 500x375: random resized crop, mirror, normalize"
         yield Case(work, partial(epoch, ours), peers, check)
+    yield from _small_images("JPEG", quality=90)
+    yield from _small_images("PNG")
+
+
+def _with_opencv(decode: Any, items: list[Any], batch: np.ndarray, threads: int) -> np.ndarray:
+    def fill(first: int) -> None:
+        for i in range(first, len(items), threads):
+            batch[i] = decode(items[i], cv2.IMREAD_COLOR_RGB)
+
+    each(fill, range(threads), threads)
+    return batch
+
+
+def _small_images(format: str, **options: int) -> Iterator[Case]:
+    """Images of CIFAR's size take so little time to decode that the Python around them shows."""
+    rng, photo = np.random.default_rng(0), Image.fromarray(skimage.data.astronaut())
+    define = partial(og.pipeline_def, batch_size=BATCH, threads=THREADS, prefetch=0)
+    with tempfile.TemporaryDirectory() as root:
+        (folder := Path(root, "photos")).mkdir()
+        paths = [str(folder / f"{i:04}.{format.lower()}") for i in range(BATCH)]
+        for path, (left, top) in zip(paths, rng.integers(0, 256, (BATCH, 2)).tolist(), strict=True):
+            photo.resize((32, 32), box=(left, top, left + 256, top + 256)).save(path, **options)
+        files = [np.fromfile(path, np.uint8) for path in paths]
+        batch = np.empty((BATCH, 32, 32, 3), np.uint8)
+        expected = np.stack([Image.open(path) for path in paths])
+
+        def in_memory() -> Any:
+            return og.fn.decoders.image(og.fn.external_source(cycle([files]), no_copy=True))
+
+        def on_disk() -> Any:
+            return og.fn.decoders.image(og.fn.readers.file(file_root=root)[0])
+
+        for where, graph, decode, items in [
+            ("in memory", in_memory, cv2.imdecode, files),
+            ("in files", on_disk, cv2.imread, paths),
+        ]:
+            theirs = partial(_with_opencv, decode, items, batch)
+            yield Case(
+                f"{BATCH} {format}s of 32x32 {where}, to a batch",
+                endless(define(graph)().run),
+                {"OpenCV": partial(theirs, 1), "OpenCV on threads": partial(theirs, THREADS)},
+                lambda outputs: np.testing.assert_array_equal(outputs[0].numpy(), expected),
+                repeat=8,
+            )
 
 
 def _write_large_photos(folder: Path, count: int) -> list[Path]:

@@ -12,7 +12,7 @@ from ogive.core.dtypes import UINT8, Array, DType
 from ogive.core.errors import ArgumentError, DataError, DTypeError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike
-from ogive.fn._encoded import encoded_files
+from ogive.fn._encoded import encoded_views
 from ogive.fn._filling import filled
 from ogive.fn._operands import white
 from ogive.graph import pointwise, views
@@ -94,7 +94,7 @@ def image(
         )
     color = {"any_data": "unchanged", INDEX: INDEX}.get(kind, "rgb")
     options = shared_options(color, read.switch("adjust_orientation", adjust_orientation))
-    run, (contents, names) = current(), encoded_files(data)
+    run, (contents, names) = current(), encoded_views(data)
     if kind == INDEX:
         return _labels(contents, names, options, wanted)
 
@@ -130,7 +130,9 @@ def image(
     return x._replace(info=x.info._replace(scale=white(wanted), decoded=True))
 
 
-def _labels(contents: list[Array], names: Sequence[str], options: Options, wanted: DType) -> Lazy:
+def _labels(
+    contents: list[memoryview], names: Sequence[str], options: Options, wanted: DType
+) -> Lazy:
     """Decode masks. They are decoded at once, since only their values show whether they fit."""
     run = current()
 

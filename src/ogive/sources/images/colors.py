@@ -20,12 +20,12 @@ _XYZ_TO_RGB = np.array(
 
 def copy_pixels(out: Array, values: Array) -> None:
     """Fill the channels of `out` from the first ones of `values`, or all of them from its grey."""
-    count, given = out.shape[2], values.shape[2]
-    if count > 4 or (given == count and values.flags.c_contiguous):
+    count = out.shape[2]
+    if count > 4 or (values.shape[2] == count and values.flags.c_contiguous):
         out[...] = values
-    else:  # NumPy would take each pixel's few values as a loop of their own, which is far slower.
-        for channel in range(count):
-            out[..., channel] = values[..., channel if given >= count else 0]
+    else:  # An assignment would make a loop of each pixel's few values, which is far slower.
+        channels = values[..., : count if values.shape[2] >= count else 1].transpose(2, 0, 1)
+        np.positive(channels, out=out.transpose(2, 0, 1), order="C")
 
 
 def cmyk_to_rgb(cmyk: Array, full_scale: int) -> Array:

@@ -10,7 +10,7 @@ from ogive.core.dtypes import Array, DType
 from ogive.sources.faults import reading
 from ogive.sources.images.colors import copy_pixels
 from ogive.sources.images.decode import codec, decode, module_for
-from ogive.sources.images.picture import TRANSPOSED, Contents, StoredSize
+from ogive.sources.images.picture import TRANSPOSED, Contents, StoredSize, Writer
 from ogive.sources.options import Options
 
 _SIGNATURE = 16
@@ -23,8 +23,7 @@ class Outline(NamedTuple):
     dtype: DType
     """Either uint8 or uint16."""
     white: int
-    write: Callable[[Contents, Array], bool] | None
-    """Decodes the file straight into an array, unless it returns False to leave it to `decode`."""
+    write: Writer | None
     min_size: int | None
     """The argument of `decode`, or None if it does not shrink this image."""
 
@@ -40,19 +39,13 @@ def outlines(
     if options.color not in ("rgb", "unchanged"):
         return [None for _ in files]
     found: list[Outline | None] = []
-    outline = is_alike = None
+    outline: Outline | None = None
+    is_alike: Callable[[Contents], bool] | None = None
     for data in files:
         if is_alike is None or not is_alike(data):
-            outline = is_alike = None
-            view = memoryview(data)  # type: ignore[arg-type, unused-ignore]
-            try:
-                module = module_for(bytes(view[:_SIGNATURE]))
-                stored = _stored_size(module, view, min_size)
-            except Exception:  # `decode` meets the same fault, and names the file.
-                stored = None
-            if stored and (stored.bands or options.color == "rgb"):
-                outline = _outline(module, stored, options, min_size)
-                is_alike = stored.also_describes
+            stored = _stored_size(memoryview(data), options.color == "rgb", min_size)
+            outline = stored and _outline(stored, options, min_size)
+            is_alike = stored and stored.also_describes
         found.append(outline)
     return found
 
@@ -68,20 +61,24 @@ def decode_into(data: Contents, options: Options, path: str, pixels: Array, know
     copy_pixels(pixels, decode(bytes(data), options, path, known.min_size).values)
 
 
-def _stored_size(module: str, data: memoryview, min_size: int | None) -> StoredSize | None:
-    if module not in ("jpeg", "png", "webp"):
+def _stored_size(data: memoryview, as_rgb: bool, min_size: int | None) -> StoredSize | None:
+    stored: StoredSize | None = None
+    try:
+        module = module_for(bytes(data[:_SIGNATURE]))
+        if module == "jpeg":
+            stored = codec(module).stored_size(data, as_rgb, min_size)
+        elif as_rgb and module in ("png", "webp"):  # Only decoding tells if they have alpha.
+            stored = codec(module).stored_size(data)
+    except Exception:  # `decode` meets the same fault, and names the file.
         return None
-    scaling = (min_size,) if module == "jpeg" else ()
-    stored: StoredSize | None = codec(module).stored_size(data, *scaling)
     return stored
 
 
-def _outline(module: str, stored: StoredSize, options: Options, min_size: int | None) -> Outline:
-    height, width = stored.height, stored.width
-    bands = 3 if stored.bands is None or options.color == "rgb" else stored.bands
-    turned = options.orient and stored.orientation > 1
-    write = None if turned else codec(module).writer(stored, bands)
-    if turned and stored.orientation in TRANSPOSED:
-        height, width = width, height
-    shape, white = (height, width, bands), 256**stored.dtype.itemsize - 1
-    return Outline(shape, stored.dtype, white, write, min_size if stored.shrunk else None)
+def _outline(stored: StoredSize, options: Options, min_size: int | None) -> Outline:
+    height, width, bands, orientation, shrunk, dtype, _, write = stored
+    if options.orient and orientation > 1:
+        write = None
+        if orientation in TRANSPOSED:
+            height, width = width, height
+    shape = height, width, 3 if bands is None or options.color == "rgb" else bands
+    return Outline(shape, dtype, 256**dtype.itemsize - 1, write, min_size if shrunk else None)

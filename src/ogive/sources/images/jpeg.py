@@ -6,7 +6,6 @@ warnings as errors, so it is tried first. Files that it rejects go to `jpeg_unus
 
 import re
 import struct
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -23,7 +22,9 @@ _START_OF_SCAN, _APP1, _JPEG_LS = 0xDA, 0xE1, 0xF7
 _MARKER, _NUMBER_OF_LINES = re.compile(b"\xff"), re.compile(b"\xff\xdc\0\4")
 _FRAMES = frozenset({*range(0xC0, 0xD0), _JPEG_LS}) - {0xC4, 0xC8, 0xCC}
 _HUFFMAN_FRAMES, _ARITHMETIC_FRAMES, _LOSSLESS = range(0xC0, 0xC4), (0xC9, 0xCA), 0xC3
-_BARE_MARKERS = frozenset({*range(0xC0), *range(0xD0, 0xDA), 0xFF})  # No length follows these.
+_WITH_LENGTH = frozenset({*range(0xC0, 0xD0), *range(0xDA, 0xFF)})
+_PASSED_OVER = frozenset(0xFF00 + x for x in _WITH_LENGTH - _FRAMES - {_START_OF_SCAN, _APP1})
+_SEGMENT_START = struct.Struct(">HH")  # 0xFF and the marker, then the length.
 _MODELS: dict[int, Model] = {1: "gray", 3: "rgb", 4: "cmyk"}
 _LONGEST_SIDE = 65_500  # Compiled into libjpeg.
 _DIVISORS = 8, 4, 2  # libjpeg's other scales take about as long as the next larger one, or longer.
@@ -78,45 +79,39 @@ def decode(data: bytes, color: str, min_size: int | None = None) -> Picture:
     return Picture(values, model, full_scale, header.orientation)
 
 
-def stored_size(data: memoryview, min_size: int | None = None) -> StoredSize | None:
+def stored_size(data: memoryview, as_rgb: bool, min_size: int | None) -> StoredSize | None:
     header = _read_header(data)
     if header.bits != 8:
         return None
-    divisor, test = header.divisor(min_size), None
+    divisor, bands, test, write = header.divisor(min_size), header.components, None, None
+    size = header.size(divisor)
     if header.length <= _LONGEST_SHARED and not header.late_height:
-        least = max(header.length, header.least_bytes)
-        test = partial(_starts_with, bytes(data[: header.length]), least)
-    height, width = header.size(divisor)
-    return StoredSize(
-        height, width, header.components, header.orientation, divisor > 1, UINT8, test
-    )
+        least_bytes = max(header.length, header.least_bytes)
+        test = partial(_starts_with, bytes(data[: header.length]), least_bytes)
+    if bands != 4:
+        least = size if divisor > 1 else _FULL_SIZE
+        write = partial(_write, "rgb" if as_rgb else _MODELS[bands], *least)
+    return StoredSize(*size, bands, header.orientation, divisor > 1, UINT8, test, write)
 
 
 def _starts_with(head: bytes, least_bytes: int, data: Contents) -> bool:
-    return len(data) >= least_bytes and head.startswith(data[: len(head)])  # type: ignore[arg-type, unused-ignore]
+    return len(data) >= least_bytes and head.startswith(data[: len(head)])
+
+
+def _write(model: str, height: int, width: int, data: Contents, pixels: Array) -> bool:
+    if pixels.itemsize > 1:
+        return False
+    try:  # This is `decoded` with a buffer, and without the time that matching keywords takes.
+        simplejpeg.decode_jpeg(data, model, False, False, height, width, 1, pixels)
+    except ValueError:
+        return False
+    return True
 
 
 def described_size(data: bytes) -> StoredSize:
     """Like `stored_size`, but for any depth."""
     header = _read_header(data)
     return StoredSize(header.height, header.width, header.components, header.orientation)
-
-
-def writer(stored: StoredSize, bands: int) -> Callable[[Contents, Array], bool] | None:
-    """Return what decodes a grey or RGB image in place, and tells whether that worked."""
-    model, decode_jpeg = _MODELS[bands], simplejpeg.decode_jpeg
-    height, width = (stored.height, stored.width) if stored.shrunk else _FULL_SIZE
-
-    def write(data: Contents, pixels: Array) -> bool:
-        if pixels.itemsize > 1:
-            return False
-        try:  # This is `decoded`, without the time that it takes to match keywords.
-            decode_jpeg(data, model, False, False, height, width, 1, pixels)
-        except ValueError:
-            return False
-        return True
-
-    return None if stored.bands == 4 else write
 
 
 def decoded(data: bytes, model: str, least: tuple[int, int], strict: bool = True) -> Array:
@@ -130,13 +125,11 @@ def decoded(data: bytes, model: str, least: tuple[int, int], strict: bool = True
 def _read_header(data: bytes | memoryview) -> _Header:
     header, at, last = _Header(), 2, len(data) - _SCAN_HEADER
     while at <= last:
-        marker = data[at + 1]
-        if data[at] != 0xFF or marker in _BARE_MARKERS:
-            if not (found := _MARKER.search(data, at + 1)):
-                break
-            at = found.start()
+        code, length = _SEGMENT_START.unpack_from(data, at)
+        if code in _PASSED_OVER:
+            at += 2 + length
             continue
-        end = at + 2 + (data[at + 2] << 8 | data[at + 3])
+        marker, end = code - 0xFF00, at + 2 + length
         if marker == _START_OF_SCAN:
             if header.components not in _MODELS:
                 raise damaged(f"its JPEG header gives {header.components} colour components")
@@ -144,7 +137,10 @@ def _read_header(data: bytes | memoryview) -> _Header:
             return header
         if marker in _FRAMES:
             _read_frame(header, marker, data, at)
-        elif marker == _APP1 and not header.orientation and data[at + 4 : at + 9] == b"Exif\0":
+        elif marker != _APP1:  # No segment starts here, so look for the next.
+            found = _MARKER.search(data, at + 1)
+            end = found.start() if found else len(data)
+        elif not header.orientation and data[at + 4 : at + 9] == b"Exif\0":
             header.orientation = exif.orientation(bytes(data[at + 10 : end]))
         at = end
     raise truncated("it ends inside its JPEG header")

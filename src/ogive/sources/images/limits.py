@@ -8,7 +8,7 @@ MAX_BYTES = 1 << 32
 
 def check_size(height: int, width: int, pixel_bytes: int = 4) -> None:
     pixels = height * width
-    if min(height, width) <= 0:
+    if height <= 0 or width <= 0:
         raise damaged(f"its header gives the impossible size {width} x {height}")
     if pixels > MAX_PIXELS or pixels * pixel_bytes > MAX_BYTES:
         raise FormatError(

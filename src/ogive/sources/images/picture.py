@@ -15,8 +15,13 @@ from ogive.sources.options import INDEX, Options
 from ogive.sources.sample import Slab
 
 Model: TypeAlias = Literal["gray", "rgb", "cmyk", "cielab", "icclab", "bands"]
-Contents: TypeAlias = bytes | Array
-"""All the bytes of a file. An array of them is contiguous."""
+Contents: TypeAlias = bytes | memoryview
+"""All the bytes of a file."""
+Writer: TypeAlias = Callable[[Contents, Array], bool]
+"""Decodes a file into a dense array, without turning it.
+
+It returns False if the file needs the whole decoder, and may raise a `FormatError` if it is broken.
+"""
 
 # EXIF orientation: whether to transpose, then reverse the rows, then reverse the columns.
 _TURNS = {
@@ -44,7 +49,8 @@ class StoredSize(NamedTuple):
     dtype: dtypes.DType = dtypes.UINT8
     """The dtype of its pixels, which use all of its bits."""
     also_describes: Callable[[Contents], bool] | None = None
-    """A test of another file, much quicker than parsing it. If it passes, this is its size too."""
+    """A test of whether all this is true of another file too. It is quicker than parsing."""
+    write: Writer | None = None
 
 
 @dataclass(slots=True)

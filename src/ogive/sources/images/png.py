@@ -6,9 +6,7 @@ libpng, therefore does not stop a file from being read.
 
 import struct
 import zlib
-from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 
 import imagecodecs
 import numpy as np
@@ -23,8 +21,7 @@ from ogive.sources.images.quiet import quiet
 from ogive.sources.options import INDEX
 
 _CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
-_GREY, _PALETTE = 0, 3
-_RGB_BYTES = bytes([8, 2])  # The bits and the colour type.
+_GREY, _RGB, _PALETTE = 0, 2, 3
 _GREATEST_RATIO = 1032  # Of deflate.
 _LONGEST_SIDE = 1_000_000  # Of libpng, which imagecodecs gives no way to raise.
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
@@ -49,10 +46,8 @@ def decode(data: bytes, color: str) -> Picture:
     return Picture(values[..., None] // (255 // full_scale), "gray", full_scale, orientation)
 
 
-def _pixels(
-    head: bytes | memoryview, chunks: list[bytes | memoryview], out: Array | None = None
-) -> Array:
-    """Decode the chunks of a file that starts with `head`, into `out` if libpng reads them."""
+def _pixels(head: bytes, chunks: list[bytes | memoryview]) -> Array:
+    """Decode the chunks of a file that starts with `head`."""
     width, height, bits, color_type = struct.unpack_from(">IIBB", head, 16)
     bare = b"".join([head[:8], *chunks, _END])
     if height > _LONGEST_SIDE or width > _LONGEST_SIDE:
@@ -64,6 +59,10 @@ def _pixels(
         values = first_frame(bare)
         grey_with_alpha = color_type in (0, 4) and values.ndim == 3  # Pillow repeats the grey.
         return values[..., 2:] if grey_with_alpha else values
+    return _through_libpng(bare)
+
+
+def _through_libpng(bare: bytes, out: Array | None = None) -> Array:
     try:
         with quiet():
             return np.asarray(imagecodecs.png_decode(bare, out=out))
@@ -73,36 +72,51 @@ def _pixels(
 
 def stored_size(data: memoryview) -> StoredSize:
     """Return the size without the bands, since libpng may ignore a transparency chunk."""
-    height, width, bits, _, least_bytes = _read_header(data)
-    _, orientation, start = _read_metadata(data)
-    test = None
-    if start and orientation <= 1:
-        test = partial(_has_only_pixels_after, bytes(data[:start]), least_bytes)
-    return StoredSize(height, width, None, orientation, False, UINT16 if bits > 8 else UINT8, test)
+    height, width, bits, color_type, least_bytes = _read_header(data)
+    _checked(data[8:33])  # Operators are planned with this size before the rest is checked.
+    transparent, orientation, start = _read_metadata(data)
+    test = write = None
+    if start and height <= _LONGEST_SIDE and width <= _LONGEST_SIDE:
+        gives_rgb = bits <= 8 and color_type in (_RGB, _PALETTE) and not transparent
+        head = _Head(bytes(data[:start]), least_bytes, gives_rgb)
+        if head.starts(data):
+            test, write = head.starts, head.write
+    dtype = UINT16 if bits > 8 else UINT8
+    return StoredSize(height, width, None, orientation, False, dtype, test, write)
 
 
-def _has_only_pixels_after(head: bytes, least_bytes: int, data: Contents) -> bool:
-    """Whether a file is `head`, one chunk of pixels, and just enough bytes for the end chunk."""
-    length = len(data) - len(head) - 24
-    if not least_bytes <= length < 1 << 31:
-        return False
-    start = head + _CHUNK_START.pack(length, b"IDAT")
-    return start.startswith(data[: len(start)])  # type: ignore[arg-type, unused-ignore]
+class _Head:
+    """The chunks before the pixels, which are checked once for all the files that start so."""
 
+    def __init__(self, data: bytes, least_bytes: int, gives_rgb: bool) -> None:
+        """`gives_rgb` tells whether libpng gives three bytes for each pixel."""
+        self._data, self._gives_rgb = data, gives_rgb
+        self._least_bytes = max(least_bytes, 2)  # zlib's header has two.
+        self._bare = b""
+        """What libpng is given of them. It is made when the first file is decoded."""
 
-def writer(stored: StoredSize, bands: int) -> Callable[[Contents, Array], bool]:
-    """Return what checks an image and decodes it as RGB."""
-    return _write
+    def starts(self, data: Contents) -> bool:
+        """Whether a file is these chunks, one chunk of pixels and the end chunk."""
+        length = len(data) - len(self._data) - 24
+        if not self._least_bytes <= length < 1 << 31:
+            return False
+        start = self._data + _CHUNK_START.pack(length, b"IDAT")
+        return start.startswith(data[: len(start)]) and _END.startswith(data[-12:])
 
-
-def _write(contents: Contents, pixels: Array) -> bool:
-    data = memoryview(contents)  # type: ignore[arg-type, unused-ignore]
-    chunks, _ = _pixel_chunks(data)
-    is_rgb = data[24:26] == _RGB_BYTES and chunks[1][4:8] == b"IDAT"
-    values = _pixels(data, chunks, pixels if is_rgb and pixels.itemsize == 1 else None)
-    if values is not pixels:
-        copy_pixels(pixels, np.atleast_3d(values))
-    return True
+    def write(self, contents: Contents, pixels: Array) -> bool:
+        """Decode such a file as RGB."""
+        data = memoryview(contents)
+        if self._bare:
+            chunk = _with_full_window(_checked(data[len(self._data) : -12]))
+        else:
+            *others, chunk = _pixel_chunks(data)[0]
+            self._bare = b"".join([data[:8], *others])
+        bare = b"".join([self._bare, chunk, _END])
+        if self._gives_rgb and pixels.itemsize == 1:
+            _through_libpng(bare, pixels)
+        else:
+            copy_pixels(pixels, np.atleast_3d(_through_libpng(bare)))
+        return True
 
 
 def described_size(data: bytes) -> StoredSize:
@@ -114,11 +128,8 @@ def described_size(data: bytes) -> StoredSize:
 
 
 def _read_metadata(data: memoryview) -> tuple[bool, int, int]:
-    """Return whether there is a transparency chunk, the orientation, and where the pixels start.
-
-    The start is 0 unless they are in one chunk, which is the last before the end.
-    """
-    at, transparent, orientation, first, last = 8, False, 0, 0, 0
+    """Return whether there is a transparency chunk, the orientation, and where the pixels start."""
+    at, transparent, orientation, first = 8, False, 0, 0
     while at + 12 <= len(data):
         length, name = _CHUNK_START.unpack_from(data, at)
         if name == b"IEND" or (end := at + 8 + length) > len(data):
@@ -129,8 +140,8 @@ def _read_metadata(data: memoryview) -> tuple[bool, int, int]:
             transparent = True
         else:
             orientation = _orientation_after(orientation, name, data[at + 8 : end])
-        last, at = at, end + 4
-    return transparent, orientation, first if first == last else 0
+        at = end + 4
+    return transparent, orientation, first
 
 
 def _orientation_after(earlier: int, name: bytes, body: memoryview) -> int:
@@ -175,19 +186,27 @@ def _pixel_chunks(data: memoryview) -> tuple[list[bytes | memoryview], int]:
         if end + 4 > len(data):
             break
         if name in _PIXEL_CHUNKS:
-            if zlib.crc32(data[at + 4 : end]) != _CHECKSUM.unpack_from(data, end)[0]:
-                raise damaged(f"its {name.decode()} chunk fails its checksum")
-            chunks.append(data[at : end + 4])
-            if name == b"IDAT" and length and not started:
-                started = True
-                if length > 1 and data[at + 8] != 0x78:  # Some writers understate zlib's window.
-                    chunks[-1] = _chunk(name, b"\x78\x9c" + data[at + 10 : end])
+            chunk = _checked(data[at : end + 4])
+            is_first = name == b"IDAT" and length > 0 and not started
+            chunks.append(_with_full_window(chunk) if is_first and length > 1 else chunk)
+            started |= is_first
         else:
             orientation = _orientation_after(orientation, name, data[at + 8 : end])
         at = end + 4
     if not _stream_ends(chunks):
         raise truncated("it ends before its last pixel")
     return chunks, orientation
+
+
+def _checked(chunk: memoryview) -> memoryview:
+    if zlib.crc32(chunk[4:-4]) != _CHECKSUM.unpack_from(chunk, -4)[0]:
+        raise damaged(f"its {bytes(chunk[4:8]).decode()} chunk fails its checksum")
+    return chunk
+
+
+def _with_full_window(chunk: memoryview) -> bytes | memoryview:
+    """Return the first chunk of pixels with zlib's largest window. Some writers understate it."""
+    return chunk if chunk[8] == 0x78 else _chunk(b"IDAT", b"\x78\x9c" + chunk[10:-4])
 
 
 def _chunk(name: bytes, body: bytes) -> bytes:

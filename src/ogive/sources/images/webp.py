@@ -1,7 +1,7 @@
 """WebP."""
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import imagecodecs
 import numpy as np
@@ -9,7 +9,6 @@ import numpy as np
 from ogive.core.dtypes import Array
 from ogive.sources.faults import damaged, truncated
 from ogive.sources.images import exif
-from ogive.sources.images.colors import copy_pixels
 from ogive.sources.images.limits import check_size
 from ogive.sources.images.picture import Contents, Picture, StoredSize
 
@@ -36,8 +35,11 @@ def decode(data: bytes, color: str) -> Picture:
 
 
 def stored_size(data: bytes | memoryview) -> StoredSize | None:
-    size, orientation = None, 1
-    for name, body in _chunks(memoryview(data)[12 : 8 + int.from_bytes(data[4:8], "little")]):
+    size, orientation, end = None, 1, 8 + int.from_bytes(data[4:8], "little")
+    write = _write if end <= len(data) else None
+    for name, body in _chunks(memoryview(data)[12:end]):
+        if name == b"VP8X":  # It may be an animation.
+            write = None
         if name == b"VP8X" and len(body) >= 10:
             size = [side + 1 for side in _numbers(body[4:10])]
         elif name == b"VP8 " and size is None and body[3:6] == _KEY_FRAME and len(body) >= 10:
@@ -51,19 +53,15 @@ def stored_size(data: bytes | memoryview) -> StoredSize | None:
         return None
     width, height = size
     check_size(height, width)
-    return StoredSize(height, width, None, orientation)
-
-
-def writer(stored: StoredSize, bands: int) -> Callable[[Contents, Array], bool]:
-    """Return what decodes an image as RGB."""
-    return _write
+    return StoredSize(height, width, None, orientation, write=write)
 
 
 def _write(data: Contents, pixels: Array) -> bool:
-    values = decode(bytes(data), "rgb").values
-    if fits := values.shape[:2] == pixels.shape[:2]:
-        copy_pixels(pixels, values)
-    return fits
+    try:
+        imagecodecs.webp_decode(data, hasalpha=False, out=pixels)
+    except (imagecodecs.WebpError, ValueError):  # The latter if the pixels have 16 bits.
+        return False
+    return True
 
 
 def _chunks(data: memoryview) -> Iterator[tuple[bytes, memoryview]]:
