@@ -11,13 +11,17 @@ from ogive.core.scratch import scratch
 from ogive.kernels import coding, scan
 from ogive.kernels.compiler.kernel import Kernel
 from ogive.kernels.compiler.vectors import LANES
-from ogive.kernels.cpu import bit_planes, paging
+from ogive.kernels.cpu import bit_planes, octaves, paging
 from ogive.kernels.cpu.loading import any_view, key_type
 from ogive.kernels.rounding import Grid
 from ogive.kernels.tables import COUNT, COUNTS, MOMENTS
 
 _WORTH_A_TABLE = 1 << 15
 """Runs of this many 16-bit values are counted as they are stored, and paged afterwards."""
+_FEWEST_OCTAVES, _MOST_OCTAVES = 16, 64
+_WINDOW_COUNTERS = 1 << 18
+"""The most counters in the windows of all the slices that are counted at a time."""
+_STRAYS = 1 << 14
 
 
 class Packed(NamedTuple):
@@ -79,6 +83,8 @@ class Paged:
         if block.dtype.itemsize == 1 and block.mask is None and outer * inner >= 256:
             scan.count_bytes(block, absolute, self.counts, self._pool.reshape(-1, 256))
             return
+        if self.grid.mantissa and self._add_in_windows(block, absolute):
+            return
         for tile in scan.runs(block):
             outer, _, inner = tile.values.shape
             if tile.dtype.itemsize == 2 and tile.mask is None and outer * inner >= _WORTH_A_TABLE:
@@ -97,6 +103,49 @@ class Paged:
                 table, columns, block.first + k, self.grid,
                 self.counts, self._directory, self._pool, self._used,
             )  # fmt: skip
+
+    def _add_in_windows(self, block: Block, absolute: bool) -> bool:
+        """Count rounded keys as `cpu/octaves.py` does, if the slices are long; tell if so."""
+        (outer, kept, inner), per_octave = block.values.shape, 2 << self.grid.bits
+        repaid = min(2 * outer * inner, _WINDOW_COUNTERS) // per_octave
+        if repaid < _FEWEST_OCTAVES or per_octave < 2 * LANES:
+            return False
+        at_once = min(kept, _WINDOW_COUNTERS // (_FEWEST_OCTAVES * per_octave))
+        fitting = _WINDOW_COUNTERS // (at_once * per_octave)
+        span = min(repaid, fitting, _MOST_OCTAVES) << self.grid.bits
+        size = at_once * (2 * span + LANES)
+        table, strays = scratch("windows", size, np.uint32), scratch("strays", _STRAYS, np.int64)
+        table[:size] = 0
+        for k in range(0, kept, at_once):
+            part = block.cut((slice(None), slice(k, k + at_once)), k)
+            floors = np.zeros(part.values.shape[1], np.int64)
+            windows = octaves.Windows(part.first, span, floors, table, strays)
+            self._count_windows(part, absolute, windows)
+        return True
+
+    def _count_windows(self, block: Block, absolute: bool, windows: octaves.Windows) -> None:
+        kernel, listed = octaves.count_octaves[key_type(block.dtype)], 0
+        code = coding.coding(block.dtype, absolute)
+        for tile in scan.runs(block):
+            seen, place = any_view(tile, absolute), 0
+            while place < tile.values.size:
+                place, listed = kernel(
+                    seen, tile.first, place, listed, code, self.grid,
+                    self.counts, windows, *scan.tiles(block),
+                )  # fmt: skip
+                if place < tile.values.size:
+                    listed = self._page(windows, listed)
+        self._page(windows, listed)
+
+    def _page(self, windows: octaves.Windows, listed: int) -> int:
+        """Move the counts of windows and their `listed` strays into pages; return 0."""
+        while True:
+            done, listed, self._used = octaves.page_octaves(
+                windows, listed, self.grid, self._directory, self._pool, self._used
+            )
+            if done:
+                return listed
+            self._reserve(1)
 
     def _add_keys(self, block: Block, absolute: bool) -> None:
         self._count(paging.count_codes, block, block.first, absolute)

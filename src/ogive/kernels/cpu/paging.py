@@ -29,7 +29,7 @@ FEW_ZEROS = 6
 
 
 @inline
-def _rounded(x: Vec, grid: Grid) -> Vec:
+def rounded(x: Vec, grid: Grid) -> Vec:
     """Return the codes of the keys of floats."""
     sign = x >> v.width(x) - 1
     size, drop = x ^ sign, grid.mantissa - grid.bits
@@ -46,12 +46,14 @@ def _rounded(x: Vec, grid: Grid) -> Vec:
 
 
 @inline
-def _as_float_keys(x: Vec, code: Coding) -> Vec:
+def as_float_keys(x: Vec, code: Coding) -> Vec:
     """Convert the keys of integers to the keys of the nearest float64 values."""
-    wide = v.convert(x, np.int64) + code.bias
-    if code.bias:
-        return v.as_signed(v.convert(v.as_unsigned(wide), np.float64))
-    bits = v.as_signed(v.convert(wide, np.float64))
+    if v.width(x) == 32:  # AVX2 converts only these in vectors.
+        bits = v.as_signed(v.convert(x, np.float64) + float(code.bias))
+    elif code.bias:
+        bits = v.as_signed(v.convert(v.as_unsigned(x + code.bias), np.float64))
+    else:
+        bits = v.as_signed(v.convert(x, np.float64))
     return bits ^ v.as_signed(v.as_unsigned(bits >> 63) >> 1)
 
 
@@ -64,9 +66,9 @@ def _codes(tile: Keys, n: int, code: Coding, grid: Grid, codes: Counters) -> int
         if not grid.mantissa:
             own = v.convert(x - code.low, np.uint32)
         elif code.floating:
-            own = _rounded(x, grid)
+            own = rounded(x, grid)
         else:
-            own = _rounded(_as_float_keys(x, code), grid)
+            own = rounded(as_float_keys(x, code), grid)
         live = (1 << min(n - i * LANES, LANES)) - 1
         end = compress(codes, end, own, ~v.bitmask(own == grid.zero) & live)
     return end
@@ -89,7 +91,7 @@ def open_page(pages: Counters, at: int, bits: int, pool: Ints, used: int) -> int
 
 
 @inline
-def _add(pages: Counters, code: int, bits: int, pool: Ints, n: int) -> None:
+def add_to(pages: Counters, code: int, bits: int, pool: Ints, n: int) -> None:
     at = (get(pages, code >> bits) - 1 << bits) + (code & (1 << bits) - 1)
     put(pool, at, get(pool, at) + n)
 
@@ -117,12 +119,12 @@ def _count_tile(
         if not get(pages, own >> bits):
             if open_page(pages, own >> bits, bits, pool, used) < 0:
                 for j in range(i):
-                    _add(pages, get(codes, j), bits, pool, -1)
+                    add_to(pages, get(codes, j), bits, pool, -1)
                 return False, used
             used += 1
-        _add(pages, own, bits, pool, 1)
+        add_to(pages, own, bits, pool, 1)
     if others < n:
-        _add(pages, grid.zero, bits, pool, n - others)
+        add_to(pages, grid.zero, bits, pool, n - others)
     return True, used
 
 
@@ -248,7 +250,7 @@ def page_words(
             n, code, met = get(table, word), get(columns, word), met & met - 1
             if code >= 0:
                 used = open_page(pages, code >> grid.bits, grid.bits, pool, used)
-                _add(pages, code, grid.bits, pool, n)
+                add_to(pages, code, grid.bits, pool, n)
             counts[COUNT if code >= 0 else NANS if code == coding.NAN else MASKED, s] += n
         store(table, start, zeros)
     store(table, WORDS, v.splat(0, table, LANES))
