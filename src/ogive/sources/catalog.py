@@ -219,9 +219,9 @@ def _note_tables(files: list[File], kind: str, options: Options) -> None:
 
 def _recognise(search: Search, fs: FileSystem) -> None:
     """Take out of `search.unread` the DICOM files without an extension, and NRRD's data files."""
-    known = {file.path for file in search.files}
-    slices = likely_dicom(fs, (x for x in search.without_extension.values() if x.path not in known))
-    search.files += slices
+    if unknown := search.without_extension.values():
+        known = {file.path for file in search.files}
+        search.files += likely_dicom(fs, (x for x in unknown if x.path not in known))
     if search.unread:
         names = {file.name for file in search.files}
         search.unread = [
@@ -245,7 +245,9 @@ def _one_kind(
             f"found no data files in {some(paths)}{others}; ogive reads {' '.join(BY_EXTENSION)}"
         )
     asked = kind is not None
-    if kind is None:
+    if kind is None and len(kinds) == 1:
+        (kind,) = kinds
+    elif kind is None:
         kind = max(kinds, key=lambda k: (k == usual, kind_score(preferred(kinds[k]))))
     rest = ", ".join(counted(len(kinds[k]), f"{k} file") for k in kinds if k != kind)
     if kind not in kinds:
@@ -253,7 +255,8 @@ def _one_kind(
             f"found no {kind} files in {some(paths)}, only {rest}; change " + argument("kind")
         )
     files = preferred(kinds[kind])
-    if behind := [file.name for file in kinds[kind] if file.rank > files[0].rank]:
+    if len(files) < len(kinds[kind]):
+        behind = [file.name for file in kinds[kind] if file.rank > files[0].rank]
         note(f"left out {some(behind)}, as {files[0].name} comes first; name a file to read it")
     if rest and not asked:
         note(
@@ -317,6 +320,9 @@ def _entries(
 
     With `qualify`, which is for several containers, an entry's name becomes `file:key`.
     """
+    if files and files[0].format.kind == "image":  # These are not opened, so nothing can fail.
+        images = [entry for file in files for entry in file.format.entries(file, options)]
+        return images, [None] * len(images)
     entries: list[Entry] = []
     keys: list[str | None] = []
     if slices := [file for file in files if file.format is DICOM]:

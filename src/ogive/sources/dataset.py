@@ -39,7 +39,7 @@ class Dataset:
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._names = tuple(sample.name for sample in catalog.samples)
+        self._names = tuple(map(operator.attrgetter("name"), catalog.samples))
 
     @property
     def names(self) -> tuple[str, ...]:

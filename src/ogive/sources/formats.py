@@ -128,6 +128,12 @@ FORMATS = (
 KINDS = tuple(dict.fromkeys(each.kind for each in FORMATS))
 LAYOUTS = {"image": "HWC", "audio": "tC", "volume": "DHW", "video": "FHWC", "table": "NC"}
 BY_EXTENSION = {extension: each for each in FORMATS for extension in each.extensions.split()}
+_BY_LAST_EXTENSION = {
+    extension: each
+    for extension, each in BY_EXTENSION.items()
+    if sum(other.endswith(extension) for other in BY_EXTENSION) == 1
+}
+"""Without those that also end a longer extension, as ".nrrd" ends ".seg.nrrd"."""
 ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 """The files that make a folder a Zarr store, whatever its name."""
 
@@ -146,6 +152,8 @@ def is_index(name: str) -> bool:
 
 def format_of(name: str) -> Format | None:
     """Return the format that a file's base name indicates, or None if ogive does not read it."""
+    if found := _BY_LAST_EXTENSION.get(name[name.rfind(".") :]):
+        return found
     if found := BY_EXTENSION.get(extension := extension_of(name)):
         return found
     name = name.lower()
@@ -176,5 +184,7 @@ def kind_score(files: Sequence[File]) -> tuple[float, int, int]:
 
 def preferred(files: Collection[File]) -> list[File]:
     """Return the files of the lowest rank."""
+    if not any(file.format.rank for file in files):
+        return list(files)
     lowest = min(file.rank for file in files)
     return [file for file in files if file.rank == lowest]

@@ -23,7 +23,8 @@ MOST_SLABS = 8
 """How many times the usual size a slab may be, if that saves decoding a chunk more than once."""
 
 
-@dataclass(frozen=True)
+# This and `Part` are made for every file, and a frozen dataclass takes four times as long to make.
+@dataclass(slots=True)
 class Slab:
     """A rectangular region of one sample's values."""
 
@@ -53,7 +54,7 @@ class Slab:
         return cls(zeros, UINT8, codes.shape, (0,), companions=companions)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Part:
     """A portion of a sample that one thread can read while others read the rest."""
 

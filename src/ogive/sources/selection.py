@@ -91,7 +91,7 @@ def choose(
 
 def _without_auxiliaries(samples: list[Sample], select: Sequence[str]) -> list[Sample]:
     """Leave out what only accompanies the data, and note any of it that is read as data."""
-    if all(each.auxiliary for each in samples):
+    if len([each for each in samples if each.auxiliary]) in (0, len(samples)):
         return samples
     kept = []
     found: dict[tuple[str, bool], list[str]] = defaultdict(list)
@@ -145,7 +145,8 @@ def counted_once(samples: list[Sample], selected: bool) -> list[Sample]:
         )
         samples = [each for each in samples if not (each.role and each.role.extra)]
 
-    present = {each.role.identity for each in samples if each.role}
+    if not (present := {each.role.identity for each in samples if each.role}):
+        return samples
     seen: set[Hashable] = set()
     kept, repeats = [], []
     for each in samples:
