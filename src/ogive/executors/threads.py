@@ -95,7 +95,7 @@ def chunking_for(plans: Sequence[Plan[Any]], source: Source, request: Request) -
         usual = _VALUES_PER_TALLY * math.prod(source.shape) * len(source.groups or [None])
         piece = max(block, *(plan.least_piece or usual for plan in plans if plan.ordered))
         return Chunking(block, piece, whole, _PARTS)
-    return Chunking(block, block, whole, request.threads or default_threads())
+    return Chunking(block, block, whole, request.threads or default_threads(), exact=True)
 
 
 def scan(

@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
+from typing import Any, TypeVar
 
 from ogive.core import dtypes
 from ogive.core.axes import Axes
@@ -11,7 +13,7 @@ from ogive.core.boxes import Box
 from ogive.core.companions import NO_COMPANIONS, Companions
 from ogive.core.errors import BadFileError
 from ogive.core.spans import Span, blocks, simplified, split
-from ogive.inputs import observations
+from ogive.inputs import image_batches, observations
 from ogive.inputs.depth import Depth
 from ogive.inputs.slabs import span_of, with_companions, within
 from ogive.inputs.source import (
@@ -28,6 +30,8 @@ from ogive.sources.faults import note_skipped
 from ogive.sources.prefetch import parts_with_extents
 from ogive.sources.read_ahead import read_ahead
 from ogive.sources.sample import Part, Sample, Slab
+
+T = TypeVar("T", Sample, Part)
 
 _PIECE_BYTES = 1 << 18
 OPENING_BYTES = 1 << 13
@@ -66,6 +70,8 @@ class FileBlocks(Source):
     """The companions that were given as arrays, for each sample or once for all."""
     _bare: bool
     """Whether the call has no mask, weights or labels."""
+    _plain_images: bool
+    """Whether it is also of image files without nodata, which keep at most their bands."""
     _numbers: Sequence[int]
     """The number of each sample among all of the data."""
     _first: str
@@ -101,20 +107,21 @@ class FileBlocks(Source):
         limit = max(1, chunking.piece // chunking.block)
         # Video is so compressed that its pieces take fewer bytes.
         limit *= OPENING_BYTES if self._catalog.kind == "video" else _PIECE_BYTES
-        batch: list[tuple[int, Part]] = []
-        nbytes = 0
+        if self._reads_batches():
+            total = self.nbytes + len(self.samples) * OPENING_BYTES
+            sizes = image_batches.piece_sizes(limit, total, self.size, chunking)
+            # Threads must stay close together in an archive that is read in its own order.
+            for images, nbytes in _batches(
+                self._as_read(), repeat(limit) if self._order else sizes
+            ):
+                yield Piece(nbytes, self._read_images(images, chunking))
+            return
         parts = (
             (index, part)
             for index, sample in self._as_read()
             for part in self._decoded.get(sample) or parts_with_extents(sample, self._limit)
         )
-        for index, part in read_ahead(parts, self._memory):
-            batch.append((index, part))
-            nbytes += part.nbytes
-            if nbytes + len(batch) * OPENING_BYTES >= limit:
-                yield Piece(nbytes, self._read(batch, chunking.block))
-                batch, nbytes = [], 0
-        if batch:
+        for batch, nbytes in _batches(read_ahead(parts, self._memory), repeat(limit)):
             yield Piece(nbytes, self._read(batch, chunking.block))
 
     def restarted(self) -> None:
@@ -127,18 +134,47 @@ class FileBlocks(Source):
 
     def _read(self, batch: list[tuple[int, Part]], limit: int) -> Iterator[Block]:
         for index, part in batch:
-            sample = self._catalog.samples[index]
-            if sample.path in self._read_state.failed:
+            if self.samples[index].path not in self._read_state.failed:
+                yield from self._cut(index, part.read(), limit)
+
+    def _reads_batches(self) -> bool:
+        """Whether this pass takes whole 8-bit images as they are, pooled or for each band."""
+        return (
+            self._plain_images
+            and not (self.on_block or self.together)
+            and self._depth[:2] == (dtypes.UINT8, 255)
+            and self.shape == self._all_slices
+        )
+
+    def _read_images(self, batch: list[tuple[int, Any]], chunking: Chunking) -> Iterator[Block]:
+        if failed := self._read_state.failed:
+            batch = [(index, sample) for index, sample in batch if sample.path not in failed]
+        if batch and (probed := self._decoded.get(batch[0][1])):
+            yield from self._cut(batch.pop(0)[0], probed[0].read(), chunking.block)
+        if not (samples := [sample for _, sample in batch]):
+            return
+        files = image_batches.contents(samples, self._limit)
+        for group in image_batches.groups(files, samples[0].options, self.shape, chunking):
+            if block := group.decoded():
+                if self._catalog.skip:
+                    self._read_state.counted.update([samples[i].path for i in group.positions])
+                yield block
                 continue
-            try:
-                for slab in part.read():
-                    if self._catalog.skip:
-                        self._read_state.counted.add(sample.path)
-                    cut = self._blocks(slab, index, sample.name, limit)
-                    yield from self.on_block(index, slab, self._box, cut) if self.on_block else cut
-                    del slab
-            except BadFileError as error:
-                self._skip(error)
+            for i in group.positions:
+                slabs = samples[i].slabs(self._limit, bytes(files[i]))
+                yield from self._cut(batch[i][0], slabs, chunking.block)
+
+    def _cut(self, index: int, slabs: Iterable[Slab], limit: int) -> Iterator[Block]:
+        sample = self._catalog.samples[index]
+        try:
+            for slab in slabs:
+                if self._catalog.skip:
+                    self._read_state.counted.add(sample.path)
+                cut = self._blocks(slab, index, sample.name, limit)
+                yield from self.on_block(index, slab, self._box, cut) if self.on_block else cut
+                del slab
+        except BadFileError as error:
+            self._skip(error)
 
     def _skip(self, error: BadFileError) -> None:
         if not self._catalog.skip:
@@ -217,3 +253,18 @@ class FileBlocks(Source):
         if kept_shape(slab.values.shape, kept) == self.shape == self._all_slices:
             return (span,)
         return within(span, slab.origin, self._box)
+
+
+def _batches(
+    items: Iterable[tuple[int, T]], sizes: Iterator[int]
+) -> Iterator[tuple[list[tuple[int, T]], int]]:
+    """Yield the shortest runs of numbered items that reach each of `sizes`, and their bytes."""
+    batch, nbytes, size = [], 0, next(sizes)
+    for item in items:
+        batch.append(item)
+        nbytes += item[1].nbytes
+        if nbytes + len(batch) * OPENING_BYTES >= size:
+            yield batch, nbytes
+            batch, nbytes, size = [], 0, next(sizes)
+    if batch:
+        yield batch, nbytes

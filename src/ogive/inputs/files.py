@@ -16,7 +16,7 @@ from ogive.core.companions import NO_COMPANIONS
 from ogive.core.errors import ArgumentError, BadFileError, DataError
 from ogive.core.messages import argument
 from ogive.core.spans import observations_at_once
-from ogive.inputs import stored_order
+from ogive.inputs import image_batches, stored_order
 from ogive.inputs.attached import forms
 from ogive.inputs.attached.paired import Paired
 from ogive.inputs.depth import PICTURES, Depth
@@ -98,7 +98,8 @@ class Files(FileBlocks):
         self.keepdims_shape = with_ones(slab.shape, kept)
         self._box = tuple(slice(0, size) for size in self.shape)
         self.arrays = len(catalog.samples)
-        self.nbytes = sum(sample.nbytes for sample in catalog.samples)
+        sizes = [sample.nbytes for sample in samples]
+        self.nbytes = sum(sizes)
         self.decodes = first.shape is None or catalog.kind in (*PICTURES, "audio")
         self.decodes |= first.compressed
         guess = max(math.prod(slab.shape), 1) / max(first.nbytes, 1)
@@ -114,10 +115,16 @@ class Files(FileBlocks):
             if not catalog.unit and catalog.kind not in PICTURES:
                 self._admit(Depth(sample.dtype, None, sample.name))
         self._adapt()
+        plain = self._bare and spec.nodata is None and not any(kept[:2])
+        self._plain_images = plain and image_batches.are_plain_images(samples)
+        if self._plain_images:
+            self.thread_bytes = 3 * self._limit  # A block of pixels, and half as much of files.
         if isinstance(first, Paired) and spec.client is None:
             largest = max(samples, key=attrgetter("nbytes"))
             self.thread_bytes = cast(Paired, largest).most_held()
-        if any(x.nbytes > self._limit and urls.is_url(x.path) for x in samples):
+        if max(sizes) > self._limit and any(
+            x.nbytes > self._limit and urls.is_url(x.path) for x in samples
+        ):
             self.thread_bytes += SLABS_AHEAD * self._limit
 
     def _probe(self) -> tuple[Sample, Slab]:

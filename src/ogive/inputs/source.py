@@ -36,6 +36,8 @@ class Chunking(NamedTuple):
     """Whether every slice must lie whole in one block."""
     parts: int = 1
     """The least number of pieces for a long batch of a stream, so that threads can share it."""
+    exact: bool = False
+    """Whether no result depends on the bounds of pieces and blocks, so a source may move them."""
 
     def on_host(self) -> "Chunking":
         """Adapt a GPU's chunking, whose blocks are huge, to the part of the data on the host."""

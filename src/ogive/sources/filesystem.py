@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from io import BufferedIOBase, FileIO
+from itertools import pairwise
 from operator import attrgetter
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias, cast
 
@@ -205,6 +206,21 @@ def local_files(fs: FileSystem, paths: Sequence[str], threads: int) -> LocalFile
     files = LocalFiles(library, Paths(text, starts), *np.empty((2, len(paths)), np.int64))
     loop = partial(inspect_files, *files)
     return files if _for_all_files(loop, len(paths), _FILES_IN_A_CALL, threads) else None
+
+
+def local_contents(fs: FileSystem, paths: Sequence[str], out: Array) -> Sequence[memoryview] | None:
+    """Read listed files into the bytes `out` without the GIL, if they are on a Linux disk.
+
+    `out` needs one byte to spare. A file that does not fit, or cannot be read, comes back empty.
+    """
+    from ogive.kernels.cpu.file_reads import read_whole_files
+
+    if fs != LOCAL or not (library := _c_library()):
+        return None
+    text = np.frombuffer(os.fsencode("\0".join(paths) + "\0"), np.uint8)
+    ends, view = np.empty(len(paths), np.int64), out.data
+    read_whole_files(library, text, os.O_RDONLY | os.O_NONBLOCK | os.O_CLOEXEC, out, ends)
+    return [view[start:stop] for start, stop in pairwise([0, *ends.tolist()])]
 
 
 def _for_all_files(loop: Callable[[Array, int], int], count: int, most: int, threads: int) -> bool:

@@ -139,3 +139,27 @@ def read_files(
         if at < end:
             return False
     return True
+
+
+@compiled_with(Passes.CLEAN_UP)
+def read_whole_files(c: Library, text: Bytes, flags: int, out: Bytes, ends: Ints) -> None:
+    """Read files back to back into `out`, on one thread, and store where each one ends.
+
+    `text` is as in `Paths`. A file gets no bytes if reading fails, or if it leaves `out` full.
+    """
+    path = at = 0
+    for i in range(len(ends)):
+        descriptor = _call(c.open, _address(text, path), flags) & 0xFFFFFFFF
+        if descriptor < 1 << 31:
+            start, count = at, 1
+            while count > 0 and at < len(out):
+                room = len(out) - at
+                count = _call(c.pread, descriptor, _address(out, at, room), room, at - start)
+                at += count
+            _call(c.close, descriptor)
+            if count:
+                at = start
+        ends[i] = at
+        while text[path]:
+            path += 1
+        path += 1

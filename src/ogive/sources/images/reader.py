@@ -51,6 +51,15 @@ class ImageSample(Sample):
             for share in range(shares)
         ]
 
+    def slabs(self, limit: int, data: bytes) -> Iterator[Slab]:
+        """Decode `data`, the file's bytes. The file is read if they are empty or hold a TIFF."""
+        with reading(self.path, "images"):
+            whole = data and module_for(data) != "tiff"
+        if whole:
+            yield decode(data, self.options, self.path)
+        else:
+            yield from self._read(limit, False, 0, 1)
+
     def parts_across(self, limit: int, axes: Axes) -> list[Part] | None:
         # Every image has three axes, of which the last is the bands.
         return None if any(axes.kept((0, 0, 0), self.name)[:2]) else self.parts(limit, True)
