@@ -12,6 +12,7 @@ from PIL import Image
 import ogive as og
 from ogive import fn
 from ogive.core.errors import BadFileError
+from ogive.sources.images import deferred
 from ogive.sources.images.decode import decode
 from ogive.sources.images.deferred import decode_into, outlines
 from ogive.sources.options import Options
@@ -51,6 +52,7 @@ def flipped(data, at):
 JPEGS, PNGS, WEBPS = saved("JPEG"), saved("PNG"), saved("WEBP")
 SHARED = {
     "JPEG": JPEGS,
+    "own Huffman tables": saved("JPEG", optimize=True),
     "grey JPEG": saved("JPEG", "L"),
     "CMYK JPEG": saved("JPEG", "CMYK"),
     "turned JPEG": saved("JPEG", exif=turned(6)),
@@ -64,7 +66,7 @@ SHARED = {
     "16 bits": [bytes(imagecodecs.png_encode(x * np.uint16(257))) for x in PIXELS],
 }
 SEPARATE = {
-    "own Huffman tables": saved("JPEG", optimize=True),
+    "long PNG header": saved("PNG", icc_profile=noise((9000,)).tobytes()),
     "long header": saved("JPEG", comment=bytes(9000)),
     "two chunks": [with_pixels(x, x[41:99], x[99:-16]) for x in PNGS],
     "no end chunk": [x[:-12] for x in PNGS],
@@ -89,7 +91,8 @@ def check(files, color="rgb"):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_files_of_one_kind(kind):
+def test_files_of_one_kind(monkeypatch, kind):
+    monkeypatch.setattr(deferred, "_seen", {})
     check(KINDS[kind])
     parsed = {id(outline) for outline in outlines(KINDS[kind], Options())}
     assert len(parsed) == (1 if kind in SHARED else len(PIXELS))
@@ -109,6 +112,31 @@ def test_an_orientation_after_the_pixels():
     late = PNGS[1][:-12] + chunk(b"eXIf", turned(6).tobytes()[6:]) + PNGS[1][-12:]
     shapes = [image.shape for image in decoded_together([PNGS[0], late, PNGS[2]])]
     assert shapes == [(12, 20, 3), (20, 12, 3), (12, 20, 3)]
+
+
+def test_jpegs_that_differ_only_after_their_frame():
+    at = JPEGS[1].index(b"\xff\xda")
+    exif = turned(6).tobytes()
+    late = JPEGS[1][:at] + struct.pack(">HH", 0xFFE1, len(exif) + 2) + exif + JPEGS[1][at:]
+    shapes = [image.shape for image in decoded_together([JPEGS[0], late, JPEGS[2], late])]
+    assert shapes == [(12, 20, 3), (20, 12, 3)] * 2
+
+
+def test_headers_are_remembered_for_the_same_options_only():
+    files = [SHARED["turned JPEG"][0], SHARED["grey JPEG"][0]]
+    for options in Options(), Options(orient=False), Options("unchanged"):
+        for min_size in None, 6:
+            found = outlines(files * 2, options, min_size)
+            assert found[0] is found[2]
+            shapes = [decode(data, options, min_size=min_size).shape for data in files]
+            assert [outline.shape for outline in found] == shapes * 2
+
+
+def test_few_headers_are_remembered(monkeypatch):
+    monkeypatch.setattr(deferred, "_seen", {})
+    monkeypatch.setattr(deferred, "_MOST_SEEN", 2)
+    check([files[0] for files in SHARED.values()])
+    assert len(deferred._seen) <= 2
 
 
 def test_heights_that_follow_the_scan():

@@ -3,8 +3,8 @@
 A small image takes only some microseconds to decode, so both steps keep their Python short.
 """
 
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable
+from typing import NamedTuple, TypeAlias
 
 from ogive.core.dtypes import Array, DType
 from ogive.sources.faults import reading
@@ -14,6 +14,8 @@ from ogive.sources.images.picture import TRANSPOSED, Contents, StoredSize, Write
 from ogive.sources.options import Options
 
 _SIGNATURE = 16
+_KEY = 176  # A usual JPEG has given its size by then, and has not begun its Huffman tables.
+_MOST_SEEN = 256
 
 
 class Outline(NamedTuple):
@@ -28,13 +30,19 @@ class Outline(NamedTuple):
     """The argument of `decode`, or None if it does not shrink this image."""
 
 
+_Parsed: TypeAlias = tuple[Outline | None, Callable[[Contents], bool] | None]
+"""A file's outline, and the test of whether another file has the same."""
+_seen: dict[Hashable, _Parsed] = {}
+"""Recent headers, by their first bytes and the options. An entry counts only if its test passes."""
+
+
 def outlines(
     files: Iterable[Contents], options: Options, min_size: int | None = None
 ) -> list[Outline | None]:
     """Return each image's outline, or None if only `decode` can tell its shape or its fault.
 
-    The files of a dataset often share their header. It is then parsed once, and they get the same
-    object.
+    The files of a dataset often share a few headers. Each is parsed once, and its files get the
+    same object.
     """
     if options.color not in ("rgb", "unchanged"):
         return [None for _ in files]
@@ -43,9 +51,7 @@ def outlines(
     is_alike: Callable[[Contents], bool] | None = None
     for data in files:
         if is_alike is None or not is_alike(data):
-            stored = _stored_size(memoryview(data), options.color == "rgb", min_size)
-            outline = stored and _outline(stored, options, min_size)
-            is_alike = stored and stored.also_describes
+            outline, is_alike = _parsed(memoryview(data), options, min_size)
         found.append(outline)
     return found
 
@@ -59,6 +65,19 @@ def decode_into(data: Contents, options: Options, path: str, pixels: Array, know
         with reading(path, "images"):  # Entering this for every image would cost more.
             raise
     copy_pixels(pixels, decode(bytes(data), options, path, known.min_size).values)
+
+
+def _parsed(data: memoryview, options: Options, min_size: int | None) -> _Parsed:
+    key = data[:_KEY].tobytes(), options.color, options.orient, min_size
+    outline, is_alike = _seen.get(key, (None, None))
+    if is_alike and is_alike(data):
+        return outline, is_alike
+    if (stored := _stored_size(data, options.color == "rgb", min_size)) is None:
+        return None, None
+    if len(_seen) >= _MOST_SEEN:
+        _seen.clear()
+    parsed = _seen[key] = _outline(stored, options, min_size), stored.also_describes
+    return parsed
 
 
 def _stored_size(data: memoryview, as_rgb: bool, min_size: int | None) -> StoredSize | None:

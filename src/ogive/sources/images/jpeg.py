@@ -15,7 +15,7 @@ import simplejpeg  # type: ignore[import-untyped, unused-ignore]
 from ogive.core.dtypes import UINT8, Array
 from ogive.sources.faults import damaged, truncated, unsupported
 from ogive.sources.images import exif
-from ogive.sources.images.limits import check_length, check_size
+from ogive.sources.images.limits import LONGEST_SHARED_HEADER, check_length, check_size
 from ogive.sources.images.picture import Contents, Model, Picture, StoredSize
 
 _START_OF_SCAN, _APP1, _JPEG_LS = 0xDA, 0xE1, 0xF7
@@ -30,7 +30,6 @@ _LONGEST_SIDE = 65_500  # Compiled into libjpeg.
 _DIVISORS = 8, 4, 2  # libjpeg's other scales take about as long as the next larger one, or longer.
 _FULL_SIZE = 0, 0  # The least size that tells simplejpeg not to scale.
 _SCAN_HEADER = 10  # The least bytes in the header of a scan.
-_LONGEST_SHARED = 1 << 13  # A longer header holds a camera's notes on one photograph.
 _REMEDY = "convert it to TIFF"
 
 
@@ -45,7 +44,9 @@ class _Header:
     late_height: bool = False
     """Whether the height follows the scan, as some scanners write it."""
     length: int = 0
-    """The bytes that were parsed, unless the height is late."""
+    """Its bytes, with the start of the first scan."""
+    parsed: int = 0
+    """Where its last segment that is not merely passed over ends."""
     least_bytes: int = 0
     """The shortest file that could hold the pixels."""
 
@@ -85,17 +86,31 @@ def stored_size(data: memoryview, as_rgb: bool, min_size: int | None) -> StoredS
         return None
     divisor, bands, test, write = header.divisor(min_size), header.components, None, None
     size = header.size(divisor)
-    if header.length <= _LONGEST_SHARED and not header.late_height:
-        least_bytes = max(header.length, header.least_bytes)
-        test = partial(_starts_with, bytes(data[: header.length]), least_bytes)
+    if header.length <= LONGEST_SHARED_HEADER and not header.late_height:
+        test = partial(_is_alike, header, data[: header.length].tobytes())
     if bands != 4:
         least = size if divisor > 1 else _FULL_SIZE
         write = partial(_write, "rgb" if as_rgb else _MODELS[bands], *least)
     return StoredSize(*size, bands, header.orientation, divisor > 1, UINT8, test, write)
 
 
-def _starts_with(head: bytes, least_bytes: int, data: Contents) -> bool:
-    return len(data) >= least_bytes and head.startswith(data[: len(head)])
+def _is_alike(header: _Header, head: bytes, data: Contents) -> bool:
+    """Return whether parsing `data` would give the `header` that `head` gave."""
+    size = len(data)
+    if size < header.least_bytes:
+        return False
+    if size >= header.length and head.startswith(data[: header.length]):
+        return True
+    # Encoders that fit the Huffman tables to each image write them after all that is parsed.
+    at = header.parsed
+    if not head.startswith(data[:at]):
+        return False
+    while at <= size - _SCAN_HEADER:
+        code, length = _SEGMENT_START.unpack_from(data, at)
+        if code not in _PASSED_OVER:
+            return bool(code == 0xFF00 + _START_OF_SCAN)
+        at += 2 + length
+    return False
 
 
 def _write(model: str, height: int, width: int, data: Contents, pixels: Array) -> bool:
@@ -142,7 +157,7 @@ def _read_header(data: bytes | memoryview) -> _Header:
             end = found.start() if found else len(data)
         elif not header.orientation and data[at + 4 : at + 9] == b"Exif\0":
             header.orientation = exif.orientation(bytes(data[at + 10 : end]))
-        at = end
+        at = header.parsed = end
     raise truncated("it ends inside its JPEG header")
 
 

@@ -4,6 +4,8 @@ from ogive.sources.faults import FormatError, damaged, truncated
 
 MAX_PIXELS = 1 << 29
 MAX_BYTES = 1 << 32
+LONGEST_SHARED_HEADER = 1 << 13
+"""A longer header is not kept for other files. It most likely holds notes on one photograph."""
 
 
 def check_size(height: int, width: int, pixel_bytes: int = 4) -> None:

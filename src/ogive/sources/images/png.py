@@ -15,7 +15,7 @@ from ogive.core.dtypes import UINT8, UINT16, Array
 from ogive.sources.faults import damaged, truncated, unsupported
 from ogive.sources.images import exif
 from ogive.sources.images.colors import copy_pixels
-from ogive.sources.images.limits import check_length, check_size
+from ogive.sources.images.limits import LONGEST_SHARED_HEADER, check_length, check_size
 from ogive.sources.images.picture import Contents, Picture, StoredSize
 from ogive.sources.images.quiet import quiet
 from ogive.sources.options import INDEX
@@ -76,7 +76,7 @@ def stored_size(data: memoryview) -> StoredSize:
     _checked(data[8:33])  # Operators are planned with this size before the rest is checked.
     transparent, orientation, start = _read_metadata(data)
     test = write = None
-    if start and height <= _LONGEST_SIDE and width <= _LONGEST_SIDE:
+    if 0 < start <= LONGEST_SHARED_HEADER and height <= _LONGEST_SIDE and width <= _LONGEST_SIDE:
         gives_rgb = bits <= 8 and color_type in (_RGB, _PALETTE) and not transparent
         head = _Head(bytes(data[:start]), least_bytes, gives_rgb)
         if head.starts(data):

@@ -58,7 +58,7 @@ def stored_size(data: bytes | memoryview) -> StoredSize | None:
 
 def _write(data: Contents, pixels: Array) -> bool:
     try:
-        imagecodecs.webp_decode(data, hasalpha=False, out=pixels)
+        imagecodecs.webp_decode(data, hasalpha=False, out=pixels)  # type: ignore[arg-type]
     except (imagecodecs.WebpError, ValueError):  # The latter if the pixels have 16 bits.
         return False
     return True
