@@ -35,3 +35,12 @@ def test_lanes_with_different_counts_share_one_sort(method):
     for q in 0.01, 0.5, 0.93:
         expected = [og.quantile(row[row == row], q, method=method) for row in x]
         assert_array_equal(og.quantile(x, q, 1, method=method, nan_policy="omit"), expected)
+
+
+@pytest.mark.parametrize("length", [320, 321, 641, 1024, 1025])
+def test_more_quantiles_send_longer_slices_to_the_networks(length):
+    x = noise("f4", (33, length), kind="normal")
+    for q in [0.5], [0.1, 0.7], [0, 0.3, 0.5, 0.8, 1]:
+        expected = np.sort(x)[:, np.multiply(q, length - 1).astype(int)].T
+        assert_array_equal(og.quantile(x, q, 1, method="lower"), expected)
+        assert_array_equal(og.quantile(x.T.copy(), q, 0, method="lower"), expected)

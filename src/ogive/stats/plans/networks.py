@@ -12,6 +12,9 @@ from ogive.kernels import finish, rows
 from ogive.kernels.methods import Method
 from ogive.stats.plan import Plan, PlanOutput, Reduction
 
+_LONGEST = 1024
+"""This bounds the table of positions, which has a row for each count of values."""
+
 
 @dataclass
 class Sorted:
@@ -38,7 +41,9 @@ class Networks(Plan[Sorted]):
     @staticmethod
     def suits(reduction: Reduction, across: bool) -> bool:
         """Tell whether this beats selection, which must transpose interleaved (`across`) slices."""
-        longest = 128 if reduction.dtype.itemsize == 8 else 512 if across else 256
+        # A sort serves every quantile, where selection pays for each. Wide keys sort half as fast.
+        longest = (640 if across else 320) * max(len(reduction.q), 1)
+        longest = min(longest, _LONGEST) // (2 if reduction.dtype.itemsize == 8 else 1)
         return reduction.length <= longest and reduction.slices >= 32
 
     @staticmethod
