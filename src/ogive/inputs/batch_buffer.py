@@ -106,6 +106,9 @@ class BatchBuffer:
         self.is_accompanied = schema.weighted or schema.grouped
         if self.is_accompanied:
             self._companions = BufferedCompanions(schema.shape, self.room, schema.across)
+        is_plain = schema.dtype.storage == schema.dtype.numpy and not self.is_accompanied
+        self._plain_dtype = schema.dtype.storage if is_plain else None
+        """That of arrays which are copied as they are, with nothing beside them."""
         self._values: Array | None = None
         self._mask: Array | None = None
         self._known: dict[tuple[int, ...], tuple[int, list[int]]] = {}
@@ -197,6 +200,24 @@ class BatchBuffer:
                 self._mask = flags
             wanted = True if mask is None else mask.transpose(order)
             self._mask[:, part].reshape(turned.shape)[...] = wanted
+
+    def append(self, values: Array, at: int, allowed: float) -> int:
+        """Copy a plain array like the earlier ones to the columns from `at` on, if it fits.
+
+        Return its columns, or 0 if it needs the checks and the masks of `columns` and `write`.
+        """
+        columns, order = self._known.get(values.shape) or (0, [])
+        end, table = at + columns, self._values
+        if not (0 < at < end <= self.room and 2 * columns <= self.room and end <= allowed):
+            return 0
+        if table is None or values.dtype is not self._plain_dtype or self._mask is not None:
+            return 0
+        if self.slices == values.ndim == 1:
+            table[0, at:end] = values
+        else:
+            turned = values.transpose(order)
+            table[:, at:end].reshape(turned.shape)[...] = turned
+        return columns
 
     def _table(self, dtype: np.dtype[np.generic]) -> Array:
         return np.empty((self.slices, self.room), dtype, "F" if self.schema.across else "C")

@@ -30,11 +30,14 @@ from ogive.measure.metering.merging import absorb, dump_of
 from ogive.measure.metering.reducer import DISK, StreamingReducer, retention_of
 from ogive.measure.metering.refusals import check_weighable
 from ogive.measure.metering.results import results_of
+from ogive.measure.metering.saving import restored, state_of
 from ogive.measure.metering.settings import (
+    arguments_of,
+    check_alike,
     checked_bounds,
     checked_folder,
     checked_path,
-    first_difference,
+    settings_of,
 )
 from ogive.stats import planner
 from ogive.stats.accumulators import saved
@@ -49,8 +52,6 @@ R = TypeVar("R")
 _ADVICE = (
     "give a Meter max_count=n (exact; it keeps only the tails) or rtol=r (bounded), or more disk"
 )
-_OPTIONAL_SETTINGS = {"moments": 2, "cov": False, "equal_samples": False}
-"""Settings that a state leaves out when they have their default values, which are given here."""
 
 
 def _public(method: Callable[Concatenate["Meter", P], R]) -> Callable[Concatenate["Meter", P], R]:
@@ -148,6 +149,10 @@ class Meter:
         one entry for each array, or names a column, a coordinate or other files. Any batch may
         bring new labels. If the first batch has weights, those of a later batch without any are 1.
         """
+        if type(batch) is np.ndarray and where is weights is by is None:
+            with self._lock:
+                if self._reducer.add_small(batch):
+                    return
         if type(batch) is not np.ndarray and _names_files(batch):
             from ogive.measure.metering.files import add_files
 
@@ -178,7 +183,7 @@ class Meter:
             raise ArgumentTypeError(
                 f"other must be a Meter, not a {type(other).__name__}; update takes arrays"
             )
-        self._check_alike(other._settings(), "the other meter")
+        check_alike(self._reducer, other._settings(), "the other meter")
         first, second = sorted((self._lock, other._lock), key=id)
         with first, second:
             if dump := dump_of(other._reducer):
@@ -216,19 +221,8 @@ class Meter:
     def state_dict(self) -> dict[str, Any]:
         """Return a copy of the state, retained values included, in plain Python values."""
         with self._lock:
-            state: dict[str, Any] = saved.plain(self._state())
+            state: dict[str, Any] = saved.plain(state_of(self._reducer))
         return state
-
-    def _state(self) -> dict[str, Any]:
-        """Return the state with arrays, and iterators that read them. The lock must be held."""
-        data, defaults = dump_of(self._reducer), _OPTIONAL_SETTINGS.items()
-        settings = dict(item for item in self._settings().items() if item not in defaults)
-        has, number = {*settings, *(data or ())}, saved.PLAIN_FORMAT
-        if "files" in has:
-            number = saved.FORMAT
-        elif has & {"equal_samples", "weighted", "groups"}:
-            number = saved.WEIGHTED_FORMAT
-        return {"format": number, "settings": settings, "data": data}
 
     @_public
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -236,17 +230,7 @@ class Meter:
         saved.check_format(state)
         with self._lock:
             old = self._reducer
-            new = StreamingReducer(old.axes, old.retention, old.equal_samples)
-            try:
-                self._check_alike(state["settings"], "the state")
-                if state["data"] is not None:
-                    with old.retention.budget.without(old.stores):
-                        absorb(new, state["data"])
-            except OgiveError:
-                raise
-            except (KeyError, TypeError, ValueError, OverflowError) as error:
-                raise saved.damaged(repr(error)) from error
-            self._reducer = new
+            self._reducer = restored(old, state)
             old.clear()
 
     @_public
@@ -261,7 +245,7 @@ class Meter:
         from ogive.measure.metering import state_file
 
         with self._lock:
-            content = {"meter": self._state(), "arguments": self._arguments()}
+            content = {"meter": state_of(self._reducer), "arguments": arguments_of(self._reducer)}
             state_file.write(path, content | sections)
 
     @classmethod
@@ -299,16 +283,6 @@ class Meter:
             raise BadFileError(file.path, error._message) from error
         return meter
 
-    def _arguments(self) -> dict[str, Any]:
-        """Return the arguments that decide no result."""
-        reducer = self._reducer
-        return {
-            "layout": reducer.axes.layout,
-            "memory": reducer.request.memory,
-            "threads": reducer.request.threads,
-            "disk": self._budget.disk,
-        }
-
     @property
     def _budget(self) -> Budget:
         return self._reducer.retention.budget
@@ -318,39 +292,10 @@ class Meter:
         self._reducer.retention = self._reducer.retention.replace(budget=other._budget)
 
     def _settings(self) -> dict[str, Any]:
-        """Return the arguments that decide the results."""
-        reducer, asked = self._reducer, self._reducer.request
-        return {
-            "per": sorted(reducer.axes.names) or sorted(reducer.axes.named),
-            "quantiles": asked.q.tolist(),
-            "rtol": reducer.retention.rtol,
-            "max_count": reducer.retention.max_count,
-            "method": asked.method_name,
-            "ddof": asked.ddof,
-            "moments": asked.moments,
-            "cov": asked.cov,
-            "histogram": asked.histogram if asked.edges is None else asked.edges.tolist(),
-            "abs": asked.absolute,
-            "equal_samples": reducer.equal_samples,
-            "nodata": asked.nodata,
-            "nan_policy": asked.nan_policy,
-        }
-
-    def _check_alike(self, settings: Mapping[str, Any], name: str) -> None:
-        settings, known = {**_OPTIONAL_SETTINGS, **settings}, self._settings()
-        if unknown := [key for key in settings if key not in known]:
-            raise ArgumentError(
-                f"{name} has {unknown[0]}={settings[unknown[0]]!r}, a setting that this version "
-                "of ogive does not have; upgrade ogive"
-            )
-        if key := first_difference(known, settings):
-            raise ArgumentError(
-                f"{name} has {key}={settings[key]!r}, but this meter has {key}={known[key]!r}; "
-                "make both with the same settings"
-            )
+        return settings_of(self._reducer)
 
     def __getstate__(self) -> dict[str, Any]:
-        arguments, budget = self._arguments(), self._budget
+        arguments, budget = arguments_of(self._reducer), self._budget
         own = {k: v for k, v in vars(self).items() if k not in ("_reducer", "_lock")}
         return self.state_dict() | {"arguments": arguments, "spill_dir": budget.folder, "own": own}
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ogive.core.axes import Axes
 from ogive.core.companions import NO_COMPANIONS, Companions
-from ogive.core.dtypes import to_numpy
+from ogive.core.dtypes import Array, to_numpy
 from ogive.inputs.arrays import Entries
 from ogive.inputs.batch_buffer import Schema
 from ogive.inputs.buffered_companions import can_wait
@@ -51,11 +51,25 @@ class StreamingReducer:
         self.files: FileSchema | None = None
         """What is known of the data that came from files, if any did."""
         self._compares_slices = planner.compares_slices(self.request)
+        finds_nan = self.request.nan_policy == "raise"
+        self._checks_each_batch = finds_nan or equal_samples or bool(axes.names)
 
     @property
     def stores(self) -> list[Store]:
         accumulators = self.state.accumulators if self.state else ()
         return [each.store for each in accumulators if each.store]
+
+    def add_small(self, values: Array) -> bool:
+        """Buffer a small array like the earlier ones, and tell if it was one.
+
+        For a few hundred values, the checks of `add` would take several times as long as the copy.
+        """
+        state = self.state
+        if state is None or self.files is not None or self._checks_each_batch:
+            return False
+        if columns := state.buffer.append(values, state.buffered, state.allowed):
+            self.state = ReducerState._make((*state[:-1], state.buffered + columns))
+        return columns > 0
 
     def add(self, entries: Entries, companions: Sequence[Companions], again: bool = False) -> None:
         """Count a batch, and keep no reference to it. It comes `again` after a flush."""

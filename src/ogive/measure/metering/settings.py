@@ -3,12 +3,63 @@
 import numbers
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ogive.core.checks import number
 from ogive.core.errors import ArgumentError, ArgumentTypeError
 from ogive.core.messages import argument
 from ogive.kernels.rounding import LEAST_RTOL
+
+if TYPE_CHECKING:
+    from ogive.measure.metering.reducer import StreamingReducer
+
+OPTIONAL = {"moments": 2, "cov": False, "equal_samples": False}
+"""Settings that a state leaves out when they have their default values, which are given here."""
+
+
+def settings_of(reducer: "StreamingReducer") -> dict[str, Any]:
+    """Return the arguments that decide the results."""
+    asked = reducer.request
+    return {
+        "per": sorted(reducer.axes.names) or sorted(reducer.axes.named),
+        "quantiles": asked.q.tolist(),
+        "rtol": reducer.retention.rtol,
+        "max_count": reducer.retention.max_count,
+        "method": asked.method_name,
+        "ddof": asked.ddof,
+        "moments": asked.moments,
+        "cov": asked.cov,
+        "histogram": asked.histogram if asked.edges is None else asked.edges.tolist(),
+        "abs": asked.absolute,
+        "equal_samples": reducer.equal_samples,
+        "nodata": asked.nodata,
+        "nan_policy": asked.nan_policy,
+    }
+
+
+def check_alike(reducer: "StreamingReducer", settings: Mapping[str, Any], name: str) -> None:
+    """Raise unless `settings`, which are those of what is called `name`, are the reducer's."""
+    settings, known = {**OPTIONAL, **settings}, settings_of(reducer)
+    if unknown := [key for key in settings if key not in known]:
+        raise ArgumentError(
+            f"{name} has {unknown[0]}={settings[unknown[0]]!r}, a setting that this version "
+            "of ogive does not have; upgrade ogive"
+        )
+    if key := first_difference(known, settings):
+        raise ArgumentError(
+            f"{name} has {key}={settings[key]!r}, but this meter has {key}={known[key]!r}; "
+            "make both with the same settings"
+        )
+
+
+def arguments_of(reducer: "StreamingReducer") -> dict[str, Any]:
+    """Return the arguments that decide no result."""
+    return {
+        "layout": reducer.axes.layout,
+        "memory": reducer.request.memory,
+        "threads": reducer.request.threads,
+        "disk": reducer.retention.budget.disk,
+    }
 
 
 def first_difference(own: Mapping[str, Any], other: Mapping[str, Any]) -> str | None:
