@@ -108,3 +108,34 @@ def test_threads_never_change_a_bit(shape):
         for name in "mean", "var", "std", "quantiles":
             assert getattr(one, name).tobytes() == getattr(other, name).tobytes()
         np.testing.assert_array_equal(one.histogram.counts, other.histogram.counts)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "i8"])
+@pytest.mark.parametrize("width", [56, 1100])
+def test_a_column_has_the_same_bits_in_vectors_as_alone(dtype, width):
+    """The last of 8k + 1 columns is summed, merged and concluded by the scalar code."""
+    x = (np.random.default_rng(0).standard_normal((530, width + 2)) * 1e3).astype(dtype)
+    x[::256, 1] = 1e6  # Such a pivot must be replaced.
+    if dtype[0] == "f":
+        x[300, 2], x[:256, 9], x[256:, 17], x[5, 25] = np.nan, np.nan, np.nan, np.inf
+    if dtype == "f8":
+        x[:, 33] *= 1e-200
+        x[256:, 41] *= 1e200
+    last = width & -8
+    for column in 0, 1, 2, 9, 17, 25, 33, 41, last - 1:
+        x[:, last] = x[:, column]
+        stats = og.summarize(x[:, : last + 1], 0, ddof=1)
+        for field in stats.count, stats.min, stats.max, stats.mean, stats.var, stats.std:
+            np.testing.assert_array_equal(field[column], field[last])
+    assert_moments(stats, numbers(x[:, last]), last, ddof=1)
+
+
+@pytest.mark.parametrize("width", [16, 200])
+@pytest.mark.parametrize("row", [0, 7, 8, 40, 69])
+def test_columns_beside_a_nan_in_any_row(width, row):
+    x = noise("f4", (70, width), kind="normal")
+    x[row, 3] = np.nan
+    stats = og.summarize(x, 0)
+    assert stats.nans.sum() == stats.nans[3] == 1
+    for column in 2, 3, 8:
+        assert_moments(stats, numbers(x[:, column]), column)

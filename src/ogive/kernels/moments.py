@@ -10,7 +10,7 @@ from ogive.core.dtypes import Array
 from ogive.core.scratch import scratch
 from ogive.kernels import coding
 from ogive.kernels.compiler.vectors import LANES
-from ogive.kernels.cpu import columns, packing, power_sums, uint8
+from ogive.kernels.cpu import columns, packing, panels, power_sums, uint8
 from ogive.kernels.cpu.loading import compiled_as, view
 from ogive.kernels.cpu.packing import adjacent, runs
 from ogive.kernels.cpu.runs import along_runs
@@ -76,8 +76,8 @@ def moments(block: Block, absolute: bool, tally: Array) -> None:
         for tile in packing.columns(block):
             moments(tile, absolute, tally)
     elif across := _column_tiles(block):
-        floats = scratch("panel floats", columns.FLOAT_STATE, np.float64)
-        lanes = scratch("panel lanes", columns.LANE_STATE, coding.key_dtype(dtype))
+        floats = scratch("panel floats", panels.FLOAT_STATE, np.float64)
+        lanes = scratch("panel lanes", panels.LANE_STATE, coding.key_dtype(dtype))
         for tile in across:
             columns.across_columns[dtype](
                 view(tile, absolute), first, kept, inner if outer > 1 else 1, tally, floats, lanes
