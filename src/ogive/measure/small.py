@@ -6,8 +6,7 @@ GPU, the moments of a tensor of any size are quick enough to count as small.
 
 import math
 from functools import lru_cache
-from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,13 +15,13 @@ from ogive.core.adopt import adopt, as_tensor, is_tensor
 from ogive.core.block import Block, block_bytes, canonical
 from ogive.core.devices import on_gpu
 from ogive.core.dtypes import Array, DType
-from ogive.core.spans import Span, blocks, simplified
-from ogive.inputs.source import with_ones
+from ogive.core.spans import Span, blocks, joined, simplified
+from ogive.inputs.source import kept_shape, with_ones
 from ogive.inputs.spec import InputSpec
 from ogive.inputs.tensors import FlatTensors
 from ogive.kernels import finish, moments, rows
 from ogive.kernels.backend import backend_for
-from ogive.kernels.coding import coding
+from ogive.kernels.coding import Coding, coding
 from ogive.kernels.tables import COUNT, COUNTS, GREATEST, LEAST, MASKED, MOMENTS, NANS
 from ogive.stats.fields import ResultType, result_type
 from ogive.stats.plan import Plan, PlanOutput, Reduction
@@ -37,6 +36,9 @@ MOST = 1 << 15
 """The most values of an array that is copied if its strides do not suit the kernels."""
 MOST_SLICES = 1 << 13
 """The most slices whose moments the planner takes at once. More could round differently."""
+_MEMORY_PER_SLICE = 1 << 13
+_MOST_REORDERED = 1 << 13
+"""NumPy copies so few values into a plan's order before the plan's own packing has started."""
 _SERVES = frozenset({"moments", "quantiles"})
 _PLAIN = {dtype.storage: dtype for dtype in dtypes.ALL.values() if dtype.storage == dtype.numpy}
 
@@ -77,79 +79,103 @@ def _summary_of_all(block: Block, request: Request) -> Stats | None:
     table = backend_for(block.device).scans.small_moments(block, request.absolute)
     if not _is_defined(table.item(COUNT), block, request):
         return None
-    words = _of_all(block, request) if len(request.q) else None
-    types = _types(block.dtype, request)
-    quantiles = None if words is None else _typed(words, types, block, request)
-    return _stats(table, (), quantiles, block.dtype, request)
+    if not len(request.q):
+        return _stats(table, (), block.dtype, request)
+    words = _of_all(block, request)
+    assert words is not None
+    quantiles = _typed(words, _types(block.dtype, request), block, request)
+    quantiles.setflags(write=False)
+    return _stats(table, (), block.dtype, request, quantiles=quantiles)
 
 
 def _moments_of_slices(
     values: Array, dtype: DType, spec: InputSpec, request: Request
 ) -> Stats | None:
     """Sum an array that the plan would take in one piece, in the same blocks and so to the bit."""
-    room = block_bytes(request.memory)
-    if not 0 < values.nbytes <= room:
+    if not 0 < values.nbytes <= block_bytes(request.memory):
         return None
     kept = spec.cached_axes().kept(values.shape)
-    shape = tuple(compress(values.shape, kept))
-    slices = math.prod(shape)
-    # Little memory makes the planner divide the slices, and other strides renumber them.
-    if slices > min(MOST_SLICES, room >> 9) or (len(shape) > 1 and not values.flags.c_contiguous):
+    layout = _layout(values.shape, kept, request.keepdims)
+    # With little memory, the planner takes fewer slices at once.
+    if layout.slices > MOST_SLICES or layout.slices * _MEMORY_PER_SLICE > request.memory:
         return None
-    table = np.zeros((MOMENTS, slices), np.int64)
-    for block in blocks(simplified(Span(values, None, None, kept, dtype)), False):
+    if values.flags.c_contiguous:
+        span = Span(values.reshape(layout.joined_shape), None, None, layout.joined_kept, dtype)
+    elif kept.count(True) < 2:  # The plan numbers the slices of several axes by their strides.
+        span = simplified(Span(values, None, None, kept, dtype))
+    else:
+        return None
+    table = np.zeros((MOMENTS, layout.slices), np.int64)
+    for block in blocks(span, False):
         moments.moments(block, request.absolute, table)
     if np.count_nonzero(table[NANS]) and not (request.nan_policy == "omit" and table[COUNT].all()):
         return None
-    shape = with_ones(values.shape, kept) if request.keepdims else shape
-    return _stats(table, shape, None, dtype, request)
+    return _stats(table, layout.result_shape, dtype, request)
+
+
+class _Layout(NamedTuple):
+    slices: int
+    result_shape: tuple[int, ...]
+    joined_shape: tuple[int, ...]
+    joined_kept: tuple[bool, ...]
+    """The axes of a contiguous array, once those that are alike and adjacent are merged."""
+
+
+@lru_cache(maxsize=64)
+def _layout(shape: tuple[int, ...], kept: tuple[bool, ...], keepdims: bool) -> _Layout:
+    result = (with_ones if keepdims else kept_shape)(shape, kept)
+    sizes, flags = joined(shape, kept)
+    return _Layout(math.prod(result), result, tuple(sizes), tuple(flags))
 
 
 def _stats(
-    table: Array, shape: tuple[int, ...], quantiles: Array | None, dtype: DType, request: Request
+    table: Array, shape: tuple[int, ...], dtype: DType, request: Request, **quantiles: Array
 ) -> Stats:
     """Return the result for a table of moments in which no slice is empty."""
-    absolute, types = request.absolute, _types(dtype, request)
+    code, element, settings = _constants(request, dtype, shape)
     reals = np.empty((3, table.shape[1]))
-    finish.conclude(coding(dtype, absolute), float(request.ddof), table, reals)
-    words, element = decoded(table, dtype, absolute), types.element.numpy
-    quantiles = np.empty((0, *shape), types.quantile.numpy) if quantiles is None else quantiles
-    quantiles.setflags(False)
-    if shape:
-        count, nans, masked = _rows(table[:COUNTS].copy(), shape)
-        least, greatest = _rows(words[LEAST : GREATEST + 1].astype(element), shape)
-        mean, var, std = _rows(reals, shape)
+    finish.conclude(code, float(request.ddof), table, reals)
+    words = decoded(table, dtype, request.absolute)
+    if shape:  # The counts are copied, since a view would keep the whole table alive.
+        counts, reals = _shaped(table[:COUNTS].copy(), shape), _shaped(reals, shape)
+        extremes = _shaped(words[LEAST : GREATEST + 1].astype(element), shape)
+        least, greatest = extremes[0], extremes[1]
     else:
-        count, nans, masked = table[COUNT, 0], table[NANS, 0], table[MASKED, 0]
+        counts, reals = table[:, 0], reals[:, 0]
         least, greatest = element.type(words.item(LEAST)), element.type(words.item(GREATEST))
-        mean, var, std = reals[0, 0], reals[1, 0], reals[2, 0]
     return Stats._of(
-        count=count,
-        nans=nans,
-        masked=masked,
+        count=counts[COUNT],
+        nans=counts[NANS],
+        masked=counts[MASKED],
         min=least,
         max=greatest,
-        mean=mean,
-        var=var,
-        std=std,
-        q=request.q,
-        quantiles=quantiles,
-        histogram=None,
-        skipped=(),
-        dtype=dtype.name,
-        method=request.method_name,
-        ddof=request.ddof,
-        abs=absolute,
-        unit=False,
-        rtol=0.0,
+        mean=reals[0],
+        var=reals[1],
+        std=reals[2],
+        **settings | quantiles,
     )
 
 
-def _rows(table: Array, shape: tuple[int, ...]) -> list[Any]:
-    """Return each row as a read-only array. Indexing is much quicker than iterating an array."""
+@lru_cache(maxsize=64)
+def _constants(
+    request: Request, dtype: DType, shape: tuple[int, ...]
+) -> tuple[Coding, np.dtype[Any], dict[str, Any]]:
+    """Return the coding of keys, the dtype of the extremes, and the fields that need no values."""
+    types = _types(dtype, request)
+    no_quantiles = np.empty((0, *shape), types.quantile.numpy)
+    no_quantiles.setflags(write=False)
+    settings = {
+        "q": request.q, "quantiles": no_quantiles, "histogram": None, "skipped": (),
+        "dtype": dtype.name, "method": request.method_name, "ddof": request.ddof,
+        "abs": request.absolute, "unit": False, "rtol": 0.0,
+    }  # fmt: skip
+    return coding(dtype, request.absolute), types.element.numpy, settings
+
+
+def _shaped(table: Array, shape: tuple[int, ...]) -> Array:
+    """Return a table read-only, with `shape` in place of its last axis."""
     table.setflags(False)
-    shaped = table if len(shape) == 1 else table.reshape(-1, *shape)
-    return [shaped[i] for i in range(len(table))]
+    return table if len(shape) == 1 else table.reshape(-1, *shape)
 
 
 def _is_plain(spec: InputSpec, request: Request) -> bool:
@@ -189,6 +215,9 @@ def _of_all(block: Block, request: Request) -> Array | None:
 def _along_axis(block: Block, request: Request) -> Array | None:
     """Return the kernel's words `[quantile, slice]`, unless some slice has a NaN."""
     plan = _plan_along_axis(request, block.dtype, block.values.shape)
+    if block.values.size <= _MOST_REORDERED:
+        order: Any = "F" if isinstance(plan, Networks) else "C"
+        block = Block(values=np.asarray(block.values, order=order), dtype=block.dtype)
     plan.scan(tally := plan.start(), block)
     output = plan.finish(tally)
     assert isinstance(output, PlanOutput)
