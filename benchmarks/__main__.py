@@ -12,6 +12,7 @@ Chooser = Callable[[Collection[str]], Collection[str]]
 EFFORT = {
     "size": (5, 4.0),
     "sweep": (5, 0.2),
+    "sizes": (15, 1.0),
     "files": (15, 6.0),
     "readers": (9, 2.0),
     "small-objects": (5, 10.0),
@@ -36,6 +37,7 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
         axes,
         charts,
         containers,
+        cores,
         covariance,
         files,
         first_calls,
@@ -53,6 +55,7 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
         robots,
         robust,
         size,
+        sizes,
         streams,
         tables,
         weighted_quantiles,
@@ -88,14 +91,17 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
             weighted_quantiles.cases,
             grouped_moments.cases,
         ],
+        "sizes": [sizes.cases],
         "sweep": [axes.sweep],
         "distributions": [arrays.distributions],
     }
     torch.set_num_threads(THREADS)
     cv2.setNumThreads(THREADS)
-    for name in chosen(["first-calls", *sections]):
-        if name == "first-calls":  # Each is timed in a process of its own.
-            print(table := first_calls.table(), flush=True)
+    in_new_processes = {"first-calls": first_calls.table, "cores": cores.table}
+    plots = {"sweep": charts.curves, "sizes": charts.by_size}
+    for name in chosen([*in_new_processes, *sections]):
+        if name in in_new_processes:
+            print(table := in_new_processes[name](), flush=True)
             if not dry_run:
                 report.write(name, table)
             continue
@@ -107,7 +113,7 @@ def on_cpu(chosen: Chooser, dry_run: bool) -> None:
         if not dry_run:
             report.write("machine", report.machine())
             page = report.OPERATORS if name in preprocessing.SECTIONS else report.MAIN
-            report.write(name, charts.curves(rows) if name == "sweep" else report.table(rows), page)
+            report.write(name, plots.get(name, report.table)(rows), page)
             if name == "pipelines":
                 report.write("epochs", report.growth(pipelines.memory_by_epoch()))
             if name == "audio":

@@ -28,7 +28,7 @@ def _case(work: str, x: Array, call: Any, check: Any, peers: Any = None) -> Case
     return Case(work, call, peers or {}, check, partial(read, [x], THREADS), x.nbytes)
 
 
-def _quantile_check(x: Array, q: Any) -> Callable[[Any], None]:
+def quantile_check(x: Array, q: Any) -> Callable[[Any], None]:
     def check(found: Any) -> None:
         ordered = np.sort(x, axis=None)
         index = (x.size - np.isnan(ordered).sum() - 1) * np.asarray(q)
@@ -38,7 +38,7 @@ def _quantile_check(x: Array, q: Any) -> Callable[[Any], None]:
     return check
 
 
-def _moments_check(x: Array, axis: Any = None) -> Callable[[Any], None]:
+def moments_check(x: Array, axis: Any = None) -> Callable[[Any], None]:
     def check(stats: og.Stats) -> None:
         assert_array_equal([stats.min, stats.max], [x.min(axis), x.max(axis)])
         assert_allclose(stats.mean, x.mean(axis, np.float64), rtol=1e-9)
@@ -56,18 +56,18 @@ def headline() -> Iterator[Case]:
         "torch.median": tensor.median,
         "np.median": lambda: np.median(x),
     }
-    yield _case("median of 2^26 float32", x, og.median, _quantile_check(x, 0.5), peers)
+    yield _case("median of 2^26 float32", x, og.median, quantile_check(x, 0.5), peers)
 
     peers = {"np.sort": lambda: np.sort(x), "np.quantile": lambda: np.quantile(x, PERCENTILES)}
     call = partial(og.quantile, q=PERCENTILES)
-    yield _case("99 percentiles of the same", x, call, _quantile_check(x, PERCENTILES), peers)
+    yield _case("99 percentiles of the same", x, call, quantile_check(x, PERCENTILES), peers)
 
     peers = {
         "OpenCV": lambda: (cv2.meanStdDev(image), cv2.minMaxLoc(image)),
         "torch": lambda: (torch.aminmax(tensor), torch.std_mean(tensor)),
         "NumPy": lambda: (x.min(), x.max(), x.mean(), x.std()),
     }
-    yield _case("min, max, mean, std of the same", x, og.summarize, _moments_check(x), peers)
+    yield _case("min, max, mean, std of the same", x, og.summarize, moments_check(x), peers)
 
     weights = [part.bfloat16() for part in tensor.tensor_split(100)]
 
@@ -83,9 +83,19 @@ def headline() -> Iterator[Case]:
         2 * SIZE,
     )
 
+    halves = tensor.bfloat16()
+    yield Case(
+        "median magnitude of one tensor of 2^26 bfloat16",
+        partial(og.median, halves, abs=True, method="lower", threads=THREADS),
+        {"torch": lambda: halves.abs().median()},
+        lambda found: assert_array_equal(found.item(), halves.abs().median().item()),
+        partial(read, [halves.view(torch.int16).numpy()], THREADS),
+        2 * SIZE,
+    )
+
     pixels = np.random.default_rng(0).integers(0, 256, (664, 224, 224, 3), np.uint8)
     peers = {"OpenCV": lambda: cv2.meanStdDev(pixels.reshape(-1, 224, 3))}
-    check = _moments_check(pixels, (0, 1, 2))
+    check = moments_check(pixels, (0, 1, 2))
     work = "per-channel mean and std, 100 MB of uint8 NHWC"
     yield _case(work, pixels, partial(og.summarize, per=-1), check, peers)
 
@@ -93,15 +103,15 @@ def headline() -> Iterator[Case]:
 def small() -> Iterator[Case]:
     x = normal(1000)
     peers = {"np.median": lambda: np.median(x)}
-    check = _quantile_check(x, 0.5)
+    check = quantile_check(x, 0.5)
     yield Case("median of 1,000 values", lambda: og.median(x), peers, check, repeat=500)
-    check = _moments_check(x)
+    check = moments_check(x)
     yield Case("summarize of 1,000 values", lambda: og.summarize(x), peers, check, repeat=500)
     rows = x.reshape(100, 10)
     peers = {"np.median": lambda: np.median(rows, 1)}
     check = partial(assert_allclose, desired=np.median(rows, 1), rtol=1e-6)
     yield Case("median of (100, 10) along 1", lambda: og.median(rows, 1), peers, check, repeat=500)
-    check = _moments_check(rows, 1)
+    check = moments_check(rows, 1)
     yield Case("summarize of the same", lambda: og.summarize(rows, 1), peers, check, repeat=500)
 
 
@@ -122,8 +132,8 @@ def distributions() -> Iterator[Case]:
         data = make()
         for label, q in ("median", 0.5), ("99 percentiles", PERCENTILES):
             call = partial(og.quantile, q=q, nan_policy="omit")
-            yield _case(f"{name}: {label}", data, call, _quantile_check(data, q))
-        check = _moments_check(data[~np.isnan(data)] if "NaN" in name else data)
+            yield _case(f"{name}: {label}", data, call, quantile_check(data, q))
+        check = moments_check(data[~np.isnan(data)] if "NaN" in name else data)
         yield _case(f"{name}: moments", data, og.summarize, check)
 
     for name, offsets in ("alike", [0] * 4), ("with different offsets", [0, 10, -300, 5000]):

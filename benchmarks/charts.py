@@ -49,3 +49,40 @@ def curves(rows: list[Row]) -> str:
         f"The closest that any peer comes is {peer}, for slices of {int(length):,} along axis "
         f"{axis_name}: it takes {ratio(times_ours)} as long."
     )
+
+
+def by_size(rows: list[Row]) -> str:
+    """Plot the sweep of sizes; return a sentence on where each call is ahead."""
+    figure, panels = plt.subplots(1, 2, figsize=(9, 3.8), sharey=True, layout="constrained")
+    sentences = []
+    for work, panel in zip(dict.fromkeys(r.work.split(": ")[0] for r in rows), panels, strict=True):
+        own = {int(row.work.split(": ")[1]): row for row in rows if row.work.startswith(work)}
+        for peer in next(iter(own.values())).peers:
+            times = {n: 1e9 * row.peers[peer] / n for n, row in own.items() if peer in row.peers}
+            panel.plot(list(times), list(times.values()), lw=1, label=peer)
+        ours = [1e9 * row.seconds / n for n, row in own.items()]
+        panel.plot(list(own), ours, color="black", lw=2.5, label="ogive")
+        panel.set(title=work, xlabel="float32 values", xscale="log", yscale="log")
+        panel.grid(alpha=0.3)
+        panel.legend(frameon=False)
+        sentences.append(f"- **{work}:** {_lead(own)}")
+    panels[0].set_ylabel("nanoseconds for each value")
+    figure.savefig(DOCS / "sizes.png", dpi=100)
+    return "\n".join(sentences)
+
+
+def _lead(rows: dict[int, Row]) -> str:
+    """Say from which size ogive beats the best peer at every size, and by how much."""
+    leads = {size: min(row.peers.values()) / row.seconds for size, row in rows.items()}
+    last_loss = max((size for size, lead in leads.items() if lead < 1), default=0)
+    ahead = {size: lead for size, lead in leads.items() if size > last_loss}
+    if not ahead:
+        return "a peer is faster at the largest size."
+    closest = min(ahead, key=ahead.__getitem__)
+    text = (
+        f"from {min(ahead):,} values up, the best peer takes {ratio(ahead[closest])} as long "
+        f"(at {closest:,}) to {ratio(max(ahead.values()))}."
+    )
+    worst = min(leads, key=leads.__getitem__)
+    loss = f" Below that ogive loses, by most at {worst:,} values: {ratio(leads[worst])}."
+    return text + loss * bool(last_loss)
