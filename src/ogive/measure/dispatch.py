@@ -5,7 +5,7 @@ from typing import Any
 from ogive.core.checks import flag
 from ogive.core.errors import ArgumentError
 from ogive.core.messages import argument
-from ogive.executors import driver
+from ogive.executors import driver, short_slices
 from ogive.executors.threads import ThreadExecutor
 from ogive.inputs.kinds import open_input
 from ogive.inputs.libraries import library_of
@@ -13,6 +13,7 @@ from ogive.inputs.source import Source
 from ogive.inputs.spec import InputSpec
 from ogive.stats.builder import ResultBuilder
 from ogive.stats.request import Request
+from ogive.stats.statistics import requested
 from ogive.stats.statistics.quantiles import check_takes_weights
 
 
@@ -59,4 +60,6 @@ def measure(source: Source, request: Request) -> ResultBuilder:
         from ogive.executors import tiles
 
         return driver.measure(source, request, tiles.executor_for)
+    if requested(request) == {"moments"} and short_slices.suits(source):
+        return driver.measure(source, request, short_slices.ShortSliceExecutor)
     return driver.measure(source, request, ThreadExecutor)

@@ -174,7 +174,7 @@ def _constants(
 
 def _shaped(table: Array, shape: tuple[int, ...]) -> Array:
     """Return a table read-only, with `shape` in place of its last axis."""
-    table.setflags(False)
+    table.setflags(write=False)
     return table if len(shape) == 1 else table.reshape(-1, *shape)
 
 

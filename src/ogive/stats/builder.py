@@ -135,7 +135,7 @@ class ResultBuilder:
         return stats
 
     def _shaped(self, rows: Array) -> Any:
-        rows.setflags(False)  # This is `write`. As a keyword, it would take three times as long.
+        rows.setflags(write=False)
         if rows.ndim == 1 and not (self._source.order or self._groups):
             if not self._shape:
                 return rows[0]

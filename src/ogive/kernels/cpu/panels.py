@@ -39,7 +39,7 @@ PANEL = 1024
 
 _UNROLLED = 8
 """How many rows of a strip `_sum_clean` adds before it takes the next strip."""
-_AHEAD = 1024
+_AHEAD = 512
 """How many bytes ahead to prefetch in each row of a wide panel."""
 
 # The offset of each field of a panel's state, in the buffers `floats` and `lanes`. The fields are
