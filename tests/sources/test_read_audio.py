@@ -316,9 +316,9 @@ def test_skipping_leaves_no_descriptor_open():
     assert len(os.listdir("/dev/fd")) == before
 
 
-@pytest.mark.parametrize("package", ["soundfile", "soxr"])
+@pytest.mark.parametrize("package", ["miniaudio", "soundfile", "soxr"])
 def test_a_missing_package_names_the_extra(package, monkeypatch):
-    name = saved(encoded("FLAC"))
+    name = saved(encoded("OGG" if package == "soundfile" else "FLAC"))
     decode._soundfile.cache_clear()
     monkeypatch.setitem(sys.modules, package, None)
     with pytest.raises(ImportError, match=rf"{package}.*\[audio\]"):

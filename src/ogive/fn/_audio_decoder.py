@@ -12,18 +12,21 @@ from ogive.core.errors import DTypeError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike, PerSample
 from ogive.fn._audio_resample import checked_quality, positive
-from ogive.fn._encoded import encoded_files
+from ogive.fn._encoded import encoded_views
 from ogive.fn._filling import filled
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
 from ogive.graph.pointwise import apply, cast, scalar
 from ogive.graph.run import check_growth, current
+from ogive.sources.audio import pcm
 from ogive.sources.audio.convert import converted, gather
-from ogive.sources.audio.decode import Sound, describe, read_plain
+from ogive.sources.audio.decode import AT_ONCE, Sound, describe
 from ogive.sources.audio.track import Encoded, InMemory
 from ogive.sources.faults import reading
 
 _FULL_SCALE = {FLOAT32: 1.0, FLOAT64: 1.0, INT16: 2.0**15, INT32: 2.0**31}
+_HOLDERS = {pcm.INT16: INT16, pcm.INT24: INT32, pcm.INT32: INT32, pcm.FLOAT32: FLOAT32}
+"""The dtype that holds the samples of each encoding."""
 
 
 @operator("decoders.audio", outputs=lambda _: 2)
@@ -52,14 +55,14 @@ def audio(
         its rate to later operators.
     """
     decoding = decoding_of(0 if sample_rate is None else sample_rate, quality, downmix, dtype)
-    contents, names = encoded_files(data)
+    contents, names = encoded_views(data)
 
     def probe(i: int) -> Sound:
         with reading(names[i], "audio"):
-            return describe(InMemory(contents[i].data))
+            return describe(InMemory(contents[i]))
 
     sounds = current().each(probe, brief=True)
-    return decoding.of(sounds, lambda i: nullcontext(InMemory(contents[i].data)), names, contents)
+    return decoding.of(sounds, lambda i: nullcontext(InMemory(contents[i])), names, contents)
 
 
 class Decoding(NamedTuple):
@@ -76,7 +79,7 @@ class Decoding(NamedTuple):
         sounds: list[Sound],
         opened: Callable[[int], AbstractContextManager[Encoded]],
         names: Sequence[str],
-        contents: list[Array] | None = None,
+        contents: list[memoryview] | None = None,
     ) -> list[Lazy]:
         """Return the audio and the rates of `sounds`, whose files are `opened` by their index.
 
@@ -88,24 +91,28 @@ class Decoding(NamedTuple):
         check_growth(sizes)
         shapes, cost = sizes.astype(np.int64), (8 * frames * channels).astype(np.int64)
 
+        as_stored = (rates == own).all() and (not self.mono or (channels == 1).all())
+        # Unconverted samples stay integers, which the kernel that reads them scales at no cost.
+        encodings = {sound.encoding for sound in sounds}
+        encoding = encodings.pop() if as_stored and len(encodings) == 1 else ""
+        floats = FLOAT64 if self.dtype is INT32 else FLOAT32
+        plain = bool(encoding) and all(sound.plain for sound in sounds)
+
         def copy(i: int, out: Array) -> None:
             with reading(names[i], "audio"), opened(i) as stream:
-                read_plain(stream, sounds[i], out)
+                pcm.read_stored(stream, sounds[i].plain or 0, out)
 
         def decode(i: int, out: Array) -> None:
             with reading(names[i], "audio"), opened(i) as stream:
-                form = float(rates[i]), self.mono, out.dtype, self.quality
+                form = float(rates[i]), self.mono, floats.numpy, AT_ONCE, self.quality
                 gather(converted(stream, sounds[i], *form), out[:, None] if self.mono else out)
 
-        as_stored = (rates == own).all() and (not self.mono or (channels == 1).all())
-        if not (sounds and as_stored and all(sound.plain is not None for sound in sounds)):
-            work = FLOAT64 if self.dtype is INT32 else FLOAT32
-            x = Lazy.of(filled("decode", work, shapes, decode, cost))
-        elif contents is None:
-            x = Lazy.of(filled("decode", INT16, shapes, copy, cost // 4))
+        if plain and contents:
+            x = _in_place(contents, sounds, shapes.tolist(), encoding)
+        elif plain and encoding != pcm.INT24:
+            x = Lazy.of(filled("decode", _HOLDERS[encoding], shapes, copy, cost // 4))
         else:
-            stored = zip(shapes.tolist(), contents, sounds, strict=True)
-            x = Lazy.of(Batch([np.ndarray(n, "<i2", x, at.plain or 0) for n, x, at in stored]))
+            x = Lazy.of(filled("decode", _HOLDERS.get(encoding, floats), shapes, decode, cost))
         x = x.placed(current().place)
         if x.dtype is not self.dtype:
             real = FLOAT64 if x.dtype is FLOAT64 else FLOAT32
@@ -113,6 +120,18 @@ class Decoding(NamedTuple):
             x = x._replace(term=cast(apply("mul", cast(x.term, real), factor), self.dtype))
         rate = Lazy.of(Batch(rates.astype(np.float32)), own=True)
         return [x._replace(info=ValueInfo(rates=rates)), rate]
+
+
+def _in_place(
+    contents: list[memoryview], sounds: list[Sound], shapes: list[list[int]], encoding: str
+) -> Lazy:
+    """Return plain samples where they lie in their files' bytes."""
+    files = zip(shapes, contents, [sound.plain or 0 for sound in sounds], strict=True)
+    if encoding != pcm.INT24:
+        dtype = np.dtype(encoding)
+        return Lazy.of(Batch([np.ndarray(shape, dtype, data, at) for shape, data, at in files]))
+    x = Lazy.of(Batch([pcm.overlapping(data, at, shape) for shape, data, at in files]))
+    return x._replace(term=apply("and_", x.term, scalar(pcm.HIGH_24_BITS, INT32)))
 
 
 def decoding_of(sample_rate: Any, quality: Any, downmix: Any, dtype: Any) -> Decoding:

@@ -13,6 +13,7 @@ from llvmlite import ir
 from ogive.core.dtypes import INT64, UINT16, UINT32, DType
 from ogive.kernels.compiler import memory
 from ogive.kernels.compiler.arithmetic import as_int, lift
+from ogive.kernels.compiler.arrays import claim
 from ogive.kernels.compiler.function import current
 from ogive.kernels.compiler.kernel import compiled_with
 from ogive.kernels.compiler.machine import Passes
@@ -70,14 +71,6 @@ def _field(address: int, dtype: DType) -> Any:
     return memory.load(as_int(address), dtype).to(INT64)
 
 
-@primitive
-def _claim(counter: Any) -> Any:
-    """Add one to a counter that threads share, and return its former value."""
-    current().written.add(counter.origin)
-    one = lift(1)
-    return one.new(one.builder.atomic_rmw("add", counter.address(0, 1).raw, one.raw, "monotonic"))
-
-
 @compiled_with(Passes.CLEAN_UP)
 def inspect_files(
     c: Library, paths: Paths, sizes: Ints, times: Ints, counter: Ints, most: int
@@ -88,7 +81,7 @@ def inspect_files(
     """
     status = _on_stack(_STATX_BYTES)
     for _ in range(most):
-        i = _claim(counter)
+        i = claim(counter)
         if i >= len(sizes):
             break
         path = _address(paths.text, paths.starts[i])
@@ -122,7 +115,7 @@ def read_files(
     Return whether all could be opened with `flags`, and were long enough.
     """
     for _ in range(most):
-        i = _claim(counter)
+        i = claim(counter)
         if i >= len(offsets):
             break
         descriptor = _call(c.open, _address(paths.text, paths.starts[i]), flags) & 0xFFFFFFFF

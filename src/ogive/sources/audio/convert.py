@@ -10,6 +10,7 @@ from ogive.core.dtypes import Array
 from ogive.core.errors import missing_extra
 from ogive.sources.audio.decode import BLOCK, Sound, blocks
 from ogive.sources.audio.track import Encoded
+from ogive.sources.faults import damaged
 
 _WIDEST = 1024
 """The greatest resampling ratio in one step, since soxr's time and memory grow with it."""
@@ -20,22 +21,55 @@ def length_at(sound: Sound, rate: float) -> int:
 
 
 def converted(
-    stream: Encoded, sound: Sound, rate: float, mono: bool, dtype: Any, quality: float = 50
+    stream: Encoded,
+    sound: Sound,
+    rate: float,
+    mono: bool,
+    dtype: Any,
+    memory: int,
+    quality: float = 50,
 ) -> Iterator[Array]:
-    """Yield a file's frames at `rate`. A block is valid until the next is asked for."""
-    source = blocks(stream, sound, np.dtype(dtype))
+    """Yield a file's frames at `rate`, as `blocks` yields them at its own."""
+    source = blocks(stream, sound, np.dtype(dtype), memory)
     if mono and sound.channels > 1:
-        source = map(_downmixed, source)
+        source = map(_downmixed, _as_floats(source, dtype))
+    elif rate != sound.rate:
+        source = _as_floats(source, dtype)
     return resampled(source, (sound.rate, rate), (sound.frames, length_at(sound, rate)), quality)
+
+
+def copy_block(block: Array, out: Array) -> None:
+    """Copy a block to floats of full scale 1, or to integers that can hold its samples."""
+    if block.dtype.kind == out.dtype.kind:
+        with np.errstate(invalid="ignore"):  # Widening a signalling NaN is no fault.
+            out[...] = block
+    elif block.dtype.kind == "i":
+        np.multiply(block, 2.0 ** (1 - 8 * block.itemsize), out, dtype=out.dtype)
+    else:
+        out[...] = scaled = block * 2.0 ** (8 * out.itemsize - 1)
+        if not np.array_equal(out, scaled):
+            raise damaged("its samples have more bits than its header states")
 
 
 def gather(source: Iterable[Array], out: Array) -> None:
     """Concatenate blocks into `out`, which they must fill exactly."""
     at = 0
     for block in source:
-        out[at : at + len(block)] = block
+        copy_block(block, out[at : at + len(block)])
         at += len(block)
     assert at == len(out)
+
+
+def _as_floats(source: Iterator[Array], dtype: Any) -> Iterator[Array]:
+    for block in source:
+        if block.dtype == dtype:
+            yield block
+            continue
+        room = np.empty_like(block[: BLOCK // block.shape[1]], dtype)
+        for at in range(0, len(block), len(room)):
+            floats = room[: len(block) - at]
+            copy_block(block[at : at + len(room)], floats)
+            yield floats
 
 
 def _downmixed(block: Array) -> Array:

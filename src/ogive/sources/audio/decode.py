@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive.core.dtypes import Array
-from ogive.sources.audio import aac, au_sphere, mp3, ogg, wav_aiff
+from ogive.sources.audio import aac, au_sphere, flac, mp3, ogg, pcm, wav_aiff
 from ogive.sources.audio.track import (
     CONVERT,
     Encoded,
@@ -25,6 +25,8 @@ from ogive.sources.faults import FormatError, damaged, not_a, truncated, unexpla
 MOST_CHANNELS = 1024
 BLOCK = 1 << 16
 """How many values are worked on at once."""
+AT_ONCE = 16 << 20
+"""The `memory` of `blocks` where all of a recording is kept, and so no limit has been set."""
 _PLAUSIBLE = 128
 """If a header claims more values per byte than this, the file is decoded to count them."""
 _UNKNOWN = 2**63 - 1
@@ -52,11 +54,13 @@ class Sound(NamedTuple):
     tracks: tuple[tuple[Track, int], ...] = ()
     """Each track with its number of frames."""
     plain: int | None = None
-    """Where the samples begin, if they are little-endian int16 and so need no tracks."""
+    """Where the samples begin, if they are plain numbers and so need no tracks."""
     demuxer: str | None = None
     """FFmpeg's name for its container, if FFmpeg decodes it and not libsndfile."""
     first: int = 0
     """How many frames of the tracks lie before it, if it is a part of a file."""
+    encoding: str = pcm.INT16
+    """How its `plain` samples are stored. For tracks, a type that holds their samples, or ""."""
 
 
 class _ForFfmpeg(NamedTuple):
@@ -66,16 +70,22 @@ class _ForFfmpeg(NamedTuple):
 
 def describe(stream: Encoded) -> Sound:
     """Read a file's headers, and check that it is complete."""
-    found = _contents(stream)
-    if isinstance(found, wav_aiff.Plain):
-        if found.channels > MOST_CHANNELS:
-            raise damaged(f"its header gives the impossible {found.channels:,} channels")
-        return Sound(found.rate, found.channels, found.frames, plain=found.start)
+    head, end = bytes_at(stream, 0, wav_aiff.USUAL_HEADER), stream.seek(0, os.SEEK_END)
+    found = wav_aiff.usual(head, end) or _contents(stream, end)
+    if isinstance(found, pcm.Plain):
+        rate, channels, frames, start, encoding = found
+        if channels > MOST_CHANNELS:
+            raise damaged(f"its header gives the impossible {channels:,} channels")
+        return Sound(rate, channels, frames, (), start, None, 0, encoding)
     if isinstance(found, _ForFfmpeg):
         rate, channels, frames = aac.describe(stream, *found)
-        return Sound(rate, channels, frames, ((found.track, frames),), demuxer=found.demuxer)
-    if stated := _as_flac_states(stream, found[0]):
-        return stated
+        return Sound(
+            rate, channels, frames, ((found.track, frames),), demuxer=found.demuxer, encoding=""
+        )
+    stated = flac.stream_info(stream, found[0])  # If it is plausible, no decoder need be opened.
+    if stated and all(stated) and _is_plausible(stated.frames * stated.channels, found[0]):
+        rate, channels, _, frames = stated
+        return Sound(rate, channels, frames, ((found[0], frames),), encoding=stated.encoding)
     forms, tracks = set(), []
     for track in found:
         with _opened(stream, track) as file:
@@ -84,41 +94,51 @@ def describe(stream: Encoded) -> Sound:
     if len(forms) > 1:
         raise FormatError("its sample rate or channels change midway; split it into its parts")
     rate, channels = forms.pop()
-    return Sound(rate, channels, sum(frames for _, frames in tracks), tuple(tracks))
+    return Sound(rate, channels, sum(frames for _, frames in tracks), tuple(tracks), encoding="")
 
 
 def part_of(sound: Sound, first: int, frames: int) -> Sound:
     """Return `frames` of a whole file's frames, from `first` on."""
     if sound.plain is None:
         return sound._replace(first=first, frames=frames)
-    return sound._replace(plain=sound.plain + 2 * sound.channels * first, frames=frames)
+    skipped = first * sound.channels * pcm.width_of(sound.encoding)
+    return sound._replace(plain=sound.plain + skipped, frames=frames)
 
 
-def blocks(stream: Encoded, sound: Sound, dtype: np.dtype[Any]) -> Iterator[Array]:
-    """Yield all frames as floats of full scale 1. A block is valid until the next is asked for."""
-    most = max(sound.first + sound.frames, 1)
-    room = np.empty((min(BLOCK // sound.channels, most), sound.channels), dtype)
+def blocks(stream: Encoded, sound: Sound, dtype: np.dtype[Any], memory: int) -> Iterator[Array]:
+    """Yield all frames, as floats of full scale 1 or as integers that fill their dtype's range.
+
+    A decoder that gives floats gives them as `dtype`. A block is valid until the next is asked for.
+    A whole file may be one block, if decoding it at once takes no more than `memory` bytes.
+    """
+    step = min(BLOCK // sound.channels, max(sound.first + sound.frames, 1))
     if sound.plain is not None:
-        for done in range(0, sound.frames, len(room)):
-            block = room[: sound.frames - done]
-            data = bytes_at(stream, sound.plain + 2 * done * sound.channels, 2 * block.size)
-            if len(data) < 2 * block.size:
-                raise truncated("it ends inside its samples")
-            values = np.frombuffer(data, "<i2").reshape(block.shape)
-            yield np.multiply(values, dtype.type(2**-15), out=block)
+        frame_bytes = sound.channels * pcm.width_of(sound.encoding)
+        for done in range(0, sound.frames, step):
+            start, count = sound.plain + done * frame_bytes, min(step, sound.frames - done)
+            values = pcm.values_at(stream, start, count * sound.channels, sound.encoding)
+            yield values.reshape(count, sound.channels)
+        return
+    room = np.empty((step, sound.channels), dtype)
     first, end = sound.first, sound.first + sound.frames
     for track, frames in sound.tracks:
         # An empty track is opened all the same, so that a fault in its header is found.
         if max(first, 0) < min(end, frames) or not frames:
             wanted = range(max(first, 0), min(end, frames))
-            yield from _of_track(stream, sound, track, frames, wanted, room)
+            yield from _of_track(stream, sound, track, frames, wanted, room, memory)
         first, end = first - frames, end - frames
 
 
 def _of_track(
-    stream: Encoded, sound: Sound, track: Track, frames: int, wanted: range, room: Array
+    stream: Encoded,
+    sound: Sound,
+    track: Track,
+    frames: int,
+    wanted: range,
+    room: Array,
+    memory: int,
 ) -> Iterator[Array]:
-    """Yield the `wanted` ones of a track's `frames`, in `room`."""
+    """Yield the `wanted` ones of a track's `frames`. Floats are yielded in `room`."""
     if sound.demuxer:
         done = 0
         for block in aac.blocks(stream, track, sound.demuxer, frames, room):
@@ -126,6 +146,11 @@ def _of_track(
                 yield part
             if wanted.stop <= (done := done + len(block)) < frames:
                 break
+        return
+    # For less than half of a file, it is faster to let libsndfile seek.
+    whole = flac.decoded(stream, track, memory) if 2 * len(wanted) > frames else None
+    if whole is not None and whole.shape == (frames, sound.channels):
+        yield whole[wanted.start : wanted.stop]
         return
     with _opened(stream, track) as file:
         if (file.samplerate, file.channels) != (sound.rate, sound.channels):
@@ -139,16 +164,6 @@ def _of_track(
                 yield part
 
 
-def read_plain(stream: Any, sound: Sound, out: Array) -> None:
-    """Read the samples of a sound that is `plain` into a contiguous int16 array."""
-    stream.seek(sound.plain or 0)
-    room = out.reshape(-1).view(np.uint8).data
-    while len(room):
-        if not (count := stream.readinto(room)):
-            raise truncated("it ends inside its samples")
-        room = room[count:]
-
-
 def _read(file: Any, out: Array, shift: int) -> int:
     """Decode the next frames into `out`, and return how many there were."""
     if not shift:
@@ -158,8 +173,8 @@ def _read(file: Any, out: Array, shift: int) -> int:
     return len(cells)
 
 
-def _contents(stream: Encoded) -> wav_aiff.Plain | _ForFfmpeg | list[Track]:
-    start, end = after_tags(stream, 0), stream.seek(0, os.SEEK_END)
+def _contents(stream: Encoded, end: int) -> pcm.Plain | _ForFfmpeg | list[Track]:
+    start = after_tags(stream, 0)
     if start and start >= end:
         raise truncated("nothing follows its ID3 tag")
     head = bytes_at(stream, start, 32)
@@ -187,22 +202,14 @@ def _contents(stream: Encoded) -> wav_aiff.Plain | _ForFfmpeg | list[Track]:
     raise not_a(_FORMATS, head)
 
 
-def _as_flac_states(stream: Encoded, track: Track) -> Sound | None:
-    """Describe a FLAC file from its header if that is plausible, which saves opening a decoder."""
-    head = bytes_at(stream, track.start, 26)
-    if len(head) < 26 or not head.startswith((b"fLaC\0", b"fLaC\x80")):
-        return None
-    bits = int.from_bytes(head[18:])
-    rate, channels, frames = bits >> 44, (bits >> 41 & 7) + 1, bits % 2**36
-    if rate and 0 < frames * channels <= _PLAUSIBLE * (track.end - track.start):
-        return Sound(rate, channels, frames, ((track, frames),))
-    return None
+def _is_plausible(values: int, track: Track) -> bool:
+    return values <= _PLAUSIBLE * (track.end - track.start)
 
 
 def _length(file: Any, track: Track) -> int:
     """Return a track's number of frames, counting them if the header's claim is implausible."""
     claimed = int(file.frames if track.frames is None else track.frames)
-    if claimed * file.channels <= _PLAUSIBLE * (track.end - track.start):
+    if _is_plausible(claimed * file.channels, track):
         return claimed
     room, count = np.empty((BLOCK // file.channels, file.channels), np.float32), 0
     while count < claimed and (more := len(file.read(out=room[: claimed - count]))):

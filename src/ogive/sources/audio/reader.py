@@ -8,8 +8,8 @@ import numpy as np
 from ogive.core.dtypes import FLOAT32, Array
 from ogive.core.errors import BadFileError, DataError
 from ogive.core.messages import argument
-from ogive.sources.audio.convert import converted, gather, length_at
-from ogive.sources.audio.decode import Sound, describe
+from ogive.sources.audio.convert import converted, copy_block, gather, length_at
+from ogive.sources.audio.decode import AT_ONCE, Sound, describe
 from ogive.sources.buffers import borrowed
 from ogive.sources.faults import counted, reading
 from ogive.sources.filesystem import Stamp, stamp_of
@@ -52,22 +52,22 @@ class AudioSample(Sample):
                 "statistics have no such limit",
             )
         values = np.empty(self.shape, np.float32)
-        gather(self._blocks(_SLAB_BYTES), values)
+        gather(self._blocks(AT_ONCE), values)
         return self._slab(values, 0)
 
     def parts(self, limit: int) -> list[Part]:
         extents = extents_of(self.options.fs, self.path, (0, self.stamp[0]))
-        return [Part(self.nbytes, partial(self._read, min(limit, _SLAB_BYTES)), extents)]
+        return [Part(self.nbytes, partial(self._read, limit), extents)]
 
     def _read(self, limit: int) -> Iterator[Slab]:
         channels = self.shape[1]
-        frames = max(1, min(limit // (4 * channels), self.shape[0]))
+        frames = max(1, min(min(limit, _SLAB_BYTES) // (4 * channels), self.shape[0]))
         with borrowed(4 * frames * channels) as memory:
             room, held, done = memory.view(np.float32).reshape(frames, channels), 0, 0
             for block in self._blocks(limit):
                 while len(block):
                     taken, block = block[: frames - held], block[frames - held :]
-                    room[held : held + len(taken)] = taken
+                    copy_block(taken, room[held : held + len(taken)])
                     held += len(taken)
                     if held == frames:
                         yield self._slab(room, done)
@@ -80,8 +80,9 @@ class AudioSample(Sample):
             reopened(self.options.fs, self.path, self.stamp) as stream,
             reading(self.path, "audio"),
         ):
-            expect(stream, [WHOLE], limit)
-            yield from converted(stream, self.sound, self.rate, self.options.mono, np.float32)
+            expect(stream, [WHOLE], min(limit, _SLAB_BYTES))
+            mono = self.options.mono
+            yield from converted(stream, self.sound, self.rate, mono, np.float32, limit)
 
     def _slab(self, values: Array, start: int) -> Slab:
         return Slab(values, FLOAT32, self.shape, (start, 0), self.options.nodata)

@@ -22,16 +22,11 @@ class InMemory:
     """A file's bytes as a stream. `BytesIO` would copy them all to read a header."""
 
     def __init__(self, data: memoryview) -> None:
-        self._data, self._at = data, 0
+        self.data, self._at = data, 0
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._at = (0, self._at, len(self._data))[whence] + offset
+        self._at = (0, self._at, len(self.data))[whence] + offset
         return self._at
-
-    def read(self, count: int) -> bytes:
-        data = self._data[self._at : self._at + count].tobytes()
-        self._at += len(data)
-        return data
 
 
 class _Joined:
@@ -78,8 +73,17 @@ class Track(NamedTuple):
 
 
 def bytes_at(stream: Encoded, start: int, count: int) -> bytes:
+    if isinstance(stream, InMemory):
+        return stream.data[start : start + count].tobytes()
     stream.seek(start)
     return stream.read(count)
+
+
+def view_at(stream: Encoded, start: int, count: int) -> bytes | memoryview:
+    """Like `bytes_at`, but do not copy what is in memory."""
+    if isinstance(stream, InMemory):
+        return stream.data[start : start + count]
+    return bytes_at(stream, start, count)
 
 
 def after_tags(stream: Encoded, start: int) -> int:

@@ -2,11 +2,12 @@
 
 import re
 import struct
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
-from ogive.sources.audio import mp3
+from ogive.sources.audio import mp3, pcm
+from ogive.sources.audio.pcm import Plain
 from ogive.sources.audio.track import (
     MOST_STRAY,
     Encoded,
@@ -26,14 +27,41 @@ _DECODED = _PCM, 2, 3, 6, 7, 0x11, 0x31, 0x38, 0x40
 _Order = Literal["little", "big"]
 _STEP = 1 << 20
 
+USUAL_HEADER = 512
+"""How many of a file's first bytes `usual` looks at."""
+_RIFF_AND_FMT, _CHUNK = struct.Struct("<4s4x8sIHHI4xHH"), struct.Struct("<4sI")
+_GUID_TAIL = bytes.fromhex("000000001000800000aa00389b71")
+"""What follows the format tag in the subformat of an extensible header."""
+_PLAIN = {(_PCM, 16): pcm.INT16, (_PCM, 24): pcm.INT24, (_PCM, 32): pcm.INT32, (3, 32): pcm.FLOAT32}
+"""The encoding for a format tag and a number of bits."""
 
-class Plain(NamedTuple):
-    """Little-endian 16-bit samples, which need no decoder."""
 
-    rate: int
-    channels: int
-    frames: int
-    start: int
+def usual(head: bytes, end: int) -> Plain | None:
+    """Describe a WAV of `end` bytes from its `head`, if it is laid out as most programs write it.
+
+    Its header then holds nothing to doubt, and its samples end where the file does. Any other file
+    gives None, and needs the checks of `contents`.
+    """
+    if len(head) < _RIFF_AND_FMT.size:
+        return None
+    riff, wave, size, codec, channels, rate, frame_bytes, bits = _RIFF_AND_FMT.unpack_from(head)
+    if riff != b"RIFF" or wave != b"WAVEfmt " or size not in (16, 18, 40):
+        return None
+    if codec == _EXTENSIBLE and size == 40 and head.startswith(_GUID_TAIL, 46):
+        codec = int.from_bytes(head[44:46], "little")
+    encoding = _PLAIN.get((codec, bits))
+    if not (encoding and 0 < rate < 2**31 and 0 < 8 * frame_bytes == channels * bits):
+        return None
+    at = 20 + size
+    while at + 8 <= len(head):
+        name, size = _CHUNK.unpack_from(head, at)
+        after = at + 8 + size + size % 2
+        if name == b"data" and at + 8 + size <= end <= after and not size % frame_bytes:
+            return Plain(rate, channels, size // frame_bytes, at + 8, encoding)
+        if name not in (b"LIST", b"fact", b"PEAK"):
+            break
+        at = after
+    return None
 
 
 def contents(stream: Encoded, start: int, end: int) -> Plain | list[Track]:
