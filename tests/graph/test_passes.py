@@ -8,7 +8,11 @@ from PIL import Image
 
 import ogive as og
 from ogive import fn
+from ogive.core.dtypes import UINT8
+from ogive.fn._filling import filled
 from ogive.graph import passes
+from ogive.graph.lazy import Lazy
+from ogive.graph.run import Run, running
 from ogive.kernels.stages.jobs import Jobs
 
 rng = np.random.default_rng(0)
@@ -75,3 +79,44 @@ def test_an_interrupt_comes_between_turns_and_leaves_no_job_to_claim(monkeypatch
     [(jobs, finished)] = seen
     assert not finished
     assert jobs.all_claimed
+
+
+@pytest.mark.parametrize("threads", [1, 2, 64])
+@pytest.mark.parametrize("after", [lambda x: x, side_by_side])
+def test_the_first_broken_sample_is_named(threads, after):
+    files = list(map(png, IMAGES))
+    for i in 6, 7, 20:
+        files[i] = files[i].copy()
+        files[i][200:300] = 0
+    with pytest.raises(og.OgiveError, match=r"decoders\.image: .*sample 6\b"):
+        run(lambda x: after(fn.decoders.image(x)), files, threads)
+
+
+def test_a_pass_inside_another_has_a_buffer_of_its_own():
+    values = rng.integers(0, 256, (4, 400, 400), np.uint8)
+
+    def fill(index, out):
+        out[...] = values[index]
+        run(side_by_side, [np.zeros((400, 134, 3), np.uint8)], 1)
+
+    with running(Run(np.arange(4), threads=1)):
+        x = Lazy.of(filled("test", UINT8, np.full((4, 2), 400), fill, np.zeros(4, np.int64)))
+        assert np.array_equal(x._replace(whole=None).batch().numpy(), values)
+
+
+def test_a_cancelled_pass_begins_no_further_sample(monkeypatch):
+    """Ctrl-C cancels a pass from the main thread, while others are in the middle of a turn."""
+    take_turn, written = passes.Pass.take_turn, []
+
+    def noted(self, jobs, buffer):
+        written.append(self)
+        take_turn(self, jobs, buffer)
+
+    def fill(index, out):
+        written.append(index)
+        written[0].cancel()
+
+    monkeypatch.setattr(passes.Pass, "take_turn", noted)
+    with running(Run(np.arange(9), threads=1)):
+        filled("test", UINT8, np.full((9, 1), 5000), fill, np.zeros(9, np.int64)).memory()
+    assert written[1:] == [0]

@@ -8,15 +8,20 @@ The kernels of a job are called by native code. If a pass has only kernels, that
 the jobs, so its threads hardly ever need the GIL.
 """
 
+import threading
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ogive.core.dtypes import Array
+from ogive.core.errors import OgiveError
 from ogive.core.pool import share
 from ogive.core.ragged import address_of
+from ogive.core.recycling import Recycler
+from ogive.graph.filling import Filling, FillingJobs, shrinking_turns
 from ogive.graph.run import current
+from ogive.kernels.cpu.jobs import run_job
 from ogive.kernels.stages.jobs import Base, Column, Jobs, StageCalls
 from ogive.kernels.stages.launch import Launch
 
@@ -28,22 +33,24 @@ LEAST_JOB = 256 << 10
 
 Less would not repay a call, and much more would leave the cache.
 """
-_JOBS_PER_THREAD = 8
+_JOBS_PER_THREAD = 32
 _MOST_IN_A_TURN = 32 << 20
 """A thread returns to Python, which handles Ctrl-C, after jobs that touch about this many bytes."""
+_MOST_KEPT = 4 << 20
+_NO_BUFFER = np.empty(0, np.uint8)
 
 
-class PythonWork(Protocol):
-    """A planned stage that runs Python code, and reads no other stage. The rest is as `Launch`."""
+class _PerThread(threading.local):
+    """Each thread keeps its own small buffers.
 
-    @property
-    def samples(self) -> Array: ...
-    @property
-    def origins(self) -> Sequence[Any]: ...
-    @property
-    def working_bytes(self) -> int: ...
-    def write(self, first: int, end: int, output: int) -> None:
-        """Write the samples from `first` up to `end`, given the output's base address."""
+    A pipeline's memory keeps only a dozen, so those of many threads would displace the outputs.
+    """
+
+    def __init__(self) -> None:
+        self.memory = Recycler(_MOST_KEPT)
+
+
+_own = _PerThread()
 
 
 class Pass:
@@ -63,7 +70,7 @@ class Pass:
         """
         self._run, self._outputs, self._final = current(), outputs, final
         self._samples, self._offsets = samples, offsets
-        self._works: dict[Stage, Launch | PythonWork] = {}
+        self._works: dict[Stage, Launch | Filling] = {}
         self._bases: dict[int, Base] = {}
         """The base address of each stage, by its id. That of any other origin is 0."""
         for stage, memory in outputs.items():
@@ -100,18 +107,19 @@ class Pass:
         The edges count samples, unless there is only one stage, whose samples may be divided.
         """
         works, (*earlier, last) = self._works, self._works
-        if self.cost < 2 * LEAST_JOB:
+        jobs = self.cost // LEAST_JOB
+        if jobs < 2:
             whole: dict[Stage, tuple[Column, Column]]
             whole = {stage: (0, len(work.samples)) for stage, work in works.items()}
             return np.array([0, len(last.shapes)]), whole
-        if earlier:
-            edges = _edges(sum((stage.costs for stage in earlier), last.costs), LEAST_JOB)
-            rows = {stage: work.samples.searchsorted(edges) for stage, work in works.items()}
-        else:
-            samples, costs = works[last].samples, last.costs
-            costs = (costs // np.maximum(np.bincount(samples, minlength=len(costs)), 1))[samples]
-            target = self.cost // (_JOBS_PER_THREAD * self._run.threads)
-            rows = {last: (edges := _edges(costs, max(LEAST_JOB, target)))}
+        if not earlier:
+            # No buffer limits these jobs, and there are enough to even out their different costs.
+            count = len(works[last].samples)
+            jobs = min(jobs, count, _JOBS_PER_THREAD * self._run.threads)
+            edges = np.arange(0, count * jobs + 1, count) // jobs
+            return edges, {last: (edges[:-1], edges[1:])}
+        edges = _edges(sum((stage.costs for stage in earlier), last.costs), LEAST_JOB)
+        rows = {stage: work.samples.searchsorted(edges) for stage, work in works.items()}
         return edges, {stage: (own[:-1], own[1:]) for stage, own in rows.items()}
 
     def _lay_out(self, edges: Array) -> None:
@@ -140,29 +148,52 @@ class Pass:
 
     def _bind(self, jobs: int, rows: dict["Stage", tuple[Column, Column]]) -> None:
         """List the calls of each job, and decide on the turns in which threads take them."""
-        kernels, self._python = [], []
+        kernels, threads = [], self._run.threads
+        self._fillings: list[FillingJobs] = []
         for stage, work in self._works.items():
             if isinstance(work, Launch):
                 bases = [self._bases.get(id(x), (0, 0)) for x in (stage, *work.origins)]
                 kernels.append(StageCalls(work, *rows[stage], bases))
             else:
-                base, relative = self._bases[id(stage)]
-                columns = [np.full(jobs, x).tolist() for x in (*rows[stage], base)]
-                self._python.append((work.write, list(zip(*columns, strict=True)), relative))
-        most = 1 if self._python else max(jobs * _MOST_IN_A_TURN // max(self.cost, 1), 1)
-        self.turns = min(jobs, -(-jobs // most) + self._run.threads - 1)
-        """How often `take_turn` must be called. Every thread gets a turn if there are enough jobs.
-        """
-        self.kernels = Jobs(jobs, kernels, most)
+                ends, (base, _) = rows[stage][1], self._bases[id(stage)]
+                self._fillings.append(FillingJobs(work, ends, self._outputs.get(stage), base))
+        most = max(jobs * _MOST_IN_A_TURN // max(self.cost, 1), 1)
+        self._kernels, self._cancelled = Jobs(jobs, kernels, most), False
+        self.turns: Sequence[Any]
+        """An argument for each call of `take_turn` that is needed."""
+        if self._fillings:
+            self.turns = shrinking_turns(jobs, threads)
+        else:  # Every thread gets a turn if there are enough jobs.
+            self.turns = [None] * min(jobs, -(-jobs // most) + threads - 1)
 
-    def take_turn(self, turn: int, buffer: int) -> None:
-        """Run job number `turn` if the pass has Python in it, and otherwise any unclaimed jobs."""
-        if not self._python:
-            return self.kernels.claim(buffer)
-        for write, jobs, relative in self._python:
-            first, end, base = jobs[turn]
-            write(first, end, base + buffer * relative)
-        return self.kernels.run(turn, buffer)
+    @property
+    def is_spent(self) -> bool:
+        """Whether the turns that are left would find nothing to do."""
+        return self._kernels.all_claimed
+
+    def cancel(self) -> None:
+        """Let no thread begin another job."""
+        self._cancelled = True
+        self._kernels.cancel()
+
+    def take_turn(self, jobs: range | None, buffer: Array) -> None:
+        """Run some `jobs`, or if that is None any unclaimed ones, with this thread's `buffer`."""
+        address = address_of(buffer) if self.room else 0
+        if jobs is None:
+            return self._kernels.claim(address)
+        stages = [each.calls(jobs, buffer) for each in self._fillings]
+        if len(stages) < len(self._works):
+            kernel, addresses = run_job[None], self._kernels.addresses[jobs.start : jobs.stop]
+            stages.append([[(kernel, job, address, None)] for job in addresses])
+        calls = [call for job in zip(*stages, strict=True) for own in job for call in own]
+        for function, first, second, failed in calls:
+            if self._cancelled:
+                break
+            try:
+                function(first, second)
+            except OgiveError as error:
+                failed(first, error)
+        return None
 
 
 def run_passes(passes: Sequence[Pass]) -> None:
@@ -170,25 +201,24 @@ def run_passes(passes: Sequence[Pass]) -> None:
     if not passes:
         return
     run, room = current(), max(each.room for each in passes)
-    turns = [(each, turn) for each in passes for turn in range(each.turns)]
+    turns = [(each, turn) for each in passes for turn in each.turns]
 
-    def work(mine: Iterator[tuple[int, tuple[Pass, int]]]) -> None:
-        memory, buffer = None, 0
+    def work(mine: Iterator[tuple[int, tuple[Pass, Any]]]) -> None:
+        buffer = _NO_BUFFER
         for _, (each, turn) in mine:
-            # A thread that comes too late for any job takes no memory.
-            if room and memory is None:
-                if each.kernels.all_claimed:
+            if len(buffer) < room:
+                if each.is_spent:  # A thread that comes too late for any job takes no memory.
                     continue
-                memory = run.memory.take(room + 64)
-                buffer = address_of(memory) + 63 & -64
+                buffer = (run.memory if room > _MOST_KEPT // 2 else _own.memory).take(room + 64)
+                buffer = buffer[-address_of(buffer) % 64 :]
             each.take_turn(turn, buffer)
 
     small = sum(each.cost for each in passes) < 2 * LEAST_JOB
     try:
         share(turns, work, 1 if small else min(run.threads, len(turns)))
     except BaseException:
-        for each in passes:  # After Ctrl-C, the other threads are still claiming jobs.
-            each.kernels.cancel()
+        for each in passes:  # After Ctrl-C, the other threads are still at work.
+            each.cancel()
         raise
     run.passes += [each.titles for each in passes]
     run.check()
@@ -197,6 +227,6 @@ def run_passes(passes: Sequence[Pass]) -> None:
 def _edges(costs: Array, target: int) -> Array:
     """Return the indices that split a list of costs into jobs of about `target` each."""
     jobs = (costs.cumsum() - costs) // target
-    is_edge = np.ones(len(costs) + 1, bool)
-    is_edge[1:-1] = jobs[1:] != jobs[:-1]
+    is_edge = np.empty(len(costs) + 1, bool)
+    is_edge[0], is_edge[1:-1], is_edge[-1] = True, jobs[1:] != jobs[:-1], True
     return is_edge.nonzero()[0]

@@ -8,13 +8,14 @@ import numpy as np
 
 from ogive.core.dtypes import Array
 from ogive.core.ragged import address_of
-from ogive.kernels.emit.jobs import CALL_FIELDS, jobs_kernel
+from ogive.kernels.emit.jobs import CALL_FIELDS, claiming_kernel
 from ogive.kernels.stages.launch import Launch
 
 Column: TypeAlias = int | Array
 """A number for each job, or one for all."""
 Base: TypeAlias = tuple[Column, int]
 """A base address, and 1 if it is relative to the thread's buffer or else 0."""
+_Queue = ctypes.c_int64 * 5
 
 
 class StageCalls(NamedTuple):
@@ -51,25 +52,22 @@ class Jobs:
             if type(x) is not int:
                 table[:, i] = x
         self._kept = table, stages
-        self._count, self._first, self._pitch = count, address_of(table), 8 * len(fields)
-        self._queue = (ctypes.c_int64 * 4)(0, count, self._pitch, most)
-        self._kernel = jobs_kernel()
-
-    def run(self, job: int, buffer: int) -> None:
-        """Run one job, given the address of this thread's buffer."""
-        self._kernel(self._first + job * self._pitch, 0, buffer)
+        first, pitch = address_of(table), 8 * len(fields)
+        self.addresses = range(first, first + count * pitch, pitch)
+        """The address of each job, as `cpu.jobs.run_job` takes it."""
+        self._queue = _Queue(0, count, first, pitch, most)
 
     def claim(self, buffer: int) -> None:
-        """Run some of the jobs that no thread has claimed yet."""
-        self._kernel(self._first, ctypes.addressof(self._queue), buffer)
+        """Run some jobs that no thread has claimed yet, given the address of this one's buffer."""
+        claiming_kernel()(ctypes.addressof(self._queue), buffer)
 
     @property
     def all_claimed(self) -> bool:
-        return bool(self._queue[0] >= self._count)
+        return bool(self._queue[0] >= self._queue[1])
 
     def cancel(self) -> None:
         """Let no thread claim another job."""
-        self._queue[0] = self._count
+        self._queue[0] = self._queue[1]
 
 
 def run_alone(launch: Launch, output: Array) -> None:
