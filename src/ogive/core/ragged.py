@@ -18,11 +18,24 @@ def is_uniform(rows: Array) -> bool:
     return count < 2 or bits.startswith(bits[len(bits) // count :])
 
 
+def is_same(a: Array, b: Array) -> bool:
+    """Tell whether two arrays of int64 are equal."""
+    return a is b or (a.shape == b.shape and a.tobytes() == b.tobytes())
+
+
 def sizes_of(shapes: Array) -> Array:
     """Return how many values each sample has."""
     if len(shapes) and is_uniform(shapes):
         return np.array([math.prod(shapes[0].tolist())], np.int64).repeat(len(shapes))
-    return np.asarray(shapes.prod(axis=1))
+    return _products(shapes)
+
+
+def _products(shapes: Array) -> Array:
+    # NumPy multiplies whole columns several times faster than it reduces short rows.
+    sizes = shapes[:, 0].astype(np.int64) if shapes.shape[1] else np.ones(len(shapes), np.int64)
+    for axis in range(1, shapes.shape[1]):
+        sizes *= shapes[:, axis]
+    return sizes
 
 
 def dense_strides(shapes: Array, itemsize: int) -> Array:
@@ -50,7 +63,7 @@ def dense_offsets(shapes: Array, itemsize: int) -> Array:
     if 0 < len(shapes) <= _MOST_CACHED and is_uniform(shapes):
         return _spaced(len(shapes), math.prod(shapes[0].tolist()) * itemsize)
     offsets = np.zeros(len(shapes) + 1, np.int64)
-    np.add.accumulate(shapes.prod(axis=1) * itemsize, out=offsets[1:])
+    np.add.accumulate(_products(shapes) * itemsize, out=offsets[1:])
     return offsets
 
 

@@ -14,6 +14,7 @@ JOB_BYTES = 1 << 20
 STREAMED_BYTES = 6 << 20
 """A larger output would leave the cache before it is read, so it is written by non-temporal stores.
 """
+_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4)}
 
 
 class Launch(NamedTuple):
@@ -30,17 +31,23 @@ class Launch(NamedTuple):
 
 def table_of(count: int, columns: Sequence[Array]) -> Array:
     """Stack vectors and matrices as the columns of an int64 table. Each has `count` rows or one."""
-    blocks = [x[:, None] if x.ndim == 1 else x for x in columns]
-    table = np.empty((count, sum(block.shape[1] for block in blocks)), np.int64)
-    at = 0
-    for block in blocks:
-        table[:, at : (at := at + block.shape[1])] = block
+    table, at = (
+        np.empty((count, sum([x.shape[1] if x.ndim > 1 else 1 for x in columns])), np.int64),
+        0,
+    )
+    for x in columns:
+        if x.ndim > 1:
+            table[:, at : (at := at + x.shape[1])] = x
+        else:
+            table[:, at], at = x, at + 1
     return table
 
 
 def as_fields(values: Array) -> Array:
     """Return the bits of each value in the low bytes of an int64."""
-    return values.view(f"u{values.itemsize}").astype(np.uint64, copy=False).view(np.int64)
+    if values.itemsize == 8:
+        return values.view(np.int64)
+    return values.view(_UNSIGNED[values.itemsize]).astype(np.int64)
 
 
 def cut(
@@ -50,10 +57,10 @@ def cut(
 
     A job's range is in the columns `begin` and `end`, and must start at 0.
     """
+    if not np.count_nonzero(pieces > 1):
+        return table, samples
     units = np.maximum(table[:, end] // unit, 1)
     pieces = np.minimum(np.maximum(pieces, 1), units)
-    if not (pieces > 1).any():
-        return table, samples
     row, piece = numbered(pieces)
     table, units, pieces = table[row], units[row], pieces[row]
     table[:, begin] = units * piece // pieces * unit

@@ -5,20 +5,21 @@ short one (the channels) may be unrolled, and the others are plain loops. The pl
 batch but the results do not, because every plan computes a value with the same instructions.
 """
 
+import math
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ogive.core.dtypes import Array
-from ogive.core.ragged import dense_strides
+from ogive.core.ragged import is_uniform
 from ogive.kernels.compiler.machine import Compiled
 from ogive.kernels.emit.access import Access, Bounds
 from ogive.kernels.emit.formula import FormulaStep
 from ogive.kernels.emit.lookups import shuffles
 from ogive.kernels.emit.mapping import Nest, map_kernel
-from ogive.kernels.stages.launch import JOB_BYTES, STREAMED_BYTES, Launch, as_fields, cut, table_of
-from ogive.kernels.stages.map_loops import Loops, common
+from ogive.kernels.stages.launch import JOB_BYTES, STREAMED_BYTES, Launch, as_fields, cut
+from ogive.kernels.stages.map_loops import OUTPUT, SHAPE, Loops
 from ogive.kernels.stages.terms import Inside, Read, Scalar, Term, steps_of
 
 _MOST_UNROLLED = 15
@@ -26,6 +27,8 @@ _MOST_SPLIT = 4
 """Up to this many interleaved channels, shuffles are faster than loading single values."""
 _STRIP = 128
 """The block length of a transpose, short enough that its cache lines are still there on reuse."""
+_ZERO = OUTPUT, 0
+"""A column of zeros, as the output has no stride along the leading axis that `Loops` adds."""
 
 
 class _Leaf(NamedTuple):
@@ -33,7 +36,7 @@ class _Leaf(NamedTuple):
 
     origin: int = 0
     strides: int = 0
-    """Its place among the operands, of which the output is the first."""
+    """The part of `Loops.numbers` that holds them."""
     box: int | None = None
     border: str = "void"
 
@@ -71,52 +74,57 @@ def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last:
         if not isinstance(node, Read):
             return FormulaStep("table", node.dtype, (), _Leaf(origin))
         strides.append(node.strides)
-        return FormulaStep("read", node.dtype, (), _Leaf(origin, len(strides), box, node.border))
+        own = _Leaf(origin, OUTPUT + len(strides), box, node.border)
+        return FormulaStep("read", node.dtype, (), own)
 
     steps, count = steps_of(term, leaf), len(shapes)
-    geometry = np.empty((count, 1 + len(strides) + len(boxes), shapes.shape[1]), np.int64)
-    for i, columns in enumerate((shapes, *strides, *boxes)):
-        geometry[:, i] = columns
-    large = last and int(shapes.prod(axis=1).sum()) * term.dtype.itemsize >= STREAMED_BYTES
-    first = geometry[0].tobytes()
-    if geometry.tobytes() == first * count:
-        kernel, rows, _, blanks = _planned_alike(steps, first, geometry.shape[1:], mixed, large)
-        table = rows[None].repeat(count, axis=0).reshape(-1, rows.shape[1])
-        samples = np.arange(count).repeat(len(rows))
-    else:
+    geometry = [shapes, *strides, *boxes]
+    size = term.dtype.itemsize
+    large = last and int(offsets[-1]) + math.prod(shapes[-1].tolist()) * size >= STREAMED_BYTES
+    if (kinds := _kinds(geometry)) is None:
         kernel, table, samples, blanks = _planned(steps, geometry, mixed, large)
+    else:
+        models = [0, other] if (other := int(kinds.argmax())) else [0]
+        numbers = tuple([tuple(x[i % len(x)].tolist()) for x in geometry for i in models])
+        kernel, rows, _, blanks = _planned_models(steps, numbers, len(models), mixed, large)
+        table = rows.reshape(len(models), -1).take(kinds, 0).reshape(-1, rows.shape[1])
+        samples = np.arange(count).repeat(len(rows) // len(models))
     for blank, own in zip(blanks, values, strict=True):
         table[:, blank] = own if len(own) == 1 else own[samples]
     return Launch(kernel, table, samples, [origin for _, origin in origins.values()], keeps=term)
 
 
+def _kinds(geometry: list[Array]) -> Array | None:
+    """Return 0 for each sample with the geometry of the first, and 1 for those with a second one.
+
+    Return None if there are more than two, or if shapes differ. A random mirror gives two.
+    """
+    if not is_uniform(geometry[0]):
+        return None
+    if not (varying := [rows for rows in geometry[1:] if not is_uniform(rows)]):
+        return np.zeros(len(geometry[0]), np.intp)
+    rows = np.concatenate(varying, axis=1)
+    others = np.logical_or.reduce(rows != rows[0], 1)
+    return others.astype(np.intp) if is_uniform(rows.compress(others, 0)) else None
+
+
 @lru_cache(256)
-def _planned_alike(
+def _planned_models(
     steps: tuple[FormulaStep, ...],
-    geometry: bytes,
-    shape: tuple[int, ...],
+    numbers: tuple[tuple[int, ...], ...],
+    count: int,
     mixed: int | None,
     large: bool,
 ) -> _Plan:
-    """Plan one sample of a batch whose samples differ only in their addresses and scalars."""
-    return _planned(steps, np.frombuffer(geometry, np.int64).reshape(1, *shape), mixed, large)
+    """Plan `count` samples, from which the others differ only in their addresses and scalars.
+
+    `numbers` has their rows of each array of the geometry in turn.
+    """
+    geometry = [np.array(numbers[i : i + count], np.int64) for i in range(0, len(numbers), count)]
+    return _planned(steps, geometry, mixed, large)
 
 
-def _loops(steps: tuple[FormulaStep, ...], geometry: Array) -> Loops:
-    """Unpack each sample's shape, the strides of its reads, and the two ends of its boxes."""
-    leaves = [step.detail for step in steps if step.name in ("read", "inside")]
-    operands = 1 + sum(step.name == "read" for step in steps)
-    # A leading axis of length 1 gives even a scalar an axis to loop over.
-    count, parts, ndim = geometry.shape
-    wide = np.zeros((parts, count, 1 + ndim), np.int64)
-    wide[:, :, 1:] = geometry.swapaxes(0, 1)
-    wide[0, :, 0] = wide[operands + 1 :: 2, :, 0] = 1
-    shapes = wide[0].copy()
-    wide[0] = dense_strides(shapes, steps[-1].dtype.itemsize)
-    boxes = wide[operands:].reshape(-1, 2, *shapes.shape)
-    return Loops(shapes, wide[:operands], boxes, [x.border for x in leaves if x.box is not None])
-
-
+@lru_cache(256)
 def _lanes(steps: tuple[FormulaStep, ...], channels: int | None) -> int:
     """Return the length of a tile for long rows, given the number of unrolled channels, if any."""
     size, widest = steps[-1].dtype.itemsize, max(step.dtype.itemsize for step in steps)
@@ -136,93 +144,106 @@ def _lanes(steps: tuple[FormulaStep, ...], channels: int | None) -> int:
     return min(128 // widest, 64 // size)
 
 
-def _planned(
-    given: tuple[FormulaStep, ...], geometry: Array, mixed: int | None, large: bool
-) -> _Plan:
-    count, sizes = len(geometry), geometry[:, 0].prod(axis=1)
-    samples = np.flatnonzero(sizes)
-    loops = _loops(given, geometry[samples])
-    shapes, strides = loops.shapes, loops.strides
+def _nested(loops: Loops, channel: int | None) -> tuple[list[int], int | None, bool]:
+    """Return the loops from the outermost inwards, the unrolled axis, and whether it transposes.
 
-    channel = None if mixed is None else mixed + 1
-    axes = loops.merged(channel)
-    main = int(np.count_nonzero(strides[1:, 0], axis=1).argmax()) + 1 if len(strides) > 1 else 0
-    nearness = np.abs(strides[main, 0]).tolist()
+    They follow the strides of the read that moves along the most axes.
+    """
+    reads = loops.first[OUTPUT + 1 : loops.first_box]
+    main = min(reads, key=lambda strides: strides.count(0), default=loops.first[OUTPUT])
+    axes, nearness = loops.axes, list(map(abs, main))
     if channel is None and len(axes) > 1:
         nearest = min(axes, key=lambda axis: nearness[axis] or 1 << 62)
         if loops.unrollable(axes[-1], _MOST_UNROLLED):
             channel = axes[-1]
         elif nearest != axes[-1] and loops.unrollable(nearest, _MOST_SPLIT):
             channel = nearest
-    packed = channel == axes[-1]
     *outer, inner = (axis for axis in axes if axis != channel)
     outer.sort(key=lambda axis: -nearness[axis] or -1 << 62)
-    order = [*outer, inner]
-    channels = 1 if channel is None else int(shapes[0, channel])
+    return [*outer, inner], channel, bool(outer) and nearness[inner] > max(64, nearness[outer[-1]])
 
-    lengths = shapes[:, inner]
+
+def _planned(
+    given: tuple[FormulaStep, ...], geometry: list[Array], mixed: int | None, large: bool
+) -> _Plan:
+    leaves = [step.detail for step in given if step.name in ("read", "table", "inside")]
+    borders = [leaf.border for leaf in leaves if leaf.box is not None]
+    size, widest = given[-1].dtype.itemsize, max([step.dtype.itemsize for step in given])
+    channel = None if mixed is None else mixed + 1
+    loops = Loops(geometry, borders, size, channel)
+    order, channel, transposes = _nested(loops, channel)
+    *outer, inner = order
+    packed, lengths = channel == loops.axes[-1], loops.numbers[SHAPE, inner]
+    channels = 1 if channel is None else loops.first[SHAPE][channel]
+
+    mean = loops.common(SHAPE, inner) or int(lengths.sum()) // len(lengths)
     lanes = _lanes(given, None if channel is None else channels)
-    lanes = min(lanes, max(4, 1 << int(lengths.mean()).bit_length() - 1))
-    columns, blanks = [np.zeros((1, len(order)), np.int64), shapes[:, order]], []
+    lanes = min(lanes, max(4, 1 << mean.bit_length() - 1))
+    columns, blanks = [_ZERO] * len(order) + [(SHAPE, axis) for axis in order], []
 
     def blank() -> None:
-        blanks.append(sum(block.shape[1] for block in columns))
-        columns.append(np.zeros((1, 1), np.int64))
+        blanks.append(len(columns))
+        columns.append(_ZERO)
+
+    def strides(part: int) -> None:
+        columns.extend([(part, axis) for axis in (*order, channel or 0)])
 
     def bounds(box: int | None) -> Bounds:
         if box is None:
             return Bounds((), range(channels))
-        limited = [axis for axis in order if loops.bounded[box, axis]]
-        columns.extend([loops.low[box][:, limited], loops.high[box][:, limited]])
+        low, bounded = loops.first_box + 2 * box, loops.bounded[box]
+        limited = [axis for axis in order if bounded[axis]]
+        columns.extend([(part, axis) for part in (low, low + 1) for axis in limited])
         live = range(channels)
-        if channel is not None and loops.bounded[box, channel]:
-            live = range(loops.low[box, 0, channel], loops.high[box, 0, channel])
+        if channel is not None and bounded[channel]:
+            live = range(loops.first[low][channel], loops.first[low + 1][channel])
         return Bounds(tuple(map(order.index, limited)), live)
 
     def access(leaf: _Leaf, size: int) -> Access:
-        own = strides[leaf.strides]
-        columns.append(own[:, [*order, channel or 0]])
+        strides(part := leaf.strides)
         limits = bounds(leaf.box)
         # The stride of a row with one value does not matter, unless a border rule redirects the
         # read.
-        steps = set(own[lengths > (leaf.border == "void"), inner].tolist()) or {size}
+        steps = loops.steps(part, inner, 2 if leaf.border == "void" else 1) or {size}
         pitch: int | None = abs(min(steps)) // size
-        if any(abs(step) != size * (pitch or 0) for step in steps):
+        if set(map(abs, steps)) != {size * (pitch or 0)}:
             pitch = None
-        gap = common(own[:, channel]) if channel and pitch else None
+        gap = loops.common(part, channel) if channel and pitch else None
         together = gap is not None and abs(gap) * (len(limits.live) - 1) < size * (pitch or 0)
         gap = gap // size if gap is not None and together and gap % size == 0 else None
         if pitch and pitch > (_MOST_SPLIT if gap is None else max(_MOST_SPLIT, channels + 1)):
             pitch = gap = None
-        fixed = pitch == 0 and not limits.axes and not own[:, outer].any()
+        fixed = pitch == 0 and not limits.axes and all(loops.common(part, x) == 0 for x in outer)
         return Access(leaf.origin, pitch, gap, min(steps) < 0, fixed, limits, leaf.border)
 
     def placed(step: FormulaStep) -> FormulaStep:
         """Add a leaf's columns to the table, and describe it for the kernel."""
-        if step.name == "inside":
-            return step._replace(detail=bounds(step.detail.box))
+        name, dtype, _, leaf = step
+        if name == "inside":
+            return FormulaStep(name, dtype, (), bounds(leaf.box))
         blank()
-        if step.name == "read":
-            return step._replace(detail=access(step.detail, step.dtype.itemsize))
-        return step._replace(detail=step.detail.origin) if step.name == "table" else step
+        if name == "read":
+            return FormulaStep(name, dtype, (), access(leaf, dtype.itemsize))
+        return FormulaStep(name, dtype, (), leaf.origin) if name == "table" else step
 
     blank()
-    columns.append(strides[0][:, [*order, channel or 0]])
-    steps = tuple(step if step.operands else placed(step) for step in given)
-    size, widest = steps[-1].dtype.itemsize, max(step.dtype.itemsize for step in steps)
+    strides(OUTPUT)
+    steps = tuple([step if step.operands else placed(step) for step in given])
     # Non-temporal stores must be aligned, and are fast only if they fill whole cache lines in turn.
     stream = large and not (lengths % lanes).any() and lanes * size % (16 if packed else 64) == 0
     stream = stream and not (lengths * size * (channels if packed else 1) % 64).any()
     origins = len({step.detail.origin for step in given if step.name in ("read", "table")})
-    nest = Nest(len(outer), lanes, channels, packed, bool(lengths.min() < lanes), stream, origins)
-    table = table_of(len(samples), columns)
-    pieces = sizes[samples] * widest // JOB_BYTES
-    longest = max(outer, key=lambda axis: shapes[0, axis], default=inner)
-    if outer and nearness[inner] > max(64, nearness[outer[-1]]):
+    short = loops.least[SHAPE][inner] < lanes
+    nest = Nest(len(outer), lanes, channels, packed, short, stream, origins)
+
+    table, samples, nbytes = loops.table(columns), loops.samples, loops.sizes * widest
+    pieces, shape = nbytes[samples] // JOB_BYTES, loops.first[SHAPE]
+    longest = max(outer, key=shape.__getitem__, default=inner)
+    if transposes:
         table, samples = _cut(table, samples, order, inner, lengths // _STRIP, lanes)
-        pieces = (sizes * widest // np.maximum(np.bincount(samples, minlength=count), 1))[samples]
+        pieces = (nbytes // np.maximum(np.bincount(samples, minlength=len(nbytes)), 1))[samples]
         table, samples = _cut(table, samples, order, longest, pieces // JOB_BYTES, 1)
-    elif longest != inner and shapes[0, longest] >= pieces[0]:
+    elif longest != inner and shape[longest] >= pieces[0]:
         table, samples = _cut(table, samples, order, longest, pieces, 1)
     else:
         table, samples = _cut(table, samples, order, inner, pieces, lanes)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ogive.core import dtypes
 from ogive.core.dtypes import Array, DType
-from ogive.core.ragged import dense_strides
+from ogive.core.ragged import dense_strides, is_uniform, sizes_of
 from ogive.kernels.emit import resampling
 from ogive.kernels.emit.resampling import ROWS, Resampling, resample_kernel
 from ogive.kernels.stages.launch import JOB_BYTES, Launch, as_fields, cut, table_of
@@ -62,7 +62,7 @@ def plan_resample(
     """
     count, work = len(shapes), dtypes.work(read.dtype)
     strides = dense_strides(shapes, dtype.itemsize)
-    channels = shapes[:, axis + len(samplings) :].prod(axis=1)
+    channels = sizes_of(shapes[:, axis + len(samplings) :])
     zero = np.zeros(1, np.int64)
     columns = [read.offsets, offsets, read.strides[:, axis], strides[:, axis], channels, zero]
     for i, sampling in enumerate(samplings, axis):
@@ -72,16 +72,16 @@ def plan_resample(
         columns += [zero, channels]
     for i in range(axis):
         columns += [shapes[:, i], read.strides[:, i], strides[:, i]]
-    samples = np.flatnonzero(shapes.prod(axis=1))
-    table = table_of(count, columns)[samples]
+    table, samples = table_of(count, columns), sizes_of(shapes).nonzero()[0]
+    table = table if len(samples) == count else table[samples]
 
     pitch, down, across = 5, 6, 14
     growth = np.maximum(np.abs(samplings[-1].step), 1) if len(samplings) == 2 else np.ones(count)
     values = channels * growth * (shapes[:, axis + 1] if len(samplings) == 2 else 1)
-    strips = (values // _STRIP).astype(np.int64)
+    strips = values.astype(np.int64) // _STRIP
     table, samples = cut(table, samples, across, across + 1, strips[samples], 32)
-    rows = shapes[:, : axis + 1].prod(axis=1) * np.maximum(np.abs(samplings[0].step), 1)
-    bands = (np.minimum(values, _STRIP) * rows // JOB_BYTES).astype(np.int64)
+    rows = sizes_of(shapes[:, : axis + 1]) * np.maximum(np.abs(samplings[0].step), 1)
+    bands = (np.minimum(values, _STRIP) * rows / JOB_BYTES).astype(np.int64)
     table, samples = cut(table, samples, down, down + 1, bands[samples], ROWS)
 
     working = (table[:, down + 1] - table[:, down] + 8) * table[:, down + 3] * 12
@@ -95,7 +95,9 @@ def plan_resample(
         lines = (np.maximum(span, length) * channels[samples] + 8) * work.itemsize // 64 + 1 | 1
         table[:, pitch] = 64 * lines
         working += (length + 8) * taps * 12 + 2 * ROWS * table[:, pitch]
-        group = int(channels[0]) if channels.max() <= 4 and channels.min() == channels.max() else 1
-    filters = tuple(sorted({i for sampling in samplings for i in sampling.filter.tolist()}))
+        group = int(channels[0]) if channels[0] <= 4 and is_uniform(channels) else 1
+    filters = tuple(
+        np.bincount(np.concatenate([x.filter for x in samplings])).nonzero()[0].tolist()
+    )
     kind = Resampling(read.dtype, work, dtype, axis, group, filters, samplings[0].trimmed)
     return Launch(resample_kernel(kind), table, samples, [read.origin], int(working.max()))
