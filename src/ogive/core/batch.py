@@ -4,6 +4,7 @@ import operator
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias, overload
 
 import numpy as np
@@ -23,7 +24,7 @@ from ogive.core.errors import (
     missing_extra,
 )
 from ogive.core.placement import name_of
-from ogive.core.ragged import dense_offsets, dense_strides, is_uniform
+from ogive.core.ragged import address_of, dense_offsets, dense_strides, is_uniform
 
 Sample: TypeAlias = Any
 """A NumPy array on the host, or a torch tensor on a GPU."""
@@ -72,7 +73,9 @@ def on_host(data: Any) -> Any:
     return download(data.detach().float() if narrow else data.detach().resolve_neg())
 
 
-_PLAIN = frozenset(dtype.numpy for dtype in dtypes.ALL.values())
+_PLAIN = {dtype.numpy: dtype for dtype in dtypes.ALL.values() if dtype.storage == dtype.numpy}
+_MOST_CACHED = 1 << 12
+"""The geometry of a stacked array is cached up to this many samples."""
 
 
 def checked_layout(layout: object, ndim: int | None, name: str = "layout") -> str:
@@ -133,7 +136,9 @@ class Batch(Arithmetic):
     _shapes: Array
 
     def __init__(self, samples: Iterable[Any], layout: str | None = "") -> None:
-        if isinstance(samples, Batch):
+        if type(samples) is np.ndarray and samples.ndim and samples.dtype in _PLAIN:
+            self._hold(samples, _PLAIN[samples.dtype])
+        elif isinstance(samples, Batch):
             vars(self).update(vars(samples))
             layout = layout or samples.layout
         elif is_array(samples):
@@ -143,9 +148,9 @@ class Batch(Arithmetic):
             self._dtype, self._gpu = dtype_of(whole), gpu_of(whole)
             self._shapes = _repeated(whole.shape[1:], len(whole))
         elif isinstance(samples, Iterable) and not isinstance(samples, str | bytes):
-            self._samples = _alike([as_sample(x, f"sample {i}") for i, x in enumerate(samples)])
+            self._samples = _alike(list(samples))
             self._dtype, self._gpu = dtype_of(self._samples[0]), gpu_of(self._samples[0])
-            self._shapes = np.array([tuple(x.shape) for x in self._samples], np.int64)
+            self._shapes = _rows([x.shape for x in self._samples])
         else:
             raise ArgumentTypeError(f"Batch takes a list of arrays, not a {type(samples).__name__}")
         self._layout = checked_layout(layout, self.ndim)
@@ -159,22 +164,32 @@ class Batch(Arithmetic):
             values = values.view(dtype.numpy)
         else:
             batch._gpu = values.device
-        if is_uniform(shapes):
-            shape = shapes[0].tolist() if len(shapes) else [0] * shapes.shape[1]
-            batch._whole = values.reshape(len(shapes), *shape)
-        else:
+        if not is_uniform(shapes):
             batch._flat = values
+            return batch
+        shape = shapes[0].tolist() if len(shapes) else [0] * shapes.shape[1]
+        batch._whole = values.reshape(len(shapes), *shape)
+        if batch._gpu is None:
+            batch._hold(batch._whole, dtype)
         return batch
 
     @classmethod
     def _dense(cls, whole: Array, layout: str) -> "Batch":
-        """Wrap a contiguous array of stacked samples, several times faster than `Batch` would."""
+        """Wrap an array of stacked samples, without the checks of `Batch`."""
         batch = cls.__new__(cls)
-        batch._whole, batch._dtype, batch._layout = whole, dtypes.of(whole.dtype), layout
-        shapes, strides, offsets = _dense_geometry(whole.shape, whole.itemsize)
-        batch._shapes, batch._strides = shapes.copy(), strides.copy()
-        batch._offsets = offsets + _address(whole)
+        batch._layout = layout
+        batch._hold(whole, dtypes.of(whole.dtype))
         return batch
+
+    def _hold(self, whole: Array, dtype: DType) -> None:
+        """Hold stacked samples on the host. A pipeline's arrays mostly repeat their geometry."""
+        self._whole, self._dtype = whole, dtype
+        if len(whole) > _MOST_CACHED:
+            self._shapes = _repeated(whole.shape[1:], len(whole))
+        else:
+            shapes, strides, offsets = _stacked_geometry(whole.shape, whole.strides)
+            self._shapes, self._strides = shapes.copy(), strides.copy()
+            self._offsets = offsets + address_of(whole)
 
     @cached_property
     def _samples(self) -> list[Sample]:
@@ -192,15 +207,18 @@ class Batch(Arithmetic):
         if self._flat is not None:
             return dense_offsets(self._shapes, self._dtype.itemsize)[:-1] + _address(self._flat)
         if self._whole is None:
-            return np.array(list(map(_address, self._samples)), np.int64)
+            addresses = map(address_of if self._gpu is None else _address, self._samples)
+            return np.fromiter(addresses, np.int64, len(self))
         return np.arange(len(self)) * _strides(self._whole)[0] + _address(self._whole)
 
     @cached_property
     def _strides(self) -> Array:
         if self._flat is not None:
             return dense_strides(self._shapes, self._dtype.itemsize)
+        if self._whole is None and self._gpu is None:
+            return _rows([x.strides for x in self._samples])
         if self._whole is None:
-            return np.array(list(map(_strides, self._samples)), np.int64)
+            return _rows(list(map(_strides, self._samples)))
         return _repeated(_strides(self._whole)[1:], len(self))
 
     @property
@@ -344,7 +362,7 @@ class Batch(Arithmetic):
 
 
 def _address(sample: Sample) -> int:
-    return int(sample.ctypes.data if isinstance(sample, np.ndarray) else sample.data_ptr())
+    return address_of(sample) if isinstance(sample, np.ndarray) else int(sample.data_ptr())
 
 
 def _strides(sample: Sample) -> Sequence[int]:
@@ -369,16 +387,30 @@ def _repeated(row: Sequence[int], count: int) -> Array:
     return np.array([row], np.int64).repeat(count, axis=0)
 
 
+def _rows(rows: list[Sequence[int]]) -> Array:
+    """Stack equally long rows, in half the time of `np.array`."""
+    count, length = len(rows), len(rows[0])
+    return np.fromiter(chain.from_iterable(rows), np.int64, count * length).reshape(count, length)
+
+
 @lru_cache(64)
-def _dense_geometry(shape: tuple[int, ...], itemsize: int) -> tuple[Array, Array, Array]:
-    """Return the shapes, strides and offsets of the samples in a contiguous stacked array."""
-    shapes = _repeated(shape[1:], shape[0])
-    return shapes, dense_strides(shapes, itemsize), dense_offsets(shapes, itemsize)[:-1]
+def _stacked_geometry(
+    shape: tuple[int, ...], strides: tuple[int, ...]
+) -> tuple[Array, Array, Array]:
+    """Return the shapes, strides and offsets of the samples in a stacked array."""
+    count = shape[0]
+    return _repeated(shape[1:], count), _repeated(strides[1:], count), np.arange(count) * strides[0]
 
 
-def _alike(samples: list[Sample]) -> list[Sample]:
+def _alike(samples: list[Any]) -> list[Sample]:
+    """Return the samples in a form that kernels can read, or raise if they are not of one kind."""
     if not samples:
         raise DataError("a batch needs a sample, which tells its dtype and rank")
+    if set(map(type, samples)) == {np.ndarray}:
+        kinds = set(map(operator.attrgetter("dtype", "ndim"), samples))
+        if len(kinds) == 1 and samples[0].dtype in _PLAIN:
+            return samples
+    samples = [as_sample(x, f"sample {i}") for i, x in enumerate(samples)]
     first, gpu = samples[0], gpu_of(samples[0])
     for i, sample in enumerate(samples):
         if gpu_of(sample) != gpu:

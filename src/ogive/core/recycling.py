@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from ogive.core.dtypes import Array
+from ogive.core.ragged import address_of
 
 _SMALL = 64 << 10
 """Smaller requests go to NumPy, whose allocator is just as fast for them."""
@@ -52,7 +53,7 @@ class _Loan:
 
     def __init__(self, lender: Recycler, block: Array, nbytes: int) -> None:
         self._lender, self._block = lender, block
-        address = block.ctypes.data
+        address = address_of(block)
         self.__array_interface__ = {
             "version": 3,
             "shape": (nbytes,),

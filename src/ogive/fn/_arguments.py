@@ -56,29 +56,38 @@ _MOST_CACHED = 256
 
 
 def memoized(read: Callable[..., T]) -> Callable[..., T]:
-    """Cache a function's results for plain Python arguments, which recur with every batch.
+    """Cache a function's results for constant arguments, which recur with every batch.
 
-    The results are shared, so callers must not modify them.
+    The function must depend on nothing else. Its results are shared, so callers must not modify
+    them, and they must not be views of its arguments.
     """
     results: dict[bytes, T] = {}
 
     @wraps(read)
     def recall(*arguments: Any) -> T:
-        for x in arguments:
-            if type(x) not in _PLAIN and not (
-                type(x) in (list, tuple)
-                and len(x) <= _MOST_CACHED
-                and _PLAIN.issuperset(map(type, x))
-            ):
+        known = arguments
+        if not _PLAIN.issuperset(map(type, arguments)):
+            known = tuple(map(_described, arguments))
+            if Ellipsis in known:
                 return read(*arguments)
         # Unlike ==, marshal distinguishes 1 from 1.0 and True, and 0.0 from -0.0.
-        if (found := results.get(key := marshal.dumps(arguments, 2))) is None:
+        if (found := results.get(key := marshal.dumps(known, 2))) is None:
             if len(results) >= _MOST_CACHED:
                 results.clear()
             found = results[key] = read(*arguments)
         return found
 
     return recall
+
+
+def _described(value: Any) -> Any:
+    """Return plain values that identify a short constant, or `Ellipsis` for anything else."""
+    kind = type(value)
+    if kind is np.ndarray and value.size <= _MOST_CACHED and value.dtype.kind in "biuf":
+        return value.dtype.str, value.shape, value.tobytes()  # A graph keeps its lists as arrays.
+    if kind is list or kind is tuple:
+        return value if len(value) <= _MOST_CACHED and _PLAIN.issuperset(map(type, value)) else ...
+    return value if kind in _PLAIN else ...
 
 
 def constant(name: str, value: Any) -> Array:
@@ -146,7 +155,7 @@ def dtype_of(value: Any) -> DType | None:
 
 def ragged_rows(name: str, value: Any, finite: bool = True) -> tuple[Array, Array]:
     """Return an argument's list of numbers for each sample, zero-padded, and each list's length."""
-    if not varies(value):
+    if not isinstance(value, Lazy) and value is not UNKNOWN:
         return _constant_row(name, value, finite)
     if value is UNKNOWN:
         raise NotYetKnown

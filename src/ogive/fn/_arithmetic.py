@@ -10,8 +10,9 @@ from ogive.core import dtypes
 from ogive.core.adopt import dtype_of
 from ogive.core.batch import as_sample
 from ogive.core.devices import on_gpu
-from ogive.core.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT64, DType
+from ogive.core.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT64, Array, DType
 from ogive.core.errors import DataError, DTypeError, LayoutError
+from ogive.core.ragged import is_same, sizes_of
 from ogive.fn._arguments import varies
 from ogive.fn._operands import operand, rescaled
 from ogive.graph import pointwise, spectra, views
@@ -56,20 +57,29 @@ def _weak(values: Any) -> DType:
     return FLOAT32 if dtype is FLOAT64 else dtype
 
 
-def _broadcast(operands: Sequence[Lazy]) -> tuple[Lazy, list[Term]]:
-    ndim, shapes = max(x.ndim for x in operands), None
-    for x in operands:
-        own = np.ones((len(x.shapes), ndim), np.int64)
-        own[:, ndim - x.ndim :] = x.shapes
-        shapes = own if shapes is None else shapes
+def _common_shapes(operands: Sequence[Lazy]) -> Array:
+    shapes = max([x.shapes for x in operands], key=lambda own: own.shape[1])
+    # Most operands are scalars, or have the shapes of the result.
+    others = [x for x in operands if x.ndim and not is_same(x.shapes, shapes)]
+    for x in others:
+        own = np.ones(shapes.shape, np.int64)
+        own[:, shapes.shape[1] - x.ndim :] = x.shapes
         refuse(
             (own != shapes) & (own != 1) & (shapes != 1),
             lambda i: f"shapes {' and '.join(str(x.shape(i)) for x in operands)} do not broadcast",
             DataError,
         )
         shapes = np.where(own == 1, shapes, own)
-    assert shapes is not None
-    check_growth(shapes, max((x.shapes for x in operands), key=lambda s: s.prod(axis=1).sum()))
+    if others:
+        check_growth(shapes, max((x.shapes for x in operands), key=lambda s: sizes_of(s).sum()))
+    return shapes
+
+
+def _broadcast(operands: Sequence[Lazy]) -> tuple[Lazy, list[Term]]:
+    if len(operands) == 1:
+        return operands[0], [operands[0].term]
+    shapes = _common_shapes(operands)
+    ndim = shapes.shape[1]
     layouts = sorted((x.layout for x in operands), key=len)
     if not all(layouts[-1].endswith(layout) for layout in layouts):
         raise LayoutError(f"layouts {' and '.join(filter(None, layouts))} differ; transpose one")

@@ -36,7 +36,7 @@ class _Output:
     ndim: int | None
 
     def checked(self, samples: Any, layout: str = "") -> Batch:
-        if isinstance(samples, list | tuple):
+        if isinstance(samples, list | tuple) and set(map(type, samples)) != {np.ndarray}:
             samples = [_sample(x) for x in samples]
         batch = Batch(samples, layout or self.layout)
         self.dtype = self.dtype or batch._dtype

@@ -8,7 +8,7 @@ import numpy as np
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError
 from ogive.core.recycling import Recycler
-from ogive.fn._arguments import at_most_one, constant, varies
+from ogive.fn._arguments import at_most_one, constant, memoized, varies
 from ogive.graph.lazy import Lazy
 from ogive.graph.run import current
 from ogive.sources.faults import note
@@ -63,16 +63,13 @@ def note_unit_mean(x: Lazy, mean: Any, deviation: Any, deviation_name: str) -> N
     run = current()
     if x.info.scale != 255 or mean is None or not run.size or varies(mean) or varies(deviation):
         return
-    means = constant("mean", mean)
-    if not (means.size and 0 < means.max() < 1 and means.min() >= 0):
-        return
-    if deviation is not None and (constant(deviation_name, deviation) > 1).any():
+    if not _suit_unit_pixels(mean, deviation, deviation_name):
         return
     # Bytes of unknown origin are taken for pixels only if they have colours, as masks have none.
     coloured = x.ndim >= 3 and bool((x.shapes[:, x.layout.find("C")] == 3).all())
     if not (x.info.decoded or coloured):
         return
-    remedy = f"mean={_times_255(means)}"
+    remedy = f"mean={_times_255(constant('mean', mean))}"
     if deviation is not None:
         remedy += f", {deviation_name}={_times_255(constant(deviation_name, deviation))}"
     message = (
@@ -82,6 +79,14 @@ def note_unit_mean(x: Lazy, mean: Any, deviation: Any, deviation_name: str) -> N
     if message not in (given := _noted.setdefault(run.memory, set())):
         given.add(message)
         note(message)
+
+
+@memoized
+def _suit_unit_pixels(mean: Any, deviation: Any, deviation_name: str) -> bool:
+    means = constant("mean", mean)
+    if not (means.size and 0 < means.max() < 1 and means.min() >= 0):
+        return False
+    return deviation is None or not (constant(deviation_name, deviation) > 1).any()
 
 
 def _times_255(values: Array) -> str:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array
+from ogive.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array, named
 from ogive.core.errors import ArgumentError
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike, PerSample
@@ -23,22 +23,42 @@ MOST_AXES = 32
 
 def shapes_to_draw(like: Any, shape: Any) -> Array:
     """Return the shape of each sample of a random operator, from its input or its `shape`."""
-    if read.at_most_one(**{"an input": like, "shape": shape}) == "an input":
+    if like is not None:
+        read.at_most_one(**{"an input": like, "shape": shape})
         return (like if isinstance(like, Lazy) else operand(like)).shapes
     if shape is None:
         return np.zeros((current().size, 0), np.int64)
+    return np.zeros((current().size, 1), np.int64) + _shape(shape)
+
+
+@read.memoized
+def _shape(shape: Any) -> Array:
     given = read.even_rows("shape", shape)
     refuse(
         (given < 0) | (given % 1 != 0) | (given.shape[1] > MOST_AXES),
         lambda i: f"shape {read.shown(given[i])} must be whole sizes, and {MOST_AXES} at most",
     )
     check_growth(given := read.single("shape", given).astype(np.int64))
-    return np.zeros((current().size, 1), np.int64) + given
+    return given
 
 
 def uniform_between(low: Any, span: Any, top: Any) -> Distribution:
     """Return the distribution of `min(low + span * u, top)`, where u is uniform on [0, 1)."""
     return Distribution("uniform", [np.array(x, np.float64, ndmin=1) for x in (low, span, top)])
+
+
+@read.memoized
+@read.ignore_float_errors
+def _range(ends: Any, dtype: str) -> Distribution:
+    """Return the uniform distribution whose draws, as `dtype`, stay below the upper end."""
+    low, high = read.rows("range", ends, [2]).astype(np.float64).T
+    refuse(high < low, lambda i: f"range ({low[i]:g}, {high[i]:g}) must have its least first")
+    refuse(np.isinf(high - low), lambda i: f"range ({low[i]:g}, {high[i]:g}) is too wide")
+    top, wanted = high, named(dtype)
+    if wanted.kind == "f":
+        below = np.nextafter(pointwise.saturated(high, wanted), wanted.numpy.type(-np.inf))
+        top = np.maximum(below, low)
+    return uniform_between(low, high - low, top)
 
 
 @operator("random.coin_flip", unread=0)
@@ -70,7 +90,6 @@ def coin_flip(
 
 
 @operator("random.uniform", unread=0)
-@read.ignore_float_errors
 def uniform(
     like: Data = None,
     /,
@@ -101,16 +120,8 @@ def uniform(
     """
     wanted, seed = read.dtype_of(dtype) or FLOAT32, read.seed_of(seed)
     if values is None:
-        low, high = read.rows("range", range, [2]).astype(np.float64).T
-        refuse(high < low, lambda i: f"range ({low[i]:g}, {high[i]:g}) must have its least first")
-        refuse(np.isinf(high - low), lambda i: f"range ({low[i]:g}, {high[i]:g}) is too wide")
-        top = high
-        if wanted.kind == "f":
-            below = np.nextafter(pointwise.saturated(high, wanted), wanted.numpy.type(-np.inf))
-            top = np.maximum(below, low)
-        return drawn(
-            shapes_to_draw(like, shape), wanted, uniform_between(low, high - low, top), seed
-        )
+        between = _range(range, wanted.name)
+        return drawn(shapes_to_draw(like, shape), wanted, between, seed)
     choices, counts = read.ragged_rows("values", values, finite=False)
     if not counts.all():
         raise ArgumentError("values is empty; give at least one")

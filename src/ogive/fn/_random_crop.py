@@ -55,15 +55,13 @@ def random_resized_crop(
         (224, 224, 3)
     """
     wanted, filters = read.dtype_of(dtype), Filters(interp_type, min_filter, mag_filter, antialias)
-    sides = read.single("size", read.rows("size", read.constant("size", size), [1, 2]))
-    if (sides < 1).any():
-        raise ArgumentError(f"size must be 1 or more, not {read.shown(sides[0])}")
+    sides = _sides(size)
     draw = _window_drawer(random_area, random_aspect_ratio, num_attempts, seed)
     x = image(data)
     axes = spatial_axes(x, "HW")
     extents = np.maximum(x.shapes[:, axes], 1)
     low, window = draw(extents)
-    sizes = np.zeros_like(extents) + sides.astype(np.int64)
+    sizes = np.zeros(extents.shape, np.int64) + sides
     return resampled(x, axes, low, low + window, sizes, filters, wanted or x.dtype)
 
 
@@ -103,6 +101,14 @@ def random_crop_generator(
     low, window = draw(np.maximum(extents, 1).astype(np.int64))
     start, size = low.astype(np.int32), np.minimum(window, extents).astype(np.int32)
     return small.holding(start), small.holding(size)
+
+
+@read.memoized
+def _sides(size: Any) -> Array:
+    sides = read.single("size", read.rows("size", read.constant("size", size), [1, 2]))
+    if (sides < 1).any():
+        raise ArgumentError(f"size must be 1 or more, not {read.shown(sides[0])}")
+    return sides.astype(np.int64)
 
 
 def _window_drawer(

@@ -54,6 +54,7 @@ class Filters:
         return Sampling(low + nearest * _NUDGE, step, chosen, width, self.trimmed)
 
 
+@read.memoized
 def _filter(name: str, value: Any) -> Array:
     if not read.varies(value):
         return _PLACES[[_NAMES.index(read.choice(name, value, _NAMES))]]

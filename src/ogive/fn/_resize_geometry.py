@@ -23,6 +23,7 @@ class Geometry(NamedTuple):
     sizes: Array
 
 
+@read.memoized
 def numbers(name: str, value: Any, count: int) -> Array:
     """Return `count` coordinates for each sample or for all. One number stands for all axes."""
     return read.single(name, read.rows(name, value, [1, count])) + np.zeros(count)
@@ -70,6 +71,7 @@ class ImageSize:
         return asked
 
 
+@read.memoized
 def limits(max_size: Any, count: int) -> Array:
     """Return the greatest size on each of `count` axes, which is infinite if there is none."""
     if max_size is None:

@@ -140,7 +140,7 @@ class Lazy(NamedTuple):
         are fused into the read.
         """
         term = self.term
-        if isinstance(term, Read) and not self.boxed():
+        if isinstance(term, Read) and (term.box is None or not self.boxed()):
             gaps = term.strides != dense_strides(self.shapes, self.dtype.itemsize)
             if not np.count_nonzero((gaps & (self.shapes != 1))[:, dense_from:]):
                 return term, self.operators

@@ -8,7 +8,7 @@ import numpy as np
 
 from ogive.core import dtypes
 from ogive.core.dtypes import INT32, Array, DType
-from ogive.core.ragged import frozen, is_uniform
+from ogive.core.ragged import address_of, frozen, is_uniform
 from ogive.graph.lazy import Lazy
 from ogive.kernels.stages.terms import Apply, Read, Scalar, Table, Term
 
@@ -35,6 +35,8 @@ def apply(name: str, *operands: Term, dtype: DType | None = None) -> Term:
 
 def saturated(values: Array, dtype: DType) -> Array:
     """Convert an array on the host with the rounding and saturation that kernels use."""
+    if values.dtype == dtype.numpy:
+        return values.copy()
     if dtype.kind in "fb":
         with np.errstate(over="ignore"):
             return values.astype(dtype.numpy)
@@ -55,12 +57,20 @@ def scalar(values: Array | float, dtype: DType) -> Term:
     if type(values) is float or type(values) is int:
         # The repr keeps 0.0 and -0.0 apart in the cache.
         return _number(repr(values), values, dtype)
+    if isinstance(values, np.ndarray) and values.size == 1 and values.ndim < 2:
+        # The term is new, or a kernel would depend on whether two samples' numbers were equal.
+        return Scalar(dtype, _converted(values.tobytes(), values.dtype, dtype))
     return Scalar(dtype, saturated(np.atleast_1d(values), dtype))
 
 
 @lru_cache(256)
 def _number(_: str, value: float, dtype: DType) -> Term:
     return Scalar(dtype, frozen(saturated(np.atleast_1d(value), dtype)))
+
+
+@lru_cache(256)
+def _converted(bits: bytes, given: Any, dtype: DType) -> Array:
+    return frozen(saturated(np.frombuffer(bits, given), dtype))
 
 
 def along(x: Lazy, axis: int | None, values: Array, dtype: DType) -> Term:
@@ -85,7 +95,7 @@ def _rows(ndim: int, axis: int | None, values: Array, dtype: DType) -> Term:
     values = np.ascontiguousarray(saturated(values, dtype))
     strides = np.zeros((1, ndim), np.int64)
     strides[:, axis] = dtype.itemsize
-    offsets = np.arange(len(values)) * values.strides[0] + values.ctypes.data
+    offsets = np.arange(len(values)) * values.strides[0] + address_of(values)
     return Read(dtypes.of(values.dtype), frozen(values), frozen(offsets), frozen(strides))
 
 

@@ -58,7 +58,7 @@ def taken(x: Lazy, rows: Array) -> Lazy:
         subset = Lazy.of(Batch._dense(np.ascontiguousarray(batch._whole[rows]), ""), own=True)
     else:
         samples = batch._samples if batch._whole is None else batch._whole
-        samples = [samples[i] if x.ndim else batch[i] for i in picked]
+        samples = list(map((samples if x.ndim else batch).__getitem__, picked))
         at, strides = batch._offsets[rows], batch._strides[rows]
         subset = Lazy.of(_listed(x, samples, x.shapes[rows], at, strides))
     return subset._replace(layout=x.layout, names=names, info=info)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ogive.core.batch import Batch
 from ogive.core.dtypes import Array, DType
-from ogive.core.ragged import dense_strides
+from ogive.core.ragged import dense_strides, is_same
 from ogive.graph.lazy import Lazy
 from ogive.graph.stage import Stage, Upload
 from ogive.kernels.stages.terms import Apply, Box, Inside, Read, Term, moved, walk
@@ -197,7 +197,7 @@ def _with_shapes(origin: Any, shapes: Array, dtype: DType) -> Batch | Stage | No
 def broadcast(x: Lazy, shapes: Array) -> Lazy:
     """Repeat `x` along new leading axes, and along those of length 1."""
     added = shapes.shape[1] - x.ndim
-    if not added and (x.shapes == shapes).all():
+    if is_same(x.shapes, shapes):
         return x
     x = _unboxed(x)
     kept = x.shapes == shapes[:, added:]
