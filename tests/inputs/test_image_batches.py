@@ -158,3 +158,14 @@ def test_members_of_an_archive_are_read_in_batches_too(mixed, tmp_path, name):
             archive.add(mixed / member, member)
     found = og.summarize(tmp_path / name, per="C", quantiles=Q)
     assert found == og.summarize(mixed, per="C", quantiles=Q)
+
+
+def test_a_thread_that_keeps_its_turn_holds_up_no_other(tmp_path, monkeypatch):
+    monkeypatch.setattr(image_batches, "_LONGEST_WAIT", 0.01)
+    for i in range(70):
+        save(tmp_path / f"{i:02}.jpg", i, (8, 8))
+    source = files.open(tmp_path, InputSpec())
+    _, stopped, last = source.pieces(Chunking(1 << 20, 1 << 20, False))
+    sizes = [next(stopped.blocks).values.size, *(block.values.size for block in last.blocks)]
+    assert len(sizes) > 1
+    assert set(sizes) == {8 * 8 * 3}

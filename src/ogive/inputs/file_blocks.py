@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from ogive.core import dtypes
 from ogive.core.axes import Axes
@@ -13,8 +13,9 @@ from ogive.core.boxes import Box
 from ogive.core.companions import NO_COMPANIONS, Companions
 from ogive.core.errors import BadFileError
 from ogive.core.spans import Span, blocks, simplified, split
-from ogive.inputs import image_batches, observations
+from ogive.inputs import observations
 from ogive.inputs.depth import Depth
+from ogive.inputs.image_batches import ImageBatches
 from ogive.inputs.slabs import span_of, with_companions, within
 from ogive.inputs.source import (
     Chunking,
@@ -27,6 +28,7 @@ from ogive.inputs.source import (
 from ogive.kernels import scan
 from ogive.sources.catalog import Catalog
 from ogive.sources.faults import note_skipped
+from ogive.sources.images.reader import ImageSample
 from ogive.sources.prefetch import parts_with_extents
 from ogive.sources.read_ahead import read_ahead
 from ogive.sources.sample import Part, Sample, Slab
@@ -108,13 +110,7 @@ class FileBlocks(Source):
         # Video is so compressed that its pieces take fewer bytes.
         limit *= OPENING_BYTES if self._catalog.kind == "video" else _PIECE_BYTES
         if self._reads_batches():
-            total = self.nbytes + len(self.samples) * OPENING_BYTES
-            sizes = image_batches.piece_sizes(limit, total, self.size, chunking)
-            # Threads must stay close together in an archive that is read in its own order.
-            for images, nbytes in _batches(
-                self._as_read(), repeat(limit) if self._order else sizes
-            ):
-                yield Piece(nbytes, self._read_images(images, chunking))
+            yield from self._pieces_of_images(chunking, limit)
             return
         parts = (
             (index, part)
@@ -146,23 +142,35 @@ class FileBlocks(Source):
             and self.shape == self._all_slices
         )
 
-    def _read_images(self, batch: list[tuple[int, Any]], chunking: Chunking) -> Iterator[Block]:
+    def _pieces_of_images(self, chunking: Chunking, least: int) -> Iterator[Piece]:
+        options = cast(ImageSample, self.samples[0]).options
+        reader = ImageBatches(options, self.shape, chunking, self._limit)
+        total = self.nbytes + len(self.samples) * OPENING_BYTES
+        # Threads must stay close together in an archive that is read in its own order.
+        sizes = repeat(least) if self._order else reader.piece_sizes(least, total, self.size)
+        for batch, nbytes in _batches(self._as_read(), sizes):
+            yield Piece(nbytes, self._read_images(batch, reader, chunking.block))
+
+    def _read_images(
+        self, batch: list[tuple[int, Any]], reader: ImageBatches, limit: int
+    ) -> Iterator[Block]:
         if failed := self._read_state.failed:
             batch = [(index, sample) for index, sample in batch if sample.path not in failed]
         if batch and (probed := self._decoded.get(batch[0][1])):
-            yield from self._cut(batch.pop(0)[0], probed[0].read(), chunking.block)
+            yield from self._cut(batch.pop(0)[0], probed[0].read(), limit)
         if not (samples := [sample for _, sample in batch]):
             return
-        files = image_batches.contents(samples, self._limit)
-        for group in image_batches.groups(files, samples[0].options, self.shape, chunking):
-            if block := group.decoded():
-                if self._catalog.skip:
-                    self._read_state.counted.update([samples[i].path for i in group.positions])
-                yield block
-                continue
-            for i in group.positions:
-                slabs = samples[i].slabs(self._limit, bytes(files[i]))
-                yield from self._cut(batch[i][0], slabs, chunking.block)
+        files = reader.contents(samples)
+        with reader.turn(groups := reader.groups(files)):
+            for group in groups:
+                if block := group.decoded():
+                    if self._catalog.skip:
+                        self._read_state.counted.update([samples[i].path for i in group.positions])
+                    yield block
+                    continue
+                for i in group.positions:
+                    slabs = samples[i].slabs(self._limit, bytes(files[i]))
+                    yield from self._cut(batch[i][0], slabs, limit)
 
     def _cut(self, index: int, slabs: Iterable[Slab], limit: int) -> Iterator[Block]:
         sample = self._catalog.samples[index]
@@ -223,10 +231,11 @@ class FileBlocks(Source):
                         yield from scan.converted(block, self.dtype, *factors)
 
     def _as_it_is(self, slab: Slab, name: str, limit: int) -> Block | None:
-        """Return 8-bit pixels as one block. Small images decode so fast that this shortcut pays."""
+        """Return a plain slab as one block. Small files are read so fast that this pays."""
         values, kept = slab.values, self._axes.kept(slab.shape, name)
         if (
-            slab.dtype is dtypes.UINT8 is self.dtype
+            slab.dtype is self.dtype is not dtypes.BOOL
+            and (slab.dtype is dtypes.UINT8 or not self.together)
             and slab.full_scale == self._depth.full_scale
             and slab.nodata is self._nodata is None
             and slab.hidden is None
@@ -234,6 +243,7 @@ class FileBlocks(Source):
             and values.shape[-1:] == slab.shape[-1:]
             and 0 < values.size <= limit
             and values.flags.c_contiguous
+            and values.dtype.isnative
             and True not in kept[:-1]
             and self.shape == self._all_slices == (slab.shape[-1:] if True in kept else ())
         ):

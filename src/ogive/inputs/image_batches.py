@@ -6,9 +6,10 @@ parsed and their blocks made before the first is decoded. If the pass allows it,
 decoded side by side and scanned as one block.
 """
 
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import repeat, starmap
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from itertools import starmap
 from operator import call
 from typing import NamedTuple
 
@@ -29,6 +30,9 @@ from ogive.sources.sample import Sample
 _JPEG_START = 0xFF
 _MOST_VALUES = 1 << 25
 """About the most in a piece, since a thread notices Ctrl-C only between pieces."""
+_TINY = 1 << 14
+"""An image with fewer values than this is tiny."""
+_LONGEST_WAIT = 0.5  # Seconds.
 
 
 class Group(NamedTuple):
@@ -56,58 +60,96 @@ def are_plain_images(samples: Sequence[Sample]) -> bool:
     return all(type(x) is ImageSample and not x.named_tiff() for x in samples)
 
 
-def piece_sizes(least: int, total: int, values: int, chunking: Chunking) -> Iterator[int]:
-    """Yield the bytes of files for each piece, out of a `total` that holds about so many `values`.
+class ImageBatches:
+    """How one pass reads its batches."""
 
-    Long pieces repay the work on a batch. They shrink towards the end, so threads finish together.
-    """
-    if not chunking.exact:
-        yield from repeat(least)
-    most = min(_room(chunking) // 2, total * _MOST_VALUES // max(values, 1))
-    while True:
-        size = max(least, min(most, total // (2 * chunking.parts)))
-        total -= size
-        yield size
+    def __init__(
+        self, options: Options, shape: tuple[int, ...], chunking: Chunking, limit: int
+    ) -> None:
+        """`shape` has the number of bands, if those are kept. `limit` is the most to read ahead."""
+        self._options, self._chunking, self._limit = options, chunking, limit
+        self._bands = shape[0] if shape else None
+        # Threads that share a core also share the bytes of pixels that one would have.
+        sharing = max(1, chunking.parts // default_threads())
+        self._room = chunking.block // sharing if chunking.exact else 0
+        # Joined images are scanned without the GIL, which leaves work for a second thread.
+        self._turns = threading.Semaphore(2 if chunking.exact else 1)
 
+    def piece_sizes(self, least: int, total: int, values: int) -> Iterator[int]:
+        """Yield the bytes of files for each piece, of a `total` that holds about so many `values`.
 
-def contents(samples: Sequence[ImageSample], limit: int) -> Sequence[Contents]:
-    """Return each file's bytes, or none if it is over `limit`, has grown or cannot be read."""
-    paths = [sample.path if sample.nbytes <= limit else "" for sample in samples]
-    size = sum([sample.nbytes for sample in samples if sample.nbytes <= limit]) + 1
-    memory = scratch("image files", size, np.uint8)[:size]
-    return local_contents(samples[0].options.fs, paths, memory) or [
-        _read(sample) if sample.nbytes <= limit else b"" for sample in samples
-    ]
+        Long pieces repay the work on a batch. They shrink at the end, so threads finish together.
+        """
+        most = min(self._room // 2, total * _MOST_VALUES // max(values, 1))
+        while True:
+            size = max(least, min(most, total // (2 * self._chunking.parts)))
+            total -= size
+            yield size
 
+    def contents(self, samples: Sequence[ImageSample]) -> Sequence[Contents]:
+        """Return each file's bytes, or none if it is to be read by itself, as after a fault."""
+        paths, size = [], 1
+        for sample in samples:
+            # A BMP's decoder wants its own copy of the file, which takes as long as decoding.
+            wanted = sample.nbytes <= self._limit and not sample.path.endswith(".bmp")
+            paths.append(sample.path if wanted else "")
+            size += sample.nbytes if wanted else 0
+        memory = scratch("image files", size, np.uint8)[:size]
+        return local_contents(self._options.fs, paths, memory) or [
+            _read(sample) if path else b"" for sample, path in zip(samples, paths, strict=True)
+        ]
 
-def groups(
-    files: Sequence[Contents], options: Options, shape: tuple[int, ...], chunking: Chunking
-) -> list[Group]:
-    """Divide files into groups, whose blocks share their memory. `shape` is `()` or the bands."""
-    if not chunking.exact:
-        # Other formats may be repacked on the way, and how moments round depends on the strides.
-        files = [data if data and data[0] == _JPEG_START else b"" for data in files]
-    known = outlines(files, options)
-    sizes = [_size(outline, shape) for outline in known]
-    runs = list(_runs(sizes, _room(chunking) if chunking.exact else 0, chunking.block))
-    memory = scratch("pixels", max([size for _, size in runs]), np.uint8)
-    slices = shape[0] if shape else 1
-    found = []
-    for positions, size in runs:
-        writes, start = [], 0
-        for i in positions:
-            if size and (outline := known[i]) and outline.write:
-                pixels = np.ndarray(outline.shape, np.uint8, memory, start)
-                writes.append((outline.write, files[i], pixels))
-                start += sizes[i]
-        values = np.ndarray((1, slices, size // slices), np.uint8, memory, 0, (size, 1, slices))
-        found.append(Group(positions, Block(values=values, dtype=UINT8) if size else None, writes))
-    return found
+    def groups(self, files: Sequence[Contents]) -> list[Group]:
+        """Divide files into groups. Their blocks share one buffer, and so are filled in turn."""
+        if not self._chunking.exact:
+            # Other formats may be repacked on the way, and how moments round depends on strides.
+            files = [data if data and data[0] == _JPEG_START else b"" for data in files]
+        known = outlines(files, self._options)
+        sizes = [self._size(outline) for outline in known]
+        runs = list(_runs(sizes, self._room))
+        memory = scratch("pixels", max([size for _, size in runs]), np.uint8)
+        blocks = {size: self._block(memory, size) for size in {size for _, size in runs} if size}
+        found = []
+        for positions, size in runs:
+            writes, start = [], 0
+            for i in positions:
+                if size and (outline := known[i]) and outline.write:
+                    pixels = np.ndarray(outline.shape, UINT8.storage, memory, start)
+                    writes.append((outline.write, files[i], pixels))
+                    start += sizes[i]
+            found.append(Group(positions, blocks.get(size), writes))
+        return found
 
+    def turn(self, groups: Sequence[Group]) -> AbstractContextManager[None]:
+        """Let few threads at a time decode tiny images, while any number read files.
 
-def _room(chunking: Chunking) -> int:
-    """Return the bytes of pixels for each thread. Threads that share a core share its room too."""
-    return chunking.block // max(1, chunking.parts // default_threads())
+        Such an image takes less time than handing the GIL to another thread does.
+        """
+        tiny = all(x.block and x.block.values.size < _TINY * len(x.positions) for x in groups)
+        return self._waiting() if tiny else nullcontext()
+
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        # The wait must have an end, because a thread whose scan has failed keeps its turn.
+        taken = self._turns.acquire(timeout=_LONGEST_WAIT)
+        try:
+            yield
+        finally:
+            if taken:
+                self._turns.release()
+
+    def _size(self, outline: Outline | None) -> int:
+        """Return the bytes of an image, or 0 unless it can be decoded straight into a block."""
+        if outline is None or outline.write is None or outline.dtype is not UINT8:
+            return 0
+        height, width, bands = outline.shape
+        size = height * width * bands
+        return size if size <= self._chunking.block and self._bands in (None, bands) else 0
+
+    def _block(self, memory: Array, size: int) -> Block:
+        slices = self._bands or 1
+        shape, strides = (1, slices, size // slices), (size, 1, slices)
+        return Block(values=np.ndarray(shape, UINT8.storage, memory, 0, strides), dtype=UINT8)
 
 
 def _read(sample: ImageSample) -> bytes:
@@ -117,28 +159,15 @@ def _read(sample: ImageSample) -> bytes:
     return b""
 
 
-def _size(outline: Outline | None, shape: tuple[int, ...]) -> int:
-    """Return the bytes of an image, or 0 unless it can be decoded straight into a block."""
-    if outline is None or outline.write is None or outline.dtype is not UINT8:
-        return 0
-    height, width, bands = outline.shape
-    return height * width * bands if not shape or shape[0] == bands else 0
-
-
-def _runs(sizes: Sequence[int], room: int, largest: int) -> Iterator[tuple[range, int]]:
+def _runs(sizes: Sequence[int], room: int) -> Iterator[tuple[range, int]]:
     """Yield the positions of consecutive images that fit `room` together, and their bytes.
 
-    An image that has no size or is over `largest` stands alone, and counts as 0 bytes.
+    An image stands alone if it is larger than that, or if its size is 0.
     """
-    start = total = 0
-    for i, size in enumerate(sizes):
-        if total and not 0 < size <= room - total:
+    start, total = 0, sizes[0]
+    for i, size in enumerate(sizes[1:], 1):
+        if not (total and 0 < size <= room - total):
             yield range(start, i), total
             start, total = i, 0
-        if 0 < size <= largest:
-            total += size
-        else:
-            yield range(i, i + 1), 0
-            start = i + 1
-    if total:
-        yield range(start, len(sizes)), total
+        total += size
+    yield range(start, len(sizes)), total
