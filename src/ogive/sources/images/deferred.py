@@ -74,9 +74,11 @@ def _parsed(data: memoryview, options: Options, min_size: int | None) -> _Parsed
         return outline, is_alike
     if (stored := _stored_size(data, options.color == "rgb", min_size)) is None:
         return None, None
-    if len(_seen) >= _MOST_SEEN:
-        _seen.clear()
-    parsed = _seen[key] = _outline(stored, options, min_size), stored.also_describes
+    parsed = _outline(stored, options, min_size), stored.also_describes
+    if stored.also_describes:
+        if len(_seen) >= _MOST_SEEN:
+            _seen.clear()
+        _seen[key] = parsed
     return parsed
 
 
