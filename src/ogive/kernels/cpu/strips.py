@@ -9,17 +9,12 @@ from ogive.kernels.compiler.kernel import Kernel
 from ogive.kernels.compiler.roles import inline
 from ogive.kernels.compiler.vectors import LANES, Vec
 from ogive.kernels.cpu.annotations import Keys, Values
-from ogive.kernels.cpu.loading import (
-    View,
-    item_size,
-    keys_of,
-    largest,
-    load_filtered,
-)
+from ogive.kernels.cpu.loading import View, item_size, keys_of, largest, load_filtered
 
 NAN = 1 << 16
 """A lane's counter holds its number of usable values, plus this for each NaN."""
 _AHEAD = 8192
+"""How many bytes of rows are prefetched ahead."""
 
 
 @inline
@@ -78,13 +73,16 @@ def load_rows(view: View, k: int, width: int, stride: int, keys: Keys, seen: Key
     """Like `load_strips`, for unfiltered slices that are each one run, at ascending addresses."""
     values, size = view.values, item_size(view.values)
     step, (_, kept, inner) = values.strides[1], values.shape
-    end, ahead = (kept - 1) * step + inner * size, max(_AHEAD // step & -LANES, LANES) * step
+    run = inner * size
+    end, ahead = (kept - 1) * step + run, max(_AHEAD // run & -LANES, LANES) * step
+    inverse = (1 << 32) // run + 1  # Multiplying by this divides by `run`.
     for c in range(0, width, LANES):
         first, nans = (k + c) * step, v.splat(0, keys, LANES)
         for i in range(0, inner, LANES):
-            # Prefetching in the order of addresses is twice as fast as in that of the loads.
-            for line in range(0, LANES * LANES * size, 64):
-                prefetch(values, first + ahead + i * LANES * size + line)
+            # A later strip is prefetched row by row, which is twice as fast as in the order of the
+            # loads. `byte` counts its bytes without the gaps between the rows.
+            for byte in range(i * LANES * size, min(i + LANES, inner) * LANES * size, 64):
+                prefetch(values, first + ahead + byte + (byte * inverse >> 32) * (step - run))
             at = first + i * size
             columns = v.transpose((
                 _before(values, at, end),
