@@ -92,6 +92,20 @@ def test_a_cached_axis_does_not_admit_its_equals(good, bad):
         og.summarize(np.ones((2, 3)), bad)
 
 
+@pytest.mark.parametrize("options", [{}, {"keepdims": True}, {"method": "lower"}])
+@pytest.mark.parametrize("axis", [None, (), (0, 2), (2, 1), (0, 1, 2)], ids=str)
+@pytest.mark.parametrize("shape", [(5, 3, 40), (40, 7, 40)], ids=str)
+def test_quantiles_over_any_axes(shape, axis, options, monkeypatch):
+    monkeypatch.delattr(api, "source_of")
+    x = np.random.default_rng(0).standard_normal(shape)[::-1]
+    per = None if axis is None else [i for i in range(3) if i not in axis]
+    for q in 0.5, [0.9, 0.1]:
+        expected = np.quantile(x, q, axis, **options)
+        for found in og.quantile(x, q, axis, **options), og.quantile(x, q, per=per, **options):
+            assert type(found) is type(expected)
+            np.testing.assert_allclose(found, expected, atol=1e-14, strict=True)
+
+
 def test_a_cached_plan_serves_other_values_and_options():
     for seed in range(2):
         x = np.random.default_rng(seed).standard_normal((40, 9))

@@ -33,7 +33,7 @@ from ogive.stats.statistics import requested
 from ogive.stats.statistics.base import decoded
 
 MOST = 1 << 15
-"""The most values of an array that is copied if its strides do not suit the kernels."""
+"""The most values of an array that a shortcut may copy, as it does for quantiles."""
 MOST_SLICES = 1 << 13
 """The most slices whose moments the planner takes at once. More could round differently."""
 _MEMORY_PER_SLICE = 1 << 13
@@ -47,12 +47,12 @@ def summarize(data: Any, spec: InputSpec, request: Request) -> Stats | None:
     if not (requested(request) <= _SERVES and _is_plain(spec, request)):
         return None
     values, dtype = _on_host(data)
+    whole = _is_whole(spec, request)
     if dtype is None:
-        is_whole = on_gpu(data) and spec.is_plain and spec.axis is None and not request.keepdims
-        flat = FlatTensors.of([data]) if is_whole and not len(request.q) else None
+        flat = FlatTensors.of([data]) if whole and on_gpu(data) and not len(request.q) else None
         return _summary_of_all(flat.block, request) if flat else None
-    if spec.axis is None and (block := _block_of(values, dtype, spec, request)):
-        return _summary_of_all(block, request)
+    if whole and 0 < values.size <= MOST:
+        return _summary_of_all(_one_slice(values, dtype), request)
     return None if len(request.q) else _moments_of_slices(values, dtype, spec, request)
 
 
@@ -60,19 +60,22 @@ def quantile(data: Any, spec: InputSpec, request: Request) -> Any:
     if not (len(request.q) and _is_plain(spec, request)):
         return None
     values, dtype = _on_host(data)
-    if dtype is None or (block := _block_of(values, dtype, spec, request)) is None:
+    if dtype is None or not 0 < values.size <= MOST:
         return None
-    if (words := (_of_all if spec.axis is None else _along_axis)(block, request)) is None:
+    if _is_whole(spec, request):
+        words, shape = _of_all(_one_slice(values, dtype), request), None
+    else:
+        layout = _layout(values.shape, spec.cached_axes().kept(values.shape), request.keepdims)
+        slices = values.transpose(layout.kept_first).reshape(1, layout.slices, -1)
+        words, shape = _of_slices(canonical(slices, dtype), dtype, request), layout.result_shape
+    if words is None:
         return None
-    types = _types(block.dtype, request)
-    values = _typed(words, types, block, request)
-    if spec.axis is not None and data.ndim != 2:
-        axis = spec.axis % data.ndim
-        values = values.reshape(-1, *data.shape[:axis], *data.shape[axis + 1 :])
-    values = values[0] if request.scalar else values
-    if type(data) is np.ndarray:
-        return values
-    return as_tensor(values, types.quantile)
+    types = _types(dtype, request)
+    found = _typed(words, types, dtype, request)
+    if shape is not None and len(shape) != 1:
+        found = found.reshape(-1, *shape)
+    found = found[0] if request.scalar else found
+    return found if type(data) is np.ndarray else as_tensor(found, types.quantile)
 
 
 def _summary_of_all(block: Block, request: Request) -> Stats | None:
@@ -83,7 +86,7 @@ def _summary_of_all(block: Block, request: Request) -> Stats | None:
         return _stats(table, (), block.dtype, request)
     words = _of_all(block, request)
     assert words is not None
-    quantiles = _typed(words, _types(block.dtype, request), block, request)
+    quantiles = _typed(words, _types(block.dtype, request), block.dtype, request)
     quantiles.setflags(write=False)
     return _stats(table, (), block.dtype, request, quantiles=quantiles)
 
@@ -116,6 +119,8 @@ def _moments_of_slices(
 class _Layout(NamedTuple):
     slices: int
     result_shape: tuple[int, ...]
+    kept_first: tuple[int, ...]
+    """The order of axes in which the kept ones come first."""
     joined_shape: tuple[int, ...]
     joined_kept: tuple[bool, ...]
     """The axes of a contiguous array, once those that are alike and adjacent are merged."""
@@ -125,7 +130,8 @@ class _Layout(NamedTuple):
 def _layout(shape: tuple[int, ...], kept: tuple[bool, ...], keepdims: bool) -> _Layout:
     result = (with_ones if keepdims else kept_shape)(shape, kept)
     sizes, flags = joined(shape, kept)
-    return _Layout(math.prod(result), result, tuple(sizes), tuple(flags))
+    order = tuple(sorted(range(len(kept)), key=lambda axis: not kept[axis]))
+    return _Layout(math.prod(result), result, order, tuple(sizes), tuple(flags))
 
 
 def _stats(
@@ -182,6 +188,11 @@ def _is_plain(spec: InputSpec, request: Request) -> bool:
     return spec.only_names_axes and request.nodata is None and not request.progress
 
 
+def _is_whole(spec: InputSpec, request: Request) -> bool:
+    """Tell whether a call names no axes, and wants results that have none."""
+    return spec.axis is spec.per is spec.layout is None and not request.keepdims
+
+
 def _on_host(data: Any) -> tuple[Array, DType | None]:
     """Return a plain array or tensor on the host with its dtype. All else has the dtype None."""
     if type(data) is np.ndarray:
@@ -189,19 +200,8 @@ def _on_host(data: Any) -> tuple[Array, DType | None]:
     return adopt(data)[:2] if is_tensor(data) and data.is_cpu else (data, None)
 
 
-def _block_of(data: Array, dtype: DType, spec: InputSpec, request: Request) -> Block | None:
-    """Return the array as a block: one slice, or a slice for each line along an int `axis`."""
-    if not (spec.per is spec.layout is None and 0 < data.size <= MOST) or request.keepdims:
-        return None
-    if (axis := spec.axis) is None:
-        values = data.ravel("K")[None, None]
-    elif type(axis) is int and -data.ndim <= axis < data.ndim:
-        order = list(range(data.ndim))
-        order.append(order.pop(axis))
-        values = data.transpose(order).reshape(1, -1, data.shape[axis])
-    else:
-        return None
-    return Block(values=canonical(values, dtype), dtype=dtype)
+def _one_slice(values: Array, dtype: DType) -> Block:
+    return Block(values=canonical(values.ravel("K")[None, None], dtype), dtype=dtype)
 
 
 def _of_all(block: Block, request: Request) -> Array | None:
@@ -212,13 +212,12 @@ def _of_all(block: Block, request: Request) -> Array | None:
     return answers[:, 0] if _is_defined(table.item(COUNT), block, request) else None
 
 
-def _along_axis(block: Block, request: Request) -> Array | None:
-    """Return the kernel's words `[quantile, slice]`, unless some slice has a NaN."""
-    plan = _plan_along_axis(request, block.dtype, block.values.shape)
-    if block.values.size <= _MOST_REORDERED:
-        order: Any = "F" if isinstance(plan, Networks) else "C"
-        block = Block(values=np.asarray(block.values, order=order), dtype=block.dtype)
-    plan.scan(tally := plan.start(), block)
+def _of_slices(values: Array, dtype: DType, request: Request) -> Array | None:
+    """Return the kernel's words `[quantile, slice]` for a block's values, unless any is NaN."""
+    plan = _plan_for_slices(request, dtype, values.shape)
+    if values.size <= _MOST_REORDERED:
+        values = np.asarray(values, order="F" if isinstance(plan, Networks) else "C")
+    plan.scan(tally := plan.start(), Block(values=values, dtype=dtype))
     output = plan.finish(tally)
     assert isinstance(output, PlanOutput)
     has_nan = output.met or (output.counts is not None and np.count_nonzero(output.counts[NANS]))
@@ -226,7 +225,7 @@ def _along_axis(block: Block, request: Request) -> Array | None:
 
 
 @lru_cache(maxsize=16)
-def _plan_along_axis(request: Request, dtype: DType, shape: tuple[int, ...]) -> Plan[Any]:
+def _plan_for_slices(request: Request, dtype: DType, shape: tuple[int, ...]) -> Plan[Any]:
     """A plan never changes, so that calls and threads can share it."""
     _, slices, length = shape
     reduction = Reduction(
@@ -250,7 +249,7 @@ def _types(dtype: DType, request: Request) -> ResultType:
     return result_type(dtype, request.absolute, False, request.method.picks, len(request.q))
 
 
-def _typed(words: Array, types: ResultType, block: Block, request: Request) -> Array:
-    values = decoded(words, block.dtype, request.absolute, request.method.picks)
+def _typed(words: Array, types: ResultType, dtype: DType, request: Request) -> Array:
+    values = decoded(words, dtype, request.absolute, request.method.picks)
     values = values if request.order is None else values[request.order]
     return values.astype(types.quantile.numpy)
