@@ -145,8 +145,13 @@ def test_draws_follow_the_seed_alone(root):
 def test_a_list_or_dict_of_transforms_decodes_once(root, monkeypatch):
     from ogive.fn import _image_decoder
 
-    calls, decode = [], _image_decoder.decode_into
-    monkeypatch.setattr(_image_decoder, "decode_into", lambda *x: calls.append(decode(*x)))
+    calls, decoder = [], _image_decoder.decoder
+
+    def counting(*batch):
+        decode_into = decoder(*batch)
+        return lambda *sample: calls.append(decode_into(*sample))
+
+    monkeypatch.setattr(_image_decoder, "decoder", counting)
     folder = datasets.ImageFolder(root, {"whole": T.ToTensor(), "crops": [CROP, CROP]})
     [(views, _)] = DataLoader(folder, 11)
     assert len(calls) == 11

@@ -14,7 +14,7 @@ from ogive import fn
 from ogive.core.errors import BadFileError
 from ogive.sources.images import deferred
 from ogive.sources.images.decode import decode
-from ogive.sources.images.deferred import decode_into, outlines
+from ogive.sources.images.deferred import decoder, outlines
 from ogive.sources.options import Options
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (3, 12, 20, 4), np.uint8)
@@ -78,10 +78,11 @@ KINDS = SHARED | SEPARATE
 
 
 def decoded_together(files, color="rgb"):
-    options, images = Options(color), []
-    for data, outline in zip(files, outlines(files, options), strict=True):
-        images.append(np.zeros(outline.shape, outline.dtype.numpy))
-        decode_into(data, options, "the image", images[-1], outline)
+    known = outlines(files, Options(color))
+    decode_into = decoder(files, known, Options(color), ["the image"] * len(files))
+    images = [np.zeros(outline.shape, outline.dtype.numpy) for outline in known]
+    for index, image in enumerate(images):
+        decode_into(index, image)
     return images
 
 
@@ -94,6 +95,8 @@ def check(files, color="rgb"):
 def test_files_of_one_kind(monkeypatch, kind):
     monkeypatch.setattr(deferred, "_seen", {})
     check(KINDS[kind])
+    [outline] = outlines(KINDS[kind][:1], Options())
+    assert decode(KINDS[kind][0], Options()).values.flags.c_contiguous or not outline.dense
     parsed = {id(outline) for outline in outlines(KINDS[kind], Options())}
     assert len(parsed) == (1 if kind in SHARED else len(PIXELS))
 
@@ -150,7 +153,7 @@ def test_heights_that_follow_the_scan():
 
 
 def test_bytes_beside_sixteen_bits():
-    files = [x[0] for x in KINDS.values()]
+    files = [x[0] for x in KINDS.values()] + saved("BMP")  # A BMP has no outline.
     images = fn.decoders.image(og.Batch([np.frombuffer(x, np.uint8) for x in files]))
     for data, image in zip(files, images, strict=True):
         same(image, fn.decoders.image(data))

@@ -22,7 +22,7 @@ from ogive.graph.pointwise import apply, cast, scalar
 from ogive.graph.run import current, refuse
 from ogive.sources.images.colors import copy_pixels
 from ogive.sources.images.decode import decode, decode_labels
-from ogive.sources.images.deferred import Outline, decode_into, outlines
+from ogive.sources.images.deferred import Outline, decoder, outlines
 from ogive.sources.images.picture import LUMA
 from ogive.sources.options import INDEX, Options
 
@@ -109,7 +109,7 @@ def image(
         )
 
     known = outlines(contents, options, min_size)
-    images: list[Any] = known if all(known) else run.each(load, brief=True)
+    images: list[Any] = known if (deferred := all(known)) else run.each(load, brief=True)
     shapes = np.fromiter(chain.from_iterable([x.shape for x in images]), np.int64).reshape(-1, 3)
     refuse(
         (shapes[:, 2] != 3) & (color == "rgb"),
@@ -118,12 +118,15 @@ def image(
     )
     stored = dtypes.of(np.result_type(np.uint8, *{x.dtype.numpy for x in images}))
 
-    def fill(i: int, pixels: Array) -> None:
-        if outline := known[i]:
-            decode_into(contents[i], options, names[i], pixels, outline)
+    decode_into = decoder(contents, known, options, names)
+
+    def decode_or_copy(i: int, pixels: Array) -> None:
+        if known[i]:
+            decode_into(i, pixels)
         else:
             copy_pixels(pixels, images[i].pixels)
 
+    fill = decode_into if deferred else decode_or_copy
     x = Lazy.of(filled("decode", stored, shapes, fill, 8 * shapes.prod(axis=1)), "HWC")
     x = x.placed(run.place)
     x = _in_colors(x, kind, np.array([x.white for x in images], np.float64), wanted)

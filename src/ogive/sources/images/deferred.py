@@ -3,7 +3,7 @@
 A small image takes only some microseconds to decode, so both steps keep their Python short.
 """
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from ogive.core.dtypes import Array, DType
@@ -26,6 +26,8 @@ class Outline(NamedTuple):
     """Either uint8 or uint16."""
     white: int
     write: Writer | None
+    dense: bool
+    """Whether it has a writer, and `decode` too gives the pixels as a contiguous array."""
     min_size: int | None
     """The argument of `decode`, or None if it does not shrink this image."""
 
@@ -56,15 +58,30 @@ def outlines(
     return found
 
 
-def decode_into(data: Contents, options: Options, path: str, pixels: Array, known: Outline) -> None:
-    """Decode an image into `pixels`, which are dense and have the shape of its outline."""
-    try:
-        if known.write and known.write(data, pixels):
-            return
-    except Exception:
-        with reading(path, "images"):  # Entering this for every image would cost more.
-            raise
-    copy_pixels(pixels, decode(bytes(data), options, path, known.min_size).values)
+def decoder(
+    files: Sequence[Contents],
+    known: Sequence[Outline | None],
+    options: Options,
+    paths: Sequence[str],
+) -> Callable[[int, Array], None]:
+    """Return `decode_into(index, pixels)` for the files that have outlines.
+
+    `pixels` must be dense and have the shape of the file's outline.
+    """
+    writers = [outline and outline.write for outline in known]
+
+    # Decoding evicts the interpreter from the cache, so each further call here costs microseconds.
+    def decode_into(index: int, pixels: Array) -> None:
+        try:
+            if (write := writers[index]) and write(files[index], pixels):
+                return
+        except Exception:
+            with reading(paths[index], "images"):
+                raise
+        min_size = (outline := known[index]) and outline.min_size
+        copy_pixels(pixels, decode(bytes(files[index]), options, paths[index], min_size).values)
+
+    return decode_into
 
 
 def _parsed(data: memoryview, options: Options, min_size: int | None) -> _Parsed:
@@ -96,10 +113,11 @@ def _stored_size(data: memoryview, as_rgb: bool, min_size: int | None) -> Stored
 
 
 def _outline(stored: StoredSize, options: Options, min_size: int | None) -> Outline:
-    height, width, bands, orientation, shrunk, dtype, _, write = stored
+    height, width, bands, orientation, shrunk, dtype, _, write, dense = stored
     if options.orient and orientation > 1:
-        write = None
+        write, dense = None, False
         if orientation in TRANSPOSED:
             height, width = width, height
     shape = height, width, 3 if bands is None or options.color == "rgb" else bands
-    return Outline(shape, dtype, 256**dtype.itemsize - 1, write, min_size if shrunk else None)
+    white = 256**dtype.itemsize - 1
+    return Outline(shape, dtype, white, write, dense, min_size if shrunk else None)

@@ -91,7 +91,7 @@ def stored_size(data: memoryview, as_rgb: bool, min_size: int | None) -> StoredS
     if bands != 4:
         least = size if divisor > 1 else _FULL_SIZE
         write = partial(_write, "rgb" if as_rgb else _MODELS[bands], *least)
-    return StoredSize(*size, bands, header.orientation, divisor > 1, UINT8, test, write)
+    return StoredSize(*size, bands, header.orientation, divisor > 1, UINT8, test, write, bands != 4)
 
 
 def _is_alike(header: _Header, head: bytes, data: Contents) -> bool:

@@ -51,6 +51,8 @@ class StoredSize(NamedTuple):
     also_describes: Callable[[Contents], bool] | None = None
     """A test of whether all this is true of another file too. It is quicker than parsing."""
     write: Writer | None = None
+    dense: bool = False
+    """As in `deferred.Outline`."""
 
 
 @dataclass(slots=True)

@@ -75,14 +75,13 @@ def stored_size(data: memoryview) -> StoredSize:
     height, width, bits, color_type, least_bytes = _read_header(data)
     _checked(data[8:33])  # Operators are planned with this size before the rest is checked.
     transparent, orientation, start = _read_metadata(data)
-    test = write = None
+    size = StoredSize(height, width, None, orientation, dtype=UINT16 if bits > 8 else UINT8)
     if 0 < start <= LONGEST_SHARED_HEADER and height <= _LONGEST_SIDE and width <= _LONGEST_SIDE:
         gives_rgb = bits <= 8 and color_type in (_RGB, _PALETTE) and not transparent
         head = _Head(bytes(data[:start]), least_bytes, gives_rgb)
         if head.starts(data):
-            test, write = head.starts, head.write
-    dtype = UINT16 if bits > 8 else UINT8
-    return StoredSize(height, width, None, orientation, False, dtype, test, write)
+            return size._replace(also_describes=head.starts, write=head.write, dense=gives_rgb)
+    return size
 
 
 class _Head:
