@@ -28,11 +28,10 @@ def kinds(dtype):
 
 @pytest.mark.parametrize("absolute", [False, True])
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "u4", "i8", "u8"])
-@pytest.mark.parametrize("rtol", [0.1, 0.005])
-def test_windows_count_as_pages_do(dtype, absolute, rtol, monkeypatch):
-    # The list of strays then fills up, and the slices take several turns.
-    monkeypatch.setattr(paged, "_STRAYS", 1500)
-    monkeypatch.setattr(paged, "_WINDOW_COUNTERS", 1 << 13)
+@pytest.mark.parametrize(("rtol", "strays"), [(0.1, 1500), (0.005, 100_000)])
+def test_windows_count_as_pages_do(dtype, absolute, rtol, strays, monkeypatch):
+    monkeypatch.setattr(paged, "_STRAYS", strays)  # A short list fills up.
+    monkeypatch.setattr(paged, "_WINDOW_COUNTERS", 1 << 13)  # The slices take several turns.
     rows = np.stack(list(kinds(dtype)))
     grid = rounding.rounded(dtypes.of(rows.dtype), rtol)
     interleaved, keep = rows.T.copy()[:, :, None], noise(bool, (LENGTH, len(rows), 1))

@@ -27,6 +27,7 @@ def ran(monkeypatch):
     monkeypatch.setattr(small, "MOST", 0)
     monkeypatch.setattr(choice, "SMALL", 0)
     monkeypatch.setattr(choice, "_WORTH_COUNTERS", 0)
+    monkeypatch.setattr(choice.CountedBracket, "MOST", len(Q))
     monkeypatch.setattr(threads, "scan_pieces", listed)
     return names
 
@@ -84,3 +85,20 @@ def test_every_value_is_counted_after_a_miss(ran, key, monkeypatch):
 def test_moments_keep_their_plan(ran):
     og.summarize(noise("i2", LENGTH), quantiles=[0.5])
     assert "CountedBracket" not in ran
+
+
+@pytest.mark.parametrize("absolute", [False, True])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_counting_every_value_of_plain_and_masked_arrays(ran, dtype, absolute):
+    x = np.stack([noise(dtype, 7 * LENGTH, kind=kind) for kind in ("bits", "ties")], 1)
+    keep = noise(bool, x.shape)
+    parts = [x, x[:999], x]
+    where = [None, None, keep]
+    stats = og.summarize(
+        parts, per=1, where=where, quantiles=Q, method="lower", abs=absolute, histogram=True
+    )
+    for k in range(2):
+        own = np.concatenate([x[:, k], x[:999, k], x[keep[:, k], k]])
+        np.testing.assert_array_equal(stats.quantiles[:, k].astype("f8"), expected(own, absolute))
+        assert stats.nans[k] == np.count_nonzero(own != own)
+    assert set(ran) == {"Count"}

@@ -11,7 +11,7 @@ from ogive.core.scratch import scratch
 from ogive.kernels import coding, scan
 from ogive.kernels.compiler.kernel import Kernel
 from ogive.kernels.compiler.vectors import LANES
-from ogive.kernels.cpu import bit_planes, octaves, paging
+from ogive.kernels.cpu import bit_planes, octaves, paging, words
 from ogive.kernels.cpu.loading import any_view, key_type
 from ogive.kernels.rounding import Grid
 from ogive.kernels.tables import COUNT, COUNTS, MOMENTS
@@ -94,12 +94,12 @@ class Paged:
 
     def _add_words(self, block: Block, absolute: bool) -> None:
         columns = coding.key_columns(block.dtype, absolute, block.nodata)
-        table = scratch("word table", paging.WORD_TABLE, np.uint32)
-        table[:], words = 0, block.values.view(np.uint16)
+        table = scratch("word table", words.WORD_TABLE, np.uint32)
+        table[:], stored = 0, block.values.view(np.uint16)
         for k in range(block.values.shape[1]):
             self._reserve(self.grid.pages)
-            paging.count_words[dtypes.UINT16](words, k, table, scan.tiles(block)[1])
-            self._used = paging.page_words(
+            words.count_words[dtypes.UINT16](stored, k, table, scan.tiles(block)[1])
+            self._used = words.page_words(
                 table, columns, block.first + k, self.grid,
                 self.counts, self._directory, self._pool, self._used,
             )  # fmt: skip
@@ -127,24 +127,19 @@ class Paged:
         kernel, listed = octaves.count_octaves[key_type(block.dtype)], 0
         code = coding.coding(block.dtype, absolute)
         for tile in scan.runs(block):
-            seen, place = any_view(tile, absolute), 0
-            while place < tile.values.size:
-                place, listed = kernel(
-                    seen, tile.first, place, listed, code, self.grid,
-                    self.counts, windows, *scan.tiles(block),
-                )  # fmt: skip
-                if place < tile.values.size:
-                    listed = self._page(windows, listed)
-        self._page(windows, listed)
-
-    def _page(self, windows: octaves.Windows, listed: int) -> int:
-        """Move the counts of windows and their `listed` strays into pages; return 0."""
+            place, listed = kernel(
+                any_view(tile, absolute), tile.first, listed, code, self.grid,
+                self.counts, windows, *scan.tiles(block),
+            )  # fmt: skip
+            # If the strays fill their list, the data spans too many octaves for windows to pay.
+            if place < tile.values.size:
+                self._count(paging.count_codes, tile, tile.first, absolute, place)
         while True:
             done, listed, self._used = octaves.page_octaves(
                 windows, listed, self.grid, self._directory, self._pool, self._used
             )
             if done:
-                return listed
+                return
             self._reserve(1)
 
     def _add_keys(self, block: Block, absolute: bool) -> None:
@@ -160,10 +155,10 @@ class Paged:
         block: Block,
         slices: int | Array,
         absolute: bool,
+        place: int = 0,
     ) -> None:
         kernel, seen = kernels[key_type(block.dtype)], any_view(block, absolute)
         code, recent = coding.coding(block.dtype, absolute), np.empty((COUNTS, 1), np.int64)
-        place = 0
         while place < block.values.size:
             self._reserve(max(1, 1 << 14 >> self.grid.bits))
             place, self._used = kernel(

@@ -107,7 +107,6 @@ def _count_tile(
 def count_octaves(
     view: AnyView,
     first: int,
-    place: int,
     listed: int,
     code: Coding,
     grid: Grid,
@@ -116,11 +115,11 @@ def count_octaves(
     tile: Keys,
     bins: Counters,
 ) -> tuple[int, int]:
-    """Count from value `place` on, until the strays fill their list.
+    """Count until the strays fill their list, of which `listed` entries are in use.
 
-    Return the new `place`, and how many strays are `listed`.
+    Return how many values were read, and the new `listed`.
     """
-    length = slice_length(view)
+    length, place = slice_length(view), 0
     while place < length * view.values.shape[1] and listed + TILE + LANES <= len(windows.strays):
         k, start = place // length, place % length
         count = min(TILE, length - start)
@@ -156,7 +155,6 @@ def page_octaves(
                 at = (get(directory, place >> bits) - 1 << bits) + (place & (1 << bits) - 1)
                 store(pool, at, load(pool, at, LANES) + v.convert(recent, pool))
                 store(row, i, none)
-        windows.floors[k] = 0
     while listed:
         place = windows.strays[listed - 1]
         if open_page(directory, place >> bits, bits, pool, used) < 0:

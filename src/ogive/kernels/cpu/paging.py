@@ -6,26 +6,19 @@ page's index in `pool`. `kernels/rounding.py` defines the codes.
 
 import numpy as np
 
-from ogive.kernels import coding
 from ogive.kernels.coding import Coding
 from ogive.kernels.compiler import vectors as v
-from ogive.kernels.compiler.arrays import compress, get, load, load_some, prefetch, put, store
+from ogive.kernels.compiler.arrays import compress, get, load, load_some, put, store
 from ogive.kernels.compiler.kernel import Kernel, compiled_with
 from ogive.kernels.compiler.machine import Passes
 from ogive.kernels.compiler.roles import inline
 from ogive.kernels.compiler.vectors import LANES, Vec
-from ogive.kernels.cpu.annotations import Counters, Ints, IntTable, Keys, Values
-from ogive.kernels.cpu.counting import increment
-from ogive.kernels.cpu.loading import AHEAD, STEP, TILE, AnyView, fetch, slice_length
+from ogive.kernels.cpu.annotations import Counters, Ints, IntTable, Keys
+from ogive.kernels.cpu.loading import TILE, AnyView, fetch, slice_length
 from ogive.kernels.cpu.scalars import from_bits, wide_of
 from ogive.kernels.cpu.sums import absorb
 from ogive.kernels.rounding import Grid
-from ogive.kernels.tables import COUNT, COUNTS, GREATEST, LEAST, M2, MASKED, NANS, OFFSET, PIVOT
-
-WORDS = 1 << 16
-WORD_TABLE = WORDS + LANES
-FEW_ZEROS = 6
-"""With more zeros than this in a step, each lane gets its own counter for zero, to avoid stalls."""
+from ogive.kernels.tables import COUNT, COUNTS, GREATEST, LEAST, M2, OFFSET, PIVOT
 
 
 @inline
@@ -194,67 +187,6 @@ def count_runs(
                 counts[row, s] += recent[row, 0]
             place += count
     return place, used
-
-
-@Kernel
-def count_words(values: Values, k: int, table: Counters, bins: Counters) -> None:
-    """Count the bit patterns of the 16-bit values of slice `k`, in WORD_TABLE zeroed counters."""
-    outer, _, inner = values.shape
-    spare = v.iota(v.splat(0, bins, LANES)) + WORDS
-    for o in range(outer):
-        at = o * values.strides[0] + k * values.strides[1]
-        end = 0
-        for step in range(inner // STEP):
-            here = at + 2 * STEP * step
-            prefetch(values, here + AHEAD)
-            if v.popcount(v.bitmask(load(values, here, STEP) == 0)) <= FEW_ZEROS:
-                for i in range(STEP):
-                    word = get(values, here + 2 * i) & WORDS - 1
-                    put(table, word, get(table, word) + 1)
-                continue
-            for i in range(0, STEP, LANES):
-                x = v.convert(v.as_unsigned(load(values, here + 2 * i, LANES)), bins)
-                store(bins, end + i, v.where(x == 0, spare, x))
-            end += STEP
-            if end == TILE:
-                increment(table, 0, bins, TILE)
-                end = 0
-        increment(table, 0, bins, end)
-        for i in range(inner & -STEP, inner):
-            table[get(values, at + 2 * i) & WORDS - 1] += 1
-    table[0] += v.total(load(table, WORDS, LANES))
-
-
-@Kernel
-def page_words(
-    table: Counters,
-    columns: Ints,
-    s: int,
-    grid: Grid,
-    counts: IntTable,
-    directory: Counters,
-    pool: Ints,
-    used: int,
-) -> int:
-    """Move the counts of `count_words` into the pages of slice `s`, and return the new `used`.
-
-    The pool must have room for all pages.
-    """
-    pages, zeros = directory[s * grid.pages :], v.splat(0, table, 32)
-    for start in range(0, WORDS, 32):
-        met = v.bitmask(load(table, start, 32) != 0)
-        if not met:
-            continue
-        while met:
-            word = start + v.first_bit(met)
-            n, code, met = get(table, word), get(columns, word), met & met - 1
-            if code >= 0:
-                used = open_page(pages, code >> grid.bits, grid.bits, pool, used)
-                add_to(pages, code, grid.bits, pool, n)
-            counts[COUNT if code >= 0 else NANS if code == coding.NAN else MASKED, s] += n
-        store(table, start, zeros)
-    store(table, WORDS, v.splat(0, table, LANES))
-    return used
 
 
 @Kernel

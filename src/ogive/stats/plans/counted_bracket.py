@@ -34,6 +34,8 @@ class CountedAround:
 class CountedBracket(Plan[CountedAround]):
     BYTES_PER_SLICE = 8 << 16
     """A counter for every key, which is enough unless brackets overlap."""
+    MOST = 3
+    """With more quantiles than this, counting every value is faster."""
 
     def __init__(self, reduction: Reduction, samples: list[Array]) -> None:
         """`samples` holds some keys of each slice, ascending."""
