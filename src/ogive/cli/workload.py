@@ -36,7 +36,6 @@ def calls(name: str, folder: Path) -> list[Callable[[], object]]:
             (values[0], {}),
             (values[0], {"axis": 0}),
             (values[0], {"axis": 1}),
-            (values[:3], {"axis": 0}),
             (values[::2, ::2], {}),
             (values, {"where": values > 0}),
             (list(values[:4]), {}),
