@@ -19,7 +19,7 @@ from ogive.graph.node import operator
 from ogive.graph.pointwise import apply, cast, scalar
 from ogive.graph.run import check_growth, current
 from ogive.sources.audio import pcm
-from ogive.sources.audio.convert import converted, gather
+from ogive.sources.audio.convert import converted, gather, read_unconverted
 from ogive.sources.audio.decode import AT_ONCE, Sound, describe
 from ogive.sources.audio.track import Encoded, InMemory
 from ogive.sources.faults import reading
@@ -95,24 +95,23 @@ class Decoding(NamedTuple):
         # Unconverted samples stay integers, which the kernel that reads them scales at no cost.
         encodings = {sound.encoding for sound in sounds}
         encoding = encodings.pop() if as_stored and len(encodings) == 1 else ""
-        floats = FLOAT64 if self.dtype is INT32 else FLOAT32
-        plain = bool(encoding) and all(sound.plain for sound in sounds)
 
         def copy(i: int, out: Array) -> None:
             with reading(names[i], "audio"), opened(i) as stream:
-                pcm.read_stored(stream, sounds[i].plain or 0, out)
+                read_unconverted(stream, sounds[i], out[:, None] if self.mono else out)
 
         def decode(i: int, out: Array) -> None:
             with reading(names[i], "audio"), opened(i) as stream:
-                form = float(rates[i]), self.mono, floats.numpy, AT_ONCE, self.quality
+                form = float(rates[i]), self.mono, out.dtype, AT_ONCE, self.quality
                 gather(converted(stream, sounds[i], *form), out[:, None] if self.mono else out)
 
-        if plain and contents:
+        if not encoding:
+            work = FLOAT64 if self.dtype is INT32 else FLOAT32
+            x = Lazy.of(filled("decode", work, shapes, decode, cost))
+        elif contents and all(sound.plain for sound in sounds):
             x = _in_place(contents, sounds, shapes.tolist(), encoding)
-        elif plain and encoding != pcm.INT24:
-            x = Lazy.of(filled("decode", _HOLDERS[encoding], shapes, copy, cost // 4))
         else:
-            x = Lazy.of(filled("decode", _HOLDERS.get(encoding, floats), shapes, decode, cost))
+            x = Lazy.of(filled("decode", _HOLDERS[encoding], shapes, copy, cost // 2))
         x = x.placed(current().place)
         if x.dtype is not self.dtype:
             real = FLOAT64 if x.dtype is FLOAT64 else FLOAT32

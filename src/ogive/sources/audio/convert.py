@@ -8,8 +8,9 @@ import numpy as np
 
 from ogive.core.dtypes import Array
 from ogive.core.errors import missing_extra
-from ogive.sources.audio.decode import BLOCK, Sound, blocks
-from ogive.sources.audio.track import Encoded
+from ogive.sources.audio import pcm
+from ogive.sources.audio.decode import AT_ONCE, BLOCK, Sound, at_once, blocks
+from ogive.sources.audio.track import Encoded, InMemory
 from ogive.sources.faults import damaged
 
 _WIDEST = 1024
@@ -36,6 +37,16 @@ def converted(
     elif rate != sound.rate:
         source = _as_floats(source, dtype)
     return resampled(source, (sound.rate, rate), (sound.frames, length_at(sound, rate)), quality)
+
+
+def read_unconverted(stream: Encoded, sound: Sound, out: Array) -> None:
+    """Fill the contiguous `out`, whose dtype holds the sound's `encoding`, with its samples."""
+    if sound.plain and sound.encoding != pcm.INT24 and not isinstance(stream, InMemory):
+        pcm.read_stored(stream, sound.plain, out)
+    elif (values := at_once(stream, sound, AT_ONCE)) is not None and values.dtype == out.dtype:
+        out[...] = values
+    else:
+        gather(blocks(stream, sound, np.dtype(np.float32), 0), out)
 
 
 def copy_block(block: Array, out: Array) -> None:

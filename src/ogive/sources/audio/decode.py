@@ -119,26 +119,35 @@ def blocks(stream: Encoded, sound: Sound, dtype: np.dtype[Any], memory: int) -> 
             values = pcm.values_at(stream, start, count * sound.channels, sound.encoding)
             yield values.reshape(count, sound.channels)
         return
+    if (values := at_once(stream, sound, memory)) is not None:
+        yield values
+        return
     room = np.empty((step, sound.channels), dtype)
     first, end = sound.first, sound.first + sound.frames
     for track, frames in sound.tracks:
         # An empty track is opened all the same, so that a fault in its header is found.
         if max(first, 0) < min(end, frames) or not frames:
             wanted = range(max(first, 0), min(end, frames))
-            yield from _of_track(stream, sound, track, frames, wanted, room, memory)
+            yield from _of_track(stream, sound, track, frames, wanted, room)
         first, end = first - frames, end - frames
 
 
+def at_once(stream: Encoded, sound: Sound, memory: int) -> Array | None:
+    """Return a FLAC sound as integers, if its file can be decoded at once within `memory` bytes."""
+    if len(sound.tracks) != 1:
+        return None
+    ((track, frames),) = sound.tracks
+    # For less than half of a file, it is faster to let libsndfile seek.
+    whole = flac.decoded(stream, track, memory) if 2 * sound.frames > frames else None
+    if whole is None or whole.shape != (frames, sound.channels):
+        return None
+    return whole[sound.first : sound.first + sound.frames]
+
+
 def _of_track(
-    stream: Encoded,
-    sound: Sound,
-    track: Track,
-    frames: int,
-    wanted: range,
-    room: Array,
-    memory: int,
+    stream: Encoded, sound: Sound, track: Track, frames: int, wanted: range, room: Array
 ) -> Iterator[Array]:
-    """Yield the `wanted` ones of a track's `frames`. Floats are yielded in `room`."""
+    """Yield the `wanted` ones of a track's `frames`, in `room`."""
     if sound.demuxer:
         done = 0
         for block in aac.blocks(stream, track, sound.demuxer, frames, room):
@@ -146,11 +155,6 @@ def _of_track(
                 yield part
             if wanted.stop <= (done := done + len(block)) < frames:
                 break
-        return
-    # For less than half of a file, it is faster to let libsndfile seek.
-    whole = flac.decoded(stream, track, memory) if 2 * len(wanted) > frames else None
-    if whole is not None and whole.shape == (frames, sound.channels):
-        yield whole[wanted.start : wanted.stop]
         return
     with _opened(stream, track) as file:
         if (file.samplerate, file.channels) != (sound.rate, sound.channels):
