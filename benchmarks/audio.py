@@ -85,8 +85,8 @@ def features() -> Iterator[Case]:
         yield Case(work, ours, peers | {"DALI": theirs}, check)
 
 
-def _encoded(format: str, clip: np.ndarray) -> np.ndarray:
-    soundfile.write(memory := BytesIO(), clip, RATE, "PCM_16", format=format)
+def _encoded(format: str, clip: np.ndarray, subtype: str = "PCM_16") -> np.ndarray:
+    soundfile.write(memory := BytesIO(), clip, RATE, subtype, format=format)
     return np.frombuffer(memory.getvalue(), np.uint8).copy()
 
 
@@ -134,6 +134,12 @@ def operators() -> Iterator[Case]:
             "decoders.audio, 16-bit WAV",
             lambda fn, x: fn.decoders.audio(x)[0],
             ([_encoded("WAV", x) for x in clips], ""),
+            0,
+        ),
+        (
+            "decoders.audio, 24-bit WAV",
+            lambda fn, x: fn.decoders.audio(x)[0],
+            ([_encoded("WAV", x, "PCM_24") for x in clips], ""),
             0,
         ),
         (
