@@ -38,20 +38,16 @@ def read(paths, **options):
 
 @pytest.mark.parametrize("threads", [1, 3, 20])
 @pytest.mark.parametrize("limit", ["_FILES_IN_A_CALL", "_BYTES_IN_A_CALL"])
-def test_stamps_and_bytes(paths, threads, limit, monkeypatch):
+def test_sizes_and_bytes(paths, threads, limit, monkeypatch):
     monkeypatch.setattr(filesystem, limit, 3)
-    os.utime(paths[2], ns=(0, -1_500_000_001))
     before = len(os.listdir("/proc/self/fd"))
     files = local_files(LOCAL, paths, threads)
     assert files.sizes.tolist() == [os.stat(path).st_size for path in paths]
-    assert files.versions.tolist() == [os.stat(path).st_mtime_ns for path in paths]
-    for offsets, counts in (0, files.sizes), (files.sizes // 3, files.sizes // 2):
-        out = np.empty(counts.sum(), np.uint8)
-        assert files.read_into(out, counts, threads, offsets)
-        ranges = zip(contents(paths), offsets + 0 * counts, counts, strict=True)
-        assert out.tobytes() == b"".join(data[at : at + count] for data, at, count in ranges)
-    counts = files.sizes + 1
-    assert not files.read_into(np.empty(counts.sum(), np.uint8), counts, threads)
+    out = np.empty(files.sizes.sum(), np.uint8)
+    assert files.read_into(out, threads)
+    assert out.tobytes() == b"".join(contents(paths))
+    os.truncate(paths[3], 69_999)
+    assert not files.read_into(out, threads)
     assert len(os.listdir("/proc/self/fd")) <= before
 
 
@@ -61,12 +57,6 @@ def test_anything_but_regular_local_files_is_declined(paths, tmp_path):
         assert local_files(LOCAL, [*paths, str(odd), *paths], 2) is None
     assert local_files(LOCAL, [], 2) is None
     assert local_files(ArchiveFileSystem(LOCAL), paths, 2) is None
-
-
-def test_a_time_that_may_not_fit_is_never_wrong(paths):
-    os.utime(paths[0], (0, 10**10))
-    files = local_files(LOCAL, paths, 1)
-    assert files is None or files.versions[0] == os.stat(paths[0]).st_mtime_ns
 
 
 def test_other_systems_read_the_same(paths, monkeypatch):
@@ -95,4 +85,4 @@ def test_a_pipe_in_a_files_place_is_not_waited_for(paths):
     files = local_files(LOCAL, paths, 1)
     os.remove(paths[3])
     os.mkfifo(paths[3])
-    assert not files.read_into(np.empty(files.sizes.sum(), np.uint8), files.sizes, 1)
+    assert not files.read_into(np.empty(files.sizes.sum(), np.uint8), 1)

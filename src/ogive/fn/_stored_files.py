@@ -69,7 +69,7 @@ def contents(run: Run, fs: FileSystem, paths: Sequence[str]) -> Lazy:
         sizes = np.array(run.each(lambda i: _size(fs, paths[i]), brief=True))
     memory = allocated(int(sizes.sum()))
     files = Batch._packed(memory, UINT8, sizes[:, None])
-    if not (local and local.read_into(memory, sizes, run.threads)):
+    if not (local and local.read_into(memory, run.threads)):
         run.each(lambda i: _read(fs, paths[i], files[i]), brief=True)
     return Lazy.of(files, own=True)
 

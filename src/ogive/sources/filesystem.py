@@ -32,6 +32,8 @@ Stream: TypeAlias = FileIO | BufferedIOBase
 Stamp: TypeAlias = tuple[int, Hashable]
 """A file's size and version. If either changes, a header that was read earlier is out of date."""
 
+_READ_FLAGS = sum(getattr(os, x, 0) for x in ("O_RDONLY", "O_NONBLOCK", "O_CLOEXEC", "O_BINARY"))
+"""With these, a pipe that has taken a file's place is not waited for."""
 _FILES_IN_A_CALL, _BYTES_IN_A_CALL = 256, 16 << 20
 """A native loop returns to Python after about this much, so that Ctrl-C is noticed."""
 
@@ -149,9 +151,8 @@ def local_heads(paths: Iterable[str], most: int) -> Iterator[bytes]:
 
     A pipe is not waited for. The caller must be able to tell whether it got a whole file.
     """
-    flags = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
     for path in paths:
-        descriptor = os.open(path, flags)
+        descriptor = os.open(path, _READ_FLAGS)
         try:
             head = os.read(descriptor, most)
         finally:
@@ -165,26 +166,20 @@ class LocalFiles(NamedTuple):
     library: "Library"
     paths: "Paths"
     sizes: Array
-    versions: Array
-    """With `sizes`, these make each file's `Stamp`."""
 
-    def read_into(self, out: Array, counts: Array, threads: int, offsets: Array | int = 0) -> bool:
-        """Fill the bytes `out` with `counts[i]` bytes from `offsets[i]` of each file, in order.
+    def read_into(self, out: Array, threads: int) -> bool:
+        """Fill the bytes `out` with the files' contents, back to back.
 
         Return whether that succeeded. If not, reading each file by itself will tell why.
         """
         from ogive.kernels.cpu.file_reads import read_files
 
-        starts, bounds = np.empty_like(self.sizes), np.zeros(len(self.sizes) + 1, np.int64)
-        starts[:] = offsets
-        np.add.accumulate(counts, out=bounds[1:])
+        count, bounds = len(self.sizes), np.zeros(len(self.sizes) + 1, np.int64)
+        np.add.accumulate(self.sizes, out=bounds[1:])
         assert bounds[-1] == len(out)
-        assert counts.min() >= 0
-        # A pipe that has taken a file's place is not waited for.
-        flags = os.O_RDONLY | os.O_NONBLOCK | os.O_CLOEXEC
-        loop = partial(read_files, self.library, self.paths, flags, starts, bounds, out)
-        most = min(_FILES_IN_A_CALL, 1 + _BYTES_IN_A_CALL * len(counts) // (1 + len(out)))
-        return _for_all_files(loop, len(counts), most, threads)
+        loop = partial(read_files, self.library, self.paths, _READ_FLAGS, bounds, out)
+        most = min(_FILES_IN_A_CALL, 1 + _BYTES_IN_A_CALL * count // (1 + len(out)))
+        return _for_all_files(loop, count, most, threads)
 
 
 def local_files(fs: FileSystem, paths: Sequence[str], threads: int) -> LocalFiles | None:
@@ -192,7 +187,7 @@ def local_files(fs: FileSystem, paths: Sequence[str], threads: int) -> LocalFile
 
     That is so unless all of them are regular files on the disk of a Linux machine.
     """
-    from ogive.kernels.cpu.file_reads import Paths, inspect_files  # This loads the compiler.
+    from ogive.kernels.cpu.file_reads import Paths, find_sizes  # This loads the compiler.
 
     if fs != LOCAL or not (library := _c_library()):
         return None
@@ -203,8 +198,8 @@ def local_files(fs: FileSystem, paths: Sequence[str], threads: int) -> LocalFile
     starts = (text == 0).nonzero()[0][:-1] + 1
     if not 0 < len(starts) == len(paths):  # A path with a zero byte would name another file.
         return None
-    files = LocalFiles(library, Paths(text, starts), *np.empty((2, len(paths)), np.int64))
-    loop = partial(inspect_files, *files)
+    files = LocalFiles(library, Paths(text, starts), np.empty(len(paths), np.int64))
+    loop = partial(find_sizes, *files)
     return files if _for_all_files(loop, len(paths), _FILES_IN_A_CALL, threads) else None
 
 
@@ -219,7 +214,7 @@ def local_contents(fs: FileSystem, paths: Sequence[str], out: Array) -> Sequence
         return None
     text = np.frombuffer(os.fsencode("\0".join(paths) + "\0"), np.uint8)
     ends, view = np.empty(len(paths), np.int64), out.data
-    read_whole_files(library, text, os.O_RDONLY | os.O_NONBLOCK | os.O_CLOEXEC, out, ends)
+    read_whole_files(library, text, _READ_FLAGS, out, ends)
     return [view[start:stop] for start, stop in pairwise([0, *ends.tolist()])]
 
 

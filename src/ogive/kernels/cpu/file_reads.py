@@ -1,8 +1,8 @@
 """Loops that inspect and read many files through Linux's C library, without the GIL.
 
-Only `sources/filesystem.py` calls them. Several threads run a loop at once, and each claims the
-next file from a shared counter. A loop says only whether all went well. After a failure its caller
-takes the files one by one in Python, which finds the fault and words the error.
+Only `sources/filesystem.py` calls them. A loop says only what failed, and not why. Its caller then
+takes the files one by one in Python, which finds the fault and words the error. Several threads may
+run a loop that has a `counter`, from which each claims its next file.
 """
 
 import stat
@@ -23,9 +23,9 @@ from ogive.kernels.cpu.annotations import Bytes, Ints
 
 # Linux's `struct statx`, unlike `struct stat`, has the same layout on every processor.
 _STATX_BYTES = 256
-_MASK, _MODE, _SIZE, _SECONDS, _NANOSECONDS = 0, 28, 40, 112, 120
-_WANTED = 0x1 | 0x40 | 0x200
-"""The mask that asks for a file's type, modification time and size."""
+_MASK, _MODE, _SIZE = 0, 28, 40
+_WANTED = 0x1 | 0x200
+"""The mask that asks for a file's type and size."""
 _WORKING_FOLDER, _TYPE_BITS = -100, 0o170000
 
 
@@ -72,13 +72,8 @@ def _field(address: int, dtype: DType) -> Any:
 
 
 @compiled_with(Passes.CLEAN_UP)
-def inspect_files(
-    c: Library, paths: Paths, sizes: Ints, times: Ints, counter: Ints, most: int
-) -> int:
-    """Store the sizes and modification times of up to `most` files, in bytes and nanoseconds.
-
-    Return whether all are regular files.
-    """
+def find_sizes(c: Library, paths: Paths, sizes: Ints, counter: Ints, most: int) -> int:
+    """Store the sizes of up to `most` files, and return whether all are regular files."""
     status = _on_stack(_STATX_BYTES)
     for _ in range(most):
         i = claim(counter)
@@ -87,44 +82,33 @@ def inspect_files(
         path = _address(paths.text, paths.starts[i])
         if _call(c.statx, _WORKING_FOLDER, path, 0, _WANTED, status) & 0xFFFFFFFF:
             return False
-        seconds = _field(status + _SECONDS, INT64)
-        if (
-            _field(status + _MASK, UINT32) & _WANTED != _WANTED
-            or _field(status + _MODE, UINT16) & _TYPE_BITS != stat.S_IFREG
-            or abs(seconds) >= 1 << 33  # Its nanoseconds might not fit.
-        ):
+        if _field(status + _MASK, UINT32) & _WANTED != _WANTED:
+            return False
+        if _field(status + _MODE, UINT16) & _TYPE_BITS != stat.S_IFREG:
             return False
         sizes[i] = _field(status + _SIZE, INT64)
-        times[i] = seconds * 10**9 + _field(status + _NANOSECONDS, UINT32)
     return True
 
 
 @compiled_with(Passes.CLEAN_UP)
 def read_files(
-    c: Library,
-    paths: Paths,
-    flags: int,
-    offsets: Ints,
-    bounds: Ints,
-    out: Bytes,
-    counter: Ints,
-    most: int,
+    c: Library, paths: Paths, flags: int, bounds: Ints, out: Bytes, counter: Ints, most: int
 ) -> int:
-    """Fill `out[bounds[i]:bounds[i + 1]]` from `offsets[i]` of file `i`, for up to `most` files.
+    """Fill `out[bounds[i]:bounds[i + 1]]` from the start of file `i`, for up to `most` files.
 
     Return whether all could be opened with `flags`, and were long enough.
     """
     for _ in range(most):
         i = claim(counter)
-        if i >= len(offsets):
+        if i >= len(paths.starts):
             break
         descriptor = _call(c.open, _address(paths.text, paths.starts[i]), flags) & 0xFFFFFFFF
         if descriptor >= 1 << 31:  # It is negative.
             return False
         at, end = bounds[i], bounds[i + 1]
         while at < end:
-            room, offset = _address(out, at, end - at), offsets[i] + at - bounds[i]
-            count = _call(c.pread, descriptor, room, end - at, offset)
+            room = _address(out, at, end - at)
+            count = _call(c.pread, descriptor, room, end - at, at - bounds[i])
             if count <= 0:
                 break
             at += count
