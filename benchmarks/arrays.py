@@ -113,6 +113,10 @@ def small() -> Iterator[Case]:
     yield Case("median of (100, 10) along 1", lambda: og.median(rows, 1), peers, check, repeat=500)
     check = moments_check(rows, 1)
     yield Case("summarize of the same", lambda: og.summarize(rows, 1), peers, check, repeat=500)
+    batch = normal(32 * 768).reshape(32, 768)
+    peers = {"NumPy": lambda: (batch.min(0), batch.max(0), batch.mean(0), batch.std(0))}
+    work, check = "summarize of (32, 768) along 0", moments_check(batch, 0)
+    yield Case(work, lambda: og.summarize(batch, 0), peers, check, repeat=500)
 
 
 def distributions() -> Iterator[Case]:

@@ -35,7 +35,7 @@ def open(data: Any, spec: InputSpec) -> Source:
     own_layout = None
     if isinstance(data, Batch):
         own_layout, data = data.layout or None, list(data)
-    axes = spec.axes(own_layout)
+    axes = spec.cached_axes(own_layout)
     if spec.axis is not None and entries_of(data) is not None:
         kept = axes.kept(_stacked_shape(data))
         if not (kept[0] or spec.indexed or spec.weighs_or_groups) and spec.where is None:

@@ -43,7 +43,8 @@ def _counts_brackets(reduction: Reduction, source: Source) -> bool:
     """
     suits = reduction.dtype.itemsize == 2 and reduction.statistics == {"quantiles"}
     fits = reduction.memory >= CountedBracket.BYTES_PER_SLICE and not source.on_device
-    return suits and fits and reduction.length >= _WORTH_COUNTERS
+    pays = reduction.length >= _WORTH_COUNTERS and len(reduction.q) <= CountedBracket.MOST
+    return suits and fits and pays
 
 
 def _bracket_bytes(reduction: Reduction) -> int:
