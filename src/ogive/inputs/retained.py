@@ -1,9 +1,12 @@
 """The values that a meter has retained, as a source for further passes."""
 
+import copy
 import math
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from ogive.core.block import Block
 from ogive.core.boxes import Box
@@ -13,8 +16,11 @@ from ogive.core.dtypes import Array, DType
 from ogive.core.spans import Span
 from ogive.inputs.batch_buffer import Schema
 from ogive.inputs.source import Chunking, Piece, Source, slice_range
-from ogive.inputs.store import rows_of
+from ogive.inputs.store import Spilled, rows_of
 from ogive.inputs.tensors import device_piece
+
+_WORTH_SAMPLING = 1 << 18
+"""Shorter slices are selected as fast without a sample."""
 
 
 class Chunk(NamedTuple):
@@ -66,18 +72,41 @@ class Retained(Source):
         other.slices = self.slices[slice_range(box, self.shape)]
         return other
 
+    def in_memory_if_held(self) -> Self:
+        """Return it as a source in memory, which plans may `sample`, if it has long slices there."""
+        other = copy.copy(self)
+        spilled = any(isinstance(table, Spilled) for chunk in self._chunks for table in chunk)
+        plain = not (spilled or self.on_device or self.weighted or self.grouped)
+        other.in_memory = plain and self.size >= _WORTH_SAMPLING * len(self.slices)
+        return other
+
+    def sample(self, count: int) -> Self:
+        """Return about `count` values of each slice: one at random from each of as many strata."""
+        alike: dict[tuple[Any, ...], list[Chunk]] = {}
+        for chunk in self._chunks:
+            if rows := self._rows(chunk):
+                like = chunk.first, rows, chunk.nodata, chunk.mask is None
+                alike.setdefault(like, []).append(chunk)
+        other, stride = copy.copy(self), self.size / len(self.slices) / count
+        other._chunks = [_drawn(chunks, like[1], stride) for like, chunks in alike.items()]
+        return other
+
+    def _rows(self, chunk: Chunk) -> range:
+        """Return the rows of a chunk that belong to its slices."""
+        first, height = chunk.first, chunk.values.shape[0]
+        return range(max(self.slices.start - first, 0), min(self.slices.stop - first, height))
+
     def pieces(self, chunking: Chunking) -> Iterator[Piece]:
         start, stop = self.slices.start, self.slices.stop
         spans, parts, size = [], [], 0
         for chunk in self._chunks:
-            height, width = chunk.values.shape
             if isinstance(chunk.values, DeviceArray):
                 values: Any = chunk.values[start:stop]
                 mask = chunk.mask and chunk.mask[start:stop]
                 spans.append(Span(values, mask, None, (True, False), self.dtype))
-            elif rows := range(max(start - chunk.first, 0), min(stop - chunk.first, height)):
+            elif rows := self._rows(chunk):
                 parts.append(self._read(chunk, rows))
-                size += len(rows) * width
+                size += len(rows) * chunk.values.shape[1]
                 if 2 * size > chunking.piece:
                     yield Piece(size * self.dtype.itemsize, chain(*parts))
                     parts, size = [], 0
@@ -94,6 +123,24 @@ class Retained(Source):
         labels = _shared_rows(chunk.labels, rows, "retained labels")
         block = Chunk(first, values, mask, chunk.nodata, weights, labels).block(self.dtype)
         yield block.replace(codebook=self._codebook) if self.grouped else block
+
+
+def _drawn(chunks: list[Chunk], rows: range, stride: float) -> Chunk:
+    """Return a random column of every `stride`, from some `rows` of chunks that are alike."""
+    ends = np.cumsum([0, *(chunk.values.shape[1] for chunk in chunks)])
+    count = math.ceil(ends[-1] / stride)
+    strata = np.arange(count) + np.random.default_rng(0).random(count)
+    places = (strata * (ends[-1] / count)).astype(np.int64)
+    cuts = np.searchsorted(places, ends).tolist()
+    columns = [places[low:high] - end for end, low, high in zip(ends, cuts, cuts[1:], strict=False)]
+
+    def joined(tables: list[Array]) -> Array:
+        pairs = zip(tables, columns, strict=True)
+        return np.hstack([table[rows.start : rows.stop].take(own, 1) for table, own in pairs])
+
+    first, _, mask, nodata, *_ = chunks[0]
+    mask = None if mask is None else joined([chunk.mask for chunk in chunks])
+    return Chunk(first + rows.start, joined([chunk.values for chunk in chunks]), mask, nodata)
 
 
 def _shared_rows(table: Any, rows: range, use: str) -> Array | None:

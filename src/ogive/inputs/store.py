@@ -21,6 +21,7 @@ from ogive.core.scratch import scratch
 
 _MOST_FILES = 512
 """Once a budget has this many files, counters stay in memory, to spare file descriptors."""
+_SMALLEST_SLAB, _LARGEST_SLAB = 4 << 20, 16 << 20
 
 
 class Budget:
@@ -92,6 +93,39 @@ def rows_of(table: Array | Spilled, rows: range, use: str | None = None) -> Arra
     return out.reshape(len(rows), *table.shape[1:])
 
 
+class _Slab:
+    """One allocation that holds many tables.
+
+    NumPy asks Linux for huge pages for a large array, and those are twice as fast to fill.
+    """
+
+    def __init__(self, nbytes: int = 0) -> None:
+        self._bytes, self._end = np.empty(nbytes, np.uint8), 0
+        self._taken: list[tuple[int, int]] = []
+        """For each table, the bytes that the store held before it, and where it starts."""
+        self.writers = 0
+        """How many tables are still being copied into it."""
+
+    def has_room(self, nbytes: int) -> bool:
+        return self._end + nbytes <= len(self._bytes)
+
+    def take(self, like: Array, held: int) -> Array:
+        start, stop = self._end, self._end + like.nbytes
+        self._taken.append((held, start))
+        self._end, self.writers = stop + -stop % 64, self.writers + 1
+        return self._bytes[start:stop].view(like.dtype).reshape(like.shape)
+
+    def rewound(self, held: int) -> "_Slab":
+        """Return the slab to go on with, once the store is back to so many bytes.
+
+        It is a new one if nothing is left here, or if a thread that an interrupt left running might
+        still write here.
+        """
+        while self._taken and self._taken[-1][0] >= held:
+            self._end = self._taken.pop()[1]
+        return self if self._taken and not self.writers else _Slab()
+
+
 class Store:
     def __init__(self, budget: Budget, advice: str | None, most_held: float = math.inf) -> None:
         """`advice` is what to do instead when there is no more room.
@@ -106,6 +140,7 @@ class Store:
         self._others, self._other_files = Mark(), 0
         self._epoch = 0
         self._file: _File | None = None
+        self._slab = _Slab()
         self._lock = fork_safe_lock()
         budget.stores.add(self)
 
@@ -137,8 +172,24 @@ class Store:
                 except OSError as error:
                     if not fits:
                         self._run_out(error)
-            self.mark = Mark(self.mark.held + table.nbytes, self.mark.spilled)
-        return table.copy()
+            slab, held = self._slab_for(table.nbytes), self.mark.held
+            self.mark = Mark(held + table.nbytes, self.mark.spilled)
+            kept = slab.take(table, held) if slab else np.empty(table.shape, table.dtype)
+        kept[...] = table
+        if slab:
+            with self._lock:
+                slab.writers -= 1
+        return kept
+
+    def _slab_for(self, nbytes: int) -> _Slab | None:
+        """Return a slab with room for a table of retained values, unless it would be small."""
+        if not self._slab.has_room(nbytes):
+            room = self._budget.memory - self._others.held - self.mark.held
+            size = min(self.mark.held // 2, _LARGEST_SLAB, room)
+            if not self._advice or size < max(_SMALLEST_SLAB, 2 * nbytes):
+                return None
+            self._slab = _Slab(size - size % nbytes)
+        return self._slab
 
     def hold(self, nbytes: int, epoch: int) -> bool:
         """Count bytes that are kept elsewhere, such as on a GPU, unless memory has no room."""
@@ -189,6 +240,7 @@ class Store:
         """Forget what was kept since `mark`; by default, everything."""
         with self._lock:
             self._epoch, self.mark = self._epoch + 1, Mark(*mark)
+            self._slab = self._slab.rewound(self.mark.held)
             if self._file is None:
                 return
             if not self.mark.spilled:  # A forked process that shares the file can still read it.

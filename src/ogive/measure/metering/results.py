@@ -94,6 +94,8 @@ class Results:
     def _select(self, retained: Retained) -> None:
         """Find the quantiles of the retained values with the usual plans."""
         request = self._request.replace(memory=self._request.memory // 2)
+        if request.robust is None:  # The plans for data in memory would round sums differently.
+            retained = retained.in_memory_if_held()
         reduction = planner.reduction_of(retained, request)
         reduction = reduction.replace(statistics=reduction.statistics & {"quantiles", "robust"})
         for strategy in planner.strategies(reduction, retained):
