@@ -14,9 +14,8 @@ from ogive.core.block import Block
 from ogive.core.dtypes import Array
 from ogive.core.scratch import scratch
 from ogive.kernels import coding
-from ogive.kernels.compiler.vectors import LANES
-from ogive.kernels.cpu import binning, collecting, counting, packing, uint8
-from ogive.kernels.cpu.loading import TILE, any_view, key_type
+from ogive.kernels.cpu import binning, collecting, counting, packing, refining, uint8
+from ogive.kernels.cpu.loading import any_view, key_type
 from ogive.kernels.cpu.packing import converted as converted
 from ogive.kernels.cpu.packing import runs as runs
 from ogive.kernels.moments import interleaved
@@ -39,7 +38,7 @@ def count_bytes(block: Block, absolute: bool, counts: Array, totals: Array) -> N
 
 def tiles(block: Block) -> tuple[Array, Array]:
     """Return scratch for a tile of keys, and for their bins."""
-    size = TILE + 2 * LANES
+    size = counting.ROOM
     return scratch("keys", size, coding.key_dtype(block.dtype)), scratch("bins", size, np.uint32)
 
 
@@ -70,11 +69,13 @@ def collect(block: Block, absolute: bool, pages: Pages, counts: Array) -> None:
         fill_pages(kernel, any_view(tile, absolute), tile.first, pages, 1, counts)
 
 
-def refine(block: Block, absolute: bool, pages: Pages, *tables: Array) -> None:
-    """Run `counting.refine`, whose arguments from `counts` to `checksums` are `tables`."""
-    kernel = counting.refine[key_type(block.dtype)]
+def refine(block: Block, absolute: bool, pages: Pages, *tables: Any) -> None:
+    """Run `refining.refine`, whose arguments from `counts` to `checksums` are `tables`."""
+    kernel, (keys, bins) = refining.refine[key_type(block.dtype)], tiles(block)
+    masks = scratch("masks", counting.TILE // 8, np.uint8)
+    buffers = keys, bins, masks, scratch("hits", counting.ROOM, coding.key_dtype(block.dtype))
     for tile in runs(block):
-        fill_pages(kernel, any_view(tile, absolute), tile.first, pages, 1, *tables, *tiles(block))
+        fill_pages(kernel, any_view(tile, absolute), tile.first, pages, 1, *tables, *buffers)
 
 
 def binned_as(dtype: dtypes.DType) -> dtypes.DType:

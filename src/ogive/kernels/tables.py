@@ -24,7 +24,7 @@ GAP, BASE, SHIFT, TIE = range(2, 6)
 UNDER_TIE, SEEN = 2, 3
 """A row of `seen` has the range of a slice's keys, and how many lay below its tied keys."""
 SPARE = 16
-"""The bins after a slice's own: eight for each tied key, so that no one counter is a bottleneck."""
+"""The bins after a slice's own. The first of them counts the key TIE, and the last the next key."""
 
 # An interval counts its keys, less LOW and DROP bits, in the bins from FIRST_BIN on. It also keeps
 # them if it COLLECTS.
@@ -32,6 +32,8 @@ DROP, FIRST_BIN, COLLECTS = range(2, 5)
 INTERVAL = 5
 FEW = 16
 """An interval of so few keys always collects them."""
+RECORD = 32
+"""The keys that an interval collects wait until there are so many, and go to a page together."""
 
 # A histogram's row is the range of finite keys seen, and then its bins.
 HISTOGRAM_START, HISTOGRAM_BINS = 2, 256

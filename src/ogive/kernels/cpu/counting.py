@@ -1,79 +1,185 @@
-"""The two passes of histogram select, which finds order statistics without sorting.
+"""The first pass of histogram select, which counts keys into the bins of a window.
 
-`count_bins` counts keys into the bins of a window, which shows the bins that hold the wanted ranks.
-`refine` is the refine pass: it collects the keys of those bins, or counts them in finer bins.
+The counts show which bins hold the wanted ranks. `refining.py` has the later passes.
 """
+
+from typing import TypeAlias
 
 import numpy as np
 
 from ogive.kernels.compiler import vectors as v
-from ogive.kernels.compiler.arithmetic import wrapped
-from ogive.kernels.compiler.arrays import compress, get, load, put, store
+from ogive.kernels.compiler.arrays import compress, get, load, prefetch, put, store
 from ogive.kernels.compiler.kernel import Kernel
 from ogive.kernels.compiler.roles import inline
 from ogive.kernels.compiler.vectors import LANES, Vec
-from ogive.kernels.cpu.annotations import Bytes, Counters, Ints, IntTable, Keys
-from ogive.kernels.cpu.collecting import HEADER, RESERVE, close_record
-from ogive.kernels.cpu.loading import TILE, AnyView, fetch, slice_length
-from ogive.kernels.tables import (
-    BASE,
-    COLLECTS,
-    DROP,
-    FIRST_BIN,
-    GAP,
-    HIGH,
-    INTERVAL,
-    LOW,
-    SEEN,
-    SHIFT,
-    SPARE,
-    TIE,
-    UNDER_TIE,
-)
+from ogive.kernels.cpu.annotations import Counters, Ints, IntTable, Keys
+from ogive.kernels.cpu.loading import AHEAD, AnyView, fetch, slice_length
+from ogive.kernels.tables import BASE, GAP, HIGH, LOW, SHIFT, SPARE, TIE, UNDER_TIE
+
+TILE = 1024
+"""The keys that a pass loads at a time. It prefetches the next ones while it looks these up."""
+STEP = 2 * LANES
+LAG = 4 * STEP
+"""One loop computes bins, and looks up those of LAG keys earlier.
+
+The first keeps the vector units busy and the second the scalar ones, so they overlap.
+"""
+ROOM = 2 * TILE
+"""The size of the buffers for keys and bins, which are read and written past a tile's end."""
+
+Window: TypeAlias = tuple[int, int, int, int, int]
 
 
 @inline
 def window_bins(x: Vec, low: int, high: int, gap: int, base: int, shift: int) -> Vec:
+    """Return the bin of each key. `kernels/tables.py` describes a window."""
     x = v.minimum(v.maximum(x, low), high)
     x -= v.minimum(v.maximum(x, -gap), gap)
     return v.convert(v.as_unsigned(x - base) >> shift, np.uint32)
 
 
 @inline
+def window_of(row: Ints) -> Window:
+    """Return the arguments of `window_bins` from a row of the table of windows."""
+    return row[LOW], row[HIGH], row[GAP], row[BASE], row[SHIFT]
+
+
+@inline
+def pair(bins: Counters, at: int) -> tuple[int, int]:
+    """Return two neighbouring bins with one load, since loads limit the speed of lookups."""
+    both = v.lane(v.reinterpret(load(bins, at, 2), np.int64), 0)
+    return both & 0xFFFFFFFF, v.unsigned_shift(both, 32)
+
+
+@inline
+def _increment_step(table: Counters, bins: Counters, at: int) -> None:
+    for i in range(0, STEP, 2):
+        first, second = pair(bins, at + i)
+        put(table, first, get(table, first) + 1)
+        put(table, second, get(table, second) + 1)
+
+
+@inline
 def increment(table: Counters, offset: int, bins: Counters, n: int) -> None:
     """Add one to `table[offset + bin]` for each of `n` bins."""
     part = table[offset:]
-    for i in range(n // LANES):
-        for j in range(LANES):
-            at = get(bins, i * LANES + j)
-            put(part, at, get(part, at) + 1)
-    for i in range(n & -LANES, n):
+    for i in range(0, n & -STEP, STEP):
+        _increment_step(part, bins, i)
+    for i in range(n & -STEP, n):
         at = get(bins, i)
         put(part, at, get(part, at) + 1)
 
 
 @inline
 def widen_ranges(ranges: Keys, tile: Keys, bins: Counters, n: int) -> None:
-    for i in range(n):
-        at, key = 2 * get(bins, i), get(tile, i)
-        if key < get(ranges, at + LOW):
-            put(ranges, at + LOW, key)
-        if key > get(ranges, at + HIGH):
-            put(ranges, at + HIGH, key)
+    """Extend each bin's range to its keys. Most bins hold one key, so check for that first."""
+    for start in range(0, n, STEP):
+        differs = 1
+        if start + STEP <= n:
+            differs = 0
+            for j in range(STEP):
+                at, key = 2 * get(bins, start + j), get(tile, start + j)
+                differs |= (get(ranges, at + LOW) ^ key) | (get(ranges, at + HIGH) ^ key)
+        if differs:
+            for i in range(start, min(start + STEP, n)):
+                at, key = 2 * get(bins, i), get(tile, i)
+                if key < get(ranges, at + LOW):
+                    put(ranges, at + LOW, key)
+                if key > get(ranges, at + HIGH):
+                    put(ranges, at + HIGH, key)
 
 
 @inline
-def _checksum(tile: Keys, n: int) -> int:
+def checksum(tile: Keys, n: int) -> int:
     """Return a sum of hashed keys, which does not depend on their order or on the tile size."""
     sums = v.splat(0, np.uint32, LANES)
-    for i in range((n + LANES - 1) // LANES):
-        wide = v.convert(load(tile, i * LANES, LANES), np.int64)
-        x = v.convert(wide, sums)
+    store(tile, n, v.splat(0, tile, LANES))  # The hash of zero is zero.
+    for i in range(0, n, LANES):
+        keys = load(tile, i, LANES)
+        x = v.convert(keys, sums)
         if v.width(tile) == 64:
-            x += v.convert(wide >> 32, sums) * 0x2C1B3C6D
+            x += v.convert(keys >> 32, sums) * 0x2C1B3C6D
         x = (x ^ (x >> 16)) * 0x45D9F3B
-        sums += v.where(v.iota(x) < n - i * LANES, x ^ (x >> 15), 0)
+        sums += x ^ (x >> 15)
     return int(v.total(sums))
+
+
+@inline
+def upcoming(view: AnyView, k: int, start: int) -> int:
+    """Return where the bytes begin that `fetch` will prefetch when it loads from index `start` on.
+
+    Asking for them earlier, between table lookups, hides the time that they take to arrive.
+    """
+    inner, strides = view.values.shape[2], view.values.strides
+    return int(start // inner * strides[0] + k * strides[1] + start % inner * strides[2] + AHEAD)
+
+
+@inline
+def prefetch_step(view: AnyView, ahead: int, i: int, tile: Keys) -> None:
+    """Prefetch STEP values from the `i`th after byte `ahead`. They are no wider than their keys."""
+    for line in range(0, STEP * v.width(tile) // 8, 64):
+        prefetch(view.values, ahead + i * view.values.strides[2] + line)
+
+
+@inline
+def find_bins(keys: Keys, start: int, count: int, window: Window, bins: Counters) -> None:
+    """Store the bins of `count` keys from `start` on, and of those that fill the last vector."""
+    for i in range(0, count, LANES):
+        store(bins, start + i, window_bins(load(keys, start + i, LANES), *window))
+
+
+@inline
+def _bin_of(key: int, like: Keys, window: Window) -> int:
+    return int(v.lane(window_bins(v.splat(key, like, 1), *window), 0))
+
+
+@inline
+def _extremes(tile: Keys, n: int) -> tuple[int, int]:
+    least = greatest = v.splat(tile[0], tile, STEP)
+    store(tile, n, least)
+    for i in range(0, n, STEP):
+        x = load(tile, i, STEP)
+        least, greatest = v.minimum(least, x), v.maximum(greatest, x)
+    return v.least(least), v.greatest(greatest)
+
+
+@inline
+def _count_ties(tile: Keys, n: int, tie: int) -> tuple[int, int, int]:
+    """Return how many keys lie below `tie`, on it, and on the key after it."""
+    store(tile, n, v.splat(tie, tile, STEP))
+    below = above = beyond = v.splat(0, tile, STEP)
+    for i in range(0, n, STEP):
+        x = load(tile, i, STEP)
+        below -= v.convert(x < tie, x)
+        above -= v.convert(x > tie, x)
+        beyond -= v.convert(x > tie + 1, x)
+    return v.total(below), n - v.total(below + above), v.total(above - beyond)
+
+
+@inline
+def drop_ties(keys: Keys, n: int, tie: int) -> int:
+    """Remove the two tied keys, and return how many keys are left."""
+    store(keys, n, v.splat(tie, keys, LANES))
+    left = 0
+    for i in range(0, n, LANES):
+        x = load(keys, i, LANES)
+        left = compress(keys, left, x, v.bitmask((x < tie) | (x > tie + 1)))
+    return left
+
+
+@inline
+def _count(
+    view: AnyView, ahead: int, tile: Keys, n: int, window: Window, bins: Counters, table: Counters
+) -> None:
+    """Find the bins of a tile's keys, and add one to each in `table`."""
+    find_bins(tile, 0, min(n, LAG), window, bins)
+    done = 0
+    while done + LAG < n:
+        prefetch_step(view, ahead, done, tile)
+        _increment_step(table, bins, done)
+        find_bins(tile, done + LAG, STEP, window, bins)
+        done += STEP
+    increment(table, 0, bins[done:], n - done)
 
 
 @Kernel
@@ -97,133 +203,30 @@ def count_bins(
     length, stride = slice_length(view), len(table) // len(windows)
     for k in range(view.values.shape[1]):
         s = first + k
-        low, high, gap = windows[s, LOW], windows[s, HIGH], windows[s, GAP]
-        base, shift, tie = windows[s, BASE], windows[s, SHIFT], windows[s, TIE]
-        spare = v.iota(v.splat(0, bins, LANES)) + (stride - SPARE)
+        window, tie, own = window_of(windows[s]), windows[s, TIE], table[s * stride :]
         for start in range(0, length, TILE):
             n = fetch(view, k, start, min(TILE, length - start), tile, 0, counts, s)
             if n == 0:
                 continue
             if len(checksums):
-                put(checksums, s, checksums[s] + _checksum(tile, n))
-            least = greatest = v.splat(tile[0], tile, LANES)
-            store(tile, n, least)
-            under = v.splat(0, tile, LANES)
-            for i in range((n + LANES - 1) // LANES):
-                x = load(tile, i * LANES, LANES)
-                least, greatest = v.minimum(least, x), v.maximum(greatest, x)
-                under -= v.convert(x < tie, x)
-                step = v.as_unsigned(x - tie)
-                tied = spare + v.convert(step, bins) * LANES
-                own = window_bins(x, low, high, gap, base, shift)
-                store(bins, i * LANES, v.where(step < 2, tied, own))
+                put(checksums, s, checksums[s] + checksum(tile, n))
+            bottom, top = _extremes(tile, n)
+            seen[s, LOW], seen[s, HIGH] = min(seen[s, LOW], bottom), max(seen[s, HIGH], top)
+            under, on_tie, past_tie = n * (top < tie), 0, 0
+            if top >= tie and bottom <= tie + 1:
+                under, on_tie, past_tie = _count_ties(tile, n, tie)
+                own[stride - SPARE] += on_tie
+                own[stride - 1] += past_tie
+            seen[s, UNDER_TIE] += under
+            if on_tie + past_tie:
+                n = drop_ties(tile, n, tie)
+            at = _bin_of(top, tile, window)
+            if at == _bin_of(bottom, tile, window) and on_tie + past_tie == 0:
+                # As in sorted data. One addition replaces n that would each wait for the last.
+                own[at] += n
+                # The least and the greatest key then stand for all in the bin's range.
+                n, tile[0], tile[1], bins[0], bins[1] = 2, bottom, top, at, at
+            else:
+                _count(view, upcoming(view, k, start + TILE), tile, n, window, bins, own)
             if len(ranges):
                 widen_ranges(ranges[2 * s * stride :], tile, bins, n)
-            bottom, top = v.least(least), v.greatest(greatest)
-            seen[s, LOW], seen[s, HIGH] = min(seen[s, LOW], bottom), max(seen[s, HIGH], top)
-            seen[s, UNDER_TIE] += v.total(under) - (tile[0] < tie) * (-n % LANES)
-            ends = window_bins(
-                v.where(v.iota(least) == 0, bottom, least * 0 + top), low, high, gap, base, shift
-            )
-            if v.lane(ends, 0) == v.lane(ends, 1) and (top < tie or bottom > tie + 1):
-                # All keys fall in one bin, as in sorted data. One addition replaces n dependent
-                # ones.
-                table[s * stride + v.lane(ends, 0)] += n
-            else:
-                increment(table, s * stride, bins, n)
-
-
-@inline
-def _interval(intervals: Ints, at: int, stop: int, key: int) -> int:
-    """Return the first interval from `at` on that does not end below `key`, or `stop`."""
-    while at < stop:
-        middle = (at + stop) // 2
-        if intervals[INTERVAL * middle + HIGH] < key:
-            at = middle + 1
-        else:
-            stop = middle
-    return at
-
-
-@inline
-def _refine_key(
-    key: int, at: int, stop: int, intervals: Ints, seen: Ints, table: Counters, page: Keys, end: int
-) -> int:
-    """Collect or count a key, searching from interval `at`. Return the page's new end."""
-    if key > get(intervals, INTERVAL * at + HIGH):
-        at = _interval(intervals, at + 1, stop, key)
-        if at == stop:
-            return end
-    low = get(intervals, INTERVAL * at + LOW)
-    if key < low:
-        return end
-    # Always both count and write the key, since a branch between the two would be mispredicted.
-    step = v.unsigned_shift(wrapped(key - low), get(intervals, INTERVAL * at + DROP))
-    finer = get(intervals, INTERVAL * at + FIRST_BIN) + step
-    put(table, finer, get(table, finer) + 1)
-    put(page, end, key)
-    if key < get(seen, SEEN * at + LOW):
-        put(seen, SEEN * at + LOW, key)
-    if key > get(seen, SEEN * at + HIGH):
-        put(seen, SEEN * at + HIGH, key)
-    return int(end + get(intervals, INTERVAL * at + COLLECTS))
-
-
-@Kernel
-def refine(
-    view: AnyView,
-    first: int,
-    place: int,
-    page: Keys,
-    used: int,
-    counts: IntTable,
-    windows: IntTable,
-    flags: Bytes,
-    leads: Counters,
-    intervals: Ints,
-    starts: Ints,
-    seen: Ints,
-    table: Counters,
-    sizes: Ints,
-    checksums: Counters,
-    tile: Keys,
-    bins: Counters,
-) -> tuple[int, int]:
-    """The refine pass: like `collect_all`, but only for the keys in `intervals`.
-
-    Intervals ascend within each slice. Each one either counts its keys in finer bins of `table`, or
-    records them in `page`. `flags` is set for the bins that overlap an interval, and `leads` holds
-    the first such interval. `intervals` and `seen` are flattened tables.
-    """
-    length, stride = slice_length(view), len(flags) // len(windows)
-    while place < length * view.values.shape[1] and used + RESERVE <= len(page):
-        k, start = place // length, place % length
-        s, end = first + k, used + HEADER
-        low, high, gap = windows[s, LOW], windows[s, HIGH], windows[s, GAP]
-        base, shift, tie = windows[s, BASE], windows[s, SHIFT], windows[s, TIE]
-        marked, stop = flags[s * stride :], starts[s + 1]
-        while start < length and end + 2 * TILE <= len(page):
-            count = min(TILE, length - start)
-            n = fetch(view, k, start, count, tile, 0, counts, s)
-            start, place = start + count, place + count
-            if len(checksums):
-                put(checksums, s, checksums[s] + _checksum(tile, n))
-            vectors = (n + LANES - 1) // LANES
-            store(tile, n, v.splat(tie, tile, LANES))
-            for i in range(vectors):
-                x = load(tile, i * LANES, LANES)
-                own = window_bins(x, low, high, gap, base, shift)
-                store(bins, i * LANES, v.where(v.as_unsigned(x - tie) < 2, stride - 1, own))
-            n = 0
-            for i in range(vectors):
-                chosen = 0
-                for j in range(LANES):
-                    chosen = 2 * chosen + get(marked, get(bins, i * LANES + LANES - 1 - j))
-                compress(bins, n, load(bins, i * LANES, LANES), chosen)
-                n = compress(tile, n, load(tile, i * LANES, LANES), chosen)
-            for i in range(n):
-                at = get(leads, s * stride + get(bins, i))
-                end = _refine_key(get(tile, i), at, stop, intervals, seen, table, page, end)
-        sizes[s] += end - used - HEADER
-        used = close_record(page, used, end, s)
-    return place, used

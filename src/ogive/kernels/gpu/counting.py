@@ -1,4 +1,4 @@
-"""The two passes of histogram select on a GPU. `cpu/counting.py` describes their tables."""
+"""The two passes of histogram select on a GPU. They fill the same tables as the CPU's."""
 
 from typing import Any
 
@@ -173,7 +173,7 @@ def _refine(
 
     `leads` holds each bin's first interval, or -1 if it has none. A key's interval is found by
     binary search among the `2 * reach` intervals from there. `log` holds a count followed by that
-    many (slice, key) pairs, up to `room` of them.
+    many (interval, key) pairs, up to `room` of them.
     """
     own, exist, part = loading.place(tl.program_id(0), slices, view)
     window = _window(windows + own * _WINDOW, exist, view)
@@ -208,7 +208,7 @@ def _refine(
         if collects:
             hit &= _field(intervals, which, tables.COLLECTS, hit, view) != 0
             entry = tl.atomic_add(loading.tiled(log, which * 0, 1, view), 1, hit, "relaxed")
-            tl.store(loading.tiled(log + 1, 2 * entry, 1, view), own[None], hit & (entry < room))
+            tl.store(loading.tiled(log + 1, 2 * entry, 1, view), which, hit & (entry < room))
             tl.store(loading.tiled(log + 2, 2 * entry, 1, view), keys, hit & (entry < room))
         tile += parts
     loading.add_counts(tally + own * _LOW, counts, unmasked, exist)
@@ -225,9 +225,7 @@ def refine(
     leads: Array,
     intervals: Array,
     starts: Array,
-    seen: Array,
-    table: Array,
-    sizes: Array,
+    found: tuple[Array, ...],
     checksums: Array,
 ) -> None:
     """Run the refine pass on a block, like the CPU's `refine`.
@@ -235,7 +233,7 @@ def refine(
     Only intervals with at most FEW keys may collect them, which the plan's `collects=False`
     ensures.
     """
-    segments, view = opened(block, absolute)
+    (segments, view), (seen, table, *_) = opened(block, absolute), found
     device, parts, each = segments.device, segments.parts(), intervals.reshape(-1, tables.INTERVAL)
     marked = np.flatnonzero(flags.view(bool))
     firsts = torch.full((len(flags),), -1, dtype=torch.int32, device=device)
@@ -257,6 +255,5 @@ def refine(
     seen.reshape(-1, tables.SEEN)[:, : tables.HIGH + 1] = each[:, : tables.HIGH + 1]
     if room and (entries := download(log))[0]:
         owners, keys = entries[1:].reshape(-1, 2)[: entries[0]].T
-        found = np.bincount(owners, minlength=len(sizes))
-        pages.lend([logged(keys[owners.argsort()].astype(pages.last.dtype), found)])
-        sizes += found
+        sizes = np.bincount(owners)
+        pages.lend([logged(keys[owners.argsort()].astype(pages.last.dtype), sizes)])

@@ -11,19 +11,16 @@ import numpy as np
 
 from ogive.core.block import Block
 from ogive.core.dtypes import Array
-from ogive.core.errors import DataError
 from ogive.kernels import finish
 from ogive.kernels.backend import backend_for
 from ogive.kernels.coding import key_dtype
-from ogive.kernels.pages import Allowance, Pages
+from ogive.kernels.pages import Allowance, Pages, logged
 from ogive.kernels.tables import (
-    COLLECTS,
     COUNT,
-    DROP,
-    FEW,
-    FIRST_BIN,
     HIGH,
+    INSIDE,
     LOW,
+    RECORD,
     SEEN,
     SPARE,
     TIE,
@@ -32,6 +29,11 @@ from ogive.kernels.tables import (
 from ogive.stats.plan import Plan, PlanOutput, Reduction
 from ogive.stats.plans import window
 from ogive.stats.plans.counters import Counters, locate
+from ogive.stats.plans.later_passes import changed_error, divide
+from ogive.stats.plans.long_pieces import LongPieces
+
+_WORTH_TIGHTENING = 1 << 17
+"""More collected keys than this are filtered before they are copied for selection."""
 
 
 class BinCounts:
@@ -106,7 +108,7 @@ class _Search:
         return RefinePass(self, wanted.only(np.lexsort((wanted.low, wanted.slice))))
 
 
-class HistogramSelect(Plan[BinCounts]):
+class HistogramSelect(LongPieces[BinCounts]):
     """The first pass, which counts all the keys into bins."""
 
     def __init__(self, reduction: Reduction, samples: list[Array] | None = None) -> None:
@@ -118,6 +120,8 @@ class HistogramSelect(Plan[BinCounts]):
         else:
             self._windows = window.fitted(reduction.code, samples, bins)
         self._ranged = samples is not None and window.needs_ranges(samples, self._windows)
+        if samples is not None and self._ranged:
+            self._windows = window.separating(reduction.code, samples, bins)
         per_bin = 4 + 2 * key_dtype(reduction.dtype).itemsize * self._ranged
         self.footprint = per_bin * self._stride * reduction.slices
 
@@ -125,8 +129,8 @@ class HistogramSelect(Plan[BinCounts]):
     def bins(reduction: Reduction, sampled: bool) -> int:
         """Return how many bins a slice gets: a power of two."""
         if sampled:
-            # Few enough to stay in the cache, and enough that the wanted ones hold about 2%.
-            wanted = min(max(512 * len(reduction.q), 1 << 12), 1 << 17, reduction.length >> 7)
+            # Few enough to stay in the L1 cache, and enough that the wanted ones hold 2 or 3%.
+            wanted = min(max(256 * len(reduction.q), 1 << 12), 1 << 17, reduction.length >> 7)
         else:
             # The leading bits of a float are mostly exponent.
             wanted = min(
@@ -175,54 +179,26 @@ def counting_only(reduction: Reduction) -> HistogramSelect:
     return HistogramSelect(reduction.replace(memory=memory, collects=False))
 
 
-def divide(
-    reduction: Reduction,
-    spans: Array,
-    sizes: Array,
-    key_bytes: int,
-    bin_bytes: int = 16,
-    finest: int = 16,
-) -> tuple[Array, Array, Array]:
-    """Decide how a later pass treats intervals of `sizes` keys, whose ends are `spans` apart.
-
-    It collects the smallest, as far as memory allows, unless counting would be cheaper and would
-    settle them too. Return whether each is collected, its number of bins (at most 2 to the power of
-    `finest`), and the bits that a key drops to give its bin.
-    """
-    memory = reduction.memory
-    most_bits = min(max(memory // (bin_bytes * len(sizes)), 16).bit_length() - 1, finest)
-    bits = window.bit_length(spans.view(np.uint64))
-    tables = 1 << np.minimum(bits, np.minimum(most_bits, window.bit_length(sizes.view(np.uint64))))
-    cost = np.where((bits <= most_bits) & (sizes >= 4 * tables), memory + 1, sizes * key_bytes)
-    order = np.argsort(cost, kind="stable")
-    collected = np.empty(len(order), bool)
-    collected[order] = np.cumsum(cost[order]) <= memory
-    collected = collected & reduction.collects | (sizes <= FEW)
-    tables[collected] = 2
-    return collected, tables, bits - window.bit_length((tables - 1).view(np.uint64))
-
-
-def changed_error() -> DataError:
-    return DataError(
-        "the data changed between two of the passes that exact quantiles need; "
-        "measure files while nothing writes to them, and make a stream give the same "
-        "values each time or pass its iterator, which is read once"
-    )
-
-
 class RefineTally(BinCounts):
     def __init__(self, reduction: Reduction, intervals: int, bins: int, limit: Allowance) -> None:
         super().__init__(reduction, intervals, bins)
         self.pages = Pages(reduction.dtype, limit)
-        self.sizes = np.zeros(reduction.slices, np.int64)
+        self.waiting = np.zeros((intervals, RECORD), self.pages.last.dtype)
+        self.filled = np.zeros(intervals, np.int64)
 
     def merge(self, other: Self) -> None:
         super().merge(other)
-        self.pages.merge(other.pages)
-        self.sizes += other.sizes
+        self.pages.merge(other.collected())
+
+    def collected(self) -> Pages:
+        """Return the pages, after adding the keys that still wait. Each interval is a bucket."""
+        keys = self.waiting[np.arange(RECORD) < self.filled[:, None]]
+        self.pages.lend([logged(keys, self.filled)])
+        self.filled[:] = 0
+        return self.pages
 
 
-class RefinePass(Plan[RefineTally]):
+class RefinePass(LongPieces[RefineTally]):
     """A later pass, over the intervals of keys that hold the ranks which are not yet found."""
 
     def __init__(self, search: _Search, wanted: _Unresolved) -> None:
@@ -233,15 +209,15 @@ class RefinePass(Plan[RefineTally]):
         self._search, self._wanted, self._interval = search, wanted, np.cumsum(fresh) - 1
 
         key_bytes = key_dtype(reduction.dtype).itemsize
-        collected, tables, drop = divide(reduction, each.high - each.low, each.size, key_bytes)
+        spans = each.high - each.low
+        collected, tables, drop = divide(reduction, spans, each.size, key_bytes, collected_bins=16)
         self._sizes = np.where(collected, each.size, 0)
         self._allowance = Allowance(2 * int(self._sizes.sum()) * key_bytes + reduction.memory)
-        self._totals = np.bincount(each.slice, self._sizes, reduction.slices).astype(np.int64)
         tables += 16  # Tables a power of two apart would compete for the cache.
         columns = each.low, each.high, drop, np.cumsum(tables) - tables, collected
         self._intervals = np.stack(columns, axis=1)
         self._bins = int(tables.sum())
-        self.footprint = 4 * self._bins
+        self.footprint = 4 * self._bins + RECORD * key_bytes * len(tables)
 
         self._starts = np.searchsorted(each.slice, np.arange(reduction.slices + 1))
         marked, leads = np.unique(each.slice * search.stride + each.bin, return_index=True)
@@ -256,31 +232,48 @@ class RefinePass(Plan[RefineTally]):
 
     def scan(self, tally: RefineTally, block: Block) -> None:
         table = tally.table.for_adding(block.values.size)
+        found = tally.seen.ravel(), table, tally.waiting.ravel(), tally.filled
         search, refine = self._search, backend_for(block.device).scans.refine
         refine(
             block, search.reduction.absolute, tally.pages, tally.counts,
             search.windows, self._flags, self._leads, self._intervals.ravel(), self._starts,
-            tally.seen.ravel(), table, tally.sizes, tally.checksums,
+            found, tally.checksums,
         )  # fmt: skip
 
     def finish(self, tally: RefineTally) -> "PlanOutput | Plan[Any]":
-        search, wanted, interval = self._search, self._wanted, self._interval
+        search, interval, totals = self._search, self._interval, tally.table.totals()
+        _, _, drop, starts, collects = self._intervals.T
         if not (
             np.array_equal(tally.counts, search.counts)
             and np.array_equal(tally.checksums, search.checksums)
-            and np.array_equal(tally.sizes, self._totals)
+            and np.array_equal(np.add.reduceat(totals, starts) * collects, self._sizes)
         ):
             raise changed_error()
-        collected = self._intervals[interval, COLLECTS] > 0
-        if collected.any():
-            places = (np.cumsum(self._sizes) - self._sizes)[interval] + wanted.rank
-            found = finish.select(tally.pages, tally.sizes, places[collected])
-            search.keys.flat[wanted.place[collected]] = found
-        wanted, interval = wanted.only(~collected), interval[~collected]
-        starts, drop = self._intervals[interval, FIRST_BIN], self._intervals[interval, DROP]
-        bins, rank, size = locate(tally.table.totals(), starts, wanted.rank)
+        wanted, drop, collected = self._wanted, drop[interval], collects[interval] > 0
+        bins, rank, size = locate(totals, starts[interval], wanted.rank)
         low = wanted.low + (bins << drop)
-        room = (tally.seen[interval, HIGH] - low).view(np.uint64)
+        seen = np.where(collects[:, None], self._intervals[:, :SEEN], tally.seen)[interval]
+        room = (seen[:, HIGH] - low).view(np.uint64)
         high = low + np.minimum(room, ((1 << drop) - 1).view(np.uint64)).view(np.int64)
-        low = np.maximum(low, tally.seen[interval, LOW])
-        return search.continued(wanted._replace(low=low, high=high, rank=rank, size=size))
+        wanted = wanted._replace(low=np.maximum(low, seen[:, LOW]), high=high)
+        if collected.any():
+            keys = self._select(tally.collected(), interval[collected], wanted.only(collected))
+            search.keys.flat[wanted.place[collected]] = keys
+        return search.continued(wanted._replace(rank=rank, size=size).only(~collected))
+
+    def _select(self, pages: Pages, interval: Array, wanted: _Unresolved) -> Array:
+        """Return the keys of ranks in intervals that collected. Each `wanted` has its finer bin."""
+        sizes, ranks, keys = self._sizes, wanted.rank, wanted.high
+        if sizes.sum() > _WORTH_TIGHTENING:
+            bounds = self._intervals[:, [HIGH, LOW]].copy()
+            np.minimum.at(bounds[:, LOW], interval, wanted.low)
+            np.maximum.at(bounds[:, HIGH], interval, wanted.high)
+            fewer, about = finish.tighten(pages, bounds)
+            pages.clear()
+            pages, sizes = fewer, about[:, INSIDE]
+            ranks = ranks - about[interval, :INSIDE].sum(axis=1)
+            keys = np.where(ranks < 0, wanted.low, wanted.high)  # Keys on a bound are only counted.
+        inside = (ranks >= 0) & (ranks < sizes[interval])
+        places = (np.cumsum(sizes) - sizes)[interval] + ranks
+        keys[inside] = finish.select(pages, sizes, places[inside])
+        return keys

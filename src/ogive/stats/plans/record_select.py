@@ -25,7 +25,7 @@ from ogive.kernels.tables import COUNT, HIGH, LOW
 from ogive.stats.plan import Plan, PlanOutput, Reduction
 from ogive.stats.plans import window
 from ogive.stats.plans.counters import Counters
-from ogive.stats.plans.histogram_select import changed_error, divide
+from ogive.stats.plans.later_passes import changed_error, divide
 from ogive.stats.plans.record_sample import Fit
 from ogive.stats.plans.record_targets import Targets
 

@@ -30,6 +30,25 @@ def fitted(code: Coding, samples: list[Array], bins: int) -> Array:
     return _windows(columns, bins)
 
 
+def separating(code: Coding, samples: list[Array], bins: int) -> Array:
+    """Like `fitted`, for quantised data: bins are just narrow enough to part the sampled keys.
+
+    The counters in use then lie close together, and do not compete for the cache.
+    """
+    columns = fitted(code, samples, bins)[:, [LOW, HIGH, GAP, TIE]]
+    # The ends of the gap share a bin, so it must stop short of the smallest values of either sign.
+    columns[:, 2] = np.maximum(columns[:, 2] - (1 << code.mantissa), 0)
+    windows = _windows(columns, bins)
+    for row, keys in zip(windows, samples, strict=True):
+        if code.floating and np.isin([-1, 0], keys).all():
+            row[TIE] = -1  # No bins can part the two zeros.
+        others = keys[(keys < row[TIE]) | (keys > row[TIE] + 1)].astype(np.int64)
+        steps = np.diff(others - others.clip(-row[GAP], row[GAP])).view(np.uint64)
+        if steps.any():
+            row[SHIFT] = max(row[SHIFT], int(steps[steps > 0].min()).bit_length() - 2)
+    return windows
+
+
 def spanning(code: Coding, samples: list[Array], bins: int) -> Array:
     """Return windows that reach just beyond each slice's sorted sample, however small that is."""
     columns = whole_range(code, len(samples), bins)[:, [LOW, HIGH, GAP, TIE]]

@@ -1,0 +1,61 @@
+"""The paths of histogram select that only many quantiles of long slices reach."""
+
+import numpy as np
+import pytest
+from oracles import forced, noise
+
+import ogive as og
+from ogive.stats.plans import histogram_select
+
+PERCENTILES = np.arange(101) / 100
+
+
+def assert_selected(x, q, **options):
+    ordered = np.sort(x)
+    found = og.quantile(x, q, method="lower", **options)
+    np.testing.assert_array_equal(found, ordered[((len(x) - 1) * q).astype(int)])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "u8"])
+@pytest.mark.parametrize("kind", ["bits", "normal", "ties"])
+def test_collected_keys_are_filtered_by_their_finer_bins(dtype, kind, monkeypatch):
+    monkeypatch.setattr(histogram_select, "_WORTH_TIGHTENING", 0)
+    x = noise(dtype, 60_011, kind=kind)
+    for plan in "fitted", "count":
+        with forced(plan):
+            assert_selected(x[x == x], PERCENTILES, threads=3)
+
+
+def test_thousands_of_intervals_fill_pages():
+    # Each round of the values gives every interval as many keys, so their records fill together.
+    x = np.tile(np.random.default_rng(0).permutation(1 << 14), 48).astype(np.int32) << 12
+    x += np.random.default_rng(1).integers(0, 1 << 12, len(x), np.int32)
+    with forced("count", 1 << 22):
+        assert_selected(x, np.linspace(0, 1, 3001), threads=1)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("order", [np.asarray, np.sort])
+@pytest.mark.parametrize("centre", [0, 3])
+def test_quantised_values_take_one_pass(dtype, order, centre, monkeypatch):
+    monkeypatch.delattr(histogram_select, "RefinePass")
+    levels = np.round(np.random.default_rng(0).normal(centre, 5, 300_007))
+    assert_selected(order(levels.astype(dtype) / 255), PERCENTILES[1:-1])
+
+
+def test_a_rare_value_beside_a_level_is_found():
+    x = np.round(np.random.default_rng(0).normal(0, 5, 300_007)) / 255
+    x[1234] = np.nextafter(2 / 255, 1)
+    q = (np.count_nonzero(x < x[1234]) + np.arange(-4, 5) + 0.5) / (len(x) - 1)
+    assert_selected(x, q)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_long_pieces_of_masked_channels(threads):
+    x = noise("f4", (2, 3, 150_001), kind="normal")
+    where = np.random.default_rng(0).random(x.shape) < 0.7
+    with forced("fitted", 1 << 17):
+        found = og.quantile(x, PERCENTILES, per=1, where=where, method="lower", threads=threads)
+    for k in range(3):
+        expected = np.quantile(x[:, k][where[:, k]], PERCENTILES, method="lower")
+        np.testing.assert_array_equal(found[:, k], expected)
