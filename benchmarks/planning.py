@@ -39,7 +39,7 @@ def _without_kernels(run: Call) -> Call:
     """Return a call that plans a batch as `run` does, but runs none of its jobs."""
 
     def call() -> None:
-        claim, Jobs.claim = Jobs.claim, lambda *_: None  # type: ignore[method-assign, assignment]
+        claim, Jobs.claim = Jobs.claim, lambda *_: None  # type: ignore[method-assign]
         try:
             run()
         finally:

@@ -30,6 +30,7 @@ class Window:
         self._truncate = read.choice("rounding", rounding, ("round", "truncate")) == "truncate"
         self._positions = list(map(_position, _POSITIONS, positions))
         self._sizes = _sizes(crop, *sizes)
+        self.is_given = any(size is not None for size in (crop, *sizes))
 
     def of(self, x: Lazy) -> tuple[Array, Array]:
         """Return the window's start and shape in each sample."""
@@ -212,14 +213,13 @@ def crop_mirror_normalize(
 
     # Padding must come after normalising, since fill values are not normalised. Without padding,
     # the views come first, when the expression has fewer leaves to update.
-    start, shapes = window.of(x)
     padded = pad_output or policy == "pad"
     x = normalized(x) if padded else x
     if policy != "pad":
-        x, fill_values = taken(x, start, shapes, policy, 0), 0
+        x, fill_values = taken(x, *window.of(x), policy, 0) if window.is_given else x, 0
     if padded:
-        if policy != "pad":
-            start, shapes = np.zeros_like(start), x.shapes.copy()
+        whole = np.zeros_like(x.shapes), x.shapes.copy()
+        start, shapes = window.of(x) if policy == "pad" else whole
         if pad_output and (axis := x.layout.find("C")) >= 0:
             shapes[:, axis] = 2 ** np.ceil(np.log2(np.maximum(shapes[:, axis], 1)))
             fill_values = _with_added_channels(fill_values, x.shapes[:, axis], shapes[:, axis])

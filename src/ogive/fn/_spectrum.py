@@ -1,6 +1,7 @@
 """The `spectrogram` and `power_spectrum` operators."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,11 @@ def _refuse_clips(unfit: Array, reason: Callable[[int], str]) -> None:
             run.record_failure(i, UnusableSample(run.names[i], reason(i)))
         run.check()
     refuse(unfit, reason, DataError)
+
+
+@lru_cache(4)
+def _hann(length: int) -> Array:
+    return 0.5 - 0.5 * np.cos(2 * np.pi * (np.arange(length) + 0.5) / length)
 
 
 @operator()
@@ -83,11 +89,11 @@ def spectrogram(
     size = length if nfft is None else checks.whole("nfft", nfft, 1, _LONGEST_FRAME)
     if size < length:
         raise ArgumentError(f"nfft must be at least window_length, {length}; not {size}")
-    window = read.constant("window_fn", () if window_fn is None else window_fn)
+    window = np.zeros(0) if window_fn is None else read.constant("window_fn", window_fn)
     if window.size:
         window = read.single("window_fn", read.rows("window_fn", window, [length]))[0]
     else:
-        window = 0.5 - 0.5 * np.cos(2 * np.pi * (np.arange(length) + 0.5) / length)
+        window = _hann(length)
     root, layout = _takes_root(power), checks.choice("layout", layout, ("ft", "tf"))
     centred = read.switch("center_windows", center_windows)
     border = "reflect_101" if read.switch("reflect_padding", reflect_padding) else "void"

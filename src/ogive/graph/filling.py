@@ -66,6 +66,6 @@ def shrinking_turns(jobs: int, threads: int) -> list[range]:
     """Divide jobs into turns that get shorter, so that the threads finish at about one time."""
     turns, start = [], 0
     while start < jobs:
-        size = min(max((jobs - start) // (2 * threads - 1), 1), _MOST_JOBS)
+        size = min(max((jobs - start) // (3 * threads - 2), 1), _MOST_JOBS)
         turns.append(range(start, start := start + size))
     return turns

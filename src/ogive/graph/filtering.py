@@ -26,5 +26,7 @@ def filtered(
         return kernels.filter(source, given, wanted, offsets, dtype, axis, taps)
 
     operators = (*views, current().operator)
-    stage = Stage("filter", dtype, wanted, plan, operators, sizes_of(given), x.gpu)
+    # A large dense filter takes far longer than its bytes suggest, and Ctrl-C would have to wait.
+    cost = sizes_of(given) * (1 + taps.weights.shape[1] // 16 if isinstance(taps, Dense) else 1)
+    stage = Stage("filter", dtype, wanted, plan, operators, cost, x.gpu)
     return Lazy.of(stage, x.layout)._replace(info=x.info)
