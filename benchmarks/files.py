@@ -25,8 +25,10 @@ from benchmarks.timing import THREADS, Case
 from ogive.core.pool import share
 
 
-def write_photos(folder: Path, count: int, **options: int) -> list[Path]:
-    """Save random crops of real photographs, at ImageNet's usual size."""
+def write_photos(
+    folder: Path, count: int, size: tuple[int, int] = (500, 375), **options: int
+) -> list[Path]:
+    """Save random crops of real photographs, by default at ImageNet's usual size."""
     rng = np.random.default_rng(0)
     names = "astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg"
     photos = [Image.open(Path(skimage.data.__path__[0], name)).convert("RGB") for name in names]
@@ -34,7 +36,7 @@ def write_photos(folder: Path, count: int, **options: int) -> list[Path]:
     for i, path in enumerate(paths):
         photo = photos[i % len(photos)]
         left, top = rng.integers(0, 60, 2).tolist()
-        photo.resize((500, 375), box=(left, top, *photo.size)).save(path, **options)
+        photo.resize(size, box=(left, top, *photo.size)).save(path, **options)
     return paths
 
 
@@ -44,14 +46,15 @@ def _decode_all(decode: Callable[[bytes], Any], paths: list[Path]) -> None:
 
 def jpegs() -> Iterator[Case]:
     """Counting costs the same for each pixel, so it shows most where decoding is cheapest."""
-    yield from _jpegs(quality=90)
-    yield from _jpegs(quality=96, subsampling=0)
+    yield from _jpegs(500, (500, 375), quality=90)
+    yield from _jpegs(500, (500, 375), quality=96, subsampling=0)
+    yield from _jpegs(5000, (32, 32), quality=90)
     yield from _in_parquet()
 
 
-def _jpegs(**options: int) -> Iterator[Case]:
+def _jpegs(count: int, shape: tuple[int, int], **options: int) -> Iterator[Case]:
     with tempfile.TemporaryDirectory() as folder:
-        paths, q = write_photos(Path(folder), 500, **options), [0.01, 0.5, 0.99]
+        paths, q = write_photos(Path(folder), count, shape, **options), [0.01, 0.5, 0.99]
         size = np.mean([path.stat().st_size for path in paths])
 
         def check(stats: og.Stats) -> None:
@@ -65,14 +68,14 @@ def _jpegs(**options: int) -> Iterator[Case]:
             "OpenCV": lambda data: cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR),
         }
         yield Case(
-            f"500 JPEGs of 500x375 and {size / 1000:.0f} kB, with quantiles",
+            f"{count:,} JPEGs of {shape[0]}x{shape[1]} and {size / 1000:.0f} kB, with quantiles",
             partial(og.summarize, folder, per="C", quantiles=q, threads=THREADS, progress=False),
             {
                 f"{name} decoding only": partial(_decode_all, f, paths)
                 for name, f in decoders.items()
             },
             check,
-            nbytes=len(paths) * 500 * 375 * 3,
+            nbytes=count * shape[0] * shape[1] * 3,
         )
 
 
