@@ -9,8 +9,6 @@ decoded side by side and scanned as one block.
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from itertools import starmap
-from operator import call
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +25,6 @@ from ogive.sources.images.reader import ImageSample
 from ogive.sources.options import Options
 from ogive.sources.sample import Sample
 
-_JPEG_START = 0xFF
 _MOST_VALUES = 1 << 25
 """About the most in a piece, since a thread notices Ctrl-C only between pieces."""
 _TINY = 1 << 14
@@ -46,9 +43,12 @@ class Group(NamedTuple):
     def decoded(self) -> Block | None:
         """Fill the block and return it. None means that each file must be decoded by itself."""
         try:
-            return self.block if all(starmap(call, self.writes)) else None
+            for write, data, pixels in self.writes:
+                if not write(data, pixels):
+                    return None
         except Exception:  # Decoding the file by itself meets the same fault, and names the file.
             return None
+        return self.block
 
 
 def are_plain_images(samples: Sequence[Sample]) -> bool:
@@ -101,9 +101,6 @@ class ImageBatches:
 
     def groups(self, files: Sequence[Contents]) -> list[Group]:
         """Divide files into groups. Their blocks share one buffer, and so are filled in turn."""
-        if not self._chunking.exact:
-            # Other formats may be repacked on the way, and how moments round depends on strides.
-            files = [data if data and data[0] == _JPEG_START else b"" for data in files]
         known = outlines(files, self._options)
         sizes = [self._size(outline) for outline in known]
         runs = list(_runs(sizes, self._room))
@@ -141,6 +138,8 @@ class ImageBatches:
     def _size(self, outline: Outline | None) -> int:
         """Return the bytes of an image, or 0 unless it can be decoded straight into a block."""
         if outline is None or outline.write is None or outline.dtype is not UINT8:
+            return 0
+        if not (outline.dense or self._chunking.exact):  # How moments round depends on strides.
             return 0
         height, width, bands = outline.shape
         size = height * width * bands
