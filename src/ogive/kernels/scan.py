@@ -18,7 +18,6 @@ from ogive.kernels.cpu import binning, collecting, counting, packing, refining, 
 from ogive.kernels.cpu.loading import any_view, key_type
 from ogive.kernels.cpu.packing import converted as converted
 from ogive.kernels.cpu.packing import runs as runs
-from ogive.kernels.moments import interleaved
 from ogive.kernels.pages import Pages
 from ogive.kernels.records import record_views
 
@@ -27,10 +26,12 @@ def count_bytes(block: Block, absolute: bool, counts: Array, totals: Array) -> N
     """Add 8-bit values, without a mask, to `totals[slice, key - least key]`."""
     places = coding.key_columns(block.dtype, absolute, block.nodata)
     tables = scratch("byte tables", uint8.PERIOD * uint8.BYTE_TABLE, np.uint32)
-    kernel = uint8.count_bytes[dtypes.UINT8]
-    values, channels = interleaved(block), block.values.shape[1]
-    if values is not None and uint8.PERIOD % channels == 0:
-        kernel(values.view(np.uint8), channels, block.first, places, counts, totals, tables)
+    kernel, values = uint8.count_bytes[dtypes.UINT8], block.values
+    outer, channels, _ = values.shape
+    if outer == 1 and values.strides[1:] == (1, channels) and uint8.PERIOD % channels == 0:
+        # Pixels come here with cold caches, in which each view that NumPy makes is costly.
+        values = values if block.dtype is dtypes.UINT8 else values.view(np.uint8)
+        kernel(values, channels, block.first, places, counts, totals, tables)
         return
     for tile in runs(block):
         kernel(tile.values.view(np.uint8), 1, tile.first, places, counts, totals, tables)

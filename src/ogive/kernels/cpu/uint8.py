@@ -37,9 +37,11 @@ def count_bytes(
 ) -> None:
     """Count 8-bit values into `totals[slice, columns[byte]]`, using `tables` as scratch space.
 
-    The last axis interleaves `channels` slices.
+    `channels` is 1 if the last axis is contiguous. Otherwise it is the number of slices, whose
+    values alternate in one contiguous run.
     """
     outer, kept, inner = values.shape
+    kept, inner = kept // channels, inner * channels
     for k in range(kept):
         for slot in range(PERIOD * BYTE_TABLE):
             put(tables, slot, 0)
