@@ -1,6 +1,7 @@
 """The shortcuts for small arrays give what the plans give, to the bit."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from oracles import noise
 
 import ogive as og
 from ogive.measure import api, small
+from ogive.stats.plans import bracket
 
 
 def planned(data, **options):
@@ -112,3 +114,63 @@ def test_a_cached_plan_serves_other_values_and_options():
         for axis in range(2):
             np.testing.assert_allclose(og.median(x, axis), np.median(x, axis))
             np.testing.assert_allclose(og.median(x, axis, abs=True), np.median(abs(x), axis))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("size", [1, 1000, 40_000, 300_000, 600_000])
+def test_quantiles_of_a_whole_array(dtype, size, monkeypatch):
+    monkeypatch.delattr(api, "source_of")
+    x = np.random.default_rng(size).standard_normal(size).astype(dtype)
+    for data in x, torch.from_numpy(x):
+        assert og.median(data, method="lower") == np.quantile(x, 0.5, method="lower")
+    assert type(og.median(x)) is x.dtype.type
+    levels = [0.9, 0.1, 0.9]
+    expected = np.quantile(abs(x), levels, method="higher")
+    found = og.quantile(x, levels, method="higher", abs=True)
+    og.quantile(2 * x, levels, method="higher", abs=True)  # This must not overwrite the result.
+    np.testing.assert_array_equal(found, expected, strict=True)
+    x = np.append(x, x.dtype.type("nan"))
+    assert og.quantile(x, 0.9, method="higher", abs=True, nan_policy="omit") == expected[0]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "size", "options"),
+    [
+        ("f4", 1 << 18, {}),
+        ("f4", (1 << 18) + 1, {}),
+        ("f8", 1 << 17, {}),
+        ("f4", 50_000, {"memory": "1MiB"}),
+        ("u1", 50_000, {}),
+    ],
+)
+def test_summaries_with_quantiles(dtype, size, options):
+    x = np.random.default_rng(0).uniform(0, 100, size).astype(dtype)
+    options = options | {"quantiles": [0.5, 0.1]}
+    assert_same(og.summarize(x, **options), planned(x, **options))
+
+
+def test_whole_arrays_that_are_left_to_the_plans(monkeypatch):
+    x = np.random.default_rng(0).uniform(0, 100, 600_000).astype("f4")
+    for data in x[::2], x.astype("u1"), x.astype(">f4"):
+        assert og.median(data, method="lower") == np.quantile(data, 0.5, method="lower")
+    levels = np.linspace(0, 1, 9)
+    for q, memory in (levels, "1GiB"), (0.5, "1MiB"):
+        found = og.quantile(x, q, method="lower", memory=memory)
+        np.testing.assert_array_equal(found, np.quantile(x, q, method="lower"))
+    monkeypatch.setattr(bracket, "DEVIATIONS", 0.0)  # The bracket then misses.
+    assert og.median(x, method="lower") == np.quantile(x, 0.5, method="lower")
+    x[7] = np.nan
+    assert np.isnan([og.median(x), og.median(x[:100]), og.median(x[7:8], nan_policy="omit")]).all()
+
+
+@pytest.mark.parametrize("bad", [{"threads": 1.0}, {"abs": 0}, {"method": []}, {"memory": 5}])
+def test_a_cached_selector_does_not_hide_errors(bad):
+    og.median(np.ones(5), threads=1)
+    with pytest.raises((TypeError, ValueError), match=r"^median: "):
+        og.median(np.ones(5), **{"threads": 1} | bad)
+
+
+def test_threads_share_a_selector():
+    arrays = [np.arange(20_001.0) + i for i in range(200)]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(og.median, arrays)) == [np.median(x) for x in arrays]

@@ -54,7 +54,6 @@ def forced(plan, block_bytes=1 << 13):
     with pytest.MonkeyPatch.context() as patch:
         if plan != "chosen":
             patch.setattr(small, "MOST", 0)
-            patch.setattr(small, "MOST_SLICES", 0)
             patch.setattr(threads, "block_bytes", lambda _: block_bytes)
             patch.setattr(choice, "_plan_on_host", on_host)
             patch.setattr(choice, "_plan_on_device", on_device)

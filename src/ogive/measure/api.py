@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ogive.core.checks import flag
@@ -144,6 +145,16 @@ def quantile(
     >>> float(quantile(weights, 0.4, abs=True, method="inverted_cdf"))
     2.0
     """
+    unset = axis is per is dim is layout is where is weights is nodata is progress is client is None
+    if (
+        unset
+        and keepdims is equal_samples is False
+        and type(data) is np.ndarray
+        and type(q) is float
+    ):
+        shortcut = untraced(small.quantile_of_array)
+        if (found := shortcut(data, q, method, nan_policy, abs, memory, threads)) is not None:
+            return found
     spec = InputSpec(
         axis=axis, per=per, dim=dim, layout=layout, client=client,
         where=where, weights=weights, equal_samples=equal_samples,
@@ -186,6 +197,11 @@ def median(
     >>> median([[7, 1, 4, 2], [3, 3, 3, 3]], axis=1, method="lower", return_index=True)
     (array([2, 3]), array([3, 0]))
     """
+    unset = axis is per is dim is layout is where is weights is nodata is progress is client is None
+    if unset and keepdims is equal_samples is return_index is False and type(data) is np.ndarray:
+        shortcut = untraced(small.quantile_of_array)
+        if (found := shortcut(data, 0.5, method, nan_policy, abs, memory, threads)) is not None:
+            return found
     spec = InputSpec(
         axis=axis, per=per, dim=dim, layout=layout, client=client, indexed=return_index,
         where=where, weights=weights, equal_samples=equal_samples,

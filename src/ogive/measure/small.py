@@ -10,19 +10,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ogive.core import dtypes
 from ogive.core.adopt import adopt, as_tensor, is_tensor
 from ogive.core.block import Block, block_bytes, canonical
 from ogive.core.devices import on_gpu
 from ogive.core.dtypes import Array, DType
+from ogive.core.errors import OgiveError
 from ogive.core.spans import Span, blocks, joined, simplified
 from ogive.inputs.source import kept_shape, with_ones
 from ogive.inputs.spec import InputSpec
 from ogive.inputs.tensors import FlatTensors
-from ogive.kernels import finish, moments, rows
+from ogive.kernels import finish, moments
 from ogive.kernels.backend import backend_for
 from ogive.kernels.coding import Coding, coding
 from ogive.kernels.tables import COUNT, COUNTS, GREATEST, LEAST, MASKED, MOMENTS, NANS
+from ogive.measure import whole
 from ogive.stats.fields import ResultType, result_type
 from ogive.stats.plan import Plan, PlanOutput, Reduction
 from ogive.stats.plans.networks import Networks
@@ -32,27 +33,28 @@ from ogive.stats.result import Stats
 from ogive.stats.statistics import requested
 from ogive.stats.statistics.base import decoded
 
-MOST = 1 << 15
-"""The most values of an array that a shortcut may copy, as it does for quantiles."""
+MOST = 1 << 20
+"""The most values of an array on the host. With more, threads repay the planning."""
 MOST_SLICES = 1 << 13
 """The most slices whose moments the planner takes at once. More could round differently."""
 _MEMORY_PER_SLICE = 1 << 13
 _MOST_REORDERED = 1 << 13
-"""NumPy copies so few values into a plan's order before the plan's own packing has started."""
+"""NumPy copies so few values into rows before the rows plan's own packing has started."""
 _SERVES = frozenset({"moments", "quantiles"})
-_PLAIN = {dtype.storage: dtype for dtype in dtypes.ALL.values() if dtype.storage == dtype.numpy}
 
 
 def summarize(data: Any, spec: InputSpec, request: Request) -> Stats | None:
     if not (requested(request) <= _SERVES and _is_plain(spec, request)):
         return None
     values, dtype = _on_host(data)
-    whole = _is_whole(spec, request)
+    is_whole = _is_whole(spec, request)
     if dtype is None:
-        flat = FlatTensors.of([data]) if whole and on_gpu(data) and not len(request.q) else None
+        flat = FlatTensors.of([data]) if is_whole and on_gpu(data) and not len(request.q) else None
         return _summary_of_all(flat.block, request) if flat else None
-    if whole and 0 < values.size <= MOST:
-        return _summary_of_all(_one_slice(values, dtype), request)
+    if not 0 < values.size <= MOST:
+        return None
+    if is_whole and (values.size <= whole.MOST_COPIED or _is_row(values, dtype, request)):
+        return _summary_of_all(Block(values=whole.one_run(values, dtype), dtype=dtype), request)
     return None if len(request.q) else _moments_of_slices(values, dtype, spec, request)
 
 
@@ -63,30 +65,41 @@ def quantile(data: Any, spec: InputSpec, request: Request) -> Any:
     if dtype is None or not 0 < values.size <= MOST:
         return None
     if _is_whole(spec, request):
-        words, shape = _of_all(_one_slice(values, dtype), request), None
+        found = whole.selector(request, dtype)(values)
     else:
-        layout = _layout(values.shape, spec.cached_axes().kept(values.shape), request.keepdims)
-        slices = values.transpose(layout.kept_first).reshape(1, layout.slices, -1)
-        words, shape = _of_slices(canonical(slices, dtype), dtype, request), layout.result_shape
-    if words is None:
+        found = _quantiles_of_slices(values, dtype, spec, request)
+    if found is None or type(data) is np.ndarray:
+        return found
+    return as_tensor(found, _types(dtype, request).quantile)
+
+
+def quantile_of_array(values: Array, q: float, *options: Any) -> Any:
+    """Like `quantile`, for a call that has only the unchecked options of `whole.selector_for`."""
+    if not 0 < values.size <= MOST:
         return None
-    types = _types(dtype, request)
-    found = _typed(words, types, dtype, request)
-    if shape is not None and len(shape) != 1:
-        found = found.reshape(-1, *shape)
-    found = found[0] if request.scalar else found
-    return found if type(data) is np.ndarray else as_tensor(found, types.quantile)
+    try:
+        select = whole.selector_for(values.dtype, q, *options)
+    except (KeyError, TypeError, OgiveError):  # The usual path accepts or explains these.
+        return None
+    return select(values)
+
+
+def _is_row(values: Array, dtype: DType, request: Request) -> bool:
+    """Tell whether the planner would choose the rows plan. Others round moments differently."""
+    if not (len(request.q) and dtype.itemsize > 2 and values.flags.forc):
+        return False
+    return 4 * values.size <= whole.selector(request, dtype).fitting
 
 
 def _summary_of_all(block: Block, request: Request) -> Stats | None:
+    """The plans handle NaN results, and their errors."""
     table = backend_for(block.device).scans.small_moments(block, request.absolute)
-    if not _is_defined(table.item(COUNT), block, request):
+    count = table.item(COUNT)
+    if count != block.values.size and not (count and request.nan_policy == "omit"):
         return None
     if not len(request.q):
         return _stats(table, (), block.dtype, request)
-    words = _of_all(block, request)
-    assert words is not None
-    quantiles = _typed(words, _types(block.dtype, request), block.dtype, request)
+    quantiles = np.atleast_1d(whole.selector(request, block.dtype)(block.values))
     quantiles.setflags(write=False)
     return _stats(table, (), block.dtype, request, quantiles=quantiles)
 
@@ -95,7 +108,7 @@ def _moments_of_slices(
     values: Array, dtype: DType, spec: InputSpec, request: Request
 ) -> Stats | None:
     """Sum an array that the plan would take in one piece, in the same blocks and so to the bit."""
-    if not 0 < values.nbytes <= block_bytes(request.memory):
+    if values.nbytes > block_bytes(request.memory):
         return None
     kept = spec.cached_axes().kept(values.shape)
     layout = _layout(values.shape, kept, request.keepdims)
@@ -196,32 +209,29 @@ def _is_whole(spec: InputSpec, request: Request) -> bool:
 def _on_host(data: Any) -> tuple[Array, DType | None]:
     """Return a plain array or tensor on the host with its dtype. All else has the dtype None."""
     if type(data) is np.ndarray:
-        return data, _PLAIN.get(data.dtype)
+        return data, whole.PLAIN.get(data.dtype)
     return adopt(data)[:2] if is_tensor(data) and data.is_cpu else (data, None)
 
 
-def _one_slice(values: Array, dtype: DType) -> Block:
-    return Block(values=canonical(values.ravel("K")[None, None], dtype), dtype=dtype)
-
-
-def _of_all(block: Block, request: Request) -> Array | None:
-    """Return the kernel's words for the quantiles of a block of one slice."""
-    table = np.zeros((COUNTS + len(request.ascending), 1), np.int64)
-    absolute, method, answers = request.absolute, request.method, table[COUNTS:]
-    rows.short_rows(block, absolute, method, request.ascending, table, answers)
-    return answers[:, 0] if _is_defined(table.item(COUNT), block, request) else None
-
-
-def _of_slices(values: Array, dtype: DType, request: Request) -> Array | None:
-    """Return the kernel's words `[quantile, slice]` for a block's values, unless any is NaN."""
+def _quantiles_of_slices(values: Array, dtype: DType, spec: InputSpec, request: Request) -> Any:
+    if values.size > whole.MOST_COPIED:
+        return None
+    layout = _layout(values.shape, spec.cached_axes().kept(values.shape), request.keepdims)
+    values = canonical(values.transpose(layout.kept_first).reshape(1, layout.slices, -1), dtype)
     plan = _plan_for_slices(request, dtype, values.shape)
-    if values.size <= _MOST_REORDERED:
-        values = np.asarray(values, order="F" if isinstance(plan, Networks) else "C")
+    if values.size <= _MOST_REORDERED and not isinstance(plan, Networks):
+        values = np.ascontiguousarray(values)
     plan.scan(tally := plan.start(), Block(values=values, dtype=dtype))
     output = plan.finish(tally)
     assert isinstance(output, PlanOutput)
-    has_nan = output.met or (output.counts is not None and np.count_nonzero(output.counts[NANS]))
-    return None if has_nan else output.tables["quantiles"]
+    if output.met or (output.counts is not None and np.count_nonzero(output.counts[NANS])):
+        return None
+    found = decoded(output.tables["quantiles"], dtype, request.absolute, request.method.picks)
+    found = found if request.order is None else found[request.order]
+    found = found.astype(_types(dtype, request).quantile.numpy)
+    if len(layout.result_shape) != 1:
+        found = found.reshape(-1, *layout.result_shape)
+    return found[0] if request.scalar else found
 
 
 @lru_cache(maxsize=16)
@@ -240,16 +250,5 @@ def _plan_for_slices(request: Request, dtype: DType, shape: tuple[int, ...]) -> 
     return (Networks if Networks.suits(reduction, False) else Rows)(reduction)
 
 
-def _is_defined(count: int, block: Block, request: Request) -> bool:
-    """Tell whether the results are numbers. The plans handle NaN results, and their errors."""
-    return count == block.values.size or (count > 0 and request.nan_policy == "omit")
-
-
 def _types(dtype: DType, request: Request) -> ResultType:
     return result_type(dtype, request.absolute, False, request.method.picks, len(request.q))
-
-
-def _typed(words: Array, types: ResultType, dtype: DType, request: Request) -> Array:
-    values = decoded(words, dtype, request.absolute, request.method.picks)
-    values = values if request.order is None else values[request.order]
-    return values.astype(types.quantile.numpy)

@@ -86,9 +86,13 @@ def checked_request(q: Any, options: Options) -> Request:
 
 @lru_cache(maxsize=64, typed=True)
 def _cached(q: Any, names: tuple[str, ...], *values: Any) -> Request:
-    if not _PLAIN.issuperset(map(type, values)):
+    if not is_immutable(values):
         raise TypeError("a value that may change, such as a tensor, must not be cached")
     return _checked(q, **dict(zip(names, values, strict=True)))
+
+
+def is_immutable(values: tuple[Any, ...]) -> bool:
+    return _PLAIN.issuperset(map(type, values))
 
 
 def _checked(

@@ -37,7 +37,6 @@ def _measured_on_gpu(monkeypatch, launched):
 
     monkeypatch.setattr(adopt, "_locate", moved)
     monkeypatch.setattr(small, "MOST", 0)
-    monkeypatch.setattr(small, "MOST_SLICES", 0)
     if not INTERPRETED:
         monkeypatch.setattr(api, "_route", routed)
         yield

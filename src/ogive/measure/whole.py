@@ -1,0 +1,103 @@
+"""The shortcut for the quantiles of a whole array, of up to about a million values.
+
+Selecting among 10,000 values takes only microseconds, as does checking a call's options.
+So all that does not depend on the values is prepared once for each request and dtype.
+"""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ogive.core import dtypes
+from ogive.core.block import Block, canonical
+from ogive.core.dtypes import Array, DType
+from ogive.kernels import brackets
+from ogive.kernels.coding import key_dtype
+from ogive.kernels.one_run import RunSelection, keys_needed
+from ogive.kernels.tables import COUNT
+from ogive.stats.fields import result_type
+from ogive.stats.plan import PlanOutput, Reduction
+from ogive.stats.plans.bracket import Bracket, sample_size
+from ogive.stats.plans.choice import MOST_BRACKETS, SMALL
+from ogive.stats.request import Request, checked_request, is_immutable
+from ogive.stats.statistics.base import decoded
+
+MOST_COPIED = 1 << 15
+"""The most values of an array that a shortcut may copy, whatever `memory` is."""
+PLAIN = {dtype.storage: dtype for dtype in dtypes.ALL.values() if dtype.storage == dtype.numpy}
+"""The dtypes of NumPy that kernels read as they are."""
+_OPTIONS = "method", "nan_policy", "absolute", "memory", "threads"
+
+
+class Selector:
+    """Finds the quantiles that one request asks of arrays of one dtype. Threads may share it."""
+
+    def __init__(self, request: Request, dtype: DType) -> None:
+        self._request, self._dtype = request, dtype
+        absolute, picks = request.absolute, request.method.picks
+        self._result = result_type(dtype, absolute, False, picks, len(request.q)).quantile.numpy
+        self._word = decoded(np.empty(0, np.int64), dtype, absolute, picks).dtype
+        self._select = RunSelection(
+            dtype, absolute, request.method, request.ascending, self._word
+        ).select
+        self._table_bytes = min(request.memory // 6, SMALL)
+        self.fitting = self._table_bytes // key_dtype(dtype).itemsize
+        """How many keys fit in the memory that the planner gives to a table."""
+
+    def __call__(self, values: Array) -> Any:
+        """Return the quantiles, or None if they are left to the plans, as NaN results are."""
+        request, size = self._request, values.size
+        if size <= MOST_COPIED or (values.flags.forc and keys_needed(size) <= self.fitting):
+            count, found = self._select(one_run(values, self._dtype))
+        elif (outcome := self._bracketed(values)) is not None:
+            count, found = outcome
+        else:
+            return None
+        if count != size and not (count and request.nan_policy == "omit"):
+            return None
+        if request.scalar:
+            return self._result.type(found.item(0))
+        return (found if request.order is None else found[request.order]).astype(self._result)
+
+    def _bracketed(self, values: Array) -> tuple[int, Array] | None:
+        """Run the bracket plan, which keeps few of the keys, on this thread."""
+        request, dtype = self._request, self._dtype
+        # The plans count narrower values, and have a better way for many quantiles.
+        suits = dtype.itemsize > 2 and len(request.q) <= MOST_BRACKETS
+        if not (suits and values.flags.forc and values.size <= 2 * self.fitting):
+            return None
+        block = Block(values=one_run(values, dtype), dtype=dtype)
+        reduction = Reduction(
+            statistics=frozenset({"quantiles"}),
+            dtype=dtype,
+            absolute=request.absolute,
+            slices=1,
+            length=values.size,
+            q=request.ascending,
+            method=request.method,
+            memory=self._table_bytes,
+        )
+        sample = brackets.sample(block, request.absolute, sample_size(values.size))
+        plan = Bracket(reduction, sample)
+        plan.scan(tally := plan.start(), block)
+        if not isinstance(output := plan.finish(tally), PlanOutput):
+            return None
+        return tally.counts.item(COUNT), output.tables["quantiles"][:, 0].view(self._word)
+
+
+selector = lru_cache(maxsize=64)(Selector)
+
+
+def one_run(values: Array, dtype: DType) -> Array:
+    """Return the values of a block that holds an array as one contiguous slice."""
+    return canonical(values.ravel("K")[None, None], dtype)
+
+
+@lru_cache(maxsize=64, typed=True)
+def selector_for(dtype: np.dtype[Any], q: float, *options: Any) -> Selector:
+    """Check the caller's values of `_OPTIONS`, and return the selector for an array of NumPy."""
+    if not is_immutable(options):
+        raise TypeError("a value that may change must not be cached")
+    given: Any = dict(zip(_OPTIONS, options, strict=True))
+    return selector(checked_request(q, given), PLAIN[dtype])
