@@ -68,5 +68,5 @@ def cases() -> Iterator[Case]:
     for work, graph, inputs in chains:
         for kind, data in inputs.items():
             ours, theirs = both(graph, {"x": data}, BATCH)
-            peers = {"DALI": theirs, "ogive's planning alone": _without_kernels(ours)}
+            peers = {"DALI": theirs, "planning alone": _without_kernels(ours)}
             yield Case(f"{work}: {BATCH} {kind}", ours, peers, agrees(theirs, None))

@@ -1,5 +1,6 @@
 """The sections of docs/operator-performance.md, other than torchvision's."""
 
+from benchmarks import planning
 from benchmarks.operators import (
     array_readers,
     augmentation,
@@ -24,6 +25,7 @@ SECTIONS = {
     "video": [video.cases],
     "pipeline-readers": [array_readers.cases, coco.cases, speech_manifests.cases],
     "own-data": [own_data.cases],
+    "planning": [planning.cases],
     "augmentation": [augmentation.cases],
     "conditionals": [conditionals.cases],
     "warps": [warps.cases],

@@ -73,6 +73,5 @@ class Jobs:
 def run_alone(launch: Launch, output: Array) -> None:
     """Run a whole launch on this thread. It must need no scratch memory, and read no stage."""
     bases = [(address_of(output), 0), *[(0, 0)] * len(launch.origins)]
-    fields = StageCalls(launch, 0, len(launch.table), bases).fields()
-    call = (ctypes.c_int64 * len(fields))(*map(int, fields))
-    launch.kernel(ctypes.addressof(call), 0)
+    call = np.array(StageCalls(launch, 0, len(launch.table), bases).fields(), np.int64)
+    launch.kernel(address_of(call), 0)
