@@ -68,5 +68,5 @@ def cases() -> Iterator[Case]:
     for work, graph, inputs in chains:
         for kind, data in inputs.items():
             ours, theirs = both(graph, {"x": data}, BATCH)
-            peers = {"DALI": theirs, "planning alone": _without_kernels(ours)}
-            yield Case(f"{work}: {BATCH} {kind}", ours, peers, agrees(theirs, None))
+            peers = {"planning alone": _without_kernels(ours), "DALI": theirs}
+            yield Case(f"{work}: {BATCH} {kind}", ours, peers, agrees(theirs, None), repeat=5)

@@ -8,6 +8,7 @@ from PIL import Image
 
 import ogive as og
 from ogive import fn
+from ogive.core import pool
 from ogive.core.dtypes import UINT8
 from ogive.fn._filling import filled
 from ogive.graph import passes
@@ -22,6 +23,7 @@ IMAGES = [rng.integers(0, 256, (20 + i, 40 - i, 3), np.uint8) for i in range(23)
 @pytest.fixture(autouse=True)
 def _small_jobs(monkeypatch):
     monkeypatch.setattr(passes, "LEAST_JOB", 4000)
+    monkeypatch.setattr(pool, "default_threads", lambda: 8)
 
 
 def run(graph, samples, threads):
@@ -62,6 +64,14 @@ def test_a_decoder_keeps_its_place_in_the_buffer(threads):
     (found,) = run(graph, list(map(png, IMAGES)), threads)
     for x, own in zip(IMAGES, found, strict=True):
         assert np.array_equal(own, np.hstack([x[:, ::-1], x, x[::-1]]))
+
+
+def test_only_python_gets_more_threads_than_there_are_cores(monkeypatch):
+    asked, share = [], passes.share
+    monkeypatch.setattr(passes, "share", lambda *given: asked.append(given[2]) or share(*given))
+    run(side_by_side, IMAGES, 12)
+    run(fn.decoders.image, list(map(png, IMAGES)), 12)
+    assert asked == [8, 12]
 
 
 def test_an_interrupt_comes_between_turns_and_leaves_no_job_to_claim(monkeypatch):

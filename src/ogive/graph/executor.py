@@ -235,7 +235,7 @@ class _Execution:
         with running(run):
             if now:
                 return small.settled(x).computed()
-            if run.gpu is not None or run.size < run.threads:
+            if run.gpu is not None or run.size < run.cores:
                 return x.computed()
             x = x.staged()
         x.origin.shared = True

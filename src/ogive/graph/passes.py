@@ -92,7 +92,7 @@ class Pass:
             if origin not in self._works:
                 # A fused sample stays on one thread, so a few large samples would leave threads
                 # idle.
-                few = (self._samples or len(origin.shapes)) < self._run.threads
+                few = (self._samples or len(origin.shapes)) < self._run.cores
                 few = few and origin.cost > 4 * LEAST_JOB
                 needed_later = origin.shared and not self._final
                 if origin._memory is not None or few or needed_later or not origin.ends[-1]:
@@ -148,7 +148,7 @@ class Pass:
 
     def _bind(self, jobs: int, rows: dict["Stage", tuple[Column, Column]]) -> None:
         """List the calls of each job, and decide on the turns in which threads take them."""
-        kernels, threads = [], self._run.threads
+        kernels = []
         self._fillings: list[FillingJobs] = []
         for stage, work in self._works.items():
             if isinstance(work, Launch):
@@ -159,12 +159,13 @@ class Pass:
                 self._fillings.append(FillingJobs(work, ends, self._outputs.get(stage), base))
         most = max(jobs * _MOST_IN_A_TURN // max(self.cost, 1), 1)
         self._kernels, self._cancelled = Jobs(jobs, kernels, most), False
+        self.threads = self._run.threads if self._fillings else self._run.cores
         self.turns: Sequence[Any]
         """An argument for each call of `take_turn` that is needed."""
         if self._fillings:
-            self.turns = shrinking_turns(jobs, threads)
+            self.turns = shrinking_turns(jobs, self.threads)
         else:  # Every thread gets a turn if there are enough jobs.
-            self.turns = [None] * min(jobs, -(-jobs // most) + threads - 1)
+            self.turns = [None] * min(jobs, -(-jobs // most) + self.threads - 1)
 
     @property
     def is_spent(self) -> bool:
@@ -214,8 +215,9 @@ def run_passes(passes: Sequence[Pass]) -> None:
             each.take_turn(turn, buffer)
 
     small = sum(each.cost for each in passes) < 2 * LEAST_JOB
+    threads = 1 if small else min(max(each.threads for each in passes), len(turns))
     try:
-        share(turns, work, 1 if small else min(run.threads, len(turns)))
+        share(turns, work, threads)
     except BaseException:
         for each in passes:  # After Ctrl-C, the other threads are still at work.
             each.cancel()

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -67,6 +68,11 @@ class Run:
     @property
     def size(self) -> int:
         return len(self.ids)
+
+    @cached_property
+    def cores(self) -> int:
+        """How many of the threads can compute at once. More help only with work that waits."""
+        return 1 if self.threads == 1 else min(self.threads, pool.default_threads())
 
     def subset(self, rows: Array) -> "Run":
         """Return the run over the samples `rows`, such as those that take a branch."""
