@@ -59,3 +59,15 @@ def test_long_pieces_of_masked_channels(threads):
     for k in range(3):
         expected = np.quantile(x[:, k][where[:, k]], PERCENTILES, method="lower")
         np.testing.assert_array_equal(found[:, k], expected)
+
+
+@pytest.mark.parametrize("share", [0.01, 0.5])
+@pytest.mark.parametrize("plan", ["fitted", "count"])
+def test_few_or_many_ties_share_a_bin_with_other_keys(share, plan):
+    rng = np.random.default_rng(0)
+    x = rng.integers(-50_000, 50_000, 40_003, np.int32)
+    tied = rng.random(len(x)) < share
+    x[tied] = rng.integers(0, 2, np.count_nonzero(tied))
+    ranks = np.searchsorted(np.sort(x), [0, 1, 2])[:, None] + np.arange(-3, 3)
+    with forced(plan):
+        assert_selected(x, (ranks.ravel() + 0.5) / (len(x) - 1))

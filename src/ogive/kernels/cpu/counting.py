@@ -218,12 +218,18 @@ def count_bins(
                 own[stride - SPARE] += on_tie
                 own[stride - 1] += past_tie
             seen[s, UNDER_TIE] += under
-            if on_tie + past_tie:
+            # A few ties are counted with the rest and taken off again. Many would be slow to count,
+            # as each addition waits for the last, and any would widen their bin's range.
+            if on_tie + past_tie > (0 if len(ranges) else n // 8):
                 n = drop_ties(tile, n, tie)
+            elif on_tie + past_tie:
+                for i in range(2):
+                    at = _bin_of(tie + i, tile, window)
+                    put(own, at, own[at] - (past_tie if i else on_tie))
             at = _bin_of(top, tile, window)
             if at == _bin_of(bottom, tile, window) and on_tie + past_tie == 0:
                 # As in sorted data. One addition replaces n that would each wait for the last.
-                own[at] += n
+                put(own, at, own[at] + n)
                 # The least and the greatest key then stand for all in the bin's range.
                 n, tile[0], tile[1], bins[0], bins[1] = 2, bottom, top, at, at
             else:

@@ -130,7 +130,7 @@ class HistogramSelect(LongPieces[BinCounts]):
         """Return how many bins a slice gets: a power of two."""
         if sampled:
             # Few enough to stay in the L1 cache, and enough that the wanted ones hold 2 or 3%.
-            wanted = min(max(256 * len(reduction.q), 1 << 12), 1 << 17, reduction.length >> 7)
+            wanted = min(max(256 * len(reduction.q), 1 << 13), 1 << 17, reduction.length >> 5)
         else:
             # The leading bits of a float are mostly exponent.
             wanted = min(
