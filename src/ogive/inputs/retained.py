@@ -73,7 +73,7 @@ class Retained(Source):
         return other
 
     def in_memory_if_held(self) -> Self:
-        """Return it as a source in memory, which plans may `sample`, if it has long slices there."""
+        """Return it as a source in memory, which plans may `sample`, if that holds long slices."""
         other = copy.copy(self)
         spilled = any(isinstance(table, Spilled) for chunk in self._chunks for table in chunk)
         plain = not (spilled or self.on_device or self.weighted or self.grouped)
