@@ -119,8 +119,8 @@ def blocks(stream: Encoded, sound: Sound, dtype: np.dtype[Any], memory: int) -> 
             values = pcm.values_at(stream, start, count * sound.channels, sound.encoding)
             yield values.reshape(count, sound.channels)
         return
-    if (values := at_once(stream, sound, memory)) is not None:
-        yield values
+    if (whole := at_once(stream, sound, memory)) is not None:
+        yield whole
         return
     room = np.empty((step, sound.channels), dtype)
     first, end = sound.first, sound.first + sound.frames
