@@ -87,7 +87,7 @@ class ImageBatches:
             yield size
 
     def contents(self, samples: Sequence[ImageSample]) -> Sequence[Contents]:
-        """Return each file's bytes, or none if it is to be read by itself, as after a fault."""
+        """Return each file's bytes, which are empty if it is to be read by itself."""
         paths, size = [], 1
         for sample in samples:
             # A BMP's decoder wants its own copy of the file, which takes as long as decoding.
