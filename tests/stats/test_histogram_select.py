@@ -71,3 +71,10 @@ def test_few_or_many_ties_share_a_bin_with_other_keys(share, plan):
     ranks = np.searchsorted(np.sort(x), [0, 1, 2])[:, None] + np.arange(-3, 3)
     with forced(plan):
         assert_selected(x, (ranks.ravel() + 0.5) / (len(x) - 1))
+
+
+def test_a_stray_value_amid_sorted_ones_is_collected():
+    x = np.arange(400_000, dtype=np.int32) // 4000 << 14
+    x[5_500] = x[200_000] + 1
+    with forced("count", 1 << 22):
+        assert_selected(x, (np.arange(203_997, 204_002) + 0.5) / (len(x) - 1))

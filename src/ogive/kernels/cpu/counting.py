@@ -129,12 +129,12 @@ def find_bins(keys: Keys, start: int, count: int, window: Window, bins: Counters
 
 
 @inline
-def _bin_of(key: int, like: Keys, window: Window) -> int:
+def bin_of(key: int, like: Keys, window: Window) -> int:
     return int(v.lane(window_bins(v.splat(key, like, 1), *window), 0))
 
 
 @inline
-def _extremes(tile: Keys, n: int) -> tuple[int, int]:
+def extremes(tile: Keys, n: int) -> tuple[int, int]:
     least = greatest = v.splat(tile[0], tile, STEP)
     store(tile, n, least)
     for i in range(0, n, STEP):
@@ -210,7 +210,7 @@ def count_bins(
                 continue
             if len(checksums):
                 put(checksums, s, checksums[s] + checksum(tile, n))
-            bottom, top = _extremes(tile, n)
+            bottom, top = extremes(tile, n)
             seen[s, LOW], seen[s, HIGH] = min(seen[s, LOW], bottom), max(seen[s, HIGH], top)
             under, on_tie, past_tie = n * (top < tie), 0, 0
             if top >= tie and bottom <= tie + 1:
@@ -224,10 +224,10 @@ def count_bins(
                 n = drop_ties(tile, n, tie)
             elif on_tie + past_tie:
                 for i in range(2):
-                    at = _bin_of(tie + i, tile, window)
+                    at = bin_of(tie + i, tile, window)
                     put(own, at, own[at] - (past_tie if i else on_tie))
-            at = _bin_of(top, tile, window)
-            if at == _bin_of(bottom, tile, window) and on_tie + past_tie == 0:
+            at = bin_of(top, tile, window)
+            if at == bin_of(bottom, tile, window) and on_tie + past_tie == 0:
                 # As in sorted data. One addition replaces n that would each wait for the last.
                 put(own, at, own[at] + n)
                 # The least and the greatest key then stand for all in the bin's range.

@@ -21,8 +21,10 @@ from ogive.kernels.cpu.counting import (
     STEP,
     TILE,
     Window,
+    bin_of,
     checksum,
     drop_ties,
+    extremes,
     find_bins,
     pair,
     prefetch_step,
@@ -48,6 +50,17 @@ class Found(NamedTuple):
     """Each interval has RECORD places here, for keys that are not in a page yet."""
     filled: Ints
     """How many of those places are taken."""
+
+
+@inline
+def _surely_misses(tile: Keys, n: int, window: Window, flags: Bytes) -> bool:
+    """Tell whether a tile lies within two bins that are not flagged, as in sorted data."""
+    # Most other data is ruled out by its ends alone.
+    if n == 0 or abs(bin_of(tile[0], tile, window) - bin_of(tile[n - 1], tile, window)) > 1:
+        return n == 0
+    bottom, top = extremes(tile, n)
+    first, last = bin_of(bottom, tile, window), bin_of(top, tile, window)
+    return bool(last - first <= 1 and flags[first] + flags[last] == 0)
 
 
 @inline
@@ -185,7 +198,7 @@ def refine(
     while place < length * view.values.shape[1] and used + RESERVE <= len(page):
         k, start = place // length, place % length
         s, held = first + k, 0
-        window, stop = window_of(windows[s]), starts[s + 1]
+        window, own_flags, stop = window_of(windows[s]), flags[s * stride :], starts[s + 1]
         most = _most_hits(len(page) - used, stop - starts[s])
         while start < length and held < min(most // 2, _BATCH):
             count = min(TILE, length - start, most - held)
@@ -193,8 +206,9 @@ def refine(
             start, place = start + count, place + count
             if len(checksums):
                 put(checksums, s, checksums[s] + checksum(tile, n))
-            ahead = upcoming(view, k, start)
-            _look_up(view, ahead, tile, n, window, bins, flags[s * stride :], masks)
+            if _surely_misses(tile, n, window, own_flags):
+                continue
+            _look_up(view, upcoming(view, k, start), tile, n, window, bins, own_flags, masks)
             held = _copy_hits(tile, n, masks, hits, held)
         held = drop_ties(hits, held, windows[s, TIE])
         find_bins(hits, 0, held, window, bins)
