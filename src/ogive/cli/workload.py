@@ -11,6 +11,7 @@ import numpy as np
 import ogive as og
 from ogive.core import dtypes
 from ogive.core.dtypes import Array, DType
+from ogive.kernels.cpu import table_columns
 
 COMMON = ("uint8", "float32", "float16", "bfloat16", "uint16", "float64", "int16", "int32", "int64")
 
@@ -47,7 +48,7 @@ def calls(name: str, folder: Path) -> list[Callable[[], object]]:
     if name not in _SAFETENSORS:
         labels = np.arange(_SHAPE[1])[:, None] % 3
         accompanied.append(partial(_accompanied, values[:1], {"weights": labels + 1, "by": labels}))
-    return [*usual, partial(_further, path), *meters, *accompanied]
+    return [*usual, partial(_further, path), *meters, *accompanied, _join_columns]
 
 
 def _weights_and_labels() -> list[dict[str, Any]]:
@@ -117,3 +118,9 @@ def _saved(values: Array, dtype: DType, folder: Path) -> Path:
     path = folder / f"{dtype}.safetensors"
     path.write_bytes(len(header).to_bytes(8, "little") + header + values.tobytes())
     return path
+
+
+def _join_columns() -> None:
+    """Run the kernel that tables need. Reading one would take pyarrow, which may be missing."""
+    nothing = np.empty(0, np.uint8)
+    table_columns.join(np.empty((0, 4), np.int64), 0, 1, nothing, nothing)

@@ -26,6 +26,7 @@ from ogive.sources.ranges import Extent
 from ogive.sources.sample import Sample, Slab
 from ogive.sources.tables.arrow import numbers
 from ogive.sources.tables.exact import inexact
+from ogive.sources.tables.joining import Numbers, any_columns, plain_columns
 
 _LOADED_AT_ONCE = 4 << 20
 BYTES, RECORDS_OF_BYTES = ENCODED = "bytes", "records of bytes"
@@ -189,34 +190,43 @@ class Table(Sample):
         companions: Companions = NO_COMPANIONS,
     ) -> Iterator[Slab]:
         """Convert Arrow `arrays` to slabs. They start at the row `row` and the column `first`."""
-        channel = self.edges[first]
-        pairs = zip(self.columns[first : first + len(arrays)], arrays, strict=True)
+        start = 0
         # Floats keep their own dtype, in which nodata is compared. A list column gets a slab of its
         # own, which keeps its memory order.
-        for (dtype, _), run in groupby(pairs, self._run_key):
-            found = [self._checked(column, *numbers(x, column), dtype) for column, x in run]
-            edges = [0, *accumulate(values.shape[1] for values, _ in found)]
-            values, hidden = found[0]
-            size = len(values) * edges[-1] * dtype.itemsize
-            as_it_is = len(found) == 1 and values.dtype == dtype.storage
-            with borrowed(0 if as_it_is else size) as memory:
-                if not as_it_is:
-                    values, hidden = _joined(found, edges, memory.view(dtype.storage))
+        for (dtype, _), group in groupby(self.columns[first : first + len(arrays)], self._run_key):
+            columns = list(group)
+            some = arrays[start : start + len(columns)]
+            channel, stop = self.edges[first + start], self.edges[first + start + len(columns)]
+            stays = len(columns) == 1 and columns[0].dtype is dtype
+            size = 0 if stays else len(some[0]) * (stop - channel) * dtype.itemsize
+            with borrowed(size) as memory:
+                values, hidden = self._joined(columns, some, dtype, memory)
                 origin = row, channel
                 yield Slab(values, dtype, self.shape, origin, self.nodata, None, hidden, companions)
-            channel += edges[-1]
+            start += len(columns)
 
-    def _run_key(self, pair: tuple[Column, Any]) -> tuple[DType, str | None]:
+    def _run_key(self, column: Column) -> tuple[DType, str | None]:
         """Return a key that is equal for neighbouring columns that can share a slab."""
-        column = pair[0]
         floats = column.dtype is not None and column.dtype.kind == self.dtype.kind == "f"
         return column.dtype if floats and column.dtype else self.dtype, (
             column.name if column.shape else None
         )
 
-    def _checked(
-        self, column: Column, values: Array, hidden: Array | None, dtype: DType
-    ) -> tuple[Array, Array | None]:
+    def _joined(
+        self, columns: Sequence[Column], arrays: Sequence[Any], dtype: DType, memory: Array
+    ) -> Numbers:
+        """Copy the columns of a slab to `memory`, which is empty for one that needs no copy."""
+        found = (self._checked(*pair, dtype) for pair in zip(columns, arrays, strict=True))
+        if not memory.size:
+            values, hidden = next(found)
+            return values.astype(dtype.storage, copy=False), hidden  # All may be null, as bytes.
+        # Booleans may be stored as bytes, of which any but 0 is true.
+        plain = all(column.dtype is not dtypes.BOOL for column in columns)
+        joined = plain_columns(arrays, dtype, memory) if plain else None
+        return joined or any_columns(list(found), dtype, memory)
+
+    def _checked(self, column: Column, array: Any, dtype: DType) -> Numbers:
+        values, hidden = numbers(array, column)
         rounds = dtype.kind == "f" and values.dtype.kind in "iu" and values.itemsize == 8
         if rounds and (value := inexact(values, hidden)) is not None:
             raise self.too_long(column, value)
@@ -257,25 +267,6 @@ class Columnar(Table):
     @abstractmethod
     def column_extents(self, name: str, group: int) -> tuple[Extent, ...]:
         """Return the bytes of a remote file that `batches_of` reads at once, if any."""
-
-
-def _joined(
-    found: Sequence[tuple[Array, Array | None]], edges: Sequence[int], memory: Array
-) -> tuple[Array, Array | None]:
-    """Copy columns side by side into `memory`."""
-    if len(found) == 1:
-        values, hidden = found[0]
-        memory.reshape(values.shape)[...] = values
-        return memory.reshape(values.shape), hidden
-    out = memory.reshape(edges[-1], -1)
-    np.concatenate([values.T for values, _ in found], out=out, casting="unsafe")
-    if all(hidden is None for _, hidden in found):
-        return out.T, None
-    flags = np.zeros(out.shape, bool).T
-    for (_, hidden), start, stop in zip(found, edges, edges[1:], strict=False):
-        if hidden is not None:
-            flags[:, start:stop] = hidden
-    return out.T, flags
 
 
 def unique(names: Sequence[str]) -> list[str]:
