@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache, partial
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any
 
 import numpy as np
@@ -105,9 +105,8 @@ class Parquet(Columnar):
         for groups in self._runs_of_groups():
             rows = self._starts[groups.stop] - self._starts[groups.start]
             room = limit // (rows * self.dtype.itemsize)
-            runs = list(self._runs_of_columns(max(room, _BESIDE_EXTRAS) if self.extras else room))
-            for first in range(0, len(runs), at_once):
-                some = runs[first : first + at_once]
+            runs = self._runs_of_columns(max(room, _BESIDE_EXTRAS) if self.extras else room)
+            while some := list(islice(runs, at_once)):
                 done += rows * (self.edges[some[-1].stop] - self.edges[some[0].start])
                 share = self.nbytes * done // (self.rows * self.shape[1]) - weighed
                 weighed += share

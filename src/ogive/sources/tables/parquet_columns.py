@@ -116,6 +116,9 @@ class ParquetLeaf(Leaf):
 
 
 def column_of(name: str, field: Any, leaf: Leaf) -> Column:
+    dtype = arrow.DTYPES.get(field.type.id)
+    if dtype and dtype.kind == "f":  # Wide tables are mostly floats, which need nothing below.
+        return Column(name, dtype)
     depth = 0
     while arrow.is_list(kind := arrow.stored(field.type)):
         depth, field = depth + 1, kind.value_field
