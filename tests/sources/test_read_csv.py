@@ -237,3 +237,16 @@ def test_a_wide_table_is_measured_in_groups_of_columns(tmp_path):
     assert_allclose(stats.mean, np.nanmean(values, 0), rtol=1e-12, atol=1e-15)
     assert_allclose(stats.quantiles[0], np.nanmedian(values, 0), rtol=1e-12, atol=1e-15)
     assert_allclose(og.summarize(path, per=0, memory="1MiB").max, np.nanmax(values, 1))
+
+
+@pytest.mark.usefixtures("_short_sight")
+def test_the_index_has_each_offset_once_with_the_rows_before_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(records, "_STEP", 64)
+    rng = np.random.default_rng(0)
+    lines = [f"1,{'x' * length}\n" for length in rng.choice([1, 30, 61, 500], 300)]
+    text = "a,b\n" + "".join(line + rng.choice(["", "", "\n", " \n"]) for line in lines) + "2,y"
+    offsets, rows, _ = sample_of(written(tmp_path / "t.csv", text.encode()))._records
+    assert (np.diff(offsets) > 0).all()
+    assert offsets[[0, -1]].tolist() == [4, len(text)]
+    assert all(text[offset - 1] == "\n" for offset in offsets[:-1])
+    assert rows.tolist() == [text[4:offset].count(",") for offset in offsets]

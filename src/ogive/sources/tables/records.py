@@ -114,7 +114,9 @@ def _joined(segments: list[_Segment], dialect: Dialect) -> Records:
         [[dialect.start], *(x for segment in segments for x in segment.offsets)]
     )
     counts = np.concatenate([[0], *(x for segment in segments for x in segment.counts)])
-    return Records(offsets, np.cumsum(counts), bool(dialect.quote))
+    # A line that is longer than a step gives the same offset several times.
+    distinct = np.diff(offsets, prepend=-1) > 0
+    return Records(offsets[distinct], np.cumsum(counts)[distinct], bool(dialect.quote))
 
 
 def _end(stream: Stream, dialect: Dialect) -> int:
@@ -170,11 +172,13 @@ def _walk(opener: _Opener, dialect: Dialect, bounds: tuple[int, int]) -> _Segmen
             if not len(ends):
                 span *= 2
                 continue
-            cuts = np.searchsorted(ends, np.append(np.arange(_STEP, ends[-1], _STEP), ends[-1]))
-            cuts = np.unique(cuts)
-            blanks = np.searchsorted(blank_lines(text, ends, dialect), cuts, "right")
+            # Cut after the first row that reaches each step, and after the last row.
+            cuts = ends.searchsorted(np.arange(_STEP, ends[-1] + _STEP + 1, _STEP))
+            cuts = np.minimum(cuts, len(ends) - 1)
+            counts = cuts + 1 - blank_lines(text, ends, dialect).searchsorted(cuts, "right")
+            counts[1:] -= counts[:-1]
             segment.offsets.append(np.minimum(at + (ends[cuts] + 1) * unit.itemsize, stop))
-            segment.counts.append(np.diff(cuts + 1 - blanks, prepend=0))
+            segment.counts.append(counts)
             at = stop if last else int(segment.offsets[-1][-1])
     return segment
 
@@ -206,9 +210,10 @@ def blank_lines(text: Array, ends: Array, dialect: Dialect) -> Array:
     if dialect.width == 1 and dialect.delimiter != WHITESPACE:
         return ends[:0]  # In a single column, a blank line is an empty cell.
     spaces = " \t\r\n".replace(dialect.delimiter, "").encode()
+    if text[1:].take(ends[:-1], mode="clip").min(initial=text[0]) > ord(" "):
+        return ends[:0]  # No line even starts with a space.
     starts = np.concatenate([[0], ends[:-1] + 1])
-    firsts = text.take(starts, mode="clip")
-    if firsts.min() > ord(" ") or not is_any(firsts, spaces).any():
+    if not is_any(text.take(starts, mode="clip"), spaces).any():
         return ends[:0]
     return np.flatnonzero(~np.logical_or.reduceat(~is_any(text[: ends[-1] + 1], spaces), starts))
 
