@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Piece(NamedTuple):
-    """Work for one thread. Its bounds, and those of its blocks, never depend on the threads."""
+    """Work for one thread. Only in an `exact` pass may its bounds depend on the threads."""
 
     nbytes: int
     blocks: Iterable[Block]

@@ -32,8 +32,9 @@ def quantile_plan(reduction: Reduction, source: Source) -> PlanChoice:
 
 def suits_brackets(reduction: Reduction, source: Source) -> bool:
     few = len(reduction.q) <= MOST_BRACKETS and not reduction.groups
-    fits = _counts_brackets(reduction, source) or _bracket_bytes(reduction) <= reduction.memory
-    return source.in_memory and few and fits
+    if not (source.in_memory and few):
+        return False
+    return _counts_brackets(reduction, source) or _bracket_bytes(reduction) <= reduction.memory
 
 
 def _counts_brackets(reduction: Reduction, source: Source) -> bool:
