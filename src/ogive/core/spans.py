@@ -103,6 +103,9 @@ def simplified(span: Span) -> Span:
     if span.is_bare and values.flags.c_contiguous:
         shape, kept = joined(values.shape, span.kept)
         return span._replace(values=values.reshape(shape), kept=tuple(kept))
+    columns = span.kept == (False, True) and 0 < values.strides[0] < values.strides[1]
+    if columns and 1 not in values.shape:
+        return span.transposed((1, 0))  # A table's columns are common, and this is all they need.
     backwards = [stride < 0 and not k for stride, k in zip(values.strides, span.kept, strict=True)]
     if any(backwards):
         flips = tuple(slice(None, None, -1 if flip else 1) for flip in backwards)

@@ -260,8 +260,11 @@ class FileBlocks(Source):
         span = with_companions(span_of(slab, kept, self._nodata), slab, arrays, self._axes, name)
         if self.equal_samples:
             span = span._replace(sample=self._numbers[index])
-        if kept_shape(slab.values.shape, kept) == self.shape == self._all_slices:
-            return (span,)
+        if self.shape == self._all_slices:
+            if kept_shape(slab.values.shape, kept) == self.shape:
+                return (span,)
+            if len(self.shape) == 1:  # Slices along one axis are always consecutive.
+                return (span._replace(first=kept_shape(slab.origin, kept)[0]),)
         return within(span, slab.origin, self._box)
 
 
