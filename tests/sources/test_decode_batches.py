@@ -117,6 +117,14 @@ def test_an_orientation_after_the_pixels():
     assert shapes == [(12, 20, 3), (20, 12, 3), (12, 20, 3)]
 
 
+def test_an_orientation_that_is_cut_short_is_ignored_as_in_decoding():
+    late = PNGS[1][:-12] + chunk(b"eXIf", turned(6).tobytes()[6:])
+    files = [late[: len(late) - missing] for missing in range(8)]
+    check(files)
+    for data in files:
+        assert tuple(fn.peek_image_shape(data)) == fn.decoders.image(data).shape
+
+
 def test_jpegs_that_differ_only_after_their_frame():
     at = JPEGS[1].index(b"\xff\xda")
     exif = turned(6).tobytes()

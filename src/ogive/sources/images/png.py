@@ -131,7 +131,7 @@ def _read_metadata(data: memoryview) -> tuple[bool, int, int]:
     at, transparent, orientation, first = 8, False, 0, 0
     while at + 12 <= len(data):
         length, name = _CHUNK_START.unpack_from(data, at)
-        if name == b"IEND" or (end := at + 8 + length) > len(data):
+        if name == b"IEND" or (end := at + 8 + length) + 4 > len(data):  # As `decode` stops.
             break
         if name == b"IDAT":
             first = first or at
