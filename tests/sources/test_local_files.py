@@ -12,7 +12,7 @@ from ogive.core.errors import BadFileError
 from ogive.fn import _stored_files
 from ogive.sources import filesystem
 from ogive.sources.archives.filesystem import ArchiveFileSystem
-from ogive.sources.filesystem import LOCAL, local_files
+from ogive.sources.filesystem import LOCAL, local_contents, local_files
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the loops call Linux's functions")
 
@@ -57,6 +57,21 @@ def test_anything_but_regular_local_files_is_declined(paths, tmp_path):
         assert local_files(LOCAL, [*paths, str(odd), *paths], 2) is None
     assert local_files(LOCAL, [], 2) is None
     assert local_files(ArchiveFileSystem(LOCAL), paths, 2) is None
+
+
+def test_a_whole_file_is_read_or_left_empty(paths, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    odd = ["", *(str(tmp_path / name) for name in ("pipe", "missing", "."))]
+    before, wanted = len(os.listdir("/proc/self/fd")), contents(paths)
+    out = np.empty(sum(map(len, wanted)) + 1, np.uint8)
+    found = local_contents(LOCAL, [*paths[:2], *odd, *paths[2:]], out)
+    assert found == [*wanted[:2], *[b""] * len(odd), *wanted[2:]]
+    # With no byte to spare, the last file may be longer than what was read.
+    assert local_contents(LOCAL, paths, out[:-1]) == [*wanted[:-1], b""]
+    assert local_contents(LOCAL, paths, out[:9000]) == [*wanted[:3], b"", *wanted[4:]]
+    assert len(os.listdir("/proc/self/fd")) <= before
+    for name in paths[0] + "\0", "\ud800":
+        assert local_contents(LOCAL, [name, *paths], out) is None
 
 
 def test_other_systems_read_the_same(paths, monkeypatch):

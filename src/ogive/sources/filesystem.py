@@ -187,18 +187,11 @@ def local_files(fs: FileSystem, paths: Sequence[str], threads: int) -> LocalFile
 
     That is so unless all of them are regular files on the disk of a Linux machine.
     """
-    from ogive.kernels.cpu.file_reads import Paths, find_sizes  # This loads the compiler.
+    if fs != LOCAL or not (library := _c_library()) or not (packed := _packed(paths)):
+        return None
+    from ogive.kernels.cpu.file_reads import find_sizes
 
-    if fs != LOCAL or not (library := _c_library()):
-        return None
-    try:
-        text = np.frombuffer(os.fsencode("\0".join(("", *paths, ""))), np.uint8)
-    except UnicodeError:
-        return None
-    starts = (text == 0).nonzero()[0][:-1] + 1
-    if not 0 < len(starts) == len(paths):  # A path with a zero byte would name another file.
-        return None
-    files = LocalFiles(library, Paths(text, starts), np.empty(len(paths), np.int64))
+    files = LocalFiles(library, packed, np.empty(len(paths), np.int64))
     loop = partial(find_sizes, *files)
     return files if _for_all_files(loop, len(paths), _FILES_IN_A_CALL, threads) else None
 
@@ -208,14 +201,26 @@ def local_contents(fs: FileSystem, paths: Sequence[str], out: Array) -> Sequence
 
     `out` needs one byte to spare. A file that does not fit, or cannot be read, comes back empty.
     """
+    if fs != LOCAL or not (library := _c_library()) or not (packed := _packed(paths)):
+        return None
     from ogive.kernels.cpu.file_reads import read_whole_files
 
-    if fs != LOCAL or not (library := _c_library()):
-        return None
-    text = np.frombuffer(os.fsencode("\0".join(paths) + "\0"), np.uint8)
     ends, view = np.empty(len(paths), np.int64), out.data
-    read_whole_files(library, text, _READ_FLAGS, out, ends)
+    read_whole_files(library, packed, _READ_FLAGS, out, ends)
     return [view[start:stop] for start, stop in pairwise([0, *ends.tolist()])]
+
+
+def _packed(paths: Sequence[str]) -> "Paths | None":
+    """Return the paths as C strings, or None if there are none or one cannot name a file."""
+    from ogive.kernels.cpu.file_reads import Paths
+
+    try:
+        text = np.frombuffer(os.fsencode("\0".join(("", *paths, ""))), np.uint8)
+    except UnicodeError:
+        return None
+    starts = (text == 0).nonzero()[0][:-1] + 1
+    # A path with a zero byte would name another file.
+    return Paths(text, starts) if 0 < len(starts) == len(paths) else None
 
 
 def _for_all_files(loop: Callable[[Array, int], int], count: int, most: int, threads: int) -> bool:
@@ -226,9 +231,10 @@ def _for_all_files(loop: Callable[[Array, int], int], count: int, most: int, thr
 
 @cache
 def _c_library() -> "Library | None":
-    from ogive.kernels.cpu.file_reads import Library
+    from ogive.kernels.cpu.file_reads import Library  # This loads the compiler.
 
-    library = sys.platform == "linux" and ctypes.CDLL(None)
+    # The loops pass every pointer, size and offset as 64 bits.
+    library = sys.platform == "linux" and sys.maxsize > 1 << 32 and ctypes.CDLL(None)
     if not (library and all(hasattr(library, name) for name in Library._fields)):
         return None
     return Library(*(ctypes.cast(library[x], ctypes.c_void_p).value or 0 for x in Library._fields))

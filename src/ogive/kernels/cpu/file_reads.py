@@ -17,7 +17,7 @@ from ogive.kernels.compiler.arrays import claim
 from ogive.kernels.compiler.function import current
 from ogive.kernels.compiler.kernel import compiled_with
 from ogive.kernels.compiler.machine import Passes
-from ogive.kernels.compiler.roles import primitive
+from ogive.kernels.compiler.roles import inline, primitive
 from ogive.kernels.compiler.values import llvm_type
 from ogive.kernels.cpu.annotations import Bytes, Ints
 
@@ -48,7 +48,8 @@ class Paths(NamedTuple):
 def _call(address: int, *arguments: int) -> Any:
     """Call a C function of integers and pointers. Only the low half of a C `int` is defined."""
     builder, word = current().code.builder, llvm_type(INT64)
-    kind = ir.FunctionType(word, [word] * len(arguments))
+    # `open` is variadic. On Linux, any function of integers can be called as if it were too.
+    kind = ir.FunctionType(word, [word], var_arg=True)
     function = builder.inttoptr(as_int(address).raw, kind.as_pointer())
     return lift(0).new(builder.call(function, [as_int(x).raw for x in arguments]))
 
@@ -90,6 +91,20 @@ def find_sizes(c: Library, paths: Paths, sizes: Ints, counter: Ints, most: int) 
     return True
 
 
+@inline
+def _read(c: Library, paths: Paths, i: int, flags: int, out: Bytes, start: int, stop: int) -> int:
+    """Read file `i` into `out[start:stop]` until either ends. Return where it stopped, or -1."""
+    descriptor = _call(c.open, _address(paths.text, paths.starts[i]), flags) & 0xFFFFFFFF
+    if descriptor >= 1 << 31:  # It is negative.
+        return -1
+    at, count = start, 1
+    while count > 0 and at < stop:
+        count = _call(c.pread, descriptor, _address(out, at, stop - at), stop - at, at - start)
+        at += count
+    _call(c.close, descriptor)
+    return at if count >= 0 else -1
+
+
 @compiled_with(Passes.CLEAN_UP)
 def read_files(
     c: Library, paths: Paths, flags: int, bounds: Ints, out: Bytes, counter: Ints, most: int
@@ -102,41 +117,20 @@ def read_files(
         i = claim(counter)
         if i >= len(paths.starts):
             break
-        descriptor = _call(c.open, _address(paths.text, paths.starts[i]), flags) & 0xFFFFFFFF
-        if descriptor >= 1 << 31:  # It is negative.
-            return False
-        at, end = bounds[i], bounds[i + 1]
-        while at < end:
-            room = _address(out, at, end - at)
-            count = _call(c.pread, descriptor, room, end - at, at - bounds[i])
-            if count <= 0:
-                break
-            at += count
-        _call(c.close, descriptor)
-        if at < end:
+        if _read(c, paths, i, flags, out, bounds[i], bounds[i + 1]) < bounds[i + 1]:
             return False
     return True
 
 
 @compiled_with(Passes.CLEAN_UP)
-def read_whole_files(c: Library, text: Bytes, flags: int, out: Bytes, ends: Ints) -> None:
-    """Read files back to back into `out`, on one thread, and store where each one ends.
+def read_whole_files(c: Library, paths: Paths, flags: int, out: Bytes, ends: Ints) -> None:
+    """Read files of unknown sizes back to back into `out`, and store where each one ends.
 
-    `text` is as in `Paths`. A file gets no bytes if reading fails, or if it leaves `out` full.
+    A file gets no bytes if reading fails, or if it leaves `out` full and so may be longer.
     """
-    path = at = 0
+    at = 0
     for i in range(len(ends)):
-        descriptor = _call(c.open, _address(text, path), flags) & 0xFFFFFFFF
-        if descriptor < 1 << 31:
-            start, count = at, 1
-            while count > 0 and at < len(out):
-                room = len(out) - at
-                count = _call(c.pread, descriptor, _address(out, at, room), room, at - start)
-                at += count
-            _call(c.close, descriptor)
-            if count:
-                at = start
+        end = _read(c, paths, i, flags, out, at, len(out))
+        if 0 <= end < len(out):
+            at = end
         ends[i] = at
-        while text[path]:
-            path += 1
-        path += 1
