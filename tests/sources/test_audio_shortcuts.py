@@ -1,6 +1,7 @@
 """Usual WAV and FLAC files skip libsndfile. They must read as they do with it, or be refused."""
 
 import io
+import sys
 
 import av
 import numpy as np
@@ -141,6 +142,15 @@ def test_a_flac_is_decoded_at_once_only_within_memory():
     data = encoded("FLAC", "PCM_16", signal(1000, 2))
     assert at_once(data, len(data) + 8000).shape == (1000, 2)
     assert at_once(data, len(data) + 7999) is None
+
+
+def test_without_miniaudio_the_error_names_the_extra(tmp_path, monkeypatch):
+    (path := tmp_path / "a.flac").write_bytes(encoded("FLAC", "PCM_16", signal(100, 1)))
+    monkeypatch.setitem(sys.modules, "miniaudio", None)
+    dataset = og.open(path, on_error="skip")
+    for read in og.summarize, lambda x: x[0], lambda _: fn.decoders.audio(path.read_bytes()):
+        with pytest.raises(ImportError, match=r"needs miniaudio: .*\[audio\]"):
+            read(dataset)
 
 
 def test_a_seek_table():

@@ -127,7 +127,9 @@ class ImageBatches:
 
     @contextmanager
     def _waiting(self) -> Iterator[None]:
-        # The wait must have an end, because a thread whose scan has failed keeps its turn.
+        # A turn is held while the caller scans the blocks. If a scan raises, the generator that
+        # holds the turn is not closed until the error is dropped, so the wait must have an end.
+        # Going ahead without a turn is safe, as turns save time and guard no data.
         taken = self._turns.acquire(timeout=_LONGEST_WAIT)
         try:
             yield

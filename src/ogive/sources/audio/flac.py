@@ -2,6 +2,7 @@
 
 miniaudio passes over damage in silence. So it gets only files that are known to be intact, and its
 result counts only if it has the stated length. libsndfile reads any other, and finds the fault.
+Neither library checks the order of the frames.
 """
 
 from contextlib import suppress
