@@ -1,5 +1,7 @@
 """Sorting networks over slices that are rows, against a sort and against the same as columns."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -44,3 +46,24 @@ def test_more_quantiles_send_longer_slices_to_the_networks(length):
         expected = np.sort(x)[:, np.multiply(q, length - 1).astype(int)].T
         assert_array_equal(og.quantile(x, q, 1, method="lower"), expected)
         assert_array_equal(og.quantile(x.T.copy(), q, 0, method="lower"), expected)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "axis", "longest"), [("f4", 1, 256), ("f4", 0, 512), ("f8", 0, 128)]
+)
+def test_a_trimmed_mean_keeps_its_order_of_summing_past_the_networks(dtype, axis, longest):
+    x = noise(dtype, (40, longest + 1), kind="normal") ** 9
+    x = x if axis else x.T.copy()
+    few = x.take(range(8), 1 - axis)  # Networks need more slices.
+    assert_array_equal(og.trim_mean(x, 0.1, axis)[:8], og.trim_mean(few, 0.1, axis))
+
+
+def test_very_many_quantiles_need_no_table_for_each_length_of_a_long_slice():
+    x, q = noise("f4", (32, 1000), kind="normal"), np.linspace(0, 1, 4001)
+    og.quantile(x[:1], q, 1)
+    tracemalloc.start()
+    found = og.quantile(x, q, 1, method="lower")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(found, np.quantile(x, q, 1, method="lower"))
+    assert peak < 16 << 20

@@ -56,6 +56,11 @@ class Reduction(Record):
     def code(self) -> Coding:
         return coding(self.dtype, self.absolute)
 
+    @property
+    def trims(self) -> bool:
+        """Whether it is for a trimmed mean, whose bits depend on the order of summing."""
+        return self.robust is not None and self.robust.trims
+
     def new_counts(self) -> Array:
         return np.zeros((COUNTS, self.slices), np.int64)
 

@@ -128,7 +128,10 @@ class HistogramSelect(LongPieces[BinCounts]):
     @staticmethod
     def bins(reduction: Reduction, sampled: bool) -> int:
         """Return how many bins a slice gets: a power of two."""
-        if sampled:
+        if sampled and reduction.trims:
+            # This decides how many slices are summed at a time, and so the bits of a trimmed mean.
+            wanted = min(1 << 12, reduction.length >> 7)
+        elif sampled:
             # Few enough to stay in the L1 cache, and enough that the wanted ones hold 2 or 3%.
             wanted = min(max(256 * len(reduction.q), 1 << 13), 1 << 17, reduction.length >> 5)
         else:

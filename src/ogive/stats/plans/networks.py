@@ -13,7 +13,8 @@ from ogive.kernels.methods import Method
 from ogive.stats.plan import Plan, PlanOutput, Reduction
 
 _LONGEST = 1024
-"""This bounds the table of positions, which has a row for each count of values."""
+_MOST_POSITIONS = 1 << 17
+"""This bounds the table of positions, which has one for each quantile and each count of values."""
 
 
 @dataclass
@@ -41,9 +42,13 @@ class Networks(Plan[Sorted]):
     @staticmethod
     def suits(reduction: Reduction, across: bool) -> bool:
         """Tell whether this beats selection, which must transpose interleaved (`across`) slices."""
-        # A sort serves every quantile, where selection pays for each. Wide keys sort half as fast.
-        longest = (640 if across else 320) * max(len(reduction.q), 1)
-        longest = min(longest, _LONGEST) // (2 if reduction.dtype.itemsize == 8 else 1)
+        wide, levels = reduction.dtype.itemsize == 8, max(len(reduction.q), 1)
+        longest = 128 if wide else 512 if across else 256
+        # The two plans sum a trimmed mean in different orders, so its bits depend on that bound.
+        if not reduction.trims:
+            # One sort serves every quantile, where selection pays for each. Wide keys cost double.
+            pays = min((640 if across else 320) * levels, _LONGEST) // (2 if wide else 1)
+            longest = max(longest, min(pays, _MOST_POSITIONS // levels))
         return reduction.length <= longest and reduction.slices >= 32
 
     @staticmethod
