@@ -200,11 +200,13 @@ def test_compiling_is_mentioned_once(pictures, monkeypatch, capsys):
     assert "compiling kernels for the first time" in line
 
 
-def test_warmup_leaves_nothing_to_compile(ogive, caplog):
+def test_warmup_leaves_nothing_to_compile(ogive, pictures, caplog):
     status, out, _ = ogive("warmup", "--dtype", "uint8")
     assert (status, out.split()[0]) == (0, "uint8:")
     caplog.clear()
     with caplog.at_level(logging.INFO, "ogive.compile"):
+        og.summarize(pictures, per="C")
+        og.median(np.ones((32, 768), np.uint8), 0)
         for shape in (9, 3), (300_000, 3):
             og.summarize(np.ones(shape, np.uint8), per=1, quantiles=[0.1, 0.9], histogram=True)
             og.median(np.ones(shape, np.uint8))

@@ -11,7 +11,8 @@ import numpy as np
 import ogive as og
 from ogive.core import dtypes
 from ogive.core.dtypes import Array, DType
-from ogive.kernels.cpu import table_columns
+from ogive.kernels.compiler.kernel import Kernel
+from ogive.kernels.cpu import crc16, file_reads, jobs, table_columns
 
 COMMON = ("uint8", "float32", "float16", "bfloat16", "uint16", "float64", "int16", "int32", "int64")
 
@@ -37,6 +38,7 @@ def calls(name: str, folder: Path) -> list[Callable[[], object]]:
             (values[0], {}),
             (values[0], {"axis": 0}),
             (values[0], {"axis": 1}),
+            (values[:8], {"axis": 0}),
             (values[::2, ::2], {}),
             (values, {"where": values > 0}),
             (list(values[:4]), {}),
@@ -48,7 +50,7 @@ def calls(name: str, folder: Path) -> list[Callable[[], object]]:
     if name not in _SAFETENSORS:
         labels = np.arange(_SHAPE[1])[:, None] % 3
         accompanied.append(partial(_accompanied, values[:1], {"weights": labels + 1, "by": labels}))
-    return [*usual, partial(_further, path), *meters, *accompanied, _join_columns]
+    return [*usual, partial(_further, path), *meters, *accompanied, _compile_for_files]
 
 
 def _weights_and_labels() -> list[dict[str, Any]]:
@@ -83,6 +85,9 @@ def _meter(values: Array) -> None:
         meter.update(values)
         meter.update(values[0], where=values[0] > 0)
         meter.compute()
+    meter = og.Meter(quantiles=_FEW, rtol=0.01)
+    meter.update(values[0, :8])  # So few values are counted by another kernel.
+    meter.compute()
     labels = np.random.default_rng(0).integers(0, 100, (*_SHAPE[:2], 1))
     for meter in og.Meter(quantiles=_FEW), og.Meter(quantiles=_FEW, rtol=0.01):
         meter.update(values, by=labels)
@@ -120,7 +125,14 @@ def _saved(values: Array, dtype: DType, folder: Path) -> Path:
     return path
 
 
-def _join_columns() -> None:
-    """Run the kernel that tables need. Reading one would take pyarrow, which may be missing."""
-    nothing = np.empty(0, np.uint8)
-    table_columns.join(np.empty((0, 4), np.int64), 0, 1, nothing, nothing)
+def _compile_for_files() -> None:
+    """Compile the kernels that read files and run pipelines, which serve every dtype.
+
+    Running them would take libraries that may be missing, such as pyarrow.
+    """
+    kernels: list[Kernel[..., Any]] = [
+        table_columns.join, crc16.crc16, jobs.run_job,
+        file_reads.read_whole_files, file_reads.find_sizes, file_reads.read_files,
+    ]  # fmt: skip
+    for kernel in kernels:
+        kernel[None]
