@@ -1,6 +1,7 @@
 """The shortcuts for small arrays give what the plans give, to the bit."""
 
 import pickle
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from oracles import noise
 
 import ogive as og
+from ogive.core import devices
 from ogive.measure import api, small
 from ogive.stats.plans import bracket
 
@@ -170,7 +172,26 @@ def test_a_cached_selector_does_not_hide_errors(bad):
         og.median(np.ones(5), **{"threads": 1} | bad)
 
 
+def test_the_tables_of_many_levels_are_not_kept():
+    x, levels = np.arange(400.0), np.linspace(0, 1, 20_000)
+    np.testing.assert_allclose(og.quantile(x, levels), np.quantile(x, levels))
+    tracemalloc.start()
+    try:
+        og.quantile(x, levels)
+        kept = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert kept < 3 * levels.nbytes  # The request itself may stay in a cache.
+
+
 def test_threads_share_a_selector():
     arrays = [np.arange(20_001.0) + i for i in range(200)]
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(og.median, arrays)) == [np.median(x) for x in arrays]
+
+
+def test_a_tensor_that_stands_for_a_gpus_is_not_measured_on_the_host(monkeypatch):
+    """Otherwise the tests that run in Triton's interpreter would not reach its kernels."""
+    assert small._on_host(torch.ones(3))[1] is not None
+    monkeypatch.setattr(devices, "GPU", "cpu")
+    assert small._on_host(torch.ones(3))[1] is None

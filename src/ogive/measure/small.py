@@ -38,6 +38,7 @@ MOST = 1 << 20
 MOST_SLICES = 1 << 13
 """The most slices whose moments the planner takes at once. More could round differently."""
 _MEMORY_PER_SLICE = 1 << 13
+"""With less `memory` than this for each slice, the planner may take fewer slices at once."""
 _MOST_REORDERED = 1 << 13
 """NumPy copies so few values into rows before the rows plan's own packing has started."""
 _SERVES = frozenset({"moments", "quantiles"})
@@ -53,7 +54,7 @@ def summarize(data: Any, spec: InputSpec, request: Request) -> Stats | None:
         return _summary_of_all(flat.block, request) if flat else None
     if not 0 < values.size <= MOST:
         return None
-    if is_whole and (values.size <= whole.MOST_COPIED or _is_row(values, dtype, request)):
+    if is_whole and (values.size <= whole.MOST_COPIED or _suits_rows(values, dtype, request)):
         return _summary_of_all(Block(values=whole.one_run(values, dtype), dtype=dtype), request)
     return None if len(request.q) else _moments_of_slices(values, dtype, spec, request)
 
@@ -84,15 +85,15 @@ def quantile_of_array(values: Array, q: float, *options: Any) -> Any:
     return select(values)
 
 
-def _is_row(values: Array, dtype: DType, request: Request) -> bool:
-    """Tell whether the planner would choose the rows plan. Others round moments differently."""
+def _suits_rows(values: Array, dtype: DType, request: Request) -> bool:
+    """Tell whether the planner would choose the rows plan, beside which moments round as here."""
     if not (len(request.q) and dtype.itemsize > 2 and values.flags.forc):
         return False
     return 4 * values.size <= whole.selector(request, dtype).fitting
 
 
 def _summary_of_all(block: Block, request: Request) -> Stats | None:
-    """The plans handle NaN results, and their errors."""
+    """Summarize one slice. NaN results, and their errors, are left to the plans."""
     table = backend_for(block.device).scans.small_moments(block, request.absolute)
     count = table.item(COUNT)
     if count != block.values.size and not (count and request.nan_policy == "omit"):
@@ -112,7 +113,6 @@ def _moments_of_slices(
         return None
     kept = spec.cached_axes().kept(values.shape)
     layout = _layout(values.shape, kept, request.keepdims)
-    # With little memory, the planner takes fewer slices at once.
     if layout.slices > MOST_SLICES or layout.slices * _MEMORY_PER_SLICE > request.memory:
         return None
     if values.flags.c_contiguous:
@@ -210,7 +210,9 @@ def _on_host(data: Any) -> tuple[Array, DType | None]:
     """Return a plain array or tensor on the host with its dtype. All else has the dtype None."""
     if type(data) is np.ndarray:
         return data, whole.PLAIN.get(data.dtype)
-    return adopt(data)[:2] if is_tensor(data) and data.is_cpu else (data, None)
+    # In Triton's interpreter, the CPU stands for the GPU.
+    is_on_host = is_tensor(data) and data.is_cpu and not on_gpu(data)
+    return adopt(data)[:2] if is_on_host else (data, None)
 
 
 def _quantiles_of_slices(values: Array, dtype: DType, spec: InputSpec, request: Request) -> Any:
@@ -236,7 +238,7 @@ def _quantiles_of_slices(values: Array, dtype: DType, spec: InputSpec, request: 
 
 @lru_cache(maxsize=16)
 def _plan_for_slices(request: Request, dtype: DType, shape: tuple[int, ...]) -> Plan[Any]:
-    """A plan never changes, so that calls and threads can share it."""
+    """Return the plan for a block. It never changes, so calls and threads can share it."""
     _, slices, length = shape
     reduction = Reduction(
         statistics=requested(request),

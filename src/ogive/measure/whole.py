@@ -27,6 +27,8 @@ MOST_COPIED = 1 << 15
 """The most values of an array that a shortcut may copy, whatever `memory` is."""
 PLAIN = {dtype.storage: dtype for dtype in dtypes.ALL.values() if dtype.storage == dtype.numpy}
 """The dtypes of NumPy that kernels read as they are."""
+_MOST_CACHED_LEVELS = 128
+"""A selector has about 100 bytes of tables for each level, which a cache would keep alive."""
 _OPTIONS = "method", "nan_policy", "absolute", "memory", "threads"
 
 
@@ -86,7 +88,11 @@ class Selector:
         return tally.counts.item(COUNT), output.tables["quantiles"][:, 0].view(self._word)
 
 
-selector = lru_cache(maxsize=64)(Selector)
+_cached_selector = lru_cache(maxsize=64)(Selector)
+
+
+def selector(request: Request, dtype: DType) -> Selector:
+    return (_cached_selector if len(request.q) <= _MOST_CACHED_LEVELS else Selector)(request, dtype)
 
 
 def one_run(values: Array, dtype: DType) -> Array:
