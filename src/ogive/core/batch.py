@@ -4,76 +4,43 @@ import operator
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from itertools import chain
-from typing import Any, NamedTuple, TypeAlias, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.adopt import adopt, dtype_of, is_array
+from ogive.core.adopt import dtype_of, is_array
 from ogive.core.arithmetic import Arithmetic
-from ogive.core.devices import download, on_gpu
+from ogive.core.devices import download
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import (
     ArgumentError,
     ArgumentTypeError,
     AxisError,
     DataError,
-    DTypeError,
     LayoutError,
-    missing_extra,
 )
 from ogive.core.placement import name_of
-from ogive.core.ragged import address_of, dense_offsets, dense_strides, is_uniform
+from ogive.core.ragged import (
+    address_of,
+    dense_offsets,
+    dense_strides,
+    is_uniform,
+    repeated_row,
+    stacked_rows,
+)
+from ogive.core.samples import (
+    PLAIN_DTYPES,
+    Sample,
+    as_sample,
+    as_samples,
+    byte_strides,
+    copy_of,
+    gpu_of,
+    sample_address,
+    to_torch,
+)
 
-Sample: TypeAlias = Any
-"""A NumPy array on the host, or a torch tensor on a GPU."""
-
-
-def as_sample(data: Any, name: str) -> Sample:
-    """Return `data` as an array that kernels can read. Only a foreign byte order causes a copy."""
-    if type(data) is np.ndarray and data.dtype in _PLAIN:
-        return data
-    try:
-        values, dtype, hidden = _on_gpu(data, name) if on_gpu(data) else adopt(data, name)
-    except DTypeError:
-        kind = getattr(data, "dtype", type(data).__name__)
-        raise DTypeError(
-            f"{name} ({kind}) has no dtype that operators take; give bools, integers or floats"
-        ) from None
-    if dtype.storage != dtype.numpy:
-        raise DTypeError(f"{name} is {dtype}, which operators do not take; convert it to float32")
-    if hidden is not None and hidden.any():
-        raise ArgumentTypeError(f"{name} would lose its mask; pass its filled() instead")
-    return values.astype(dtype.numpy, copy=False) if isinstance(values, np.ndarray) else values
-
-
-def _on_gpu(tensor: Any, name: str) -> tuple[Any, DType, None]:
-    if tensor.layout is not sys.modules["torch"].strided or tensor.is_nested:
-        raise ArgumentTypeError(f"{name} is sparse or nested; pass to_dense() or unbind() of it")
-    if tensor.requires_grad or tensor.is_neg():
-        tensor = tensor.detach().resolve_neg()
-    return tensor, dtype_of(tensor), None
-
-
-def gpu_of(sample: Sample) -> Any:
-    """Return the sample's torch device, or None if it is on the host."""
-    return None if isinstance(sample, np.ndarray) else sample.device
-
-
-def copy_of(sample: Sample) -> Sample:
-    return sample.copy() if isinstance(sample, np.ndarray) else sample.clone()
-
-
-def on_host(data: Any) -> Any:
-    """Copy a GPU tensor to a NumPy array, and return anything else unchanged."""
-    if not on_gpu(data):
-        return data
-    narrow = data.is_floating_point() and data.itemsize < 4  # NumPy lacks some of these.
-    return download(data.detach().float() if narrow else data.detach().resolve_neg())
-
-
-_PLAIN = {dtype.numpy: dtype for dtype in dtypes.ALL.values() if dtype.storage == dtype.numpy}
 _MOST_CACHED = 1 << 12
 """The geometry of a stacked array is cached up to this many samples."""
 
@@ -136,8 +103,8 @@ class Batch(Arithmetic):
     _shapes: Array
 
     def __init__(self, samples: Iterable[Any], layout: str | None = "") -> None:
-        if type(samples) is np.ndarray and samples.ndim and samples.dtype in _PLAIN:
-            self._hold(samples, _PLAIN[samples.dtype])
+        if type(samples) is np.ndarray and samples.ndim and samples.dtype in PLAIN_DTYPES:
+            self._hold(samples, PLAIN_DTYPES[samples.dtype])
         elif isinstance(samples, Batch):
             vars(self).update(vars(samples))
             layout = layout or samples.layout
@@ -146,11 +113,11 @@ class Batch(Arithmetic):
             if not whole.ndim:
                 raise ArgumentTypeError("Batch: the array needs an axis that numbers the samples")
             self._dtype, self._gpu = dtype_of(whole), gpu_of(whole)
-            self._shapes = _repeated(whole.shape[1:], len(whole))
+            self._shapes = repeated_row(whole.shape[1:], len(whole))
         elif isinstance(samples, Iterable) and not isinstance(samples, str | bytes):
-            self._samples = _alike(list(samples))
+            self._samples = as_samples(list(samples))
             self._dtype, self._gpu = dtype_of(self._samples[0]), gpu_of(self._samples[0])
-            self._shapes = _rows([x.shape for x in self._samples])
+            self._shapes = stacked_rows([x.shape for x in self._samples])
         else:
             raise ArgumentTypeError(f"Batch takes a list of arrays, not a {type(samples).__name__}")
         self._layout = checked_layout(layout, self.ndim)
@@ -185,7 +152,7 @@ class Batch(Arithmetic):
         """Hold stacked samples on the host. A pipeline's arrays mostly repeat their geometry."""
         self._whole, self._dtype = whole, dtype
         if len(whole) > _MOST_CACHED:
-            self._shapes = _repeated(whole.shape[1:], len(whole))
+            self._shapes = repeated_row(whole.shape[1:], len(whole))
         else:
             shapes, strides, offsets = _stacked_geometry(whole.shape, whole.strides)
             self._shapes, self._strides = shapes.copy(), strides.copy()
@@ -205,21 +172,22 @@ class Batch(Arithmetic):
     def _offsets(self) -> Array:
         """The address of each sample."""
         if self._flat is not None:
-            return dense_offsets(self._shapes, self._dtype.itemsize)[:-1] + _address(self._flat)
+            starts = dense_offsets(self._shapes, self._dtype.itemsize)[:-1]
+            return starts + sample_address(self._flat)
         if self._whole is None:
-            addresses = map(address_of if self._gpu is None else _address, self._samples)
+            addresses = map(address_of if self._gpu is None else sample_address, self._samples)
             return np.fromiter(addresses, np.int64, len(self))
-        return np.arange(len(self)) * _strides(self._whole)[0] + _address(self._whole)
+        return np.arange(len(self)) * byte_strides(self._whole)[0] + sample_address(self._whole)
 
     @cached_property
     def _strides(self) -> Array:
         if self._flat is not None:
             return dense_strides(self._shapes, self._dtype.itemsize)
         if self._whole is None and self._gpu is None:
-            return _rows([x.strides for x in self._samples])
+            return stacked_rows([x.strides for x in self._samples])
         if self._whole is None:
-            return _rows(list(map(_strides, self._samples)))
-        return _repeated(_strides(self._whole)[1:], len(self))
+            return stacked_rows(list(map(byte_strides, self._samples)))
+        return repeated_row(byte_strides(self._whole)[1:], len(self))
 
     @property
     def _tensors(self) -> list[Any]:
@@ -361,71 +329,11 @@ class Batch(Arithmetic):
         return f"Batch({count}, shape {shape}, {self.dtype}, layout {self.layout!r}{where})"
 
 
-def _address(sample: Sample) -> int:
-    return address_of(sample) if isinstance(sample, np.ndarray) else int(sample.data_ptr())
-
-
-def _strides(sample: Sample) -> Sequence[int]:
-    if isinstance(sample, np.ndarray):
-        return sample.strides
-    size = sample.itemsize
-    return [stride * size for stride in sample.stride()]
-
-
-def to_torch(values: Sample) -> Any:
-    if not isinstance(values, np.ndarray):
-        return values
-    try:
-        import torch
-    except ImportError as error:
-        raise missing_extra("tensors need torch", "torch") from error
-    shareable = values.flags.writeable and min(values.strides, default=0) >= 0
-    return torch.from_numpy(values if shareable else values.copy())
-
-
-def _repeated(row: Sequence[int], count: int) -> Array:
-    return np.array([row], np.int64).repeat(count, axis=0)
-
-
-def _rows(rows: list[Sequence[int]]) -> Array:
-    """Stack equally long rows, in half the time of `np.array`."""
-    count, length = len(rows), len(rows[0])
-    return np.fromiter(chain.from_iterable(rows), np.int64, count * length).reshape(count, length)
-
-
 @lru_cache(64)
 def _stacked_geometry(
     shape: tuple[int, ...], strides: tuple[int, ...]
 ) -> tuple[Array, Array, Array]:
     """Return the shapes, strides and offsets of the samples in a stacked array."""
     count = shape[0]
-    return _repeated(shape[1:], count), _repeated(strides[1:], count), np.arange(count) * strides[0]
-
-
-def _alike(samples: list[Any]) -> list[Sample]:
-    """Return the samples in a form that kernels can read, or raise if they are not of one kind."""
-    if not samples:
-        raise DataError("a batch needs a sample, which tells its dtype and rank")
-    if set(map(type, samples)) == {np.ndarray}:
-        kinds = set(map(operator.attrgetter("dtype", "ndim"), samples))
-        if len(kinds) == 1 and samples[0].dtype in _PLAIN:
-            return samples
-    samples = [as_sample(x, f"sample {i}") for i, x in enumerate(samples)]
-    first, gpu = samples[0], gpu_of(samples[0])
-    for i, sample in enumerate(samples):
-        if gpu_of(sample) != gpu:
-            raise DataError(
-                f"sample {i} is on {name_of(gpu_of(sample))} but sample 0 is on {name_of(gpu)}; "
-                "move them to one device"
-            )
-        if sample.dtype != first.dtype:
-            raise DTypeError(
-                f"sample {i} is {dtype_of(sample)} but sample 0 is {dtype_of(first)}; "
-                "convert one of them"
-            )
-        if sample.ndim != first.ndim:
-            raise DataError(
-                f"sample {i} has shape {tuple(sample.shape)} but sample 0 has {tuple(first.shape)};"
-                " the samples of a batch need the same number of axes"
-            )
-    return samples
+    offsets = np.arange(count) * strides[0]
+    return repeated_row(shape[1:], count), repeated_row(strides[1:], count), offsets

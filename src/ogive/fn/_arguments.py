@@ -14,10 +14,11 @@ from numpy.typing import ArrayLike
 
 from ogive.core import checks, dtypes
 from ogive.core.adopt import adopt
-from ogive.core.batch import Batch, on_host
+from ogive.core.batch import Batch
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import ArgumentError, ArgumentTypeError, OgiveError
 from ogive.core.ragged import frozen, is_uniform, sizes_of
+from ogive.core.samples import on_host
 from ogive.graph import small
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import UNKNOWN, Node

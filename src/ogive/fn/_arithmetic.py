@@ -8,11 +8,11 @@ import numpy as np
 
 from ogive.core import dtypes
 from ogive.core.adopt import dtype_of
-from ogive.core.batch import as_sample
 from ogive.core.devices import on_gpu
 from ogive.core.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT64, Array, DType
 from ogive.core.errors import DataError, DTypeError, LayoutError
 from ogive.core.ragged import is_same, sizes_of
+from ogive.core.samples import as_sample
 from ogive.fn._arguments import varies
 from ogive.fn._operands import operand, rescaled
 from ogive.graph import pointwise, spectra, views

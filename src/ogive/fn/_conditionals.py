@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ogive.core.batch import Batch, as_sample, on_host
+from ogive.core.batch import Batch
 from ogive.core.dtypes import BOOL, Array
 from ogive.core.errors import ArgumentError, ArgumentTypeError, named
 from ogive.core.ragged import sizes_of
+from ogive.core.samples import as_sample, on_host
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data
 from ogive.fn._arithmetic import _broadcast, _promoted, _weak

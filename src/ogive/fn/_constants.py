@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ogive.core.adopt import is_array
-from ogive.core.batch import as_sample, checked_layout
+from ogive.core.batch import checked_layout
 from ogive.core.dtypes import FLOAT32, INT32, Array, DType
 from ogive.core.errors import ArgumentError, DataError
+from ogive.core.samples import as_sample
 from ogive.fn import _arguments as read
 from ogive.fn import _forms as forms
 from ogive.fn._arguments import Data, DTypeLike, PerSample

@@ -5,24 +5,30 @@ run once, while the graph is defined, and each variable that they change becomes
 its two values.
 """
 
-import reprlib
 from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, NamedTuple, SupportsInt
+from typing import Any
 
 import numpy as np
 
-from ogive.core.adopt import is_array
-from ogive.core.arithmetic import Arithmetic
-from ogive.core.errors import ArgumentError, ArgumentTypeError, OgiveError, missing_extra
+from ogive.core.errors import ArgumentTypeError, OgiveError, missing_extra
 from ogive.fn import _arguments as read
-from ogive.fn._conditionals import chosen, truths
+from ogive.fn._branch_values import (
+    Conditional,
+    Returns,
+    Unset,
+    applied,
+    chosen_by_case,
+    is_node,
+    merged,
+)
+from ogive.fn._conditionals import truths
 from ogive.fn._containers import Containers
 from ogive.graph import small
 from ogive.graph.lazy import Lazy
-from ogive.graph.node import Branch, Choice, Node, Path, inside, operator
+from ogive.graph.node import operator
 from ogive.graph.run import refuse
 
 _enabled: ContextVar[bool] = ContextVar("conditionals", default=False)
@@ -33,22 +39,6 @@ RESULT = "retval_"
 """The variable in which rewritten code keeps a function's result."""
 HAS_RETURNED = "do_return"
 """The variable in which it notes that a `return` was reached."""
-
-
-class NodeWrapper(Arithmetic):
-    """A node as another API presents it, such as DALI's `DataNode`."""
-
-    _node: Node
-
-    def _applied(self, name: str, function: Callable[..., Node], inputs: Sequence[Any]) -> Any:
-        """Call a native `function` on `inputs`, which may be wrapped, and wrap its result."""
-        raise NotImplementedError
-
-
-class Unset(NamedTuple):
-    """The value of a variable that may not be read, with the error for reading it."""
-
-    error: Exception
 
 
 @contextmanager
@@ -79,123 +69,6 @@ def with_conditionals(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def _is_node(value: Any) -> bool:
-    return isinstance(value, Node | NodeWrapper)
-
-
-def _applied(name: str, function: Callable[..., Node], *inputs: Any) -> Any:
-    wrapper = next((x for x in inputs if isinstance(x, NodeWrapper)), None)
-    return function(*inputs) if wrapper is None else wrapper._applied(name, function, inputs)
-
-
-class _Case(NamedTuple):
-    """The value that something has for the samples that take a path."""
-
-    path: Path
-    conditions: tuple[Any, ...]
-    """The condition of each branch on the path, as the user's code holds it."""
-    value: Any
-
-
-class _Conditional:
-    """One conditional of the source. Its branch 1 is the true one."""
-
-    def __init__(self, name: str, condition: Any) -> None:
-        node = condition if isinstance(condition, Node) else condition._node
-        self._condition, self._choice = condition, Choice(node, 2, truths, name, written=True)
-
-    def run(self, number: int, block: Callable[[], Any]) -> Any:
-        with inside(Branch(self._choice, number)):
-            return block()
-
-    def case(self, number: int, value: Any) -> _Case:
-        return _Case((Branch(self._choice, number),), (self._condition,), value)
-
-    def merge(self, what: str, false: Any, true: Any) -> Any:
-        return _merged(what, [self.case(0, false), self.case(1, true)])
-
-    def returns(self, number: int, result: Any) -> list[_Case]:
-        """Return a case for each `return` in a branch, given the function's result after it."""
-        outer = self.case(number, result)
-        if not isinstance(result, Returns):
-            return [outer]
-        return [
-            _Case(outer.path + x.path, outer.conditions + x.conditions, x.value)
-            for x in result.cases
-        ]
-
-
-class Returns(NamedTuple):
-    """The result of a function that has not reached a `return` outside a conditional."""
-
-    cases: Sequence[_Case] = ()
-    """The `return` statements so far. No sample reaches two of them."""
-
-
-def returned(result: Any, always: Any) -> Any:
-    """Return what a function gives its caller. `always` is True if all paths `return`."""
-    if not isinstance(result, Returns):
-        return result
-    return _merged("the result", result.cases, always is True) if result.cases else None
-
-
-def _merged(what: str, cases: Sequence[_Case], complete: bool = True) -> Any:
-    """Return the value of `what` after the branches. Tuples, lists and dicts merge by item."""
-    first, keys = cases[0].value, _keys(cases[0].value)
-    others = [case.value for case in cases if not _is_same(case.value, first)]
-    if not others and (complete or not (keys or _is_value(first))):
-        return first
-    if any(isinstance(x, Unset) for x in (first, *others)):
-        raise ArgumentError(
-            f"if: {what} is set in only one branch; set it in both, or before the `if`"
-        )
-    for other in others:
-        if _keys(other) != keys:
-            raise ArgumentError(f"{_differing(what, first, other)}; give both one structure")
-        if keys is None and not (_is_value(first) and _is_value(other)):
-            raise ArgumentTypeError(
-                f"{_differing(what, first, other)}, but only operators' outputs, numbers and "
-                "arrays can differ between samples; use it inside the branches"
-            )
-    if keys is None:
-        return _chosen(f"if, for {what}", cases)
-    items = {
-        key: _merged(f"{what}[{key!r}]", [x._replace(value=x.value[key]) for x in cases], complete)
-        for key in keys
-    }
-    return (
-        items if isinstance(first, dict) else getattr(first, "_make", type(first))(items.values())
-    )
-
-
-def _chosen(name: str, cases: Sequence[_Case]) -> Any:
-    paths, conditions, values = zip(*cases, strict=True)
-
-    def add(*inputs: Any) -> Node:
-        return chosen(name, paths, inputs[: len(values)])
-
-    return _applied(name, add, *values, *(x for some in conditions for x in some))
-
-
-def _is_same(a: Any, b: Any) -> bool:
-    return a is b or (isinstance(a, int | float | str) and type(a) is type(b) and a == b)
-
-
-def _is_value(value: Any) -> bool:
-    return _is_node(value) or is_array(value) or isinstance(value, SupportsInt)
-
-
-def _differing(what: str, a: Any, b: Any) -> str:
-    return f"if: {what} is {reprlib.repr(a)} in one branch and {reprlib.repr(b)} in another"
-
-
-def _keys(value: Any) -> Any:
-    """Return the keys of a dict or the indices of a list or tuple, and otherwise None."""
-    if isinstance(value, dict):
-        return value.keys()
-    return range(len(value)) if isinstance(value, list | tuple) else None
-
-
 def if_statement(
     condition: Any,
     body: Callable[[], None],
@@ -206,9 +79,9 @@ def if_statement(
     used_later: int,
 ) -> None:
     """Run an `if` whose blocks assign the variables `names`. The first `used_later` are merged."""
-    if not _is_node(condition):
+    if not is_node(condition):
         return body() if condition else orelse()
-    conditional, before = _Conditional("if", condition), get_state()
+    conditional, before = Conditional("if", condition), get_state()
     containers = Containers(body, orelse)
 
     def after(number: int, block: Callable[[], None]) -> list[Any]:
@@ -233,7 +106,7 @@ def if_statement(
                 for case, left in zip(cases, returning, strict=True)
                 if not (left and isinstance(case.value, Unset))
             ]
-            state[i] = _merged(name, needed or cases, complete=len(needed) != 1)
+            state[i] = merged(name, needed or cases, complete=len(needed) != 1)
         except OgiveError as error:
             if not name.isidentifier():
                 raise
@@ -262,8 +135,8 @@ def for_statement(
 ) -> None:
     """Run a `for` loop. Once some samples have left it, each further round is a branch."""
     iterator, state = iter(items), (get_state, set_state, names, len(names))
-    while _is_node(condition := goes_on is None or goes_on()) or condition:
-        if _is_node(condition) and not isinstance(items, Sized):  # It might never end.
+    while is_node(condition := goes_on is None or goes_on()) or condition:
+        if is_node(condition) and not isinstance(items, Sized):  # It might never end.
             raise ArgumentTypeError(
                 "a loop that only some samples leave needs a length; loop over a list or a range"
             )
@@ -275,9 +148,9 @@ def for_statement(
 def if_expression(
     condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any], _: str = ""
 ) -> Any:
-    if not _is_node(condition):
+    if not is_node(condition):
         return if_true() if condition else if_false()
-    conditional = _Conditional("if", condition)
+    conditional = Conditional("if", condition)
     true = conditional.run(1, if_true)
     return conditional.merge("the value", conditional.run(0, if_false), true)
 
@@ -304,25 +177,25 @@ _negated = operator("not", data=0)(lambda x: small.holding(truths(x) == 0))
 def _short_circuit(name: str, left: Any, right: Callable[[], Any]) -> Any:
     """Return `left and right()` or `left or right()`. The right side runs only where it matters."""
     as_bool = _AS_BOOL[name]
-    conditional = _Conditional(name, _applied(name, as_bool, left))
+    conditional = Conditional(name, applied(name, as_bool, left))
 
     def checked() -> Any:
-        return _applied(name, as_bool, x) if _is_node(x := right()) else as_bool(x)
+        return applied(name, as_bool, x) if is_node(x := right()) else as_bool(x)
 
     undecided = int(name == "and")
     decided = conditional.case(1 - undecided, np.array(not undecided))
-    return _chosen(
+    return chosen_by_case(
         name, [decided, conditional.case(undecided, conditional.run(undecided, checked))]
     )
 
 
 def and_(left: Callable[[], Any], right: Callable[[], Any]) -> Any:
-    return _short_circuit("and", x, right) if _is_node(x := left()) else x and right()
+    return _short_circuit("and", x, right) if is_node(x := left()) else x and right()
 
 
 def or_(left: Callable[[], Any], right: Callable[[], Any]) -> Any:
-    return _short_circuit("or", x, right) if _is_node(x := left()) else x or right()
+    return _short_circuit("or", x, right) if is_node(x := left()) else x or right()
 
 
 def not_(x: Any) -> Any:
-    return _applied("not", _negated, x) if _is_node(x) else not x
+    return applied("not", _negated, x) if is_node(x) else not x

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from ogive.core import checks, processes
-from ogive.core.batch import Batch, as_sample, checked_layout, copy_of
+from ogive.core.batch import Batch, checked_layout
 from ogive.core.dtypes import DType
 from ogive.core.errors import ArgumentError, ArgumentTypeError, DataError, DTypeError, OgiveError
 from ogive.core.placement import borrow, name_of
+from ogive.core.samples import as_sample, copy_of
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, DTypeLike
 from ogive.fn._iteration import IterableAdapter

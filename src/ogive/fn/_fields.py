@@ -9,9 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.batch import Batch, ValueInfo, as_sample, on_host
+from ogive.core.batch import Batch, ValueInfo
 from ogive.core.dtypes import Array
 from ogive.core.errors import DataError, DTypeError
+from ogive.core.samples import as_sample, on_host
 from ogive.graph.lazy import Lazy
 from ogive.sources.faults import reading
 from ogive.sources.locations import located

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from ogive.core.adopt import is_array
-from ogive.core.batch import ValueInfo, as_sample
+from ogive.core.batch import ValueInfo
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, DataError, DTypeError, LayoutError
+from ogive.core.samples import as_sample
 from ogive.fn import _arguments as read
 from ogive.fn import _forms as forms
 from ogive.fn._arguments import Data

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ogive.core.batch import ValueInfo, as_sample, checked_layout
+from ogive.core.batch import ValueInfo, checked_layout
 from ogive.core.dtypes import UINT8, UINT16, Array, DType
 from ogive.core.errors import ArgumentError, ArgumentTypeError, AxisError, LayoutError
 from ogive.core.ragged import is_uniform
+from ogive.core.samples import as_sample
 from ogive.fn._arguments import even_rows, ragged_rows, rows, shown
 from ogive.graph.lazy import Lazy, repeated
 from ogive.graph.node import UNKNOWN

@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ogive.core import checks
-from ogive.core.batch import Batch, as_sample
+from ogive.core.batch import Batch
 from ogive.core.errors import ArgumentTypeError, DataError
 from ogive.core.placement import on_this_stream
+from ogive.core.samples import as_sample
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data
 from ogive.fn._operands import operand

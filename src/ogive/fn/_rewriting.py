@@ -20,6 +20,7 @@ from malt.pyct import anno
 from malt.pyct.errors import InaccessibleSourceCodeError
 
 from ogive.fn import _control_flow as flow
+from ogive.fn._branch_values import Returns, Unset, returned
 
 _LIBRARIES = sys.stdlib_module_names | {"PIL", "malt", "numpy", "ogive", "pandas", "scipy", "torch"}
 """The packages whose functions are called as they are."""
@@ -30,15 +31,15 @@ _PLACEHOLDER = "body of a nested function "
 
 class _Scope(FunctionScope):  # type: ignore[misc]
     def ret(self, value: Any, did_return: Any) -> Any:
-        return flow.returned(value, did_return)
+        return returned(value, did_return)
 
 
-def _undefined(name: str) -> flow.Unset:
-    return flow.Unset(UnboundLocalError(f"{name!r} is used before it is assigned"))
+def _undefined(name: str) -> Unset:
+    return Unset(UnboundLocalError(f"{name!r} is used before it is assigned"))
 
 
 def _loaded(value: Any) -> Any:
-    if type(value) is flow.Unset:
+    if type(value) is Unset:
         raise value.error
     return value
 
@@ -124,7 +125,7 @@ class _Rewriter(api.PyToPy):  # type: ignore[misc]
             "autograph_artifact": lambda function: function,
             "FunctionScope": _Scope,
             "Undefined": _undefined,
-            "UndefinedReturnValue": flow.Returns,
+            "UndefinedReturnValue": Returns,
             "caught": sys.exception,
             "ld": _loaded,
             "ldu": _loaded_or_undefined,

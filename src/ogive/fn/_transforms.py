@@ -1,8 +1,4 @@
-"""The `transforms` operators, which make affine matrices.
-
-A matrix is a few numbers that other operators read as an argument, so NumPy computes those of a
-whole batch at once, on the host. An array of matrices has one for each sample, or one for all.
-"""
+"""The `transforms` operators, which make affine matrices and join them to their input's."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -14,6 +10,7 @@ from ogive.core import checks
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentError, DataError
 from ogive.core.ragged import is_uniform
+from ogive.fn import _affine as affine
 from ogive.fn import _arguments as read
 from ogive.fn._arguments import Data, PerSample
 from ogive.fn._frames import has_frames, per_frame_arguments
@@ -22,11 +19,6 @@ from ogive.graph import small
 from ogive.graph.lazy import Lazy
 from ogive.graph.node import operator
 from ogive.graph.run import current, refuse
-
-_DIMENSIONS = range(1, 7)
-"""The numbers of dimensions that a transform may have."""
-_CROSS_PRODUCT = np.cross(np.eye(3)[:, None], np.eye(3)).swapaxes(1, 2).reshape(3, 9)
-"""A vector times this is the flattened matrix of the cross product with that vector."""
 
 
 @operator("transforms.translation", data=0)
@@ -47,7 +39,7 @@ def translation(
         >>> translation(offset=[2, 3]).tolist()
         [[1.0, 0.0, 2.0], [0.0, 1.0, 3.0]]
     """
-    return _transform(_translation, transform, reverse_order, offset=offset)
+    return _transform(affine.translation, transform, reverse_order, offset=offset)
 
 
 @operator("transforms.scale", data=0)
@@ -73,12 +65,12 @@ def scale(
         >>> scale(scale=[2, 3], center=[1, 1]).tolist()
         [[2.0, 0.0, -1.0], [0.0, 3.0, -2.0]]
     """
-    wanted = None if ndim is None else checks.whole("ndim", ndim, 1, _DIMENSIONS[-1])
+    wanted = None if ndim is None else checks.whole("ndim", ndim, 1, affine.DIMENSIONS[-1])
 
     def build(known: int, scale: Any, center: Any) -> Array:
-        factors = _vectors("scale", scale)
+        factors = affine.vectors("scale", scale)
         count = factors.shape[1] if factors.shape[1] > 1 else wanted or known
-        return _about(center, factors[:, None] * np.eye(count))
+        return affine.about(center, factors[:, None] * np.eye(count))
 
     return _transform(build, transform, reverse_order, scale=scale, center=center)
 
@@ -106,7 +98,9 @@ def rotation(
         >>> rotation(angle=30).astype(float).round(3).tolist()
         [[0.866, -0.5, 0.0], [0.5, 0.866, 0.0]]
     """
-    return _transform(_rotation, transform, reverse_order, angle=angle, axis=axis, center=center)
+    return _transform(
+        affine.rotation, transform, reverse_order, angle=angle, axis=axis, center=center
+    )
 
 
 @operator("transforms.shear", data=0)
@@ -135,7 +129,9 @@ def shear(
     """
     if read.at_most_one(shear=shear, angles=angles) is None:
         raise ArgumentError("give shear or angles")
-    return _transform(_shear, transform, reverse_order, shear=shear, angles=angles, center=center)
+    return _transform(
+        affine.shear, transform, reverse_order, shear=shear, angles=angles, center=center
+    )
 
 
 @operator("transforms.crop", data=0)
@@ -170,7 +166,7 @@ def crop(
     ordered = read.switch("absolute", absolute)
 
     def build(known: int, **given: Any) -> Array:
-        return _between_boxes(known, given, ordered)
+        return affine.between_boxes(known, given, ordered)
 
     source = {"from_start": from_start, "from_end": from_end}
     return _transform(build, transform, reverse_order, **source, to_start=to_start, to_end=to_end)
@@ -195,7 +191,9 @@ def combine(*transforms: Data, reverse_order: bool = False) -> Data:
     def lower(**inputs: Lazy) -> Lazy:
         if not current().size:
             return _as_output(np.zeros((0, 1, 2)))
-        return _as_output(reduce(_then, [_matrices(*item) for item in inputs.items()][::step]))
+        return _as_output(
+            reduce(affine.composed, [_matrices(*item) for item in inputs.items()][::step])
+        )
 
     return _with_frames(lower, {f"input {i}": operand(x, True) for i, x in enumerate(transforms)})
 
@@ -215,7 +213,7 @@ def _transform(build: Callable[..., Array], transform: Any, reverse: Any, **give
         if transform is None:
             return _as_output(build(1, **arguments))
         first = _matrices("the input", transform)
-        return _as_output(_then(*(first, build(first.shape[1], **arguments))[::step]))
+        return _as_output(affine.composed(*(first, build(first.shape[1], **arguments))[::step]))
 
     x = None if transform is None else operand(transform, on_host=True)
     return _with_frames(lower, {"transform": x, **given})
@@ -238,10 +236,10 @@ def _as_output(matrices: Array) -> Lazy:
 def _matrices(name: str, x: Lazy) -> Array:
     """Return an input's affine matrices, as float64."""
     first = x.shape(0)
-    affine = len(first) == 2 and first[1] == first[0] + 1 and first[0] in _DIMENSIONS
-    if not (affine and is_uniform(x.shapes)):
+    is_affine = len(first) == 2 and first[1] == first[0] + 1 and first[0] in affine.DIMENSIONS
+    if not (is_affine and is_uniform(x.shapes)):
         refuse(
-            (x.shapes != x.shapes[0]).any(axis=1) | (not affine),
+            (x.shapes != x.shapes[0]).any(axis=1) | (not is_affine),
             lambda i: (
                 f"{name} has shape {x.shape(i)}; give each sample a matrix of n rows and n + 1 "
                 'columns, with one n from 1 to 6, or a sequence of them with layout "F**"'
@@ -249,96 +247,3 @@ def _matrices(name: str, x: Lazy) -> Array:
             DataError,
         )
     return x.batch().numpy().astype(np.float64)
-
-
-def _then(first: Array, second: Array) -> Array:
-    """Return the matrices that apply `first` and then `second`."""
-    if first.shape[1] != second.shape[1]:
-        raise ArgumentError(
-            f"a {first.shape[1]}-D transform cannot be followed by a {second.shape[1]}-D one; "
-            "give both the same number of dimensions"
-        )
-    product: Array = second[:, :, :-1] @ first
-    product[:, :, -1] += second[:, :, -1]
-    return product
-
-
-def _vectors(name: str, value: Any) -> Array:
-    return read.rows(name, value, _DIMENSIONS)
-
-
-def _affine(linear: Array, shift: Array) -> Array:
-    count = linear.shape[1]
-    matrices = np.empty((max(len(linear), len(shift)), count, count + 1))
-    matrices[:, :, :count], matrices[:, :, count] = linear, shift
-    return matrices
-
-
-def _about(center: Any, linear: Array) -> Array:
-    """Return the matrices that apply `linear` and keep the point `center` in place."""
-    if center is None:
-        return _affine(linear, np.zeros((1, 1)))
-    point = read.rows("center", center, [1, linear.shape[1]])
-    return _affine(linear, point - (linear * point[:, None]).sum(axis=2))
-
-
-def _translation(_: int, offset: Any) -> Array:
-    shift = _vectors("offset", offset)
-    return _affine(np.eye(shift.shape[1])[None], shift)
-
-
-def _rotation(_: int, angle: Any, axis: Any, center: Any) -> Array:
-    radians = np.radians(read.reals("angle", angle) % 360)
-    cos, sin = np.cos(radians), np.sin(radians)
-    if axis is None:
-        return _about(center, np.array([cos, -sin, sin, cos]).T.reshape(-1, 2, 2))
-    direction = read.rows("axis", axis, [3]).astype(np.float64)
-    longest = np.abs(direction).max(axis=1, keepdims=True)
-    refuse(longest == 0, lambda _: "axis is (0, 0, 0); give it a direction")
-    direction /= longest  # Now its square can neither overflow nor underflow.
-    direction /= np.sqrt(np.vecdot(direction, direction))[:, None]
-    cross = (direction @ _CROSS_PRODUCT).reshape(-1, 3, 3)
-    # This is Rodrigues' formula.
-    turn = sin[:, None, None] * cross + (1 - cos)[:, None, None] * (cross @ cross)
-    return _about(center, np.eye(3) + turn)
-
-
-def _shear(_: int, shear: Any, angles: Any, center: Any) -> Array:
-    if angles is None:
-        factors = read.rows("shear", shear, [2, 6])
-    else:
-        degrees = read.rows("angles", angles, [2, 6]).astype(np.float64)
-        refuse(
-            np.abs(degrees) > 90,
-            lambda i: f"angles must be from -90 to 90 degrees, not {read.shown(degrees[i])}",
-        )
-        factors = np.tan(np.radians(degrees))
-    count = 2 if factors.shape[1] == 2 else 3
-    linear = np.ones((len(factors), count, count))
-    linear[:, np.eye(count) == 0] = factors
-    return _about(center, linear)
-
-
-def _corner(name: str, value: Any) -> Array:
-    """Return a corner of a box. An empty list stands for that of the unit box, as in DALI."""
-    if not read.varies(value) and not read.constant(name, value).size:
-        value = int(name.endswith("end"))
-    return _vectors(name, value).astype(np.float64)
-
-
-def _between_boxes(known: int, corners: dict[str, Any], ordered: bool) -> Array:
-    points = [_corner(name, value) for name, value in corners.items()]
-    counts = {point.shape[1] for point in points} - {1}
-    if len(counts) > 1:
-        raise ArgumentError(
-            f"the corners hold {min(counts)} and {max(counts)} numbers; "
-            "give each a number for every axis, or one for all"
-        )
-    start, end, to_start, to_end = points
-    if ordered:
-        start, end = np.minimum(start, end), np.maximum(start, end)
-        to_start, to_end = np.minimum(to_start, to_end), np.maximum(to_start, to_end)
-    refuse(start == end, lambda _: "from_start equals from_end along an axis; give the box a size")
-    factors = (to_end - to_start) / (end - start)
-    linear = factors[:, None] * np.eye(max(counts, default=known))
-    return _affine(linear, to_start - factors * start)

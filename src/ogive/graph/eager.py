@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ogive.core.adopt import is_tensor
-from ogive.core.batch import Batch, as_sample, to_torch
+from ogive.core.batch import Batch
 from ogive.core.devices import on_gpu
 from ogive.core.errors import ArgumentError
+from ogive.core.samples import as_sample, to_torch
 from ogive.graph.layouts import remember_layout, remembered_layout
 from ogive.graph.lazy import Lazy, repeated
 from ogive.graph.run import NotYetKnown, Run, running

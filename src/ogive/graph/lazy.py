@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ogive.core.batch import Batch, Sample, ValueInfo
+from ogive.core.batch import Batch, ValueInfo
 from ogive.core.devices import upload
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import DataError
 from ogive.core.placement import name_of
 from ogive.core.ragged import dense_strides
+from ogive.core.samples import Sample
 from ogive.graph.run import current
 from ogive.graph.stage import Stage, Upload
 from ogive.kernels.backend import StageKernels

@@ -15,9 +15,10 @@ from typing import Any, NamedTuple, NoReturn, ParamSpec, TypeAlias
 import numpy as np
 
 from ogive.core.arithmetic import Arithmetic
-from ogive.core.batch import Batch, on_host
+from ogive.core.batch import Batch
 from ogive.core.dtypes import Array
 from ogive.core.errors import ArgumentTypeError
+from ogive.core.samples import on_host
 from ogive.graph.eager import _at_once, gpu_among
 from ogive.graph.lazy import Lazy
 from ogive.graph.run import NotYetKnown, Run, running

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ogive.core.batch import on_host
 from ogive.core.dtypes import FLOAT32, FLOAT64, Array, DType
 from ogive.core.errors import DataError
 from ogive.core.ragged import dense_offsets, dense_strides
+from ogive.core.samples import on_host
 from ogive.graph import pointwise, views
 from ogive.graph.lazy import Lazy
 from ogive.graph.run import check_growth, refuse

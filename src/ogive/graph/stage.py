@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from ogive.core import devices
-from ogive.core.batch import Batch, Sample
+from ogive.core.batch import Batch
 from ogive.core.dtypes import Array, DType
 from ogive.core.errors import ArgumentError
 from ogive.core.placement import name_of
 from ogive.core.ragged import dense_offsets
+from ogive.core.samples import Sample
 from ogive.graph.passes import LEAST_JOB, Pass, run_passes
 from ogive.graph.run import current
 from ogive.kernels.backend import StageKernels, backend_for

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ogive.core.batch import Batch, Sample, ValueInfo
+from ogive.core.batch import Batch, ValueInfo
 from ogive.core.dtypes import Array
 from ogive.core.errors import DTypeError, LayoutError, OgiveError
 from ogive.core.ragged import dense_offsets, dense_strides, is_uniform
+from ogive.core.samples import Sample
 from ogive.graph.lazy import Lazy
 from ogive.graph.passes import Pass, run_passes
 from ogive.graph.run import Run, current, running

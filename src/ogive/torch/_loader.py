@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any
 
-from ogive.core.batch import Batch, to_torch
+from ogive.core.batch import Batch
 from ogive.core.errors import ArgumentError, ArgumentTypeError, named
+from ogive.core.samples import to_torch
 from ogive.pipeline.pipeline import Pipeline
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from ogive.core import devices
-from ogive.core.batch import as_sample
+from ogive.core.samples import as_sample
 
 INTERPRETED = not torch.cuda.is_available()
 _FIXTURE = type(pytest.fixture(lambda: None))

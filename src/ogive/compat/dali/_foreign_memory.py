@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ogive.compat.dali._errors import Refused
-from ogive.core.batch import Sample
 from ogive.core.dtypes import Array
+from ogive.core.samples import Sample
 
 
 def copy_to(pointer: Any, values: Sample) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ogive import fn
 from ogive.compat.dali._errors import Refused, as_dali
-from ogive.core.batch import to_torch
+from ogive.core.samples import to_torch
 from ogive.fn._arguments import switch
 from ogive.fn._users_code import split
 from ogive.graph.run import current

@@ -9,7 +9,7 @@ from ogive.core.batch import checked_layout
 from ogive.core.dtypes import Array
 from ogive.core.errors import OgiveError
 from ogive.fn._arithmetic import OPERATORS
-from ogive.fn._control_flow import NodeWrapper
+from ogive.fn._branch_values import NodeWrapper
 from ogive.fn._indexing import subscript
 from ogive.fn._operands import operand
 from ogive.fn._properties import get_property

@@ -11,9 +11,10 @@ import numpy as np
 from ogive.compat.dali import _errors
 from ogive.compat.dali._foreign_memory import copy_to
 from ogive.compat.dali._values import DALIDataType, to_dali_type
-from ogive.core.batch import Batch, Sample, checked_layout
+from ogive.core.batch import Batch, checked_layout
 from ogive.core.devices import download
 from ogive.core.dtypes import Array
+from ogive.core.samples import Sample
 
 __all__ = ["TensorCPU", "TensorGPU", "TensorListCPU", "TensorListGPU"]
 __getattr__ = _errors.missing_from("tensors")

@@ -15,10 +15,11 @@ from ogive.compat.torchvision.transforms._items import (
     sample_of,
     with_leaves,
 )
-from ogive.core.batch import Batch, to_torch
+from ogive.core.batch import Batch
 from ogive.core.dtypes import Array
 from ogive.core.errors import BadFileError
 from ogive.core.recycling import Recycler
+from ogive.core.samples import to_torch
 from ogive.fn._image_decoder import image
 from ogive.fn._stored_files import contents
 from ogive.fn._users_code import called

@@ -13,8 +13,9 @@ from ogive.core.errors import ArgumentError, ArgumentTypeError
 from ogive.fn import _arguments as read
 from ogive.fn import _conversion
 from ogive.fn._arguments import Data, PerSample
+from ogive.fn._branch_values import NodeWrapper
 from ogive.fn._conditionals import switch
-from ogive.fn._control_flow import NodeWrapper, converted_if_enabled
+from ogive.fn._control_flow import converted_if_enabled
 from ogive.fn.auto_aug import _calls
 from ogive.fn.auto_aug._augmentation import Augmentation
 from ogive.fn.auto_aug._bins import SignedBin, seed_of

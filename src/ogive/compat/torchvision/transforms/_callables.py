@@ -18,8 +18,9 @@ from ogive.compat.torchvision.transforms._items import (
     roles_of,
     with_leaves,
 )
-from ogive.core.batch import Batch, as_sample, on_host, to_torch
+from ogive.core.batch import Batch
 from ogive.core.errors import DataError
+from ogive.core.samples import as_sample, on_host, to_torch
 from ogive.fn import _arguments as read
 from ogive.fn._operands import operand
 from ogive.fn._users_code import called

@@ -9,8 +9,9 @@ import numpy as np
 from ogive.compat.torchvision import tv_tensors
 from ogive.compat.torchvision._roles import Role, marked, role_of
 from ogive.compat.torchvision._torch import torch
-from ogive.core.batch import Batch, as_sample, to_torch
+from ogive.core.batch import Batch
 from ogive.core.errors import ArgumentTypeError, DataError, DTypeError, LayoutError
+from ogive.core.samples import as_sample, to_torch
 from ogive.graph.node import Node
 
 IMAGE = Role("image")

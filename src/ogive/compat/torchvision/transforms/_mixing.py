@@ -11,7 +11,7 @@ from ogive.compat.torchvision.transforms._base import Transform, pixels, seed_fo
 from ogive.compat.torchvision.transforms._conversion import check_float
 from ogive.compat.torchvision.transforms._items import leaves_of, roles_of, with_leaves
 from ogive.core import checks, dtypes
-from ogive.core.batch import Batch, as_sample
+from ogive.core.batch import Batch
 from ogive.core.dtypes import Array
 from ogive.core.errors import (
     ArgumentError,
@@ -21,6 +21,7 @@ from ogive.core.errors import (
     LayoutError,
     named,
 )
+from ogive.core.samples import as_sample
 from ogive.fn import _arguments as read
 from ogive.fn._operands import operand
 from ogive.graph import small, views

@@ -12,7 +12,7 @@ from ogive.compat.dali.pipeline import Pipeline
 from ogive.compat.dali.plugin.base_iterator import LastBatchPolicy, _DaliBaseIterator
 from ogive.compat.dali.plugin.pytorch import experimental, fn  # noqa: F401
 from ogive.compat.dali.tensors import _Tensor, _TensorList
-from ogive.core.batch import to_torch
+from ogive.core.samples import to_torch
 
 __all__ = [
     "DALIClassificationIterator",
