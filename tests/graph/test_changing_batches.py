@@ -63,3 +63,10 @@ def test_a_number_is_converted_for_its_own_dtype():
     for number in np.array(1.5, np.float32), np.array(1.5, np.float32).view(np.int32):
         for x in np.ones(9000, np.float32), np.ones(9000, np.float64):
             assert np.array_equal((og.Batch([x]) * number)[0], x * number.astype(x.dtype))
+
+
+def test_values_too_small_for_the_dtype_round_whatever_numpys_error_settings():
+    values = [1e-300]
+    with np.errstate(all="raise"):
+        drawn = fn.random.uniform(values=values, shape=[1])
+    assert np.array_equal(drawn, np.array(values).astype(np.float32))

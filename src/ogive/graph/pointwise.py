@@ -38,7 +38,7 @@ def saturated(values: Array, dtype: DType) -> Array:
     if values.dtype == dtype.numpy:
         return values.copy()
     if dtype.kind in "fb":
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             return values.astype(dtype.numpy)
     limits = np.iinfo(dtype.numpy)
     if values.dtype.kind == "f":
@@ -58,7 +58,8 @@ def scalar(values: Array | float, dtype: DType) -> Term:
         # The repr keeps 0.0 and -0.0 apart in the cache.
         return _number(repr(values), values, dtype)
     if isinstance(values, np.ndarray) and values.size == 1 and values.ndim < 2:
-        # The term is new, or a kernel would depend on whether two samples' numbers were equal.
+        # Only the number is cached. A term that occurs twice is one step of the formula, so the
+        # kernel would depend on whether two numbers happen to be equal.
         return Scalar(dtype, _converted(values.tobytes(), values.dtype, dtype))
     return Scalar(dtype, saturated(np.atleast_1d(values), dtype))
 
