@@ -216,7 +216,9 @@ def crop_mirror_normalize(
     padded = pad_output or policy == "pad"
     x = normalized(x) if padded else x
     if policy != "pad":
-        x, fill_values = taken(x, *window.of(x), policy, 0) if window.is_given else x, 0
+        fill_values = 0
+        if window.is_given:
+            x = taken(x, *window.of(x), policy, 0)
     if padded:
         whole = np.zeros_like(x.shapes), x.shapes.copy()
         start, shapes = window.of(x) if policy == "pad" else whole

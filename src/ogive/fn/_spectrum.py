@@ -43,6 +43,7 @@ def _refuse_clips(unfit: Array, reason: Callable[[int], str]) -> None:
 
 @lru_cache(4)
 def _hann(length: int) -> Array:
+    """Return the default window. It is shared, so callers must not modify it."""
     return 0.5 - 0.5 * np.cos(2 * np.pi * (np.arange(length) + 0.5) / length)
 
 

@@ -66,6 +66,7 @@ def shrinking_turns(jobs: int, threads: int) -> list[range]:
     """Divide jobs into turns that get shorter, so that the threads finish at about one time."""
     turns, start = [], 0
     while start < jobs:
+        # Of several threads, each takes about a third of its share of what is left.
         size = min(max((jobs - start) // (3 * threads - 2), 1), _MOST_JOBS)
         turns.append(range(start, start := start + size))
     return turns

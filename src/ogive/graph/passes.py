@@ -157,6 +157,7 @@ class Pass:
             else:
                 ends, (base, _) = rows[stage][1], self._bases[id(stage)]
                 self._fillings.append(FillingJobs(work, ends, self._outputs.get(stage), base))
+        # This is the number of jobs after which a thread returns to Python.
         most = max(jobs * _MOST_IN_A_TURN // max(self.cost, 1), 1)
         self._kernels, self._cancelled = Jobs(jobs, kernels, most), False
         self.threads = self._run.threads if self._fillings else self._run.cores
@@ -181,7 +182,8 @@ class Pass:
         """Run some `jobs`, or if that is None any unclaimed ones, with this thread's `buffer`."""
         address = address_of(buffer) if self.room else 0
         if jobs is None:
-            return self._kernels.claim(address)
+            self._kernels.claim(address)
+            return
         stages = [each.calls(jobs, buffer) for each in self._fillings]
         if len(stages) < len(self._works):
             kernel, addresses = run_job[None], self._kernels.addresses[jobs.start : jobs.stop]
@@ -194,7 +196,6 @@ class Pass:
                 function(first, second)
             except OgiveError as error:
                 failed(first, error)
-        return None
 
 
 def run_passes(passes: Sequence[Pass]) -> None:

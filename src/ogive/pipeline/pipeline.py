@@ -52,6 +52,7 @@ class Pipeline:
         device: "cpu", or a GPU such as "cuda" or "cuda:1". Operators run there, on the caller's
             current stream, and all outputs are placed there.
         threads: The number of threads. The default is the number of cores that the process may use.
+            More than that help only with work that may wait, such as reading and decoding files.
         drop_last: Whether to leave out an epoch's last batch if it is not full.
         on_error: "raise", or "skip" to leave a broken file out of its batch and list it in
             `skipped`.

@@ -30,8 +30,9 @@ class StageCalls(NamedTuple):
 
     def fields(self) -> list[Column]:
         """Return the record that `emit.jobs` describes."""
-        kernel, table = ctypes.c_int64.from_buffer(self.launch.kernel), self.launch.table  # type: ignore[arg-type]
-        length = CALL_FIELDS + 2 * len(self.bases)
+        # The memory of a ctypes function holds the address of its machine code.
+        kernel = ctypes.c_int64.from_buffer(self.launch.kernel)  # type: ignore[arg-type]
+        table, length = self.launch.table, CALL_FIELDS + 2 * len(self.bases)
         fields = [kernel.value, length, address_of(table), table.strides[0], self.first, self.end]
         for base in self.bases:
             fields += base
@@ -52,10 +53,12 @@ class Jobs:
             if type(x) is not int:
                 table[:, i] = x
         self._kept = table, stages
+        """What native code knows only by address, and which must outlive every thread's call."""
         first, pitch = address_of(table), 8 * len(fields)
         self.addresses = range(first, first + count * pitch, pitch)
         """The address of each job, as `cpu.jobs.run_job` takes it."""
         self._queue = _Queue(0, count, first, pitch, most)
+        """The record that `claiming_kernel` describes. It starts with the next job's number."""
 
     def claim(self, buffer: int) -> None:
         """Run some jobs that no thread has claimed yet, given the address of this one's buffer."""

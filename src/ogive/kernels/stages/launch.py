@@ -31,10 +31,8 @@ class Launch(NamedTuple):
 
 def table_of(count: int, columns: Sequence[Array]) -> Array:
     """Stack vectors and matrices as the columns of an int64 table. Each has `count` rows or one."""
-    table, at = (
-        np.empty((count, sum([x.shape[1] if x.ndim > 1 else 1 for x in columns])), np.int64),
-        0,
-    )
+    width = sum([x.shape[1] if x.ndim > 1 else 1 for x in columns])
+    table, at = np.empty((count, width), np.int64), 0
     for x in columns:
         if x.ndim > 1:
             table[:, at : (at := at + x.shape[1])] = x

@@ -84,6 +84,7 @@ def plan_map(term: Term, shapes: Array, offsets: Array, mixed: int | None, last:
     if (kinds := _kinds(geometry)) is None:
         kernel, table, samples, blanks = _planned(steps, geometry, mixed, large)
     else:
+        # Only the first sample of each kind is planned, and the others copy its rows.
         models = [0, other] if (other := int(kinds.argmax())) else [0]
         numbers = tuple([tuple(x[i % len(x)].tolist()) for x in geometry for i in models])
         kernel, rows, _, blanks = _planned_models(steps, numbers, len(models), mixed, large)
