@@ -1,4 +1,4 @@
-"""Moments of GeoTIFFs and videos, beside only reading them."""
+"""Statistics of GeoTIFFs and videos, beside only reading them or loading them first."""
 
 import os
 import tempfile
@@ -17,12 +17,14 @@ import ogive as og
 from benchmarks.timing import THREADS, Case
 
 _GEO = (33550, "d", 3, (10.0, 10.0, 0.0))
+_NODATA = (42113, "s", 0, "0")
 _SIDE = 2048
 
 
 def cases() -> Iterator[Case]:
     with tempfile.TemporaryDirectory() as folder:
         yield from _rasters(Path(folder))
+        yield _composite(Path(folder))
         yield from _videos(Path(folder))
 
 
@@ -49,7 +51,7 @@ def _rasters(folder: Path) -> Iterator[Case]:
     outside = np.tri(_SIDE, k=-_SIDE // 2, dtype=bool)
     scene[outside] = 0
     values = np.ma.masked_equal(scene, 0).reshape(-1, 4)
-    nodata, tiled = (42113, "s", 0, "0"), {"tile": (256, 256), "compression": "zlib"}
+    tiled = {"tile": (256, 256), "compression": "zlib"}
     kinds: dict[str, dict[str, Any]] = {
         "Deflate tiles, nodata": {**tiled, "predictor": True},
         "planar LZW strips, nodata": {"compression": "lzw", "planarconfig": "separate"},
@@ -62,12 +64,35 @@ def _rasters(folder: Path) -> Iterator[Case]:
             writer.write(
                 np.moveaxis(scene, 2, 0) if "planar" in kind else scene,
                 **{"photometric": "minisblack", "planarconfig": "contig", **options},
-                extratags=[_GEO] if masked else [_GEO, nodata],
+                extratags=[_GEO] if masked else [_GEO, _NODATA],
             )
             if masked:
                 writer.write(~outside, subfiletype=4, photometric="mask", **tiled)
         work = f"GeoTIFF of {_SIDE}x{_SIDE}x4 uint16, {kind}"
         yield _case(work, path, "tifffile reading only", _read_pages, values)
+
+
+def _composite(folder: Path) -> Case:
+    """Each scene has a band of clouds, which is marked as nodata."""
+    scenes = np.random.default_rng(0).integers(1, 10_000, (12, 1024, 1024, 4), "u2")
+    paths = [folder / f"month {i}.tif" for i in range(len(scenes))]
+    for i, (path, scene) in enumerate(zip(paths, scenes, strict=True)):
+        scene[60 * i : 60 * i + 200] = 0
+        layout: dict[str, Any] = {"photometric": "minisblack", "planarconfig": "contig"}
+        tifffile.imwrite(path, scene, **layout, extratags=[_GEO, _NODATA])
+    expected = np.ma.median(np.ma.masked_equal(scenes[:, ::50], 0), 0)
+
+    def load_first() -> Any:
+        stack = np.stack([tifffile.imread(path, maxworkers=THREADS) for path in paths])
+        return og.median(stack, 0, nodata=0, threads=THREADS)
+
+    return Case(
+        "per-pixel median of 12 GeoTIFFs of 1024x1024x4 uint16, nodata",
+        partial(og.median, paths, per="HWC", threads=THREADS, progress=False),
+        {"tifffile, `np.stack` and ogive": load_first},
+        lambda found: assert_array_equal(found[::50], expected),
+        nbytes=scenes.nbytes,
+    )
 
 
 def _frames(path: Path) -> Iterator[Any]:

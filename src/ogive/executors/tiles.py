@@ -32,7 +32,12 @@ def executor_for(source: Source, request: Request, advance: Advance) -> Executor
         axis = group_tiles.label_axis(source, _tile_values(source, request))
         if axis is not None:
             return _GroupTileExecutor(source, request, advance, axis)
-    chosen = TileExecutor if len(request.q) and suits_tiles(source, request) else ThreadExecutor
+    if not (len(request.q) and suits_tiles(source, request)):
+        return ThreadExecutor(source, request, advance)
+    from ogive.executors.stacks import StackExecutor  # Arrays need not wait for these imports.
+    from ogive.inputs.stacked_files import StackedFiles
+
+    chosen = StackExecutor if isinstance(source, StackedFiles) else TileExecutor
     return chosen(source, request, advance)
 
 

@@ -112,13 +112,12 @@ class FileBlocks(Source):
         if self._reads_batches():
             yield from self._pieces_of_images(chunking, limit)
             return
-        parts = (
-            (index, part)
-            for index, sample in self._as_read()
-            for part in self._decoded.get(sample) or parts_with_extents(sample, self._limit)
-        )
+        parts = ((index, part) for index, x in self._as_read() for part in self._parts(x))
         for batch, nbytes in _batches(read_ahead(parts, self._memory), repeat(limit)):
             yield Piece(nbytes, self._read(batch, chunking.block))
+
+    def _parts(self, sample: Sample) -> Iterable[Part]:
+        return self._decoded.get(sample) or parts_with_extents(sample, self._limit)
 
     def restarted(self) -> None:
         self._adapt()
@@ -214,11 +213,7 @@ class FileBlocks(Source):
         if self._bare and (block := self._as_it_is(slab, name, limit)):
             yield block
             return
-        factors = 1, 1
-        if (slab.dtype, slab.full_scale) != self._depth[:2]:
-            if self._admit(Depth(slab.dtype, slab.full_scale, name))[:2] != self._depth[:2]:
-                raise Restart
-            factors = self._depth.factors(slab.full_scale) if self.unit else factors
+        factors = self._factors(slab, name)
         for span in self._spans(slab, index, name):
             if self.together:
                 yield from observations.blocks_of(simplified(span), limit, self.dtype, *factors)
@@ -229,6 +224,14 @@ class FileBlocks(Source):
                         yield block
                     else:
                         yield from scan.converted(block, self.dtype, *factors)
+
+    def _factors(self, slab: Slab, name: str) -> tuple[int, int]:
+        """Return by what to multiply and divide its values; restart if they need a wider dtype."""
+        if (slab.dtype, slab.full_scale) == self._depth[:2]:
+            return 1, 1
+        if self._admit(Depth(slab.dtype, slab.full_scale, name))[:2] != self._depth[:2]:
+            raise Restart
+        return self._depth.factors(slab.full_scale) if self.unit else (1, 1)
 
     def _as_it_is(self, slab: Slab, name: str, limit: int) -> Block | None:
         """Return a plain slab as one block. Small files are read so fast that this pays."""

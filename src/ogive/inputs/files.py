@@ -21,6 +21,7 @@ from ogive.inputs.attached import forms
 from ogive.inputs.attached.paired import Paired
 from ogive.inputs.depth import PICTURES, Depth
 from ogive.inputs.file_blocks import FileBlocks, ReadState
+from ogive.inputs.slabs import stored_axes
 from ogive.inputs.source import Source, kept_shape, with_ones
 from ogive.inputs.spec import InputSpec
 from ogive.sources import dataset, urls
@@ -50,7 +51,9 @@ def open(data: Any, spec: InputSpec) -> Source:
     if not isinstance(data, dataset.Dataset):
         data = dataset.alike(listed(data, spec))
     if spec.client is None:
-        return Files(data, spec)
+        from ogive.inputs.stacked_files import StackedFiles
+
+        return StackedFiles(data, spec)
     from ogive.inputs.dask.files import ClusterFiles
 
     return ClusterFiles(data, spec)
@@ -93,6 +96,7 @@ class Files(FileBlocks):
             self._skip(error)
         first, slab = self._probe()
         self._first, self.first_shape = first.name, slab.shape
+        self._stored_axes = stored_axes(slab)
         kept = axes.kept(slab.shape, first.name)
         self.shape = self._all_slices = kept_shape(slab.shape, kept)
         self.keepdims_shape = with_ones(slab.shape, kept)

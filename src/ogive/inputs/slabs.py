@@ -9,7 +9,7 @@ from ogive.core import dtypes
 from ogive.core.axes import Axes
 from ogive.core.boxes import Box, box_at, shape_of
 from ogive.core.companions import NO_COMPANIONS, Companions, Labels
-from ogive.core.dtypes import Array
+from ogive.core.dtypes import Array, DType
 from ogive.core.spans import Span
 from ogive.inputs.arrays import accompanied
 from ogive.inputs.companions import spread
@@ -26,10 +26,25 @@ def span_of(slab: Slab, kept: tuple[bool, ...], asked: float | None) -> Span:
     if nodata is None:
         nodata = asked
     elif asked is not None:  # Kernels take one nodata value, so the call's own becomes a mask.
-        plain = dtypes.to_numpy(slab.values, slab.dtype)
-        equal = np.isnan(plain) if math.isnan(asked) else plain == asked
+        equal = equal_to(slab.values, slab.dtype, asked)
         hidden = np.asarray(equal if hidden is None else equal | hidden)
     return Span(slab.values, None, hidden, kept, slab.dtype, 0, nodata)
+
+
+def equal_to(values: Array, dtype: DType, nodata: float) -> Array:
+    """Flag the values that are `nodata`, which may be NaN."""
+    plain = dtypes.to_numpy(values, dtype)
+    return np.asarray(np.isnan(plain) if math.isnan(nodata) else plain == nodata)
+
+
+def stored_axes(slab: Slab) -> list[int]:
+    """Return the axes of a slab's sample from the slowest in its file to the fastest.
+
+    An axis of which the slab has only one entry, or repeats one, counts as the slowest.
+    """
+    sizes, strides = slab.values.shape, slab.values.strides
+    steps = [abs(step) if size > 1 else 0 for size, step in zip(sizes, strides, strict=True)]
+    return sorted(range(len(steps)), key=lambda axis: -steps[axis] or -math.inf)
 
 
 def with_companions(span: Span, slab: Slab, arrays: Companions, axes: Axes, name: str) -> Span:

@@ -6,11 +6,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain
+from typing import TypeVar
 from weakref import WeakSet
 
 from ogive.sources.filesystem import FileSystem
 from ogive.sources.ranges import LONGEST_REQUEST, Range, RangedStream, joined
 from ogive.sources.sample import Part, Slab
+
+T = TypeVar("T")
 
 _MOST_AHEAD = 96 << 20
 _LEAST_REQUESTS = 8
@@ -42,7 +45,7 @@ class _Batch:
                     self.downloads.append(stream.request(sorted(ranges), most))
 
 
-def read_ahead(parts: Iterable[tuple[int, Part]], memory: int) -> Iterator[tuple[int, Part]]:
+def read_ahead(parts: Iterable[tuple[T, Part]], memory: int) -> Iterator[tuple[T, Part]]:
     """Yield numbered parts in their order, while the bytes of later ones are downloaded."""
     parts = iter(parts)
     for index, part in parts:
@@ -62,9 +65,9 @@ class _ReadAhead:
         self._waiting: deque[_Batch] = deque()
         self._started: WeakSet[_Batch] = WeakSet()  # A part that is skipped is simply dropped.
 
-    def over(self, parts: Iterable[tuple[int, Part]]) -> Iterator[tuple[int, Part]]:
+    def over(self, parts: Iterable[tuple[T, Part]]) -> Iterator[tuple[T, Part]]:
         """Yield numbered parts in their order, having looked a budget's worth past each."""
-        queue: deque[tuple[int, Part, int]] = deque()
+        queue: deque[tuple[T, Part, int]] = deque()
         batch, queued = None, 0
         for index, part in parts:
             if not (part.extents or queue):
