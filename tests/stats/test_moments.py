@@ -139,3 +139,20 @@ def test_columns_beside_a_nan_in_any_row(width, row):
     assert stats.nans.sum() == stats.nans[3] == 1
     for column in 2, 3, 8:
         assert_moments(stats, numbers(x[:, column]), column)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 40])
+@pytest.mark.parametrize(
+    ("dtype", "nodata"),
+    [("u2", 65535), ("i2", -7), ("u1", 249), ("i8", -7), ("f4", 0.0), ("f8", np.nan)],
+)
+def test_nodata_gives_the_bits_of_a_mask(dtype, nodata, channels):
+    x = np.random.default_rng(0).integers(-9, 9, (1237, channels)).astype(dtype)
+    if x.dtype.kind == "f":
+        x = np.where(x == 5, np.nan, x * x.dtype.type(-0.1))
+    kept = x == x if nodata != nodata else x != nodata
+    for absolute in False, True:
+        options = {"per": 1, "abs": absolute, "nan_policy": "omit"}
+        found = og.summarize(x, nodata=nodata, **options)
+        assert found.masked.tolist() == (~kept).sum(0).tolist()
+        assert found == og.summarize(x, where=kept, **options)

@@ -156,11 +156,40 @@ def _sweep_clean(values: Values, walk: Walk, sums: Sums, pivot: Vec, scale: Vec)
 
 
 @inline
+def _sweep_without_nodata(view: View, walk: Walk, sums: Sums, pivot: Vec, scale: Vec) -> Sums:
+    """It gives the sums of `add_filtered`, but its flags never leave the vector registers."""
+    at, rounds, step, apart, ahead = walk
+    values, wanted = view.values, sums[5] + STREAMS * rounds
+    for turn in range(rounds):
+        for stream in range(STREAMS):
+            prefetch(values, at + turn * step + stream * apart + ahead)
+            raw = load(values, at + turn * step + stream * apart, LANES)
+            if is_float(values):
+                bits = v.convert(raw, pivot) & view.nodata_select
+                gone = v.as_unsigned(bits - view.nodata_low) < view.nodata_span
+                x = float_bits(values, raw)
+            else:
+                x = integer_keys(values, raw, False)
+                gone = x == integer_keys(values, v.splat(view.nodata_low, raw, LANES), False)
+            sums = _add(values, sums, v.where(gone, pivot, x), pivot, scale)
+            wanted += v.convert(gone, pivot)
+    return sums[0], sums[1], sums[2], sums[3], sums[4], wanted
+
+
+@inline
+def can_sweep(view: View) -> bool:
+    """Tell whether `sweep` takes the view. Any other needs `add_filtered`."""
+    return not (view.has_mask or (view.filtered and view.absolute))
+
+
+@inline
 def sweep(view: View, walk: Walk, expect_no_nan: bool, sums: Sums, pivot: Vec, scale: Vec) -> Sums:
-    """Add whole, unfiltered vectors to `sums`.
+    """Add whole vectors to `sums`.
 
     If `expect_no_nan`, try the fast path first, and fall back if its sum is NaN.
     """
+    if view.filtered:
+        return _sweep_without_nodata(view, walk, sums, pivot, scale)
     if expect_no_nan and not view.absolute:
         clean = _sweep_clean(view.values, walk, sums, pivot, scale)
         if not v.bitmask(clean[0] != clean[0]):

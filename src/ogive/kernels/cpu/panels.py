@@ -17,6 +17,7 @@ from ogive.kernels.cpu.lanes import (
     ROWS,
     Sums,
     add_filtered,
+    can_sweep,
     candidates,
     deviation,
     float_bits,
@@ -180,7 +181,7 @@ def _sum_rest(
                 )
             here = at + row * step + c * size
             ahead = _ahead(c * size, width * size, step, group, row, rows)
-            rounds = 0 if view.filtered or c + LANES > width else height // STREAMS
+            rounds = height // STREAMS if can_sweep(view) and c + LANES <= width else 0
             walk, expect_no_nan = (
                 (here, rounds, STREAMS * step, step, ahead),
                 not v.bitmask(sums[4] != 0),

@@ -13,6 +13,7 @@ from ogive.kernels.cpu.lanes import (
     ROWS,
     absorb_sums,
     add_filtered,
+    can_sweep,
     candidates,
     improve,
     sweep,
@@ -47,7 +48,7 @@ def absorb_run(
         if usable:
             pivot = v.lane(x, v.first_bit(usable))
             break
-    rounds, vector = 0 if view.filtered else count // (STREAMS * LANES), LANES * size
+    rounds, vector = count // (STREAMS * LANES) if can_sweep(view) else 0, LANES * size
     walk = (
         (at, rounds, vector, apart * size, 512)
         if apart
