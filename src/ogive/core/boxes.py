@@ -45,6 +45,9 @@ def aligned_boxes(region: Box, chunks: Sequence[int], most: int) -> Iterator[Box
     axes = [(part, max(1, step)) for part, step in zip(region, chunks, strict=True)]
     if 0 in shape_of(region):
         return
+    if all(part.start == 0 and step == 1 for part, step in axes):  # The same boxes, but sooner.
+        yield from boxes(shape_of(region), max(1, most))
+        return
     grid = [-(-part.stop // step) - part.start // step for part, step in axes]
     each = prod(min(step, part.stop - part.start) for part, step in axes)
     for cells in boxes(grid, max(1, most // each)):

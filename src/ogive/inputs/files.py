@@ -97,6 +97,7 @@ class Files(FileBlocks):
         first, slab = self._probe()
         self._first, self.first_shape = first.name, slab.shape
         self._stored_axes = stored_axes(slab)
+        self._first_bands = slab.band_names
         kept = axes.kept(slab.shape, first.name)
         self.shape = self._all_slices = kept_shape(slab.shape, kept)
         self.keepdims_shape = with_ones(slab.shape, kept)
@@ -148,10 +149,16 @@ class Files(FileBlocks):
         raise AllSkippedError(f"all {len(self._read_state.failed)} files were skipped as broken")
 
     def _first_slab(self, sample: Sample) -> Slab:
-        # If the shape is known, the first slab is not kept, so it should be small.
-        return first_slab(
-            sample, self._limit if sample.shape is None else min(self._limit, 1 << 15)
-        )
+        """It is kept only if it is all of a sample of unknown shape, and is otherwise small."""
+        small = min(self._limit, 1 << 15)
+        if sample.shape is not None:
+            return first_slab(sample, small)
+        # If files are skipped, damage should rather show before this one sets shape and depth.
+        if sample.nbytes > self._limit and sample.seekable and not self._catalog.skip:
+            slab = first_slab(sample, small)
+            if math.prod(slab.shape) * slab.dtype.itemsize > 4 * self._limit:
+                return slab
+        return first_slab(sample, self._limit)
 
     @property
     def labels(self) -> tuple[Any, ...] | None:
@@ -172,6 +179,8 @@ class Files(FileBlocks):
         return tuple(name or str(band) for band, name in enumerate(bands))
 
     def _band_names(self, sample: Sample) -> list[str]:
+        if sample.name == self._first and self._first_bands is not None:
+            return list(self._first_bands)
         return band_names(sample)
 
     def crop(self, box: Box) -> Self:

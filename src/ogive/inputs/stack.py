@@ -38,7 +38,7 @@ class Stack:
             return
         taken, placed = _relative(shared, own), _relative(shared, self._box)
         span = span.map(lambda x: x[taken].transpose(self._order), span.kept)
-        index = row, *(placed[axis] for axis in self._order)
+        index: tuple[int | slice, ...] = row, *(placed[axis] for axis in self._order)
         values = canonical(span.values, span.dtype)
         is_narrower = span.dtype is not self._dtype
         self._values[index] = dtypes.to_numpy(values, span.dtype) if is_narrower else values

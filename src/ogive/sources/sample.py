@@ -43,6 +43,8 @@ class Slab:
     """Booleans shaped like `values`, with any strides: True where a value is missing."""
     companions: Companions = NO_COMPANIONS
     """The mask, weights and labels that were read with it, which broadcast against `values`."""
+    band_names: Sequence[str] | None = None
+    """For a raster, its bands' descriptions, some of which may be empty."""
 
     @classmethod
     def of_labels(cls, labels: Labels | None) -> "Slab":

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from ogive.core.axes import Axes
 from ogive.sources.faults import reading
-from ogive.sources.filesystem import Stream
+from ogive.sources.filesystem import Stamp, Stream
 from ogive.sources.formats import Entry, File
 from ogive.sources.images.decode import decode, module_for
 from ogive.sources.options import INDEX, Options
@@ -16,7 +17,7 @@ from ogive.sources.sample import Part, RandomAccess, Sample, Slab
 _HEAD = 64
 _FIRST_READ = 1 << 20  # All of a usual photograph.
 _SHARE = 4 << 20
-_MOST_SHARES = 64  # Each share parses the TIFF's table of tiles anew.
+_MOST_SHARES = 64  # Each share of a compressed TIFF parses its table of tiles anew.
 
 
 def entries(file: File, options: Options) -> list[Entry]:
@@ -45,7 +46,7 @@ class ImageSample(Sample):
         shares = 1
         if self.nbytes >= 2 * _SHARE and self.named_tiff():
             shares = min(self.nbytes // _SHARE, _MOST_SHARES)
-        read = partial(self._read, limit, all_bands)
+        read = partial(self._read, limit, all_bands, {})
         return [
             Part((self.nbytes + share) // shares, partial(read, share, shares))
             for share in range(shares)
@@ -58,7 +59,7 @@ class ImageSample(Sample):
         if whole:
             yield decode(data, self.options, self.path)
         else:
-            yield from self._read(limit, False, 0, 1)
+            yield from self._read(limit, False, {}, 0, 1)
 
     def parts_across(self, limit: int, axes: Axes) -> list[Part] | None:
         # Every image has three axes, of which the last is the bands.
@@ -85,14 +86,16 @@ class ImageSample(Sample):
     def as_stored(self) -> "ImageSample":
         return ImageSample(self.name, self.path, self.nbytes, replace(self.options, color=INDEX))
 
-    def _read(self, limit: int, all_bands: bool, share: int, shares: int) -> Iterator[Slab]:
+    def _read(
+        self, limit: int, all_bands: bool, parsed: dict[Stamp, Any], share: int, shares: int
+    ) -> Iterator[Slab]:
         with reading(self.path, "images"), self.options.fs.open(self.path) as stream:
             data = self._unless_tiff(stream)
             if data is None:
                 from ogive.sources.images import tiff
 
                 yield from tiff.slabs(
-                    stream, self.options, self.path, limit, share, shares, all_bands
+                    stream, self.options, self.path, limit, share, shares, all_bands, parsed
                 )
                 return
         if share == 0:

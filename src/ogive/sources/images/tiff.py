@@ -2,10 +2,10 @@
 
 import os
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import imagecodecs  # noqa: F401  (without it tifffile would blame the file for its compression)
 import tifffile
@@ -14,7 +14,7 @@ from ogive.core.boxes import Box
 from ogive.core.errors import BadFileError
 from ogive.core.messages import argument
 from ogive.sources.faults import FormatError, reading, truncated
-from ogive.sources.filesystem import FileSystem, Stream, is_file
+from ogive.sources.filesystem import FileSystem, Stamp, Stream, is_file, stamp_of
 from ogive.sources.images.gdal import read_sidecar
 from ogive.sources.images.quiet import quiet
 from ogive.sources.images.tiff_grid import Grid
@@ -37,10 +37,27 @@ _ALPHA = (
 )
 
 
+class _Image(NamedTuple):
+    grid: Grid
+    photometric: Photometric
+    mask: Grid | None
+    marking: bool
+    """Whether the file's own nodata and masks apply."""
+    options: Options
+
+    def read(self, box: Box) -> Slab:
+        picture = self.grid.read(box)
+        if self.marking:
+            picture = mark_missing(picture, self.photometric, self.mask)
+        slab = picture.slab(self.options)
+        slab.band_names = self.photometric.band_names
+        return slab
+
+
 def whole(stream: Stream, options: Options, path: str, in_file: bool = True) -> Slab:
-    with _opened(stream, options, path, in_file) as (grid, read):
-        expect(stream, grid.ranges(grid.whole()))
-        return read(grid.whole())
+    with _opened(stream, options, path, in_file) as image:
+        expect(stream, image.grid.ranges(image.grid.whole()))
+        return image.read(image.grid.whole())
 
 
 def slabs(
@@ -50,16 +67,29 @@ def slabs(
     limit: int,
     share: int,
     shares: int,
-    all_bands: bool = False,
+    all_bands: bool,
+    parsed: dict[Stamp, Any],
 ) -> Iterator[Slab]:
-    """Yield part number `share` of `shares`, in slabs of whole strips or tiles of `limit` bytes."""
-    with _opened(stream, options, path, in_file=True) as (grid, read):
+    """Yield part number `share` of `shares`, in slabs of whole strips or tiles of `limit` bytes.
+
+    Parsing the tags takes as long as reading a plain share. So the first share of a plain image
+    leaves it in `parsed`, where the others find it unless the file has changed.
+    """
+    with ExitStack() as files:
+        stamp = stamp_of(options.fs, path, stream) if shares > 1 else None
+        if stamp in parsed:
+            image = parsed[stamp]._replace(grid=parsed[stamp].grid.on(stream))
+        else:
+            image = files.enter_context(_opened(stream, options, path, in_file=True))
+            if stamp and image.grid.is_plain and image.mask is None:
+                parsed[stamp] = image
+        grid = image.grid
 
         def boxes() -> Iterator[Box]:
             return islice(grid.boxes(grid.whole(), limit, all_bands), share, None, shares)
 
         expect(stream, (stored for box in boxes() for stored in grid.ranges(box)), limit)
-        yield from map(read, boxes())
+        yield from map(image.read, boxes())
 
 
 @contextmanager
@@ -72,9 +102,10 @@ def random_access(stream: Stream, options: Options, path: str) -> Iterator[Rando
             expect(
                 stream, (x for some in grid.boxes(cells, limit) for x in grid.ranges(some)), limit
             )
-            yield from map(read, grid.boxes(cells, limit))
+            yield from map(image.read, grid.boxes(cells, limit))
 
-    with _opened(stream, options, path, in_file=True) as (grid, read):
+    with _opened(stream, options, path, in_file=True) as image:
+        grid = image.grid
         blank = grid.blank()
         slab = blank.slab(options)
         cell = *grid.cell, slab.shape[2]
@@ -84,23 +115,20 @@ def random_access(stream: Stream, options: Options, path: str) -> Iterator[Rando
 
 def shape(stream: Stream, options: Options, path: str) -> tuple[int, ...]:
     """Return the shape that `whole` gives for bytes that are in no file, from the tags alone."""
-    with _opened(stream, options, path, in_file=False) as (grid, _):
-        return grid.blank().slab(options).shape
+    with _opened(stream, options, path, in_file=False) as image:
+        return image.grid.blank().slab(options).shape
 
 
 def band_names(stream: Stream, options: Options, path: str) -> list[str] | None:
     """Return a raster's band descriptions, some of which may be empty, or None for a picture."""
     stream.seek(0)
     with quiet(), tifffile.TiffFile(stream) as file:
-        photometric = Photometric(_first_image(file)[0], read_sidecar(options.fs, path))
-    return photometric.records.names if photometric.model == "bands" else None
+        return Photometric(_first_image(file)[0], read_sidecar(options.fs, path)).band_names
 
 
 @contextmanager
-def _opened(
-    stream: Stream, options: Options, path: str, in_file: bool
-) -> Iterator[tuple[Grid, Callable[[Box], Slab]]]:
-    """Yield the image's grid, and a function that reads a box of it.
+def _opened(stream: Stream, options: Options, path: str, in_file: bool) -> Iterator[_Image]:
+    """Parse and check the tags.
 
     Bytes that are not `in_file` have no sidecar files, and their nodata and masks are ignored.
     """
@@ -132,12 +160,7 @@ def _opened(
             options.note_once(path, _SCALED)
         if marking and photometric.alpha and mask is None:
             options.note_once(path, _ALPHA)
-
-        def read(box: Box) -> Slab:
-            picture = grid.read(box)
-            return (mark_missing(picture, photometric, mask) if marking else picture).slab(options)
-
-        yield grid, read
+        yield _Image(grid, photometric, mask, marking, options)
 
 
 def _mask(stream: Stream, page: Any, image: Grid, photometric: Photometric) -> Grid:

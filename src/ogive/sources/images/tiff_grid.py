@@ -1,6 +1,7 @@
 """A TIFF page as a grid of strips or tiles, any box of which can be read on its own."""
 
 from collections.abc import Iterator
+from copy import copy
 from itertools import product
 from math import prod
 from typing import Any
@@ -39,12 +40,14 @@ class Grid:
         if min(*self.shape, *segment) <= 0:
             raise damaged(f"its header gives the impossible size {width} x {height}")
         self._segments = (planes, -(-height // segment[0]), -(-width // segment[1]))
-        self._plain = (
+        self._plain: bool = (
             (page.compression, page.predictor, page.fillorder) == (1, 1, 1)
             and page.bitspersample == 8 * photometric.stored.itemsize
             and not (page.is_tiled or page.is_subsampled or photometric.from_ycbcr)
             and 0 not in page.databytecounts
         )
+        self._joined = False
+        """Whether it is plain, and its strips are complete and follow each other in the file."""
         self._codec = Codec(page, photometric)
         self._check_segments()
         self._cell = (1, width) if self._plain else segment
@@ -60,8 +63,10 @@ class Grid:
         offsets = np.array(page.dataoffsets[:count], np.float64)
         lengths = np.array(page.databytecounts[:count], np.float64)
         if self._plain:  # Some writers overstate a strip's length, so use what its rows need.
-            rows = np.diff([*range(0, self.shape[0], page.rowsperstrip), self.shape[0]])
-            needed = np.tile(rows, self._segments[0]) * float(self.shape[1] * self._pixel_bytes)
+            tops = np.arange(count) % self._segments[1] * float(page.rowsperstrip)
+            rows = np.minimum(self.shape[0] - tops, page.rowsperstrip)
+            needed = rows * float(self.shape[1] * self._pixel_bytes)
+            self._joined = (lengths >= needed).all() and (np.diff(offsets) == needed[:-1]).all()
             lengths = np.minimum(lengths, needed)
         if (end := int((offsets + lengths).max())) > size:
             raise truncated(f"its header claims {end:,} bytes and it has {size:,}")
@@ -72,6 +77,17 @@ class Grid:
                 "some of its strips were never written; if GDAL left them out on purpose "
                 "(SPARSE_OK), give it a nodata value or copy it with gdal_translate"
             )
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its rows are stored as they are, so that reading them needs no open `page`."""
+        return self._plain
+
+    def on(self, stream: Stream) -> "Grid":
+        """Return a plain grid that reads another stream of the same file."""
+        other = copy(self)
+        other._stream = stream
+        return other
 
     def whole(self) -> Box:
         return tuple(slice(0, count) for count in self._cells)
@@ -158,8 +174,8 @@ class Grid:
         while len(rows):
             strip, skipped = divmod(top, page.rowsperstrip)
             index = plane * self._segments[1] + strip
-            count = min(len(rows), page.rowsperstrip - skipped)
-            if (skipped + count) * row_bytes > page.databytecounts[index]:
+            count = len(rows) if self._joined else min(len(rows), page.rowsperstrip - skipped)
+            if not self._joined and (skipped + count) * row_bytes > page.databytecounts[index]:
                 raise truncated(f"strip {index} is shorter than its rows")
             self._stream.seek(page.dataoffsets[index] + skipped * row_bytes)
             fill(self._stream, rows[:count].reshape(-1).view(np.uint8))

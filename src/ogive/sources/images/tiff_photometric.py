@@ -86,6 +86,10 @@ class Photometric:
         self._palette = _palette(page) if indexed else None
 
     @property
+    def band_names(self) -> list[str] | None:
+        return self.records.names if self.model == "bands" else None
+
+    @property
     def growth(self) -> int:
         """The factor by which `picture` may enlarge the data, which is 3 for a palette."""
         return 1 if self._palette is None else 3
