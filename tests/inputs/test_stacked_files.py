@@ -14,6 +14,7 @@ from ogive.core.errors import BadFileError, DataError
 from ogive.core.progress import Progress
 from ogive.inputs import stacked_files
 from ogive.inputs.stack import Stack
+from ogive.sources.images import reader
 
 SMALL = "1MiB"
 """With this `memory`, the scenes take several tiles."""
@@ -150,6 +151,28 @@ def test_a_summary_has_the_bits_of_ordinary_passes(tmp_path, monkeypatch, dtype,
     for name in "count", "nans", "masked", "min", "mean", "std", "quantiles":
         assert getattr(found, name).tobytes() == getattr(expected, name).tobytes(), name
     assert found == expected
+
+
+def test_moments_read_from_the_stack_keep_their_bits(tmp_path, monkeypatch):
+    """The files have several parts each, and the slices are taken in several ranges."""
+    monkeypatch.setattr(reader, "_SHARE", 1 << 14)
+    data = [x / x.dtype.type(7) for x in (*scenes("f4", (3, 40, 90, 3)), scenes("f8")[0, :40])]
+    paths = written(tmp_path, data, "planar.tif", "tiled.tif")
+    write_tiff(paths[2], data[2], 1 / 7, valid=data[1][..., 0] > 1)
+    options = {"quantiles": [0.5], "nodata": 2 / 7, "where": data[0] > 0, "memory": "2MiB"}
+    with monkeypatch.context() as patch:
+        patch.setattr(stacked_files, "_MANY_SLICES", 1 << 60)
+        expected = og.summarize(paths, per="HWC", **options)
+    usual = Stack.source
+
+    def without_files(*arguments):
+        for path in paths:
+            path.unlink()
+        return usual(*arguments)
+
+    monkeypatch.setattr(Stack, "source", without_files)
+    assert og.summarize(paths, per="HWC", **options) == expected
+    assert not paths[0].exists()
 
 
 def test_a_later_file_widens_the_stack(tmp_path, stacks):

@@ -43,8 +43,9 @@ class StackExecutor(ThreadExecutor):
         if isinstance(jobs[0], Job):
             return super().run_pass(jobs, put)
         quantiles = self.request.replace(moments=0, histogram=False, edges=None)
+        threads = quantiles.threads or default_threads()
         for tile in jobs:
-            stack = self.source.stack(tile, quantiles.threads or default_threads(), self.advance)
+            stack, self.source = self.source.stack(tile, threads, self.advance)
             driver.reduce(ThreadExecutor(stack, quantiles), self._in_tile(tile, put))
             del stack
         return []

@@ -29,13 +29,16 @@ class Stack:
         self._filled: list[tuple[tuple[int | slice, ...], float | None]] = []
         """The parts that were copied, each with its nodata value."""
 
-    def copy(self, row: int, span: Span, origin: tuple[int, ...], within: Box) -> None:
-        """Take the values of a span at `origin` that lie in `within`, a part of the stack's box."""
+    def copy(self, row: int, span: Span, origin: tuple[int, ...], within: Box) -> Span | None:
+        """Take the values of a span at `origin` that lie in `within`, a part of the stack's box.
+
+        Return the copy, or None if there are no such values.
+        """
         own = box_at(origin, span.values.shape)
         pairs = zip(own, within, strict=True)
         shared = [slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs]
         if any(part.start >= part.stop for part in shared):
-            return
+            return None
         taken, placed = _relative(shared, own), _relative(shared, self._box)
         span = span.map(lambda x: x[taken].transpose(self._order), span.kept)
         index: tuple[int | slice, ...] = row, *(placed[axis] for axis in self._order)
@@ -48,6 +51,10 @@ class Stack:
             self._hidden[index] |= ~span.where
             self._hides = True
         self._filled.append((index, span.nodata))
+        back = np.argsort(self._order)
+        hidden = None if span.is_bare else self._hidden[index].transpose(back)
+        values = self._values[index].transpose(back)
+        return Span(values, None, hidden, span.kept, self._dtype, 0, span.nodata)
 
     @property
     def is_full(self) -> bool:

@@ -4,14 +4,18 @@ A pass would hand the plans one value of each slice at a time. So a tile of the 
 loaded from every sample into a `Stack`, which is measured as an array is.
 """
 
+import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import NoReturn
+from itertools import groupby
+from operator import itemgetter
+from typing import NoReturn, Self
 
 from ogive.core.boxes import Box, aligned_boxes, shape_of
 from ogive.core.errors import BadFileError
 from ogive.core.pool import share
+from ogive.core.spans import Span
 from ogive.inputs.files import Files
 from ogive.inputs.slabs import span_of, with_companions
 from ogive.inputs.source import Restart, Source, kept_shape
@@ -57,8 +61,11 @@ class StackedFiles(Files):
         kept = self._kept_axes
         return [sum(kept[:axis]) for axis in self._stored_axes if kept[axis]]
 
-    def stack(self, tile: Box, threads: int, advance: Callable[[int], None]) -> Source:
-        """Load one of the `tiles`. `advance` gets its share of the files' bytes as they come."""
+    def stack(self, tile: Box, threads: int, advance: Callable[[int], None]) -> tuple[Source, Self]:
+        """Load one of the `tiles`. `advance` gets its share of the files' bytes as they come.
+
+        Return it as an array, and the source for later passes, which may read from the stack too.
+        """
         sides = iter(tile)
         pairs = zip(self.first_shape, self._kept_axes, strict=True)
         box = tuple(next(sides) if keep else slice(0, size) for size, keep in pairs)
@@ -77,9 +84,12 @@ class StackedFiles(Files):
                 for some in _stored_boxes(box, cell, most, self._stored_axes):
                     yield (row, some), Part(sample.nbytes, partial(self._slabs_in, sample, some))
 
+        copies: dict[int, tuple[int, Part]] = {}
+
         def work(own: Iterator[tuple[int, tuple[tuple[int, Box], Part]]]) -> None:
-            for _, ((row, within), part) in own:
-                self._copy(*samples[row], part, partial(stack.copy, row, within=within))
+            for number, ((row, within), part) in own:
+                slabs = self._copied(*samples[row], part, partial(stack.copy, row, within=within))
+                copies[number] = row, Part(part.nbytes, partial(iter, list(slabs)))
                 advance(part.nbytes * math.prod(shape_of(within)) // values)
 
         # A thread holds a slab, or a whole picture if that cannot be decoded in parts.
@@ -91,7 +101,16 @@ class StackedFiles(Files):
         self.passed()
         if not stack.is_full:
             self._give_up()
-        return stack.source(self._kept_axes)
+        later = self
+        # Moments round by the bounds of parts, which the copies keep. They also round by strides,
+        # unless each sample has one value for each slice.
+        if tile == self._box and values == math.prod(self.shape):
+            later = copy.copy(self)
+            later._decoded = {
+                samples[row][1]: [part for _, part in own]
+                for row, own in groupby(map(copies.__getitem__, sorted(copies)), itemgetter(0))
+            }
+        return stack.source(self._kept_axes), later
 
     @property
     def _kept_axes(self) -> tuple[bool, ...]:
@@ -118,7 +137,10 @@ class StackedFiles(Files):
                 return
         yield from slabs_of(sample, self._limit)
 
-    def _copy(self, index: int, sample: Sample, part: Part, copy: Callable[..., None]) -> None:
+    def _copied(
+        self, index: int, sample: Sample, part: Part, take: Callable[..., Span | None]
+    ) -> Iterator[Slab]:
+        """Give the slabs of a part to `take`, and yield the copies that it makes."""
         if sample.path in self._read_state.failed:
             return
         arrays, name = self._arrays[index % len(self._arrays)], sample.name
@@ -129,7 +151,9 @@ class StackedFiles(Files):
                 if slab.shape != self.first_shape or factors != (1, 1) or not can_cast:
                     self._give_up()
                 span = span_of(slab, kept, self._nodata)
-                copy(with_companions(span, slab, arrays, self._axes, name), slab.origin)
+                if new := take(with_companions(span, slab, arrays, self._axes, name), slab.origin):
+                    marks = new.nodata, self._depth.full_scale, new.hidden
+                    yield Slab(new.values, new.dtype, slab.shape, slab.origin, *marks)
                 del slab, span  # The next image can then be decoded into the same, warm, memory.
         except BadFileError as error:
             self._skip(error)
