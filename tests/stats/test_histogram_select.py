@@ -5,7 +5,7 @@ import pytest
 from oracles import forced, noise
 
 import ogive as og
-from ogive.stats.plans import histogram_select
+from ogive.stats.plans import histogram_select, networks
 
 PERCENTILES = np.arange(101) / 100
 
@@ -78,3 +78,15 @@ def test_a_stray_value_amid_sorted_ones_is_collected():
     x[5_500] = x[200_000] + 1
     with forced("count", 1 << 22):
         assert_selected(x, (np.arange(203_997, 204_002) + 0.5) / (len(x) - 1))
+
+
+@pytest.mark.parametrize("shape", [(300, 9000), (20_000, 100)])
+def test_tuning_the_plans_for_quantiles_changes_no_bit_of_the_moments(shape, monkeypatch):
+    x = np.random.default_rng(0).random(shape)
+    options = {"axis": 0, "quantiles": PERCENTILES[::5], "memory": "4MiB"}
+    expected = og.summarize(x, **options)
+    monkeypatch.setattr(histogram_select.HistogramSelect, "bins", staticmethod(lambda *_: 2048))
+    monkeypatch.setattr(networks, "_LONGEST", 1)
+    found = og.summarize(x, **options)
+    for name in "mean", "std", "quantiles":
+        np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))

@@ -57,9 +57,14 @@ class Reduction(Record):
         return coding(self.dtype, self.absolute)
 
     @property
-    def trims(self) -> bool:
-        """Whether it is for a trimmed mean, whose bits depend on the order of summing."""
-        return self.robust is not None and self.robust.trims
+    def rounds(self) -> bool:
+        """Whether sums may be wanted too, such as moments or a trimmed mean.
+
+        Their last bits depend on which plan finds the quantiles, and on how many slices it takes at
+        a time. Those choices must then stay as they are, whatever would be faster.
+        """
+        trims = self.robust is not None and self.robust.trims
+        return trims or not self.statistics <= {"quantiles", "robust"}
 
     def new_counts(self) -> Array:
         return np.zeros((COUNTS, self.slices), np.int64)

@@ -79,7 +79,7 @@ def _plan_on_host(reduction: Reduction, source: Source) -> PlanChoice:
             return PlanChoice(_counted_bracket, CountedBracket.BYTES_PER_SLICE + ranks)
         return PlanChoice(_bracket, _bracket_bytes(reduction) + ranks)
     if source.in_memory:
-        bins = HistogramSelect.bins(reduction.replace(slices=1), True)
+        bins = HistogramSelect.budgeted_bins(reduction)
         return PlanChoice(_fitted_select, 16 * bins + keys // 50 + ranks)
     return PlanChoice(lambda part, _: HistogramSelect(part), 16 * 1024 + ranks)
 

@@ -128,10 +128,7 @@ class HistogramSelect(LongPieces[BinCounts]):
     @staticmethod
     def bins(reduction: Reduction, sampled: bool) -> int:
         """Return how many bins a slice gets: a power of two."""
-        if sampled and reduction.trims:
-            # This decides how many slices are summed at a time, and so the bits of a trimmed mean.
-            wanted = min(1 << 12, reduction.length >> 7)
-        elif sampled:
+        if sampled:
             # Few enough to stay in the L1 cache, and enough that the wanted ones hold 2 or 3%.
             wanted = min(max(256 * len(reduction.q), 1 << 13), 1 << 17, reduction.length >> 5)
         else:
@@ -139,8 +136,15 @@ class HistogramSelect(LongPieces[BinCounts]):
             wanted = min(
                 1 << 18 if reduction.dtype.itemsize < 8 else 1 << 20, reduction.length >> 3
             )
-        affordable = reduction.memory // (16 * reduction.slices)
-        return 1 << max(min(wanted, affordable), 256).bit_length() - 1
+        return _affordable(reduction, wanted)
+
+    @classmethod
+    def budgeted_bins(cls, reduction: Reduction) -> int:
+        """Return for how many bins a sampled slice is given memory. It may get more if they fit."""
+        one = reduction.replace(slices=1)
+        if not one.rounds:
+            return cls.bins(one, True)
+        return _affordable(one, min(max(512 * len(one.q), 1 << 12), 1 << 17, one.length >> 7))
 
     def start(self) -> BinCounts:
         slices = self._reduction.slices
@@ -174,6 +178,11 @@ class HistogramSelect(LongPieces[BinCounts]):
             weights,
         )
         return search.continued(_Unresolved(place, slices, bins, low, high, rank, size))
+
+
+def _affordable(reduction: Reduction, bins: int) -> int:
+    """Return a power of two of about so many bins, or fewer if memory has no room for them."""
+    return 1 << max(min(bins, reduction.memory // (16 * reduction.slices)), 256).bit_length() - 1
 
 
 def counting_only(reduction: Reduction) -> HistogramSelect:

@@ -44,8 +44,7 @@ class Networks(Plan[Sorted]):
         """Tell whether this beats selection, which must transpose interleaved (`across`) slices."""
         wide, levels = reduction.dtype.itemsize == 8, max(len(reduction.q), 1)
         longest = 128 if wide else 512 if across else 256
-        # The two plans sum a trimmed mean in different orders, so its bits depend on that bound.
-        if not reduction.trims:
+        if not reduction.rounds:
             # One sort serves every quantile, where selection pays for each. Wide keys cost double.
             pays = min((640 if across else 320) * levels, _LONGEST) // (2 if wide else 1)
             longest = max(longest, min(pays, _MOST_POSITIONS // levels))
