@@ -12,7 +12,8 @@ import ogive as og
 from ogive.core import dtypes
 from ogive.core.dtypes import Array, DType
 from ogive.kernels.compiler.kernel import Kernel
-from ogive.kernels.cpu import crc16, file_reads, jobs, table_columns
+from ogive.kernels.cpu import bracketing, crc16, file_reads, jobs, table_columns
+from ogive.kernels.cpu.loading import key_type
 
 COMMON = ("uint8", "float32", "float16", "bfloat16", "uint16", "float64", "int16", "int32", "int64")
 
@@ -43,13 +44,17 @@ def calls(name: str, folder: Path) -> list[Callable[[], object]]:
             (values, {"where": values > 0}),
             (list(values[:4]), {}),
         ]
+        if dtype.itemsize == 2:  # The plans for these depend most on the length.
+            cases += [(np.resize(values, length), {}) for length in (900_000, 1 << 23)]
     meters = [partial(_meter, values)] if name not in _SAFETENSORS else []
-    usual = [partial(_measure, data, options) for data, options in cases]
+    usual: list[Callable[[], object]] = [partial(_measure, *case) for case in cases]
     data = path if name in _SAFETENSORS else values
     accompanied = [partial(_accompanied, data, options) for options in _weights_and_labels()]
     if name not in _SAFETENSORS:
         labels = np.arange(_SHAPE[1])[:, None] % 3
         accompanied.append(partial(_accompanied, values[:1], {"weights": labels + 1, "by": labels}))
+    if dtype.itemsize > 1:  # Only brackets that hold very many keys need this kernel.
+        usual.append(lambda: bracketing.tighten[key_type(dtype)])
     return [*usual, partial(_further, path), *meters, *accompanied, _compile_for_files]
 
 
