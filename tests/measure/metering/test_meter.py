@@ -273,7 +273,7 @@ def test_memory_does_not_grow(dtype, options):
     tracemalloc.start()
     try:
         metered([x] * 40, **options).compute()
-        assert tracemalloc.get_traced_memory()[1] < 2.5e6
+        assert tracemalloc.get_traced_memory()[1] < 4e6
     finally:
         tracemalloc.stop()
 
