@@ -16,7 +16,7 @@ from ogive.core.spans import Span, blocks, simplified, split
 from ogive.inputs import observations
 from ogive.inputs.depth import Depth
 from ogive.inputs.image_batches import ImageBatches
-from ogive.inputs.slabs import span_of, with_companions, within
+from ogive.inputs.slabs import renumbered, span_of, with_companions, within
 from ogive.inputs.source import (
     Chunking,
     Piece,
@@ -80,7 +80,7 @@ class FileBlocks(Source):
     _all_slices: tuple[int, ...]
     """The name of the first sample, and the shape of its kept axes, which all must have."""
     _box: Box
-    """The slices of this crop."""
+    """The slices of this crop. Its axes are those of `shape`, which `order` may rearrange."""
 
     @property
     def samples(self) -> tuple[Sample, ...]:
@@ -263,6 +263,8 @@ class FileBlocks(Source):
         span = with_companions(span_of(slab, kept, self._nodata), slab, arrays, self._axes, name)
         if self.equal_samples:
             span = span._replace(sample=self._numbers[index])
+        if self.order:
+            return within(*renumbered(span, slab.origin, self.order), self._box)
         if self.shape == self._all_slices:
             if kept_shape(slab.values.shape, kept) == self.shape:
                 return (span,)

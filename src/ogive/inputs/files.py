@@ -21,7 +21,7 @@ from ogive.inputs.attached import forms
 from ogive.inputs.attached.paired import Paired
 from ogive.inputs.depth import PICTURES, Depth
 from ogive.inputs.file_blocks import FileBlocks, ReadState
-from ogive.inputs.slabs import stored_axes
+from ogive.inputs.slabs import in_order, stored_axes
 from ogive.inputs.source import Source, kept_shape, with_ones
 from ogive.inputs.spec import InputSpec
 from ogive.sources import dataset, urls
@@ -31,6 +31,8 @@ from ogive.sources.rejoining import Rejoined
 from ogive.sources.sample import Part, Sample, Slab, slabs_of
 
 RUNS_ON_CLUSTER = True
+GRIDS = "image", "volume", "array"
+"""The kinds of data whose samples often have one shape, and may be measured for each pixel."""
 
 
 class AllSkippedError(DataError):
@@ -53,10 +55,10 @@ def open(data: Any, spec: InputSpec) -> Source:
     if spec.client is None:
         from ogive.inputs.stacked_files import StackedFiles
 
-        return StackedFiles(data, spec)
+        return StackedFiles(data, spec).numbered_as_stored()
     from ogive.inputs.dask.files import ClusterFiles
 
-    return ClusterFiles(data, spec)
+    return ClusterFiles(data, spec).numbered_as_stored()
 
 
 def first_slab(sample: Sample, limit: int) -> Slab:
@@ -97,6 +99,9 @@ class Files(FileBlocks):
         first, slab = self._probe()
         self._first, self.first_shape = first.name, slab.shape
         self._stored_axes = stored_axes(slab)
+        self._comes_whole = slab.values.shape == slab.shape or (
+            first.shape is not None and math.prod(slab.shape) * slab.dtype.itemsize <= self._limit
+        )
         self._first_bands = slab.band_names
         kept = axes.kept(slab.shape, first.name)
         self.shape = self._all_slices = kept_shape(slab.shape, kept)
@@ -161,9 +166,33 @@ class Files(FileBlocks):
         return first_slab(sample, self._limit)
 
     @property
+    def _kept_axes(self) -> tuple[bool, ...]:
+        return self._axes.kept(self.first_shape, self._first)
+
+    @property
+    def _stored_kept(self) -> list[int]:
+        """The kept axes, counted among themselves, from the slowest in the first file on."""
+        kept = self._kept_axes
+        return [sum(kept[:axis]) for axis in self._stored_axes if kept[axis]]
+
+    def numbered_as_stored(self) -> Self:
+        """Number the slices in the order in which the first sample stores them, and return self.
+
+        A block has consecutive slices. In C's order, a slab of a NIfTI volume or of one band of a
+        planar TIFF would therefore give a block for each pixel.
+        """
+        stored = self._stored_kept
+        long = [axis for axis in stored if self.shape[axis] > 1]
+        if long != sorted(long) and not self._comes_whole and self._catalog.kind in GRIDS:
+            self.order = tuple(map(stored.index, range(len(stored))))
+            self.shape = in_order(self.shape, self.order)
+            self._box = in_order(self._box, self.order)
+        return self
+
+    @property
     def labels(self) -> tuple[Any, ...] | None:
         """The names of a table's columns or of the first raster's bands, if those are kept."""
-        kept = self._axes.kept(self.first_shape, self._first)
+        kept = self._kept_axes
         if self.names or kept.count(True) != 1 or not kept[-1]:
             return super().labels
         if tables := self._catalog.tables:
@@ -187,7 +216,7 @@ class Files(FileBlocks):
         other = super().crop(box)
         other._box = box
         tables = () if self.together else self._catalog.tables
-        if tables and self._axes.kept(self.first_shape, self._first)[-1]:
+        if tables and self._kept_axes[-1]:
             # Each range of a wide table's columns would otherwise decode all the others too.
             cropped = tuple(table.cropped(box[-1]) for table in tables)
             other._catalog = replace(self._catalog, samples=cropped)
@@ -197,7 +226,7 @@ class Files(FileBlocks):
         other, slices = super().rejoined(), math.prod(self.shape)
         other._limit = max(self._limit, slices * observations_at_once(slices) * self.dtype.itemsize)
         tables = self._catalog.tables
-        if tables and tables[0].extras and self._axes.kept(self.first_shape, self._first)[0]:
+        if tables and tables[0].extras and self._kept_axes[0]:
             raise ArgumentError(
                 argument("cov") + " between rows cannot take a mask, weights or labels from a "
                 "column; keep only the columns, with " + argument("per", "C")
@@ -224,7 +253,7 @@ class Files(FileBlocks):
         other._catalog = replace(self._catalog, samples=samples, kind="array", unit=False)
         other._order = self._order if len(samples) == len(self.samples) else None
         other._axes, other._arrays, other._decoded = Axes(), [NO_COMPANIONS], {}
-        other.shape = other._all_slices = other._box = ()
+        other.shape = other.order = other._all_slices = other._box = ()
         other.unit = other.weighted = other.equal_samples = False
         other.thread_bytes, other.on_block = 0, None
         other._read_state = ReadState(Depth(dtypes.UINT8, None, self._first))

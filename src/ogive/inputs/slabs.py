@@ -1,7 +1,8 @@
 """From a slab of a file to spans: its missing values, its companions, and the slices it holds."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from ogive.inputs.companions import spread
 from ogive.inputs.source import kept_shape
 from ogive.kernels.coding import held
 from ogive.sources.sample import Slab
+
+T = TypeVar("T")
 
 
 def span_of(slab: Slab, kept: tuple[bool, ...], asked: float | None) -> Span:
@@ -45,6 +48,20 @@ def stored_axes(slab: Slab) -> list[int]:
     sizes, strides = slab.values.shape, slab.values.strides
     steps = [abs(step) if size > 1 else 0 for size, step in zip(sizes, strides, strict=True)]
     return sorted(range(len(steps)), key=lambda axis: -steps[axis] or -math.inf)
+
+
+def in_order(kept: Sequence[T], order: Sequence[int]) -> tuple[T, ...]:
+    """Rearrange an item for each kept axis as a source with this `order` has its axes."""
+    return tuple(kept[order.index(i)] for i in range(len(order))) or tuple(kept)
+
+
+def renumbered(
+    span: Span, origin: tuple[int, ...], order: Sequence[int]
+) -> tuple[Span, tuple[int, ...]]:
+    """Rearrange the kept axes of a span and of its origin for a source with this `order`."""
+    moved = iter(in_order([axis for axis, keep in enumerate(span.kept) if keep], order))
+    axes = [next(moved) if keep else axis for axis, keep in enumerate(span.kept)]
+    return span.transposed(axes), tuple(origin[axis] for axis in axes)
 
 
 def with_companions(span: Span, slab: Slab, arrays: Companions, axes: Axes, name: str) -> Span:

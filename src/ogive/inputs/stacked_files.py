@@ -16,15 +16,14 @@ from ogive.core.boxes import Box, aligned_boxes, shape_of
 from ogive.core.errors import BadFileError
 from ogive.core.pool import share
 from ogive.core.spans import Span
-from ogive.inputs.files import Files
-from ogive.inputs.slabs import span_of, with_companions
+from ogive.inputs.files import GRIDS, Files
+from ogive.inputs.slabs import in_order, span_of, with_companions
 from ogive.inputs.source import Restart, Source, kept_shape
 from ogive.inputs.stack import Stack
 from ogive.sources.read_ahead import read_ahead
 from ogive.sources.sample import Part, Sample, Slab, slabs_of
 
 _MANY_SLICES = 1 << 10
-_KINDS = "image", "volume", "array"
 _SLABS_IN_A_PART = 4
 """A sample is opened anew for each part of a tile, which takes about as long as reading a slab."""
 
@@ -36,7 +35,7 @@ class StackedFiles(Files):
     def tiles(self) -> Sequence[Box]:
         """A tile takes at most a quarter of `memory`, and has whole chunks of the first sample."""
         slices, shape = math.prod(self.shape), self.first_shape
-        if slices < _MANY_SLICES or not self._stacks or self._catalog.kind not in _KINDS:
+        if slices < _MANY_SLICES or not self._stacks or self._catalog.kind not in GRIDS:
             return ()
         if self.weighted or self.grouped or self.equal_samples:
             return ()
@@ -50,23 +49,22 @@ class StackedFiles(Files):
             return ()
         if slices <= most:
             return [self._box]
-        steps = kept_shape(self._cell(samples[0]), self._kept_axes)
+        steps = in_order(kept_shape(self._cell(samples[0]), self._kept_axes), self.order)
         if math.prod(map(min, steps, self.shape)) > most:
             steps = (1,) * len(steps)
         return list(_stored_boxes(self._box, steps, most, self.stacked_order))
 
     @property
     def stacked_order(self) -> list[int]:
-        """The kept axes in the order by which a stack numbers its slices."""
-        kept = self._kept_axes
-        return [sum(kept[:axis]) for axis in self._stored_axes if kept[axis]]
+        """The axes of `shape` in the order by which a stack numbers its slices."""
+        return sorted(self.order) or self._stored_kept
 
     def stack(self, tile: Box, threads: int, advance: Callable[[int], None]) -> tuple[Source, Self]:
         """Load one of the `tiles`. `advance` gets its share of the files' bytes as they come.
 
         Return it as an array, and the source for later passes, which may read from the stack too.
         """
-        sides = iter(tile)
+        sides = iter([tile[axis] for axis in self.order] or tile)
         pairs = zip(self.first_shape, self._kept_axes, strict=True)
         box = tuple(next(sides) if keep else slice(0, size) for size, keep in pairs)
         samples = self._readable()
@@ -111,10 +109,6 @@ class StackedFiles(Files):
                 for row, own in groupby(map(copies.__getitem__, sorted(copies)), itemgetter(0))
             }
         return stack.source(self._kept_axes), later
-
-    @property
-    def _kept_axes(self) -> tuple[bool, ...]:
-        return self._axes.kept(self.first_shape, self._first)
 
     def _readable(self) -> list[tuple[int, Sample]]:
         return [pair for pair in self._as_read() if pair[1].path not in self._read_state.failed]
