@@ -219,6 +219,23 @@ def test_a_file_that_changed_is_refused(tmp_path):
         og.median(files, per=(0, 1, 2), memory=SMALL)
 
 
+@pytest.mark.parametrize(
+    ("name", "rows", "message"),
+    [("c.npy", 70, "changed"), ("tiled.tif", 69, "alike"), ("rgb.png", 69, "alike")],
+)
+def test_a_file_that_changes_between_tiles_is_refused(tmp_path, monkeypatch, name, rows, message):
+    data, usual = scenes("u1"), Stack.source
+    paths = written(tmp_path, data, name)
+
+    def source(*arguments):
+        WRITERS[name](paths[2], data[0, :rows].astype("u2" if "npy" in name else "u1"))
+        return usual(*arguments)
+
+    monkeypatch.setattr(Stack, "source", source)
+    with pytest.raises((BadFileError, DataError), match=message):
+        og.median(paths, per=(0, 1, 2), memory=SMALL)
+
+
 @pytest.mark.parametrize("name", ["tiled.tif", "packed.nii.gz"])
 def test_progress_counts_the_files_once(tmp_path, monkeypatch, name):
     steps = []

@@ -53,6 +53,14 @@ def test_a_file_that_changed_is_parsed_again(tmp_path):
     assert_array_equal(assembled(parts), SCENE[::-1])
 
 
+def test_a_file_that_was_cut_after_its_first_share_is_refused(tmp_path):
+    parts = parts_of(path := write(tmp_path / "a.tif"))
+    assembled(parts[:1])
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(BadFileError, match="its header claims"):
+        assembled(parts[1:2])
+
+
 def test_strips_need_not_follow_each_other(tmp_path):
     path = write(tmp_path / "a.tif", rowsperstrip=7)
     with tifffile.TiffFile(path, mode="r+b") as file:
