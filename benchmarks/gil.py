@@ -27,6 +27,11 @@ def _of_array(function: Callable[..., Any], _: str, threads: int) -> Call:
     return partial(function, x, threads=threads)
 
 
+def _of_channels(_: str, threads: int) -> Call:
+    pixels = np.random.default_rng(0).integers(0, 256, (664, 224, 224, 3), np.uint8)
+    return partial(og.summarize, pixels, per=-1, threads=threads)
+
+
 def _of_folder(folder: str, threads: int) -> Call:
     q = [0.01, 0.5, 0.99]
     return partial(og.summarize, folder, per="C", quantiles=q, threads=threads, progress=False)
@@ -47,6 +52,7 @@ def _training(folder: str, threads: int) -> Call:
 JOBS: dict[str, tuple[str, Callable[[str, int], Call]]] = {
     "median": ("median of 2^26 float32", partial(_of_array, og.median)),
     "moments": ("min, max, mean, std of the same", partial(_of_array, og.summarize)),
+    "channels": ("per-channel mean and std, 100 MB of uint8 NHWC", _of_channels),
     "folder": (f"{PHOTOS:,} JPEGs of 500x375 in a folder, with quantiles", _of_folder),
     "training": (f"the same JPEGs to training batches of {BATCH}", _training),
 }

@@ -77,3 +77,28 @@ def test_progress_adds_up_and_every_piece_is_offered_once(rounds):
     shared.run(lambda counter: offered.extend(range(*counter)), 23, 23 * 4 * PIECE - 9)
     assert offered == list(range(23))
     assert (len(steps), sum(steps)) == (5, 23 * 4 * PIECE - 9)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i8", "i2", "u1"])
+def test_a_long_whole_array_gives_what_the_planner_does(dtype, monkeypatch):
+    x = noise(dtype, (3, 70_001), kind="normal").T
+    holed = np.where(x > 1, np.nan, x).astype("f4")
+
+    def results():
+        options = {"memory": "1MiB", "threads": 2}
+        summaries = [og.summarize(y, **options) for y in (x, holed, x[::2])]
+        summaries.append(og.summarize(holed, nan_policy="propagate", **options))
+        quantiles = [
+            og.quantile(y, q, memory="4MiB", nan_policy=policy)
+            for y in (x, holed)
+            for q in (0.5, [0.9, 0.2])
+            for policy in ("omit", "propagate")
+        ]
+        with pytest.raises(ValueError, match="NaN"):
+            og.median(holed, nan_policy="raise")
+        return summaries, [(type(y), y.dtype, y.tobytes()) for y in quantiles]
+
+    monkeypatch.setattr(small, "MOST", 1 << 12)
+    found = results()
+    monkeypatch.setattr(small, "MOST", 0)
+    assert found == results()

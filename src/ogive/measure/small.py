@@ -1,4 +1,4 @@
-"""The shortcuts for one small, plain array, where planning would cost more than measuring.
+"""The shortcuts for one plain array, where planning would cost too much beside measuring.
 
 They run the kernels that the plans would, and return None for whatever they leave to them. On a
 GPU, the moments of a tensor of any size are quick enough to count as small.
@@ -34,7 +34,9 @@ from ogive.stats.statistics import requested
 from ogive.stats.statistics.base import decoded
 
 MOST = 1 << 20
-"""The most values of an array on the host. With more, threads repay the planning."""
+"""The most values of an array that is measured along axes. With more, threads repay planning."""
+_LONGER = 256
+"""A whole array may have so many times more. It is measured before a progress bar would show."""
 MOST_SLICES = 1 << 13
 """The most slices whose moments the planner takes at once. More could round differently."""
 _MEMORY_PER_SLICE = 1 << 13
@@ -52,6 +54,9 @@ def summarize(data: Any, spec: InputSpec, request: Request) -> Stats | None:
     if dtype is None:
         flat = FlatTensors.of([data]) if is_whole and on_gpu(data) and not len(request.q) else None
         return _summary_of_all(flat.block, request) if flat else None
+    if is_whole and MOST < values.size <= _LONGER * MOST and not len(request.q):
+        table = whole.long_moments(values, dtype, request)
+        return None if table is None else _if_defined(table, (), dtype, request)
     if not 0 < values.size <= MOST:
         return None
     if is_whole and (values.size <= whole.MOST_COPIED or _suits_rows(values, dtype, request)):
@@ -63,9 +68,10 @@ def quantile(data: Any, spec: InputSpec, request: Request) -> Any:
     if not (len(request.q) and _is_plain(spec, request)):
         return None
     values, dtype = _on_host(data)
-    if dtype is None or not 0 < values.size <= MOST:
+    is_whole = _is_whole(spec, request)
+    if dtype is None or not 0 < values.size <= (_LONGER * MOST if is_whole else MOST):
         return None
-    if _is_whole(spec, request):
+    if is_whole:
         found = whole.selector(request, dtype)(values)
     else:
         found = _quantiles_of_slices(values, dtype, spec, request)
@@ -76,7 +82,7 @@ def quantile(data: Any, spec: InputSpec, request: Request) -> Any:
 
 def quantile_of_array(values: Array, q: float, *options: Any) -> Any:
     """Like `quantile`, for a call that has only the unchecked options of `whole.selector_for`."""
-    if not 0 < values.size <= MOST:
+    if not 0 < values.size <= _LONGER * MOST:
         return None
     try:
         select = whole.selector_for(values.dtype, q, *options)
@@ -124,9 +130,16 @@ def _moments_of_slices(
     table = np.zeros((MOMENTS, layout.slices), np.int64)
     for block in blocks(span, False):
         moments.moments(block, request.absolute, table)
+    return _if_defined(table, layout.result_shape, dtype, request)
+
+
+def _if_defined(
+    table: Array, shape: tuple[int, ...], dtype: DType, request: Request
+) -> Stats | None:
+    """Return the result for a table of moments, unless some of it is NaN or an error."""
     if np.count_nonzero(table[NANS]) and not (request.nan_policy == "omit" and table[COUNT].all()):
         return None
-    return _stats(table, layout.result_shape, dtype, request)
+    return _stats(table, shape, dtype, request)
 
 
 class _Layout(NamedTuple):

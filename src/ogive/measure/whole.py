@@ -1,7 +1,8 @@
-"""The shortcut for the quantiles of a whole array, of up to about a million values.
+"""The shortcut for the quantiles and moments of a whole array.
 
 Selecting among 10,000 values takes only microseconds, as does checking a call's options.
-So all that does not depend on the values is prepared once for each request and dtype.
+So all that does not depend on the values is prepared once for each request and dtype. A long array
+empties the caches, and planning would then hold the GIL for a twentieth of the call.
 """
 
 from functools import lru_cache
@@ -10,16 +11,20 @@ from typing import Any
 import numpy as np
 
 from ogive.core import dtypes
-from ogive.core.block import Block, canonical
+from ogive.core.block import Block, block_bytes, canonical
+from ogive.core.claims import Claims
 from ogive.core.dtypes import Array, DType
-from ogive.kernels import brackets
+from ogive.core.pool import default_threads
+from ogive.executors.driver import no_progress
+from ogive.kernels import brackets, shared_blocks
 from ogive.kernels.coding import key_dtype
 from ogive.kernels.one_run import RunSelection, keys_needed
 from ogive.kernels.tables import COUNT
 from ogive.stats.fields import result_type
 from ogive.stats.plan import PlanOutput, Reduction
+from ogive.stats.planner import table_bytes
 from ogive.stats.plans.bracket import Bracket, sample_size
-from ogive.stats.plans.choice import MOST_BRACKETS, SMALL
+from ogive.stats.plans.choice import MOST_BRACKETS, SMALL, bracket_bytes
 from ogive.stats.request import Request, checked_request, is_immutable
 from ogive.stats.statistics.base import decoded
 
@@ -43,12 +48,11 @@ class Selector:
         self._select = RunSelection(
             dtype, absolute, request.method, request.ascending, self._word
         ).select
-        self._table_bytes = min(request.memory // 6, SMALL)
-        self.fitting = self._table_bytes // key_dtype(dtype).itemsize
-        """How many keys fit in the memory that the planner gives to a table."""
+        self.fitting = table_bytes(request.memory, 0) // key_dtype(dtype).itemsize
+        """How many keys fit in the memory that the planner gives to a small array's table."""
 
     def __call__(self, values: Array) -> Any:
-        """Return the quantiles, or None if they are left to the plans, as NaN results are."""
+        """Return the quantiles, or None if they are left to the plans, as errors are."""
         request, size = self._request, values.size
         if size <= MOST_COPIED or (values.flags.forc and keys_needed(size) <= self.fitting):
             count, found = self._select(one_run(values, self._dtype))
@@ -57,17 +61,19 @@ class Selector:
         else:
             return None
         if count != size and not (count and request.nan_policy == "omit"):
-            return None
+            if request.nan_policy != "propagate":
+                return None
+            found = np.full(len(request.q), np.nan)
         if request.scalar:
             return self._result.type(found.item(0))
         return (found if request.order is None else found[request.order]).astype(self._result)
 
     def _bracketed(self, values: Array) -> tuple[int, Array] | None:
-        """Run the bracket plan, which keeps few of the keys, on this thread."""
+        """Run the bracket plan, which keeps few of the keys."""
         request, dtype = self._request, self._dtype
         # The plans count narrower values, and have a better way for many quantiles.
         suits = dtype.itemsize > 2 and len(request.q) <= MOST_BRACKETS
-        if not (suits and values.flags.forc and values.size <= 2 * self.fitting):
+        if not (suits and values.flags.forc):
             return None
         block = Block(values=one_run(values, dtype), dtype=dtype)
         reduction = Reduction(
@@ -78,12 +84,14 @@ class Selector:
             length=values.size,
             q=request.ascending,
             method=request.method,
-            memory=self._table_bytes,
+            memory=table_bytes(request.memory, values.nbytes),
         )
+        if bracket_bytes(reduction) > reduction.memory:
+            return None
         sample = brackets.sample(block, request.absolute, sample_size(values.size))
         plan = Bracket(reduction, sample)
-        plan.scan(tally := plan.start(), block)
-        if not isinstance(output := plan.finish(tally), PlanOutput):
+        tally = plan.scan_whole(block, _claims(values, request))
+        if tally is None or not isinstance(output := plan.finish(tally), PlanOutput):
             return None
         return tally.counts.item(COUNT), output.tables["quantiles"][:, 0].view(self._word)
 
@@ -93,6 +101,22 @@ _cached_selector = lru_cache(maxsize=64)(Selector)
 
 def selector(request: Request, dtype: DType) -> Selector:
     return (_cached_selector if len(request.q) <= _MOST_CACHED_LEVELS else Selector)(request, dtype)
+
+
+def long_moments(values: Array, dtype: DType, request: Request) -> Array | None:
+    """Return the plan's table of moments, if the array is contiguous and has several pieces."""
+    if not values.flags.forc or values.itemsize == 1:
+        return None
+    block = Block(values=one_run(values, dtype), dtype=dtype)
+    return shared_blocks.moments(block, request.absolute, _claims(values, request))
+
+
+def _claims(values: Array, request: Request) -> Claims:
+    """Share an array as the executor would: a thread needs a piece, and room for its buffers."""
+    nbytes = block_bytes(request.memory)
+    threads = min(-(-values.nbytes // nbytes), max(request.memory // SMALL, 1))
+    threads = threads if threads == 1 else min(threads, request.threads or default_threads())
+    return Claims(nbytes // values.itemsize, threads, no_progress)
 
 
 def one_run(values: Array, dtype: DType) -> Array:

@@ -79,13 +79,19 @@ def _table_bytes(memory: int, source: Source) -> int:
     """Return the part of `memory` for one table. Tallies are merged and copied, so it is small."""
     if source.device:  # A GPU has one tally, which stays there.
         return memory // 2
-    frugal = max(SMALL, source.nbytes // 24)
+    if not source.in_memory:
+        return memory // 6
     if source.grouped:  # Each range of groups costs a scan of all the data, so they get more.
         frugal = max(SMALL, (source.nbytes + 4 * source.size) // 8, source.arrays << 16)
-    return min(memory // 6, frugal) if source.in_memory else memory // 6
+        return min(memory // 6, frugal)
+    return table_bytes(memory, source.nbytes)
 
 
-@cache
+def table_bytes(memory: int, nbytes: int) -> int:
+    """Return the same for `nbytes` of arrays on the host, which have no labels."""
+    return min(memory // 6, max(SMALL, nbytes // 24))
+
+
 def _wanted(names: frozenset[str], counted: bool) -> tuple[Statistic, ...]:
     """Return the statistics that need a plan of their own."""
     return statistics_of(names - Count.SERVES if counted else names)

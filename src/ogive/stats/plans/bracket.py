@@ -105,8 +105,9 @@ class Bracket(Plan[Bracketed]):
 
     def finish(self, tally: Bracketed) -> PlanOutput | Plan[Any]:
         reduction, about, pages = self._reduction, tally.about, tally.pages
-        ranks, weights = reduction.positions(tally.counts)
-        lengths, keys = tally.counts[COUNT], np.zeros((len(about), 2), np.int64)
+        lengths = tally.counts[COUNT]
+        ranks, weights = finish.positions(reduction.method, lengths, reduction.q)
+        keys = np.zeros((len(about), 2), np.int64)
         inner = finish.settle(lengths, self.bounds, about, ranks.reshape(-1, 2), keys)
         if pages.overflowed or inner is None:
             return HistogramSelect(reduction)

@@ -34,7 +34,7 @@ def suits_brackets(reduction: Reduction, source: Source) -> bool:
     few = len(reduction.q) <= MOST_BRACKETS and not reduction.groups
     if not (source.in_memory and few):
         return False
-    return _counts_brackets(reduction, source) or _bracket_bytes(reduction) <= reduction.memory
+    return _counts_brackets(reduction, source) or bracket_bytes(reduction) <= reduction.memory
 
 
 def _counts_brackets(reduction: Reduction, source: Source) -> bool:
@@ -48,7 +48,7 @@ def _counts_brackets(reduction: Reduction, source: Source) -> bool:
     return suits and fits and pays
 
 
-def _bracket_bytes(reduction: Reduction) -> int:
+def bracket_bytes(reduction: Reduction) -> int:
     keys = bracket.collected_share(reduction.q, reduction.length) * reduction.length
     return int(keys + bracket.sample_size(reduction.length)) * key_dtype(reduction.dtype).itemsize
 
@@ -77,7 +77,7 @@ def _plan_on_host(reduction: Reduction, source: Source) -> PlanChoice:
     if suits_brackets(reduction, source):
         if _counts_brackets(reduction, source):
             return PlanChoice(_counted_bracket, CountedBracket.BYTES_PER_SLICE + ranks)
-        return PlanChoice(_bracket, _bracket_bytes(reduction) + ranks)
+        return PlanChoice(_bracket, bracket_bytes(reduction) + ranks)
     if source.in_memory:
         bins = HistogramSelect.budgeted_bins(reduction)
         return PlanChoice(_fitted_select, 16 * bins + keys // 50 + ranks)
