@@ -89,10 +89,10 @@ def test_the_photographs_of_scikit_image():
         og.summarize(photos.__path__[0], threads=1)
     assert "chessboard_RGB.png" in str(caught.value)
     dataset = og.open(photos.__path__[0], unit=True)
-    pixels = np.concatenate([image.reshape(-1, 3) for image in dataset])
+    channels = np.concatenate([image.reshape(-1, 3) for image in dataset]).T.copy()
     stats = og.summarize(dataset, per="C", quantiles=[0.5])
-    np.testing.assert_allclose(stats.std, pixels.std(0, np.float64), rtol=1e-6)
-    np.testing.assert_allclose(stats.quantiles[0], np.median(pixels, 0), rtol=1e-6)
+    np.testing.assert_allclose(stats.std, channels.std(1, np.float64), rtol=1e-6)
+    np.testing.assert_allclose(stats.quantiles[0], np.median(channels, 1), rtol=1e-6)
 
 
 def test_nodata_tags(tmp_path):

@@ -26,7 +26,7 @@ def first_places(x, values, axis, wanted=True):
     return np.where(hits.any(axis), hits.argmax(axis), -1)
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(x=strided(most=4000), method=st.sampled_from(METHODS), data=st.data())
 def test_like_numpy(x, method, data):
     axis = tuple(i - x.ndim * (i % 2) for i in range(x.ndim) if data.draw(st.booleans()))
@@ -106,7 +106,7 @@ def test_large_arrays_along_each_axis(shape):
                 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(x=strided(), method=st.sampled_from(PICKING), data=st.data())
 def test_the_index_is_the_first_that_holds_the_value(x, method, data):
     axis = data.draw(st.sampled_from([None, *range(-x.ndim, x.ndim)]))

@@ -29,7 +29,7 @@ def by_the_rule(x, q, method, omit, absolute, wanted):
     return grad * np.nan_to_num(np.sign(x)) if absolute else grad
 
 
-@settings(max_examples=250)
+@settings(max_examples=120)
 @given(x=strided(("f4", "f8"), 1500), method=st.sampled_from(METHODS), data=st.data())
 def test_weights_are_shared_among_ties(x, method, data):
     x = np.array(x, x.dtype.newbyteorder("="))

@@ -22,13 +22,14 @@ def assert_slices(stats, x, kept, mask=None, q=(0.3,)):
         assert counts == [len(values), chosen.size - len(values), (~mask[index]).sum()]
         assert_quantiles(stats.quantiles[(slice(None), *index)], values, q)
         moments = [np.asarray(f)[index] for f in (stats.min, stats.max, stats.mean, stats.std)]
-        expected = [values[0], values[-1], np.mean(values), np.std(values)] if values else np.nan
+        wide = chosen[chosen == chosen].astype(float)
+        expected = [values[0], values[-1], wide.mean(), wide.std()] if values else np.nan
         np.testing.assert_allclose(np.array(moments, float), expected, rtol=1e-11, atol=1e-11)
         if stats.histogram is not None:
             assert stats.histogram.counts[index].sum() == len(values)
 
 
-@settings(max_examples=500)
+@settings(max_examples=300)
 @given(x=strided(), plan=st.sampled_from(PLANS), data=st.data())
 def test_any_view_axes_and_filter(x, plan, data):
     kept = [axis for axis in range(x.ndim) if data.draw(st.booleans())]

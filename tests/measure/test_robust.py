@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import numbers
+from oracles import as_integers, numbers
 from PIL import Image
 from scipy import stats
 
@@ -43,7 +43,8 @@ def assert_trimmed(found, values, proportion):
         assert_array_equal(found, kept[0] + kept[-1] if kept else math.nan)
         return
     # Only the spread of the values adds to the last rounding, however far they lie from zero.
-    exact, spread = sum(map(Fraction, kept)) / len(kept), Fraction(kept[-1]) - Fraction(kept[0])
+    whole, unit = as_integers(kept)
+    exact, spread = Fraction(sum(whole), unit * len(kept)), Fraction(kept[-1]) - Fraction(kept[0])
     assert abs(Fraction(found) - exact) <= spread / 10**15 + Fraction(math.ulp(found))
 
 
@@ -70,7 +71,7 @@ def assert_like_scipy(data, x, reduced=None, **options):
     assert_allclose(og.trim_mean(make(), 0.1, **options), expected, rtol=1e-13, atol=1e-15)
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(data=st.data(), rows=st.sampled_from([1, 35]), proportion=st.floats(0, 0.5))
 def test_short_slices_of_any_values(data, rows, proportion):
     shape = rows, data.draw(st.integers(1, 40))

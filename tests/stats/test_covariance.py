@@ -18,7 +18,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import DTYPES, FLOATS, forced, noise
+from oracles import DTYPES, FLOATS, as_integers, forced, noise
 
 import ogive as og
 from ogive.core import scratch
@@ -57,12 +57,13 @@ def assert_exact(stats, x, absolute=False, ddof=0):
     """Check the matrices of the columns of `x` against integers, to the promised 1e-12."""
     with np.errstate(invalid="ignore"):
         rows = x.astype(np.float64 if x.dtype in FLOATS else x.dtype).tolist()
-    rows = [[abs(v) if absolute else v for v in row] for row in rows if not np.isnan(row).any()]
+    rows = [
+        [abs(v) if absolute else v for v in row] for row in rows if not any(map(math.isnan, row))
+    ]
     n, columns = len(rows), {}
     for i, column in enumerate(zip(*rows, strict=True)):
         if not any(map(math.isinf, column)):
-            unit = max(Fraction(v).denominator for v in column)
-            columns[i] = [int(Fraction(v) * unit) for v in column], unit
+            columns[i] = as_integers(column)
 
     def comoment(i, j):
         (a, unit_a), (b, unit_b) = columns[i], columns[j]

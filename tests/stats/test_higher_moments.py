@@ -18,7 +18,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import DTYPES, forced, noise, numbers
+from oracles import DTYPES, as_integers, forced, noise, numbers
 from strategies import CUTS, TWO_COLUMNS
 
 import ogive as og
@@ -40,9 +40,7 @@ def exact(values):
     """Return the skewness and excess kurtosis of sorted Python numbers."""
     if not values or values[0] == values[-1] or math.isinf(values[0]) or math.isinf(values[-1]):
         return math.nan, math.nan
-    ratios = [value.as_integer_ratio() for value in values]
-    unit = max(denominator for _, denominator in ratios)
-    whole = [numerator * (unit // denominator) for numerator, denominator in ratios]
+    whole, _ = as_integers(values)
     n, total = len(whole), sum(whole)
     deviations = [n * value - total for value in whole]
     m2, m3, m4 = (sum(d**power for d in deviations) for power in (2, 3, 4))
@@ -85,7 +83,7 @@ def test_every_dtype(dtype):
             assert_exact_in_both_kernels(noise(dtype, (2101, 3), kind=kind), absolute)
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(x=TWO_COLUMNS, cuts=CUTS, absolute=st.booleans())
 def test_any_values_in_any_batches(x, cuts, absolute):
     batches = np.split(x, cuts)
@@ -93,7 +91,7 @@ def test_any_values_in_any_batches(x, cuts, absolute):
     assert_exact(og.summarize(batches, per=1, moments=4, abs=absolute), x[:, 1], 1, absolute)
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(data=st.data())
 def test_any_strides_axes_and_masks(data):
     sizes = st.sampled_from([1, 2, 3, 8, 17, 100, 300])

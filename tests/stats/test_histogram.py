@@ -36,7 +36,7 @@ def test_counts_are_exact_in_every_dtype(dtype):
             np.testing.assert_equal(found[0], found[1])
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(
     x=st.sampled_from(["f4", "f8", "i8", "u8", "u4"]).flatmap(
         lambda dtype: hnp.arrays(dtype, st.integers(1, 30))

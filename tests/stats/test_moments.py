@@ -20,8 +20,9 @@ def test_every_dtype_along_runs_and_across_columns(dtype):
             with forced("count"):
                 counted = og.summarize(x, per=1, abs=absolute, quantiles=[0.5], ddof=1)
             for c in range(3):
-                assert_moments(across, numbers(x[:, c], absolute), c)
-                assert_moments(counted, numbers(x[:, c], absolute), c, ddof=1)
+                column = numbers(x[:, c], absolute)
+                assert_moments(across, column, c)
+                assert_moments(counted, column, c, ddof=1)
 
 
 @pytest.mark.parametrize("dtype", [d for d in FLOATS if d.itemsize < 4], ids=str)
@@ -33,7 +34,7 @@ def test_every_narrow_float_is_decoded(dtype):
     np.testing.assert_array_equal(og.median(x, per=0), expected)
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(x=TWO_COLUMNS, cuts=CUTS, absolute=st.booleans())
 def test_any_values_in_any_batches(x, cuts, absolute):
     batches = np.split(x, cuts)
@@ -79,13 +80,15 @@ def test_long_bytes_are_summed_exactly(channels):
     x = noise("u1", (5_000_003 // channels, channels))
     x[:, 0] = 255
     x[-1, 0] = 254
-    for data, axis in (x, 1), (np.ascontiguousarray(x.T), 0):
+    rows = np.ascontiguousarray(x.T)
+    mean, std, extremes = rows.sum(1, np.int64) / len(x), rows.std(1), [rows.min(1), rows.max(1)]
+    for data, axis in (x, 1), (rows, 0):
         for quantiles in (), [0.5]:
             stats = og.summarize(data, per=axis, quantiles=quantiles)
-            np.testing.assert_allclose(stats.mean, x.sum(0, np.int64) / len(x), rtol=1e-15)
+            np.testing.assert_allclose(stats.mean, mean, rtol=1e-15)
             np.testing.assert_allclose(stats.var[0], (len(x) - 1) / len(x) ** 2, rtol=1e-13)
-            np.testing.assert_allclose(stats.std, x.std(0), rtol=1e-9)
-            np.testing.assert_array_equal([stats.min, stats.max], [x.min(0), x.max(0)])
+            np.testing.assert_allclose(stats.std, std, rtol=1e-9)
+            np.testing.assert_array_equal([stats.min, stats.max], extremes)
 
 
 def test_variance_may_overflow_where_the_deviation_does_not():

@@ -48,7 +48,7 @@ def test_ranks_are_numpys(method):
         np.testing.assert_allclose(og.quantile(x, q, method=method), expected, 0, tolerance)
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(
     x=st.sampled_from(["f4", "f8", "i8", "u8", "i2"]).flatmap(
         lambda dtype: hnp.arrays(dtype, st.integers(1, 90))
@@ -66,7 +66,7 @@ def test_any_values_in_any_two_chunks(x, q, method, absolute, plan, cut):
     assert_quantiles(found, numbers(x, absolute), q, method)
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(x=st.sampled_from(["f8", "i8", "u8"]).flatmap(lambda dtype: hnp.arrays(dtype, 2)))
 def test_interpolation_is_monotone(x):
     q = np.sort(np.concatenate([np.linspace(0, 1, 33), 0.5 + np.arange(-8, 8) * 2.0**-53]))

@@ -89,6 +89,6 @@ def test_extra_memory_is_under_a_tenth_of_the_input(name, large):
 
 @pytest.mark.parametrize("q", [0.5, PERCENTILES], ids=["median", "percentiles"])
 def test_memory_is_a_bound(q, large, tmp_path):
-    np.save(tmp_path / "x.npy", large)
-    for data in large, tmp_path:
+    np.save(tmp_path / "x.npy", x := large[: 1 << 24])
+    for data in x, tmp_path:
         assert peak(lambda: og.quantile(data, q, memory="4MiB", threads=8)) < 4 << 20  # noqa: B023

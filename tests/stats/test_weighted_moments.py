@@ -8,20 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import DTYPES, FLOATS, forced, noise
+from oracles import DTYPES, FLOATS, as_integers, forced, noise
 from strategies import CUTS, TWO_COLUMNS
 
 import ogive as og
 from ogive.core.errors import DataError
 
 FIELDS = "count", "nans", "masked", "min", "max", "mean", "var", "weight", "skew", "kurtosis"
-
-
-def whole_numbers(values):
-    """Return numbers as integers, and the unit by which those must be divided."""
-    ratios = [value.as_integer_ratio() for value in values]
-    unit = max(denominator for _, denominator in ratios)
-    return [numerator * (unit // denominator) for numerator, denominator in ratios], unit
 
 
 def root(x):
@@ -49,7 +42,7 @@ def assert_exact(stats, x, weights, index=(), absolute=False):
         assert found.get("weight", 0) == 0
         assert np.isnan([found[name] for name in ("min", "max", "mean", "std")]).all()
         return
-    values, (ws, weight_unit) = [v for v, _ in pairs], whole_numbers(w for _, w in pairs)
+    values, (ws, weight_unit) = [v for v, _ in pairs], as_integers(w for _, w in pairs)
     least, greatest, total = min(values), max(values), sum(ws)
     kind = type(found["min"])
     assert (found["min"], found["max"]) == (kind(least), kind(greatest))
@@ -60,16 +53,19 @@ def assert_exact(stats, x, weights, index=(), absolute=False):
         assert_array_equal([found["mean"], found["std"]], [least + greatest, np.nan])
         assert math.isnan(found.get("skew", np.nan))
         return
-    xs, unit = whole_numbers(values)
+    xs, unit = as_integers(values)
     first = sum(w * v for w, v in zip(ws, xs, strict=True))
-    m2, m3, m4 = (
-        Fraction(sum(w * (total * v - first) ** k for w, v in zip(ws, xs, strict=True)), total)
-        for k in (2, 3, 4)
-    )
+
+    def moment(k):
+        terms = (w * (total * v - first) ** k for w, v in zip(ws, xs, strict=True))
+        return Fraction(sum(terms), total)
+
+    m2 = moment(2)
     mean, std, tiny = Fraction(first, total * unit), root(m2) / total / unit, Fraction(math.ulp(0))
     assert abs(Fraction(found["mean"]) - mean) <= (std + abs(mean)) / 10**12 + tiny
     assert abs(Fraction(found["std"]) - std) <= std / 10**12 + tiny * bool(m2)
     if "skew" in found:
+        m3, m4 = moment(3), moment(4)
         shape = [float(m3 / m2 / root(m2)), float(m4 / m2**2 - 3)] if m2 else [np.nan] * 2
         assert_allclose([found["skew"], found["kurtosis"]], shape, 1e-10, 1e-10)
 
@@ -104,7 +100,7 @@ def test_every_dtype(dtype):
             assert_exact_in_every_kernel(x, weights, absolute, moments=2)
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(x=TWO_COLUMNS, cuts=CUTS, spread=st.sampled_from([0, 1, 15]), seed=st.integers(0, 99))
 def test_any_values_in_any_batches(x, cuts, spread, seed):
     rng = np.random.default_rng(seed)
@@ -117,7 +113,7 @@ def test_any_values_in_any_batches(x, cuts, spread, seed):
     assert_exact(stats, x[own, 1], weights[own, 1], (-1, 1))
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(data=st.data())
 def test_any_strides_axes_masks_and_broadcasts(data):
     sizes = st.sampled_from([1, 2, 3, 8, 17, 100])

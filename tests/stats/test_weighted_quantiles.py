@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import DTYPES, METHODS, assert_quantiles, noise, numbers
+from oracles import DTYPES, METHODS, as_integers, assert_quantiles, noise, numbers
 
 import ogive as og
 from ogive.core import dtypes
@@ -55,13 +55,14 @@ def each_plan(request):
 
 def window_mean(values, weights, q):
     """Return xarray's weighted quantile in rational arithmetic."""
-    pairs = sorted((x, Fraction(w)) for x, w in zip(values, weights, strict=True) if w)
+    pairs = sorted((x, w) for x, w in zip(values, as_integers(weights)[0], strict=True) if w)
     total = sum(w for _, w in pairs)
-    width = sum(w * w for _, w in pairs) / total
+    width = Fraction(sum(w * w for _, w in pairs), total)
     start, mean = (total - width) * Fraction(q), 0
+    first, last = math.floor(start), math.ceil(start + width)
     for (x, w), end in zip(pairs, accumulate(w for _, w in pairs), strict=True):
-        if (overlap := min(end, start + width) - max(end - w, start)) > 0:
-            mean += Fraction(x) * overlap / width
+        if end > first and end - w < last:
+            mean += Fraction(x) * (min(end, start + width) - max(end - w, start)) / width
     return float(mean)
 
 

@@ -64,9 +64,13 @@ def forced(plan, block_bytes=1 << 13):
 def numbers(x, absolute=False):
     """Return an array's values as Python numbers, sorted, without NaN."""
     x = np.asarray(x)
+    if x.dtype.kind in "biu":  # Python takes the magnitudes, as the least integer's overflows.
+        values = np.sort(x.astype(np.uint8) if x.dtype == bool else x, axis=None).tolist()
+        return sorted(map(abs, values)) if absolute else values
     with np.errstate(invalid="ignore"):
-        values = x.astype(np.float64 if x.dtype in FLOATS else x.dtype).ravel().tolist()
-    return sorted(abs(v) if absolute else v + 0 for v in values if v == v)
+        x = x.astype(np.float64).ravel()
+    x = x[~np.isnan(x)]
+    return np.sort(np.abs(x) if absolute else x + 0).tolist()
 
 
 def exact_quantile(values, q, method="linear"):
@@ -96,6 +100,13 @@ def assert_quantiles(found, values, qs, method="linear"):
             assert error <= Fraction(magnitude) / 10**15 + rounding, (q, method, answer)
 
 
+def as_integers(values):
+    """Return finite Python numbers as exact numerators, and their common denominator."""
+    ratios = [v.as_integer_ratio() for v in values]
+    unit = max(denominator for _, denominator in ratios)  # All are powers of two.
+    return [numerator * (unit // denominator) for numerator, denominator in ratios], unit
+
+
 def assert_moments(stats, values, index=(), ddof=0):
     """Check one slice of `stats` against rational arithmetic, to the promised 1e-12."""
     count, least, greatest, mean, std = (
@@ -110,8 +121,7 @@ def assert_moments(stats, values, index=(), ddof=0):
     if math.isinf(values[0]) or math.isinf(values[-1]):
         np.testing.assert_equal([mean, std], [values[0] + values[-1], math.nan])
         return
-    unit = max(Fraction(v).denominator for v in values)
-    whole = [int(Fraction(v) * unit) for v in values]
+    whole, unit = as_integers(values)
     n, total = len(whole), sum(whole)
     if n <= ddof:
         assert math.isnan(std)
