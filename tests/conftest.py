@@ -1,3 +1,4 @@
+import gc
 import signal
 
 import numpy as np
@@ -11,6 +12,12 @@ settings.register_profile(
     "ogive", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("ogive")
+
+
+def pytest_collection_finish():
+    """Keep the imported libraries and the collected tests out of every garbage collection."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -45,7 +45,9 @@ def test_the_readme_links_to_pages_that_exist():
 def site(tmp_path_factory):
     pytest.importorskip("mkdocstrings")
     folder = tmp_path_factory.mktemp("site")
-    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", folder]
+    # The build makes many objects and little garbage, so collecting only slows it.
+    program = "import gc, runpy; gc.disable(); runpy.run_module('mkdocs', run_name='__main__')"
+    command = [sys.executable, "-c", program, "build", "--strict", "--site-dir", folder]
     built = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert built.returncode == 0, built.stderr
     return folder
