@@ -1,13 +1,15 @@
 """Trains under Lightning on two ranks, then resumes from checkpoints. It writes what each saw."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
-FILES, EPOCHS = 21, 4
+FILES, EPOCHS = 21, 3
 
 
-def main(folder):
+def train(rank, folder):
+    os.environ["LOCAL_RANK"] = str(rank)  # Lightning then starts no process of its own.
     import lightning
     import torch
     from lightning.pytorch.callbacks import ModelCheckpoint
@@ -65,6 +67,15 @@ def main(folder):
         fit(kind, "saving", callbacks=[steps, epochs])
         for checkpoint in "step 7", "step 10", "epoch 10":
             fit(kind, checkpoint, checkpoint, enable_checkpointing=False)
+
+
+def main(folder):
+    """Fork the ranks, so that the slow imports happen once."""
+    import torch._dynamo  # An optimizer imports it.
+    from lightning.pytorch.plugins.environments import LightningEnvironment
+
+    os.environ["MASTER_PORT"] = str(LightningEnvironment().main_port)
+    torch.multiprocessing.start_processes(train, (folder,), 2, start_method="fork")
 
 
 if __name__ == "__main__":
