@@ -56,15 +56,15 @@ def write_data(tmp_path):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=page_name)
-def test_console_examples(ogive, page, tmp_path):
+def test_console_examples(ogive, page, tmp_path, monkeypatch):
+    # The real work of `ogive warmup` takes long, and has a test of its own.
+    monkeypatch.setattr("ogive.cli.workload.calls", lambda *_: [lambda: None])
     if setup := python_examples(page.read_text("utf-8").partition("```console")[0]):
         run_doctests(setup, page)
     else:
         write_data(tmp_path)
     for command, shown in examples(page):
         arguments = shlex.split(command, comments=True)[1:]
-        if arguments == ["warmup"]:  # All of it takes too long.
-            arguments += ["--dtype", "uint8"]
         status, out, err = ogive(*arguments)
         assert (status != 0) == ("error: " in shown), f"{command}\n{err}"
         wanted, got = trimmed(shown), trimmed(err + out)

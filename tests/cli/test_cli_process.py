@@ -60,7 +60,14 @@ def test_an_ascii_stdout(pictures):
 def test_a_warmup_that_cannot_save_fails(tmp_path):
     (tmp_path / "file").touch()
     env = os.environ | {"OGIVE_CACHE_DIR": str(tmp_path / "file" / "cache")}
-    command = [*OGIVE, "warmup", "--dtype", "uint8"]
+    # One call is enough to compile a kernel that cannot be saved.
+    program = """
+import runpy, ogive
+from ogive.cli import workload
+workload.calls = lambda *_: [lambda: ogive.median([1.0, 2.0])]
+runpy.run_module("ogive", run_name="__main__")
+"""
+    command = [sys.executable, "-c", program, "warmup", "--dtype", "uint8"]
     ran = subprocess.run(command, capture_output=True, text=True, env=env)
     assert (ran.returncode, ran.stdout) == (1, "")
     assert f"could not be saved in {tmp_path / 'file' / 'cache'}," in ran.stderr
