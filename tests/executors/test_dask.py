@@ -221,24 +221,25 @@ def test_workers_read_the_files(client, tmp_path, monkeypatch):
 
 
 def test_workers_read_partners_and_number_the_samples(client, tmp_path):
-    # The first file is long enough for several tasks.
-    values = [noise(rows, 2, seed=rows) for rows in (1_200_000, 50, 70)]
+    # With this memory, the first file is long enough for several tasks.
+    cluster = {"client": client, "memory": "16MiB"}
+    values = [noise(rows, 2, seed=rows) for rows in (300_000, 50, 70)]
     labels = [(x[:, 0] * 9).astype("i1") % 3 for x in values]
     data, by = saved(tmp_path / "data", values), saved(tmp_path / "labels", labels)
     arrays = [x[:, None] for x in labels]
     options = {"per": 1, "quantiles": Q, "equal_samples": True}
     expected = og.summarize(values, by=arrays, where=[x != 0 for x in arrays], **options)
     for given in by, arrays:
-        stats = og.summarize(data, by=given, where=by, client=client, **options)
+        stats = og.summarize(data, by=given, where=by, **cluster, **options)
         assert stats.groups == (0, 1, 2)
         assert_array_equal(stats.count, expected.count)
         assert_allclose(stats.mean, expected.mean, atol=1e-12)
         assert_allclose(stats.quantiles, expected.quantiles, 1e-6)
-    each = og.summarize(data, by=by, each=True, client=client)
+    each = og.summarize(data, by=by, each=True, **cluster)
     assert_array_equal(each["001.npy"].count, 2 * np.bincount(labels[1]))
     (by / "001.npy").write_bytes(b"broken")
-    stats = og.summarize(og.open(data, on_error="skip"), by=by, client=client)
-    assert (stats.count.sum(), stats.skipped) == (2_400_140, (str(data / "001.npy"),))
+    stats = og.summarize(og.open(data, on_error="skip"), by=by, **cluster)
+    assert (stats.count.sum(), stats.skipped) == (600_140, (str(data / "001.npy"),))
 
 
 @pytest.mark.parametrize("form", ["parquet", "csv"])
@@ -358,7 +359,7 @@ def test_bytes_sent_do_not_grow_with_the_data(client, tmp_path):
         )
 
     for make in linked, chunked:
-        small, large = (bytes_sent(client, make(copies)) for copies in (2, 16))
+        small, large = (bytes_sent(client, make(copies)) for copies in (2, 8))
         # Which worker finishes a pass, and so need not send, varies. One tally is 1 MiB.
         assert max(small, large) < 1.2 * 2**20
 

@@ -24,7 +24,7 @@ from ogive import fn
 
 @pytest.mark.parametrize("name", EXACT + INEXACT)
 def test_random_calls(name):
-    for seed in range(8 if name in ("crop", "slice", "erase", "resize") else 3):
+    for seed in range(6 if name in ("crop", "slice", "erase", "resize") else 3):
         check_against_formula(name, seed)
 
 

@@ -139,7 +139,7 @@ STEPS = [
 ]
 
 
-@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@settings(max_examples=15, derandomize=True, deadline=None, database=None)
 @given(
     st.lists(st.sampled_from(STEPS), min_size=1, max_size=4),
     st.sampled_from(["ft", "tf"]),

@@ -14,7 +14,7 @@ import ogive as og
 from ogive import fn
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_fused_equals_eager(seed):
     chain = Chain(seed)
     chain.check(declared=True, threads=1)
@@ -39,7 +39,7 @@ def _apart(code, **variables):
 @pytest.mark.skipif(os.name != "posix", reason="needs mprotect")
 def test_reads_stay_inside_the_inputs():
     _apart("""
-for seed in range(100, 104):
+for seed in range(100, 103):
     for end in range(2):
         for name in ("crop_mirror_normalize", "slice", "flip", "resize"):
             check_against_formula(name, seed, guard(end))

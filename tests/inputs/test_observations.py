@@ -183,6 +183,7 @@ def test_files_on_a_cluster(tmp_path):
         np.save(tmp_path / f"{i}.npy", part.T.copy())
     pq.write_table(pa.table(dict(zip("abcdef", ROWS.T, strict=True))), tmp_path / "a.parquet")
     local = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    local |= {"processes": False, "protocol": "tcp"}  # The tasks are still serialised.
     with Client(n_workers=1, host="127.0.0.1", set_as_default=False, **local) as client:
         check(str(tmp_path / "*.npy"), x, 0, client=client, quantiles=[0.5])
         check(tmp_path / "a.parquet", ROWS, "C", client=client)

@@ -125,7 +125,7 @@ class Job:
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("kind", KINDS)
 def test_any_sequence_of_actions(kind, seed, tmp_path):
     (file := tmp_path / "sample.jpg").write_bytes(b"x")

@@ -176,7 +176,7 @@ def test_weights_and_labels_with_one_axis_lie_along_the_reduced_one(forms, form)
 
 @pytest.mark.parametrize("options", [{}, {"by": [0, 1, 1] * 20}])
 def test_a_composite_reads_each_chunk_once(options, monkeypatch):
-    array, sizes = zarr.create_array({}, data=VALUES, chunks=(1, 8, 8)), []
+    array, sizes = zarr.create_array({}, data=VALUES, chunks=(1, 16, 16)), []
     read = zarr.Array.__getitem__
 
     def counted(self, box):

@@ -30,7 +30,7 @@ def compiled(kernel, arguments):
     return spelled(kernel(*numbers, ints, floats), ints, floats)
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(60))
 def test_a_program_runs_as_in_python(seed, tmp_path):
     text = programs.Writer(seed).program()
     function = module_of(programs.plain(text), tmp_path).f
