@@ -27,8 +27,9 @@ def _of_array(function: Callable[..., Any], _: str, threads: int) -> Call:
     return partial(function, x, threads=threads)
 
 
-def _of_channels(_: str, threads: int) -> Call:
+def _of_channels(dtype: str, _: str, threads: int) -> Call:
     pixels = np.random.default_rng(0).integers(0, 256, (664, 224, 224, 3), np.uint8)
+    pixels = pixels[: len(pixels) // np.dtype(dtype).itemsize].astype(dtype)
     return partial(og.summarize, pixels, per=-1, threads=threads)
 
 
@@ -52,7 +53,8 @@ def _training(folder: str, threads: int) -> Call:
 JOBS: dict[str, tuple[str, Callable[[str, int], Call]]] = {
     "median": ("median of 2^26 float32", partial(_of_array, og.median)),
     "moments": ("min, max, mean, std of the same", partial(_of_array, og.summarize)),
-    "channels": ("per-channel mean and std, 100 MB of uint8 NHWC", _of_channels),
+    "channels": ("per-channel mean and std, 100 MB of uint8 NHWC", partial(_of_channels, "u1")),
+    "float-channels": ("the same, 100 MB of float32", partial(_of_channels, "f4")),
     "folder": (f"{PHOTOS:,} JPEGs of 500x375 in a folder, with quantiles", _of_folder),
     "training": (f"the same JPEGs to training batches of {BATCH}", _training),
 }

@@ -41,6 +41,29 @@ def test_moments_have_the_bits_of_pieces_scanned_one_by_one(dtype, rounds, monke
             assert found == 2 * [og.summarize(x[:size], **options)]
 
 
+@pytest.mark.parametrize(
+    ("dtype", "shape", "per", "options", "claimed"),
+    [
+        ("u1", (7 * 65_536 + 2000,), None, {}, True),
+        ("u1", (7 * 65_536 + 9,), None, {}, False),  # Its last piece takes another kernel.
+        ("u1", (150_001, 3), 1, {}, True),
+        ("u1", (110_000, 4), 1, {}, True),
+        ("u1", (150_001, 3), 1, {"nodata": 7}, False),
+        ("u1", (21, 3, PIECE + 5), 1, {}, True),
+        ("u1", (21, 3, PIECE + 5), 1, {"nodata": 7}, True),
+        ("f4", (7, 3, PIECE + 5), 1, {}, True),
+        ("f4", (3, 5, PIECE + 5), 1, {}, False),
+        ("f4", (50_000, 3), 1, {}, False),
+    ],
+)
+def test_channels_keep_their_bits(dtype, shape, per, options, claimed, rounds, monkeypatch):
+    x, options = noise(dtype, shape, kind="normal"), {"per": per, "memory": "1MiB", **options}
+    found = og.summarize(x, **options)
+    assert bool(rounds) == claimed
+    monkeypatch.setattr(Arrays, "as_block", lambda _: None)
+    assert found == og.summarize(x, **options)
+
+
 @pytest.mark.parametrize("count", [1, 3])
 @pytest.mark.parametrize("options", [{}, {"nodata": 0}, {"where": "some"}])
 @pytest.mark.parametrize("shape", [(1, 1, 70_001), (1, 3, 5 * PIECE), (4, 3, PIECE + 100)])

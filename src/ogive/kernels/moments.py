@@ -124,14 +124,20 @@ def _sum_bytes(block: Block, tally: Array) -> bool:
     values, channels = interleaved(block), block.values.shape[1]
     if values is None:
         values, channels = block.values, 1
+    if not (width := byte_row_width(values, channels)):
+        return False
+    uint8.sum_bytes[dtypes.UINT8](values, channels, width, block.first, tally, *byte_rows(width))
+    return True
+
+
+def byte_row_width(values: Array, channels: int) -> int:
+    """Return the width of the rows in which `sum_bytes` takes these values, or 0 if it cannot."""
     width = math.lcm(channels, uint8.STRIP * (1 if channels % 3 == 0 else 2))
     outer, _, inner = values.shape
-    if (
-        not adjacent(values, 2)
-        or inner < 16 * width
-        or outer * -(-inner // width) > uint8.MOST_ROWS
-    ):
-        return False
-    sums, extremes = scratch("sums", 2 * width, np.uint32), scratch("ends", 2 * width, np.uint8)
-    uint8.sum_bytes[dtypes.UINT8](values, channels, width, block.first, tally, sums, extremes)
-    return True
+    fits = inner >= 16 * width and outer * -(-inner // width) <= uint8.MOST_ROWS
+    return width if fits and adjacent(values, 2) else 0
+
+
+def byte_rows(width: int) -> tuple[Array, Array]:
+    """Return the scratch of `sum_bytes`."""
+    return scratch("sums", 2 * width, np.uint32), scratch("ends", 2 * width, np.uint8)

@@ -105,7 +105,7 @@ def selector(request: Request, dtype: DType) -> Selector:
 
 def long_moments(values: Array, dtype: DType, request: Request) -> Array | None:
     """Return the plan's table of moments, if the array is contiguous and has several pieces."""
-    if not values.flags.forc or values.itemsize == 1:
+    if not values.flags.forc or dtype is dtypes.BOOL:
         return None
     block = Block(values=one_run(values, dtype), dtype=dtype)
     return shared_blocks.moments(block, request.absolute, _claims(values, request))

@@ -140,12 +140,13 @@ class Strided:
 
 
 @primitive
-def line_part(array: Any, o: int, k: int, start: int, stop: int) -> Any:
-    """Return `array[o : o + 1, k : k + 1, start:stop]` of a strided array. It is not checked."""
-    first, middle, last = array.strides
-    data = array.address(as_int(o) * first + as_int(k) * middle + as_int(start) * last)
-    shape = as_int(1), as_int(1), as_int(stop) - as_int(start)
-    return Strided(data, shape, array.strides, array.itemsize, array.logical)
+def box_of(array: Any, corner: tuple[int, ...], shape: tuple[int, ...]) -> Any:
+    """Return the part of a strided array that starts at `corner`. Its bounds are not checked."""
+    at = as_int(0)
+    for index, stride in zip(corner, array.strides, strict=True):
+        at += as_int(index) * stride
+    lengths = tuple(map(as_int, shape))
+    return Strided(array.address(at), lengths, array.strides, array.itemsize, array.logical)
 
 
 @primitive

@@ -103,7 +103,8 @@ class Moments(Plan[MomentSums]):
         from ogive.kernels import shared_blocks
 
         table = shared_blocks.moments(block, self._reduction.absolute, claims)
-        return None if table is None else MomentSums(self._reduction.code.floating, 1, table)
+        floating, slices = self._reduction.code.floating, self._reduction.slices
+        return None if table is None else MomentSums(floating, slices, table)
 
     def finish(self, tally: MomentSums) -> PlanOutput:
         return PlanOutput(tally.counts, {"moments": tally.table})
