@@ -13,9 +13,7 @@ from ogive.kernels.compiler.machine import Passes
 from ogive.kernels.compiler.roles import inline
 from ogive.kernels.cpu.annotations import AnyValues, Bytes, Counters, Ints, IntTable, Keys
 from ogive.kernels.cpu.loading import AnyView
-from ogive.kernels.cpu.scalars import from_bits
-from ogive.kernels.cpu.sums import absorb
-from ogive.kernels.tables import COUNT, GREATEST, LEAST, M2, MASKED, NANS, OFFSET, PIVOT
+from ogive.kernels.cpu.sums import merge_column
 
 NO_PIECE = -1
 Triple: TypeAlias = tuple[int, int, int]
@@ -88,12 +86,7 @@ def merge_pieces(floating: bool, tables: IntTable, slices: int) -> int:
                 total = left if total < 0 else total
                 into, other = total, left
             for k in range(slices if into != other else 0):
-                s, t = into * slices + k, other * slices + k
-                tables[NANS, s] += tables[NANS, t]
-                tables[MASKED, s] += tables[MASKED, t]
-                ends = tables[LEAST, t], tables[GREATEST, t]
-                sums = from_bits(tables[OFFSET, t]), from_bits(tables[M2, t])
-                absorb(floating, tables, s, tables[COUNT, t], *ends, tables[PIVOT, t], *sums)
+                merge_column(floating, tables, into * slices + k, tables, other * slices + k)
         step *= 2
     return total
 
